@@ -1,0 +1,92 @@
+//! The two traits that every backend implements.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Changes, Command, Destination, Error, Exit, OutputSink, Status};
+
+pub type ByteStream = BoxStream<'static, std::io::Result<Bytes>>;
+
+/// What a backend can do beyond the minimum.
+#[derive(Clone, Debug, Default)]
+pub struct Capabilities {
+    /// Sandboxes can start from a published layer.
+    pub layers: bool,
+    /// The network list can name ports and IP addresses.
+    pub port_rules: bool,
+    /// A checkpoint is cheap enough to take before every step, and its changes can be listed.
+    pub step_checkpoints: bool,
+    /// Nothing that a command starts can outlive it.
+    pub contained_commands: bool,
+}
+
+/// A sandbox to create.
+#[derive(Clone, Debug, Default)]
+pub struct Spec {
+    pub name: String,
+    pub layer: Option<String>,
+    /// All that the sandbox may reach. Empty means nothing.
+    pub network: Vec<Destination>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub name: String,
+    pub status: Status,
+    /// When a crash of its machine last cost it its most recent changes.
+    pub rolled_back_at: Option<String>,
+}
+
+#[async_trait]
+pub trait Backend: Send + Sync {
+    fn capabilities(&self) -> &Capabilities;
+
+    /// Creates the sandbox with its network list in force. The name must never have been used:
+    /// that makes it safe to adopt what an earlier attempt with an unknown outcome left.
+    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error>;
+
+    /// A handle that makes no request. Its calls give [`Error::Gone`] if there is no such sandbox.
+    fn open(&self, name: &str) -> Arc<dyn Sandbox>;
+
+    async fn list(&self, prefix: &str) -> Result<Vec<Listed>, Error>;
+
+    /// Succeeds if the sandbox is already gone.
+    async fn destroy(&self, name: &str) -> Result<(), Error>;
+
+    /// Turns a sandbox's files into a layer that others can start from, and destroys the sandbox.
+    async fn publish_layer(&self, sandbox: &str, layer: &str) -> Result<(), Error>;
+
+    async fn layers(&self) -> Result<Vec<String>, Error>;
+
+    /// Leaves the layer alone while any sandbox stands on it.
+    async fn remove_layer_if_unused(&self, layer: &str) -> Result<(), Error>;
+}
+
+#[async_trait]
+pub trait Sandbox: Send + Sync {
+    /// Runs a command to its end, or kills it once `stop` is cancelled.
+    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error>;
+
+    async fn read(&self, path: &str) -> Result<ByteStream, Error>;
+
+    /// Creates missing folders, and keeps the mode of a file that exists.
+    async fn write(&self, path: &str, content: ByteStream) -> Result<(), Error>;
+
+    async fn set_network(&self, network: &[Destination]) -> Result<(), Error>;
+
+    /// Saves the filesystem's state and returns the checkpoint's id.
+    async fn checkpoint(&self) -> Result<String, Error>;
+
+    /// The ids of the checkpoints that have not expired.
+    async fn checkpoints(&self) -> Result<Vec<String>, Error>;
+
+    /// Ends every running command and puts the filesystem back.
+    async fn restore(&self, checkpoint: &str) -> Result<(), Error>;
+
+    /// How the filesystem differs now from a checkpoint.
+    async fn changes_since(&self, checkpoint: &str) -> Result<Changes, Error>;
+}

@@ -1,0 +1,38 @@
+use std::time::Duration;
+
+/// No variant holds a URL: an exec URL is not for logs or models.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the sandbox no longer exists")]
+    Gone,
+    #[error("{path}: no such file")]
+    NoSuchFile { path: String },
+    #[error("the sandbox service is at its limit: {message}")]
+    AtLimit { message: String, retry_after: Option<Duration> },
+    #[error("{message}")]
+    Refused { status: u16, message: String },
+    /// The service accepted the request, then reported a failure.
+    #[error("{0}")]
+    Failed(String),
+    #[error("the sandbox service cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("the connection to the sandbox broke, so the command's outcome is unknown; it may have run")]
+    OutcomeUnknown,
+    #[error("a command or a variable cannot hold a NUL character")]
+    NulInCommand,
+    #[error("this sandbox backend does not support {0}")]
+    Unsupported(&'static str),
+    #[error("the sandbox service gave an answer that is not understood: {0}")]
+    Protocol(String),
+}
+
+impl From<reqwest::Error> for Error {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let mut cause: &dyn std::error::Error = &error;
+        while let Some(deeper) = cause.source() {
+            cause = deeper;
+        }
+        Self::Unreachable(cause.to_string())
+    }
+}

@@ -1,0 +1,14 @@
+//! How Glovebox reaches its sandboxes. This crate knows nothing of users, sessions or models.
+
+mod backend;
+mod command;
+mod error;
+mod network;
+pub mod sprites;
+pub mod wire;
+
+pub use backend::{Backend, ByteStream, Capabilities, Listed, Sandbox, Spec};
+pub use command::{Command, EnvName, Exit, InvalidEnvName, OutputSink};
+pub use error::Error;
+pub use network::{Destination, HostPattern, InvalidDestination};
+pub use wire::{Change, ChangeKind, Changes, Limit, Notice, Status};

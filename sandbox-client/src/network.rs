@@ -1,0 +1,108 @@
+//! One entry of a network list.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostPattern {
+    /// `*`
+    Any,
+    /// `*.example.com`, held as `example.com`.
+    Subdomains(String),
+    Name(String),
+    Address(IpAddr),
+}
+
+/// `HOST[:PORT]`. Without a port it stands for the web's ports.
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+#[serde(try_from = "String")]
+pub struct Destination {
+    pub host: HostPattern,
+    pub port: Option<u16>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "`{0}` is not a destination; write a host with no scheme or path, such as \
+     git.example.com, *.example.com, db.internal:5432, [fd00::1]:443 or *"
+)]
+pub struct InvalidDestination(String);
+
+fn is_host_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+impl FromStr for HostPattern {
+    type Err = InvalidDestination;
+
+    fn from_str(text: &str) -> Result<Self, InvalidDestination> {
+        let name = text.trim_end_matches('.').to_ascii_lowercase();
+        if let Ok(address) = name.trim_matches(['[', ']']).parse() {
+            return Ok(Self::Address(address));
+        }
+        match name.strip_prefix("*.") {
+            _ if name == "*" => Ok(Self::Any),
+            Some(parent) if is_host_name(parent) => Ok(Self::Subdomains(parent.to_owned())),
+            None if is_host_name(&name) => Ok(Self::Name(name)),
+            _ => Err(InvalidDestination(text.to_owned())),
+        }
+    }
+}
+
+impl FromStr for Destination {
+    type Err = InvalidDestination;
+
+    fn from_str(text: &str) -> Result<Self, InvalidDestination> {
+        if let Ok(host) = text.parse() {
+            return Ok(Self { host, port: None });
+        }
+        let with_port = text.rsplit_once(':').and_then(|(host, port)| {
+            let port = port.parse().ok().filter(|port| *port != 0)?;
+            Some(Self { host: host.parse().ok()?, port: Some(port) })
+        });
+        with_port.ok_or_else(|| InvalidDestination(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for Destination {
+    type Error = InvalidDestination;
+
+    fn try_from(text: String) -> Result<Self, InvalidDestination> {
+        text.parse()
+    }
+}
+
+impl Destination {
+    /// Plain Sprites filters by DNS name alone.
+    pub fn needs_port_rules(&self) -> bool {
+        self.port.is_some() || matches!(self.host, HostPattern::Address(_))
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Any => f.write_str("*"),
+            Self::Subdomains(parent) => write!(f, "*.{parent}"),
+            Self::Name(name) => f.write_str(name),
+            Self::Address(address) => address.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.host, self.port) {
+            (HostPattern::Address(address), Some(port)) => SocketAddr::new(*address, port).fmt(f),
+            (host, Some(port)) => write!(f, "{host}:{port}"),
+            (host, None) => host.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Authenticated requests, and the service's many error shapes turned into one type.
+
+use std::time::Duration;
+
+use reqwest::header::{self, HeaderMap};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Upgraded};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use url::Url;
+
+use crate::Error;
+use crate::wire::{ErrorBody, SPRITE_LIMIT_EXCEEDED};
+
+const RESTART_WAIT: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
+const LARGEST_ANSWER: usize = 16 << 20;
+const LONGEST_MESSAGE: usize = 500;
+
+pub type Socket = WebSocketStream<Upgraded>;
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    /// The origin, without `/v1`.
+    pub url: Url,
+    pub token: SecretString,
+}
+
+#[derive(Clone)]
+pub struct Connection {
+    http: reqwest::Client,
+    endpoint: watch::Receiver<Option<Endpoint>>,
+}
+
+impl Connection {
+    pub fn new(http: reqwest::ClientBuilder, endpoint: watch::Receiver<Option<Endpoint>>) -> Result<Self, Error> {
+        // WebSocket upgrades need HTTP/1.
+        let http = http.http1_only().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+        Ok(Self { http: http.build()?, endpoint })
+    }
+
+    pub async fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder, Error> {
+        let mut endpoint = self.endpoint.clone();
+        let ready = tokio::time::timeout(RESTART_WAIT, endpoint.wait_for(Option::is_some)).await;
+        let current = ready.ok().and_then(Result::ok).and_then(|current| current.clone());
+        let Endpoint { mut url, token } = current.ok_or_else(|| Error::Unreachable("it is not running".into()))?;
+        url.path_segments_mut()
+            .map_err(|()| Error::Unreachable("its URL is not an HTTP one".into()))?
+            .pop_if_empty()
+            .push("v1")
+            .extend(path);
+        Ok(self.http.request(method, url).bearer_auth(token.expose_secret()).timeout(REQUEST_TIMEOUT))
+    }
+}
+
+pub async fn send(request: RequestBuilder) -> Result<Response, Error> {
+    let response = request.send().await?;
+    let status = response.status();
+    if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
+        return Ok(response);
+    }
+    let headers = response.headers().clone();
+    Err(classify(status, &headers, &body(response).await.unwrap_or_default()))
+}
+
+pub async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
+    let body = body(send(request).await?).await?;
+    serde_json::from_slice(&body).map_err(|error| Error::Protocol(error.to_string()))
+}
+
+pub async fn body(mut response: Response) -> Result<Vec<u8>, Error> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > LARGEST_ANSWER {
+            return Err(Error::Protocol("it is too large".into()));
+        }
+    }
+    Ok(body)
+}
+
+/// Upgrades through the HTTP client, so that sockets follow the same proxy and CA settings.
+pub async fn upgrade(request: RequestBuilder) -> Result<Socket, Error> {
+    let request = request
+        .header(header::CONNECTION, "upgrade")
+        .header(header::UPGRADE, "websocket")
+        .header(header::SEC_WEBSOCKET_VERSION, "13")
+        .header(header::SEC_WEBSOCKET_KEY, generate_key());
+    let stream = send(request).await?.upgrade().await?;
+    let config = WebSocketConfig::default().read_buffer_size(16 << 10).max_message_size(Some(LARGEST_ANSWER));
+    Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
+}
+
+fn classify(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Error {
+    let parsed: ErrorBody = serde_json::from_slice(body).unwrap_or_default();
+    let at_quota = parsed.error.as_deref() == Some(SPRITE_LIMIT_EXCEEDED);
+    let text = parsed.message.or(parsed.error).or(parsed.errors.map(|errors| errors.join("; ")));
+    let text = text.unwrap_or_else(|| format!("{status} {}", String::from_utf8_lossy(body).trim()));
+    let message = text.chars().take(LONGEST_MESSAGE).collect();
+    match (status, parsed.path) {
+        (StatusCode::NOT_FOUND, Some(path)) => Error::NoSuchFile { path },
+        (StatusCode::NOT_FOUND, None) => Error::Gone,
+        _ if at_quota || status == StatusCode::TOO_MANY_REQUESTS => {
+            let in_header = || headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok();
+            let seconds = parsed.retry_after_seconds.or_else(in_header).or((!at_quota).then_some(2));
+            Error::AtLimit { message, retry_after: seconds.map(Duration::from_secs) }
+        }
+        _ => Error::Refused { status: status.as_u16(), message },
+    }
+}

@@ -1,0 +1,177 @@
+//! The backend for the Sprites API: Fly's service, or Glovebox's own sandbox host.
+
+mod connection;
+mod exec;
+mod sandbox;
+mod wrapper;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::{Method, StatusCode};
+use tokio::sync::watch;
+
+use self::connection::Connection;
+pub use self::connection::Endpoint;
+use self::sandbox::Sprite;
+use crate::wire::{self, extension};
+use crate::{Backend, Capabilities, Error, Listed, Sandbox, Spec};
+
+const CREATE_ATTEMPTS: u32 = 4;
+const CREATE_TIMEOUT: Duration = Duration::from_secs(120);
+const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(60);
+/// The lowest of the maximums that Fly's documents give.
+const PAGE_SIZE: &str = "50";
+const MOST_PAGES: usize = 10_000;
+
+pub struct Sprites {
+    connection: Connection,
+    capabilities: Capabilities,
+}
+
+impl Sprites {
+    /// Asks the service what it offers. `endpoint` is `None` while the service is being restarted.
+    pub async fn connect(
+        http: reqwest::ClientBuilder,
+        endpoint: watch::Receiver<Option<Endpoint>>,
+    ) -> Result<Self, Error> {
+        let connection = Connection::new(http, endpoint)?;
+        let request = connection.request(Method::GET, &["extensions"]).await?;
+        let offered = match connection::json::<wire::Extensions>(request).await {
+            Ok(answer) => answer.extensions,
+            Err(Error::Gone | Error::Refused { status: 403..=405, .. }) => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        let has = |name: &str| offered.iter().any(|offer| offer == name);
+        let capabilities = Capabilities {
+            layers: has(extension::LAYERS),
+            port_rules: has(extension::PORT_RULES),
+            step_checkpoints: has(extension::STEP_CHECKPOINTS),
+            contained_commands: has(extension::CONTAINED_COMMANDS),
+        };
+        Ok(Self { connection, capabilities })
+    }
+
+    async fn create_sprite(&self, body: &wire::CreateSprite) -> Result<(), Error> {
+        let mut attempt = 1;
+        loop {
+            let request = self.connection.request(Method::POST, &["sprites"]).await?;
+            let Err(error) = connection::send(request.json(body).timeout(CREATE_TIMEOUT)).await else {
+                return Ok(());
+            };
+            let wait = match &error {
+                Error::Refused { status: 409, .. } if attempt > 1 => return Ok(()),
+                Error::AtLimit { retry_after: Some(wait), .. } => *wait,
+                Error::Unreachable(_) | Error::Refused { status: 502..=504, .. } => {
+                    if self.exists(&body.name).await {
+                        return Ok(());
+                    }
+                    Duration::from_millis(250) * attempt
+                }
+                _ => return Err(error),
+            };
+            if attempt == CREATE_ATTEMPTS || wait > LONGEST_RETRY_WAIT {
+                return Err(error);
+            }
+            tokio::time::sleep(wait).await;
+            attempt += 1;
+        }
+    }
+
+    async fn exists(&self, name: &str) -> bool {
+        match self.connection.request(Method::GET, &["sprites", name]).await {
+            Ok(request) => connection::send(request).await.is_ok(),
+            Err(_) => false,
+        }
+    }
+
+    fn require_layers(&self) -> Result<(), Error> {
+        self.capabilities.layers.then_some(()).ok_or(Error::Unsupported("shared layers"))
+    }
+}
+
+#[async_trait]
+impl Backend for Sprites {
+    fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
+        if spec.layer.is_some() {
+            self.require_layers()?;
+        }
+        let body = wire::CreateSprite { name: spec.name.clone(), layer: spec.layer.clone(), labels: None };
+        self.create_sprite(&body).await?;
+        let sandbox = self.open(&spec.name);
+        if let Err(error) = sandbox.set_network(&spec.network).await {
+            // A sprite with no policy has an open network.
+            self.destroy(&spec.name).await?;
+            return Err(error);
+        }
+        Ok(sandbox)
+    }
+
+    fn open(&self, name: &str) -> Arc<dyn Sandbox> {
+        Arc::new(Sprite {
+            name: name.to_owned(),
+            connection: self.connection.clone(),
+            capabilities: self.capabilities.clone(),
+        })
+    }
+
+    async fn list(&self, prefix: &str) -> Result<Vec<Listed>, Error> {
+        let mut found = Vec::new();
+        let mut cursor = None;
+        for _ in 0..MOST_PAGES {
+            let request = self.connection.request(Method::GET, &["sprites"]).await?;
+            let request = request
+                .query(&[("prefix", prefix), ("max_results", PAGE_SIZE)])
+                .query(&[("continuation_token", &cursor)]);
+            let page: wire::SpriteList = connection::json(request).await?;
+            // Callers destroy what is listed, so the service's filter is not taken on trust.
+            let ours = page.sprites.into_iter().flatten().filter(|sprite| sprite.name.starts_with(prefix));
+            found.extend(ours.map(|sprite| Listed {
+                name: sprite.name,
+                status: sprite.status,
+                rolled_back_at: sprite.rolled_back_at,
+            }));
+            cursor = page.next_continuation_token.filter(|_| page.has_more);
+            if cursor.is_none() {
+                return Ok(found);
+            }
+        }
+        Err(Error::Protocol("the list of sprites never ends".into()))
+    }
+
+    async fn destroy(&self, name: &str) -> Result<(), Error> {
+        let request = self.connection.request(Method::DELETE, &["sprites", name]).await?;
+        match connection::send(request).await {
+            Ok(_) | Err(Error::Gone) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn publish_layer(&self, sandbox: &str, layer: &str) -> Result<(), Error> {
+        self.require_layers()?;
+        let request = self.connection.request(Method::PUT, &["layers", layer]).await?;
+        connection::send(request.json(&wire::PublishLayer { sprite: sandbox.to_owned() })).await?;
+        Ok(())
+    }
+
+    async fn layers(&self) -> Result<Vec<String>, Error> {
+        self.require_layers()?;
+        let request = self.connection.request(Method::GET, &["layers"]).await?;
+        Ok(connection::json::<wire::LayerList>(request).await?.layers)
+    }
+
+    async fn remove_layer_if_unused(&self, layer: &str) -> Result<(), Error> {
+        self.require_layers()?;
+        let request = self.connection.request(Method::DELETE, &["layers", layer]).await?;
+        match connection::send(request).await {
+            Err(Error::Refused { status, .. }) if status == StatusCode::CONFLICT => Ok(()),
+            Ok(_) | Err(Error::Gone) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}

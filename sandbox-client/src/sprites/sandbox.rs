@@ -1,0 +1,198 @@
+//! The calls on one sprite.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use reqwest::{Method, RequestBuilder};
+use tokio_util::sync::CancellationToken;
+
+use super::connection::{self, Connection, Socket};
+use super::exec::{self, Transcript};
+use super::wrapper;
+use crate::wire::{self, Action, Progress, Rule};
+use crate::{ByteStream, Capabilities, Changes, Command, Destination, Error, Exit, HostPattern, OutputSink, Sandbox};
+
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(3600);
+const ATTACH_ATTEMPTS: u32 = 5;
+/// Fly lists the live state among the checkpoints under this id.
+const NOT_A_CHECKPOINT: &str = "Current";
+
+pub struct Sprite {
+    pub name: String,
+    pub connection: Connection,
+    pub capabilities: Capabilities,
+}
+
+fn unique_mark() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}
+
+impl Sprite {
+    async fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder, Error> {
+        self.connection.request(method, &[&["sprites", self.name.as_str()], path].concat()).await
+    }
+
+    async fn file_request(&self, method: Method, verb: &str, path: &str) -> Result<RequestBuilder, Error> {
+        Ok(self.request(method, &["fs", verb]).await?.query(&[("path", path), ("workingDir", "/")]))
+    }
+
+    /// Safe to retry, as is needed right after a restore: nothing runs until the preamble is sent.
+    async fn attach(&self, argv: &[String]) -> Result<Socket, Error> {
+        let mut query: Vec<_> = argv.iter().map(|argument| ("cmd", argument.as_str())).collect();
+        query.extend([("path", "bash"), ("stdin", "true"), ("max_run_after_disconnect", "1ms")]);
+        let mut attempt = 1;
+        loop {
+            match connection::upgrade(self.request(Method::GET, &["exec"]).await?.query(&query)).await {
+                Err(Error::Unreachable(_) | Error::Refused { status: 502..=504, .. }) if attempt < ATTACH_ATTEMPTS => {
+                    tokio::time::sleep(Duration::from_millis(50 << attempt)).await;
+                    attempt += 1;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn execute(
+        &self,
+        argv: &[String],
+        command: Command,
+        output: OutputSink<'_>,
+        transcript: &mut Transcript,
+    ) -> Result<u8, Error> {
+        let preamble = stream::iter([Ok(wrapper::preamble(&command)?.into())]);
+        let input = preamble.chain(stream::iter(command.stdin).flatten()).boxed();
+        exec::converse(self.attach(argv).await?, input, output, transcript).await
+    }
+
+    /// Closing the socket already ends the command; this waits until it is dead.
+    async fn clean_up(&self, session_id: Option<&str>, mark: &str) -> Result<(), Error> {
+        if let Some(id) = session_id {
+            let request = self.request(Method::POST, &["exec", id, "kill"]).await?;
+            match connection::send(request.query(&[("signal", "SIGKILL")])).await {
+                Ok(response) => drop(connection::body(response).await?),
+                Err(Error::Gone | Error::Refused { status: 410, .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if !self.capabilities.contained_commands {
+            let sweep = Command::new(wrapper::sweep_script(mark));
+            self.execute(&wrapper::contained_argv(), sweep, &mut |_| {}, &mut Transcript::default()).await?;
+        }
+        Ok(())
+    }
+
+    async fn mode_of(&self, path: &str) -> Result<Option<String>, Error> {
+        let request = self.file_request(Method::GET, "list", path).await?;
+        match connection::json::<wire::FileList>(request).await {
+            Ok(list) => {
+                let mut entries = list.entries.into_iter().flatten();
+                Ok(entries.find(|entry| entry.path == list.path && entry.kind == "file").map(|entry| entry.mode))
+            }
+            Err(Error::NoSuchFile { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn list_checkpoints(&self) -> Result<Vec<wire::Checkpoint>, Error> {
+        let request = self.request(Method::GET, &["checkpoints"]).await?;
+        let all: Option<Vec<wire::Checkpoint>> = connection::json(request).await?;
+        Ok(all.into_iter().flatten().filter(|checkpoint| checkpoint.id != NOT_A_CHECKPOINT).collect())
+    }
+}
+
+/// Requires a `complete` line, and returns the id that it may carry.
+async fn await_completion(request: RequestBuilder) -> Result<Option<String>, Error> {
+    let body = connection::body(connection::send(request).await?).await?;
+    for line in body.split(|byte| *byte == b'\n') {
+        match serde_json::from_slice(line) {
+            Ok(Progress::Complete { id, .. }) => return Ok(id),
+            Ok(Progress::Error { error, .. }) => return Err(Error::Failed(error)),
+            Ok(Progress::Other) | Err(_) => {}
+        }
+    }
+    Err(Error::Protocol("it ended before saying that the work was complete".into()))
+}
+
+#[async_trait]
+impl Sandbox for Sprite {
+    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error> {
+        let mark = unique_mark();
+        let argv = match self.capabilities.contained_commands {
+            true => wrapper::contained_argv(),
+            false => wrapper::supervised_argv(&mark),
+        };
+        let mut transcript = Transcript::default();
+        let outcome = stop.run_until_cancelled(self.execute(&argv, command, output, &mut transcript)).await;
+        if matches!(outcome, None | Some(Err(Error::OutcomeUnknown))) {
+            let clean_up = self.clean_up(transcript.session_id.as_deref(), &mark);
+            if !matches!(tokio::time::timeout(CLEAN_UP_TIMEOUT, clean_up).await, Ok(Ok(()))) {
+                return Err(Error::OutcomeUnknown);
+            }
+        }
+        let (findings, complaints) = wrapper::read_report(&transcript.stderr, &mark, transcript.stdout_bytes);
+        output(complaints.as_bytes());
+        Ok(Exit { code: outcome.transpose()?, notices: [transcript.notices, findings].concat() })
+    }
+
+    async fn read(&self, path: &str) -> Result<ByteStream, Error> {
+        let request = self.file_request(Method::GET, "read", path).await?.timeout(TRANSFER_TIMEOUT);
+        let body = connection::send(request).await?.bytes_stream();
+        Ok(body.map_err(|error| std::io::Error::other(error.without_url())).boxed())
+    }
+
+    async fn write(&self, path: &str, content: ByteStream) -> Result<(), Error> {
+        let mode = self.mode_of(path).await?;
+        let request = self.file_request(Method::PUT, "write", path).await?.timeout(TRANSFER_TIMEOUT);
+        let request = request.query(&[("mode", mode.as_deref()), ("mkdirParents", Some("true"))]);
+        connection::send(request.body(reqwest::Body::wrap_stream(content))).await?;
+        Ok(())
+    }
+
+    async fn set_network(&self, network: &[Destination]) -> Result<(), Error> {
+        if !self.capabilities.port_rules && network.iter().any(Destination::needs_port_rules) {
+            return Err(Error::Unsupported("ports or IP addresses in a network list"));
+        }
+        let rule = |host: &HostPattern, action, port| Rule {
+            domain: Some(host.to_string()),
+            action: Some(action),
+            port,
+            include: None,
+        };
+        let mut rules: Vec<_> = network.iter().map(|entry| rule(&entry.host, Action::Allow, entry.port)).collect();
+        if !network.iter().any(|entry| entry.host == HostPattern::Any) {
+            rules.push(rule(&HostPattern::Any, Action::Deny, None));
+        }
+        let request = self.request(Method::POST, &["policy", "network"]).await?;
+        connection::send(request.json(&wire::NetworkPolicy { rules })).await?;
+        Ok(())
+    }
+
+    async fn checkpoint(&self) -> Result<String, Error> {
+        // Fly gives the new id only in prose, so there it is found by its comment.
+        let comment = (!self.capabilities.step_checkpoints).then(unique_mark);
+        let body = wire::CreateCheckpoint { comment };
+        if let Some(id) = await_completion(self.request(Method::POST, &["checkpoint"]).await?.json(&body)).await? {
+            return Ok(id);
+        }
+        let made = self.list_checkpoints().await?.into_iter().find(|found| found.comment == body.comment);
+        made.map(|checkpoint| checkpoint.id).ok_or_else(|| Error::Protocol("the new checkpoint is not listed".into()))
+    }
+
+    async fn checkpoints(&self) -> Result<Vec<String>, Error> {
+        Ok(self.list_checkpoints().await?.into_iter().map(|checkpoint| checkpoint.id).collect())
+    }
+
+    async fn restore(&self, checkpoint: &str) -> Result<(), Error> {
+        await_completion(self.request(Method::POST, &["checkpoints", checkpoint, "restore"]).await?).await?;
+        Ok(())
+    }
+
+    async fn changes_since(&self, checkpoint: &str) -> Result<Changes, Error> {
+        if !self.capabilities.step_checkpoints {
+            return Err(Error::Unsupported("listing changes"));
+        }
+        connection::json(self.request(Method::GET, &["checkpoints", checkpoint, "changes"]).await?).await
+    }
+}
