@@ -1,0 +1,247 @@
+//! The launcher, which is three processes in a row:
+//!
+//! 1. the first joins the sandbox's namespaces, and makes new ones for this command;
+//! 2. the second is PID 1 there. When it exits, the kernel kills all that the command started;
+//! 3. the third gives up every privilege, and becomes the command.
+
+use std::convert::Infallible;
+use std::fs;
+use std::io::{self, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, exit};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::mount::{MountFlags, UnmountFlags};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::process::{DumpableBehavior, Gid, Pid, PidfdFlags, Resource, Rlimit, Signal, Uid, WaitOptions, WaitStatus};
+use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
+use sandbox_client::{Limit, Notice};
+
+use super::plan::{MOST_DESCRIPTORS, Plan};
+use super::seccomp;
+use crate::error::{Context, SystemError};
+use crate::machine::{HOSTNAME, Privilege, bind_read_only, namespace};
+use crate::sys::{self, SingleThreaded};
+
+pub const KILLED: u8 = 128 + libc::SIGKILL as u8;
+const LAUNCH_FAILED: i32 = 125;
+const POLL_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+const OPEN_FILES: u64 = 8192;
+
+/// Enough to own the sandbox's files and manage its processes.
+const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
+    .union(CapabilitySet::DAC_OVERRIDE)
+    .union(CapabilitySet::FOWNER)
+    .union(CapabilitySet::FSETID)
+    .union(CapabilitySet::KILL)
+    .union(CapabilitySet::SETGID)
+    .union(CapabilitySet::SETUID);
+
+/// The whole life of the launcher. Its standard input is the socket to the host.
+pub fn run() -> ! {
+    let Err(error) = launch();
+    writeln!(io::stderr(), "glovebox: {error}").ok();
+    exit(LAUNCH_FAILED)
+}
+
+fn launch() -> Result<Infallible, SystemError> {
+    let alone = SingleThreaded::prove().context("run with one thread")?;
+    let mut control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().context("take the socket")?);
+    let mut descriptors = receive_descriptors(&control).context("receive descriptors")?;
+    let plan = receive_plan(&mut control).context("receive the plan")?;
+    let mut next = || descriptors.next().ok_or(io::ErrorKind::UnexpectedEof).context("receive descriptors");
+    rustix::stdio::dup2_stdin(next()?).context("set standard input")?;
+    namespace::join(next()?).context("join the sandbox's mounts")?;
+    namespace::join(next()?).context("join the sandbox's network")?;
+    let cgroup_doors: Vec<_> = descriptors.collect();
+    sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS)
+        .context("create the command's namespaces")?;
+
+    if let Some(init) = alone.fork().context("start the command's init")? {
+        let status = rustix::process::waitpid(Some(init), WaitOptions::empty()).context("wait for the command")?;
+        exit(status.map_or(KILLED.into(), |(_, status)| exit_code(status)));
+    }
+
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).context("tie init to its launcher")?;
+    enter_root(&plan.root)?;
+    let (mut to_command, to_init) = UnixStream::pair().context("create a socket")?;
+    let Some(command) = alone.fork().context("start the command")? else {
+        drop(to_command);
+        return become_command(&plan, cgroup_doors, to_init);
+    };
+    drop((to_init, cgroup_doors));
+    to_command.read_exact(&mut [0]).context("wait for the command's user namespace")?;
+    plan.privilege.map_ids(command.as_raw_pid()).context("map the command's ids")?;
+    let (effective, inheritable) = (CapabilitySet::KILL, CapabilitySet::empty());
+    rustix::thread::set_capabilities(None, CapabilitySets { effective, permitted: effective, inheritable })
+        .and_then(|()| rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable))
+        .context("drop init's privileges")?;
+    to_command.write_all(&[0]).context("release the command")?;
+
+    let (code, notices) = supervise(command, &mut control, &plan).context("supervise the command")?;
+    control.write_all(&serde_json::to_vec(&notices).unwrap_or_default()).ok();
+    exit(code)
+}
+
+fn receive_descriptors(control: &UnixStream) -> io::Result<std::vec::IntoIter<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    rustix::net::recvmsg(control, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::CMSG_CLOEXEC)?;
+    let mut received = Vec::new();
+    for message in ancillary.drain() {
+        if let RecvAncillaryMessage::ScmRights(descriptors) = message {
+            received.extend(descriptors);
+        }
+    }
+    Ok(received.into_iter())
+}
+
+fn receive_plan(control: &mut UnixStream) -> io::Result<Plan> {
+    let mut length = [0; 4];
+    control.read_exact(&mut length)?;
+    let mut plan = vec![0; u32::from_be_bytes(length) as usize];
+    control.read_exact(&mut plan)?;
+    Ok(serde_json::from_slice(&plan)?)
+}
+
+/// The sandbox cannot have replaced these paths with symlinks, because they are mount points.
+fn enter_root(root: &Path) -> Result<(), SystemError> {
+    let flags = MountFlags::NOSUID | MountFlags::NODEV;
+    rustix::system::sethostname(HOSTNAME.as_bytes()).context("set the host name")?;
+    rustix::process::chdir(root).context("enter the sandbox's root")?;
+    rustix::mount::mount("proc", "proc", "proc", flags | MountFlags::NOEXEC, None).context("mount /proc")?;
+    bind_read_only(Path::new("proc/sys"), Path::new("proc/sys"), None)?;
+    rustix::mount::mount("shm", "dev/shm", "tmpfs", flags, c"mode=1777,size=256m").context("mount /dev/shm")?;
+    rustix::mount::mount("devpts", "dev/pts", "devpts", MountFlags::NOSUID, c"newinstance,ptmxmode=0666,max=64")
+        .context("mount /dev/pts")?;
+    rustix::process::pivot_root(".", ".")
+        .and_then(|()| rustix::mount::unmount(".", UnmountFlags::DETACH))
+        .and_then(|()| rustix::process::chdir("/"))
+        .context("leave the machine's root")
+}
+
+fn become_command(plan: &Plan, cgroup_doors: Vec<OwnedFd>, mut init: UnixStream) -> Result<Infallible, SystemError> {
+    for door in cgroup_doors {
+        rustix::io::write(door, b"0").context("join the sandbox's cgroup")?;
+    }
+    // If the machine runs out of memory, commands go before the server does.
+    fs::write("/proc/self/oom_score_adj", "1000").context("volunteer for the OOM killer")?;
+    rustix::process::setsid().context("start a session")?;
+    sys::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWCGROUP).context("create a user namespace")?;
+    init.write_all(&[0]).and_then(|()| init.read_exact(&mut [0])).context("wait for the ids")?;
+    set_resource_limits(plan).context("set resource limits")?;
+    drop_privileges(plan.privilege).context("drop privileges")?;
+    seccomp::apply().context("apply the seccomp filter")?;
+
+    let program = &plan.program;
+    // As on Fly, a missing folder is no error.
+    program.dir.iter().map(String::as_str).chain(["/root"]).find(|dir| rustix::process::chdir(*dir).is_ok());
+    let mut command = Command::new(&program.path);
+    if let Some((name, arguments)) = program.argv.split_first() {
+        command.arg0(name).args(arguments);
+    }
+    let error = command.env_clear().envs(program.env.iter().cloned()).exec();
+    writeln!(io::stderr(), "{}: {error}", program.path).ok();
+    exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+}
+
+fn set_resource_limits(plan: &Plan) -> rustix::io::Result<()> {
+    let cap = |resource, limit: u64| {
+        let limit = Some(rustix::process::getrlimit(resource).maximum.map_or(limit, |most| most.min(limit)));
+        rustix::process::setrlimit(resource, Rlimit { current: limit, maximum: limit })
+    };
+    // A core dump would write the command's environment to disk.
+    cap(Resource::Core, 0)?;
+    cap(Resource::Nofile, OPEN_FILES)?;
+    cap(Resource::Fsize, plan.largest_file)?;
+    plan.polled_processes.map_or(Ok(()), |limit| cap(Resource::Nproc, limit))
+}
+
+fn drop_privileges(privilege: Privilege) -> rustix::io::Result<()> {
+    if privilege == Privilege::Root {
+        rustix::thread::set_thread_groups(&[])?;
+    }
+    rustix::thread::set_thread_res_gid(Gid::ROOT, Gid::ROOT, Gid::ROOT)?;
+    rustix::thread::set_thread_res_uid(Uid::ROOT, Uid::ROOT, Uid::ROOT)?;
+    let held = rustix::thread::capabilities(None)?.permitted;
+    for bit in 0..u64::BITS {
+        let capability = CapabilitySet::from_bits_retain(1 << bit);
+        if held.contains(capability) && !KEPT_CAPABILITIES.contains(capability) {
+            rustix::thread::remove_capability_from_bounding_set(capability)?;
+        }
+    }
+    rustix::thread::set_no_new_privs(true)
+}
+
+/// Passes on the host's signals and reaps orphans, until the command exits or must be ended.
+fn supervise(command: Pid, control: &mut UnixStream, plan: &Plan) -> io::Result<(i32, Vec<Notice>)> {
+    let exited = rustix::process::pidfd_open(command, PidfdFlags::empty())?;
+    loop {
+        let mut watched = [PollFd::new(&*control, PollFlags::IN), PollFd::new(&exited, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, Some(&POLL_EVERY)))?;
+        if !watched[0].revents().is_empty() {
+            let mut signal = [0];
+            if control.read(&mut signal)? == 0 || i32::from(signal[0]) == libc::SIGKILL {
+                return Ok((KILLED.into(), Vec::new()));
+            }
+            sys::signal_namespace(signal[0].into()).ok();
+        }
+        if let Some(notice) = exceeded_limit(plan) {
+            return Ok((KILLED.into(), vec![notice]));
+        }
+        while let Some((pid, status)) = rustix::process::wait(WaitOptions::NOHANG)? {
+            if pid == command {
+                let count = Census::take().processes;
+                return Ok((
+                    exit_code(status),
+                    Vec::from_iter((count > 0).then_some(Notice::LeftoversEnded { count })),
+                ));
+            }
+        }
+    }
+}
+
+fn exceeded_limit(plan: &Plan) -> Option<Notice> {
+    plan.polled_memory.or(plan.polled_processes)?;
+    let census = Census::take();
+    let reached = |limit, value: Option<u64>, used| {
+        value.filter(|value| used >= *value).map(|value| Notice::LimitReached { limit, value })
+    };
+    reached(Limit::Memory, plan.polled_memory, census.memory)
+        .or_else(|| reached(Limit::Processes, plan.polled_processes, census.threads))
+}
+
+/// The processes of this PID namespace, besides init.
+#[derive(Default)]
+struct Census {
+    /// Those that are alive.
+    processes: u32,
+    threads: u64,
+    memory: u64,
+}
+
+impl Census {
+    fn take() -> Self {
+        let mut census = Self::default();
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+        for status in pids.filter(|pid| *pid != 1).flat_map(|pid| fs::read(format!("/proc/{pid}/status"))) {
+            let status = String::from_utf8_lossy(&status);
+            let field = |name: &str| {
+                status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok())
+            };
+            census.processes += u32::from(field("RssAnon:").is_some());
+            census.threads += field("Threads:").unwrap_or(1);
+            census.memory += ["RssAnon:", "RssShmem:", "VmSwap:"].into_iter().filter_map(field).sum::<u64>() * 1024;
+        }
+        census
+    }
+}
+
+fn exit_code(status: WaitStatus) -> i32 {
+    status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(KILLED.into())
+}

@@ -1,0 +1,142 @@
+//! Starting one command in a sandbox's namespaces.
+//!
+//! The host has many threads and so cannot fork safely. It starts this same program as a launcher
+//! (`init`), and hands it a [`Plan`] and descriptors over a socket. Closing that socket kills the
+//! command, so none outlives the host.
+
+pub mod init;
+mod plan;
+mod seccomp;
+
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+use std::sync::Arc;
+
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use sandbox_client::Notice;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe;
+use tokio::process::Child;
+
+use self::plan::{MOST_DESCRIPTORS, Plan};
+use crate::INIT_SUBCOMMAND;
+use crate::machine::Machine;
+use crate::machine::cgroup::{Controller, Group};
+
+const LONGEST_REPORT: u64 = 4096;
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Program {
+    pub path: String,
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub dir: Option<String>,
+}
+
+/// Where a command runs.
+pub struct Place<'a> {
+    pub mounts: BorrowedFd<'a>,
+    pub network: BorrowedFd<'a>,
+    pub cgroup: &'a Group,
+}
+
+pub struct Pipes {
+    pub stdin: pipe::Sender,
+    pub stdout: pipe::Receiver,
+    pub stderr: pipe::Receiver,
+}
+
+/// Sends signals to all of a command's processes.
+#[derive(Clone)]
+pub struct Signaller(Arc<UnixStream>);
+
+impl Signaller {
+    pub fn send(&self, signal: i32) {
+        // It fails only once the command is over.
+        rustix::net::send(&*self.0, &[signal as u8], SendFlags::NOSIGNAL).ok();
+    }
+}
+
+pub struct Process {
+    launcher: Child,
+    control: tokio::net::UnixStream,
+    pub signaller: Signaller,
+}
+
+impl Process {
+    pub async fn start(machine: &Machine, place: Place<'_>, program: Program) -> io::Result<(Self, Pipes)> {
+        let owned_pipe = || -> io::Result<(OwnedFd, OwnedFd)> {
+            let (reader, writer) = io::pipe()?;
+            // Only a pipe's owner can open it again, which `> /dev/stderr` does.
+            let owner = Some(machine.privilege.sandbox_root());
+            std::os::unix::fs::fchown(&reader, owner, owner)?;
+            Ok((reader.into(), writer.into()))
+        };
+        let (stdin, stdout, stderr) = (owned_pipe()?, owned_pipe()?, owned_pipe()?);
+        let (control, theirs) = UnixStream::pair()?;
+        let doors = place.cgroup.doors()?;
+        let descriptors = [stdin.0.as_fd(), place.mounts, place.network];
+        send_descriptors(&control, &descriptors.into_iter().chain(doors.iter().map(AsFd::as_fd)).collect::<Vec<_>>())?;
+
+        let launcher = tokio::process::Command::new(machine.paths.init())
+            .arg0("glovebox")
+            .arg(INIT_SUBCOMMAND)
+            .env_clear()
+            .process_group(0)
+            .stdin(Stdio::from(OwnedFd::from(theirs)))
+            .stdout(stdout.1)
+            .stderr(stderr.1)
+            .spawn()?;
+
+        let unless_enforced = |controller, limit| (!machine.cgroups.enforces(controller)).then_some(limit);
+        let plan = serde_json::to_vec(&Plan {
+            program,
+            root: machine.paths.mount_point(),
+            privilege: machine.privilege,
+            largest_file: machine.limits.disk.as_u64().saturating_mul(2),
+            polled_memory: unless_enforced(Controller::Memory, machine.limits.memory.as_u64()),
+            polled_processes: unless_enforced(Controller::Pids, machine.limits.processes),
+        })?;
+        control.set_nonblocking(true)?;
+        let signaller = Signaller(Arc::new(control.try_clone()?));
+        let mut control = tokio::net::UnixStream::from_std(control)?;
+        control.write_all(&[&(plan.len() as u32).to_be_bytes(), &plan[..]].concat()).await?;
+
+        let pipes = Pipes {
+            stdin: pipe::Sender::from_owned_fd(stdin.1)?,
+            stdout: pipe::Receiver::from_owned_fd(stdout.0)?,
+            stderr: pipe::Receiver::from_owned_fd(stderr.0)?,
+        };
+        Ok((Self { launcher, control, signaller }, pipes))
+    }
+
+    pub fn id(&self) -> u32 {
+        self.launcher.id().unwrap_or_default()
+    }
+
+    /// Returns the exit code once every process of the command is dead.
+    pub async fn wait(mut self) -> (u8, Vec<Notice>) {
+        let code = self.launcher.wait().await.ok().and_then(|status| status.code());
+        let mut report = Vec::new();
+        self.signaller.0.shutdown(std::net::Shutdown::Write).ok();
+        (&mut self.control).take(LONGEST_REPORT).read_to_end(&mut report).await.ok();
+        (code.map_or(init::KILLED, |code| code as u8), serde_json::from_slice(&report).unwrap_or_default())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.signaller.0.shutdown(std::net::Shutdown::Both).ok();
+    }
+}
+
+fn send_descriptors(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
+    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::NOSIGNAL)?;
+    Ok(())
+}

@@ -1,0 +1,197 @@
+//! A sandbox's network: loopback, and one door.
+//!
+//! The namespace has no interface to the outside. The gateway answers DNS in it, gives each allowed
+//! name a loopback address, listens there, and relays. So any TCP client works, with no proxy setting.
+
+mod dns;
+mod policy;
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::thread::UnshareFlags;
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::sync::{Semaphore, broadcast};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+pub use self::policy::Policy;
+use self::policy::Reach;
+use crate::machine::{RESOLVER, namespace};
+use crate::sys;
+
+/// Past this many, the least recently asked name loses its address.
+const MOST_NAMES: usize = 64;
+const MOST_CONNECTIONS: usize = 256;
+const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Network {
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    namespace: OwnedFd,
+    connections: Arc<Semaphore>,
+    refusals: broadcast::Sender<String>,
+}
+
+/// The listeners and connections of one policy. Dropping it cuts them all.
+pub struct Gateway {
+    _open: DropGuard,
+    tasks: TaskTracker,
+}
+
+#[derive(Clone)]
+struct Relay {
+    shared: Arc<Shared>,
+    closed: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Network {
+    pub fn create() -> io::Result<Self> {
+        let namespace = namespace::on_disposable_thread(|| {
+            sys::unshare(UnshareFlags::NEWNET)?;
+            sys::loopback_up()?;
+            // Lets commands serve on low ports. A container may have /proc/sys read-only.
+            std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").ok();
+            namespace::current("net")
+        })??;
+        let connections = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+        Ok(Self { shared: Arc::new(Shared { namespace, connections, refusals: broadcast::Sender::new(8) }) })
+    }
+
+    pub fn namespace(&self) -> BorrowedFd<'_> {
+        self.shared.namespace.as_fd()
+    }
+
+    /// The destinations that are refused from now on.
+    pub fn refusals(&self) -> broadcast::Receiver<String> {
+        self.shared.refusals.subscribe()
+    }
+
+    pub fn open_gateway(&self, policy: Policy) -> io::Result<Gateway> {
+        let relay = Relay { shared: self.shared.clone(), closed: CancellationToken::new(), tasks: TaskTracker::new() };
+        let gateway = Gateway { _open: relay.closed.clone().drop_guard(), tasks: relay.tasks.clone() };
+        let resolver = relay.inside(|| std::net::UdpSocket::bind((RESOLVER, 53)))?;
+        resolver.set_nonblocking(true)?;
+        for address in policy.addresses() {
+            let listener = relay.listen(address).map_err(|error| io::Error::other(format!("{address}: {error}")))?;
+            relay.spawn(relay.clone().accept(listener, address.ip().to_string(), address.port(), Reach::Anywhere));
+        }
+        relay.spawn(relay.clone().resolve(UdpSocket::from_std(resolver)?, policy));
+        Ok(gateway)
+    }
+}
+
+impl Gateway {
+    /// Returns once its ports are free.
+    pub async fn close(self) {
+        let Self { _open, tasks } = self;
+        drop(_open);
+        tasks.close();
+        tasks.wait().await;
+    }
+}
+
+/// A name with a loopback address, for as long as its listeners live.
+struct Alias {
+    name: String,
+    address: Ipv4Addr,
+    _listeners: Vec<AbortOnDropHandle<Option<()>>>,
+}
+
+impl Relay {
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> tokio::task::JoinHandle<Option<()>> {
+        self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(task))
+    }
+
+    fn inside<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        namespace::on_disposable_thread(|| namespace::join(&self.shared.namespace).and_then(|()| work()))?
+    }
+
+    fn listen(&self, address: SocketAddr) -> io::Result<TcpListener> {
+        let listener = self.inside(|| {
+            if !address.ip().is_loopback() {
+                sys::add_loopback_address(address.ip())?;
+            }
+            std::net::TcpListener::bind(address)
+        })?;
+        listener.set_nonblocking(true)?;
+        TcpListener::from_std(listener)
+    }
+
+    async fn resolve(self, socket: UdpSocket, policy: Policy) {
+        let mut aliases: VecDeque<Alias> = VecDeque::new();
+        let mut packet = [0; 1232];
+        while let Ok((length, client)) = socket.recv_from(&mut packet).await {
+            let Some(query) = dns::Query::parse(&packet[..length]) else { continue };
+            let known = aliases.iter().position(|alias| alias.name == query.name);
+            let alias = known.and_then(|index| aliases.remove(index)).or_else(|| self.alias(&query.name, &policy));
+            let address = alias.as_ref().map(|alias| alias.address);
+            aliases.extend(alias);
+            if aliases.len() > MOST_NAMES {
+                aliases.pop_front();
+            }
+            if let Some(reply) = query.reply(address) {
+                socket.send_to(&reply, client).await.ok();
+            }
+        }
+    }
+
+    fn alias(&self, name: &str, policy: &Policy) -> Option<Alias> {
+        let ports = policy.ports_for(name);
+        if ports.is_empty() {
+            self.shared.refusals.send(name.to_owned()).ok();
+            return None;
+        }
+        // Random, so that an address that a program remembers does not come to mean another name.
+        let address = Ipv4Addr::new(127, rand::random_range(64..255), rand::random(), rand::random_range(1..255));
+        let listen = |(port, reach)| {
+            let listener = self.listen((address, port).into()).ok()?;
+            Some(AbortOnDropHandle::new(self.spawn(self.clone().accept(listener, name.to_owned(), port, reach))))
+        };
+        Some(Alias { name: name.to_owned(), address, _listeners: ports.into_iter().filter_map(listen).collect() })
+    }
+
+    async fn accept(self, listener: TcpListener, host: String, port: u16, reach: Reach) {
+        loop {
+            let Ok((mut inner, _)) = listener.accept().await else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let Ok(permit) = self.shared.connections.clone().acquire_owned().await else { return };
+            let (relay, host) = (self.clone(), host.clone());
+            self.spawn(async move {
+                match relay.dial(&host, port, reach).await {
+                    Some(mut outer) => {
+                        inner.set_nodelay(true).and_then(|()| outer.set_nodelay(true)).ok();
+                        tokio::io::copy_bidirectional(&mut inner, &mut outer).await.ok();
+                    }
+                    // A reset, so that the failure does not look like an empty answer.
+                    None => drop(inner.set_zero_linger()),
+                }
+                drop(permit);
+            });
+        }
+    }
+
+    /// Dials the very addresses that it checked, so a second DNS answer cannot redirect it.
+    async fn dial(&self, host: &str, port: u16, reach: Reach) -> Option<TcpStream> {
+        let found = tokio::time::timeout(DIAL_TIMEOUT, tokio::net::lookup_host((host, port))).await.ok()?.ok()?;
+        let allowed: Vec<_> = found.filter(|address| reach.includes(address.ip())).collect();
+        if allowed.is_empty() {
+            self.shared.refusals.send(host.to_owned()).ok();
+        }
+        for address in allowed {
+            if let Ok(Ok(stream)) = tokio::time::timeout(DIAL_TIMEOUT, TcpStream::connect(address)).await {
+                return Some(stream);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,335 @@
+//! One sandbox's life: `running` (leased) → `warm` (mounted) → `cold` (only files) → destroyed.
+
+mod checkpoints;
+mod exec;
+mod record;
+mod root;
+mod storage;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use sandbox_client::wire::NetworkPolicy;
+use sandbox_client::{Notice, Status};
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+pub use self::exec::{Exec, Session};
+pub use self::record::{Checkpoint, Identity};
+use self::root::Root;
+use self::storage::Storage;
+pub use self::storage::SyncPoint;
+use crate::error::{Context, Error};
+use crate::gateway::{Gateway, Network, Policy};
+use crate::layers;
+use crate::machine::Machine;
+use crate::machine::cgroup::Group;
+use crate::machine::purge::purge;
+
+const EVICTION_WAIT: Duration = Duration::from_secs(10);
+
+pub struct Sandbox {
+    pub name: String,
+    pub identity: Identity,
+    pub rolled_back_at: Option<SystemTime>,
+    machine: Arc<Machine>,
+    /// `None` once destroyed.
+    state: Arc<tokio::sync::Mutex<Option<State>>>,
+    leases: TaskTracker,
+    activity: Mutex<Activity>,
+}
+
+/// What can be read without waiting for a slow change of state.
+#[derive(Default)]
+struct Activity {
+    /// `None` when cold.
+    last_used: Option<Instant>,
+    sessions: BTreeMap<u32, Session>,
+    frozen_bytes: u64,
+}
+
+struct State {
+    storage: Storage,
+    awake: Option<Awake>,
+    /// Absent between a checkpoint and the next use, even when awake.
+    root: Option<Arc<Root>>,
+    eviction: Arc<Eviction>,
+}
+
+struct Awake {
+    network: Arc<Network>,
+    gateway: Option<Gateway>,
+    cgroup: Arc<Group>,
+}
+
+/// Tells the holders of leases to let go, and why.
+#[derive(Default)]
+struct Eviction {
+    begun: CancellationToken,
+    cause: OnceLock<Notice>,
+}
+
+/// Keeps the sandbox mounted while a command or a file call uses it.
+pub struct Lease {
+    root: Arc<Root>,
+    network: Arc<Network>,
+    cgroup: Arc<Group>,
+    top: PathBuf,
+    eviction: Arc<Eviction>,
+    sandbox: Arc<Sandbox>,
+    /// Last, so that it is released after the mount and the cgroup.
+    _held: TaskTrackerToken,
+}
+
+impl Lease {
+    /// Runs blocking file operations with the sandbox's root as their own.
+    pub async fn inside<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let lease = self.clone();
+        tokio::task::spawn_blocking(move || lease.root.enter(work)).await?
+    }
+
+    pub fn evicted(&self) -> CancellationToken {
+        self.eviction.begun.clone()
+    }
+
+    /// How many more bytes the disk limit allows.
+    pub async fn room(&self) -> u64 {
+        let top = self.top_bytes().await.unwrap_or(u64::MAX);
+        let used = top.saturating_add(self.sandbox.activity().frozen_bytes);
+        self.sandbox.machine.limits.disk.as_u64().saturating_sub(used)
+    }
+
+    async fn top_bytes(&self) -> io::Result<u64> {
+        let top = self.top.clone();
+        Ok(tokio::task::spawn_blocking(|| layers::Measure::of([top])).await??.bytes)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.sandbox.activity().last_used = Some(Instant::now());
+    }
+}
+
+impl Sandbox {
+    pub fn create(machine: &Arc<Machine>, name: &str, identity: Identity) -> io::Result<Arc<Self>> {
+        let storage = Storage::create(machine.clone(), machine.paths.sandboxes().join(name), identity)?;
+        Ok(Self::new(machine, name, storage))
+    }
+
+    pub fn load(machine: &Arc<Machine>, name: &str) -> io::Result<Arc<Self>> {
+        Ok(Self::new(machine, name, Storage::load(machine.clone(), machine.paths.sandboxes().join(name))?))
+    }
+
+    fn new(machine: &Arc<Machine>, name: &str, storage: Storage) -> Arc<Self> {
+        let leases = TaskTracker::new();
+        // A closed tracker's `wait` returns whenever it is empty.
+        leases.close();
+        Arc::new(Self {
+            name: name.to_owned(),
+            identity: storage.record.identity.clone(),
+            rolled_back_at: storage.record.rolled_back_at,
+            machine: machine.clone(),
+            state: Arc::new(Some(State { storage, awake: None, root: None, eviction: Arc::default() }).into()),
+            leases,
+            activity: Mutex::default(),
+        })
+    }
+
+    fn activity(&self) -> MutexGuard<'_, Activity> {
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn status(&self) -> Status {
+        match self.activity().last_used {
+            _ if !self.leases.is_empty() => Status::Running,
+            Some(_) => Status::Warm,
+            None => Status::Cold,
+        }
+    }
+
+    pub fn idle_for(&self) -> Option<Duration> {
+        self.activity().last_used.filter(|_| self.leases.is_empty()).map(|since| since.elapsed())
+    }
+
+    pub fn sessions(&self) -> Vec<Session> {
+        self.activity().sessions.values().cloned().collect()
+    }
+
+    /// Runs `work` on a blocking thread, to its end even if the caller goes away.
+    async fn exclusively<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Arc<Self>, &mut Option<State>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (sandbox, mut state) = (self.clone(), self.state.clone().lock_owned().await);
+        let task = tokio::task::spawn_blocking(move || {
+            let outcome = work(&sandbox, &mut state);
+            sandbox.activity().frozen_bytes = state.as_ref().map_or(0, |state| state.storage.record.frozen_bytes);
+            outcome
+        });
+        task.await.context("finish a task")?
+    }
+
+    async fn with_state<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Arc<Self>, &mut State) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.exclusively(|sandbox, state| work(sandbox, state.as_mut().ok_or(Error::NoSuchSprite)?)).await
+    }
+
+    /// Wakes the sandbox if need be.
+    pub async fn lease(self: &Arc<Self>) -> Result<Lease, Error> {
+        self.with_state(|sandbox, state| {
+            sandbox.machine.base.ensure_masked()?;
+            sandbox.make_room(state)?;
+            sandbox.wake(state)
+        })
+        .await
+    }
+
+    /// For the start-up check alone, which runs nothing of a user's and so need not wait for masks.
+    pub async fn lease_unmasked(self: &Arc<Self>) -> Result<Lease, Error> {
+        self.with_state(Self::wake).await
+    }
+
+    fn wake(self: &Arc<Self>, state: &mut State) -> Result<Lease, Error> {
+        let (machine, storage) = (&self.machine, &mut state.storage);
+        storage.before_write().context("mark the sandbox as in use")?;
+        self.activity().last_used = Some(Instant::now());
+        let awake = match &mut state.awake {
+            Some(awake) => awake,
+            cold => cold.insert(Awake {
+                network: Arc::new(Network::create().context("create a network namespace")?),
+                cgroup: Arc::new(machine.cgroups.create(&self.name, &machine.limits).context("create a cgroup")?),
+                gateway: None,
+            }),
+        };
+        if awake.gateway.is_none() {
+            let policy = Policy::parse(&storage.record.policy)?;
+            awake.gateway = Some(awake.network.open_gateway(policy).context("open the gateway")?);
+        }
+        let root = match &mut state.root {
+            Some(root) => root,
+            unmounted => {
+                let stack = storage.stack(Some(storage.record.top));
+                let root = Root::mount(&stack, &storage.fresh_work_folder(), machine.paths.mount_point())?;
+                unmounted.insert(Arc::new(root))
+            }
+        };
+        Ok(Lease {
+            root: root.clone(),
+            network: awake.network.clone(),
+            cgroup: awake.cgroup.clone(),
+            top: storage.top_path(),
+            eviction: state.eviction.clone(),
+            sandbox: self.clone(),
+            _held: self.leases.token(),
+        })
+    }
+
+    /// Ends all commands and file calls, and unmounts.
+    fn evict(&self, state: &mut State, cause: Option<Notice>) -> Result<(), Error> {
+        let eviction = std::mem::take(&mut state.eviction);
+        if let Some(cause) = cause {
+            eviction.cause.get_or_init(|| cause);
+        }
+        eviction.begun.cancel();
+        let released = Handle::current().block_on(tokio::time::timeout(EVICTION_WAIT, self.leases.wait()));
+        released.context("end the sandbox's commands")?;
+        state.unmount()
+    }
+
+    fn put_to_sleep(&self, state: &mut State, cause: Option<Notice>) -> Result<(), Error> {
+        self.evict(state, cause)?;
+        state.awake = None;
+        self.activity().last_used = None;
+        Ok(())
+    }
+
+    pub async fn cool_if_idle_for(self: &Arc<Self>, long_enough: Duration) -> Result<(), Error> {
+        self.with_state(move |sandbox, state| match sandbox.idle_for() {
+            Some(idle) if idle >= long_enough => sandbox.put_to_sleep(state, None),
+            _ => Ok(()),
+        })
+        .await
+    }
+
+    pub async fn stop(self: &Arc<Self>) -> Result<(), Error> {
+        self.with_state(|sandbox, state| sandbox.put_to_sleep(state, None)).await
+    }
+
+    /// Returns once the disk is free. With `keep_as`, the sandbox's changes move there as one layer.
+    pub async fn destroy(self: &Arc<Self>, keep_as: Option<PathBuf>) -> Result<(), Error> {
+        self.exclusively(|sandbox, slot| {
+            let state = slot.as_mut().ok_or(Error::NoSuchSprite)?;
+            sandbox.put_to_sleep(state, Some(Notice::SandboxDestroyed))?;
+            if let Some(target) = keep_as {
+                publish(&mut state.storage, &target).context("publish the layer")?;
+            }
+            let discarded = sandbox.machine.paths.discard(&state.storage.home).context("remove the sandbox")?;
+            *slot = None;
+            Ok(purge(&discarded).context("delete the sandbox's files")?)
+        })
+        .await
+    }
+
+    pub async fn policy(self: &Arc<Self>) -> Result<NetworkPolicy, Error> {
+        self.with_state(|_, state| Ok(state.storage.record.policy.clone())).await
+    }
+
+    /// Cuts the connections made under the old policy.
+    pub async fn set_policy(self: &Arc<Self>, rules: NetworkPolicy) -> Result<(), Error> {
+        let policy = Policy::parse(&rules)?;
+        self.with_state(move |_, state| {
+            if state.storage.record.policy == rules {
+                return Ok(());
+            }
+            let saved = state.storage.commit(|_, draft| {
+                draft.policy = rules;
+                Ok(())
+            });
+            saved.context("save the policy")?;
+            if let Some(awake) = &mut state.awake {
+                if let Some(old) = awake.gateway.take() {
+                    Handle::current().block_on(old.close());
+                }
+                awake.gateway = Some(awake.network.open_gateway(policy).context("open the gateway")?);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn sync_point(self: &Arc<Self>) -> Result<Option<(SyncPoint, bool)>, Error> {
+        self.with_state(|sandbox, state| Ok(state.storage.sync_point().map(|point| (point, sandbox.leases.is_empty()))))
+            .await
+    }
+
+    pub async fn synced(self: &Arc<Self>, (point, was_idle): (SyncPoint, bool)) -> Result<(), Error> {
+        self.with_state(move |_, state| Ok(state.storage.synced(point, was_idle).context("record a sync")?)).await
+    }
+}
+
+impl State {
+    fn unmount(&mut self) -> Result<(), Error> {
+        if self.root.take().is_some() {
+            self.storage.remove_work_folders().context("clean up after a mount")?;
+        }
+        Ok(())
+    }
+}
+
+fn publish(storage: &mut Storage, target: &Path) -> io::Result<()> {
+    let layer = storage.single_layer()?;
+    // A shared layer is trusted by its name alone, so it must be whole before it has one.
+    rustix::fs::syncfs(std::fs::File::open(&layer)?)?;
+    std::fs::rename(layer, target)
+}

@@ -1,0 +1,293 @@
+//! A sandbox's folder: its layers and checkpoints. Nothing here mounts or runs anything.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::record::{self, Checkpoint, Identity, LAYERS_FOLDER, LayerId, Record, layer_path};
+use crate::layers::{self, Half, Measure, Stack};
+use crate::machine::Machine;
+use crate::machine::purge::purge;
+
+const FLATTEN_AT_DEPTH: usize = 64;
+/// File times come from a clock that lags by up to a tick.
+const CLOCK_LAG: Duration = Duration::from_millis(20);
+const WORK_FOLDER: &str = "w";
+
+pub struct Storage {
+    pub record: Record,
+    pub home: PathBuf,
+    machine: Arc<Machine>,
+    /// Counts writes, to tell whether a sync covered them all. `None` when one did.
+    unsynced: Option<u64>,
+    /// Kept on disk, since a crash would fall back to them.
+    synced_layers: BTreeSet<LayerId>,
+    /// The latest copy of the top while commands ran on it, and when the copying began.
+    snapshot: Option<(LayerId, SystemTime)>,
+    /// The top under which checkpoints were last expired. There is no more to gain until it changes.
+    room_made_for: Option<LayerId>,
+}
+
+/// A record whose layers the next sync of the disk will cover.
+pub struct SyncPoint {
+    record: Record,
+    writes: u64,
+}
+
+impl Storage {
+    pub fn create(machine: Arc<Machine>, home: PathBuf, identity: Identity) -> io::Result<Self> {
+        let record = Record::new(identity);
+        layers::create_empty(&home.join(layer_path(record.top)), machine.privilege)?;
+        record::mark_unsynced(&home, &machine.boot_id)?;
+        record.save(&home)?;
+        Ok(Self {
+            record,
+            home,
+            machine,
+            unsynced: Some(0),
+            synced_layers: BTreeSet::new(),
+            snapshot: None,
+            room_made_for: None,
+        })
+    }
+
+    /// Also removes whatever a killed host left half made.
+    pub fn load(machine: Arc<Machine>, home: PathBuf) -> io::Result<Self> {
+        let loaded = Record::load(&home, &machine.boot_id)?;
+        if loaded.crashed {
+            layers::create_empty(&home.join(layer_path(loaded.record.top)), machine.privilege)?;
+            loaded.record.save(&home)?;
+            record::mark_unsynced(&home, &machine.boot_id)?;
+        }
+        let unsynced = loaded.unsynced.then_some(0);
+        let storage = Self {
+            record: loaded.record,
+            home,
+            machine,
+            unsynced,
+            synced_layers: loaded.synced_layers,
+            snapshot: None,
+            room_made_for: None,
+        };
+        storage.remove_work_folders()?;
+        storage.remove_unused_layers()?;
+        Ok(storage)
+    }
+
+    pub fn top_path(&self) -> PathBuf {
+        self.path_of(self.record.top)
+    }
+
+    fn path_of(&self, layer: LayerId) -> PathBuf {
+        self.home.join(layer_path(layer))
+    }
+
+    pub fn stack(&self, layer: Option<LayerId>) -> Stack {
+        let data_dir = Path::new("../..");
+        let beneath = Half::BOTH.map(|half| {
+            let shared = self.record.identity.shared_layer.iter();
+            let shared = shared.map(|id| data_dir.join("layers").join(id).join(half.folder()));
+            shared.chain(self.machine.base.folders()[half as usize].iter().map(|base| data_dir.join(base))).collect()
+        });
+        let own = self.record.chain(layer).map(layer_path).collect();
+        Stack { home: self.home.clone(), own, beneath, privilege: self.machine.privilege }
+    }
+
+    /// A volatile mount cannot reuse a work folder. Relative to the sandbox's folder.
+    pub fn fresh_work_folder(&self) -> PathBuf {
+        Path::new(WORK_FOLDER).join(format!("{:08x}", rand::random::<u32>()))
+    }
+
+    pub fn remove_work_folders(&self) -> io::Result<()> {
+        purge(&self.home.join(WORK_FOLDER))
+    }
+
+    /// Must come before anything changes the layers or the record.
+    pub fn before_write(&mut self) -> io::Result<()> {
+        if self.unsynced.is_none() {
+            self.record.save(&self.home)?;
+            record::mark_unsynced(&self.home, &self.machine.boot_id)?;
+        }
+        self.unsynced = Some(self.unsynced.unwrap_or(0) + 1);
+        Ok(())
+    }
+
+    /// Applies `change` to a copy of the record, so that a failure leaves the sandbox as it was.
+    pub fn commit<T>(&mut self, change: impl FnOnce(&Self, &mut Record) -> io::Result<T>) -> io::Result<T> {
+        self.before_write()?;
+        let mut draft = self.record.clone();
+        let outcome = change(self, &mut draft).and_then(|value| {
+            let known = draft.layers.len();
+            draft.forget_unused_layers();
+            if draft.layers.len() < known {
+                draft.frozen_bytes = self.size_of(draft.layers.keys().copied().filter(|layer| *layer != draft.top))?;
+            }
+            draft.save(&self.home).map(|()| (value, draft.layers.len() < known))
+        });
+        if outcome.is_ok() {
+            self.record = draft;
+        }
+        if !matches!(outcome, Ok((_, false))) {
+            self.remove_unused_layers()?;
+        }
+        outcome.map(|(value, _)| value)
+    }
+
+    fn size_of(&self, layers: impl Iterator<Item = LayerId>) -> io::Result<u64> {
+        Ok(Measure::of(layers.map(|layer| self.path_of(layer)))?.bytes)
+    }
+
+    fn new_layer(&self, draft: &mut Record, parent: Option<LayerId>) -> io::Result<LayerId> {
+        let layer = draft.add_layer(parent);
+        layers::create_empty(&self.path_of(layer), self.machine.privilege)?;
+        Ok(layer)
+    }
+
+    fn remove_unused_layers(&self) -> io::Result<()> {
+        for entry in fs::read_dir(self.home.join(LAYERS_FOLDER))? {
+            let entry = entry?;
+            let layer = entry.file_name().to_str().and_then(|name| name.parse().ok());
+            if !layer
+                .is_some_and(|layer| self.record.layers.contains_key(&layer) || self.synced_layers.contains(&layer))
+            {
+                purge(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn top_is_empty(&self) -> io::Result<bool> {
+        layers::is_empty(&self.top_path())
+    }
+
+    /// Makes the top read-only and puts a new one over it. It must not be mounted.
+    pub fn freeze_top(&mut self) -> io::Result<()> {
+        self.commit(|storage, draft| {
+            draft.frozen_bytes += storage.size_of([draft.top].into_iter())?;
+            draft.top = storage.new_layer(draft, Some(draft.top))?;
+            Ok(())
+        })?;
+        self.snapshot = None;
+        if self.record.chain(Some(self.record.top)).count() > FLATTEN_AT_DEPTH {
+            self.flatten()?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the layers under the empty, unmounted top with one.
+    fn flatten(&mut self) -> io::Result<()> {
+        self.commit(|storage, draft| {
+            let flat = storage.new_layer(draft, None)?;
+            layers::flatten(&storage.stack(draft.parent(draft.top)), &storage.path_of(flat))?;
+            draft.top = storage.new_layer(draft, Some(flat))?;
+            Ok(())
+        })
+    }
+
+    /// Copies the mounted top into a layer beside it, unless the last such copy is still true.
+    pub fn snapshot_top(&mut self) -> io::Result<LayerId> {
+        let began = SystemTime::now() - CLOCK_LAG;
+        let earlier = self.snapshot.filter(|(layer, _)| self.record.layers.contains_key(layer));
+        let top = Measure::of([self.top_path()])?;
+        if let Some((layer, _)) = earlier.filter(|(_, began)| top.last_change < *began) {
+            return Ok(layer);
+        }
+        self.before_write()?;
+        let mut draft = self.record.clone();
+        let copy = self.new_layer(&mut draft, self.record.parent(self.record.top))?;
+        let earlier = earlier.map(|(layer, began)| (self.path_of(layer), began));
+        let room = self.machine.limits.disk.as_u64().saturating_sub(draft.frozen_bytes + top.bytes);
+        let earlier = earlier.as_ref().map(|(path, began)| (path.as_path(), *began));
+        match layers::snapshot(&self.top_path(), &self.path_of(copy), earlier, room) {
+            Ok(copied) => draft.frozen_bytes += copied,
+            Err(error) => return self.remove_unused_layers().and(Err(error)),
+        }
+        // The checkpoint that follows saves the record.
+        self.record = draft;
+        self.snapshot = Some((copy, began));
+        Ok(copy)
+    }
+
+    pub fn add_checkpoint(&mut self, layer: Option<LayerId>, comment: Option<String>) -> io::Result<Checkpoint> {
+        self.commit(|storage, draft| {
+            let checkpoint =
+                Checkpoint { number: draft.next_checkpoint, layer, created_at: SystemTime::now(), comment };
+            draft.next_checkpoint += 1;
+            draft.checkpoints.push(checkpoint.clone());
+            let excess = draft.checkpoints.len().saturating_sub(storage.machine.limits.checkpoints.max(1));
+            draft.checkpoints.drain(..excess);
+            Ok(checkpoint)
+        })
+    }
+
+    pub fn wants_room(&self) -> bool {
+        self.record.frozen_bytes > self.machine.limits.disk.as_u64() / 4 * 3
+            && self.room_made_for != Some(self.record.top)
+    }
+
+    /// Expires checkpoints until they hold at most a quarter of the limit beyond the present files:
+    /// first those that an undo left behind, then the oldest. The top must be empty and unmounted.
+    pub fn make_room(&mut self) -> io::Result<()> {
+        let line: BTreeSet<_> = self.record.chain(Some(self.record.top)).map(Some).chain([None]).collect();
+        if line.len() > 3 {
+            self.flatten()?;
+        }
+        let present = self.size_of(self.record.chain(Some(self.record.top)))?;
+        let allowed = present + self.machine.limits.disk.as_u64() / 4;
+        let mut victims: Vec<_> =
+            self.record.checkpoints.iter().map(|old| (line.contains(&old.layer), old.number)).collect();
+        victims.sort_unstable();
+        let without = |count: usize| {
+            let mut draft = self.record.clone();
+            draft.checkpoints.retain(|old| victims[..count].iter().all(|(_, number)| *number != old.number));
+            draft.forget_unused_layers();
+            draft
+        };
+        let counts: Vec<_> = (0..victims.len()).collect();
+        let too_big = |count: &usize| self.size_of(without(*count).layers.into_keys()).is_ok_and(|size| size > allowed);
+        let kept = without(counts.partition_point(too_big)).checkpoints;
+        self.commit(|_, draft| {
+            draft.checkpoints = kept;
+            Ok(())
+        })?;
+        self.room_made_for = Some(self.record.top);
+        Ok(())
+    }
+
+    /// Drops the unmounted top, and starts a new one over `layer`.
+    pub fn reset_to(&mut self, layer: Option<LayerId>) -> io::Result<()> {
+        self.snapshot = None;
+        self.commit(|storage, draft| {
+            draft.top = storage.new_layer(draft, layer)?;
+            Ok(())
+        })
+    }
+
+    /// The one layer that holds all of the sandbox's changes. The top must not be mounted.
+    pub fn single_layer(&mut self) -> io::Result<PathBuf> {
+        self.freeze_top()?;
+        self.flatten()?;
+        Ok(self.path_of(self.record.parent(self.record.top).unwrap_or(self.record.top)))
+    }
+
+    pub fn sync_point(&self) -> Option<SyncPoint> {
+        self.unsynced.map(|writes| SyncPoint { record: self.record.clone(), writes })
+    }
+
+    /// Notes that the disk was synced after `point`. `idle` is whether nothing has run since.
+    pub fn synced(&mut self, point: SyncPoint, idle: bool) -> io::Result<()> {
+        if !point.record.layers.keys().all(|layer| self.path_of(*layer).exists()) {
+            return Ok(());
+        }
+        point.record.save_as_synced(&self.home)?;
+        self.synced_layers = point.record.layers.into_keys().collect();
+        if idle && self.unsynced == Some(point.writes) {
+            record::mark_synced(&self.home)?;
+            self.unsynced = None;
+        }
+        self.remove_unused_layers()
+    }
+}
