@@ -1,1 +1,20 @@
+//! The brain: sign-in, sessions, the agent and users' secrets. `docs/architecture.md` is the map.
 
+mod agent;
+mod auth;
+mod clock;
+mod config;
+mod credentials;
+mod event;
+mod http;
+mod id;
+mod model;
+mod oauth;
+mod serve;
+mod session;
+mod store;
+mod tools;
+mod workspace;
+
+pub use config::ServeOptions;
+pub use serve::serve;

@@ -1,1 +1,59 @@
-fn main() {}
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+/// A self-hosted troubleshooting agent that works as you, in a sandbox.
+#[derive(Parser)]
+#[command(name = "glovebox", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(glovebox::ServeOptions),
+    /// Run a sandbox host; its bearer token comes from GLOVEBOX_SANDBOX_TOKEN
+    SandboxHost(sandbox_host::Options),
+}
+
+fn main() -> ExitCode {
+    // This runs once per command, so it skips the set-up below.
+    if std::env::args_os().nth(1).is_some_and(|first| first == sandbox_host::INIT_SUBCOMMAND) {
+        sandbox_host::run_init();
+    }
+    let command = Cli::parse().command;
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_env("GLOVEBOX_LOG").unwrap_or_else(|_| EnvFilter::new("info,sqlx=warn")))
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .init();
+    match run(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("glovebox: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Serve(options) => {
+            let runtime = tokio::runtime::Runtime::new()?;
+            let outcome = runtime.block_on(glovebox::serve(options));
+            runtime.shutdown_background();
+            outcome
+        }
+        Command::SandboxHost(options) => {
+            let token = std::env::var(sandbox_host::TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
+            let token = token.context("set GLOVEBOX_SANDBOX_TOKEN to the secret that clients must send")?;
+            Ok(sandbox_host::serve(options, token.trim().into())?)
+        }
+    }
+}

@@ -22,7 +22,11 @@ impl State {
 
 impl Sandbox {
     pub async fn checkpoints(self: &Arc<Self>) -> Result<Vec<Checkpoint>, Error> {
-        self.with_state(|_, state| Ok(state.storage.record.checkpoints.clone())).await
+        self.with_state(|sandbox, state| {
+            let all = &state.storage.record.checkpoints;
+            Ok(all[all.len().saturating_sub(sandbox.machine.limits.checkpoints)..].to_vec())
+        })
+        .await
     }
 
     pub async fn checkpoint(self: &Arc<Self>, comment: Option<String>) -> Result<Checkpoint, Error> {

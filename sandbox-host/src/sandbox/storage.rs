@@ -15,6 +15,9 @@ use crate::machine::purge::purge;
 const FLATTEN_AT_DEPTH: usize = 64;
 /// File times come from a clock that lags by up to a tick.
 const CLOCK_LAG: Duration = Duration::from_millis(20);
+/// Kept beyond the limit and not listed, so that the checkpoint which an undo takes first does not
+/// expire the one that it goes back to.
+const SPARE_CHECKPOINTS: usize = 1;
 const WORK_FOLDER: &str = "w";
 
 pub struct Storage {
@@ -217,7 +220,7 @@ impl Storage {
                 Checkpoint { number: draft.next_checkpoint, layer, created_at: SystemTime::now(), comment };
             draft.next_checkpoint += 1;
             draft.checkpoints.push(checkpoint.clone());
-            let excess = draft.checkpoints.len().saturating_sub(storage.machine.limits.checkpoints.max(1));
+            let excess = draft.checkpoints.len().saturating_sub(storage.machine.limits.checkpoints + SPARE_CHECKPOINTS);
             draft.checkpoints.drain(..excess);
             Ok(checkpoint)
         })

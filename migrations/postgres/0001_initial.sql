@@ -1,0 +1,102 @@
+-- Times are milliseconds since 1970, flags are 0 or 1, and JSON is text.
+
+CREATE TABLE settings (
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+);
+
+CREATE TABLE users (
+    id TEXT PRIMARY KEY,
+    issuer TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    login TEXT NOT NULL,
+    profile TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    UNIQUE (issuer, subject)
+);
+
+CREATE TABLE credentials (
+    user_id TEXT NOT NULL REFERENCES users (id) ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    sealed BYTEA NOT NULL,
+    PRIMARY KEY (user_id, name)
+);
+
+CREATE TABLE browser_sessions (
+    id_hash TEXT PRIMARY KEY,
+    data TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+
+CREATE INDEX browser_sessions_by_expiry ON browser_sessions (expires_at);
+
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,
+    owner_id TEXT NOT NULL REFERENCES users (id),
+    project TEXT NOT NULL,
+    title TEXT NOT NULL,
+    archived BIGINT NOT NULL DEFAULT 0,
+    last_seq BIGINT NOT NULL DEFAULT 0,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL
+);
+
+CREATE INDEX sessions_by_owner ON sessions (owner_id, updated_at, id);
+
+-- `body` is the public event. `memo` is what only the model needs to have back.
+CREATE TABLE events (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    seq BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    memo TEXT,
+    PRIMARY KEY (session_id, seq)
+);
+
+CREATE TABLE open_turns (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    turn_id TEXT NOT NULL,
+    first_seq BIGINT NOT NULL,
+    PRIMARY KEY (session_id, turn_id)
+);
+
+CREATE TABLE idempotency_keys (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    seq BIGINT NOT NULL,
+    PRIMARY KEY (session_id, name)
+);
+
+-- `version` rises with each upload to the session.
+CREATE TABLE attachments (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    blob_key TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    PRIMARY KEY (session_id, name)
+);
+
+-- A row is written before its sandbox is created, so a sandbox without one is an orphan.
+CREATE TABLE sandboxes (
+    name TEXT PRIMARY KEY,
+    session_id TEXT NOT NULL UNIQUE REFERENCES sessions (id) ON DELETE CASCADE,
+    pool TEXT NOT NULL,
+    state TEXT NOT NULL,
+    attachments_version BIGINT NOT NULL DEFAULT 0,
+    rolled_back_at TEXT,
+    last_used_at BIGINT NOT NULL
+);
+
+-- The checkpoint that was taken before a call.
+CREATE TABLE steps (
+    sandbox TEXT NOT NULL REFERENCES sandboxes (name) ON DELETE CASCADE,
+    call_id TEXT NOT NULL,
+    position BIGINT NOT NULL,
+    checkpoint TEXT NOT NULL,
+    label TEXT,
+    changed BIGINT NOT NULL DEFAULT 0,
+    attachments_version BIGINT NOT NULL,
+    PRIMARY KEY (sandbox, call_id)
+);
+
+CREATE INDEX steps_in_order ON steps (sandbox, position);

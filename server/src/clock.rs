@@ -1,0 +1,16 @@
+//! Times as the database holds them: milliseconds since 1970.
+
+use std::time::{Duration, SystemTime};
+
+pub fn now() -> i64 {
+    millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+}
+
+pub fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+pub fn rfc3339(millis: i64) -> String {
+    let since_1970 = Duration::from_millis(millis.try_into().unwrap_or(0));
+    humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + since_1970).to_string()
+}

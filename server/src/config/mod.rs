@@ -1,0 +1,129 @@
+//! `glovebox.toml`, the command line and the environment, merged and checked once at start.
+
+mod check;
+mod problem;
+mod schema;
+mod values;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use sandbox_client::Destination;
+
+pub use self::problem::ConfigError;
+use self::problem::Problem;
+pub use self::schema::*;
+pub use self::values::{HttpUrl, Rule, Secret};
+
+pub const DEFAULT_NAME: &str = "default";
+const DEFAULT_FILE: &str = "glovebox.toml";
+
+#[derive(Debug, Default, clap::Args)]
+pub struct ServeOptions {
+    /// The configuration [default: glovebox.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where to listen [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<SocketAddr>,
+    /// Where to keep the database, the key and sandboxes [default: data]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// A folder to put in each sandbox's /workspace
+    #[arg(long, value_name = "DIR")]
+    pub source: Vec<PathBuf>,
+    /// A destination that sandboxes may reach
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow: Vec<Destination>,
+}
+
+impl Config {
+    pub fn load(options: &ServeOptions) -> Result<Self, ConfigError> {
+        let file = options.config.clone().or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists()));
+        let text = file.as_deref().map(read_text).transpose()?.unwrap_or_default();
+        let explain = |problems| ConfigError::new(file.as_deref(), &text, problems);
+
+        let mut config = parse(&text).map_err(|problem| explain(vec![problem]))?;
+        config.apply(options).map_err(|problem| explain(vec![problem]))?;
+        let folder = absolute(file.as_deref().and_then(Path::parent).unwrap_or(Path::new("")));
+        config.private_paths.extend(file.iter().map(|file| absolute(file)));
+        check::resolve(&mut config, &folder).map_err(explain)?;
+        Ok(config)
+    }
+
+    fn apply(&mut self, options: &ServeOptions) -> Result<(), Problem> {
+        self.listen = options.listen.unwrap_or(self.listen);
+        if let Some(data_dir) = &options.data_dir {
+            self.data_dir = absolute(data_dir);
+        }
+        if self.models.is_empty() {
+            self.models.extend(model_from_environment()?.map(|model| (DEFAULT_NAME.to_owned(), model)));
+        }
+        if self.sandboxes.is_empty() {
+            self.sandboxes.insert(DEFAULT_NAME.to_owned(), Pool::default());
+        }
+        if self.projects.is_empty() {
+            self.projects.insert(DEFAULT_NAME.to_owned(), Project::default());
+        }
+        if options.source.is_empty() && options.allow.is_empty() {
+            return Ok(());
+        }
+        let name = default_name(&self.projects).map(str::to_owned);
+        let project = name.and_then(|name| self.projects.get_mut(&name)).ok_or_else(|| {
+            let remedy = "name one project `default`, or put the values in a project's `sources` and `network`";
+            Problem::new("projects", "--source and --allow need to know which project they add to", remedy)
+        })?;
+        project
+            .sources
+            .extend(options.source.iter().map(|path| Source { path: Some(absolute(path)), ..Source::default() }));
+        project.network.extend(options.allow.iter().cloned());
+        Ok(())
+    }
+}
+
+/// The entry that is meant when none is named: the only one, or the one called `default`.
+pub fn default_name<T>(table: &std::collections::BTreeMap<String, T>) -> Option<&str> {
+    table.keys().map(String::as_str).find(|name| table.len() == 1 || *name == DEFAULT_NAME)
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned())
+}
+
+/// Follows a byte order mark, as Windows editors write one.
+fn read_text(file: &Path) -> Result<String, ConfigError> {
+    let unreadable = |cause: String| ConfigError::Unreadable { file: file.to_owned(), cause };
+    let bytes = std::fs::read(file).map_err(|error| unreadable(error.to_string()))?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(unreadable("it is not UTF-8 text; save it as UTF-8".into())),
+    }
+}
+
+fn parse(text: &str) -> Result<Config, Problem> {
+    let at =
+        |problem: Problem, error: &toml::de::Error| Problem { offset: error.span().map(|span| span.start), ..problem };
+    let document = toml::Deserializer::parse(text).map_err(|error| {
+        let remedy = "mend the TOML here: text goes in straight \"quotes\", and a key or table appears once";
+        at(Problem::new("", error.message(), remedy), &error)
+    })?;
+    serde_path_to_error::deserialize(document).map_err(|error| {
+        let remedy = "correct it as described; docs/configuration.md lists each key and its values";
+        at(Problem::new(error.path(), error.inner().message(), remedy), error.inner())
+    })
+}
+
+fn model_from_environment() -> Result<Option<Model>, Problem> {
+    let variable =
+        |name| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    let (api, key, name, base_url) = match (variable("ANTHROPIC_API_KEY"), variable("OPENAI_API_KEY")) {
+        (Some(key), _) => (Api::Anthropic, Some(key), "claude-sonnet-4-5", None),
+        (None, None) if variable("OPENAI_BASE_URL").is_none() => return Ok(None),
+        (None, key) => (Api::Openai, key, "gpt-5", variable("OPENAI_BASE_URL")),
+    };
+    let base_url = base_url.map(HttpUrl::try_from).transpose();
+    let base_url =
+        base_url.map_err(|error| Problem::new("OPENAI_BASE_URL", error, "correct the variable, or unset it"))?;
+    let name = variable("GLOVEBOX_MODEL").unwrap_or_else(|| name.to_owned());
+    Ok(Some(Model { api: Some(api), name, base_url, api_key: key.map(Secret::literal), ..Model::default() }))
+}

@@ -1,0 +1,241 @@
+//! The shape of `glovebox.toml`. An unknown key is an error, so a typo never switches off a guard.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use sandbox_client::{Destination, EnvName};
+use serde::Deserialize;
+
+use super::values::{HttpUrl, Rule, Secret, duration};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: SocketAddr,
+    pub public_url: Option<HttpUrl>,
+    pub data_dir: PathBuf,
+    pub database_url: Option<Secret>,
+    pub models: BTreeMap<String, Model>,
+    pub login: BTreeMap<String, Login>,
+    pub sandboxes: BTreeMap<String, Pool>,
+    pub projects: BTreeMap<String, Project>,
+    /// This file, its secret files and the data folder, none of which may enter a sandbox.
+    #[serde(skip)]
+    pub private_paths: Vec<PathBuf>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 8080).into(),
+            public_url: None,
+            data_dir: "data".into(),
+            database_url: None,
+            models: BTreeMap::new(),
+            login: BTreeMap::new(),
+            sandboxes: BTreeMap::new(),
+            projects: BTreeMap::new(),
+            private_paths: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    Openai,
+    OpenaiResponses,
+    Anthropic,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Model {
+    pub api: Option<Api>,
+    pub name: String,
+    pub base_url: Option<HttpUrl>,
+    pub api_key: Option<Secret>,
+    pub context_window: usize,
+    pub max_output_tokens: Option<u32>,
+    pub temperature: Option<f64>,
+    /// The longest silence from the provider.
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self {
+            api: None,
+            name: String::new(),
+            base_url: None,
+            api_key: None,
+            context_window: 128_000,
+            max_output_tokens: None,
+            temperature: None,
+            timeout: MINUTE * 5,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Login {
+    pub issuer: Option<HttpUrl>,
+    pub authorize_url: Option<HttpUrl>,
+    pub token_url: Option<HttpUrl>,
+    pub userinfo_url: Option<HttpUrl>,
+    pub client_id: String,
+    pub client_secret: Option<Secret>,
+    pub client_auth: ClientAuth,
+    pub scopes: Option<Vec<String>>,
+    pub authorize_params: BTreeMap<String, String>,
+    pub fields: UserFields,
+    pub allow: Vec<Rule>,
+}
+
+/// How the client's secret goes to the token endpoint.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClientAuth {
+    #[default]
+    Basic,
+    Body,
+}
+
+/// Where the provider's answer has each fact. A dot leads into a nested object.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UserFields {
+    pub subject: Option<String>,
+    pub name: Option<String>,
+    pub email: Option<String>,
+    pub email_verified: Option<String>,
+    pub groups: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+pub enum BackendKind {
+    #[default]
+    Embedded,
+    Sprites,
+}
+
+/// A `[sandboxes.*]` table: one backend, and the rules for its sandboxes.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pool {
+    pub backend: BackendKind,
+    pub url: Option<HttpUrl>,
+    pub token: Option<Secret>,
+    #[serde(deserialize_with = "duration")]
+    pub reap_after: Duration,
+    pub max_per_user: u32,
+    pub max_total: u32,
+    pub base: Option<PathBuf>,
+    #[serde(deserialize_with = "super::values::optional_duration")]
+    pub cold_after: Option<Duration>,
+    pub memory: Option<ByteSize>,
+    pub processes: Option<u32>,
+    pub cpus: Option<f64>,
+    pub disk: Option<ByteSize>,
+    pub checkpoints: Option<u32>,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self {
+            backend: BackendKind::default(),
+            url: None,
+            token: None,
+            reap_after: MINUTE * 120,
+            max_per_user: 20,
+            max_total: 1000,
+            base: None,
+            cold_after: None,
+            memory: None,
+            processes: None,
+            cpus: None,
+            disk: None,
+            checkpoints: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Project {
+    pub sandbox: String,
+    pub instructions: String,
+    pub sources: Vec<Source>,
+    pub clis: Vec<Cli>,
+    pub env: BTreeMap<EnvName, String>,
+    /// From a path in the sandbox to a file here.
+    pub files: BTreeMap<String, PathBuf>,
+    pub setup: Option<String>,
+    pub network: Vec<Destination>,
+    #[serde(deserialize_with = "duration")]
+    pub refresh: Duration,
+    pub credentials: Vec<Credential>,
+}
+
+impl Default for Project {
+    fn default() -> Self {
+        Self {
+            sandbox: String::new(),
+            instructions: String::new(),
+            sources: Vec::new(),
+            clis: Vec::new(),
+            env: BTreeMap::new(),
+            files: BTreeMap::new(),
+            setup: None,
+            network: Vec::new(),
+            refresh: MINUTE * 5,
+            credentials: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Source {
+    pub name: String,
+    pub path: Option<PathBuf>,
+    pub git: Option<String>,
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
+    pub token: Option<Secret>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cli {
+    pub name: String,
+    pub path: Option<PathBuf>,
+    pub url: Option<HttpUrl>,
+    pub sha256: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Credential {
+    pub env: EnvName,
+    pub login: Option<String>,
+    pub secret: Option<Secret>,
+    #[serde(default)]
+    pub token: TokenKind,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+pub enum TokenKind {
+    #[default]
+    Access,
+    Id,
+}

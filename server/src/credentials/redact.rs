@@ -1,0 +1,266 @@
+//! Masks secrets in a stream of bytes, whatever the chunking, in the encodings that ordinary tools
+//! produce. Line breaks, NULs and colour codes inside a secret do not hide it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use data_encoding::{BASE64_NOPAD, BASE64URL_NOPAD, HEXLOWER, HEXUPPER};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use secrecy::{ExposeSecret, SecretString};
+
+pub const MASK: &str = "[redacted]";
+/// Anything shorter would be found all over ordinary text.
+const SHORTEST_SECRET: usize = 4;
+const SHORTEST_ENCODED: usize = 8;
+/// Most lines end in a letter that could begin a secret. To show them at once, a start this short
+/// is let through when a line break follows it. If the secret does go on, the rest is masked.
+const HARMLESS_START: usize = 3;
+/// Bounds what is held back when a possible secret is followed by nothing but padding.
+const MOST_HELD: usize = 1 << 20;
+const LONGEST_ESCAPE: usize = 32;
+const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// Knows the secrets, and has no way to give them out.
+#[derive(Clone, Default)]
+pub struct Redactor(Option<Arc<Forms>>);
+
+struct Forms {
+    all: Vec<Vec<u8>>,
+    finder: AhoCorasick,
+    longest: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the secrets are too large to search for")]
+pub struct TooLarge;
+
+fn forms_of(secret: &str) -> Vec<Vec<u8>> {
+    let bytes = secret.as_bytes();
+    let url = percent_encode(bytes, UNRESERVED).to_string();
+    let lower_url = url.split('%').enumerate().map(|(index, part)| match part.split_at_checked(2) {
+        Some((digits, rest)) if index > 0 => digits.to_ascii_lowercase() + rest,
+        _ => part.to_owned(),
+    });
+    let json = serde_json::Value::from(secret).to_string().trim_matches('"').to_owned();
+    let mut encoded = vec![HEXLOWER.encode(bytes), HEXUPPER.encode(bytes), lower_url.collect::<Vec<_>>().join("%")];
+    encoded.extend([url.replace("%2F", "/"), url.replace("%20", "+"), url, json.replace('/', "\\/"), json]);
+    for shift in 0..3 {
+        for alphabet in [&BASE64_NOPAD, &BASE64URL_NOPAD] {
+            // Only the characters that the secret alone decides.
+            let text = alphabet.encode(&[&[0; 2][..shift], bytes].concat());
+            encoded.push(text[(shift * 8).div_ceil(6)..(shift + bytes.len()) * 8 / 6].to_owned());
+        }
+    }
+    encoded.retain(|form| form.len() >= SHORTEST_ENCODED);
+    encoded.into_iter().chain([secret.to_owned()]).map(|form| Visible::of(form.as_bytes()).bytes).collect()
+}
+
+impl Redactor {
+    pub fn new<'a>(secrets: impl IntoIterator<Item = &'a SecretString>) -> Result<Self, TooLarge> {
+        let secrets =
+            secrets.into_iter().map(ExposeSecret::expose_secret).filter(|secret| secret.len() >= SHORTEST_SECRET);
+        let mut all: Vec<_> = secrets.flat_map(forms_of).filter(|form| form.len() >= SHORTEST_SECRET).collect();
+        all.sort();
+        all.dedup();
+        let Some(longest) = all.iter().map(Vec::len).max() else { return Ok(Self(None)) };
+        let finder =
+            AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&all).map_err(|_| TooLarge)?;
+        Ok(Self(Some(Arc::new(Forms { all, finder, longest }))))
+    }
+
+    pub fn stream(&self) -> Redacting {
+        Redacting { redactor: self.clone(), window: Vec::new(), shown: 0, masking: false }
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.stream().release(text.as_bytes(), true)).into_owned()
+    }
+}
+
+/// The bytes that a reader would see, and where each stands in the raw text.
+struct Visible {
+    bytes: Vec<u8>,
+    positions: Vec<usize>,
+    /// Where an escape sequence begins that the text ends in the middle of.
+    unfinished: Option<usize>,
+}
+
+impl Visible {
+    fn of(raw: &[u8]) -> Self {
+        let mut visible =
+            Self { bytes: Vec::with_capacity(raw.len()), positions: Vec::with_capacity(raw.len()), unfinished: None };
+        let mut position = 0;
+        while let Some(&byte) = raw.get(position) {
+            if byte == 0x1b && raw.get(position + 1).is_none_or(|next| *next == b'[') {
+                let mut parameters = raw.iter().skip(position + 2).take(LONGEST_ESCAPE);
+                match parameters.position(|byte| !(0x20..0x40).contains(byte)) {
+                    Some(length) => position += 2 + length,
+                    None if raw.len() < position + 2 + LONGEST_ESCAPE => {
+                        visible.unfinished = Some(position);
+                        break;
+                    }
+                    None => {}
+                }
+            } else if byte >= b' ' || byte == b'\t' {
+                visible.bytes.push(byte);
+                visible.positions.push(position);
+            }
+            position += 1;
+        }
+        visible
+    }
+}
+
+impl Forms {
+    /// In order, with those that touch merged.
+    fn find(&self, visible: &Visible) -> Vec<Range<usize>> {
+        let found = self.finder.find_overlapping_iter(&visible.bytes);
+        let mut ranges: Vec<_> =
+            found.map(|hit| visible.positions[hit.start()]..visible.positions[hit.end() - 1] + 1).collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            kept.end = if touches { kept.end.max(next.end) } else { kept.end };
+            touches
+        });
+        ranges
+    }
+
+    /// The length of the longest ending that more input could turn into a secret.
+    fn open_ending(&self, bytes: &[u8]) -> usize {
+        let could_go_on = |length: &usize| {
+            let ending = &bytes[bytes.len() - length..];
+            self.all.iter().any(|form| form[0] == ending[0] && form.len() > *length && form.starts_with(ending))
+        };
+        (1..=self.longest.min(bytes.len())).rev().find(could_go_on).unwrap_or(0)
+    }
+}
+
+/// One stream's state.
+pub struct Redacting {
+    redactor: Redactor,
+    /// Input that may yet turn out to be part of a secret.
+    window: Vec<u8>,
+    /// How much of the window has been dealt with.
+    shown: usize,
+    /// Whether the last thing given out was a mask, which a secret that goes on shares.
+    masking: bool,
+}
+
+impl Redacting {
+    /// Returns what is now safe to show.
+    pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
+        self.release(chunk, false)
+    }
+
+    /// A stream that was cut short may end inside a secret, so a long unfinished one is masked too.
+    pub fn finish(mut self) -> Vec<u8> {
+        self.release(&[], true)
+    }
+
+    fn release(&mut self, chunk: &[u8], at_end: bool) -> Vec<u8> {
+        let Some(forms) = &self.redactor.0 else { return chunk.to_vec() };
+        self.window.extend_from_slice(chunk);
+        let visible = Visible::of(&self.window);
+        let open = forms.open_ending(&visible.bytes);
+        let end = self.window.len();
+        let keep_from =
+            visible.positions.get(visible.bytes.len() - open).copied().or(visible.unfinished).unwrap_or(end);
+        let giving_up = at_end || end - keep_from > MOST_HELD;
+        let mut secrets = forms.find(&visible);
+        if giving_up && open >= 2 * SHORTEST_ENCODED {
+            secrets.push(keep_from..visible.positions.last().map_or(end, |last| last + 1));
+            secrets.sort_by_key(|range| range.start);
+        }
+        let line_ended = open <= HARMLESS_START && matches!(self.window.last(), Some(b'\n' | b'\r'));
+        let show_to = if giving_up || line_ended { end } else { keep_from };
+
+        let mut output = Vec::with_capacity(show_to);
+        for secret in
+            secrets.into_iter().filter(|secret| secret.start < show_to).chain(std::iter::once(show_to..show_to))
+        {
+            if secret.start > self.shown {
+                output.extend_from_slice(&self.window[self.shown..secret.start]);
+                self.masking = false;
+            }
+            if !secret.is_empty() && secret.end > self.shown && !std::mem::replace(&mut self.masking, true) {
+                output.extend_from_slice(MASK.as_bytes());
+            }
+            self.shown = self.shown.max(secret.end);
+        }
+        let done = if giving_up { end } else { keep_from };
+        self.window.drain(..done);
+        self.shown -= done;
+        output
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use data_encoding::{BASE64, BASE64_MIME};
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn in_chunks(secret: &str, input: &[u8], sizes: &[usize]) -> String {
+        let mut stream = Redactor::new([&secret.into()]).unwrap().stream();
+        let (mut output, mut rest, mut sizes) = (Vec::new(), input, sizes.iter().cycle());
+        while !rest.is_empty() {
+            let chunk;
+            (chunk, rest) = rest.split_at(rest.len().min(*sizes.next().unwrap()));
+            output.extend(stream.push(chunk));
+        }
+        output.extend(stream.finish());
+        String::from_utf8_lossy(&output).into_owned()
+    }
+
+    /// Each way to print `secret` after `prefix`.
+    fn printings(prefix: &str, secret: &str) -> Vec<String> {
+        let both = format!("{prefix}{secret}\n");
+        let (front, back) = secret.split_at(secret.len() / 2);
+        vec![
+            BASE64.encode(both.as_bytes()),
+            BASE64_MIME.encode(both.as_bytes()),
+            BASE64URL_NOPAD.encode(both.as_bytes()),
+            HEXLOWER.encode(both.as_bytes()),
+            HEXUPPER.encode(both.as_bytes()),
+            percent_encode(both.as_bytes(), UNRESERVED).to_string(),
+            format!("{front}\x1b[01;31m\x1b[K{back}\x1b[m"),
+            secret.chars().flat_map(|c| [c, '\0']).collect(),
+            both,
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn no_printing_of_a_secret_gets_through(
+            secret in "[A-Za-z0-9][A-Za-z0-9+/=_. -]{40,200}",
+            prefix in "[a-z:]{0,70}",
+            sizes in prop::collection::vec(1usize..90, 1..6),
+        ) {
+            for printed in printings(&prefix, &secret) {
+                let output = in_chunks(&secret, format!("<{printed}>").as_bytes(), &sizes);
+                let (before, after) = output.split_once(MASK).unwrap();
+                prop_assert!(before.starts_with('<') && after.ends_with('>'), "{output:?}");
+                prop_assert!(before.len() <= prefix.len() * 3 + 8 && after.len() <= 12, "{output:?}");
+            }
+        }
+
+        #[test]
+        fn other_bytes_pass_unchanged(input in "[a-f \n\r\x1b\\[;0-9€]{0,300}", sizes in prop::collection::vec(1usize..40, 1..6)) {
+            prop_assert_eq!(in_chunks("abc-secret-0123456789", input.as_bytes(), &sizes), input);
+        }
+    }
+
+    #[test]
+    fn a_finished_line_shows_at_once_and_a_secret_cut_short_never_does() {
+        let mut stream = Redactor::new([&"eyJhbGciOiJSUzI1NiIsImtpZCI6".into()]).unwrap().stream();
+        assert_eq!(stream.push(b"done\n"), b"done\n");
+        assert_eq!(stream.push(b"token eyJhbGciOiJSUzI1NiIs"), b"token ");
+        assert_eq!(stream.finish(), MASK.as_bytes());
+    }
+}

@@ -1,0 +1,238 @@
+//! What happens in a session. The page, the API and the model's history are all views of these.
+//! Their JSON is both the public contract and the stored format, so fields are only ever added.
+
+use async_trait::async_trait;
+use sandbox_client::Changes;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    /// Absent on events that are live only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<i64>,
+    pub at: String,
+    #[serde(flatten)]
+    pub body: Body,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actor: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Body {
+    UserMessage {
+        text: String,
+    },
+    AssistantMessage {
+        text: String,
+        item_id: String,
+    },
+    ToolStarted {
+        call_id: String,
+        tool: String,
+        input: Value,
+    },
+    ToolFinished {
+        call_id: String,
+        #[serde(flatten)]
+        outcome: Outcome,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        duration_ms: Option<i64>,
+    },
+    /// The text streamed under `item_id` is void.
+    ModelRetry {
+        item_id: String,
+        cause: String,
+        wait_ms: i64,
+    },
+    TurnFinished {
+        reason: Reason,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        detail: Option<String>,
+    },
+    SandboxCreated {
+        sources: Vec<Revision>,
+        warnings: Vec<String>,
+    },
+    SandboxRemoved {
+        cause: Removal,
+    },
+    SandboxRolledBack,
+    /// The files are as they were before `call_id`. Undoing `undo_id` reverses that.
+    Undone {
+        call_id: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        undo_id: Option<String>,
+    },
+    AttachmentAdded {
+        name: String,
+        size: i64,
+    },
+    Archived,
+    Revived,
+
+    // Live only.
+    TextDelta(Delta),
+    OutputDelta(Delta),
+    SandboxState {
+        state: SandboxState,
+        /// The latest of what start-up has to say.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        progress: Option<String>,
+    },
+}
+
+/// The result of a tool call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// What the model sees.
+    pub output: String,
+    pub is_error: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<u8>,
+    /// Present for a call that could change files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoable: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+}
+
+impl Outcome {
+    pub fn success(output: impl Into<String>) -> Self {
+        Self { output: output.into(), ..Self::default() }
+    }
+
+    pub fn failure(output: impl ToString) -> Self {
+        Self { output: output.to_string(), is_error: true, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Delta {
+    pub item_id: String,
+    /// In bytes of UTF-8. It jumps ahead where a flood was skipped.
+    pub offset: usize,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Done,
+    Stopped,
+    Budget,
+    Error,
+    Interrupted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Removal {
+    Archived,
+    Reaped,
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SandboxState {
+    None,
+    Starting,
+    Running,
+    Warm,
+    Cold,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    pub name: String,
+    pub revision: String,
+}
+
+/// Stored beside an event and never shown: what the model's provider needs to have back.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Memo {
+    /// On the first event of each of the model's replies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<ReplyMemo>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_call_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ReplyMemo {
+    /// The last event that the model had been shown.
+    pub saw_seq: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<Thinking>,
+}
+
+/// A model's signed reasoning, which only that model accepts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Thinking {
+    pub model: String,
+    pub blocks: Value,
+}
+
+/// An event of the log with its memo.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub event: Event,
+    pub memo: Memo,
+}
+
+impl Event {
+    pub fn new(body: Body) -> Self {
+        Self { seq: None, at: crate::clock::rfc3339(crate::clock::now()), body, turn_id: None, actor: None }
+    }
+}
+
+impl Entry {
+    pub fn new(body: Body) -> Self {
+        Self { event: Event::new(body), memo: Memo::default() }
+    }
+
+    pub fn in_turn(mut self, turn_id: &str) -> Self {
+        self.event.turn_id = Some(turn_id.to_owned());
+        self
+    }
+
+    pub fn by(mut self, actor: &str) -> Self {
+        self.event.actor = Some(actor.to_owned());
+        self
+    }
+
+    pub fn seq(&self) -> i64 {
+        self.event.seq.unwrap_or(0)
+    }
+}
+
+/// The command of a message that starts with `!`.
+pub fn direct_command(text: &str) -> Option<&str> {
+    text.strip_prefix('!').map(str::trim)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    Text,
+    Output,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the session's log cannot be reached")]
+pub struct LogUnavailable;
+
+/// Where the parts of a session report.
+#[async_trait]
+pub trait Sink: Send + Sync {
+    /// Stores the event, then shows it.
+    async fn record(&self, entry: Entry) -> Result<(), LogUnavailable>;
+
+    /// Adds to an unfinished item. It never waits for a client.
+    fn stream(&self, channel: Channel, item_id: &str, text: &str);
+
+    fn sandbox_state(&self, state: SandboxState, progress: Option<String>);
+}

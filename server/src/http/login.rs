@@ -1,0 +1,145 @@
+//! Signing in and out.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
+use time::{Duration, OffsetDateTime};
+use tower_sessions::{Expiry, Session};
+
+use super::App;
+use super::access::USER_KEY;
+use super::extract::{Query, Segments};
+use super::pages::{render, respond};
+use super::problem::Problem;
+use crate::auth::{SignInError, User};
+use crate::oauth::{Attempt, Provider};
+
+const PENDING_KEY: &str = "pending";
+const EXPIRY_KEY: &str = "expires";
+const TIME_TO_SIGN_IN: Duration = Duration::minutes(15);
+const SIGNED_IN_FOR: Duration = Duration::days(7);
+
+#[derive(Serialize, Deserialize)]
+struct Pending {
+    provider: String,
+    attempt: Attempt,
+    next: String,
+}
+
+#[derive(Deserialize)]
+pub struct Parameters {
+    #[serde(default)]
+    next: String,
+    #[serde(default)]
+    token: String,
+    #[serde(default)]
+    state: String,
+    code: Option<String>,
+    error: Option<String>,
+}
+
+impl Parameters {
+    /// Only a plain path of this site, so that a link cannot send someone elsewhere.
+    fn next(&self) -> &str {
+        let plain = self.next.chars().all(|c| c.is_ascii_alphanumeric() || c == '/') && self.next.len() < 200;
+        if plain && self.next.starts_with('/') && !self.next.contains("//") { &self.next } else { "/" }
+    }
+}
+
+pub async fn choose(State(app): State<Arc<App>>, Query(parameters): Query<Parameters>) -> Response {
+    let providers = app.auth.providers().keys().cloned().collect();
+    respond(&app, render(glovebox_web::SignInPage { base: &app.site.base, providers, next: parameters.next() }))
+}
+
+pub async fn local(State(app): State<Arc<App>>, browser: Session, Query(parameters): Query<Parameters>) -> Response {
+    let outcome = async {
+        enter(&browser, app.auth.sign_in_locally(&parameters.token).await?).await?;
+        Ok(app.site.redirect("/"))
+    };
+    respond(&app, outcome.await)
+}
+
+fn provider<'a>(app: &'a App, path: &Segments) -> Result<&'a Provider, Problem> {
+    app.auth
+        .providers()
+        .get(path.get("provider"))
+        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such provider"))
+}
+
+pub async fn begin(
+    State(app): State<Arc<App>>,
+    path: Segments,
+    browser: Session,
+    Query(parameters): Query<Parameters>,
+) -> Response {
+    let outcome = async {
+        let provider = provider(&app, &path)?;
+        let (url, attempt) = provider.begin().await.map_err(SignInError::from)?;
+        let pending = Pending { provider: provider.name.clone(), attempt, next: parameters.next().to_owned() };
+        browser.insert(PENDING_KEY, pending).await?;
+        keep_expiry(&browser).await?;
+        Ok(Redirect::to(url.as_str()))
+    };
+    respond(&app, outcome.await)
+}
+
+pub async fn callback(
+    State(app): State<Arc<App>>,
+    path: Segments,
+    browser: Session,
+    Query(parameters): Query<Parameters>,
+) -> Response {
+    let outcome = async {
+        let provider = provider(&app, &path)?;
+        let ours = |pending: &Pending| {
+            pending.provider == provider.name
+                && bool::from(pending.attempt.state.as_bytes().ct_eq(parameters.state.as_bytes()))
+        };
+        let pending = browser.get::<Pending>(PENDING_KEY).await?.filter(ours);
+        let pending = pending
+            .ok_or_else(|| Problem::bad_request("this sign-in has expired or began in another browser; start again"))?;
+        browser.remove_value(PENDING_KEY).await?;
+        keep_expiry(&browser).await?;
+        let code = parameters.code.ok_or_else(|| {
+            let error = parameters.error.unwrap_or_default().chars().take(60).collect::<String>();
+            Problem::new(StatusCode::FORBIDDEN, format!("{} did not sign you in ({error})", provider.name))
+        })?;
+        enter(&browser, app.auth.sign_in(provider, pending.attempt, code).await?).await?;
+        Ok(app.site.redirect(&pending.next))
+    };
+    respond(&app, outcome.await)
+}
+
+async fn enter(browser: &Session, user_id: String) -> Result<(), Problem> {
+    // A new id, so that a cookie planted before the sign-in is worthless after it.
+    browser.cycle_id().await?;
+    browser.insert(USER_KEY, user_id).await?;
+    browser.insert(EXPIRY_KEY, (OffsetDateTime::now_utc() + SIGNED_IN_FOR).unix_timestamp()).await?;
+    keep_expiry(browser).await
+}
+
+/// Each change to a browser's session would otherwise give it a new lease of life.
+async fn keep_expiry(browser: &Session) -> Result<(), Problem> {
+    let signed_in_until =
+        browser.get(EXPIRY_KEY).await?.and_then(|seconds| OffsetDateTime::from_unix_timestamp(seconds).ok());
+    browser
+        .set_expiry(Some(Expiry::AtDateTime(signed_in_until.unwrap_or(OffsetDateTime::now_utc() + TIME_TO_SIGN_IN))));
+    Ok(())
+}
+
+pub async fn sign_out(State(app): State<Arc<App>>, browser: Session, user: Result<User, Problem>) -> Response {
+    let outcome = async {
+        let user = user?;
+        browser.flush().await?;
+        app.auth.signed_out(&user);
+        Ok(app.site.redirect("/login"))
+    };
+    match outcome.await {
+        Err(Problem { status: StatusCode::UNAUTHORIZED, .. }) => app.site.redirect("/login").into_response(),
+        other => respond(&app, other),
+    }
+}

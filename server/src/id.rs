@@ -1,0 +1,22 @@
+//! Random identifiers and secrets, and digests.
+
+use data_encoding::{BASE32_DNSSEC, HEXLOWER};
+use secrecy::SecretString;
+use sha2::{Digest, Sha256};
+
+/// Sixteen characters out of `0-9a-v`.
+pub fn random() -> String {
+    BASE32_DNSSEC.encode(&rand::random::<[u8; 10]>())
+}
+
+pub fn prefixed(prefix: &str) -> String {
+    format!("{prefix}_{}", random())
+}
+
+pub fn secret() -> SecretString {
+    HEXLOWER.encode(&rand::random::<[u8; 32]>()).into()
+}
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    HEXLOWER.encode(&Sha256::digest(bytes))
+}

@@ -1,0 +1,71 @@
+//! Language models behind one small trait. No provider's type leaves this module.
+
+mod provider;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+pub use self::provider::ProviderModel;
+use crate::event::Thinking;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    User(String),
+    Assistant(Reply),
+    ToolResult { call_id: String, output: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    pub text: String,
+    pub calls: Vec<Call>,
+    pub thinking: Option<Thinking>,
+    /// The model ran into its limit on output.
+    pub cut_off: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// The provider's id.
+    pub id: String,
+    pub tool: String,
+    /// Anything but an object means that the arguments did not parse.
+    pub input: Value,
+}
+
+#[derive(Clone, Debug)]
+pub struct ToolSpec {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub parameters: Value,
+}
+
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub messages: &'a [Message],
+    pub tools: &'a [ToolSpec],
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelError {
+    pub message: String,
+    /// Whether the same request may work later.
+    pub transient: bool,
+    pub retry_after: Option<Duration>,
+}
+
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// In tokens.
+    fn context_window(&self) -> usize;
+
+    /// Passes on text as it arrives. A reply is returned only if its stream ended properly.
+    async fn reply(
+        &self,
+        request: Request<'_>,
+        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+    ) -> Result<Reply, ModelError>;
+}

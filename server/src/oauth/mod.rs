@@ -1,0 +1,250 @@
+//! The authorization code flow with PKCE, for OIDC issuers and for plain OAuth2 providers.
+
+mod discovery;
+mod profile;
+
+use std::time::Duration;
+
+use oauth2::basic::{
+    BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse, BasicTokenType,
+};
+use oauth2::{
+    AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointNotSet, EndpointSet,
+    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken, RequestTokenError, Scope, StandardRevocableToken,
+    StandardTokenResponse, TokenResponse, TokenUrl,
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use url::Url;
+
+use self::discovery::Endpoints;
+pub use self::profile::Profile;
+use crate::clock;
+use crate::config::{ClientAuth, Login};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+const LARGEST_ANSWER: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OAuthError {
+    #[error("the identity provider cannot be reached: {0}")]
+    Unreachable(String),
+    /// Holds the provider's error code alone, because its description may echo the request.
+    #[error("the identity provider refused the request ({0})")]
+    Refused(String),
+    #[error("the identity provider's answer is not acceptable: {0}")]
+    Invalid(String),
+}
+
+/// A sign-in that has begun, kept in the browser's session until the callback.
+#[derive(Serialize, Deserialize)]
+pub struct Attempt {
+    pub state: String,
+    verifier: String,
+    nonce: String,
+}
+
+#[derive(Clone)]
+pub struct Tokens {
+    pub access: SecretString,
+    pub id: Option<SecretString>,
+    pub refresh: Option<SecretString>,
+    /// When the first of the access and ID tokens expires.
+    pub expires_at: Option<i64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct IdTokenField {
+    id_token: Option<String>,
+}
+
+impl std::fmt::Debug for IdTokenField {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("[redacted]")
+    }
+}
+
+impl oauth2::ExtraTokenFields for IdTokenField {}
+
+type Answer = StandardTokenResponse<IdTokenField, BasicTokenType>;
+type Client<Url = EndpointSet> = oauth2::Client<
+    BasicErrorResponse,
+    Answer,
+    BasicTokenIntrospectionResponse,
+    StandardRevocableToken,
+    BasicRevocationErrorResponse,
+    Url,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    Url,
+>;
+
+pub struct Provider {
+    pub name: String,
+    pub config: Login,
+    callback: Url,
+    http: reqwest::Client,
+    discovered: discovery::Cache,
+}
+
+impl Provider {
+    pub fn new(name: &str, config: Login, callback: Url, http: reqwest::ClientBuilder) -> reqwest::Result<Self> {
+        let http = http.redirect(reqwest::redirect::Policy::none()).timeout(REQUEST_TIMEOUT).build()?;
+        Ok(Self { name: name.to_owned(), config, callback, http, discovered: discovery::Cache::default() })
+    }
+
+    /// With the subject, this identifies a user. Plain OAuth2 has no issuer, so its token URL serves.
+    pub fn issuer(&self) -> &str {
+        self.config.issuer.as_ref().or(self.config.token_url.as_ref()).map_or("", |url| url.without_trailing_slash())
+    }
+
+    fn client(&self, endpoints: &Endpoints) -> Client {
+        let client = Client::<EndpointNotSet>::new(ClientId::new(self.config.client_id.clone()))
+            .set_auth_uri(AuthUrl::from_url(endpoints.authorize.clone()))
+            .set_token_uri(TokenUrl::from_url(endpoints.token.clone()))
+            .set_redirect_uri(RedirectUrl::from_url(self.callback.clone()))
+            .set_auth_type(match self.config.client_auth {
+                ClientAuth::Basic => AuthType::BasicAuth,
+                ClientAuth::Body => AuthType::RequestBody,
+            });
+        match &self.config.client_secret {
+            Some(secret) => client.set_client_secret(ClientSecret::new(secret.expose().to_owned())),
+            None => client,
+        }
+    }
+
+    /// Returns where to send the browser.
+    pub async fn begin(&self) -> Result<(Url, Attempt), OAuthError> {
+        let (oidc, endpoints) = (self.config.issuer.is_some(), self.endpoints().await?);
+        let mut scopes = self.config.scopes.clone().unwrap_or_else(|| match oidc {
+            true => vec!["profile".into(), "email".into()],
+            false => Vec::new(),
+        });
+        if oidc && !scopes.iter().any(|scope| scope == "openid") {
+            scopes.insert(0, "openid".into());
+        }
+        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
+        let nonce = CsrfToken::new_random().into_secret();
+        let client = self.client(&endpoints);
+        let mut request = client.authorize_url(CsrfToken::new_random).set_pkce_challenge(challenge);
+        request = request.add_scopes(scopes.into_iter().map(Scope::new));
+        for (name, value) in &self.config.authorize_params {
+            request = request.add_extra_param(name, value);
+        }
+        let (url, state) = if oidc { request.add_extra_param("nonce", &nonce) } else { request }.url();
+        Ok((url, Attempt { state: state.into_secret(), verifier: verifier.into_secret(), nonce }))
+    }
+
+    pub async fn finish(&self, attempt: Attempt, code: String) -> Result<(Profile, Tokens), OAuthError> {
+        let endpoints = self.endpoints().await?;
+        let client = self.client(&endpoints);
+        let request = client.exchange_code(AuthorizationCode::new(code));
+        let request = request.set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier));
+        let mut tokens = tokens(request.request_async(&self.transport()).await)?;
+        let claims = match (&self.config.issuer, &tokens.id) {
+            (None, _) => Map::new(),
+            (Some(_), Some(id)) => self.verify(id, Some(&attempt.nonce)).await?,
+            (Some(_), None) => return Err(OAuthError::Invalid("it has no ID token".into())),
+        };
+        Ok((self.profile(&endpoints, claims, &mut tokens).await?, tokens))
+    }
+
+    pub async fn refresh(&self, refresh_token: &SecretString) -> Result<Tokens, OAuthError> {
+        let client = self.client(&*self.endpoints().await?);
+        let token = RefreshToken::new(refresh_token.expose_secret().to_owned());
+        let mut tokens = tokens(client.exchange_refresh_token(&token).request_async(&self.transport()).await)?;
+        tokens.refresh.get_or_insert_with(|| refresh_token.clone());
+        Ok(tokens)
+    }
+
+    /// The ID token's `claims` win over those from the user info endpoint.
+    async fn profile(
+        &self,
+        endpoints: &Endpoints,
+        claims: Map<String, Value>,
+        tokens: &mut Tokens,
+    ) -> Result<Profile, OAuthError> {
+        let id_expiry = claims.get("exp").and_then(Value::as_i64).map(|seconds| seconds.saturating_mul(1000));
+        tokens.expires_at = tokens.expires_at.into_iter().chain(id_expiry).min();
+        let mut merged = match &endpoints.userinfo {
+            Some(url) => self.userinfo(url, &tokens.access).await?,
+            None => Map::new(),
+        };
+        if merged.get("sub").zip(claims.get("sub")).is_some_and(|(told, signed)| told != signed) {
+            return Err(OAuthError::Invalid("the user info is about someone else".into()));
+        }
+        // One source's word that an address is verified says nothing about the other's address.
+        if claims.get("email").is_some_and(|signed| Some(signed) != merged.get("email")) {
+            merged.remove("email_verified");
+        }
+        merged.extend(claims);
+        Profile::from_claims(&merged.into(), &self.config.fields)
+    }
+
+    async fn userinfo(&self, url: &Url, access: &SecretString) -> Result<Map<String, Value>, OAuthError> {
+        let request =
+            self.http.get(url.clone()).bearer_auth(access.expose_secret()).header("accept", "application/json");
+        let answer = send(&self.http, request.build().map_err(unreachable)?).await?;
+        if !answer.status().is_success() {
+            return Err(OAuthError::Invalid(format!("the user info endpoint answered {}", answer.status())));
+        }
+        serde_json::from_slice(answer.body())
+            .map_err(|_| OAuthError::Invalid("the user info is not a JSON object".into()))
+    }
+
+    fn transport(&self) -> impl Fn(oauth2::HttpRequest) -> Sending + Send + Sync + use<> {
+        let http = self.http.clone();
+        move |request| {
+            let http = http.clone();
+            Box::pin(async move { send(&http, request.try_into().map_err(unreachable)?).await })
+        }
+    }
+}
+
+type Sending = futures_util::future::BoxFuture<'static, Result<oauth2::HttpResponse, OAuthError>>;
+
+fn unreachable(error: reqwest::Error) -> OAuthError {
+    OAuthError::Unreachable(format!("{:#}", anyhow::Error::from(error)))
+}
+
+async fn send(http: &reqwest::Client, request: reqwest::Request) -> Result<oauth2::HttpResponse, OAuthError> {
+    let mut response = http.execute(request).await.map_err(unreachable)?;
+    if response.status().is_server_error() || response.status() == reqwest::StatusCode::TOO_MANY_REQUESTS {
+        return Err(OAuthError::Unreachable(format!("it answered {}", response.status())));
+    }
+    let mut answer = oauth2::HttpResponse::default();
+    *answer.status_mut() = response.status();
+    *answer.headers_mut() = response.headers().clone();
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        answer.body_mut().extend_from_slice(&chunk);
+        if answer.body().len() > LARGEST_ANSWER {
+            return Err(OAuthError::Invalid("it is too large".into()));
+        }
+    }
+    Ok(answer)
+}
+
+fn tokens(answer: Result<Answer, RequestTokenError<OAuthError, BasicErrorResponse>>) -> Result<Tokens, OAuthError> {
+    let refused = |answer: BasicErrorResponse| OAuthError::Refused(answer.error().to_string());
+    let answer = answer.map_err(|error| match error {
+        RequestTokenError::ServerResponse(answer) => refused(answer),
+        RequestTokenError::Request(error) => error,
+        // GitHub reports errors inside a 200.
+        RequestTokenError::Parse(error, body) => serde_json::from_slice(&body).map_or_else(
+            |_| OAuthError::Invalid(format!("the token answer is malformed at `{}`", error.path())),
+            refused,
+        ),
+        RequestTokenError::Other(message) => OAuthError::Invalid(message),
+    })?;
+    Ok(Tokens {
+        access: answer.access_token().secret().as_str().into(),
+        id: answer.extra_fields().id_token.as_deref().map(Into::into),
+        refresh: answer.refresh_token().map(|token| token.secret().as_str().into()),
+        expires_at: answer
+            .expires_in()
+            .filter(|life| !life.is_zero())
+            .map(|life| clock::now().saturating_add(clock::millis(life))),
+    })
+}

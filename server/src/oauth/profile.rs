@@ -1,0 +1,64 @@
+//! What a provider says about a person, and whether a rule admits them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::OAuthError;
+use crate::config::{Rule, UserFields};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Profile {
+    pub subject: String,
+    pub name: String,
+    /// Only an address that the provider has verified.
+    pub email: Option<String>,
+    pub groups: Vec<String>,
+}
+
+fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) if !text.is_empty() => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+impl Profile {
+    pub(super) fn from_claims(claims: &Value, fields: &UserFields) -> Result<Self, OAuthError> {
+        let at = |path: &str| {
+            let nested = || path.split('.').try_fold(claims, |value, key| value.get(key));
+            claims.get(path).or_else(nested).filter(|value| !value.is_null())
+        };
+        let field = |chosen: &Option<String>, usual: &[&str]| match chosen {
+            Some(path) => at(path),
+            None => usual.iter().find_map(|path| at(path)),
+        };
+        let subject = field(&fields.subject, &["sub", "id"]).and_then(text);
+        let subject =
+            subject.ok_or_else(|| OAuthError::Invalid("it has no id for the user; set `fields.subject`".into()))?;
+        let name = field(&fields.name, &["preferred_username", "login", "username", "name", "email"]).and_then(text);
+        let verified =
+            field(&fields.email_verified, &["email_verified"]).is_some_and(|flag| *flag == true || flag == "true");
+        let groups = field(&fields.groups, &["groups"]).into_iter();
+        Ok(Self {
+            name: name.unwrap_or_else(|| subject.clone()),
+            email: field(&fields.email, &["email"]).and_then(text).filter(|_| verified),
+            groups: groups
+                .flat_map(|one| one.as_array().map_or(std::slice::from_ref(one), Vec::as_slice))
+                .filter_map(text)
+                .collect(),
+            subject,
+        })
+    }
+
+    pub fn matches_any(&self, rules: &[Rule]) -> bool {
+        let domain = self.email.as_deref().and_then(|email| email.rsplit_once('@')).map(|(_, domain)| domain);
+        rules.iter().any(|rule| match rule {
+            Rule::Everyone => true,
+            Rule::Group(group) => self.groups.contains(group),
+            Rule::Domain(wanted) => domain.is_some_and(|domain| domain.eq_ignore_ascii_case(wanted)),
+            Rule::Email(wanted) => self.email.as_ref().is_some_and(|email| email.eq_ignore_ascii_case(wanted)),
+            Rule::Subject(subject) => self.subject == *subject,
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! Start-up and shutdown: the one place that builds every part.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::serve::ListenerExt;
+use rustix::process::{Resource, Rlimit};
+use secrecy::ExposeSecret;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use url::Url;
+
+use crate::auth::Auth;
+use crate::config::{self, Config, Secret, ServeOptions};
+use crate::credentials::{Cipher, Credentials, Providers};
+use crate::http::{self, App, Site};
+use crate::model::{Model, ProviderModel};
+use crate::oauth::Provider;
+use crate::session::Sessions;
+use crate::store::{Blobs, Store};
+use crate::workspace::Fleet;
+
+const USER_AGENT: &str = concat!("glovebox/", env!("CARGO_PKG_VERSION"));
+
+/// Serves until SIGTERM or SIGINT.
+pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
+    let config = Config::load(&options)?;
+    let _lock = claim(&config.data_dir)?;
+    let listener = TcpListener::bind(config.listen).await;
+    let listener = listener
+        .with_context(|| format!("cannot listen on {}; choose another address with --listen", config.listen))?;
+    let site = Site::new(&public_url(&config, listener.local_addr()?)?);
+    let most_files = rustix::process::getrlimit(Resource::Nofile).maximum;
+    rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files }).ok();
+
+    let store = Store::open(config.database_url.as_ref().map(Secret::expose), &config.data_dir).await?;
+    let blobs = Blobs::in_folder(&config.data_dir.join("blobs"))?;
+    let providers = Arc::new(providers(&config, &site)?);
+    let credentials = Credentials::new(store.clone(), Cipher::open(&config.data_dir, &store).await?, providers.clone());
+    let fleet = Arc::new(Fleet::start(&config, store.clone(), blobs.clone(), credentials.clone()).await?);
+    let sessions = Sessions::new(store.clone(), blobs, fleet.clone(), model(&config)?);
+    sessions.recover().await?;
+
+    let auth = Auth::new(store.clone(), credentials, providers);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let path =
+        auth.local_token().map_or("/".to_owned(), |token| format!("/login/local?token={}", token.expose_secret()));
+    writeln!(std::io::stdout(), "Glovebox is ready. Sign in at {}", site.url(&path))?;
+
+    let router = http::router(App { auth, sessions: sessions.clone(), site }, store.clone());
+    tokio::select! {
+        served = axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router) => served?,
+        () = sessions.clone().sweep_for_ever() => {}
+        _ = terminate.recv() => {}
+        _ = tokio::signal::ctrl_c() => {}
+    }
+    // With the database closed first, turns end where they stand, and the next start calls them interrupted.
+    store.close().await;
+    fleet.shut_down().await;
+    Ok(())
+}
+
+/// Creates the data folder for its owner alone, and keeps a second server out of it.
+fn claim(data_dir: &Path) -> anyhow::Result<File> {
+    let unusable = || format!("cannot use the data folder {}; choose another with --data-dir", data_dir.display());
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(data_dir).with_context(unusable)?;
+    let lock = File::create(data_dir.join("lock")).with_context(unusable)?;
+    lock.try_lock().with_context(|| format!("another Glovebox is using {}", data_dir.display()))?;
+    Ok(lock)
+}
+
+fn public_url(config: &Config, bound: SocketAddr) -> anyhow::Result<Url> {
+    let local = if bound.ip().is_unspecified() { SocketAddr::from(([127, 0, 0, 1], bound.port())) } else { bound };
+    Ok(config.public_url.clone().map_or_else(|| format!("http://{local}").parse(), |url| Ok(url.0))?)
+}
+
+fn providers(config: &Config, site: &Site) -> anyhow::Result<Providers> {
+    let provider = |(name, login): (&String, &config::Login)| {
+        let callback = site.url(&format!("/login/{name}/callback")).parse()?;
+        Ok((
+            name.clone(),
+            Provider::new(name, login.clone(), callback, reqwest::Client::builder().user_agent(USER_AGENT))?,
+        ))
+    };
+    config.login.iter().map(provider).collect()
+}
+
+fn model(config: &Config) -> anyhow::Result<Option<Arc<dyn Model>>> {
+    let Some(settings) = config::default_name(&config.models).and_then(|name| config.models.get(name)) else {
+        tracing::warn!("no model is connected, so only ! commands work; set ANTHROPIC_API_KEY or OPENAI_API_KEY");
+        return Ok(None);
+    };
+    Ok(Some(Arc::new(ProviderModel::new(
+        settings.clone(),
+        reqwest::Client::builder().user_agent(USER_AGENT).build()?,
+    )?)))
+}

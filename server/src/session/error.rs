@@ -1,0 +1,32 @@
+use crate::store::{BlobError, StoreError};
+use crate::workspace::WorkspaceError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0} may have at most {size}", size = bytesize::ByteSize(*.1))]
+    TooLarge(&'static str, u64),
+    #[error("there is no such session")]
+    Deleted,
+    #[error("the session is archived; revive it first")]
+    Archived,
+    #[error("a turn is running; stop it, or wait for it to finish")]
+    Working,
+    #[error("too many messages are waiting; let the agent catch up, or stop it")]
+    InboxFull,
+    #[error("this Idempotency-Key was used for a different message")]
+    KeyReused,
+    #[error("that step cannot be undone: it has no checkpoint, the checkpoint expired, or its sandbox is gone")]
+    NotUndoable,
+    #[error("the turn is slow to stop; try again in a moment")]
+    SlowToStop,
+    #[error(transparent)]
+    Workspace(#[from] WorkspaceError),
+    #[error(transparent)]
+    Blob(#[from] BlobError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("an operation was cut short: {0}")]
+    Task(#[from] tokio::task::JoinError),
+}

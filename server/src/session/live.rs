@@ -1,0 +1,160 @@
+//! A session in memory: its inbox, and the task that works through it.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::log::Log;
+use super::{Result, SessionError};
+use crate::agent::{Ending, Turn};
+use crate::auth::User;
+use crate::event::{Body, Entry, Event, Outcome, Reason, direct_command};
+use crate::id;
+use crate::model::Model;
+use crate::store::{SessionRow, Store};
+use crate::workspace::{Fleet, Workspace};
+
+const MOST_WAITING: usize = 32;
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+const OUTCOME_UNKNOWN: &str = "The server stopped while this call ran, so its outcome is unknown. It was not run again; check before repeating it.";
+
+pub struct Live {
+    pub log: Arc<Log>,
+    pub workspace: Arc<Workspace>,
+    pub model: Option<Arc<dyn Model>>,
+    /// Held by each operation that a user or the sweeper asks for. The worker never takes it.
+    pub operating: Mutex<()>,
+    /// The turns that have not finished. The first is running.
+    pub inbox: Mutex<VecDeque<Pending>>,
+    working: watch::Sender<bool>,
+    store: Store,
+    id: String,
+}
+
+pub struct Pending {
+    pub turn: Arc<Turn>,
+    /// What to run in place of asking the model.
+    pub command: Option<String>,
+    /// The sequence numbers of its messages.
+    pub messages: Vec<i64>,
+}
+
+impl Live {
+    pub fn new(session: &SessionRow, store: Store, fleet: Arc<Fleet>, model: Option<Arc<dyn Model>>) -> Arc<Self> {
+        let log = Log::new(store.clone(), &session.id);
+        Arc::new(Self {
+            workspace: Arc::new(Workspace::new(fleet, log.clone(), session)),
+            operating: Mutex::default(),
+            inbox: Mutex::default(),
+            working: watch::Sender::default(),
+            id: session.id.clone(),
+            log,
+            model,
+            store,
+        })
+    }
+
+    pub fn is_working(&self) -> bool {
+        *self.working.borrow()
+    }
+
+    /// Stores a message. It steers the last turn if that is a conversation, and otherwise starts one.
+    pub async fn accept(self: &Arc<Self>, user: &User, text: String, idempotency_key: Option<&str>) -> Result<Event> {
+        let mut inbox = self.inbox.lock().await;
+        if inbox.iter().map(|pending| pending.messages.len()).sum::<usize>() >= MOST_WAITING {
+            return Err(SessionError::InboxFull);
+        }
+        let command = direct_command(&text).map(str::to_owned);
+        let steered = inbox
+            .back_mut()
+            .filter(|last| command.is_none() && last.command.is_none() && !last.turn.stop.is_cancelled());
+        let turn_id = steered.as_ref().map_or_else(|| id::prefixed("turn"), |last| last.turn.id.clone());
+        let message = Entry::new(Body::UserMessage { text }).in_turn(&turn_id).by(user.name());
+        let event = self.log.append(message, idempotency_key).await?;
+        match steered {
+            Some(last) => last.messages.extend(event.seq),
+            None => {
+                let turn = Turn {
+                    id: turn_id,
+                    actor: user.name().to_owned(),
+                    stop: CancellationToken::new(),
+                    journal: self.log.clone(),
+                };
+                inbox.push_back(Pending { turn: Arc::new(turn), command, messages: Vec::from_iter(event.seq) });
+            }
+        }
+        if !self.working.send_replace(true) {
+            tokio::spawn(self.clone().work().instrument(tracing::info_span!("session", id = self.id)));
+        }
+        Ok(event)
+    }
+
+    async fn work(self: Arc<Self>) {
+        loop {
+            let inbox = self.inbox.lock().await;
+            let Some(next) = inbox.front() else {
+                self.working.send_replace(false);
+                return;
+            };
+            let (turn, command) = (next.turn.clone(), next.command.clone());
+            drop(inbox);
+            self.log.begin_turn(&turn.id);
+            // A task of its own, so that a panic ends the turn and not the session.
+            let task = tokio::spawn(self.clone().run_turn(turn.clone(), command).in_current_span());
+            if !matches!(task.await, Ok(Ok(()))) {
+                let mut inbox = self.inbox.lock().await;
+                inbox.retain(|pending| pending.turn.id != turn.id);
+                if let Err(error) =
+                    self.close_turns_except(&inbox, Ending::error("the server failed; see its log")).await
+                {
+                    tracing::error!("cannot end a failed turn yet: {error}");
+                }
+            }
+        }
+    }
+
+    /// Stops the running turn and those that wait, and returns when all have ended.
+    pub async fn stop(&self) -> Result<()> {
+        self.inbox.lock().await.iter().for_each(|pending| pending.turn.stop.cancel());
+        let mut working = self.working.subscribe();
+        let idle = tokio::time::timeout(STOP_TIMEOUT, working.wait_for(|working| !working)).await.is_ok();
+        idle.then_some(()).ok_or(SessionError::SlowToStop)
+    }
+
+    /// Ends the turns that the log has as open and that nothing is working on.
+    pub async fn close_abandoned_turns(&self) -> Result<()> {
+        self.close_turns_except(&*self.inbox.lock().await, Ending::plain(Reason::Interrupted)).await
+    }
+
+    async fn close_turns_except(&self, inbox: &VecDeque<Pending>, ending: Ending) -> Result<()> {
+        for (turn_id, first_seq) in self.store.open_turns(&self.id).await? {
+            if inbox.iter().any(|pending| pending.turn.id == turn_id) {
+                continue;
+            }
+            let entries = self.store.entries(&self.id, first_seq).await?;
+            let bodies = entries.into_iter().filter(|entry| entry.event.turn_id.as_ref() == Some(&turn_id));
+            let (mut started, mut finished) = (Vec::new(), HashSet::new());
+            for body in bodies.map(|entry| entry.event.body) {
+                match body {
+                    Body::ToolStarted { call_id, .. } => started.push(call_id),
+                    Body::ToolFinished { call_id, .. } => drop(finished.insert(call_id)),
+                    _ => {}
+                }
+            }
+            let unfinished = started.into_iter().filter(|call_id| !finished.contains(call_id));
+            let results = unfinished.map(|call_id| Body::ToolFinished {
+                call_id,
+                outcome: Outcome::failure(OUTCOME_UNKNOWN),
+                duration_ms: None,
+            });
+            for body in results.chain([Body::TurnFinished { reason: ending.reason, detail: ending.detail.clone() }]) {
+                self.log.append(Entry::new(body).in_turn(&turn_id), None).await?;
+            }
+        }
+        Ok(())
+    }
+}

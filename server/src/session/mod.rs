@@ -1,0 +1,210 @@
+//! Sessions: what a user can do with one, and the parts below wired together.
+//!
+//! A session is in memory only while it works or is watched. Each operation runs in a task of its
+//! own, so a client that hangs up cannot leave one half done.
+
+mod attachments;
+mod error;
+mod live;
+mod log;
+mod sweeper;
+mod turn;
+mod undo;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+pub use self::error::SessionError;
+use self::live::Live;
+pub use self::log::Subscription;
+use crate::auth::{Owned, User};
+use crate::config;
+use crate::event::{Body, Entry, Event, Removal, SandboxState, direct_command};
+use crate::model::Model;
+use crate::store::{Blobs, SessionRow, Store};
+use crate::workspace::Fleet;
+
+const LONGEST_MESSAGE: usize = 256 << 10;
+const LONGEST_TITLE: usize = 200;
+
+type Result<T> = std::result::Result<T, SessionError>;
+
+pub struct Sessions {
+    store: Store,
+    blobs: Blobs,
+    fleet: Arc<Fleet>,
+    model: Option<Arc<dyn Model>>,
+    live: Mutex<HashMap<String, Weak<Live>>>,
+}
+
+/// Keeps a session in memory for a subscriber.
+pub struct Watch {
+    pub subscription: Subscription,
+    _session: Arc<Live>,
+}
+
+impl Sessions {
+    pub fn new(store: Store, blobs: Blobs, fleet: Arc<Fleet>, model: Option<Arc<dyn Model>>) -> Arc<Self> {
+        Arc::new(Self { store, blobs, fleet, model, live: Mutex::default() })
+    }
+
+    pub fn has_model(&self) -> bool {
+        self.model.is_some()
+    }
+
+    pub fn project_names(&self) -> Vec<String> {
+        self.fleet.projects.keys().cloned().collect()
+    }
+
+    pub async fn check_database(&self) -> Result<()> {
+        Ok(self.store.ping().await?)
+    }
+
+    fn table(&self) -> MutexGuard<'_, HashMap<String, Weak<Live>>> {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn live(&self, session: &SessionRow) -> Arc<Live> {
+        let mut table = self.table();
+        table.get(&session.id).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let live = Live::new(session, self.store.clone(), self.fleet.clone(), self.model.clone());
+            table.insert(session.id.clone(), Arc::downgrade(&live));
+            live
+        })
+    }
+
+    /// Runs `operation` to its end, alone among the session's operations, on the session as it then is.
+    async fn operate<T, F>(
+        &self,
+        session: &SessionRow,
+        operation: impl FnOnce(Arc<Live>, SessionRow) -> F + Send + 'static,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send,
+    {
+        let (live, store, id) = (self.live(session), self.store.clone(), session.id.clone());
+        let task = tokio::spawn(async move {
+            let _alone = live.operating.lock().await;
+            let session = store.session(&id).await?.ok_or(SessionError::Deleted)?;
+            operation(live.clone(), session).await
+        });
+        task.await?
+    }
+
+    pub async fn create(&self, user: &User, project: Option<&str>, title: &str) -> Result<SessionRow> {
+        let found =
+            project.or(config::default_name(&self.fleet.projects)).and_then(|name| self.fleet.projects.get(name));
+        let names = || self.project_names().join(", ");
+        let project = found.ok_or_else(|| SessionError::Invalid(format!("`project` must be one of: {}", names())))?;
+        if title.chars().count() > LONGEST_TITLE || title.contains(char::is_control) {
+            return Err(SessionError::Invalid(format!(
+                "`title` must be one line of at most {LONGEST_TITLE} characters"
+            )));
+        }
+        project.refresh_soon();
+        self.reread(&self.store.create_session(user.id(), &project.name, title.trim()).await?).await
+    }
+
+    async fn reread(&self, id: &str) -> Result<SessionRow> {
+        self.store.session(id).await?.ok_or(SessionError::Deleted)
+    }
+
+    pub async fn list(&self, user: &User, before: Option<(i64, &str)>, limit: i64) -> Result<Vec<SessionRow>> {
+        Ok(self.store.sessions_of(user.id(), before.unwrap_or((i64::MAX, "")), limit).await?)
+    }
+
+    pub fn sandbox_state(&self, session: &SessionRow) -> SandboxState {
+        let in_use =
+            self.table().get(&session.id).and_then(Weak::upgrade).is_some_and(|live| live.workspace.is_in_use());
+        match session.sandbox_state() {
+            SandboxState::Warm | SandboxState::Cold if in_use => SandboxState::Running,
+            state => state,
+        }
+    }
+
+    pub async fn events(&self, owned: &Owned, after: i64, limit: i64) -> Result<Vec<Event>> {
+        Ok(self.store.events(&owned.session().id, after, limit).await?)
+    }
+
+    pub async fn watch(&self, owned: &Owned) -> Result<Watch> {
+        let live = self.live(owned.session());
+        let mut subscription = live.log.subscribe().await?;
+        let state = self.reread(&owned.session().id).await?.sandbox_state();
+        subscription.unfinished.insert(0, Event::new(Body::SandboxState { state, progress: None }));
+        Ok(Watch { subscription, _session: live })
+    }
+
+    /// Returns the stored message. With a key that was used before, that is the earlier one.
+    pub async fn send(&self, owned: &Owned, text: String, idempotency_key: Option<String>) -> Result<Event> {
+        let command = direct_command(&text);
+        if command.unwrap_or(&text).trim().is_empty() {
+            return Err(SessionError::Invalid("`text` is empty; write a message, or `!` and a command".into()));
+        }
+        if text.len() > LONGEST_MESSAGE {
+            return Err(SessionError::TooLarge("a message", LONGEST_MESSAGE as u64));
+        }
+        let (store, user) = (self.store.clone(), owned.user().clone());
+        self.operate(owned.session(), |live, session| async move {
+            if let Some(key) = &idempotency_key
+                && let Some(earlier) = store.event_with_key(&session.id, key).await?
+            {
+                let same = matches!(&earlier.body, Body::UserMessage { text: sent } if *sent == text);
+                return if same { Ok(earlier) } else { Err(SessionError::KeyReused) };
+            }
+            if session.is_archived() {
+                return Err(SessionError::Archived);
+            }
+            live.workspace.project()?;
+            if session.is_working() {
+                live.close_abandoned_turns().await?;
+            }
+            live.accept(&user, text, idempotency_key.as_deref()).await
+        })
+        .await
+    }
+
+    pub async fn stop(&self, owned: &Owned) -> Result<SessionRow> {
+        self.operate(owned.session(), |live, _| async move { live.stop().await }).await?;
+        self.reread(&owned.session().id).await
+    }
+
+    pub async fn archive(&self, owned: &Owned) -> Result<SessionRow> {
+        let archived = Entry::new(Body::Archived).by(owned.user().name());
+        self.operate(owned.session(), |live, session| async move {
+            live.stop().await?;
+            if !session.is_archived() {
+                live.log.append(archived, None).await?;
+            }
+            Ok(live.workspace.remove(Removal::Archived).await?)
+        })
+        .await?;
+        self.reread(&owned.session().id).await
+    }
+
+    pub async fn revive(&self, owned: &Owned) -> Result<SessionRow> {
+        let revived = Entry::new(Body::Revived).by(owned.user().name());
+        self.operate(owned.session(), |live, session| async move {
+            if session.is_archived() {
+                live.workspace.remove(Removal::Archived).await?;
+                live.log.append(revived, None).await?;
+            }
+            Ok(())
+        })
+        .await?;
+        self.reread(&owned.session().id).await
+    }
+
+    pub async fn delete(&self, owned: &Owned) -> Result<()> {
+        let (store, blobs) = (self.store.clone(), self.blobs.clone());
+        self.operate(owned.session(), |live, session| async move {
+            live.stop().await?;
+            live.workspace.remove(Removal::Archived).await?;
+            blobs.delete_all_of(&session.id).await?;
+            store.delete_session(&session.id).await?;
+            live.log.drop_subscribers();
+            Ok(())
+        })
+        .await
+    }
+}

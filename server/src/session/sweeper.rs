@@ -1,0 +1,128 @@
+//! Housekeeping: after a crash, on timers, and wherever the database and a backend disagree.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sandbox_client::{Listed, Status};
+
+use super::{Result, SessionError, Sessions};
+use crate::clock;
+use crate::event::{Body, Entry, Removal, SandboxState, Sink};
+use crate::store::SandboxRow;
+use crate::workspace::{Pool, WorkspaceError};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+fn report(outcome: Result<()>) {
+    match outcome {
+        Ok(()) | Err(SessionError::Deleted) => {}
+        Err(error) => tracing::warn!("housekeeping: {error}"),
+    }
+}
+
+impl Sessions {
+    /// Finishes what a stopped server left: open turns, sandboxes half made, archiving half done.
+    pub async fn recover(&self) -> Result<()> {
+        for id in self.store.sessions_with_open_turns().await? {
+            if let Some(session) = self.store.session(&id).await? {
+                self.live(&session).close_abandoned_turns().await?;
+            }
+        }
+        for row in self.store.sandboxes().await? {
+            if row.state() == SandboxState::Starting || !self.fleet.pools.contains_key(&row.pool) {
+                self.remove_if_untouched(&row, Removal::Lost).await?;
+            }
+        }
+        for id in self.store.archived_sessions_with_sandboxes().await? {
+            if let Some(row) = self.store.sandbox_of(&id).await? {
+                self.remove_if_untouched(&row, Removal::Archived).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn sweep_for_ever(self: Arc<Self>) {
+        let pools = self
+            .fleet
+            .pools
+            .values()
+            .flat_map(|pool| pool.config.cold_after.into_iter().chain([pool.config.reap_after]));
+        let shortest = pools.chain(self.fleet.projects.values().map(|project| project.config.refresh)).min();
+        let pause = (shortest.unwrap_or(LONGEST_PAUSE) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        loop {
+            for pool in self.fleet.pools.values() {
+                report(self.reconcile(pool).await);
+            }
+            self.fleet.projects.values().for_each(|project| project.refresh_if_due());
+            self.table().retain(|_, live| live.strong_count() > 0);
+            report(self.store.delete_expired_browser_sessions().await.map_err(Into::into));
+            tokio::time::sleep(pause).await;
+            report(self.recover().await);
+        }
+    }
+
+    async fn reconcile(&self, pool: &Pool) -> Result<()> {
+        // A row is written before its sandbox is made. So a sandbox is lost only if its row is older
+        // than the list, and an orphan only if it has no row after the list.
+        let before = self.store.sandboxes().await?;
+        let listed = pool.list().await.map_err(WorkspaceError::from)?;
+        let after: HashSet<_> = self.store.sandboxes().await?.into_iter().map(|row| row.name).collect();
+
+        for orphan in listed.iter().filter(|sandbox| !after.contains(&sandbox.name)) {
+            report(pool.backend.destroy(&orphan.name).await.map_err(|error| WorkspaceError::from(error).into()));
+        }
+        let listed: HashMap<_, _> = listed.iter().map(|sandbox| (&sandbox.name, sandbox)).collect();
+        for row in before.iter().filter(|row| row.pool == pool.name && row.state() != SandboxState::Starting) {
+            let idle = clock::now() - row.last_used_at;
+            report(match listed.get(&row.name) {
+                None => self.remove_if_missing(row).await,
+                Some(_) if idle >= clock::millis(pool.config.reap_after) => {
+                    self.remove_if_untouched(row, Removal::Reaped).await
+                }
+                Some(sandbox) => self.observe(row, sandbox).await,
+            });
+        }
+        Ok(self.fleet.remove_unused_layers(pool).await.map_err(WorkspaceError::from)?)
+    }
+
+    /// A list can lag or skip, so the backend is asked about this one before it is given up.
+    async fn remove_if_missing(&self, row: &SandboxRow) -> Result<()> {
+        match self.live(&self.reread(&row.session_id).await?).workspace.steps().await {
+            Err(error) if error.is_sandbox_gone() => self.remove_if_untouched(row, Removal::Lost).await,
+            other => Ok(other.map(drop)?),
+        }
+    }
+
+    /// Leaves the sandbox alone if its session is working, or has used it since `row` was read.
+    async fn remove_if_untouched(&self, row: &SandboxRow, cause: Removal) -> Result<()> {
+        let (store, row) = (self.store.clone(), row.clone());
+        self.operate(&self.reread(&row.session_id).await?, move |live, _| async move {
+            if !live.is_working()
+                && !live.workspace.is_in_use()
+                && store.sandbox_of(&row.session_id).await? == Some(row)
+            {
+                live.workspace.remove(cause).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn observe(&self, row: &SandboxRow, sandbox: &Listed) -> Result<()> {
+        if let Some(at) = sandbox.rolled_back_at.as_ref().filter(|at| Some(*at) != row.rolled_back_at.as_ref()) {
+            let live = self.live(&self.reread(&row.session_id).await?);
+            live.log.append(Entry::new(Body::SandboxRolledBack), None).await?;
+            self.store.note_rollback(&row.name, at).await?;
+        }
+        let cold = sandbox.status == Status::Cold;
+        if cold != (row.state() == SandboxState::Cold) && self.store.observe_sandbox(row, cold).await? {
+            let live = self.live(&self.reread(&row.session_id).await?);
+            if !live.workspace.is_in_use() {
+                live.log.sandbox_state(if cold { SandboxState::Cold } else { SandboxState::Warm }, None);
+            }
+        }
+        Ok(())
+    }
+}

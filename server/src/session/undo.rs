@@ -1,0 +1,45 @@
+//! The user's undo.
+
+use super::{Result, SessionError, Sessions};
+use crate::auth::Owned;
+use crate::event::{Body, Entry, Event};
+use crate::id;
+use crate::workspace::Open;
+
+impl Sessions {
+    /// The ids of the calls and undos that can be undone now.
+    pub async fn undoable(&self, owned: &Owned) -> Result<Vec<String>> {
+        match self.live(owned.session()).workspace.steps().await {
+            Err(error) if error.is_sandbox_gone() => Ok(Vec::new()),
+            steps => Ok(steps?.into_iter().map(|step| step.call_id).collect()),
+        }
+    }
+
+    pub async fn undo(&self, owned: &Owned, call_id: String) -> Result<Event> {
+        let actor = owned.user().name().to_owned();
+        self.operate(owned.session(), |live, _| async move {
+            if !live.inbox.lock().await.is_empty() {
+                return Err(SessionError::Working);
+            }
+            let sandbox = live.workspace.open_existing().await?.ok_or(SessionError::NotUndoable)?;
+            let outcome = go_back(&sandbox, &call_id).await;
+            sandbox.close().await;
+            let undo_id = outcome.map_err(|error| match error {
+                SessionError::Workspace(error) if error.is_sandbox_gone() => SessionError::NotUndoable,
+                other => other,
+            })?;
+            Ok(live.log.append(Entry::new(Body::Undone { call_id, undo_id }).by(&actor), None).await?)
+        })
+        .await
+    }
+}
+
+/// Returns the id by which this undo can be undone, unless the present state could not be saved.
+async fn go_back(sandbox: &Open<'_>, call_id: &str) -> Result<Option<String>> {
+    let step =
+        sandbox.steps().await?.into_iter().find(|step| step.call_id == call_id).ok_or(SessionError::NotUndoable)?;
+    let undo_id = id::prefixed("undo");
+    let saved = sandbox.checkpoint(&undo_id, None).await;
+    sandbox.restore(&step).await?;
+    Ok(saved.inspect_err(|error| tracing::warn!("an undo cannot be undone: {error}")).ok().map(|_| undo_id))
+}

@@ -1,0 +1,63 @@
+//! The store behind the sign-in cookie. It keeps a hash of each id, so a copy of the database
+//! signs nobody in.
+
+use async_trait::async_trait;
+use time::OffsetDateTime;
+use tower_sessions::SessionStore;
+use tower_sessions::session::{Id, Record};
+use tower_sessions::session_store::{Error, Result};
+
+use super::Store;
+use crate::{clock, id};
+
+fn failed(error: impl ToString) -> Error {
+    Error::Backend(error.to_string())
+}
+
+impl Store {
+    async fn write_browser_session(&self, sql: &'static str, record: &Record) -> Result<()> {
+        let data = serde_json::to_string(&record.data).map_err(failed)?;
+        let query = sqlx::query(sql).bind(id::sha256(record.id.to_string())).bind(data);
+        query.bind(record.expiry_date.unix_timestamp() * 1000).execute(&self.writer).await.map(drop).map_err(failed)
+    }
+
+    pub async fn delete_expired_browser_sessions(&self) -> super::Result<()> {
+        sqlx::query("DELETE FROM browser_sessions WHERE expires_at < $1")
+            .bind(clock::now())
+            .execute(&self.writer)
+            .await?;
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl SessionStore for Store {
+    async fn create(&self, record: &mut Record) -> Result<()> {
+        self.write_browser_session(
+            "INSERT INTO browser_sessions (id_hash, data, expires_at) VALUES ($1, $2, $3)",
+            record,
+        )
+        .await
+    }
+
+    /// Never inserts, so a request that races a sign-out cannot bring the session back.
+    async fn save(&self, record: &Record) -> Result<()> {
+        self.write_browser_session("UPDATE browser_sessions SET data = $2, expires_at = $3 WHERE id_hash = $1", record)
+            .await
+    }
+
+    async fn load(&self, id: &Id) -> Result<Option<Record>> {
+        let sql = "SELECT data, expires_at FROM browser_sessions WHERE id_hash = $1 AND expires_at > $2";
+        let query = sqlx::query_as::<_, (String, i64)>(sql).bind(id::sha256(id.to_string())).bind(clock::now());
+        let Some((data, expires_at)) = query.fetch_optional(&self.reader).await.map_err(failed)? else {
+            return Ok(None);
+        };
+        let expiry_date = OffsetDateTime::from_unix_timestamp(expires_at / 1000).map_err(failed)?;
+        Ok(Some(Record { id: *id, data: serde_json::from_str(&data).map_err(failed)?, expiry_date }))
+    }
+
+    async fn delete(&self, id: &Id) -> Result<()> {
+        let query = sqlx::query("DELETE FROM browser_sessions WHERE id_hash = $1").bind(id::sha256(id.to_string()));
+        query.execute(&self.writer).await.map(drop).map_err(failed)
+    }
+}

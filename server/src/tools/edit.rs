@@ -1,0 +1,82 @@
+use aho_corasick::AhoCorasick;
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::write::TIMEOUT;
+use super::{SandboxTool, object};
+use crate::agent::CallContext;
+use crate::event::Outcome;
+use crate::model::ToolSpec;
+use crate::workspace::{Effect, Open, WorkspaceError, within};
+
+pub struct Edit;
+
+#[derive(Deserialize)]
+pub struct Input {
+    path: String,
+    old_text: String,
+    new_text: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Mismatch {
+    #[error("`old_text` is empty; use `write` to create a file")]
+    Empty,
+    #[error("`old_text` is not in the file; read it, and copy the text exactly")]
+    Absent,
+    #[error("`old_text` is in the file more than once; include more of the lines around it")]
+    Ambiguous,
+}
+
+#[async_trait]
+impl SandboxTool for Edit {
+    type Input = Input;
+
+    fn spec(&self) -> ToolSpec {
+        let text = json!({ "type": "string" });
+        ToolSpec {
+            name: "edit",
+            description: "Replace text that occurs exactly once in a file.",
+            parameters: object(
+                json!({ "path": text, "old_text": text, "new_text": text }),
+                &["path", "old_text", "new_text"],
+            ),
+        }
+    }
+
+    fn effect(&self, _: &Input) -> Effect {
+        Effect::Likely
+    }
+
+    async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
+        let content = within(TIMEOUT, &call.turn.stop, sandbox.read_whole(&input.path)).await?;
+        match replace(&content, &input.old_text, &input.new_text) {
+            Ok(edited) => {
+                sandbox.write(&input.path, edited).await.map(|()| Outcome::success(format!("Edited {}.", input.path)))
+            }
+            Err(mismatch) => Ok(Outcome::failure(format!("{} is unchanged: {mismatch}.", input.path))),
+        }
+    }
+}
+
+/// Matches whatever the line endings, and changes no byte outside the match.
+fn replace(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Mismatch> {
+    let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+    let finder = AhoCorasick::new([&old]).ok().filter(|_| !old.is_empty()).ok_or(Mismatch::Empty)?;
+    let kept = || (0..content.len()).filter(|index| !content[*index..].starts_with(b"\r\n"));
+    let unix: Vec<u8> = kept().map(|index| content[index]).collect();
+    let mut hits = finder.find_overlapping_iter(&unix);
+    let hit = hits.next().ok_or(Mismatch::Absent)?;
+    if hits.next().is_some() {
+        return Err(Mismatch::Ambiguous);
+    }
+    // Just past the kept byte before `position`, so that a CR stays with its LF.
+    let original =
+        |position: usize| position.checked_sub(1).and_then(|before| kept().nth(before)).map_or(0, |index| index + 1);
+    let (start, end) = (original(hit.start()), original(hit.end()));
+    let line_end = (start..content.len()).chain((0..start).rev()).find(|index| content[*index] == b'\n');
+    let uses_crlf = line_end.is_some_and(|index| content[..index].ends_with(b"\r"));
+    let new = if uses_crlf { new.replace('\n', "\r\n") } else { new };
+    Ok([&content[..start], new.as_bytes(), &content[end..]].concat())
+}

@@ -1,0 +1,60 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{SandboxTool, object};
+use crate::agent::CallContext;
+use crate::credentials::MASK;
+use crate::event::Outcome;
+use crate::model::ToolSpec;
+use crate::workspace::{Effect, Open, WorkspaceError, within};
+
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Write;
+
+#[derive(Deserialize)]
+pub struct Input {
+    path: String,
+    content: String,
+}
+
+#[async_trait]
+impl SandboxTool for Write {
+    type Input = Input;
+
+    fn spec(&self) -> ToolSpec {
+        let properties = json!({ "path": { "type": "string" }, "content": { "type": "string" } });
+        ToolSpec {
+            name: "write",
+            description: "Create or replace a file.",
+            parameters: object(properties, &["path", "content"]),
+        }
+    }
+
+    fn effect(&self, _: &Input) -> Effect {
+        Effect::Likely
+    }
+
+    async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
+        if input.content.contains(MASK) && within(TIMEOUT, &call.turn.stop, holds_secret(sandbox, &input.path)).await? {
+            return Ok(Outcome::failure(format!(
+                "Not written: {} holds a secret that you saw as {MASK}, and this would replace it with that mask. \
+                 Use `edit` on the other lines.",
+                input.path
+            )));
+        }
+        sandbox.write(&input.path, input.content.clone().into_bytes()).await?;
+        Ok(Outcome::success(format!("Wrote {} bytes to {}.", input.content.len(), input.path)))
+    }
+}
+
+async fn holds_secret(sandbox: &Open<'_>, path: &str) -> Result<bool, WorkspaceError> {
+    let old = match sandbox.read_whole(path).await {
+        Err(WorkspaceError::Sandbox(sandbox_client::Error::NoSuchFile { .. })) => return Ok(false),
+        other => String::from_utf8_lossy(&other?).into_owned(),
+    };
+    Ok(sandbox.redactor().await?.text(&old) != old)
+}

@@ -1,0 +1,120 @@
+//! The sandbox host as a child process. It inherits no environment, so it never holds a secret of
+//! the server's, and it exits when the server does.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use sandbox_client::sprites::Endpoint;
+use secrecy::ExposeSecret;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::{config, id};
+
+/// Long enough to unpack a large base system.
+const START_TIMEOUT: Duration = Duration::from_secs(900);
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+const RESTART_AT_MOST_EVERY: Duration = Duration::from_secs(1);
+
+pub struct EmbeddedHost {
+    endpoint: watch::Receiver<Option<Endpoint>>,
+    stop: CancellationToken,
+}
+
+impl EmbeddedHost {
+    pub async fn start(data_dir: &Path, settings: &config::Pool, private: &[PathBuf]) -> anyhow::Result<Self> {
+        let (program, arguments) = (std::env::current_exe()?, arguments(data_dir, settings, private));
+        let (child, endpoint) = launch(&program, &arguments).await?;
+        let (publisher, endpoint) = watch::channel(Some(endpoint));
+        let stop = CancellationToken::new();
+        tokio::spawn(supervise(child, program, arguments, publisher, stop.clone()));
+        Ok(Self { endpoint, stop })
+    }
+
+    pub fn endpoint(&self) -> watch::Receiver<Option<Endpoint>> {
+        self.endpoint.clone()
+    }
+
+    pub async fn stop(&self) {
+        self.stop.cancel();
+        let mut endpoint = self.endpoint();
+        // The supervisor drops its end once the host has exited.
+        tokio::time::timeout(STOP_TIMEOUT, endpoint.wait_for(|_| false)).await.ok();
+    }
+}
+
+fn arguments(data_dir: &Path, settings: &config::Pool, private: &[PathBuf]) -> Vec<OsString> {
+    let mut arguments: Vec<OsString> =
+        ["sandbox-host", "--exit-with-stdin", "--listen", "127.0.0.1:0"].map(Into::into).into();
+    let home = std::env::home_dir();
+    let paths = [("--data-dir", data_dir)].into_iter().chain(settings.base.as_deref().map(|base| ("--base", base)));
+    for (flag, path) in paths.chain(private.iter().chain(&home).map(|path| ("--hide", path.as_path()))) {
+        arguments.extend([flag.into(), path.into()]);
+    }
+    let values = [
+        ("--cold-after", settings.cold_after.map(|after| format!("{}ms", after.as_millis()))),
+        ("--memory", settings.memory.map(|size| size.as_u64().to_string())),
+        ("--disk", settings.disk.map(|size| size.as_u64().to_string())),
+        ("--processes", settings.processes.map(|count| count.to_string())),
+        ("--cpus", settings.cpus.map(|cores| cores.to_string())),
+        ("--checkpoints", settings.checkpoints.map(|count| count.to_string())),
+        // The server enforces its own limit. Builders and orphans need some room above it.
+        ("--max-sandboxes", Some(settings.max_total.saturating_add(100).to_string())),
+    ];
+    for (flag, value) in values {
+        arguments.extend(value.into_iter().flat_map(|value| [flag.into(), value.into()]));
+    }
+    arguments
+}
+
+/// Each launch has a new port and token, so whoever takes over the old port gets nothing.
+async fn launch(program: &Path, arguments: &[OsString]) -> anyhow::Result<(Child, Endpoint)> {
+    let token = id::secret();
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().env(sandbox_host::TOKEN_VARIABLE, token.expose_secret());
+    // Its own process group keeps Ctrl-C from reaching it before the server has finished with it.
+    let mut child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let mut lines = BufReader::new(child.stdout.take().context("the sandbox host has no output")?).lines();
+    let line = tokio::time::timeout(START_TIMEOUT, lines.next_line()).await??;
+    let url = line.as_deref().and_then(|line| line.strip_prefix(sandbox_host::READY_PREFIX));
+    let url = url.context("the sandbox host did not start, for the reason above")?.parse()?;
+    Ok((child, Endpoint { url, token }))
+}
+
+async fn supervise(
+    mut child: Child,
+    program: PathBuf,
+    arguments: Vec<OsString>,
+    publisher: watch::Sender<Option<Endpoint>>,
+    stop: CancellationToken,
+) {
+    loop {
+        let began = Instant::now();
+        // `wait` would close the pipe that keeps the host alive.
+        let lifeline = child.stdin.take();
+        let Some(status) = stop.run_until_cancelled(child.wait()).await else {
+            drop(lifeline);
+            child.wait().await.ok();
+            return;
+        };
+        if publisher.send_replace(None).is_some() {
+            tracing::error!(
+                "the sandbox host exited ({}); restarting it",
+                status.map_or_else(|e| e.to_string(), |s| s.to_string())
+            );
+        }
+        tokio::time::sleep(RESTART_AT_MOST_EVERY.saturating_sub(began.elapsed())).await;
+        match launch(&program, &arguments).await {
+            Ok((restarted, endpoint)) => {
+                child = restarted;
+                publisher.send_replace(Some(endpoint));
+            }
+            Err(error) => tracing::error!("{error:#}"),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::project::StagingError;
+use crate::credentials::CredentialError;
+use crate::event::LogUnavailable;
+use crate::store::{BlobError, StoreError};
+
+/// The user and the model both read these.
+#[derive(Debug, thiserror::Error)]
+pub enum WorkspaceError {
+    #[error("The user stopped the turn.")]
+    Stopped,
+    #[error("No answer came from the sandbox in {} s.", .0.as_secs())]
+    TimedOut(Duration),
+    #[error("The project `{0}` is no longer configured.")]
+    NoProject(String),
+    #[error("You have {0} sandboxes, which is the limit (setting `max_per_user`). Archive a session to free one.")]
+    UserAtLimit(u32),
+    #[error("All {0} sandboxes are in use (setting `max_total`). Try again when a session has been archived.")]
+    PoolAtLimit(u32),
+    #[error("The sandbox cannot be prepared: {0}")]
+    Staging(#[from] Arc<StagingError>),
+    #[error("{0} is too large for this tool. Use `bash`.")]
+    FileTooLarge(String),
+    #[error("The file's transfer failed: {0}")]
+    Transfer(#[from] std::io::Error),
+    #[error(transparent)]
+    Sandbox(#[from] sandbox_client::Error),
+    #[error(transparent)]
+    Credentials(#[from] CredentialError),
+    #[error(transparent)]
+    Blob(#[from] BlobError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Log(#[from] LogUnavailable),
+}
+
+impl WorkspaceError {
+    pub fn is_sandbox_gone(&self) -> bool {
+        matches!(self, Self::Sandbox(sandbox_client::Error::Gone))
+    }
+}

@@ -1,0 +1,152 @@
+//! A session's sandbox: created at its first need, used through [`Open`], and removed.
+
+mod embedded;
+mod error;
+mod fleet;
+mod notice;
+mod open;
+mod pool;
+mod project;
+mod steps;
+mod text;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use sandbox_client::{Sandbox, Spec};
+use tokio_util::sync::CancellationToken;
+
+pub use self::error::WorkspaceError;
+pub use self::fleet::Fleet;
+pub use self::notice::explain;
+pub use self::open::Open;
+pub use self::pool::Pool;
+pub use self::project::Project;
+pub use self::steps::Effect;
+pub use self::text::TextStream;
+use crate::event::{Body, Entry, Removal, SandboxState, Sink};
+use crate::store::{Admission, SandboxRow, SessionRow};
+
+pub const ATTACHMENTS_FOLDER: &str = "/workspace/attachments";
+
+pub struct Workspace {
+    fleet: Arc<Fleet>,
+    sink: Arc<dyn Sink>,
+    session_id: String,
+    /// Commands only ever run as this user.
+    owner_id: String,
+    project: String,
+    /// Held while the sandbox is created or removed, so that racing calls get the same one.
+    changing: tokio::sync::Mutex<()>,
+    users: AtomicUsize,
+}
+
+/// Gives up on `work` at a deadline, or when the user stops the turn.
+pub async fn within<T>(
+    limit: Duration,
+    stop: &CancellationToken,
+    work: impl Future<Output = Result<T, WorkspaceError>>,
+) -> Result<T, WorkspaceError> {
+    let outcome = stop.run_until_cancelled(tokio::time::timeout(limit, work)).await;
+    outcome.ok_or(WorkspaceError::Stopped)?.map_err(|_| WorkspaceError::TimedOut(limit))?
+}
+
+impl Workspace {
+    pub fn new(fleet: Arc<Fleet>, sink: Arc<dyn Sink>, session: &SessionRow) -> Self {
+        Self {
+            fleet,
+            sink,
+            session_id: session.id.clone(),
+            owner_id: session.owner_id.clone(),
+            project: session.project.clone(),
+            changing: tokio::sync::Mutex::default(),
+            users: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn project(&self) -> Result<&Arc<Project>, WorkspaceError> {
+        self.fleet.projects.get(&self.project).ok_or_else(|| WorkspaceError::NoProject(self.project.clone()))
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.users.load(Ordering::Relaxed) > 0
+    }
+
+    /// Creates the sandbox if there is none.
+    pub async fn open(&self, stop: &CancellationToken) -> Result<Open<'_>, WorkspaceError> {
+        let _changing = self.changing.lock().await;
+        if let Some(row) = self.row().await? {
+            match stop.run_until_cancelled(self.attach(row)).await.ok_or(WorkspaceError::Stopped)? {
+                Err(error) if error.is_sandbox_gone() => self.remove_locked(Removal::Lost).await?,
+                other => return other,
+            }
+        }
+        let row = self.create(stop).await?;
+        stop.run_until_cancelled(self.attach(row)).await.ok_or(WorkspaceError::Stopped)?
+    }
+
+    /// The sandbox as it is, for work on its checkpoints.
+    pub async fn open_existing(&self) -> Result<Option<Open<'_>>, WorkspaceError> {
+        self.row().await?.map(|row| Open::new(self, row)).transpose()
+    }
+
+    async fn row(&self) -> Result<Option<SandboxRow>, WorkspaceError> {
+        let row = self.fleet.store.sandbox_of(&self.session_id).await?;
+        Ok(row.filter(|row| row.state() != SandboxState::Starting))
+    }
+
+    async fn attach(&self, row: SandboxRow) -> Result<Open<'_>, WorkspaceError> {
+        let open = Open::new(self, row)?;
+        open.bring_up_to_date().await?;
+        Ok(open)
+    }
+
+    async fn create(&self, stop: &CancellationToken) -> Result<SandboxRow, WorkspaceError> {
+        let (project, store) = (self.project()?, &self.fleet.store);
+        let (pool, limits) = (&project.pool, (project.pool.config.max_per_user, project.pool.config.max_total));
+        // Clears a start that was cut short.
+        self.remove_locked(Removal::Lost).await?;
+        let name = pool.new_name();
+        match store.admit_sandbox(&name, &self.session_id, &pool.name, limits).await? {
+            Admission::Admitted => self.sink.sandbox_state(SandboxState::Starting, None),
+            Admission::UserAtLimit => return Err(WorkspaceError::UserAtLimit(limits.0)),
+            Admission::PoolAtLimit => return Err(WorkspaceError::PoolAtLimit(limits.1)),
+        }
+        match stop.run_until_cancelled(self.provision(project, name)).await.unwrap_or(Err(WorkspaceError::Stopped)) {
+            Ok(created) => self.sink.record(Entry::new(created)).await?,
+            Err(error) => return self.remove_locked(Removal::Lost).await.and(Err(error)),
+        }
+        self.row().await?.ok_or(sandbox_client::Error::Gone.into())
+    }
+
+    async fn provision(&self, project: &Arc<Project>, name: String) -> Result<Body, WorkspaceError> {
+        let progress = |text: &str| self.sink.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
+        let version = project.latest_version(&progress).await?;
+        let spec = Spec { name, layer: version.layer().map(str::to_owned), network: project.config.network.clone() };
+        let sandbox: Arc<dyn Sandbox> = project.pool.create(&spec).await.inspect_err(|_| project.doubt_version())?;
+        project.furnish(&*sandbox, &version, &progress).await?;
+        Ok(Body::SandboxCreated { sources: version.sources.clone(), warnings: project.warnings() })
+    }
+
+    /// Destroys the sandbox, if there is one, and tells the user and the model.
+    pub async fn remove(&self, cause: Removal) -> Result<(), WorkspaceError> {
+        let _changing = self.changing.lock().await;
+        self.remove_locked(cause).await
+    }
+
+    async fn remove_locked(&self, cause: Removal) -> Result<(), WorkspaceError> {
+        let Some(row) = self.fleet.store.sandbox_of(&self.session_id).await? else { return Ok(()) };
+        match row.state() {
+            SandboxState::Starting => self.fleet.store.forget_sandbox(&row.name).await?,
+            _ => self.sink.record(Entry::new(Body::SandboxRemoved { cause })).await?,
+        }
+        self.sink.sandbox_state(SandboxState::None, None);
+        if let Some(pool) = self.fleet.pools.get(&row.pool)
+            && let Err(error) = pool.backend.destroy(&row.name).await
+        {
+            tracing::warn!(sandbox = row.name, "cannot destroy a sandbox now; it will go as an orphan: {error}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+//! A sandbox in use: commands and files.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use sandbox_client::{ByteStream, Error, Exit, Notice, Sandbox};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{ATTACHMENTS_FOLDER, Pool, TextStream, Workspace, WorkspaceError, within};
+use crate::credentials::Redactor;
+use crate::event::{Removal, SandboxState};
+use crate::store::SandboxRow;
+
+const LARGEST_WHOLE_FILE: usize = 8 << 20;
+const GRANT_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// While one exists, the sandbox counts as running.
+pub struct Open<'a> {
+    pub(super) workspace: &'a Workspace,
+    pub(super) pool: &'a Pool,
+    pub(super) row: SandboxRow,
+    pub(super) sandbox: Arc<dyn Sandbox>,
+}
+
+/// A command that has ended.
+pub struct Ran {
+    pub exit: Result<Exit, Error>,
+    pub missing_credentials: Vec<String>,
+    pub redactor: Redactor,
+}
+
+impl<'a> Open<'a> {
+    pub(super) fn new(workspace: &'a Workspace, row: SandboxRow) -> Result<Self, WorkspaceError> {
+        let pool = workspace.fleet.pools.get(&row.pool).ok_or(Error::Gone)?;
+        workspace.users.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { sandbox: pool.backend.open(&row.name), workspace, pool, row })
+    }
+
+    /// The network list may have changed with a restart, and attachments since the last call.
+    pub(super) async fn bring_up_to_date(&self) -> Result<(), WorkspaceError> {
+        let Workspace { fleet, session_id, sink, .. } = self.workspace;
+        self.pool.apply_network(&self.row.name, &self.workspace.project()?.config.network).await?;
+        for attachment in fleet.store.attachments(session_id, self.row.attachments_version).await? {
+            let path = format!("{ATTACHMENTS_FOLDER}/{}", attachment.name);
+            match self.sandbox.write(&path, fleet.blobs.get(&attachment.blob_key).await?).await {
+                // A full disk must not block the command that would free it. The next call tries again.
+                Err(error @ Error::Refused { .. }) => {
+                    tracing::warn!(sandbox = self.row.name, "cannot place an attachment: {error}");
+                    break;
+                }
+                other => other?,
+            }
+            fleet.store.set_attachments_version(&self.row.name, attachment.version).await?;
+        }
+        sink.sandbox_state(SandboxState::Running, None);
+        Ok(())
+    }
+
+    /// Starts the idle timer.
+    pub async fn close(self) {
+        let (workspace, name) = (self.workspace, self.row.name.clone());
+        drop(self);
+        match workspace.fleet.store.touch_sandbox(&name).await {
+            Ok(true) if !workspace.is_in_use() => workspace.sink.sandbox_state(SandboxState::Warm, None),
+            Ok(_) => {}
+            Err(error) => tracing::error!("{error}"),
+        }
+    }
+
+    pub async fn mark_lost(&self) {
+        let _changing = self.workspace.changing.lock().await;
+        let still_ours = self.workspace.row().await.is_ok_and(|row| row.is_some_and(|row| row.name == self.row.name));
+        if still_ours && let Err(error) = self.workspace.remove_locked(Removal::Lost).await {
+            tracing::error!("{error}");
+        }
+    }
+
+    pub async fn redactor(&self) -> Result<Redactor, WorkspaceError> {
+        let Workspace { fleet, owner_id, .. } = self.workspace;
+        Ok(fleet.credentials.redactor(owner_id, &self.workspace.project()?.config.credentials).await?)
+    }
+
+    /// Runs a script with the owner's credentials. `on_text` gets its output, already masked.
+    pub async fn run(
+        &self,
+        script: &str,
+        timeout: Duration,
+        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+        stop: &CancellationToken,
+    ) -> Result<Ran, WorkspaceError> {
+        let (Workspace { fleet, owner_id, .. }, project) = (self.workspace, self.workspace.project()?);
+        let grant = async { Ok(fleet.credentials.grant(owner_id, &project.config.credentials).await?) };
+        let grant = within(GRANT_TIMEOUT, stop, grant).await?;
+        let mut command = project.command(script);
+        command.env.extend(grant.env);
+
+        let mut text = TextStream::new(&grant.redactor, encoding_rs::UTF_8);
+        let (stop, _deadline) = with_deadline(stop, timeout);
+        let exit = self.sandbox.run(command, &mut |bytes| on_text(&text.push(bytes)), &stop).await;
+        on_text(&text.finish());
+        match &exit {
+            Err(Error::Gone) => return Err(Error::Gone.into()),
+            Ok(exit) if exit.notices.contains(&Notice::SandboxDestroyed) => self.mark_lost().await,
+            _ => {}
+        }
+        Ok(Ran { exit, missing_credentials: grant.missing, redactor: grant.redactor })
+    }
+
+    /// Raw bytes, which must pass the redactor before anyone sees them.
+    pub async fn read(&self, path: &str) -> Result<ByteStream, WorkspaceError> {
+        Ok(self.sandbox.read(&self.absolute(path).await?).await?)
+    }
+
+    pub async fn read_whole(&self, path: &str) -> Result<Vec<u8>, WorkspaceError> {
+        let (mut content, mut whole) = (self.read(path).await?, Vec::new());
+        while let Some(chunk) = content.try_next().await? {
+            whole.extend_from_slice(&chunk);
+            if whole.len() > LARGEST_WHOLE_FILE {
+                return Err(WorkspaceError::FileTooLarge(path.to_owned()));
+            }
+        }
+        Ok(whole)
+    }
+
+    /// A stop does not cut this short, which would leave half a file.
+    pub async fn write(&self, path: &str, content: Vec<u8>) -> Result<(), WorkspaceError> {
+        let path = self.absolute(path).await?;
+        let write = async { Ok(self.sandbox.write(&path, stream::iter([Ok(content.into())]).boxed()).await?) };
+        within(Duration::from_secs(60), &CancellationToken::new(), write).await
+    }
+
+    async fn absolute(&self, path: &str) -> Result<String, WorkspaceError> {
+        let Some(in_home) = path.strip_prefix("~/") else {
+            return Ok(std::path::Path::new("/workspace").join(path).display().to_string());
+        };
+        // Backends differ in who the user is.
+        let mut home = Vec::new();
+        let mut collect = |bytes: &[u8]| home.extend(bytes.iter().take(4096usize.saturating_sub(home.len())));
+        let (stop, _deadline) = with_deadline(&CancellationToken::new(), Duration::from_secs(10));
+        self.sandbox.run(sandbox_client::Command::new("printf %s ~"), &mut collect, &stop).await?;
+        Ok(format!("{}/{in_home}", String::from_utf8_lossy(&home)))
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        self.workspace.users.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// A token that is cancelled with `stop`, or after `timeout` if the handle lives that long.
+pub(super) fn with_deadline(stop: &CancellationToken, timeout: Duration) -> (CancellationToken, AbortOnDropHandle<()>) {
+    let token = stop.child_token();
+    let timer = token.clone();
+    let task = tokio::spawn(async move {
+        tokio::time::sleep(timeout).await;
+        timer.cancel();
+    });
+    (token, AbortOnDropHandle::new(task))
+}

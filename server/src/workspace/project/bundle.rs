@@ -1,0 +1,233 @@
+//! Choosing a project's files, and packing them into a tar file.
+
+use std::collections::HashSet;
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use data_encoding::HEXLOWER;
+use futures_util::Stream;
+use ignore::WalkBuilder;
+use rustix::fs::{Mode, OFlags};
+use sha2::{Digest, Sha256};
+
+use super::StagingError;
+use crate::event::Revision;
+
+const LARGEST_BUNDLE: u64 = 8 << 30;
+const CHUNK: usize = 256 << 10;
+
+/// What is to go into sandboxes.
+pub struct Plan {
+    private_paths: Vec<PathBuf>,
+    trees: Vec<Tree>,
+    /// Target, source, and a mode that overrides the source's.
+    files: Vec<(PathBuf, PathBuf, Option<u32>)>,
+}
+
+struct Tree {
+    name: String,
+    root: PathBuf,
+    /// A checkout goes in whole. A folder may hold what its owner never meant to share.
+    is_checkout: bool,
+    commit: Option<String>,
+}
+
+struct Item {
+    target: PathBuf,
+    source: PathBuf,
+    metadata: Metadata,
+    mode: u32,
+}
+
+pub struct Listing {
+    pub fingerprint: String,
+    trees: Vec<(Tree, Vec<Item>)>,
+    files: Vec<Item>,
+}
+
+pub struct Bundle {
+    /// Of paths, modes and contents.
+    pub digest: String,
+    pub sources: Vec<Revision>,
+    /// It has no name, so a crash leaves nothing behind.
+    tar: Arc<File>,
+}
+
+fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> StagingError {
+    move |cause| StagingError::Read { path: path.to_owned(), cause }
+}
+
+impl Plan {
+    pub fn new(private_paths: Vec<PathBuf>) -> Self {
+        Self { private_paths, trees: Vec::new(), files: Vec::new() }
+    }
+
+    pub fn add_folder(&mut self, name: &str, root: &Path, head: Option<String>) {
+        self.trees.push(Tree { name: name.to_owned(), root: root.to_owned(), is_checkout: false, commit: head });
+    }
+
+    pub fn add_checkout(&mut self, name: &str, root: &Path, commit: String) {
+        self.trees.push(Tree { name: name.to_owned(), root: root.to_owned(), is_checkout: true, commit: Some(commit) });
+    }
+
+    pub fn add_program(&mut self, target: &str, source: PathBuf) {
+        self.files.push((target.into(), source, Some(0o755)));
+    }
+
+    pub fn add_file(&mut self, target: &str, source: PathBuf) {
+        self.files.push((target.into(), source, None));
+    }
+
+    pub fn list(self) -> Result<Listing, StagingError> {
+        // By inode, so that no other path to a private file gets it in.
+        let private =
+            Arc::new(self.private_paths.iter().flat_map(fs::metadata).map(|found| identity(&found)).collect());
+        let mut listing = Listing { fingerprint: String::new(), trees: Vec::new(), files: Vec::new() };
+        for tree in self.trees {
+            let items = tree.list(&private)?;
+            listing.trees.push((tree, items));
+        }
+        for (target, source, mode) in self.files {
+            let source = source.canonicalize().map_err(unreadable(&source))?;
+            let metadata = fs::metadata(&source).map_err(unreadable(&source))?;
+            if private.contains(&identity(&metadata)) {
+                return Err(unreadable(&source)(io::Error::other("it is one of Glovebox's own private files")));
+            }
+            listing.files.push(Item { mode: mode.unwrap_or(metadata.mode()), target, source, metadata });
+        }
+        let mut hasher = Sha256::new();
+        listing.trees.iter().for_each(|(tree, _)| hasher.update(tree.commit.as_deref().unwrap_or_default()));
+        for Item { target, metadata, .. } in listing.items() {
+            hasher.update(target.as_os_str().as_bytes());
+            if !metadata.is_dir() {
+                hasher.update(format!("\0{} {} {}\0", metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
+            }
+        }
+        if listing.items().map(|item| item.metadata.len()).sum::<u64>() > LARGEST_BUNDLE {
+            return Err(StagingError::TooLarge(LARGEST_BUNDLE));
+        }
+        Ok(Listing { fingerprint: HEXLOWER.encode(&hasher.finalize()), ..listing })
+    }
+}
+
+impl Tree {
+    fn list(&self, private: &Arc<HashSet<(u64, u64)>>) -> Result<Vec<Item>, StagingError> {
+        let root = self.root.canonicalize().map_err(unreadable(&self.root))?;
+        let (private, is_checkout) = (private.clone(), self.is_checkout);
+        let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
+        let mut walk = WalkBuilder::new(&root);
+        walk.standard_filters(false).git_ignore(!is_checkout).git_exclude(!is_checkout).git_global(!is_checkout);
+        walk.parents(in_repository).require_git(in_repository).sort_by_file_name(Ord::cmp);
+        walk.filter_entry(move |entry| {
+            // A working copy's `.git` can hold tokens in remote URLs, stashes, and private files' history.
+            let unshared = !is_checkout && entry.file_name() == ".git";
+            !unshared && entry.metadata().is_ok_and(|found| !private.contains(&identity(&found)))
+        });
+        let mut items = Vec::new();
+        for entry in walk.build() {
+            let source = entry.map_err(|error| unreadable(&root)(io::Error::other(error)))?.into_path();
+            let Ok(metadata) = fs::symlink_metadata(&source) else { continue };
+            if metadata.is_file() || metadata.is_dir() || metadata.is_symlink() {
+                let target =
+                    Path::new("/workspace").join(&self.name).join(source.strip_prefix(&root).unwrap_or(&source));
+                items.push(Item { mode: metadata.mode(), target, source, metadata });
+            }
+        }
+        Ok(items)
+    }
+}
+
+impl Listing {
+    fn items(&self) -> impl Iterator<Item = &Item> {
+        self.trees.iter().flat_map(|(_, items)| items).chain(&self.files)
+    }
+
+    pub fn pack(self, folder: &Path) -> Result<Bundle, StagingError> {
+        let mut tar = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(folder)?));
+        let mut pack = |items: &[Item]| {
+            let mut hasher = Sha256::new();
+            items.iter().try_for_each(|item| item.append(&mut tar, &mut hasher).map_err(unreadable(&item.source)))?;
+            Ok::<_, StagingError>(HEXLOWER.encode(&hasher.finalize()))
+        };
+        let (mut digests, mut sources) = (pack(&self.files)?, Vec::new());
+        for (tree, items) in self.trees {
+            let content = pack(&items)?;
+            let short = |digest: &str| digest.chars().take(12).collect::<String>();
+            let (digest, revision) = match tree.commit {
+                // Two fetches of one commit differ inside `.git`.
+                Some(commit) if tree.is_checkout => (format!("{}:{commit}", tree.name), short(&commit)),
+                Some(commit) => (content, format!("working copy at {}", short(&commit))),
+                None => (content.clone(), format!("folder {}", short(&content))),
+            };
+            digests.push_str(&digest);
+            sources.push(Revision { name: tree.name, revision });
+        }
+        let tar = tar.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?;
+        Ok(Bundle { digest: crate::id::sha256(digests), sources, tar: Arc::new(tar) })
+    }
+}
+
+impl Item {
+    fn append(&self, tar: &mut tar::Builder<impl Write>, hasher: &mut Sha256) -> io::Result<()> {
+        let target = self.target.strip_prefix("/").unwrap_or(&self.target);
+        let mut header = tar::Header::new_gnu();
+        header.set_metadata(&self.metadata);
+        header.set_mode(self.mode & 0o777);
+        hasher.update(target.as_os_str().as_bytes());
+        hasher.update(format!("\0{}\0", self.mode));
+        if self.metadata.is_dir() {
+            return tar.append_data(&mut header, target, io::empty());
+        }
+        if self.metadata.is_symlink() {
+            let destination = fs::read_link(&self.source)?;
+            hasher.update(destination.as_os_str().as_bytes());
+            return tar.append_link(&mut header, target, destination);
+        }
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = match rustix::fs::open(&self.source, flags, Mode::empty()) {
+            Err(rustix::io::Errno::NOENT) => return Ok(()),
+            other => File::from(other?),
+        };
+        // It was swapped for another after it was checked. The next refresh picks that one up.
+        if identity(&file.metadata()?) != identity(&self.metadata) {
+            return Ok(());
+        }
+        // A log may grow or shrink meanwhile, and the entry must have the size in its header.
+        hasher.update(self.metadata.len().to_be_bytes());
+        tar.append_data(&mut header, target, Hashing(file.chain(io::repeat(0)).take(self.metadata.len()), hasher))
+    }
+}
+
+struct Hashing<'a, R>(R, &'a mut Sha256);
+
+impl<R: Read> Read for Hashing<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1.update(&buffer[..length]);
+        Ok(length)
+    }
+}
+
+impl Bundle {
+    /// Any number of these can be read at once.
+    pub fn content(&self) -> impl Stream<Item = io::Result<Bytes>> + use<> {
+        futures_util::stream::try_unfold((self.tar.clone(), 0), |(tar, offset)| async move {
+            let read = move || {
+                let mut chunk = vec![0; CHUNK];
+                let length = tar.read_at(&mut chunk, offset)?;
+                chunk.truncate(length);
+                Ok((length > 0).then(|| (chunk.into(), (tar, offset + length as u64))))
+            };
+            tokio::task::spawn_blocking(read).await?
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! CLIs that are given by URL.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use data_encoding::HEXLOWER;
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncWriteExt;
+
+use super::StagingError;
+use crate::config::Cli;
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+const LARGEST: u64 = 2 << 30;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const TAR_MAGIC_AT: usize = 257;
+
+/// Returns the program's place in the cache. Nothing is unpacked before its checksum has matched.
+pub async fn fetch(http: &reqwest::Client, cli: &Cli, cache: &Path) -> Result<PathBuf, StagingError> {
+    let program = cache.join(format!("cli-{}-{}", cli.sha256, cli.name));
+    let Some(url) = cli.url.as_ref().filter(|_| !program.exists()) else { return Ok(program) };
+    let failed = |cause: anyhow::Error| StagingError::Download { name: cli.name.clone(), cause: format!("{cause:#}") };
+    let (download, found) = download(http, url.0.clone(), cache).await.map_err(failed)?;
+    if found != cli.sha256 {
+        return Err(StagingError::Checksum { name: cli.name.clone(), found });
+    }
+    let (name, target, mut draft) = (cli.name.clone(), program.clone(), tempfile::NamedTempFile::new_in(cache)?);
+    let unpack = tokio::task::spawn_blocking(move || {
+        extract(download, &name, draft.as_file_mut())?;
+        draft.as_file().sync_all()?;
+        Ok(draft.persist(target).map(drop)?)
+    });
+    unpack.await.map_err(io::Error::from)?.map_err(failed)?;
+    Ok(program)
+}
+
+async fn download(http: &reqwest::Client, url: url::Url, cache: &Path) -> anyhow::Result<(File, String)> {
+    let response = http.get(url).timeout(TIMEOUT).send().await.and_then(reqwest::Response::error_for_status);
+    let mut response = response.map_err(reqwest::Error::without_url)?;
+    let (mut file, mut hasher, mut size) = (tokio::fs::File::from_std(tempfile::tempfile_in(cache)?), Sha256::new(), 0);
+    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        size += chunk.len() as u64;
+        anyhow::ensure!(size <= LARGEST, "it is larger than {}", bytesize::ByteSize(LARGEST));
+        hasher.update(&chunk);
+        file.write_all(&chunk).await?;
+    }
+    file.flush().await?;
+    Ok((file.into_std().await, HEXLOWER.encode(&hasher.finalize())))
+}
+
+/// Takes a bare program, or the file called `name` from a tar file; either may be gzipped.
+fn extract(mut download: File, name: &str, target: &mut File) -> anyhow::Result<()> {
+    download.rewind()?;
+    let mut download = BufReader::new(download);
+    let mut content: Box<dyn Read> = match download.fill_buf()?.starts_with(GZIP_MAGIC) {
+        true => Box::new(flate2::bufread::MultiGzDecoder::new(download).take(LARGEST * 4)),
+        false => Box::new(download),
+    };
+    let mut start = Vec::new();
+    content.by_ref().take(512).read_to_end(&mut start)?;
+    let mut whole = start.as_slice().chain(content);
+    if start.starts_with(b"\x7fELF") || start.starts_with(b"#!") {
+        return Ok(io::copy(&mut whole, target).map(drop)?);
+    }
+    let is_tar = start.get(TAR_MAGIC_AT..).is_some_and(|rest| rest.starts_with(b"ustar"));
+    anyhow::ensure!(is_tar, "it is not a Linux program, a .tar or a .tar.gz; unpack it yourself, and give its `path`");
+    for entry in tar::Archive::new(whole).entries()? {
+        let mut entry = entry?;
+        let executable = entry.header().entry_type().is_file() && entry.header().mode()? & 0o111 != 0;
+        if executable && entry.path()?.file_name().is_some_and(|found| found == name) {
+            return Ok(io::copy(&mut entry, target).map(drop)?);
+        }
+    }
+    anyhow::bail!("the archive has no executable file called `{name}`; set `name` to the one that it has")
+}

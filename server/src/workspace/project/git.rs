@@ -1,0 +1,97 @@
+//! Git sources, fetched on the server so that the operator's token never enters a sandbox.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::process::Command;
+
+use super::StagingError;
+use crate::config::Source;
+use crate::id;
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+/// Enough history to see what changed lately.
+const DEPTH: &str = "--depth=100";
+/// Reads the token from the environment, which keeps it out of arguments and `.git/config`.
+const CREDENTIAL_HELPER: &str = r#"!f() { echo username=x-access-token; echo "password=$GLOVEBOX_GIT_TOKEN"; }; f"#;
+
+struct Git<'a> {
+    folder: &'a Path,
+    source: Option<&'a Source>,
+}
+
+impl Git<'_> {
+    /// Returns what git printed: its output if it worked, and otherwise its complaint.
+    async fn run(&self, arguments: &[&str]) -> Result<String, String> {
+        let mut command = Command::new("git");
+        command.current_dir(self.folder).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
+        let token = self.source.and_then(|source| source.token.as_ref());
+        let url = self.source.and_then(|source| url::Url::parse(source.git.as_deref()?).ok());
+        if let Some((token, url)) = token.zip(url) {
+            let helper = format!("credential.{}.helper={CREDENTIAL_HELPER}", url.origin().ascii_serialization());
+            command.args(["-c", "credential.helper=", "-c", &helper]).env("GLOVEBOX_GIT_TOKEN", token.expose());
+        }
+        let output = tokio::time::timeout(TIMEOUT, command.args(arguments).output()).await;
+        let output = output.map_err(|_| "git took too long")?.map_err(|error| format!("cannot run git: {error}"))?;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().chars().take(2000).collect::<String>();
+        match (output.status.success(), token) {
+            (true, _) => Ok(text(&output.stdout)),
+            (false, Some(token)) => Err(text(&output.stderr).replace(token.expose(), "[the token]")),
+            (false, None) => Err(text(&output.stderr)),
+        }
+    }
+}
+
+/// The commit that a folder's working copy is at, if it is one.
+pub async fn head_of(folder: &Path) -> Option<String> {
+    Git { folder, source: None }.run(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.ok()
+}
+
+/// Returns a checkout and its commit. The forge may be the very thing that is down, so an earlier
+/// checkout serves, with a warning, when it cannot be reached.
+pub async fn checkout(
+    source: &Source,
+    cache: &Path,
+    warnings: &mut Vec<String>,
+) -> Result<(PathBuf, String), StagingError> {
+    let (url, reference) = (source.git.as_deref().unwrap_or_default(), source.reference.as_deref().unwrap_or("HEAD"));
+    let home = cache.join(format!("git-{}", &id::sha256(format!("{url} {reference}"))[..16]));
+    tokio::fs::create_dir_all(&home).await?;
+    let (current, failed) = (home.join("current"), |cause| StagingError::Git { name: source.name.clone(), cause });
+    if let Err(cause) = update(source, url, reference, &home).await {
+        if !current.exists() {
+            return Err(failed(cause));
+        }
+        warnings.push(format!("An earlier copy is in use: {}", failed(cause)));
+    }
+    let commit = head_of(&current).await.ok_or_else(|| failed("its checkout has no commit".into()))?;
+    Ok((current, commit))
+}
+
+/// Fetches into a new folder, so that a crash never leaves the one in use half changed.
+async fn update(source: &Source, url: &str, reference: &str, home: &Path) -> Result<(), String> {
+    let (current, next, stamp) = (home.join("current"), home.join("next"), home.join("stamp"));
+    let advertised = Git { folder: home, source: Some(source) }.run(&["ls-remote", "--", url, reference]).await?;
+    if current.exists() && tokio::fs::read_to_string(&stamp).await.is_ok_and(|known| known == advertised) {
+        return Ok(());
+    }
+    tokio::fs::remove_dir_all(&next).await.ok();
+    tokio::fs::create_dir(&next).await.map_err(|error| error.to_string())?;
+    let git = Git { folder: &next, source: Some(source) };
+    git.run(&["init", "--quiet", "--template="]).await?;
+    git.run(&["remote", "add", "--", "origin", url]).await?;
+    git.run(&["-c", "gc.auto=0", "-c", "maintenance.auto=false", "fetch", "--quiet", DEPTH, "origin", reference])
+        .await?;
+    git.run(&["checkout", "--quiet", "--detach", "FETCH_HEAD"]).await?;
+    let swap = async {
+        tokio::fs::write(&stamp, "unfinished").await?;
+        let old = home.join("old");
+        tokio::fs::remove_dir_all(&old).await.ok();
+        tokio::fs::rename(&current, &old).await.ok();
+        tokio::fs::rename(&next, &current).await?;
+        tokio::fs::remove_dir_all(&old).await.ok();
+        tokio::fs::write(&stamp, advertised).await
+    };
+    swap.await.map_err(|error| error.to_string())
+}

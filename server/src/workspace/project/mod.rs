@@ -1,0 +1,284 @@
+//! A project's versions: its sources, CLIs and files as they stood at some time, with `setup` run.
+//!
+//! A version is shared by all users, so nothing here ever has a user's credentials.
+
+mod bundle;
+mod download;
+mod git;
+mod install;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use sandbox_client::{Sandbox, Spec};
+use tokio::sync::watch;
+
+use self::bundle::{Bundle, Plan};
+use super::Pool;
+use crate::config::{self, Config};
+use crate::event::Revision;
+use crate::id;
+
+/// New sessions prompt a refresh, but no more often than this.
+const SHORTEST_REFRESH: Duration = Duration::from_secs(2);
+
+type Progress<'a> = &'a (dyn Fn(&str) + Send + Sync);
+type Built = Result<Arc<Version>, Arc<StagingError>>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StagingError {
+    #[error("cannot read {}: {cause}", .path.display())]
+    Read { path: PathBuf, cause: std::io::Error },
+    #[error("the project's files are larger than {}; leave some out with .gitignore", bytesize::ByteSize(*.0))]
+    TooLarge(u64),
+    #[error("cannot fetch the source `{name}`: {cause}")]
+    Git { name: String, cause: String },
+    #[error("cannot download the CLI `{name}`: {cause}")]
+    Download { name: String, cause: String },
+    #[error("the download for `{name}` has the sha256 {found}, not the configured one")]
+    Checksum { name: String, found: String },
+    #[error("{what} {ending}. Its last output:\n{output}")]
+    Script { what: &'static str, ending: String, output: String },
+    #[error(transparent)]
+    Sandbox(#[from] sandbox_client::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+pub struct Version {
+    pub sources: Vec<Revision>,
+    /// Of names, sizes and times: cheap, and enough to tell that nothing has changed.
+    fingerprint: String,
+    form: Form,
+}
+
+enum Form {
+    Layer(String),
+    /// For a backend without layers, where each sandbox unpacks it and runs `setup`.
+    Bundle(Bundle),
+}
+
+impl Version {
+    pub fn layer(&self) -> Option<&str> {
+        match &self.form {
+            Form::Layer(layer) => Some(layer),
+            Form::Bundle(_) => None,
+        }
+    }
+}
+
+pub struct Project {
+    pub name: String,
+    pub config: config::Project,
+    pub pool: Arc<Pool>,
+    cache: PathBuf,
+    private_paths: Vec<PathBuf>,
+    http: reqwest::Client,
+    state: Mutex<State>,
+    progress: watch::Sender<String>,
+}
+
+#[derive(Default)]
+struct State {
+    latest: Option<Arc<Version>>,
+    /// Versions that a sandbox may be starting from.
+    handed_out: Vec<Weak<Version>>,
+    building: Option<Shared<BoxFuture<'static, Built>>>,
+    checked_at: Option<Instant>,
+    warnings: Vec<String>,
+}
+
+impl Project {
+    pub(super) fn new(
+        name: &str,
+        config: config::Project,
+        pool: Arc<Pool>,
+        whole: &Config,
+    ) -> reqwest::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            name: name.to_owned(),
+            cache: whole.data_dir.join("cache").join(name),
+            private_paths: whole.private_paths.clone(),
+            http: reqwest::Client::builder().build()?,
+            state: Mutex::default(),
+            progress: watch::Sender::default(),
+            config,
+            pool,
+        }))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Why the latest version may be out of date.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        self.state().warnings.clone()
+    }
+
+    /// Waits only when no version has been built yet.
+    pub(super) async fn latest_version(self: &Arc<Self>, progress: Progress<'_>) -> Built {
+        let mut updates = self.progress.subscribe();
+        let mut building = {
+            let mut state = self.state();
+            match state.latest.clone() {
+                Some(latest) => return Ok(latest),
+                None => self.start_build(&mut state),
+            }
+        };
+        updates.mark_changed();
+        loop {
+            tokio::select! {
+                built = &mut building => return built,
+                Ok(()) = updates.changed() => progress(&updates.borrow_and_update()),
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    }
+
+    /// Makes the next sandbox check that the layer still exists.
+    pub(super) fn doubt_version(&self) {
+        self.state().latest = None;
+    }
+
+    pub fn refresh_if_due(self: &Arc<Self>) {
+        self.refresh_if_older_than(self.config.refresh);
+    }
+
+    pub fn refresh_soon(self: &Arc<Self>) {
+        self.refresh_if_older_than(SHORTEST_REFRESH);
+    }
+
+    /// A project that nobody has needed yet is left alone.
+    fn refresh_if_older_than(self: &Arc<Self>, age: Duration) {
+        let mut state = self.state();
+        if state.latest.is_some() && state.checked_at.is_some_and(|at| at.elapsed() >= age) {
+            drop(self.start_build(&mut state));
+        }
+    }
+
+    fn start_build(self: &Arc<Self>, state: &mut State) -> Shared<BoxFuture<'static, Built>> {
+        let start = || {
+            let project = self.clone();
+            let task = tokio::spawn(async move {
+                let mut warnings = Vec::new();
+                let built = project.build(&mut warnings).await.map_err(Arc::new);
+                project.conclude(&built, warnings);
+                built
+            });
+            task.map(|joined| joined.unwrap_or_else(|error| Err(Arc::new(std::io::Error::from(error).into()))))
+                .boxed()
+                .shared()
+        };
+        state.building.get_or_insert_with(start).clone()
+    }
+
+    fn conclude(&self, built: &Built, mut warnings: Vec<String>) {
+        let mut state = self.state();
+        match built {
+            Ok(version) => {
+                state.handed_out.retain(|old| old.upgrade().is_some_and(|old| !Arc::ptr_eq(&old, version)));
+                state.handed_out.push(Arc::downgrade(version));
+                state.latest = Some(version.clone());
+            }
+            Err(error) => warnings.push(format!("The project could not be brought up to date: {error}")),
+        }
+        warnings.iter().for_each(|warning| tracing::warn!(project = self.name, "{warning}"));
+        (state.building, state.checked_at, state.warnings) = (None, Some(Instant::now()), warnings);
+    }
+
+    async fn build(&self, warnings: &mut Vec<String>) -> Result<Arc<Version>, StagingError> {
+        let progress = |text: &str| drop(self.progress.send_replace(text.to_owned()));
+        progress("Collecting the project's files");
+        let plan = self.plan(warnings, &progress).await?;
+        let listing = tokio::task::spawn_blocking(move || plan.list()).await.map_err(std::io::Error::from)??;
+        if let Some(latest) = self.state().latest.clone().filter(|latest| latest.fingerprint == listing.fingerprint) {
+            return Ok(latest);
+        }
+        let (fingerprint, cache) = (listing.fingerprint.clone(), self.cache.clone());
+        let bundle =
+            tokio::task::spawn_blocking(move || listing.pack(&cache)).await.map_err(std::io::Error::from)??;
+        let sources = bundle.sources.clone();
+        let form = match self.pool.backend.capabilities().layers {
+            true => Form::Layer(self.layer_for(&bundle, &progress).await?),
+            false => Form::Bundle(bundle),
+        };
+        Ok(Arc::new(Version { sources, fingerprint, form }))
+    }
+
+    async fn plan(&self, warnings: &mut Vec<String>, progress: Progress<'_>) -> Result<Plan, StagingError> {
+        tokio::fs::create_dir_all(&self.cache).await?;
+        let mut plan = Plan::new(self.private_paths.clone());
+        for source in &self.config.sources {
+            if let Some(folder) = &source.path {
+                plan.add_folder(&source.name, folder, git::head_of(folder).await);
+            } else {
+                progress(&format!("Fetching {}", source.name));
+                let (checkout, commit) = git::checkout(source, &self.cache, warnings).await?;
+                plan.add_checkout(&source.name, &checkout, commit);
+            }
+        }
+        for cli in &self.config.clis {
+            let file = match &cli.path {
+                Some(path) => path.clone(),
+                None => {
+                    progress(&format!("Downloading {}", cli.name));
+                    download::fetch(&self.http, cli, &self.cache).await?
+                }
+            };
+            plan.add_program(&format!("{}/{}", install::BIN, cli.name), file);
+        }
+        for (target, file) in &self.config.files {
+            let in_home = target.strip_prefix('~').map(|rest| format!("{}{rest}", install::HOME_TEMPLATE));
+            plan.add_file(in_home.as_ref().unwrap_or(target), file.clone());
+        }
+        Ok(plan)
+    }
+
+    fn layer_prefix(&self) -> String {
+        format!("{}{}-", self.pool.prefix, &id::sha256(&self.name)[..8])
+    }
+
+    /// Named by all that goes into it, so it is built once, even across restarts.
+    async fn layer_for(&self, bundle: &Bundle, progress: Progress<'_>) -> Result<String, StagingError> {
+        let env: Vec<_> = self.config.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let inputs = serde_json::json!([bundle.digest, self.config.setup, env, self.pool.config.base]);
+        let layer = format!("{}{}", self.layer_prefix(), &id::sha256(inputs.to_string())[..32]);
+        if !self.pool.backend.layers().await?.contains(&layer) {
+            let builder = self.pool.new_builder();
+            let spec = Spec { name: builder.name.clone(), layer: None, network: self.config.network.clone() };
+            let sandbox = self.pool.backend.create(&spec).await?;
+            if let Err(error) = self.install(&*sandbox, bundle, progress).await {
+                self.pool.backend.destroy(&builder.name).await.ok();
+                return Err(error);
+            }
+            self.pool.backend.publish_layer(&builder.name, &layer).await?;
+        }
+        Ok(layer)
+    }
+
+    /// Gives a new sandbox what it did not get from a layer.
+    pub(super) async fn furnish(
+        &self,
+        sandbox: &dyn Sandbox,
+        version: &Version,
+        progress: Progress<'_>,
+    ) -> Result<(), Arc<StagingError>> {
+        match &version.form {
+            Form::Layer(_) => Ok(()),
+            Form::Bundle(bundle) => self.install(sandbox, bundle, progress).await.map_err(Arc::new),
+        }
+    }
+
+    /// Until a version is known, any of the project's layers may turn out to be the right one.
+    pub(super) fn may_need(&self, layer: &str) -> bool {
+        let state = self.state();
+        let undecided = state.latest.is_none() || state.building.is_some();
+        let handed_out =
+            state.handed_out.iter().filter_map(Weak::upgrade).any(|version| version.layer() == Some(layer));
+        layer.starts_with(&self.layer_prefix()) && (undecided || handed_out)
+    }
+}

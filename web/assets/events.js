@@ -1,0 +1,59 @@
+/** A session's events, with no gap and no duplicate however often the socket drops. */
+
+import { ApiError, call, root } from "./api.js";
+
+/**
+ * @typedef {{path: string, kind: "added" | "changed" | "deleted", diff?: string}} Change
+ * @typedef {{files: Change[], truncated: boolean}} Changes
+ * @typedef {{type: "tool_started", call_id: string, tool: string, input: any, actor?: string}} ToolStarted
+ * @typedef {{type: "tool_finished", call_id: string, output: string, is_error: boolean, exit_code?: number,
+ *   duration_ms?: number, undoable?: boolean, changes?: Changes}} ToolFinished
+ * @typedef {{type: "text_delta" | "output_delta", item_id: string, offset: number, text: string}} Delta
+ * @typedef {{seq?: number, turn_id?: string} & (
+ *   | ToolStarted | ToolFinished | Delta
+ *   | {type: "user_message", text: string}
+ *   | {type: "assistant_message", item_id: string, html: string}
+ *   | {type: "model_retry", item_id: string, cause: string, wait_ms: number}
+ *   | {type: "turn_finished", reason: string, detail?: string}
+ *   | {type: "sandbox_created", sources: {name: string, revision: string}[], warnings: string[]}
+ *   | {type: "sandbox_removed", cause: string}
+ *   | {type: "sandbox_state", state: string, progress?: string}
+ *   | {type: "undone", call_id: string, undo_id?: string}
+ *   | {type: "attachment_added", name: string}
+ *   | {type: "archived" | "revived" | "sandbox_rolled_back"}
+ * )} SessionEvent
+ */
+
+const LONGEST_WAIT_MS = 5000;
+
+/**
+ * @param {string} sessionId
+ * @param {(event: SessionEvent) => void} onEvent
+ * @param {(connected: boolean) => void} onConnection
+ */
+export function follow(sessionId, onEvent, onConnection) {
+  let cursor = 0;
+  let failures = 0;
+
+  function connect() {
+    const url = new URL(`api/v1/sessions/${sessionId}/stream?html=true&after=${cursor}`, root);
+    url.protocol = url.protocol.replace("http", "ws");
+    const socket = new WebSocket(url);
+    socket.onopen = () => onConnection(true);
+    socket.onmessage = (message) => {
+      /** @type {SessionEvent} */
+      const event = JSON.parse(message.data);
+      cursor = event.seq ?? cursor;
+      failures = 0;
+      onEvent(event);
+    };
+    socket.onclose = async () => {
+      if (failures > 0) onConnection(false);
+      // A socket does not say why it closed. The page knows what to show a stranger.
+      const refusal = await call("GET", `sessions/${sessionId}`).catch((error) => error);
+      if (refusal instanceof ApiError && [401, 404].includes(refusal.status)) location.reload();
+      else setTimeout(connect, Math.min(LONGEST_WAIT_MS, 200 * 2 ** failures++) * (0.5 + Math.random() / 2));
+    };
+  }
+  connect();
+}
