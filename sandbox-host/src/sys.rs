@@ -57,6 +57,12 @@ pub fn signal_namespace(signal: i32) -> io::Result<()> {
     checked(unsafe { libc::kill(-1, signal) }).map(drop)
 }
 
+/// Keeps all but the standard descriptors from the next program, whoever left them open.
+pub fn close_other_descriptors_on_exec() -> io::Result<()> {
+    // SAFETY: this only sets a flag, so every descriptor stays valid until the process is replaced.
+    checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }).map(drop)
+}
+
 /// Sets the owner of the files that the calling thread creates.
 pub fn create_files_as(id: u32) {
     // SAFETY: both calls touch no memory, and affect the calling thread alone.

@@ -77,7 +77,8 @@ transcript.root.addEventListener("click", ({ target }) => {
 const picker = byId("files", HTMLInputElement);
 picker.addEventListener("change", async () => {
   await attempt(async () => {
-    for (const file of picker.files ?? []) await call("PUT", `${path}/attachments/${encodeURIComponent(file.name)}`, file);
+    for (const file of picker.files ?? [])
+      await call("PUT", `${path}/attachments/${encodeURIComponent(file.name)}`, file);
   });
   picker.value = "";
 });

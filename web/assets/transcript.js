@@ -49,7 +49,11 @@ export class Transcript {
         return this.#settle(event.item_id, turn, answer);
       }
       case "model_retry":
-        return this.#settle(event.item_id, turn, note(`Trying again in ${event.wait_ms / 1000} s: ${event.cause}`, "warning"));
+        return this.#settle(
+          event.item_id,
+          turn,
+          note(`Trying again in ${event.wait_ms / 1000} s: ${event.cause}`, "warning"),
+        );
       case "tool_started": {
         const card = new Card(event);
         this.#cards.set(event.call_id, card);
@@ -62,7 +66,9 @@ export class Transcript {
       case "turn_finished":
         for (const unfinished of turn.querySelectorAll(".streaming")) unfinished.remove();
         if (event.reason !== "done") {
-          turn.append(note(event.detail ?? ENDINGS[event.reason] ?? event.reason, event.reason === "error" ? "error" : ""));
+          turn.append(
+            note(event.detail ?? ENDINGS[event.reason] ?? event.reason, event.reason === "error" ? "error" : ""),
+          );
         }
         turn.classList.add("finished");
         return void this.#turns.delete(event.turn_id ?? "");

@@ -135,6 +135,7 @@ fn become_command(plan: &Plan, cgroup_doors: Vec<OwnedFd>, mut init: UnixStream)
     init.write_all(&[0]).and_then(|()| init.read_exact(&mut [0])).context("wait for the ids")?;
     set_resource_limits(plan).context("set resource limits")?;
     drop_privileges(plan.privilege).context("drop privileges")?;
+    sys::close_other_descriptors_on_exec().context("close inherited descriptors")?;
     seccomp::apply().context("apply the seccomp filter")?;
 
     let program = &plan.program;

@@ -62,6 +62,11 @@ impl Config {
         if self.sandboxes.is_empty() {
             self.sandboxes.insert(DEFAULT_NAME.to_owned(), Pool::default());
         }
+        if let Some(base) = std::env::var_os("GLOVEBOX_BASE").filter(|base| !base.is_empty()) {
+            for pool in self.sandboxes.values_mut().filter(|pool| pool.backend == BackendKind::Embedded) {
+                pool.base.get_or_insert_with(|| absolute(Path::new(&base)));
+            }
+        }
         if self.projects.is_empty() {
             self.projects.insert(DEFAULT_NAME.to_owned(), Project::default());
         }

@@ -81,7 +81,7 @@ impl Client {
         let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
         loop {
             tokio::select! {
-                event = watch.subscription.events.recv() => {
+                event = watch.subscription.next() => {
                     let event = event?;
                     self.catch_up(event.seq.map_or(0, |seq| seq - 1)).await?;
                     self.show(&event).await?;

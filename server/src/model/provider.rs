@@ -157,6 +157,12 @@ impl ProviderModel {
                 ChatStreamEvent::ToolCallChunk(chunk) => {
                     arguments = chunk.tool_call.fn_arguments.as_str().map_or(0, str::len)
                 }
+                // On this API the library makes up an ending for a stream that just stops.
+                ChatStreamEvent::End(StreamEnd { captured_stop_reason: None, .. })
+                    if self.config.api == Some(Api::OpenaiResponses) =>
+                {
+                    break;
+                }
                 ChatStreamEvent::End(end) => return Ok(self.reply_from(end, text)),
                 _ => {}
             }

@@ -108,11 +108,8 @@ impl Live {
             if !matches!(task.await, Ok(Ok(()))) {
                 let mut inbox = self.inbox.lock().await;
                 inbox.retain(|pending| pending.turn.id != turn.id);
-                if let Err(error) =
-                    self.close_turns_except(&inbox, Ending::error("the server failed; see its log")).await
-                {
-                    tracing::error!("cannot end a failed turn yet: {error}");
-                }
+                // If the database is down, the sweeper or the next start does this.
+                self.close_turns_except(&inbox, Ending::error("the server failed; see its log")).await.ok();
             }
         }
     }

@@ -4,14 +4,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::agent::Journal;
 use crate::event::{Body, Channel, Delta, Entry, Event, LogUnavailable, SandboxState, Sink};
 use crate::store::{Store, StoreError};
 
-/// A subscriber that falls this far behind is dropped, and resumes from its cursor.
-const SUBSCRIBER_QUEUE: usize = 512;
+/// A subscriber that falls this many bytes behind is dropped, and resumes from its cursor.
+const SUBSCRIBER_ROOM: usize = 4 << 20;
+/// What an event counts for besides its text.
+const EVENT_WEIGHT: usize = 4 << 10;
 /// Deltas are gathered for this long, so a flood costs clients a bounded rate.
 const DELTA_INTERVAL: Duration = Duration::from_millis(20);
 /// How much of an unfinished item is kept for late comers, and sent in one delta.
@@ -27,13 +29,30 @@ pub struct Log {
 
 #[derive(Default)]
 struct Live {
-    subscribers: Vec<mpsc::Sender<Arc<Event>>>,
+    subscribers: Vec<Subscriber>,
     items: Vec<Item>,
     turn_id: Option<String>,
     /// The latest state of the sandbox, while it is one that the database does not hold.
     sandbox: Option<Event>,
     /// A timer will send what has gathered.
     gathering: bool,
+}
+
+struct Subscriber {
+    queue: mpsc::Sender<(Arc<Event>, OwnedSemaphorePermit)>,
+    room: Arc<Semaphore>,
+}
+
+impl Subscriber {
+    fn offer(&self, event: &Arc<Event>) -> bool {
+        let text = match &event.body {
+            Body::TextDelta(delta) | Body::OutputDelta(delta) => &delta.text,
+            Body::ToolFinished { outcome, .. } => &outcome.output,
+            _ => "",
+        };
+        let room = self.room.clone().try_acquire_many_owned((EVENT_WEIGHT + text.len()) as u32);
+        room.is_ok_and(|room| self.queue.try_send((event.clone(), room)).is_ok())
+    }
 }
 
 /// Text or output that is still arriving.
@@ -50,7 +69,14 @@ struct Item {
 pub struct Subscription {
     pub last_seq: i64,
     pub unfinished: Vec<Event>,
-    pub events: mpsc::Receiver<Arc<Event>>,
+    events: mpsc::Receiver<(Arc<Event>, OwnedSemaphorePermit)>,
+}
+
+impl Subscription {
+    /// `None` once the subscriber has been dropped.
+    pub async fn next(&mut self) -> Option<Arc<Event>> {
+        self.events.recv().await.map(|(event, _room)| event)
+    }
 }
 
 impl Item {
@@ -66,7 +92,7 @@ impl Item {
 impl Live {
     fn publish(&mut self, event: Event) {
         let event = Arc::new(event);
-        self.subscribers.retain(|subscriber| subscriber.try_send(event.clone()).is_ok());
+        self.subscribers.retain(|subscriber| subscriber.offer(&event));
     }
 
     /// Returns whether there was anything to send.
@@ -121,11 +147,11 @@ impl Log {
     pub async fn subscribe(&self) -> Result<Subscription, StoreError> {
         let _writing = self.writing.lock().await;
         let last_seq = self.store.last_seq(&self.session_id).await?;
-        let (sender, events) = mpsc::channel(SUBSCRIBER_QUEUE);
+        let (queue, events) = mpsc::channel(SUBSCRIBER_ROOM / EVENT_WEIGHT);
         let mut live = self.live();
         live.flush();
-        live.subscribers.retain(|subscriber| !subscriber.is_closed());
-        live.subscribers.push(sender);
+        live.subscribers.retain(|subscriber| !subscriber.queue.is_closed());
+        live.subscribers.push(Subscriber { queue, room: Arc::new(Semaphore::new(SUBSCRIBER_ROOM)) });
         let items = live.items.iter().filter_map(|item| item.delta_from(0, &live.turn_id));
         Ok(Subscription { last_seq, unfinished: live.sandbox.iter().cloned().chain(items).collect(), events })
     }
@@ -148,7 +174,9 @@ impl Log {
 }
 
 fn unavailable(error: StoreError) -> LogUnavailable {
-    tracing::error!("{error}");
+    if !error.is_shutdown() {
+        tracing::error!("{error}");
+    }
     LogUnavailable
 }
 

@@ -35,6 +35,13 @@ pub enum StoreError {
     Corrupt(serde_json::Error),
 }
 
+impl StoreError {
+    /// The server is stopping, and has closed the database on purpose.
+    pub fn is_shutdown(&self) -> bool {
+        matches!(self, Self::Database(sqlx::Error::PoolClosed))
+    }
+}
+
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
         Self::Database(error)

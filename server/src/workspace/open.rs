@@ -65,8 +65,8 @@ impl<'a> Open<'a> {
         drop(self);
         match workspace.fleet.store.touch_sandbox(&name).await {
             Ok(true) if !workspace.is_in_use() => workspace.sink.sandbox_state(SandboxState::Warm, None),
-            Ok(_) => {}
-            Err(error) => tracing::error!("{error}"),
+            Err(error) if !error.is_shutdown() => tracing::error!("{error}"),
+            _ => {}
         }
     }
 

@@ -1,0 +1,130 @@
+//! Headless Chromium, through WebDriver. It can resolve no name, so it reaches only 127.0.0.1.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use fantoccini::elements::Element;
+use fantoccini::{ClientBuilder, Locator};
+use hyper_util::client::legacy::connect::HttpConnector;
+use rustix::process::{Pid, Signal};
+use serde_json::{Value, json};
+
+use crate::process::{Daemon, Scratch, is_root};
+use crate::{build_dir, eventually, free_port, until};
+
+const ENTER: char = '\u{e007}';
+
+pub struct Browser {
+    pub page: fantoccini::Client,
+    driver: Daemon,
+    pub folder: Scratch,
+}
+
+impl Browser {
+    pub async fn start() -> Self {
+        let (folder, port) = (Scratch::default(), free_port());
+        let mut command = Command::new("chromedriver");
+        command.arg(format!("--port={port}")).env("TMPDIR", &*folder).env("HOME", &*folder).process_group(0);
+        let mut driver = Daemon::spawn(&mut command, folder.join("driver.log"));
+        let url = format!("http://127.0.0.1:{port}");
+        driver.until_answering(&format!("{url}/status")).await;
+        let mut flags = vec![
+            "--headless",
+            "--disable-gpu",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--no-proxy-server",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ];
+        flags.extend(is_root().then_some("--no-sandbox"));
+        let options = json!({ "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "SEVERE" } });
+        let mut builder = ClientBuilder::new(HttpConnector::new());
+        let page = builder.capabilities(options.as_object().unwrap().clone()).connect(&url).await.unwrap();
+        let browser = Self { page, driver, folder };
+        browser.emulate(1200, 800, "light").await;
+        browser
+    }
+
+    async fn driver_call(&self, path: &str, body: Value) -> Value {
+        let port =
+            self.driver.output().split("successfully on port ").nth(1).unwrap().split('.').next().unwrap().to_owned();
+        let url = format!("http://127.0.0.1:{port}/session/{}/{path}", self.page.session_id().await.unwrap().unwrap());
+        let answer: Value =
+            crate::http().build().unwrap().post(url).json(&body).send().await.unwrap().json().await.unwrap();
+        answer["value"].clone()
+    }
+
+    pub async fn emulate(&self, width: u32, height: u32, scheme: &str) {
+        let size = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        let media = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
+        for (command, params) in [("Emulation.setDeviceMetricsOverride", size), ("Emulation.setEmulatedMedia", media)] {
+            self.driver_call("goog/cdp/execute", json!({ "cmd": command, "params": params })).await;
+        }
+    }
+
+    /// Script errors and policy violations since the last call.
+    pub async fn errors(&self) -> Vec<Value> {
+        let log = self.driver_call("se/log", json!({ "type": "browser" })).await;
+        log.as_array().unwrap().iter().filter(|entry| entry["source"] != "network").cloned().collect()
+    }
+
+    pub async fn open(&self, url: &str) {
+        self.page.goto(url).await.unwrap();
+    }
+
+    /// Waits for an element that is shown and enabled. Of several, it takes the last.
+    pub async fn find(&self, selector: &str) -> Element {
+        eventually(selector, async || {
+            let element = self.page.find_all(Locator::Css(selector)).await.ok()?.pop()?;
+            (element.is_displayed().await.ok()? && element.is_enabled().await.ok()?).then_some(element)
+        })
+        .await
+    }
+
+    pub async fn click(&self, selector: &str) {
+        until(selector, async || self.find(selector).await.click().await.is_ok()).await;
+    }
+
+    pub async fn fill(&self, selector: &str, text: &str) {
+        self.find(selector).await.send_keys(text).await.unwrap();
+    }
+
+    pub async fn say(&self, text: &str) {
+        self.fill("#text", &format!("{text}{ENTER}")).await;
+    }
+
+    pub async fn script(&self, source: &str) -> Value {
+        self.page.execute(source, Vec::new()).await.unwrap()
+    }
+
+    /// The shown text of all that matches.
+    pub async fn text(&self, selector: &str) -> String {
+        let source = "return [...document.querySelectorAll(arguments[0])].map((found) => found.innerText).join('\\n')";
+        let found = self.page.execute(source, vec![selector.into()]).await.unwrap_or_default();
+        found.as_str().unwrap_or_default().to_owned()
+    }
+
+    pub async fn until_text(&self, selector: &str, part: &str) {
+        until(&format!("{part:?} in {selector}"), async || self.text(selector).await.contains(part)).await;
+    }
+
+    pub async fn sign_in_to_gitea(&self, account: &str) {
+        self.fill("#user_name", account).await;
+        self.fill("#password", &format!("{}{ENTER}", crate::gitea::PASSWORD)).await;
+        self.click("#authorize-app").await;
+    }
+
+    /// Saves it under `target/screenshots`, to be looked at.
+    pub async fn screenshot(&self, name: &str) {
+        let folder = build_dir().parent().unwrap().join("screenshots");
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(folder.join(format!("{name}.png")), self.page.screenshot().await.unwrap()).unwrap();
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        // The driver leads a process group of its own, which holds the browser too.
+        rustix::process::kill_process_group(Pid::from_raw(self.driver.id() as i32).unwrap(), Signal::KILL).ok();
+    }
+}

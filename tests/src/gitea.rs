@@ -1,0 +1,84 @@
+//! A real Gitea. The test accounts alice and bob each have a private repository `notes`; alice is in
+//! the organisation `ops`.
+
+use std::process::Command;
+
+use data_encoding::BASE64;
+use serde_json::{Value, json};
+
+use crate::client::text;
+use crate::process::{Daemon, Scratch, not_as_root, run};
+use crate::{free_port, tool, write_files};
+
+pub const PASSWORD: &str = "dummy-password-1";
+pub const ACCOUNTS: [&str; 2] = ["alice", "bob"];
+
+pub struct Gitea {
+    _daemon: Daemon,
+    _folder: Scratch,
+    pub url: String,
+    pub port: u16,
+}
+
+impl Gitea {
+    pub async fn start() -> Self {
+        let (folder, port) = (Scratch::default(), free_port());
+        let url = format!("http://127.0.0.1:{port}");
+        let user = run(not_as_root("id".as_ref()).arg("-un")).trim().to_owned();
+        let settings = format!(
+            "WORK_PATH = {}\nRUN_USER = {user}\n[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {url}/\n\
+             DISABLE_SSH = true\nOFFLINE_MODE = true\n[database]\nDB_TYPE = sqlite3\n\
+             [security]\nINSTALL_LOCK = true\nPASSWORD_HASH_ALGO = pbkdf2_v1\n\
+             [oauth2]\nINVALIDATE_REFRESH_TOKENS = true\n[cron.update_checker]\nENABLED = false\n[actions]\nENABLED = false\n",
+            folder.display()
+        );
+        write_files(&folder, &[("app.ini", &settings)]);
+        let gitea = |arguments: &[&str]| -> Command {
+            let mut command = not_as_root(&tool("peers/bin/gitea"));
+            let path = format!("{}:/usr/bin:/bin", tool("peers/bin").display());
+            command.env_clear().env("PATH", path).env("HOME", &*folder).env("USER", &user).current_dir(&*folder);
+            command.arg("-c").arg(folder.join("app.ini")).args(arguments);
+            command
+        };
+        run(&mut gitea(&["migrate"]));
+        for name in ACCOUNTS {
+            let account = ["--username", name, "--password", PASSWORD, "--email", &format!("{name}@example.test")];
+            run(gitea(&["admin", "user", "create", "--must-change-password=false"]).args(account));
+        }
+        let mut daemon = Daemon::spawn(&mut gitea(&["web"]), folder.join("gitea.log"));
+        daemon.until_answering(&format!("{url}/api/healthz")).await;
+
+        let gitea = Self { _daemon: daemon, _folder: folder, url, port };
+        for name in ACCOUNTS {
+            gitea.post(name, "/user/repos", json!({ "name": "notes", "private": true, "auto_init": true })).await;
+            gitea.commit(name, "whose.txt", &format!("private notes of {name}\n")).await;
+        }
+        gitea.post("alice", "/orgs", json!({ "username": "ops" })).await;
+        gitea
+    }
+
+    pub async fn post(&self, account: &str, path: &str, body: Value) -> Value {
+        let request = crate::http().build().unwrap().post(format!("{}/api/v1{path}", self.url));
+        let response = request.basic_auth(account, Some(PASSWORD)).json(&body).send().await.unwrap();
+        assert!(response.status().is_success(), "{path}: {:?}", response.text().await);
+        response.json().await.unwrap()
+    }
+
+    /// Adds a file to the account's `notes`, and returns the commit.
+    pub async fn commit(&self, account: &str, path: &str, content: &str) -> String {
+        let body = json!({ "content": BASE64.encode(content.as_bytes()) });
+        text(&self.post(account, &format!("/repos/{account}/notes/contents/{path}"), body).await["commit"]["sha"])
+            .to_owned()
+    }
+
+    /// Registers Glovebox, and returns a `[login.forge]` table that more keys can follow.
+    pub async fn login(&self, glovebox_url: &str) -> String {
+        let callback = format!("{glovebox_url}/login/forge/callback");
+        let body = json!({ "name": "Glovebox", "confidential_client": true, "redirect_uris": [callback] });
+        let client = self.post("alice", "/user/applications/oauth2", body).await;
+        format!(
+            "[login.forge]\nissuer = '{}'\nclient_id = {}\nclient_secret = {}\nscopes = ['openid', 'profile', 'email', 'groups']\n",
+            self.url, client["client_id"], client["client_secret"]
+        )
+    }
+}

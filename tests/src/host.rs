@@ -1,0 +1,89 @@
+//! `glovebox sandbox-host` on its own, and a client for it.
+
+use std::sync::Arc;
+
+use rustix::process::Signal;
+use sandbox_client::sprites::{Endpoint, Sprites};
+use sandbox_client::{Backend, Command, Exit, Sandbox, Spec};
+use tokio_util::sync::CancellationToken;
+
+use crate::free_port;
+use crate::process::{Account, Daemon, Scratch};
+
+pub const TOKEN: &str = "dummy-host-token";
+
+pub struct Host {
+    pub daemon: Daemon,
+    pub folder: Scratch,
+    pub url: String,
+    account: Account,
+    arguments: Vec<String>,
+}
+
+impl Host {
+    pub async fn start(account: Account, flags: &[&str]) -> Self {
+        Self::start_in(Scratch::default(), account, flags).await
+    }
+
+    pub async fn start_in(folder: Scratch, account: Account, flags: &[&str]) -> Self {
+        let address = format!("127.0.0.1:{}", free_port());
+        let arguments = ["sandbox-host", "--listen", &address, "--data-dir", "data"];
+        let arguments: Vec<_> = arguments.iter().chain(flags).map(ToString::to_string).collect();
+        Self {
+            daemon: launch(&folder, account, &arguments).await,
+            url: format!("http://{address}"),
+            folder,
+            account,
+            arguments,
+        }
+    }
+
+    pub async fn restart(&mut self) {
+        self.daemon.end(Signal::TERM);
+        self.daemon = launch(&self.folder, self.account, &self.arguments).await;
+    }
+
+    pub async fn backend(&self) -> Sprites {
+        connect(&self.url, TOKEN).await
+    }
+
+    pub async fn sandbox(&self, name: &str) -> Arc<dyn Sandbox> {
+        self.backend().await.create(&Spec { name: name.to_owned(), ..Spec::default() }).await.unwrap()
+    }
+
+    /// A `[sandboxes.default]` table that more keys can follow.
+    pub fn config(&self) -> String {
+        config_for(&self.url)
+    }
+}
+
+pub fn config_for(url: &str) -> String {
+    format!("[sandboxes.default]\nbackend = 'sprites'\nurl = '{url}'\ntoken = '{TOKEN}'\n")
+}
+
+async fn launch(folder: &Scratch, account: Account, arguments: &[String]) -> Daemon {
+    let mut command = account.glovebox(folder);
+    let mut daemon =
+        Daemon::spawn(command.args(arguments).env("GLOVEBOX_SANDBOX_TOKEN", TOKEN), folder.join("host.log"));
+    daemon.line_after("listening on ").await.expect("the host did not start");
+    daemon
+}
+
+pub async fn connect(url: &str, token: &str) -> Sprites {
+    let endpoint = Endpoint { url: url.parse().unwrap(), token: token.into() };
+    let http = if url.starts_with("https") { reqwest::Client::builder() } else { crate::http() };
+    Sprites::connect(http, tokio::sync::watch::channel(Some(endpoint)).1).await.unwrap()
+}
+
+pub async fn run(sandbox: &dyn Sandbox, command: Command) -> (Exit, String) {
+    let mut output = Vec::new();
+    let exit = sandbox.run(command, &mut |bytes| output.extend(bytes), &CancellationToken::new()).await.unwrap();
+    (exit, String::from_utf8_lossy(&output).into_owned())
+}
+
+/// The output of a script that must succeed, without the last line break.
+pub async fn sh(sandbox: &dyn Sandbox, script: &str) -> String {
+    let (exit, output) = run(sandbox, Command::new(script)).await;
+    assert_eq!(exit.code, Some(0), "{script}: {output} {exit:?}");
+    output.trim_end().to_owned()
+}

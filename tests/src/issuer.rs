@@ -1,0 +1,170 @@
+//! An identity provider that can misbehave, which a real one will not do on request.
+//! It approves every sign-in at once, as whoever the test has named.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::SystemTime;
+
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use axum::{Form, Json, Router};
+use data_encoding::BASE64URL_NOPAD;
+use hmac::{Hmac, Mac};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::client::Client;
+use crate::server::Server;
+use crate::{Listening, listen};
+
+pub const CLIENT_SECRET: &str = "dummy-client-secret-0123456789abcdef";
+
+type Fields = HashMap<String, String>;
+type Shared = State<Arc<Mutex<Behaviour>>>;
+
+#[derive(Default)]
+pub struct Behaviour {
+    /// Who signs in next.
+    pub claims: Value,
+    /// Overrides in the ID token alone.
+    pub tampering: Value,
+    pub wrong_key: bool,
+    /// In seconds; an hour if absent.
+    pub lifetime: Option<u64>,
+    pub refuse_refresh: bool,
+    pub refreshes: usize,
+    /// Every access token that it has issued, oldest first.
+    pub issued: Vec<String>,
+    /// The claims behind each access token and unused refresh token.
+    pub holders: HashMap<String, Value>,
+    codes: HashMap<String, (Fields, Value)>,
+    url: String,
+}
+
+pub struct Issuer {
+    pub server: Listening,
+    behaviour: Arc<Mutex<Behaviour>>,
+}
+
+impl Issuer {
+    pub async fn start() -> Self {
+        let behaviour = Arc::<Mutex<Behaviour>>::default();
+        let router = Router::new()
+            .route("/.well-known/openid-configuration", get(metadata))
+            .route("/keys", get(|| async { Json(json!({ "keys": [] })) }))
+            .route("/authorize", get(authorize))
+            .route("/token", post(token))
+            .route("/user", get(user));
+        let server = listen(router.with_state(behaviour.clone())).await;
+        behaviour.lock().unwrap().url = server.url.clone();
+        Self { server, behaviour }
+    }
+
+    pub fn behaviour(&self) -> MutexGuard<'_, Behaviour> {
+        self.behaviour.lock().unwrap()
+    }
+
+    pub fn latest_token(&self) -> String {
+        self.behaviour().issued.last().unwrap().clone()
+    }
+
+    /// A `[login.NAME]` table that more keys can follow.
+    pub fn login(&self, name: &str) -> String {
+        format!(
+            "[login.{name}]\nissuer = '{}'\nclient_id = 'glovebox'\nclient_secret = '{CLIENT_SECRET}'\n",
+            self.server.url
+        )
+    }
+
+    /// Admits everyone, and gives commands `$TOKEN`. `project` holds more keys of the project.
+    pub fn config(&self, project: &str) -> String {
+        let credential = "[[projects.default.credentials]]\nenv = 'TOKEN'\nlogin = 'idp'\n";
+        format!("{}allow = ['*']\n[projects.default]\n{project}\n{credential}", self.login("idp"))
+    }
+
+    /// Returns the client with the status and text of the page that it ended on.
+    pub async fn try_sign_in(&self, server: &Server, claims: Value) -> (Client, u16, String) {
+        self.behaviour().claims = claims;
+        let client = server.stranger();
+        let page = client.visit("/login/idp").await;
+        (client, page.status().as_u16(), page.text().await.unwrap())
+    }
+
+    pub async fn sign_in(&self, server: &Server, name: &str) -> Client {
+        let (client, status, page) = self.try_sign_in(server, json!({ "sub": name })).await;
+        assert_eq!(status, 200, "{page}");
+        client
+    }
+}
+
+async fn metadata(State(behaviour): Shared) -> Json<Value> {
+    let url = behaviour.lock().unwrap().url.clone();
+    Json(json!({
+        "issuer": url, "jwks_uri": format!("{url}/keys"), "userinfo_endpoint": format!("{url}/user"),
+        "authorization_endpoint": format!("{url}/authorize"), "token_endpoint": format!("{url}/token"),
+        "response_types_supported": ["code"], "subject_types_supported": ["public"],
+        "id_token_signing_alg_values_supported": ["HS256"],
+    }))
+}
+
+fn random(prefix: &str) -> String {
+    format!("{prefix}{}", BASE64URL_NOPAD.encode(&rand::random::<[u8; 48]>()))
+}
+
+async fn authorize(State(behaviour): Shared, Query(query): Query<Fields>) -> Redirect {
+    let (mut behaviour, code) = (behaviour.lock().unwrap(), random("code-"));
+    let back =
+        url::Url::parse_with_params(&query["redirect_uri"], [("code", &code), ("state", &query["state"])]).unwrap();
+    let claims = behaviour.claims.clone();
+    behaviour.codes.insert(code, (query, claims));
+    Redirect::to(back.as_str())
+}
+
+async fn token(State(behaviour): Shared, Form(form): Form<Fields>) -> Response {
+    let mut behaviour = behaviour.lock().unwrap();
+    let granted = match form.get("code") {
+        Some(code) => behaviour.codes.remove(code).filter(|(asked, _)| {
+            asked["code_challenge"] == BASE64URL_NOPAD.encode(&Sha256::digest(&form["code_verifier"]))
+        }),
+        None => {
+            behaviour.refreshes += 1;
+            behaviour
+                .holders
+                .remove(&form["refresh_token"])
+                .filter(|_| !behaviour.refuse_refresh)
+                .map(|claims| (Fields::new(), claims))
+        }
+    };
+    let Some((asked, claims)) = granted else {
+        return (StatusCode::BAD_REQUEST, Json(json!({ "error": "invalid_grant" }))).into_response();
+    };
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let mut signed =
+        json!({ "iss": behaviour.url, "aud": "glovebox", "iat": now, "exp": now + 3600, "nonce": asked.get("nonce") });
+    for (name, value) in [&claims, &behaviour.tampering].into_iter().filter_map(Value::as_object).flatten() {
+        signed[name] = value.clone();
+    }
+    let encode = |value: &Value| BASE64URL_NOPAD.encode(value.to_string().as_bytes());
+    let message = format!("{}.{}", encode(&json!({ "alg": "HS256" })), encode(&signed));
+    let key = if behaviour.wrong_key { "another key" } else { CLIENT_SECRET };
+    let signature =
+        Hmac::<Sha256>::new_from_slice(key.as_bytes()).unwrap().chain_update(&message).finalize().into_bytes();
+    let (access, refresh) = (random("access+/"), random("refresh-"));
+    behaviour.issued.push(access.clone());
+    behaviour.holders.extend([(access.clone(), claims.clone()), (refresh.clone(), claims)]);
+    Json(json!({
+        "access_token": access, "refresh_token": refresh, "token_type": "bearer", "expires_in": behaviour.lifetime.unwrap_or(3600),
+        "id_token": format!("{message}.{}", BASE64URL_NOPAD.encode(&signature)),
+    }))
+    .into_response()
+}
+
+async fn user(State(behaviour): Shared, headers: HeaderMap) -> Result<Json<Value>, StatusCode> {
+    let token = headers.get("authorization").and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    token
+        .and_then(|token| behaviour.lock().unwrap().holders.get(token).cloned())
+        .map(Json)
+        .ok_or(StatusCode::UNAUTHORIZED)
+}

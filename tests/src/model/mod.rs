@@ -1,0 +1,208 @@
+//! A model server that follows a script, on all three APIs. Like a real provider, it refuses a
+//! history in which calls and results do not pair up.
+
+mod wire;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Listening, listen};
+
+pub const APIS: [&str; 3] = ["openai", "openai-responses", "anthropic"];
+pub const API_KEY: &str = "dummy-model-key-0123456789";
+
+#[derive(Clone, Default)]
+pub struct Reply {
+    pub text: String,
+    /// Each call's tool, and its arguments as they go on the wire.
+    pub calls: Vec<(String, String)>,
+    /// Signed thinking, on Anthropic's API.
+    pub thinking: Option<(String, String)>,
+    /// The stream waits for this just before it ends.
+    pub gate: Option<CancellationToken>,
+    /// The stream stops without ending.
+    pub cut: bool,
+    /// A status, `Retry-After` and message in place of a stream.
+    pub failure: Option<(u16, Option<u64>, String)>,
+}
+
+pub fn say(text: &str) -> Reply {
+    Reply { text: text.to_owned(), ..Reply::default() }
+}
+
+pub fn call(tool: &str, arguments: Value) -> Reply {
+    Reply::default().and_call(tool, arguments)
+}
+
+pub fn bash(command: &str) -> Reply {
+    call("bash", json!({ "command": command }))
+}
+
+pub fn fail(status: u16, retry_after: Option<u64>, message: &str) -> Reply {
+    Reply { failure: Some((status, retry_after, message.to_owned())), ..Reply::default() }
+}
+
+impl Reply {
+    pub fn and_call(mut self, tool: &str, arguments: Value) -> Self {
+        self.calls.push((tool.to_owned(), arguments.to_string()));
+        self
+    }
+
+    pub fn held_by(self, gate: &CancellationToken) -> Self {
+        Self { gate: Some(gate.clone()), ..self }
+    }
+}
+
+/// A piece of a request's history, whatever the API.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Item {
+    System(String),
+    User(String),
+    Assistant(String),
+    Call { id: String, tool: String },
+    Result { id: String, output: String },
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub headers: HeaderMap,
+    pub body: Value,
+    pub items: Vec<Item>,
+}
+
+impl Request {
+    pub fn last_text(&self) -> &str {
+        match self.items.last() {
+            Some(Item::User(text) | Item::Result { output: text, .. }) => text,
+            other => panic!("the history ends with {other:?}"),
+        }
+    }
+
+    pub fn follows_a_call(&self) -> bool {
+        matches!(self.items.last(), Some(Item::Result { .. }))
+    }
+
+    pub fn system(&self) -> &str {
+        let Some(Item::System(text)) = self.items.first() else { panic!("there is no system prompt") };
+        text
+    }
+
+    fn flaw(&self) -> Option<String> {
+        let (mut open, mut used, mut answering) = (Vec::new(), Vec::new(), false);
+        for item in &self.items {
+            match item {
+                Item::Call { id, .. } if used.contains(&id) || (answering && !open.is_empty()) => {
+                    return Some(format!("{item:?}"));
+                }
+                Item::Call { id, .. } => (open.push(id), used.push(id)).0,
+                Item::Result { id, .. } if open.contains(&id) => open.retain(|own| *own != id),
+                Item::User(text) | Item::Assistant(text) | Item::System(text)
+                    if open.is_empty() && !text.trim().is_empty() => {}
+                _ => return Some(format!("{item:?}")),
+            }
+            answering = matches!(item, Item::Result { .. });
+        }
+        let ends_well = open.is_empty() && matches!(self.items.last(), Some(Item::User(_) | Item::Result { .. }));
+        (!ends_well).then(|| "its end".to_owned())
+    }
+}
+
+type Rule = Box<dyn Fn(&Request) -> Reply + Send>;
+
+#[derive(Default)]
+struct Script {
+    replies: VecDeque<Reply>,
+    otherwise: Option<Rule>,
+    requests: Vec<Request>,
+}
+
+pub struct Model {
+    pub server: Listening,
+    script: Arc<Mutex<Script>>,
+}
+
+impl Model {
+    pub async fn start() -> Self {
+        let script = Arc::<Mutex<Script>>::default();
+        Self { server: listen(Router::new().fallback(answer).with_state(script.clone())).await, script }
+    }
+
+    pub fn config_for(&self, api: &str) -> String {
+        format!(
+            "[models.default]\napi = '{api}'\nname = 'scripted'\nbase_url = '{}/v1'\napi_key = '{API_KEY}'\n",
+            self.server.url
+        )
+    }
+
+    pub fn config(&self) -> String {
+        self.config_for("openai")
+    }
+
+    pub fn will(&self, replies: impl IntoIterator<Item = Reply>) {
+        self.script.lock().unwrap().replies.extend(replies);
+    }
+
+    /// What to answer when no reply is queued, in place of "Done."
+    pub fn otherwise(&self, rule: impl Fn(&Request) -> Reply + Send + 'static) {
+        self.script.lock().unwrap().otherwise = Some(Box::new(rule));
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.script.lock().unwrap().requests.clone()
+    }
+
+    pub fn last_request(&self) -> Request {
+        self.requests().pop().unwrap()
+    }
+
+    /// Has the model make one call, and returns its `tool_finished` event.
+    pub async fn calls(&self, session: &crate::client::Session, tool: &str, arguments: Value) -> Value {
+        self.will([call(tool, arguments)]);
+        let events = session.ask("Go on.").await;
+        assert_eq!(events.last().unwrap()["reason"], "done", "{events:#?}");
+        (*crate::client::of_type(&events, "tool_finished").last().unwrap()).clone()
+    }
+}
+
+async fn answer(
+    State(script): State<Arc<Mutex<Script>>>,
+    uri: Uri,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
+    let Some(api) = wire::Api::at(uri.path()) else { return StatusCode::NOT_FOUND.into_response() };
+    let request = Request { items: api.history(&body), headers, body };
+    let mut script = script.lock().unwrap();
+    let reply = match request.flaw() {
+        Some(flaw) => fail(400, None, &format!("the history is not valid at {flaw}")),
+        None => script
+            .replies
+            .pop_front()
+            .or_else(|| script.otherwise.as_ref().map(|rule| rule(&request)))
+            .unwrap_or(say("Done.")),
+    };
+    script.requests.push(request);
+    if let Some((status, retry_after, message)) = reply.failure {
+        let wait = axum::response::AppendHeaders(retry_after.map(|seconds| ("retry-after", seconds)));
+        return (StatusCode::from_u16(status).unwrap(), wait, Json(json!({ "error": { "message": message } })))
+            .into_response();
+    }
+    let (start, end) = api.stream(&reply);
+    let rest = async move {
+        if let Some(gate) = reply.gate {
+            gate.cancelled().await;
+        }
+        if reply.cut { String::new() } else { end }
+    };
+    let chunks = stream::iter(start).chain(stream::once(rest)).map(Ok::<_, std::io::Error>);
+    ([("content-type", "text/event-stream")], Body::from_stream(chunks)).into_response()
+}

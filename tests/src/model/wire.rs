@@ -1,0 +1,179 @@
+//! The three APIs' requests and streams.
+
+use serde_json::{Value, json};
+
+use super::{Item, Reply};
+
+pub const INPUT_TOKENS: u64 = 1000;
+pub const OUTPUT_TOKENS: u64 = 100;
+
+#[derive(Clone, Copy)]
+pub enum Api {
+    Chat,
+    Responses,
+    Messages,
+}
+
+fn string(value: &Value) -> String {
+    match value {
+        Value::Array(parts) => parts.iter().map(|part| string(&part["text"])).collect(),
+        other => other.as_str().unwrap_or_default().to_owned(),
+    }
+}
+
+fn each(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn spoken(role: &Value, content: &Value) -> Item {
+    match role.as_str().unwrap() {
+        "user" => Item::User(string(content)),
+        "assistant" => Item::Assistant(string(content)),
+        _ => Item::System(string(content)),
+    }
+}
+
+/// Small pieces, so that everything arrives split.
+fn pieces(text: &str) -> Vec<String> {
+    text.chars().collect::<Vec<_>>().chunks((text.len() / 20).max(5)).map(String::from_iter).collect()
+}
+
+fn frame(data: Value) -> String {
+    match data["type"].as_str() {
+        Some(kind) => format!("event: {kind}\ndata: {data}\n\n"),
+        None => format!("data: {data}\n\n"),
+    }
+}
+
+impl Api {
+    pub fn at(path: &str) -> Option<Self> {
+        match path {
+            "/v1/chat/completions" => Some(Self::Chat),
+            "/v1/responses" => Some(Self::Responses),
+            "/v1/messages" => Some(Self::Messages),
+            _ => None,
+        }
+    }
+
+    pub fn history(self, body: &Value) -> Vec<Item> {
+        let call = |id: &Value, tool: &Value| Item::Call { id: string(id), tool: string(tool) };
+        let result = |id: &Value, output: &Value| Item::Result { id: string(id), output: string(output) };
+        let system = [&body["system"], &body["instructions"]].into_iter().filter(|text| !text.is_null());
+        let mut items: Vec<_> = system.map(|text| Item::System(string(text))).collect();
+        for message in each(&body["messages"]).chain(each(&body["input"])) {
+            let (role, content) = (&message["role"], &message["content"]);
+            match (self, message["type"].as_str()) {
+                (Self::Chat, _) if role == "tool" => items.push(result(&message["tool_call_id"], content)),
+                (Self::Chat, _) if message["tool_calls"].is_array() => {
+                    items.extend(Some(spoken(role, content)).filter(|_| !string(content).is_empty()));
+                    items.extend(each(&message["tool_calls"]).map(|made| call(&made["id"], &made["function"]["name"])));
+                }
+                (Self::Responses, Some("function_call")) => items.push(call(&message["call_id"], &message["name"])),
+                (Self::Responses, Some("function_call_output")) => {
+                    items.push(result(&message["call_id"], &message["output"]))
+                }
+                (Self::Messages, _) if content.is_array() => {
+                    items.extend(each(content).filter_map(|part| match part["type"].as_str()? {
+                        "tool_use" => Some(call(&part["id"], &part["name"])),
+                        "tool_result" => Some(result(&part["tool_use_id"], &part["content"])),
+                        "text" => Some(spoken(role, &part["text"])),
+                        _ => None,
+                    }))
+                }
+                _ => items.push(spoken(role, content)),
+            }
+        }
+        items
+    }
+
+    /// The frames up to the end of the content, and those that end the stream.
+    /// Call ids repeat from reply to reply, as some providers' do.
+    pub fn stream(self, reply: &Reply) -> (Vec<String>, String) {
+        let (start, end) = match self {
+            Self::Chat => chat(reply),
+            Self::Responses => responses(reply),
+            Self::Messages => messages(reply),
+        };
+        let done = if matches!(self, Self::Chat) { "data: [DONE]\n\n" } else { "" };
+        (start.into_iter().map(frame).collect(), end.into_iter().map(frame).collect::<String>() + done)
+    }
+}
+
+fn chat(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
+    let delta = |delta: Value| json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": null }] });
+    let mut frames = vec![delta(json!({ "role": "assistant", "content": null }))];
+    frames.extend(pieces(&reply.text).into_iter().map(|piece| delta(json!({ "content": piece }))));
+    for (index, (tool, arguments)) in reply.calls.iter().enumerate() {
+        let function = json!({ "name": tool, "arguments": "" });
+        frames.push(delta(json!({ "tool_calls": [{ "index": index, "id": format!("c{index}"), "type": "function", "function": function }] })));
+        let piece = |piece| delta(json!({ "tool_calls": [{ "index": index, "function": { "arguments": piece } }] }));
+        frames.extend(pieces(arguments).into_iter().map(piece));
+    }
+    let reason = if reply.calls.is_empty() { "stop" } else { "tool_calls" };
+    let usage = json!({ "prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS });
+    (
+        frames,
+        vec![
+            json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": reason }] }),
+            json!({ "choices": [], "usage": usage }),
+        ],
+    )
+}
+
+fn responses(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
+    let mut frames = vec![
+        json!({ "type": "response.created", "response": { "id": "r", "status": "in_progress", "model": "scripted" } }),
+    ];
+    let mut output = Vec::new();
+    if !reply.text.is_empty() {
+        let piece = |piece| json!({ "type": "response.output_text.delta", "output_index": 0, "delta": piece });
+        frames.extend(pieces(&reply.text).into_iter().map(piece));
+        output.push(json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": reply.text }] }));
+    }
+    for (index, (tool, arguments)) in reply.calls.iter().enumerate() {
+        let item = |arguments| json!({ "type": "function_call", "call_id": format!("c{index}"), "name": tool, "arguments": arguments });
+        let at = output.len();
+        frames.push(json!({ "type": "response.output_item.added", "output_index": at, "item": item("") }));
+        let piece =
+            |piece| json!({ "type": "response.function_call_arguments.delta", "output_index": at, "delta": piece });
+        frames.extend(pieces(arguments).into_iter().map(piece));
+        frames.push(json!({ "type": "response.output_item.done", "output_index": at, "item": item(arguments) }));
+        output.push(item(arguments));
+    }
+    let usage = json!({ "input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS });
+    let response = json!({ "id": "r", "status": "completed", "model": "scripted", "output": output, "usage": usage });
+    (frames, vec![json!({ "type": "response.completed", "response": response })])
+}
+
+fn messages(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
+    let mut blocks: Vec<(Value, Vec<Value>)> = Vec::new();
+    if let Some((thinking, signature)) = &reply.thinking {
+        let deltas = [
+            json!({ "type": "thinking_delta", "thinking": thinking }),
+            json!({ "type": "signature_delta", "signature": signature }),
+        ];
+        blocks.push((json!({ "type": "thinking", "thinking": "" }), deltas.into()));
+    }
+    if !reply.text.is_empty() {
+        let deltas = pieces(&reply.text).into_iter().map(|piece| json!({ "type": "text_delta", "text": piece }));
+        blocks.push((json!({ "type": "text", "text": "" }), deltas.collect()));
+    }
+    for (index, (tool, arguments)) in reply.calls.iter().enumerate() {
+        let deltas =
+            pieces(arguments).into_iter().map(|piece| json!({ "type": "input_json_delta", "partial_json": piece }));
+        blocks.push((json!({ "type": "tool_use", "id": format!("c{index}"), "name": tool }), deltas.collect()));
+    }
+    let mut frames = vec![
+        json!({ "type": "message_start", "message": { "usage": { "input_tokens": INPUT_TOKENS, "output_tokens": 0 } } }),
+    ];
+    for (index, (block, deltas)) in blocks.into_iter().enumerate() {
+        frames.push(json!({ "type": "content_block_start", "index": index, "content_block": block }));
+        frames.extend(
+            deltas.into_iter().map(|delta| json!({ "type": "content_block_delta", "index": index, "delta": delta })),
+        );
+        frames.push(json!({ "type": "content_block_stop", "index": index }));
+    }
+    let reason = if reply.calls.is_empty() { "end_turn" } else { "tool_use" };
+    let last = json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": { "output_tokens": OUTPUT_TOKENS } });
+    (frames, vec![last, json!({ "type": "message_stop" })])
+}

@@ -1,0 +1,134 @@
+//! `glovebox serve`, in a scratch folder.
+
+use std::path::PathBuf;
+
+use rustix::process::Signal;
+
+use crate::client::{Client, Session};
+use crate::process::{Account, Daemon, Scratch, children_of};
+use crate::{free_port, write_files};
+
+pub struct Server {
+    daemon: Option<Daemon>,
+    pub folder: Scratch,
+    pub port: u16,
+    pub account: Account,
+    pub env: Vec<(String, String)>,
+    pub arguments: Vec<String>,
+    /// What it printed for signing in.
+    pub link: String,
+}
+
+impl Server {
+    /// Not started yet, so that files can be added and its address be registered.
+    pub fn prepare() -> Self {
+        let (folder, port) = (Scratch::default(), free_port());
+        Self {
+            daemon: None,
+            folder,
+            port,
+            account: Account::Current,
+            env: Vec::new(),
+            arguments: Vec::new(),
+            link: String::new(),
+        }
+    }
+
+    pub async fn with(config: &str) -> Self {
+        Self::prepare().start(config).await
+    }
+
+    pub fn files(self, files: &[(&str, &str)]) -> Self {
+        write_files(&self.folder, files);
+        self
+    }
+
+    pub fn run_by(self, account: Account) -> Self {
+        Self { account, ..self }
+    }
+
+    pub async fn start(mut self, config: &str) -> Self {
+        self.restart_with(config).await;
+        self
+    }
+
+    pub async fn restart_with(&mut self, config: &str) {
+        write_files(&self.folder, &[("glovebox.toml", config)]);
+        self.restart().await;
+    }
+
+    pub async fn restart(&mut self) {
+        assert!(self.launch().await, "the server did not start");
+    }
+
+    /// Returns what the server said as it refused to start.
+    pub async fn refusal(&mut self, config: &str) -> String {
+        write_files(&self.folder, &[("glovebox.toml", config)]);
+        assert!(!self.launch().await, "the server started with:\n{config}");
+        assert_eq!(self.daemon.as_mut().unwrap().exited().unwrap().code(), Some(1));
+        self.log()
+    }
+
+    async fn launch(&mut self) -> bool {
+        self.daemon = None;
+        let mut command = self.account.glovebox(&self.folder);
+        command
+            .args(["serve", "--listen", &format!("127.0.0.1:{}", self.port)])
+            .args(&self.arguments)
+            .envs(self.env.clone());
+        let daemon = self.daemon.insert(Daemon::spawn(&mut command, self.folder.join("server.log")));
+        daemon.line_after("Sign in at ").await.map(|link| self.link = link).is_some()
+    }
+
+    pub fn kill(&mut self) {
+        self.daemon.as_mut().unwrap().end(Signal::KILL);
+    }
+
+    pub fn stop(&mut self) {
+        self.daemon.as_mut().unwrap().end(Signal::TERM);
+    }
+
+    pub fn id(&self) -> u32 {
+        self.daemon.as_ref().unwrap().id()
+    }
+
+    pub fn host_id(&self) -> u32 {
+        let is_host = |pid: &u32| {
+            crate::holds(&std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default(), "sandbox-host")
+        };
+        children_of(self.id()).into_iter().find(is_host).unwrap()
+    }
+
+    pub fn log(&self) -> String {
+        self.daemon.as_ref().unwrap().output()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// The embedded host's data folder.
+    pub fn host_dir(&self) -> PathBuf {
+        self.folder.join("data/hosts/default")
+    }
+
+    /// The names in a folder of the embedded host, such as `sandboxes` or `layers`.
+    pub fn on_host(&self, folder: &str) -> Vec<String> {
+        let entries = std::fs::read_dir(self.host_dir().join(folder)).unwrap();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    }
+
+    pub fn stranger(&self) -> Client {
+        Client::new(&self.url())
+    }
+
+    pub async fn local_user(&self) -> Client {
+        let client = self.stranger();
+        assert_eq!(client.visit(&self.link).await.status(), 200);
+        client
+    }
+
+    pub async fn session(&self) -> Session {
+        self.local_user().await.new_session().await
+    }
+}

@@ -1,0 +1,96 @@
+//! Mistakes in the configuration, and the forms in which people save it.
+
+use glovebox_tests::assert_contains;
+use glovebox_tests::server::Server;
+
+const LOGIN: &str = "[login.forge]\nissuer = 'http://127.0.0.1:1'\nclient_id = 'x'";
+
+#[tokio::test]
+async fn a_mistake_is_told_with_its_line_key_and_remedy() {
+    let mut server = Server::prepare().files(&[("a/shop/x", ""), ("b/shop/x", ""), ("key", "hunter2-hunter2")]);
+    for (config, place, advice) in [
+        ("\nlisen = '127.0.0.1:1'", "line 2: `lisen`", "expected one of `listen`"),
+        ("listen = 8080", "line 1: `listen`", "socket address"),
+        ("\n\n[models.default\n", "line 3", "mend the TOML"),
+        ("database_url = hunter2-hunter2", "line 1", "quotes"),
+        ("public_url = 'ops.example.com'", "line 1: `public_url`", "https://"),
+        ("[models.default]\nname = 'x'\napi = 'gemini'", "line 3: `models.default.api`", "`anthropic`"),
+        (
+            "[models.default]\napi = 'openai'\nname = 'x'\napi_key = { env = 'NOPE' }",
+            "line 4: `models.default.api_key`",
+            "NOPE is not set",
+        ),
+        ("[models.default]\napi_key = { fiel = 'hunter2-hunter2' }", "line 2: `models.default.api_key`", "{ file ="),
+        (LOGIN, "line 1: `login.forge.allow`", "admits everyone"),
+        (&format!("{LOGIN}\nallow = ['ops']"), "line 4: `login.forge.allow[0]`", "group:NAME"),
+        (
+            &format!("{LOGIN}\nallow = ['*']\nauthorize_params = {{ state = 'x' }}"),
+            "line 5: `login.forge.authorize_params.state`",
+            "remove it",
+        ),
+        ("[sandboxes.default]\nreap_after = 120", "line 2: `sandboxes.default.reap_after`", "\"2h\""),
+        (
+            "[sandboxes.default]\nbackend = 'sprites'\ntoken = 'x'\nmemory = '1GiB'",
+            "line 4: `sandboxes.default.memory`",
+            "own command line",
+        ),
+        ("[projects.a]\nsandbox = 'big'", "line 2: `projects.a.sandbox`", "`default`"),
+        ("[projects.a]\nnetwork = ['https://example.com']", "line 2: `projects.a.network[0]`", "no scheme"),
+        ("[projects.a]\nenv = { 'A-B' = 'x' }", "line 2: `projects.a.env", "letters, digits"),
+        (
+            "[projects.a]\nsources = [\n{ path = 'a/shop' },\n{ path = 'nowhere' }]",
+            "line 4: `projects.a.sources[1].path`",
+            "no folder",
+        ),
+        (
+            "[projects.a]\nsources = [{ path = 'a/shop' }, { path = 'b/shop' }]",
+            "line 2: `projects.a.sources[1].name`",
+            "name =",
+        ),
+        (
+            "[projects.a]\nsources = [{ git = 'https://x:hunter2-hunter2@example.com/a' }]",
+            "line 2: `projects.a.sources[0].git`",
+            "`token`",
+        ),
+        (
+            "[projects.a]\nclis = [{ name = 'x', url = 'https://example.com/x' }]",
+            "line 2: `projects.a.clis[0].sha256`",
+            "sha256sum",
+        ),
+        ("[projects.a]\nfiles = { '~/x' = 'glovebox.toml' }", "line 2: `projects.a.files`", "Glovebox's own"),
+        (
+            "[[projects.a.credentials]]\nenv = 'T'\nlogin = 'forge'",
+            "line 3: `projects.a.credentials[0].login`",
+            "no [login.forge]",
+        ),
+    ] {
+        let report = server.refusal(config).await;
+        for part in [&format!("glovebox.toml, {place}"), advice, "To mend it: "] {
+            assert_contains(&report, part);
+        }
+        assert!(!report.contains("hunter2"), "{report}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_saved_on_windows_works_and_its_paths_start_from_its_folder() {
+    let config = "\u{feff}data_dir = 'state'\r\n[sandboxes.default]\r\nreap_after = '120m'\r\n[projects.a]\r\n\
+                  sources = [{ path = 'shop/' }]\r\ncredentials = [{ env = 'T', secret = { file = 'key' } }]\r\n";
+    let mut server =
+        Server::prepare().files(&[("etc/g.toml", config), ("etc/shop/x", "found"), ("etc/key", "12345678\r\n")]);
+    server.arguments = ["--config", "etc/g.toml"].map(Into::into).into();
+    server.restart().await;
+    assert_eq!(server.session().await.sh("cat shop/x; echo \" ${#T}\"").await, "found 8");
+    assert!(server.folder.join("etc/state/glovebox.db").exists());
+}
+
+#[tokio::test]
+async fn a_data_folder_is_refused_while_in_use_or_with_the_wrong_key() {
+    let mut first = Server::with("").await;
+    let mut second = Server::prepare();
+    let config = format!("data_dir = '{}'", first.folder.join("data").display());
+    assert_contains(&second.refusal(&config).await, "another Glovebox is using");
+    first.stop();
+    std::fs::write(first.folder.join("data/encryption.key"), "0".repeat(64)).unwrap();
+    assert_contains(&second.refusal(&config).await, "not the key");
+}

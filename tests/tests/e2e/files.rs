@@ -1,0 +1,73 @@
+//! `read`, `write` and `edit`.
+
+use glovebox_tests::client::text;
+use glovebox_tests::model::Model;
+use glovebox_tests::server::Server;
+use glovebox_tests::{assert_contains, json};
+
+#[tokio::test]
+async fn read_gives_a_bounded_window_or_says_what_the_file_is() {
+    let model = Model::start().await;
+    let server = Server::with(&model.config()).await;
+    let session = server.session().await;
+    let make = r"seq 5000 > lines; printf '\377\376h\0i\0\n\0' > utf16; cp /usr/bin/ls binary; mkfifo fifo; : > empty
+        { yes 'a log line' | head -c 200000000; } > huge; head -c 99999 /dev/zero | tr '\0' x > wide; echo mine > ~/note";
+    session.sh(make).await;
+    for (arguments, is_error, expected) in [
+        (
+            json!({ "path": "lines", "offset": 10, "limit": 2 }),
+            false,
+            "10\n11\n[Lines 10 to 11. For more, use offset 12.]",
+        ),
+        (json!({ "path": "lines" }), false, "2000\n[Lines 1 to 2000."),
+        (json!({ "path": "lines", "offset": 5000 }), false, "5000\n"),
+        (json!({ "path": "lines", "offset": 6000 }), true, "no line 6000"),
+        (json!({ "path": "huge" }), false, "For more, use offset 2001"),
+        (json!({ "path": "wide" }), false, "[Line 1 is cut here."),
+        (json!({ "path": "utf16" }), false, "hi\n"),
+        (json!({ "path": "empty" }), false, "[Empty.]"),
+        (json!({ "path": "~/note" }), false, "mine\n"),
+        (json!({ "path": "binary" }), true, "binary file"),
+        (json!({ "path": "fifo" }), true, "not a regular file"),
+        (json!({ "path": "/dev/zero" }), true, "not a regular file"),
+        (json!({ "path": "out" }), true, "is a directory"),
+        (json!({ "path": "absent" }), true, "no such file"),
+    ] {
+        let result = model.calls(&session, "read", arguments.clone()).await;
+        assert_contains(text(&result["output"]), expected);
+        assert!(result["is_error"] == is_error && text(&result["output"]).len() < 51_000, "{arguments}");
+    }
+}
+
+#[tokio::test]
+async fn edit_changes_no_byte_outside_its_match() {
+    let model = Model::start().await;
+    let server = Server::with(&model.config()).await;
+    let session = server.session().await;
+    for (before, old, new, after, message) in [
+        (r"\357\273\277a\r\nb\r\nc\r\n", "a\nb", "x\ny", r"\357\273\277x\r\ny\r\nc\r\n", "Edited"),
+        (r"a\r\nb\r\n", "\nb", "\nc\nd", r"a\r\nc\r\nd\r\n", "Edited"),
+        (r"a  \nb  \nc  ", "b", "B", r"a  \nB  \nc  ", "Edited"),
+        (r"caf\351\na\r\nb\n", "b\n", "", r"caf\351\na\r\n", "Edited"),
+        ("aaa", "aa", "b", "aaa", "more than once"),
+        ("a", "z", "b", "a", "not in the file"),
+        ("a", "", "b", "a", "is empty"),
+    ] {
+        session.sh(&format!("printf '{before}' > file; chmod 751 file")).await;
+        let result = model.calls(&session, "edit", json!({ "path": "file", "old_text": old, "new_text": new })).await;
+        assert_contains(text(&result["output"]), message);
+        assert_eq!(session.sh(&format!("printf '{after}' | cmp - file && stat -c %a file")).await, "751", "{before}");
+    }
+}
+
+#[tokio::test]
+async fn any_file_name_stays_a_name() {
+    let model = Model::start().await;
+    let server = Server::with(&model.config()).await;
+    let session = server.session().await;
+    for path in ["a b/$(touch x);'\"&?#%2F+.txt", "-rf", "é/\n/☃"] {
+        assert_eq!(model.calls(&session, "write", json!({ "path": path, "content": path })).await["is_error"], false);
+        assert_eq!(model.calls(&session, "read", json!({ "path": path })).await["output"], path);
+    }
+    assert_eq!(session.sh("stat -c '%U %a' ./-rf; find . -type f -printf . ").await, "root 644\n...");
+}
