@@ -65,6 +65,17 @@ need_packages() {
   echo "$*" >"$prefix/.packages"
 }
 
+# The same for Python packages, with a Python of their own.
+need_python_packages() {
+  local name=$1
+  shift
+  need_packages "$name" 'python=3.12' pip
+  [ "$(cat "$tools/$name/.python-packages" 2>/dev/null)" != "$*" ] || return 0
+  say "Installing with pip into $tools/$name: $*"
+  "$tools/$name/bin/python" -m pip install --quiet --root-user-action=ignore "$@"
+  echo "$*" >"$tools/$name/.python-packages"
+}
+
 apparmor_restricts_us() {
   [ "$(id -u)" != 0 ] && [ "$(cat /proc/sys/kernel/apparmor_restrict_unprivileged_userns 2>/dev/null)" = 1 ]
 }

@@ -4,6 +4,7 @@
 pub mod base;
 pub mod browser;
 pub mod client;
+pub mod fly;
 pub mod gitea;
 pub mod host;
 pub mod issuer;

@@ -57,6 +57,8 @@ impl Network {
         let namespace = namespace::on_disposable_thread(|| {
             sys::unshare(UnshareFlags::NEWNET)?;
             sys::loopback_up()?;
+            // With 127.0.0.1 as its only address, the C library concludes that there is no IPv4.
+            sys::add_loopback_address(RESOLVER.into())?;
             // Lets commands serve on low ports. A container may have /proc/sys read-only.
             std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").ok();
             namespace::current("net")

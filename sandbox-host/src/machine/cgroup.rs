@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
@@ -58,8 +59,13 @@ impl Tree {
             Some((controller, folder.ok()?))
         };
         let tree = Self { v2, folders: Controller::ALL.into_iter().filter_map(claim).collect() };
+        let deadline = Instant::now() + Duration::from_secs(5);
         for child in tree.folders.iter().flat_map(|(_, folder)| fs::read_dir(folder)).flatten().flatten() {
-            fs::remove_dir(child.path()).ok();
+            // The commands of a host that was killed take a moment to die.
+            let busy = |error: io::Error| error.kind() == io::ErrorKind::ResourceBusy;
+            while fs::remove_dir(child.path()).is_err_and(busy) && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(10));
+            }
         }
         tree
     }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod api;
+mod backends;
 mod browser;
 mod commands;
 mod configuration;
@@ -9,7 +10,10 @@ mod credentials;
 mod files;
 mod isolation;
 mod lifecycle;
+mod limits;
 mod network;
 mod projects;
 mod real_model;
+mod recovery;
 mod sign_in;
+mod undo;

@@ -8,7 +8,7 @@ use glovebox_tests::process::{Daemon, Scratch};
 use glovebox_tests::server::Server;
 use glovebox_tests::{assert_contains, free_port, tool};
 
-const QUESTION: &str = "Use the bash tool to run this command: grep max_width glovebox/rustfmt.toml";
+const QUESTION: &str = "What number is max_width set to? Find out with bash: grep max_width glovebox/rustfmt.toml";
 
 #[tokio::test]
 #[ignore = "needs a 3.4 GB download and several minutes; run scripts/test-real-model"]

@@ -1,0 +1,79 @@
+//! Limits. Each hog is bounded, so it is harmless even if its limit fails.
+
+use glovebox_tests::assert_contains;
+use glovebox_tests::client::text;
+use glovebox_tests::issuer::Issuer;
+use glovebox_tests::process::Account;
+use glovebox_tests::server::Server;
+
+const LIMITS: &str = "[sandboxes.default]\nmemory = '64MiB'\nprocesses = 40\ndisk = '32MiB'\ncpus = 0.5\n";
+
+#[tokio::test]
+async fn a_hog_ends_with_its_limit_named_while_a_neighbour_works() {
+    for account in [Account::Current, Account::Ordinary] {
+        let issuer = Issuer::start().await;
+        let server = Server::prepare().run_by(account).start(&(LIMITS.to_owned() + &issuer.config(""))).await;
+        let hog = issuer.sign_in(&server, "alice").await.new_session().await;
+        let neighbour = issuer.sign_in(&server, "bob").await.new_session().await;
+        hog.prove_sandboxed().await;
+        assert_contains(&server.log(), "the disk limit is polled");
+
+        for (command, message) in [
+            ("for _ in {1..200}; do sleep 20 & done; wait", "limit of 40 processes"),
+            ("python3 -c 'import time; x = b\"x\" * (300 << 20); time.sleep(20)'", "memory limit of 64.0 MiB"),
+            ("for n in {1..200}; do head -c 1M /dev/zero > fill$n; sleep 0.01; done", "disk limit of 32.0 MiB"),
+        ] {
+            let (result, answer) = tokio::join!(hog.run(command), neighbour.sh("echo fine"));
+            assert_contains(text(&result["output"]), message);
+            assert_eq!((result["is_error"].as_bool(), answer.as_str()), (Some(true), "fine"));
+            assert_eq!(hog.sh("echo alive").await, "alive");
+        }
+        hog.sh("rm fill*").await;
+        assert_eq!(hog.sh("head -c 8M /dev/zero > again").await, "[No output.]");
+    }
+}
+
+#[tokio::test]
+async fn cpu_is_capped_or_the_start_says_that_it_is_not() {
+    for account in [Account::Current, Account::Ordinary] {
+        let server = Server::prepare().run_by(account).start(LIMITS).await;
+        server.session().await.sh("true").await;
+        let quotas = crate::recovery::cgroups_of(&server).into_iter().flat_map(|group| {
+            ["cpu.cfs_quota_us", "cpu.max"].into_iter().flat_map(move |file| std::fs::read_to_string(group.join(file)))
+        });
+        let capped = quotas.into_iter().any(|quota| quota.starts_with("50000"));
+        assert_ne!(capped, server.log().contains("CPU is not limited"), "{account:?}");
+    }
+}
+
+#[tokio::test]
+async fn sandboxes_are_limited_per_user_and_in_all() {
+    let issuer = Issuer::start().await;
+    let server =
+        Server::with(&("[sandboxes.default]\nmax_per_user = 2\nmax_total = 3\n".to_owned() + &issuer.config(""))).await;
+    let (alice, bob) = (issuer.sign_in(&server, "alice").await, issuer.sign_in(&server, "bob").await);
+    let sessions = futures_util::future::join_all((0..4).map(|_| alice.new_session())).await;
+    let outputs = futures_util::future::join_all(sessions.iter().map(|session| session.output("echo in"))).await;
+    assert_eq!(outputs.iter().filter(|output| output.contains("`max_per_user`")).count(), 2, "{outputs:?}");
+
+    let (first, second) = (bob.new_session().await, bob.new_session().await);
+    first.sh("true").await;
+    assert_contains(&second.output("true").await, "`max_total`");
+    first.act("archive").await;
+    second.sh("true").await;
+}
+
+#[tokio::test]
+async fn a_tree_of_any_depth_can_be_undone_and_destroyed() {
+    let server = Server::with("").await;
+    let session = server.session().await;
+    session.prove_sandboxed().await;
+    let deep = "python3 -c 'import os\nfor _ in range(3000): os.mkdir(\"d\"); os.chdir(\"d\")'";
+    let step = session.run(deep).await;
+    assert_contains(text(&step["output"]), "disk limit");
+    session.undo(&step["call_id"]).await;
+    assert_eq!(session.sh("ls").await, "out");
+    session.run(deep).await;
+    session.act("archive").await;
+    assert!(server.on_host("sandboxes").is_empty() && server.on_host("trash").is_empty());
+}
