@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
 
+use crate::secrets::WireSecret;
 use crate::{Changes, Command, Destination, Error, Exit, OutputSink, Status};
 
 pub type ByteStream = BoxStream<'static, std::io::Result<Bytes>>;
@@ -20,8 +21,11 @@ pub struct Capabilities {
     pub port_rules: bool,
     /// A checkpoint is cheap enough to take before every step, and its changes can be listed.
     pub step_checkpoints: bool,
-    /// Nothing that a command starts can outlive it.
+    /// Nothing that a command starts can outlive it, and its `/dev/shm` is its own.
     pub contained_commands: bool,
+    /// Secrets are masked in the files that a command wrote.
+    pub secret_wiping: bool,
+    pub sealed_credentials: bool,
 }
 
 /// A sandbox to create.
@@ -74,12 +78,13 @@ pub trait Sandbox: Send + Sync {
     async fn read(&self, path: &str) -> Result<ByteStream, Error>;
 
     /// Creates missing folders, and keeps the mode of a file that exists.
-    async fn write(&self, path: &str, content: ByteStream) -> Result<(), Error>;
+    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error>;
 
     async fn set_network(&self, network: &[Destination]) -> Result<(), Error>;
 
-    /// Saves the filesystem's state and returns the checkpoint's id.
-    async fn checkpoint(&self) -> Result<String, Error>;
+    /// Saves the filesystem's state and returns the checkpoint's id. With `secret_wiping`, it keeps none
+    /// of `wipe` that a running or interrupted command has written.
+    async fn checkpoint(&self, wipe: &[WireSecret]) -> Result<String, Error>;
 
     /// The ids of the checkpoints that have not expired.
     async fn checkpoints(&self) -> Result<Vec<String>, Error>;

@@ -5,6 +5,7 @@ use std::fmt;
 use secrecy::SecretString;
 use serde::Deserialize;
 
+use crate::secrets::{Judge, Secrets};
 use crate::{ByteStream, Notice};
 
 /// Receives standard output and standard error, merged in the order of writing.
@@ -19,6 +20,9 @@ pub struct Command {
     pub env: Vec<(EnvName, SecretString)>,
     /// Without it, standard input is `/dev/null`.
     pub stdin: Option<ByteStream>,
+    pub secrets: Secrets,
+    /// Without one, no request with a sealed credential gets through.
+    pub judge: Option<Judge>,
 }
 
 impl Command {

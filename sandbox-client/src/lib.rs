@@ -4,6 +4,7 @@ mod backend;
 mod command;
 mod error;
 mod network;
+pub mod secrets;
 pub mod sprites;
 pub mod wire;
 

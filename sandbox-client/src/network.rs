@@ -79,6 +79,17 @@ impl TryFrom<String> for Destination {
     }
 }
 
+impl HostPattern {
+    /// The name and the address that mean the same inside a sandbox.
+    pub fn is_localhost(&self) -> bool {
+        matches!(self, Self::Name(name) if name == "localhost") || *self == Self::Address([127, 0, 0, 1].into())
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.is_localhost() || matches!(self, Self::Address(address) if address.is_loopback())
+    }
+}
+
 impl Destination {
     /// Plain Sprites filters by DNS name alone.
     pub fn needs_port_rules(&self) -> bool {

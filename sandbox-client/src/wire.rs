@@ -3,6 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::secrets::{Secrets, Traffic, Verdict, WireSecret};
+
 /// The first byte of a binary message on an exec socket.
 pub mod frame {
     pub const STDIN: u8 = 0;
@@ -18,7 +20,10 @@ pub mod extension {
     pub const PORT_RULES: &str = "port-rules";
     pub const STEP_CHECKPOINTS: &str = "step-checkpoints";
     pub const CONTAINED_COMMANDS: &str = "contained-commands";
-    pub const ALL: [&str; 4] = [LAYERS, PORT_RULES, STEP_CHECKPOINTS, CONTAINED_COMMANDS];
+    pub const SECRET_WIPING: &str = "secret-wiping";
+    pub const SEALED_CREDENTIALS: &str = "sealed-credentials";
+    pub const ALL: [&str; 6] =
+        [LAYERS, PORT_RULES, STEP_CHECKPOINTS, CONTAINED_COMMANDS, SECRET_WIPING, SEALED_CREDENTIALS];
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -144,6 +149,18 @@ pub enum ExecMessage {
     Notice {
         notice: Notice,
     },
+    /// Extension. It comes before any input, and holds until the socket closes.
+    Secrets {
+        secrets: Secrets,
+    },
+    /// Extension.
+    Traffic {
+        traffic: Traffic,
+    },
+    /// Extension.
+    Verdict {
+        verdict: Verdict,
+    },
     #[serde(other)]
     Other,
 }
@@ -152,10 +169,34 @@ pub enum ExecMessage {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Notice {
-    LeftoversEnded { count: u32 },
-    LimitReached { limit: Limit, value: u64 },
-    NetworkRefused { destination: String },
-    OutputLost { bytes: u64 },
+    LeftoversEnded {
+        count: u32,
+    },
+    LimitReached {
+        limit: Limit,
+        value: u64,
+    },
+    NetworkRefused {
+        destination: String,
+    },
+    /// A connection failed, and where it was going is not known.
+    ConnectionFailed,
+    DialFailed {
+        destination: String,
+        cause: String,
+    },
+    SecretsWiped {
+        paths: Vec<String>,
+    },
+    WipeFailed {
+        cause: String,
+    },
+    OutputLost {
+        bytes: u64,
+    },
+    CheckpointsExpired {
+        count: usize,
+    },
     SandboxDestroyed,
     SandboxRestored,
 }
@@ -166,6 +207,7 @@ pub enum Limit {
     Memory,
     Processes,
     Disk,
+    Depth,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -191,6 +233,9 @@ pub struct FileEntry {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct CreateCheckpoint {
     pub comment: Option<String>,
+    /// Extension: what the checkpoint must not keep, should a command not have been wiped after.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wipe: Vec<WireSecret>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

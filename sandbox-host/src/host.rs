@@ -11,6 +11,7 @@ use tokio::io::AsyncReadExt;
 
 use crate::command::Program;
 use crate::error::{Context, Error, StartError};
+use crate::gateway::Outside;
 use crate::machine::purge::purge;
 use crate::machine::{Machine, cannot_isolate};
 use crate::options::Options;
@@ -22,6 +23,7 @@ const SYNC_EVERY: Duration = Duration::from_secs(15);
 
 pub struct Host {
     machine: Arc<Machine>,
+    outside: Arc<Outside>,
     sandboxes: Mutex<BTreeMap<String, Arc<Sandbox>>>,
     /// Held while a sandbox is created or a shared layer removed.
     admission: Arc<tokio::sync::Mutex<()>>,
@@ -61,14 +63,15 @@ impl Host {
     pub async fn open(machine: Arc<Machine>, options: &Options) -> Result<Arc<Self>, StartError> {
         let paths = &machine.paths;
         purge(&paths.sandboxes().join(PROBE)).context("remove an old probe")?;
-        probe(&machine).await.map_err(|error| cannot_isolate(&error, machine.privilege))?;
+        let outside = Arc::new(Outside::new(options.ca_file.as_deref()).context("set up TLS for the gateway")?);
+        probe(&machine, &outside).await.map_err(|error| cannot_isolate(&error, machine.privilege))?;
         for warning in machine.warnings() {
             tracing::warn!("{warning}");
         }
 
         let mut sandboxes = BTreeMap::new();
         for name in names_in(&paths.sandboxes()).context("list the sandboxes")? {
-            match Sandbox::load(&machine, &name) {
+            match Sandbox::load(&machine, &outside, &name) {
                 Ok(sandbox) => drop(sandboxes.insert(name, sandbox)),
                 // It never came to have a record that can be trusted.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -88,6 +91,7 @@ impl Host {
         let (max_sandboxes, cold_after) = (options.max_sandboxes, options.cold_after);
         Ok(Arc::new(Self {
             machine,
+            outside,
             sandboxes: sandboxes.into(),
             admission: Arc::default(),
             max_sandboxes,
@@ -137,7 +141,8 @@ impl Host {
                 return Err(Error::Invalid("there is no such layer".into()));
             }
             let identity = identity(labels, layer.map(|Name(layer)| layer));
-            let sandbox = Sandbox::create(&host.machine, &name, identity).context("create the sandbox")?;
+            let sandbox =
+                Sandbox::create(&host.machine, &host.outside, &name, identity).context("create the sandbox")?;
             host.table().insert(name, sandbox.clone());
             Ok(sandbox)
         })
@@ -238,8 +243,8 @@ fn report(outcome: Result<(), Error>) {
 }
 
 /// Runs a real command in a real sandbox, so that a machine that cannot is known at start.
-async fn probe(machine: &Arc<Machine>) -> Result<(), Error> {
-    let sandbox = Sandbox::create(machine, PROBE, identity(Vec::new(), None)).context("create a sandbox")?;
+async fn probe(machine: &Arc<Machine>, outside: &Arc<Outside>) -> Result<(), Error> {
+    let sandbox = Sandbox::create(machine, outside, PROBE, identity(Vec::new(), None)).context("create a sandbox")?;
     let argv = ["bash", "-c", "exit 0"].map(str::to_owned).into();
     let outcome = async {
         let program = Program { path: "/bin/bash".into(), argv, env: Vec::new(), dir: None };

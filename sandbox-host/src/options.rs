@@ -20,6 +20,9 @@ pub struct Options {
     /// A file or folder of this machine to keep out of the base
     #[arg(long, value_name = "PATH")]
     pub hide: Vec<PathBuf>,
+    /// More certificate authorities, in PEM, for the gateway to trust. Its proxy is HTTPS_PROXY, with NO_PROXY
+    #[arg(long, value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
     #[command(flatten)]
     pub limits: Limits,
     /// How many sandboxes may exist

@@ -1,14 +1,15 @@
 //! One conversation on an exec socket.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
-use futures_util::stream::{SplitSink, SplitStream};
+use futures_util::stream::{self, BoxStream, SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::Message;
 
 use super::connection::Socket;
+use crate::secrets::{Judge, Secrets, Traffic};
 use crate::wire::{ExecMessage, frame};
 use crate::{ByteStream, Error, Notice, OutputSink};
 
@@ -29,38 +30,67 @@ pub struct Transcript {
     pub notices: Vec<Notice>,
 }
 
+pub struct Input {
+    pub secrets: Option<Secrets>,
+    pub stdin: ByteStream,
+    pub judge: Option<Judge>,
+}
+
 /// Feeds the command and collects its output until it exits.
 pub async fn converse(
     socket: Socket,
-    input: ByteStream,
+    input: Input,
     output: OutputSink<'_>,
     transcript: &mut Transcript,
 ) -> Result<u8, Error> {
     let (sender, receiver) = socket.split();
+    let (traffic, verdicts) = input.judge.map(|judge| (judge.traffic, judge.verdicts)).unzip();
+    let secrets = stream::iter(input.secrets).map(|secrets| text(&ExecMessage::Secrets { secrets }));
+    let stdin = input.stdin.flat_map(|chunk| {
+        stream::iter(match chunk {
+            Ok(chunk) => chunk
+                .chunks(LARGEST_FRAME)
+                .map(|piece| Ok(Message::binary([&[frame::STDIN], piece].concat())))
+                .collect(),
+            Err(error) => vec![Err(Error::Failed(format!("the command's input failed: {error}")))],
+        })
+    });
+    let verdicts = stream::unfold(verdicts, async |mut verdicts| {
+        let verdict = verdicts.as_mut()?.recv().await?;
+        Some((text(&ExecMessage::Verdict { verdict }), verdicts))
+    });
+    let pings = stream::repeat(()).then(async |()| {
+        tokio::time::sleep(PING_EVERY).await;
+        Ok(Message::Ping(Default::default()))
+    });
+    let opening = secrets.chain(stdin).chain(stream::iter([Ok(Message::binary(vec![frame::STDIN_EOF]))]));
     tokio::select! {
-        code = receive(receiver, output, transcript) => code.ok_or(Error::OutcomeUnknown),
-        Err(error) = feed(sender, input) => Err(error),
+        code = receive(receiver, output, traffic, transcript) => code.ok_or(Error::OutcomeUnknown),
+        Err(error) = feed(sender, stream::select(opening, stream::select(verdicts, pings)).boxed()) => Err(error),
     }
+}
+
+fn text(message: &ExecMessage) -> Result<Message, Error> {
+    serde_json::to_string(message).map(Message::text).map_err(|error| Error::Protocol(error.to_string()))
 }
 
 /// A failed send is not an error here: the exit code may still be waiting to be read.
-async fn feed(mut sender: SplitSink<Socket, Message>, mut input: ByteStream) -> Result<Infallible, Error> {
-    'input: while let Some(chunk) = input.next().await {
-        let chunk = chunk.map_err(|error| Error::Failed(format!("the command's input failed: {error}")))?;
-        for piece in chunk.chunks(LARGEST_FRAME) {
-            if sender.send(Message::binary([&[frame::STDIN], piece].concat())).await.is_err() {
-                break 'input;
-            }
-        }
-    }
-    sender.send(Message::binary(vec![frame::STDIN_EOF])).await.ok();
-    loop {
-        tokio::time::sleep(PING_EVERY).await;
-        sender.send(Message::Ping(Default::default())).await.ok();
-    }
+async fn feed(
+    mut sender: SplitSink<Socket, Message>,
+    mut messages: BoxStream<'_, Result<Message, Error>>,
+) -> Result<(), Error> {
+    while let Some(message) = messages.next().await
+        && sender.send(message?).await.is_ok()
+    {}
+    Ok(())
 }
 
-async fn receive(mut receiver: SplitStream<Socket>, output: OutputSink<'_>, transcript: &mut Transcript) -> Option<u8> {
+async fn receive(
+    mut receiver: SplitStream<Socket>,
+    output: OutputSink<'_>,
+    judge: Option<mpsc::Sender<Traffic>>,
+    transcript: &mut Transcript,
+) -> Option<u8> {
     let mut announced = None;
     loop {
         let patience = if announced.is_some() { WAIT_FOR_BINARY_EXIT } else { SILENCE_MEANS_LOST };
@@ -82,6 +112,7 @@ async fn receive(mut receiver: SplitStream<Socket>, output: OutputSink<'_>, tran
             Message::Text(text) => match serde_json::from_str(&text) {
                 Ok(ExecMessage::SessionInfo { session_id, .. }) => transcript.session_id = Some(session_id),
                 Ok(ExecMessage::Exit { exit_code }) => announced = Some(u8::try_from(exit_code).unwrap_or(u8::MAX)),
+                Ok(ExecMessage::Traffic { traffic }) => judge.as_ref()?.send(traffic).await.ok()?,
                 Ok(ExecMessage::Notice { notice }) if transcript.notices.len() < MOST_NOTICES => {
                     transcript.notices.push(notice);
                 }

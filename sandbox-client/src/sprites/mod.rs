@@ -49,6 +49,8 @@ impl Sprites {
             port_rules: has(extension::PORT_RULES),
             step_checkpoints: has(extension::STEP_CHECKPOINTS),
             contained_commands: has(extension::CONTAINED_COMMANDS),
+            secret_wiping: has(extension::SECRET_WIPING),
+            sealed_credentials: has(extension::SEALED_CREDENTIALS),
         };
         Ok(Self { connection, capabilities })
     }

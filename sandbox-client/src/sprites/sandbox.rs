@@ -8,8 +8,9 @@ use reqwest::{Method, RequestBuilder};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{self, Connection, Socket};
-use super::exec::{self, Transcript};
+use super::exec::{self, Input, Transcript};
 use super::wrapper;
+use crate::secrets::WireSecret;
 use crate::wire::{self, Action, Progress, Rule};
 use crate::{ByteStream, Capabilities, Changes, Command, Destination, Error, Exit, HostPattern, OutputSink, Sandbox};
 
@@ -62,7 +63,16 @@ impl Sprite {
         transcript: &mut Transcript,
     ) -> Result<u8, Error> {
         let preamble = stream::iter([Ok(wrapper::preamble(&command)?.into())]);
-        let input = preamble.chain(stream::iter(command.stdin).flatten()).boxed();
+        if !command.secrets.sealed.is_empty() && !self.capabilities.sealed_credentials {
+            return Err(Error::Unsupported("sealed credentials"));
+        }
+        let understood = self.capabilities.secret_wiping || self.capabilities.sealed_credentials;
+        let input = Input {
+            secrets: Some(command.secrets)
+                .filter(|secrets| understood && secrets.wipe.len() + secrets.sealed.len() > 0),
+            stdin: preamble.chain(stream::iter(command.stdin).flatten()).boxed(),
+            judge: command.judge,
+        };
         exec::converse(self.attach(argv).await?, input, output, transcript).await
     }
 
@@ -142,11 +152,14 @@ impl Sandbox for Sprite {
         Ok(body.map_err(|error| std::io::Error::other(error.without_url())).boxed())
     }
 
-    async fn write(&self, path: &str, content: ByteStream) -> Result<(), Error> {
+    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {
         let mode = self.mode_of(path).await?;
         let request = self.file_request(Method::PUT, "write", path).await?.timeout(TRANSFER_TIMEOUT);
         let request = request.query(&[("mode", mode.as_deref()), ("mkdirParents", Some("true"))]);
-        connection::send(request.body(reqwest::Body::wrap_stream(content))).await?;
+        connection::send(
+            request.header(reqwest::header::CONTENT_LENGTH, size).body(reqwest::Body::wrap_stream(content)),
+        )
+        .await?;
         Ok(())
     }
 
@@ -169,10 +182,11 @@ impl Sandbox for Sprite {
         Ok(())
     }
 
-    async fn checkpoint(&self) -> Result<String, Error> {
+    async fn checkpoint(&self, wipe: &[WireSecret]) -> Result<String, Error> {
         // Fly gives the new id only in prose, so there it is found by its comment.
         let comment = (!self.capabilities.step_checkpoints).then(unique_mark);
-        let body = wire::CreateCheckpoint { comment };
+        let wipe = if self.capabilities.secret_wiping { wipe.to_vec() } else { Vec::new() };
+        let body = wire::CreateCheckpoint { comment, wipe };
         if let Some(id) = await_completion(self.request(Method::POST, &["checkpoint"]).await?.json(&body)).await? {
             return Ok(id);
         }

@@ -28,11 +28,11 @@ fn conclude(outcome: Result<String, Error>, verb: &str) -> Result<Response, Erro
 }
 
 pub async fn create(target: Target, body: Bytes) -> Result<Response, Error> {
-    let CreateCheckpoint { comment } = parse_body(&body)?;
+    let CreateCheckpoint { comment, wipe } = parse_body(&body)?;
     if comment.as_ref().is_some_and(|comment| comment.len() > LONGEST_COMMENT) {
         return Err(Error::Invalid(format!("a comment has at most {LONGEST_COMMENT} bytes")));
     }
-    conclude(target.sandbox.checkpoint(comment).await.map(|checkpoint| checkpoint.id()), "created")
+    conclude(target.sandbox.checkpoint(comment, wipe).await.map(|checkpoint| checkpoint.id()), "created")
 }
 
 pub async fn restore(target: Target) -> Result<Response, Error> {

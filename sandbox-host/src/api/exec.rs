@@ -21,7 +21,7 @@ use tokio_util::io::ReaderStream;
 use super::{Target, ndjson, parse_body, timestamp};
 use crate::command::{Program, Signaller};
 use crate::error::Error;
-use crate::sandbox::{Exec, Session};
+use crate::sandbox::{Exec, Guard, Session};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const DEFAULT_GRACE: Duration = Duration::from_secs(10);
@@ -123,7 +123,7 @@ fn list(sessions: Vec<Session>) -> Response {
 
 /// Returns when the command is over, or `grace` after the client has gone.
 async fn attach(socket: WebSocket, exec: Exec, wants_stdin: bool, grace: Duration) {
-    let Exec { session, pipes, outcome } = exec;
+    let Exec { session, pipes, guard, mut traffic, mut outcome } = exec;
     let (sender, receiver) = socket.split();
     let tagged = |pipe, tag: u8| {
         let chunks = ReaderStream::with_capacity(pipe, CHUNK).filter_map(|chunk| std::future::ready(chunk.ok()));
@@ -137,12 +137,24 @@ async fn attach(socket: WebSocket, exec: Exec, wants_stdin: bool, grace: Duratio
         let created = session.created_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
         let (session_id, command) = (session.id.to_string(), session.command.clone());
         client.say(&ExecMessage::SessionInfo { session_id, command, created, tty: false }).await?;
-        // The pings find a client that vanished during a quiet command.
-        while let Some(message) = timeout(PING_EVERY, output.next()).await.unwrap_or(Some(Message::Ping(Bytes::new())))
-        {
-            client.send(message).await?;
+        loop {
+            tokio::select! {
+                biased;
+                Some(traffic) = traffic.recv() => client.say(&ExecMessage::Traffic { traffic }).await?,
+                // The pings find a client that vanished during a quiet command.
+                next = timeout(PING_EVERY, output.next()) => match next.unwrap_or(Some(Message::Ping(Bytes::new()))) {
+                    Some(message) => client.send(message).await?,
+                    None => break,
+                },
+            }
         }
-        let (code, notices) = outcome.await.ok()?;
+        // Wiping a lot of files takes time, and the client gives up on a silent socket.
+        let (code, notices) = loop {
+            match timeout(PING_EVERY, &mut outcome).await {
+                Ok(ended) => break ended.ok()?,
+                Err(_) => client.send(Message::Ping(Bytes::new())).await?,
+            }
+        };
         for notice in notices {
             client.say(&ExecMessage::Notice { notice }).await?;
         }
@@ -155,7 +167,7 @@ async fn attach(socket: WebSocket, exec: Exec, wants_stdin: bool, grace: Duratio
     };
     tokio::select! {
         _ = speak => {}
-        () = listen(receiver, Some(pipes.stdin).filter(|_| wants_stdin), &session.signaller) => {}
+        _ = listen(receiver, Some(pipes.stdin).filter(|_| wants_stdin), &session.signaller, guard) => {}
     }
     drop(client);
     timeout(grace, output.count()).await.ok();
@@ -173,7 +185,12 @@ impl Client {
     }
 }
 
-async fn listen(mut receiver: SplitStream<WebSocket>, mut stdin: Option<pipe::Sender>, signaller: &Signaller) {
+async fn listen(
+    mut receiver: SplitStream<WebSocket>,
+    mut stdin: Option<pipe::Sender>,
+    signaller: &Signaller,
+    mut guard: Guard,
+) -> Option<()> {
     while let Some(Ok(message)) = receiver.next().await {
         match message {
             Message::Binary(bytes) => match (&bytes[..], &mut stdin) {
@@ -181,16 +198,18 @@ async fn listen(mut receiver: SplitStream<WebSocket>, mut stdin: Option<pipe::Se
                 ([frame::STDIN_EOF], _) => stdin = None,
                 _ => {}
             },
-            Message::Text(text) => {
-                if let Ok(ExecMessage::Signal { signal }) = serde_json::from_str(&text)
-                    && let Some(number) = signal_number(&signal)
-                {
-                    signaller.send(number);
+            Message::Text(text) => match serde_json::from_str(&text) {
+                Ok(ExecMessage::Signal { signal }) => {
+                    signal_number(&signal).into_iter().for_each(|number| signaller.send(number))
                 }
-            }
+                Ok(ExecMessage::Verdict { verdict }) => guard.decide(verdict),
+                Ok(ExecMessage::Secrets { secrets }) => guard.accept(secrets).ok()?,
+                _ => {}
+            },
             _ => {}
         }
     }
+    None
 }
 
 /// Python's SDK sends these in the body, and others in the query.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use axum::Json;
-use axum::body::{Body, Bytes};
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::extract::Query;
 use futures_util::StreamExt;
 use sandbox_client::wire::{FileEntry, FileList};
@@ -22,6 +22,7 @@ use crate::error::Error;
 use crate::sandbox::Lease;
 
 const MOST_ENTRIES: usize = 50_000;
+const DISK_FULL: &str = "it does not fit within the sandbox's disk limit";
 const CHUNK: usize = 64 << 10;
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -76,11 +77,13 @@ impl Call {
 
 /// Never waits on a FIFO, and refuses all but regular files.
 fn open_regular(options: &mut fs::OpenOptions, path: &Path) -> io::Result<File> {
-    let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let special = || io::Error::other("is a pipe, socket or device, not a regular file");
+    let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
+    let file = file.map_err(|error| if error.raw_os_error() == Some(libc::ENXIO) { special() } else { error })?;
     match file.metadata()? {
         found if found.is_file() => Ok(file),
         found if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-        _ => Err(io::Error::other("is a pipe, socket or device, not a regular file")),
+        _ => Err(special()),
     }
 }
 
@@ -96,15 +99,28 @@ pub async fn read(target: Target, Query(arguments): Query<Arguments>) -> Result<
 }
 
 pub async fn write(target: Target, Query(arguments): Query<Arguments>, body: Body) -> Result<Json<Value>, Error> {
+    let (size, mut chunks) = (body.size_hint().lower(), body.into_data_stream());
     let (permissions, call) = (arguments.permissions()?, Call::begin(&target, &arguments).await?);
-    let file = call.run(|path| {
+    let room = call.lease.room(size).await;
+    let file = call.run(move |path| {
+        if size > room {
+            return Err(io::Error::other(DISK_FULL));
+        }
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let file = open_regular(File::options().write(true).create(true).truncate(true), path)?;
         permissions.map_or(Ok(()), |permissions| file.set_permissions(permissions))?;
         Ok(file)
     });
-    let mut file = tokio::fs::File::from_std(file.await?);
-    let filling = fill(&mut file, body, call.lease.room().await);
+    let mut file = match file.await {
+        Ok(file) => tokio::fs::File::from_std(file),
+        Err(error) => {
+            // A client that is still sending would see a broken pipe in place of the reason.
+            drop(call);
+            while let Ok(Some(Ok(_))) = tokio::time::timeout(STALL_TIMEOUT, chunks.next()).await {}
+            return Err(error);
+        }
+    };
+    let filling = fill(&mut file, chunks, room);
     let filled = call.lease.evicted().run_until_cancelled(filling).await;
     let flushed = file.flush().await;
     let filled = filled.unwrap_or_else(|| Err(io::Error::other("the sandbox was restored or destroyed")));
@@ -112,11 +128,10 @@ pub async fn write(target: Target, Query(arguments): Query<Arguments>, body: Bod
     Ok(Json(json!({ "path": call.path, "size": metadata.len(), "mode": octal(&metadata) })))
 }
 
-async fn fill(file: &mut tokio::fs::File, body: Body, mut room: u64) -> io::Result<()> {
-    let mut chunks = body.into_data_stream();
+async fn fill(file: &mut tokio::fs::File, mut chunks: BodyDataStream, mut room: u64) -> io::Result<()> {
     while let Some(chunk) = tokio::time::timeout(STALL_TIMEOUT, chunks.next()).await? {
         let chunk = chunk.map_err(io::Error::other)?;
-        room = room.checked_sub(chunk.len() as u64).ok_or(io::Error::other("the sandbox's disk limit is reached"))?;
+        room = room.checked_sub(chunk.len() as u64).ok_or(io::Error::other(DISK_FULL))?;
         file.write_all(&chunk).await?;
     }
     Ok(())

@@ -21,6 +21,7 @@ use rustix::process::{DumpableBehavior, Gid, Pid, PidfdFlags, Resource, Rlimit, 
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 use sandbox_client::{Limit, Notice};
 
+use super::census::{Census, Connections};
 use super::plan::{MOST_DESCRIPTORS, Plan};
 use super::seccomp;
 use crate::error::{Context, SystemError};
@@ -80,9 +81,11 @@ fn launch() -> Result<Infallible, SystemError> {
     rustix::thread::set_capabilities(None, CapabilitySets { effective, permitted: effective, inheritable })
         .and_then(|()| rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable))
         .context("drop init's privileges")?;
+    let connections = Connections::count();
     to_command.write_all(&[0]).context("release the command")?;
 
-    let (code, notices) = supervise(command, &mut control, &plan).context("supervise the command")?;
+    let (code, mut notices) = supervise(command, &mut control, &plan).context("supervise the command")?;
+    notices.extend(Connections::count().failed_since(&connections, code).then_some(Notice::ConnectionFailed));
     control.write_all(&serde_json::to_vec(&notices).unwrap_or_default()).ok();
     exit(code)
 }
@@ -136,7 +139,7 @@ fn become_command(plan: &Plan, cgroup_doors: Vec<OwnedFd>, mut init: UnixStream)
     set_resource_limits(plan).context("set resource limits")?;
     drop_privileges(plan.privilege).context("drop privileges")?;
     sys::close_other_descriptors_on_exec().context("close inherited descriptors")?;
-    seccomp::apply().context("apply the seccomp filter")?;
+    seccomp::apply(plan.privilege).context("apply the seccomp filter")?;
 
     let program = &plan.program;
     // As on Fly, a missing folder is no error.
@@ -196,7 +199,7 @@ fn supervise(command: Pid, control: &mut UnixStream, plan: &Plan) -> io::Result<
         }
         while let Some((pid, status)) = rustix::process::wait(WaitOptions::NOHANG)? {
             if pid == command {
-                let count = Census::take().processes;
+                let count = Census::take(false).processes;
                 return Ok((
                     exit_code(status),
                     Vec::from_iter((count > 0).then_some(Notice::LeftoversEnded { count })),
@@ -208,39 +211,13 @@ fn supervise(command: Pid, control: &mut UnixStream, plan: &Plan) -> io::Result<
 
 fn exceeded_limit(plan: &Plan) -> Option<Notice> {
     plan.polled_memory.or(plan.polled_processes)?;
-    let census = Census::take();
+    let rough = Census::take(false);
+    let census = if plan.polled_memory.is_some_and(|limit| rough.memory >= limit) { Census::take(true) } else { rough };
     let reached = |limit, value: Option<u64>, used| {
         value.filter(|value| used >= *value).map(|value| Notice::LimitReached { limit, value })
     };
     reached(Limit::Memory, plan.polled_memory, census.memory)
         .or_else(|| reached(Limit::Processes, plan.polled_processes, census.threads))
-}
-
-/// The processes of this PID namespace, besides init.
-#[derive(Default)]
-struct Census {
-    /// Those that are alive.
-    processes: u32,
-    threads: u64,
-    memory: u64,
-}
-
-impl Census {
-    fn take() -> Self {
-        let mut census = Self::default();
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
-        for status in pids.filter(|pid| *pid != 1).flat_map(|pid| fs::read(format!("/proc/{pid}/status"))) {
-            let status = String::from_utf8_lossy(&status);
-            let field = |name: &str| {
-                status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok())
-            };
-            census.processes += u32::from(field("RssAnon:").is_some());
-            census.threads += field("Threads:").unwrap_or(1);
-            census.memory += ["RssAnon:", "RssShmem:", "VmSwap:"].into_iter().filter_map(field).sum::<u64>() * 1024;
-        }
-        census
-    }
 }
 
 fn exit_code(status: WaitStatus) -> i32 {

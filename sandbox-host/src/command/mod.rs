@@ -4,6 +4,7 @@
 //! (`init`), and hands it a [`Plan`] and descriptors over a socket. Closing that socket kills the
 //! command, so none outlives the host.
 
+mod census;
 pub mod init;
 mod plan;
 mod seccomp;

@@ -10,6 +10,8 @@ use seccompiler::{
     SeccompRule,
 };
 
+use crate::machine::Privilege;
+
 #[rustfmt::skip]
 const ALLOWED: &[c_long] = &[
     SYS_accept, SYS_accept4, SYS_bind, SYS_brk, SYS_capget, SYS_capset, SYS_chdir, SYS_clock_getres,
@@ -70,8 +72,33 @@ const NEW_NAMESPACES: c_int =
 /// Others, such as vsock, are not confined by a network namespace.
 const SOCKET_FAMILIES: [c_int; 4] = [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK];
 
-pub fn apply() -> io::Result<()> {
-    seccompiler::apply_filter(&compile().map_err(io::Error::other)?).map_err(io::Error::other)
+#[cfg(target_arch = "x86_64")]
+const CHANGE_OWNER: &[c_long] = &[SYS_chown, SYS_fchown, SYS_fchownat, SYS_lchown];
+#[cfg(target_arch = "aarch64")]
+const CHANGE_OWNER: &[c_long] = &[SYS_fchown, SYS_fchownat];
+
+pub fn apply(privilege: Privilege) -> io::Result<()> {
+    // `fallocate` could take the machine's whole disk between two polls. Programs fall back to writing.
+    let mut filters = vec![compile(), answering(&[SYS_fallocate], EOPNOTSUPP)];
+    if privilege == Privilege::Rootless {
+        // There is only one id, and `tar` and `cp -a` fail if they cannot set another.
+        filters.push(answering(CHANGE_OWNER, 0));
+    }
+    filters
+        .into_iter()
+        .try_for_each(|filter| seccompiler::apply_filter(&filter.map_err(io::Error::other)?).map_err(io::Error::other))
+}
+
+/// Makes `calls` return `errno` without running.
+fn answering(calls: &[c_long], errno: c_int) -> Result<BpfProgram, BackendError> {
+    let rules = calls.iter().map(|call| (*call, Vec::new())).collect();
+    SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        SeccompAction::Errno(errno as u32),
+        std::env::consts::ARCH.try_into()?,
+    )?
+    .try_into()
 }
 
 fn compile() -> Result<BpfProgram, BackendError> {

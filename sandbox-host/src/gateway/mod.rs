@@ -4,30 +4,37 @@
 //! name a loopback address, listens there, and relays. So any TCP client works, with no proxy setting.
 
 mod dns;
+mod intercept;
+mod outside;
 mod policy;
+mod seal;
+mod tls;
 
 use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use rustix::thread::UnshareFlags;
+use sandbox_client::{HostPattern, Notice};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::{Semaphore, broadcast};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+pub use self::outside::Outside;
+use self::outside::Route;
 pub use self::policy::Policy;
 use self::policy::Reach;
+pub use self::seal::Seal;
 use crate::machine::{RESOLVER, namespace};
 use crate::sys;
 
 /// Past this many, the least recently asked name loses its address.
 const MOST_NAMES: usize = 64;
 const MOST_CONNECTIONS: usize = 256;
-const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Network {
     shared: Arc<Shared>,
@@ -36,7 +43,17 @@ pub struct Network {
 struct Shared {
     namespace: OwnedFd,
     connections: Arc<Semaphore>,
-    refusals: broadcast::Sender<String>,
+    room_for_bodies: Arc<Semaphore>,
+    notices: broadcast::Sender<Notice>,
+    seals: Mutex<Vec<Weak<Seal>>>,
+    outside: Arc<Outside>,
+}
+
+impl Shared {
+    fn seals_for(&self, route: &Route) -> Vec<Arc<Seal>> {
+        let seals = self.seals.lock().unwrap_or_else(PoisonError::into_inner);
+        seals.iter().filter_map(Weak::upgrade).filter(|seal| seal.covers(route)).collect()
+    }
 }
 
 /// The listeners and connections of one policy. Dropping it cuts them all.
@@ -53,7 +70,7 @@ struct Relay {
 }
 
 impl Network {
-    pub fn create() -> io::Result<Self> {
+    pub fn create(outside: Arc<Outside>) -> io::Result<Self> {
         let namespace = namespace::on_disposable_thread(|| {
             sys::unshare(UnshareFlags::NEWNET)?;
             sys::loopback_up()?;
@@ -63,17 +80,30 @@ impl Network {
             std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").ok();
             namespace::current("net")
         })??;
-        let connections = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-        Ok(Self { shared: Arc::new(Shared { namespace, connections, refusals: broadcast::Sender::new(8) }) })
+        let shared = Shared {
+            connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+            room_for_bodies: Arc::new(Semaphore::new(intercept::ROOM_FOR_BODIES)),
+            notices: broadcast::Sender::new(8),
+            seals: Mutex::default(),
+            namespace,
+            outside,
+        };
+        Ok(Self { shared: Arc::new(shared) })
+    }
+
+    pub fn add_seal(&self, seal: &Arc<Seal>) {
+        let mut seals = self.shared.seals.lock().unwrap_or_else(PoisonError::into_inner);
+        seals.retain(|seal| seal.strong_count() > 0);
+        seals.push(Arc::downgrade(seal));
     }
 
     pub fn namespace(&self) -> BorrowedFd<'_> {
         self.shared.namespace.as_fd()
     }
 
-    /// The destinations that are refused from now on.
-    pub fn refusals(&self) -> broadcast::Receiver<String> {
-        self.shared.refusals.subscribe()
+    /// What is refused or fails from now on.
+    pub fn notices(&self) -> broadcast::Receiver<Notice> {
+        self.shared.notices.subscribe()
     }
 
     pub fn open_gateway(&self, policy: Policy) -> io::Result<Gateway> {
@@ -83,7 +113,9 @@ impl Network {
         resolver.set_nonblocking(true)?;
         for address in policy.addresses() {
             let listener = relay.listen(address).map_err(|error| io::Error::other(format!("{address}: {error}")))?;
-            relay.spawn(relay.clone().accept(listener, address.ip().to_string(), address.port(), Reach::Anywhere));
+            let route =
+                Route { host: HostPattern::Address(address.ip()), port: address.port(), reach: Reach::Anywhere };
+            relay.spawn(relay.clone().accept(listener, route));
         }
         relay.spawn(relay.clone().resolve(UdpSocket::from_std(resolver)?, policy));
         Ok(gateway)
@@ -148,52 +180,46 @@ impl Relay {
     fn alias(&self, name: &str, policy: &Policy) -> Option<Alias> {
         let ports = policy.ports_for(name);
         if ports.is_empty() {
-            self.shared.refusals.send(name.to_owned()).ok();
+            self.shared.notices.send(Notice::NetworkRefused { destination: name.to_owned() }).ok();
             return None;
         }
         // Random, so that an address that a program remembers does not come to mean another name.
         let address = Ipv4Addr::new(127, rand::random_range(64..255), rand::random(), rand::random_range(1..255));
         let listen = |(port, reach)| {
             let listener = self.listen((address, port).into()).ok()?;
-            Some(AbortOnDropHandle::new(self.spawn(self.clone().accept(listener, name.to_owned(), port, reach))))
+            let route = Route { host: HostPattern::Name(name.to_owned()), port, reach };
+            Some(AbortOnDropHandle::new(self.spawn(self.clone().accept(listener, route))))
         };
         Some(Alias { name: name.to_owned(), address, _listeners: ports.into_iter().filter_map(listen).collect() })
     }
 
-    async fn accept(self, listener: TcpListener, host: String, port: u16, reach: Reach) {
+    async fn accept(self, listener: TcpListener, route: Route) {
         loop {
-            let Ok((mut inner, _)) = listener.accept().await else {
+            let Ok((inner, _)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
             let Ok(permit) = self.shared.connections.clone().acquire_owned().await else { return };
-            let (relay, host) = (self.clone(), host.clone());
+            let (relay, route) = (self.clone(), route.clone());
             self.spawn(async move {
-                match relay.dial(&host, port, reach).await {
-                    Some(mut outer) => {
-                        inner.set_nodelay(true).and_then(|()| outer.set_nodelay(true)).ok();
-                        tokio::io::copy_bidirectional(&mut inner, &mut outer).await.ok();
-                    }
-                    // A reset, so that the failure does not look like an empty answer.
-                    None => drop(inner.set_zero_linger()),
-                }
+                relay.carry(inner, route).await.ok();
                 drop(permit);
             });
         }
     }
 
-    /// Dials the very addresses that it checked, so a second DNS answer cannot redirect it.
-    async fn dial(&self, host: &str, port: u16, reach: Reach) -> Option<TcpStream> {
-        let found = tokio::time::timeout(DIAL_TIMEOUT, tokio::net::lookup_host((host, port))).await.ok()?.ok()?;
-        let allowed: Vec<_> = found.filter(|address| reach.includes(address.ip())).collect();
-        if allowed.is_empty() {
-            self.shared.refusals.send(host.to_owned()).ok();
+    async fn carry(self, mut inner: TcpStream, route: Route) -> io::Result<()> {
+        inner.set_nodelay(true)?;
+        if !self.shared.seals_for(&route).is_empty() {
+            return intercept::serve(self, route, inner).await;
         }
-        for address in allowed {
-            if let Ok(Ok(stream)) = tokio::time::timeout(DIAL_TIMEOUT, TcpStream::connect(address)).await {
-                return Some(stream);
+        match self.shared.outside.dial(&route).await {
+            Ok(mut outer) => tokio::io::copy_bidirectional(&mut inner, &mut outer).await.map(drop),
+            Err(notice) => {
+                self.shared.notices.send(notice).ok();
+                // A reset, so that the failure does not look like an empty answer.
+                inner.set_zero_linger()
             }
         }
-        None
     }
 }

@@ -10,7 +10,7 @@ use std::path::Path;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-const DEEPEST: usize = 256;
+pub const DEEPEST: usize = 256;
 const FOLDER_FLAGS: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 pub struct Folder {
@@ -54,7 +54,10 @@ impl Folder {
 
     pub fn child(&self, name: &OsStr) -> io::Result<Option<Self>> {
         if self.depth == DEEPEST {
-            return Err(io::Error::other(format!("folders are nested more than {DEEPEST} deep")));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidFilename,
+                format!("folders are nested more than {DEEPEST} deep"),
+            ));
         }
         let fd = unless_vanished(rustix::fs::openat(&self.fd, name, FOLDER_FLAGS, Mode::empty()))?;
         Ok(fd.map(|fd| Self { fd, depth: self.depth + 1 }))

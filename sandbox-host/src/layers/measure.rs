@@ -1,6 +1,7 @@
 //! How much disk layers take, and when they last changed.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -8,6 +9,8 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{FileType, Stat};
 
 use super::folder::{Folder, kind};
+use super::view::{Merged, Node, View};
+use super::{Half, Stack};
 
 /// Empty files use up inodes, so they count too.
 const LEAST_PER_ENTRY: u64 = 512;
@@ -16,6 +19,11 @@ pub struct Measure {
     pub bytes: u64,
     pub last_change: SystemTime,
     linked: HashSet<u64>,
+}
+
+/// A time that no later change to a file will be stamped before. That clock lags by up to a tick.
+pub fn file_clock_now() -> SystemTime {
+    SystemTime::now() - Duration::from_millis(20)
 }
 
 pub fn changed_at(stat: &Stat) -> SystemTime {
@@ -46,4 +54,21 @@ impl Measure {
         }
         Ok(())
     }
+}
+
+/// The size of the files that a stack's own layers still show.
+pub fn visible_bytes(stack: &Stack) -> io::Result<u64> {
+    fn add(view: &View, folder: &Merged) -> io::Result<u64> {
+        let size_of = |name: OsString| match view.look_up(folder, &name)? {
+            Node::Leaf { stat, .. } => Ok(stat.st_blocks as u64 * 512),
+            Node::Folder(child) => add(view, &child),
+            Node::Whiteout => Ok(0),
+        };
+        folder.names()?.into_iter().map(size_of).sum()
+    }
+    let half_size = |half| {
+        let view = View::open(&stack.home, stack.own_folders(half), stack.privilege)?;
+        add(&view, &view.folder_at("/".as_ref())?)
+    };
+    Half::BOTH.into_iter().map(half_size).sum()
 }

@@ -11,6 +11,7 @@ mod diff;
 mod folder;
 mod measure;
 mod view;
+mod wipe;
 
 use std::fs;
 use std::io;
@@ -18,7 +19,9 @@ use std::path::{Path, PathBuf};
 
 pub use self::copy::{flatten, snapshot};
 pub use self::diff::changes;
-pub use self::measure::Measure;
+pub use self::folder::DEEPEST;
+pub use self::measure::{Measure, file_clock_now, visible_bytes};
+pub use self::wipe::wipe;
 use crate::machine::Privilege;
 
 #[derive(Clone, Copy)]

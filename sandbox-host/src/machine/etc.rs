@@ -12,7 +12,7 @@ pub const RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
 
 /// What programs in `/usr` need from `/etc`. None of it says anything about the machine's users
 /// or network.
-const PUBLIC_SETTINGS: [&str; 20] = [
+const PUBLIC_SETTINGS: [&str; 21] = [
     "alternatives",
     "ca-certificates",
     "crypto-policies",
@@ -22,6 +22,7 @@ const PUBLIC_SETTINGS: [&str; 20] = [
     "ld.so.conf",
     "ld.so.conf.d",
     "localtime",
+    "manpath.config",
     "mime.types",
     "os-release",
     "pki/ca-trust",

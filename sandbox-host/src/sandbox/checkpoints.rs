@@ -1,7 +1,10 @@
 //! Taking, restoring and comparing checkpoints.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
+use glovebox_redact::Redactor;
+use sandbox_client::secrets::WireSecret;
 use sandbox_client::{Changes, Notice};
 
 use super::record::{Checkpoint, LayerId};
@@ -10,9 +13,14 @@ use crate::error::{Context, Error};
 use crate::layers;
 
 impl State {
-    fn layer_of(&self, id: &str) -> Result<Option<LayerId>, Error> {
-        let found = self.storage.record.checkpoints.iter().find(|checkpoint| checkpoint.id() == id);
-        found.map(|checkpoint| checkpoint.layer).ok_or(Error::NoSuchCheckpoint)
+    fn find(&self, id: &str) -> Result<Checkpoint, Error> {
+        self.storage
+            .record
+            .checkpoints
+            .iter()
+            .find(|checkpoint| checkpoint.id() == id)
+            .cloned()
+            .ok_or(Error::NoSuchCheckpoint)
     }
 
     fn under_top(&self) -> Option<LayerId> {
@@ -29,26 +37,42 @@ impl Sandbox {
         .await
     }
 
-    pub async fn checkpoint(self: &Arc<Self>, comment: Option<String>) -> Result<Checkpoint, Error> {
-        self.with_state(|sandbox, state| {
-            let layer = sandbox.save_top(state)?;
+    pub async fn checkpoint(
+        self: &Arc<Self>,
+        comment: Option<String>,
+        wipe: Vec<WireSecret>,
+    ) -> Result<Checkpoint, Error> {
+        self.with_state(move |sandbox, state| {
+            let needed = state.top_unwiped || !sandbox.leases.is_empty();
+            let secrets = Redactor::new(wipe.iter().filter(|_| needed).map(|secret| &secret.0));
+            let secrets = secrets.map_err(|error| Error::Invalid(error.to_string()))?;
+            if state.top_unwiped {
+                layers::wipe(&state.storage.top_path(), &secrets, SystemTime::UNIX_EPOCH).context("wipe secrets")?;
+                state.top_unwiped = false;
+            }
+            let layer = sandbox.save_top(state, &secrets)?;
             Ok(state.storage.add_checkpoint(layer, comment).context("record the checkpoint")?)
         })
         .await
     }
 
-    /// Runs before a use of the sandbox, not with a checkpoint, so an undo never expires its own target.
-    pub(super) fn make_room(&self, state: &mut State) -> Result<(), Error> {
-        if state.storage.wants_room() && self.leases.is_empty() {
-            self.save_top(state)?;
+    /// Leaves what was deleted to the checkpoints alone, so that their expiry can free it. Nothing expires here.
+    pub(super) fn declutter(&self, state: &mut State) -> Result<(), Error> {
+        let storage = &mut state.storage;
+        if self.leases.is_empty()
+            && storage
+                .top_is_empty()
+                .and_then(|empty| Ok(empty && storage.is_cluttered()?))
+                .context("measure layers")?
+        {
             state.unmount()?;
-            state.storage.make_room().context("expire checkpoints")?;
+            state.storage.flatten().context("merge layers")?;
         }
         Ok(())
     }
 
     /// Returns the layer that holds the present state.
-    fn save_top(&self, state: &mut State) -> Result<Option<LayerId>, Error> {
+    fn save_top(&self, state: &mut State, secrets: &Redactor) -> Result<Option<LayerId>, Error> {
         if state.storage.top_is_empty().context("read the top layer")? {
             return Ok(state.under_top());
         }
@@ -60,23 +84,23 @@ impl Sandbox {
         // A live mount cannot be given new layers, so its commands pause while it is copied.
         let sessions = self.sessions();
         sessions.iter().for_each(|session| session.signaller.send(libc::SIGSTOP));
-        let copy = state.storage.snapshot_top();
+        let copy = state.storage.snapshot_top(secrets);
         sessions.iter().for_each(|session| session.signaller.send(libc::SIGCONT));
         Ok(Some(copy.context("copy the files of running commands")?))
     }
 
     pub async fn restore(self: &Arc<Self>, id: String) -> Result<(), Error> {
         self.with_state(move |sandbox, state| {
-            let layer = state.layer_of(&id)?;
+            let target = state.find(&id)?;
             sandbox.evict(state, Some(Notice::SandboxRestored))?;
-            Ok(state.storage.reset_to(layer).context("restore the checkpoint")?)
+            Ok(state.storage.reset_to(&target).context("restore the checkpoint")?)
         })
         .await
     }
 
     pub async fn changes_since(self: &Arc<Self>, id: String) -> Result<Changes, Error> {
         self.with_state(move |_, state| {
-            let (layer, storage) = (state.layer_of(&id)?, &state.storage);
+            let (layer, storage) = (state.find(&id)?.layer, &state.storage);
             if layer == state.under_top() && storage.top_is_empty().context("read the top layer")? {
                 return Ok(Changes::default());
             }

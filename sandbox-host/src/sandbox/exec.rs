@@ -1,14 +1,20 @@
 //! A running command, watched for the limits that the kernel enforces without a word or not at all.
 
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
+use glovebox_redact::{Redactor, TooLarge};
+use sandbox_client::secrets::{Secrets, Traffic, Verdict};
 use sandbox_client::{Limit, Notice};
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 
 use super::Lease;
 use crate::command::{Pipes, Place, Process, Program, Signaller};
 use crate::error::{Context, Error};
+use crate::gateway::{Network, Seal};
+use crate::layers;
 
 const MOST_COMMANDS: usize = 32;
 const MOST_REFUSALS: usize = 8;
@@ -30,17 +36,62 @@ pub struct Session {
 pub struct Exec {
     pub session: Session,
     pub pipes: Pipes,
+    pub guard: Guard,
+    pub traffic: mpsc::Receiver<Traffic>,
     /// Finishes after the lease is released, so a checkpoint that follows finds the sandbox idle.
     pub outcome: JoinHandle<(u8, Vec<Notice>)>,
 }
 
+/// Takes a command's secrets. Dropping it revokes its stand-ins, and denies what is being held.
+pub struct Guard {
+    network: Weak<Network>,
+    to_wipe: Arc<OnceLock<Redactor>>,
+    seal: Option<Arc<Seal>>,
+    traffic: Option<mpsc::Sender<Traffic>>,
+    revoked: CancellationToken,
+}
+
+impl Guard {
+    /// Only the first call counts.
+    pub fn accept(&mut self, secrets: Secrets) -> Result<(), TooLarge> {
+        let Some((traffic, network)) = self.traffic.take().zip(self.network.upgrade()) else { return Ok(()) };
+        let to_wipe = Redactor::new(secrets.wipe.iter().map(|secret| &secret.0))?;
+        self.to_wipe.get_or_init(|| to_wipe);
+        network.add_seal(self.seal.insert(Arc::new(Seal::new(secrets.sealed, traffic, self.revoked.clone())?)));
+        Ok(())
+    }
+
+    pub fn decide(&self, verdict: Verdict) {
+        if let Some(seal) = &self.seal {
+            seal.decide(verdict);
+        }
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        self.revoked.cancel();
+    }
+}
+
 impl Lease {
+    async fn wipe(&self, secrets: Option<Redactor>, since: SystemTime) -> Option<Notice> {
+        let (top, secrets) = (self.top.clone(), secrets?);
+        match tokio::task::spawn_blocking(move || layers::wipe(&top, &secrets, since))
+            .await
+            .unwrap_or_else(|error| Err(error.into()))
+        {
+            Ok(paths) => (!paths.is_empty()).then_some(Notice::SecretsWiped { paths }),
+            Err(error) => Some(Notice::WipeFailed { cause: error.to_string() }),
+        }
+    }
+
     pub async fn exec(self, program: Program) -> Result<Exec, Error> {
         let sandbox = self.sandbox.clone();
         if sandbox.leases.len() > MOST_COMMANDS {
             return Err(Error::Conflict(format!("a sandbox runs at most {MOST_COMMANDS} commands at once")));
         }
-        let watchdog = Watchdog::start(&self).await?;
+        let (watchdog, began) = (Watchdog::start(&self).await?, layers::file_clock_now());
         let (command, workdir) = (program.argv.join(" "), program.dir.clone().unwrap_or_default());
         let place = Place { mounts: self.root.namespace(), network: self.network.namespace(), cgroup: &self.cgroup };
         let (process, pipes) = Process::start(&sandbox.machine, place, program).await.context("start the command")?;
@@ -49,14 +100,25 @@ impl Lease {
         let (id, signaller) = (process.id(), process.signaller.clone());
         let session = Session { id, command, workdir, created_at: SystemTime::now(), signaller, exit_code };
         sandbox.activity().sessions.insert(id, session.clone());
+        let (to_wipe, revoked, (sender, traffic)) =
+            (Arc::<OnceLock<_>>::default(), CancellationToken::new(), Seal::channel());
+        let network = Arc::downgrade(&self.network);
+        let guard =
+            Guard { network, to_wipe: to_wipe.clone(), seal: None, traffic: Some(sender), revoked: revoked.clone() };
         let outcome = tokio::spawn(async move {
-            let (code, notices) = watchdog.watch(process, &self).await;
+            let (code, mut notices) = watchdog.watch(process, &self).await;
+            revoked.cancel();
+            if i32::from(code) == 128 + libc::SIGXFSZ {
+                notices.push(Notice::LimitReached { limit: Limit::Disk, value: sandbox.machine.limits.disk.as_u64() });
+                notices.dedup();
+            }
+            notices.extend(self.wipe(to_wipe.get().cloned(), began).await);
             sandbox.activity().sessions.remove(&id);
             drop(self);
             exited.send_replace(Some(code));
             (code, notices)
         });
-        Ok(Exec { session, pipes, outcome })
+        Ok(Exec { session, pipes, guard, traffic, outcome })
     }
 }
 
@@ -64,24 +126,26 @@ impl Lease {
 struct Watchdog {
     memory_kills: u64,
     refused_forks: u64,
-    top_bytes: u64,
-    refusals: broadcast::Receiver<String>,
+    /// `None` if it was too deep to measure, which must not stop the command that removes the cause.
+    top_bytes: Option<u64>,
+    expired: usize,
+    network: broadcast::Receiver<Notice>,
 }
 
 impl Watchdog {
     async fn start(lease: &Lease) -> Result<Self, Error> {
         let limit = lease.sandbox.machine.limits.disk;
-        // A tree too deep to measure stops the command that made it, but not the one that removes it.
-        let top_bytes = lease.top_bytes().await.unwrap_or(0);
+        let top_bytes = lease.top_bytes().await.ok();
         // Without this, many short commands could each overshoot a little, without end.
-        if top_bytes + lease.sandbox.activity().frozen_bytes > limit.as_u64().saturating_mul(4) {
+        if top_bytes.unwrap_or(0) + lease.sandbox.activity().frozen_bytes > limit.as_u64().saturating_mul(4) {
             return Err(Error::Conflict(format!("the sandbox is far over its disk limit of {limit}; undo a step")));
         }
         Ok(Self {
             memory_kills: lease.cgroup.memory_kills(),
             refused_forks: lease.cgroup.refused_forks(),
             top_bytes,
-            refusals: lease.network.refusals(),
+            expired: 0,
+            network: lease.network.notices(),
         })
     }
 
@@ -98,7 +162,7 @@ impl Watchdog {
         (code, self.findings(lease, cause).await)
     }
 
-    async fn until_breach(&self, lease: &Lease) -> Notice {
+    async fn until_breach(&mut self, lease: &Lease) -> Notice {
         let mut pause = POLL_EVERY;
         loop {
             tokio::time::sleep(pause).await;
@@ -111,15 +175,21 @@ impl Watchdog {
         }
     }
 
-    async fn breach(&self, lease: &Lease) -> Option<Notice> {
+    async fn breach(&mut self, lease: &Lease) -> Option<Notice> {
         let limits = &lease.sandbox.machine.limits;
         if lease.cgroup.refused_forks() > self.refused_forks {
             return Some(Notice::LimitReached { limit: Limit::Processes, value: limits.processes });
         }
-        let top = lease.top_bytes().await.unwrap_or(u64::MAX);
-        let over = top.saturating_add(lease.sandbox.activity().frozen_bytes) > limits.disk.as_u64();
-        (over && top > self.top_bytes + DISK_GRACE)
-            .then_some(Notice::LimitReached { limit: Limit::Disk, value: limits.disk.as_u64() })
+        let before = self.top_bytes?;
+        let top = match lease.top_bytes().await {
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidFilename => {
+                return Some(Notice::LimitReached { limit: Limit::Depth, value: layers::DEEPEST as u64 });
+            }
+            other => other.unwrap_or(u64::MAX),
+        };
+        let expired = if top > before + DISK_GRACE { lease.fit(top).await } else { Some(0) };
+        self.expired += expired.unwrap_or(0);
+        expired.is_none().then_some(Notice::LimitReached { limit: Limit::Disk, value: limits.disk.as_u64() })
     }
 
     async fn findings(&mut self, lease: &Lease, cause: Option<Notice>) -> Vec<Notice> {
@@ -131,9 +201,9 @@ impl Watchdog {
             let value = lease.sandbox.machine.limits.memory.as_u64();
             notices.push(Notice::LimitReached { limit: Limit::Memory, value });
         }
+        notices.extend((self.expired > 0).then_some(Notice::CheckpointsExpired { count: self.expired }));
         for _ in 0..=MOST_REFUSALS {
-            let notice = self.refusals.try_recv().map(|destination| Notice::NetworkRefused { destination });
-            notices.extend(notice.ok().filter(|notice| !notices.contains(notice)));
+            notices.extend(self.network.try_recv().ok().filter(|notice| !notices.contains(notice)));
         }
         notices
     }

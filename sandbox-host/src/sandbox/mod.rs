@@ -19,13 +19,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-pub use self::exec::{Exec, Session};
+pub use self::exec::{Exec, Guard, Session};
 pub use self::record::{Checkpoint, Identity};
 use self::root::Root;
 use self::storage::Storage;
 pub use self::storage::SyncPoint;
 use crate::error::{Context, Error};
-use crate::gateway::{Gateway, Network, Policy};
+use crate::gateway::{Gateway, Network, Outside, Policy};
 use crate::layers;
 use crate::machine::Machine;
 use crate::machine::cgroup::Group;
@@ -38,6 +38,7 @@ pub struct Sandbox {
     pub identity: Identity,
     pub rolled_back_at: Option<SystemTime>,
     machine: Arc<Machine>,
+    outside: Arc<Outside>,
     /// `None` once destroyed.
     state: Arc<tokio::sync::Mutex<Option<State>>>,
     leases: TaskTracker,
@@ -59,6 +60,8 @@ struct State {
     /// Absent between a checkpoint and the next use, even when awake.
     root: Option<Arc<Root>>,
     eviction: Arc<Eviction>,
+    /// The host may have died before it could wipe up after a command.
+    top_unwiped: bool,
 }
 
 struct Awake {
@@ -100,9 +103,24 @@ impl Lease {
         self.eviction.begun.clone()
     }
 
-    /// How many more bytes the disk limit allows.
-    pub async fn room(&self) -> u64 {
+    /// Makes the limit allow for a top of `bytes`, by expiring checkpoints only if that is needed and
+    /// enough. Returns how many expired, or `None` if it does not fit.
+    async fn fit(&self, bytes: u64) -> Option<usize> {
+        let allowed = self.sandbox.machine.limits.disk.as_u64().checked_sub(bytes)?;
+        if self.sandbox.activity().frozen_bytes <= allowed {
+            return Some(0);
+        }
+        let expiry = self
+            .sandbox
+            .with_state(move |_, state| Ok(state.storage.expire_to_fit(allowed).context("expire checkpoints")?));
+        // An eviction holds the state until this lease is gone.
+        self.eviction.begun.run_until_cancelled(expiry).await?.ok()?
+    }
+
+    /// How many more bytes the disk limit allows, once it has tried to allow `wanted`.
+    pub async fn room(&self, wanted: u64) -> u64 {
         let top = self.top_bytes().await.unwrap_or(u64::MAX);
+        self.fit(top.saturating_add(wanted)).await;
         let used = top.saturating_add(self.sandbox.activity().frozen_bytes);
         self.sandbox.machine.limits.disk.as_u64().saturating_sub(used)
     }
@@ -120,25 +138,34 @@ impl Drop for Lease {
 }
 
 impl Sandbox {
-    pub fn create(machine: &Arc<Machine>, name: &str, identity: Identity) -> io::Result<Arc<Self>> {
+    pub fn create(
+        machine: &Arc<Machine>,
+        outside: &Arc<Outside>,
+        name: &str,
+        identity: Identity,
+    ) -> io::Result<Arc<Self>> {
         let storage = Storage::create(machine.clone(), machine.paths.sandboxes().join(name), identity)?;
-        Ok(Self::new(machine, name, storage))
+        Ok(Self::new(machine, outside, name, storage))
     }
 
-    pub fn load(machine: &Arc<Machine>, name: &str) -> io::Result<Arc<Self>> {
-        Ok(Self::new(machine, name, Storage::load(machine.clone(), machine.paths.sandboxes().join(name))?))
+    pub fn load(machine: &Arc<Machine>, outside: &Arc<Outside>, name: &str) -> io::Result<Arc<Self>> {
+        Ok(Self::new(machine, outside, name, Storage::load(machine.clone(), machine.paths.sandboxes().join(name))?))
     }
 
-    fn new(machine: &Arc<Machine>, name: &str, storage: Storage) -> Arc<Self> {
+    fn new(machine: &Arc<Machine>, outside: &Arc<Outside>, name: &str, storage: Storage) -> Arc<Self> {
         let leases = TaskTracker::new();
         // A closed tracker's `wait` returns whenever it is empty.
         leases.close();
+        let top_unwiped = !storage.top_is_empty().unwrap_or(false);
         Arc::new(Self {
             name: name.to_owned(),
             identity: storage.record.identity.clone(),
             rolled_back_at: storage.record.rolled_back_at,
             machine: machine.clone(),
-            state: Arc::new(Some(State { storage, awake: None, root: None, eviction: Arc::default() }).into()),
+            outside: outside.clone(),
+            state: Arc::new(
+                Some(State { storage, awake: None, root: None, eviction: Arc::default(), top_unwiped }).into(),
+            ),
             leases,
             activity: Mutex::default(),
         })
@@ -189,7 +216,7 @@ impl Sandbox {
     pub async fn lease(self: &Arc<Self>) -> Result<Lease, Error> {
         self.with_state(|sandbox, state| {
             sandbox.machine.base.ensure_masked()?;
-            sandbox.make_room(state)?;
+            sandbox.declutter(state)?;
             sandbox.wake(state)
         })
         .await
@@ -207,7 +234,7 @@ impl Sandbox {
         let awake = match &mut state.awake {
             Some(awake) => awake,
             cold => cold.insert(Awake {
-                network: Arc::new(Network::create().context("create a network namespace")?),
+                network: Arc::new(Network::create(self.outside.clone()).context("create a network namespace")?),
                 cgroup: Arc::new(machine.cgroups.create(&self.name, &machine.limits).context("create a cgroup")?),
                 gateway: None,
             }),
@@ -220,7 +247,8 @@ impl Sandbox {
             Some(root) => root,
             unmounted => {
                 let stack = storage.stack(Some(storage.record.top));
-                let root = Root::mount(&stack, &storage.fresh_work_folder(), machine.paths.mount_point())?;
+                let (work, authority) = (storage.fresh_work_folder(), self.outside.tls.authority_pem());
+                let root = Root::mount(&stack, &work, machine.paths.mount_point(), &authority)?;
                 unmounted.insert(Arc::new(root))
             }
         };

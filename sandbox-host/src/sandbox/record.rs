@@ -55,6 +55,8 @@ pub struct Checkpoint {
     pub created_at: SystemTime,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
+    /// A restore has gone back to before it.
+    pub left_behind: bool,
 }
 
 impl Checkpoint {

@@ -35,14 +35,14 @@ pub struct Root {
 
 impl Root {
     /// The stack's first layer is the writable one. `work` must never have been used.
-    pub fn mount(stack: &Stack, work: &Path, mount_point: PathBuf) -> Result<Self, SystemError> {
+    pub fn mount(stack: &Stack, work: &Path, mount_point: PathBuf, gateway_ca: &str) -> Result<Self, SystemError> {
         let mounted = namespace::on_disposable_thread(|| {
             sys::unshare(UnshareFlags::FS | UnshareFlags::NEWNS).context("create a mount namespace")?;
             rustix::process::chdir(&stack.home).context("enter the sandbox's folder")?;
             for half in Half::BOTH {
                 mount_overlay(stack, half, work, &mount_point).context("mount an overlay filesystem")?;
             }
-            mount_kernel_folders(&mount_point).context("set up /dev")?;
+            mount_kernel_folders(&mount_point, gateway_ca).context("set up /dev")?;
             namespace::current("mnt").context("keep the mount namespace")
         });
         let namespace = mounted.context("start a thread")??;
@@ -89,7 +89,7 @@ fn mount_overlay(stack: &Stack, half: Half, work: &Path, mount_point: &Path) -> 
     Ok(mount("overlay", mount_point.join(half.mount_point()), "overlay", flags, CString::new(options)?.as_c_str())?)
 }
 
-fn mount_kernel_folders(root: &Path) -> io::Result<()> {
+fn mount_kernel_folders(root: &Path, gateway_ca: &str) -> io::Result<()> {
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     for empty in ["proc", "sys"] {
         mount("none", root.join(empty), "tmpfs", flags | MountFlags::RDONLY, c"mode=555")?;
@@ -104,6 +104,7 @@ fn mount_kernel_folders(root: &Path) -> io::Result<()> {
     for (name, target) in DEVICE_LINKS {
         symlink(target, dev.join(name))?;
     }
+    fs::write(root.join(sandbox_client::secrets::GATEWAY_CA.trim_start_matches('/')), gateway_ca)?;
     fs::create_dir(dev.join("pts"))?;
     fs::create_dir(dev.join("shm"))?;
     Ok(rustix::mount::mount_remount(&dev, flags | MountFlags::RDONLY | MountFlags::BIND, "")?)

@@ -5,7 +5,9 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
+
+use glovebox_redact::Redactor;
 
 use super::record::{self, Checkpoint, Identity, LAYERS_FOLDER, LayerId, Record, layer_path};
 use crate::layers::{self, Half, Measure, Stack};
@@ -13,8 +15,6 @@ use crate::machine::Machine;
 use crate::machine::purge::purge;
 
 const FLATTEN_AT_DEPTH: usize = 64;
-/// File times come from a clock that lags by up to a tick.
-const CLOCK_LAG: Duration = Duration::from_millis(20);
 /// Kept beyond the limit and not listed, so that the checkpoint which an undo takes first does not
 /// expire the one that it goes back to.
 const SPARE_CHECKPOINTS: usize = 1;
@@ -30,8 +30,8 @@ pub struct Storage {
     synced_layers: BTreeSet<LayerId>,
     /// The latest copy of the top while commands ran on it, and when the copying began.
     snapshot: Option<(LayerId, SystemTime)>,
-    /// The top under which checkpoints were last expired. There is no more to gain until it changes.
-    room_made_for: Option<LayerId>,
+    /// The top under which clutter was last looked for.
+    tidy_for: Option<LayerId>,
 }
 
 /// A record whose layers the next sync of the disk will cover.
@@ -53,7 +53,7 @@ impl Storage {
             unsynced: Some(0),
             synced_layers: BTreeSet::new(),
             snapshot: None,
-            room_made_for: None,
+            tidy_for: None,
         })
     }
 
@@ -73,7 +73,7 @@ impl Storage {
             unsynced,
             synced_layers: loaded.synced_layers,
             snapshot: None,
-            room_made_for: None,
+            tidy_for: None,
         };
         storage.remove_work_folders()?;
         storage.remove_unused_layers()?;
@@ -181,18 +181,20 @@ impl Storage {
     }
 
     /// Replaces the layers under the empty, unmounted top with one.
-    fn flatten(&mut self) -> io::Result<()> {
+    pub fn flatten(&mut self) -> io::Result<()> {
         self.commit(|storage, draft| {
             let flat = storage.new_layer(draft, None)?;
-            layers::flatten(&storage.stack(draft.parent(draft.top)), &storage.path_of(flat))?;
+            let merged = draft.parent(draft.top);
+            layers::flatten(&storage.stack(merged), &storage.path_of(flat))?;
+            draft.checkpoints.iter_mut().filter(|same| same.layer == merged).for_each(|same| same.layer = Some(flat));
             draft.top = storage.new_layer(draft, Some(flat))?;
             Ok(())
         })
     }
 
     /// Copies the mounted top into a layer beside it, unless the last such copy is still true.
-    pub fn snapshot_top(&mut self) -> io::Result<LayerId> {
-        let began = SystemTime::now() - CLOCK_LAG;
+    pub fn snapshot_top(&mut self, secrets: &Redactor) -> io::Result<LayerId> {
+        let began = layers::file_clock_now();
         let earlier = self.snapshot.filter(|(layer, _)| self.record.layers.contains_key(layer));
         let top = Measure::of([self.top_path()])?;
         if let Some((layer, _)) = earlier.filter(|(_, began)| top.last_change < *began) {
@@ -204,7 +206,8 @@ impl Storage {
         let earlier = earlier.map(|(layer, began)| (self.path_of(layer), began));
         let room = self.machine.limits.disk.as_u64().saturating_sub(draft.frozen_bytes + top.bytes);
         let earlier = earlier.as_ref().map(|(path, began)| (path.as_path(), *began));
-        match layers::snapshot(&self.top_path(), &self.path_of(copy), earlier, room) {
+        let copied = layers::snapshot(&self.top_path(), &self.path_of(copy), earlier, room);
+        match copied.and_then(|copied| layers::wipe(&self.path_of(copy), secrets, began).map(|_| copied)) {
             Ok(copied) => draft.frozen_bytes += copied,
             Err(error) => return self.remove_unused_layers().and(Err(error)),
         }
@@ -216,8 +219,13 @@ impl Storage {
 
     pub fn add_checkpoint(&mut self, layer: Option<LayerId>, comment: Option<String>) -> io::Result<Checkpoint> {
         self.commit(|storage, draft| {
-            let checkpoint =
-                Checkpoint { number: draft.next_checkpoint, layer, created_at: SystemTime::now(), comment };
+            let checkpoint = Checkpoint {
+                number: draft.next_checkpoint,
+                layer,
+                created_at: SystemTime::now(),
+                comment,
+                left_behind: false,
+            };
             draft.next_checkpoint += 1;
             draft.checkpoints.push(checkpoint.clone());
             let excess = draft.checkpoints.len().saturating_sub(storage.machine.limits.checkpoints + SPARE_CHECKPOINTS);
@@ -226,22 +234,26 @@ impl Storage {
         })
     }
 
-    pub fn wants_room(&self) -> bool {
-        self.record.frozen_bytes > self.machine.limits.disk.as_u64() / 4 * 3
-            && self.room_made_for != Some(self.record.top)
+    /// Whether the mounted layers hold much that later steps deleted or replaced. No expiry could free
+    /// that until they are flattened. It looks once per top.
+    pub fn is_cluttered(&mut self) -> io::Result<bool> {
+        let disk = self.machine.limits.disk.as_u64();
+        if self.record.frozen_bytes < disk / 4 || self.tidy_for.replace(self.record.top) == Some(self.record.top) {
+            return Ok(false);
+        }
+        let under_top = self.record.parent(self.record.top);
+        let hidden =
+            self.size_of(self.record.chain(under_top))?.saturating_sub(layers::visible_bytes(&self.stack(under_top))?);
+        Ok(hidden > disk / 16)
     }
 
-    /// Expires checkpoints until they hold at most a quarter of the limit beyond the present files:
-    /// first those that an undo left behind, then the oldest. The top must be empty and unmounted.
-    pub fn make_room(&mut self) -> io::Result<()> {
-        let line: BTreeSet<_> = self.record.chain(Some(self.record.top)).map(Some).chain([None]).collect();
-        if line.len() > 3 {
-            self.flatten()?;
-        }
-        let present = self.size_of(self.record.chain(Some(self.record.top)))?;
-        let allowed = present + self.machine.limits.disk.as_u64() / 4;
-        let mut victims: Vec<_> =
-            self.record.checkpoints.iter().map(|old| (line.contains(&old.layer), old.number)).collect();
+    /// Expires as few checkpoints as bring the frozen layers within `allowed`: first those that an undo
+    /// left behind, then the oldest. Returns how many, or `None` if even all would not do.
+    pub fn expire_to_fit(&mut self, allowed: u64) -> io::Result<Option<usize>> {
+        let Record { top, checkpoints, .. } = &self.record;
+        let mounted: BTreeSet<_> = self.record.chain(Some(*top)).collect();
+        let costly = checkpoints.iter().filter(|old| old.layer.is_some_and(|layer| !mounted.contains(&layer)));
+        let mut victims: Vec<_> = costly.map(|old| (!old.left_behind, old.number)).collect();
         victims.sort_unstable();
         let without = |count: usize| {
             let mut draft = self.record.clone();
@@ -249,22 +261,32 @@ impl Storage {
             draft.forget_unused_layers();
             draft
         };
-        let counts: Vec<_> = (0..victims.len()).collect();
-        let too_big = |count: &usize| self.size_of(without(*count).layers.into_keys()).is_ok_and(|size| size > allowed);
-        let kept = without(counts.partition_point(too_big)).checkpoints;
+        let too_big = |count: &usize| {
+            !self
+                .size_of(without(*count).layers.into_keys().filter(|layer| layer != top))
+                .is_ok_and(|size| size <= allowed)
+        };
+        let count = Vec::from_iter(0..=victims.len()).partition_point(too_big);
+        if count > victims.len() {
+            return Ok(None);
+        }
+        let kept = without(count).checkpoints;
         self.commit(|_, draft| {
             draft.checkpoints = kept;
-            Ok(())
-        })?;
-        self.room_made_for = Some(self.record.top);
-        Ok(())
+            Ok(Some(count))
+        })
     }
 
-    /// Drops the unmounted top, and starts a new one over `layer`.
-    pub fn reset_to(&mut self, layer: Option<LayerId>) -> io::Result<()> {
+    /// Drops the unmounted top, and starts a new one at `target`.
+    pub fn reset_to(&mut self, target: &Checkpoint) -> io::Result<()> {
         self.snapshot = None;
         self.commit(|storage, draft| {
-            draft.top = storage.new_layer(draft, layer)?;
+            draft
+                .checkpoints
+                .iter_mut()
+                .filter(|later| later.number >= target.number)
+                .for_each(|later| later.left_behind = later.number > target.number);
+            draft.top = storage.new_layer(draft, target.layer)?;
             Ok(())
         })
     }

@@ -1,5 +1,8 @@
 //! Masks secrets in a stream of bytes, whatever the chunking, in the encodings that ordinary tools
-//! produce. Line breaks, NULs and colour codes inside a secret do not hide it.
+//! produce. Spaces, line breaks, NULs and colour codes inside a secret do not hide it.
+
+mod fragments;
+mod shapes;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,12 +12,16 @@ use data_encoding::{BASE64_NOPAD, BASE64URL_NOPAD, HEXLOWER, HEXUPPER};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 
+use self::fragments::Fragments;
+
+/// Stands for each byte of a secret where the length must stay the same.
+const FILLER: u8 = b'*';
 pub const MASK: &str = "[redacted]";
 /// Anything shorter would be found all over ordinary text.
 const SHORTEST_SECRET: usize = 4;
 const SHORTEST_ENCODED: usize = 8;
 /// Most lines end in a letter that could begin a secret. To show them at once, a start this short
-/// is let through when a line break follows it. If the secret does go on, the rest is masked.
+/// is let through when white space follows it. If the secret does go on, the rest is masked.
 const HARMLESS_START: usize = 3;
 /// Bounds what is held back when a possible secret is followed by nothing but padding.
 const MOST_HELD: usize = 1 << 20;
@@ -29,6 +36,7 @@ struct Forms {
     all: Vec<Vec<u8>>,
     finder: AhoCorasick,
     longest: usize,
+    fragments: Fragments,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,7 +65,18 @@ fn forms_of(secret: &str) -> Vec<Vec<u8>> {
 }
 
 impl Redactor {
+    /// Masks whole secrets.
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a SecretString>) -> Result<Self, TooLarge> {
+        Self::build(secrets, Fragments::default())
+    }
+
+    /// Also masks pieces of them, as `cut` or a hex dump prints.
+    pub fn with_fragments(secrets: &[SecretString]) -> Result<Self, TooLarge> {
+        let plain = secrets.iter().map(|secret| Visible::of(secret.expose_secret().as_bytes()).bytes);
+        Self::build(secrets, Fragments::of(plain))
+    }
+
+    fn build<'a>(secrets: impl IntoIterator<Item = &'a SecretString>, fragments: Fragments) -> Result<Self, TooLarge> {
         let secrets =
             secrets.into_iter().map(ExposeSecret::expose_secret).filter(|secret| secret.len() >= SHORTEST_SECRET);
         let mut all: Vec<_> = secrets.flat_map(forms_of).filter(|form| form.len() >= SHORTEST_SECRET).collect();
@@ -66,11 +85,30 @@ impl Redactor {
         let Some(longest) = all.iter().map(Vec::len).max() else { return Ok(Self(None)) };
         let finder =
             AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&all).map_err(|_| TooLarge)?;
-        Ok(Self(Some(Arc::new(Forms { all, finder, longest }))))
+        Ok(Self(Some(Arc::new(Forms { all, finder, longest, fragments }))))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
     }
 
     pub fn stream(&self) -> Redacting {
-        Redacting { redactor: self.clone(), window: Vec::new(), shown: 0, masking: false }
+        Redacting { redactor: self.clone(), window: Vec::new(), shown: 0, masking: false, same_length: false }
+    }
+
+    /// For files and protocols, whose lengths and offsets must stay true. It masks whole secrets only,
+    /// so it does not tell a guesser that a guess begins well.
+    pub fn stream_of_same_length(&self) -> Redacting {
+        Redacting { same_length: true, ..self.stream() }
+    }
+
+    pub fn bytes_of_same_length(&self, bytes: &[u8]) -> Vec<u8> {
+        self.stream_of_same_length().release(bytes, true)
+    }
+
+    /// Also masks what has the shape of a secret, such as a private key.
+    pub fn text_and_shapes(&self, text: &str) -> String {
+        shapes::mask(&self.text(text))
     }
 
     pub fn text(&self, text: &str) -> String {
@@ -102,7 +140,7 @@ impl Visible {
                     }
                     None => {}
                 }
-            } else if byte >= b' ' || byte == b'\t' {
+            } else if byte > b' ' {
                 visible.bytes.push(byte);
                 visible.positions.push(position);
             }
@@ -115,9 +153,13 @@ impl Visible {
 impl Forms {
     /// In order, with those that touch merged.
     fn find(&self, visible: &Visible) -> Vec<Range<usize>> {
-        let found = self.finder.find_overlapping_iter(&visible.bytes);
+        let found = self
+            .finder
+            .find_overlapping_iter(&visible.bytes)
+            .map(|hit| hit.range())
+            .chain(self.fragments.find(&visible.bytes));
         let mut ranges: Vec<_> =
-            found.map(|hit| visible.positions[hit.start()]..visible.positions[hit.end() - 1] + 1).collect();
+            found.map(|hit| visible.positions[hit.start]..visible.positions[hit.end - 1] + 1).collect();
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;
@@ -133,7 +175,7 @@ impl Forms {
             let ending = &bytes[bytes.len() - length..];
             self.all.iter().any(|form| form[0] == ending[0] && form.len() > *length && form.starts_with(ending))
         };
-        (1..=self.longest.min(bytes.len())).rev().find(could_go_on).unwrap_or(0)
+        (1..=self.longest.min(bytes.len())).rev().find(could_go_on).unwrap_or(0).max(self.fragments.open_ending(bytes))
     }
 }
 
@@ -146,6 +188,7 @@ pub struct Redacting {
     shown: usize,
     /// Whether the last thing given out was a mask, which a secret that goes on shares.
     masking: bool,
+    same_length: bool,
 }
 
 impl Redacting {
@@ -169,12 +212,14 @@ impl Redacting {
             visible.positions.get(visible.bytes.len() - open).copied().or(visible.unfinished).unwrap_or(end);
         let giving_up = at_end || end - keep_from > MOST_HELD;
         let mut secrets = forms.find(&visible);
-        if giving_up && open >= 2 * SHORTEST_ENCODED {
+        if giving_up && !self.same_length && open >= 2 * SHORTEST_ENCODED {
             secrets.push(keep_from..visible.positions.last().map_or(end, |last| last + 1));
             secrets.sort_by_key(|range| range.start);
         }
-        let line_ended = open <= HARMLESS_START && matches!(self.window.last(), Some(b'\n' | b'\r'));
-        let show_to = if giving_up || line_ended { end } else { keep_from };
+        // A protocol's peer may be waiting for these very bytes.
+        let harmless =
+            open <= HARMLESS_START && (self.same_length || self.window.last().is_some_and(u8::is_ascii_whitespace));
+        let show_to = if giving_up || harmless { end } else { keep_from };
 
         let mut output = Vec::with_capacity(show_to);
         for secret in
@@ -184,12 +229,17 @@ impl Redacting {
                 output.extend_from_slice(&self.window[self.shown..secret.start]);
                 self.masking = false;
             }
-            if !secret.is_empty() && secret.end > self.shown && !std::mem::replace(&mut self.masking, true) {
+            if self.same_length {
+                let hidden = self.window.get(self.shown.max(secret.start)..secret.end).unwrap_or_default();
+                output.extend(hidden.iter().map(|byte| if byte.is_ascii_control() { *byte } else { FILLER }));
+            } else if !secret.is_empty() && secret.end > self.shown && !std::mem::replace(&mut self.masking, true) {
                 output.extend_from_slice(MASK.as_bytes());
             }
             self.shown = self.shown.max(secret.end);
         }
-        let done = if giving_up { end } else { keep_from };
+        // Some of what was shown stays, in case it is the start of a fragment.
+        let context = visible.bytes.len().checked_sub(HARMLESS_START).map_or(0, |index| visible.positions[index]);
+        let done = if giving_up { end } else { keep_from.min(context.max(end.saturating_sub(LONGEST_ESCAPE))) };
         self.window.drain(..done);
         self.shown -= done;
         output
@@ -205,7 +255,10 @@ mod tests {
     use super::*;
 
     fn in_chunks(secret: &str, input: &[u8], sizes: &[usize]) -> String {
-        let mut stream = Redactor::new([&secret.into()]).unwrap().stream();
+        feed(Redactor::new([&secret.into()]).unwrap().stream(), input, sizes)
+    }
+
+    fn feed(mut stream: Redacting, input: &[u8], sizes: &[usize]) -> String {
         let (mut output, mut rest, mut sizes) = (Vec::new(), input, sizes.iter().cycle());
         while !rest.is_empty() {
             let chunk;
@@ -238,7 +291,7 @@ mod tests {
 
         #[test]
         fn no_printing_of_a_secret_gets_through(
-            secret in "[A-Za-z0-9][A-Za-z0-9+/=_. -]{40,200}",
+            secret in "[A-Za-z0-9][A-Za-z0-9+/=_. -]{40,200}[a-z]",
             prefix in "[a-z:]{0,70}",
             sizes in prop::collection::vec(1usize..90, 1..6),
         ) {
@@ -247,6 +300,11 @@ mod tests {
                 let (before, after) = output.split_once(MASK).unwrap();
                 prop_assert!(before.starts_with('<') && after.ends_with('>'), "{output:?}");
                 prop_assert!(before.len() <= prefix.len() * 3 + 8 && after.len() <= 12, "{output:?}");
+
+                let stream = Redactor::new([&secret.as_str().into()]).unwrap().stream_of_same_length();
+                let filled = feed(stream, printed.as_bytes(), &sizes);
+                prop_assert_eq!(filled.len(), printed.len());
+                prop_assert!(filled.matches('*').count() >= secret.trim().len() - HARMLESS_START - secret.matches(' ').count(), "{filled:?}");
             }
         }
 
