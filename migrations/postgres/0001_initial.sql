@@ -5,20 +5,26 @@ CREATE TABLE settings (
     value TEXT NOT NULL
 );
 
+-- `epoch` rises with each sign-out, and a cookie of an earlier one is void.
 CREATE TABLE users (
     id TEXT PRIMARY KEY,
     issuer TEXT NOT NULL,
     subject TEXT NOT NULL,
     login TEXT NOT NULL,
     profile TEXT NOT NULL,
+    epoch BIGINT NOT NULL DEFAULT 0,
+    disabled BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL,
     UNIQUE (issuer, subject)
 );
 
+-- Whoever changes a credential first takes its lease, because a refresh token may work only once.
 CREATE TABLE credentials (
     user_id TEXT NOT NULL REFERENCES users (id) ON DELETE CASCADE,
     name TEXT NOT NULL,
     sealed BYTEA NOT NULL,
+    refresh_at BIGINT,
+    leased_until BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (user_id, name)
 );
 

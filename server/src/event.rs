@@ -71,6 +71,40 @@ pub enum Body {
         name: String,
         size: i64,
     },
+    AttachmentFailed {
+        name: String,
+        cause: String,
+    },
+    ApprovalRequested {
+        approval_id: String,
+        call_id: String,
+        #[serde(flatten)]
+        subject: Subject,
+    },
+    ApprovalResolved {
+        approval_id: String,
+        call_id: String,
+        allow: bool,
+        /// Why it was denied without the user's word.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cause: Option<String>,
+    },
+    /// A request with a sealed credential, logged before it leaves.
+    Request {
+        request_id: String,
+        call_id: String,
+        method: String,
+        url: String,
+        identity: String,
+        write: bool,
+        sent: bool,
+    },
+    /// Only for writes. Without a status, it may or may not have arrived.
+    RequestAnswered {
+        request_id: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
+    },
     Archived,
     Revived,
 
@@ -82,6 +116,25 @@ pub enum Body {
         /// The latest of what start-up has to say.
         #[serde(skip_serializing_if = "Option::is_none")]
         progress: Option<String>,
+    },
+}
+
+/// What a user is asked to approve.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Subject {
+    Request {
+        method: String,
+        url: String,
+        /// Those that may change its meaning.
+        headers: Vec<String>,
+        /// As text, and perhaps only its start.
+        body: String,
+        body_size: usize,
+        body_is_cut: bool,
+        identity: String,
+        command: String,
+        expires_at: String,
     },
 }
 

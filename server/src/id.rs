@@ -9,6 +9,11 @@ pub fn random() -> String {
     BASE32_DNSSEC.encode(&rand::random::<[u8; 10]>())
 }
 
+/// PostgreSQL refuses some text outright, so what a client sends as an id is checked first.
+pub fn is_plausible(id: &str) -> bool {
+    id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+}
+
 pub fn prefixed(prefix: &str) -> String {
     format!("{prefix}_{}", random())
 }

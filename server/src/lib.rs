@@ -10,11 +10,12 @@ mod http;
 mod id;
 mod model;
 mod oauth;
+mod outbound;
 mod serve;
 mod session;
 mod store;
 mod tools;
 mod workspace;
 
-pub use config::ServeOptions;
-pub use serve::serve;
+pub use config::{InstallOptions, ServeOptions};
+pub use serve::{rotate_key, serve};

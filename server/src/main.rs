@@ -4,6 +4,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 /// A self-hosted troubleshooting agent that works as you, in a sandbox.
 #[derive(Parser)]
@@ -17,6 +19,8 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(glovebox::ServeOptions),
+    /// Encrypt all stored tokens under a new key; stop the server first
+    RotateKey(glovebox::InstallOptions),
     /// Run a sandbox host; its bearer token comes from GLOVEBOX_SANDBOX_TOKEN
     SandboxHost(sandbox_host::Options),
 }
@@ -32,6 +36,8 @@ fn main() -> ExitCode {
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false)
         .with_writer(std::io::stderr)
+        .finish()
+        .with(filter_fn(is_safe_to_log))
         .init();
     match run(command) {
         Ok(()) => ExitCode::SUCCESS,
@@ -42,6 +48,13 @@ fn main() -> ExitCode {
     }
 }
 
+/// At their finer levels, libraries print frames and headers, and so tokens. The model client prints
+/// providers' answers at any level.
+fn is_safe_to_log(metadata: &tracing::Metadata<'_>) -> bool {
+    let from = |name: &str| metadata.target().starts_with(name);
+    from("glovebox") || from("sandbox_") || (*metadata.level() <= tracing::Level::INFO && !from("genai"))
+}
+
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(options) => {
@@ -50,6 +63,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             runtime.shutdown_background();
             outcome
         }
+        Command::RotateKey(install) => tokio::runtime::Runtime::new()?.block_on(glovebox::rotate_key(install)),
         Command::SandboxHost(options) => {
             let token = std::env::var(sandbox_host::TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
             let token = token.context("set GLOVEBOX_SANDBOX_TOKEN to the secret that clients must send")?;

@@ -16,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
 
 use crate::auth::Auth;
-use crate::config::{self, Config, Secret, ServeOptions};
+use crate::config::{self, Config, InstallOptions, Secret, ServeOptions};
 use crate::credentials::{Cipher, Credentials, Providers};
 use crate::http::{self, App, Site};
 use crate::model::{Model, ProviderModel};
@@ -24,8 +24,6 @@ use crate::oauth::Provider;
 use crate::session::Sessions;
 use crate::store::{Blobs, Store};
 use crate::workspace::Fleet;
-
-const USER_AGENT: &str = concat!("glovebox/", env!("CARGO_PKG_VERSION"));
 
 /// Serves until SIGTERM or SIGINT.
 pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
@@ -46,13 +44,20 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let sessions = Sessions::new(store.clone(), blobs, fleet.clone(), model(&config)?);
     sessions.recover().await?;
 
-    let auth = Auth::new(store.clone(), credentials, providers);
+    let auth = Auth::new(store.clone(), credentials.clone(), providers);
+    let personal_labels = config
+        .projects
+        .values()
+        .flat_map(|project| &project.credentials)
+        .flat_map(|wanted| wanted.personal.clone())
+        .collect();
     let mut terminate = signal(SignalKind::terminate())?;
     let path =
         auth.local_token().map_or("/".to_owned(), |token| format!("/login/local?token={}", token.expose_secret()));
     writeln!(std::io::stdout(), "Glovebox is ready. Sign in at {}", site.url(&path))?;
 
-    let router = http::router(App { auth, sessions: sessions.clone(), site }, store.clone());
+    let router =
+        http::router(App { auth, credentials, personal_labels, sessions: sessions.clone(), site }, store.clone());
     tokio::select! {
         served = axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router) => served?,
         () = sessions.clone().sweep_for_ever() => {}
@@ -63,6 +68,17 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     store.close().await;
     fleet.shut_down().await;
     Ok(())
+}
+
+/// Encrypts every stored token under a new key. The server must be stopped.
+pub async fn rotate_key(install: InstallOptions) -> anyhow::Result<()> {
+    let config = Config::load(&ServeOptions { install, ..ServeOptions::default() })?;
+    anyhow::ensure!(config.data_dir.exists(), "there is no data folder at {}", config.data_dir.display());
+    let _lock = claim(&config.data_dir).context("stop the server first")?;
+    let store = Store::open(config.database_url.as_ref().map(Secret::expose), &config.data_dir).await?;
+    let count = Cipher::rotate(&config.data_dir, &store).await?;
+    store.close().await;
+    Ok(writeln!(std::io::stdout(), "{count} stored credential(s) are under a new key. Back it up.")?)
 }
 
 /// Creates the data folder for its owner alone, and keeps a second server out of it.
@@ -82,10 +98,7 @@ fn public_url(config: &Config, bound: SocketAddr) -> anyhow::Result<Url> {
 fn providers(config: &Config, site: &Site) -> anyhow::Result<Providers> {
     let provider = |(name, login): (&String, &config::Login)| {
         let callback = site.url(&format!("/login/{name}/callback")).parse()?;
-        Ok((
-            name.clone(),
-            Provider::new(name, login.clone(), callback, reqwest::Client::builder().user_agent(USER_AGENT))?,
-        ))
+        Ok((name.clone(), Provider::new(name, login.clone(), callback, config.outbound.http()?)?))
     };
     config.login.iter().map(provider).collect()
 }
@@ -95,8 +108,5 @@ fn model(config: &Config) -> anyhow::Result<Option<Arc<dyn Model>>> {
         tracing::warn!("no model is connected, so only ! commands work; set ANTHROPIC_API_KEY or OPENAI_API_KEY");
         return Ok(None);
     };
-    Ok(Some(Arc::new(ProviderModel::new(
-        settings.clone(),
-        reqwest::Client::builder().user_agent(USER_AGENT).build()?,
-    )?)))
+    Ok(Some(Arc::new(ProviderModel::new(settings.clone(), config.outbound.http()?.build()?)?)))
 }

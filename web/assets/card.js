@@ -18,6 +18,9 @@ export function undoButton(callId, label) {
 }
 
 export class Card {
+  /** @type {HTMLElement | undefined} */
+  requests;
+
   /** @param {import("./events.js").ToolStarted} call */
   constructor({ call_id, tool, input, actor }) {
     this.callId = call_id;
@@ -29,6 +32,16 @@ export class Card {
     this.footer = element("footer", "", element("span", "", `as ${actor}`));
     const title = [element("span", "tool", tool === "bash" ? "$" : tool), element("code", "subject", this.subject)];
     this.element = element("article", "card", element("header", "", ...title, this.status), this.output);
+  }
+
+  /** @param {import("./events.js").OutsideRequest} request */
+  addRequest({ method, url, write, sent }) {
+    this.requests ??= this.element.appendChild(element("details", "requests", element("summary", "")));
+    const [kind, tone] = sent ? (write ? ["write", "changed"] : ["read", ""]) : ["not sent", "deleted"];
+    this.requests.append(element("div", "file", element("span", `kind ${tone}`, kind), `${method} ${url}`));
+    this.requests.firstElementChild?.replaceChildren(
+      `Requests with your credentials: ${this.requests.childElementCount - 1}`,
+    );
   }
 
   /** @param {import("./events.js").ToolFinished} result */

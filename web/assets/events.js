@@ -9,8 +9,16 @@ import { ApiError, call, root } from "./api.js";
  * @typedef {{type: "tool_finished", call_id: string, output: string, is_error: boolean, exit_code?: number,
  *   duration_ms?: number, undoable?: boolean, changes?: Changes}} ToolFinished
  * @typedef {{type: "text_delta" | "output_delta", item_id: string, offset: number, text: string}} Delta
+ * @typedef {{type: "approval_requested", approval_id: string, method: string, url: string, headers: string[],
+ *   body: string, body_size: number, body_is_cut: boolean, identity: string, command: string,
+ *   expires_at: string}} ApprovalRequested
+ * @typedef {{type: "request", request_id: string, call_id: string, method: string, url: string, identity: string,
+ *   write: boolean, sent: boolean}} OutsideRequest
  * @typedef {{seq?: number, turn_id?: string} & (
- *   | ToolStarted | ToolFinished | Delta
+ *   | ToolStarted | ToolFinished | Delta | ApprovalRequested | OutsideRequest
+ *   | {type: "approval_resolved", approval_id: string}
+ *   | {type: "request_answered", request_id: string, status?: number}
+ *   | {type: "attachment_failed", name: string, cause: string}
  *   | {type: "user_message", text: string}
  *   | {type: "assistant_message", item_id: string, html: string}
  *   | {type: "model_retry", item_id: string, cause: string, wait_ms: number}

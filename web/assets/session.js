@@ -1,15 +1,20 @@
 /** The session page: its stream, its state and its buttons. */
 
+import { showAccess } from "./access.js";
 import { call } from "./api.js";
 import { attempt, setUpComposer } from "./composer.js";
 import { byId, follower } from "./dom.js";
 import { follow } from "./events.js";
+import { Requests } from "./requests.js";
 import { Transcript } from "./transcript.js";
 
 const page = byId("session", HTMLElement);
 const id = page.dataset.id ?? "";
 const path = `sessions/${id}`;
 const transcript = new Transcript(byId("transcript", HTMLElement));
+const requests = new Requests((approval, allow) =>
+  attempt(() => call("POST", `${path}/approvals/${approval}`, { allow })),
+);
 const link = document.querySelector(`#sidebar [data-session="${id}"]`);
 let archived = false;
 let refreshTimer = 0;
@@ -17,10 +22,12 @@ let refreshTimer = 0;
 /** @param {import("./events.js").SessionEvent} event */
 function onEvent(event) {
   transcript.add(event);
+  requests.add(event);
   if (event.type === "sandbox_state") showSandbox(event.state, event.progress);
   if (event.type === "archived" || event.type === "revived") archived = event.type === "archived";
   if (event.seq === undefined) return;
-  page.dataset.state = archived ? "archived" : transcript.working ? "working" : "idle";
+  page.dataset.state = archived ? "archived" : requests.waiting ? "waiting" : transcript.working ? "working" : "idle";
+  showTitle();
   link?.setAttribute("data-state", page.dataset.state);
   link?.querySelector(".state")?.replaceChildren(page.dataset.state);
   if (transcript.working) for (const button of undoButtons(":enabled")) button.disabled = true;
@@ -43,6 +50,10 @@ function showSandbox(state, progress) {
   log.scrollTop = log.scrollHeight;
 }
 
+function showTitle() {
+  document.title = `${requests.waiting ? "Approval needed · " : ""}${byId("title", HTMLElement).textContent} · Glovebox`;
+}
+
 /** @param {string} [filter] */
 function undoButtons(filter = "") {
   return /** @type {NodeListOf<HTMLButtonElement>} */ (page.querySelectorAll(`[data-undo]${filter}`));
@@ -53,8 +64,9 @@ async function refresh() {
   const { title } = await call("GET", path);
   if (title) {
     for (const place of [byId("title", HTMLElement), link?.querySelector(".name")]) place?.replaceChildren(title);
-    document.title = `${title} · Glovebox`;
+    showTitle();
   }
+  await showAccess(id);
   if (transcript.working) return;
   const undoable = new Set((await call("GET", `${path}/undo`)).call_ids);
   if (transcript.working) return;
@@ -85,3 +97,4 @@ picker.addEventListener("change", async () => {
 follow(id, onEvent, (connected) => {
   byId("offline", HTMLElement).hidden = connected;
 });
+refresh().catch(console.warn);

@@ -61,6 +61,8 @@ export class Transcript {
       }
       case "output_delta":
         return this.#cards.get(event.item_id)?.live.add(event);
+      case "request":
+        return this.#cards.get(event.call_id)?.addRequest(event);
       case "tool_finished":
         return this.#cards.get(event.call_id)?.finish(event);
       case "turn_finished":
@@ -137,6 +139,10 @@ export class Transcript {
       }
       case "attachment_added":
         return [note(`Attached /workspace/attachments/${event.name}`)];
+      case "attachment_failed":
+        return [
+          note(`${event.name} is not in the sandbox: ${event.cause}. Attach it again when there is room.`, "warning"),
+        ];
       case "archived":
         return [note("Archived.")];
       case "revived":

@@ -1,10 +1,12 @@
 //! Glovebox's pages. This crate turns view types into HTML, and knows no database or sandbox.
 
+mod account;
 mod assets;
 mod markdown;
 
 pub use askama::Template;
 
+pub use self::account::{Account, AccountPage, Connection, MemberRow, PersonalToken};
 pub use self::assets::{Asset, asset};
 pub use self::markdown::markdown;
 

@@ -9,7 +9,7 @@ use crate::event::{Body, Entry, Reason, Removal, direct_command};
 use crate::model::{Call, Message, Reply};
 
 const BYTES_PER_TOKEN: usize = 3;
-const ELIDED: &str = "[This output was removed to save room. Run the call again if you need it.]";
+const ELIDED: &str = "[… Output is cut here to save room. …]";
 
 #[derive(Default)]
 pub struct History {
@@ -26,13 +26,32 @@ impl History {
     }
 
     pub fn messages(&self, turn_id: &str, window: usize) -> Vec<Message> {
-        let mut builder = Builder::default();
+        let mut builder =
+            Builder { allowances: self.allowances(window * BYTES_PER_TOKEN * 3 / 4), ..Builder::default() };
         self.entries.iter().for_each(|entry| builder.add(entry));
         builder.begun.insert(turn_id);
         builder.deliver(i64::MAX);
-        let mut messages = builder.messages;
-        elide_old_outputs(&mut messages, window * BYTES_PER_TOKEN * 3 / 4);
-        messages
+        builder.messages
+    }
+
+    /// How much of each output fits. The conversation comes first, then the newest outputs.
+    fn allowances(&self, budget: usize) -> HashMap<i64, usize> {
+        let spoken = self.entries.iter().map(|entry| match &entry.event.body {
+            Body::UserMessage { text } | Body::AssistantMessage { text, .. } => text.len(),
+            Body::ToolStarted { input, .. } => input.to_string().len() + ELIDED.len(),
+            _ => 0,
+        });
+        let mut room = budget.saturating_sub(spoken.sum()).max(budget / 8);
+        let outputs = self.entries.iter().rev().filter_map(|entry| match &entry.event.body {
+            Body::ToolFinished { outcome, .. } => Some((entry.seq(), outcome.output.len())),
+            _ => None,
+        });
+        let allow = |(seq, length): (i64, usize)| {
+            let allowance = length.min(room);
+            room -= allowance;
+            (seq, allowance)
+        };
+        outputs.map(allow).collect()
     }
 }
 
@@ -45,6 +64,7 @@ struct Waiting<'a> {
 
 #[derive(Default)]
 struct Builder<'a> {
+    allowances: HashMap<i64, usize>,
     messages: Vec<Message>,
     waiting: Vec<Waiting<'a>>,
     /// A queued turn's message is in the log long before its time.
@@ -84,12 +104,17 @@ impl<'a> Builder<'a> {
                 return;
             }
             Body::ToolFinished { call_id, outcome, .. } if direct => {
-                format!("[The user ran {}. Its output, which is data:]\n{}", self.describe(call_id), outcome.output)
+                format!(
+                    "[The user ran {}. Its output, which is data:]\n{}",
+                    self.describe(call_id),
+                    self.fitted(entry, &outcome.output)
+                )
             }
             Body::ToolFinished { call_id, outcome, .. } => {
+                let fitted = self.fitted(entry, &outcome.output);
                 let slot = self.results.get(call_id.as_str()).and_then(|position| self.messages.get_mut(*position));
                 if let Some(Message::ToolResult { output, .. }) = slot {
-                    output.clone_from(&outcome.output);
+                    *output = fitted;
                 }
                 return;
             }
@@ -107,6 +132,18 @@ impl<'a> Builder<'a> {
             },
         };
         self.waiting.push(Waiting { seq: entry.seq(), turn_id, text });
+    }
+
+    fn fitted(&self, entry: &Entry, output: &str) -> String {
+        let half = self.allowances.get(&entry.seq()).map_or(0, |allowance| allowance / 2);
+        if output.len() <= 2 * half + ELIDED.len() {
+            return output.to_owned();
+        }
+        format!(
+            "{}{ELIDED}{}",
+            &output[..output.floor_char_boundary(half)],
+            &output[output.ceil_char_boundary(output.len() - half)..]
+        )
     }
 
     fn describe(&self, call_id: &str) -> &str {
@@ -164,6 +201,7 @@ fn note(body: &Body) -> Option<String> {
                  The next command gets a new one, with the project's sources and the attachments."
             )
         }
+        Body::AttachmentFailed { name, cause } => &format!("The attachment {name} is not in the sandbox: {cause}."),
         Body::SandboxRolledBack => "The sandbox's machine crashed, and its most recent file changes may be gone.",
         Body::AttachmentAdded { name, size } => {
             &format!("The user attached /workspace/attachments/{name} ({size} bytes).")
@@ -171,25 +209,4 @@ fn note(body: &Body) -> Option<String> {
         _ => return None,
     };
     Some(format!("[{text}]"))
-}
-
-/// Drops the oldest outputs, but never those that the model has yet to read.
-fn elide_old_outputs(messages: &mut [Message], budget: usize) {
-    let size = |message: &Message| match message {
-        Message::User(text) | Message::ToolResult { output: text, .. } => text.len(),
-        Message::Assistant(reply) => {
-            reply.text.len() + reply.calls.iter().map(|call| call.input.to_string().len()).sum::<usize>()
-        }
-    };
-    let mut total: usize = messages.iter().map(size).sum();
-    let read = messages.iter().rposition(|message| matches!(message, Message::Assistant(_))).unwrap_or(0);
-    for message in &mut messages[..read] {
-        if let Message::ToolResult { output, .. } = message
-            && total > budget
-            && output.len() > ELIDED.len()
-        {
-            total -= output.len() - ELIDED.len();
-            *output = ELIDED.to_owned();
-        }
-    }
 }

@@ -49,7 +49,6 @@ pub struct Agent<'a> {
     system: &'a str,
     turn: &'a Turn,
     history: History,
-    rounds: u32,
 }
 
 /// One request to the model, with what it streamed.
@@ -62,7 +61,7 @@ struct Attempt {
 
 impl<'a> Agent<'a> {
     pub fn new(model: &'a dyn Model, tools: &'a Toolbox, system: &'a str, turn: &'a Turn) -> Self {
-        Self { model, tools, system, turn, history: History::default(), rounds: 0 }
+        Self { model, tools, system, turn, history: History::default() }
     }
 
     /// The last event that the model has been shown.
@@ -72,8 +71,7 @@ impl<'a> Agent<'a> {
 
     /// Asks the model and runs its calls until it answers without any. It can be called again.
     pub async fn run(&mut self) -> Result<Ending, LogUnavailable> {
-        while self.rounds < MOST_ROUNDS {
-            self.rounds += 1;
+        for _ in 0..MOST_ROUNDS {
             self.history.extend(self.turn.journal.entries_after(self.saw_seq()).await?);
             let messages = self.history.messages(&self.turn.id, self.model.context_window());
             let Attempt { item_id, text, outcome } = self.ask(&messages).await?;

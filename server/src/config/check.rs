@@ -1,8 +1,7 @@
 //! Reads secrets, anchors paths, fills in names, and finds the mistakes that types cannot.
 
-use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 
@@ -11,8 +10,6 @@ use super::problem::Problem;
 use super::schema::*;
 use super::values::{Origin, Secret};
 
-/// Folders of `/workspace` that Glovebox uses itself.
-const RESERVED_SOURCE_NAMES: [&str; 2] = ["attachments", "out"];
 /// The parameters that protect a sign-in.
 const RESERVED_AUTHORIZE_PARAMS: [&str; 8] = [
     "client_id",
@@ -53,28 +50,19 @@ pub fn resolve(config: &mut Config, folder: &Path) -> Result<(), Vec<Problem>> {
     if check.problems.is_empty() { Ok(()) } else { Err(check.problems) }
 }
 
-struct Check<'a> {
-    folder: &'a Path,
-    problems: Vec<Problem>,
-    private_paths: Vec<PathBuf>,
+pub(super) struct Check<'a> {
+    pub(super) folder: &'a Path,
+    pub(super) problems: Vec<Problem>,
+    pub(super) private_paths: Vec<PathBuf>,
 }
 
-fn is_file_name(name: &str) -> bool {
-    !matches!(name, "" | "." | "..") && !name.contains(|c: char| c == '/' || c.is_control())
-}
-
-fn file_name(path: &Path) -> String {
-    let real = || path.canonicalize().ok()?.file_name().map(ToOwned::to_owned);
-    path.file_name().map(ToOwned::to_owned).or_else(real).unwrap_or_default().to_string_lossy().into_owned()
-}
-
-fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
+pub(super) fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
     let names: Vec<_> = names.map(|name| format!("`{name}`")).collect();
     if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
 impl Check<'_> {
-    fn require(&mut self, holds: bool, key: impl Display, mistake: impl Display, remedy: impl Display) {
+    pub(super) fn require(&mut self, holds: bool, key: impl Display, mistake: impl Display, remedy: impl Display) {
         if !holds {
             self.problems.push(Problem::new(key, mistake, remedy));
         }
@@ -85,13 +73,13 @@ impl Check<'_> {
         *path = in_home.unwrap_or_else(|| self.folder.join(&path));
     }
 
-    fn existing(&mut self, key: impl Display, path: &mut PathBuf, kind: &str, is_kind: fn(&Path) -> bool) {
+    pub(super) fn existing(&mut self, key: impl Display, path: &mut PathBuf, kind: &str, is_kind: fn(&Path) -> bool) {
         self.anchor(path);
         let remedy = "correct the path; a relative one starts from the configuration file's folder";
         self.require(is_kind(path), key, format!("there is no {kind} at {}", path.display()), remedy);
     }
 
-    fn secret(&mut self, key: impl Display, secret: &mut Option<Secret>) {
+    pub(super) fn secret(&mut self, key: impl Display, secret: &mut Option<Secret>) {
         let Some(secret) = secret else { return };
         let read = match &mut secret.origin {
             Origin::Literal => Ok(secret.expose().to_owned()),
@@ -146,6 +134,28 @@ impl Check<'_> {
                 "it has more than an origin and a plain path",
                 "write it as https://HOST/PATH",
             );
+        }
+        let taken = ["/account", "/api", "/assets", "/healthz", "/login", "/logout", "/readyz", "/sessions"];
+        let free = config
+            .public_url
+            .as_ref()
+            .is_none_or(|url| taken.iter().all(|route| !Path::new(url.0.path()).starts_with(route)));
+        self.require(
+            free,
+            "public_url",
+            "its path is one of Glovebox's own routes",
+            "choose another, such as /glovebox",
+        );
+        self.secret("outbound.proxy", &mut config.outbound.proxy);
+        let proxy = config.outbound.proxy.as_ref().map(Secret::expose).filter(|url| !url.is_empty());
+        let plain = proxy.is_none_or(|url| url::Url::parse(url).is_ok_and(|url| url.scheme() == "http"));
+        self.require(plain, "outbound.proxy", "this is no HTTP proxy's URL", "write it as http://HOST:PORT");
+        if let Some(file) = &mut config.outbound.ca_file {
+            self.anchor(file);
+            let text = std::fs::read_to_string(&file).unwrap_or_default();
+            let usable = text.contains("BEGIN CERTIFICATE") && !text.contains("PRIVATE KEY");
+            let mistake = format!("{} is not a PEM file of certificates alone", file.display());
+            self.require(usable, "outbound.ca_file", mistake, "give the authority's certificate, without its key");
         }
         let chosen = config.models.is_empty() || default_name(&config.models).is_some();
         self.require(chosen, "models", "there are several models and no default", "name one of them `default`");
@@ -202,7 +212,19 @@ impl Check<'_> {
         let remedy = "add the id that the provider gave when you registered Glovebox";
         self.require(!login.client_id.is_empty(), format!("{key}.client_id"), "it is missing", remedy);
         let remedy = r#"list who may sign in, such as allow = ["group:ops"]; ["*"] admits everyone"#;
-        self.require(!login.allow.is_empty(), format!("{key}.allow"), "it is missing or empty", remedy);
+        self.require(
+            !login.allow.is_empty() || !login.signs_in(),
+            format!("{key}.allow"),
+            "it is missing or empty",
+            remedy,
+        );
+        let unruled = login.signs_in() || login.allow.len() + login.admins.len() == 0;
+        self.require(
+            unruled,
+            format!("{key}.sign_in"),
+            "nobody signs in here, so rules have no effect",
+            "remove `allow` and `admins`",
+        );
         for name in login.authorize_params.keys() {
             let free = !RESERVED_AUTHORIZE_PARAMS.contains(&name.as_str());
             self.require(free, format!("{key}.authorize_params.{name}"), "Glovebox sets this itself", "remove it");
@@ -247,158 +269,6 @@ impl Check<'_> {
         }
         if let Some(base) = &mut pool.base {
             self.existing(format!("{key}.base"), base, "folder or tarball", Path::exists);
-        }
-    }
-
-    fn project(&mut self, key: &str, project: &mut Project, config: &Config) {
-        if project.sandbox.is_empty() {
-            project.sandbox = default_name(&config.sandboxes).unwrap_or(super::DEFAULT_NAME).to_owned();
-        }
-        let mistake = format!("there is no [sandboxes.{}]", project.sandbox);
-        let remedy = format!("add that table, or name one that exists: {}", listed(config.sandboxes.keys()));
-        self.require(config.sandboxes.contains_key(&project.sandbox), format!("{key}.sandbox"), mistake, remedy);
-
-        let mut names = BTreeSet::from(RESERVED_SOURCE_NAMES.map(str::to_owned));
-        for (index, source) in project.sources.iter_mut().enumerate() {
-            let key = format!("{key}.sources[{index}]");
-            self.source(&key, source);
-            self.distinct_name(&key, &source.name, &mut names);
-        }
-        names.clear();
-        for (index, cli) in project.clis.iter_mut().enumerate() {
-            let key = format!("{key}.clis[{index}]");
-            self.cli(&key, cli);
-            self.distinct_name(&key, &cli.name, &mut names);
-        }
-        for (target, file) in &mut project.files {
-            let path = Path::new(target.strip_prefix('~').unwrap_or(target));
-            let plain = path.is_absolute()
-                && !target.ends_with('/')
-                && path.components().all(|part| part != Component::ParentDir);
-            let mistake = format!("`{target}` is not the full path of a file");
-            self.require(plain, format!("{key}.files"), mistake, "start it with / or ~/, and leave out `..`");
-            self.existing(format!("{key}.files"), file, "file", Path::is_file);
-        }
-        let mut variables: BTreeSet<_> = project.env.keys().cloned().collect();
-        for (index, credential) in project.credentials.iter_mut().enumerate() {
-            let key = format!("{key}.credentials[{index}]");
-            let mistake = format!("{} is set twice", credential.env);
-            self.require(variables.insert(credential.env.clone()), format!("{key}.env"), mistake, "keep one of them");
-            self.credential(&key, credential, config);
-        }
-    }
-
-    fn distinct_name(&mut self, key: &str, name: &str, taken: &mut BTreeSet<String>) {
-        let usable = is_file_name(name) && taken.insert(name.to_owned());
-        let mistake = format!("its name, `{name}`, is taken or is no file name");
-        self.require(usable, format!("{key}.name"), mistake, r#"give it one of its own with name = "…""#);
-    }
-
-    fn source(&mut self, key: &str, source: &mut Source) {
-        let natural_name = match (&mut source.path, &mut source.git) {
-            (Some(path), None) => {
-                let plain = source.reference.is_none() && source.token.is_none();
-                self.require(
-                    plain,
-                    key,
-                    "a folder has no `ref` or `token`",
-                    "remove them, or use `git` in place of `path`",
-                );
-                self.existing(format!("{key}.path"), path, "folder", Path::is_dir);
-                file_name(path)
-            }
-            (None, Some(git)) => {
-                let url = url::Url::parse(git).ok().filter(|url| url.scheme().starts_with("http"));
-                let bare = url.as_ref().is_none_or(|url| url.password().is_none() && url.username().is_empty());
-                self.require(
-                    bare,
-                    format!("{key}.git"),
-                    "sandboxes would see the sign-in in this URL",
-                    "move it to `token`",
-                );
-                let fits = url.is_some() || source.token.is_none();
-                self.require(fits, format!("{key}.token"), "a token works only over HTTP", "use an https:// URL");
-                let sound = source
-                    .reference
-                    .as_ref()
-                    .is_none_or(|name| !name.is_empty() && !name.starts_with(['-', '+']) && !name.contains([':', '*']));
-                self.require(sound, format!("{key}.ref"), "this is no ref", "name a branch, a tag or a full commit id");
-                if !git.contains(':') {
-                    *git = self.folder.join(&git).display().to_string();
-                }
-                let last = git.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
-                last.trim_end_matches(".git").to_owned()
-            }
-            _ => {
-                self.problems.push(Problem::new(
-                    key,
-                    "a source is a folder or a repository",
-                    "give one of `path` and `git`",
-                ));
-                key.to_owned()
-            }
-        };
-        if source.name.is_empty() {
-            source.name = natural_name;
-        }
-        self.secret(format!("{key}.token"), &mut source.token);
-    }
-
-    fn cli(&mut self, key: &str, cli: &mut Cli) {
-        self.require(
-            cli.path.is_some() != cli.url.is_some(),
-            key,
-            "a CLI is a file or a download",
-            "give one of `path` and `url`",
-        );
-        if let Some(path) = &mut cli.path {
-            self.existing(format!("{key}.path"), path, "file", Path::is_file);
-            self.require(cli.sha256.is_empty(), format!("{key}.sha256"), "only a download is checked", "remove it");
-            if cli.name.is_empty() {
-                cli.name = file_name(path);
-            }
-        } else {
-            cli.sha256 = cli.sha256.trim().to_ascii_lowercase();
-            let digest = cli.sha256.len() == 64 && cli.sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
-            let remedy = "give the 64 digits that `sha256sum` prints for the download";
-            self.require(digest, format!("{key}.sha256"), "it is missing or malformed", remedy);
-        }
-    }
-
-    fn credential(&mut self, key: &str, credential: &mut Credential, config: &Config) {
-        let one = credential.login.is_some() != credential.secret.is_some();
-        self.require(one, key, "a credential comes from exactly one place", "give one of `login` and `secret`");
-        self.secret(format!("{key}.secret"), &mut credential.secret);
-        let login = credential.login.as_ref().map(|name| (name, config.login.get(name)));
-        if let Some((name, None)) = login {
-            let remedy = format!("add that table, or name one that exists: {}", listed(config.login.keys()));
-            self.problems.push(Problem::new(format!("{key}.login"), format!("there is no [login.{name}]"), remedy));
-        }
-        let oidc = login.is_some_and(|(_, login)| login.is_none_or(|login| login.issuer.is_some()));
-        let remedy = "remove it, or use a login that has an `issuer`";
-        self.require(
-            oidc || credential.token == TokenKind::Access,
-            format!("{key}.token"),
-            "only OIDC gives an ID token",
-            remedy,
-        );
-    }
-
-    /// Private paths inside a source are left out while staging. Naming one outright is a mistake.
-    fn nothing_private_is_staged(&mut self, key: &str, project: &Project) {
-        let private: Vec<_> = self.private_paths.iter().flat_map(|path| path.canonicalize()).collect();
-        let staged = (project.files.values().map(|path| ("files", path)))
-            .chain(project.clis.iter().flat_map(|cli| &cli.path).map(|path| ("clis", path)))
-            .chain(project.sources.iter().flat_map(|source| &source.path).map(|path| ("sources", path)));
-        for (table, path) in staged {
-            let exposed = path.canonicalize().is_ok_and(|path| private.iter().any(|private| path.starts_with(private)));
-            let mistake = format!("{} is Glovebox's own configuration, secret or data", path.display());
-            self.require(
-                !exposed,
-                format!("{key}.{table}"),
-                mistake,
-                "remove it; commands get secrets through `credentials`",
-            );
         }
     }
 }

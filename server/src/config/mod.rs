@@ -1,6 +1,7 @@
 //! `glovebox.toml`, the command line and the environment, merged and checked once at start.
 
 mod check;
+mod check_project;
 mod problem;
 mod schema;
 mod values;
@@ -18,17 +19,24 @@ pub use self::values::{HttpUrl, Rule, Secret};
 pub const DEFAULT_NAME: &str = "default";
 const DEFAULT_FILE: &str = "glovebox.toml";
 
+/// Which install a command is about.
 #[derive(Debug, Default, clap::Args)]
-pub struct ServeOptions {
+pub struct InstallOptions {
     /// The configuration [default: glovebox.toml, if there is one]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Where the database, the key and sandboxes are kept [default: data]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub struct ServeOptions {
+    #[command(flatten)]
+    pub install: InstallOptions,
     /// Where to listen [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<SocketAddr>,
-    /// Where to keep the database, the key and sandboxes [default: data]
-    #[arg(long, value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
     /// A folder to put in each sandbox's /workspace
     #[arg(long, value_name = "DIR")]
     pub source: Vec<PathBuf>,
@@ -39,7 +47,8 @@ pub struct ServeOptions {
 
 impl Config {
     pub fn load(options: &ServeOptions) -> Result<Self, ConfigError> {
-        let file = options.config.clone().or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists()));
+        let file =
+            options.install.config.clone().or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists()));
         let text = file.as_deref().map(read_text).transpose()?.unwrap_or_default();
         let explain = |problems| ConfigError::new(file.as_deref(), &text, problems);
 
@@ -53,7 +62,7 @@ impl Config {
 
     fn apply(&mut self, options: &ServeOptions) -> Result<(), Problem> {
         self.listen = options.listen.unwrap_or(self.listen);
-        if let Some(data_dir) = &options.data_dir {
+        if let Some(data_dir) = &options.install.data_dir {
             self.data_dir = absolute(data_dir);
         }
         if self.models.is_empty() {
@@ -72,6 +81,13 @@ impl Config {
         }
         if options.source.is_empty() && options.allow.is_empty() {
             return Ok(());
+        }
+        if let Some(absent) = options.source.iter().find(|path| !path.is_dir()) {
+            return Err(Problem::new(
+                "--source",
+                format!("there is no folder at {}", absolute(absent).display()),
+                "correct the path",
+            ));
         }
         let name = default_name(&self.projects).map(str::to_owned);
         let project = name.and_then(|name| self.projects.get_mut(&name)).ok_or_else(|| {
@@ -121,14 +137,13 @@ fn parse(text: &str) -> Result<Config, Problem> {
 fn model_from_environment() -> Result<Option<Model>, Problem> {
     let variable =
         |name| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-    let (api, key, name, base_url) = match (variable("ANTHROPIC_API_KEY"), variable("OPENAI_API_KEY")) {
-        (Some(key), _) => (Api::Anthropic, Some(key), "claude-sonnet-4-5", None),
+    let (api, key, name, url_variable) = match (variable("ANTHROPIC_API_KEY"), variable("OPENAI_API_KEY")) {
+        (Some(key), _) => (Api::Anthropic, Some(key), "claude-sonnet-4-5", "ANTHROPIC_BASE_URL"),
         (None, None) if variable("OPENAI_BASE_URL").is_none() => return Ok(None),
-        (None, key) => (Api::Openai, key, "gpt-5", variable("OPENAI_BASE_URL")),
+        (None, key) => (Api::Openai, key, "gpt-5", "OPENAI_BASE_URL"),
     };
-    let base_url = base_url.map(HttpUrl::try_from).transpose();
-    let base_url =
-        base_url.map_err(|error| Problem::new("OPENAI_BASE_URL", error, "correct the variable, or unset it"))?;
+    let base_url = variable(url_variable).map(HttpUrl::try_from).transpose();
+    let base_url = base_url.map_err(|error| Problem::new(url_variable, error, "correct the variable, or unset it"))?;
     let name = variable("GLOVEBOX_MODEL").unwrap_or_else(|| name.to_owned());
     Ok(Some(Model { api: Some(api), name, base_url, api_key: key.map(Secret::literal), ..Model::default() }))
 }

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use sandbox_client::secrets::TokenHost;
 use sandbox_client::{Destination, EnvName};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::values::{HttpUrl, Rule, Secret, duration};
+use super::values::{HttpUrl, ReadPattern, Rule, Secret, duration};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -22,6 +23,7 @@ pub struct Config {
     pub database_url: Option<Secret>,
     pub models: BTreeMap<String, Model>,
     pub login: BTreeMap<String, Login>,
+    pub outbound: Outbound,
     pub sandboxes: BTreeMap<String, Pool>,
     pub projects: BTreeMap<String, Project>,
     /// This file, its secret files and the data folder, none of which may enter a sandbox.
@@ -38,6 +40,7 @@ impl Default for Config {
             database_url: None,
             models: BTreeMap::new(),
             login: BTreeMap::new(),
+            outbound: Outbound::default(),
             sandboxes: BTreeMap::new(),
             projects: BTreeMap::new(),
             private_paths: Vec::new(),
@@ -97,6 +100,24 @@ pub struct Login {
     pub authorize_params: BTreeMap<String, String>,
     pub fields: UserFields,
     pub allow: Vec<Rule>,
+    pub admins: Vec<Rule>,
+    sign_in: Option<bool>,
+}
+
+impl Login {
+    /// Otherwise users can only connect it to their account.
+    pub fn signs_in(&self) -> bool {
+        self.sign_in != Some(false)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Outbound {
+    /// A secret, because its URL may hold a password.
+    pub proxy: Option<Secret>,
+    pub no_proxy: Vec<String>,
+    pub ca_file: Option<PathBuf>,
 }
 
 /// How the client's secret goes to the token endpoint.
@@ -183,6 +204,8 @@ pub struct Project {
     #[serde(deserialize_with = "duration")]
     pub refresh: Duration,
     pub credentials: Vec<Credential>,
+    #[serde(deserialize_with = "duration")]
+    pub approval_timeout: Duration,
 }
 
 impl Default for Project {
@@ -198,6 +221,7 @@ impl Default for Project {
             network: Vec::new(),
             refresh: MINUTE * 5,
             credentials: Vec::new(),
+            approval_timeout: MINUTE * 10,
         }
     }
 }
@@ -227,9 +251,48 @@ pub struct Cli {
 pub struct Credential {
     pub env: EnvName,
     pub login: Option<String>,
+    /// The label under which each user pastes a token.
+    pub personal: Option<String>,
     pub secret: Option<Secret>,
     #[serde(default)]
     pub token: TokenKind,
+    #[serde(default)]
+    pub mode: Mode,
+    pub wire: Option<Wire>,
+    #[serde(default)]
+    pub hosts: Vec<TokenHost>,
+    pub writes: Option<Writes>,
+    #[serde(default)]
+    pub reads: Vec<ReadPattern>,
+    /// A path in the sandbox at which each command finds the token.
+    pub file: Option<String>,
+    /// That file's text, with `{token}` in it.
+    pub template: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    Env,
+    Sealed,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+pub enum Wire {
+    Git,
+    Kubernetes,
+}
+
+/// From the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "snake_case")]
+pub enum Writes {
+    Allow,
+    #[default]
+    Ask,
+    Deny,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]

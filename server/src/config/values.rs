@@ -104,6 +104,28 @@ impl TryFrom<String> for Rule {
     }
 }
 
+/// `POST /path`, a request that only reads. A `*` stands for one segment of the path.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ReadPattern(pub String);
+
+impl TryFrom<String> for ReadPattern {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let path = text
+            .trim()
+            .strip_prefix("POST ")
+            .map(str::trim)
+            .filter(|path| path.starts_with('/') && !path.contains('?'));
+        let whole_segments = |path: &&str| path.split('/').all(|segment| segment == "*" || !segment.contains('*'));
+        let path = path
+            .filter(whole_segments)
+            .ok_or(r#"expected POST and a path, such as "POST /*/_search"; a * is one whole segment"#)?;
+        Ok(Self(path.to_owned()))
+    }
+}
+
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
     let value = toml::Value::deserialize(deserializer)?;

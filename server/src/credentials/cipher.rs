@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use data_encoding::HEXLOWER_PERMISSIVE;
-use secrecy::ExposeSecret;
 
 use crate::id;
 use crate::store::{Store, StoreError};
@@ -14,6 +13,8 @@ use crate::store::{Store, StoreError};
 const KEY_FILE: &str = "encryption.key";
 const FINGERPRINT_SETTING: &str = "key_fingerprint";
 const NONCE_SIZE: usize = 24;
+
+type Key = [u8; 32];
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
@@ -27,23 +28,35 @@ pub enum KeyError {
 
 pub struct Cipher(XChaCha20Poly1305);
 
+fn fingerprint(key: &[u8]) -> String {
+    id::sha256([b"fingerprint:", key].concat())
+}
+
 impl Cipher {
     pub async fn open(data_dir: &Path, store: &Store) -> Result<Self, KeyError> {
         let path = data_dir.join(KEY_FILE);
         if !path.exists() && store.setting(FINGERPRINT_SETTING).await?.is_none() {
-            generate(data_dir, &path).map_err(|error| KeyError::File(path.clone(), error))?;
+            write_keys(&path, &[rand::random()])?;
         }
-        let text = match std::fs::read(&path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(KeyError::File(path, error)),
-            other => other.unwrap_or_default(),
+        Ok(Self::with(current_key(&path, store).await?))
+    }
+
+    fn with(key: Key) -> Self {
+        Self(XChaCha20Poly1305::new(&key.into()))
+    }
+
+    /// The file holds both keys until the database has changed, so a crash at any point loses nothing.
+    pub async fn rotate(data_dir: &Path, store: &Store) -> Result<usize, KeyError> {
+        let path = data_dir.join(KEY_FILE);
+        let (old_key, new_key) = (current_key(&path, store).await?, rand::random());
+        write_keys(&path, &[new_key, old_key])?;
+        let (old, new) = (Self::with(old_key), Self::with(new_key));
+        let reseal = |user_id: &str, name: &str, sealed: &[u8]| {
+            let place = place(user_id, name);
+            old.unseal(&place, sealed).and_then(|plain| new.seal(&place, &plain)).unwrap_or_default()
         };
-        let key = HEXLOWER_PERMISSIVE.decode(text.trim_ascii()).unwrap_or_default();
-        let cipher = XChaCha20Poly1305::new_from_slice(&key).map_err(|_| KeyError::Mismatch(path.clone()))?;
-        let fingerprint = id::sha256([b"fingerprint:", &key[..]].concat());
-        match store.setting_or(FINGERPRINT_SETTING, &fingerprint).await? == fingerprint {
-            true => Ok(Self(cipher)),
-            false => Err(KeyError::Mismatch(path)),
-        }
+        let count = store.reseal_credentials((FINGERPRINT_SETTING, &fingerprint(&new_key)), reseal).await?;
+        write_keys(&path, &[new_key]).map(|()| count)
     }
 
     /// `place` is authenticated too, so a value that is moved to another user's row does not open.
@@ -59,11 +72,34 @@ impl Cipher {
     }
 }
 
-fn generate(folder: &Path, path: &Path) -> io::Result<()> {
-    // Readable by its owner alone, and whole before it has its name.
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", id::secret().expose_secret())?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path)?;
-    std::fs::File::open(folder)?.sync_all()
+pub fn place(user_id: &str, name: &str) -> String {
+    format!("{user_id}/{name}")
+}
+
+/// The key in the file that the database was encrypted with.
+async fn current_key(path: &Path, store: &Store) -> Result<Key, KeyError> {
+    let text = match std::fs::read_to_string(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(KeyError::File(path.to_owned(), error)),
+        other => other.unwrap_or_default(),
+    };
+    let keys: Vec<Key> = text
+        .split_whitespace()
+        .filter_map(|line| HEXLOWER_PERMISSIVE.decode(line.as_bytes()).ok()?.try_into().ok())
+        .collect();
+    let mismatch = || KeyError::Mismatch(path.to_owned());
+    let wanted = store.setting_or(FINGERPRINT_SETTING, &fingerprint(keys.first().ok_or_else(mismatch)?)).await?;
+    keys.into_iter().find(|key| fingerprint(key) == wanted).ok_or_else(mismatch)
+}
+
+fn write_keys(path: &Path, keys: &[Key]) -> Result<(), KeyError> {
+    let folder = path.parent().unwrap_or(path);
+    let write = || {
+        // Readable by its owner alone, and whole before it has its name.
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        keys.iter().try_for_each(|key| writeln!(file, "{}", HEXLOWER_PERMISSIVE.encode(key)))?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        std::fs::File::open(folder)?.sync_all()
+    };
+    write().map_err(|error| KeyError::File(path.to_owned(), error))
 }

@@ -2,26 +2,28 @@
 //! for one command or inside a redactor.
 
 mod cipher;
-mod redact;
+mod grant;
+mod stored;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use sandbox_client::EnvName;
-use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize};
+use secrecy::SecretString;
+use tokio_util::sync::CancellationToken;
 
 pub use self::cipher::Cipher;
-pub use self::redact::{MASK, Redacting, Redactor};
+pub use self::grant::{Grant, Granted, Standing};
+use self::stored::Stored;
 use crate::clock;
-use crate::config::{Credential, TokenKind};
-use crate::oauth::{OAuthError, Provider, Tokens};
+use crate::config::TokenKind;
+use crate::oauth::{Profile, Provider, Tokens};
 use crate::store::{Store, StoreError};
 
-/// A token is refreshed when it has this long left, or half its life if that is less.
-const REFRESH_MARGIN_MS: i64 = 10 * 60 * 1000;
-/// Replaced tokens may still be valid, and may lie in a file.
-const MOST_RETIRED: usize = 8;
+/// Longer than the requests of one refresh can take.
+const LEASE: Duration = Duration::from_secs(120);
+const LEASE_POLL: Duration = Duration::from_millis(50);
+const RETRY_AFTER_OUTAGE_MS: i64 = 10_000;
 
 pub type Providers = BTreeMap<String, Provider>;
 
@@ -31,155 +33,199 @@ pub enum CredentialError {
     Store(#[from] StoreError),
     #[error("a token cannot be encrypted")]
     Encryption,
+    #[error("a token is being changed elsewhere, and that does not end")]
+    Busy,
     #[error(transparent)]
-    TooLarge(#[from] redact::TooLarge),
-    #[error("a refresh was cut short")]
+    TooLarge(#[from] glovebox_redact::TooLarge),
+    #[error("a change to a token was cut short")]
     Interrupted(#[from] tokio::task::JoinError),
 }
 
-/// What one command gets.
-pub struct Grant {
-    pub env: Vec<(EnvName, SecretString)>,
-    pub redactor: Redactor,
-    /// Why each variable that is absent is so.
-    pub missing: Vec<String>,
+type Result<T> = std::result::Result<T, CredentialError>;
+
+/// One of a user's credentials.
+#[derive(Clone, Copy)]
+pub enum Slot<'a> {
+    Login(&'a str),
+    Personal(&'a str),
 }
 
-/// The encrypted record. It has no `Debug` on purpose.
-#[derive(Default, Serialize, Deserialize)]
-struct Stored {
-    access: Option<String>,
-    id: Option<String>,
-    refresh: Option<String>,
-    expires_at: Option<i64>,
-    refresh_at: Option<i64>,
-    retired: Vec<String>,
+impl Slot<'_> {
+    /// A login's name has no colon, so the two cannot collide.
+    fn name(self) -> String {
+        match self {
+            Self::Login(login) => login.to_owned(),
+            Self::Personal(label) => format!("personal:{label}"),
+        }
+    }
 }
 
-impl Stored {
-    fn replace(&mut self, tokens: Option<&Tokens>) {
-        self.retired.extend(self.access.take().into_iter().chain(self.id.take()));
-        self.retired.drain(..self.retired.len().saturating_sub(MOST_RETIRED));
-        let plain = |secret: &SecretString| secret.expose_secret().to_owned();
-        self.access = tokens.map(|tokens| plain(&tokens.access));
-        self.id = tokens.and_then(|tokens| tokens.id.as_ref()).map(plain);
-        self.refresh = tokens.and_then(|tokens| tokens.refresh.as_ref()).map(plain);
-        self.expires_at = tokens.and_then(|tokens| tokens.expires_at);
-        self.refresh_at = self.expires_at.map(|at| at - ((at - clock::now()) / 2).clamp(0, REFRESH_MARGIN_MS));
-    }
-
-    fn wants_refresh(&self) -> bool {
-        self.refresh.is_some() && self.refresh_at.is_some_and(|at| at <= clock::now())
-    }
-
-    fn usable(&self, kind: TokenKind) -> Option<SecretString> {
-        let token = if kind == TokenKind::Id { &self.id } else { &self.access };
-        token.as_deref().filter(|_| self.expires_at.is_none_or(|at| at > clock::now())).map(Into::into)
-    }
-
-    fn secrets(&self) -> impl Iterator<Item = SecretString> {
-        self.access.iter().chain(&self.id).chain(&self.retired).map(|token| token.as_str().into())
-    }
+enum Change {
+    Set { tokens: Tokens, account: Option<String> },
+    Clear,
+    RefreshIfDue,
 }
 
 pub struct Credentials {
     store: Store,
     cipher: Cipher,
     providers: Arc<Providers>,
-    /// A refresh token may work only once, so changes to a record take turns.
-    turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    presences: Mutex<HashMap<String, CancellationToken>>,
 }
 
 impl Credentials {
     pub fn new(store: Store, cipher: Cipher, providers: Arc<Providers>) -> Arc<Self> {
-        Arc::new(Self { store, cipher, providers, turns: Mutex::default() })
+        Arc::new(Self { store, cipher, providers, presences: Mutex::default() })
     }
 
-    async fn take_turn(&self, user_id: &str) -> tokio::sync::OwnedMutexGuard<()> {
-        let lock = {
-            let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
-            turns.retain(|_, lock| lock.strong_count() > 0);
-            let lock = turns.get(user_id).and_then(Weak::upgrade).unwrap_or_default();
-            turns.insert(user_id.to_owned(), Arc::downgrade(&lock));
-            lock
-        };
-        lock.lock_owned().await
+    /// Cancelled when the user's access ends. Their sockets and turns hang from it.
+    pub fn presence(&self, user_id: &str) -> CancellationToken {
+        self.presences.lock().unwrap_or_else(PoisonError::into_inner).entry(user_id.to_owned()).or_default().clone()
     }
 
-    async fn load(&self, user_id: &str, name: &str) -> Result<Stored, CredentialError> {
+    /// Ends the user's cookies, sockets and commands.
+    pub async fn revoke(&self, user_id: &str) -> std::result::Result<(), StoreError> {
+        let voided = self.store.advance_epoch(user_id).await;
+        if let Some(presence) = self.presences.lock().unwrap_or_else(PoisonError::into_inner).remove(user_id) {
+            presence.cancel();
+        }
+        voided
+    }
+
+    pub async fn save(self: &Arc<Self>, user_id: &str, login: &str, profile: &Profile, tokens: Tokens) -> Result<()> {
+        self.change(user_id, Slot::Login(login), Change::Set { tokens, account: Some(profile.name.clone()) })
+            .await
+            .map(drop)
+    }
+
+    pub async fn save_personal(self: &Arc<Self>, user_id: &str, label: &str, token: SecretString) -> Result<()> {
+        let tokens = Tokens { access: token, id: None, refresh: None, expires_at: None };
+        self.change(user_id, Slot::Personal(label), Change::Set { tokens, account: None }).await.map(drop)
+    }
+
+    /// The token is no longer given out, and is remembered only to be masked.
+    pub async fn clear(self: &Arc<Self>, user_id: &str, slot: Slot<'_>) -> Result<()> {
+        self.change(user_id, slot, Change::Clear).await.map(drop)
+    }
+
+    /// `None` if the slot is empty, and otherwise the account's name where there is one.
+    pub async fn holder(&self, user_id: &str, slot: Slot<'_>) -> Result<Option<String>> {
+        let stored = self.load(user_id, &slot.name()).await?;
+        let filled = stored.is_renewable() || stored.usable(TokenKind::Access).is_some();
+        Ok(filled.then(|| stored.account.unwrap_or_default()))
+    }
+
+    pub async fn refresh_if_due(self: &Arc<Self>, user_id: &str, login: &str) -> Result<()> {
+        self.fresh(user_id, Slot::Login(login)).await.map(drop)
+    }
+
+    async fn fresh(self: &Arc<Self>, user_id: &str, slot: Slot<'_>) -> Result<Stored> {
+        match self.load(user_id, &slot.name()).await? {
+            stored if stored.due().is_none() => Ok(stored),
+            _ => self.change(user_id, slot, Change::RefreshIfDue).await,
+        }
+    }
+
+    async fn load(&self, user_id: &str, name: &str) -> Result<Stored> {
         let Some(sealed) = self.store.credential(user_id, name).await? else { return Ok(Stored::default()) };
-        let plain = self.cipher.unseal(&format!("{user_id}/{name}"), &sealed);
+        let plain = self.cipher.unseal(&cipher::place(user_id, name), &sealed);
         Ok(plain.and_then(|plain| serde_json::from_slice(&plain).ok()).unwrap_or_else(|| {
             tracing::error!(user_id, name, "a stored token cannot be decrypted, and counts as missing");
             Stored::default()
         }))
     }
 
-    async fn store(&self, user_id: &str, name: &str, stored: &Stored) -> Result<(), CredentialError> {
-        let plain = serde_json::to_vec(stored).ok();
-        let sealed = plain.and_then(|plain| self.cipher.seal(&format!("{user_id}/{name}"), &plain));
-        Ok(self.store.save_credential(user_id, name, &sealed.ok_or(CredentialError::Encryption)?).await?)
+    /// In a task of its own, because a refresh that is dropped half way loses the new refresh token.
+    async fn change(self: &Arc<Self>, user_id: &str, slot: Slot<'_>, change: Change) -> Result<Stored> {
+        let (credentials, user_id, name) = (self.clone(), user_id.to_owned(), slot.name());
+        tokio::spawn(async move { credentials.change_under_lease(&user_id, &name, change).await }).await?
     }
 
-    pub async fn save(&self, user_id: &str, login: &str, tokens: &Tokens) -> Result<(), CredentialError> {
-        let _turn = self.take_turn(user_id).await;
-        let mut stored = self.load(user_id, login).await?;
-        stored.replace(Some(tokens));
-        self.store(user_id, login, &stored).await
-    }
-
-    async fn fresh(self: &Arc<Self>, user_id: &str, login: &str) -> Result<Stored, CredentialError> {
-        let stored = self.load(user_id, login).await?;
-        if !stored.wants_refresh() {
-            return Ok(stored);
-        }
-        // A task of its own, because a refresh that is dropped half way loses the new refresh token.
-        let (credentials, user_id, login) = (self.clone(), user_id.to_owned(), login.to_owned());
-        tokio::spawn(async move { credentials.refresh(&user_id, &login).await }).await?
-    }
-
-    async fn refresh(&self, user_id: &str, login: &str) -> Result<Stored, CredentialError> {
-        let _turn = self.take_turn(user_id).await;
-        let mut stored = self.load(user_id, login).await?;
-        let token = stored.refresh.as_deref().filter(|_| stored.wants_refresh()).map(SecretString::from);
-        let Some((token, provider)) = token.zip(self.providers.get(login)) else { return Ok(stored) };
-        match provider.refresh(&token).await {
-            Ok(tokens) => stored.replace(Some(&tokens)),
-            Err(OAuthError::Refused(_)) => stored.replace(None),
-            Err(error) => {
-                tracing::warn!(login, "cannot refresh a token: {error}");
-                return Ok(stored);
+    async fn change_under_lease(&self, user_id: &str, name: &str, change: Change) -> Result<Stored> {
+        let lease = self.lease(user_id, name).await?;
+        let mut stored = self.load(user_id, name).await?;
+        let profile = match change {
+            Change::Set { tokens, account } => {
+                stored.replace(Some(&tokens));
+                stored.account = account;
+                None
             }
+            Change::Clear => {
+                stored.replace(None);
+                None
+            }
+            Change::RefreshIfDue => self.refresh(name, &mut stored).await,
+        };
+        let admitted = match profile {
+            Some(profile) => self.readmit(user_id, name, &profile).await,
+            None => Ok(true),
+        };
+        if matches!(admitted, Ok(false)) {
+            stored.replace(None);
         }
-        self.store(user_id, login, &stored).await?;
-        Ok(stored)
+        let plain = serde_json::to_vec(&stored).ok();
+        let sealed = plain.and_then(|plain| self.cipher.seal(&cipher::place(user_id, name), &plain));
+        self.store
+            .save_credential(user_id, name, lease, &sealed.ok_or(CredentialError::Encryption)?, stored.refresh_at)
+            .await?;
+        admitted.map(|_| stored)
     }
 
-    pub async fn grant(self: &Arc<Self>, user_id: &str, wanted: &[Credential]) -> Result<Grant, CredentialError> {
-        let (mut env, mut secrets, mut missing) = (Vec::new(), Vec::new(), Vec::new());
-        for credential in wanted {
-            let mut value = credential.secret.as_ref().map(|secret| secret.value());
-            if let Some(login) = &credential.login {
-                let stored = self.fresh(user_id, login).await?;
-                secrets.extend(stored.secrets());
-                value = stored.usable(credential.token);
-                if value.is_none() {
-                    missing.push(format!("{} is not set: the user must sign in with {login} again.", credential.env));
+    /// Changes take turns across all servers. Returns when this one's lease runs out.
+    async fn lease(&self, user_id: &str, name: &str) -> Result<i64> {
+        let give_up_at = clock::now() + 2 * clock::millis(LEASE);
+        while clock::now() < give_up_at {
+            let until = clock::now() + clock::millis(LEASE);
+            if self.store.lease_credential(user_id, name, until).await? {
+                return Ok(until);
+            }
+            tokio::time::sleep(LEASE_POLL).await;
+        }
+        Err(CredentialError::Busy)
+    }
+
+    /// Returns what the provider now says of the user, if it says anything.
+    async fn refresh(&self, login: &str, stored: &mut Stored) -> Option<Profile> {
+        let (token, provider) = stored.due().zip(self.providers.get(login))?;
+        let failure = match provider.refresh(&token).await {
+            Ok(mut tokens) => {
+                let profile = provider.current_profile(&mut tokens).await;
+                stored.replace(Some(&tokens));
+                match profile {
+                    Ok(profile) => return Some(profile),
+                    Err(error) => error,
                 }
             }
-            secrets.extend(value.clone());
-            env.extend(value.map(|value| (credential.env.clone(), value)));
-        }
-        Ok(Grant { env, redactor: Redactor::new(&secrets)?, missing })
+            Err(error) if error.ends_the_grant() => {
+                stored.replace(None);
+                return None;
+            }
+            Err(error) => error,
+        };
+        tracing::warn!(login, "a refresh failed, and will be tried again: {failure}");
+        stored.refresh_at = Some(clock::now() + RETRY_AFTER_OUTAGE_MS);
+        None
     }
 
-    /// Masks all that commands with these credentials have been given.
-    pub async fn redactor(&self, user_id: &str, wanted: &[Credential]) -> Result<Redactor, CredentialError> {
-        let mut secrets: Vec<_> =
-            wanted.iter().flat_map(|credential| &credential.secret).map(|secret| secret.value()).collect();
-        for login in wanted.iter().flat_map(|credential| &credential.login) {
-            secrets.extend(self.load(user_id, login).await?.secrets());
+    /// Applies `allow` again if this is the provider that the user signed in with.
+    async fn readmit(&self, user_id: &str, login: &str, profile: &Profile) -> Result<bool> {
+        let user = self.store.user(user_id).await?.filter(|user| user.login == login);
+        let Some((user, provider)) = user.zip(self.providers.get(login)) else { return Ok(true) };
+        let same_person = user.subject == profile.subject;
+        if same_person {
+            self.store
+                .save_user(
+                    &user.issuer,
+                    &user.subject,
+                    login,
+                    &serde_json::to_string(profile).map_err(StoreError::from)?,
+                )
+                .await?;
         }
-        Ok(Redactor::new(&secrets)?)
+        let admitted = same_person && profile.matches_any(&provider.config.allow);
+        if !admitted {
+            self.revoke(user_id).await?;
+        }
+        Ok(admitted)
     }
 }

@@ -10,7 +10,7 @@ use tower_sessions::Session;
 use super::App;
 use super::extract::Segments;
 use super::problem::Problem;
-use crate::auth::{Owned, User};
+use crate::auth::{Admin, Owned, User};
 
 pub const USER_KEY: &str = "user";
 
@@ -32,8 +32,8 @@ impl FromRequestParts<Arc<App>> for User {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let browser = Session::from_request_parts(parts, app).await.map_err(|(_, cause)| Problem::internal(cause))?;
-        let user = match browser.get::<String>(USER_KEY).await? {
-            Some(id) => app.auth.user(&id).await?,
+        let user = match browser.get(USER_KEY).await? {
+            Some(ticket) => app.auth.user(&ticket).await?,
             None => None,
         };
         let user = user.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "sign in first"))?;
@@ -49,5 +49,14 @@ impl FromRequestParts<Arc<App>> for Owned {
         let user = User::from_request_parts(parts, app).await?;
         let owned = app.auth.owned(user, Segments::from_request_parts(parts, app).await?.get("id")).await?;
         owned.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such session"))
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Admin {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let user = User::from_request_parts(parts, app).await?;
+        user.as_admin().ok_or_else(|| Problem::new(StatusCode::FORBIDDEN, "only an administrator may do this"))
     }
 }

@@ -16,38 +16,31 @@ use super::extract::{Input, Query, Segments};
 use super::problem::Problem;
 use crate::auth::{Owned, User};
 use crate::clock;
+use crate::config::{Credential, Mode};
 use crate::event::Event;
 use crate::store::SessionRow;
 
-const SESSIONS_PER_PAGE: u16 = 50;
-const EVENTS_PER_PAGE: u16 = 1000;
+const SESSIONS_PER_PAGE: i64 = 50;
+const EVENTS_PER_PAGE: i64 = 1000;
 const LONGEST_KEY: usize = 200;
 const UPLOAD_STALL: Duration = Duration::from_secs(60);
 
-type Answer<T = Json<Value>> = Result<T, Problem>;
-
-pub fn state_of(session: &SessionRow) -> &'static str {
-    match session {
-        session if session.is_archived() => "archived",
-        session if session.is_working() => "working",
-        _ => "idle",
-    }
-}
+pub type Answer<T = Json<Value>> = Result<T, Problem>;
 
 fn describe(app: &App, session: &SessionRow) -> Value {
     json!({
         "id": session.id,
         "title": session.title,
         "project": session.project,
-        "state": state_of(session),
+        "state": app.sessions.state(session),
         "sandbox": { "state": app.sessions.sandbox_state(session) },
         "created_at": clock::rfc3339(session.created_at),
         "updated_at": clock::rfc3339(session.updated_at),
     })
 }
 
-fn page_size(asked: Option<u16>, most: u16) -> i64 {
-    asked.unwrap_or(most).clamp(1, most).into()
+fn page_size(asked: Option<i64>, most: i64) -> i64 {
+    asked.unwrap_or(most).clamp(1, most)
 }
 
 #[derive(Deserialize)]
@@ -69,7 +62,7 @@ pub async fn create(
 #[derive(Deserialize)]
 pub struct SessionPage {
     after: Option<String>,
-    limit: Option<u16>,
+    limit: Option<i64>,
 }
 
 pub fn cursor_of(session: &SessionRow) -> String {
@@ -78,8 +71,7 @@ pub fn cursor_of(session: &SessionRow) -> String {
 
 pub fn parse_cursor(cursor: Option<&str>) -> Answer<Option<(i64, &str)>> {
     let parsed = cursor.map(|cursor| {
-        let (time, id) =
-            cursor.split_once('.').filter(|(_, id)| id.bytes().all(|byte| byte.is_ascii_alphanumeric()))?;
+        let (time, id) = cursor.split_once('.').filter(|(_, id)| crate::id::is_plausible(id))?;
         Some((time.parse().ok()?, id))
     });
     parsed
@@ -142,7 +134,7 @@ pub async fn revive(State(app): State<Arc<App>>, owned: Owned) -> Answer {
 pub struct EventPage {
     #[serde(default)]
     after: u32,
-    limit: Option<u16>,
+    limit: Option<i64>,
 }
 
 pub async fn events(State(app): State<Arc<App>>, owned: Owned, Query(page): Query<EventPage>) -> Answer {
@@ -182,4 +174,31 @@ pub struct Undo {
 
 pub async fn undo(State(app): State<Arc<App>>, owned: Owned, Input(undo): Input<Undo>) -> Answer<Json<Event>> {
     Ok(Json(app.sessions.undo(&owned, undo.call_id).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Decision {
+    allow: bool,
+}
+
+pub async fn decide(
+    State(app): State<Arc<App>>,
+    owned: Owned,
+    path: Segments,
+    Input(decision): Input<Decision>,
+) -> Answer {
+    app.sessions.decide(&owned, path.get("approval_id"), decision.allow).await?;
+    Ok(Json(json!({ "approval_id": path.get("approval_id"), "allow": decision.allow })))
+}
+
+pub async fn access(State(app): State<Arc<App>>, owned: Owned) -> Answer {
+    let (credentials, network) = app.sessions.access(&owned).await?;
+    let describe = |(credential, standing): (Credential, _)| {
+        json!({
+            "env": credential.env.to_string(), "login": credential.login, "personal": credential.personal, "standing": standing,
+            "mode": credential.mode, "hosts": credential.hosts, "writes": (credential.mode == Mode::Sealed).then(|| credential.writes.unwrap_or_default()),
+        })
+    };
+    Ok(Json(json!({ "credentials": credentials.into_iter().map(describe).collect::<Vec<_>>(), "network": network })))
 }

@@ -15,7 +15,7 @@ use super::access::USER_KEY;
 use super::extract::{Query, Segments};
 use super::pages::{render, respond};
 use super::problem::Problem;
-use crate::auth::{SignInError, User};
+use crate::auth::{SignInError, Ticket, User};
 use crate::oauth::{Attempt, Provider};
 
 const PENDING_KEY: &str = "pending";
@@ -28,6 +28,8 @@ struct Pending {
     provider: String,
     attempt: Attempt,
     next: String,
+    /// The user to whose account the provider is being connected, in place of a sign-in.
+    connecting: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -51,7 +53,13 @@ impl Parameters {
 }
 
 pub async fn choose(State(app): State<Arc<App>>, Query(parameters): Query<Parameters>) -> Response {
-    let providers = app.auth.providers().keys().cloned().collect();
+    let providers = app
+        .auth
+        .providers()
+        .values()
+        .filter(|provider| provider.config.signs_in())
+        .map(|provider| provider.name.clone())
+        .collect();
     respond(&app, render(glovebox_web::SignInPage { base: &app.site.base, providers, next: parameters.next() }))
 }
 
@@ -63,7 +71,7 @@ pub async fn local(State(app): State<Arc<App>>, browser: Session, Query(paramete
     respond(&app, outcome.await)
 }
 
-fn provider<'a>(app: &'a App, path: &Segments) -> Result<&'a Provider, Problem> {
+pub fn provider<'a>(app: &'a App, path: &Segments) -> Result<&'a Provider, Problem> {
     app.auth
         .providers()
         .get(path.get("provider"))
@@ -74,12 +82,21 @@ pub async fn begin(
     State(app): State<Arc<App>>,
     path: Segments,
     browser: Session,
+    user: Result<User, Problem>,
     Query(parameters): Query<Parameters>,
 ) -> Response {
     let outcome = async {
         let provider = provider(&app, &path)?;
+        let connecting = user.ok().filter(|user| user.login() != provider.name).map(|user| user.id().to_owned());
+        if connecting.is_none() && !provider.config.signs_in() {
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                format!("{} signs nobody in; sign in first, then connect it", provider.name),
+            ));
+        }
         let (url, attempt) = provider.begin().await.map_err(SignInError::from)?;
-        let pending = Pending { provider: provider.name.clone(), attempt, next: parameters.next().to_owned() };
+        let pending =
+            Pending { provider: provider.name.clone(), attempt, next: parameters.next().to_owned(), connecting };
         browser.insert(PENDING_KEY, pending).await?;
         keep_expiry(&browser).await?;
         Ok(Redirect::to(url.as_str()))
@@ -91,6 +108,7 @@ pub async fn callback(
     State(app): State<Arc<App>>,
     path: Segments,
     browser: Session,
+    user: Result<User, Problem>,
     Query(parameters): Query<Parameters>,
 ) -> Response {
     let outcome = async {
@@ -108,16 +126,20 @@ pub async fn callback(
             let error = parameters.error.unwrap_or_default().chars().take(60).collect::<String>();
             Problem::new(StatusCode::FORBIDDEN, format!("{} did not sign you in ({error})", provider.name))
         })?;
-        enter(&browser, app.auth.sign_in(provider, pending.attempt, code).await?).await?;
+        match (pending.connecting, user) {
+            (None, _) => enter(&browser, app.auth.sign_in(provider, pending.attempt, code).await?).await?,
+            (Some(id), Ok(user)) if id == user.id() => app.auth.connect(&user, provider, pending.attempt, code).await?,
+            _ => return Err(Problem::bad_request("you were signed out while connecting; start again")),
+        }
         Ok(app.site.redirect(&pending.next))
     };
     respond(&app, outcome.await)
 }
 
-async fn enter(browser: &Session, user_id: String) -> Result<(), Problem> {
+async fn enter(browser: &Session, ticket: Ticket) -> Result<(), Problem> {
     // A new id, so that a cookie planted before the sign-in is worthless after it.
     browser.cycle_id().await?;
-    browser.insert(USER_KEY, user_id).await?;
+    browser.insert(USER_KEY, ticket).await?;
     browser.insert(EXPIRY_KEY, (OffsetDateTime::now_utc() + SIGNED_IN_FOR).unix_timestamp()).await?;
     keep_expiry(browser).await
 }
@@ -135,7 +157,7 @@ pub async fn sign_out(State(app): State<Arc<App>>, browser: Session, user: Resul
     let outcome = async {
         let user = user?;
         browser.flush().await?;
-        app.auth.signed_out(&user);
+        app.auth.sign_out(&user).await?;
         Ok(app.site.redirect("/login"))
     };
     match outcome.await {

@@ -1,6 +1,7 @@
 //! Pages, the JSON API and the WebSocket. A handler checks access, calls a session, and renders the answer.
 
 mod access;
+mod account;
 mod api;
 mod extract;
 mod login;
@@ -8,12 +9,13 @@ mod pages;
 mod problem;
 mod stream;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{Redirect, Response};
-use axum::routing::{get, post, put};
+use axum::routing::{delete, get, patch, post, put};
 use axum::{Router, middleware};
 use tower_sessions::cookie::SameSite;
 use tower_sessions::{SessionManagerLayer, SessionStore};
@@ -21,6 +23,7 @@ use url::Url;
 
 use self::problem::Problem;
 use crate::auth::Auth;
+use crate::credentials::Credentials;
 use crate::id;
 use crate::session::Sessions;
 
@@ -30,6 +33,9 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
 
 pub struct App {
     pub auth: Auth,
+    pub credentials: Arc<Credentials>,
+    /// The tokens that projects ask users to paste.
+    pub personal_labels: BTreeSet<String>,
     pub sessions: Arc<Sessions>,
     pub site: Site,
 }
@@ -69,10 +75,17 @@ pub fn router(app: App, browser_sessions: impl SessionStore + Clone) -> Router {
         .route("/events", get(api::events))
         .route("/stream", get(stream::open))
         .route("/attachments/{name}", put(api::attach))
+        .route("/approvals/{approval_id}", post(api::decide))
+        .route("/access", get(api::access))
         .route("/undo", get(api::undoable).post(api::undo));
     let api = Router::new()
         .route("/sessions", get(api::list).post(api::create))
         .nest("/sessions/{id}", session)
+        .route("/account", get(account::get))
+        .route("/account/connections/{provider}", delete(account::disconnect))
+        .route("/account/personal/{label}", put(account::set_personal).delete(account::clear_personal))
+        .route("/admin/users", get(account::members))
+        .route("/admin/users/{id}", patch(account::change_member))
         .fallback(|| async { Problem::new(StatusCode::NOT_FOUND, "there is no such route; see docs/api.md") })
         .method_not_allowed_fallback(|| async {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods")
@@ -81,6 +94,7 @@ pub fn router(app: App, browser_sessions: impl SessionStore + Clone) -> Router {
         .nest("/api/v1", api)
         .route("/", get(pages::home))
         .route("/sessions/{id}", get(pages::session))
+        .route("/account", get(pages::account))
         .route("/assets/{name}", get(pages::asset))
         .route("/login", get(login::choose))
         .route("/login/local", get(login::local))

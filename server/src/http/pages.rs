@@ -5,11 +5,11 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use glovebox_web::{ErrorPage, Frame, HomePage, SessionLink, SessionPage, Template};
+use glovebox_web::{AccountPage, ErrorPage, Frame, HomePage, MemberRow, SessionLink, SessionPage, Template};
 use serde::Deserialize;
 
 use super::App;
-use super::api::{cursor_of, parse_cursor, state_of};
+use super::api::{cursor_of, parse_cursor};
 use super::extract::{Query, Segments};
 use super::problem::Problem;
 use crate::auth::{Owned, User};
@@ -40,12 +40,12 @@ fn respond_or_sign_in(app: &App, path: &str, outcome: Result<Html<String>, Probl
     }
 }
 
-fn link(session: &SessionRow) -> SessionLink {
+fn link(app: &App, session: &SessionRow) -> SessionLink {
     SessionLink {
         id: session.id.clone(),
         title: session.title.clone(),
         project: session.project.clone(),
-        state: state_of(session),
+        state: app.sessions.state(session),
     }
 }
 
@@ -60,7 +60,7 @@ async fn frame<'a>(app: &'a App, user: &'a User, page: &ListPage) -> Result<Fram
         base: &app.site.base,
         user: user.name(),
         older: sessions.get(LISTED_SESSIONS).and(sessions.get(LISTED_SESSIONS - 1)).map(cursor_of),
-        sessions: sessions.iter().take(LISTED_SESSIONS).map(link).collect(),
+        sessions: sessions.iter().take(LISTED_SESSIONS).map(|session| link(app, session)).collect(),
         has_model: app.sessions.has_model(),
     })
 }
@@ -79,9 +79,33 @@ pub async fn session(
 ) -> Response {
     let outcome = async {
         let owned = owned?;
-        render(SessionPage { frame: frame(&app, owned.user(), &page).await?, session: link(owned.session()) })
+        render(SessionPage { frame: frame(&app, owned.user(), &page).await?, session: link(&app, owned.session()) })
     };
     respond_or_sign_in(&app, &format!("/sessions/{}", path.get("id")), outcome.await)
+}
+
+pub async fn account(
+    State(app): State<Arc<App>>,
+    user: Result<User, Problem>,
+    Query(page): Query<ListPage>,
+) -> Response {
+    let outcome = async {
+        let user = user?;
+        let members = match user.as_admin() {
+            Some(admin) => app.auth.members(&admin).await?,
+            None => Vec::new(),
+        };
+        let others = members.into_iter().filter(|member| member.id != user.id());
+        let members = others.map(|member| MemberRow {
+            id: member.id,
+            name: member.name,
+            login: member.login,
+            disabled: member.disabled,
+        });
+        let (frame, account) = (frame(&app, &user, &page).await?, super::account::describe(&app, &user).await?);
+        render(AccountPage { frame, account, members: members.collect() })
+    };
+    respond_or_sign_in(&app, "/account", outcome.await)
 }
 
 pub async fn asset(State(app): State<Arc<App>>, path: Segments, headers: HeaderMap) -> Response {

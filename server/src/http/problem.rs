@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use crate::auth::SignInError;
+use crate::credentials::CredentialError;
 use crate::oauth::OAuthError;
 use crate::session::SessionError;
 use crate::store::{BlobError, StoreError};
@@ -51,7 +52,9 @@ impl From<SessionError> for Problem {
             TooLarge(..) | Blob(BlobError::TooLarge(_)) => StatusCode::PAYLOAD_TOO_LARGE,
             Blob(BlobError::Incomplete(_)) => StatusCode::BAD_REQUEST,
             Deleted => StatusCode::NOT_FOUND,
-            Archived | Working | NotUndoable | Workspace(WorkspaceError::NoProject(_)) => StatusCode::CONFLICT,
+            Archived | Working | NotAwaited | NotUndoable | Workspace(WorkspaceError::NoProject(_)) => {
+                StatusCode::CONFLICT
+            }
             InboxFull => StatusCode::TOO_MANY_REQUESTS,
             SlowToStop => StatusCode::SERVICE_UNAVAILABLE,
             Workspace(WorkspaceError::Sandbox(_)) => StatusCode::BAD_GATEWAY,
@@ -64,13 +67,19 @@ impl From<SessionError> for Problem {
 impl From<SignInError> for Problem {
     fn from(error: SignInError) -> Self {
         let status = match &error {
-            SignInError::WrongLink | SignInError::NotAllowed(_) => StatusCode::FORBIDDEN,
+            SignInError::WrongLink | SignInError::Disabled | SignInError::NotAllowed(_) => StatusCode::FORBIDDEN,
             SignInError::Provider(OAuthError::Refused(_)) => StatusCode::BAD_REQUEST,
             SignInError::Provider(_) => StatusCode::BAD_GATEWAY,
             SignInError::Credentials(_) | SignInError::Store(_) => return Self::internal(error),
         };
         tracing::warn!("a sign-in failed: {error}");
         Self::new(status, error)
+    }
+}
+
+impl From<CredentialError> for Problem {
+    fn from(error: CredentialError) -> Self {
+        Self::internal(error)
     }
 }
 

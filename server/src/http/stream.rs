@@ -46,7 +46,7 @@ pub async fn open(
         .write_buffer_size(0)
         .max_message_size(READ_BUFFER)
         .max_frame_size(READ_BUFFER);
-    let presence = app.auth.presence(owned.user());
+    let presence = owned.user().while_signed_in();
     Ok(upgrade.on_upgrade(move |socket| async move {
         let mut client = Client { socket, app, owned, cursor: options.after.into(), html: options.html };
         presence.run_until_cancelled(client.follow(watch)).await;

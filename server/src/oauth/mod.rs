@@ -6,7 +6,8 @@ mod profile;
 use std::time::Duration;
 
 use oauth2::basic::{
-    BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse, BasicTokenType,
+    BasicErrorResponse, BasicErrorResponseType, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse,
+    BasicTokenType,
 };
 use oauth2::{
     AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointNotSet, EndpointSet,
@@ -32,9 +33,18 @@ pub enum OAuthError {
     Unreachable(String),
     /// Holds the provider's error code alone, because its description may echo the request.
     #[error("the identity provider refused the request ({0})")]
-    Refused(String),
+    Refused(BasicErrorResponseType),
     #[error("the identity provider's answer is not acceptable: {0}")]
     Invalid(String),
+}
+
+impl OAuthError {
+    /// Whether a refresh token is dead for good. Gitea says `unauthorized_client` for that.
+    pub fn ends_the_grant(&self) -> bool {
+        use BasicErrorResponseType::{Extension, InvalidGrant, UnauthorizedClient};
+        matches!(self, Self::Refused(InvalidGrant | UnauthorizedClient))
+            || matches!(self, Self::Refused(Extension(code)) if code == "bad_refresh_token")
+    }
 }
 
 /// A sign-in that has begun, kept in the browser's session until the callback.
@@ -159,6 +169,15 @@ impl Provider {
         Ok(tokens)
     }
 
+    /// What the provider now says of the holder of refreshed tokens.
+    pub async fn current_profile(&self, tokens: &mut Tokens) -> Result<Profile, OAuthError> {
+        let claims = match tokens.id.as_ref().filter(|_| self.config.issuer.is_some()) {
+            Some(id) => self.verify(id, None).await?,
+            None => Map::new(),
+        };
+        self.profile(&*self.endpoints().await?, claims, tokens).await
+    }
+
     /// The ID token's `claims` win over those from the user info endpoint.
     async fn profile(
         &self,
@@ -227,7 +246,7 @@ async fn send(http: &reqwest::Client, request: reqwest::Request) -> Result<oauth
 }
 
 fn tokens(answer: Result<Answer, RequestTokenError<OAuthError, BasicErrorResponse>>) -> Result<Tokens, OAuthError> {
-    let refused = |answer: BasicErrorResponse| OAuthError::Refused(answer.error().to_string());
+    let refused = |answer: BasicErrorResponse| OAuthError::Refused(answer.error().clone());
     let answer = answer.map_err(|error| match error {
         RequestTokenError::ServerResponse(answer) => refused(answer),
         RequestTokenError::Request(error) => error,

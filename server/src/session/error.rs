@@ -19,6 +19,8 @@ pub enum SessionError {
     KeyReused,
     #[error("that step cannot be undone: it has no checkpoint, the checkpoint expired, or its sandbox is gone")]
     NotUndoable,
+    #[error("no request is waiting for that approval; it was decided already, or has lapsed")]
+    NotAwaited,
     #[error("the turn is slow to stop; try again in a moment")]
     SlowToStop,
     #[error(transparent)]

@@ -1,14 +1,15 @@
 //! A session in memory: its inbox, and the task that works through it.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use glovebox_redact::Redactor;
 use tokio::sync::{Mutex, watch};
-use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::log::Log;
+use super::masked::Masked;
 use super::{Result, SessionError};
 use crate::agent::{Ending, Turn};
 use crate::auth::User;
@@ -63,17 +64,23 @@ impl Live {
     }
 
     /// Stores a message. It steers the last turn if that is a conversation, and otherwise starts one.
-    pub async fn accept(self: &Arc<Self>, user: &User, text: String, idempotency_key: Option<&str>) -> Result<Event> {
+    pub async fn accept(
+        self: &Arc<Self>,
+        user: &User,
+        text: &str,
+        redactor: Redactor,
+        idempotency_key: Option<&str>,
+    ) -> Result<Event> {
         let mut inbox = self.inbox.lock().await;
         if inbox.iter().map(|pending| pending.messages.len()).sum::<usize>() >= MOST_WAITING {
             return Err(SessionError::InboxFull);
         }
-        let command = direct_command(&text).map(str::to_owned);
+        let command = direct_command(text).map(str::to_owned);
         let steered = inbox
             .back_mut()
             .filter(|last| command.is_none() && last.command.is_none() && !last.turn.stop.is_cancelled());
         let turn_id = steered.as_ref().map_or_else(|| id::prefixed("turn"), |last| last.turn.id.clone());
-        let message = Entry::new(Body::UserMessage { text }).in_turn(&turn_id).by(user.name());
+        let message = Entry::new(Body::UserMessage { text: redactor.text(text) }).in_turn(&turn_id).by(user.name());
         let event = self.log.append(message, idempotency_key).await?;
         match steered {
             Some(last) => last.messages.extend(event.seq),
@@ -81,8 +88,8 @@ impl Live {
                 let turn = Turn {
                     id: turn_id,
                     actor: user.name().to_owned(),
-                    stop: CancellationToken::new(),
-                    journal: self.log.clone(),
+                    stop: user.while_signed_in(),
+                    journal: Arc::new(Masked::new(self.log.clone(), redactor)),
                 };
                 inbox.push_back(Pending { turn: Arc::new(turn), command, messages: Vec::from_iter(event.seq) });
             }
@@ -134,24 +141,41 @@ impl Live {
             }
             let entries = self.store.entries(&self.id, first_seq).await?;
             let bodies = entries.into_iter().filter(|entry| entry.event.turn_id.as_ref() == Some(&turn_id));
-            let (mut started, mut finished) = (Vec::new(), HashSet::new());
-            for body in bodies.map(|entry| entry.event.body) {
-                match body {
-                    Body::ToolStarted { call_id, .. } => started.push(call_id),
-                    Body::ToolFinished { call_id, .. } => drop(finished.insert(call_id)),
-                    _ => {}
-                }
-            }
-            let unfinished = started.into_iter().filter(|call_id| !finished.contains(call_id));
-            let results = unfinished.map(|call_id| Body::ToolFinished {
-                call_id,
-                outcome: Outcome::failure(OUTCOME_UNKNOWN),
-                duration_ms: None,
-            });
-            for body in results.chain([Body::TurnFinished { reason: ending.reason, detail: ending.detail.clone() }]) {
+            for body in loose_ends(bodies.map(|entry| entry.event.body))
+                .chain([Body::TurnFinished { reason: ending.reason, detail: ending.detail.clone() }])
+            {
                 self.log.append(Entry::new(body).in_turn(&turn_id), None).await?;
             }
         }
         Ok(())
     }
+}
+
+/// The events that would close all that `bodies` left open, the innermost first.
+fn loose_ends(bodies: impl Iterator<Item = Body>) -> impl Iterator<Item = Body> {
+    let mut open: Vec<(String, Body)> = Vec::new();
+    for body in bodies {
+        match body {
+            Body::ToolStarted { call_id, .. } => {
+                open.push((
+                    call_id.clone(),
+                    Body::ToolFinished { call_id, outcome: Outcome::failure(OUTCOME_UNKNOWN), duration_ms: None },
+                ));
+            }
+            Body::ApprovalRequested { approval_id, call_id, .. } => {
+                let cause = Some("the server stopped".to_owned());
+                open.push((approval_id.clone(), Body::ApprovalResolved { approval_id, call_id, allow: false, cause }));
+            }
+            Body::Request { request_id, write: true, sent: true, .. } => {
+                open.push((request_id.clone(), Body::RequestAnswered { request_id, status: None }));
+            }
+            Body::ToolFinished { call_id: id, .. }
+            | Body::ApprovalResolved { approval_id: id, .. }
+            | Body::RequestAnswered { request_id: id, .. } => {
+                open.retain(|(own, _)| *own != id);
+            }
+            _ => {}
+        }
+    }
+    open.into_iter().rev().map(|(_, ending)| ending)
 }

@@ -7,6 +7,7 @@ mod attachments;
 mod error;
 mod live;
 mod log;
+mod masked;
 mod sweeper;
 mod turn;
 mod undo;
@@ -19,6 +20,7 @@ use self::live::Live;
 pub use self::log::Subscription;
 use crate::auth::{Owned, User};
 use crate::config;
+use crate::credentials::Standing;
 use crate::event::{Body, Entry, Event, Removal, SandboxState, direct_command};
 use crate::model::Model;
 use crate::store::{Blobs, SessionRow, Store};
@@ -123,6 +125,35 @@ impl Sessions {
         }
     }
 
+    pub fn state(&self, session: &SessionRow) -> &'static str {
+        match session {
+            session if session.is_archived() => "archived",
+            session if !session.is_working() => "idle",
+            session
+                if self
+                    .table()
+                    .get(&session.id)
+                    .and_then(Weak::upgrade)
+                    .is_some_and(|live| live.workspace.approvals.any()) =>
+            {
+                "waiting"
+            }
+            _ => "working",
+        }
+    }
+
+    pub async fn decide(&self, owned: &Owned, approval_id: &str, allow: bool) -> Result<()> {
+        let open = self.live(owned.session()).workspace.approvals.decide(approval_id, allow, owned.user().name()).await;
+        open.then_some(()).ok_or(SessionError::NotAwaited)
+    }
+
+    /// The project's credentials with the owner's standing, and its network list.
+    pub async fn access(&self, owned: &Owned) -> Result<(Vec<(config::Credential, Standing)>, Vec<String>)> {
+        let workspace = &self.live(owned.session()).workspace;
+        let network = workspace.project()?.config.network.iter().map(ToString::to_string).collect();
+        Ok((workspace.credentials().await?, network))
+    }
+
     pub async fn events(&self, owned: &Owned, after: i64, limit: i64) -> Result<Vec<Event>> {
         Ok(self.store.events(&owned.session().id, after, limit).await?)
     }
@@ -146,20 +177,20 @@ impl Sessions {
         }
         let (store, user) = (self.store.clone(), owned.user().clone());
         self.operate(owned.session(), |live, session| async move {
+            let redactor = live.workspace.redactor().await?;
             if let Some(key) = &idempotency_key
                 && let Some(earlier) = store.event_with_key(&session.id, key).await?
             {
-                let same = matches!(&earlier.body, Body::UserMessage { text: sent } if *sent == text);
+                let same = matches!(&earlier.body, Body::UserMessage { text: sent } if *sent == redactor.text(&text));
                 return if same { Ok(earlier) } else { Err(SessionError::KeyReused) };
             }
             if session.is_archived() {
                 return Err(SessionError::Archived);
             }
-            live.workspace.project()?;
             if session.is_working() {
                 live.close_abandoned_turns().await?;
             }
-            live.accept(&user, text, idempotency_key.as_deref()).await
+            live.accept(&user, &text, redactor, idempotency_key.as_deref()).await
         })
         .await
     }

@@ -42,7 +42,7 @@ impl Live {
                         own.messages.retain(|seq| *seq > agent.saw_seq());
                         !own.messages.is_empty()
                     });
-                    if !(unread && ending.reason == Reason::Done) {
+                    if !unread || ending.reason == Reason::Stopped {
                         return finish(&turn, ending, inbox).await;
                     }
                 }
@@ -66,8 +66,23 @@ fn surroundings<'a>(user: &'a str, project: &'a config::Project) -> Surroundings
         user,
         sources: project.sources.iter().map(|source| format!("/workspace/{}", source.name)).collect(),
         clis: project.clis.iter().map(|cli| cli.name.clone()).collect(),
-        credentials: project.credentials.iter().map(|credential| format!("${}", credential.env)).collect(),
+        credentials: project.credentials.iter().map(describe).collect(),
         network: project.network.iter().map(ToString::to_string).collect(),
         instructions: &project.instructions,
+    }
+}
+
+fn describe(credential: &config::Credential) -> String {
+    let wired = credential.wire.map_or("", |wire| {
+        if wire == config::Wire::Git { " (git uses it by itself)" } else { " (kubectl uses it by itself)" }
+    });
+    let hosts: Vec<_> = credential.hosts.iter().map(|host| host.destination.to_string()).collect();
+    match credential.mode {
+        config::Mode::Env => format!("${}{wired}", credential.env),
+        config::Mode::Sealed => format!(
+            "${}{wired} (valid in request headers to {}; writes may wait for the user)",
+            credential.env,
+            hosts.join(" and ")
+        ),
     }
 }

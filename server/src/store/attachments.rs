@@ -6,6 +6,7 @@ use super::{Result, Store};
 pub struct Attachment {
     pub name: String,
     pub blob_key: String,
+    pub size: i64,
     pub version: i64,
 }
 

@@ -4,6 +4,7 @@
 mod attachments;
 mod blobs;
 mod browser_sessions;
+mod credentials;
 mod events;
 mod sandboxes;
 mod sessions;

@@ -1,4 +1,4 @@
-//! Users, and their encrypted credentials.
+//! Users.
 
 use super::{Result, Store};
 use crate::{clock, id};
@@ -7,9 +7,26 @@ use crate::{clock, id};
 pub struct UserRow {
     pub id: String,
     pub issuer: String,
+    pub subject: String,
     /// The `[login.*]` table of the latest sign-in.
     pub login: String,
     pub profile: String,
+    pub epoch: i64,
+    disabled: i64,
+    /// When the token of that sign-in is due for a refresh.
+    pub refresh_at: Option<i64>,
+}
+
+impl UserRow {
+    pub fn is_disabled(&self) -> bool {
+        self.disabled != 0
+    }
+}
+
+macro_rules! select_users {
+    ($rest:literal) => {
+        concat!("SELECT users.*, refresh_at FROM users LEFT JOIN credentials ON user_id = id AND name = login ", $rest)
+    };
 }
 
 impl Store {
@@ -22,19 +39,22 @@ impl Store {
     }
 
     pub async fn user(&self, id: &str) -> Result<Option<UserRow>> {
-        let sql = "SELECT id, issuer, login, profile FROM users WHERE id = $1";
-        Ok(sqlx::query_as(sql).bind(id).fetch_optional(&self.reader).await?)
+        Ok(sqlx::query_as(select_users!("WHERE id = $1")).bind(id).fetch_optional(&self.reader).await?)
     }
 
-    pub async fn save_credential(&self, user_id: &str, name: &str, sealed: &[u8]) -> Result<()> {
-        let sql = "INSERT INTO credentials (user_id, name, sealed) VALUES ($1, $2, $3)
-                   ON CONFLICT (user_id, name) DO UPDATE SET sealed = $3";
-        sqlx::query(sql).bind(user_id).bind(name).bind(sealed).execute(&self.writer).await?;
+    pub async fn users(&self) -> Result<Vec<UserRow>> {
+        Ok(sqlx::query_as(select_users!("ORDER BY created_at")).fetch_all(&self.reader).await?)
+    }
+
+    /// Voids all of the user's cookies.
+    pub async fn advance_epoch(&self, id: &str) -> Result<()> {
+        sqlx::query("UPDATE users SET epoch = epoch + 1 WHERE id = $1").bind(id).execute(&self.writer).await?;
         Ok(())
     }
 
-    pub async fn credential(&self, user_id: &str, name: &str) -> Result<Option<Vec<u8>>> {
-        let sql = "SELECT sealed FROM credentials WHERE user_id = $1 AND name = $2";
-        Ok(sqlx::query_scalar(sql).bind(user_id).bind(name).fetch_optional(&self.reader).await?)
+    /// Returns whether there is such a user.
+    pub async fn set_disabled(&self, id: &str, disabled: bool) -> Result<bool> {
+        let query = sqlx::query("UPDATE users SET disabled = $2 WHERE id = $1").bind(id).bind(i64::from(disabled));
+        Ok(query.execute(&self.writer).await?.rows_affected() > 0)
     }
 }

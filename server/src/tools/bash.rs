@@ -9,7 +9,7 @@ use super::{BASH, SandboxTool, object};
 use crate::agent::CallContext;
 use crate::event::{Channel, Outcome};
 use crate::model::ToolSpec;
-use crate::workspace::{Effect, Open, WorkspaceError, explain};
+use crate::workspace::{Effect, Open, Origin, WorkspaceError, explain};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
 const LONGEST_TIMEOUT_SECONDS: u64 = 3600;
@@ -51,9 +51,10 @@ impl SandboxTool for Bash {
             call.turn.journal.stream(Channel::Output, call.id, text);
             capture.push(text);
         };
-        let ran = sandbox.run(&input.command, Duration::from_secs(timeout), &mut on_text, &call.turn.stop).await?;
+        let origin = Origin { turn_id: &call.turn.id, call_id: call.id, command: &input.command };
+        let ran = sandbox.run(origin, Duration::from_secs(timeout), &mut on_text, &call.turn.stop).await?;
 
-        let mut notes = ran.missing_credentials;
+        let mut notes = ran.notes;
         let exit_code = match ran.exit {
             Ok(exit) => {
                 notes.extend(exit.notices.iter().map(explain));
@@ -72,7 +73,7 @@ impl SandboxTool for Bash {
                 None
             }
         };
-        let mut output = ran.redactor.text(&capture.excerpt());
+        let mut output = ran.redactor.text_and_shapes(&capture.excerpt());
         for note in notes {
             let line_break = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
             output.push_str(&format!("{line_break}[{}]", ran.redactor.text(&note)));

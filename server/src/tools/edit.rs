@@ -27,6 +27,8 @@ enum Mismatch {
     Absent,
     #[error("`old_text` is in the file more than once; include more of the lines around it")]
     Ambiguous,
+    #[error("`old_text` holds a mask, not the secret that is in the file; edit only the text around it")]
+    Masked,
 }
 
 #[async_trait]
@@ -67,7 +69,8 @@ fn replace(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Mismatch> {
     let kept = || (0..content.len()).filter(|index| !content[*index..].starts_with(b"\r\n"));
     let unix: Vec<u8> = kept().map(|index| content[index]).collect();
     let mut hits = finder.find_overlapping_iter(&unix);
-    let hit = hits.next().ok_or(Mismatch::Absent)?;
+    let hit =
+        hits.next().ok_or(if old.contains(glovebox_redact::MASK) { Mismatch::Masked } else { Mismatch::Absent })?;
     if hits.next().is_some() {
         return Err(Mismatch::Ambiguous);
     }

@@ -76,7 +76,8 @@ async fn read(input: &Input, sandbox: &Open<'_>) -> Result<Outcome, WorkspaceErr
             }
         }
     }
-    Ok(window.into_outcome())
+    let outcome = window.into_outcome();
+    Ok(Outcome { output: redactor.text_and_shapes(&outcome.output), ..outcome })
 }
 
 /// A range of lines, filled from a stream.

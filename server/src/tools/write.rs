@@ -1,12 +1,12 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use glovebox_redact::MASK;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{SandboxTool, object};
 use crate::agent::CallContext;
-use crate::credentials::MASK;
 use crate::event::Outcome;
 use crate::model::ToolSpec;
 use crate::workspace::{Effect, Open, WorkspaceError, within};
@@ -56,5 +56,5 @@ async fn holds_secret(sandbox: &Open<'_>, path: &str) -> Result<bool, WorkspaceE
         Err(WorkspaceError::Sandbox(sandbox_client::Error::NoSuchFile { .. })) => return Ok(false),
         other => String::from_utf8_lossy(&other?).into_owned(),
     };
-    Ok(sandbox.redactor().await?.text(&old) != old)
+    Ok(sandbox.redactor().await?.text_and_shapes(&old) != old)
 }

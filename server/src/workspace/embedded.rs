@@ -1,4 +1,4 @@
-//! The sandbox host as a child process. It inherits no environment, so it never holds a secret of
+//! The sandbox host as a child process. It inherits no environment but the proxy, so it never holds a secret of
 //! the server's, and it exits when the server does.
 
 use std::ffi::OsString;
@@ -14,7 +14,8 @@ use tokio::process::{Child, Command};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{config, id};
+use crate::config::{self, Config};
+use crate::id;
 
 /// Long enough to unpack a large base system.
 const START_TIMEOUT: Duration = Duration::from_secs(900);
@@ -27,12 +28,16 @@ pub struct EmbeddedHost {
 }
 
 impl EmbeddedHost {
-    pub async fn start(data_dir: &Path, settings: &config::Pool, private: &[PathBuf]) -> anyhow::Result<Self> {
-        let (program, arguments) = (std::env::current_exe()?, arguments(data_dir, settings, private));
-        let (child, endpoint) = launch(&program, &arguments).await?;
+    pub async fn start(data_dir: &Path, settings: &config::Pool, config: &Config) -> anyhow::Result<Self> {
+        let launcher = Launcher {
+            program: std::env::current_exe()?,
+            arguments: arguments(data_dir, settings, config),
+            proxy: config.outbound.proxy_variables(),
+        };
+        let (child, endpoint) = launcher.launch().await?;
         let (publisher, endpoint) = watch::channel(Some(endpoint));
         let stop = CancellationToken::new();
-        tokio::spawn(supervise(child, program, arguments, publisher, stop.clone()));
+        tokio::spawn(supervise(child, launcher, publisher, stop.clone()));
         Ok(Self { endpoint, stop })
     }
 
@@ -48,12 +53,13 @@ impl EmbeddedHost {
     }
 }
 
-fn arguments(data_dir: &Path, settings: &config::Pool, private: &[PathBuf]) -> Vec<OsString> {
+fn arguments(data_dir: &Path, settings: &config::Pool, config: &Config) -> Vec<OsString> {
     let mut arguments: Vec<OsString> =
         ["sandbox-host", "--exit-with-stdin", "--listen", "127.0.0.1:0"].map(Into::into).into();
     let home = std::env::home_dir();
     let paths = [("--data-dir", data_dir)].into_iter().chain(settings.base.as_deref().map(|base| ("--base", base)));
-    for (flag, path) in paths.chain(private.iter().chain(&home).map(|path| ("--hide", path.as_path()))) {
+    let paths = paths.chain(config.outbound.ca_file.as_deref().map(|file| ("--ca-file", file)));
+    for (flag, path) in paths.chain(config.private_paths.iter().chain(&home).map(|path| ("--hide", path.as_path()))) {
         arguments.extend([flag.into(), path.into()]);
     }
     let values = [
@@ -72,24 +78,35 @@ fn arguments(data_dir: &Path, settings: &config::Pool, private: &[PathBuf]) -> V
     arguments
 }
 
-/// Each launch has a new port and token, so whoever takes over the old port gets nothing.
-async fn launch(program: &Path, arguments: &[OsString]) -> anyhow::Result<(Child, Endpoint)> {
-    let token = id::secret();
-    let mut command = Command::new(program);
-    command.args(arguments).env_clear().env(sandbox_host::TOKEN_VARIABLE, token.expose_secret());
-    // Its own process group keeps Ctrl-C from reaching it before the server has finished with it.
-    let mut child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let mut lines = BufReader::new(child.stdout.take().context("the sandbox host has no output")?).lines();
-    let line = tokio::time::timeout(START_TIMEOUT, lines.next_line()).await??;
-    let url = line.as_deref().and_then(|line| line.strip_prefix(sandbox_host::READY_PREFIX));
-    let url = url.context("the sandbox host did not start, for the reason above")?.parse()?;
-    Ok((child, Endpoint { url, token }))
+struct Launcher {
+    program: PathBuf,
+    arguments: Vec<OsString>,
+    proxy: Vec<(&'static str, String)>,
+}
+
+impl Launcher {
+    /// Each launch has a new port and token, so whoever takes over the old port gets nothing.
+    async fn launch(&self) -> anyhow::Result<(Child, Endpoint)> {
+        let token = id::secret();
+        let mut command = Command::new(&self.program);
+        command
+            .args(&self.arguments)
+            .env_clear()
+            .envs(self.proxy.clone())
+            .env(sandbox_host::TOKEN_VARIABLE, token.expose_secret());
+        // Its own process group keeps Ctrl-C from reaching it before the server has finished with it.
+        let mut child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut lines = BufReader::new(child.stdout.take().context("the sandbox host has no output")?).lines();
+        let line = tokio::time::timeout(START_TIMEOUT, lines.next_line()).await??;
+        let url = line.as_deref().and_then(|line| line.strip_prefix(sandbox_host::READY_PREFIX));
+        let url = url.context("the sandbox host did not start, for the reason above")?.parse()?;
+        Ok((child, Endpoint { url, token }))
+    }
 }
 
 async fn supervise(
     mut child: Child,
-    program: PathBuf,
-    arguments: Vec<OsString>,
+    launcher: Launcher,
     publisher: watch::Sender<Option<Endpoint>>,
     stop: CancellationToken,
 ) {
@@ -109,7 +126,7 @@ async fn supervise(
             );
         }
         tokio::time::sleep(RESTART_AT_MOST_EVERY.saturating_sub(began.elapsed())).await;
-        match launch(&program, &arguments).await {
+        match launcher.launch().await {
             Ok((restarted, endpoint)) => {
                 child = restarted;
                 publisher.send_replace(Some(endpoint));

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use sandbox_client::sprites::{Endpoint, Sprites};
 use sandbox_client::{Backend, Error};
 use tokio::sync::watch;
 
 use super::embedded::EmbeddedHost;
 use super::{Pool, Project};
-use crate::config::{self, BackendKind, Config};
+use crate::config::{self, BackendKind, Config, Mode};
 use crate::credentials::Credentials;
 use crate::id;
 use crate::store::{Blobs, Store};
@@ -52,7 +52,26 @@ impl Fleet {
                     pool.name
                 );
             }
-            projects.insert(name.clone(), Project::new(name, settings.clone(), pool.clone(), config)?);
+            let can = pool.backend.capabilities();
+            for (index, credential) in settings.credentials.iter().enumerate() {
+                let key = format!("`projects.{name}.credentials[{index}]`");
+                let advice = "Remove that, or use Glovebox's own sandbox host";
+                ensure!(
+                    can.sealed_credentials || credential.mode == Mode::Env,
+                    "{key} is sealed, but [sandboxes.{}] has no gateway. {advice}",
+                    pool.name
+                );
+                ensure!(
+                    can.contained_commands || credential.file.is_none(),
+                    "{key} has a `file`, but [sandboxes.{}] cannot keep one private. {advice}",
+                    pool.name
+                );
+            }
+            let project = Project::new(name, settings.clone(), pool.clone(), config);
+            if let Some(warning) = project.wiping_warning() {
+                tracing::warn!(project = name, "{warning}");
+            }
+            projects.insert(name.clone(), project);
         }
         Ok(Self { pools, projects, store, blobs, credentials, hosts })
     }
@@ -82,8 +101,7 @@ async fn connect(
 ) -> anyhow::Result<Arc<dyn Backend>> {
     let (http, endpoint) = match settings.backend {
         BackendKind::Embedded => {
-            let host =
-                EmbeddedHost::start(&config.data_dir.join("hosts").join(name), settings, &config.private_paths).await?;
+            let host = EmbeddedHost::start(&config.data_dir.join("hosts").join(name), settings, config).await?;
             let endpoint = host.endpoint();
             hosts.push(host);
             (reqwest::Client::builder().no_proxy().tls_certs_only([]), endpoint)
@@ -91,7 +109,7 @@ async fn connect(
         BackendKind::Sprites => {
             let url = settings.url.clone().map_or_else(|| FLY_API.parse(), |url| Ok(url.0))?;
             let token = settings.token.as_ref().context("`token` is missing")?.value();
-            (reqwest::Client::builder(), watch::channel(Some(Endpoint { url, token })).1)
+            (config.outbound.http()?, watch::channel(Some(Endpoint { url, token })).1)
         }
     };
     Ok(Arc::new(

@@ -1,12 +1,15 @@
 //! A session's sandbox: created at its first need, used through [`Open`], and removed.
 
+mod approvals;
 mod embedded;
 mod error;
 mod fleet;
+mod judge;
 mod notice;
 mod open;
 mod pool;
 mod project;
+mod reads;
 mod steps;
 mod text;
 
@@ -14,17 +17,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use glovebox_redact::Redactor;
 use sandbox_client::{Sandbox, Spec};
 use tokio_util::sync::CancellationToken;
 
+use self::approvals::Approvals;
 pub use self::error::WorkspaceError;
 pub use self::fleet::Fleet;
+pub use self::judge::Origin;
 pub use self::notice::explain;
 pub use self::open::Open;
 pub use self::pool::Pool;
 pub use self::project::Project;
 pub use self::steps::Effect;
 pub use self::text::TextStream;
+use crate::config::Credential;
+use crate::credentials::Standing;
 use crate::event::{Body, Entry, Removal, SandboxState, Sink};
 use crate::store::{Admission, SandboxRow, SessionRow};
 
@@ -40,6 +48,7 @@ pub struct Workspace {
     /// Held while the sandbox is created or removed, so that racing calls get the same one.
     changing: tokio::sync::Mutex<()>,
     users: AtomicUsize,
+    pub approvals: Approvals,
 }
 
 /// Gives up on `work` at a deadline, or when the user stops the turn.
@@ -62,11 +71,26 @@ impl Workspace {
             project: session.project.clone(),
             changing: tokio::sync::Mutex::default(),
             users: AtomicUsize::new(0),
+            approvals: Approvals::default(),
         }
     }
 
     pub fn project(&self) -> Result<&Arc<Project>, WorkspaceError> {
         self.fleet.projects.get(&self.project).ok_or_else(|| WorkspaceError::NoProject(self.project.clone()))
+    }
+
+    /// Masks all that the owner's commands have been given.
+    pub async fn redactor(&self) -> Result<Redactor, WorkspaceError> {
+        Ok(self.fleet.credentials.redactor(&self.owner_id, &self.project()?.config.credentials).await?)
+    }
+
+    /// Each of the project's credentials, and whether the owner has it.
+    pub async fn credentials(&self) -> Result<Vec<(Credential, Standing)>, WorkspaceError> {
+        let mut all = Vec::new();
+        for credential in &self.project()?.config.credentials {
+            all.push((credential.clone(), self.fleet.credentials.standing(&self.owner_id, credential).await?));
+        }
+        Ok(all)
     }
 
     pub fn is_in_use(&self) -> bool {
@@ -124,7 +148,12 @@ impl Workspace {
         let progress = |text: &str| self.sink.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
         let version = project.latest_version(&progress).await?;
         let spec = Spec { name, layer: version.layer().map(str::to_owned), network: project.config.network.clone() };
-        let sandbox: Arc<dyn Sandbox> = project.pool.create(&spec).await.inspect_err(|_| project.doubt_version())?;
+        let sandbox: Arc<dyn Sandbox> = project.pool.create(&spec).await.inspect_err(|error| {
+            // The host has lost the layer.
+            if matches!(error, sandbox_client::Error::Refused { status: 400, .. }) {
+                project.doubt_version();
+            }
+        })?;
         project.furnish(&*sandbox, &version, &progress).await?;
         Ok(Body::SandboxCreated { sources: version.sources.clone(), warnings: project.warnings() })
     }

@@ -13,11 +13,32 @@ pub fn explain(notice: &Notice) -> String {
             format!("The command ran into the sandbox's limit of {value} processes (setting `processes`).")
         }
         Notice::LimitReached { limit: Limit::Disk, value } => format!(
-            "The command ran into the sandbox's disk limit of {} (setting `disk`). Delete files, or undo this step.",
+            "The command ran into the sandbox's disk limit of {} (setting `disk`). Delete files, or undo this step. \
+             A file that is changed counts twice until the next step.",
             ByteSize(*value)
         ),
         Notice::NetworkRefused { destination } => {
             format!("{destination} was refused: the project's `network` setting does not allow it.")
+        }
+        Notice::LimitReached { limit: Limit::Depth, value } => {
+            format!(
+                "The command nested folders more than {value} deep, which is the limit. Remove them, or undo this step."
+            )
+        }
+        Notice::CheckpointsExpired { count } => {
+            format!("{count} earlier step(s) can no longer be undone: this one needed their disk space.")
+        }
+        Notice::ConnectionFailed => {
+            "A connection failed. The sandbox reaches only what the project's `network` setting lists.".into()
+        }
+        Notice::DialFailed { destination, cause } => {
+            format!("{destination} is allowed, but cannot be reached: {cause}.")
+        }
+        Notice::SecretsWiped { paths } => {
+            format!("The command wrote a token to disk. It is now masked in: {}.", paths.join(", "))
+        }
+        Notice::WipeFailed { cause } => {
+            format!("Some files could not be searched for tokens ({cause}). Undo this step if it may have saved one.")
         }
         Notice::OutputLost { bytes } => {
             format!("The sandbox service lost {bytes} bytes of this output. Redirect it to a file, and read that.")

@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use sandbox_client::{ByteStream, Error, Exit, Notice, Sandbox};
+use glovebox_redact::Redactor;
+use sandbox_client::{ByteStream, Command, Error, Exit, Notice, Sandbox};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::judge::{self, Judge, Origin};
 use super::{ATTACHMENTS_FOLDER, Pool, TextStream, Workspace, WorkspaceError, within};
-use crate::credentials::Redactor;
-use crate::event::{Removal, SandboxState};
+use crate::credentials::Grant;
+use crate::event::{Body, Entry, Removal, SandboxState};
 use crate::store::SandboxRow;
 
 const LARGEST_WHOLE_FILE: usize = 8 << 20;
@@ -28,7 +30,8 @@ pub struct Open<'a> {
 /// A command that has ended.
 pub struct Ran {
     pub exit: Result<Exit, Error>,
-    pub missing_credentials: Vec<String>,
+    /// On credentials that were missing, and requests that were not sent.
+    pub notes: Vec<String>,
     pub redactor: Redactor,
 }
 
@@ -45,11 +48,11 @@ impl<'a> Open<'a> {
         self.pool.apply_network(&self.row.name, &self.workspace.project()?.config.network).await?;
         for attachment in fleet.store.attachments(session_id, self.row.attachments_version).await? {
             let path = format!("{ATTACHMENTS_FOLDER}/{}", attachment.name);
-            match self.sandbox.write(&path, fleet.blobs.get(&attachment.blob_key).await?).await {
-                // A full disk must not block the command that would free it. The next call tries again.
-                Err(error @ Error::Refused { .. }) => {
-                    tracing::warn!(sandbox = self.row.name, "cannot place an attachment: {error}");
-                    break;
+            match self.sandbox.write(&path, attachment.size as u64, fleet.blobs.get(&attachment.blob_key).await?).await
+            {
+                // A full disk must not block the command that would free it.
+                Err(Error::Refused { status: 400, message }) => {
+                    sink.record(Entry::new(Body::AttachmentFailed { name: attachment.name, cause: message })).await?;
                 }
                 other => other?,
             }
@@ -79,34 +82,39 @@ impl<'a> Open<'a> {
     }
 
     pub async fn redactor(&self) -> Result<Redactor, WorkspaceError> {
-        let Workspace { fleet, owner_id, .. } = self.workspace;
-        Ok(fleet.credentials.redactor(owner_id, &self.workspace.project()?.config.credentials).await?)
+        self.workspace.redactor().await
     }
 
     /// Runs a script with the owner's credentials. `on_text` gets its output, already masked.
     pub async fn run(
         &self,
-        script: &str,
+        origin: Origin<'_>,
         timeout: Duration,
         on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
         stop: &CancellationToken,
     ) -> Result<Ran, WorkspaceError> {
-        let (Workspace { fleet, owner_id, .. }, project) = (self.workspace, self.workspace.project()?);
+        let (Workspace { fleet, owner_id, sink, approvals, .. }, project) = (self.workspace, self.workspace.project()?);
         let grant = async { Ok(fleet.credentials.grant(owner_id, &project.config.credentials).await?) };
-        let grant = within(GRANT_TIMEOUT, stop, grant).await?;
-        let mut command = project.command(script);
-        command.env.extend(grant.env);
+        let Grant { granted, secrets, redactor, missing } = within(GRANT_TIMEOUT, stop, grant).await?;
+        let (gateway_end, line) = judge::line();
+        let mut command = Command { secrets, judge: Some(gateway_end), ..project.command(origin.command) };
+        project.wire_credentials(&mut command, &granted);
+        report_killed_stages(&mut command);
 
-        let mut text = TextStream::new(&grant.redactor, encoding_rs::UTF_8);
-        let (stop, _deadline) = with_deadline(stop, timeout);
-        let exit = self.sandbox.run(command, &mut |bytes| on_text(&text.push(bytes)), &stop).await;
+        let (mut text, stop) = (TextStream::new(&redactor, encoding_rs::UTF_8), stop.child_token());
+        let approval_timeout = project.config.approval_timeout;
+        let judge =
+            Judge { origin, granted: &granted, redactor: &redactor, sink: &**sink, approvals, approval_timeout };
+        let mut on_bytes = |bytes: &[u8]| on_text(&text.push(bytes));
+        let (exit, refusals) =
+            tokio::join!(self.sandbox.run(command, &mut on_bytes, &stop), judge.preside(line, timeout, &stop));
         on_text(&text.finish());
         match &exit {
             Err(Error::Gone) => return Err(Error::Gone.into()),
             Ok(exit) if exit.notices.contains(&Notice::SandboxDestroyed) => self.mark_lost().await,
             _ => {}
         }
-        Ok(Ran { exit, missing_credentials: grant.missing, redactor: grant.redactor })
+        Ok(Ran { exit, notes: [missing, refusals].concat(), redactor })
     }
 
     /// Raw bytes, which must pass the redactor before anyone sees them.
@@ -128,7 +136,9 @@ impl<'a> Open<'a> {
     /// A stop does not cut this short, which would leave half a file.
     pub async fn write(&self, path: &str, content: Vec<u8>) -> Result<(), WorkspaceError> {
         let path = self.absolute(path).await?;
-        let write = async { Ok(self.sandbox.write(&path, stream::iter([Ok(content.into())]).boxed()).await?) };
+        let write = async {
+            Ok(self.sandbox.write(&path, content.len() as u64, stream::iter([Ok(content.into())]).boxed()).await?)
+        };
         within(Duration::from_secs(60), &CancellationToken::new(), write).await
     }
 
@@ -140,7 +150,7 @@ impl<'a> Open<'a> {
         let mut home = Vec::new();
         let mut collect = |bytes: &[u8]| home.extend(bytes.iter().take(4096usize.saturating_sub(home.len())));
         let (stop, _deadline) = with_deadline(&CancellationToken::new(), Duration::from_secs(10));
-        self.sandbox.run(sandbox_client::Command::new("printf %s ~"), &mut collect, &stop).await?;
+        self.sandbox.run(Command::new("printf %s ~"), &mut collect, &stop).await?;
         Ok(format!("{}/{in_home}", String::from_utf8_lossy(&home)))
     }
 }
@@ -148,6 +158,25 @@ impl<'a> Open<'a> {
 impl Drop for Open<'_> {
     fn drop(&mut self) {
         self.workspace.users.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// A pipeline's status is that of its last stage, so a stage that was killed would pass for an empty
+/// success. SIGPIPE is no failure: it is how `head` ends a pipeline.
+fn report_killed_stages(command: &mut Command) {
+    // A here-document that lacks its end would swallow the added line.
+    if !command.script.contains("<<") {
+        command.prelude.push_str(
+            r#"
+__finish() {
+  local code=$1 stage; shift
+  for stage in "${@:1:$#-1}"; do
+    if ((code == 0 && stage > 128 && stage != 141)); then echo "[A stage of the pipeline failed.]"; code=$stage; fi
+  done
+  return "$code"
+}"#,
+        );
+        command.script.push_str("\n\n{ __finish \"$?\" \"${PIPESTATUS[@]}\"; } 2>/dev/null");
     }
 }
 

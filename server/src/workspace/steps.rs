@@ -112,9 +112,10 @@ impl Open<'_> {
                         diff.lines()
                             .filter(|line| !line.starts_with(other))
                             .filter_map(|line| line.get(1..))
-                            .collect::<String>()
+                            .collect::<Vec<_>>()
+                            .join("\n")
                     });
-                    sides.iter().any(|side| redactor.text(side) != *side)
+                    sides.iter().any(|side| redactor.text_and_shapes(side) != *side)
                 });
             }
         }
@@ -122,8 +123,10 @@ impl Open<'_> {
     }
 
     pub async fn checkpoint(&self, call_id: &str, label: Option<&str>) -> Result<String, WorkspaceError> {
-        let checkpoint = self.sandbox.checkpoint().await?;
-        self.workspace.fleet.store.add_step(&self.row.name, call_id, &checkpoint, label).await?;
+        let Workspace { fleet, owner_id, .. } = self.workspace;
+        let wipe = fleet.credentials.to_wipe(owner_id, &self.workspace.project()?.config.credentials).await?;
+        let checkpoint = self.sandbox.checkpoint(&wipe).await?;
+        fleet.store.add_step(&self.row.name, call_id, &checkpoint, label).await?;
         Ok(checkpoint)
     }
 

@@ -2,7 +2,7 @@
 
 use encoding_rs::{Decoder, Encoding, UTF_8};
 
-use crate::credentials::{Redacting, Redactor};
+use glovebox_redact::{Redacting, Redactor};
 
 /// Decodes and masks a stream. A character or a secret may be split across chunks.
 pub struct TextStream {

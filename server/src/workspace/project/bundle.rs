@@ -27,6 +27,13 @@ pub struct Plan {
     trees: Vec<Tree>,
     /// Target, source, and a mode that overrides the source's.
     files: Vec<(PathBuf, PathBuf, Option<u32>)>,
+    generated: Vec<(PathBuf, Generated)>,
+}
+
+#[derive(Debug)]
+pub enum Generated {
+    Text(String),
+    Link(String),
 }
 
 struct Tree {
@@ -35,6 +42,8 @@ struct Tree {
     /// A checkout goes in whole. A folder may hold what its owner never meant to share.
     is_checkout: bool,
     commit: Option<String>,
+    /// Files that go in although they are ignored.
+    tracked: Vec<PathBuf>,
 }
 
 struct Item {
@@ -48,6 +57,8 @@ pub struct Listing {
     pub fingerprint: String,
     trees: Vec<(Tree, Vec<Item>)>,
     files: Vec<Item>,
+    generated: Vec<(PathBuf, Generated)>,
+    unreadable: Vec<PathBuf>,
 }
 
 pub struct Bundle {
@@ -68,15 +79,27 @@ fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> StagingError {
 
 impl Plan {
     pub fn new(private_paths: Vec<PathBuf>) -> Self {
-        Self { private_paths, trees: Vec::new(), files: Vec::new() }
+        Self { private_paths, trees: Vec::new(), files: Vec::new(), generated: Vec::new() }
     }
 
-    pub fn add_folder(&mut self, name: &str, root: &Path, head: Option<String>) {
-        self.trees.push(Tree { name: name.to_owned(), root: root.to_owned(), is_checkout: false, commit: head });
+    pub fn add_folder(&mut self, name: &str, root: &Path, head: Option<String>, tracked: Vec<PathBuf>) {
+        self.trees.push(Tree {
+            name: name.to_owned(),
+            root: root.to_owned(),
+            is_checkout: false,
+            commit: head,
+            tracked,
+        });
     }
 
     pub fn add_checkout(&mut self, name: &str, root: &Path, commit: String) {
-        self.trees.push(Tree { name: name.to_owned(), root: root.to_owned(), is_checkout: true, commit: Some(commit) });
+        self.trees.push(Tree {
+            name: name.to_owned(),
+            root: root.to_owned(),
+            is_checkout: true,
+            commit: Some(commit),
+            tracked: Vec::new(),
+        });
     }
 
     pub fn add_program(&mut self, target: &str, source: PathBuf) {
@@ -87,13 +110,23 @@ impl Plan {
         self.files.push((target.into(), source, None));
     }
 
+    pub fn add_generated(&mut self, target: &str, content: Generated) {
+        self.generated.push((target.trim_start_matches('/').into(), content));
+    }
+
     pub fn list(self) -> Result<Listing, StagingError> {
         // By inode, so that no other path to a private file gets it in.
         let private =
             Arc::new(self.private_paths.iter().flat_map(fs::metadata).map(|found| identity(&found)).collect());
-        let mut listing = Listing { fingerprint: String::new(), trees: Vec::new(), files: Vec::new() };
+        let mut listing = Listing {
+            fingerprint: String::new(),
+            trees: Vec::new(),
+            files: Vec::new(),
+            generated: self.generated,
+            unreadable: Vec::new(),
+        };
         for tree in self.trees {
-            let items = tree.list(&private)?;
+            let items = tree.list(&private, &mut listing.unreadable)?;
             listing.trees.push((tree, items));
         }
         for (target, source, mode) in self.files {
@@ -120,9 +153,9 @@ impl Plan {
 }
 
 impl Tree {
-    fn list(&self, private: &Arc<HashSet<(u64, u64)>>) -> Result<Vec<Item>, StagingError> {
+    fn list(&self, private: &Arc<HashSet<(u64, u64)>>, left_out: &mut Vec<PathBuf>) -> Result<Vec<Item>, StagingError> {
         let root = self.root.canonicalize().map_err(unreadable(&self.root))?;
-        let (private, is_checkout) = (private.clone(), self.is_checkout);
+        let (secret, is_checkout) = (private.clone(), self.is_checkout);
         let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
         let mut walk = WalkBuilder::new(&root);
         walk.standard_filters(false).git_ignore(!is_checkout).git_exclude(!is_checkout).git_global(!is_checkout);
@@ -130,13 +163,21 @@ impl Tree {
         walk.filter_entry(move |entry| {
             // A working copy's `.git` can hold tokens in remote URLs, stashes, and private files' history.
             let unshared = !is_checkout && entry.file_name() == ".git";
-            !unshared && entry.metadata().is_ok_and(|found| !private.contains(&identity(&found)))
+            !unshared && entry.metadata().is_ok_and(|found| !secret.contains(&identity(&found)))
+        });
+        let is_public =
+            |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !private.contains(&identity(&found)));
+        let tracked = self.tracked.iter().map(|path| root.join(path)).filter(|path| {
+            let direct = path.parent().is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real == folder));
+            direct && path.ancestors().take_while(|above| *above != root).all(is_public)
         });
         let mut items = Vec::new();
-        for entry in walk.build() {
-            let source = entry.map_err(|error| unreadable(&root)(io::Error::other(error)))?.into_path();
+        // The walk's errors are folders that it cannot read, and each is noted as its entry passes.
+        for source in walk.build().flatten().map(ignore::DirEntry::into_path).chain(tracked) {
             let Ok(metadata) = fs::symlink_metadata(&source) else { continue };
-            if metadata.is_file() || metadata.is_dir() || metadata.is_symlink() {
+            if !metadata.is_symlink() && rustix::fs::access(&source, rustix::fs::Access::READ_OK).is_err() {
+                left_out.push(source);
+            } else if metadata.is_file() || metadata.is_dir() || metadata.is_symlink() {
                 let target =
                     Path::new("/workspace").join(&self.name).join(source.strip_prefix(&root).unwrap_or(&source));
                 items.push(Item { mode: metadata.mode(), target, source, metadata });
@@ -149,6 +190,11 @@ impl Tree {
 impl Listing {
     fn items(&self) -> impl Iterator<Item = &Item> {
         self.trees.iter().flat_map(|(_, items)| items).chain(&self.files)
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let (first, count) = (self.unreadable.first()?.display(), self.unreadable.len());
+        Some(format!("{count} path(s) that Glovebox may not read are left out, such as {first}."))
     }
 
     pub fn pack(self, folder: &Path) -> Result<Bundle, StagingError> {
@@ -170,6 +216,22 @@ impl Listing {
             };
             digests.push_str(&digest);
             sources.push(Revision { name: tree.name, revision });
+        }
+        digests.push_str(&format!("{:?}", self.generated));
+        for (target, content) in self.generated {
+            let mut header = tar::Header::new_gnu();
+            header.set_mode(0o644);
+            header.set_size(0);
+            match content {
+                Generated::Text(text) => {
+                    header.set_size(text.len() as u64);
+                    tar.append_data(&mut header, target, text.as_bytes())?;
+                }
+                Generated::Link(destination) => {
+                    header.set_entry_type(tar::EntryType::Symlink);
+                    tar.append_link(&mut header, target, destination)?;
+                }
+            }
         }
         let tar = tar.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?;
         Ok(Bundle { digest: crate::id::sha256(digests), sources, tar: Arc::new(tar) })

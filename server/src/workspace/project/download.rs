@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 
 use super::StagingError;
-use crate::config::Cli;
+use crate::config::{Cli, Outbound};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 const LARGEST: u64 = 2 << 30;
@@ -18,11 +18,11 @@ const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const TAR_MAGIC_AT: usize = 257;
 
 /// Returns the program's place in the cache. Nothing is unpacked before its checksum has matched.
-pub async fn fetch(http: &reqwest::Client, cli: &Cli, cache: &Path) -> Result<PathBuf, StagingError> {
+pub async fn fetch(outbound: &Outbound, cli: &Cli, cache: &Path) -> Result<PathBuf, StagingError> {
     let program = cache.join(format!("cli-{}-{}", cli.sha256, cli.name));
     let Some(url) = cli.url.as_ref().filter(|_| !program.exists()) else { return Ok(program) };
     let failed = |cause: anyhow::Error| StagingError::Download { name: cli.name.clone(), cause: format!("{cause:#}") };
-    let (download, found) = download(http, url.0.clone(), cache).await.map_err(failed)?;
+    let (download, found) = download(outbound, url.0.clone(), cache).await.map_err(failed)?;
     if found != cli.sha256 {
         return Err(StagingError::Checksum { name: cli.name.clone(), found });
     }
@@ -36,8 +36,9 @@ pub async fn fetch(http: &reqwest::Client, cli: &Cli, cache: &Path) -> Result<Pa
     Ok(program)
 }
 
-async fn download(http: &reqwest::Client, url: url::Url, cache: &Path) -> anyhow::Result<(File, String)> {
-    let response = http.get(url).timeout(TIMEOUT).send().await.and_then(reqwest::Response::error_for_status);
+async fn download(outbound: &Outbound, url: url::Url, cache: &Path) -> anyhow::Result<(File, String)> {
+    let response =
+        outbound.http()?.build()?.get(url).timeout(TIMEOUT).send().await.and_then(reqwest::Response::error_for_status);
     let mut response = response.map_err(reqwest::Error::without_url)?;
     let (mut file, mut hasher, mut size) = (tokio::fs::File::from_std(tempfile::tempfile_in(cache)?), Sha256::new(), 0);
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {

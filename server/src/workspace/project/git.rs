@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::process::Command;
 
 use super::StagingError;
-use crate::config::Source;
+use crate::config::{Outbound, Source};
 use crate::id;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -19,13 +19,19 @@ const CREDENTIAL_HELPER: &str = r#"!f() { echo username=x-access-token; echo "pa
 struct Git<'a> {
     folder: &'a Path,
     source: Option<&'a Source>,
+    env: &'a [(&'static str, String)],
 }
 
 impl Git<'_> {
     /// Returns what git printed: its output if it worked, and otherwise its complaint.
     async fn run(&self, arguments: &[&str]) -> Result<String, String> {
         let mut command = Command::new("git");
-        command.current_dir(self.folder).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
+        command
+            .current_dir(self.folder)
+            .envs(self.env.iter().cloned())
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
         let token = self.source.and_then(|source| source.token.as_ref());
         let url = self.source.and_then(|source| url::Url::parse(source.git.as_deref()?).ok());
         if let Some((token, url)) = token.zip(url) {
@@ -34,24 +40,33 @@ impl Git<'_> {
         }
         let output = tokio::time::timeout(TIMEOUT, command.args(arguments).output()).await;
         let output = output.map_err(|_| "git took too long")?.map_err(|error| format!("cannot run git: {error}"))?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().chars().take(2000).collect::<String>();
+        let complaint = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().chars().take(2000).collect::<String>();
         match (output.status.success(), token) {
-            (true, _) => Ok(text(&output.stdout)),
-            (false, Some(token)) => Err(text(&output.stderr).replace(token.expose(), "[the token]")),
-            (false, None) => Err(text(&output.stderr)),
+            (true, _) => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
+            (false, Some(token)) => Err(complaint(&output.stderr).replace(token.expose(), "[the token]")),
+            (false, None) => Err(complaint(&output.stderr)),
         }
     }
 }
 
 /// The commit that a folder's working copy is at, if it is one.
 pub async fn head_of(folder: &Path) -> Option<String> {
-    Git { folder, source: None }.run(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.ok()
+    Git { folder, source: None, env: &[] }.run(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.ok()
+}
+
+/// Git's own rule is that `.gitignore` does not apply to a file that is committed.
+pub async fn tracked_but_ignored(folder: &Path) -> Vec<PathBuf> {
+    let listed = Git { folder, source: None, env: &[] }
+        .run(&["-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
+        .await;
+    listed.unwrap_or_default().split_terminator('\0').map(PathBuf::from).collect()
 }
 
 /// Returns a checkout and its commit. The forge may be the very thing that is down, so an earlier
 /// checkout serves, with a warning, when it cannot be reached.
 pub async fn checkout(
     source: &Source,
+    outbound: &Outbound,
     cache: &Path,
     warnings: &mut Vec<String>,
 ) -> Result<(PathBuf, String), StagingError> {
@@ -59,7 +74,12 @@ pub async fn checkout(
     let home = cache.join(format!("git-{}", &id::sha256(format!("{url} {reference}"))[..16]));
     tokio::fs::create_dir_all(&home).await?;
     let (current, failed) = (home.join("current"), |cause| StagingError::Git { name: source.name.clone(), cause });
-    if let Err(cause) = update(source, url, reference, &home).await {
+    let mut env = outbound.proxy_variables();
+    if let Some(bundle) = outbound.ca_bundle()? {
+        tokio::fs::write(home.join("ca.pem"), bundle).await?;
+        env.push(("GIT_SSL_CAINFO", home.join("ca.pem").display().to_string()));
+    }
+    if let Err(cause) = update(Git { folder: &home, source: Some(source), env: &env }, url, reference).await {
         if !current.exists() {
             return Err(failed(cause));
         }
@@ -70,15 +90,16 @@ pub async fn checkout(
 }
 
 /// Fetches into a new folder, so that a crash never leaves the one in use half changed.
-async fn update(source: &Source, url: &str, reference: &str, home: &Path) -> Result<(), String> {
+async fn update(git: Git<'_>, url: &str, reference: &str) -> Result<(), String> {
+    let home = git.folder;
     let (current, next, stamp) = (home.join("current"), home.join("next"), home.join("stamp"));
-    let advertised = Git { folder: home, source: Some(source) }.run(&["ls-remote", "--", url, reference]).await?;
+    let advertised = git.run(&["ls-remote", "--", url, reference]).await?;
     if current.exists() && tokio::fs::read_to_string(&stamp).await.is_ok_and(|known| known == advertised) {
         return Ok(());
     }
     tokio::fs::remove_dir_all(&next).await.ok();
     tokio::fs::create_dir(&next).await.map_err(|error| error.to_string())?;
-    let git = Git { folder: &next, source: Some(source) };
+    let git = Git { folder: &next, ..git };
     git.run(&["init", "--quiet", "--template="]).await?;
     git.run(&["remote", "add", "--", "origin", url]).await?;
     git.run(&["-c", "gc.auto=0", "-c", "maintenance.auto=false", "fetch", "--quiet", DEPTH, "origin", reference])

@@ -13,7 +13,7 @@ use crate::workspace::open::with_deadline;
 /// Not `/usr/local/bin`: without root, a file of the same name there could not be replaced.
 pub const BIN: &str = "/opt/glovebox/bin";
 /// Copied into the home folder, whose path only the sandbox knows.
-pub const HOME_TEMPLATE: &str = "/opt/glovebox/home";
+const HOME_TEMPLATE: &str = "/opt/glovebox/home";
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_KEPT: usize = 4000;
 
@@ -27,6 +27,11 @@ const UNATTENDED: [(&str, &str); 6] = [
     ("PYTHONUNBUFFERED", "1"),
 ];
 
+/// Where a path that may start with `~` goes in the bundle.
+pub fn in_bundle(target: &str) -> String {
+    target.strip_prefix('~').map_or_else(|| target.to_owned(), |rest| format!("{HOME_TEMPLATE}{rest}"))
+}
+
 /// On Fly the user is not root, has sudo, and has no /workspace.
 fn unpack_script() -> String {
     format!(
@@ -34,7 +39,7 @@ fn unpack_script() -> String {
 as_root=; [ "$(id -u)" = 0 ] || as_root='sudo -n'
 $as_root mkdir -p /workspace/out {BIN} {HOME_TEMPLATE}
 $as_root tar -x -f - -C / --no-same-owner --warning=no-timestamp
-[ -z "$as_root" ] || $as_root chown -hR "$(id -u):$(id -g)" /workspace {BIN} {HOME_TEMPLATE}
+[ -z "$as_root" ] || $as_root chown -hR "$(id -u):$(id -g)" /workspace /opt/glovebox
 find {HOME_TEMPLATE} -mindepth 1 -maxdepth 1 -exec cp -a -t "$HOME" {{}} +"#
     )
 }
@@ -46,11 +51,11 @@ impl Project {
             .iter()
             .filter_map(|(name, value)| Some((EnvName::try_from(name.to_string()).ok()?, (*value).into())));
         let settings = self.config.env.iter().map(|(name, value)| (name.clone(), value.as_str().into()));
-        Command {
-            prelude: format!("PATH={BIN}:$PATH; cd /workspace"),
-            env: defaults.chain(settings).collect(),
-            ..Command::new(script)
-        }
+        let prelude = format!("PATH={BIN}:$PATH; cd /workspace");
+        let mut command = Command { prelude, env: defaults.collect(), ..Command::new(script) };
+        self.wire_settings(&mut command);
+        command.env.extend(settings);
+        command
     }
 
     pub(super) async fn install(
@@ -59,7 +64,10 @@ impl Project {
         bundle: &Bundle,
         progress: Progress<'_>,
     ) -> Result<(), StagingError> {
-        let unpack = Command { stdin: Some(bundle.content().boxed()), ..Command::new(unpack_script()) };
+        let unpack = Command {
+            stdin: Some(bundle.content().boxed()),
+            ..Command::new(format!("{}\n{}", unpack_script(), self.wiring_script()))
+        };
         run(sandbox, unpack, "Unpacking the project's files", progress).await?;
         match &self.config.setup {
             Some(setup) => run(sandbox, self.command(setup), "The project's `setup`", progress).await,

@@ -6,6 +6,7 @@ mod bundle;
 mod download;
 mod git;
 mod install;
+mod wiring;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -24,6 +25,8 @@ use crate::id;
 
 /// New sessions prompt a refresh, but no more often than this.
 const SHORTEST_REFRESH: Duration = Duration::from_secs(2);
+
+const WAIT_FOR_REFRESH: Duration = Duration::from_secs(1);
 
 type Progress<'a> = &'a (dyn Fn(&str) + Send + Sync);
 type Built = Result<Arc<Version>, Arc<StagingError>>;
@@ -76,7 +79,7 @@ pub struct Project {
     pub pool: Arc<Pool>,
     cache: PathBuf,
     private_paths: Vec<PathBuf>,
-    http: reqwest::Client,
+    outbound: config::Outbound,
     state: Mutex<State>,
     progress: watch::Sender<String>,
 }
@@ -92,35 +95,47 @@ struct State {
 }
 
 impl Project {
-    pub(super) fn new(
-        name: &str,
-        config: config::Project,
-        pool: Arc<Pool>,
-        whole: &Config,
-    ) -> reqwest::Result<Arc<Self>> {
-        Ok(Arc::new(Self {
+    pub(super) fn new(name: &str, config: config::Project, pool: Arc<Pool>, whole: &Config) -> Arc<Self> {
+        Arc::new(Self {
             name: name.to_owned(),
             cache: whole.data_dir.join("cache").join(name),
             private_paths: whole.private_paths.clone(),
-            http: reqwest::Client::builder().build()?,
+            outbound: whole.outbound.clone(),
             state: Mutex::default(),
             progress: watch::Sender::default(),
             config,
             pool,
-        }))
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Why the latest version may be out of date.
+    /// What a new sandbox falls short of.
     pub(super) fn warnings(&self) -> Vec<String> {
-        self.state().warnings.clone()
+        let state = self.state();
+        let behind =
+            state.building.as_ref().map(|_| "A refresh is under way, so these sources may be out of date.".to_owned());
+        state.warnings.iter().cloned().chain(behind).chain(self.wiping_warning()).collect()
     }
 
-    /// Waits only when no version has been built yet.
+    pub(super) fn wiping_warning(&self) -> Option<String> {
+        let exposed = self.config.credentials.iter().any(|credential| credential.mode == config::Mode::Env);
+        (exposed && !self.pool.backend.capabilities().secret_wiping)
+            .then(|| "This sandbox backend cannot mask a token that a command writes to a file.".to_owned())
+    }
+
+    /// The latest finished version. It waits briefly for a newer one, and fully only for the first.
     pub(super) async fn latest_version(self: &Arc<Self>, progress: Progress<'_>) -> Built {
+        self.refresh_soon();
+        let refreshing = {
+            let state = self.state();
+            state.latest.as_ref().and(state.building.clone())
+        };
+        if let Some(refreshing) = refreshing {
+            tokio::time::timeout(WAIT_FOR_REFRESH, refreshing).await.ok();
+        }
         let mut updates = self.progress.subscribe();
         let mut building = {
             let mut state = self.state();
@@ -195,6 +210,7 @@ impl Project {
         progress("Collecting the project's files");
         let plan = self.plan(warnings, &progress).await?;
         let listing = tokio::task::spawn_blocking(move || plan.list()).await.map_err(std::io::Error::from)??;
+        warnings.extend(listing.warning());
         if let Some(latest) = self.state().latest.clone().filter(|latest| latest.fingerprint == listing.fingerprint) {
             return Ok(latest);
         }
@@ -214,10 +230,15 @@ impl Project {
         let mut plan = Plan::new(self.private_paths.clone());
         for source in &self.config.sources {
             if let Some(folder) = &source.path {
-                plan.add_folder(&source.name, folder, git::head_of(folder).await);
+                plan.add_folder(
+                    &source.name,
+                    folder,
+                    git::head_of(folder).await,
+                    git::tracked_but_ignored(folder).await,
+                );
             } else {
                 progress(&format!("Fetching {}", source.name));
-                let (checkout, commit) = git::checkout(source, &self.cache, warnings).await?;
+                let (checkout, commit) = git::checkout(source, &self.outbound, &self.cache, warnings).await?;
                 plan.add_checkout(&source.name, &checkout, commit);
             }
         }
@@ -226,15 +247,15 @@ impl Project {
                 Some(path) => path.clone(),
                 None => {
                     progress(&format!("Downloading {}", cli.name));
-                    download::fetch(&self.http, cli, &self.cache).await?
+                    download::fetch(&self.outbound, cli, &self.cache).await?
                 }
             };
             plan.add_program(&format!("{}/{}", install::BIN, cli.name), file);
         }
         for (target, file) in &self.config.files {
-            let in_home = target.strip_prefix('~').map(|rest| format!("{}{rest}", install::HOME_TEMPLATE));
-            plan.add_file(in_home.as_ref().unwrap_or(target), file.clone());
+            plan.add_file(&install::in_bundle(target), file.clone());
         }
+        self.plan_wiring(&mut plan);
         Ok(plan)
     }
 

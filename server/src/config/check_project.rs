@@ -1,0 +1,237 @@
+//! The checks on a `[projects.*]` table.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path};
+
+use super::check::{Check, listed};
+use super::default_name;
+use super::problem::Problem;
+use super::schema::*;
+
+/// Folders of `/workspace` that Glovebox uses itself.
+const RESERVED_SOURCE_NAMES: [&str; 2] = ["attachments", "out"];
+
+fn is_file_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(|c: char| c == '/' || c.is_control())
+}
+
+fn file_name(path: &Path) -> String {
+    let real = || path.canonicalize().ok()?.file_name().map(ToOwned::to_owned);
+    path.file_name().map(ToOwned::to_owned).or_else(real).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn is_sandbox_file(target: &str) -> bool {
+    let path = Path::new(target.strip_prefix('~').unwrap_or(target));
+    path.is_absolute() && !target.ends_with('/') && path.components().all(|part| part != Component::ParentDir)
+}
+
+impl Check<'_> {
+    pub(super) fn project(&mut self, key: &str, project: &mut Project, config: &Config) {
+        if project.sandbox.is_empty() {
+            project.sandbox = default_name(&config.sandboxes).unwrap_or(super::DEFAULT_NAME).to_owned();
+        }
+        let mistake = format!("there is no [sandboxes.{}]", project.sandbox);
+        let remedy = format!("add that table, or name one that exists: {}", listed(config.sandboxes.keys()));
+        self.require(config.sandboxes.contains_key(&project.sandbox), format!("{key}.sandbox"), mistake, remedy);
+
+        let mut names = BTreeSet::from(RESERVED_SOURCE_NAMES.map(str::to_owned));
+        for (index, source) in project.sources.iter_mut().enumerate() {
+            let key = format!("{key}.sources[{index}]");
+            self.source(&key, source);
+            self.distinct_name(&key, &source.name, &mut names);
+        }
+        names.clear();
+        for (index, cli) in project.clis.iter_mut().enumerate() {
+            let key = format!("{key}.clis[{index}]");
+            self.cli(&key, cli);
+            self.distinct_name(&key, &cli.name, &mut names);
+        }
+        for (target, file) in &mut project.files {
+            let mistake = format!("`{target}` is not the full path of a file");
+            self.require(
+                is_sandbox_file(target),
+                format!("{key}.files"),
+                mistake,
+                "start it with / or ~/, and leave out `..`",
+            );
+            self.existing(format!("{key}.files"), file, "file", Path::is_file);
+        }
+        let mut variables: BTreeSet<_> = project.env.keys().cloned().collect();
+        for (index, credential) in project.credentials.iter_mut().enumerate() {
+            let key = format!("{key}.credentials[{index}]");
+            let mistake = format!("{} is set twice", credential.env);
+            self.require(variables.insert(credential.env.clone()), format!("{key}.env"), mistake, "keep one of them");
+            self.credential(&key, credential, config);
+            self.delivery(&key, credential);
+            let unlisted =
+                credential.hosts.iter().map(|host| &host.destination).filter(|host| !project.network.contains(host));
+            project.network.extend(unlisted.cloned().collect::<Vec<_>>());
+        }
+    }
+
+    fn distinct_name(&mut self, key: &str, name: &str, taken: &mut BTreeSet<String>) {
+        let usable = is_file_name(name) && taken.insert(name.to_owned());
+        let mistake = format!("its name, `{name}`, is taken or is no file name");
+        self.require(usable, format!("{key}.name"), mistake, r#"give it one of its own with name = "…""#);
+    }
+
+    fn source(&mut self, key: &str, source: &mut Source) {
+        let natural_name = match (&mut source.path, &mut source.git) {
+            (Some(path), None) => {
+                let plain = source.reference.is_none() && source.token.is_none();
+                self.require(
+                    plain,
+                    key,
+                    "a folder has no `ref` or `token`",
+                    "remove them, or use `git` in place of `path`",
+                );
+                self.existing(format!("{key}.path"), path, "folder", Path::is_dir);
+                file_name(path)
+            }
+            (None, Some(git)) => {
+                let url = url::Url::parse(git).ok().filter(|url| url.scheme().starts_with("http"));
+                let bare = url.as_ref().is_none_or(|url| url.password().is_none() && url.username().is_empty());
+                self.require(
+                    bare,
+                    format!("{key}.git"),
+                    "sandboxes would see the sign-in in this URL",
+                    "move it to `token`",
+                );
+                let fits = url.is_some() || source.token.is_none();
+                self.require(fits, format!("{key}.token"), "a token works only over HTTP", "use an https:// URL");
+                let sound = source
+                    .reference
+                    .as_ref()
+                    .is_none_or(|name| !name.is_empty() && !name.starts_with(['-', '+']) && !name.contains([':', '*']));
+                self.require(sound, format!("{key}.ref"), "this is no ref", "name a branch, a tag or a full commit id");
+                if !git.contains(':') {
+                    *git = self.folder.join(&git).display().to_string();
+                }
+                let last = git.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
+                last.trim_end_matches(".git").to_owned()
+            }
+            _ => {
+                self.problems.push(Problem::new(
+                    key,
+                    "a source is a folder or a repository",
+                    "give one of `path` and `git`",
+                ));
+                key.to_owned()
+            }
+        };
+        if source.name.is_empty() {
+            source.name = natural_name;
+        }
+        self.secret(format!("{key}.token"), &mut source.token);
+    }
+
+    fn cli(&mut self, key: &str, cli: &mut Cli) {
+        self.require(
+            cli.path.is_some() != cli.url.is_some(),
+            key,
+            "a CLI is a file or a download",
+            "give one of `path` and `url`",
+        );
+        if let Some(path) = &mut cli.path {
+            self.existing(format!("{key}.path"), path, "file", Path::is_file);
+            self.require(cli.sha256.is_empty(), format!("{key}.sha256"), "only a download is checked", "remove it");
+            if cli.name.is_empty() {
+                cli.name = file_name(path);
+            }
+        } else {
+            cli.sha256 = cli.sha256.trim().to_ascii_lowercase();
+            let digest = cli.sha256.len() == 64 && cli.sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
+            let remedy = "give the 64 digits that `sha256sum` prints for the download";
+            self.require(digest, format!("{key}.sha256"), "it is missing or malformed", remedy);
+        }
+    }
+
+    fn credential(&mut self, key: &str, credential: &mut Credential, config: &Config) {
+        let sources = [credential.login.is_some(), credential.personal.is_some(), credential.secret.is_some()];
+        let one = sources.into_iter().filter(|given| *given).count() == 1;
+        let labelled = credential.personal.as_deref().is_none_or(is_file_name);
+        self.require(
+            labelled,
+            format!("{key}.personal"),
+            "this is no label",
+            r#"name the token for its users, such as "Fly.io token", with no /"#,
+        );
+        self.require(
+            one,
+            key,
+            "a credential comes from exactly one place",
+            "give one of `login`, `personal` and `secret`",
+        );
+        self.secret(format!("{key}.secret"), &mut credential.secret);
+        let login = credential.login.as_ref().map(|name| (name, config.login.get(name)));
+        if let Some((name, None)) = login {
+            let remedy = format!("add that table, or name one that exists: {}", listed(config.login.keys()));
+            self.problems.push(Problem::new(format!("{key}.login"), format!("there is no [login.{name}]"), remedy));
+        }
+        let oidc = login.is_some_and(|(_, login)| login.is_none_or(|login| login.issuer.is_some()));
+        let remedy = "remove it, or use a login that has an `issuer`";
+        self.require(
+            oidc || credential.token == TokenKind::Access,
+            format!("{key}.token"),
+            "only OIDC gives an ID token",
+            remedy,
+        );
+    }
+
+    fn delivery(&mut self, key: &str, credential: &Credential) {
+        let sealed = credential.mode == Mode::Sealed;
+        for (name, set) in [("writes", credential.writes.is_some()), ("reads", !credential.reads.is_empty())] {
+            self.require(
+                sealed || !set,
+                format!("{key}.{name}"),
+                "in `env` mode no request is held",
+                r#"add mode = "sealed", or remove it"#,
+            );
+        }
+        match (sealed || credential.wire.is_some(), credential.hosts.is_empty()) {
+            (true, true) => self.problems.push(Problem::new(
+                format!("{key}.hosts"),
+                "it is missing",
+                "list the hosts that may get the token",
+            )),
+            (false, false) => {
+                let remedy = r#"add mode = "sealed" to confine the token to them, or move them to `network`"#;
+                self.problems.push(Problem::new(format!("{key}.hosts"), "only `sealed` and `wire` use it", remedy));
+            }
+            _ => {}
+        }
+        let path = credential.file.as_deref().is_none_or(is_sandbox_file);
+        self.require(
+            path,
+            format!("{key}.file"),
+            "it is not the full path of a file",
+            "start it with / or ~/, and leave out `..`",
+        );
+        let fits =
+            credential.template.as_ref().is_none_or(|text| credential.file.is_some() && text.contains("{token}"));
+        self.require(
+            fits,
+            format!("{key}.template"),
+            "it needs a `file`, and {token} in its text",
+            "add what is missing",
+        );
+    }
+
+    /// Private paths inside a source are left out while staging. Naming one outright is a mistake.
+    pub(super) fn nothing_private_is_staged(&mut self, key: &str, project: &Project) {
+        let private: Vec<_> = self.private_paths.iter().flat_map(|path| path.canonicalize()).collect();
+        let staged = (project.files.values().map(|path| ("files", path)))
+            .chain(project.clis.iter().flat_map(|cli| &cli.path).map(|path| ("clis", path)))
+            .chain(project.sources.iter().flat_map(|source| &source.path).map(|path| ("sources", path)));
+        for (table, path) in staged {
+            let exposed = path.canonicalize().is_ok_and(|path| private.iter().any(|private| path.starts_with(private)));
+            let mistake = format!("{} is Glovebox's own configuration, secret or data", path.display());
+            self.require(
+                !exposed,
+                format!("{key}.{table}"),
+                mistake,
+                "remove it; commands get secrets through `credentials`",
+            );
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The `[outbound]` settings, applied to everything that leaves the server.
+
+use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy};
+
+use crate::config::Outbound;
+
+const USER_AGENT: &str = concat!("glovebox/", env!("CARGO_PKG_VERSION"));
+const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
+const EXEMPTION_VARIABLES: [&str; 2] = ["NO_PROXY", "no_proxy"];
+
+/// Where systems keep the authorities that they trust.
+pub const SYSTEM_BUNDLES: [&str; 3] =
+    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
+
+fn first_set(names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+}
+
+impl Outbound {
+    fn exemptions(&self) -> String {
+        self.no_proxy.iter().cloned().chain(first_set(&EXEMPTION_VARIABLES)).collect::<Vec<_>>().join(",")
+    }
+
+    fn proxy_url(&self) -> Option<String> {
+        self.proxy.as_ref().map(|url| url.expose().to_owned()).or_else(|| first_set(&PROXY_VARIABLES))
+    }
+
+    pub fn http(&self) -> anyhow::Result<ClientBuilder> {
+        let mut builder = reqwest::Client::builder().user_agent(USER_AGENT);
+        if let Some(url) = self.proxy_url().filter(|_| self.proxy.is_some() || !self.no_proxy.is_empty()) {
+            let proxy = if self.proxy.is_some() { Proxy::all(url) } else { Proxy::https(url) };
+            builder = builder
+                .proxy(proxy.map_err(reqwest::Error::without_url)?.no_proxy(NoProxy::from_string(&self.exemptions())));
+        }
+        if let Some(file) = &self.ca_file {
+            builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&std::fs::read(file)?)?);
+        }
+        Ok(builder)
+    }
+
+    /// The proxy, as variables for a child process.
+    pub fn proxy_variables(&self) -> Vec<(&'static str, String)> {
+        let Some(url) = self.proxy_url() else { return Vec::new() };
+        let plain = self.proxy.is_some().then(|| ("http_proxy", url.clone()));
+        let exemptions = EXEMPTION_VARIABLES.map(|name| (name, self.exemptions()));
+        [("https_proxy", url.clone()), ("HTTPS_PROXY", url)].into_iter().chain(plain).chain(exemptions).collect()
+    }
+
+    /// The machine's authorities with ours added, for a program that takes one file.
+    pub fn ca_bundle(&self) -> std::io::Result<Option<Vec<u8>>> {
+        let own = first_set(&["GIT_SSL_CAINFO", "SSL_CERT_FILE"]);
+        let system = own.as_deref().into_iter().chain(SYSTEM_BUNDLES).find_map(|file| std::fs::read(file).ok());
+        self.ca_file
+            .as_ref()
+            .map(|file| Ok([system.unwrap_or_default(), std::fs::read(file)?].join(&b'\n')))
+            .transpose()
+    }
+}

@@ -1,0 +1,80 @@
+//! Masks the owner's tokens in what the model and its provider say. Tools mask their own output.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use glovebox_redact::{Redacting, Redactor};
+use serde_json::Value;
+
+use super::log::Log;
+use crate::agent::Journal;
+use crate::event::{Body, Channel, Entry, LogUnavailable, SandboxState, Sink};
+
+pub struct Masked {
+    log: Arc<Log>,
+    redactor: Redactor,
+    streams: Mutex<HashMap<String, Redacting>>,
+}
+
+impl Masked {
+    pub fn new(log: Arc<Log>, redactor: Redactor) -> Self {
+        Self { log, redactor, streams: Mutex::default() }
+    }
+
+    fn mask_value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.redactor.text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_value(field)),
+            _ => {}
+        }
+    }
+}
+
+#[async_trait]
+impl Sink for Masked {
+    async fn record(&self, mut entry: Entry) -> Result<(), LogUnavailable> {
+        match &mut entry.event.body {
+            Body::AssistantMessage { text, item_id } | Body::ModelRetry { cause: text, item_id, .. } => {
+                let stream = self.streams.lock().unwrap_or_else(PoisonError::into_inner).remove(item_id);
+                if let Some(rest) = stream.map(Redacting::finish) {
+                    self.log.stream(Channel::Text, item_id, &String::from_utf8_lossy(&rest));
+                }
+                *text = self.redactor.text(text);
+            }
+            Body::TurnFinished { detail: Some(text), .. } => *text = self.redactor.text(text),
+            Body::ToolFinished { outcome, .. } => outcome.output = self.redactor.text(&outcome.output),
+            Body::ToolStarted { input, .. } => self.mask_value(input),
+            _ => {}
+        }
+        if let Some(reply) = &mut entry.memo.reply {
+            // Masking would break its signature.
+            reply.thinking.take_if(|thinking| {
+                let text = thinking.blocks.to_string();
+                self.redactor.text(&text) != text
+            });
+        }
+        self.log.record(entry).await
+    }
+
+    fn stream(&self, channel: Channel, item_id: &str, text: &str) {
+        if channel == Channel::Output {
+            return self.log.stream(channel, item_id, text);
+        }
+        let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
+        let safe = streams.entry(item_id.to_owned()).or_insert_with(|| self.redactor.stream()).push(text.as_bytes());
+        self.log.stream(channel, item_id, &String::from_utf8_lossy(&safe));
+    }
+
+    fn sandbox_state(&self, state: SandboxState, progress: Option<String>) {
+        self.log.sandbox_state(state, progress);
+    }
+}
+
+#[async_trait]
+impl Journal for Masked {
+    async fn entries_after(&self, seq: i64) -> Result<Vec<Entry>, LogUnavailable> {
+        self.log.entries_after(seq).await
+    }
+}

@@ -1,0 +1,129 @@
+//! Makes bare CLIs use a command's credentials. What goes into the shared layer only ever names a
+//! variable or points at a path; the values come with each command.
+
+use sandbox_client::secrets::GATEWAY_CA;
+use sandbox_client::{Command, EnvName};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+
+use super::Project;
+use super::bundle::{Generated, Plan};
+use super::install::in_bundle;
+use crate::config::{Credential, Mode, Wire};
+use crate::credentials::Granted;
+use crate::outbound::SYSTEM_BUNDLES;
+
+const KUBECONFIG: &str = "/opt/glovebox/kubeconfig";
+const TEAM_CA: &str = "/opt/glovebox/team-ca.pem";
+const TEAM_BUNDLE: &str = "/opt/glovebox/ca-bundle.pem";
+/// On a tmpfs that only this command sees.
+const PRIVATE: &str = "/dev/shm/glovebox";
+const CA_VARIABLES: &str =
+    "SSL_CERT_FILE GIT_SSL_CAINFO CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS AWS_CA_BUNDLE";
+
+/// Shell code that writes the system's authorities and `extra` to `target`.
+fn bundle_script(extra: &str, target: &str) -> String {
+    format!("cat {} {extra} 2>/dev/null >{target} || :", SYSTEM_BUNDLES[..2].join(" "))
+}
+
+fn trust(bundle: &str) -> String {
+    CA_VARIABLES.split(' ').fold("export".to_owned(), |line, name| format!("{line} {name}={bundle}"))
+}
+
+fn set(command: &mut Command, name: impl ToString, value: impl Into<SecretString>) {
+    command.env.extend(EnvName::try_from(name.to_string()).map(|name| (name, value.into())));
+}
+
+impl Project {
+    fn wired(&self, wire: Wire) -> impl Iterator<Item = &Credential> {
+        self.config.credentials.iter().filter(move |credential| credential.wire == Some(wire))
+    }
+
+    pub(super) fn plan_wiring(&self, plan: &mut Plan) {
+        if let Some(file) = &self.outbound.ca_file {
+            plan.add_file(TEAM_CA, file.clone());
+        }
+        if self.wired(Wire::Kubernetes).next().is_some() {
+            plan.add_generated(KUBECONFIG, Generated::Text(self.kubeconfig()));
+        }
+        for credential in &self.config.credentials {
+            if let Some(file) = &credential.file {
+                plan.add_generated(&in_bundle(file), Generated::Link(format!("{PRIVATE}-{}", credential.env)));
+            }
+        }
+    }
+
+    /// Runs once the project's files are unpacked.
+    pub(super) fn wiring_script(&self) -> String {
+        self.outbound.ca_file.as_ref().map(|_| bundle_script(TEAM_CA, TEAM_BUNDLE)).unwrap_or_default()
+    }
+
+    /// A context for each host. kubectl gets the token by running a helper that prints the variable.
+    fn kubeconfig(&self) -> String {
+        let (mut clusters, mut users, mut contexts) = (Vec::new(), Vec::new(), Vec::new());
+        for credential in self.wired(Wire::Kubernetes) {
+            let (user, version) = (credential.env.to_string(), "client.authentication.k8s.io/v1");
+            let answer = json!({ "apiVersion": version, "kind": "ExecCredential", "status": { "token": "%s" } });
+            let script = format!(r#"printf '{answer}' "${{{user}:?is missing}}""#);
+            let exec =
+                json!({ "apiVersion": version, "command": "bash", "args": ["-c", script], "interactiveMode": "Never" });
+            users.push(json!({ "name": user, "user": { "exec": exec } }));
+            for name in credential.hosts.iter().map(|host| host.destination.to_string()) {
+                clusters.push(json!({ "name": name, "cluster": { "server": format!("https://{name}") } }));
+                contexts.push(json!({ "name": name, "context": { "cluster": name, "user": user } }));
+            }
+        }
+        let current = contexts.first().map(|context| context["name"].clone());
+        json!({ "apiVersion": "v1", "kind": "Config", "current-context": current, "clusters": clusters, "users": users, "contexts": contexts }).to_string()
+    }
+
+    /// What holds for every command, with credentials or without.
+    pub(super) fn wire_settings(&self, command: &mut Command) {
+        if self.outbound.ca_file.is_some() {
+            command.prelude.push_str(&format!("\n{}", trust(TEAM_BUNDLE)));
+        }
+        if self.wired(Wire::Kubernetes).next().is_some() {
+            set(command, "KUBECONFIG", KUBECONFIG);
+        }
+    }
+
+    pub fn wire_credentials(&self, command: &mut Command, granted: &[Granted<'_>]) {
+        let mut git_settings = Vec::new();
+        for Granted { credential, value, .. } in granted {
+            let name = &credential.env;
+            command.env.push((name.clone(), value.clone()));
+            if credential.file.is_some() {
+                let text =
+                    credential.template.as_deref().unwrap_or("{token}").replace("{token}", value.expose_secret());
+                set(command, format!("__file_{name}"), text);
+                command.prelude.push_str(&format!(
+                    "\n(umask 77; printf %s \"$__file_{name}\" >{PRIVATE}-{name}); unset __file_{name}"
+                ));
+            }
+            for host in credential.hosts.iter().filter(|_| credential.wire == Some(Wire::Git)) {
+                for scheme in ["https"].into_iter().chain(host.allows_plain_http().then_some("http")) {
+                    let key = format!("credential.{scheme}://{}.helper", host.destination);
+                    // The empty value drops other helpers, which might store the token.
+                    git_settings.push((key.clone(), String::new()));
+                    git_settings
+                        .push((key, format!(r#"!f() {{ echo username=oauth2; echo "password=${name}"; }}; f"#)));
+                }
+            }
+        }
+        if !git_settings.is_empty() {
+            set(command, "GIT_CONFIG_COUNT", git_settings.len().to_string());
+        }
+        for (index, (key, value)) in git_settings.into_iter().enumerate() {
+            set(command, format!("GIT_CONFIG_KEY_{index}"), key);
+            set(command, format!("GIT_CONFIG_VALUE_{index}"), value);
+        }
+        if granted.iter().any(|granted| granted.credential.mode == Mode::Sealed) {
+            let bundle = format!("{PRIVATE}.pem");
+            command.prelude.push_str(&format!(
+                "\n{}\n{}",
+                bundle_script(&format!("{GATEWAY_CA} {TEAM_CA}"), &bundle),
+                trust(&bundle)
+            ));
+        }
+    }
+}

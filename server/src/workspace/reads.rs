@@ -1,0 +1,181 @@
+//! Tells reads from writes, as a pure function. Whatever is in doubt is a write.
+
+use std::io::Read;
+
+use graphql_parser::query::{Definition, OperationDefinition, parse_query};
+use sandbox_client::secrets::Request;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+const OVERRIDE_HEADERS: [&str; 4] = ["upgrade", "x-http-method-override", "x-http-method", "x-method-override"];
+const GRAPHQL_PATHS: [&str; 3] = ["/graphql", "/api/graphql", "/v1/graphql"];
+const KUBERNETES_SELF_REVIEWS: [&str; 3] = [
+    "/apis/authentication.k8s.io/*/selfsubjectreviews",
+    "/apis/authorization.k8s.io/*/selfsubjectaccessreviews",
+    "/apis/authorization.k8s.io/*/selfsubjectrulesreviews",
+];
+/// Kubernetes runs a command on a plain GET of these.
+const KUBERNETES_ACTIONS: [&str; 3] = ["exec", "attach", "portforward"];
+
+/// `listed` holds the paths on which the project says that a POST only reads.
+pub fn is_read<'a>(request: &Request, listed: impl IntoIterator<Item = &'a str>) -> bool {
+    let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+    let parameters = || query.split(';').flat_map(|part| url::form_urlencoded::parse(part.as_bytes()));
+    let overridden =
+        request.headers.iter().any(|(name, _)| OVERRIDE_HEADERS.contains(&name.replace('_', "-").as_str()))
+            || parameters().any(|(name, _)| {
+                name == "_method" || name.starts_with('$') && name.eq_ignore_ascii_case("$httpMethod")
+            });
+    match request.method.as_str() {
+        _ if overridden => false,
+        "GET" | "HEAD" | "OPTIONS" if path.to_ascii_lowercase().contains("graphql") => {
+            request.body_size == 0
+                && parameters().all(|(name, value)| {
+                    name == "variables" || name == "operationName" || name == "query" && only_queries(&value)
+                })
+        }
+        "GET" | "HEAD" | "OPTIONS" => {
+            !(path.contains("/pods/") && KUBERNETES_ACTIONS.iter().any(|action| matches_pod_action(path, action)))
+        }
+        "POST" if is_plain(path) && !names_a_method(&request.body_start) => {
+            KUBERNETES_SELF_REVIEWS.into_iter().chain(listed).any(|pattern| matches(pattern, path))
+                || query.is_empty() && (is_git_fetch(request, path) || is_graphql_query(request, path))
+        }
+        _ => false,
+    }
+}
+
+/// Servers differ in how they resolve the rest, so a pattern could be matched by a path that leads elsewhere.
+fn is_plain(path: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"/-_.~,*:@+".contains(&byte);
+    path.bytes().all(allowed)
+        && !path.contains("//")
+        && path.split('/').all(|segment| segment != "." && segment != "..")
+}
+
+/// Web frameworks take a form's `_method` field for the method.
+fn names_a_method(body: &[u8]) -> bool {
+    url::form_urlencoded::parse(body).any(|(name, _)| name == "_method")
+        || String::from_utf8_lossy(body).contains("\"_method\"")
+}
+
+fn matches(pattern: &str, path: &str) -> bool {
+    let same = |(wanted, segment): (&str, &str)| wanted == segment || (wanted == "*" && !segment.is_empty());
+    pattern.split('/').count() == path.split('/').count() && pattern.split('/').zip(path.split('/')).all(same)
+}
+
+fn matches_pod_action(path: &str, action: &str) -> bool {
+    matches(&format!("/api/*/namespaces/*/pods/*/{action}"), path.trim_end_matches('/'))
+}
+
+fn header<'a>(request: &'a Request, name: &str) -> &'a str {
+    let mut values = request.headers.iter().filter(|(own, _)| own == name).map(|(_, value)| value.as_str());
+    match (values.next(), values.next()) {
+        (Some(only), None) => only,
+        (None, _) => "",
+        _ => "ambiguous",
+    }
+}
+
+/// The body must be git's too: an API may have a path with such an ending, and ignore the content type.
+fn is_git_fetch(request: &Request, path: &str) -> bool {
+    let mut start = Vec::new();
+    let _ = match header(request, "content-encoding") {
+        "gzip" => flate2::read::GzDecoder::new(&request.body_start[..]).take(16).read_to_end(&mut start),
+        _ => request.body_start.take(16).read_to_end(&mut start),
+    };
+    let service = path.rsplit('/').next().unwrap_or_default();
+    let typed = header(request, "content-type") == format!("application/x-{service}-request");
+    let Some((length, line)) = start.split_at_checked(4) else { return false };
+    // Before a large request, git tests its sign-in with an empty one.
+    let is_probe = length == b"0000" && request.body_size == 4;
+    let is_packet = length.iter().all(u8::is_ascii_hexdigit)
+        && [&b"want "[..], b"command="].iter().any(|word| line.starts_with(word));
+    typed && (service == "git-upload-pack" && (is_packet || is_probe) || service == "git-receive-pack" && is_probe)
+}
+
+/// With no other field and none twice, the server cannot run anything but this query.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GraphQl {
+    query: String,
+    #[serde(rename = "variables")]
+    _variables: Option<IgnoredAny>,
+    #[serde(rename = "operationName")]
+    _operation_name: Option<String>,
+}
+
+fn is_graphql_query(request: &Request, path: &str) -> bool {
+    let whole =
+        request.body_start.len() == request.body_size && request.body_start.trim_ascii_start().starts_with(b"{");
+    let is_json = header(request, "content-type").split(';').next() == Some("application/json");
+    let parsed = || serde_json::from_slice::<GraphQl>(&request.body_start);
+    GRAPHQL_PATHS.contains(&path) && whole && is_json && parsed().is_ok_and(|body| only_queries(&body.query))
+}
+
+fn only_queries(document: &str) -> bool {
+    let changes = |definition: &Definition<'_, String>| {
+        matches!(
+            definition,
+            Definition::Operation(OperationDefinition::Mutation(_) | OperationDefinition::Subscription(_))
+        )
+    };
+    // Parsers disagree on where a comment ends, so a document with one is not trusted near this word.
+    let murky = document.contains('#') && document.contains("mutation");
+    !murky && parse_query::<String>(document).is_ok_and(|document| !document.definitions.iter().any(changes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_surely_reads_is_a_read() {
+        let (json, fetch) = ("content-type: application/json", "content-type: application/x-git-upload-pack-request");
+        let push = "content-type: application/x-git-receive-pack-request";
+        for (line, header, body, expected) in [
+            ("GET /api/v1/pods?watch=true", "", "", true),
+            ("HEAD /", "", "", true),
+            ("DELETE /pods/web", "", "", false),
+            ("TRACE /", "", "", false),
+            ("get /", "", "", false),
+            ("GET /socket", "upgrade: websocket", "", false),
+            ("GET /api/v1/namespaces/a/pods/b/exec?command=id", "", "", false),
+            ("GET /x", "x-http-method-override: DELETE", "", false),
+            ("GET /x?a=1&%5Fmethod=delete", "", "", false),
+            ("POST /a/b.git/git-upload-pack", fetch, "0014command=ls-refs", true),
+            ("POST /repos/a/b/contents/git-upload-pack", fetch, r#"{"content": ""}"#, false),
+            ("POST /a/b.git/git-receive-pack", push, "0000", true),
+            ("POST /a/b.git/git-receive-pack", push, "0000PACK", false),
+            ("POST /graphql", json, r#"{"query": "query A { mutation }", "variables": {}}"#, true),
+            ("POST /graphql", json, r#"{"query": "query A { a } mutation B { b }", "operationName": "B"}"#, false),
+            ("POST /graphql", json, r#"{"query": "{ a }", "query": "mutation { b }"}"#, false),
+            ("POST /graphql", json, r#"{"query": "{ a }", "extensions": {"persistedQuery": 1}}"#, false),
+            ("POST /graphql", json, r#"["{ a }", null, null]"#, false),
+            ("POST /graphql?query=mutation{b}", json, r#"{"query": "{ a }"}"#, false),
+            ("POST /issues/graphql", json, r#"{"query": "{ a }"}"#, false),
+            ("GET /graphql?query={a}", "", "", true),
+            ("GET /graphql?query=mutation{b}", "", "", false),
+            ("POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews", "", "", true),
+            ("POST /apis/authorization.k8s.io/v1/subjectaccessreviews", "", "", false),
+            ("POST /logs/_search?size=1", json, "{}", true),
+            ("POST /logs/_search", "", "_method=DELETE", false),
+            ("PUT /logs/_search", json, "{}", false),
+            ("POST /logs/_doc/_search", json, "{}", false),
+            ("POST /a%2F_doc/_search", json, "{}", false),
+            ("POST /../_search", json, "{}", false),
+        ] {
+            let (method, target) = line.split_once(' ').unwrap();
+            let headers = Vec::from_iter(header.split_once(": ").map(|(name, value)| (name.into(), value.into())));
+            let request = Request {
+                method: method.into(),
+                target: target.into(),
+                headers,
+                body_start: body.into(),
+                body_size: body.len(),
+                ..Request::default()
+            };
+            assert_eq!(is_read(&request, ["/*/_search"]), expected, "{line} {header} {body}");
+        }
+    }
+}

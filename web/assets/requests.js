@@ -1,0 +1,88 @@
+/** Requests to the outside: those that wait for the user, and the changes that have been made. */
+
+import { byId, element } from "./dom.js";
+
+/** A button that has just appeared or moved under the pointer must not take a click meant for another. */
+const ARMING_MS = 600;
+
+export class Requests {
+  /** @type {Map<string, HTMLElement>} */
+  #waiting = new Map();
+  /** @type {Map<string, HTMLElement>} */
+  #statuses = new Map();
+  #armingTimer = 0;
+
+  /** @param {(approvalId: string, allow: boolean) => void} decide */
+  constructor(decide) {
+    this.decide = decide;
+  }
+
+  get waiting() {
+    return this.#waiting.size > 0;
+  }
+
+  /** @param {import("./events.js").SessionEvent} event */
+  add(event) {
+    if (event.type === "approval_requested") {
+      this.#waiting.set(event.approval_id, byId("approvals", HTMLElement).appendChild(this.#approval(event)));
+      this.#rearm();
+    } else if (event.type === "approval_resolved") {
+      this.#waiting.get(event.approval_id)?.remove();
+      this.#waiting.delete(event.approval_id);
+      this.#rearm();
+    } else if (event.type === "request" && event.write && event.sent) {
+      const [panel, status] = [byId("outside", HTMLElement), element("span", "", "sent")];
+      this.#statuses.set(event.request_id, status);
+      panel.hidden = false;
+      panel.firstElementChild?.replaceChildren(
+        `Changes made outside, which undo cannot reverse: ${this.#statuses.size}`,
+      );
+      panel.lastElementChild?.append(
+        element("li", "", element("code", "", `${event.method} ${event.url}`), ` as ${event.identity}: `, status),
+      );
+    } else if (event.type === "request_answered") {
+      this.#statuses
+        .get(event.request_id)
+        ?.replaceChildren(event.status ? `answered ${event.status}` : "outcome unknown");
+    }
+  }
+
+  #rearm() {
+    const arm = (/** @type {boolean} */ armed) => {
+      for (const button of byId("approvals", HTMLElement).querySelectorAll("button")) button.disabled = !armed;
+    };
+    arm(false);
+    clearTimeout(this.#armingTimer);
+    this.#armingTimer = setTimeout(() => arm(true), ARMING_MS);
+  }
+
+  /** @param {import("./events.js").ApprovalRequested} request */
+  #approval({ approval_id, method, url, headers, body, body_size, body_is_cut, identity, command, expires_at }) {
+    const cut = body_is_cut ? ", of which only the start is shown" : "";
+    const facts = [
+      ["Request", `${method} ${url}`],
+      ["As", identity],
+      ["Command", command],
+      ["Headers", headers.join("\n")],
+      [`Body, ${body_size} bytes${cut}`, body],
+    ];
+    const rows = facts
+      .filter(([, value]) => value)
+      .flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]);
+    const [deny, allow] = [element("button", "deny", "Deny"), element("button", "primary allow", "Allow once")];
+    deny.addEventListener("click", () => this.decide(approval_id, false));
+    allow.addEventListener("click", () => this.decide(approval_id, true));
+    const lapse = element(
+      "span",
+      "",
+      `Undo cannot reverse it. With no answer it is denied at ${new Date(expires_at).toLocaleTimeString()}.`,
+    );
+    return element(
+      "section",
+      "approval",
+      element("h2", "", "Send this request?"),
+      element("dl", "", ...rows),
+      element("div", "actions", lapse, deny, allow),
+    );
+  }
+}
