@@ -194,6 +194,25 @@ impl Session {
         assert!(facts.starts_with("mnt:") && facts.ends_with("overlayfs\noverlayfs"), "{facts}");
     }
 
+    /// Starts a command, and returns its message and the first approval that it asks for.
+    pub async fn until_held(&self, command: &str) -> (Value, Value) {
+        let message = self.send(&format!("!{command}")).await;
+        let mut stream = self.stream(message["seq"].as_u64().unwrap()).await;
+        let held =
+            stream.until(|event| event["type"] == "approval_requested" || event["type"] == "tool_finished").await;
+        assert_eq!(held["type"], "approval_requested", "{held}");
+        (message, held)
+    }
+
+    pub async fn decide(&self, approval: &Value, allow: bool) -> u16 {
+        let path = self.path(&format!("/approvals/{}", text(&approval["approval_id"])));
+        self.client.call("POST", &path, json!({ "allow": allow })).await.0
+    }
+
+    pub async fn output_of(&self, message: &Value) -> String {
+        field(&self.finish(message).await, "tool_finished", "output").concat()
+    }
+
     pub async fn try_undo(&self, call_id: &Value) -> (u16, Value) {
         self.client.call("POST", &self.path("/undo"), json!({ "call_id": call_id })).await
     }
@@ -221,6 +240,7 @@ impl Session {
             ids
         };
         assert_eq!(sorted("tool_started", "call_id"), sorted("tool_finished", "call_id"));
+        assert_eq!(sorted("approval_requested", "approval_id"), sorted("approval_resolved", "approval_id"));
         let mut turns = sorted("user_message", "turn_id");
         turns.dedup();
         assert_eq!(turns, sorted("turn_finished", "turn_id"));

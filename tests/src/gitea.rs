@@ -6,8 +6,10 @@ use std::process::Command;
 use data_encoding::BASE64;
 use serde_json::{Value, json};
 
-use crate::client::text;
+use crate::client::{Client, text};
 use crate::process::{Daemon, Scratch, not_as_root, run};
+use crate::server::Server;
+use crate::tls::Authority;
 use crate::{free_port, tool, write_files};
 
 pub const PASSWORD: &str = "dummy-password-1";
@@ -22,11 +24,20 @@ pub struct Gitea {
 
 impl Gitea {
     pub async fn start() -> Self {
+        Self::start_with(None).await
+    }
+
+    /// With an authority, it serves HTTPS.
+    pub async fn start_with(authority: Option<&Authority>) -> Self {
+        let tls = authority.map(|ca| {
+            format!("PROTOCOL = https\nCERT_FILE = {}\nKEY_FILE = {}\n", ca.path("tls.pem"), ca.path("tls.key"))
+        });
         let (folder, port) = (Scratch::default(), free_port());
-        let url = format!("http://127.0.0.1:{port}");
+        let url = format!("{}://127.0.0.1:{port}", if tls.is_some() { "https" } else { "http" });
+        let tls = tls.unwrap_or_default();
         let user = run(not_as_root("id".as_ref()).arg("-un")).trim().to_owned();
         let settings = format!(
-            "WORK_PATH = {}\nRUN_USER = {user}\n[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {url}/\n\
+            "WORK_PATH = {}\nRUN_USER = {user}\n[server]\n{tls}HTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {url}/\n\
              DISABLE_SSH = true\nOFFLINE_MODE = true\n[database]\nDB_TYPE = sqlite3\n\
              [security]\nINSTALL_LOCK = true\nPASSWORD_HASH_ALGO = pbkdf2_v1\n\
              [oauth2]\nINVALIDATE_REFRESH_TOKENS = true\n[cron.update_checker]\nENABLED = false\n[actions]\nENABLED = false\n",
@@ -58,7 +69,7 @@ impl Gitea {
     }
 
     pub async fn post(&self, account: &str, path: &str, body: Value) -> Value {
-        let request = crate::http().build().unwrap().post(format!("{}/api/v1{path}", self.url));
+        let request = Client::new(&self.url).http.post(format!("{}/api/v1{path}", self.url));
         let response = request.basic_auth(account, Some(PASSWORD)).json(&body).send().await.unwrap();
         assert!(response.status().is_success(), "{path}: {:?}", response.text().await);
         response.json().await.unwrap()
@@ -69,6 +80,26 @@ impl Gitea {
         let body = json!({ "content": BASE64.encode(content.as_bytes()) });
         text(&self.post(account, &format!("/repos/{account}/notes/contents/{path}"), body).await["commit"]["sha"])
             .to_owned()
+    }
+
+    /// Goes through Gitea's forms as a browser would.
+    pub async fn sign_in(&self, server: &Server, account: &str) -> Client {
+        let client = server.stranger();
+        let mut page = client.visit("/login/forge").await;
+        for (path, answers) in [
+            ("/user/login", &[("user_name", account), ("password", PASSWORD)][..]),
+            ("/login/oauth/grant", &[("granted", "true")]),
+        ] {
+            let html = page.text().await.unwrap().replace("&#43;", "+");
+            let hidden = html.split(r#"type="hidden" name=""#).skip(1).filter_map(|rest| {
+                let (name, rest) = rest.split_once(r#"" value=""#)?;
+                Some((name, rest.split('"').next()?))
+            });
+            let form: Vec<_> = hidden.chain(answers.iter().copied()).collect();
+            page = client.http.post(format!("{}{path}", self.url)).form(&form).send().await.unwrap();
+        }
+        assert_eq!(client.ok("GET", "/account", Value::Null).await["name"], account);
+        client
     }
 
     /// Registers Glovebox, and returns a `[login.forge]` table that more keys can follow.

@@ -34,6 +34,8 @@ pub struct Behaviour {
     /// In seconds; an hour if absent.
     pub lifetime: Option<u64>,
     pub refuse_refresh: bool,
+    /// The token endpoint answers 503.
+    pub down: bool,
     pub refreshes: usize,
     /// Every access token that it has issued, oldest first.
     pub issued: Vec<String>,
@@ -124,6 +126,9 @@ async fn authorize(State(behaviour): Shared, Query(query): Query<Fields>) -> Red
 
 async fn token(State(behaviour): Shared, Form(form): Form<Fields>) -> Response {
     let mut behaviour = behaviour.lock().unwrap();
+    if behaviour.down {
+        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    }
     let granted = match form.get("code") {
         Some(code) => behaviour.codes.remove(code).filter(|(asked, _)| {
             asked["code_challenge"] == BASE64URL_NOPAD.encode(&Sha256::digest(&form["code_verifier"]))

@@ -8,9 +8,12 @@ pub mod fly;
 pub mod gitea;
 pub mod host;
 pub mod issuer;
+pub mod kubernetes;
 pub mod model;
 pub mod process;
 pub mod server;
+pub mod tls;
+pub mod upstream;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -163,7 +163,7 @@ impl Drop for Daemon {
             eprintln!(
                 "--- {}\n{}",
                 self.log.display(),
-                &output[output.ceil_char_boundary(output.len().saturating_sub(6000))..]
+                &output[output.ceil_char_boundary(output.len().saturating_sub(2500))..]
             );
         }
     }

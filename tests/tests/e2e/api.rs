@@ -5,7 +5,9 @@ use glovebox_tests::issuer::Issuer;
 use glovebox_tests::server::Server;
 use glovebox_tests::{Value, assert_contains, json};
 
-const SESSION_ROUTES: [(&str, &str); 10] = [
+const SESSION_ROUTES: [(&str, &str); 12] = [
+    ("GET", "/access"),
+    ("POST", "/approvals/x"),
     ("GET", ""),
     ("DELETE", ""),
     ("POST", "/messages"),
@@ -132,7 +134,10 @@ async fn many_users_work_at_once() {
     let issuer = Issuer::start().await;
     // Each command waits here until all have arrived.
     let barrier = std::sync::Arc::new(tokio::sync::Barrier::new(12));
-    let meeting = glovebox_tests::listen(axum::Router::new().fallback(async move || drop(barrier.wait().await))).await;
+    let meeting = glovebox_tests::listen(axum::Router::new().fallback(async move || {
+        barrier.wait().await;
+    }))
+    .await;
     let server = Server::with(
         &issuer.config(&format!("network = ['127.0.0.1:{}', '127.0.0.1:{}']", meeting.port, issuer.server.port)),
     )

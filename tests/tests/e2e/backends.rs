@@ -61,13 +61,13 @@ async fn commands(sandbox: &dyn Sandbox) {
 async fn files_and_checkpoints(sandbox: &dyn Sandbox) {
     let home = sh(sandbox, "echo old > ~/kept; chmod 750 ~/kept; echo ~").await;
     let (kept, new, content) = (format!("{home}/kept"), format!("{home}/a b/ü"), Vec::from_iter(0..=255));
-    let checkpoint = sandbox.checkpoint().await.unwrap();
-    sandbox.write(&kept, bytes(b"new")).await.unwrap();
-    sandbox.write(&new, bytes(&content)).await.unwrap();
+    let checkpoint = sandbox.checkpoint(&[]).await.unwrap();
+    sandbox.write(&kept, 3, bytes(b"new")).await.unwrap();
+    sandbox.write(&new, 256, bytes(&content)).await.unwrap();
     assert_eq!(read(sandbox, &new).await.unwrap(), content);
     assert_eq!(sh(sandbox, "stat -c %a ~/kept").await, "750");
 
-    let later = sandbox.checkpoint().await.unwrap();
+    let later = sandbox.checkpoint(&[]).await.unwrap();
     assert_eq!(sandbox.checkpoints().await.unwrap()[..2], [later.clone(), checkpoint.clone()]);
     assert!(matches!(sandbox.restore("v99999").await, Err(Error::Failed(_))));
     sandbox.restore(&checkpoint).await.unwrap();

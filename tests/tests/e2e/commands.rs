@@ -20,6 +20,7 @@ async fn the_model_sees_clean_output_and_the_exit_code() {
         (r"printf '\342\202'; sleep 0.2; printf '\254'", "€", 0),
         (r"printf 'a\0b\377'", "ab\u{fffd}", 0),
         ("yes | head -1", "y\n", 0),
+        ("sh -c 'exit 137' | cat", "[A stage of the pipeline failed.]\n[Exit code 137.]", 137),
         ("cat <(echo '$HOME \"quoted\" `x`')", "$HOME \"quoted\" `x`\n", 0),
         ("kill -9 $$", "[Exit code 137.]", 137),
         (&format!(": {}; echo long", "x".repeat(200_000)), "long\n", 0),

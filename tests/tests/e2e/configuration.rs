@@ -34,6 +34,23 @@ async fn a_mistake_is_told_with_its_line_key_and_remedy() {
             "line 4: `sandboxes.default.memory`",
             "own command line",
         ),
+        ("public_url = 'http://a.test/api/v1'", "line 1: `public_url`", "choose another"),
+        ("[outbound]\nca_file = 'key'", "line 2: `outbound.ca_file`", "certificate"),
+        (
+            "[[projects.a.credentials]]\nenv = 'T'\nsecret = 'abcd'\nwrites = 'ask'",
+            "line 4: `projects.a.credentials[0].writes`",
+            "sealed",
+        ),
+        (
+            "[[projects.a.credentials]]\nenv = 'T'\nsecret = 'abcd'\nmode = 'sealed'",
+            "line 1: `projects.a.credentials[0].hosts`",
+            "list the hosts",
+        ),
+        (
+            "[[projects.a.credentials]]\nenv = 'T'\nhosts = ['*.a.test']",
+            "line 3: `projects.a.credentials[0].hosts[0]`",
+            "no wildcard",
+        ),
         ("[projects.a]\nsandbox = 'big'", "line 2: `projects.a.sandbox`", "`default`"),
         ("[projects.a]\nnetwork = ['https://example.com']", "line 2: `projects.a.network[0]`", "no scheme"),
         ("[projects.a]\nenv = { 'A-B' = 'x' }", "line 2: `projects.a.env", "letters, digits"),
@@ -93,4 +110,27 @@ async fn a_data_folder_is_refused_while_in_use_or_with_the_wrong_key() {
     first.stop();
     std::fs::write(first.folder.join("data/encryption.key"), "0".repeat(64)).unwrap();
     assert_contains(&second.refusal(&config).await, "not the key");
+}
+
+#[tokio::test]
+async fn the_examples_in_the_docs_are_valid() {
+    let pages = [include_str!("../../../docs/providers.md"), include_str!("../../../docs/configuration.md")];
+    let examples: Vec<_> = pages
+        .iter()
+        .flat_map(|page| page.split("```toml\n").skip(1))
+        .map(|rest| rest.split("```").next().unwrap())
+        .collect();
+    let secrets = ["forge", "github", "gitlab", "google", "fly"].map(|name| format!("{name}.secret"));
+    let mut server = Server::prepare()
+        .files(&secrets.each_ref().map(|file| (file.as_str(), "dummy")))
+        .files(&[("cli", ""), ("shop/x", "")]);
+    server.env = ["MODEL_KEY", "CLONE_TOKEN"].map(|name| (name.into(), "dummy".into())).into();
+    for example in examples {
+        let local = example
+            .replace("/usr/local/bin/kubectl", "cli")
+            .replace("~/.fly/bin/flyctl", "cli")
+            .replace("../shop", "shop");
+        let lacks_login = local.contains("login = \"forge\"") && !local.contains("[login.forge]");
+        server.restart_with(&if lacks_login { format!("{local}{LOGIN}\nallow = ['*']") } else { local }).await;
+    }
 }

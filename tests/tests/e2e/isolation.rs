@@ -32,8 +32,14 @@ async fn a_sandbox_sees_nothing_of_the_machine_or_its_neighbours() {
                 "tail -n +3 /proc/net/dev | grep -v ' 0 *0 *0 *0 *0 *0 *0 *0 *0 *0 *0 *0 *0 *0 *0 *0$' | grep -vc lo: || :",
                 "0",
             ),
-            ("curl -s 127.0.0.1:8000; echo $?", "7"),
-            (&format!("curl -s {}/healthz; echo $?", server.url()), "7"),
+            (
+                "curl -s 127.0.0.1:8000; echo $?",
+                "7\n[A connection failed. The sandbox reaches only what the project's `network` setting lists.]",
+            ),
+            (
+                &format!("curl -s {}/healthz; echo $?", server.url()),
+                "7\n[A connection failed. The sandbox reaches only what the project's `network` setting lists.]",
+            ),
             ("ls /proc/self/fd | wc -l", "4"),
             ("cat /proc/1/environ /proc/1/exe 2>&1 | grep -c denied", "2"),
         ] {

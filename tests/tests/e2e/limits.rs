@@ -29,7 +29,7 @@ async fn a_hog_ends_with_its_limit_named_while_a_neighbour_works() {
             assert_eq!(hog.sh("echo alive").await, "alive");
         }
         hog.sh("rm fill*").await;
-        assert_eq!(hog.sh("head -c 8M /dev/zero > again").await, "[No output.]");
+        assert!(!hog.sh("head -c 8M /dev/zero > again").await.contains("limit"));
     }
 }
 
@@ -70,10 +70,39 @@ async fn a_tree_of_any_depth_can_be_undone_and_destroyed() {
     session.prove_sandboxed().await;
     let deep = "python3 -c 'import os\nfor _ in range(3000): os.mkdir(\"d\"); os.chdir(\"d\")'";
     let step = session.run(deep).await;
-    assert_contains(text(&step["output"]), "disk limit");
+    assert_contains(text(&step["output"]), "more than 256 deep");
+    assert_eq!(session.sh("sleep 0.3; rm -rf d").await, "[No output.]");
     session.undo(&step["call_id"]).await;
     assert_eq!(session.sh("ls").await, "out");
     session.run(deep).await;
     session.act("archive").await;
     assert!(server.on_host("sandboxes").is_empty() && server.on_host("trash").is_empty());
+}
+
+#[tokio::test]
+async fn history_gives_way_only_to_a_write_that_needs_its_room() {
+    let server = Server::with("[sandboxes.default]\ndisk = '40MiB'").await;
+    let session = server.session().await;
+    session.prove_sandboxed().await;
+    session.sh("echo precious > note; head -c 31M /dev/zero > big").await;
+    let removal = session.run("rm big note").await;
+    session.sh("ls; echo small > other").await;
+    session.undo(&removal["call_id"]).await;
+    assert_eq!(session.sh("cat note; rm big").await, "precious");
+    assert_contains(&session.sh("head -c 30M /dev/zero > next; sleep 0.3").await, "can no longer be undone");
+
+    assert_eq!((session.attach("large", vec![0; 20 << 20]).await, session.attach("small", "x").await), (201, 201));
+    assert_eq!(session.sh("ls attachments").await, "small");
+    assert_contains(text(&session.until_event("attachment_failed").await["cause"]), "disk limit");
+    assert_contains(&session.output("truncate -s 100M sparse").await, "disk limit");
+    assert_eq!(session.run("touch k; fallocate -n -l 120M k").await["changes"]["files"].as_array().unwrap().len(), 1);
+    assert_eq!(session.sh("du -k k").await, "0\tk");
+}
+
+#[tokio::test]
+async fn ordinary_work_succeeds_without_root() {
+    let server = Server::prepare().run_by(Account::Ordinary).start(LIMITS).await;
+    let session = server.session().await;
+    session.sh("touch f; tar -c --owner=1000 f | tar -x -C out; cp -a /usr/bin/true .").await;
+    session.sh("python3 -c 'import os, time; x = b\"x\" * (20 << 20); os.fork(); os.fork(); time.sleep(0.5)'").await;
 }

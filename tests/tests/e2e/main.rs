@@ -1,5 +1,6 @@
 //! End-to-end tests, through the real binary. One program, so that it is linked once.
 
+mod accounts;
 mod agent;
 mod api;
 mod backends;
@@ -14,6 +15,8 @@ mod limits;
 mod network;
 mod projects;
 mod real_model;
+mod real_peers;
 mod recovery;
+mod sealed;
 mod sign_in;
 mod undo;

@@ -20,7 +20,10 @@ async fn a_sandbox_reaches_what_is_listed_and_nothing_else() {
             by_name.port
         );
         assert_contains(&session.sh(&raw).await, "by name");
-        assert_eq!(session.run(&format!("curl -s {}", unlisted.url)).await["exit_code"], 7);
+        assert_contains(
+            &session.output(&format!("curl -s {}", unlisted.url)).await,
+            "`network` setting lists.]\n[Exit code 7.]",
+        );
         assert_contains(
             &session.output("getent hosts other.test").await,
             "other.test was refused: the project's `network`",

@@ -173,3 +173,18 @@ async fn a_downloaded_cli_is_checked_against_its_sha256() {
         assert_contains(&Server::with(&config).await.session().await.output("flyctl").await, expected);
     }
 }
+
+#[tokio::test]
+async fn a_folder_keeps_its_tracked_files_and_survives_an_unreadable_one() {
+    let server = Server::prepare().run_by(Account::Ordinary).files(&[
+        ("app/prod.yml", ""),
+        ("app/dev.yml", ""),
+        ("app/locked/x", ""),
+    ]);
+    let prepare = "git init -q; git add prod.yml; echo '*.yml' > .gitignore; chmod 0 locked";
+    run(Command::new("sh").args(["-c", prepare]).current_dir(server.folder.join("app")));
+    let server = server.start("[projects.default]\nsources = [{ path = 'app' }]").await;
+    let session = server.session().await;
+    assert_eq!(session.sh("ls app").await, "prod.yml");
+    assert_contains(text(&session.until_event("sandbox_created").await["warnings"][0]), "app/locked");
+}

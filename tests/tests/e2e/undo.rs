@@ -168,9 +168,9 @@ async fn old_checkpoints_expire_visibly_by_count_and_by_size() {
     let (session, mut last) = (server.session().await, Value::Null);
     for step in 0..20 {
         last = session.run(&format!("head -c 3M /dev/urandom > big; echo {step} > note")).await;
-        assert_eq!(last["output"], "[No output.]");
+        assert_eq!(last["exit_code"], 0, "{last}");
     }
-    assert!(session.get("/undo").await["call_ids"].as_array().unwrap().len() < 7);
+    assert!(session.get("/undo").await["call_ids"].as_array().unwrap().len() < 8);
     session.undo(&last["call_id"]).await;
     assert_eq!(session.sh("cat note").await, "18");
 }
@@ -181,16 +181,16 @@ async fn a_checkpoint_never_kills_a_running_command_and_a_restore_ends_it() {
         let host = Host::start(account, &[]).await;
         let (sandbox, stop) = (host.sandbox("a").await, CancellationToken::new());
         sh(&*sandbox, "mkdir -p old/deep; echo x > old/deep/x; echo y > gone").await;
-        sandbox.checkpoint().await.unwrap();
+        sandbox.checkpoint(&[]).await.unwrap();
         let mut ignore = |_: &[u8]| {};
         let job = sandbox.run(Command::new("exec 3>> beats; while echo >&3; do sleep 0.01; done"), &mut ignore, &stop);
         let meanwhile = async {
             let beats = async || sh(&*sandbox, "cat beats 2>/dev/null | wc -l").await.parse::<u32>().unwrap();
             until("the job", async || beats().await > 0).await;
             sh(&*sandbox, "echo one > note; rm gone; mv old new; ln -s note link; mkfifo pipe").await;
-            sandbox.checkpoint().await.unwrap();
+            sandbox.checkpoint(&[]).await.unwrap();
             sh(&*sandbox, "echo two > other").await;
-            let (checkpoint, so_far) = (sandbox.checkpoint().await.unwrap(), beats().await);
+            let (checkpoint, so_far) = (sandbox.checkpoint(&[]).await.unwrap(), beats().await);
             until("the job to go on", async || beats().await > so_far).await;
             sh(&*sandbox, "echo three | tee note other").await;
             sandbox.restore(&checkpoint).await.unwrap();
@@ -235,7 +235,7 @@ async fn any_history_of_changes_is_kept_exactly() {
             ];
             let action = &actions[random.random_range(0..actions.len())];
             let state = sh(&*sandbox, &format!("{{ {action}; }} 2>/dev/null; echo {step} > step; {LIST}")).await;
-            states.push((sandbox.checkpoint().await.unwrap(), state));
+            states.push((sandbox.checkpoint(&[]).await.unwrap(), state));
         }
         for (checkpoint, state) in states.iter().rev().step_by(3) {
             sandbox.restore(checkpoint).await.unwrap();

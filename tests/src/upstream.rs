@@ -1,0 +1,80 @@
+//! A service that records and echoes what it gets, and a proxy that leads only to test servers.
+
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::ws::{Message, WebSocketUpgrade};
+use axum::http::{HeaderMap, Method, Uri};
+use axum::routing::get;
+use futures_util::{StreamExt, stream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::tls::Authority;
+use crate::{Listening, listen};
+
+pub struct Upstream {
+    pub plain: Listening,
+    pub secure: Listening,
+    seen: Arc<Mutex<Vec<String>>>,
+}
+
+fn credential(headers: &HeaderMap) -> String {
+    ["authorization", "x-api-key"].iter().filter_map(|name| headers.get(*name)?.to_str().ok()).collect()
+}
+
+impl Upstream {
+    pub async fn start(authority: &Authority) -> Self {
+        let seen = Arc::<Mutex<Vec<String>>>::default();
+        let log = seen.clone();
+        let echo = async move |method: Method, uri: Uri, headers: HeaderMap, body: String| {
+            let line = format!("{method} {uri} {} {body}", credential(&headers)).trim_end().to_owned();
+            log.lock().unwrap().push(line.clone());
+            ([("x-echo", credential(&headers)), ("set-cookie", "session=earned".into())], line)
+        };
+        let watch = async || {
+            Body::from_stream(stream::iter([Ok::<_, std::io::Error>("first event\n")]).chain(stream::pending()))
+        };
+        let socket = async |headers: HeaderMap, upgrade: WebSocketUpgrade| {
+            upgrade.on_upgrade(async move |mut socket| {
+                socket.send(Message::text(format!("hello {}", credential(&headers)))).await.unwrap()
+            })
+        };
+        let router = Router::new()
+            .route("/watch", get(watch))
+            .route("/socket", get(socket))
+            .route("/compressed", get(async || ([("content-encoding", "br")], "opaque")));
+        let plain = listen(router.fallback(echo)).await;
+        Self { secure: authority.front(&plain).await, plain, seen }
+    }
+
+    /// Each request since the last call: its method, path, credential and body.
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.seen.lock().unwrap())
+    }
+}
+
+/// An HTTP proxy that takes `service.test:PORT` to be that port of loopback, and refuses all else.
+pub async fn proxy() -> Listening {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let task = tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            tokio::spawn(tunnel(client));
+        }
+    });
+    Listening { url: format!("http://127.0.0.1:{port}"), port, _task: AbortOnDropHandle::new(task) }
+}
+
+async fn tunnel(mut client: TcpStream) -> Option<()> {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        head.push(client.read_u8().await.ok()?.into());
+    }
+    let port: u16 = head.strip_prefix("CONNECT service.test:")?.split(' ').next()?.parse().ok()?;
+    let mut server = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
+    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.ok()?;
+    tokio::io::copy_bidirectional(&mut client, &mut server).await.ok().map(drop)
+}
