@@ -1,10 +1,10 @@
-//! Every short run of a secret, plain and in hex.
+//! Every short run of a secret, plain, in hex and in base64.
 
 use std::ops::Range;
 
 use data_encoding::HEXLOWER;
 
-use crate::HARMLESS_START;
+use crate::{HARMLESS_START, base64_forms};
 
 /// Long enough never to occur by chance, and short enough to fit on a line of a hex dump.
 const LENGTH: usize = 12;
@@ -36,9 +36,17 @@ impl Fragments {
         let mut sorted = Vec::new();
         for secret in secrets.filter(|secret| secret.len() >= SHORTEST_SECRET) {
             sorted.extend(secret.windows(LENGTH).map(pack));
-            sorted.extend(HEXLOWER.encode(&secret).as_bytes().windows(LENGTH).step_by(2).map(pack));
+            // `hexdump` and `od -x` swap each pair of bytes.
+            let swapped = |skip: usize| secret[skip..].chunks_exact(2).flat_map(|pair| [pair[1], pair[0]]).collect();
+            for bytes in [swapped(0), swapped(1), secret.clone()] {
+                sorted.extend(HEXLOWER.encode(&bytes).as_bytes().windows(LENGTH).step_by(2).map(pack));
+            }
+            for form in base64_forms(&secret) {
+                sorted.extend(form.as_bytes().windows(LENGTH).map(pack));
+            }
         }
         sorted.sort_unstable();
+        sorted.dedup();
         let mut sieve = vec![0; if sorted.is_empty() { 0 } else { (1 << SIEVE_BITS) / 64 }];
         for (word, bit) in sorted.iter().copied().map(sieve_position) {
             sieve[word] |= bit;

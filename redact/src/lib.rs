@@ -20,6 +20,9 @@ pub const MASK: &str = "[redacted]";
 /// Anything shorter would be found all over ordinary text.
 const SHORTEST_SECRET: usize = 4;
 const SHORTEST_ENCODED: usize = 8;
+const SHORTEST_PART: usize = 16;
+/// A shorter secret may be a word, and masking a word would ruin files that never held the secret.
+const SHORTEST_IN_FILES: usize = 12;
 /// Most lines end in a letter that could begin a secret. To show them at once, a start this short
 /// is let through when white space follows it. If the secret does go on, the rest is masked.
 const HARMLESS_START: usize = 3;
@@ -43,6 +46,23 @@ struct Forms {
 #[error("the secrets are too large to search for")]
 pub struct TooLarge;
 
+/// At each alignment, only the characters that the secret alone decides.
+fn base64_forms(bytes: &[u8]) -> impl Iterator<Item = String> {
+    (0..3).flat_map(move |shift: usize| {
+        [&BASE64_NOPAD, &BASE64URL_NOPAD].map(|alphabet| {
+            let text = alphabet.encode(&[&[0; 2][..shift], bytes].concat());
+            text[(shift * 8).div_ceil(6)..(shift + bytes.len()) * 8 / 6].to_owned()
+        })
+    })
+}
+
+/// A token such as Fly.io's is a scheme and a list, of which each entry works alone.
+fn with_parts(secret: &str) -> impl Iterator<Item = &str> {
+    let list = secret.split_once(' ').map(|(_, list)| list).filter(|list| !list.contains(char::is_whitespace));
+    let parts = list.into_iter().flat_map(|list| list.split(',')).filter(|part| part.len() >= SHORTEST_PART);
+    std::iter::once(secret).chain(parts)
+}
+
 fn forms_of(secret: &str) -> Vec<Vec<u8>> {
     let bytes = secret.as_bytes();
     let url = percent_encode(bytes, UNRESERVED).to_string();
@@ -53,13 +73,7 @@ fn forms_of(secret: &str) -> Vec<Vec<u8>> {
     let json = serde_json::Value::from(secret).to_string().trim_matches('"').to_owned();
     let mut encoded = vec![HEXLOWER.encode(bytes), HEXUPPER.encode(bytes), lower_url.collect::<Vec<_>>().join("%")];
     encoded.extend([url.replace("%2F", "/"), url.replace("%20", "+"), url, json.replace('/', "\\/"), json]);
-    for shift in 0..3 {
-        for alphabet in [&BASE64_NOPAD, &BASE64URL_NOPAD] {
-            // Only the characters that the secret alone decides.
-            let text = alphabet.encode(&[&[0; 2][..shift], bytes].concat());
-            encoded.push(text[(shift * 8).div_ceil(6)..(shift + bytes.len()) * 8 / 6].to_owned());
-        }
-    }
+    encoded.extend(base64_forms(bytes));
     encoded.retain(|form| form.len() >= SHORTEST_ENCODED);
     encoded.into_iter().chain([secret.to_owned()]).map(|form| Visible::of(form.as_bytes()).bytes).collect()
 }
@@ -68,6 +82,10 @@ impl Redactor {
     /// Masks whole secrets.
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a SecretString>) -> Result<Self, TooLarge> {
         Self::build(secrets, Fragments::default())
+    }
+
+    pub fn for_files<'a>(secrets: impl IntoIterator<Item = &'a SecretString>) -> Result<Self, TooLarge> {
+        Self::new(secrets.into_iter().filter(|secret| secret.expose_secret().len() >= SHORTEST_IN_FILES))
     }
 
     /// Also masks pieces of them, as `cut` or a hex dump prints.
@@ -79,7 +97,8 @@ impl Redactor {
     fn build<'a>(secrets: impl IntoIterator<Item = &'a SecretString>, fragments: Fragments) -> Result<Self, TooLarge> {
         let secrets =
             secrets.into_iter().map(ExposeSecret::expose_secret).filter(|secret| secret.len() >= SHORTEST_SECRET);
-        let mut all: Vec<_> = secrets.flat_map(forms_of).filter(|form| form.len() >= SHORTEST_SECRET).collect();
+        let mut all: Vec<_> =
+            secrets.flat_map(with_parts).flat_map(forms_of).filter(|form| form.len() >= SHORTEST_SECRET).collect();
         all.sort();
         all.dedup();
         let Some(longest) = all.iter().map(Vec::len).max() else { return Ok(Self(None)) };
@@ -311,6 +330,20 @@ mod tests {
         #[test]
         fn other_bytes_pass_unchanged(input in "[a-f \n\r\x1b\\[;0-9€]{0,300}", sizes in prop::collection::vec(1usize..40, 1..6)) {
             prop_assert_eq!(in_chunks("abc-secret-0123456789", input.as_bytes(), &sizes), input);
+        }
+    }
+
+    #[test]
+    fn neither_numbered_lines_nor_a_missing_scheme_hide_a_secret() {
+        let token = "fm2_Zq8vLm3KpXw7Rt2NcYb6HsJd9FgA4eUi";
+        let secrets = [SecretString::from(format!("FlyV1 {token},fm2_other"))];
+        assert_eq!(Redactor::new(&secrets).unwrap().text(&format!("bad token {token}.")), "bad token [redacted].");
+
+        let encoded = BASE64.encode(format!("x:FlyV1 {token}").as_bytes());
+        let swapped: Vec<_> = token.as_bytes().chunks(2).flat_map(|pair| [pair[1], pair[0]]).collect();
+        for printed in [format!("1:{}\n2:{}", &encoded[..30], &encoded[30..]), HEXLOWER.encode(&swapped)] {
+            let shown = Redactor::with_fragments(&secrets).unwrap().text(&printed);
+            assert!(shown.replace(MASK, "").len() < 20, "{shown}");
         }
     }
 

@@ -8,8 +8,8 @@ use crate::MASK;
 
 /// In each, the first group is kept and the rest is masked.
 const SHAPES: [&str; 5] = [
-    // A private key from its first line on, also inside a JSON string.
-    r"(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----)(?:(?:\s|\\[nr]|[+#>-])*(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*|[A-Za-z0-9+/=]{16,}))+(?:(?:\s|\\[nr])*[A-Za-z0-9+/=]+)?",
+    // A private key from its first line on, also inside a JSON string or on numbered lines.
+    r"(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----)(?:(?:\n(?:[^\n:]+:)? *[0-9]+[:\t]|\s|\\[nr]|[+#>-])*(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*|[A-Za-z0-9+/=]{16,}))+(?:(?:\s|\\[nr])*[A-Za-z0-9+/=]+)?",
     // The end of one whose start was cut off.
     r"(?m)^()(?:[A-Za-z0-9+/=]+\r?\n)+-----END [A-Z ]*PRIVATE KEY-----",
     // AWS, Google, GitHub, GitLab, Slack, Stripe, Fly.io and model providers.
@@ -39,6 +39,7 @@ mod tests {
             (format!("a\n{begin}\n{body}\n{body}\nXX==\n{end}\nb"), format!("a\n{begin}{MASK}\n{end}\nb")),
             (format!(r#"{{"k": "{begin}\n{body}\n{end}\n"}}"#), format!(r#"{{"k": "{begin}{MASK}\n{end}\n"}}"#)),
             (format!("[cut]\n{body}\nXX==\n{end}\n"), format!("[cut]\n{MASK}\n")),
+            (format!("k:1:{begin}\nk:2:{body}\nk:3:{body}\n"), format!("k:1:{begin}{MASK}\n")),
             (format!("id=AKIA{} ok", x(16)), format!("id={MASK} ok")),
             (format!("aws_secret_access_key = {}", x(40)), format!("aws_secret_access_key = {MASK}")),
             (format!("https://ghp_{}@host", x(36)), format!("https://{MASK}@host")),

@@ -9,7 +9,7 @@ use glovebox_redact::{Redactor, TooLarge};
 use hyper::header::{self, HeaderName, HeaderValue};
 use sandbox_client::secrets::{Request, Sealed, Traffic, Verdict};
 use secrecy::ExposeSecret;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::outside::Route;
@@ -26,6 +26,8 @@ pub struct Seal {
     pub revoked: CancellationToken,
     traffic: mpsc::Sender<Traffic>,
     undecided: Mutex<HashMap<u64, oneshot::Sender<Option<String>>>>,
+    /// Further requests wait for a place, each on its own connection, of which there is a bounded number.
+    places: Semaphore,
     next_id: AtomicU64,
 }
 
@@ -47,7 +49,15 @@ impl Seal {
         revoked: CancellationToken,
     ) -> Result<Self, TooLarge> {
         let redactor = Redactor::new(credentials.iter().map(|credential| &credential.token.0))?;
-        Ok(Self { credentials, redactor, revoked, traffic, undecided: Mutex::default(), next_id: AtomicU64::new(0) })
+        Ok(Self {
+            credentials,
+            redactor,
+            revoked,
+            traffic,
+            undecided: Mutex::default(),
+            places: Semaphore::new(MOST_UNDECIDED),
+            next_id: AtomicU64::new(0),
+        })
     }
 
     pub fn channel() -> (mpsc::Sender<Traffic>, mpsc::Receiver<Traffic>) {
@@ -73,14 +83,9 @@ impl Seal {
 
     /// Returns the request's id once it is allowed, or why it is not.
     pub(super) async fn ask(&self, mut request: Request) -> Result<u64, String> {
+        let _place = self.revoked.run_until_cancelled(self.places.acquire()).await.and_then(Result::ok).ok_or(ENDED)?;
         let (id, (sender, verdict)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
-        {
-            let mut undecided = self.undecided();
-            if undecided.len() >= MOST_UNDECIDED {
-                return Err("too many requests are waiting for approval".into());
-            }
-            undecided.insert(id, sender);
-        }
+        self.undecided().insert(id, sender);
         let _waiting = Waiting(self, id);
         request.id = id;
         let conversation = async {

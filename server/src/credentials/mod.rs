@@ -190,10 +190,15 @@ impl Credentials {
         let failure = match provider.refresh(&token).await {
             Ok(mut tokens) => {
                 let profile = provider.current_profile(&mut tokens).await;
-                stored.replace(Some(&tokens));
                 match profile {
-                    Ok(profile) => return Some(profile),
-                    Err(error) => error,
+                    Ok(profile) => {
+                        stored.replace(Some(&tokens));
+                        return Some(profile);
+                    }
+                    Err(error) => {
+                        stored.replace_unchecked(&tokens);
+                        error
+                    }
                 }
             }
             Err(error) if error.ends_the_grant() => {

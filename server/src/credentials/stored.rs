@@ -38,6 +38,13 @@ impl Stored {
         self.refresh_at = renewable_until.map(|at| at - ((at - clock::now()) / 2).clamp(0, REFRESH_MARGIN_MS));
     }
 
+    /// For tokens whose holder could not be checked against `allow`: they last no longer than the old ones.
+    pub fn replace_unchecked(&mut self, tokens: &Tokens) {
+        let old_expiry = self.expires_at;
+        self.replace(Some(tokens));
+        self.expires_at = self.expires_at.into_iter().chain(old_expiry).min();
+    }
+
     /// The refresh token, if it is time to use it.
     pub fn due(&self) -> Option<SecretString> {
         self.refresh.as_deref().filter(|_| self.refresh_at.is_some_and(|at| at <= clock::now())).map(Into::into)

@@ -27,7 +27,9 @@ fn bundle_script(extra: &str, target: &str) -> String {
 }
 
 fn trust(bundle: &str) -> String {
-    CA_VARIABLES.split(' ').fold("export".to_owned(), |line, name| format!("{line} {name}={bundle}"))
+    // wget takes the setting only from a file.
+    let start = format!("echo ca_certificate={bundle} >{PRIVATE}.wgetrc; export SYSTEM_WGETRC={PRIVATE}.wgetrc");
+    CA_VARIABLES.split(' ').fold(start, |line, name| format!("{line} {name}={bundle}"))
 }
 
 fn set(command: &mut Command, name: impl ToString, value: impl Into<SecretString>) {
@@ -92,12 +94,17 @@ impl Project {
         for Granted { credential, value, .. } in granted {
             let name = &credential.env;
             command.env.push((name.clone(), value.clone()));
-            if credential.file.is_some() {
+            if let Some(file) = &credential.file {
+                set(command, "__link_".to_owned() + &name.to_string(), file.as_str());
                 let text =
                     credential.template.as_deref().unwrap_or("{token}").replace("{token}", value.expose_secret());
                 set(command, format!("__file_{name}"), text);
                 command.prelude.push_str(&format!(
                     "\n(umask 77; printf %s \"$__file_{name}\" >{PRIVATE}-{name}); unset __file_{name}"
+                ));
+                // A program that saves its settings by renaming replaces the link with a file.
+                command.prelude.push_str(&format!(
+                    "\n__link=${{__link_{name}/#\\~/$HOME}}; [ -L \"$__link\" ] || ln -sfT {PRIVATE}-{name} \"$__link\" 2>/dev/null; unset __link __link_{name}"
                 ));
             }
             for host in credential.hosts.iter().filter(|_| credential.wire == Some(Wire::Git)) {
