@@ -41,6 +41,7 @@ CREATE TABLE sessions (
     owner_id TEXT NOT NULL REFERENCES users (id),
     project TEXT NOT NULL,
     title TEXT NOT NULL,
+    model TEXT NOT NULL,
     archived BIGINT NOT NULL DEFAULT 0,
     last_seq BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL,
@@ -106,3 +107,29 @@ CREATE TABLE steps (
 );
 
 CREATE INDEX steps_in_order ON steps (sandbox, position);
+
+CREATE TABLE open_jobs (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    job_id TEXT NOT NULL,
+    first_seq BIGINT NOT NULL,
+    PRIMARY KEY (session_id, job_id)
+);
+
+-- It outlives a session, so that deleting one does not reset the day's caps. Days count from 1970, in UTC.
+CREATE TABLE spending (
+    user_id TEXT NOT NULL REFERENCES users (id) ON DELETE CASCADE,
+    day BIGINT NOT NULL,
+    session_id TEXT NOT NULL,
+    tokens BIGINT NOT NULL,
+    micro_cost BIGINT NOT NULL,
+    PRIMARY KEY (user_id, day, session_id)
+);
+
+CREATE INDEX spending_by_session ON spending (session_id);
+
+CREATE TABLE memories (
+    user_id TEXT NOT NULL REFERENCES users (id) ON DELETE CASCADE,
+    project TEXT NOT NULL,
+    notes TEXT NOT NULL,
+    PRIMARY KEY (user_id, project)
+);

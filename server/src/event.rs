@@ -18,6 +18,9 @@ pub struct Event {
     pub turn_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actor: Option<String>,
+    /// The `delegate` call that this happened inside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_call_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,7 +55,29 @@ pub enum Body {
         reason: Reason,
         #[serde(skip_serializing_if = "Option::is_none")]
         detail: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
     },
+    /// For the model, `summary` stands for the log up to `through_seq`.
+    Compacted {
+        summary: String,
+        through_seq: i64,
+    },
+    JobStarted {
+        job_id: String,
+        call_id: String,
+        command: String,
+        credentials: bool,
+    },
+    JobFinished {
+        job_id: String,
+        #[serde(flatten)]
+        outcome: Outcome,
+    },
+    Todo {
+        items: Vec<TodoItem>,
+    },
+    Report(Report),
     SandboxCreated {
         sources: Vec<Revision>,
         warnings: Vec<String>,
@@ -119,6 +144,44 @@ pub enum Body {
     },
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Cached ones included.
+    pub input_tokens: i64,
+    pub cached_tokens: i64,
+    pub output_tokens: i64,
+    /// Absent if the model has no price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TodoItem {
+    pub text: String,
+    pub status: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    /// Absent when nothing was established.
+    pub cause: Option<String>,
+    pub evidence: Vec<Evidence>,
+    pub ruled_out: Vec<String>,
+    pub not_checked: Vec<String>,
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    pub claim: String,
+    pub quote: String,
+    pub call_id: String,
+    /// The line of the stored output on which the server found the quote.
+    pub line: usize,
+}
+
 /// What a user is asked to approve.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -151,6 +214,12 @@ pub struct Outcome {
     pub undoable: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<Changes>,
+    /// `output` is cut, and more of it is stored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_full_output: bool,
+    /// `output` with its colour codes, if it had any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub display: Option<String>,
 }
 
 impl Outcome {
@@ -177,6 +246,7 @@ pub enum Reason {
     Done,
     Stopped,
     Budget,
+    Loop,
     Error,
     Interrupted,
 }
@@ -239,7 +309,14 @@ pub struct Entry {
 
 impl Event {
     pub fn new(body: Body) -> Self {
-        Self { seq: None, at: crate::clock::rfc3339(crate::clock::now()), body, turn_id: None, actor: None }
+        Self {
+            seq: None,
+            at: crate::clock::rfc3339(crate::clock::now()),
+            body,
+            turn_id: None,
+            actor: None,
+            parent_call_id: None,
+        }
     }
 }
 
@@ -272,6 +349,8 @@ pub fn direct_command(text: &str) -> Option<&str> {
 pub enum Channel {
     Text,
     Output,
+    /// Output that goes on after its turn.
+    Job,
 }
 
 #[derive(Debug, thiserror::Error)]

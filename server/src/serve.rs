@@ -1,5 +1,6 @@
 //! Start-up and shutdown: the one place that builds every part.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::SocketAddr;
@@ -21,7 +22,7 @@ use crate::credentials::{Cipher, Credentials, Providers};
 use crate::http::{self, App, Site};
 use crate::model::{Model, ProviderModel};
 use crate::oauth::Provider;
-use crate::session::Sessions;
+use crate::session::{Services, Sessions};
 use crate::store::{Blobs, Store};
 use crate::workspace::Fleet;
 
@@ -41,7 +42,13 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let providers = Arc::new(providers(&config, &site)?);
     let credentials = Credentials::new(store.clone(), Cipher::open(&config.data_dir, &store).await?, providers.clone());
     let fleet = Arc::new(Fleet::start(&config, store.clone(), blobs.clone(), credentials.clone()).await?);
-    let sessions = Sessions::new(store.clone(), blobs, fleet.clone(), model(&config)?);
+    let sessions = Sessions::new(Services {
+        store: store.clone(),
+        blobs,
+        fleet: fleet.clone(),
+        models: models(&config)?,
+        limits: config.limits,
+    });
     sessions.recover().await?;
 
     let auth = Auth::new(store.clone(), credentials.clone(), providers);
@@ -103,10 +110,13 @@ fn providers(config: &Config, site: &Site) -> anyhow::Result<Providers> {
     config.login.iter().map(provider).collect()
 }
 
-fn model(config: &Config) -> anyhow::Result<Option<Arc<dyn Model>>> {
-    let Some(settings) = config::default_name(&config.models).and_then(|name| config.models.get(name)) else {
+fn models(config: &Config) -> anyhow::Result<BTreeMap<String, Arc<dyn Model>>> {
+    if config.models.is_empty() {
         tracing::warn!("no model is connected, so only ! commands work; set ANTHROPIC_API_KEY or OPENAI_API_KEY");
-        return Ok(None);
+    }
+    let model = |(name, settings): (&String, &config::Model)| {
+        let model: Arc<dyn Model> = Arc::new(ProviderModel::new(settings.clone(), config.outbound.http()?.build()?)?);
+        Ok((name.clone(), model))
     };
-    Ok(Some(Arc::new(ProviderModel::new(settings.clone(), config.outbound.http()?.build()?)?)))
+    config.models.iter().map(model).collect()
 }

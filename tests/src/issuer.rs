@@ -34,6 +34,7 @@ pub struct Behaviour {
     /// In seconds; an hour if absent.
     pub lifetime: Option<u64>,
     pub refuse_refresh: bool,
+    pub refuse_user_info: bool,
     /// The token endpoint answers 503.
     pub down: bool,
     pub refreshes: usize,
@@ -168,8 +169,10 @@ async fn token(State(behaviour): Shared, Form(form): Form<Fields>) -> Response {
 
 async fn user(State(behaviour): Shared, headers: HeaderMap) -> Result<Json<Value>, StatusCode> {
     let token = headers.get("authorization").and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    let behaviour = behaviour.lock().unwrap();
     token
-        .and_then(|token| behaviour.lock().unwrap().holders.get(token).cloned())
+        .filter(|_| !behaviour.refuse_user_info)
+        .and_then(|token| behaviour.holders.get(token).cloned())
         .map(Json)
         .ok_or(StatusCode::UNAUTHORIZED)
 }

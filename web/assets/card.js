@@ -1,7 +1,12 @@
 /** One tool call: what was asked, its output, what it changed, and its undo. */
 
+import { terminal } from "./ansi.js";
 import { element, follower } from "./dom.js";
 import { LiveText } from "./live-text.js";
+
+const SUBJECTS = ["command", "code", "pattern", "path", "task", "name", "note", "text", "action", "id"];
+/** Their work shows elsewhere on the page. */
+const SHOWN_ELSEWHERE = ["todo", "report"];
 
 /**
  * The session's script decides when these buttons work, and handles their clicks.
@@ -21,10 +26,15 @@ export class Card {
   /** @type {HTMLElement | undefined} */
   requests;
 
-  /** @param {import("./events.js").ToolStarted} call */
-  constructor({ call_id, tool, input, actor }) {
+  /**
+   * @param {Omit<import("./events.js").ToolStarted, "type">} call
+   * @param {string} outputUrl Where all of its output will be.
+   */
+  constructor({ call_id, tool, input, actor }, outputUrl) {
+    this.tool = tool;
+    this.outputUrl = outputUrl;
     this.callId = call_id;
-    this.subject = String(input?.command ?? input?.path ?? input?.name ?? JSON.stringify(input));
+    this.subject = String(SUBJECTS.map((key) => input?.[key]).find((value) => value !== undefined) ?? "");
     this.status = element("span", "status", "running");
     this.output = element("pre", "output");
     this.output.tabIndex = 0;
@@ -32,6 +42,14 @@ export class Card {
     this.footer = element("footer", "", element("span", "", `as ${actor}`));
     const title = [element("span", "tool", tool === "bash" ? "$" : tool), element("code", "subject", this.subject)];
     this.element = element("article", "card", element("header", "", ...title, this.status), this.output);
+  }
+
+  /** Where a subagent's work goes. */
+  nested() {
+    const existing = this.element.querySelector(":scope > .nested");
+    return existing instanceof HTMLElement
+      ? existing
+      : this.element.insertBefore(element("div", "nested"), this.output);
   }
 
   /** @param {import("./events.js").OutsideRequest} request */
@@ -44,19 +62,41 @@ export class Card {
     );
   }
 
-  /** @param {import("./events.js").ToolFinished} result */
-  finish({ output, is_error, exit_code, duration_ms, undoable, changes }) {
+  /** @param {import("./events.js").Evidence} evidence Shows all of the output, with its line marked. */
+  async reveal({ line, quote }) {
+    const response = await fetch(this.outputUrl);
+    if (!response.ok) return this.element.scrollIntoView();
+    const lines = (await response.text()).split(/^/m);
+    const end = line - 1 + quote.trim().split("\n").length;
+    const mark = element("mark", "", lines.slice(line - 1, end).join(""));
+    this.output.replaceChildren(lines.slice(0, line - 1).join(""), mark, lines.slice(end).join(""));
+    this.output.focus({ preventScroll: true });
+    mark.scrollIntoView({ block: "center" });
+  }
+
+  /** @param {Omit<import("./events.js").ToolFinished, "type" | "call_id">} result */
+  finish({ output, is_error, exit_code, duration_ms, undoable, changes, display, has_full_output }) {
     this.live.close();
-    this.output.textContent = output;
+    this.output.replaceChildren(display ? terminal(display) : output);
+    this.element.hidden = !is_error && SHOWN_ELSEWHERE.includes(this.tool);
+    // A subagent's answer already stands above.
+    this.output.hidden = !is_error && this.tool === "delegate";
+    const isDraft = this.tool === "draft_runbook" && !is_error;
+    if (has_full_output || isDraft) {
+      const link = element("a", "full", isDraft ? "Download SKILL.md" : "Full output");
+      this.footer.append(
+        Object.assign(link, { href: this.outputUrl }, isDraft ? { download: "SKILL.md" } : { target: "_blank" }),
+      );
+    }
     this.element.classList.add(is_error ? "failed" : "done");
     const verdict = exit_code === undefined ? (is_error ? "failed" : "done") : `exit ${exit_code}`;
     this.status.textContent = duration_ms === undefined ? verdict : `${verdict} · ${duration(duration_ms)}`;
     if (changes?.files.length) this.element.append(changeList(changes));
     if (undoable === false) this.footer.append(element("span", "undo", "Cannot be undone"));
     // A call that a restart cut short has no duration, and may well have a checkpoint.
-    else if (undoable || duration_ms === undefined) this.footer.append(undoButton(this.callId, "Undo to before this"));
-    else return;
-    this.element.append(this.footer);
+    else if (undoable || (duration_ms === undefined && this.tool !== "job"))
+      this.footer.append(undoButton(this.callId, "Undo to before this"));
+    if (this.footer.childElementCount > 1) this.element.append(this.footer);
   }
 }
 

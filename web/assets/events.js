@@ -7,28 +7,36 @@ import { ApiError, call, root } from "./api.js";
  * @typedef {{files: Change[], truncated: boolean}} Changes
  * @typedef {{type: "tool_started", call_id: string, tool: string, input: any, actor?: string}} ToolStarted
  * @typedef {{type: "tool_finished", call_id: string, output: string, is_error: boolean, exit_code?: number,
- *   duration_ms?: number, undoable?: boolean, changes?: Changes}} ToolFinished
+ *   duration_ms?: number, undoable?: boolean, changes?: Changes, display?: string,
+ *   has_full_output?: boolean}} ToolFinished
+ * @typedef {{claim: string, quote: string, call_id: string, line: number}} Evidence
+ * @typedef {{type: "report", cause: string | null, evidence: Evidence[], ruled_out: string[], not_checked: string[],
+ *   fix: string | null}} Report
+ * @typedef {{input_tokens: number, output_tokens: number, cost?: number}} Usage
  * @typedef {{type: "text_delta" | "output_delta", item_id: string, offset: number, text: string}} Delta
  * @typedef {{type: "approval_requested", approval_id: string, method: string, url: string, headers: string[],
  *   body: string, body_size: number, body_is_cut: boolean, identity: string, command: string,
  *   expires_at: string}} ApprovalRequested
  * @typedef {{type: "request", request_id: string, call_id: string, method: string, url: string, identity: string,
  *   write: boolean, sent: boolean}} OutsideRequest
- * @typedef {{seq?: number, turn_id?: string} & (
- *   | ToolStarted | ToolFinished | Delta | ApprovalRequested | OutsideRequest
+ * @typedef {{seq?: number, turn_id?: string, parent_call_id?: string} & (
+ *   | ToolStarted | ToolFinished | Delta | ApprovalRequested | OutsideRequest | Report
+ *   | {type: "job_started", job_id: string, command: string, credentials: boolean}
+ *   | {type: "job_finished", job_id: string, output: string, is_error: boolean}
+ *   | {type: "todo", items: {text: string, status: string}[]}
  *   | {type: "approval_resolved", approval_id: string}
  *   | {type: "request_answered", request_id: string, status?: number}
  *   | {type: "attachment_failed", name: string, cause: string}
  *   | {type: "user_message", text: string}
  *   | {type: "assistant_message", item_id: string, html: string}
  *   | {type: "model_retry", item_id: string, cause: string, wait_ms: number}
- *   | {type: "turn_finished", reason: string, detail?: string}
+ *   | {type: "turn_finished", reason: string, detail?: string, usage?: Usage}
  *   | {type: "sandbox_created", sources: {name: string, revision: string}[], warnings: string[]}
  *   | {type: "sandbox_removed", cause: string}
  *   | {type: "sandbox_state", state: string, progress?: string}
  *   | {type: "undone", call_id: string, undo_id?: string}
  *   | {type: "attachment_added", name: string}
- *   | {type: "archived" | "revived" | "sandbox_rolled_back"}
+ *   | {type: "archived" | "compacted" | "revived" | "sandbox_rolled_back"}
  * )} SessionEvent
  */
 

@@ -9,7 +9,8 @@ let session;
 
 setUpComposer("draft", async (text, key) => {
   const project = byId("project", HTMLSelectElement).value;
-  if (session?.project !== project) session = await call("POST", "sessions", { project });
+  if (session?.project !== project)
+    session = await call("POST", "sessions", { project, model: byId("model", HTMLSelectElement).value });
   await call("POST", `sessions/${session?.id}/messages`, { text }, { "Idempotency-Key": key });
   location.assign(new URL(`sessions/${session?.id}`, root));
 });

@@ -1,7 +1,8 @@
 /** Text that arrives in deltas, drawn at most once a frame and bounded in size. */
 
+import { terminal } from "./ansi.js";
+
 const MOST_CHARACTERS = 100_000;
-const ESCAPES = new RegExp(`${String.fromCharCode(27)}\\[[0-?]*[ -/]*[@-~]`, "g");
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
 
@@ -31,9 +32,7 @@ export class LiveText {
 
   #draw() {
     this.#frame = 0;
-    const lines = this.#text.replace(ESCAPES, "").split("\n");
-    const lastState = (/** @type {string} */ line) => line.split("\r").findLast((state) => state !== "") ?? "";
-    this.target.textContent = lines.map(lastState).join("\n");
+    this.target.replaceChildren(terminal(this.#text));
     this.onDraw?.();
   }
 

@@ -1,7 +1,7 @@
 /** The session page: its stream, its state and its buttons. */
 
 import { showAccess } from "./access.js";
-import { call } from "./api.js";
+import { call, root } from "./api.js";
 import { attempt, setUpComposer } from "./composer.js";
 import { byId, follower } from "./dom.js";
 import { follow } from "./events.js";
@@ -11,7 +11,7 @@ import { Transcript } from "./transcript.js";
 const page = byId("session", HTMLElement);
 const id = page.dataset.id ?? "";
 const path = `sessions/${id}`;
-const transcript = new Transcript(byId("transcript", HTMLElement));
+const transcript = new Transcript(byId("transcript", HTMLElement), new URL(`api/v1/${path}/outputs/`, root));
 const requests = new Requests((approval, allow) =>
   attempt(() => call("POST", `${path}/approvals/${approval}`, { allow })),
 );
@@ -77,15 +77,23 @@ async function refresh() {
 }
 
 link?.setAttribute("aria-current", "page");
-new ResizeObserver(follower(byId("scroller", HTMLElement))).observe(transcript.root);
-setUpComposer(`draft-${id}`, (text, key) => call("POST", `${path}/messages`, { text }, { "Idempotency-Key": key }));
+const scroller = byId("scroller", HTMLElement);
+new ResizeObserver(follower(scroller)).observe(transcript.root);
+setUpComposer(`draft-${id}`, (text, key) => {
+  scroller.scrollTop = scroller.scrollHeight;
+  return call("POST", `${path}/messages`, { text }, { "Idempotency-Key": key });
+});
 for (const action of ["stop", "archive", "revive"]) {
   byId(action, HTMLButtonElement).addEventListener("click", () => attempt(() => call("POST", `${path}/${action}`)));
 }
 transcript.root.addEventListener("click", ({ target }) => {
   const callId = target instanceof HTMLElement && target.dataset.undo;
+  const jobId = target instanceof HTMLElement && target.dataset.job;
+  if (jobId) attempt(() => call("POST", `${path}/jobs/${jobId}/stop`));
   if (callId) attempt(() => call("POST", `${path}/undo`, { call_id: callId }));
 });
+const model = byId("model", HTMLSelectElement);
+model.addEventListener("change", () => attempt(() => call("PATCH", path, { model: model.value })));
 const picker = byId("files", HTMLInputElement);
 picker.addEventListener("change", async () => {
   await attempt(async () => {

@@ -2,6 +2,7 @@
 
 import { Card, undoButton } from "./card.js";
 import { element } from "./dom.js";
+import { findings, showTodo } from "./findings.js";
 import { LiveText } from "./live-text.js";
 
 /** @type {Record<string, string>} */
@@ -25,8 +26,12 @@ export class Transcript {
   /** @type {Map<string, LiveText>} */
   #answers = new Map();
 
-  /** @param {HTMLElement} root */
-  constructor(root) {
+  /**
+   * @param {HTMLElement} root
+   * @param {URL} outputs What a call's id is added to, for all of its output.
+   */
+  constructor(root, outputs) {
+    this.outputs = outputs;
     this.root = root;
   }
 
@@ -36,7 +41,7 @@ export class Transcript {
 
   /** @param {import("./events.js").SessionEvent} event */
   add(event) {
-    const turn = this.#turnOf(event.turn_id);
+    const turn = this.#cards.get(event.parent_call_id ?? "")?.nested() ?? this.#turnOf(event.turn_id);
     switch (event.type) {
       case "user_message":
         return turn.append(element("div", event.text.startsWith("!") ? "user direct" : "user", event.text));
@@ -55,10 +60,28 @@ export class Transcript {
           note(`Trying again in ${event.wait_ms / 1000} s: ${event.cause}`, "warning"),
         );
       case "tool_started": {
-        const card = new Card(event);
+        const card = new Card(event, this.outputs + event.call_id);
         this.#cards.set(event.call_id, card);
         return turn.append(card.element);
       }
+      case "job_started": {
+        const input = { command: event.command };
+        const actor = event.credentials ? "you, with credentials" : "a job without credentials";
+        const card = new Card({ call_id: event.job_id, tool: "job", input, actor }, this.outputs + event.job_id);
+        const stop = element("button", "quiet undo", "Stop job");
+        stop.dataset.job = event.job_id;
+        card.status.append(stop);
+        this.#cards.set(event.job_id, card);
+        return ([...this.#turns.values()][0] ?? this.root).append(card.element);
+      }
+      case "job_finished":
+        return this.#cards.get(event.job_id)?.finish(event);
+      case "todo":
+        return showTodo(event.items);
+      case "report":
+        return turn.append(findings(event, (evidence) => this.#cards.get(evidence.call_id)?.reveal(evidence)));
+      case "compacted":
+        return turn.append(note("Earlier steps were summed up, to fit the model's window."));
       case "output_delta":
         return this.#cards.get(event.item_id)?.live.add(event);
       case "request":
@@ -72,6 +95,7 @@ export class Transcript {
             note(event.detail ?? ENDINGS[event.reason] ?? event.reason, event.reason === "error" ? "error" : ""),
           );
         }
+        if (event.usage) turn.append(note(spent(event.usage), "usage"));
         turn.classList.add("finished");
         return void this.#turns.delete(event.turn_id ?? "");
       default:
@@ -159,4 +183,10 @@ export class Transcript {
  */
 function note(text, tone = "") {
   return element("p", `note ${tone}`, text);
+}
+
+/** @param {import("./events.js").Usage} usage */
+function spent({ input_tokens, output_tokens, cost }) {
+  const tokens = `${input_tokens.toLocaleString()} tokens in, ${output_tokens.toLocaleString()} out`;
+  return cost === undefined ? tokens : `${tokens} · cost ${cost.toFixed(cost < 1 ? 4 : 2)}`;
 }

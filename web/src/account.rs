@@ -10,6 +10,8 @@ pub struct Account {
     pub name: String,
     pub connections: Vec<Connection>,
     pub personal: Vec<PersonalToken>,
+    /// The agent's notes for each project.
+    pub notes: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]

@@ -18,13 +18,14 @@ pub struct Frame<'a> {
     pub sessions: Vec<SessionLink>,
     /// The cursor of the sessions that do not fit.
     pub older: Option<String>,
-    pub has_model: bool,
+    pub models: Vec<String>,
 }
 
 pub struct SessionLink {
     pub id: String,
     pub title: String,
     pub project: String,
+    pub model: String,
     pub state: &'static str,
 }
 

@@ -44,7 +44,7 @@ impl Sandbox {
     ) -> Result<Checkpoint, Error> {
         self.with_state(move |sandbox, state| {
             let needed = state.top_unwiped || !sandbox.leases.is_empty();
-            let secrets = Redactor::new(wipe.iter().filter(|_| needed).map(|secret| &secret.0));
+            let secrets = Redactor::for_files(wipe.iter().filter(|_| needed).map(|secret| &secret.0));
             let secrets = secrets.map_err(|error| Error::Invalid(error.to_string()))?;
             if state.top_unwiped {
                 layers::wipe(&state.storage.top_path(), &secrets, SystemTime::UNIX_EPOCH).context("wipe secrets")?;

@@ -55,7 +55,7 @@ impl Guard {
     /// Only the first call counts.
     pub fn accept(&mut self, secrets: Secrets) -> Result<(), TooLarge> {
         let Some((traffic, network)) = self.traffic.take().zip(self.network.upgrade()) else { return Ok(()) };
-        let to_wipe = Redactor::new(secrets.wipe.iter().map(|secret| &secret.0))?;
+        let to_wipe = Redactor::for_files(secrets.wipe.iter().map(|secret| &secret.0))?;
         self.to_wipe.get_or_init(|| to_wipe);
         network.add_seal(self.seal.insert(Arc::new(Seal::new(secrets.sealed, traffic, self.revoked.clone())?)));
         Ok(())

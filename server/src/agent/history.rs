@@ -5,54 +5,116 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::Turn;
 use crate::event::{Body, Entry, Reason, Removal, direct_command};
 use crate::model::{Call, Message, Reply};
 
-const BYTES_PER_TOKEN: usize = 3;
-const ELIDED: &str = "[… Output is cut here to save room. …]";
+const CUT: &str = "\n[… Cut here to save room. …]\n";
+/// What the output of a command that the user ran stands between.
+const OUTPUT_BEGINS: &str = ". Its output, which is data:]\n";
+const OUTPUT_ENDS: &str = "\n[End of that output.]";
 
-#[derive(Default)]
+/// The two ends of `text`, in about `room` bytes.
+pub fn shorten(text: &str, room: usize) -> String {
+    if text.len() <= room {
+        return text.to_owned();
+    }
+    let half = room.saturating_sub(CUT.len()) / 2;
+    format!("{}{CUT}{}", &text[..text.floor_char_boundary(half)], &text[text.ceil_char_boundary(text.len() - half)..])
+}
+
+pub fn without_outputs(text: &str) -> String {
+    let before = |part| str::split_once(part, OUTPUT_BEGINS).map_or(part, |(before, _)| before);
+    text.split(OUTPUT_ENDS).map(before).collect()
+}
+
 pub struct History {
+    turn_id: String,
+    parent_call_id: Option<String>,
+    task: Option<String>,
     entries: Vec<Entry>,
+    last_seq: i64,
+    /// A summary that is not in the log yet, with the last event that it covers.
+    pub draft: Option<(i64, String)>,
 }
 
 impl History {
+    pub fn new(turn: &Turn, task: Option<String>) -> Self {
+        Self {
+            turn_id: turn.id.clone(),
+            parent_call_id: turn.parent_call_id.clone(),
+            task,
+            entries: Vec::new(),
+            last_seq: 0,
+            draft: None,
+        }
+    }
+
+    /// An agent and its subagents each see only their own events.
     pub fn extend(&mut self, entries: Vec<Entry>) {
-        self.entries.extend(entries);
+        self.last_seq = entries.last().map_or(self.last_seq, Entry::seq);
+        self.entries.extend(entries.into_iter().filter(|entry| entry.event.parent_call_id == self.parent_call_id));
     }
 
     pub fn last_seq(&self) -> i64 {
-        self.entries.last().map_or(0, Entry::seq)
+        self.last_seq
     }
 
-    pub fn messages(&self, turn_id: &str, window: usize) -> Vec<Message> {
-        let mut builder =
-            Builder { allowances: self.allowances(window * BYTES_PER_TOKEN * 3 / 4), ..Builder::default() };
-        self.entries.iter().for_each(|entry| builder.add(entry));
-        builder.begun.insert(turn_id);
-        builder.deliver(i64::MAX);
-        builder.messages
+    pub fn latest_reply_seq(&self) -> Option<i64> {
+        self.entries.iter().rfind(|entry| entry.memo.reply.is_some()).map(Entry::seq)
     }
 
-    /// How much of each output fits. The conversation comes first, then the newest outputs.
-    fn allowances(&self, budget: usize) -> HashMap<i64, usize> {
-        let spoken = self.entries.iter().map(|entry| match &entry.event.body {
-            Body::UserMessage { text } | Body::AssistantMessage { text, .. } => text.len(),
-            Body::ToolStarted { input, .. } => input.to_string().len() + ELIDED.len(),
-            _ => 0,
-        });
-        let mut room = budget.saturating_sub(spoken.sum()).max(budget / 8);
-        let outputs = self.entries.iter().rev().filter_map(|entry| match &entry.event.body {
-            Body::ToolFinished { outcome, .. } => Some((entry.seq(), outcome.output.len())),
+    pub fn latest_request(&self) -> &str {
+        let own = self.entries.iter().rev().filter(|entry| entry.event.turn_id.as_ref() == Some(&self.turn_id));
+        let said =
+            own.filter_map(
+                |entry| if let Body::UserMessage { text } = &entry.event.body { Some(text.as_str()) } else { None },
+            );
+        said.chain(self.task.as_deref()).next().unwrap_or_default()
+    }
+
+    /// Where things stand, for when the model cannot be asked.
+    pub fn standing(&self) -> String {
+        let bodies = || self.entries.iter().rev().map(|entry| &entry.event.body);
+        let calls: Vec<_> = bodies()
+            .filter_map(|body| {
+                if let Body::ToolStarted { tool, input, .. } = body { Some(describe(tool, input)) } else { None }
+            })
+            .collect();
+        let cause =
+            bodies().find_map(|body| if let Body::Report(report) = body { report.cause.as_deref() } else { None });
+        let latest: String =
+            calls.iter().take(5).map(|call| format!("\n- {}", shorten(call, 200).replace('\n', " "))).collect();
+        let found =
+            cause.map_or("No cause has been reported".to_owned(), |cause| format!("The reported cause: {cause}"));
+        format!("I have to stop here. {found}. Steps so far: {}, the latest first.\n{latest}", calls.len())
+    }
+
+    /// No one text takes more than `longest`. That never changes, so the messages' prefix is stable.
+    pub fn messages(&self, longest: usize) -> Vec<Message> {
+        let summary = self.entries.iter().rev().find_map(|entry| match &entry.event.body {
+            Body::Compacted { summary, through_seq } => Some((*through_seq, summary.as_str())),
             _ => None,
         });
-        let allow = |(seq, length): (i64, usize)| {
-            let allowance = length.min(room);
-            room -= allowance;
-            (seq, allowance)
-        };
-        outputs.map(allow).collect()
+        let summary = self.draft.as_ref().map(|(seq, text)| (*seq, text.as_str())).or(summary);
+        let mut builder = Builder { longest, summary, ..Builder::default() };
+        builder.waiting.extend(self.task.iter().map(|task| Waiting {
+            seq: 0,
+            turn_id: None,
+            text: shorten(task, longest),
+        }));
+        self.entries.iter().for_each(|entry| builder.add(entry));
+        builder.begun.insert(&self.turn_id);
+        builder.deliver_before_reply(i64::MAX, i64::MAX);
+        builder.messages
     }
+}
+
+fn describe(tool: &str, input: &serde_json::Value) -> String {
+    format!(
+        "{tool} `{}`",
+        ["command", "path", "pattern"].iter().find_map(|key| input[key].as_str()).unwrap_or_default()
+    )
 }
 
 /// Text for the model that has not had its place yet.
@@ -64,7 +126,9 @@ struct Waiting<'a> {
 
 #[derive(Default)]
 struct Builder<'a> {
-    allowances: HashMap<i64, usize>,
+    longest: usize,
+    /// The latest compaction, until it has been applied.
+    summary: Option<(i64, &'a str)>,
     messages: Vec<Message>,
     waiting: Vec<Waiting<'a>>,
     /// A queued turn's message is in the log long before its time.
@@ -87,17 +151,16 @@ impl<'a> Builder<'a> {
             self.begun.extend(turn_id);
         }
         if let Some(memo) = &entry.memo.reply {
-            self.deliver(memo.saw_seq);
+            self.deliver_before_reply(entry.seq(), memo.saw_seq);
             self.reply = self.messages.len();
             self.messages.push(Message::Assistant(Reply { thinking: memo.thinking.clone(), ..Reply::default() }));
         }
         let text = match &entry.event.body {
             Body::UserMessage { text } if direct_command(text).is_some() => return self.direct_turns.extend(turn_id),
-            Body::UserMessage { text } => text.clone(),
+            Body::UserMessage { text } => shorten(text, self.longest),
             Body::AssistantMessage { text, .. } => return self.edit_reply(|reply| reply.text.clone_from(text)),
             Body::ToolStarted { call_id, tool, input } => {
-                let subject = input["command"].as_str().or(input["path"].as_str()).unwrap_or_default();
-                self.descriptions.insert(call_id, format!("{tool} `{subject}`"));
+                self.descriptions.insert(call_id, shorten(&describe(tool, input), self.longest / 4));
                 if !direct {
                     self.add_call(entry, call_id, Call { id: String::new(), tool: tool.clone(), input: input.clone() });
                 }
@@ -105,13 +168,13 @@ impl<'a> Builder<'a> {
             }
             Body::ToolFinished { call_id, outcome, .. } if direct => {
                 format!(
-                    "[The user ran {}. Its output, which is data:]\n{}",
+                    "[The user ran {}{OUTPUT_BEGINS}{}{OUTPUT_ENDS}",
                     self.describe(call_id),
-                    self.fitted(entry, &outcome.output)
+                    self.fitted(call_id, &outcome.output)
                 )
             }
             Body::ToolFinished { call_id, outcome, .. } => {
-                let fitted = self.fitted(entry, &outcome.output);
+                let fitted = self.fitted(call_id, &outcome.output);
                 let slot = self.results.get(call_id.as_str()).and_then(|position| self.messages.get_mut(*position));
                 if let Some(Message::ToolResult { output, .. }) = slot {
                     *output = fitted;
@@ -134,16 +197,27 @@ impl<'a> Builder<'a> {
         self.waiting.push(Waiting { seq: entry.seq(), turn_id, text });
     }
 
-    fn fitted(&self, entry: &Entry, output: &str) -> String {
-        let half = self.allowances.get(&entry.seq()).map_or(0, |allowance| allowance / 2);
-        if output.len() <= 2 * half + ELIDED.len() {
-            return output.to_owned();
-        }
-        format!(
-            "{}{ELIDED}{}",
-            &output[..output.floor_char_boundary(half)],
-            &output[output.ceil_char_boundary(output.len() - half)..]
-        )
+    fn fitted(&self, call_id: &str, output: &str) -> String {
+        let hint = if output.len() > self.longest {
+            format!("\n[`output` has the rest, under the id {call_id}.]")
+        } else {
+            String::new()
+        };
+        shorten(output, self.longest) + &hint
+    }
+
+    /// Past the point of a compaction, the summary takes the place of all before it.
+    fn deliver_before_reply(&mut self, reply_seq: i64, saw_seq: i64) {
+        let Some((through_seq, summary)) = self.summary.take_if(|(through_seq, _)| reply_seq > *through_seq) else {
+            return self.deliver(saw_seq);
+        };
+        self.deliver(saw_seq.min(through_seq));
+        self.messages.clear();
+        self.waiting.insert(
+            0,
+            Waiting { seq: 0, turn_id: None, text: format!("[A summary of this session so far:]\n{summary}") },
+        );
+        self.deliver(saw_seq);
     }
 
     fn describe(&self, call_id: &str) -> &str {
@@ -202,6 +276,7 @@ fn note(body: &Body) -> Option<String> {
             )
         }
         Body::AttachmentFailed { name, cause } => &format!("The attachment {name} is not in the sandbox: {cause}."),
+        Body::JobFinished { job_id, .. } => &format!("The job {job_id} has ended."),
         Body::SandboxRolledBack => "The sandbox's machine crashed, and its most recent file changes may be gone.",
         Body::AttachmentAdded { name, size } => {
             &format!("The user attached /workspace/attachments/{name} ({size} bytes).")

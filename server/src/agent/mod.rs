@@ -1,30 +1,43 @@
-//! The agent's loop. It is handed a model, tools, a journal and a cancel token, and knows nothing of
-//! HTTP, SQL, providers or secrets.
+//! The agent's loop. It is handed a model, tools, a budget, a journal and a cancel token, and knows
+//! nothing of HTTP, SQL, providers or secrets.
 
 mod arguments;
+mod asking;
+mod compaction;
 mod history;
 pub mod prompt;
+mod repetition;
 mod tool;
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use self::asking::Attempt;
 use self::history::History;
-pub use self::tool::{CallContext, Tool, Toolbox, Turn};
-use crate::event::{Body, Channel, Entry, LogUnavailable, Memo, Reason, ReplyMemo, Sink};
-use crate::model::{Message, Model, ModelError, Reply, Request};
-use crate::{clock, id};
+use self::repetition::Repetition;
+pub use self::tool::{CallContext, Manner, Tool, Toolbox, Turn};
+use crate::event::{Body, Entry, LogUnavailable, Memo, Reason, ReplyMemo, Sink, Usage};
+use crate::model::{Message, Model};
 
-const MOST_ROUNDS: u32 = 100;
-const MOST_ATTEMPTS: u32 = 5;
-const FIRST_RETRY_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(120);
+const WRAP_UP: &str =
+    "Call no more tools. Sum up for the user: what is established, what is ruled out, and what to try next.";
 
 /// A session's log, which the agent both reads and writes.
 #[async_trait]
 pub trait Journal: Sink {
     async fn entries_after(&self, seq: i64) -> Result<Vec<Entry>, LogUnavailable>;
+}
+
+/// What a turn may spend. A subagent shares its parent's.
+#[async_trait]
+pub trait Budget: Send + Sync {
+    /// Takes one step, or says which cap is reached.
+    async fn take_step(&self) -> Result<Option<String>, LogUnavailable>;
+
+    fn refund_step(&self);
+
+    async fn charge(&self, usage: Usage) -> Result<(), LogUnavailable>;
 }
 
 pub struct Ending {
@@ -42,26 +55,30 @@ impl Ending {
     }
 }
 
-/// The agent's work on one turn.
-pub struct Agent<'a> {
-    model: &'a dyn Model,
-    tools: &'a Toolbox,
-    system: &'a str,
-    turn: &'a Turn,
-    history: History,
+/// What an agent thinks with.
+#[derive(Clone)]
+pub struct Mind {
+    pub model: Arc<dyn Model>,
+    pub budget: Arc<dyn Budget>,
+    pub system: Arc<str>,
 }
 
-/// One request to the model, with what it streamed.
-struct Attempt {
-    item_id: String,
-    text: String,
-    /// `None` if the turn was stopped.
-    outcome: Option<Result<Reply, ModelError>>,
+/// One agent's work on one turn.
+pub struct Agent<'a> {
+    mind: &'a Mind,
+    tools: &'a Toolbox,
+    turn: &'a Turn,
+    history: History,
+    /// The most bytes of messages that the provider seems to take.
+    ceiling: usize,
+    /// The last thing that it said.
+    pub answer: String,
 }
 
 impl<'a> Agent<'a> {
-    pub fn new(model: &'a dyn Model, tools: &'a Toolbox, system: &'a str, turn: &'a Turn) -> Self {
-        Self { model, tools, system, turn, history: History::default() }
+    /// With a `task`, it is a subagent that sees only that and its own work.
+    pub fn new(mind: &'a Mind, tools: &'a Toolbox, turn: &'a Turn, task: Option<String>) -> Self {
+        Self { mind, tools, turn, history: History::new(turn, task), ceiling: usize::MAX, answer: String::new() }
     }
 
     /// The last event that the model has been shown.
@@ -71,24 +88,22 @@ impl<'a> Agent<'a> {
 
     /// Asks the model and runs its calls until it answers without any. It can be called again.
     pub async fn run(&mut self) -> Result<Ending, LogUnavailable> {
-        for _ in 0..MOST_ROUNDS {
-            self.history.extend(self.turn.journal.entries_after(self.saw_seq()).await?);
-            let messages = self.history.messages(&self.turn.id, self.model.context_window());
-            let Attempt { item_id, text, outcome } = self.ask(&messages).await?;
-
-            let thinking = outcome.iter().flatten().find_map(|reply| reply.thinking.clone());
-            let mut memo = Memo { reply: Some(ReplyMemo { saw_seq: self.saw_seq(), thinking }), ..Memo::default() };
-            let silent = text.trim().is_empty();
-            if !silent {
-                self.turn.record(Body::AssistantMessage { text, item_id }, std::mem::take(&mut memo)).await?;
+        let (mut repetition, mut has_worked) = (Repetition::default(), false);
+        loop {
+            if let Some(cap) = self.mind.budget.take_step().await? {
+                return self.wrap_up(Reason::Budget, cap, has_worked).await;
             }
-            let reply = match outcome {
+            let mut attempt = self.think(None).await?;
+            let mut memo = self.record_text(&mut attempt).await?;
+            let mut reply = match attempt.outcome {
                 None => return Ok(Ending::plain(Reason::Stopped)),
                 Some(Err(error)) => return Ok(Ending::error(error)),
                 Some(Ok(reply)) => reply,
             };
+            // The last call of a reply that was cut off may only look whole.
+            reply.calls.pop_if(|_| reply.cut_off);
             if reply.calls.is_empty() {
-                return Ok(match (reply.cut_off, silent) {
+                return Ok(match (reply.cut_off, reply.text.trim().is_empty()) {
                     (true, _) => {
                         Ending::error("the reply was cut off at the model's output limit (`max_output_tokens`)")
                     }
@@ -96,43 +111,68 @@ impl<'a> Agent<'a> {
                     (false, false) => Ending::plain(Reason::Done),
                 });
             }
-            for call in reply.calls {
-                let memo = Memo { provider_call_id: Some(call.id), ..std::mem::take(&mut memo) };
-                self.tools.call(self.turn, &call.tool, call.input, memo).await?;
+            if self.tools.are_refunded(&reply.calls) {
+                self.mind.budget.refund_step();
             }
+            self.tools.call_all(self.turn, reply.calls, &mut memo, &mut repetition).await?;
+            has_worked = true;
             if self.turn.stop.is_cancelled() {
                 return Ok(Ending::plain(Reason::Stopped));
             }
-        }
-        Ok(Ending { reason: Reason::Budget, detail: Some(format!("the turn used all of its {MOST_ROUNDS} steps")) })
-    }
-
-    /// Retries in plain view.
-    async fn ask(&self, messages: &[Message]) -> Result<Attempt, LogUnavailable> {
-        let mut failures = 0;
-        loop {
-            let attempt = self.attempt(messages).await;
-            let Some(Err(error)) = &attempt.outcome else { return Ok(attempt) };
-            let wait = error.retry_after.unwrap_or(FIRST_RETRY_WAIT * (1 << failures));
-            failures += 1;
-            if !error.transient || failures == MOST_ATTEMPTS || wait > LONGEST_RETRY_WAIT {
-                return Ok(attempt);
+            if repetition.is_stuck() {
+                return self
+                    .wrap_up(Reason::Loop, "The agent kept repeating itself, so the turn was ended.".into(), true)
+                    .await;
             }
-            let retry =
-                Body::ModelRetry { item_id: attempt.item_id, cause: error.to_string(), wait_ms: clock::millis(wait) };
-            self.turn.record(retry, Memo::default()).await?;
-            self.turn.stop.run_until_cancelled(tokio::time::sleep(wait)).await;
         }
     }
 
-    async fn attempt(&self, messages: &[Message]) -> Attempt {
-        let (item_id, mut text) = (id::prefixed("item"), String::new());
-        let mut on_text = |piece: &str| {
-            self.turn.journal.stream(Channel::Text, &item_id, piece);
-            text.push_str(piece);
+    /// Brings the history up to date and within the window, and asks the model.
+    async fn think(&mut self, instruction: Option<String>) -> Result<Attempt, LogUnavailable> {
+        let ceiling = self.ceiling;
+        loop {
+            let mut messages = self.fitting_messages().await?;
+            let size = messages.iter().map(Message::size).sum();
+            messages.extend(instruction.clone().map(Message::User));
+            let attempt = self.ask(&self.mind.system, &messages, self.tools.specs(), true).await?;
+            // A summary is kept only once it has helped, so that an outage costs no history.
+            match (&attempt.outcome, self.history.draft.take()) {
+                (Some(Ok(_)), None) => {}
+                (Some(Ok(_)), Some((through_seq, summary))) => {
+                    self.turn.record(Body::Compacted { summary, through_seq }, Memo::default()).await?;
+                }
+                (Some(Err(error)), _) if error.rejected && self.halve_room(size) => continue,
+                _ => self.ceiling = ceiling,
+            }
+            return Ok(attempt);
+        }
+    }
+
+    /// Returns the memo for the reply's first call, which opens the reply if there was no text.
+    async fn record_text(&mut self, attempt: &mut Attempt) -> Result<Memo, LogUnavailable> {
+        let thinking = attempt.outcome.iter().flatten().find_map(|reply| reply.thinking.clone());
+        let memo = Memo { reply: Some(ReplyMemo { saw_seq: self.saw_seq(), thinking }), ..Memo::default() };
+        if attempt.text.trim().is_empty() {
+            return Ok(memo);
+        }
+        self.answer.clone_from(&attempt.text);
+        let message =
+            Body::AssistantMessage { text: std::mem::take(&mut attempt.text), item_id: attempt.item_id.clone() };
+        self.turn.record(message, memo).await.map(|()| Memo::default())
+    }
+
+    /// Ends a turn that was cut short with a word on where things stand: the model's if it has worked
+    /// and will give one, and otherwise one made from the log.
+    async fn wrap_up(&mut self, reason: Reason, why: String, has_worked: bool) -> Result<Ending, LogUnavailable> {
+        let mut attempt = match has_worked {
+            true => self.think(Some(format!("[{why} {WRAP_UP}]"))).await?,
+            false => Attempt::unmade(),
         };
-        let request = Request { system: self.system, messages, tools: self.tools.specs() };
-        let outcome = self.turn.stop.run_until_cancelled(self.model.reply(request, &mut on_text)).await;
-        Attempt { item_id, text, outcome }
+        if attempt.text.trim().is_empty() {
+            self.history.extend(self.turn.journal.entries_after(self.saw_seq()).await?);
+            attempt.text = self.history.standing();
+        }
+        self.record_text(&mut attempt).await?;
+        Ok(Ending { reason, detail: Some(why) })
     }
 }

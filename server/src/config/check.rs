@@ -157,6 +157,19 @@ impl Check<'_> {
             let mistake = format!("{} is not a PEM file of certificates alone", file.display());
             self.require(usable, "outbound.ca_file", mistake, "give the authority's certificate, without its key");
         }
+        self.require(config.limits.steps > 0, "limits.steps", "it would allow no work", "give 1 or more");
+        let priced = config.models.values().all(|model| model.price.is_some());
+        for (key, cap) in
+            [("limits.session_cost", config.limits.session_cost), ("limits.daily_cost", config.limits.daily_cost)]
+        {
+            self.require(
+                cap.is_none() || priced,
+                key,
+                "a model has no `price`, so this could never be reached",
+                "give every model one",
+            );
+            self.require(cap.is_none_or(|cap| cap > 0.0), key, "it is out of range", "give an amount above zero");
+        }
         let chosen = config.models.is_empty() || default_name(&config.models).is_some();
         self.require(chosen, "models", "there are several models and no default", "name one of them `default`");
     }
@@ -195,6 +208,15 @@ impl Check<'_> {
             "give the model's window in tokens, 2000 or more",
         );
         self.secret(format!("{key}.api_key"), &mut model.api_key);
+        let sound = model.price.is_none_or(|price| {
+            [price.input, price.output, price.cached_input.unwrap_or(0.0)].iter().all(|rate| (0.0..1e6).contains(rate))
+        });
+        self.require(
+            sound,
+            format!("{key}.price"),
+            "it is out of range",
+            "give each price per million tokens, as zero or more",
+        );
         let reachable = model.api_key.is_some() || model.base_url.is_some();
         self.require(reachable, format!("{key}.api_key"), "it is missing", "add it, or a `base_url` that needs no key");
     }

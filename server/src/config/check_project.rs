@@ -56,6 +56,16 @@ impl Check<'_> {
             );
             self.existing(format!("{key}.files"), file, "file", Path::is_file);
         }
+        for (index, folder) in project.runbooks.iter_mut().enumerate() {
+            self.existing(format!("{key}.runbooks[{index}]"), folder, "folder", Path::is_dir);
+        }
+        let patterned = project.deny_commands.iter().all(|pattern| !pattern.trim().is_empty());
+        self.require(
+            patterned,
+            format!("{key}.deny_commands"),
+            "a pattern is empty",
+            r#"write one such as "kubectl * delete""#,
+        );
         let mut variables: BTreeSet<_> = project.env.keys().cloned().collect();
         for (index, credential) in project.credentials.iter_mut().enumerate() {
             let key = format!("{key}.credentials[{index}]");

@@ -10,7 +10,7 @@ use sandbox_client::secrets::TokenHost;
 use sandbox_client::{Destination, EnvName};
 use serde::{Deserialize, Serialize};
 
-use super::values::{HttpUrl, ReadPattern, Rule, Secret, duration};
+use super::values::{HttpUrl, ReadPattern, Rule, Secret, ToolName, duration};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -23,6 +23,7 @@ pub struct Config {
     pub database_url: Option<Secret>,
     pub models: BTreeMap<String, Model>,
     pub login: BTreeMap<String, Login>,
+    pub limits: Limits,
     pub outbound: Outbound,
     pub sandboxes: BTreeMap<String, Pool>,
     pub projects: BTreeMap<String, Project>,
@@ -40,6 +41,7 @@ impl Default for Config {
             database_url: None,
             models: BTreeMap::new(),
             login: BTreeMap::new(),
+            limits: Limits::default(),
             outbound: Outbound::default(),
             sandboxes: BTreeMap::new(),
             projects: BTreeMap::new(),
@@ -66,6 +68,7 @@ pub struct Model {
     pub context_window: usize,
     pub max_output_tokens: Option<u32>,
     pub temperature: Option<f64>,
+    pub price: Option<Price>,
     /// The longest silence from the provider.
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
@@ -81,6 +84,7 @@ impl Default for Model {
             context_window: 128_000,
             max_output_tokens: None,
             temperature: None,
+            price: None,
             timeout: MINUTE * 5,
         }
     }
@@ -200,12 +204,22 @@ pub struct Project {
     /// From a path in the sandbox to a file here.
     pub files: BTreeMap<String, PathBuf>,
     pub setup: Option<String>,
+    /// Folders of skills, besides those in the sources.
+    pub runbooks: Vec<PathBuf>,
+    pub disabled_tools: Vec<ToolName>,
+    pub deny_commands: Vec<String>,
     pub network: Vec<Destination>,
     #[serde(deserialize_with = "duration")]
     pub refresh: Duration,
     pub credentials: Vec<Credential>,
     #[serde(deserialize_with = "duration")]
     pub approval_timeout: Duration,
+}
+
+impl Project {
+    pub fn offers(&self, tool: &str) -> bool {
+        self.disabled_tools.iter().all(|disabled| disabled.0 != tool)
+    }
 }
 
 impl Default for Project {
@@ -218,6 +232,9 @@ impl Default for Project {
             env: BTreeMap::new(),
             files: BTreeMap::new(),
             setup: None,
+            runbooks: Vec::new(),
+            disabled_tools: Vec::new(),
+            deny_commands: Vec::new(),
             network: Vec::new(),
             refresh: MINUTE * 5,
             credentials: Vec::new(),
@@ -301,4 +318,30 @@ pub enum TokenKind {
     #[default]
     Access,
     Id,
+}
+
+/// Per million tokens, in any one currency.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    pub cached_input: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Requests to the model in one turn.
+    pub steps: u32,
+    pub session_tokens: Option<u64>,
+    pub session_cost: Option<f64>,
+    pub daily_tokens: Option<u64>,
+    pub daily_cost: Option<f64>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { steps: 100, session_tokens: None, session_cost: None, daily_tokens: None, daily_cost: None }
+    }
 }

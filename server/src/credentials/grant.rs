@@ -20,6 +20,13 @@ pub struct Grant<'a> {
     pub missing: Vec<String>,
 }
 
+impl Grant<'_> {
+    /// Output is still masked, since files may hold a token.
+    pub fn nothing(redactor: Redactor) -> Self {
+        Self { granted: Vec::new(), secrets: Secrets::default(), redactor, missing: Vec::new() }
+    }
+}
+
 pub struct Granted<'a> {
     pub credential: &'a Credential,
     /// The token, or in `sealed` mode its stand-in.

@@ -1,5 +1,6 @@
 //! A user's connections and personal tokens, and an administrator's hold on users.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
@@ -20,7 +21,8 @@ use crate::credentials::Slot;
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 8..=16_384;
 
 pub async fn describe(app: &App, user: &User) -> Answer<Account> {
-    let mut account = Account { name: user.name().to_owned(), connections: Vec::new(), personal: Vec::new() };
+    let mut account =
+        Account { name: user.name().to_owned(), connections: Vec::new(), personal: Vec::new(), notes: BTreeMap::new() };
     for login in app.auth.providers().keys() {
         let holder = app.credentials.holder(user.id(), Slot::Login(login)).await?;
         account.connections.push(Connection {
@@ -32,6 +34,9 @@ pub async fn describe(app: &App, user: &User) -> Answer<Account> {
     for label in &app.personal_labels {
         let is_set = app.credentials.holder(user.id(), Slot::Personal(label)).await?.is_some();
         account.personal.push(PersonalToken { label: label.clone(), is_set });
+    }
+    for project in app.sessions.project_names() {
+        account.notes.insert(project.clone(), app.sessions.notes(user, &project).await?);
     }
     Ok(account)
 }
@@ -81,6 +86,22 @@ pub async fn set_personal(
 
 pub async fn clear_personal(State(app): State<Arc<App>>, user: User, path: Segments) -> Answer<StatusCode> {
     app.credentials.clear(user.id(), Slot::Personal(label(&app, &path)?)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Notes {
+    notes: String,
+}
+
+pub async fn set_notes(
+    State(app): State<Arc<App>>,
+    user: User,
+    path: Segments,
+    Input(input): Input<Notes>,
+) -> Answer<StatusCode> {
+    app.sessions.set_notes(&user, path.get("project"), &input.notes).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -32,6 +32,7 @@ fn describe(app: &App, session: &SessionRow) -> Value {
         "id": session.id,
         "title": session.title,
         "project": session.project,
+        "model": Some(&session.model).filter(|model| !model.is_empty()),
         "state": app.sessions.state(session),
         "sandbox": { "state": app.sessions.sandbox_state(session) },
         "created_at": clock::rfc3339(session.created_at),
@@ -48,6 +49,7 @@ fn page_size(asked: Option<i64>, most: i64) -> i64 {
 pub struct NewSession {
     project: Option<String>,
     title: Option<String>,
+    model: Option<String>,
 }
 
 pub async fn create(
@@ -55,7 +57,10 @@ pub async fn create(
     user: User,
     Input(new): Input<NewSession>,
 ) -> Answer<(StatusCode, Json<Value>)> {
-    let session = app.sessions.create(&user, new.project.as_deref(), &new.title.unwrap_or_default()).await?;
+    let session = app
+        .sessions
+        .create(&user, new.project.as_deref(), &new.title.unwrap_or_default(), &new.model.unwrap_or_default())
+        .await?;
     Ok((StatusCode::CREATED, Json(describe(&app, &session))))
 }
 
@@ -201,4 +206,24 @@ pub async fn access(State(app): State<Arc<App>>, owned: Owned) -> Answer {
         })
     };
     Ok(Json(json!({ "credentials": credentials.into_iter().map(describe).collect::<Vec<_>>(), "network": network })))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SessionChange {
+    model: String,
+}
+
+pub async fn change(State(app): State<Arc<App>>, owned: Owned, Input(change): Input<SessionChange>) -> Answer {
+    Ok(Json(describe(&app, &app.sessions.choose_model(&owned, &change.model).await?)))
+}
+
+pub async fn stop_job(State(app): State<Arc<App>>, owned: Owned, path: Segments) -> Answer<StatusCode> {
+    app.sessions.stop_job(&owned, path.get("job_id")).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn output(State(app): State<Arc<App>>, owned: Owned, path: Segments) -> Answer<String> {
+    let text = app.sessions.output(&owned, path.get("call_id")).await?;
+    text.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no finished call or job has that id"))
 }

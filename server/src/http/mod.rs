@@ -67,7 +67,7 @@ impl Site {
 
 pub fn router(app: App, browser_sessions: impl SessionStore + Clone) -> Router {
     let session = Router::new()
-        .route("/", get(api::session).delete(api::delete))
+        .route("/", get(api::session).patch(api::change).delete(api::delete))
         .route("/messages", post(api::send))
         .route("/stop", post(api::stop))
         .route("/archive", post(api::archive))
@@ -76,6 +76,8 @@ pub fn router(app: App, browser_sessions: impl SessionStore + Clone) -> Router {
         .route("/stream", get(stream::open))
         .route("/attachments/{name}", put(api::attach))
         .route("/approvals/{approval_id}", post(api::decide))
+        .route("/jobs/{job_id}/stop", post(api::stop_job))
+        .route("/outputs/{call_id}", get(api::output))
         .route("/access", get(api::access))
         .route("/undo", get(api::undoable).post(api::undo));
     let api = Router::new()
@@ -84,6 +86,7 @@ pub fn router(app: App, browser_sessions: impl SessionStore + Clone) -> Router {
         .route("/account", get(account::get))
         .route("/account/connections/{provider}", delete(account::disconnect))
         .route("/account/personal/{label}", put(account::set_personal).delete(account::clear_personal))
+        .route("/account/notes/{project}", put(account::set_notes))
         .route("/admin/users", get(account::members))
         .route("/admin/users/{id}", patch(account::change_member))
         .fallback(|| async { Problem::new(StatusCode::NOT_FOUND, "there is no such route; see docs/api.md") })

@@ -45,6 +45,7 @@ fn link(app: &App, session: &SessionRow) -> SessionLink {
         id: session.id.clone(),
         title: session.title.clone(),
         project: session.project.clone(),
+        model: session.model.clone(),
         state: app.sessions.state(session),
     }
 }
@@ -61,7 +62,7 @@ async fn frame<'a>(app: &'a App, user: &'a User, page: &ListPage) -> Result<Fram
         user: user.name(),
         older: sessions.get(LISTED_SESSIONS).and(sessions.get(LISTED_SESSIONS - 1)).map(cursor_of),
         sessions: sessions.iter().take(LISTED_SESSIONS).map(|session| link(app, session)).collect(),
-        has_model: app.sessions.has_model(),
+        models: app.sessions.model_names(),
     })
 }
 

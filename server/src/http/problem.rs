@@ -52,13 +52,13 @@ impl From<SessionError> for Problem {
             TooLarge(..) | Blob(BlobError::TooLarge(_)) => StatusCode::PAYLOAD_TOO_LARGE,
             Blob(BlobError::Incomplete(_)) => StatusCode::BAD_REQUEST,
             Deleted => StatusCode::NOT_FOUND,
-            Archived | Working | NotAwaited | NotUndoable | Workspace(WorkspaceError::NoProject(_)) => {
+            Archived | Working | NotAwaited | NoSuchJob | NotUndoable | Workspace(WorkspaceError::NoProject(_)) => {
                 StatusCode::CONFLICT
             }
             InboxFull => StatusCode::TOO_MANY_REQUESTS,
             SlowToStop => StatusCode::SERVICE_UNAVAILABLE,
             Workspace(WorkspaceError::Sandbox(_)) => StatusCode::BAD_GATEWAY,
-            Workspace(_) | Blob(_) | Store(_) | Task(_) => return Self::internal(error),
+            Workspace(_) | Blob(_) | Store(_) | Output(_) | Task(_) => return Self::internal(error),
         };
         Self::new(status, error)
     }

@@ -1,6 +1,7 @@
 //! Language models behind one small trait. No provider's type leaves this module.
 
 mod provider;
+mod unmarked_end;
 
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 pub use self::provider::ProviderModel;
-use crate::event::Thinking;
+use crate::event::{Thinking, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
@@ -24,6 +25,7 @@ pub struct Reply {
     pub thinking: Option<Thinking>,
     /// The model ran into its limit on output.
     pub cut_off: bool,
+    pub usage: Usage,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +44,7 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Message],
@@ -55,6 +58,8 @@ pub struct ModelError {
     /// Whether the same request may work later.
     pub transient: bool,
     pub retry_after: Option<Duration>,
+    /// The provider refused the request itself, as it does one that is too long.
+    pub rejected: bool,
 }
 
 #[async_trait]
@@ -68,4 +73,27 @@ pub trait Model: Send + Sync {
         request: Request<'_>,
         on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
     ) -> Result<Reply, ModelError>;
+}
+
+/// A cautious guess, for when there is no count.
+pub const BYTES_PER_TOKEN: usize = 3;
+
+impl Message {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::User(text) | Self::ToolResult { output: text, .. } => text.len() + 40,
+            Self::Assistant(reply) => {
+                reply.thinking.as_ref().map_or(0, |thinking| thinking.blocks.to_string().len())
+                    + reply.text.len()
+                    + reply.calls.iter().map(|call| call.input.to_string().len() + 80).sum::<usize>()
+            }
+        }
+    }
+}
+
+impl Request<'_> {
+    pub fn size(&self) -> usize {
+        let tools = self.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len() + 60);
+        self.system.len() + tools.chain(self.messages.iter().map(Message::size)).sum::<usize>()
+    }
 }

@@ -15,9 +15,10 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{Call, Message, Model, ModelError, Reply, Request};
+use super::unmarked_end::UnmarkedEnd;
+use super::{BYTES_PER_TOKEN, Call, Message, Model, ModelError, Reply, Request};
 use crate::config::{self, Api};
-use crate::event::Thinking;
+use crate::event::{Thinking, Usage};
 
 const LONGEST_ERROR: usize = 600;
 /// Far above any model's output limit; it ends a stream that never does.
@@ -30,7 +31,7 @@ pub struct ProviderModel {
 }
 
 fn transient(message: impl Into<String>) -> ModelError {
-    ModelError { message: message.into(), transient: true, retry_after: None }
+    ModelError { message: message.into(), transient: true, retry_after: None, rejected: false }
 }
 
 impl ProviderModel {
@@ -116,7 +117,7 @@ impl ProviderModel {
         MessageContent::from_parts(parts)
     }
 
-    fn reply_from(&self, end: StreamEnd, text: String) -> Reply {
+    fn reply_from(&self, end: StreamEnd, text: String, request_size: usize) -> Reply {
         let cut_off = matches!(end.captured_stop_reason, Some(StopReason::MaxTokens(_)));
         let (mut calls, mut thinking) = (Vec::new(), Vec::new());
         for part in end.captured_content.map(MessageContent::into_parts).unwrap_or_default() {
@@ -131,7 +132,35 @@ impl ProviderModel {
             }
         }
         let blocks = serde_json::to_value(&thinking).ok().filter(|_| !thinking.is_empty());
-        Reply { text, calls, cut_off, thinking: blocks.map(|blocks| Thinking { model: self.identity(), blocks }) }
+        let reply = Reply {
+            text,
+            calls,
+            cut_off,
+            thinking: blocks.map(|blocks| Thinking { model: self.identity(), blocks }),
+            usage: Usage::default(),
+        };
+        let sizes = [request_size, Message::Assistant(reply.clone()).size()];
+        Reply { usage: self.usage_from(end.captured_usage.unwrap_or_default(), sizes), ..reply }
+    }
+
+    /// Where the provider gives no count, one is guessed from the sizes, so that caps still hold.
+    fn usage_from(&self, counted: genai::chat::Usage, [request_size, reply_size]: [usize; 2]) -> Usage {
+        let count = |given: Option<i32>, size: usize| {
+            given.filter(|count| *count > 0).map_or((size / BYTES_PER_TOKEN) as i64, i64::from)
+        };
+        let (input_tokens, output_tokens) =
+            (count(counted.prompt_tokens, request_size), count(counted.completion_tokens, reply_size));
+        let cached_tokens = counted
+            .prompt_tokens_details
+            .and_then(|details| details.cached_tokens)
+            .map_or(0, i64::from)
+            .clamp(0, input_tokens);
+        let cost = self.config.price.map(|price| {
+            let input = (input_tokens - cached_tokens) as f64 * price.input
+                + cached_tokens as f64 * price.cached_input.unwrap_or(price.input);
+            (input + output_tokens as f64 * price.output) / 1e6
+        });
+        Usage { input_tokens, cached_tokens, output_tokens, cost }
     }
 
     async fn stream(
@@ -142,7 +171,8 @@ impl ProviderModel {
         let patience = self.config.timeout;
         let silent =
             |_| transient(format!("the model's provider sent nothing for {}", humantime::format_duration(patience)));
-        let options = self.options();
+        let mut unmarked = UnmarkedEnd::default();
+        let options = unmarked.watching(self.options());
         let opening = self.client.exec_chat_stream(self.target(), self.translate(&request), Some(&options));
         let mut stream = timeout(patience, opening).await.map_err(silent)?.map_err(|error| classify(&error))?.stream;
         let (mut text, mut reasoning) = (String::new(), 0);
@@ -155,7 +185,7 @@ impl ProviderModel {
                 }
                 ChatStreamEvent::ReasoningChunk(chunk) => reasoning += chunk.content.len(),
                 ChatStreamEvent::ToolCallChunk(chunk) => {
-                    arguments = chunk.tool_call.fn_arguments.as_str().map_or(0, str::len)
+                    arguments = unmarked.note(chunk.tool_call);
                 }
                 // On this API the library makes up an ending for a stream that just stops.
                 ChatStreamEvent::End(StreamEnd { captured_stop_reason: None, .. })
@@ -163,14 +193,15 @@ impl ProviderModel {
                 {
                     break;
                 }
-                ChatStreamEvent::End(end) => return Ok(self.reply_from(end, text)),
+                ChatStreamEvent::End(end) => return Ok(self.reply_from(end, text, request.size())),
                 _ => {}
             }
             if text.len() + reasoning + arguments > LARGEST_REPLY {
                 return Err(ModelError { transient: false, ..transient("the model's reply is too large") });
             }
         }
-        Err(transient("the model's reply broke off"))
+        let end = unmarked.into_end().ok_or_else(|| transient("the model's reply broke off"))?;
+        Ok(self.reply_from(end, text, request.size()))
     }
 }
 
@@ -205,6 +236,7 @@ fn classify(error: &genai::Error) -> ModelError {
             ),
             transient: matches!(status.as_u16(), 408 | 409 | 429 | 500..),
             retry_after: retry_after(headers),
+            rejected: matches!(status.as_u16(), 400 | 413),
         },
         genai::Error::WebStream { error, .. } => match error.downcast_ref() {
             Some(inner) => classify(inner),
@@ -227,6 +259,7 @@ fn classify(error: &genai::Error) -> ModelError {
             message: format!("the request to the model failed: {other}"),
             transient: other.status().is_none(),
             retry_after: None,
+            rejected: false,
         },
     }
 }

@@ -40,12 +40,12 @@ impl Sessions {
         if size > Some(LARGEST_ATTACHMENT) {
             return Err(SessionError::TooLarge("an attachment", LARGEST_ATTACHMENT));
         }
-        let (blobs, session_id) = (self.blobs.clone(), owned.session().id.clone());
+        let (blobs, session_id) = (self.services.blobs.clone(), owned.session().id.clone());
         // In a task, so that a client that hangs up is seen as an error and cleaned up after.
         let (key, size) =
             tokio::spawn(async move { blobs.put(&session_id, content, LARGEST_ATTACHMENT).await }).await??;
 
-        let (store, new_key, actor) = (self.store.clone(), key.clone(), owned.user().name().to_owned());
+        let (store, new_key, actor) = (self.services.store.clone(), key.clone(), owned.user().name().to_owned());
         let added = self.operate(owned.session(), move |live, session| async move {
             let existing = store.attachments(&session.id, 0).await?;
             let replaced = existing.iter().find(|old| old.name == name).map(|old| old.blob_key.clone());
@@ -60,7 +60,7 @@ impl Sessions {
             Err(error) => (Err(error), Some(key)),
         };
         if let Some(unused) = unused {
-            self.blobs.delete(&unused).await.ok();
+            self.services.blobs.delete(&unused).await.ok();
         }
         event
     }

@@ -1,4 +1,4 @@
-use crate::store::{BlobError, StoreError};
+use crate::store::{BlobError, OutputError, StoreError};
 use crate::workspace::WorkspaceError;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +21,10 @@ pub enum SessionError {
     NotUndoable,
     #[error("no request is waiting for that approval; it was decided already, or has lapsed")]
     NotAwaited,
+    #[error("no such job is running")]
+    NoSuchJob,
+    #[error(transparent)]
+    Output(#[from] OutputError),
     #[error("the turn is slow to stop; try again in a moment")]
     SlowToStop,
     #[error(transparent)]

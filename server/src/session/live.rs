@@ -10,14 +10,14 @@ use tracing::Instrument;
 
 use super::log::Log;
 use super::masked::Masked;
-use super::{Result, SessionError};
+use super::{Result, Services, SessionError};
 use crate::agent::{Ending, Turn};
 use crate::auth::User;
 use crate::event::{Body, Entry, Event, Outcome, Reason, direct_command};
 use crate::id;
-use crate::model::Model;
-use crate::store::{SessionRow, Store};
-use crate::workspace::{Fleet, Workspace};
+use crate::store::SessionRow;
+use crate::tools::Jobs;
+use crate::workspace::Workspace;
 
 const MOST_WAITING: usize = 32;
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,18 +26,19 @@ const OUTCOME_UNKNOWN: &str = "The server stopped while this call ran, so its ou
 pub struct Live {
     pub log: Arc<Log>,
     pub workspace: Arc<Workspace>,
-    pub model: Option<Arc<dyn Model>>,
+    pub jobs: Arc<Jobs>,
+    pub services: Arc<Services>,
     /// Held by each operation that a user or the sweeper asks for. The worker never takes it.
     pub operating: Mutex<()>,
     /// The turns that have not finished. The first is running.
     pub inbox: Mutex<VecDeque<Pending>>,
     working: watch::Sender<bool>,
-    store: Store,
-    id: String,
+    pub id: String,
 }
 
 pub struct Pending {
     pub turn: Arc<Turn>,
+    pub user: User,
     /// What to run in place of asking the model.
     pub command: Option<String>,
     /// The sequence numbers of its messages.
@@ -45,17 +46,17 @@ pub struct Pending {
 }
 
 impl Live {
-    pub fn new(session: &SessionRow, store: Store, fleet: Arc<Fleet>, model: Option<Arc<dyn Model>>) -> Arc<Self> {
-        let log = Log::new(store.clone(), &session.id);
+    pub fn new(session: &SessionRow, services: Arc<Services>) -> Arc<Self> {
+        let log = Log::new(services.store.clone(), &session.id);
         Arc::new(Self {
-            workspace: Arc::new(Workspace::new(fleet, log.clone(), session)),
+            workspace: Arc::new(Workspace::new(services.fleet.clone(), log.clone(), session)),
             operating: Mutex::default(),
             inbox: Mutex::default(),
             working: watch::Sender::default(),
             id: session.id.clone(),
             log,
-            model,
-            store,
+            jobs: Arc::default(),
+            services,
         })
     }
 
@@ -72,6 +73,9 @@ impl Live {
         idempotency_key: Option<&str>,
     ) -> Result<Event> {
         let mut inbox = self.inbox.lock().await;
+        if let Some(running) = inbox.front_mut() {
+            running.messages.retain(|seq| *seq > self.log.read_seq());
+        }
         if inbox.iter().map(|pending| pending.messages.len()).sum::<usize>() >= MOST_WAITING {
             return Err(SessionError::InboxFull);
         }
@@ -90,8 +94,14 @@ impl Live {
                     actor: user.name().to_owned(),
                     stop: user.while_signed_in(),
                     journal: Arc::new(Masked::new(self.log.clone(), redactor)),
+                    parent_call_id: None,
                 };
-                inbox.push_back(Pending { turn: Arc::new(turn), command, messages: Vec::from_iter(event.seq) });
+                inbox.push_back(Pending {
+                    turn: Arc::new(turn),
+                    user: user.clone(),
+                    command,
+                    messages: Vec::from_iter(event.seq),
+                });
             }
         }
         if !self.working.send_replace(true) {
@@ -107,11 +117,11 @@ impl Live {
                 self.working.send_replace(false);
                 return;
             };
-            let (turn, command) = (next.turn.clone(), next.command.clone());
+            let (turn, user, command) = (next.turn.clone(), next.user.clone(), next.command.clone());
             drop(inbox);
             self.log.begin_turn(&turn.id);
             // A task of its own, so that a panic ends the turn and not the session.
-            let task = tokio::spawn(self.clone().run_turn(turn.clone(), command).in_current_span());
+            let task = tokio::spawn(self.clone().run_turn(turn.clone(), user, command).in_current_span());
             if !matches!(task.await, Ok(Ok(()))) {
                 let mut inbox = self.inbox.lock().await;
                 inbox.retain(|pending| pending.turn.id != turn.id);
@@ -129,21 +139,45 @@ impl Live {
         idle.then_some(()).ok_or(SessionError::SlowToStop)
     }
 
-    /// Ends the turns that the log has as open and that nothing is working on.
+    /// Ends the turns and jobs that the log has as open and that nothing is working on.
     pub async fn close_abandoned_turns(&self) -> Result<()> {
+        self.close_abandoned_jobs().await?;
         self.close_turns_except(&*self.inbox.lock().await, Ending::plain(Reason::Interrupted)).await
     }
 
+    async fn close_abandoned_jobs(&self) -> Result<()> {
+        let (store, _alone) = (&self.services.store, self.inbox.lock().await);
+        for (job_id, first_seq) in store.open_jobs(&self.id).await? {
+            // It may have ended between the two looks.
+            if self.jobs.is_running(&job_id) || store.open_jobs(&self.id).await?.iter().all(|(open, _)| *open != job_id)
+            {
+                continue;
+            }
+            let outside_turns =
+                store.entries(&self.id, first_seq).await?.into_iter().filter(|entry| entry.event.turn_id.is_none());
+            let ended = Body::JobFinished {
+                job_id,
+                outcome: Outcome::failure("[The server stopped, and that ended the job.]"),
+            };
+            for body in loose_ends(outside_turns.map(|entry| entry.event.body)).chain([ended]) {
+                self.log.append(Entry::new(body), None).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn close_turns_except(&self, inbox: &VecDeque<Pending>, ending: Ending) -> Result<()> {
-        for (turn_id, first_seq) in self.store.open_turns(&self.id).await? {
+        for (turn_id, first_seq) in self.services.store.open_turns(&self.id).await? {
             if inbox.iter().any(|pending| pending.turn.id == turn_id) {
                 continue;
             }
-            let entries = self.store.entries(&self.id, first_seq).await?;
+            let entries = self.services.store.entries(&self.id, first_seq).await?;
             let bodies = entries.into_iter().filter(|entry| entry.event.turn_id.as_ref() == Some(&turn_id));
-            for body in loose_ends(bodies.map(|entry| entry.event.body))
-                .chain([Body::TurnFinished { reason: ending.reason, detail: ending.detail.clone() }])
-            {
+            for body in loose_ends(bodies.map(|entry| entry.event.body)).chain([Body::TurnFinished {
+                reason: ending.reason,
+                detail: ending.detail.clone(),
+                usage: None,
+            }]) {
                 self.log.append(Entry::new(body).in_turn(&turn_id), None).await?;
             }
         }

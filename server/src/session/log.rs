@@ -34,6 +34,8 @@ struct Live {
     turn_id: Option<String>,
     /// The latest state of the sandbox, while it is one that the database does not hold.
     sandbox: Option<Event>,
+    /// The last event that the main agent has been shown.
+    read_seq: i64,
     /// A timer will send what has gathered.
     gathering: bool,
 }
@@ -85,7 +87,7 @@ impl Item {
         let text = self.tail.get(start..).filter(|text| !text.is_empty())?.to_owned();
         let delta = Delta { item_id: self.id.clone(), offset: self.skipped + start, text };
         let body = if self.channel == Channel::Text { Body::TextDelta(delta) } else { Body::OutputDelta(delta) };
-        Some(Event { turn_id: turn_id.clone(), ..Event::new(body) })
+        Some(Event { turn_id: turn_id.clone().filter(|_| self.channel != Channel::Job), ..Event::new(body) })
     }
 }
 
@@ -126,17 +128,27 @@ impl Log {
         self.store.append(&self.session_id, &mut entry, idempotency_key).await?;
         let mut live = self.live();
         live.flush();
+        if let Some(reply) = entry.memo.reply.as_ref().filter(|_| entry.event.parent_call_id.is_none()) {
+            live.read_seq = reply.saw_seq;
+        }
         match &entry.event.body {
             Body::AssistantMessage { item_id, .. }
             | Body::ModelRetry { item_id, .. }
+            | Body::JobFinished { job_id: item_id, .. }
             | Body::ToolFinished { call_id: item_id, .. } => {
                 live.items.retain(|item| item.id != *item_id);
             }
-            Body::TurnFinished { .. } if live.turn_id == entry.event.turn_id => live.items.clear(),
+            Body::TurnFinished { .. } if live.turn_id == entry.event.turn_id => {
+                live.items.retain(|item| item.channel == Channel::Job)
+            }
             _ => {}
         }
         live.publish(entry.event.clone());
         Ok(entry.event)
+    }
+
+    pub fn read_seq(&self) -> i64 {
+        self.live().read_seq
     }
 
     /// Names the turn that deltas belong to from now on.
@@ -173,7 +185,7 @@ impl Log {
     }
 }
 
-fn unavailable(error: StoreError) -> LogUnavailable {
+pub fn unavailable(error: StoreError) -> LogUnavailable {
     if !error.is_shutdown() {
         tracing::error!("{error}");
     }

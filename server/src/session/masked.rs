@@ -43,9 +43,16 @@ impl Sink for Masked {
                 }
                 *text = self.redactor.text(text);
             }
-            Body::TurnFinished { detail: Some(text), .. } => *text = self.redactor.text(text),
+            Body::TurnFinished { detail: Some(text), .. }
+            | Body::Compacted { summary: text, .. }
+            | Body::JobStarted { command: text, .. } => *text = self.redactor.text(text),
             Body::ToolFinished { outcome, .. } => outcome.output = self.redactor.text(&outcome.output),
             Body::ToolStarted { input, .. } => self.mask_value(input),
+            body @ (Body::Report(_) | Body::Todo { .. }) => {
+                let mut value = serde_json::to_value(&body).map_err(|_| LogUnavailable)?;
+                self.mask_value(&mut value);
+                *body = serde_json::from_value(value).map_err(|_| LogUnavailable)?;
+            }
             _ => {}
         }
         if let Some(reply) = &mut entry.memo.reply {
@@ -59,7 +66,7 @@ impl Sink for Masked {
     }
 
     fn stream(&self, channel: Channel, item_id: &str, text: &str) {
-        if channel == Channel::Output {
+        if channel != Channel::Text {
             return self.log.stream(channel, item_id, text);
         }
         let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);

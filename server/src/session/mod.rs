@@ -4,15 +4,17 @@
 //! own, so a client that hangs up cannot leave one half done.
 
 mod attachments;
+mod budget;
 mod error;
 mod live;
 mod log;
 mod masked;
+mod recall;
 mod sweeper;
 mod turn;
 mod undo;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub use self::error::SessionError;
@@ -31,11 +33,17 @@ const LONGEST_TITLE: usize = 200;
 
 type Result<T> = std::result::Result<T, SessionError>;
 
+/// What all sessions share.
+pub struct Services {
+    pub store: Store,
+    pub blobs: Blobs,
+    pub fleet: Arc<Fleet>,
+    pub models: BTreeMap<String, Arc<dyn Model>>,
+    pub limits: config::Limits,
+}
+
 pub struct Sessions {
-    store: Store,
-    blobs: Blobs,
-    fleet: Arc<Fleet>,
-    model: Option<Arc<dyn Model>>,
+    services: Arc<Services>,
     live: Mutex<HashMap<String, Weak<Live>>>,
 }
 
@@ -46,20 +54,34 @@ pub struct Watch {
 }
 
 impl Sessions {
-    pub fn new(store: Store, blobs: Blobs, fleet: Arc<Fleet>, model: Option<Arc<dyn Model>>) -> Arc<Self> {
-        Arc::new(Self { store, blobs, fleet, model, live: Mutex::default() })
+    pub fn new(services: Services) -> Arc<Self> {
+        Arc::new(Self { services: Arc::new(services), live: Mutex::default() })
     }
 
-    pub fn has_model(&self) -> bool {
-        self.model.is_some()
+    pub fn model_names(&self) -> Vec<String> {
+        self.services.models.keys().cloned().collect()
+    }
+
+    fn check_model(&self, model: &str) -> Result<()> {
+        let known = model.is_empty() || self.services.models.contains_key(model);
+        known
+            .then_some(())
+            .ok_or_else(|| SessionError::Invalid(format!("`model` must be one of: {}", self.model_names().join(", "))))
+    }
+
+    /// It holds from the next turn on.
+    pub async fn choose_model(&self, owned: &Owned, model: &str) -> Result<SessionRow> {
+        self.check_model(model)?;
+        self.services.store.set_model(&owned.session().id, model).await?;
+        self.reread(&owned.session().id).await
     }
 
     pub fn project_names(&self) -> Vec<String> {
-        self.fleet.projects.keys().cloned().collect()
+        self.services.fleet.projects.keys().cloned().collect()
     }
 
     pub async fn check_database(&self) -> Result<()> {
-        Ok(self.store.ping().await?)
+        Ok(self.services.store.ping().await?)
     }
 
     fn table(&self) -> MutexGuard<'_, HashMap<String, Weak<Live>>> {
@@ -69,7 +91,7 @@ impl Sessions {
     fn live(&self, session: &SessionRow) -> Arc<Live> {
         let mut table = self.table();
         table.get(&session.id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let live = Live::new(session, self.store.clone(), self.fleet.clone(), self.model.clone());
+            let live = Live::new(session, self.services.clone());
             table.insert(session.id.clone(), Arc::downgrade(&live));
             live
         })
@@ -85,7 +107,7 @@ impl Sessions {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send,
     {
-        let (live, store, id) = (self.live(session), self.store.clone(), session.id.clone());
+        let (live, store, id) = (self.live(session), self.services.store.clone(), session.id.clone());
         let task = tokio::spawn(async move {
             let _alone = live.operating.lock().await;
             let session = store.session(&id).await?.ok_or(SessionError::Deleted)?;
@@ -94,9 +116,11 @@ impl Sessions {
         task.await?
     }
 
-    pub async fn create(&self, user: &User, project: Option<&str>, title: &str) -> Result<SessionRow> {
-        let found =
-            project.or(config::default_name(&self.fleet.projects)).and_then(|name| self.fleet.projects.get(name));
+    pub async fn create(&self, user: &User, project: Option<&str>, title: &str, model: &str) -> Result<SessionRow> {
+        self.check_model(model)?;
+        let found = project
+            .or(config::default_name(&self.services.fleet.projects))
+            .and_then(|name| self.services.fleet.projects.get(name));
         let names = || self.project_names().join(", ");
         let project = found.ok_or_else(|| SessionError::Invalid(format!("`project` must be one of: {}", names())))?;
         if title.chars().count() > LONGEST_TITLE || title.contains(char::is_control) {
@@ -105,15 +129,15 @@ impl Sessions {
             )));
         }
         project.refresh_soon();
-        self.reread(&self.store.create_session(user.id(), &project.name, title.trim()).await?).await
+        self.reread(&self.services.store.create_session(user.id(), &project.name, title.trim(), model).await?).await
     }
 
     async fn reread(&self, id: &str) -> Result<SessionRow> {
-        self.store.session(id).await?.ok_or(SessionError::Deleted)
+        self.services.store.session(id).await?.ok_or(SessionError::Deleted)
     }
 
     pub async fn list(&self, user: &User, before: Option<(i64, &str)>, limit: i64) -> Result<Vec<SessionRow>> {
-        Ok(self.store.sessions_of(user.id(), before.unwrap_or((i64::MAX, "")), limit).await?)
+        Ok(self.services.store.sessions_of(user.id(), before.unwrap_or((i64::MAX, "")), limit).await?)
     }
 
     pub fn sandbox_state(&self, session: &SessionRow) -> SandboxState {
@@ -128,7 +152,6 @@ impl Sessions {
     pub fn state(&self, session: &SessionRow) -> &'static str {
         match session {
             session if session.is_archived() => "archived",
-            session if !session.is_working() => "idle",
             session
                 if self
                     .table()
@@ -138,7 +161,8 @@ impl Sessions {
             {
                 "waiting"
             }
-            _ => "working",
+            session if session.is_working() => "working",
+            _ => "idle",
         }
     }
 
@@ -155,7 +179,7 @@ impl Sessions {
     }
 
     pub async fn events(&self, owned: &Owned, after: i64, limit: i64) -> Result<Vec<Event>> {
-        Ok(self.store.events(&owned.session().id, after, limit).await?)
+        Ok(self.services.store.events(&owned.session().id, after, limit).await?)
     }
 
     pub async fn watch(&self, owned: &Owned) -> Result<Watch> {
@@ -175,7 +199,7 @@ impl Sessions {
         if text.len() > LONGEST_MESSAGE {
             return Err(SessionError::TooLarge("a message", LONGEST_MESSAGE as u64));
         }
-        let (store, user) = (self.store.clone(), owned.user().clone());
+        let (store, user) = (self.services.store.clone(), owned.user().clone());
         self.operate(owned.session(), |live, session| async move {
             let redactor = live.workspace.redactor().await?;
             if let Some(key) = &idempotency_key
@@ -200,10 +224,15 @@ impl Sessions {
         self.reread(&owned.session().id).await
     }
 
+    pub async fn stop_job(&self, owned: &Owned, job_id: &str) -> Result<()> {
+        self.live(owned.session()).jobs.stop(job_id).await.then_some(()).ok_or(SessionError::NoSuchJob)
+    }
+
     pub async fn archive(&self, owned: &Owned) -> Result<SessionRow> {
         let archived = Entry::new(Body::Archived).by(owned.user().name());
         self.operate(owned.session(), |live, session| async move {
             live.stop().await?;
+            live.jobs.stop_all().await;
             if !session.is_archived() {
                 live.log.append(archived, None).await?;
             }
@@ -227,9 +256,10 @@ impl Sessions {
     }
 
     pub async fn delete(&self, owned: &Owned) -> Result<()> {
-        let (store, blobs) = (self.store.clone(), self.blobs.clone());
+        let (store, blobs) = (self.services.store.clone(), self.services.blobs.clone());
         self.operate(owned.session(), |live, session| async move {
             live.stop().await?;
+            live.jobs.stop_all().await;
             live.workspace.remove(Removal::Archived).await?;
             blobs.delete_all_of(&session.id).await?;
             store.delete_session(&session.id).await?;

@@ -25,18 +25,18 @@ fn report(outcome: Result<()>) {
 impl Sessions {
     /// Finishes what a stopped server left: open turns, sandboxes half made, archiving half done.
     pub async fn recover(&self) -> Result<()> {
-        for id in self.store.sessions_with_open_turns().await? {
-            if let Some(session) = self.store.session(&id).await? {
+        for id in self.services.store.sessions_with_open_work().await? {
+            if let Some(session) = self.services.store.session(&id).await? {
                 self.live(&session).close_abandoned_turns().await?;
             }
         }
-        for row in self.store.sandboxes().await? {
-            if row.state() == SandboxState::Starting || !self.fleet.pools.contains_key(&row.pool) {
+        for row in self.services.store.sandboxes().await? {
+            if row.state() == SandboxState::Starting || !self.services.fleet.pools.contains_key(&row.pool) {
                 self.remove_if_untouched(&row, Removal::Lost).await?;
             }
         }
-        for id in self.store.archived_sessions_with_sandboxes().await? {
-            if let Some(row) = self.store.sandbox_of(&id).await? {
+        for id in self.services.store.archived_sessions_with_sandboxes().await? {
+            if let Some(row) = self.services.store.sandbox_of(&id).await? {
                 self.remove_if_untouched(&row, Removal::Archived).await?;
             }
         }
@@ -45,19 +45,20 @@ impl Sessions {
 
     pub async fn sweep_for_ever(self: Arc<Self>) {
         let pools = self
+            .services
             .fleet
             .pools
             .values()
             .flat_map(|pool| pool.config.cold_after.into_iter().chain([pool.config.reap_after]));
-        let shortest = pools.chain(self.fleet.projects.values().map(|project| project.config.refresh)).min();
+        let shortest = pools.chain(self.services.fleet.projects.values().map(|project| project.config.refresh)).min();
         let pause = (shortest.unwrap_or(LONGEST_PAUSE) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         loop {
-            for pool in self.fleet.pools.values() {
+            for pool in self.services.fleet.pools.values() {
                 report(self.reconcile(pool).await);
             }
-            self.fleet.projects.values().for_each(|project| project.refresh_if_due());
+            self.services.fleet.projects.values().for_each(|project| project.refresh_if_due());
             self.table().retain(|_, live| live.strong_count() > 0);
-            report(self.store.delete_expired_browser_sessions().await.map_err(Into::into));
+            report(self.services.store.delete_expired_browser_sessions().await.map_err(Into::into));
             tokio::time::sleep(pause).await;
             report(self.recover().await);
         }
@@ -66,9 +67,9 @@ impl Sessions {
     async fn reconcile(&self, pool: &Pool) -> Result<()> {
         // A row is written before its sandbox is made. So a sandbox is lost only if its row is older
         // than the list, and an orphan only if it has no row after the list.
-        let before = self.store.sandboxes().await?;
+        let before = self.services.store.sandboxes().await?;
         let listed = pool.list().await.map_err(WorkspaceError::from)?;
-        let after: HashSet<_> = self.store.sandboxes().await?.into_iter().map(|row| row.name).collect();
+        let after: HashSet<_> = self.services.store.sandboxes().await?.into_iter().map(|row| row.name).collect();
 
         for orphan in listed.iter().filter(|sandbox| !after.contains(&sandbox.name)) {
             report(pool.backend.destroy(&orphan.name).await.map_err(|error| WorkspaceError::from(error).into()));
@@ -84,7 +85,7 @@ impl Sessions {
                 Some(sandbox) => self.observe(row, sandbox).await,
             });
         }
-        Ok(self.fleet.remove_unused_layers(pool).await.map_err(WorkspaceError::from)?)
+        Ok(self.services.fleet.remove_unused_layers(pool).await.map_err(WorkspaceError::from)?)
     }
 
     /// A list can lag or skip, so the backend is asked about this one before it is given up.
@@ -97,7 +98,7 @@ impl Sessions {
 
     /// Leaves the sandbox alone if its session is working, or has used it since `row` was read.
     async fn remove_if_untouched(&self, row: &SandboxRow, cause: Removal) -> Result<()> {
-        let (store, row) = (self.store.clone(), row.clone());
+        let (store, row) = (self.services.store.clone(), row.clone());
         self.operate(&self.reread(&row.session_id).await?, move |live, _| async move {
             if !live.is_working()
                 && !live.workspace.is_in_use()
@@ -114,10 +115,10 @@ impl Sessions {
         if let Some(at) = sandbox.rolled_back_at.as_ref().filter(|at| Some(*at) != row.rolled_back_at.as_ref()) {
             let live = self.live(&self.reread(&row.session_id).await?);
             live.log.append(Entry::new(Body::SandboxRolledBack), None).await?;
-            self.store.note_rollback(&row.name, at).await?;
+            self.services.store.note_rollback(&row.name, at).await?;
         }
         let cold = sandbox.status == Status::Cold;
-        if cold != (row.state() == SandboxState::Cold) && self.store.observe_sandbox(row, cold).await? {
+        if cold != (row.state() == SandboxState::Cold) && self.services.store.observe_sandbox(row, cold).await? {
             let live = self.live(&self.reread(&row.session_id).await?);
             if !live.workspace.is_in_use() {
                 live.log.sandbox_state(if cold { SandboxState::Cold } else { SandboxState::Warm }, None);

@@ -1,17 +1,24 @@
 //! One turn, from its first message to its one ending.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use serde_json::json;
 use tokio::sync::MutexGuard;
 
+use super::Services;
+use super::budget::TurnBudget;
 use super::live::{Live, Pending};
+use super::log::unavailable;
 use crate::agent::prompt::{self, Surroundings};
-use crate::agent::{Agent, Ending, Turn};
+use crate::agent::{Agent, Ending, Mind, Turn};
+use crate::auth::User;
 use crate::config;
-use crate::event::{Body, LogUnavailable, Memo, Reason};
-use crate::tools;
+use crate::event::{Body, LogUnavailable, Memo, Reason, Usage};
+use crate::model::Model;
+use crate::store::Outputs;
+use crate::tools::{self, Kit};
+use crate::workspace::{Project, Runbook};
 
 const NO_MODEL: &str = "No model is connected. Start Glovebox with ANTHROPIC_API_KEY or OPENAI_API_KEY set, or add \
                         [models.default] to its configuration. Commands that start with ! work without one.";
@@ -20,45 +27,95 @@ impl Live {
     pub(super) async fn run_turn(
         self: Arc<Self>,
         turn: Arc<Turn>,
+        user: User,
         command: Option<String>,
     ) -> Result<(), LogUnavailable> {
-        let tools = tools::toolbox(&self.workspace);
-        let ending = match (command, &self.model, self.workspace.project()) {
+        let Services { store, models, .. } = &*self.services;
+        let chosen =
+            store.session(&self.id).await.map_err(unavailable)?.map(|session| session.model).unwrap_or_default();
+        let model = models.get(&chosen).or_else(|| models.get(config::default_name(models)?));
+        let ending = match (command, model, self.workspace.project()) {
             _ if turn.stop.is_cancelled() => Ending::plain(Reason::Stopped),
             (_, _, Err(error)) => Ending::error(error),
             (Some(command), ..) => {
-                tools.call(&turn, tools::BASH, json!({ "command": command }), Memo::default()).await?;
+                let tools = tools::toolbox(&self.kit(&user, BTreeMap::new()), None);
+                tools.call(&turn, tools::BASH, json!({ "command": command })).await?;
                 Ending::plain(if turn.stop.is_cancelled() { Reason::Stopped } else { Reason::Done })
             }
             (None, None, _) => Ending::error(NO_MODEL),
-            (None, Some(model), Ok(project)) => {
-                let system = prompt::system(&surroundings(&turn.actor, &project.config));
-                let mut agent = Agent::new(&**model, &tools, &system, &turn);
-                loop {
-                    let ending = agent.run().await?;
-                    // Locked until the turn has ended, so that no message can join it unread.
-                    let mut inbox = self.inbox.lock().await;
-                    let unread = inbox.front_mut().is_some_and(|own| {
-                        own.messages.retain(|seq| *seq > agent.saw_seq());
-                        !own.messages.is_empty()
-                    });
-                    if !unread || ending.reason == Reason::Stopped {
-                        return finish(&turn, ending, inbox).await;
-                    }
-                }
-            }
+            (None, Some(model), Ok(project)) => return self.converse(&turn, &user, model.clone(), project).await,
         };
-        finish(&turn, ending, self.inbox.lock().await).await
+        finish(&turn, ending, None, self.inbox.lock().await).await
+    }
+
+    async fn converse(
+        self: &Arc<Self>,
+        turn: &Turn,
+        user: &User,
+        model: Arc<dyn Model>,
+        project: &Project,
+    ) -> Result<(), LogUnavailable> {
+        let Services { store, limits, .. } = &*self.services;
+        let runbooks = match project.config.offers("runbook") {
+            true => turn.stop.run_until_cancelled(project.runbooks()).await.unwrap_or_default(),
+            false => BTreeMap::new(),
+        };
+        let notes = store.notes(user.id(), &project.name).await.map_err(unavailable)?;
+        let system = prompt::system(&Surroundings {
+            runbooks: runbooks.iter().map(|(name, runbook)| format!("- {name}: {}", runbook.description)).collect(),
+            notes: &notes,
+            ..surroundings(user.name(), &project.config)
+        });
+        let (user_id, session_id) = (user.id().to_owned(), self.id.clone());
+        let budget = Arc::new(TurnBudget {
+            store: store.clone(),
+            limits: *limits,
+            user_id,
+            session_id,
+            tally: Default::default(),
+        });
+        let mind = Mind { model, budget: budget.clone(), system: system.into() };
+        let tools = tools::toolbox(&self.kit(user, runbooks), Some(&mind));
+        let mut agent = Agent::new(&mind, &tools, turn, None);
+        loop {
+            let ending = agent.run().await?;
+            // Locked until the turn has ended, so that no message can join it unread.
+            let mut inbox = self.inbox.lock().await;
+            let unread = inbox.front_mut().is_some_and(|own| {
+                own.messages.retain(|seq| *seq > agent.saw_seq());
+                !own.messages.is_empty()
+            });
+            if !unread || matches!(ending.reason, Reason::Stopped | Reason::Budget) {
+                return finish(turn, ending, budget.usage(), inbox).await;
+            }
+        }
+    }
+
+    pub fn outputs(&self) -> Outputs {
+        Outputs { store: self.services.store.clone(), blobs: self.services.blobs.clone(), session_id: self.id.clone() }
+    }
+
+    fn kit(self: &Arc<Self>, user: &User, runbooks: BTreeMap<String, Runbook>) -> Arc<Kit> {
+        Arc::new(Kit {
+            workspace: self.workspace.clone(),
+            outputs: self.outputs(),
+            jobs: self.jobs.clone(),
+            user_id: user.id().to_owned(),
+            signed_in: user.while_signed_in(),
+            _session: self.clone(),
+            runbooks,
+        })
     }
 }
 
 async fn finish(
     turn: &Turn,
     ending: Ending,
+    usage: Option<Usage>,
     mut inbox: MutexGuard<'_, VecDeque<Pending>>,
 ) -> Result<(), LogUnavailable> {
     inbox.pop_front();
-    turn.record(Body::TurnFinished { reason: ending.reason, detail: ending.detail }, Memo::default()).await
+    turn.record(Body::TurnFinished { reason: ending.reason, detail: ending.detail, usage }, Memo::default()).await
 }
 
 fn surroundings<'a>(user: &'a str, project: &'a config::Project) -> Surroundings<'a> {
@@ -69,6 +126,8 @@ fn surroundings<'a>(user: &'a str, project: &'a config::Project) -> Surroundings
         credentials: project.credentials.iter().map(describe).collect(),
         network: project.network.iter().map(ToString::to_string).collect(),
         instructions: &project.instructions,
+        runbooks: Vec::new(),
+        notes: "",
     }
 }
 

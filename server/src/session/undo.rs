@@ -4,6 +4,7 @@ use super::{Result, SessionError, Sessions};
 use crate::auth::Owned;
 use crate::event::{Body, Entry, Event};
 use crate::id;
+use crate::tools::Jobs;
 use crate::workspace::Open;
 
 impl Sessions {
@@ -22,7 +23,7 @@ impl Sessions {
                 return Err(SessionError::Working);
             }
             let sandbox = live.workspace.open_existing().await?.ok_or(SessionError::NotUndoable)?;
-            let outcome = go_back(&sandbox, &call_id).await;
+            let outcome = go_back(&sandbox, &live.jobs, &call_id).await;
             sandbox.close().await;
             let undo_id = outcome.map_err(|error| match error {
                 SessionError::Workspace(error) if error.is_sandbox_gone() => SessionError::NotUndoable,
@@ -35,9 +36,10 @@ impl Sessions {
 }
 
 /// Returns the id by which this undo can be undone, unless the present state could not be saved.
-async fn go_back(sandbox: &Open<'_>, call_id: &str) -> Result<Option<String>> {
+async fn go_back(sandbox: &Open<'_>, jobs: &Jobs, call_id: &str) -> Result<Option<String>> {
     let step =
         sandbox.steps().await?.into_iter().find(|step| step.call_id == call_id).ok_or(SessionError::NotUndoable)?;
+    jobs.stop_all().await;
     let undo_id = id::prefixed("undo");
     let saved = sandbox.checkpoint(&undo_id, None).await;
     sandbox.restore(&step).await?;

@@ -68,6 +68,20 @@ impl Blobs {
         Ok(self.0.get(&Path::from(key)).await?.into_stream().map_err(io::Error::from).boxed())
     }
 
+    fn output_path(session_id: &str, call_id: &str) -> Path {
+        Path::from_iter([session_id, &format!("output-{call_id}")])
+    }
+
+    /// Keeps the fuller form of an output that was cut for the model.
+    pub async fn put_output(&self, session_id: &str, call_id: &str, text: String) -> Result<(), BlobError> {
+        Ok(self.0.put(&Self::output_path(session_id, call_id), text.into()).await.map(drop)?)
+    }
+
+    pub async fn output(&self, session_id: &str, call_id: &str) -> Result<String, BlobError> {
+        let bytes = self.0.get(&Self::output_path(session_id, call_id)).await?.bytes().await?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
     pub async fn delete(&self, key: &str) -> Result<(), BlobError> {
         Ok(self.0.delete(&Path::from(key)).await?)
     }

@@ -56,8 +56,15 @@ impl Store {
         Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
     }
 
-    pub async fn sessions_with_open_turns(&self) -> Result<Vec<String>> {
-        Ok(sqlx::query_scalar("SELECT DISTINCT session_id FROM open_turns").fetch_all(&self.reader).await?)
+    pub async fn sessions_with_open_work(&self) -> Result<Vec<String>> {
+        Ok(sqlx::query_scalar("SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs")
+            .fetch_all(&self.reader)
+            .await?)
+    }
+
+    pub async fn open_jobs(&self, session_id: &str) -> Result<Vec<(String, i64)>> {
+        let sql = "SELECT job_id, first_seq FROM open_jobs WHERE session_id = $1 ORDER BY first_seq";
+        Ok(sqlx::query_as(sql).bind(session_id).fetch_all(&self.reader).await?)
     }
 
     /// The id and first sequence number of each turn that has not finished, oldest first.
@@ -87,6 +94,14 @@ async fn follow(connection: &mut AnyConnection, session_id: &str, event: &Event)
         }
         Body::SandboxCreated { .. } => query("UPDATE sandboxes SET state = 'warm' WHERE session_id = $1"),
         Body::SandboxRemoved { .. } => query("DELETE FROM sandboxes WHERE session_id = $1"),
+        Body::JobStarted { job_id, .. } => {
+            query("INSERT INTO open_jobs (session_id, job_id, first_seq) VALUES ($1, $2, $3)")
+                .bind(job_id)
+                .bind(event.seq)
+        }
+        Body::JobFinished { job_id, .. } => {
+            query("DELETE FROM open_jobs WHERE session_id = $1 AND job_id = $2").bind(job_id)
+        }
         Body::Archived => query("UPDATE sessions SET archived = 1 WHERE id = $1"),
         Body::Revived => query("UPDATE sessions SET archived = 0 WHERE id = $1"),
         _ => return Ok(()),

@@ -6,8 +6,11 @@ mod blobs;
 mod browser_sessions;
 mod credentials;
 mod events;
+mod outputs;
+mod recall;
 mod sandboxes;
 mod sessions;
+mod spending;
 mod users;
 
 use std::path::Path;
@@ -18,8 +21,11 @@ use sqlx::migrate::MigrateError;
 use sqlx::{AnyPool, Executor};
 
 pub use self::blobs::{BlobError, Blobs};
+pub use self::outputs::{OutputError, Outputs};
+pub use self::recall::LONGEST_NOTES;
 pub use self::sandboxes::{Admission, SandboxRow, Step};
 pub use self::sessions::SessionRow;
+pub use self::spending::Spent;
 pub use self::users::UserRow;
 
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);

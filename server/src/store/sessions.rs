@@ -10,6 +10,8 @@ pub struct SessionRow {
     pub owner_id: String,
     pub project: String,
     pub title: String,
+    /// Empty for the default.
+    pub model: String,
     archived: i64,
     open_turns: i64,
     sandbox_state: Option<String>,
@@ -34,7 +36,7 @@ impl SessionRow {
 macro_rules! select_sessions {
     ($rest:literal) => {
         concat!(
-            "SELECT id, owner_id, project, title, archived, created_at, updated_at,
+            "SELECT id, owner_id, project, title, model, archived, created_at, updated_at,
                 (SELECT COUNT(*) FROM open_turns WHERE session_id = sessions.id) AS open_turns,
                 (SELECT state FROM sandboxes WHERE session_id = sessions.id) AS sandbox_state
              FROM sessions ",
@@ -44,14 +46,15 @@ macro_rules! select_sessions {
 }
 
 impl Store {
-    pub async fn create_session(&self, owner_id: &str, project: &str, title: &str) -> Result<String> {
-        let sql = "INSERT INTO sessions (id, owner_id, project, title, created_at, updated_at) VALUES ($1, $2, $3, $4, $5, $5)";
+    pub async fn create_session(&self, owner_id: &str, project: &str, title: &str, model: &str) -> Result<String> {
+        let sql = "INSERT INTO sessions (id, owner_id, project, title, model, created_at, updated_at) VALUES ($1, $2, $3, $4, $5, $6, $6)";
         let id = id::random();
         sqlx::query(sql)
             .bind(&id)
             .bind(owner_id)
             .bind(project)
             .bind(title)
+            .bind(model)
             .bind(clock::now())
             .execute(&self.writer)
             .await?;
@@ -68,6 +71,11 @@ impl Store {
             "WHERE owner_id = $1 AND (updated_at, id) < ($2, $3) ORDER BY updated_at DESC, id DESC LIMIT $4"
         );
         Ok(sqlx::query_as(sql).bind(owner_id).bind(before.0).bind(before.1).bind(limit).fetch_all(&self.reader).await?)
+    }
+
+    pub async fn set_model(&self, id: &str, model: &str) -> Result<()> {
+        sqlx::query("UPDATE sessions SET model = $2 WHERE id = $1").bind(id).bind(model).execute(&self.writer).await?;
+        Ok(())
     }
 
     pub async fn delete_session(&self, id: &str) -> Result<()> {

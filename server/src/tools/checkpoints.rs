@@ -1,10 +1,12 @@
 //! The agent's own undo.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{SandboxTool, object};
+use super::{Kit, SandboxTool, object};
 use crate::agent::CallContext;
 use crate::event::Outcome;
 use crate::model::ToolSpec;
@@ -43,7 +45,7 @@ fn label(name: &str) -> String {
     name.trim().chars().filter(|c| !c.is_control()).take(100).collect()
 }
 
-pub struct Restore;
+pub struct Restore(pub Arc<Kit>);
 
 #[derive(Deserialize)]
 pub struct Target {
@@ -67,6 +69,11 @@ impl SandboxTool for Restore {
     }
 
     async fn run(&self, input: &Target, sandbox: &Open<'_>, _: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
+        if self.0.jobs.any_is_running() {
+            return Ok(Outcome::failure(
+                "Not restored: stop the running jobs first. What they wrote counts as changes too.",
+            ));
+        }
         let steps = sandbox.steps().await?;
         let name = input.name.as_deref().map(label).filter(|name| !name.is_empty());
         let Some(step) =

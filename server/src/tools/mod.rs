@@ -1,37 +1,119 @@
 //! The tools that the model can call.
 
 mod bash;
+mod capture;
 mod checkpoints;
+mod delegate;
 mod edit;
+mod execute_code;
+mod jobs;
 mod output;
 mod read;
+mod recall;
+mod report;
+mod runbooks;
+mod search;
+mod todo;
 mod write;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
-use crate::agent::{CallContext, Tool, Toolbox};
+pub use self::jobs::Jobs;
+use crate::agent::{CallContext, Manner, Mind, Tool, Toolbox};
 use crate::event::Outcome;
 use crate::model::ToolSpec;
-use crate::workspace::{Effect, Open, Workspace, WorkspaceError};
+use crate::store::Outputs;
+use crate::workspace::{Effect, Open, Runbook, Workspace, WorkspaceError};
 
 pub const BASH: &str = "bash";
 
-pub fn toolbox(workspace: &Arc<Workspace>) -> Toolbox {
-    fn sandboxed(tool: impl SandboxTool, workspace: &Arc<Workspace>) -> Box<dyn Tool> {
-        Box::new(InSandbox { tool, workspace: workspace.clone() })
+/// What a turn's tools work with.
+pub struct Kit {
+    pub workspace: Arc<Workspace>,
+    pub outputs: Outputs,
+    pub jobs: Arc<Jobs>,
+    pub user_id: String,
+    pub runbooks: BTreeMap<String, Runbook>,
+    /// Cancelled when the user's access ends. Jobs hang from it, since they outlive the turn.
+    pub signed_in: CancellationToken,
+    /// Keeps the session in memory for as long as a job holds this kit.
+    pub _session: Arc<dyn Send + Sync>,
+}
+
+/// The tools that the project has left on. With a `mind` they are the main agent's.
+pub fn toolbox(kit: &Arc<Kit>, mind: Option<&Mind>) -> Toolbox {
+    fn sandboxed(tool: impl SandboxTool, kit: &Kit) -> Box<dyn Tool> {
+        plain(InSandbox { tool, workspace: kit.workspace.clone() })
     }
-    Toolbox::new(vec![
-        sandboxed(bash::Bash, workspace),
-        sandboxed(read::Read, workspace),
-        sandboxed(write::Write, workspace),
-        sandboxed(edit::Edit, workspace),
-        sandboxed(checkpoints::Checkpoint, workspace),
-        sandboxed(checkpoints::Restore, workspace),
-    ])
+    fn plain(tool: impl TypedTool) -> Box<dyn Tool> {
+        Box::new(Typed(tool))
+    }
+    let mut tools = vec![
+        sandboxed(bash::Bash(kit.clone()), kit),
+        plain(jobs::JobTool(kit.clone())),
+        sandboxed(execute_code::ExecuteCode(kit.clone()), kit),
+        sandboxed(read::Read, kit),
+        sandboxed(write::Write, kit),
+        sandboxed(edit::Edit, kit),
+        sandboxed(search::Grep(kit.clone()), kit),
+        sandboxed(search::Find(kit.clone()), kit),
+        plain(output::Output(kit.outputs.clone())),
+    ];
+    tools.extend((!kit.runbooks.is_empty()).then(|| plain(runbooks::Load(kit.clone()))));
+    if let Some(mind) = mind {
+        tools.extend([
+            sandboxed(checkpoints::Checkpoint, kit),
+            sandboxed(checkpoints::Restore(kit.clone()), kit),
+            plain(todo::Todo),
+            plain(delegate::Delegate { mind: mind.clone(), tools: toolbox(kit, None) }),
+            plain(report::ReportTool(kit.outputs.clone())),
+            plain(runbooks::Draft),
+            plain(recall::Remember(kit.clone())),
+            plain(recall::SearchSessions(kit.clone())),
+        ]);
+    }
+    tools.retain(|tool| kit.workspace.project().is_ok_and(|project| project.config.offers(tool.spec().name)));
+    Toolbox::new(tools)
+}
+
+/// A tool with a type for its arguments. An error becomes a result that the model can read.
+#[async_trait]
+trait TypedTool: Send + Sync + 'static {
+    type Input: DeserializeOwned + Send + Sync;
+
+    fn spec(&self) -> ToolSpec;
+
+    fn manner(&self, _input: &Value) -> Manner {
+        Manner::Changes
+    }
+
+    async fn run(&self, input: Self::Input, call: &CallContext<'_>) -> anyhow::Result<Outcome>;
+}
+
+struct Typed<T>(T);
+
+#[async_trait]
+impl<T: TypedTool> Tool for Typed<T> {
+    fn spec(&self) -> ToolSpec {
+        self.0.spec()
+    }
+
+    fn manner(&self, input: &Value) -> Manner {
+        self.0.manner(input)
+    }
+
+    async fn call(&self, input: Value, call: CallContext<'_>) -> Outcome {
+        match serde_json::from_value(input) {
+            Ok(input) => self.0.run(input, &call).await.unwrap_or_else(Outcome::failure),
+            Err(error) => Outcome::failure(format!("Not run: {error}.")),
+        }
+    }
 }
 
 fn object(properties: Value, required: &[&str]) -> Value {
@@ -44,6 +126,10 @@ trait SandboxTool: Send + Sync + 'static {
     type Input: DeserializeOwned + Send + Sync;
 
     fn spec(&self) -> ToolSpec;
+
+    fn manner(&self, _input: &Value) -> Manner {
+        Manner::Changes
+    }
 
     fn effect(&self, input: &Self::Input) -> Effect;
 
@@ -82,21 +168,22 @@ impl<T: SandboxTool> InSandbox<T> {
 }
 
 #[async_trait]
-impl<T: SandboxTool> Tool for InSandbox<T> {
+impl<T: SandboxTool> TypedTool for InSandbox<T> {
+    type Input = T::Input;
+
     fn spec(&self) -> ToolSpec {
         self.tool.spec()
     }
 
-    async fn call(&self, input: Value, call: CallContext<'_>) -> Outcome {
-        let input = match serde_json::from_value(input) {
-            Ok(input) => input,
-            Err(error) => return Outcome::failure(format!("Not run: {error}.")),
-        };
-        match self.attempt(&input, &call).await {
+    fn manner(&self, input: &Value) -> Manner {
+        self.tool.manner(input)
+    }
+
+    async fn run(&self, input: T::Input, call: &CallContext<'_>) -> anyhow::Result<Outcome> {
+        Ok(match self.attempt(&input, call).await {
             // The sandbox had gone before the call began, so nothing has run.
-            Err(error) if error.is_sandbox_gone() => self.attempt(&input, &call).await,
-            outcome => outcome,
-        }
-        .unwrap_or_else(Outcome::failure)
+            Err(error) if error.is_sandbox_gone() => self.attempt(&input, call).await?,
+            outcome => outcome?,
+        })
     }
 }

@@ -4,11 +4,11 @@ use async_trait::async_trait;
 use encoding_rs::{Encoding, UTF_8};
 use futures_util::TryStreamExt;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::output::{MOST_BYTES, MOST_LINES, clean};
+use super::capture::{MOST_BYTES, MOST_LINES, clean};
 use super::{SandboxTool, object};
-use crate::agent::CallContext;
+use crate::agent::{CallContext, Manner};
 use crate::event::Outcome;
 use crate::model::ToolSpec;
 use crate::workspace::{Effect, Open, TextStream, WorkspaceError, within};
@@ -36,6 +36,10 @@ impl SandboxTool for Read {
             "limit": { "type": "integer", "minimum": 1, "description": "Lines" },
         });
         ToolSpec { name: "read", description: "Read a text file.", parameters: object(properties, &["path"]) }
+    }
+
+    fn manner(&self, _: &Value) -> Manner {
+        Manner::Reads
     }
 
     fn effect(&self, _: &Input) -> Effect {

@@ -13,6 +13,8 @@ pub enum WorkspaceError {
     Stopped,
     #[error("No answer came from the sandbox in {} s.", .0.as_secs())]
     TimedOut(Duration),
+    #[error("Not run: the project denies commands that match `{0}` (setting `deny_commands`).")]
+    Denied(String),
     #[error("The project `{0}` is no longer configured.")]
     NoProject(String),
     #[error("You have {0} sandboxes, which is the limit (setting `max_per_user`). Archive a session to free one.")]

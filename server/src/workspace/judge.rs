@@ -29,9 +29,11 @@ const UNREMARKABLE_HEADERS: [&str; 7] =
 /// The call that a command belongs to.
 #[derive(Clone, Copy)]
 pub struct Origin<'a> {
-    pub turn_id: &'a str,
+    /// A job belongs to no turn.
+    pub turn_id: Option<&'a str>,
     pub call_id: &'a str,
     pub command: &'a str,
+    pub with_credentials: bool,
 }
 
 pub struct Judge<'a> {
@@ -137,7 +139,8 @@ impl<'a> Sitting<'a> {
     }
 
     async fn record(&self, body: Body, actor: Option<&str>) -> Result<(), LogUnavailable> {
-        let mut entry = Entry::new(body).in_turn(self.judge.origin.turn_id);
+        let mut entry = Entry::new(body);
+        entry.event.turn_id = self.judge.origin.turn_id.map(str::to_owned);
         entry.event.actor = actor.map(str::to_owned);
         self.judge.sink.record(entry).await
     }

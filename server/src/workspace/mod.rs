@@ -1,6 +1,7 @@
 //! A session's sandbox: created at its first need, used through [`Open`], and removed.
 
 mod approvals;
+mod denial;
 mod embedded;
 mod error;
 mod fleet;
@@ -26,9 +27,9 @@ pub use self::error::WorkspaceError;
 pub use self::fleet::Fleet;
 pub use self::judge::Origin;
 pub use self::notice::explain;
-pub use self::open::Open;
+pub use self::open::{Open, Ran};
 pub use self::pool::Pool;
-pub use self::project::Project;
+pub use self::project::{Project, Runbook};
 pub use self::steps::Effect;
 pub use self::text::TextStream;
 use crate::config::Credential;

@@ -5,7 +5,9 @@ use sandbox_client::{Limit, Notice};
 
 pub fn explain(notice: &Notice) -> String {
     match notice {
-        Notice::LeftoversEnded { count } => format!("{count} leftover process(es) were ended with the shell."),
+        Notice::LeftoversEnded { count } => {
+            format!("{count} leftover process(es) were ended with the shell. Use `background` for what must go on.")
+        }
         Notice::LimitReached { limit: Limit::Memory, value } => {
             format!("A process was killed at the sandbox's memory limit of {} (setting `memory`).", ByteSize(*value))
         }

@@ -10,6 +10,7 @@ use sandbox_client::{ByteStream, Command, Error, Exit, Notice, Sandbox};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::denial::denied_by;
 use super::judge::{self, Judge, Origin};
 use super::{ATTACHMENTS_FOLDER, Pool, TextStream, Workspace, WorkspaceError, within};
 use crate::credentials::Grant;
@@ -85,6 +86,11 @@ impl<'a> Open<'a> {
         self.workspace.redactor().await
     }
 
+    pub fn refuse_if_denied(&self, script: &str) -> Result<(), WorkspaceError> {
+        let pattern = denied_by(&self.workspace.project()?.config.deny_commands, script);
+        pattern.map_or(Ok(()), |pattern| Err(WorkspaceError::Denied(pattern.to_owned())))
+    }
+
     /// Runs a script with the owner's credentials. `on_text` gets its output, already masked.
     pub async fn run(
         &self,
@@ -94,7 +100,13 @@ impl<'a> Open<'a> {
         stop: &CancellationToken,
     ) -> Result<Ran, WorkspaceError> {
         let (Workspace { fleet, owner_id, sink, approvals, .. }, project) = (self.workspace, self.workspace.project()?);
-        let grant = async { Ok(fleet.credentials.grant(owner_id, &project.config.credentials).await?) };
+        let grant = async {
+            let wanted = &project.config.credentials;
+            Ok(match origin.with_credentials {
+                true => fleet.credentials.grant(owner_id, wanted).await?,
+                false => Grant::nothing(self.redactor().await?),
+            })
+        };
         let Grant { granted, secrets, redactor, missing } = within(GRANT_TIMEOUT, stop, grant).await?;
         let (gateway_end, line) = judge::line();
         let mut command = Command { secrets, judge: Some(gateway_end), ..project.command(origin.command) };

@@ -24,25 +24,48 @@ pub fn is_read<'a>(request: &Request, listed: impl IntoIterator<Item = &'a str>)
     let overridden =
         request.headers.iter().any(|(name, _)| OVERRIDE_HEADERS.contains(&name.replace('_', "-").as_str()))
             || parameters().any(|(name, _)| {
-                name == "_method" || name.starts_with('$') && name.eq_ignore_ascii_case("$httpMethod")
+                is_method_field(&name) || name.starts_with('$') && name.eq_ignore_ascii_case("$httpMethod")
             });
+    let segments = resolved(path);
     match request.method.as_str() {
-        _ if overridden => false,
-        "GET" | "HEAD" | "OPTIONS" if path.to_ascii_lowercase().contains("graphql") => {
+        _ if overridden || names_a_method(&request.body_start) => false,
+        "GET" | "HEAD" | "OPTIONS"
+            if segments.last().is_some_and(|last| last.starts_with("graphql") && !last.contains('-')) =>
+        {
             request.body_size == 0
                 && parameters().all(|(name, value)| {
                     name == "variables" || name == "operationName" || name == "query" && only_queries(&value)
                 })
         }
         "GET" | "HEAD" | "OPTIONS" => {
-            !(path.contains("/pods/") && KUBERNETES_ACTIONS.iter().any(|action| matches_pod_action(path, action)))
+            let mutates = segments.iter().any(|segment| segment.contains("graphql"))
+                && parameters().any(|(name, value)| name == "query" && !only_queries(&value));
+            !mutates && !is_pod_action(&segments)
         }
-        "POST" if is_plain(path) && !names_a_method(&request.body_start) => {
+        "POST" if is_plain(&path.replace("%20", "+")) => {
             KUBERNETES_SELF_REVIEWS.into_iter().chain(listed).any(|pattern| matches(pattern, path))
                 || query.is_empty() && (is_git_fetch(request, path) || is_graphql_query(request, path))
         }
         _ => false,
     }
+}
+
+/// The path's segments, as the most lenient server would read them.
+fn resolved(path: &str) -> Vec<String> {
+    let mut segments = Vec::new();
+    for segment in percent_encoding::percent_decode_str(path).decode_utf8_lossy().to_lowercase().split('/') {
+        match segment {
+            "" | "." => {}
+            ".." => segments.truncate(segments.len().saturating_sub(1)),
+            _ => segments.push(segment.to_owned()),
+        }
+    }
+    segments
+}
+
+/// PHP reads a dot in a name as an underscore.
+fn is_method_field(name: &str) -> bool {
+    matches!(name.trim_start(), "_method" | ".method")
 }
 
 /// Servers differ in how they resolve the rest, so a pattern could be matched by a path that leads elsewhere.
@@ -55,7 +78,7 @@ fn is_plain(path: &str) -> bool {
 
 /// Web frameworks take a form's `_method` field for the method.
 fn names_a_method(body: &[u8]) -> bool {
-    url::form_urlencoded::parse(body).any(|(name, _)| name == "_method")
+    url::form_urlencoded::parse(body).any(|(name, _)| is_method_field(&name))
         || String::from_utf8_lossy(body).contains("\"_method\"")
 }
 
@@ -64,8 +87,10 @@ fn matches(pattern: &str, path: &str) -> bool {
     pattern.split('/').count() == path.split('/').count() && pattern.split('/').zip(path.split('/')).all(same)
 }
 
-fn matches_pod_action(path: &str, action: &str) -> bool {
-    matches(&format!("/api/*/namespaces/*/pods/*/{action}"), path.trim_end_matches('/'))
+/// The API may stand behind a proxy's prefix.
+fn is_pod_action(segments: &[String]) -> bool {
+    matches!(segments, [.., namespaces, _, pods, _, action]
+        if namespaces == "namespaces" && pods == "pods" && KUBERNETES_ACTIONS.contains(&action.as_str()))
 }
 
 fn header<'a>(request: &'a Request, name: &str) -> &'a str {
@@ -155,6 +180,14 @@ mod tests {
             ("POST /graphql?query=mutation{b}", json, r#"{"query": "{ a }"}"#, false),
             ("POST /issues/graphql", json, r#"{"query": "{ a }"}"#, false),
             ("GET /graphql?query={a}", "", "", true),
+            ("GET /a/graphql-api.git/info/refs?service=git-upload-pack", "", "", true),
+            ("GET /api/v1/namespaces/a/pods/graphql-7d9/log?container=app", "", "", true),
+            ("GET /%67raphql?query=mutation%7Bb%7D", "", "", false),
+            ("GET /graphql/v2?query=mutation{b}", "", "", false),
+            ("GET /k8s/api/v1/namespaces/a/pods/b/%65xec/?command=id", "", "", false),
+            ("GET /x", "", "_method=DELETE", false),
+            ("GET /x?.method=DELETE", "", "", false),
+            ("POST /My%20Project/_git/r/git-upload-pack", fetch, "0014command=ls-refs", true),
             ("GET /graphql?query=mutation{b}", "", "", false),
             ("POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews", "", "", true),
             ("POST /apis/authorization.k8s.io/v1/subjectaccessreviews", "", "", false),

@@ -31,6 +31,8 @@ pub struct Reply {
     pub gate: Option<CancellationToken>,
     /// The stream stops without ending.
     pub cut: bool,
+    /// Like some servers of the chat API, it leaves out `[DONE]`.
+    pub omits_done: bool,
     /// A status, `Retry-After` and message in place of a stream.
     pub failure: Option<(u16, Option<u64>, String)>,
 }

@@ -94,7 +94,7 @@ impl Api {
             Self::Responses => responses(reply),
             Self::Messages => messages(reply),
         };
-        let done = if matches!(self, Self::Chat) { "data: [DONE]\n\n" } else { "" };
+        let done = if matches!(self, Self::Chat) && !reply.omits_done { "data: [DONE]\n\n" } else { "" };
         (start.into_iter().map(frame).collect(), end.into_iter().map(frame).collect::<String>() + done)
     }
 }

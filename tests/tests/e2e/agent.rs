@@ -187,11 +187,9 @@ async fn no_output_outgrows_the_window_and_no_message_goes_unanswered() {
     let (model, gate) = (Model::start().await, CancellationToken::new());
     let server = Server::with(&(model.config() + "context_window = 8000")).await;
     let session = server.session().await;
-    for _ in 0..3 {
-        session.sh("seq -f %050g 900").await;
-    }
+    session.sh("seq -f %050g 900").await;
     let mut stream = session.stream(session.events().await.len() as u64).await;
-    model.will([Reply { cut: true, ..say("Let me").held_by(&gate) }, fail(400, None, "no"), say("Yes.")]);
+    model.will([Reply { cut: true, ..say("Let me").held_by(&gate) }, fail(403, None, "no"), say("Yes.")]);
     let message = session.send("Why?").await;
     stream.until_text("text_delta", "Let me").await;
     session.send("Are you there?").await;

@@ -5,7 +5,10 @@ use glovebox_tests::issuer::Issuer;
 use glovebox_tests::server::Server;
 use glovebox_tests::{Value, assert_contains, json};
 
-const SESSION_ROUTES: [(&str, &str); 12] = [
+const SESSION_ROUTES: [(&str, &str); 15] = [
+    ("PATCH", ""),
+    ("POST", "/jobs/x/stop"),
+    ("GET", "/outputs/x"),
     ("GET", "/access"),
     ("POST", "/approvals/x"),
     ("GET", ""),

@@ -46,6 +46,7 @@ async fn a_marked_token_is_found_nowhere_although_commands_print_save_and_daemon
     let session = issuer.sign_in(&server, "alice").await.new_session().await;
     let (token, mut stream) = (issuer.latest_token(), session.stream(0).await);
     assert_eq!(session.sh(DIGEST_OF_TOKEN).await, digest(&token));
+    session.sh("sed -i s/key/other/ ~/.tool/auth").await;
     assert_eq!(session.sh("cat /setup-saw ~/.tool/auth").await, "[]\nkey: [redacted]");
 
     for command in [
@@ -185,4 +186,24 @@ async fn a_token_is_refreshed_and_a_refused_refresh_is_told() {
     issuer.behaviour().lifetime = None;
     issuer.sign_in(&server, "alice").await;
     assert_eq!(session.sh(DIGEST_OF_TOKEN).await, digest(&issuer.latest_token()));
+}
+
+#[tokio::test]
+async fn a_refreshed_token_is_withheld_while_its_holder_cannot_be_checked() {
+    let issuer = Issuer::start().await;
+    issuer.behaviour().lifetime = Some(2);
+    let server = Server::with(&issuer.config("")).await;
+    let session = issuer.sign_in(&server, "alice").await.new_session().await;
+    issuer.behaviour().refuse_user_info = true;
+    issuer.behaviour().lifetime = None;
+    until("the token to go", async || session.sh("echo \"<$TOKEN>\"").await.starts_with("<>")).await;
+    assert!(issuer.behaviour().refreshes > 0);
+}
+
+#[tokio::test]
+async fn a_secret_that_is_a_word_ruins_no_file() {
+    let server = Server::with("[projects.a]\ncredentials = [{ env = 'PGPASSWORD', secret = 'postgres' }]").await;
+    let session = server.session().await;
+    session.sh("echo 'image: postgres' > compose.yml").await;
+    assert_eq!(session.sh("rev compose.yml").await, "sergtsop :egami");
 }

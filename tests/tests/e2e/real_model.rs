@@ -10,6 +10,21 @@ use glovebox_tests::{assert_contains, free_port, tool};
 
 const QUESTION: &str = "What number is max_width set to? Find out with bash: grep max_width glovebox/rustfmt.toml";
 
+/// Their descriptions would fill this small model's window.
+const UNUSED: [&str; 11] = [
+    "job",
+    "execute_code",
+    "grep",
+    "find",
+    "output",
+    "todo",
+    "delegate",
+    "report",
+    "draft_runbook",
+    "remember",
+    "search_sessions",
+];
+
 #[tokio::test]
 #[ignore = "needs a 3.4 GB download and several minutes; run scripts/test-real-model"]
 async fn a_real_model_finds_a_fact_in_the_source() {
@@ -39,7 +54,7 @@ async fn a_real_model_finds_a_fact_in_the_source() {
         let server = Server::with(&format!(
             "[models.default]\napi = '{api}'\nname = 'smollm2'\nbase_url = 'http://127.0.0.1:{port}/v1'\ntimeout = '15m'\n\
              context_window = 4096\nmax_output_tokens = 100\ntemperature = 0.0\n\
-             [projects.default]\nsources = [{{ path = '{root}', name = 'glovebox' }}]"
+             [projects.default]\nsources = [{{ path = '{root}', name = 'glovebox' }}]\ndisabled_tools = {UNUSED:?}"
         ))
         .await;
         let session = server.session().await;

@@ -40,6 +40,13 @@ async fn setting(account: Account, more_project: &str, more_credential: &str) ->
 }
 
 #[tokio::test]
+async fn many_reads_at_once_all_pass() {
+    let Setting { session, upstream, .. } = &setting(Account::Current, "", "").await;
+    session.sh(&format!("{CURL} -Z --parallel-immediate --parallel-max 50 \"$URL/r[1-100]\" >/dev/null")).await;
+    assert_eq!(upstream.take().len(), 100);
+}
+
+#[tokio::test]
 async fn the_stand_in_becomes_the_token_only_on_the_way_to_its_hosts() {
     for account in [Account::Current, Account::Ordinary] {
         let Setting { session, upstream, .. } = &setting(account, "", "").await;
@@ -260,7 +267,7 @@ async fn the_page_asks_for_a_token_and_an_approval_and_lists_what_changed_outsid
 
     browser.click("#user").await;
     browser.until_text(".account", "Saved, encrypted").await;
-    browser.click(".account button").await;
+    browser.click(".account [data-method=DELETE] button").await;
     browser.find(".account input").await;
     browser.screenshot("account").await;
     assert_eq!(browser.errors().await, [] as [Value; 0]);

@@ -62,6 +62,28 @@ pub async fn tracked_but_ignored(folder: &Path) -> Vec<PathBuf> {
     listed.unwrap_or_default().split_terminator('\0').map(PathBuf::from).collect()
 }
 
+fn home_of(source: &Source, cache: &Path) -> PathBuf {
+    cache.join(format!("git-{}", &id::sha256(format!("{:?} {:?}", source.git, source.reference))[..16]))
+}
+
+/// The checkout that is there, however old. Only if there is none does it fetch one, and not for long.
+pub async fn any_checkout(
+    source: &Source,
+    outbound: &Outbound,
+    cache: &Path,
+    fetching: &tokio::sync::Mutex<()>,
+) -> Option<PathBuf> {
+    let current = home_of(source, cache).join("current");
+    if !current.exists() {
+        let fetch = async {
+            let _fetching = fetching.lock().await;
+            checkout(source, outbound, cache, &mut Vec::new()).await
+        };
+        tokio::time::timeout(Duration::from_secs(10), fetch).await.ok();
+    }
+    current.exists().then_some(current)
+}
+
 /// Returns a checkout and its commit. The forge may be the very thing that is down, so an earlier
 /// checkout serves, with a warning, when it cannot be reached.
 pub async fn checkout(
@@ -71,7 +93,7 @@ pub async fn checkout(
     warnings: &mut Vec<String>,
 ) -> Result<(PathBuf, String), StagingError> {
     let (url, reference) = (source.git.as_deref().unwrap_or_default(), source.reference.as_deref().unwrap_or("HEAD"));
-    let home = cache.join(format!("git-{}", &id::sha256(format!("{url} {reference}"))[..16]));
+    let home = home_of(source, cache);
     tokio::fs::create_dir_all(&home).await?;
     let (current, failed) = (home.join("current"), |cause| StagingError::Git { name: source.name.clone(), cause });
     let mut env = outbound.proxy_variables();

@@ -6,6 +6,7 @@ mod bundle;
 mod download;
 mod git;
 mod install;
+mod runbooks;
 mod wiring;
 
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ use sandbox_client::{Sandbox, Spec};
 use tokio::sync::watch;
 
 use self::bundle::{Bundle, Plan};
+pub use self::runbooks::Runbook;
 use super::Pool;
 use crate::config::{self, Config};
 use crate::event::Revision;
@@ -81,6 +83,8 @@ pub struct Project {
     private_paths: Vec<PathBuf>,
     outbound: config::Outbound,
     state: Mutex<State>,
+    /// Held while a git source is fetched.
+    fetching: tokio::sync::Mutex<()>,
     progress: watch::Sender<String>,
 }
 
@@ -102,6 +106,7 @@ impl Project {
             private_paths: whole.private_paths.clone(),
             outbound: whole.outbound.clone(),
             state: Mutex::default(),
+            fetching: Default::default(),
             progress: watch::Sender::default(),
             config,
             pool,
@@ -238,6 +243,7 @@ impl Project {
                 );
             } else {
                 progress(&format!("Fetching {}", source.name));
+                let _fetching = self.fetching.lock().await;
                 let (checkout, commit) = git::checkout(source, &self.outbound, &self.cache, warnings).await?;
                 plan.add_checkout(&source.name, &checkout, commit);
             }

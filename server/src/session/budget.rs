@@ -1,0 +1,86 @@
+//! One turn's steps, and the caps on tokens and cost.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+
+use super::log::unavailable;
+use crate::agent::Budget;
+use crate::config::Limits;
+use crate::event::{LogUnavailable, Usage};
+use crate::store::{Spent, Store};
+
+pub struct TurnBudget {
+    pub store: Store,
+    pub limits: Limits,
+    pub user_id: String,
+    pub session_id: String,
+    pub tally: Mutex<Tally>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    steps: u32,
+    refunds: u32,
+    usage: Option<Usage>,
+}
+
+impl TurnBudget {
+    fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        self.tally().usage
+    }
+}
+
+fn reached(spent: Spent, tokens: Option<u64>, cost: Option<f64>, scope: &str) -> Option<String> {
+    let setting = |kind| format!("A cap is reached (setting `limits.{scope}_{kind}`).");
+    let over_tokens = tokens.filter(|cap| spent.tokens as u64 >= *cap).map(|_| setting("tokens"));
+    over_tokens.or(cost.filter(|cap| spent.micro_cost as f64 >= cap * 1e6).map(|_| setting("cost")))
+}
+
+#[async_trait]
+impl Budget for TurnBudget {
+    async fn take_step(&self) -> Result<Option<String>, LogUnavailable> {
+        let Limits { steps, session_tokens, session_cost, daily_tokens, daily_cost } = self.limits;
+        {
+            let mut tally = self.tally();
+            if tally.steps >= steps.saturating_add(tally.refunds) {
+                return Ok(Some(format!("The turn has used its {steps} steps (setting `limits.steps`).")));
+            }
+            tally.steps += 1;
+        }
+        let in_session = self.store.spent_in_session(&self.session_id).await.map_err(unavailable)?;
+        let today = self.store.spent_today(&self.user_id).await.map_err(unavailable)?;
+        Ok(reached(in_session, session_tokens, session_cost, "session").or(reached(
+            today,
+            daily_tokens,
+            daily_cost,
+            "daily",
+        )))
+    }
+
+    /// Up to half as many steps again.
+    fn refund_step(&self) {
+        let mut tally = self.tally();
+        tally.refunds = (tally.refunds + 1).min(self.limits.steps / 2);
+    }
+
+    async fn charge(&self, usage: Usage) -> Result<(), LogUnavailable> {
+        {
+            let mut tally = self.tally();
+            let total = tally.usage.get_or_insert_default();
+            total.input_tokens += usage.input_tokens;
+            total.cached_tokens += usage.cached_tokens;
+            total.output_tokens += usage.output_tokens;
+            total.cost = usage.cost.map(|cost| cost + total.cost.unwrap_or(0.0));
+        }
+        let spent = Spent {
+            tokens: usage.input_tokens + usage.output_tokens,
+            micro_cost: (usage.cost.unwrap_or(0.0) * 1e6).round() as i64,
+        };
+        self.store.add_spending(&self.user_id, &self.session_id, spent).await.map_err(unavailable)
+    }
+}

@@ -1,0 +1,57 @@
+//! What carries over between a user's sessions: their notes, and a search of what was said.
+
+use super::{Result, Store};
+use crate::event::Event;
+
+/// In characters.
+pub const LONGEST_NOTES: usize = 4000;
+
+pub struct Hit {
+    pub session_id: String,
+    pub title: String,
+    pub event: Event,
+}
+
+impl Store {
+    pub async fn notes(&self, user_id: &str, project: &str) -> Result<String> {
+        let query = sqlx::query_scalar("SELECT notes FROM memories WHERE user_id = $1 AND project = $2")
+            .bind(user_id)
+            .bind(project);
+        Ok(query.fetch_optional(&self.reader).await?.unwrap_or_default())
+    }
+
+    /// Adds `text` to the notes, or replaces them. Returns whether the result fitted.
+    pub async fn write_notes(&self, user_id: &str, project: &str, text: &str, replace: bool) -> Result<bool> {
+        let sql = match replace {
+            true => {
+                "INSERT INTO memories (user_id, project, notes) VALUES ($1, $2, $3)
+                     ON CONFLICT (user_id, project) DO UPDATE SET notes = $3 WHERE length($3) <= $4"
+            }
+            false => {
+                "INSERT INTO memories (user_id, project, notes) VALUES ($1, $2, $3)
+                      ON CONFLICT (user_id, project) DO UPDATE SET notes = memories.notes || $3
+                      WHERE length(memories.notes || $3) <= $4"
+            }
+        };
+        let text = format!("{}\n", text.replace('\0', "").trim_end()).trim_start().to_owned();
+        if text.chars().count() > LONGEST_NOTES {
+            return Ok(false);
+        }
+        let query = sqlx::query(sql).bind(user_id).bind(project).bind(text).bind(LONGEST_NOTES as i64);
+        Ok(query.execute(&self.writer).await?.rows_affected() > 0)
+    }
+
+    /// The newest events of the user's other sessions whose JSON holds `text`, whatever its ASCII case.
+    pub async fn search(&self, user_id: &str, except_session: &str, text: &str, limit: i64) -> Result<Vec<Hit>> {
+        let quoted = serde_json::to_string(text)?;
+        let literal = quoted[1..quoted.len() - 1].replace('!', "!!").replace('%', "!%").replace('_', "!_");
+        let sql = "SELECT id, title, body FROM sessions JOIN events ON session_id = id
+                   WHERE owner_id = $1 AND id <> $2 AND lower(body) LIKE lower($3) ESCAPE '!'
+                   ORDER BY updated_at DESC, seq DESC LIMIT $4";
+        let query = sqlx::query_as(sql).bind(user_id).bind(except_session).bind(format!("%{literal}%")).bind(limit);
+        let rows: Vec<(String, String, String)> = query.fetch_all(&self.reader).await?;
+        rows.into_iter()
+            .map(|(session_id, title, body)| Ok(Hit { session_id, title, event: serde_json::from_str(&body)? }))
+            .collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! Turns any amount of a command's output into what the model sees, in bounded memory.
+
+use bytesize::ByteSize;
+
+pub const MOST_LINES: usize = 2000;
+pub const MOST_BYTES: usize = 50_000;
+/// How much of each end is kept.
+const HEAD_BYTES: usize = 2 << 20;
+const TAIL_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+pub struct Capture {
+    head: String,
+    tail: String,
+    bytes: usize,
+    lines: usize,
+}
+
+impl Capture {
+    pub fn push(&mut self, text: &str) {
+        self.bytes += text.len();
+        self.lines += text.bytes().filter(|byte| *byte == b'\n').count();
+        let room = if self.tail.is_empty() { HEAD_BYTES - self.head.len() } else { 0 };
+        let (front, rest) = text.split_at(text.floor_char_boundary(room));
+        self.head.push_str(front);
+        self.tail.push_str(rest);
+        if self.tail.len() > 2 * TAIL_BYTES {
+            self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len() - TAIL_BYTES));
+        }
+    }
+
+    /// All that is kept, as it was written.
+    pub fn raw(&self) -> String {
+        match self.bytes - self.head.len() - self.tail.len() {
+            0 => format!("{}{}", self.head, self.tail),
+            lost => format!("{}\n[… {} here were not kept. …]\n{}", self.head, ByteSize(lost as u64), self.tail),
+        }
+    }
+
+    /// The two ends of `whole` with its size, or `None` if all of it fits.
+    pub fn excerpt(&self, whole: &str, id: &str) -> Option<String> {
+        if whole.len() <= MOST_BYTES && whole.lines().count() <= MOST_LINES {
+            return None;
+        }
+        let head = &whole[..whole.floor_char_boundary(MOST_BYTES / 2)];
+        let head = head.match_indices('\n').take(MOST_LINES / 2).last().map_or(head, |(end, _)| &head[..end]);
+        let tail = &whole[whole.ceil_char_boundary(whole.len().saturating_sub(MOST_BYTES / 2))..];
+        let tail = tail
+            .trim_end()
+            .rmatch_indices('\n')
+            .take(MOST_LINES / 2)
+            .last()
+            .map_or(tail, |(start, _)| &tail[start + 1..]);
+        let (lines, size) = (self.lines, ByteSize(self.bytes as u64));
+        Some(format!(
+            "{head}\n[… The middle is cut: there were {lines} lines, {size}. `output` can page and search it under the id {id}. …]\n{tail}"
+        ))
+    }
+}
+
+/// The last state of each line, without escapes.
+pub fn clean(raw: &str) -> String {
+    let mut text = String::with_capacity(raw.len());
+    for line in raw.split_inclusive('\n') {
+        if !line.trim_end_matches('\n').contains(char::is_control) {
+            text.push_str(line);
+            continue;
+        }
+        // Line by line, so that an escape that never ends cannot swallow the rest.
+        let plain = anstream::adapter::strip_str(line.trim_end_matches('\n')).to_string();
+        text.push_str(plain.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default());
+        text.push_str(if line.ends_with('\n') { "\n" } else { "" });
+    }
+    text
+}

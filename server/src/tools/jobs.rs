@@ -1,0 +1,222 @@
+//! Background jobs: commands that outlive their call and their turn.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::bash::{conclude, timeout_schema};
+use super::capture::{Capture, clean};
+use super::{Kit, TypedTool, object};
+use crate::agent::{CallContext, Journal, Manner};
+use crate::event::{Body, Channel, Entry, Outcome};
+use crate::id;
+use crate::model::ToolSpec;
+use crate::workspace::{Origin, Ran, WorkspaceError};
+
+const MOST_RUNNING: usize = 8;
+const MOST_REMEMBERED: usize = 32;
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+const SHOW_EVERY: Duration = Duration::from_millis(250);
+const DEFAULT_WAIT_SECONDS: u64 = 60;
+
+#[derive(Default)]
+pub struct Jobs(Mutex<Vec<Arc<Job>>>);
+
+struct Job {
+    id: String,
+    stop: CancellationToken,
+    /// Cancelled once its end is in the log.
+    ended: CancellationToken,
+    unread: Mutex<Capture>,
+    ending: Mutex<Option<Outcome>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Jobs {
+    fn find(&self, id: &str) -> Option<Arc<Job>> {
+        lock(&self.0).iter().find(|job| job.id == id).cloned()
+    }
+
+    pub fn is_running(&self, id: &str) -> bool {
+        self.find(id).is_some_and(|job| !job.ended.is_cancelled())
+    }
+
+    pub(super) fn any_is_running(&self) -> bool {
+        lock(&self.0).iter().any(|job| !job.ended.is_cancelled())
+    }
+
+    /// Returns whether it was running.
+    pub async fn stop(&self, id: &str) -> bool {
+        let Some(job) = self.find(id).filter(|job| !job.ended.is_cancelled()) else { return false };
+        job.stop.cancel();
+        tokio::time::timeout(STOP_TIMEOUT, job.ended.cancelled()).await.ok();
+        true
+    }
+
+    pub async fn stop_all(&self) {
+        let ids: Vec<_> = lock(&self.0).iter().map(|job| job.id.clone()).collect();
+        futures_util::future::join_all(ids.iter().map(|id| self.stop(id))).await;
+    }
+
+    pub(super) async fn start(
+        &self,
+        kit: &Arc<Kit>,
+        call: &CallContext<'_>,
+        command: &str,
+        timeout: u64,
+        credentials: bool,
+    ) -> Result<Outcome, WorkspaceError> {
+        let job = Arc::new(Job {
+            id: id::prefixed("job"),
+            stop: kit.signed_in.child_token(),
+            ended: CancellationToken::new(),
+            unread: Mutex::default(),
+            ending: Mutex::default(),
+        });
+        {
+            let mut jobs = lock(&self.0);
+            if jobs.iter().filter(|job| !job.ended.is_cancelled()).count() >= MOST_RUNNING {
+                return Ok(Outcome::failure(format!("Not started: {MOST_RUNNING} jobs are running. Stop one first.")));
+            }
+            if let Some(oldest) =
+                jobs.iter().position(|job| job.ended.is_cancelled()).filter(|_| jobs.len() >= MOST_REMEMBERED)
+            {
+                jobs.remove(oldest);
+            }
+            jobs.push(job.clone());
+        }
+        let ended = job.ended.clone().drop_guard();
+        let (journal, call_id, command) = (call.turn.journal.clone(), call.id.to_owned(), command.to_owned());
+        journal
+            .record(Entry::new(Body::JobStarted {
+                job_id: job.id.clone(),
+                call_id: call_id.clone(),
+                command: command.clone(),
+                credentials,
+            }))
+            .await?;
+        let started = Outcome::success(format!("Started {}, for at most {timeout} s. Follow it with `job`.", job.id));
+        let kit = kit.clone();
+        tokio::spawn(async move {
+            let _ended = ended;
+            let origin = Origin { turn_id: None, call_id: &call_id, command: &command, with_credentials: credentials };
+            let outcome = job.run(&kit, &*journal, origin, timeout).await.unwrap_or_else(Outcome::failure);
+            *lock(&job.ending) = Some(outcome.clone());
+            journal.record(Entry::new(Body::JobFinished { job_id: job.id.clone(), outcome })).await.ok();
+        });
+        Ok(started)
+    }
+}
+
+impl Job {
+    async fn run(
+        &self,
+        kit: &Kit,
+        journal: &dyn Journal,
+        origin: Origin<'_>,
+        timeout: u64,
+    ) -> Result<Outcome, WorkspaceError> {
+        let (sandbox, mut capture) = (kit.workspace.open(&self.stop).await?, Capture::default());
+        let unshown = Mutex::<Capture>::default();
+        let mut on_text = |text: &str| {
+            capture.push(text);
+            lock(&unshown).push(text);
+            lock(&self.unread).push(text);
+        };
+        let ran = CancellationToken::new();
+        let running = async {
+            let _ran = ran.drop_guard_ref();
+            sandbox.run(origin, Duration::from_secs(timeout), &mut on_text, &self.stop).await
+        };
+        let (ran, ()) = tokio::join!(running, self.show(kit, journal, &unshown, &ran));
+        sandbox.close().await;
+        let killed = if self.stop.is_cancelled() {
+            "The job was stopped.".into()
+        } else {
+            format!("The job was killed after {timeout} s.")
+        };
+        let ran = Ran { redactor: kit.workspace.redactor().await?, ..ran? };
+        Ok(conclude(kit, &self.id, &capture, ran, killed).await)
+    }
+
+    /// A job can come upon a token that is newer than itself, so its output is masked afresh.
+    async fn show(&self, kit: &Kit, journal: &dyn Journal, unshown: &Mutex<Capture>, ran: &CancellationToken) {
+        while ran.run_until_cancelled(tokio::time::sleep(SHOW_EVERY)).await.is_some() {
+            let text = std::mem::take(&mut *lock(unshown)).raw();
+            if !text.is_empty()
+                && let Ok(redactor) = kit.workspace.redactor().await
+            {
+                journal.stream(Channel::Job, &self.id, &redactor.text(&text));
+            }
+        }
+    }
+}
+
+pub struct JobTool(pub Arc<Kit>);
+
+#[derive(Deserialize)]
+pub struct Input {
+    id: String,
+    action: String,
+    timeout: Option<u64>,
+}
+
+#[async_trait]
+impl TypedTool for JobTool {
+    type Input = Input;
+
+    fn spec(&self) -> ToolSpec {
+        let action = json!({ "type": "string", "enum": ["read", "wait", "stop"] });
+        ToolSpec {
+            name: "job",
+            description: "Get a background job's new output: now, after waiting for its end, or after stopping it.",
+            parameters: object(
+                json!({ "id": { "type": "string" }, "action": action, "timeout": timeout_schema() }),
+                &["id", "action"],
+            ),
+        }
+    }
+
+    fn manner(&self, _: &Value) -> Manner {
+        Manner::Polls
+    }
+
+    async fn run(&self, input: Input, call: &CallContext<'_>) -> anyhow::Result<Outcome> {
+        let Some(job) = self.0.jobs.find(&input.id) else {
+            // A session that falls idle forgets its jobs, but the log does not.
+            let ended = self.0.outputs.list().await?.into_iter().find(|finished| finished.id == input.id);
+            let Outcome { output, exit_code, .. } = ended.context("There is no such job.")?.outcome;
+            return Ok(Outcome { exit_code, ..Outcome::success(format!("{}\n[Ended.]", output.trim_end())) });
+        };
+        let patience = Duration::from_secs(input.timeout.unwrap_or(DEFAULT_WAIT_SECONDS));
+        match input.action.as_str() {
+            "stop" => {
+                self.0.jobs.stop(&job.id).await;
+            }
+            "wait" => {
+                call.turn.stop.run_until_cancelled(tokio::time::timeout(patience, job.ended.cancelled())).await;
+            }
+            _ => {}
+        }
+        let ending = lock(&job.ending).clone();
+        let unread = std::mem::take(&mut *lock(&job.unread));
+        let text = self.0.workspace.redactor().await?.text_and_shapes(&clean(&unread.raw()));
+        let excerpt = unread.excerpt(&text, &job.id);
+        let state = match &ending {
+            None if excerpt.is_some() => "[Still running. `output` has the rest once it has ended.]".to_owned(),
+            None => "[Still running.]".to_owned(),
+            Some(outcome) if !outcome.is_error => "[Ended with exit code 0.]".to_owned(),
+            Some(outcome) => format!("[Ended.] {}", outcome.output.lines().last().unwrap_or_default()),
+        };
+        let output = format!("{}\n{state}", excerpt.unwrap_or(text).trim_end()).trim_start_matches('\n').to_owned();
+        Ok(Outcome { exit_code: ending.and_then(|outcome| outcome.exit_code), ..Outcome::success(output) })
+    }
+}
