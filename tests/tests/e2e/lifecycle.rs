@@ -63,6 +63,14 @@ async fn the_same_holds_on_postgresql() {
     let session = server.session().await;
     session.undo(&session.run("touch x").await["call_id"]).await;
     assert_eq!(session.client.ok("GET", "/sessions", Value::Null).await["sessions"][0]["title"], "!touch x");
+    for note in ["One.", "Two."] {
+        assert_eq!(model.calls(&session, "remember", json!({ "note": note })).await["is_error"], false);
+    }
+    let other = session.client.new_session().await;
+    let found = model.calls(&other, "search_sessions", json!({ "text": "TOUCH x" })).await;
+    assert_contains(&found["output"].to_string(), "!touch x");
+    assert_contains(model.last_request().system(), "One.\nTwo.");
+    other.act("archive").await;
     session.act("archive").await;
     archive_and_revive(server, model).await;
 }
