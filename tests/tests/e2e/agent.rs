@@ -34,6 +34,20 @@ async fn the_agent_uses_its_tools_on_every_api() {
 }
 
 #[tokio::test]
+async fn reads_overlap_and_changes_take_turns() {
+    let model = Model::start().await;
+    let server = Server::with(&model.config()).await;
+    let batch =
+        bash("echo one > a").and_call("read", json!({ "path": "a" })).and_call("grep", json!({ "pattern": "one" }));
+    model.will([batch.and_call("bash", json!({ "command": "rm a" }))]);
+    let events = server.session().await.ask("Go").await;
+    let order = events.iter().filter_map(|event| event["type"].as_str()?.strip_prefix("tool_"));
+    let expected = "started finished started started finished finished started finished";
+    assert_eq!(order.collect::<Vec<_>>().join(" "), expected);
+    assert_eq!(field(&events, "tool_finished", "output")[1..3], ["one\n", "a:1:one\n"]);
+}
+
+#[tokio::test]
 async fn a_session_that_only_talks_has_no_sandbox() {
     let model = Model::start().await;
     let server = Server::with(&model.config()).await;

@@ -19,6 +19,12 @@ async fn the_model_sees_clean_output_and_the_exit_code() {
         (r"printf 'a\rb\033[31mred\033[0m\n10%%\r100%%\r\n'", "bred\n100%\n", 0),
         (r"printf '\342\202'; sleep 0.2; printf '\254'", "€", 0),
         (r"printf 'a\0b\377'", "ab\u{fffd}", 0),
+        (
+            "git init -q /tmp/r; cd /tmp/r; for n in {1..200}; do echo -e 'commit HEAD\\ncommitter a <a> 0 +0000\\ndata 0'; done \
+             | git fast-import --quiet; git log --format=tformat:x",
+            &"x\n".repeat(200),
+            0,
+        ),
         ("yes | head -1", "y\n", 0),
         ("sh -c 'exit 137' | cat", "[A stage of the pipeline failed.]\n[Exit code 137.]", 137),
         ("cat <(echo '$HOME \"quoted\" `x`')", "$HOME \"quoted\" `x`\n", 0),

@@ -40,6 +40,13 @@ async fn setting(account: Account, more_project: &str, more_credential: &str) ->
 }
 
 #[tokio::test]
+async fn wget_trusts_the_gateway_too() {
+    let Setting { session, upstream, .. } = &setting(Account::Current, "", "").await;
+    session.sh(r#"wget -qO- --header "Authorization: Bearer $KEY" $URL/me"#).await;
+    assert_eq!(upstream.take(), [format!("GET /me Bearer {TOKEN}")]);
+}
+
+#[tokio::test]
 async fn many_reads_at_once_all_pass() {
     let Setting { session, upstream, .. } = &setting(Account::Current, "", "").await;
     session.sh(&format!("{CURL} -Z --parallel-immediate --parallel-max 50 \"$URL/r[1-100]\" >/dev/null")).await;
