@@ -32,6 +32,7 @@ struct Job {
     stop: CancellationToken,
     /// Cancelled once its end is in the log.
     ended: CancellationToken,
+    printed: Mutex<Capture>,
     unread: Mutex<Capture>,
     ending: Mutex<Option<Outcome>>,
 }
@@ -47,6 +48,11 @@ impl Jobs {
 
     pub fn is_running(&self, id: &str) -> bool {
         self.find(id).is_some_and(|job| !job.ended.is_cancelled())
+    }
+
+    /// What a running job has printed so far. It must pass a fresh redactor.
+    pub(super) fn printed(&self, id: &str) -> Option<String> {
+        self.find(id).filter(|job| !job.ended.is_cancelled()).map(|job| clean(&lock(&job.printed).raw()))
     }
 
     pub(super) fn any_is_running(&self) -> bool {
@@ -78,6 +84,7 @@ impl Jobs {
             id: id::prefixed("job"),
             stop: kit.signed_in.child_token(),
             ended: CancellationToken::new(),
+            printed: Mutex::default(),
             unread: Mutex::default(),
             ending: Mutex::default(),
         });
@@ -124,12 +131,12 @@ impl Job {
         origin: Origin<'_>,
         timeout: u64,
     ) -> Result<Outcome, WorkspaceError> {
-        let (sandbox, mut capture) = (kit.workspace.open(&self.stop).await?, Capture::default());
+        let sandbox = kit.workspace.open(&self.stop).await?;
         let unshown = Mutex::<Capture>::default();
         let mut on_text = |text: &str| {
-            capture.push(text);
-            lock(&unshown).push(text);
-            lock(&self.unread).push(text);
+            for capture in [&self.printed, &self.unread, &unshown] {
+                lock(capture).push(text);
+            }
         };
         let ran = CancellationToken::new();
         let running = async {
@@ -144,6 +151,7 @@ impl Job {
             format!("The job was killed after {timeout} s.")
         };
         let ran = Ran { redactor: kit.workspace.redactor().await?, ..ran? };
+        let capture = std::mem::take(&mut *lock(&self.printed));
         Ok(conclude(kit, &self.id, &capture, ran, killed).await)
     }
 
@@ -209,14 +217,13 @@ impl TypedTool for JobTool {
         let ending = lock(&job.ending).clone();
         let unread = std::mem::take(&mut *lock(&job.unread));
         let text = self.0.workspace.redactor().await?.text_and_shapes(&clean(&unread.raw()));
-        let excerpt = unread.excerpt(&text, &job.id);
+        let text = unread.excerpt(&text, &job.id).unwrap_or(text);
         let state = match &ending {
-            None if excerpt.is_some() => "[Still running. `output` has the rest once it has ended.]".to_owned(),
             None => "[Still running.]".to_owned(),
             Some(outcome) if !outcome.is_error => "[Ended with exit code 0.]".to_owned(),
             Some(outcome) => format!("[Ended.] {}", outcome.output.lines().last().unwrap_or_default()),
         };
-        let output = format!("{}\n{state}", excerpt.unwrap_or(text).trim_end()).trim_start_matches('\n').to_owned();
+        let output = format!("{}\n{state}", text.trim_end()).trim_start_matches('\n').to_owned();
         Ok(Outcome { exit_code: ending.and_then(|outcome| outcome.exit_code), ..Outcome::success(output) })
     }
 }

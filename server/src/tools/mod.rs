@@ -63,7 +63,7 @@ pub fn toolbox(kit: &Arc<Kit>, mind: Option<&Mind>) -> Toolbox {
         sandboxed(edit::Edit, kit),
         sandboxed(search::Grep(kit.clone()), kit),
         sandboxed(search::Find(kit.clone()), kit),
-        plain(output::Output(kit.outputs.clone())),
+        plain(output::Output(kit.clone())),
     ];
     tools.extend((!kit.runbooks.is_empty()).then(|| plain(runbooks::Load(kit.clone()))));
     if let Some(mind) = mind {

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use anyhow::Context;
 use async_trait::async_trait;
 use serde::Deserialize;
@@ -5,16 +7,15 @@ use serde_json::{Value, json};
 
 use super::capture::MOST_LINES;
 use super::read::Window;
-use super::{TypedTool, object};
+use super::{Kit, TypedTool, object};
 use crate::agent::{CallContext, Manner};
 use crate::event::Outcome;
 use crate::model::ToolSpec;
-use crate::store::Outputs;
 
 /// Of a long line that matches, this much is shown around the match.
 const CONTEXT_BYTES: usize = 500;
 
-pub struct Output(pub Outputs);
+pub struct Output(pub Arc<Kit>);
 
 #[derive(Deserialize)]
 pub struct Input {
@@ -42,7 +43,10 @@ impl TypedTool for Output {
     }
 
     async fn run(&self, input: Input, _: &CallContext<'_>) -> anyhow::Result<Outcome> {
-        let text = self.0.text_of(&input.id).await?.context("No finished call or job of this session has that id.")?;
+        let text = match self.0.jobs.printed(&input.id).filter(|text| !text.is_empty()) {
+            Some(text) => self.0.workspace.redactor().await?.text_and_shapes(&text),
+            None => self.0.outputs.text_of(&input.id).await?.context("This session has no output under that id.")?,
+        };
         let mut window = Window::new(input.offset.unwrap_or(1), input.limit.unwrap_or(MOST_LINES));
         let Some(pattern) = input.pattern.map(|pattern| regex::Regex::new(&pattern)).transpose()? else {
             window.push(&text);

@@ -30,6 +30,7 @@ async fn a_job_runs_beside_later_commands_and_gives_only_its_new_output() {
     let id = start(&model, &session, json!({ "command": command })).await;
     until_printed(&mut stream, "one").await;
     assert_eq!(follow(&model, &session, &id, "read").await, "one\n[Still running.]");
+    assert_eq!(model.calls(&session, "output", json!({ "id": id })).await["output"], "one\n");
     session.sh("touch go").await;
     assert_eq!(follow(&model, &session, &id, "wait").await, "two\n[Ended with exit code 0.]");
     assert_eq!(session.until_event("job_finished").await["output"], "one\ntwo\n");
