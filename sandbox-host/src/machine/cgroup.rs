@@ -88,8 +88,9 @@ impl Tree {
         let shortfalls = shortfalls.collect::<Vec<_>>().join("; ");
         (!shortfalls.is_empty()).then(|| {
             format!(
-                "cgroups are not delegated to Glovebox, so {shortfalls}. For hard limits, run it as a systemd \
-                 service with Delegate=yes, or under `systemd-run --user --scope -p Delegate=yes`"
+                "a cgroup controller is not delegated to Glovebox, or other processes share its cgroup, so {shortfalls}. \
+                 For hard limits, run it alone in a systemd service with Delegate=yes, or under \
+                 `systemd-run --user --scope -p Delegate=yes`"
             )
         })
     }
