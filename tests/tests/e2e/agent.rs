@@ -28,6 +28,7 @@ async fn the_agent_uses_its_tools_on_every_api() {
         assert_eq!(request.last_text(), "2\n");
         assert_contains(&format!("{:?}", request.headers), API_KEY);
         assert!(request.items.starts_with(&model.requests()[2].items), "the prompt's prefix changed");
+        assert_eq!(request.body.to_string().contains("cache_control"), api == "anthropic");
         assert_eq!(server.on_host("sandboxes").len(), 1);
         session.assert_whole().await;
     }

@@ -186,3 +186,21 @@ async fn the_example_shop_is_solved_in_a_browser_and_each_quote_leads_to_its_lin
     browser.screenshot("job").await;
     assert_eq!(browser.errors().await, [] as [Value; 0]);
 }
+
+#[tokio::test]
+async fn the_prompt_names_the_surroundings_and_a_drafted_runbook_can_be_downloaded() {
+    let model = Model::start().await;
+    let project = format!(
+        "[projects.a]\nsources = [{{ path = '{SHOP}' }}]\nclis = [{{ path = '/usr/bin/true', name = 'shopctl' }}]\n\
+         network = ['db.test:5432']\ncredentials = [{{ env = 'SHOP_KEY', secret = 'dummy-team-secret-0123' }}]"
+    );
+    let server = Server::with(&(model.config() + &project)).await;
+    let session = server.session().await;
+    let draft =
+        model.calls(&session, "draft_runbook", json!({ "name": "a", "description": "b", "body": "Look." })).await;
+    for name in ["/workspace/shop", "shopctl", "db.test:5432", "$SHOP_KEY"] {
+        assert_contains(model.last_request().system(), name);
+    }
+    let file = session.client.request("GET", &session.path(&format!("/outputs/{}", text(&draft["call_id"]))));
+    assert_eq!(file.send().await.unwrap().text().await.unwrap(), "---\nname: a\ndescription: \"b\"\n---\n\nLook.\n");
+}

@@ -94,3 +94,14 @@ async fn a_job_shows_no_token_that_is_newer_than_itself() {
     follow(&model, &session, &id, "stop").await;
     assert_contains(text(&session.until_event("job_finished").await["output"]), "[redacted]");
 }
+
+#[tokio::test]
+async fn signing_out_ends_a_job() {
+    let model = Model::start().await;
+    let server = Server::with(&model.config()).await;
+    let (session, seconds) = (server.session().await, unique_seconds());
+    start(&model, &session, json!({ "command": format!("sleep {seconds}") })).await;
+    until("the job to start", async || is_running(&format!("sleep\0{seconds}"))).await;
+    session.client.sign_out().await;
+    until("the job to die", async || !is_running(&format!("sleep\0{seconds}"))).await;
+}
