@@ -85,6 +85,10 @@ impl HostPattern {
         matches!(self, Self::Name(name) if name == "localhost") || *self == Self::Address([127, 0, 0, 1].into())
     }
 
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self == other || (self.is_localhost() && other.is_localhost())
+    }
+
     pub fn is_loopback(&self) -> bool {
         self.is_localhost() || matches!(self, Self::Address(address) if address.is_loopback())
     }

@@ -84,8 +84,8 @@ impl TokenHost {
     }
 
     pub fn covers(&self, host: &HostPattern, port: u16) -> bool {
-        let same_host = self.destination.host == *host || (self.destination.host.is_localhost() && host.is_localhost());
-        same_host && self.destination.port.map_or([80, 443].contains(&port), |own| own == port)
+        self.destination.host.is_same_as(host)
+            && self.destination.port.map_or([80, 443].contains(&port), |own| own == port)
     }
 }
 

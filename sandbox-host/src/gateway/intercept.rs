@@ -142,9 +142,7 @@ impl Interceptor {
         let named = hosts.next().and_then(|host| Authority::try_from(host.as_bytes()).ok());
         let plain = hosts.next().is_none() && request.uri().authority().is_none();
         let matches = |named: &Authority| {
-            let same = |host: sandbox_client::HostPattern| {
-                host == self.route.host || (host.is_localhost() && self.route.host.is_localhost())
-            };
+            let same = |host: sandbox_client::HostPattern| host.is_same_as(&self.route.host);
             let port = named.port_u16().unwrap_or(if self.over_tls { 443 } else { 80 });
             plain && !named.as_str().contains('@') && port == self.route.port && named.host().parse().is_ok_and(same)
         };

@@ -60,7 +60,7 @@ impl Agent<'_> {
     }
 }
 
-fn size(messages: &[Message]) -> usize {
+pub(super) fn size(messages: &[Message]) -> usize {
     messages.iter().map(Message::size).sum()
 }
 

@@ -132,7 +132,7 @@ impl<'a> Agent<'a> {
         let ceiling = self.ceiling;
         loop {
             let mut messages = self.fitting_messages().await?;
-            let size = messages.iter().map(Message::size).sum();
+            let size = compaction::size(&messages);
             messages.extend(instruction.clone().map(Message::User));
             let attempt = self.ask(&self.mind.system, &messages, self.tools.specs(), true).await?;
             // A summary is kept only once it has helped, so that an outage costs no history.

@@ -79,9 +79,12 @@ impl Toolbox {
         &self.specs
     }
 
+    fn find(&self, name: &str) -> Option<(&dyn Tool, &ToolSpec)> {
+        self.tools.iter().map(Box::as_ref).zip(&self.specs).find(|(_, spec)| spec.name == name)
+    }
+
     fn manner(&self, call: &Call) -> Manner {
-        let found = self.tools.iter().zip(&self.specs).find(|(_, spec)| spec.name == call.tool);
-        found.map_or(Manner::Changes, |(tool, _)| tool.manner(&call.input))
+        self.find(&call.tool).map_or(Manner::Changes, |(tool, _)| tool.manner(&call.input))
     }
 
     pub(super) fn are_refunded(&self, calls: &[Call]) -> bool {
@@ -136,7 +139,7 @@ impl Toolbox {
         if call.turn.stop.is_cancelled() {
             return Outcome::failure("Not run: the user stopped the turn.");
         }
-        let Some((tool, spec)) = self.tools.iter().zip(&self.specs).find(|(_, spec)| spec.name == name) else {
+        let Some((tool, spec)) = self.find(name) else {
             let names: Vec<_> = self.specs.iter().map(|spec| spec.name).collect();
             return Outcome::failure(format!("There is no tool `{name}`. The tools are: {}.", names.join(", ")));
         };

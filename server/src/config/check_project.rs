@@ -11,7 +11,7 @@ use super::schema::*;
 /// Folders of `/workspace` that Glovebox uses itself.
 const RESERVED_SOURCE_NAMES: [&str; 2] = ["attachments", "out"];
 
-fn is_file_name(name: &str) -> bool {
+pub fn is_file_name(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains(|c: char| c == '/' || c.is_control())
 }
 

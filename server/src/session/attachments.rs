@@ -16,8 +16,7 @@ impl TryFrom<String> for AttachmentName {
     type Error = SessionError;
 
     fn try_from(name: String) -> Result<Self> {
-        let plain = !matches!(name.as_str(), "" | "." | "..") && !name.contains(|c: char| c == '/' || c.is_control());
-        match plain && name.len() <= 255 {
+        match crate::config::is_file_name(&name) && name.len() <= 255 {
             true => Ok(Self(name)),
             false => Err(SessionError::Invalid(
                 "an attachment's name is a file name of at most 255 bytes, with no `/`".into(),

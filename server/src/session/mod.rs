@@ -88,6 +88,10 @@ impl Sessions {
         self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn in_memory(&self, session: &SessionRow) -> Option<Arc<Live>> {
+        self.table().get(&session.id).and_then(Weak::upgrade)
+    }
+
     fn live(&self, session: &SessionRow) -> Arc<Live> {
         let mut table = self.table();
         table.get(&session.id).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -141,8 +145,7 @@ impl Sessions {
     }
 
     pub fn sandbox_state(&self, session: &SessionRow) -> SandboxState {
-        let in_use =
-            self.table().get(&session.id).and_then(Weak::upgrade).is_some_and(|live| live.workspace.is_in_use());
+        let in_use = self.in_memory(session).is_some_and(|live| live.workspace.is_in_use());
         match session.sandbox_state() {
             SandboxState::Warm | SandboxState::Cold if in_use => SandboxState::Running,
             state => state,

@@ -46,22 +46,26 @@ impl Jobs {
         lock(&self.0).iter().find(|job| job.id == id).cloned()
     }
 
+    fn find_running(&self, id: &str) -> Option<Arc<Job>> {
+        self.find(id).filter(|job| job.is_running())
+    }
+
     pub fn is_running(&self, id: &str) -> bool {
-        self.find(id).is_some_and(|job| !job.ended.is_cancelled())
+        self.find_running(id).is_some()
     }
 
     /// What a running job has printed so far. It must pass a fresh redactor.
     pub(super) fn printed(&self, id: &str) -> Option<String> {
-        self.find(id).filter(|job| !job.ended.is_cancelled()).map(|job| clean(&lock(&job.printed).raw()))
+        self.find_running(id).map(|job| clean(&lock(&job.printed).raw()))
     }
 
     pub(super) fn any_is_running(&self) -> bool {
-        lock(&self.0).iter().any(|job| !job.ended.is_cancelled())
+        lock(&self.0).iter().any(|job| job.is_running())
     }
 
     /// Returns whether it was running.
     pub async fn stop(&self, id: &str) -> bool {
-        let Some(job) = self.find(id).filter(|job| !job.ended.is_cancelled()) else { return false };
+        let Some(job) = self.find_running(id) else { return false };
         job.stop.cancel();
         tokio::time::timeout(STOP_TIMEOUT, job.ended.cancelled()).await.ok();
         true
@@ -90,11 +94,11 @@ impl Jobs {
         });
         {
             let mut jobs = lock(&self.0);
-            if jobs.iter().filter(|job| !job.ended.is_cancelled()).count() >= MOST_RUNNING {
+            if jobs.iter().filter(|job| job.is_running()).count() >= MOST_RUNNING {
                 return Ok(Outcome::failure(format!("Not started: {MOST_RUNNING} jobs are running. Stop one first.")));
             }
             if let Some(oldest) =
-                jobs.iter().position(|job| job.ended.is_cancelled()).filter(|_| jobs.len() >= MOST_REMEMBERED)
+                jobs.iter().position(|job| !job.is_running()).filter(|_| jobs.len() >= MOST_REMEMBERED)
             {
                 jobs.remove(oldest);
             }
@@ -124,6 +128,10 @@ impl Jobs {
 }
 
 impl Job {
+    fn is_running(&self) -> bool {
+        !self.ended.is_cancelled()
+    }
+
     async fn run(
         &self,
         kit: &Kit,

@@ -71,8 +71,8 @@ impl TypedTool for ReportTool {
                 open.filter(|evidence| evidence.call_id.is_empty() || finished.is_called(&evidence.call_id)).collect();
             let output = if open.is_empty() { continue } else { self.0.text(finished).await? };
             for evidence in open {
-                let is_echo = line_of(&evidence.quote, &finished.input.to_string()).is_some();
-                if let Some(line) = line_of(&evidence.quote, &output).filter(|_| !is_echo) {
+                let is_echo = || line_of(&evidence.quote, &finished.input.to_string()).is_some();
+                if let Some(line) = line_of(&evidence.quote, &output).filter(|_| !is_echo()) {
                     (evidence.call_id, evidence.line) = (finished.id.clone(), line);
                 }
             }
