@@ -98,8 +98,6 @@ fn mount_kernel_folders(root: &Path, gateway_ca: &str) -> io::Result<()> {
     mount("none", &dev, "tmpfs", flags, c"mode=755")?;
     for device in DEVICES {
         File::create(dev.join(device))?;
-        // A device on a read-only mount can be written to, but its owner and mode cannot change.
-        bind_read_only(&Path::new("/dev").join(device), &dev.join(device), None).map_err(|error| error.cause)?;
     }
     for (name, target) in DEVICE_LINKS {
         symlink(target, dev.join(name))?;
@@ -107,5 +105,11 @@ fn mount_kernel_folders(root: &Path, gateway_ca: &str) -> io::Result<()> {
     fs::write(root.join(sandbox_client::secrets::GATEWAY_CA.trim_start_matches('/')), gateway_ca)?;
     fs::create_dir(dev.join("pts"))?;
     fs::create_dir(dev.join("shm"))?;
-    Ok(rustix::mount::mount_remount(&dev, flags | MountFlags::RDONLY | MountFlags::BIND, "")?)
+    // A new mount, since a remount fails while a child that another thread forked holds one of these files open.
+    bind_read_only(&dev, &dev, None).map_err(|error| error.cause)?;
+    for device in DEVICES {
+        // A device on a read-only mount can be written to, but its owner and mode cannot change.
+        bind_read_only(&Path::new("/dev").join(device), &dev.join(device), None).map_err(|error| error.cause)?;
+    }
+    Ok(())
 }
