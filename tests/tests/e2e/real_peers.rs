@@ -39,7 +39,9 @@ async fn git_and_kubectl_work_as_each_account_and_sealed_writes_are_held() {
             .await;
         assert_eq!(session.sh("kubectl get pods -n prod -o name").await, "pod/web");
         assert_contains(&his.output("kubectl get pods -n prod").await, r#"User "bob" cannot list"#);
-        let clone = "git clone -q $FORGE/alice/notes.git && cd notes && git fetch && cat whose.txt";
+        // Maintenance detaches, and would now and then be reported as a leftover process.
+        let clone =
+            "git clone -qc maintenance.auto=false $FORGE/alice/notes.git && cd notes && git fetch && cat whose.txt";
         assert_eq!(session.sh(clone).await, "private notes of alice");
         assert_contains(&his.output(clone).await, "not found");
         hers = Some(session);
