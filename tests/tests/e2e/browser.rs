@@ -57,7 +57,10 @@ async fn two_accounts_sign_in_through_gitea_and_the_agent_works_as_each() {
             browser.click("#revive").await;
         }
         sessions.push(browser.page.current_url().await.unwrap().to_string());
-        assert_eq!(browser.errors().await, [] as [Value; 0]);
+        let mut errors = browser.errors().await;
+        // Gitea's own pages complain when they load slowly.
+        errors.retain(|error| !error["message"].as_str().unwrap().starts_with(&gitea.url));
+        assert_eq!(errors, [] as [Value; 0]);
     }
 }
 
