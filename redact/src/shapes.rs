@@ -12,8 +12,8 @@ const SHAPES: [&str; 5] = [
     r"(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----)(?:(?:\n(?:[^\n:]+:)? *[0-9]+[:\t]|\s|\\[nr]|[+#>-])*(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*|[A-Za-z0-9+/=]{16,}))+(?:(?:\s|\\[nr])*[A-Za-z0-9+/=]+)?",
     // The end of one whose start was cut off.
     r"(?m)^()(?:[A-Za-z0-9+/=]+\r?\n)+-----END [A-Z ]*PRIVATE KEY-----",
-    // AWS, Google, GitHub, GitLab, Slack, Stripe, Fly.io and model providers.
-    r"(?-u:\b)()(?:(?:AKIA|ASIA)[A-Z0-9]{16}(?-u:\b)|AIza[A-Za-z0-9_-]{35}|ya29\.[A-Za-z0-9_.-]{30,}|gh[pousr]_[A-Za-z0-9]{36,}|github_pat_[A-Za-z0-9_]{40,}|glpat-[A-Za-z0-9_.-]{20,}|xox[abeprs]-[A-Za-z0-9-]{20,}|[sr]k_live_[A-Za-z0-9]{20,}|f[mo][12]_[A-Za-z0-9+/=_-]{40,}|sk-(?:ant|proj)-[A-Za-z0-9_-]{30,})",
+    // AWS, Google, GitHub, GitLab, Slack, Stripe, Fly.io, Glovebox and model providers.
+    r"(?-u:\b)()(?:(?:AKIA|ASIA)[A-Z0-9]{16}(?-u:\b)|AIza[A-Za-z0-9_-]{35}|ya29\.[A-Za-z0-9_.-]{30,}|gh[pousr]_[A-Za-z0-9]{36,}|github_pat_[A-Za-z0-9_]{40,}|glpat-[A-Za-z0-9_.-]{20,}|xox[abeprs]-[A-Za-z0-9-]{20,}|[sr]k_live_[A-Za-z0-9]{20,}|f[mo][12]_[A-Za-z0-9+/=_-]{40,}|gbx_[0-9a-f]{64}|sk-(?:ant|proj)-[A-Za-z0-9_-]{30,})",
     r#"((?i-u:(?:aws_?)?secret_?access_?key|aws_session_token|AccountKey)["']?[ \t]*[=:][ \t]*["']?)[A-Za-z0-9+/=]{40,}"#,
     r#"((?:client-key-data|tls\.key)["']?:[ \t]*["']?)[A-Za-z0-9+/=]{40,}"#,
 ];

@@ -45,6 +45,22 @@ pub struct Listed {
     pub rolled_back_at: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    File,
+    Folder,
+    Link,
+}
+
+#[derive(Clone, Debug)]
+pub struct FileInfo {
+    pub name: String,
+    pub kind: FileKind,
+    pub size: u64,
+    /// In RFC 3339.
+    pub modified_at: String,
+}
+
 #[async_trait]
 pub trait Backend: Send + Sync {
     fn capabilities(&self) -> &Capabilities;
@@ -76,6 +92,9 @@ pub trait Sandbox: Send + Sync {
     async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error>;
 
     async fn read(&self, path: &str) -> Result<ByteStream, Error>;
+
+    /// What a folder holds, by name; or a file alone. Links inside a folder are not followed.
+    async fn list(&self, path: &str) -> Result<Vec<FileInfo>, Error>;
 
     /// Creates missing folders, and keeps the mode of a file that exists.
     async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error>;

@@ -8,7 +8,7 @@ pub mod secrets;
 pub mod sprites;
 pub mod wire;
 
-pub use backend::{Backend, ByteStream, Capabilities, Listed, Sandbox, Spec};
+pub use backend::{Backend, ByteStream, Capabilities, FileInfo, FileKind, Listed, Sandbox, Spec};
 pub use command::{Command, EnvName, Exit, InvalidEnvName, OutputSink};
 pub use error::Error;
 pub use network::{Destination, HostPattern, InvalidDestination};

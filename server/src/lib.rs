@@ -1,6 +1,7 @@
 //! The brain: sign-in, sessions, the agent and users' secrets. `docs/architecture.md` is the map.
 
 mod agent;
+mod ask;
 mod auth;
 mod clock;
 mod config;
@@ -14,8 +15,10 @@ mod outbound;
 mod serve;
 mod session;
 mod store;
+mod sync;
 mod tools;
 mod workspace;
 
+pub use ask::{AskOptions, ask};
 pub use config::{InstallOptions, ServeOptions};
 pub use serve::{rotate_key, serve};

@@ -19,6 +19,8 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(glovebox::ServeOptions),
+    /// Ask a running server, and follow the work; standard input is attached
+    Ask(glovebox::AskOptions),
     /// Encrypt all stored tokens under a new key; stop the server first
     RotateKey(glovebox::InstallOptions),
     /// Run a sandbox host; its bearer token comes from GLOVEBOX_SANDBOX_TOKEN
@@ -40,7 +42,7 @@ fn main() -> ExitCode {
         .with(filter_fn(is_safe_to_log))
         .init();
     match run(command) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("glovebox: {error:#}");
             ExitCode::FAILURE
@@ -55,19 +57,24 @@ fn is_safe_to_log(metadata: &tracing::Metadata<'_>) -> bool {
     from("glovebox") || from("sandbox_") || (*metadata.level() <= tracing::Level::INFO && !from("genai"))
 }
 
-fn run(command: Command) -> anyhow::Result<()> {
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // A thread may be stuck reading the terminal.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Serve(options) => {
-            let runtime = tokio::runtime::Runtime::new()?;
-            let outcome = runtime.block_on(glovebox::serve(options));
-            runtime.shutdown_background();
-            outcome
-        }
-        Command::RotateKey(install) => tokio::runtime::Runtime::new()?.block_on(glovebox::rotate_key(install)),
+        Command::Ask(options) => return block_on(glovebox::ask(options)),
+        Command::Serve(options) => block_on(glovebox::serve(options))?,
+        Command::RotateKey(install) => block_on(glovebox::rotate_key(install))?,
         Command::SandboxHost(options) => {
             let token = std::env::var(sandbox_host::TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
             let token = token.context("set GLOVEBOX_SANDBOX_TOKEN to the secret that clients must send")?;
-            Ok(sandbox_host::serve(options, token.trim().into())?)
+            sandbox_host::serve(options, token.trim().into())?;
         }
     }
+    Ok(ExitCode::SUCCESS)
 }

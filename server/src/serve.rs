@@ -19,7 +19,7 @@ use url::Url;
 use crate::auth::Auth;
 use crate::config::{self, Config, InstallOptions, Secret, ServeOptions};
 use crate::credentials::{Cipher, Credentials, Providers};
-use crate::http::{self, App, Site};
+use crate::http::{self, App, Rates, Site};
 use crate::model::{Model, ProviderModel};
 use crate::oauth::Provider;
 use crate::session::{Services, Sessions};
@@ -48,10 +48,11 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
         fleet: fleet.clone(),
         models: models(&config)?,
         limits: config.limits,
+        retention: config.retention,
     });
     sessions.recover().await?;
 
-    let auth = Auth::new(store.clone(), credentials.clone(), providers);
+    let auth = Auth::new(store.clone(), credentials.clone(), providers, &config);
     let personal_labels = config
         .projects
         .values()
@@ -63,10 +64,12 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
         auth.local_token().map_or("/".to_owned(), |token| format!("/login/local?token={}", token.expose_secret()));
     writeln!(std::io::stdout(), "Glovebox is ready. Sign in at {}", site.url(&path))?;
 
-    let router =
-        http::router(App { auth, credentials, personal_labels, sessions: sessions.clone(), site }, store.clone());
+    let router = http::router(
+        App { rates: Rates::new(&config.limits), auth, credentials, personal_labels, sessions: sessions.clone(), site },
+        store.clone(),
+    );
     tokio::select! {
-        served = axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router) => served?,
+        served = axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router.into_make_service_with_connect_info::<SocketAddr>()) => served?,
         () = sessions.clone().sweep_for_ever() => {}
         _ = terminate.recv() => {}
         _ = tokio::signal::ctrl_c() => {}

@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 use crate::process::{Daemon, Scratch, is_root};
 use crate::{build_dir, eventually, free_port, until};
 
-const ENTER: char = '\u{e007}';
+pub const CONTROL: char = '\u{e009}';
+pub const DOWN: char = '\u{e015}';
+pub const ESCAPE: char = '\u{e00c}';
+pub const ENTER: char = '\u{e007}';
 
 pub struct Browser {
     pub page: fantoccini::Client,
@@ -41,7 +44,7 @@ impl Browser {
         let mut builder = ClientBuilder::new(HttpConnector::new());
         let page = builder.capabilities(options.as_object().unwrap().clone()).connect(&url).await.unwrap();
         let browser = Self { page, driver, folder };
-        browser.emulate(1200, 800, "light").await;
+        browser.emulate(1280, 800, "light").await;
         browser
     }
 
@@ -112,6 +115,40 @@ impl Browser {
         self.fill("#user_name", account).await;
         self.fill("#password", &format!("{}{ENTER}", crate::gitea::PASSWORD)).await;
         self.click("#authorize-app").await;
+    }
+
+    pub async fn until_title(&self, part: &str) {
+        until(part, async || self.page.title().await.unwrap().contains(part)).await;
+    }
+
+    pub async fn until_true(&self, expression: &str) {
+        until(expression, async || {
+            self.page.execute(&format!("return {expression}"), Vec::new()).await.is_ok_and(|value| value == true)
+        })
+        .await;
+    }
+
+    /// Types into whatever has the focus.
+    pub async fn press(&self, keys: &str) {
+        self.page.active_element().await.unwrap().send_keys(keys).await.unwrap();
+    }
+
+    pub async fn clipboard(&self) -> Value {
+        let grant = json!({ "cmd": "Browser.grantPermissions", "params": { "permissions": ["clipboardReadWrite"] } });
+        self.driver_call("goog/cdp/execute", grant).await;
+        self.script("return navigator.clipboard.readText()").await
+    }
+
+    /// Checks the page's accessibility and takes a screenshot: light and dark, on a desktop and a phone.
+    pub async fn review(&self, name: &str) {
+        for (device, width, scheme) in
+            [("phone", 390, "dark"), ("phone", 390, "light"), ("desktop", 1280, "dark"), ("desktop", 1280, "light")]
+        {
+            self.emulate(width, 800, scheme).await;
+            let shortfalls = self.script(&format!("{}\nreturn shortfalls()", include_str!("accessibility.js"))).await;
+            self.screenshot(&format!("{name}-{device}-{scheme}")).await;
+            assert_eq!(shortfalls, json!([]), "{name} on a {scheme} {device}");
+        }
     }
 
     /// Saves it under `target/screenshots`, to be looked at.

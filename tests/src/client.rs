@@ -18,6 +18,7 @@ pub struct Client {
     pub http: reqwest::Client,
     pub url: String,
     jar: Arc<Jar>,
+    pub token: Option<String>,
 }
 
 pub fn text(value: &Value) -> &str {
@@ -37,7 +38,19 @@ impl Client {
     pub fn new(url: &str) -> Self {
         let jar = Arc::new(Jar::default());
         let http = crate::http().cookie_provider(jar.clone()).tls_danger_accept_invalid_certs(true).build().unwrap();
-        Self { http, url: url.to_owned(), jar }
+        Self { http, url: url.to_owned(), jar, token: None }
+    }
+
+    /// The same user, with a new API token and no cookie.
+    pub async fn with_token(&self) -> Self {
+        let made = self.ok("POST", "/tokens", json!({ "name": "test" })).await;
+        Self { token: Some(text(&made["token"]).to_owned()), ..Self::new(&self.url) }
+    }
+
+    /// The titles in a list of sessions.
+    pub async fn titles(&self, query: &str) -> Vec<String> {
+        let page = self.ok("GET", &format!("/sessions?{query}"), Value::Null).await;
+        page["sessions"].as_array().unwrap().iter().map(|session| text(&session["title"]).to_owned()).collect()
     }
 
     pub fn cookie(&self) -> String {
@@ -56,7 +69,11 @@ impl Client {
 
     pub fn request(&self, method: &str, path: &str) -> RequestBuilder {
         let method = Method::from_bytes(method.as_bytes()).unwrap();
-        self.http.request(method, format!("{}/api/v1{path}", self.url)).header("origin", self.origin())
+        let request = self.http.request(method, format!("{}/api/v1{path}", self.url));
+        match &self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request.header("origin", self.origin()),
+        }
     }
 
     pub async fn call(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
@@ -91,6 +108,9 @@ impl Client {
     pub async fn socket(&self, path: &str, origin: Option<&str>) -> Result<Stream, u16> {
         let mut request = format!("{}/api/v1{path}", self.url.replacen("http", "ws", 1)).into_client_request().unwrap();
         request.headers_mut().insert("cookie", self.cookie().parse().unwrap());
+        request.headers_mut().extend(
+            self.token.iter().map(|token| (reqwest::header::AUTHORIZATION, format!("Bearer {token}").parse().unwrap())),
+        );
         if let Some(origin) = origin {
             request.headers_mut().insert("origin", origin.parse().unwrap());
         }
@@ -115,6 +135,15 @@ impl Session {
 
     pub async fn get(&self, rest: &str) -> Value {
         self.client.ok("GET", &self.path(rest), Value::Null).await
+    }
+
+    pub async fn status_of(&self, rest: &str) -> u16 {
+        self.client.call("GET", &self.path(rest), Value::Null).await.0
+    }
+
+    pub async fn download(&self, rest: &str) -> String {
+        let response = self.client.request("GET", &self.path(rest)).send().await.unwrap();
+        response.error_for_status().unwrap().text().await.unwrap()
     }
 
     /// Such as `stop` or `archive`.

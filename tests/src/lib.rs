@@ -12,6 +12,7 @@ pub mod kubernetes;
 pub mod model;
 pub mod process;
 pub mod server;
+pub mod team;
 pub mod tls;
 pub mod upstream;
 

@@ -99,6 +99,12 @@ impl Server {
         children_of(self.id()).into_iter().find(is_host).unwrap()
     }
 
+    /// The most that it has used, in KiB.
+    pub fn peak_memory(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     pub fn log(&self) -> String {
         self.daemon.as_ref().unwrap().output()
     }

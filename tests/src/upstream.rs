@@ -78,3 +78,34 @@ async fn tunnel(mut client: TcpStream) -> Option<()> {
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.ok()?;
     tokio::io::copy_bidirectional(&mut client, &mut server).await.ok().map(drop)
 }
+
+/// Passes connections on to a port of loopback, and can break them all.
+pub struct Relay {
+    pub listening: Listening,
+    connections: Arc<Mutex<Vec<AbortOnDropHandle<()>>>>,
+}
+
+impl Relay {
+    pub async fn to(target: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (port, connections) = (listener.local_addr().unwrap().port(), Arc::<Mutex<Vec<_>>>::default());
+        let open = connections.clone();
+        let task = tokio::spawn(async move {
+            while let Ok((mut client, _)) = listener.accept().await {
+                open.lock().unwrap().push(AbortOnDropHandle::new(tokio::spawn(async move {
+                    if let Ok(mut server) = TcpStream::connect(("127.0.0.1", target)).await {
+                        tokio::io::copy_bidirectional(&mut client, &mut server).await.ok();
+                    }
+                })));
+            }
+        });
+        Self {
+            listening: Listening { url: format!("http://127.0.0.1:{port}"), port, _task: AbortOnDropHandle::new(task) },
+            connections,
+        }
+    }
+
+    pub fn cut(&self) {
+        self.connections.lock().unwrap().clear();
+    }
+}

@@ -1,8 +1,7 @@
 /** What the session's commands can reach and as whom, and the credentials that are still missing. */
 
 import { call, root } from "./api.js";
-import { attempt } from "./composer.js";
-import { byId, element } from "./dom.js";
+import { attempt, byId, element } from "./dom.js";
 
 /**
  * @typedef {{env: string, login: string | null, personal: string | null, standing: string, mode: string,

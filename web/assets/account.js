@@ -1,16 +1,46 @@
-/** The account page: each form names its own call. */
+/** The account page: API tokens, and forms that each name their own call. */
 
 import { call } from "./api.js";
-import { attempt } from "./composer.js";
+import { copyButton } from "./clipboard.js";
+import { attempt, button, byId, element } from "./dom.js";
+import { ago, moment } from "./format.js";
 
 for (const form of document.forms) {
-  const { method, path, body } = form.dataset;
+  const { method, path } = form.dataset;
   if (!method || !path) continue;
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     attempt(async () => {
-      await call(method, path, body ? JSON.parse(body) : Object.fromEntries(new FormData(form)));
+      await call(method, path, Object.fromEntries(new FormData(form)));
       location.reload();
     });
   });
 }
+
+async function showTokens() {
+  /** @type {{tokens: {id: string, name: string, expires_at: string, last_used_at: string | null}[]}} */
+  const { tokens } = await call("GET", "tokens");
+  const rows = tokens.map(({ id, name, expires_at, last_used_at }) => {
+    const life = Date.parse(expires_at) < Date.now() ? "Expired" : `Expires ${moment(expires_at)}`;
+    const revoke = button("", "Revoke", () => attempt(() => call("DELETE", `tokens/${id}`).then(showTokens)));
+    revoke.ariaLabel = `Revoke ${name}`;
+    const facts = `${life} · ${last_used_at ? `used ${ago(last_used_at)}` : "never used"}`;
+    return element("li", "", element("b", "", name), element("span", "", facts), revoke);
+  });
+  byId("tokens", HTMLElement).replaceChildren(...rows);
+}
+
+const [maker, fresh] = [byId("make-token", HTMLFormElement), byId("new-token", HTMLElement)];
+const lines = /** @type {HTMLElement} */ (fresh.querySelector("pre"));
+lines.after(copyButton("token", () => lines.textContent ?? ""));
+maker.addEventListener("submit", (event) => {
+  event.preventDefault();
+  attempt(async () => {
+    const { token } = await call("POST", "tokens", Object.fromEntries(new FormData(maker)));
+    lines.textContent = `export GLOVEBOX_URL=${lines.dataset.url}\nexport GLOVEBOX_TOKEN=${token}`;
+    fresh.hidden = false;
+    maker.reset();
+    await showTokens();
+  });
+});
+attempt(showTokens);

@@ -15,20 +15,33 @@ export class ApiError extends Error {
 }
 
 /**
+ * @typedef {{id: string, title: string, project: string, state: string, owner: {id: string, name: string},
+ *   last_seq: number, updated_at: string, excerpt?: string}} Session
+ */
+
+/** @param {string} path */
+export function apiUrl(path) {
+  return new URL(`api/v1/${path}`, root);
+}
+
+/** @param {string} id */
+export function sessionUrl(id) {
+  return new URL(`sessions/${id}`, root);
+}
+
+export const UNREACHABLE = "Glovebox cannot be reached. Try again.";
+
+/**
  * @param {string} method
  * @param {string} path
- * @param {object | Blob} [body]
+ * @param {object} [body]
  * @param {Record<string, string>} [headers]
  * @returns {Promise<any>}
  */
 export async function call(method, path, body, headers = {}) {
-  const raw = body instanceof Blob;
-  const response = await fetch(new URL(`api/v1/${path}`, root), {
-    method,
-    body: raw ? body : JSON.stringify(body),
-    headers: { "Content-Type": raw ? "application/octet-stream" : "application/json", ...headers },
-  }).catch(() => {
-    throw new ApiError(0, "Glovebox cannot be reached. Try again.");
+  const options = { method, body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers } };
+  const response = await fetch(apiUrl(path), options).catch(() => {
+    throw new ApiError(0, UNREACHABLE);
   });
   const answer = await response.json().catch(() => ({}));
   if (!response.ok) throw new ApiError(response.status, answer.detail ?? `Glovebox answered ${response.status}`);

@@ -1,12 +1,15 @@
 /** One tool call: what was asked, its output, what it changed, and its undo. */
 
 import { terminal } from "./ansi.js";
-import { element, follower } from "./dom.js";
+import { copyButton } from "./clipboard.js";
+import { attempt, button, element, follower, link } from "./dom.js";
+import { duration } from "./format.js";
 import { LiveText } from "./live-text.js";
 
 const SUBJECTS = ["command", "code", "pattern", "path", "task", "name", "note", "text", "action", "id"];
 /** Their work shows elsewhere on the page. */
 const SHOWN_ELSEWHERE = ["todo", "report"];
+const LINES_PER_BLOCK = 200;
 
 /**
  * The session's script decides when these buttons work, and handles their clicks.
@@ -14,17 +17,24 @@ const SHOWN_ELSEWHERE = ["todo", "report"];
  * @param {string} label
  */
 export function undoButton(callId, label) {
-  const button = element("button", "quiet undo", label);
-  button.type = "button";
-  button.disabled = true;
-  button.dataset.undo = callId;
-  button.dataset.label = label;
-  return button;
+  const made = Object.assign(element("button", "quiet undo", label), { type: "button", disabled: true });
+  Object.assign(made.dataset, { undo: callId, label });
+  return made;
+}
+
+/** @param {string} jobId */
+export function stopJobButton(jobId) {
+  const made = Object.assign(element("button", "quiet undo", "Stop job"), { type: "button" });
+  made.dataset.job = jobId;
+  return made;
 }
 
 export class Card {
   /** @type {HTMLElement | undefined} */
   requests;
+  /** @type {(whole: boolean) => Promise<void> | void} */
+  #showOutput = () => {};
+  #seen = "";
 
   /**
    * @param {Omit<import("./events.js").ToolStarted, "type">} call
@@ -39,9 +49,22 @@ export class Card {
     this.output = element("pre", "output");
     this.output.tabIndex = 0;
     this.live = new LiveText(this.output, follower(this.output));
-    this.footer = element("footer", "", element("span", "", `as ${actor}`));
+    this.output.role = "group";
+    this.output.ariaLabel = "Output";
+    this.footer = element("footer", "");
     const title = [element("span", "tool", tool === "bash" ? "$" : tool), element("code", "subject", this.subject)];
-    this.element = element("article", "card", element("header", "", ...title, this.status), this.output);
+    this.element = element(
+      "article",
+      "card",
+      element(
+        "header",
+        "",
+        ...title,
+
+        element("span", "facts", `as ${actor} · `, this.status),
+      ),
+      this.output,
+    );
   }
 
   /** Where a subagent's work goes. */
@@ -62,32 +85,60 @@ export class Card {
     );
   }
 
+  async #allLines() {
+    const response = await fetch(this.outputUrl);
+    if (!response.ok) throw new Error("The full output cannot be fetched. Try again.");
+    return (await response.text()).split(/^/m);
+  }
+
   /** @param {import("./events.js").Evidence} evidence Shows all of the output, with its line marked. */
   async reveal({ line, quote }) {
-    const response = await fetch(this.outputUrl);
-    if (!response.ok) return this.element.scrollIntoView();
-    const lines = (await response.text()).split(/^/m);
+    this.element.hidden = false;
+    await this.#showOutput(true);
+    const lines = await this.#allLines();
     const end = line - 1 + quote.trim().split("\n").length;
     const mark = element("mark", "", lines.slice(line - 1, end).join(""));
-    this.output.replaceChildren(lines.slice(0, line - 1).join(""), mark, lines.slice(end).join(""));
+    this.output.replaceChildren(...blocks(lines.slice(0, line - 1)), mark, ...blocks(lines.slice(end)));
     this.output.focus({ preventScroll: true });
     mark.scrollIntoView({ block: "center" });
+  }
+
+  /**
+   * The model gets no colours, and only the ends of a long output.
+   * @param {string | undefined} display
+   * @param {boolean | undefined} isCut
+   */
+  #offerBothOutputs(display, isCut) {
+    const choices = [true, false].map((whole) =>
+      button("quiet", whole ? "Full output" : "What the model saw", () => attempt(async () => this.#showOutput(whole))),
+    );
+    this.#showOutput = async (whole) => {
+      const lines = whole && isCut ? await this.#allLines() : this.#seen.split(/^/m);
+      this.output.replaceChildren(...(whole && display ? [terminal(display)] : blocks(lines)));
+      for (const [index, choice] of choices.entries()) choice.ariaPressed = String(whole === (index === 0));
+    };
+    this.footer.append(element("span", "tabs", ...choices));
+    this.#showOutput(!isCut);
   }
 
   /** @param {Omit<import("./events.js").ToolFinished, "type" | "call_id">} result */
   finish({ output, is_error, exit_code, duration_ms, undoable, changes, display, has_full_output }) {
     this.live.close();
-    this.output.replaceChildren(display ? terminal(display) : output);
+    this.#seen = output;
+    if (display || has_full_output) this.#offerBothOutputs(display, has_full_output);
+    else this.output.replaceChildren(...blocks(output.split(/^/m)));
     this.element.hidden = !is_error && SHOWN_ELSEWHERE.includes(this.tool);
     // A subagent's answer already stands above.
     this.output.hidden = !is_error && this.tool === "delegate";
-    const isDraft = this.tool === "draft_runbook" && !is_error;
-    if (has_full_output || isDraft) {
-      const link = element("a", "full", isDraft ? "Download SKILL.md" : "Full output");
+    const shown = () => (has_full_output ? (this.output.textContent ?? "") : output);
+    if (exit_code !== undefined) this.footer.append(copyButton("command", () => this.subject));
+    if (!this.output.hidden) this.footer.append(copyButton("output", shown));
+    if (has_full_output)
+      this.footer.append(Object.assign(link(this.outputUrl, "Raw"), { className: "full", target: "_blank" }));
+    if (this.tool === "draft_runbook" && !is_error)
       this.footer.append(
-        Object.assign(link, { href: this.outputUrl }, isDraft ? { download: "SKILL.md" } : { target: "_blank" }),
+        Object.assign(link(this.outputUrl, "Download SKILL.md"), { className: "full", download: "SKILL.md" }),
       );
-    }
     this.element.classList.add(is_error ? "failed" : "done");
     const verdict = exit_code === undefined ? (is_error ? "failed" : "done") : `exit ${exit_code}`;
     this.status.textContent = duration_ms === undefined ? verdict : `${verdict} · ${duration(duration_ms)}`;
@@ -96,13 +147,19 @@ export class Card {
     // A call that a restart cut short has no duration, and may well have a checkpoint.
     else if (undoable || (duration_ms === undefined && this.tool !== "job"))
       this.footer.append(undoButton(this.callId, "Undo to before this"));
-    if (this.footer.childElementCount > 1) this.element.append(this.footer);
+    if (this.footer.hasChildNodes()) this.element.append(this.footer);
   }
 }
 
-/** @param {number} milliseconds */
-function duration(milliseconds) {
-  return milliseconds < 1000 ? `${milliseconds} ms` : `${(milliseconds / 1000).toFixed(1)} s`;
+/**
+ * In blocks that the browser lays out only when they come into view.
+ * @param {string[]} lines
+ */
+function blocks(lines) {
+  const count = Math.ceil(lines.length / LINES_PER_BLOCK);
+  const text = (/** @type {number} */ index) =>
+    lines.slice(index * LINES_PER_BLOCK, (index + 1) * LINES_PER_BLOCK).join("");
+  return Array.from({ length: count }, (_, index) => element("div", count > 1 ? "block" : "", text(index)));
 }
 
 /** @param {import("./events.js").Changes} changes */

@@ -1,21 +1,6 @@
 /** The message box. What is typed is kept until the server has it. */
 
-import { byId } from "./dom.js";
-
-/**
- * Runs an action, and shows why if it fails.
- * @param {() => Promise<unknown>} action
- */
-export async function attempt(action) {
-  const problem = byId("problem", HTMLElement);
-  problem.hidden = true;
-  try {
-    await action();
-  } catch (error) {
-    problem.textContent = error instanceof Error ? error.message : String(error);
-    problem.hidden = false;
-  }
-}
+import { attempt, byId } from "./dom.js";
 
 /**
  * @param {string} draftKey

@@ -1,6 +1,6 @@
 /** A session's events, with no gap and no duplicate however often the socket drops. */
 
-import { ApiError, call, root } from "./api.js";
+import { ApiError, apiUrl, call } from "./api.js";
 
 /**
  * @typedef {{path: string, kind: "added" | "changed" | "deleted", diff?: string}} Change
@@ -13,13 +13,14 @@ import { ApiError, call, root } from "./api.js";
  * @typedef {{type: "report", cause: string | null, evidence: Evidence[], ruled_out: string[], not_checked: string[],
  *   fix: string | null}} Report
  * @typedef {{input_tokens: number, output_tokens: number, cost?: number}} Usage
- * @typedef {{type: "text_delta" | "output_delta", item_id: string, offset: number, text: string}} Delta
+ * @typedef {{type: "text_delta" | "output_delta", item_id: string, offset: number, text: string,
+ *   draft?: {reset: boolean, settled: string, open: string}}} Delta
  * @typedef {{type: "approval_requested", approval_id: string, method: string, url: string, headers: string[],
  *   body: string, body_size: number, body_is_cut: boolean, identity: string, command: string,
  *   expires_at: string}} ApprovalRequested
  * @typedef {{type: "request", request_id: string, call_id: string, method: string, url: string, identity: string,
  *   write: boolean, sent: boolean}} OutsideRequest
- * @typedef {{seq?: number, turn_id?: string, parent_call_id?: string} & (
+ * @typedef {{seq?: number, at: string, actor?: string, turn_id?: string, parent_call_id?: string} & (
  *   | ToolStarted | ToolFinished | Delta | ApprovalRequested | OutsideRequest | Report
  *   | {type: "job_started", job_id: string, command: string, credentials: boolean}
  *   | {type: "job_finished", job_id: string, output: string, is_error: boolean}
@@ -28,14 +29,19 @@ import { ApiError, call, root } from "./api.js";
  *   | {type: "request_answered", request_id: string, status?: number}
  *   | {type: "attachment_failed", name: string, cause: string}
  *   | {type: "user_message", text: string}
- *   | {type: "assistant_message", item_id: string, html: string}
+ *   | {type: "assistant_message", item_id: string, text: string, html: string}
  *   | {type: "model_retry", item_id: string, cause: string, wait_ms: number}
  *   | {type: "turn_finished", reason: string, detail?: string, usage?: Usage}
  *   | {type: "sandbox_created", sources: {name: string, revision: string}[], warnings: string[]}
  *   | {type: "sandbox_removed", cause: string}
  *   | {type: "sandbox_state", state: string, progress?: string}
  *   | {type: "undone", call_id: string, undo_id?: string}
- *   | {type: "attachment_added", name: string}
+ *   | {type: "attachment_added", name: string, size: number, image?: string}
+ *   | {type: "file_saved", file_id: string, path: string, size: number, image?: string}
+ *   | {type: "file_not_saved", path: string, cause: string}
+ *   | {type: "shared" | "unshared", name: string}
+ *   | {type: "copied_from", session_id: string, title: string, owner: string}
+ *   | {type: "copied_to", session_id: string}
  *   | {type: "archived" | "compacted" | "revived" | "sandbox_rolled_back"}
  * )} SessionEvent
  */
@@ -44,15 +50,15 @@ const LONGEST_WAIT_MS = 5000;
 
 /**
  * @param {string} sessionId
+ * @param {number} cursor The last event that the page has.
  * @param {(event: SessionEvent) => void} onEvent
  * @param {(connected: boolean) => void} onConnection
  */
-export function follow(sessionId, onEvent, onConnection) {
-  let cursor = 0;
+export function follow(sessionId, cursor, onEvent, onConnection) {
   let failures = 0;
 
   function connect() {
-    const url = new URL(`api/v1/sessions/${sessionId}/stream?html=true&after=${cursor}`, root);
+    const url = apiUrl(`sessions/${sessionId}/stream?html=true&after=${cursor}`);
     url.protocol = url.protocol.replace("http", "ws");
     const socket = new WebSocket(url);
     socket.onopen = () => onConnection(true);
@@ -67,7 +73,8 @@ export function follow(sessionId, onEvent, onConnection) {
       if (failures > 0) onConnection(false);
       // A socket does not say why it closed. The page knows what to show a stranger.
       const refusal = await call("GET", `sessions/${sessionId}`).catch((error) => error);
-      if (refusal instanceof ApiError && [401, 404].includes(refusal.status)) location.reload();
+      if (refusal instanceof ApiError && [401, 404].includes(refusal.status) && !("leaving" in document.body.dataset))
+        location.reload();
       else setTimeout(connect, Math.min(LONGEST_WAIT_MS, 200 * 2 ** failures++) * (0.5 + Math.random() / 2));
     };
   }

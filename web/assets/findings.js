@@ -1,16 +1,6 @@
-/** The agent's plan and its report. */
+/** The agent's report. */
 
-import { byId, element } from "./dom.js";
-
-/** @param {{text: string, status: string}[]} items */
-export function showTodo(items) {
-  const panel = byId("todo", HTMLDetailsElement);
-  const done = items.filter(({ status }) => status === "done").length;
-  panel.hidden = items.length === 0;
-  panel.open = done < items.length;
-  panel.firstElementChild?.replaceChildren(`Plan: ${done} of ${items.length} done`);
-  panel.lastElementChild?.replaceChildren(...items.map(({ text, status }) => element("li", status, text)));
-}
+import { element } from "./dom.js";
 
 /**
  * @param {import("./events.js").Report} report
@@ -33,13 +23,13 @@ export function findings({ cause, evidence, ruled_out, not_checked, fix }, revea
   const sections = lists
     .filter(([, items]) => items.length)
     .flatMap(([heading, items]) => [
-      element("h3", "", heading),
+      element("h2", "", heading),
       element("ul", "", ...items.map((item) => element("li", "", item))),
     ]);
   return element(
     "section",
     "findings",
-    element("h3", "", "Cause"),
+    element("h2", "", "Cause"),
     element("p", "cause", cause ?? "Nothing was established."),
     ...sections,
   );

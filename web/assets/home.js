@@ -1,16 +1,24 @@
 /** The first page: one message starts a session. */
 
-import { call, root } from "./api.js";
+import { call, sessionUrl } from "./api.js";
 import { setUpComposer } from "./composer.js";
 import { byId } from "./dom.js";
+import { Uploads } from "./uploads.js";
 
-/** @type {{id: string, project: string} | undefined} Reused if its first message has to be sent again. */
-let session;
+const uploads = new Uploads();
+const [project, model] = [byId("project", HTMLSelectElement), byId("model", HTMLSelectElement)];
+/** Reused if an upload or the first message has to be sent again. */
+let sessionId = "";
 
 setUpComposer("draft", async (text, key) => {
-  const project = byId("project", HTMLSelectElement).value;
-  if (session?.project !== project)
-    session = await call("POST", "sessions", { project, model: byId("model", HTMLSelectElement).value });
-  await call("POST", `sessions/${session?.id}/messages`, { text }, { "Idempotency-Key": key });
-  location.assign(new URL(`sessions/${session?.id}`, root));
+  sessionId ||= (await call("POST", "sessions", { project: project.value, model: model.value })).id;
+  project.disabled = model.disabled = true;
+  await uploads.send(sessionId);
+  await call("POST", `sessions/${sessionId}/messages`, { text }, { "Idempotency-Key": key });
+  sessionStorage.removeItem("view");
+  location.assign(sessionUrl(sessionId));
 });
+
+call("GET", "sessions?limit=1").then(({ sessions }) => {
+  byId("welcome", HTMLElement).hidden = sessions.length > 0;
+}, console.warn);

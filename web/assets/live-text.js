@@ -1,8 +1,10 @@
-/** Text that arrives in deltas, drawn at most once a frame and bounded in size. */
+/** Output that arrives in deltas, drawn a few times a second and bounded in size, so that a flood leaves the page usable. */
 
 import { terminal } from "./ansi.js";
 
-const MOST_CHARACTERS = 100_000;
+const MOST_CHARACTERS = 30_000;
+const MOST_LINES = 500;
+const DRAW_EVERY_MS = 60;
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
 
@@ -10,7 +12,7 @@ export class LiveText {
   #text = "";
   /** The offset, in bytes, just past what has arrived. */
   #end = 0;
-  #frame = 0;
+  #timer = 0;
 
   /**
    * @param {HTMLElement} target
@@ -27,16 +29,16 @@ export class LiveText {
     if (offset > this.#end) this.#text += "\n[…]\n";
     this.#text = (this.#text + decoder.decode(bytes.subarray(Math.max(0, this.#end - offset)))).slice(-MOST_CHARACTERS);
     this.#end = Math.max(this.#end, offset + bytes.length);
-    this.#frame ||= requestAnimationFrame(() => this.#draw());
+    this.#timer ||= setTimeout(() => this.#draw(), DRAW_EVERY_MS);
   }
 
   #draw() {
-    this.#frame = 0;
-    this.target.replaceChildren(terminal(this.#text));
+    this.#timer = 0;
+    this.target.replaceChildren(terminal(this.#text.split("\n").slice(-MOST_LINES).join("\n")));
     this.onDraw?.();
   }
 
   close() {
-    cancelAnimationFrame(this.#frame);
+    clearTimeout(this.#timer);
   }
 }

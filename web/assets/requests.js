@@ -1,6 +1,6 @@
 /** Requests to the outside: those that wait for the user, and the changes that have been made. */
 
-import { byId, element } from "./dom.js";
+import { button, byId, element } from "./dom.js";
 
 /** A button that has just appeared or moved under the pointer must not take a click meant for another. */
 const ARMING_MS = 600;
@@ -49,7 +49,7 @@ export class Requests {
 
   #rearm() {
     const arm = (/** @type {boolean} */ armed) => {
-      for (const button of byId("approvals", HTMLElement).querySelectorAll("button")) button.disabled = !armed;
+      for (const choice of byId("approvals", HTMLElement).querySelectorAll("button")) choice.disabled = !armed;
     };
     arm(false);
     clearTimeout(this.#armingTimer);
@@ -69,9 +69,12 @@ export class Requests {
     const rows = facts
       .filter(([, value]) => value)
       .flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]);
-    const [deny, allow] = [element("button", "deny", "Deny"), element("button", "primary allow", "Allow once")];
-    deny.addEventListener("click", () => this.decide(approval_id, false));
-    allow.addEventListener("click", () => this.decide(approval_id, true));
+    const deny = button("deny owners", "Deny", () => this.decide(approval_id, false));
+    const allow = button("primary allow owners", "Allow once", () => this.decide(approval_id, true));
+    const notify = button("quiet owners", "Notify me", () =>
+      Notification.requestPermission().then(() => notify.remove()),
+    );
+    notify.hidden = globalThis.Notification?.permission !== "default";
     const lapse = element(
       "span",
       "",
@@ -80,7 +83,13 @@ export class Requests {
     return element(
       "section",
       "approval",
-      element("h2", "", "Send this request?"),
+      element(
+        "h2",
+        "",
+        element("span", "owners", "Send this request?"),
+        element("span", "watchers", "Waiting for the owner to approve"),
+        notify,
+      ),
       element("dl", "", ...rows),
       element("div", "actions", lapse, deny, allow),
     );

@@ -1,108 +1,134 @@
-/** The session page: its stream, its state and its buttons. */
+/** The session page: it hands each event to the parts, and keeps the state that they share. */
 
 import { showAccess } from "./access.js";
-import { call, root } from "./api.js";
-import { attempt, setUpComposer } from "./composer.js";
-import { byId, follower } from "./dom.js";
+import { call } from "./api.js";
+import { announceChange, setTitle } from "./attention.js";
+import { setUpComposer } from "./composer.js";
+import { setUpDialogs } from "./dialogs.js";
+import { attempt, byId, tabs } from "./dom.js";
 import { follow } from "./events.js";
+import { Files } from "./files.js";
+import { History } from "./history.js";
+import { Panel } from "./panel.js";
 import { Requests } from "./requests.js";
+import { refreshSidebar } from "./sidebar.js";
 import { Transcript } from "./transcript.js";
+import { Uploads } from "./uploads.js";
+
+const REFRESH_EVERY_MS = 300;
 
 const page = byId("session", HTMLElement);
 const id = page.dataset.id ?? "";
 const path = `sessions/${id}`;
-const transcript = new Transcript(byId("transcript", HTMLElement), new URL(`api/v1/${path}/outputs/`, root));
+const isOwn = page.classList.contains("own");
+const transcript = new Transcript(byId("transcript", HTMLElement), id, (evidence) =>
+  attempt(async () => (await history.cardOf(evidence.call_id))?.reveal(evidence)),
+);
+const history = new History(transcript, refreshSoon);
+const panel = new Panel((job) => attempt(async () => (await history.cardOf(job))?.element.scrollIntoView()));
 const requests = new Requests((approval, allow) =>
   attempt(() => call("POST", `${path}/approvals/${approval}`, { allow })),
 );
-const link = document.querySelector(`#sidebar [data-session="${id}"]`);
-let archived = false;
+const files = new Files(id, isOwn);
+const uploads = new Uploads(() => attempt(() => uploads.send(id)));
+/** @type {Set<string | undefined>} */
+const openTurns = new Set();
+let archived = page.dataset.state === "archived";
 let refreshTimer = 0;
+
+/** @param {import("./events.js").SessionEvent} event */
+function track(event) {
+  panel.add(event);
+  requests.add(event);
+  if (event.type === "user_message") openTurns.add(event.turn_id);
+  if (event.type === "turn_finished") openTurns.delete(event.turn_id);
+  if (event.type === "archived" || event.type === "revived") archived = event.type === "archived";
+  const state = archived ? "archived" : requests.waiting ? "waiting" : openTurns.size ? "working" : "idle";
+  if (state === page.dataset.state) return;
+  page.dataset.state = state;
+  if (openTurns.size) for (const button of undoButtons()) button.disabled = true;
+}
 
 /** @param {import("./events.js").SessionEvent} event */
 function onEvent(event) {
   transcript.add(event);
-  requests.add(event);
-  if (event.type === "sandbox_state") showSandbox(event.state, event.progress);
-  if (event.type === "archived" || event.type === "revived") archived = event.type === "archived";
-  if (event.seq === undefined) return;
-  page.dataset.state = archived ? "archived" : requests.waiting ? "waiting" : transcript.working ? "working" : "idle";
-  showTitle();
-  link?.setAttribute("data-state", page.dataset.state);
-  link?.querySelector(".state")?.replaceChildren(page.dataset.state);
-  if (transcript.working) for (const button of undoButtons(":enabled")) button.disabled = true;
-  // One refresh after a burst of events, such as the backlog.
-  clearTimeout(refreshTimer);
-  refreshTimer = setTimeout(() => refresh().catch(console.warn), 100);
+  track(event);
+  if (event.type === "assistant_message" && !event.parent_call_id)
+    byId("announcer", HTMLElement).textContent = event.text;
+  if (event.type.startsWith("approval_") && isOwn) announceChange();
+  if (event.seq !== undefined) refreshSoon();
 }
 
-/**
- * @param {string} state
- * @param {string | undefined} progress
- */
-function showSandbox(state, progress) {
-  const chip = byId("sandbox", HTMLElement);
-  chip.dataset.state = state;
-  chip.textContent = state === "none" ? "No sandbox" : `Sandbox ${state}`;
-  const log = byId("progress", HTMLElement);
-  log.hidden = !progress;
-  log.textContent = progress ?? "";
-  log.scrollTop = log.scrollHeight;
+function undoButtons() {
+  return /** @type {NodeListOf<HTMLButtonElement>} */ (page.querySelectorAll("[data-undo]"));
 }
 
-function showTitle() {
-  document.title = `${requests.waiting ? "Approval needed · " : ""}${byId("title", HTMLElement).textContent} · Glovebox`;
+function refreshSoon() {
+  if (refreshTimer) return;
+  refreshTimer = setTimeout(() => {
+    refreshTimer = 0;
+    refresh().catch(console.warn);
+  }, REFRESH_EVERY_MS);
 }
 
-/** @param {string} [filter] */
-function undoButtons(filter = "") {
-  return /** @type {NodeListOf<HTMLButtonElement>} */ (page.querySelectorAll(`[data-undo]${filter}`));
-}
-
-/** Fetches what events do not carry: the title, and which checkpoints are still there. */
+/** Fetches what events do not carry. */
 async function refresh() {
-  const { title } = await call("GET", path);
-  if (title) {
-    for (const place of [byId("title", HTMLElement), link?.querySelector(".name")]) place?.replaceChildren(title);
-    showTitle();
-  }
-  await showAccess(id);
-  if (transcript.working) return;
+  const { session, spent } = await call("GET", `${path}/overview`);
+  const title = session.title || "New session";
+  const listed = document.querySelector(`#sessions [data-session="${id}"]`);
+  const isListedWell =
+    listed?.getAttribute("data-state") === session.state && listed?.firstChild?.textContent === title;
+  byId("title", HTMLElement).textContent = title;
+  setTitle(title);
+  panel.showSpent(spent);
+  await Promise.all([
+    isListedWell || refreshSidebar(),
+    isOwn && showAccess(id),
+    openTurns.size || files.refresh(),
+    showUndoable(),
+  ]);
+}
+
+async function showUndoable() {
+  if (!isOwn || openTurns.size) return;
   const undoable = new Set((await call("GET", `${path}/undo`)).call_ids);
-  if (transcript.working) return;
-  for (const button of undoButtons()) {
+  for (const button of openTurns.size ? [] : undoButtons()) {
     button.disabled = !undoable.has(button.dataset.undo);
     button.textContent = button.disabled ? "Can no longer be undone" : (button.dataset.label ?? "");
   }
 }
 
-link?.setAttribute("aria-current", "page");
-const scroller = byId("scroller", HTMLElement);
-new ResizeObserver(follower(scroller)).observe(transcript.root);
-setUpComposer(`draft-${id}`, (text, key) => {
-  scroller.scrollTop = scroller.scrollHeight;
-  return call("POST", `${path}/messages`, { text }, { "Idempotency-Key": key });
+async function open() {
+  const { session, spent, standing } = await call("GET", `${path}/overview`);
+  await history.open(session.last_seq);
+  archived = session.state === "archived";
+  panel.showSpent(spent);
+  standing.forEach(track);
+  setUpDialogs(session, refresh);
+  follow(id, session.last_seq, onEvent, (connected) =>
+    byId("offline", HTMLElement).toggleAttribute("hidden", connected),
+  );
+  refreshSoon();
+  page.dataset.ready = "";
+}
+
+setUpComposer(`draft-${id}`, async (text, key) => {
+  history.toEnd();
+  await uploads.send(id);
+  await call("POST", `${path}/messages`, { text }, { "Idempotency-Key": key });
 });
 for (const action of ["stop", "archive", "revive"]) {
   byId(action, HTMLButtonElement).addEventListener("click", () => attempt(() => call("POST", `${path}/${action}`)));
 }
-transcript.root.addEventListener("click", ({ target }) => {
-  const callId = target instanceof HTMLElement && target.dataset.undo;
-  const jobId = target instanceof HTMLElement && target.dataset.job;
-  if (jobId) attempt(() => call("POST", `${path}/jobs/${jobId}/stop`));
-  if (callId) attempt(() => call("POST", `${path}/undo`, { call_id: callId }));
+page.addEventListener("click", ({ target }) => {
+  const { undo, job } = target instanceof HTMLElement ? target.dataset : {};
+  if (job) attempt(() => call("POST", `${path}/jobs/${job}/stop`));
+  if (undo) attempt(() => call("POST", `${path}/undo`, { call_id: undo }));
 });
 const model = byId("model", HTMLSelectElement);
 model.addEventListener("change", () => attempt(() => call("PATCH", path, { model: model.value })));
-const picker = byId("files", HTMLInputElement);
-picker.addEventListener("change", async () => {
-  await attempt(async () => {
-    for (const file of picker.files ?? [])
-      await call("PUT", `${path}/attachments/${encodeURIComponent(file.name)}`, file);
-  });
-  picker.value = "";
+tabs(byId("panes", HTMLElement), "overview", (pane) => {
+  for (const name of ["overview", "browser"]) byId(name, HTMLElement).hidden = name !== pane;
+  if (pane === "browser") attempt(() => files.refresh());
 });
-follow(id, onEvent, (connected) => {
-  byId("offline", HTMLElement).hidden = connected;
-});
-refresh().catch(console.warn);
+attempt(open);

@@ -1,9 +1,14 @@
-/** Draws a session's events. */
+/** Draws a session's events. It may begin anywhere in the log, and earlier events can be put in front. */
 
-import { Card, undoButton } from "./card.js";
+import { Answer } from "./answer.js";
+import { apiUrl } from "./api.js";
+import { Card, stopJobButton } from "./card.js";
 import { element } from "./dom.js";
-import { findings, showTodo } from "./findings.js";
-import { LiveText } from "./live-text.js";
+import { findings } from "./findings.js";
+import { cost, moment } from "./format.js";
+import { note, notes } from "./notes.js";
+
+/** @typedef {import("./events.js").SessionEvent} SessionEvent */
 
 /** @type {Record<string, string>} */
 const ENDINGS = {
@@ -11,96 +16,109 @@ const ENDINGS = {
   interrupted: "The server restarted during this turn. Send a message to go on.",
 };
 
-/** @type {Record<string, string>} */
-const REMOVALS = {
-  archived: "The sandbox was destroyed.",
-  reaped: "The sandbox was idle and has been destroyed. The next command gets a new one.",
-  lost: "The sandbox is gone, with its files. The next command gets a new one.",
-};
+/** @param {SessionEvent} event The card that it adds to, if any. */
+function cardIdOf(event) {
+  if (event.type === "tool_finished" || event.type === "request") return event.call_id;
+  if (event.type === "job_finished") return event.job_id;
+  return event.type === "output_delta" ? event.item_id : event.parent_call_id;
+}
 
 export class Transcript {
-  /** @type {Map<string, HTMLElement>} The turns that have not finished, oldest first. */
+  /** @type {Map<string, HTMLElement>} */
   #turns = new Map();
-  /** @type {Map<string, Card>} */
-  #cards = new Map();
-  /** @type {Map<string, LiveText>} */
+  /** @type {Map<string, Answer>} */
   #answers = new Map();
+  /** @type {SessionEvent[]} Those whose card is not here yet. */
+  #orphans = [];
 
   /**
    * @param {HTMLElement} root
-   * @param {URL} outputs What a call's id is added to, for all of its output.
+   * @param {string} sessionId
+   * @param {(evidence: import("./events.js").Evidence) => void} reveal
+   * @param {Map<string, Card>} cards
    */
-  constructor(root, outputs) {
-    this.outputs = outputs;
+  constructor(root, sessionId, reveal, cards = new Map()) {
     this.root = root;
+    this.sessionId = sessionId;
+    this.reveal = reveal;
+    this.cards = cards;
   }
 
-  get working() {
-    return this.#turns.size > 0;
+  /** @param {SessionEvent[]} events They end just before the first that is here. */
+  prepend(events) {
+    const earlier = new Transcript(element("div", ""), this.sessionId, this.reveal, this.cards);
+    for (const event of events) earlier.add(event);
+    for (const [id, section] of earlier.#turns) {
+      const rest = this.#turns.get(id);
+      if (rest) {
+        rest.prepend(...section.children);
+        section.replaceWith(rest);
+      } else this.#turns.set(id, section);
+    }
+    this.root.prepend(...earlier.root.children);
+    const waiting = this.#orphans;
+    this.#orphans = earlier.#orphans;
+    for (const event of waiting) this.add(event);
   }
 
-  /** @param {import("./events.js").SessionEvent} event */
+  /** @param {SessionEvent} event */
   add(event) {
-    const turn = this.#cards.get(event.parent_call_id ?? "")?.nested() ?? this.#turnOf(event.turn_id);
+    const section = this.#turnOf(event.turn_id);
+    const cardId = cardIdOf(event);
+    const card = this.cards.get(cardId ?? "");
+    if (cardId && !card) {
+      // Of live output, only the latest piece is worth keeping.
+      if (event.seq === undefined) this.#orphans = this.#orphans.filter((old) => old.seq || cardIdOf(old) !== cardId);
+      return void this.#orphans.push(event);
+    }
+    const turn = (event.parent_call_id && this.cards.get(event.parent_call_id)?.nested()) || section;
     switch (event.type) {
-      case "user_message":
-        return turn.append(element("div", event.text.startsWith("!") ? "user direct" : "user", event.text));
+      case "user_message": {
+        const message = element("div", event.text.startsWith("!") ? "user direct" : "user", event.text);
+        return turn.append(Object.assign(message, { title: `${event.actor}, ${moment(event.at)}` }));
+      }
       case "text_delta":
         return this.#answer(event.item_id, turn).add(event);
-      case "assistant_message": {
-        const answer = element("div", "answer");
-        // The server has sanitised it.
-        answer.innerHTML = event.html;
-        return this.#settle(event.item_id, turn, answer);
-      }
+      case "assistant_message":
+        this.#answer(event.item_id, turn).finish(event);
+        return void this.#answers.delete(event.item_id);
       case "model_retry":
-        return this.#settle(
-          event.item_id,
-          turn,
-          note(`Trying again in ${event.wait_ms / 1000} s: ${event.cause}`, "warning"),
+        this.#answer(event.item_id, turn).element.replaceWith(
+          note("warning", `Trying again in ${event.wait_ms / 1000} s: ${event.cause}`),
         );
-      case "tool_started": {
-        const card = new Card(event, this.outputs + event.call_id);
-        this.#cards.set(event.call_id, card);
-        return turn.append(card.element);
-      }
+        return void this.#answers.delete(event.item_id);
+      case "tool_started":
+        return turn.append(this.#card(event).element);
       case "job_started": {
-        const input = { command: event.command };
-        const actor = event.credentials ? "you, with credentials" : "a job without credentials";
-        const card = new Card({ call_id: event.job_id, tool: "job", input, actor }, this.outputs + event.job_id);
-        const stop = element("button", "quiet undo", "Stop job");
-        stop.dataset.job = event.job_id;
-        card.status.append(stop);
-        this.#cards.set(event.job_id, card);
-        return ([...this.#turns.values()][0] ?? this.root).append(card.element);
+        const actor = event.credentials ? "a job with credentials" : "a job without credentials";
+        const job = this.#card({ call_id: event.job_id, tool: "job", input: { command: event.command }, actor });
+        job.status.append(stopJobButton(event.job_id));
+        return this.#running().append(job.element);
       }
-      case "job_finished":
-        return this.#cards.get(event.job_id)?.finish(event);
-      case "todo":
-        return showTodo(event.items);
-      case "report":
-        return turn.append(findings(event, (evidence) => this.#cards.get(evidence.call_id)?.reveal(evidence)));
-      case "compacted":
-        return turn.append(note("Earlier steps were summed up, to fit the model's window."));
-      case "output_delta":
-        return this.#cards.get(event.item_id)?.live.add(event);
-      case "request":
-        return this.#cards.get(event.call_id)?.addRequest(event);
       case "tool_finished":
-        return this.#cards.get(event.call_id)?.finish(event);
+      case "job_finished":
+        return card?.finish(event);
+      case "output_delta":
+        return card?.live.add(event);
+      case "request":
+        return card?.addRequest(event);
+      case "report":
+        return turn.append(findings(event, this.reveal));
       case "turn_finished":
-        for (const unfinished of turn.querySelectorAll(".streaming")) unfinished.remove();
-        if (event.reason !== "done") {
-          turn.append(
-            note(event.detail ?? ENDINGS[event.reason] ?? event.reason, event.reason === "error" ? "error" : ""),
-          );
-        }
-        if (event.usage) turn.append(note(spent(event.usage), "usage"));
-        turn.classList.add("finished");
-        return void this.#turns.delete(event.turn_id ?? "");
+        return finish(turn, event);
       default:
-        return this.#aside(...this.#notes(event));
+        return this.#aside(
+          event,
+          notes(event, this.sessionId, (id) => this.cards.get(id)?.subject),
+        );
     }
+  }
+
+  /** @param {Omit<import("./events.js").ToolStarted, "type">} call */
+  #card(call) {
+    const card = new Card(call, apiUrl(`sessions/${this.sessionId}/outputs/${call.call_id}`).href);
+    this.cards.set(call.call_id, card);
+    return card;
   }
 
   /** @param {string | undefined} id */
@@ -111,82 +129,46 @@ export class Transcript {
     return turn;
   }
 
+  #running() {
+    return this.root.querySelector(":scope > .turn:not(.finished)") ?? this.root;
+  }
+
   /**
    * @param {string} itemId
    * @param {HTMLElement} turn
    */
   #answer(itemId, turn) {
-    const answer = this.#answers.get(itemId) ?? new LiveText(turn.appendChild(element("div", "answer streaming")));
+    const answer = this.#answers.get(itemId) ?? new Answer();
+    if (!this.#answers.has(itemId)) turn.append(answer.element);
     this.#answers.set(itemId, answer);
     return answer;
   }
 
   /**
-   * Puts the final form of an answer in the place of its streamed one.
-   * @param {string} itemId
-   * @param {HTMLElement} turn
-   * @param {HTMLElement} final
-   */
-  #settle(itemId, turn, final) {
-    this.#answer(itemId, turn).target.replaceWith(final);
-    this.#answers.delete(itemId);
-  }
-
-  /**
    * What happens to the sandbox during a call is shown above that call.
-   * @param {HTMLElement[]} notes
+   * @param {SessionEvent} event
+   * @param {HTMLElement[]} lines
    */
-  #aside(...notes) {
-    const [running] = this.#turns.values();
-    const call = running?.querySelector(".card:not(.done, .failed)");
-    if (call) call.before(...notes);
-    else (running ?? this.root).append(...notes);
-  }
-
-  /** @param {import("./events.js").SessionEvent} event */
-  #notes(event) {
-    switch (event.type) {
-      case "sandbox_created": {
-        const sources = event.sources.map(({ name, revision }) => `${name} (${revision})`).join(", ");
-        const created = note(sources ? `New sandbox with ${sources}` : "New sandbox");
-        return [created, ...event.warnings.map((warning) => note(warning, "warning"))];
-      }
-      case "sandbox_removed":
-        return [note(REMOVALS[event.cause] ?? "The sandbox is gone.")];
-      case "sandbox_rolled_back":
-        return [note("The sandbox's machine crashed. Its most recent file changes may be gone.", "warning")];
-      case "undone": {
-        const subject = this.#cards.get(event.call_id)?.subject.split("\n")[0];
-        const undone = note(subject ? `Files are back to before: ${subject}` : "The undo was reversed.");
-        if (event.undo_id) undone.append(" ", undoButton(event.undo_id, "Reverse this"));
-        return [undone];
-      }
-      case "attachment_added":
-        return [note(`Attached /workspace/attachments/${event.name}`)];
-      case "attachment_failed":
-        return [
-          note(`${event.name} is not in the sandbox: ${event.cause}. Attach it again when there is room.`, "warning"),
-        ];
-      case "archived":
-        return [note("Archived.")];
-      case "revived":
-        return [note("Revived. The next command gets a new sandbox.")];
-      default:
-        return [];
-    }
+  #aside({ type }, lines) {
+    if (!lines.length) return;
+    const running = this.#running();
+    const call =
+      type.startsWith("sandbox") && running !== this.root && running.querySelector(".card:not(.done, .failed)");
+    if (call) call.before(...lines);
+    else running.append(...lines);
   }
 }
 
 /**
- * @param {string} text
- * @param {string} [tone]
+ * @param {HTMLElement} turn
+ * @param {{reason: string, detail?: string, usage?: import("./events.js").Usage}} ending
  */
-function note(text, tone = "") {
-  return element("p", `note ${tone}`, text);
-}
-
-/** @param {import("./events.js").Usage} usage */
-function spent({ input_tokens, output_tokens, cost }) {
-  const tokens = `${input_tokens.toLocaleString()} tokens in, ${output_tokens.toLocaleString()} out`;
-  return cost === undefined ? tokens : `${tokens} · cost ${cost.toFixed(cost < 1 ? 4 : 2)}`;
+function finish(turn, { reason, detail, usage }) {
+  for (const unfinished of turn.querySelectorAll(".streaming")) unfinished.remove();
+  if (reason !== "done") turn.append(note(reason === "error" ? "error" : "", detail ?? ENDINGS[reason] ?? reason));
+  if (usage) {
+    const tokens = `${usage.input_tokens.toLocaleString()} tokens in, ${usage.output_tokens.toLocaleString()} out`;
+    turn.append(note("usage", tokens + cost(usage.cost)));
+  }
+  turn.classList.add("finished");
 }

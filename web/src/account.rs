@@ -2,19 +2,24 @@
 
 use askama::Template;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::Frame;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Account {
+    pub id: String,
     pub name: String,
+    pub is_admin: bool,
+    pub projects: Vec<String>,
+    pub models: Vec<String>,
     pub connections: Vec<Connection>,
     pub personal: Vec<PersonalToken>,
     /// The agent's notes for each project.
     pub notes: std::collections::BTreeMap<String, String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Connection {
     pub login: String,
     /// The account at that provider, while there is a token for it.
@@ -22,17 +27,10 @@ pub struct Connection {
     pub signed_in_with: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct PersonalToken {
     pub label: String,
     pub is_set: bool,
-}
-
-pub struct MemberRow {
-    pub id: String,
-    pub name: String,
-    pub login: String,
-    pub disabled: bool,
 }
 
 #[derive(Template)]
@@ -40,6 +38,6 @@ pub struct MemberRow {
 pub struct AccountPage<'a> {
     pub frame: Frame<'a>,
     pub account: Account,
-    /// The other users, for an administrator.
-    pub members: Vec<MemberRow>,
+    /// For `GLOVEBOX_URL`.
+    pub url: &'a str,
 }

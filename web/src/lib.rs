@@ -2,51 +2,59 @@
 
 mod account;
 mod assets;
+mod draft;
+mod highlight;
 mod markdown;
 
 pub use askama::Template;
 
-pub use self::account::{Account, AccountPage, Connection, MemberRow, PersonalToken};
+pub use self::account::{Account, AccountPage, Connection, PersonalToken};
 pub use self::assets::{Asset, asset};
-pub use self::markdown::markdown;
+pub use self::draft::{Draft, Revision};
+pub use self::markdown::{inert_markdown, markdown};
 
 /// What surrounds every page of a signed-in user.
 pub struct Frame<'a> {
     /// The path that the site is served under: empty, or with no trailing slash.
     pub base: &'a str,
     pub user: &'a str,
-    pub sessions: Vec<SessionLink>,
-    /// The cursor of the sessions that do not fit.
-    pub older: Option<String>,
+    pub is_admin: bool,
     pub models: Vec<String>,
-}
-
-pub struct SessionLink {
-    pub id: String,
-    pub title: String,
-    pub project: String,
-    pub model: String,
-    pub state: &'static str,
-}
-
-impl SessionLink {
-    fn name(&self) -> &str {
-        if self.title.is_empty() { "New session" } else { &self.title }
-    }
+    /// In bytes.
+    pub largest_attachment: u64,
 }
 
 #[derive(Template)]
 #[template(path = "home.html")]
 pub struct HomePage<'a> {
     pub frame: Frame<'a>,
-    pub projects: Vec<String>,
+    pub projects: &'a [String],
 }
 
 #[derive(Template)]
 #[template(path = "session.html")]
 pub struct SessionPage<'a> {
     pub frame: Frame<'a>,
-    pub session: SessionLink,
+    pub id: &'a str,
+    pub title: &'a str,
+    pub project: &'a str,
+    pub model: &'a str,
+    pub owner: &'a str,
+    pub is_own: bool,
+    pub is_archived: bool,
+}
+
+impl SessionPage<'_> {
+    fn name(&self) -> &str {
+        if self.title.is_empty() { "New session" } else { self.title }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "admin.html")]
+pub struct AdminPage<'a> {
+    pub frame: Frame<'a>,
+    pub user_id: &'a str,
 }
 
 #[derive(Template)]

@@ -12,7 +12,10 @@ use super::exec::{self, Input, Transcript};
 use super::wrapper;
 use crate::secrets::WireSecret;
 use crate::wire::{self, Action, Progress, Rule};
-use crate::{ByteStream, Capabilities, Changes, Command, Destination, Error, Exit, HostPattern, OutputSink, Sandbox};
+use crate::{
+    ByteStream, Capabilities, Changes, Command, Destination, Error, Exit, FileInfo, FileKind, HostPattern, OutputSink,
+    Sandbox,
+};
 
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -150,6 +153,21 @@ impl Sandbox for Sprite {
         let request = self.file_request(Method::GET, "read", path).await?.timeout(TRANSFER_TIMEOUT);
         let body = connection::send(request).await?.bytes_stream();
         Ok(body.map_err(|error| std::io::Error::other(error.without_url())).boxed())
+    }
+
+    async fn list(&self, path: &str) -> Result<Vec<FileInfo>, Error> {
+        let list: wire::FileList = connection::json(self.file_request(Method::GET, "list", path).await?).await?;
+        let describe = |entry: wire::FileEntry| FileInfo {
+            kind: match entry.kind.as_str() {
+                "symlink" => FileKind::Link,
+                _ if entry.is_dir => FileKind::Folder,
+                _ => FileKind::File,
+            },
+            name: entry.name,
+            size: entry.size,
+            modified_at: entry.mod_time,
+        };
+        Ok(list.entries.into_iter().flatten().map(describe).collect())
     }
 
     async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {

@@ -92,7 +92,7 @@ fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
 }
 
 fn timestamp(time: SystemTime) -> String {
-    humantime::format_rfc3339_seconds(time).to_string()
+    humantime::format_rfc3339_micros(time).to_string()
 }
 
 fn ndjson(lines: &[impl serde::Serialize]) -> Response {

@@ -30,7 +30,9 @@ impl Agent<'_> {
 
     pub(super) async fn fitting_messages(&mut self) -> Result<Vec<Message>, LogUnavailable> {
         let room = self.room();
-        self.history.extend(self.turn.journal.entries_after(self.saw_seq()).await?);
+        let entries = self.turn.journal.entries_after(self.saw_seq()).await?;
+        self.load_pictures(&entries).await?;
+        self.history.extend(entries);
         let messages = self.history.messages(room / 2);
         if size(&messages) <= room {
             return Ok(messages);
@@ -73,6 +75,7 @@ fn transcript(messages: &[Message], room: usize, with_outputs: bool) -> String {
             let calls = reply.calls.iter().map(|call| format!("\nCall {}: {} {}", call.id, call.tool, call.input));
             Some(format!("Agent: {}{}", reply.text, calls.collect::<String>()))
         }
+        Message::Picture(_) => None,
         Message::ToolResult { output, .. } => with_outputs.then(|| format!("Result: {output}")),
     });
     let parts: Vec<_> = parts.collect();

@@ -3,11 +3,11 @@
 //! The log is in order of time, but providers want each call followed by its result. So whatever
 //! happens while the model is busy waits, and appears just before the first reply that had seen it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Turn;
 use crate::event::{Body, Entry, Reason, Removal, direct_command};
-use crate::model::{Call, Message, Reply};
+use crate::model::{Call, Message, Picture, Reply};
 
 const CUT: &str = "\n[… Cut here to save room. …]\n";
 /// What the output of a command that the user ran stands between.
@@ -36,6 +36,8 @@ pub struct History {
     last_seq: i64,
     /// A summary that is not in the log yet, with the last event that it covers.
     pub draft: Option<(i64, String)>,
+    /// By the event that attached each.
+    pub pictures: BTreeMap<i64, Picture>,
 }
 
 impl History {
@@ -47,6 +49,7 @@ impl History {
             entries: Vec::new(),
             last_seq: 0,
             draft: None,
+            pictures: BTreeMap::new(),
         }
     }
 
@@ -93,11 +96,12 @@ impl History {
     /// No one text takes more than `longest`. That never changes, so the messages' prefix is stable.
     pub fn messages(&self, longest: usize) -> Vec<Message> {
         let summary = self.entries.iter().rev().find_map(|entry| match &entry.event.body {
-            Body::Compacted { summary, through_seq } => Some((*through_seq, summary.as_str())),
+            // A copy of a session has no text in its summaries.
+            Body::Compacted { summary, through_seq } if !summary.is_empty() => Some((*through_seq, summary.as_str())),
             _ => None,
         });
         let summary = self.draft.as_ref().map(|(seq, text)| (*seq, text.as_str())).or(summary);
-        let mut builder = Builder { longest, summary, ..Builder::default() };
+        let mut builder = Builder { longest, summary, pictures: self.pictures.clone(), ..Builder::default() };
         builder.waiting.extend(self.task.iter().map(|task| Waiting {
             seq: 0,
             turn_id: None,
@@ -130,6 +134,7 @@ struct Builder<'a> {
     /// The latest compaction, until it has been applied.
     summary: Option<(i64, &'a str)>,
     messages: Vec<Message>,
+    pictures: BTreeMap<i64, Picture>,
     waiting: Vec<Waiting<'a>>,
     /// A queued turn's message is in the log long before its time.
     begun: HashSet<&'a str>,
@@ -253,6 +258,7 @@ impl<'a> Builder<'a> {
         // The question goes last, after what happened while it was queued.
         let latest = due.iter().rev().find_map(|item| item.turn_id.filter(|turn| !self.direct_turns.contains(turn)));
         due.sort_by_key(|item| item.turn_id == latest);
+        self.messages.extend(due.iter().filter_map(|item| self.pictures.remove(&item.seq)).map(Message::Picture));
         if !due.is_empty() {
             self.messages.push(Message::User(due.into_iter().map(|item| item.text).collect::<Vec<_>>().join("\n\n")));
         }
@@ -263,6 +269,7 @@ impl<'a> Builder<'a> {
 fn note(body: &Body) -> Option<String> {
     let text = match body {
         Body::TurnFinished { reason: Reason::Stopped, .. } => "The user stopped that turn.",
+        Body::TurnFinished { reason: Reason::Interrupted, detail: Some(detail), .. } => detail,
         Body::TurnFinished { reason: Reason::Interrupted, .. } => "That turn was cut short by a restart of the server.",
         Body::SandboxRemoved { cause } => {
             let cause = match cause {
@@ -271,14 +278,19 @@ fn note(body: &Body) -> Option<String> {
                 Removal::Lost => "unexpectedly",
             };
             &format!(
-                "The sandbox was destroyed {cause}. All that was written or installed in it is gone. \
-                 The next command gets a new one, with the project's sources and the attachments."
+                "The sandbox was destroyed {cause}. What was written or installed in it is gone. \
+                 The next command gets a new one, with the project's sources, the attachments and /workspace/out."
             )
         }
         Body::AttachmentFailed { name, cause } => &format!("The attachment {name} is not in the sandbox: {cause}."),
         Body::JobFinished { job_id, .. } => &format!("The job {job_id} has ended."),
         Body::SandboxRolledBack => "The sandbox's machine crashed, and its most recent file changes may be gone.",
-        Body::AttachmentAdded { name, size } => {
+        Body::FileNotSaved { path, cause } => &format!("/workspace/out/{path} will not outlive the sandbox: {cause}."),
+        Body::CopiedFrom { owner, .. } => &format!(
+            "All above happened in a session of {owner}'s, and this is a copy. Commands now run as the present user, in a \
+             new sandbox with the project's sources, the attachments and /workspace/out. Other files are not here."
+        ),
+        Body::AttachmentAdded { name, size, .. } => {
             &format!("The user attached /workspace/attachments/{name} ({size} bytes).")
         }
         _ => return None,

@@ -5,6 +5,7 @@ mod arguments;
 mod asking;
 mod compaction;
 mod history;
+mod pictures;
 pub mod prompt;
 mod repetition;
 mod tool;
@@ -27,6 +28,9 @@ const WRAP_UP: &str =
 #[async_trait]
 pub trait Journal: Sink {
     async fn entries_after(&self, seq: i64) -> Result<Vec<Entry>, LogUnavailable>;
+
+    /// `None` if it cannot be read, or is larger than `limit`.
+    async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>, LogUnavailable>;
 }
 
 /// What a turn may spend. A subagent shares its parent's.
@@ -71,6 +75,8 @@ pub struct Agent<'a> {
     history: History,
     /// The most bytes of messages that the provider seems to take.
     ceiling: usize,
+    /// Pictures go to the model.
+    sees: bool,
     /// The last thing that it said.
     pub answer: String,
 }
@@ -78,7 +84,8 @@ pub struct Agent<'a> {
 impl<'a> Agent<'a> {
     /// With a `task`, it is a subagent that sees only that and its own work.
     pub fn new(mind: &'a Mind, tools: &'a Toolbox, turn: &'a Turn, task: Option<String>) -> Self {
-        Self { mind, tools, turn, history: History::new(turn, task), ceiling: usize::MAX, answer: String::new() }
+        let sees = mind.model.can_see() && task.is_none();
+        Self { mind, tools, turn, history: History::new(turn, task), ceiling: usize::MAX, sees, answer: String::new() }
     }
 
     /// The last event that the model has been shown.
@@ -141,7 +148,7 @@ impl<'a> Agent<'a> {
                 (Some(Ok(_)), Some((through_seq, summary))) => {
                     self.turn.record(Body::Compacted { summary, through_seq }, Memo::default()).await?;
                 }
-                (Some(Err(error)), _) if error.rejected && self.halve_room(size) => continue,
+                (Some(Err(error)), _) if error.rejected && (self.stop_seeing() || self.halve_room(size)) => continue,
                 _ => self.ceiling = ceiling,
             }
             return Ok(attempt);

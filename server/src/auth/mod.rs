@@ -1,15 +1,26 @@
 //! Sign-in, and who may do what.
 
+mod admin;
+mod people;
+mod proof;
+mod tokens;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::watch;
 
+pub use self::people::Audience;
+pub use self::proof::{Admin, Owned, User, Visible};
+use self::proof::{Identity, Pass};
+pub use self::tokens::TokenError;
+use crate::config::{Config, Membership};
 use crate::credentials::{CredentialError, Credentials, Providers, Slot};
 use crate::oauth::{Attempt, OAuthError, Profile, Provider};
-use crate::store::{SessionRow, Store, StoreError};
+use crate::store::{Action, Store, StoreError, UserRow};
 use crate::{clock, id};
 
 /// The name, issuer and subject of the one user that there is without a provider.
@@ -38,81 +49,30 @@ pub struct Ticket {
     epoch: i64,
 }
 
-/// Someone who is signed in, and whom the present configuration admits.
-#[derive(Clone, Debug)]
-pub struct User {
-    id: String,
-    name: String,
-    login: String,
-    is_admin: bool,
-    presence: CancellationToken,
-}
-
-/// Proof that a user is an administrator.
-pub struct Admin(User);
-
-/// A user, as an administrator sees them.
-#[derive(Serialize)]
-pub struct Member {
-    pub id: String,
-    pub name: String,
-    pub login: String,
-    pub disabled: bool,
-}
-
-impl User {
-    pub fn id(&self) -> &str {
-        &self.id
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The provider that they signed in with.
-    pub fn login(&self) -> &str {
-        &self.login
-    }
-
-    pub fn as_admin(&self) -> Option<Admin> {
-        self.is_admin.then(|| Admin(self.clone()))
-    }
-
-    /// A token that is cancelled when their access ends.
-    pub fn while_signed_in(&self) -> CancellationToken {
-        self.presence.child_token()
-    }
-}
-
-/// Proof that a user owns a session. Only this module can make one.
-#[derive(Clone, Debug)]
-pub struct Owned {
-    user: User,
-    session: SessionRow,
-}
-
-impl Owned {
-    pub fn user(&self) -> &User {
-        &self.user
-    }
-
-    pub fn session(&self) -> &SessionRow {
-        &self.session
-    }
-}
-
 pub struct Auth {
     store: Store,
     credentials: Arc<Credentials>,
     providers: Arc<Providers>,
     /// New at each start, and only when no provider signs anyone in.
     local_token: Option<SecretString>,
+    groups: BTreeMap<String, Vec<Membership>>,
+    /// Each project, with the groups that it is limited to.
+    projects: BTreeMap<String, Option<Vec<String>>>,
+    token_revocations: watch::Sender<()>,
 }
 
 impl Auth {
-    pub fn new(store: Store, credentials: Arc<Credentials>, providers: Arc<Providers>) -> Self {
+    pub fn new(store: Store, credentials: Arc<Credentials>, providers: Arc<Providers>, config: &Config) -> Self {
         let is_local = !providers.values().any(|provider| provider.config.signs_in());
-        Self { local_token: is_local.then(id::secret), store, credentials, providers }
+        Self {
+            local_token: is_local.then(id::secret),
+            store,
+            credentials,
+            providers,
+            groups: config.groups.clone(),
+            projects: config.projects.iter().map(|(name, project)| (name.clone(), project.groups.clone())).collect(),
+            token_revocations: watch::Sender::default(),
+        }
     }
 
     pub fn providers(&self) -> &Providers {
@@ -131,11 +91,13 @@ impl Auth {
         self.admit(LOCAL, LOCAL, &Profile { subject: LOCAL.into(), name: LOCAL.into(), ..Profile::default() }).await
     }
 
-    /// Nothing is stored of a person whom `allow` does not admit.
+    /// Of a person whom `allow` does not admit, only the audit trail keeps the name.
     pub async fn sign_in(&self, provider: &Provider, attempt: Attempt, code: String) -> Result<Ticket, SignInError> {
         let (profile, tokens) = provider.finish(attempt, code).await?;
         if !profile.matches_any(&provider.config.allow) {
-            return Err(SignInError::NotAllowed(profile.name));
+            return self
+                .refuse(("", &profile.name), &provider.name, SignInError::NotAllowed(profile.name.clone()))
+                .await;
         }
         let ticket = self.admit(provider.issuer(), &provider.name, &profile).await?;
         self.credentials.save(&ticket.user_id, &provider.name, &profile, tokens).await?;
@@ -151,67 +113,94 @@ impl Auth {
         code: String,
     ) -> Result<(), SignInError> {
         let (profile, tokens) = provider.finish(attempt, code).await?;
-        Ok(self.credentials.save(&user.id, &provider.name, &profile, tokens).await?)
+        Ok(self.credentials.save(user.id(), &provider.name, &profile, tokens).await?)
     }
 
     async fn admit(&self, issuer: &str, login: &str, profile: &Profile) -> Result<Ticket, SignInError> {
         let text = serde_json::to_string(profile).map_err(StoreError::from)?;
         let user_id = self.store.save_user(issuer, &profile.subject, login, &text).await?;
-        let row = self.store.user(&user_id).await?.filter(|row| !row.is_disabled()).ok_or(SignInError::Disabled)?;
+        let Some(row) = self.store.user(&user_id).await?.filter(|row| !row.is_disabled()) else {
+            return self.refuse((&user_id, &profile.name), login, SignInError::Disabled).await;
+        };
+        self.store.audit((&user_id, &profile.name), "", Action::SignIn { login }).await?;
         Ok(Ticket { user_id, epoch: row.epoch })
     }
 
-    /// Applies `allow` on every request, so a change to it also holds for those already signed in.
+    async fn refuse(&self, who: (&str, &str), login: &str, error: SignInError) -> Result<Ticket, SignInError> {
+        let cause = if matches!(error, SignInError::Disabled) { "disabled" } else { "not allowed" };
+        self.store.audit(who, "", Action::SignInRefused { login, cause }).await?;
+        Err(error)
+    }
+
     pub async fn user(&self, ticket: &Ticket) -> Result<Option<User>, CredentialError> {
+        self.load(&ticket.user_id, Pass::Cookie { epoch: ticket.epoch }).await
+    }
+
+    /// Applies `allow` on every request, so a change to it also holds for those already signed in.
+    async fn load(&self, user_id: &str, pass: Pass) -> Result<Option<User>, CredentialError> {
         // Taken first, so that a revocation during the checks below still cancels it.
-        let presence = self.credentials.presence(&ticket.user_id);
-        let mut row = self.store.user(&ticket.user_id).await?;
-        if let Some(due) =
-            row.as_ref().filter(|row| row.epoch == ticket.epoch && row.refresh_at.is_some_and(|at| at <= clock::now()))
-        {
+        let presence = self.credentials.presence(user_id);
+        let is_valid =
+            |row: &UserRow| !row.is_disabled() && !matches!(pass, Pass::Cookie { epoch } if epoch != row.epoch);
+        let mut row = self.store.user(user_id).await?.filter(is_valid);
+        if let Some(due) = row.as_ref().filter(|row| row.refresh_at.is_some_and(|at| at <= clock::now())) {
             self.credentials.refresh_if_due(&due.id, &due.login).await?;
-            row = self.store.user(&ticket.user_id).await?;
+            row = self.store.user(user_id).await?.filter(is_valid);
         }
-        let Some(row) = row.filter(|row| row.epoch == ticket.epoch && !row.is_disabled()) else { return Ok(None) };
-        let profile: Profile = serde_json::from_str(&row.profile).map_err(StoreError::from)?;
-        let provider = self.providers.get(&row.login).filter(|provider| provider.issuer() == row.issuer);
-        let admitted = match provider {
-            Some(provider) => profile.matches_any(&provider.config.allow),
-            None => row.issuer == LOCAL && self.local_token.is_some(),
+        let identity = row.map(|row| self.identify(row)).transpose()?.flatten();
+        Ok(identity.map(|identity| User { identity: Arc::new(identity), pass, presence }))
+    }
+
+    /// `None` if the present configuration does not admit them.
+    fn identify(&self, row: UserRow) -> Result<Option<Identity>, StoreError> {
+        let profile: Profile = serde_json::from_str(&row.profile)?;
+        let is_admin = match self.providers.get(&row.login).filter(|provider| provider.issuer() == row.issuer) {
+            Some(provider) if profile.matches_any(&provider.config.allow) => {
+                profile.matches_any(&provider.config.admins)
+            }
+            None if row.issuer == LOCAL && self.local_token.is_some() => true,
+            _ => return Ok(None),
         };
-        let is_admin = provider.is_some_and(|provider| profile.matches_any(&provider.config.admins));
-        Ok(admitted.then_some(User { id: row.id, name: profile.name, login: row.login, is_admin, presence }))
+        let is_member =
+            |member: &Membership| member.login == row.login && profile.matches_any(std::slice::from_ref(&member.rule));
+        let ours =
+            self.groups.iter().filter(|(_, members)| members.iter().any(is_member)).map(|(name, _)| name.clone());
+        let theirs = profile.groups.iter().map(|group| format!("{}/group:{group}", row.login));
+        let groups: Vec<_> = ours.chain(theirs).collect();
+        let admits = |limit: &Option<Vec<String>>| {
+            limit.as_ref().is_none_or(|limit| limit.iter().any(|group| groups.contains(group)))
+        };
+        let (projects, shut_out_of) = self.projects.keys().cloned().partition(|name| admits(&self.projects[name]));
+        Ok(Some(Identity { id: row.id, name: profile.name, login: row.login, is_admin, groups, projects, shut_out_of }))
     }
 
     /// Everywhere: in all of the user's browsers, and with their commands and their sign-in's token.
     pub async fn sign_out(&self, user: &User) -> Result<(), CredentialError> {
-        self.credentials.revoke(&user.id).await?;
-        self.credentials.clear(&user.id, Slot::Login(&user.login)).await
+        self.credentials.revoke(user.id()).await?;
+        self.credentials.clear(user.id(), Slot::Login(user.login())).await?;
+        Ok(self.store.audit(user.who(), "", Action::SignOut {}).await?)
     }
 
-    pub async fn members(&self, _: &Admin) -> Result<Vec<Member>, StoreError> {
-        let member = |row: crate::store::UserRow| {
-            let profile: Profile = serde_json::from_str(&row.profile)?;
-            Ok(Member { disabled: row.is_disabled(), id: row.id, name: profile.name, login: row.login })
-        };
-        self.store.users().await?.into_iter().map(member).collect()
-    }
-
-    /// Returns whether there is such a user besides the administrator, who must not lock themselves out.
-    pub async fn set_disabled(&self, Admin(admin): &Admin, user_id: &str, disabled: bool) -> Result<bool, StoreError> {
-        let found =
-            id::is_plausible(user_id) && user_id != admin.id && self.store.set_disabled(user_id, disabled).await?;
-        if found && disabled {
-            self.credentials.revoke(user_id).await?;
-        }
-        Ok(found)
-    }
-
-    pub async fn owned(&self, user: User, session_id: &str) -> Result<Option<Owned>, StoreError> {
+    /// `None` unless the user owns the session, or it is shared with them and they may use its project.
+    pub async fn visible(&self, user: User, session_id: &str) -> Result<Option<Visible>, StoreError> {
         if !id::is_plausible(session_id) {
             return Ok(None);
         }
-        let session = self.store.session(session_id).await?.filter(|session| session.owner_id == user.id);
-        Ok(session.map(|session| Owned { user, session }))
+        let Some(session) = self.store.session(session_id).await? else { return Ok(None) };
+        let may_see = session.owner_id == user.id() || {
+            let (shares, audiences) = (self.store.shares(session_id).await?, user.audiences());
+            user.may_use(&session.project) && shares.iter().any(|share| audiences.contains(&share.audience))
+        };
+        Ok(may_see.then_some(Visible { user, session }))
+    }
+
+    /// Whether the same request would still be admitted. If that cannot be told, it would not.
+    pub async fn still_sees(&self, visible: &Visible) -> bool {
+        let user = match &visible.user.pass {
+            Pass::Token { hash } => self.user_with_hash(hash).await,
+            cookie => self.load(visible.user.id(), cookie.clone()).await,
+        };
+        let Ok(Some(user)) = user else { return false };
+        self.visible(user, &visible.session.id).await.is_ok_and(|visible| visible.is_some())
     }
 }

@@ -46,6 +46,7 @@ pub fn resolve(config: &mut Config, folder: &Path) -> Result<(), Vec<Problem>> {
     }
     config.projects = projects;
     check.table_names(config);
+    check.groups(config);
     config.private_paths = check.private_paths;
     if check.problems.is_empty() { Ok(()) } else { Err(check.problems) }
 }
@@ -177,6 +178,7 @@ impl Check<'_> {
     fn table_names(&mut self, config: &Config) {
         let names = (config.login.keys().map(|name| ("login", name)))
             .chain(config.sandboxes.keys().map(|name| ("sandboxes", name)))
+            .chain(config.groups.keys().map(|name| ("groups", name)))
             .chain(config.projects.keys().map(|name| ("projects", name)));
         for (table, name) in names {
             let plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
@@ -189,6 +191,33 @@ impl Check<'_> {
         }
         let free = !config.login.contains_key("local");
         self.require(free, "login.local", "`local` is the name of the sign-in link", "choose another name");
+    }
+
+    fn groups(&mut self, config: &Config) {
+        let signs_in = |login: &str| config.login.get(login).is_some_and(Login::signs_in);
+        for (name, members) in &config.groups {
+            for (index, member) in members.iter().enumerate() {
+                let remedy = format!("name a [login.*] that people sign in with: {}", listed(config.login.keys()));
+                let mistake = format!("nobody signs in with `{}`", member.login);
+                self.require(signs_in(&member.login), format!("groups.{name}[{index}]"), mistake, remedy);
+            }
+        }
+        for (name, project) in &config.projects {
+            let (key, Some(groups)) = (format!("projects.{name}.groups"), &project.groups) else { continue };
+            self.require(!groups.is_empty(), &key, "it would admit nobody", "name a group, or remove the key");
+            for group in groups {
+                let providers_own =
+                    group.split_once("/group:").is_some_and(|(login, name)| signs_in(login) && !name.is_empty());
+                let remedy =
+                    format!("write LOGIN/group:NAME, or name one of [groups]: {}", listed(config.groups.keys()));
+                self.require(
+                    providers_own || config.groups.contains_key(group),
+                    &key,
+                    format!("there is no group `{group}`"),
+                    remedy,
+                );
+            }
+        }
     }
 
     fn model(&mut self, key: &str, model: &mut Model) {

@@ -15,7 +15,7 @@ pub use self::check_project::is_file_name;
 pub use self::problem::ConfigError;
 use self::problem::Problem;
 pub use self::schema::*;
-pub use self::values::{HttpUrl, Rule, Secret};
+pub use self::values::{HttpUrl, Membership, Rule, Secret};
 
 pub const DEFAULT_NAME: &str = "default";
 const DEFAULT_FILE: &str = "glovebox.toml";

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use sandbox_client::secrets::TokenHost;
 use sandbox_client::{Destination, EnvName};
 use serde::{Deserialize, Serialize};
 
-use super::values::{HttpUrl, ReadPattern, Rule, Secret, ToolName, duration};
+use super::values::{HttpUrl, Membership, ReadPattern, Rule, Secret, ToolName, duration, optional_duration};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -24,6 +25,8 @@ pub struct Config {
     pub models: BTreeMap<String, Model>,
     pub login: BTreeMap<String, Login>,
     pub limits: Limits,
+    pub groups: BTreeMap<String, Vec<Membership>>,
+    pub retention: Retention,
     pub outbound: Outbound,
     pub sandboxes: BTreeMap<String, Pool>,
     pub projects: BTreeMap<String, Project>,
@@ -42,6 +45,8 @@ impl Default for Config {
             models: BTreeMap::new(),
             login: BTreeMap::new(),
             limits: Limits::default(),
+            groups: BTreeMap::new(),
+            retention: Retention::default(),
             outbound: Outbound::default(),
             sandboxes: BTreeMap::new(),
             projects: BTreeMap::new(),
@@ -69,9 +74,17 @@ pub struct Model {
     pub max_output_tokens: Option<u32>,
     pub temperature: Option<f64>,
     pub price: Option<Price>,
+    pub vision: Option<bool>,
     /// The longest silence from the provider.
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
+}
+
+impl Model {
+    /// The hosted models take pictures. Of one behind another address, that is not known.
+    pub fn can_see(&self) -> bool {
+        self.vision.unwrap_or(self.base_url.is_none())
+    }
 }
 
 impl Default for Model {
@@ -85,6 +98,7 @@ impl Default for Model {
             max_output_tokens: None,
             temperature: None,
             price: None,
+            vision: None,
             timeout: MINUTE * 5,
         }
     }
@@ -164,7 +178,7 @@ pub struct Pool {
     pub max_per_user: u32,
     pub max_total: u32,
     pub base: Option<PathBuf>,
-    #[serde(deserialize_with = "super::values::optional_duration")]
+    #[serde(deserialize_with = "optional_duration")]
     pub cold_after: Option<Duration>,
     pub memory: Option<ByteSize>,
     pub processes: Option<u32>,
@@ -198,6 +212,8 @@ impl Default for Pool {
 pub struct Project {
     pub sandbox: String,
     pub instructions: String,
+    /// If it is set, only their members may use or watch it.
+    pub groups: Option<Vec<String>>,
     pub sources: Vec<Source>,
     pub clis: Vec<Cli>,
     pub env: BTreeMap<EnvName, String>,
@@ -227,6 +243,7 @@ impl Default for Project {
         Self {
             sandbox: String::new(),
             instructions: String::new(),
+            groups: None,
             sources: Vec::new(),
             clis: Vec::new(),
             env: BTreeMap::new(),
@@ -338,10 +355,32 @@ pub struct Limits {
     pub session_cost: Option<f64>,
     pub daily_tokens: Option<u64>,
     pub daily_cost: Option<f64>,
+    pub requests_per_minute: NonZeroU32,
+    pub sockets_per_user: NonZeroU32,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { steps: 100, session_tokens: None, session_cost: None, daily_tokens: None, daily_cost: None }
+        Self {
+            steps: 100,
+            session_tokens: None,
+            session_cost: None,
+            daily_tokens: None,
+            daily_cost: None,
+            requests_per_minute: const { NonZeroU32::new(6000).unwrap() },
+            sockets_per_user: const { NonZeroU32::new(256).unwrap() },
+        }
     }
+}
+
+/// Whatever has no time here is kept.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    #[serde(deserialize_with = "optional_duration")]
+    pub archive_after: Option<Duration>,
+    #[serde(deserialize_with = "optional_duration")]
+    pub delete_after: Option<Duration>,
+    #[serde(deserialize_with = "optional_duration")]
+    pub audit: Option<Duration>,
 }

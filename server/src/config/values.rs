@@ -104,6 +104,24 @@ impl TryFrom<String> for Rule {
     }
 }
 
+/// `LOGIN/RULE`: the people who sign in with that provider, and whom the rule admits.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Membership {
+    pub login: String,
+    pub rule: Rule,
+}
+
+impl TryFrom<String> for Membership {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parts = text.split_once('/').filter(|(login, _)| !login.contains(':'));
+        let (login, rule) = parts.ok_or_else(|| format!("`{text}` names no provider; write it as LOGIN/{text}"))?;
+        Ok(Self { login: login.trim().to_owned(), rule: rule.to_owned().try_into()? })
+    }
+}
+
 /// `POST /path`, a request that only reads. A `*` stands for one segment of the path.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]

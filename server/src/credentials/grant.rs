@@ -135,6 +135,11 @@ impl Credentials {
         Ok(Redactor::with_fragments(&self.known(user_id, wanted.iter()).await?)?)
     }
 
+    /// For files, in which a short secret such as `postgres` would ruin what has nothing to do with it.
+    pub async fn file_redactor(&self, user_id: &str, wanted: &[Credential]) -> Result<Redactor> {
+        Ok(Redactor::for_files(&self.known(user_id, wanted.iter()).await?)?)
+    }
+
     /// What commands have had in their environment, for a checkpoint to leave out.
     pub async fn to_wipe(&self, user_id: &str, wanted: &[Credential]) -> Result<Vec<WireSecret>> {
         let exposed: Vec<_> = wanted.iter().filter(|credential| credential.mode == Mode::Env).collect();

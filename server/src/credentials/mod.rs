@@ -6,7 +6,7 @@ mod grant;
 mod stored;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use secrecy::SecretString;
@@ -19,6 +19,7 @@ use crate::clock;
 use crate::config::TokenKind;
 use crate::oauth::{Profile, Provider, Tokens};
 use crate::store::{Store, StoreError};
+use crate::sync::lock;
 
 /// Longer than the requests of one refresh can take.
 const LEASE: Duration = Duration::from_secs(120);
@@ -80,13 +81,13 @@ impl Credentials {
 
     /// Cancelled when the user's access ends. Their sockets and turns hang from it.
     pub fn presence(&self, user_id: &str) -> CancellationToken {
-        self.presences.lock().unwrap_or_else(PoisonError::into_inner).entry(user_id.to_owned()).or_default().clone()
+        lock(&self.presences).entry(user_id.to_owned()).or_default().clone()
     }
 
     /// Ends the user's cookies, sockets and commands.
     pub async fn revoke(&self, user_id: &str) -> std::result::Result<(), StoreError> {
         let voided = self.store.advance_epoch(user_id).await;
-        if let Some(presence) = self.presences.lock().unwrap_or_else(PoisonError::into_inner).remove(user_id) {
+        if let Some(presence) = lock(&self.presences).remove(user_id) {
             presence.cancel();
         }
         voided

@@ -1,25 +1,30 @@
-//! Who is asking. A handler that takes a [`User`] or an [`Owned`] cannot forget to check.
+//! Who is asking. A handler that takes a [`User`], a [`Visible`] or an [`Owned`] cannot forget to check.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::FromRequestParts;
+use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use tower_sessions::Session;
 
 use super::App;
 use super::extract::Segments;
 use super::problem::Problem;
-use crate::auth::{Admin, Owned, User};
+use crate::auth::{Admin, Owned, User, Visible};
 
 pub const USER_KEY: &str = "user";
 
 /// Browsers attach cookies to other sites' requests too, but always say whose they are.
-fn check_origin(parts: &Parts, app: &App) -> Result<(), Problem> {
+fn check_origin(parts: &Parts, app: &App, user: &User) -> Result<(), Problem> {
+    let is = |name: &str, value: &str| parts.headers.get(name).is_some_and(|given| given == value);
     let only_reads = parts.method.is_safe() && !parts.headers.contains_key(header::UPGRADE);
+    // Another site's <img> or <script> sends no Origin. Its links are welcome.
+    let is_embedded =
+        (is("sec-fetch-site", "cross-site") || is("sec-fetch-site", "same-site")) && !is("sec-fetch-dest", "document");
     match parts.headers.get(header::ORIGIN) {
         Some(origin) if *origin == app.site.origin => Ok(()),
-        None if only_reads => Ok(()),
+        None if user.has_api_token() || (only_reads && !is_embedded) => Ok(()),
         _ => Err(Problem::new(
             StatusCode::FORBIDDEN,
             format!("this request's Origin must be {}; open Glovebox there, or correct `public_url`", app.site.origin),
@@ -27,28 +32,58 @@ fn check_origin(parts: &Parts, app: &App) -> Result<(), Problem> {
     }
 }
 
+/// Other schemes may belong to a proxy in front.
+fn bearer(value: &HeaderValue) -> Option<&str> {
+    let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+async fn identify(parts: &mut Parts, app: &Arc<App>) -> Result<User, Problem> {
+    let unknown = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
+    if let Some(token) = parts.headers.get(header::AUTHORIZATION).and_then(bearer) {
+        let user = app.auth.user_with_token(token).await?;
+        return user
+            .ok_or_else(|| unknown("this API token is unknown, expired or revoked; make one on your account page"));
+    }
+    let browser = Session::from_request_parts(parts, app).await.map_err(|(_, cause)| Problem::internal(cause))?;
+    let user = match browser.get(USER_KEY).await? {
+        Some(ticket) => app.auth.user(&ticket).await?,
+        None => None,
+    };
+    user.ok_or_else(|| unknown("sign in first"))
+}
+
 impl FromRequestParts<Arc<App>> for User {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let browser = Session::from_request_parts(parts, app).await.map_err(|(_, cause)| Problem::internal(cause))?;
-        let user = match browser.get(USER_KEY).await? {
-            Some(ticket) => app.auth.user(&ticket).await?,
-            None => None,
-        };
-        let user = user.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "sign in first"))?;
-        check_origin(parts, app).map(|()| user)
+        let user = identify(parts, app).await?;
+        check_origin(parts, app, &user)?;
+        app.rates.take_request(&user).map(|()| user)
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Visible {
+    type Rejection = Problem;
+
+    /// A session that the user may not see looks the same as none.
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let user = User::from_request_parts(parts, app).await?;
+        let visible = app.auth.visible(user, Segments::from_request_parts(parts, app).await?.get("id")).await?;
+        visible.ok_or_else(|| {
+            Problem::new(StatusCode::NOT_FOUND, "there is no such session, or it is not shared with you")
+        })
     }
 }
 
 impl FromRequestParts<Arc<App>> for Owned {
     type Rejection = Problem;
 
-    /// Another's session looks the same as none.
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let user = User::from_request_parts(parts, app).await?;
-        let owned = app.auth.owned(user, Segments::from_request_parts(parts, app).await?.get("id")).await?;
-        owned.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such session"))
+        let owned = Visible::from_request_parts(parts, app).await?.into_owned();
+        owned.ok_or_else(|| {
+            Problem::new(StatusCode::FORBIDDEN, "only the session's owner may do this; continue in a copy")
+        })
     }
 }
 
@@ -58,5 +93,18 @@ impl FromRequestParts<Arc<App>> for Admin {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let user = User::from_request_parts(parts, app).await?;
         user.as_admin().ok_or_else(|| Problem::new(StatusCode::FORBIDDEN, "only an administrator may do this"))
+    }
+}
+
+/// A request that is within its address's limit on sign-ins.
+pub struct Paced;
+
+impl FromRequestParts<Arc<App>> for Paced {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let ConnectInfo(peer) =
+            ConnectInfo::<SocketAddr>::from_request_parts(parts, app).await.map_err(Problem::internal)?;
+        app.rates.take_sign_in(peer.ip(), &parts.headers).map(|()| Self)
     }
 }

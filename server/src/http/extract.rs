@@ -4,11 +4,17 @@ use std::collections::HashMap;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
 use serde::de::DeserializeOwned;
 
 use super::problem::Problem;
+
+pub const LARGEST_JSON_BODY: usize = 2 << 20;
+
+pub fn declared_size(headers: &HeaderMap) -> Option<u64> {
+    headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
 
 /// A JSON body. An empty one counts as `{}`.
 pub struct Input<T>(pub T);
@@ -17,9 +23,19 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Input<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        let bytes = Bytes::from_request(request, state)
-            .await
-            .map_err(|error| Problem::new(error.status(), error.body_text()))?;
+        let too_large = || {
+            Problem::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("a body may have at most {}", bytesize::ByteSize(LARGEST_JSON_BODY as u64)),
+            )
+        };
+        if declared_size(request.headers()) > Some(LARGEST_JSON_BODY as u64) {
+            return Err(too_large());
+        }
+        let bytes = Bytes::from_request(request, state).await.map_err(|error| match error.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => too_large(),
+            status => Problem::new(status, error.body_text()),
+        })?;
         let value: serde_json::Map<_, _> = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes })
             .map_err(|error| Problem::bad_request(format!("the body is not a JSON object: {error}")))?;
         let input = serde_path_to_error::deserialize(serde_json::Value::Object(value));
@@ -33,6 +49,10 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        // PostgreSQL refuses such text outright.
+        if parts.uri.query().is_some_and(|query| query.contains("%00")) {
+            return Err(Problem::bad_request("a query cannot hold a NUL character"));
+        }
         let query = axum::extract::Query::try_from_uri(&parts.uri);
         query.map(|query| Self(query.0)).map_err(|error| Problem::bad_request(error.body_text()))
     }

@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use time::{Duration, OffsetDateTime};
 use tower_sessions::{Expiry, Session};
+use utoipa_axum::routes;
 
-use super::App;
-use super::access::USER_KEY;
+use super::access::{Paced, USER_KEY};
 use super::extract::{Query, Segments};
 use super::pages::{render, respond};
 use super::problem::Problem;
+use super::{App, Routes};
 use crate::auth::{SignInError, Ticket, User};
 use crate::oauth::{Attempt, Provider};
 
@@ -52,7 +53,9 @@ impl Parameters {
     }
 }
 
-pub async fn choose(State(app): State<Arc<App>>, Query(parameters): Query<Parameters>) -> Response {
+/// The sign-in page
+#[utoipa::path(get, path = "/login", security(), responses((status = 200)))]
+async fn choose(State(app): State<Arc<App>>, Query(parameters): Query<Parameters>) -> Response {
     let providers = app
         .auth
         .providers()
@@ -63,7 +66,14 @@ pub async fn choose(State(app): State<Arc<App>>, Query(parameters): Query<Parame
     respond(&app, render(glovebox_web::SignInPage { base: &app.site.base, providers, next: parameters.next() }))
 }
 
-pub async fn local(State(app): State<Arc<App>>, browser: Session, Query(parameters): Query<Parameters>) -> Response {
+/// Sign in with the link that the server printed
+#[utoipa::path(get, path = "/login/local", security(), responses((status = 303)))]
+async fn local(
+    _: Paced,
+    State(app): State<Arc<App>>,
+    browser: Session,
+    Query(parameters): Query<Parameters>,
+) -> Response {
     let outcome = async {
         enter(&browser, app.auth.sign_in_locally(&parameters.token).await?).await?;
         Ok(app.site.redirect("/"))
@@ -78,7 +88,10 @@ pub fn provider<'a>(app: &'a App, path: &Segments) -> Result<&'a Provider, Probl
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such provider"))
 }
 
-pub async fn begin(
+/// Begin to sign in with a provider, or to connect it
+#[utoipa::path(get, path = "/login/{provider}", security(), responses((status = 303)))]
+async fn begin(
+    _: Paced,
     State(app): State<Arc<App>>,
     path: Segments,
     browser: Session,
@@ -104,7 +117,10 @@ pub async fn begin(
     respond(&app, outcome.await)
 }
 
-pub async fn callback(
+/// Where a provider sends the browser back
+#[utoipa::path(get, path = "/login/{provider}/callback", security(), responses((status = 303)))]
+async fn callback(
+    _: Paced,
     State(app): State<Arc<App>>,
     path: Segments,
     browser: Session,
@@ -153,7 +169,9 @@ async fn keep_expiry(browser: &Session) -> Result<(), Problem> {
     Ok(())
 }
 
-pub async fn sign_out(State(app): State<Arc<App>>, browser: Session, user: Result<User, Problem>) -> Response {
+/// Sign out in every browser
+#[utoipa::path(post, path = "/logout", responses((status = 303)))]
+async fn sign_out(State(app): State<Arc<App>>, browser: Session, user: Result<User, Problem>) -> Response {
     let outcome = async {
         let user = user?;
         browser.flush().await?;
@@ -164,4 +182,13 @@ pub async fn sign_out(State(app): State<Arc<App>>, browser: Session, user: Resul
         Err(Problem { status: StatusCode::UNAUTHORIZED, .. }) => app.site.redirect("/login").into_response(),
         other => respond(&app, other),
     }
+}
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(choose))
+        .routes(routes!(local))
+        .routes(routes!(begin))
+        .routes(routes!(callback))
+        .routes(routes!(sign_out))
 }

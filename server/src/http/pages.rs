@@ -5,17 +5,23 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use glovebox_web::{AccountPage, ErrorPage, Frame, HomePage, MemberRow, SessionLink, SessionPage, Template};
-use serde::Deserialize;
+use glovebox_web::{AccountPage, AdminPage, ErrorPage, Frame, HomePage, SessionPage, Template};
+use utoipa_axum::routes;
 
-use super::App;
-use super::api::{cursor_of, parse_cursor};
-use super::extract::{Query, Segments};
+use super::extract::Segments;
 use super::problem::Problem;
-use crate::auth::{Owned, User};
-use crate::store::SessionRow;
+use super::{App, Routes};
+use crate::auth::{Admin, User, Visible};
+use crate::session::LARGEST_ATTACHMENT;
 
-const LISTED_SESSIONS: usize = 50;
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(home))
+        .routes(routes!(session_page))
+        .routes(routes!(account_page))
+        .routes(routes!(admin_page))
+        .routes(routes!(asset))
+}
 
 pub fn render(page: impl Template) -> Result<Html<String>, Problem> {
     page.render().map(Html).map_err(Problem::internal)
@@ -40,76 +46,64 @@ fn respond_or_sign_in(app: &App, path: &str, outcome: Result<Html<String>, Probl
     }
 }
 
-fn link(app: &App, session: &SessionRow) -> SessionLink {
-    SessionLink {
-        id: session.id.clone(),
-        title: session.title.clone(),
-        project: session.project.clone(),
-        model: session.model.clone(),
-        state: app.sessions.state(session),
+fn frame<'a>(app: &'a App, user: &'a User) -> Frame<'a> {
+    Frame {
+        base: &app.site.base,
+        user: user.name(),
+        is_admin: user.as_admin().is_some(),
+        models: app.sessions.model_names(),
+        largest_attachment: LARGEST_ATTACHMENT,
     }
 }
 
-#[derive(Deserialize)]
-pub struct ListPage {
-    after: Option<String>,
+/// The page that starts a session
+#[utoipa::path(get, path = "/", responses((status = 200)))]
+pub async fn home(State(app): State<Arc<App>>, user: Result<User, Problem>) -> Response {
+    let page = user.and_then(|user| render(HomePage { frame: frame(&app, &user), projects: user.projects() }));
+    respond_or_sign_in(&app, "/", page)
 }
 
-async fn frame<'a>(app: &'a App, user: &'a User, page: &ListPage) -> Result<Frame<'a>, Problem> {
-    let sessions = app.sessions.list(user, parse_cursor(page.after.as_deref())?, LISTED_SESSIONS as i64 + 1).await?;
-    Ok(Frame {
-        base: &app.site.base,
-        user: user.name(),
-        older: sessions.get(LISTED_SESSIONS).and(sessions.get(LISTED_SESSIONS - 1)).map(cursor_of),
-        sessions: sessions.iter().take(LISTED_SESSIONS).map(|session| link(app, session)).collect(),
-        models: app.sessions.model_names(),
-    })
+/// A session's page
+#[utoipa::path(get, path = "/sessions/{id}", responses((status = 200)))]
+async fn session_page(State(app): State<Arc<App>>, path: Segments, visible: Result<Visible, Problem>) -> Response {
+    let page = visible.and_then(|visible| {
+        let session = visible.session();
+        render(SessionPage {
+            frame: frame(&app, visible.user()),
+            id: &session.id,
+            title: &session.title,
+            project: &session.project,
+            model: &session.model,
+            owner: &session.owner_name(),
+            is_own: visible.is_own(),
+            is_archived: session.is_archived(),
+        })
+    });
+    respond_or_sign_in(&app, &format!("/sessions/{}", path.get("id")), page)
 }
 
-pub async fn home(State(app): State<Arc<App>>, user: Result<User, Problem>, Query(page): Query<ListPage>) -> Response {
-    let outcome =
-        async { render(HomePage { frame: frame(&app, &user?, &page).await?, projects: app.sessions.project_names() }) };
-    respond_or_sign_in(&app, "/", outcome.await)
-}
-
-pub async fn session(
-    State(app): State<Arc<App>>,
-    path: Segments,
-    owned: Result<Owned, Problem>,
-    Query(page): Query<ListPage>,
-) -> Response {
-    let outcome = async {
-        let owned = owned?;
-        render(SessionPage { frame: frame(&app, owned.user(), &page).await?, session: link(&app, owned.session()) })
-    };
-    respond_or_sign_in(&app, &format!("/sessions/{}", path.get("id")), outcome.await)
-}
-
-pub async fn account(
-    State(app): State<Arc<App>>,
-    user: Result<User, Problem>,
-    Query(page): Query<ListPage>,
-) -> Response {
-    let outcome = async {
+/// The account page
+#[utoipa::path(get, path = "/account", responses((status = 200)))]
+async fn account_page(State(app): State<Arc<App>>, user: Result<User, Problem>) -> Response {
+    let page = async {
         let user = user?;
-        let members = match user.as_admin() {
-            Some(admin) => app.auth.members(&admin).await?,
-            None => Vec::new(),
-        };
-        let others = members.into_iter().filter(|member| member.id != user.id());
-        let members = others.map(|member| MemberRow {
-            id: member.id,
-            name: member.name,
-            login: member.login,
-            disabled: member.disabled,
-        });
-        let (frame, account) = (frame(&app, &user, &page).await?, super::account::describe(&app, &user).await?);
-        render(AccountPage { frame, account, members: members.collect() })
+        let account = super::api::describe_account(&app, &user).await?;
+        render(AccountPage { frame: frame(&app, &user), account, url: &app.site.url("") })
     };
-    respond_or_sign_in(&app, "/account", outcome.await)
+    respond_or_sign_in(&app, "/account", page.await)
 }
 
-pub async fn asset(State(app): State<Arc<App>>, path: Segments, headers: HeaderMap) -> Response {
+/// The administrators' page
+#[utoipa::path(get, path = "/account/admin", responses((status = 200)))]
+async fn admin_page(State(app): State<Arc<App>>, admin: Result<Admin, Problem>) -> Response {
+    let page =
+        admin.and_then(|admin| render(AdminPage { frame: frame(&app, admin.user()), user_id: admin.user().id() }));
+    respond_or_sign_in(&app, "/account/admin", page)
+}
+
+/// A script, a style sheet or an icon
+#[utoipa::path(get, path = "/assets/{name}", security(), responses((status = 200)))]
+async fn asset(State(app): State<Arc<App>>, path: Segments, headers: HeaderMap) -> Response {
     let Some(asset) = glovebox_web::asset(path.get("name")) else { return not_found(State(app)).await };
     let unchanged = headers.get(header::IF_NONE_MATCH).is_some_and(|tag| *tag == asset.etag);
     let headers =

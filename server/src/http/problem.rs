@@ -1,11 +1,14 @@
 //! Errors become responses here, and nowhere else: the cause to the log, a useful sentence to the user.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
 
-use crate::auth::SignInError;
+use crate::auth::{SignInError, TokenError};
 use crate::credentials::CredentialError;
 use crate::oauth::OAuthError;
 use crate::session::SessionError;
@@ -16,11 +19,12 @@ use crate::workspace::WorkspaceError;
 pub struct Problem {
     pub status: StatusCode,
     pub detail: String,
+    pub retry_after: Option<Duration>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: detail.to_string() }
+        Self { status, detail: detail.to_string(), retry_after: None }
     }
 
     pub fn bad_request(detail: impl ToString) -> Self {
@@ -37,28 +41,72 @@ impl Problem {
     }
 }
 
+/// An error, as `application/problem+json`.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct Document {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    detail: String,
+}
+
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let body = json!({ "type": "about:blank", "title": self.title(), "status": self.status.as_u16(), "detail": self.detail });
-        (self.status, [(header::CONTENT_TYPE, "application/problem+json")], Json(body)).into_response()
+        let wait = self.retry_after.map(|wait| (header::RETRY_AFTER, (wait.as_secs() + 1).to_string()));
+        let challenge =
+            (self.status == StatusCode::UNAUTHORIZED).then(|| (header::WWW_AUTHENTICATE, "Bearer".to_owned()));
+        let body =
+            Document { r#type: "about:blank", title: self.title(), status: self.status.as_u16(), detail: self.detail };
+        let headers = AppendHeaders(wait.into_iter().chain(challenge));
+        (self.status, [(header::CONTENT_TYPE, "application/problem+json")], headers, Json(body)).into_response()
+    }
+}
+
+impl From<TokenError> for Problem {
+    fn from(error: TokenError) -> Self {
+        let status = match error {
+            TokenError::MadeByToken => StatusCode::FORBIDDEN,
+            TokenError::Name | TokenError::Life | TokenError::TooMany => StatusCode::UNPROCESSABLE_ENTITY,
+            TokenError::Store(_) => return Self::internal(error),
+        };
+        Self::new(status, error)
     }
 }
 
 impl From<SessionError> for Problem {
     fn from(error: SessionError) -> Self {
         use SessionError::*;
+        use sandbox_client::Error as Sandbox;
         let status = match &error {
             Invalid(_) | KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             TooLarge(..) | Blob(BlobError::TooLarge(_)) => StatusCode::PAYLOAD_TOO_LARGE,
             Blob(BlobError::Incomplete(_)) => StatusCode::BAD_REQUEST,
-            Deleted => StatusCode::NOT_FOUND,
-            Archived | Working | NotAwaited | NoSuchJob | NotUndoable | Workspace(WorkspaceError::NoProject(_)) => {
-                StatusCode::CONFLICT
+            Deleted
+            | NoSuch(_)
+            | Blob(BlobError::Missing)
+            | Workspace(WorkspaceError::Sandbox(Sandbox::NoSuchFile { .. })) => StatusCode::NOT_FOUND,
+            NotInGroup(_) => StatusCode::FORBIDDEN,
+            Workspace(WorkspaceError::Sandbox(Sandbox::Gone)) => {
+                return Self::new(
+                    StatusCode::CONFLICT,
+                    "the session has no sandbox just now; its next command creates one",
+                );
             }
+            Workspace(WorkspaceError::Sandbox(Sandbox::Refused { status: 400, .. })) => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
+            Archived
+            | Working
+            | Changing
+            | NotAwaited
+            | NoSuchJob
+            | NotUndoable
+            | Workspace(WorkspaceError::NoProject(_)) => StatusCode::CONFLICT,
             InboxFull => StatusCode::TOO_MANY_REQUESTS,
             SlowToStop => StatusCode::SERVICE_UNAVAILABLE,
             Workspace(WorkspaceError::Sandbox(_)) => StatusCode::BAD_GATEWAY,
-            Workspace(_) | Blob(_) | Store(_) | Output(_) | Task(_) => return Self::internal(error),
+            Workspace(_) | Blob(_) | Store(_) | Task(_) => return Self::internal(error),
         };
         Self::new(status, error)
     }

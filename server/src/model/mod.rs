@@ -3,6 +3,7 @@
 mod provider;
 mod unmarked_end;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,8 +15,19 @@ use crate::event::{Thinking, Usage};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
     User(String),
+    /// It goes with the user message that follows.
+    Picture(Picture),
     Assistant(Reply),
-    ToolResult { call_id: String, output: String },
+    ToolResult {
+        call_id: String,
+        output: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Picture {
+    pub media_type: String,
+    pub base64: Arc<str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,6 +79,8 @@ pub trait Model: Send + Sync {
     /// In tokens.
     fn context_window(&self) -> usize;
 
+    fn can_see(&self) -> bool;
+
     /// Passes on text as it arrives. A reply is returned only if its stream ended properly.
     async fn reply(
         &self,
@@ -77,11 +91,14 @@ pub trait Model: Send + Sync {
 
 /// A cautious guess, for when there is no count.
 pub const BYTES_PER_TOKEN: usize = 3;
+/// Providers scale a picture down to about this.
+const TOKENS_PER_PICTURE: usize = 1600;
 
 impl Message {
     pub fn size(&self) -> usize {
         match self {
             Self::User(text) | Self::ToolResult { output: text, .. } => text.len() + 40,
+            Self::Picture(_) => TOKENS_PER_PICTURE * BYTES_PER_TOKEN,
             Self::Assistant(reply) => {
                 reply.thinking.as_ref().map_or(0, |thinking| thinking.blocks.to_string().len())
                     + reply.text.len()

@@ -78,11 +78,20 @@ impl ProviderModel {
 
     fn translate(&self, request: &Request<'_>) -> ChatRequest {
         let mut messages = vec![ChatMessage::system(request.system)];
-        messages.extend(request.messages.iter().map(|message| match message {
-            Message::User(text) => ChatMessage::user(text.as_str()),
-            Message::Assistant(reply) => ChatMessage::assistant(self.parts_of(reply)),
-            Message::ToolResult { call_id, output } => ToolResponse::new(call_id, output).into(),
-        }));
+        let mut pictures = Vec::new();
+        for message in request.messages {
+            match message {
+                Message::Picture(picture) => {
+                    pictures.push(ContentPart::from_binary_base64(&picture.media_type, picture.base64.clone(), None));
+                }
+                Message::User(text) => {
+                    let parts = pictures.drain(..).chain([ContentPart::Text(text.clone())]).collect::<Vec<_>>();
+                    messages.push(ChatMessage::user(MessageContent::from_parts(parts)));
+                }
+                Message::Assistant(reply) => messages.push(ChatMessage::assistant(self.parts_of(reply))),
+                Message::ToolResult { call_id, output } => messages.push(ToolResponse::new(call_id, output).into()),
+            }
+        }
         if self.config.api == Some(Api::Anthropic) {
             // Anthropic caches only up to a mark; the others cache any stable prefix.
             for index in [0, messages.len() - 1] {
@@ -209,6 +218,10 @@ impl ProviderModel {
 impl Model for ProviderModel {
     fn context_window(&self) -> usize {
         self.config.context_window
+    }
+
+    fn can_see(&self) -> bool {
+        self.config.can_see()
     }
 
     async fn reply(

@@ -11,6 +11,7 @@ use url::Url;
 
 use super::{OAuthError, Provider};
 use crate::config::HttpUrl;
+use crate::sync::lock;
 
 const KEEP_FOR: Duration = Duration::from_secs(600);
 
@@ -27,7 +28,7 @@ pub struct Cache(std::sync::Mutex<Option<(Instant, Arc<Endpoints>)>>);
 
 impl Cache {
     fn slot(&self) -> std::sync::MutexGuard<'_, Option<(Instant, Arc<Endpoints>)>> {
-        self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

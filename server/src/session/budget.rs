@@ -1,6 +1,6 @@
 //! One turn's steps, and the caps on tokens and cost.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
 
@@ -9,6 +9,7 @@ use crate::agent::Budget;
 use crate::config::Limits;
 use crate::event::{LogUnavailable, Usage};
 use crate::store::{Spent, Store};
+use crate::sync::lock;
 
 pub struct TurnBudget {
     pub store: Store,
@@ -27,7 +28,7 @@ pub struct Tally {
 
 impl TurnBudget {
     fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.tally)
     }
 
     pub fn usage(&self) -> Option<Usage> {
@@ -44,7 +45,7 @@ fn reached(spent: Spent, tokens: Option<u64>, cost: Option<f64>, scope: &str) ->
 #[async_trait]
 impl Budget for TurnBudget {
     async fn take_step(&self) -> Result<Option<String>, LogUnavailable> {
-        let Limits { steps, session_tokens, session_cost, daily_tokens, daily_cost } = self.limits;
+        let Limits { steps, session_tokens, session_cost, daily_tokens, daily_cost, .. } = self.limits;
         {
             let mut tally = self.tally();
             if tally.steps >= steps.saturating_add(tally.refunds) {

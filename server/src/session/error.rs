@@ -1,4 +1,4 @@
-use crate::store::{BlobError, OutputError, StoreError};
+use crate::store::{BlobError, StoreError};
 use crate::workspace::WorkspaceError;
 
 #[derive(Debug, thiserror::Error)]
@@ -9,6 +9,12 @@ pub enum SessionError {
     TooLarge(&'static str, u64),
     #[error("there is no such session")]
     Deleted,
+    #[error("there is no such {0}")]
+    NoSuch(&'static str),
+    #[error("the project `{0}` is limited to groups that you are not in")]
+    NotInGroup(String),
+    #[error("the session's files kept changing while they were copied; try again")]
+    Changing,
     #[error("the session is archived; revive it first")]
     Archived,
     #[error("a turn is running; stop it, or wait for it to finish")]
@@ -23,8 +29,6 @@ pub enum SessionError {
     NotAwaited,
     #[error("no such job is running")]
     NoSuchJob,
-    #[error(transparent)]
-    Output(#[from] OutputError),
     #[error("the turn is slow to stop; try again in a moment")]
     SlowToStop,
     #[error(transparent)]

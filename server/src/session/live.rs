@@ -9,19 +9,19 @@ use tokio::sync::{Mutex, watch};
 use tracing::Instrument;
 
 use super::log::Log;
+use super::loose_ends::{LooseEnds, SERVER_STOPPED};
 use super::masked::Masked;
 use super::{Result, Services, SessionError};
 use crate::agent::{Ending, Turn};
 use crate::auth::User;
-use crate::event::{Body, Entry, Event, Outcome, Reason, direct_command};
+use crate::event::{Body, Entry, Event, Outcome, Reason, Removal, direct_command};
 use crate::id;
-use crate::store::SessionRow;
+use crate::store::{Action, SessionRow};
 use crate::tools::Jobs;
 use crate::workspace::Workspace;
 
 const MOST_WAITING: usize = 32;
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
-const OUTCOME_UNKNOWN: &str = "The server stopped while this call ran, so its outcome is unknown. It was not run again; check before repeating it.";
 
 pub struct Live {
     pub log: Arc<Log>,
@@ -93,7 +93,7 @@ impl Live {
                     id: turn_id,
                     actor: user.name().to_owned(),
                     stop: user.while_signed_in(),
-                    journal: Arc::new(Masked::new(self.log.clone(), redactor)),
+                    journal: Arc::new(Masked::new(self.log.clone(), self.outputs(), redactor)),
                     parent_call_id: None,
                 };
                 inbox.push_back(Pending {
@@ -139,6 +139,27 @@ impl Live {
         idle.then_some(()).ok_or(SessionError::SlowToStop)
     }
 
+    pub async fn archive(&self, session: &SessionRow, archived: Entry) -> Result<()> {
+        self.stop().await?;
+        self.jobs.stop_all().await;
+        if !session.is_archived() {
+            self.log.append(archived, None).await?;
+        }
+        Ok(self.workspace.retire(Removal::Archived).await?)
+    }
+
+    pub async fn delete(&self, session: &SessionRow, actor: &str) -> Result<()> {
+        let Services { store, blobs, .. } = &*self.services;
+        self.stop().await?;
+        self.jobs.stop_all().await;
+        self.workspace.remove(Removal::Archived).await?;
+        store.audit((&session.owner_id, actor), &self.id, Action::Delete {}).await?;
+        blobs.delete_all_of(&self.id).await?;
+        store.delete_session(&self.id).await?;
+        self.log.drop_subscribers();
+        Ok(())
+    }
+
     /// Ends the turns and jobs that the log has as open and that nothing is working on.
     pub async fn close_abandoned_turns(&self) -> Result<()> {
         self.close_abandoned_jobs().await?;
@@ -159,7 +180,7 @@ impl Live {
                 job_id,
                 outcome: Outcome::failure("[The server stopped, and that ended the job.]"),
             };
-            for body in loose_ends(outside_turns.map(|entry| entry.event.body)).chain([ended]) {
+            for body in LooseEnds::of(outside_turns, &SERVER_STOPPED).chain([ended]) {
                 self.log.append(Entry::new(body), None).await?;
             }
         }
@@ -172,8 +193,8 @@ impl Live {
                 continue;
             }
             let entries = self.services.store.entries(&self.id, first_seq).await?;
-            let bodies = entries.into_iter().filter(|entry| entry.event.turn_id.as_ref() == Some(&turn_id));
-            for body in loose_ends(bodies.map(|entry| entry.event.body)).chain([Body::TurnFinished {
+            let own = entries.into_iter().filter(|entry| entry.event.turn_id.as_ref() == Some(&turn_id));
+            for body in LooseEnds::of(own, &SERVER_STOPPED).chain([Body::TurnFinished {
                 reason: ending.reason,
                 detail: ending.detail.clone(),
                 usage: None,
@@ -183,33 +204,4 @@ impl Live {
         }
         Ok(())
     }
-}
-
-/// The events that would close all that `bodies` left open, the innermost first.
-fn loose_ends(bodies: impl Iterator<Item = Body>) -> impl Iterator<Item = Body> {
-    let mut open: Vec<(String, Body)> = Vec::new();
-    for body in bodies {
-        match body {
-            Body::ToolStarted { call_id, .. } => {
-                open.push((
-                    call_id.clone(),
-                    Body::ToolFinished { call_id, outcome: Outcome::failure(OUTCOME_UNKNOWN), duration_ms: None },
-                ));
-            }
-            Body::ApprovalRequested { approval_id, call_id, .. } => {
-                let cause = Some("the server stopped".to_owned());
-                open.push((approval_id.clone(), Body::ApprovalResolved { approval_id, call_id, allow: false, cause }));
-            }
-            Body::Request { request_id, write: true, sent: true, .. } => {
-                open.push((request_id.clone(), Body::RequestAnswered { request_id, status: None }));
-            }
-            Body::ToolFinished { call_id: id, .. }
-            | Body::ApprovalResolved { approval_id: id, .. }
-            | Body::RequestAnswered { request_id: id, .. } => {
-                open.retain(|(own, _)| *own != id);
-            }
-            _ => {}
-        }
-    }
-    open.into_iter().rev().map(|(_, ending)| ending)
 }

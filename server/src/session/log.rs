@@ -1,14 +1,14 @@
 //! A session's one writer, and those who are listening.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::agent::Journal;
 use crate::event::{Body, Channel, Delta, Entry, Event, LogUnavailable, SandboxState, Sink};
 use crate::store::{Store, StoreError};
+use crate::sync::lock;
 
 /// A subscriber that falls this many bytes behind is dropped, and resumes from its cursor.
 const SUBSCRIBER_ROOM: usize = 4 << 20;
@@ -120,7 +120,7 @@ impl Log {
     }
 
     fn live(&self) -> MutexGuard<'_, Live> {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.live)
     }
 
     pub async fn append(&self, mut entry: Entry, idempotency_key: Option<&str>) -> Result<Event, StoreError> {
@@ -222,12 +222,5 @@ impl Sink for Log {
         let mut live = self.live();
         live.sandbox = matches!(state, SandboxState::Starting | SandboxState::Running).then(|| event.clone());
         live.publish(event);
-    }
-}
-
-#[async_trait]
-impl Journal for Log {
-    async fn entries_after(&self, seq: i64) -> Result<Vec<Entry>, LogUnavailable> {
-        self.store.entries(&self.session_id, seq).await.map_err(unavailable)
     }
 }

@@ -1,25 +1,29 @@
 //! Masks the owner's tokens in what the model and its provider say. Tools mask their own output.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use futures_util::TryStreamExt;
 use glovebox_redact::{Redacting, Redactor};
 use serde_json::Value;
 
-use super::log::Log;
+use super::log::{Log, unavailable};
 use crate::agent::Journal;
 use crate::event::{Body, Channel, Entry, LogUnavailable, SandboxState, Sink};
+use crate::store::Outputs;
+use crate::sync::lock;
 
 pub struct Masked {
     log: Arc<Log>,
+    stored: Outputs,
     redactor: Redactor,
     streams: Mutex<HashMap<String, Redacting>>,
 }
 
 impl Masked {
-    pub fn new(log: Arc<Log>, redactor: Redactor) -> Self {
-        Self { log, redactor, streams: Mutex::default() }
+    pub fn new(log: Arc<Log>, stored: Outputs, redactor: Redactor) -> Self {
+        Self { log, stored, redactor, streams: Mutex::default() }
     }
 
     fn mask_value(&self, value: &mut Value) {
@@ -37,7 +41,7 @@ impl Sink for Masked {
     async fn record(&self, mut entry: Entry) -> Result<(), LogUnavailable> {
         match &mut entry.event.body {
             Body::AssistantMessage { text, item_id } | Body::ModelRetry { cause: text, item_id, .. } => {
-                let stream = self.streams.lock().unwrap_or_else(PoisonError::into_inner).remove(item_id);
+                let stream = lock(&self.streams).remove(item_id);
                 if let Some(rest) = stream.map(Redacting::finish) {
                     self.log.stream(Channel::Text, item_id, &String::from_utf8_lossy(&rest));
                 }
@@ -69,7 +73,7 @@ impl Sink for Masked {
         if channel != Channel::Text {
             return self.log.stream(channel, item_id, text);
         }
-        let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut streams = lock(&self.streams);
         let safe = streams.entry(item_id.to_owned()).or_insert_with(|| self.redactor.stream()).push(text.as_bytes());
         self.log.stream(channel, item_id, &String::from_utf8_lossy(&safe));
     }
@@ -82,6 +86,14 @@ impl Sink for Masked {
 #[async_trait]
 impl Journal for Masked {
     async fn entries_after(&self, seq: i64) -> Result<Vec<Entry>, LogUnavailable> {
-        self.log.entries_after(seq).await
+        self.stored.store.entries(&self.stored.session_id, seq).await.map_err(unavailable)
+    }
+
+    async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>, LogUnavailable> {
+        let Outputs { store, blobs, session_id } = &self.stored;
+        let all = store.attachments(session_id, 0).await.map_err(unavailable)?;
+        let Some(found) = all.iter().find(|file| file.name == name && file.size <= limit) else { return Ok(None) };
+        let Ok(content) = blobs.get(&found.blob_key).await else { return Ok(None) };
+        Ok(content.map_ok(Vec::from).try_concat().await.ok())
     }
 }

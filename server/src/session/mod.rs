@@ -3,29 +3,35 @@
 //! A session is in memory only while it works or is watched. Each operation runs in a task of its
 //! own, so a client that hangs up cannot leave one half done.
 
-mod attachments;
 mod budget;
+mod copy;
 mod error;
+mod files;
 mod live;
 mod log;
+mod loose_ends;
 mod masked;
-mod recall;
+mod notes;
+mod reading;
+mod sharing;
 mod sweeper;
 mod turn;
 mod undo;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 pub use self::error::SessionError;
+pub use self::files::LARGEST_ATTACHMENT;
 use self::live::Live;
-pub use self::log::Subscription;
+pub use self::reading::Watch;
 use crate::auth::{Owned, User};
 use crate::config;
 use crate::credentials::Standing;
-use crate::event::{Body, Entry, Event, Removal, SandboxState, direct_command};
+use crate::event::{Body, Entry, Event, Removal, direct_command};
 use crate::model::Model;
 use crate::store::{Blobs, SessionRow, Store};
+use crate::sync::lock;
 use crate::workspace::Fleet;
 
 const LONGEST_MESSAGE: usize = 256 << 10;
@@ -40,6 +46,7 @@ pub struct Services {
     pub fleet: Arc<Fleet>,
     pub models: BTreeMap<String, Arc<dyn Model>>,
     pub limits: config::Limits,
+    pub retention: config::Retention,
 }
 
 pub struct Sessions {
@@ -47,10 +54,17 @@ pub struct Sessions {
     live: Mutex<HashMap<String, Weak<Live>>>,
 }
 
-/// Keeps a session in memory for a subscriber.
-pub struct Watch {
-    pub subscription: Subscription,
-    _session: Arc<Live>,
+/// Someone who has left a project's groups can still read, stop and remove their sessions in it.
+fn check_project(owned: &Owned) -> Result<()> {
+    let project = &owned.session().project;
+    if owned.user().is_shut_out_of(project) { Err(SessionError::NotInGroup(project.clone())) } else { Ok(()) }
+}
+
+fn check_title(title: &str) -> Result<&str> {
+    match title.chars().count() > LONGEST_TITLE || title.contains(char::is_control) {
+        true => Err(SessionError::Invalid(format!("`title` must be one line of at most {LONGEST_TITLE} characters"))),
+        false => Ok(title.trim()),
+    }
 }
 
 impl Sessions {
@@ -69,15 +83,17 @@ impl Sessions {
             .ok_or_else(|| SessionError::Invalid(format!("`model` must be one of: {}", self.model_names().join(", "))))
     }
 
-    /// It holds from the next turn on.
-    pub async fn choose_model(&self, owned: &Owned, model: &str) -> Result<SessionRow> {
-        self.check_model(model)?;
-        self.services.store.set_model(&owned.session().id, model).await?;
-        self.reread(&owned.session().id).await
-    }
-
-    pub fn project_names(&self) -> Vec<String> {
-        self.services.fleet.projects.keys().cloned().collect()
+    /// The model holds from the next turn on. An empty title is replaced by the next message's start.
+    pub async fn change(&self, owned: &Owned, title: Option<&str>, model: Option<&str>) -> Result<SessionRow> {
+        let (store, id, title) = (&self.services.store, &owned.session().id, title.map(check_title).transpose()?);
+        if let Some(model) = model {
+            self.check_model(model)?;
+            store.set_model(id, model).await?;
+        }
+        if let Some(title) = title {
+            store.set_title(id, title).await?;
+        }
+        self.reread(id).await
     }
 
     pub async fn check_database(&self) -> Result<()> {
@@ -85,7 +101,7 @@ impl Sessions {
     }
 
     fn table(&self) -> MutexGuard<'_, HashMap<String, Weak<Live>>> {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.live)
     }
 
     fn in_memory(&self, session: &SessionRow) -> Option<Arc<Live>> {
@@ -122,54 +138,26 @@ impl Sessions {
 
     pub async fn create(&self, user: &User, project: Option<&str>, title: &str, model: &str) -> Result<SessionRow> {
         self.check_model(model)?;
-        let found = project
-            .or(config::default_name(&self.services.fleet.projects))
-            .and_then(|name| self.services.fleet.projects.get(name));
-        let names = || self.project_names().join(", ");
-        let project = found.ok_or_else(|| SessionError::Invalid(format!("`project` must be one of: {}", names())))?;
-        if title.chars().count() > LONGEST_TITLE || title.contains(char::is_control) {
-            return Err(SessionError::Invalid(format!(
-                "`title` must be one line of at most {LONGEST_TITLE} characters"
-            )));
-        }
+        let (all, own) = (&self.services.fleet.projects, user.projects());
+        let name = project.or(own.first().filter(|_| own.len() == 1).map(String::as_str)).or(config::default_name(all));
+        let project = match name.and_then(|name| all.get(name)) {
+            Some(project) if user.may_use(&project.name) => project,
+            Some(project) => return Err(SessionError::NotInGroup(project.name.clone())),
+            None => return Err(SessionError::Invalid(format!("`project` must be one of: {}", own.join(", ")))),
+        };
         project.refresh_soon();
-        self.reread(&self.services.store.create_session(user.id(), &project.name, title.trim(), model).await?).await
+        self.reread(&self.services.store.create_session(user.id(), &project.name, check_title(title)?, model).await?)
+            .await
     }
 
     async fn reread(&self, id: &str) -> Result<SessionRow> {
         self.services.store.session(id).await?.ok_or(SessionError::Deleted)
     }
 
-    pub async fn list(&self, user: &User, before: Option<(i64, &str)>, limit: i64) -> Result<Vec<SessionRow>> {
-        Ok(self.services.store.sessions_of(user.id(), before.unwrap_or((i64::MAX, "")), limit).await?)
-    }
-
-    pub fn sandbox_state(&self, session: &SessionRow) -> SandboxState {
-        let in_use = self.in_memory(session).is_some_and(|live| live.workspace.is_in_use());
-        match session.sandbox_state() {
-            SandboxState::Warm | SandboxState::Cold if in_use => SandboxState::Running,
-            state => state,
-        }
-    }
-
-    pub fn state(&self, session: &SessionRow) -> &'static str {
-        match session {
-            session if session.is_archived() => "archived",
-            session
-                if self
-                    .table()
-                    .get(&session.id)
-                    .and_then(Weak::upgrade)
-                    .is_some_and(|live| live.workspace.approvals.any()) =>
-            {
-                "waiting"
-            }
-            session if session.is_working() => "working",
-            _ => "idle",
-        }
-    }
-
     pub async fn decide(&self, owned: &Owned, approval_id: &str, allow: bool) -> Result<()> {
+        if allow {
+            check_project(owned)?;
+        }
         let open = self.live(owned.session()).workspace.approvals.decide(approval_id, allow, owned.user().name()).await;
         open.then_some(()).ok_or(SessionError::NotAwaited)
     }
@@ -181,20 +169,9 @@ impl Sessions {
         Ok((workspace.credentials().await?, network))
     }
 
-    pub async fn events(&self, owned: &Owned, after: i64, limit: i64) -> Result<Vec<Event>> {
-        Ok(self.services.store.events(&owned.session().id, after, limit).await?)
-    }
-
-    pub async fn watch(&self, owned: &Owned) -> Result<Watch> {
-        let live = self.live(owned.session());
-        let mut subscription = live.log.subscribe().await?;
-        let state = self.reread(&owned.session().id).await?.sandbox_state();
-        subscription.unfinished.insert(0, Event::new(Body::SandboxState { state, progress: None }));
-        Ok(Watch { subscription, _session: live })
-    }
-
     /// Returns the stored message. With a key that was used before, that is the earlier one.
     pub async fn send(&self, owned: &Owned, text: String, idempotency_key: Option<String>) -> Result<Event> {
+        check_project(owned)?;
         let command = direct_command(&text);
         if command.unwrap_or(&text).trim().is_empty() {
             return Err(SessionError::Invalid("`text` is empty; write a message, or `!` and a command".into()));
@@ -233,15 +210,7 @@ impl Sessions {
 
     pub async fn archive(&self, owned: &Owned) -> Result<SessionRow> {
         let archived = Entry::new(Body::Archived).by(owned.user().name());
-        self.operate(owned.session(), |live, session| async move {
-            live.stop().await?;
-            live.jobs.stop_all().await;
-            if !session.is_archived() {
-                live.log.append(archived, None).await?;
-            }
-            Ok(live.workspace.remove(Removal::Archived).await?)
-        })
-        .await?;
+        self.operate(owned.session(), |live, session| async move { live.archive(&session, archived).await }).await?;
         self.reread(&owned.session().id).await
     }
 
@@ -249,7 +218,7 @@ impl Sessions {
         let revived = Entry::new(Body::Revived).by(owned.user().name());
         self.operate(owned.session(), |live, session| async move {
             if session.is_archived() {
-                live.workspace.remove(Removal::Archived).await?;
+                live.workspace.retire(Removal::Archived).await?;
                 live.log.append(revived, None).await?;
             }
             Ok(())
@@ -259,16 +228,7 @@ impl Sessions {
     }
 
     pub async fn delete(&self, owned: &Owned) -> Result<()> {
-        let (store, blobs) = (self.services.store.clone(), self.services.blobs.clone());
-        self.operate(owned.session(), |live, session| async move {
-            live.stop().await?;
-            live.jobs.stop_all().await;
-            live.workspace.remove(Removal::Archived).await?;
-            blobs.delete_all_of(&session.id).await?;
-            store.delete_session(&session.id).await?;
-            live.log.drop_subscribers();
-            Ok(())
-        })
-        .await
+        let actor = owned.user().name().to_owned();
+        self.operate(owned.session(), |live, session| async move { live.delete(&session, &actor).await }).await
     }
 }

@@ -8,10 +8,13 @@ use sandbox_client::{Listed, Status};
 
 use super::{Result, SessionError, Sessions};
 use crate::clock;
+use crate::config::Retention;
 use crate::event::{Body, Entry, Removal, SandboxState, Sink};
 use crate::store::SandboxRow;
 use crate::workspace::{Pool, WorkspaceError};
 
+/// The actor of what `[retention]` does.
+const RETENTION: &str = "retention";
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
@@ -37,7 +40,7 @@ impl Sessions {
         }
         for id in self.services.store.archived_sessions_with_sandboxes().await? {
             if let Some(row) = self.services.store.sandbox_of(&id).await? {
-                self.remove_if_untouched(&row, Removal::Archived).await?;
+                report(self.remove_if_untouched(&row, Removal::Archived).await);
             }
         }
         Ok(())
@@ -50,7 +53,11 @@ impl Sessions {
             .pools
             .values()
             .flat_map(|pool| pool.config.cold_after.into_iter().chain([pool.config.reap_after]));
-        let shortest = pools.chain(self.services.fleet.projects.values().map(|project| project.config.refresh)).min();
+        let Retention { archive_after, delete_after, audit } = self.services.retention;
+        let shortest = pools
+            .chain([archive_after, delete_after, audit].into_iter().flatten())
+            .chain(self.services.fleet.projects.values().map(|project| project.config.refresh))
+            .min();
         let pause = (shortest.unwrap_or(LONGEST_PAUSE) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         loop {
             for pool in self.services.fleet.pools.values() {
@@ -59,9 +66,32 @@ impl Sessions {
             self.services.fleet.projects.values().for_each(|project| project.refresh_if_due());
             self.table().retain(|_, live| live.strong_count() > 0);
             report(self.services.store.delete_expired_browser_sessions().await.map_err(Into::into));
+            report(self.apply_retention().await);
             tokio::time::sleep(pause).await;
             report(self.recover().await);
         }
+    }
+
+    async fn apply_retention(&self) -> Result<()> {
+        let (store, Retention { archive_after, delete_after, audit }) = (&self.services.store, self.services.retention);
+        let ago = |age: Duration| clock::now() - clock::millis(age);
+        for (age, deletes) in [(delete_after, true), (archive_after, false)] {
+            let Some(time) = age.map(ago) else { continue };
+            for session in store.sessions_idle_since(time, deletes).await? {
+                let ended = self.operate(&session, move |live, session| async move {
+                    match deletes {
+                        _ if session.updated_at >= time => Ok(()),
+                        true => live.delete(&session, RETENTION).await,
+                        false => live.archive(&session, Entry::new(Body::Archived).by(RETENTION)).await,
+                    }
+                });
+                report(ended.await);
+            }
+        }
+        if let Some(age) = audit {
+            store.forget_audit_before(ago(age)).await?;
+        }
+        Ok(())
     }
 
     async fn reconcile(&self, pool: &Pool) -> Result<()> {
@@ -104,7 +134,10 @@ impl Sessions {
                 && !live.workspace.is_in_use()
                 && store.sandbox_of(&row.session_id).await? == Some(row)
             {
-                live.workspace.remove(cause).await?;
+                match cause {
+                    Removal::Lost => live.workspace.remove(cause).await?,
+                    _ => live.workspace.retire(cause).await?,
+                }
             }
             Ok(())
         })

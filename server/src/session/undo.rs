@@ -1,5 +1,7 @@
 //! The user's undo.
 
+use tokio_util::sync::CancellationToken;
+
 use super::{Result, SessionError, Sessions};
 use crate::auth::Owned;
 use crate::event::{Body, Entry, Event};
@@ -24,6 +26,9 @@ impl Sessions {
             }
             let sandbox = live.workspace.open_existing().await?.ok_or(SessionError::NotUndoable)?;
             let outcome = go_back(&sandbox, &live.jobs, &call_id).await;
+            if outcome.is_ok() {
+                sandbox.try_to_save_out(&CancellationToken::new()).await;
+            }
             sandbox.close().await;
             let undo_id = outcome.map_err(|error| match error {
                 SessionError::Workspace(error) if error.is_sandbox_gone() => SessionError::NotUndoable,

@@ -1,5 +1,6 @@
 //! Large values, streamed. Each belongs to a session, under whose id it lies.
 
+use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
 
@@ -9,11 +10,13 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use sandbox_client::ByteStream;
+use sha2::{Digest, Sha256};
 
 use crate::id;
 
 /// S3's smallest part.
 const PART_SIZE: usize = 5 << 20;
+const SNIFFED: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BlobError {
@@ -21,13 +24,43 @@ pub enum BlobError {
     TooLarge(u64),
     #[error("it did not arrive whole: {0}")]
     Incomplete(io::Error),
+    #[error("it is no longer stored")]
+    Missing,
     #[error("blob storage failed: {0}")]
     Storage(io::Error),
 }
 
 impl From<object_store::Error> for BlobError {
     fn from(error: object_store::Error) -> Self {
-        Self::Storage(error.into())
+        match error {
+            object_store::Error::NotFound { .. } => Self::Missing,
+            other => Self::Storage(other.into()),
+        }
+    }
+}
+
+/// A blob that has just been stored.
+pub struct Blob {
+    pub id: String,
+    pub key: String,
+    pub size: i64,
+    pub digest: String,
+    /// The media type, if it begins as a picture does.
+    pub image: Option<&'static str>,
+}
+
+/// Decided by content, because names lie.
+fn image_type(start: &[u8]) -> Option<&'static str> {
+    let text = String::from_utf8_lossy(start);
+    match start {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ if text.trim_start().starts_with('<') && text.contains("<svg") && !text.contains("<html") => {
+            Some("image/svg+xml")
+        }
+        _ => None,
     }
 }
 
@@ -40,18 +73,21 @@ impl Blobs {
         Ok(Self(Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_automatic_cleanup(true).with_fsync(true))))
     }
 
-    /// Returns the new blob's key and size. After an error, nothing of it is left.
-    pub async fn put(&self, session_id: &str, mut content: ByteStream, limit: u64) -> Result<(String, i64), BlobError> {
-        let key = format!("{session_id}/{}", id::random());
+    /// After an error, nothing of it is left.
+    pub async fn put(&self, session_id: &str, mut content: ByteStream, limit: u64) -> Result<Blob, BlobError> {
+        let id = id::random();
+        let key = Self::key(session_id, &id);
         let mut writer =
             BufWriter::with_capacity(self.0.clone(), Path::from(key.as_str()), PART_SIZE).with_max_concurrency(1);
-        let mut size = 0;
+        let (mut size, mut start, mut digest) = (0, Vec::new(), Sha256::new());
         let copy = async {
             while let Some(chunk) = content.try_next().await.map_err(BlobError::Incomplete)? {
                 size += chunk.len() as u64;
                 if size > limit {
                     return Err(BlobError::TooLarge(limit));
                 }
+                start.extend(chunk.iter().take(SNIFFED - start.len()));
+                digest.update(&chunk);
                 writer.put(chunk).await?;
             }
             Ok(())
@@ -61,7 +97,31 @@ impl Blobs {
             return Err(error);
         }
         tokio::io::AsyncWriteExt::shutdown(&mut writer).await.map_err(BlobError::Storage)?;
-        Ok((key, size as i64))
+        Ok(Blob { id, key, size: size as i64, digest: format!("{:x}", digest.finalize()), image: image_type(&start) })
+    }
+
+    pub fn key(session_id: &str, id: &str) -> String {
+        format!("{session_id}/{id}")
+    }
+
+    /// The key that a blob has in a copy of its session.
+    pub fn key_in(session_id: &str, key: &str) -> String {
+        Self::key(session_id, key.rsplit('/').next().unwrap_or(key))
+    }
+
+    /// Returns the keys that it has copied.
+    pub async fn copy_all(&self, from_session: &str, to_session: &str) -> Result<HashSet<String>, BlobError> {
+        let blobs: Vec<_> = self.0.list(Some(&Path::from(from_session))).try_collect().await?;
+        let mut copied = HashSet::new();
+        for blob in blobs {
+            match self.0.copy(&blob.location, &Path::from(Self::key_in(to_session, blob.location.as_ref()))).await {
+                // It has been replaced meanwhile.
+                Err(object_store::Error::NotFound { .. }) => continue,
+                other => other?,
+            }
+            copied.insert(blob.location.to_string());
+        }
+        Ok(copied)
     }
 
     pub async fn get(&self, key: &str) -> Result<ByteStream, BlobError> {
@@ -83,7 +143,10 @@ impl Blobs {
     }
 
     pub async fn delete(&self, key: &str) -> Result<(), BlobError> {
-        Ok(self.0.delete(&Path::from(key)).await?)
+        match self.0.delete(&Path::from(key)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            other => Ok(other?),
+        }
     }
 
     pub async fn delete_all_of(&self, session_id: &str) -> Result<(), BlobError> {

@@ -1,12 +1,27 @@
-//! The event log, and the tables that follow from it in the same transaction.
+//! The event log.
 
 use sqlx::AnyConnection;
 
+use super::follow::follow;
+use super::index::{mark, words};
 use super::{Result, Store};
 use crate::clock;
-use crate::event::{Body, Entry, Event};
+use crate::event::{Entry, Event};
 
-const LONGEST_AUTOMATIC_TITLE: usize = 80;
+/// The most writes to the outside, with their answers, that a session's standing lists.
+const MOST_OUTSIDE: i64 = 1000;
+
+async fn insert(connection: &mut AnyConnection, session_id: &str, entry: &Entry) -> Result<()> {
+    let memo = Some(serde_json::to_string(&entry.memo)?).filter(|memo| memo != "{}");
+    let sql = "INSERT INTO events (session_id, seq, body, memo, words, mark) VALUES ($1, $2, $3, $4, $5, $6)";
+    let query = sqlx::query(sql).bind(session_id).bind(entry.seq()).bind(serde_json::to_string(&entry.event)?);
+    query.bind(memo).bind(words(&entry.event.searchable())).bind(mark(&entry.event.body)).execute(connection).await?;
+    Ok(())
+}
+
+fn parse(bodies: Vec<String>) -> Result<Vec<Event>> {
+    bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
+}
 
 impl Store {
     /// Gives the entry its sequence number.
@@ -15,15 +30,24 @@ impl Store {
         let sql = "UPDATE sessions SET last_seq = last_seq + 1, updated_at = $2 WHERE id = $1 RETURNING last_seq";
         let seq: i64 = sqlx::query_scalar(sql).bind(session_id).bind(clock::now()).fetch_one(&mut *transaction).await?;
         entry.event.seq = Some(seq);
-        let body = serde_json::to_string(&entry.event)?;
-        let memo = Some(serde_json::to_string(&entry.memo)?).filter(|memo| memo != "{}");
-        let sql = "INSERT INTO events (session_id, seq, body, memo) VALUES ($1, $2, $3, $4)";
-        sqlx::query(sql).bind(session_id).bind(seq).bind(&body).bind(memo).execute(&mut *transaction).await?;
+        insert(&mut transaction, session_id, entry).await?;
         if let Some(key) = idempotency_key {
             let sql = "INSERT INTO idempotency_keys (session_id, name, seq) VALUES ($1, $2, $3)";
             sqlx::query(sql).bind(session_id).bind(key).bind(seq).execute(&mut *transaction).await?;
         }
         follow(&mut transaction, session_id, &entry.event).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// Adds what happened in another session, under the same numbers. Nothing follows from it here.
+    pub async fn append_copies(&self, session_id: &str, entries: &[Entry]) -> Result<()> {
+        let Some(last) = entries.last() else { return Ok(()) };
+        let mut transaction = self.writer.begin().await?;
+        let query = sqlx::query("UPDATE sessions SET last_seq = $2 WHERE id = $1").bind(session_id).bind(last.seq());
+        query.execute(&mut *transaction).await?;
+        for entry in entries {
+            insert(&mut transaction, session_id, entry).await?;
+        }
         Ok(transaction.commit().await?)
     }
 
@@ -34,15 +58,32 @@ impl Store {
 
     pub async fn events(&self, session_id: &str, after: i64, limit: i64) -> Result<Vec<Event>> {
         let sql = "SELECT body FROM events WHERE session_id = $1 AND seq > $2 ORDER BY seq LIMIT $3";
-        let rows: Vec<String> =
-            sqlx::query_scalar(sql).bind(session_id).bind(after).bind(limit).fetch_all(&self.reader).await?;
-        rows.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
+        parse(sqlx::query_scalar(sql).bind(session_id).bind(after).bind(limit).fetch_all(&self.reader).await?)
+    }
+
+    /// What still matters, oldest first: the latest plan and report, writes to the outside, and the start of each
+    /// turn, job and approval that is open.
+    pub async fn standing(&self, session_id: &str) -> Result<Vec<Event>> {
+        let sql = "SELECT body FROM events WHERE session_id = $1 AND seq IN (
+                SELECT first_seq FROM open_turns WHERE session_id = $1
+                UNION SELECT first_seq FROM open_jobs WHERE session_id = $1
+                UNION SELECT first_seq FROM open_approvals WHERE session_id = $1
+                UNION SELECT MAX(seq) FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'todo'
+                UNION SELECT MAX(seq) FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'report'
+                UNION SELECT seq FROM (SELECT seq FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'outside'
+                    ORDER BY seq DESC LIMIT $2) AS outside
+            ) ORDER BY seq";
+        parse(sqlx::query_scalar(sql).bind(session_id).bind(MOST_OUTSIDE).fetch_all(&self.reader).await?)
     }
 
     pub async fn entries(&self, session_id: &str, after: i64) -> Result<Vec<Entry>> {
-        let sql = "SELECT body, COALESCE(memo, '{}') FROM events WHERE session_id = $1 AND seq > $2 ORDER BY seq";
-        let rows: Vec<(String, String)> =
-            sqlx::query_as(sql).bind(session_id).bind(after).fetch_all(&self.reader).await?;
+        self.entries_between(session_id, after, i64::MAX).await
+    }
+
+    pub async fn entries_between(&self, session_id: &str, after: i64, through: i64) -> Result<Vec<Entry>> {
+        let sql = "SELECT body, COALESCE(memo, '{}') FROM events WHERE session_id = $1 AND seq > $2 AND seq <= $3 ORDER BY seq";
+        let query = sqlx::query_as(sql).bind(session_id).bind(after).bind(through);
+        let rows: Vec<(String, String)> = query.fetch_all(&self.reader).await?;
         rows.iter()
             .map(|(body, memo)| Ok(Entry { event: serde_json::from_str(body)?, memo: serde_json::from_str(memo)? }))
             .collect()
@@ -72,40 +113,4 @@ impl Store {
         let sql = "SELECT turn_id, first_seq FROM open_turns WHERE session_id = $1 ORDER BY first_seq";
         Ok(sqlx::query_as(sql).bind(session_id).fetch_all(&self.reader).await?)
     }
-}
-
-async fn follow(connection: &mut AnyConnection, session_id: &str, event: &Event) -> Result<()> {
-    let query = |sql: &'static str| sqlx::query(sql).bind(session_id);
-    let query = match &event.body {
-        Body::UserMessage { text } => {
-            let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-            let title: String =
-                words.flat_map(|word| word.chars().chain([' '])).take(LONGEST_AUTOMATIC_TITLE).collect();
-            query("UPDATE sessions SET title = $2 WHERE id = $1 AND title = ''")
-                .bind(title.trim_end())
-                .execute(&mut *connection)
-                .await?;
-            query("INSERT INTO open_turns (session_id, turn_id, first_seq) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
-                .bind(&event.turn_id)
-                .bind(event.seq)
-        }
-        Body::TurnFinished { .. } => {
-            query("DELETE FROM open_turns WHERE session_id = $1 AND turn_id = $2").bind(&event.turn_id)
-        }
-        Body::SandboxCreated { .. } => query("UPDATE sandboxes SET state = 'warm' WHERE session_id = $1"),
-        Body::SandboxRemoved { .. } => query("DELETE FROM sandboxes WHERE session_id = $1"),
-        Body::JobStarted { job_id, .. } => {
-            query("INSERT INTO open_jobs (session_id, job_id, first_seq) VALUES ($1, $2, $3)")
-                .bind(job_id)
-                .bind(event.seq)
-        }
-        Body::JobFinished { job_id, .. } => {
-            query("DELETE FROM open_jobs WHERE session_id = $1 AND job_id = $2").bind(job_id)
-        }
-        Body::Archived => query("UPDATE sessions SET archived = 1 WHERE id = $1"),
-        Body::Revived => query("UPDATE sessions SET archived = 0 WHERE id = $1"),
-        _ => return Ok(()),
-    };
-    query.execute(connection).await?;
-    Ok(())
 }

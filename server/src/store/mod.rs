@@ -1,15 +1,21 @@
 //! All SQL, and blobs. One set of queries serves SQLite and PostgreSQL through `sqlx::Any`, so they
 //! use `$1` placeholders and only the types BIGINT, TEXT and BLOB.
 
+mod api_tokens;
 mod attachments;
+mod audit;
 mod blobs;
 mod browser_sessions;
 mod credentials;
 mod events;
+mod follow;
+mod index;
 mod outputs;
 mod recall;
 mod sandboxes;
+mod saved_files;
 mod sessions;
+mod shares;
 mod spending;
 mod users;
 
@@ -20,11 +26,15 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::MigrateError;
 use sqlx::{AnyPool, Executor};
 
-pub use self::blobs::{BlobError, Blobs};
-pub use self::outputs::{OutputError, Outputs};
+pub use self::api_tokens::TokenRow;
+pub use self::attachments::Attachment;
+pub use self::audit::{Action, AuditFilter, AuditRow};
+pub use self::blobs::{Blob, BlobError, Blobs};
+pub use self::outputs::Outputs;
 pub use self::recall::LONGEST_NOTES;
 pub use self::sandboxes::{Admission, SandboxRow, Step};
-pub use self::sessions::SessionRow;
+pub use self::saved_files::{SavedFile, Stamp};
+pub use self::sessions::{Listing, SessionRow, Shelf};
 pub use self::spending::Spent;
 pub use self::users::UserRow;
 
@@ -68,6 +78,7 @@ pub struct Store {
     reader: AnyPool,
     /// On SQLite this has one connection, so writers queue fairly instead of polling a lock.
     writer: AnyPool,
+    is_sqlite: bool,
 }
 
 impl Store {
@@ -81,20 +92,25 @@ impl Store {
             let sqlite = |connections| {
                 options().max_connections(connections).test_before_acquire(false).after_connect(|connection, _| {
                     Box::pin(async {
-                        connection.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").await.map(drop)
+                        let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+                        connection.execute(pragmas).await.map(drop)
                     })
                 })
             };
             let writer = sqlite(1).connect(url).await?;
-            (Self { writer, reader: sqlite(4).connect_lazy(url)? }, sqlx::migrate!("../migrations/sqlite"))
+            (
+                Self { writer, reader: sqlite(4).connect_lazy(url)?, is_sqlite: true },
+                sqlx::migrate!("../migrations/sqlite"),
+            )
         } else {
             let pool = options().max_connections(16).connect(url).await?;
-            (Self { reader: pool.clone(), writer: pool }, sqlx::migrate!("../migrations/postgres"))
+            (Self { reader: pool.clone(), writer: pool, is_sqlite: false }, sqlx::migrate!("../migrations/postgres"))
         };
         migrator.run(&store.writer).await.map_err(|error| match error {
             MigrateError::VersionMissing(version) => StoreError::FromNewerRelease(version),
             other => StoreError::Migration(other),
         })?;
+        store.index_older_sessions().await?;
         Ok(store)
     }
 

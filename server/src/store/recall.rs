@@ -1,5 +1,6 @@
 //! What carries over between a user's sessions: their notes, and a search of what was said.
 
+use super::index::containing;
 use super::{Result, Store};
 use crate::event::Event;
 
@@ -41,17 +42,22 @@ impl Store {
         Ok(query.execute(&self.writer).await?.rows_affected() > 0)
     }
 
-    /// The newest events of the user's other sessions whose JSON holds `text`, whatever its ASCII case.
+    /// The newest events of the user's other sessions that hold `text`, whatever its case.
     pub async fn search(&self, user_id: &str, except_session: &str, text: &str, limit: i64) -> Result<Vec<Hit>> {
-        let quoted = serde_json::to_string(text)?;
-        let literal = quoted[1..quoted.len() - 1].replace('!', "!!").replace('%', "!%").replace('_', "!_");
         let sql = "SELECT id, title, body FROM sessions JOIN events ON session_id = id
-                   WHERE owner_id = $1 AND id <> $2 AND lower(body) LIKE lower($3) ESCAPE '!'
-                   ORDER BY updated_at DESC, seq DESC LIMIT $4";
-        let query = sqlx::query_as(sql).bind(user_id).bind(except_session).bind(format!("%{literal}%")).bind(limit);
+                   WHERE owner_id = $1 AND id <> $2 AND events.words LIKE $3 ESCAPE '!' ORDER BY updated_at DESC, seq DESC LIMIT $4";
+        let query = sqlx::query_as(sql).bind(user_id).bind(except_session).bind(containing(text)).bind(limit);
         let rows: Vec<(String, String, String)> = query.fetch_all(&self.reader).await?;
         rows.into_iter()
             .map(|(session_id, title, body)| Ok(Hit { session_id, title, event: serde_json::from_str(&body)? }))
             .collect()
+    }
+
+    pub async fn latest_match(&self, session_id: &str, text: &str) -> Result<Option<Event>> {
+        let sql =
+            "SELECT body FROM events WHERE session_id = $1 AND words LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT 1";
+        let query = sqlx::query_scalar(sql).bind(session_id).bind(containing(text));
+        let body: Option<String> = query.fetch_optional(&self.reader).await?;
+        Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
     }
 }

@@ -5,7 +5,7 @@ use crate::clock;
 
 const DAY_MS: i64 = 24 * 3600 * 1000;
 
-#[derive(Clone, Copy, sqlx::FromRow)]
+#[derive(Clone, Copy, Default, sqlx::FromRow)]
 pub struct Spent {
     pub tokens: i64,
     /// In millionths of the prices' currency.
@@ -34,6 +34,15 @@ impl Store {
 
     pub async fn spent_in_session(&self, session_id: &str) -> Result<Spent> {
         Ok(sqlx::query_as(total!("session_id = $1")).bind(session_id).fetch_one(&self.reader).await?)
+    }
+
+    /// Each user's id and total, over today and the days before it.
+    pub async fn spent_by_users(&self, days: i64) -> Result<Vec<(String, Spent)>> {
+        let sql = "SELECT user_id, CAST(SUM(tokens) AS BIGINT), CAST(SUM(micro_cost) AS BIGINT) FROM spending
+                   WHERE day > $1 GROUP BY user_id";
+        let rows: Vec<(String, i64, i64)> =
+            sqlx::query_as(sql).bind(clock::now() / DAY_MS - days).fetch_all(&self.reader).await?;
+        Ok(rows.into_iter().map(|(user_id, tokens, micro_cost)| (user_id, Spent { tokens, micro_cost })).collect())
     }
 
     pub async fn spent_today(&self, user_id: &str) -> Result<Spent> {

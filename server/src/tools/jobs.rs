@@ -1,6 +1,6 @@
 //! Background jobs: commands that outlive their call and their turn.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -16,6 +16,7 @@ use crate::agent::{CallContext, Journal, Manner};
 use crate::event::{Body, Channel, Entry, Outcome};
 use crate::id;
 use crate::model::ToolSpec;
+use crate::sync::lock;
 use crate::workspace::{Origin, Ran, WorkspaceError};
 
 const MOST_RUNNING: usize = 8;
@@ -35,10 +36,6 @@ struct Job {
     printed: Mutex<Capture>,
     unread: Mutex<Capture>,
     ending: Mutex<Option<Outcome>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Jobs {
@@ -152,6 +149,7 @@ impl Job {
             sandbox.run(origin, Duration::from_secs(timeout), &mut on_text, &self.stop).await
         };
         let (ran, ()) = tokio::join!(running, self.show(kit, journal, &unshown, &ran));
+        sandbox.try_to_save_out(&self.stop).await;
         sandbox.close().await;
         let killed = if self.stop.is_cancelled() {
             "The job was stopped.".into()

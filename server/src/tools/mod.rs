@@ -155,7 +155,7 @@ impl<T: SandboxTool> InSandbox<T> {
                 Err(error) if !error.is_sandbox_gone() => Outcome::failure(error),
                 other => other?,
             };
-            sandbox.end_step(step, &mut outcome).await;
+            sandbox.end_step(step, &mut outcome, &call.turn.stop).await;
             Ok(outcome)
         };
         let outcome: Result<_, WorkspaceError> = outcome.await;

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::{Kit, TypedTool, object};
 use crate::agent::{CallContext, Manner};
-use crate::event::{Body, Outcome};
+use crate::event::{Outcome, REMEMBER, SEARCH_SESSIONS};
 use crate::model::ToolSpec;
 use crate::store::LONGEST_NOTES;
 
-const MOST_HITS: usize = 20;
+const MOST_HITS: i64 = 20;
 const CONTEXT_BYTES: usize = 200;
 
 pub struct Remember(pub Arc<Kit>);
@@ -30,7 +30,7 @@ impl TypedTool for Remember {
 
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: "remember",
+            name: REMEMBER,
             description: "Add a short, lasting fact to your notes for this user and project. With `replace`, rewrite all of them.",
             parameters: object(json!({ "note": { "type": "string" }, "replace": { "type": "boolean" } }), &["note"]),
         }
@@ -61,7 +61,7 @@ impl TypedTool for SearchSessions {
 
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: "search_sessions",
+            name: SEARCH_SESSIONS,
             description: "Find a word or an exact phrase in this user's other sessions.",
             parameters: object(json!({ "text": { "type": "string" } }), &["text"]),
         }
@@ -72,28 +72,22 @@ impl TypedTool for SearchSessions {
     }
 
     async fn run(&self, query: Query, _: &CallContext<'_>) -> anyhow::Result<Outcome> {
-        let (Kit { outputs, user_id, .. }, wanted) = (&*self.0, query.text.trim().to_ascii_lowercase());
+        let (Kit { outputs, user_id, .. }, wanted) = (&*self.0, query.text.trim());
         anyhow::ensure!((2..=200).contains(&wanted.len()), "Search for 2 to 200 characters.");
-        let hits = outputs.store.search(user_id, &outputs.session_id, &wanted, 10 * MOST_HITS as i64).await?;
+        let hits = outputs.store.search(user_id, &outputs.session_id, wanted, MOST_HITS).await?;
         let lines = hits.into_iter().filter_map(|hit| {
-            let text = match hit.event.body {
-                Body::UserMessage { text } | Body::AssistantMessage { text, .. } => text,
-                Body::ToolFinished { outcome, .. } => outcome.output,
-                Body::Report(report) => serde_json::to_string(&report).ok()?,
-                _ => return None,
-            };
-            let at = text.to_ascii_lowercase().find(&wanted)?;
-            let around = &text[text.floor_char_boundary(at.saturating_sub(CONTEXT_BYTES))
-                ..text.floor_char_boundary(at + 2 * CONTEXT_BYTES)];
             Some(format!(
                 "{} {:?} (session {}): {}\n",
                 hit.event.at.get(..10)?,
                 hit.title,
                 hit.session_id,
-                around.replace('\n', " ")
+                hit.event.excerpt(wanted, CONTEXT_BYTES)?
             ))
         });
-        let found: String = lines.take(MOST_HITS).collect();
-        Ok(Outcome::success(if found.is_empty() { "Nothing was found.".into() } else { found }))
+        let found: String = lines.collect();
+        Ok(Outcome {
+            private: true,
+            ..Outcome::success(if found.is_empty() { "Nothing was found.".into() } else { found })
+        })
     }
 }

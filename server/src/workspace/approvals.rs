@@ -1,8 +1,9 @@
 //! The approvals that a session's commands are waiting for.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
+use crate::sync::lock;
 use tokio::sync::{mpsc, oneshot};
 
 pub struct Decision {
@@ -24,17 +25,13 @@ pub struct Listing<'a> {
 
 impl Approvals {
     fn table(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<Decision>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub(super) fn list(&self, judge: mpsc::Sender<Decision>) -> Listing<'_> {
         let id = crate::id::prefixed("approval");
         self.table().insert(id.clone(), judge);
         Listing { approvals: self, id }
-    }
-
-    pub fn any(&self) -> bool {
-        !self.table().is_empty()
     }
 
     /// Returns whether the approval was still open. Only the first decision counts.

@@ -4,6 +4,7 @@ mod approvals;
 mod denial;
 mod embedded;
 mod error;
+mod files;
 mod fleet;
 mod judge;
 mod notice;
@@ -11,9 +12,11 @@ mod open;
 mod pool;
 mod project;
 mod reads;
+mod saved;
 mod steps;
 mod text;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -38,6 +41,8 @@ use crate::event::{Body, Entry, Removal, SandboxState, Sink};
 use crate::store::{Admission, SandboxRow, SessionRow};
 
 pub const ATTACHMENTS_FOLDER: &str = "/workspace/attachments";
+pub const OUT_FOLDER: &str = "/workspace/out";
+const LONGEST_LAST_SAVE: Duration = Duration::from_secs(600);
 
 pub struct Workspace {
     fleet: Arc<Fleet>,
@@ -49,6 +54,8 @@ pub struct Workspace {
     /// Held while the sandbox is created or removed, so that racing calls get the same one.
     changing: tokio::sync::Mutex<()>,
     users: AtomicUsize,
+    /// Held while `/workspace/out` is stored. It holds the files whose failure has been reported.
+    saving: tokio::sync::Mutex<HashSet<String>>,
     pub approvals: Approvals,
 }
 
@@ -72,6 +79,7 @@ impl Workspace {
             project: session.project.clone(),
             changing: tokio::sync::Mutex::default(),
             users: AtomicUsize::new(0),
+            saving: tokio::sync::Mutex::default(),
             approvals: Approvals::default(),
         }
     }
@@ -162,6 +170,20 @@ impl Workspace {
     /// Destroys the sandbox, if there is one, and tells the user and the model.
     pub async fn remove(&self, cause: Removal) -> Result<(), WorkspaceError> {
         let _changing = self.changing.lock().await;
+        self.remove_locked(cause).await
+    }
+
+    /// Removes a sandbox that still works, once `/workspace/out` is stored.
+    pub async fn retire(&self, cause: Removal) -> Result<(), WorkspaceError> {
+        let _changing = self.changing.lock().await;
+        if let Ok(Some(sandbox)) = self.open_existing().await {
+            match within(LONGEST_LAST_SAVE, &CancellationToken::new(), sandbox.save_out()).await {
+                // The sandbox keeps the only copy until storage is back.
+                Err(error @ (WorkspaceError::Blob(_) | WorkspaceError::Store(_))) => return Err(error),
+                Err(error) => tracing::warn!(session = self.session_id, "/workspace/out stays as last stored: {error}"),
+                Ok(()) => {}
+            }
+        }
         self.remove_locked(cause).await
     }
 

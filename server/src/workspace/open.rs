@@ -15,7 +15,7 @@ use super::judge::{self, Judge, Origin};
 use super::{ATTACHMENTS_FOLDER, Pool, TextStream, Workspace, WorkspaceError, within};
 use crate::credentials::Grant;
 use crate::event::{Body, Entry, Removal, SandboxState};
-use crate::store::SandboxRow;
+use crate::store::{BlobError, SandboxRow};
 
 const LARGEST_WHOLE_FILE: usize = 8 << 20;
 const GRANT_TIMEOUT: Duration = Duration::from_secs(90);
@@ -49,18 +49,26 @@ impl<'a> Open<'a> {
         self.pool.apply_network(&self.row.name, &self.workspace.project()?.config.network).await?;
         for attachment in fleet.store.attachments(session_id, self.row.attachments_version).await? {
             let path = format!("{ATTACHMENTS_FOLDER}/{}", attachment.name);
-            match self.sandbox.write(&path, attachment.size as u64, fleet.blobs.get(&attachment.blob_key).await?).await
-            {
-                // A full disk must not block the command that would free it.
-                Err(Error::Refused { status: 400, message }) => {
-                    sink.record(Entry::new(Body::AttachmentFailed { name: attachment.name, cause: message })).await?;
-                }
-                other => other?,
+            if let Some(cause) = self.place(&path, &attachment.blob_key, attachment.size).await? {
+                sink.record(Entry::new(Body::AttachmentFailed { name: attachment.name, cause })).await?;
             }
             fleet.store.set_attachments_version(&self.row.name, attachment.version).await?;
         }
+        self.put_out_back().await?;
         sink.sandbox_state(SandboxState::Running, None);
         Ok(())
+    }
+
+    /// Writes a blob to a file. A refusal is returned as text: a full disk must not block the command that would free it.
+    pub(super) async fn place(&self, path: &str, key: &str, size: i64) -> Result<Option<String>, WorkspaceError> {
+        let content = match self.workspace.fleet.blobs.get(key).await {
+            Err(error @ BlobError::Missing) => return Ok(Some(error.to_string())),
+            other => other?,
+        };
+        match self.sandbox.write(path, size as u64, content).await {
+            Err(Error::Refused { status: 400, message }) => Ok(Some(message)),
+            other => Ok(other.map(|()| None)?),
+        }
     }
 
     /// Starts the idle timer.

@@ -1,10 +1,11 @@
 //! One `[sandboxes.*]` table: a backend, and this install's share of it.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use sandbox_client::{Backend, Destination, Error, Listed, Sandbox, Spec};
 
+use crate::sync::lock;
 use crate::{config, id};
 
 pub struct Pool {
@@ -23,10 +24,6 @@ pub struct Pool {
 pub(super) struct Builder<'a> {
     pub name: String,
     pool: &'a Pool,
-}
-
-fn lock(names: &Mutex<HashSet<String>>) -> MutexGuard<'_, HashSet<String>> {
-    names.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Pool {

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use sandbox_client::{Changes, Error};
+use tokio_util::sync::CancellationToken;
 
+use super::saved::may_touch_out;
 use super::{Open, Workspace, WorkspaceError};
 use crate::event::Outcome;
 use crate::store::Step;
@@ -85,7 +87,15 @@ impl Open<'_> {
         }
     }
 
-    pub async fn end_step(&self, begun: Begun<'_>, outcome: &mut Outcome) {
+    pub async fn end_step(&self, begun: Begun<'_>, outcome: &mut Outcome, stop: &CancellationToken) {
+        let may_have_written = !matches!(begun, Begun::ReadOnly);
+        self.note_changes(begun, outcome).await;
+        if may_have_written && may_touch_out(outcome.changes.as_ref()) {
+            self.try_to_save_out(stop).await;
+        }
+    }
+
+    async fn note_changes(&self, begun: Begun<'_>, outcome: &mut Outcome) {
         let Begun::Protected { call_id, checkpoint } = begun else {
             outcome.undoable = matches!(begun, Begun::Unprotected).then_some(false);
             return;

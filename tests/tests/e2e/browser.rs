@@ -69,7 +69,6 @@ async fn a_reload_or_a_restart_in_mid_turn_loses_nothing() {
     let (model, gate, browser) = (Model::start().await, CancellationToken::new(), Browser::start().await);
     let mut server = Server::with(&model.config()).await;
     browser.open(&server.link).await;
-    browser.screenshot("home").await;
     model.will([say("First I look at € prices.")
         .and_call("bash", glovebox_tests::json!({ "command": "seq 3; sleep 600" }))
         .held_by(&gate)]);

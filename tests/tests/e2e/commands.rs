@@ -79,13 +79,9 @@ async fn a_flood_is_cut_to_its_ends_and_a_client_that_never_reads_slows_nothing(
     assert!(lines.starts_with("1\n2\n") && lines.ends_with("2999\n3000") && lines.lines().count() <= 2002);
     assert_contains(&lines, "3000 lines");
 
-    let peak = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", server.id())).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap()
-    };
-    let before = peak();
+    let before = server.peak_memory();
     let line = session.sh("printf start; head -c 200000000 /dev/zero | tr '\\0' x; printf end").await;
     assert!(line.starts_with("startxx") && line.ends_with("xxend") && line.len() < 51_000);
     assert_contains(&line, "190.7 MiB");
-    assert!(peak() - before < 40_000, "the server grew by {} KB", peak() - before);
+    assert!(server.peak_memory() - before < 40_000, "the server grew by {} KB", server.peak_memory() - before);
 }

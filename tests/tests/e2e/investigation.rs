@@ -176,7 +176,7 @@ async fn the_example_shop_is_solved_in_a_browser_and_each_quote_leads_to_its_lin
     browser.until_text(".nested .output", " CHF").await;
     browser.until_text("#todo", "1 of 2 done").await;
     browser.until_text(".turn", "tokens").await;
-    browser.screenshot("report").await;
+    browser.review("report").await;
     browser.click(".findings .quote").await;
     browser.until_text(".output mark", "5:CHF ,0.94").await;
 
@@ -184,6 +184,8 @@ async fn the_example_shop_is_solved_in_a_browser_and_each_quote_leads_to_its_lin
     browser.say("Watch the log").await;
     browser.until_text(".turn.finished:nth-of-type(2)", "Stop job").await;
     browser.screenshot("job").await;
+    browser.click("#jobs [data-job]").await;
+    browser.until_text(".card.failed", "The job was stopped").await;
     assert_eq!(browser.errors().await, [] as [Value; 0]);
 }
 

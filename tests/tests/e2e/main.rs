@@ -1,8 +1,10 @@
 //! End-to-end tests, through the real binary. One program, so that it is linked once.
 
 mod accounts;
+mod admin;
 mod agent;
 mod api;
+mod ask;
 mod backends;
 mod browser;
 mod commands;
@@ -16,10 +18,15 @@ mod jobs;
 mod lifecycle;
 mod limits;
 mod network;
+mod page;
 mod projects;
 mod real_model;
 mod real_peers;
 mod recovery;
+mod routes;
 mod sealed;
 mod sign_in;
+mod stored_files;
+mod teams;
 mod undo;
+mod upgrade;

@@ -262,12 +262,18 @@ async fn the_page_asks_for_a_token_and_an_approval_and_lists_what_changed_outsid
     browser.until_text(".approval", r#"{"replicas": 0}"#).await;
     browser.page.refresh().await.unwrap();
     browser.find(".approval .allow").await;
-    assert_contains(&browser.page.title().await.unwrap(), "Approval needed");
-    browser.screenshot("approval").await;
+    browser.until_title("Approval needed").await;
+    browser.review("approval").await;
+    let (first_tab, other_tab) =
+        (browser.page.window().await.unwrap(), browser.page.new_window(true).await.unwrap().handle);
+    browser.page.switch_to_window(other_tab).await.unwrap();
+    browser.open(&setting.server.url()).await;
+    browser.until_text("#attention", "Approval needed in !echo").await;
+    browser.until_title("Approval needed").await;
+    browser.review("approval-elsewhere").await;
+    browser.page.switch_to_window(first_tab).await.unwrap();
     browser.click(".approval .allow").await;
-    browser.click("#outside summary").await;
     browser.until_text("#outside", "/deployments/web as your deploy token: answered 200").await;
-    browser.click("#access summary").await;
     browser.until_text("#access", "Plain TCP to 127.0.0.1").await;
     browser.screenshot("outside").await;
     assert_eq!(setting.upstream.take().len(), 1);
@@ -275,7 +281,7 @@ async fn the_page_asks_for_a_token_and_an_approval_and_lists_what_changed_outsid
     browser.click("#user").await;
     browser.until_text(".account", "Saved, encrypted").await;
     browser.click(".account [data-method=DELETE] button").await;
-    browser.find(".account input").await;
+    browser.find(".account [type=password]").await;
     browser.screenshot("account").await;
     assert_eq!(browser.errors().await, [] as [Value; 0]);
 }

@@ -278,7 +278,8 @@ async fn the_page_shows_a_diff_and_undoes_a_step() {
     browser.until_text(".note", "The undo was reversed").await;
     browser.emulate(390, 800, "dark").await;
     browser.screenshot("session-phone-dark").await;
-    browser.click("#archive").await;
+    browser.click("#more").await;
+    browser.click("[data-clicks=archive]").await;
     browser.until_text(".card footer", "Can no longer be undone").await;
     assert_eq!(browser.errors().await, [] as [Value; 0]);
 }

@@ -10,7 +10,7 @@ mod runbooks;
 mod wiring;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
@@ -24,6 +24,7 @@ use super::Pool;
 use crate::config::{self, Config};
 use crate::event::Revision;
 use crate::id;
+use crate::sync::lock;
 
 /// New sessions prompt a refresh, but no more often than this.
 const SHORTEST_REFRESH: Duration = Duration::from_secs(2);
@@ -114,7 +115,7 @@ impl Project {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// What a new sandbox falls short of.

@@ -1,12 +1,17 @@
 //! What happens in a session. The page, the API and the model's history are all views of these.
 //! Their JSON is both the public contract and the stored format, so fields are only ever added.
 
+mod views;
+
 use async_trait::async_trait;
 use sandbox_client::Changes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+pub use self::views::{REMEMBER, SEARCH_SESSIONS};
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Event {
     /// Absent on events that are live only.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -23,7 +28,7 @@ pub struct Event {
     pub parent_call_id: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Body {
     UserMessage {
@@ -95,6 +100,32 @@ pub enum Body {
     AttachmentAdded {
         name: String,
         size: i64,
+        /// The media type, if it is a picture.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        image: Option<String>,
+    },
+    /// A file in `/workspace/out` is new or has changed, and is now stored.
+    FileSaved {
+        file_id: String,
+        path: String,
+        size: i64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        image: Option<String>,
+    },
+    FileNotSaved {
+        path: String,
+        cause: String,
+    },
+    Shared(Share),
+    Unshared(Share),
+    /// All before this happened in the session that this one was copied from.
+    CopiedFrom {
+        session_id: String,
+        title: String,
+        owner: String,
+    },
+    CopiedTo {
+        session_id: String,
     },
     AttachmentFailed {
         name: String,
@@ -144,7 +175,7 @@ pub enum Body {
     },
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Usage {
     /// Cached ones included.
     pub input_tokens: i64,
@@ -155,13 +186,13 @@ pub struct Usage {
     pub cost: Option<f64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TodoItem {
     pub text: String,
     pub status: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Report {
     /// Absent when nothing was established.
@@ -172,7 +203,7 @@ pub struct Report {
     pub fix: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Evidence {
     pub claim: String,
@@ -182,8 +213,17 @@ pub struct Evidence {
     pub line: usize,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Share {
+    pub share_id: String,
+    /// `user:ID` or `group:NAME`.
+    pub audience: String,
+    /// Of the person or the group.
+    pub name: String,
+}
+
 /// What a user is asked to approve.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Subject {
     Request {
@@ -202,7 +242,7 @@ pub enum Subject {
 }
 
 /// The result of a tool call.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Outcome {
     /// What the model sees.
     pub output: String,
@@ -212,7 +252,9 @@ pub struct Outcome {
     /// Present for a call that could change files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoable: Option<bool>,
+    /// `{files: [{path, kind, diff}], truncated}`
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
     pub changes: Option<Changes>,
     /// `output` is cut, and more of it is stored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -220,6 +262,9 @@ pub struct Outcome {
     /// `output` with its colour codes, if it had any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub display: Option<String>,
+    /// It draws on the owner's other sessions, so nobody else sees `output`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private: bool,
 }
 
 impl Outcome {
@@ -232,7 +277,7 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Delta {
     pub item_id: String,
     /// In bytes of UTF-8. It jumps ahead where a flood was skipped.
@@ -240,7 +285,7 @@ pub struct Delta {
     pub text: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     Done,
@@ -251,7 +296,7 @@ pub enum Reason {
     Interrupted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Removal {
     Archived,
@@ -259,7 +304,7 @@ pub enum Removal {
     Lost,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SandboxState {
     None,
@@ -269,7 +314,7 @@ pub enum SandboxState {
     Cold,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Revision {
     pub name: String,
     pub revision: String,

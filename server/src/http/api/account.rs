@@ -1,28 +1,44 @@
-//! A user's connections and personal tokens, and an administrator's hold on users.
+//! A user's connections, the tokens that they paste, and the agent's notes.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use glovebox_web::{Account, Connection, PersonalToken};
 use serde::Deserialize;
-use serde_json::json;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use super::App;
-use super::api::Answer;
-use super::extract::{Input, Segments};
-use super::problem::Problem;
-use crate::auth::{Admin, User};
+use super::{Answer, Shared};
+use crate::auth::User;
 use crate::credentials::Slot;
+use crate::http::extract::{Input, Segments};
+use crate::http::problem::Problem;
+use crate::http::{App, Routes, login};
 
 /// Anything shorter could not be masked without garbling ordinary text.
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 8..=16_384;
 
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_account))
+        .routes(routes!(disconnect))
+        .routes(routes!(set_personal, clear_personal))
+        .routes(routes!(set_notes))
+}
+
 pub async fn describe(app: &App, user: &User) -> Answer<Account> {
-    let mut account =
-        Account { name: user.name().to_owned(), connections: Vec::new(), personal: Vec::new(), notes: BTreeMap::new() };
+    let mut account = Account {
+        name: user.name().to_owned(),
+        id: user.id().to_owned(),
+        is_admin: user.as_admin().is_some(),
+        projects: user.projects().to_vec(),
+        models: app.sessions.model_names(),
+        connections: Vec::new(),
+        personal: Vec::new(),
+        notes: BTreeMap::new(),
+    };
     for login in app.auth.providers().keys() {
         let holder = app.credentials.holder(user.id(), Slot::Login(login)).await?;
         account.connections.push(Connection {
@@ -35,18 +51,22 @@ pub async fn describe(app: &App, user: &User) -> Answer<Account> {
         let is_set = app.credentials.holder(user.id(), Slot::Personal(label)).await?.is_some();
         account.personal.push(PersonalToken { label: label.clone(), is_set });
     }
-    for project in app.sessions.project_names() {
-        account.notes.insert(project.clone(), app.sessions.notes(user, &project).await?);
+    for project in user.projects() {
+        account.notes.insert(project.clone(), app.sessions.notes(user, project).await?);
     }
     Ok(account)
 }
 
-pub async fn get(State(app): State<Arc<App>>, user: User) -> Answer<Json<Account>> {
+/// Get your account, with the projects and models that you can use
+#[utoipa::path(get, path = "/account", responses((status = 200, body = Account)))]
+async fn get_account(State(app): Shared, user: User) -> Answer<Json<Account>> {
     describe(&app, &user).await.map(Json)
 }
 
-pub async fn disconnect(State(app): State<Arc<App>>, user: User, path: Segments) -> Answer<StatusCode> {
-    let login = &super::login::provider(&app, &path)?.name;
+/// Give up the token of a connected provider
+#[utoipa::path(delete, path = "/account/connections/{provider}", responses((status = 204)))]
+async fn disconnect(State(app): Shared, user: User, path: Segments) -> Answer<StatusCode> {
+    let login = &login::provider(&app, &path)?.name;
     if login == user.login() {
         return Err(Problem::new(
             StatusCode::CONFLICT,
@@ -63,14 +83,16 @@ fn label<'a>(app: &'a App, path: &Segments) -> Answer<&'a String> {
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no project asks for such a token"))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Pasted {
+struct Pasted {
     token: String,
 }
 
-pub async fn set_personal(
-    State(app): State<Arc<App>>,
+/// Save a token that a project asks for
+#[utoipa::path(put, path = "/account/personal/{label}", request_body = Pasted, responses((status = 204)))]
+async fn set_personal(
+    State(app): Shared,
     user: User,
     path: Segments,
     Input(pasted): Input<Pasted>,
@@ -84,45 +106,22 @@ pub async fn set_personal(
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub async fn clear_personal(State(app): State<Arc<App>>, user: User, path: Segments) -> Answer<StatusCode> {
+/// Remove such a token
+#[utoipa::path(delete, path = "/account/personal/{label}", responses((status = 204)))]
+async fn clear_personal(State(app): Shared, user: User, path: Segments) -> Answer<StatusCode> {
     app.credentials.clear(user.id(), Slot::Personal(label(&app, &path)?)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Notes {
+struct Notes {
     notes: String,
 }
 
-pub async fn set_notes(
-    State(app): State<Arc<App>>,
-    user: User,
-    path: Segments,
-    Input(input): Input<Notes>,
-) -> Answer<StatusCode> {
+/// Replace the agent's notes on a project
+#[utoipa::path(put, path = "/account/notes/{project}", request_body = Notes, responses((status = 204)))]
+async fn set_notes(State(app): Shared, user: User, path: Segments, Input(input): Input<Notes>) -> Answer<StatusCode> {
     app.sessions.set_notes(&user, path.get("project"), &input.notes).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-pub async fn members(State(app): State<Arc<App>>, admin: Admin) -> Answer {
-    Ok(Json(json!({ "users": app.auth.members(&admin).await? })))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct MemberChange {
-    disabled: bool,
-}
-
-pub async fn change_member(
-    State(app): State<Arc<App>>,
-    admin: Admin,
-    path: Segments,
-    Input(change): Input<MemberChange>,
-) -> Answer<StatusCode> {
-    match app.auth.set_disabled(&admin, path.get("id"), change.disabled).await? {
-        true => Ok(StatusCode::NO_CONTENT),
-        false => Err(Problem::new(StatusCode::NOT_FOUND, "there is no such user besides you")),
-    }
 }

@@ -1,0 +1,100 @@
+//! The server's API, as the command line uses it.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Upgraded, header};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::protocol::Role;
+use url::Url;
+
+use crate::config::HttpUrl;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("{detail}")]
+    Refused { status: StatusCode, detail: String },
+    #[error("the server cannot be reached")]
+    Unreachable(#[from] reqwest::Error),
+}
+
+impl CallError {
+    /// A proxy answers for a server that is restarting.
+    pub fn may_pass(&self) -> bool {
+        !matches!(self, Self::Refused { status, .. } if !status.is_server_error() && *status != StatusCode::TOO_MANY_REQUESTS)
+    }
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    url: Url,
+    token: SecretString,
+}
+
+impl Client {
+    pub fn from_environment() -> anyhow::Result<Self> {
+        let variable =
+            |name| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+        let url = variable("GLOVEBOX_URL").context("set GLOVEBOX_URL to the address at which you open Glovebox")?;
+        let HttpUrl(url) = HttpUrl::try_from(url).map_err(anyhow::Error::msg).context("GLOVEBOX_URL")?;
+        let token =
+            variable("GLOVEBOX_TOKEN").context("set GLOVEBOX_TOKEN to an API token; your account page makes them")?;
+        anyhow::ensure!(token.bytes().all(|byte| byte.is_ascii_graphic()), "GLOVEBOX_TOKEN must be one word");
+        // WebSocket upgrades need HTTP/1.
+        let http = reqwest::Client::builder()
+            .http1_only()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .redirect(reqwest::redirect::Policy::none());
+        Ok(Self { http: http.build()?, url, token: token.into() })
+    }
+
+    pub fn url(&self, segments: &[&str]) -> Url {
+        let mut url = self.url.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(segments);
+        }
+        url
+    }
+
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.http.request(method, self.url(&[&["api", "v1"], path].concat())).bearer_auth(self.token.expose_secret())
+    }
+
+    pub async fn post(&self, path: &[&str], body: Value) -> Result<Value, CallError> {
+        call(self.request(Method::POST, path).json(&body)).await
+    }
+
+    pub async fn stream(&self, session_id: &str, after: i64) -> Result<WebSocketStream<Upgraded>, CallError> {
+        let request = (self.request(Method::GET, &["sessions", session_id, "stream"]))
+            .query(&[("after", after)])
+            .header(header::CONNECTION, "upgrade")
+            .header(header::UPGRADE, "websocket")
+            .header(header::SEC_WEBSOCKET_VERSION, "13")
+            .header(header::SEC_WEBSOCKET_KEY, generate_key());
+        let upgraded = send(request.timeout(CALL_TIMEOUT)).await?.upgrade().await?;
+        Ok(WebSocketStream::from_raw_socket(upgraded, Role::Client, None).await)
+    }
+}
+
+pub async fn call(request: RequestBuilder) -> Result<Value, CallError> {
+    Ok(send(request.timeout(CALL_TIMEOUT)).await?.json().await?)
+}
+
+pub async fn send(request: RequestBuilder) -> Result<Response, CallError> {
+    let response = request.send().await?;
+    let status = response.status();
+    if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
+        return Ok(response);
+    }
+    let problem: Value = response.json().await.unwrap_or_default();
+    let detail = problem["detail"]
+        .as_str()
+        .map_or_else(|| format!("the server answered {status}; check GLOVEBOX_URL"), str::to_owned);
+    Err(CallError::Refused { status, detail })
+}

@@ -1,0 +1,149 @@
+//! `glovebox ask`: one turn from a terminal. It is a client of the public API, and nothing more.
+
+mod client;
+mod follow;
+mod terminal;
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use reqwest::Method;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+use tokio_util::io::ReaderStream;
+
+use self::client::Client;
+use self::follow::Follower;
+use self::terminal::{Printer, tell};
+use crate::event::{Reason, direct_command};
+use crate::id;
+
+const CHUNK: usize = 256 << 10;
+const INTERRUPTED: u8 = 130;
+const STATUSES: &str = "\
+GLOVEBOX_URL names the server, and GLOVEBOX_TOKEN holds an API token from your account page.
+
+Exit status:
+  0    the agent answered, or the ! command succeeded
+  1    the server refused the request or could not be reached, or the model failed
+  2    the arguments are wrong
+  3    the turn reached a cap or went in circles
+  4    the turn was stopped from elsewhere, or the server restarted
+  5    the ! command failed
+  130  you pressed Ctrl-C, which stops the turn";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = STATUSES)]
+pub struct AskOptions {
+    /// Go on in this session, in place of a new one
+    #[arg(long, value_name = "ID", conflicts_with_all = ["project", "model"])]
+    session: Option<String>,
+    /// The project of a new session
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
+    /// The model of a new session
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// A file to put in /workspace/attachments
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+    /// Leave standard input alone
+    #[arg(long)]
+    no_stdin: bool,
+    /// Print the session and then each event as a line of JSON
+    #[arg(long)]
+    json: bool,
+    /// The question, or ! and a command
+    #[arg(value_parser = not_blank)]
+    text: String,
+}
+
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    if direct_command(text).unwrap_or(text).trim().is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
+}
+
+struct Upload {
+    name: String,
+    content: Box<dyn AsyncRead + Send + Unpin>,
+}
+
+pub async fn ask(options: AskOptions) -> anyhow::Result<ExitCode> {
+    let client = Client::from_environment()?;
+    let uploads = gather(&options).await?;
+    let session = match &options.session {
+        Some(id) => client::call(client.request(Method::GET, &["sessions", id])).await?,
+        None => client.post(&["sessions"], json!({ "project": options.project, "model": options.model })).await?,
+    };
+    let session_id = session["id"].as_str().context("the answer is no session; check GLOVEBOX_URL")?;
+    let url = client.url(&["sessions", session_id]);
+    match options.json {
+        true => writeln!(std::io::stdout(), "{}", json!({ "type": "session", "url": url, "session": session }))?,
+        false => tell(&format!("Session {url}\n")),
+    }
+    for Upload { name, content } in uploads {
+        let request = client.request(Method::PUT, &["sessions", session_id, "attachments", &name]);
+        let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(content, CHUNK));
+        client::send(request.body(body)).await.with_context(|| format!("cannot attach {name}"))?;
+    }
+    let message = client.post(&["sessions", session_id, "messages"], json!({ "text": options.text })).await?;
+    follow(&client, session_id, &message, &options).await.map(ExitCode::from)
+}
+
+/// Before anything is created, so that a wrong path leaves no session behind.
+async fn gather(options: &AskOptions) -> anyhow::Result<Vec<Upload>> {
+    let mut uploads: Vec<Upload> = Vec::new();
+    for path in &options.attach {
+        let unreadable = || format!("cannot read {}", path.display());
+        let file = tokio::fs::File::open(path).await.with_context(unreadable)?;
+        let metadata = file.metadata().await.with_context(unreadable)?;
+        let name = path
+            .file_name()
+            .filter(|_| !metadata.is_dir())
+            .with_context(|| format!("{} is a folder; attach a tar file", path.display()))?;
+        let name = name.to_string_lossy().into_owned();
+        anyhow::ensure!(uploads.iter().all(|other| other.name != name), "two attachments are named {name}; rename one");
+        uploads.push(Upload { name, content: Box::new(file) });
+    }
+    let mut input = BufReader::new(tokio::io::stdin());
+    if !options.no_stdin && !std::io::stdin().is_terminal() && !input.fill_buf().await?.is_empty() {
+        // A session that goes on may hold an earlier one.
+        let is_free = options.session.is_none() && uploads.iter().all(|other| other.name != "stdin.txt");
+        let name = if is_free { "stdin.txt".to_owned() } else { format!("stdin-{}.txt", &id::random()[..6]) };
+        uploads.push(Upload { name, content: Box::new(input) });
+    }
+    Ok(uploads)
+}
+
+async fn follow(client: &Client, session_id: &str, message: &Value, options: &AskOptions) -> anyhow::Result<u8> {
+    let is_direct = direct_command(&options.text).is_some();
+    let mut follower = Follower {
+        client,
+        session_id,
+        turn_id: message["turn_id"].as_str().unwrap_or_default(),
+        cursor: message["seq"].as_i64().unwrap_or(1) - 1,
+        printer: (!options.json).then(|| Printer::new(is_direct)),
+        approvals: Default::default(),
+        failed: false,
+    };
+    let reason = tokio::select! {
+        reason = follower.run() => reason?,
+        _ = tokio::signal::ctrl_c() => {
+            tell("\n[Stopping. Press Ctrl-C again to leave it running.]\n");
+            let path = ["sessions", session_id, "stop"];
+            tokio::select! {
+                stopped = client.post(&path, json!({})) => drop(stopped?),
+                _ = tokio::signal::ctrl_c() => {}
+            }
+            return Ok(INTERRUPTED);
+        }
+    };
+    Ok(match reason {
+        Reason::Done if is_direct && follower.failed => 5,
+        Reason::Done => 0,
+        Reason::Error => 1,
+        Reason::Budget | Reason::Loop => 3,
+        Reason::Stopped | Reason::Interrupted => 4,
+    })
+}

@@ -1,0 +1,159 @@
+//! What the command line shows and asks. Answers go to standard output, and the work to standard error.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+
+use tokio::sync::mpsc;
+
+use crate::event::{Body, Delta, Event, Outcome, Reason, Report, Subject};
+
+/// Without the characters by which a command's output could drive the terminal, or pose as a question.
+fn harmless(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string().replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
+}
+
+pub fn tell(text: &str) {
+    write!(io::stderr(), "{}", harmless(text)).ok();
+}
+
+fn answer(text: &str) -> io::Result<()> {
+    write!(io::stdout(), "{}", harmless(text)).and_then(|()| io::stdout().flush())
+}
+
+#[derive(Default)]
+pub struct Printer {
+    /// How many bytes of each item have been shown.
+    shown: HashMap<String, usize>,
+    /// The turn is a `!` command, whose output is the answer.
+    is_direct: bool,
+    mid_line: bool,
+}
+
+impl Printer {
+    pub fn new(is_direct: bool) -> Self {
+        Self { is_direct, ..Self::default() }
+    }
+
+    /// After a reconnect, a delta overlaps what has been shown.
+    fn fresh(&mut self, Delta { item_id, offset, text }: &Delta) -> String {
+        let shown = self.shown.entry(item_id.clone()).or_default();
+        let gap = if *offset > *shown { "\n[…]\n" } else { "" };
+        let fresh = format!("{gap}{}", text.get(shown.saturating_sub(*offset)..).unwrap_or_default());
+        *shown = (*shown).max(offset + text.len());
+        fresh
+    }
+
+    fn work(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.mid_line = !text.ends_with('\n');
+            tell(text);
+        }
+    }
+
+    fn line(&mut self, text: &str) {
+        self.work(&format!("{}{}\n", if self.mid_line { "\n" } else { "" }, text.trim_end()));
+    }
+
+    pub fn print(&mut self, event: &Event) -> io::Result<()> {
+        match &event.body {
+            Body::TextDelta(delta) => answer(&self.fresh(delta))?,
+            Body::AssistantMessage { text, item_id } if event.parent_call_id.is_none() => {
+                let rest = text.get(self.shown.remove(item_id).unwrap_or(0)..).unwrap_or_default();
+                answer(&format!("{rest}{}", if text.ends_with('\n') { "" } else { "\n" }))?;
+            }
+            Body::Report(report) => answer(&findings(report))?,
+            Body::ToolStarted { tool, input, .. } if !self.is_direct => {
+                let subject = ["command", "code", "pattern", "path", "task"].iter().find_map(|key| input[key].as_str());
+                self.line(&format!("{} {}", if tool == "bash" { "$" } else { tool }, subject.unwrap_or_default()));
+            }
+            Body::OutputDelta(delta) if event.turn_id.is_some() => match (self.fresh(delta), self.is_direct) {
+                (text, true) => answer(&text)?,
+                (text, false) => self.work(&text),
+            },
+            Body::ToolFinished { call_id, outcome, .. } => self.finish(call_id, outcome)?,
+            Body::ModelRetry { cause, .. } => self.line(&format!("\n[Trying again: {cause}]")),
+            Body::FileSaved { path, .. } => self.line(&format!("[Saved /workspace/out/{path}]")),
+            Body::ApprovalResolved { allow, cause, .. } => {
+                let cause = cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+                self.line(&format!("[{}{cause}]", if *allow { "Allowed" } else { "Denied" }));
+            }
+            Body::TurnFinished { reason, detail, .. } if *reason != Reason::Done => {
+                let plain =
+                    if *reason == Reason::Stopped { "Stopped." } else { "The server restarted during the turn." };
+                self.line(&format!("[{}]", detail.as_deref().unwrap_or(plain)));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// A quick command has ended before the socket is open, so some of its output may never have streamed.
+    fn finish(&mut self, call_id: &str, outcome: &Outcome) -> io::Result<()> {
+        let text = match self.shown.remove(call_id) {
+            Some(shown) if !outcome.has_full_output => {
+                outcome.display.as_ref().unwrap_or(&outcome.output).get(shown..).unwrap_or_default()
+            }
+            None if outcome.exit_code.is_some() || outcome.is_error => &outcome.output,
+            _ => "",
+        };
+        match self.is_direct {
+            _ if text.is_empty() => {}
+            true => answer(&format!("{}\n", text.trim_end()))?,
+            false => self.work(&format!("{}\n", text.trim_end())),
+        }
+        Ok(())
+    }
+}
+
+fn findings(Report { cause, evidence, ruled_out, not_checked, fix }: &Report) -> String {
+    let list =
+        |label: &str, items: &[String]| items.iter().map(|item| format!("{label}: {item}\n")).collect::<String>();
+    let evidence: Vec<_> = evidence.iter().map(|piece| format!("{} ({})", piece.claim, piece.quote.trim())).collect();
+    let cause = format!("Cause: {}\n", cause.as_deref().unwrap_or("nothing was established."));
+    [
+        cause,
+        list("Evidence", &evidence),
+        list("Ruled out", ruled_out),
+        list("Not checked", not_checked),
+        list("Fix", fix.as_slice()),
+    ]
+    .concat()
+}
+
+pub fn approval(subject: &Subject) -> String {
+    let Subject::Request { method, url, headers, body, body_size, body_is_cut, identity, .. } = subject;
+    let indent = |text: &str| text.lines().map(|line| format!("  | {line}\n")).collect::<String>();
+    let cut = if *body_is_cut { format!("  | [… {body_size} bytes in all]\n") } else { String::new() };
+    format!(
+        "Approval needed, and undo cannot reverse it:\n{}{}{cut}  {method} {url}\n  as {identity}",
+        indent(&headers.join("\n")),
+        indent(body)
+    )
+}
+
+/// The terminal itself, since standard input may be a pipe.
+pub struct Keyboard {
+    terminal: File,
+    lines: mpsc::Receiver<String>,
+}
+
+impl Keyboard {
+    /// `None` without a terminal. What was typed before now answers nothing.
+    pub fn open() -> Option<Self> {
+        let terminal = File::options().read(true).write(true).open("/dev/tty").ok()?;
+        rustix::termios::tcflush(&terminal, rustix::termios::QueueSelector::IFlush).ok();
+        let (reader, (typed, lines)) = (BufReader::new(terminal.try_clone().ok()?), mpsc::channel(16));
+        std::thread::spawn(move || reader.lines().map_while(Result::ok).try_for_each(|line| typed.blocking_send(line)));
+        Some(Self { terminal, lines })
+    }
+
+    pub fn ask(&mut self, question: &str) {
+        while self.lines.try_recv().is_ok() {}
+        write!(self.terminal, "{}", harmless(question)).ok();
+    }
+
+    pub async fn agrees(&mut self) -> bool {
+        self.lines.recv().await.is_some_and(|line| ["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
+    }
+}

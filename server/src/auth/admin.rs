@@ -1,0 +1,60 @@
+//! What an administrator sees of users and of the audit trail, and their hold on users.
+
+use std::collections::HashMap;
+
+use super::{Admin, Auth};
+use crate::id;
+use crate::oauth::Profile;
+use crate::store::{Action, AuditFilter, AuditRow, Spent, StoreError, UserRow};
+
+pub struct Member {
+    pub id: String,
+    pub name: String,
+    pub login: String,
+    pub disabled: bool,
+    pub spent: Spent,
+}
+
+impl Auth {
+    /// With what each has spent in the last `days`.
+    pub async fn members(&self, _: &Admin, days: i64) -> Result<Vec<Member>, StoreError> {
+        let spending: HashMap<_, _> = self.store.spent_by_users(days).await?.into_iter().collect();
+        let member = |row: UserRow| {
+            let profile: Profile = serde_json::from_str(&row.profile)?;
+            let spent = spending.get(&row.id).copied().unwrap_or_default();
+            Ok(Member { disabled: row.is_disabled(), id: row.id, name: profile.name, login: row.login, spent })
+        };
+        self.store.users().await?.into_iter().map(member).collect()
+    }
+
+    /// Returns whether there is such a user besides the administrator, who must not lock themselves out.
+    pub async fn set_disabled(&self, Admin(admin): &Admin, user_id: &str, disabled: bool) -> Result<bool, StoreError> {
+        if !id::is_plausible(user_id) || user_id == admin.id() || !self.store.set_disabled(user_id, disabled).await? {
+            return Ok(false);
+        }
+        if disabled {
+            self.credentials.revoke(user_id).await?;
+        }
+        self.store.audit(admin.who(), "", Action::UserChanged { user_id, disabled }).await.map(|()| true)
+    }
+
+    pub async fn audit_before(
+        &self,
+        _: &Admin,
+        filter: &AuditFilter,
+        id: i64,
+        limit: i64,
+    ) -> Result<Vec<AuditRow>, StoreError> {
+        self.store.audit_before(filter, id, limit).await
+    }
+
+    pub async fn audit_after(
+        &self,
+        _: &Admin,
+        filter: &AuditFilter,
+        id: i64,
+        limit: i64,
+    ) -> Result<Vec<AuditRow>, StoreError> {
+        self.store.audit_after(filter, id, limit).await
+    }
+}

@@ -1,0 +1,131 @@
+//! Values that prove who is asking, and what they may do. Only `auth` can make them.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::store::SessionRow;
+
+#[derive(Debug)]
+pub(super) struct Identity {
+    pub id: String,
+    pub name: String,
+    pub login: String,
+    pub is_admin: bool,
+    pub groups: Vec<String>,
+    /// Those that they may use.
+    pub projects: Vec<String>,
+    pub shut_out_of: Vec<String>,
+}
+
+/// What a user was admitted with.
+#[derive(Clone, Debug)]
+pub(super) enum Pass {
+    Cookie { epoch: i64 },
+    Token { hash: String },
+}
+
+/// Someone who is signed in, and whom the present configuration admits.
+#[derive(Clone, Debug)]
+pub struct User {
+    pub(super) identity: Arc<Identity>,
+    pub(super) pass: Pass,
+    pub(super) presence: CancellationToken,
+}
+
+impl User {
+    pub fn id(&self) -> &str {
+        &self.identity.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.identity.name
+    }
+
+    /// For the audit trail.
+    pub fn who(&self) -> (&str, &str) {
+        (self.id(), self.name())
+    }
+
+    /// The provider that they signed in with.
+    pub fn login(&self) -> &str {
+        &self.identity.login
+    }
+
+    pub fn projects(&self) -> &[String] {
+        &self.identity.projects
+    }
+
+    pub fn may_use(&self, project: &str) -> bool {
+        self.projects().iter().any(|own| own == project)
+    }
+
+    /// Whether the project exists, and is limited to groups that they are not in.
+    pub fn is_shut_out_of(&self, project: &str) -> bool {
+        self.identity.shut_out_of.iter().any(|closed| closed == project)
+    }
+
+    /// The audiences of the shares that reach them.
+    pub fn audiences(&self) -> Vec<String> {
+        let groups = self.identity.groups.iter().map(|group| format!("group:{group}"));
+        groups.chain([format!("user:{}", self.id())]).collect()
+    }
+
+    pub fn has_api_token(&self) -> bool {
+        matches!(self.pass, Pass::Token { .. })
+    }
+
+    pub fn as_admin(&self) -> Option<Admin> {
+        self.identity.is_admin.then(|| Admin(self.clone()))
+    }
+
+    /// A token that is cancelled when their access ends.
+    pub fn while_signed_in(&self) -> CancellationToken {
+        self.presence.child_token()
+    }
+}
+
+pub struct Admin(pub(super) User);
+
+impl Admin {
+    pub fn user(&self) -> &User {
+        &self.0
+    }
+}
+
+/// A session that a user may read: their own, or one that is shared with them.
+#[derive(Clone, Debug)]
+pub struct Visible {
+    pub(super) user: User,
+    pub(super) session: SessionRow,
+}
+
+impl Visible {
+    pub fn user(&self) -> &User {
+        &self.user
+    }
+
+    pub fn session(&self) -> &SessionRow {
+        &self.session
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.session.owner_id == self.user.id()
+    }
+
+    pub fn into_owned(self) -> Option<Owned> {
+        self.is_own().then_some(Owned(self))
+    }
+}
+
+/// A session that a user may change.
+#[derive(Clone, Debug)]
+pub struct Owned(Visible);
+
+impl std::ops::Deref for Owned {
+    type Target = Visible;
+
+    fn deref(&self) -> &Visible {
+        &self.0
+    }
+}

@@ -1,0 +1,201 @@
+//! For administrators: users, what they spend, live sandboxes and the audit trail. None of it holds output.
+
+use std::io;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::download::download;
+use super::events::Spending;
+use super::sessions::Person;
+use super::{Answer, Shared, cut, page_size};
+use crate::auth::Admin;
+use crate::clock;
+use crate::event::SandboxState;
+use crate::http::Routes;
+use crate::http::extract::{Input, Query, Segments};
+use crate::http::problem::Problem;
+use crate::store::{AuditFilter, AuditRow};
+
+const RECORDS_PER_PAGE: i64 = 200;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_users))
+        .routes(routes!(change_user))
+        .routes(routes!(list_sandboxes))
+        .routes(routes!(list_audit))
+        .routes(routes!(export_audit))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Period {
+    /// How many days `spent` covers, today included, in UTC.
+    #[param(default = 30)]
+    days: Option<u16>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Member {
+    id: String,
+    name: String,
+    login: String,
+    disabled: bool,
+    spent: Spending,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Members {
+    users: Vec<Member>,
+}
+
+/// List users, with their usage
+#[utoipa::path(get, path = "/admin/users", params(Period), responses((status = 200, body = Members)))]
+async fn list_users(State(app): Shared, admin: Admin, Query(period): Query<Period>) -> Answer<Json<Members>> {
+    let users = app.auth.members(&admin, period.days.unwrap_or(30).into()).await?.into_iter().map(|member| Member {
+        id: member.id,
+        name: member.name,
+        login: member.login,
+        disabled: member.disabled,
+        spent: member.spent.into(),
+    });
+    Ok(Json(Members { users: users.collect() }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct MemberChange {
+    disabled: bool,
+}
+
+/// Disable or enable a user
+#[utoipa::path(patch, path = "/admin/users/{user_id}", request_body = MemberChange, responses((status = 204)))]
+async fn change_user(
+    State(app): Shared,
+    admin: Admin,
+    path: Segments,
+    Input(change): Input<MemberChange>,
+) -> Answer<StatusCode> {
+    let found = app.auth.set_disabled(&admin, path.get("user_id"), change.disabled).await?;
+    found
+        .then_some(StatusCode::NO_CONTENT)
+        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such user besides you"))
+}
+
+#[derive(Serialize, ToSchema)]
+struct LiveSandbox {
+    name: String,
+    pool: String,
+    state: SandboxState,
+    session_id: String,
+    project: String,
+    owner: Person,
+    last_used_at: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct LiveSandboxes {
+    sandboxes: Vec<LiveSandbox>,
+}
+
+/// List the sandboxes that exist
+#[utoipa::path(get, path = "/admin/sandboxes", responses((status = 200, body = LiveSandboxes)))]
+async fn list_sandboxes(State(app): Shared, admin: Admin) -> Answer<Json<LiveSandboxes>> {
+    let sandboxes = app.sessions.sandboxes(&admin).await?.into_iter().map(|(sandbox, session)| LiveSandbox {
+        state: app.sessions.sandbox_state(&session),
+        owner: Person { name: session.owner_name(), id: session.owner_id },
+        name: sandbox.name,
+        pool: sandbox.pool,
+        session_id: session.id,
+        project: session.project,
+        last_used_at: clock::rfc3339(sandbox.last_used_at),
+    });
+    Ok(Json(LiveSandboxes { sandboxes: sandboxes.collect() }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct AuditRecord {
+    id: i64,
+    at: String,
+    action: String,
+    user_id: Option<String>,
+    /// The name of who acted. Null if nobody did, as when an approval lapses.
+    actor: Option<String>,
+    session_id: Option<String>,
+    detail: Value,
+}
+
+impl From<AuditRow> for AuditRecord {
+    fn from(row: AuditRow) -> Self {
+        let given = |text: String| Some(text).filter(|text| !text.is_empty());
+        Self {
+            id: row.id,
+            at: clock::rfc3339(row.at),
+            action: row.action,
+            user_id: given(row.user_id),
+            actor: given(row.actor),
+            session_id: given(row.session_id),
+            detail: serde_json::from_str(&row.detail).unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Wanted {
+    user_id: Option<String>,
+    session_id: Option<String>,
+    action: Option<String>,
+    /// The `id` of the last record that you have.
+    after: Option<i64>,
+    limit: Option<i64>,
+}
+
+impl Wanted {
+    fn filter(&self) -> AuditFilter {
+        let [user_id, session_id, action] =
+            [&self.user_id, &self.session_id, &self.action].map(|value| value.clone().unwrap_or_default());
+        AuditFilter { user_id, session_id, action }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct AuditPage {
+    records: Vec<AuditRecord>,
+    next: Option<i64>,
+}
+
+/// List the audit trail, the newest first
+#[utoipa::path(get, path = "/admin/audit", params(Wanted), responses((status = 200, body = AuditPage)))]
+async fn list_audit(State(app): Shared, admin: Admin, Query(wanted): Query<Wanted>) -> Answer<Json<AuditPage>> {
+    let size = page_size(wanted.limit, RECORDS_PER_PAGE);
+    let mut rows = app.auth.audit_before(&admin, &wanted.filter(), wanted.after.unwrap_or(i64::MAX), size + 1).await?;
+    let next = cut(&mut rows, size).map(|last| last.id);
+    Ok(Json(AuditPage { records: rows.into_iter().map(AuditRecord::from).collect(), next }))
+}
+
+/// Export the audit trail as JSON Lines, the oldest first and with no limit
+#[utoipa::path(get, path = "/admin/audit/export", params(Wanted), responses((status = 200, content_type = "application/jsonl")))]
+async fn export_audit(State(app): Shared, admin: Admin, Query(wanted): Query<Wanted>) -> Response {
+    let shared = Arc::new((app, admin, wanted.filter()));
+    let lines = stream::try_unfold(wanted.after.unwrap_or(0), move |after| {
+        let shared = shared.clone();
+        async move {
+            let (app, admin, filter) = &*shared;
+            let rows = app.auth.audit_after(admin, filter, after, RECORDS_PER_PAGE).await.map_err(io::Error::other)?;
+            let last = rows.last().map(|row| row.id);
+            let lines: String = rows.into_iter().map(|row| format!("{}\n", json!(AuditRecord::from(row)))).collect();
+            Ok(last.map(|last| (lines.into(), last)))
+        }
+    });
+    download("glovebox-audit.jsonl", Some("application/jsonl"), None, lines.boxed())
+}

@@ -1,0 +1,106 @@
+//! Reading a session's log.
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::sessions::{Session, describe};
+use super::{Answer, Shared, cut, page_size};
+use crate::auth::Visible;
+use crate::event::{Body, Event};
+use crate::http::Routes;
+use crate::http::extract::{Query, Segments};
+use crate::http::problem::Problem;
+use crate::store::Spent;
+
+const EVENTS_PER_PAGE: i64 = 1000;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_events)).routes(routes!(overview)).routes(routes!(output))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RenderedEvent {
+    #[serde(flatten)]
+    pub event: Event,
+    /// With `html=true`, an answer's Markdown as sanitised HTML.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub html: Option<String>,
+}
+
+pub async fn render(event: Event, as_html: bool) -> Answer<RenderedEvent> {
+    let html = match &event.body {
+        Body::AssistantMessage { text, .. } if as_html => {
+            let text = text.clone();
+            Some(tokio::task::spawn_blocking(move || glovebox_web::markdown(&text)).await.map_err(Problem::internal)?)
+        }
+        _ => None,
+    };
+    Ok(RenderedEvent { event, html })
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Range {
+    /// The last `seq` that you have.
+    after: Option<u32>,
+    limit: Option<i64>,
+    html: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EventPage {
+    events: Vec<RenderedEvent>,
+    next: Option<i64>,
+}
+
+/// List a session's events, the oldest first
+#[utoipa::path(get, path = "/sessions/{id}/events", params(Range), responses((status = 200, body = EventPage)))]
+async fn list_events(State(app): Shared, visible: Visible, Query(range): Query<Range>) -> Answer<Json<EventPage>> {
+    let size = page_size(range.limit, EVENTS_PER_PAGE);
+    let mut stored = app.sessions.events(&visible, range.after.unwrap_or(0).into(), size + 1).await?;
+    let mut page = EventPage { next: cut(&mut stored, size).and_then(|last| last.seq), events: Vec::new() };
+    for event in stored {
+        page.events.push(render(event, range.html == Some(true)).await?);
+    }
+    Ok(Json(page))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Spending {
+    tokens: i64,
+    /// Zero if no model has a price.
+    cost: f64,
+}
+
+impl From<Spent> for Spending {
+    fn from(spent: Spent) -> Self {
+        Self { tokens: spent.tokens, cost: spent.micro_cost as f64 / 1e6 }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Overview {
+    session: Session,
+    spent: Spending,
+    /// Up to the session's `last_seq`: the latest plan and report, writes to the outside, and the start of each
+    /// turn, job and approval that is open.
+    standing: Vec<Event>,
+}
+
+/// Get where a session stands, without reading its log
+#[utoipa::path(get, path = "/sessions/{id}/overview", responses((status = 200, body = Overview)))]
+async fn overview(State(app): Shared, visible: Visible) -> Answer<Json<Overview>> {
+    let mut standing = app.sessions.standing(&visible).await?;
+    standing.retain(|event| event.seq <= Some(visible.session().last_seq));
+    let spent = app.sessions.spent(&visible).await?.into();
+    Ok(Json(Overview { session: describe(&app, visible.session()), spent, standing }))
+}
+
+/// Get all that was kept of a call's or a job's output
+#[utoipa::path(get, path = "/sessions/{id}/outputs/{call_id}", responses((status = 200, body = String)))]
+async fn output(State(app): Shared, visible: Visible, path: Segments) -> Answer<String> {
+    Ok(app.sessions.output(&visible, path.get("call_id")).await?)
+}

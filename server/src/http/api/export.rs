@@ -1,0 +1,92 @@
+//! A session as one file, written a page of events at a time.
+
+use std::io;
+
+use axum::extract::State;
+use axum::response::Response;
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::json;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::download::download;
+use super::postmortem::{self, Heading};
+use super::sessions::describe;
+use super::{Answer, Shared};
+use crate::auth::Visible;
+use crate::clock;
+use crate::event::Event;
+use crate::http::Routes;
+use crate::http::extract::Query;
+
+const PAGE: i64 = 200;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(export))
+}
+
+#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    #[default]
+    #[serde(alias = "md")]
+    Markdown,
+    Json,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Options {
+    /// Markdown is a post-mortem, and the default. JSON is `{session, events}`.
+    #[param(inline)]
+    format: Option<Format>,
+}
+
+impl Format {
+    fn write(self, event: &Event) -> String {
+        match self {
+            Self::Markdown => postmortem::step(event),
+            Self::Json => format!("{}\n{}", if event.seq == Some(1) { "" } else { "," }, json!(event)),
+        }
+    }
+}
+
+/// Export a session
+#[utoipa::path(get, path = "/sessions/{id}/export", params(Options), responses((status = 200, content_type = "*/*")))]
+async fn export(State(app): Shared, visible: Visible, Query(options): Query<Options>) -> Answer<Response> {
+    let (session, format) = (visible.session().clone(), options.format.unwrap_or_default());
+    app.sessions.note_export(&visible).await?;
+    let (start, end, extension, media_type) = match format {
+        Format::Json => (
+            format!(r#"{{"session":{},"events":["#, json!(describe(&app, &session))),
+            "\n]}\n",
+            "json",
+            "application/json",
+        ),
+        Format::Markdown => {
+            let heading = Heading {
+                title: &session.title,
+                project: &session.project,
+                owner: &session.owner_name(),
+                began_at: &clock::rfc3339(session.created_at),
+                url: &app.site.url(&format!("/sessions/{}", session.id)),
+            };
+            (
+                postmortem::summary(&heading, &app.sessions.standing(&visible).await?),
+                "",
+                "md",
+                "text/markdown; charset=utf-8",
+            )
+        }
+    };
+    let pages = stream::iter((0..session.last_seq).step_by(PAGE as usize)).then(move |after| {
+        let (app, visible) = (app.clone(), visible.clone());
+        async move {
+            let events = app.sessions.events(&visible, after, PAGE.min(session.last_seq - after)).await;
+            Ok(events.map_err(io::Error::other)?.iter().map(|event| format.write(event)).collect::<String>().into())
+        }
+    });
+    let content = stream::iter([Ok(start.into())]).chain(pages).chain(stream::iter([Ok(end.into())]));
+    Ok(download(&format!("glovebox-{}.{extension}", session.id), Some(media_type), None, content.boxed()))
+}

@@ -1,0 +1,172 @@
+//! Attachments, `/workspace/out`, and the sandbox's files.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
+use futures_util::StreamExt;
+use sandbox_client::FileKind;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::download::download;
+use super::{Answer, Shared, cut, page_size};
+use crate::auth::{Owned, Visible};
+use crate::event::Event;
+use crate::http::Routes;
+use crate::http::extract::{Query, Segments, declared_size};
+use crate::store::SavedFile;
+
+const UPLOAD_STALL: Duration = Duration::from_secs(60);
+const ENTRIES_PER_PAGE: i64 = 500;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_files))
+        .routes(routes!(get_attachment, attach))
+        .routes(routes!(get_saved_file))
+        .routes(routes!(list_folder))
+        .routes(routes!(get_sandbox_file))
+}
+
+fn image(media_type: &str) -> Option<&str> {
+    Some(media_type).filter(|media_type| !media_type.is_empty())
+}
+
+#[derive(Serialize, ToSchema)]
+struct StoredFile {
+    /// An attachment's is its name.
+    id: String,
+    name: String,
+    size: i64,
+    /// The media type, if it is a picture.
+    image: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StoredFiles {
+    attachments: Vec<StoredFile>,
+    out: Vec<StoredFile>,
+}
+
+/// List the files that outlive the sandbox
+#[utoipa::path(get, path = "/sessions/{id}/files", responses((status = 200, body = StoredFiles)))]
+async fn list_files(State(app): Shared, visible: Visible) -> Answer<Json<StoredFiles>> {
+    let describe =
+        |id, name, size, media_type: &str| StoredFile { id, name, size, image: image(media_type).map(str::to_owned) };
+    let (attachments, saved) = (app.sessions.attachments(&visible).await?, app.sessions.saved_files(&visible).await?);
+    Ok(Json(StoredFiles {
+        attachments: attachments
+            .into_iter()
+            .map(|file| describe(file.name.clone(), file.name, file.size, &file.image))
+            .collect(),
+        out: saved
+            .into_iter()
+            .filter(SavedFile::is_current)
+            .map(|file| describe(file.id, file.path, file.size, &file.image))
+            .collect(),
+    }))
+}
+
+/// Attach a file, which appears in /workspace/attachments
+#[utoipa::path(put, path = "/sessions/{id}/attachments/{name}", request_body(content_type = "application/octet-stream"),
+    responses((status = 201, body = Event)))]
+async fn attach(
+    State(app): Shared,
+    owned: Owned,
+    path: Segments,
+    headers: HeaderMap,
+    body: Body,
+) -> Answer<(StatusCode, Json<Event>)> {
+    let content = futures_util::stream::try_unfold(body.into_data_stream(), |mut chunks| async {
+        let chunk =
+            tokio::time::timeout(UPLOAD_STALL, chunks.next()).await?.transpose().map_err(std::io::Error::other)?;
+        Ok(chunk.map(|chunk| (chunk, chunks)))
+    });
+    let name = path.get("name").to_owned().try_into()?;
+    Ok((StatusCode::CREATED, Json(app.sessions.attach(&owned, name, declared_size(&headers), content.boxed()).await?)))
+}
+
+/// Download an attachment
+#[utoipa::path(get, path = "/sessions/{id}/attachments/{name}", responses((status = 200, content_type = "*/*")))]
+async fn get_attachment(State(app): Shared, visible: Visible, path: Segments) -> Answer<Response> {
+    let (file, content) = app.sessions.attachment(&visible, path.get("name")).await?;
+    Ok(download(&file.name, image(&file.image), Some(file.size), content))
+}
+
+/// Download a file of /workspace/out, as it was stored
+#[utoipa::path(get, path = "/sessions/{id}/out/{file_id}", responses((status = 200, content_type = "*/*")))]
+async fn get_saved_file(State(app): Shared, visible: Visible, path: Segments) -> Answer<Response> {
+    let (file, content) = app.sessions.saved_file(&visible, path.get("file_id")).await?;
+    Ok(download(&file.path, image(&file.image), Some(file.size), content))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Place {
+    /// Absolute, or from /workspace.
+    path: Option<String>,
+    /// The `next` of the page before.
+    after: Option<String>,
+    limit: Option<i64>,
+}
+
+fn absolute(path: Option<&str>) -> String {
+    let path = std::path::Path::new("/workspace").join(path.unwrap_or_default());
+    path.components().collect::<std::path::PathBuf>().display().to_string()
+}
+
+#[derive(Serialize, ToSchema)]
+struct FolderEntry {
+    name: String,
+    /// `file`, `folder` or `link`.
+    kind: &'static str,
+    size: u64,
+    modified_at: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Folder {
+    path: String,
+    entries: Vec<FolderEntry>,
+    next: Option<String>,
+}
+
+/// List a folder of the sandbox, by name
+#[utoipa::path(get, path = "/sessions/{id}/sandbox/folder", params(Place), responses((status = 200, body = Folder)))]
+async fn list_folder(State(app): Shared, owned: Owned, Query(place): Query<Place>) -> Answer<Json<Folder>> {
+    let path = absolute(place.path.as_deref());
+    let mut files = app.sessions.list_in_sandbox(&owned, path.clone()).await?;
+    files.retain(|file| Some(&file.name) > place.after.as_ref());
+    files.sort_by(|a, b| a.name.cmp(&b.name));
+    let next = cut(&mut files, page_size(place.limit, ENTRIES_PER_PAGE)).map(|last| last.name.clone());
+    let entries = files.into_iter().map(|file| FolderEntry {
+        kind: match file.kind {
+            FileKind::File => "file",
+            FileKind::Folder => "folder",
+            FileKind::Link => "link",
+        },
+        name: file.name,
+        size: file.size,
+        modified_at: file.modified_at,
+    });
+    Ok(Json(Folder { path, entries: entries.collect(), next }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct FilePlace {
+    /// Absolute, or from /workspace.
+    path: String,
+}
+
+/// Download a file of the sandbox
+#[utoipa::path(get, path = "/sessions/{id}/sandbox/file", params(FilePlace), responses((status = 200, content_type = "*/*")))]
+async fn get_sandbox_file(State(app): Shared, owned: Owned, Query(place): Query<FilePlace>) -> Answer<Response> {
+    let path = absolute(Some(&place.path));
+    Ok(download(&path, None, None, app.sessions.read_in_sandbox(&owned, path.clone()).await?))
+}

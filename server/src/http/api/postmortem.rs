@@ -1,0 +1,126 @@
+//! A session as Markdown: what was found, what changed outside, and then each step.
+
+use std::collections::HashMap;
+
+use crate::event::{Body, Event, Outcome, Reason, Report, Subject, direct_command};
+
+/// Of each end of an output.
+const LINES_SHOWN: usize = 20;
+
+pub struct Heading<'a> {
+    pub title: &'a str,
+    pub project: &'a str,
+    pub owner: &'a str,
+    pub began_at: &'a str,
+    pub url: &'a str,
+}
+
+/// One line that stays text.
+fn plain(text: &str) -> String {
+    let escape = |c: char| if "\\`*_[]<>|#&~".contains(c) { format!("\\{c}") } else { c.to_string() };
+    text.split_whitespace().collect::<Vec<_>>().join(" ").chars().map(escape).collect()
+}
+
+/// Its fence is longer than any inside it.
+fn block(language: &str, text: &str) -> String {
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}\n\n", text.trim_end())
+}
+
+fn section(heading: &str, items: impl IntoIterator<Item = String>) -> String {
+    let items: String = items.into_iter().map(|item| format!("- {item}\n")).collect();
+    if items.is_empty() { items } else { format!("## {heading}\n\n{items}\n") }
+}
+
+fn time(at: &str) -> String {
+    at.get(..19).unwrap_or(at).replace('T', " ")
+}
+
+pub fn summary(heading: &Heading<'_>, standing: &[Event]) -> String {
+    let title = if heading.title.is_empty() { "Untitled session".to_owned() } else { plain(heading.title) };
+    let (project, owner, began, url) =
+        (plain(heading.project), plain(heading.owner), time(heading.began_at), heading.url);
+    let report = standing
+        .iter()
+        .rev()
+        .find_map(|event| if let Body::Report(report) = &event.body { Some(report) } else { None });
+    format!(
+        "# {title}\n\n- Project: {project}\n- Investigated by: {owner}\n- Began: {began} UTC\n- Session: <{url}>\n\n{}{}## Timeline\n\nTimes are in UTC.\n\n",
+        report.map_or("## Cause\n\nNo findings were reported.\n\n".to_owned(), findings),
+        outside(standing)
+    )
+}
+
+fn findings(Report { cause, evidence, ruled_out, not_checked, fix }: &Report) -> String {
+    let quotes: String =
+        evidence.iter().map(|piece| format!("{}\n\n{}", plain(&piece.claim), block("text", &piece.quote))).collect();
+    [
+        format!("## Cause\n\n{}\n\n", plain(cause.as_deref().unwrap_or("Nothing was established."))),
+        if quotes.is_empty() { quotes } else { format!("## Evidence\n\n{quotes}") },
+        section("Ruled out", ruled_out.iter().map(|item| plain(item))),
+        section("Not checked", not_checked.iter().map(|item| plain(item))),
+        section("Proposed fix", fix.as_deref().map(plain)),
+    ]
+    .concat()
+}
+
+fn outside(standing: &[Event]) -> String {
+    let statuses: HashMap<_, _> = (standing.iter())
+        .filter_map(|event| match &event.body {
+            Body::RequestAnswered { request_id, status } => Some((request_id, (*status)?)),
+            _ => None,
+        })
+        .collect();
+    let writes = standing.iter().filter_map(|event| {
+        let Body::Request { request_id, method, url, identity, .. } = &event.body else { return None };
+        let answer =
+            statuses.get(request_id).map_or("outcome unknown".to_owned(), |status| format!("answered {status}"));
+        Some(format!("{}: {}", time(&event.at), plain(&format!("{method} {url} as {identity}, {answer}"))))
+    });
+    section("Changes made outside the sandbox", writes)
+}
+
+fn result(Outcome { output, exit_code, .. }: &Outcome) -> String {
+    let mut lines: Vec<_> = output.lines().map(str::to_owned).collect();
+    if lines.len() > 2 * LINES_SHOWN + 1 {
+        let cut = LINES_SHOWN..lines.len() - LINES_SHOWN;
+        lines.splice(cut.clone(), [format!("[… {} lines …]", cut.len())]);
+    }
+    exit_code.map_or(String::new(), |code| format!("Exit code {code}:\n\n")) + &block("text", &lines.join("\n"))
+}
+
+/// Empty for an event that a reader has no use for.
+pub fn step(event: &Event) -> String {
+    let (at, actor) = (time(&event.at), plain(event.actor.as_deref().unwrap_or_default()));
+    let note = |text: &str| format!("*{at}: {}*\n\n", plain(text));
+    let who = event.actor.as_deref().unwrap_or_default();
+    match &event.body {
+        Body::UserMessage { text } if direct_command(text).is_none() => {
+            let quoted: String = text.lines().map(|line| format!("> {}\\\n", plain(line))).collect();
+            format!("### {at}, {actor}\n\n{}\n\n", quoted.trim_end().trim_end_matches('\\'))
+        }
+        Body::AssistantMessage { text, .. } => format!("{}\n\n", glovebox_web::inert_markdown(text)),
+        Body::ToolStarted { tool, input, .. } => match (input["command"].as_str(), input["code"].as_str()) {
+            (Some(command), _) => format!("**{at}**, as {actor}:\n\n{}", block("sh", command)),
+            (_, Some(code)) => format!("**{at}**, as {actor}:\n\n{}", block("python", code)),
+            _ => format!("**{at}**, {}:\n\n{}", plain(tool), block("json", &input.to_string())),
+        },
+        Body::ToolFinished { outcome, .. } => result(outcome),
+        Body::JobFinished { outcome, .. } => note("A job ended.") + &result(outcome),
+        Body::ApprovalRequested { subject: Subject::Request { method, url, .. }, .. } => {
+            note(&format!("Approval was asked for {method} {url}"))
+        }
+        Body::ApprovalResolved { allow: true, .. } => note(&format!("{who} allowed it.")),
+        Body::ApprovalResolved { cause: Some(cause), .. } => note(&format!("It was denied: {cause}.")),
+        Body::ApprovalResolved { .. } => note(&format!("{who} denied it.")),
+        Body::TurnFinished { reason, detail, .. } if *reason != Reason::Done => {
+            note(detail.as_deref().unwrap_or("The turn was cut short."))
+        }
+        Body::Undone { .. } => note(&format!("{who} undid work in the sandbox.")),
+        Body::AttachmentAdded { name, .. } => note(&format!("{who} attached {name}")),
+        Body::FileSaved { path, .. } => note(&format!("Saved /workspace/out/{path}")),
+        Body::CopiedFrom { owner, .. } => note(&format!("{who} took over from {owner}, in a copy.")),
+        Body::CopiedTo { .. } => note(&format!("{who} continued in a copy.")),
+        _ => String::new(),
+    }
+}

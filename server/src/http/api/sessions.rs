@@ -1,0 +1,216 @@
+//! Sessions as a whole.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{Answer, Shared, cut, page_size};
+use crate::auth::{Owned, User, Visible};
+use crate::event::SandboxState;
+use crate::http::extract::{Input, Query};
+use crate::http::problem::Problem;
+use crate::http::{App, Routes};
+use crate::store::{SessionRow, Shelf};
+use crate::{clock, id};
+
+const SESSIONS_PER_PAGE: i64 = 50;
+const LONGEST_SEARCH: usize = 200;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_sessions, create_session))
+        .routes(routes!(get_session, change_session, delete_session))
+        .routes(routes!(archive))
+        .routes(routes!(revive))
+        .routes(routes!(copy))
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum SessionState {
+    Idle,
+    Working,
+    Waiting,
+    Archived,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Sandbox {
+    state: SandboxState,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Person {
+    pub id: String,
+    pub name: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Session {
+    id: String,
+    title: String,
+    project: String,
+    /// Null for the default.
+    model: Option<String>,
+    state: SessionState,
+    sandbox: Sandbox,
+    owner: Person,
+    last_seq: i64,
+    created_at: String,
+    updated_at: String,
+    /// In a search, the line that matched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    excerpt: Option<String>,
+}
+
+pub fn describe(app: &App, session: &SessionRow) -> Session {
+    Session {
+        id: session.id.clone(),
+        title: session.title.clone(),
+        project: session.project.clone(),
+        model: Some(session.model.clone()).filter(|model| !model.is_empty()),
+        state: match session {
+            session if session.is_archived() => SessionState::Archived,
+            session if session.is_waiting() => SessionState::Waiting,
+            session if session.is_working() => SessionState::Working,
+            _ => SessionState::Idle,
+        },
+        sandbox: Sandbox { state: app.sessions.sandbox_state(session) },
+        owner: Person { id: session.owner_id.clone(), name: session.owner_name() },
+        last_seq: session.last_seq,
+        created_at: clock::rfc3339(session.created_at),
+        updated_at: clock::rfc3339(session.updated_at),
+        excerpt: None,
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewSession {
+    project: Option<String>,
+    title: Option<String>,
+    model: Option<String>,
+}
+
+/// Create a session
+#[utoipa::path(post, path = "/sessions", request_body = NewSession, responses((status = 201, body = Session)))]
+async fn create_session(
+    State(app): Shared,
+    user: User,
+    Input(new): Input<NewSession>,
+) -> Answer<(StatusCode, Json<Session>)> {
+    let (title, model) = (new.title.unwrap_or_default(), new.model.unwrap_or_default());
+    let session = app.sessions.create(&user, new.project.as_deref(), &title, &model).await?;
+    Ok((StatusCode::CREATED, Json(describe(&app, &session))))
+}
+
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum View {
+    Open,
+    Archived,
+    Waiting,
+    Shared,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Wanted {
+    /// Without it, all of your own. `shared` lists other people's.
+    #[param(inline)]
+    view: Option<View>,
+    /// Text that the title or the transcript holds, in any case.
+    q: Option<String>,
+    /// The `next` of the page before.
+    after: Option<String>,
+    limit: Option<i64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct SessionPage {
+    sessions: Vec<Session>,
+    next: Option<String>,
+}
+
+fn parse_cursor(cursor: &str) -> Answer<(i64, &str)> {
+    let parts = cursor.split_once('.').filter(|(_, id)| id::is_plausible(id));
+    let parsed = parts.and_then(|(time, id)| Some((time.parse().ok()?, id)));
+    parsed.ok_or_else(|| Problem::bad_request("`after` must be the `next` of an earlier page"))
+}
+
+/// List or search sessions, the latest active first
+#[utoipa::path(get, path = "/sessions", params(Wanted), responses((status = 200, body = SessionPage)))]
+async fn list_sessions(State(app): Shared, user: User, Query(wanted): Query<Wanted>) -> Answer<Json<SessionPage>> {
+    let (size, audiences) = (page_size(wanted.limit, SESSIONS_PER_PAGE), user.audiences());
+    let (text, before) =
+        (wanted.q.as_deref().unwrap_or_default().trim(), wanted.after.as_deref().map(parse_cursor).transpose()?);
+    if text.chars().count() > LONGEST_SEARCH {
+        return Err(Problem::bad_request(format!("`q` has at most {LONGEST_SEARCH} characters")));
+    }
+    let shelf = wanted.view.map_or(Shelf::All, |view| match view {
+        View::Open => Shelf::Open,
+        View::Archived => Shelf::Archived,
+        View::Waiting => Shelf::Waiting,
+        View::Shared => Shelf::Shared { audiences: &audiences, projects: user.projects() },
+    });
+    let mut rows = app.sessions.list(&user, shelf, text, before, size + 1).await?;
+    let next = cut(&mut rows, size).map(|last| format!("{}.{}", last.updated_at, last.id));
+    let mut sessions = Vec::new();
+    for row in &rows {
+        let excerpt = if text.is_empty() { None } else { app.sessions.excerpt(row, text).await? };
+        sessions.push(Session { excerpt, ..describe(&app, row) });
+    }
+    Ok(Json(SessionPage { sessions, next }))
+}
+
+/// Get a session
+#[utoipa::path(get, path = "/sessions/{id}", responses((status = 200, body = Session)))]
+async fn get_session(State(app): Shared, visible: Visible) -> Json<Session> {
+    Json(describe(&app, visible.session()))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SessionChange {
+    title: Option<String>,
+    /// It holds from the next turn on.
+    model: Option<String>,
+}
+
+/// Rename a session, or choose its model
+#[utoipa::path(patch, path = "/sessions/{id}", request_body = SessionChange, responses((status = 200, body = Session)))]
+async fn change_session(
+    State(app): Shared,
+    owned: Owned,
+    Input(change): Input<SessionChange>,
+) -> Answer<Json<Session>> {
+    Ok(Json(describe(&app, &app.sessions.change(&owned, change.title.as_deref(), change.model.as_deref()).await?)))
+}
+
+/// Delete a session with all that it stored, but for the audit trail
+#[utoipa::path(delete, path = "/sessions/{id}", responses((status = 204)))]
+async fn delete_session(State(app): Shared, owned: Owned) -> Answer<StatusCode> {
+    app.sessions.delete(&owned).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Stop a session and destroy its sandbox
+#[utoipa::path(post, path = "/sessions/{id}/archive", responses((status = 200, body = Session)))]
+async fn archive(State(app): Shared, owned: Owned) -> Answer<Json<Session>> {
+    Ok(Json(describe(&app, &app.sessions.archive(&owned).await?)))
+}
+
+/// Take a session out of the archive
+#[utoipa::path(post, path = "/sessions/{id}/revive", responses((status = 200, body = Session)))]
+async fn revive(State(app): Shared, owned: Owned) -> Answer<Json<Session>> {
+    Ok(Json(describe(&app, &app.sessions.revive(&owned).await?)))
+}
+
+/// Continue in a copy of your own, with a new sandbox and your credentials
+#[utoipa::path(post, path = "/sessions/{id}/copy", responses((status = 201, body = Session)))]
+async fn copy(State(app): Shared, visible: Visible) -> Answer<(StatusCode, Json<Session>)> {
+    Ok((StatusCode::CREATED, Json(describe(&app, &app.sessions.copy(&visible).await?))))
+}

@@ -1,0 +1,69 @@
+//! Who may watch a session.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{Answer, Shared};
+use crate::auth::Owned;
+use crate::event::Share;
+use crate::http::Routes;
+use crate::http::extract::{Input, Segments};
+use crate::http::problem::Problem;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_shares, share)).routes(routes!(unshare))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Candidate {
+    audience: String,
+    name: String,
+    /// The provider that a person signs in with. Null for a group.
+    login: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Shares {
+    shares: Vec<Share>,
+    candidates: Vec<Candidate>,
+}
+
+/// List who may watch a session, and who it can be shared with
+#[utoipa::path(get, path = "/sessions/{id}/shares", responses((status = 200, body = Shares)))]
+async fn list_shares(State(app): Shared, owned: Owned) -> Answer<Json<Shares>> {
+    let candidates = app.auth.directory(&owned).await?.into_iter().map(|audience| Candidate {
+        audience: audience.key().to_owned(),
+        name: audience.name().to_owned(),
+        login: audience.login().map(str::to_owned),
+    });
+    Ok(Json(Shares { shares: app.sessions.shares(&owned).await?, candidates: candidates.collect() }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewShare {
+    /// `user:ID` or `group:NAME`, as among the candidates.
+    audience: String,
+}
+
+/// Let a person or a group see all of a session's output, past and future
+#[utoipa::path(post, path = "/sessions/{id}/shares", request_body = NewShare, responses((status = 201, body = Share)))]
+async fn share(State(app): Shared, owned: Owned, Input(new): Input<NewShare>) -> Answer<(StatusCode, Json<Share>)> {
+    let audience = app.auth.directory(&owned).await?.into_iter().find(|audience| audience.key() == new.audience);
+    let audience = audience.ok_or_else(|| {
+        let detail = "`audience` must be one of the candidates: a group, or another person who has signed in and may use the project";
+        Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+    })?;
+    Ok((StatusCode::CREATED, Json(app.sessions.share(&owned, &audience).await?)))
+}
+
+/// Revoke a share, and close the sockets that rest on it
+#[utoipa::path(delete, path = "/sessions/{id}/shares/{share_id}", responses((status = 204)))]
+async fn unshare(State(app): Shared, owned: Owned, path: Segments) -> Answer<StatusCode> {
+    app.sessions.unshare(&owned, path.get("share_id").to_owned()).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,162 @@
+//! A session's events over a WebSocket: the stored ones after a cursor, then the live ones.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::response::Response;
+use glovebox_web::{Draft, Revision};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, interval_at, timeout};
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::events::{RenderedEvent, render};
+use super::{Answer, Shared};
+use crate::auth::Visible;
+use crate::event::{Body, Event};
+use crate::http::extract::Query;
+use crate::http::problem::Problem;
+use crate::http::{App, Routes};
+use crate::session::Watch;
+
+const BACKLOG_PAGE: i64 = 200;
+const SEND_TIMEOUT: Duration = Duration::from_secs(30);
+/// Keeps proxies from closing a quiet socket.
+const PING_EVERY: Duration = Duration::from_secs(25);
+/// Clients have nothing to say, so their side needs almost no room.
+const READ_BUFFER: usize = 512;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(stream))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Options {
+    /// The last `seq` that you have.
+    after: Option<u32>,
+    /// Adds Markdown as sanitised HTML: `html` to each answer, and `draft` to each piece of one.
+    html: Option<bool>,
+}
+
+/// Follow a session over a WebSocket, one event a message
+#[utoipa::path(get, path = "/sessions/{id}/stream", params(Options), responses((status = 101)))]
+async fn stream(
+    State(app): Shared,
+    visible: Visible,
+    Query(options): Query<Options>,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Answer<Response> {
+    let upgrade = upgrade.map_err(|error| Problem::new(error.status(), "this route is a WebSocket"))?;
+    let (place, watch) = (app.rates.take_socket(visible.user())?, app.sessions.watch(&visible).await?);
+    let upgrade = upgrade
+        .read_buffer_size(READ_BUFFER)
+        .write_buffer_size(0)
+        .max_message_size(READ_BUFFER)
+        .max_frame_size(READ_BUFFER);
+    let presence = visible.user().while_signed_in();
+    Ok(upgrade.on_upgrade(move |socket| async move {
+        let (cursor, html) = (options.after.unwrap_or(0).into(), options.html == Some(true));
+        let mut client = Client { socket, app, visible, cursor, html, draft: None };
+        presence.run_until_cancelled(client.follow(watch)).await;
+        drop(place);
+        client.send(Message::Close(None)).await;
+    }))
+}
+
+struct Client {
+    socket: WebSocket,
+    app: Arc<App>,
+    visible: Visible,
+    /// The last stored event that the client has.
+    cursor: i64,
+    html: bool,
+    /// The answer that is arriving, with its id.
+    draft: Option<(String, Draft)>,
+}
+
+#[derive(Serialize)]
+struct Sent {
+    #[serde(flatten)]
+    event: RenderedEvent,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    draft: Option<Revision>,
+}
+
+/// Each method returns `None` when the socket should close. The client then resumes from its cursor.
+impl Client {
+    async fn follow(&mut self, mut watch: Watch) -> Option<()> {
+        let mut revocations = self.app.auth.token_revocations();
+        self.check_access().await?;
+        self.catch_up(watch.last_seq()).await?;
+        for event in watch.take_unfinished() {
+            self.show(event).await?;
+        }
+        let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+        loop {
+            tokio::select! {
+                event = watch.next() => {
+                    let event = event?;
+                    self.catch_up(event.seq.map_or(0, |seq| seq - 1)).await?;
+                    self.show(event).await?;
+                }
+                message = self.socket.recv() => drop(message?.ok()?),
+                Ok(()) = revocations.changed(), if self.visible.user().has_api_token() => self.check_access().await?,
+                _ = pings.tick() => {
+                    self.check_access().await?;
+                    self.send(Message::Ping(Default::default())).await?;
+                }
+            }
+        }
+    }
+
+    /// An owner's cookie ends only with their presence. A share, a group or a token can end by itself.
+    async fn check_access(&mut self) -> Option<()> {
+        let lasts = self.visible.is_own() && !self.visible.user().has_api_token();
+        (lasts || self.app.auth.still_sees(&self.visible).await).then_some(())
+    }
+
+    async fn catch_up(&mut self, to_seq: i64) -> Option<()> {
+        while self.cursor < to_seq {
+            let events =
+                self.app.sessions.events(&self.visible, self.cursor, BACKLOG_PAGE.min(to_seq - self.cursor)).await;
+            for event in events.ok().filter(|events| !events.is_empty())? {
+                self.show(event).await?;
+            }
+        }
+        Some(())
+    }
+
+    async fn show(&mut self, event: Event) -> Option<()> {
+        if matches!(event.body, Body::Unshared(_)) {
+            self.check_access().await?;
+        }
+        match event.seq {
+            Some(seq) if seq <= self.cursor => return Some(()),
+            Some(seq) => self.cursor = seq,
+            None => {}
+        }
+        let sent = Sent { draft: self.revise_draft(&event.body), event: render(event, self.html).await.ok()? };
+        self.send(Message::text(serde_json::to_string(&sent).ok()?)).await
+    }
+
+    fn revise_draft(&mut self, body: &Body) -> Option<Revision> {
+        match body {
+            Body::TextDelta(delta) if self.html => {
+                self.draft.take_if(|(id, _)| *id != delta.item_id);
+                let (_, draft) = self.draft.get_or_insert_with(|| (delta.item_id.clone(), Draft::default()));
+                return Some(draft.extend(delta.offset, &delta.text));
+            }
+            Body::TurnFinished { .. } => self.draft = None,
+            _ => {}
+        }
+        None
+    }
+
+    async fn send(&mut self, message: Message) -> Option<()> {
+        timeout(SEND_TIMEOUT, self.socket.send(message)).await.ok()?.ok()
+    }
+}

@@ -1,0 +1,151 @@
+//! What an owner does in a session.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::sessions::{Session, describe};
+use super::{Answer, Shared};
+use crate::auth::Owned;
+use crate::config::{self, Mode, Writes};
+use crate::credentials::Standing;
+use crate::event::Event;
+use crate::http::Routes;
+use crate::http::extract::{Input, Segments};
+use crate::http::problem::Problem;
+
+const LONGEST_KEY: usize = 200;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(send))
+        .routes(routes!(stop))
+        .routes(routes!(stop_job))
+        .routes(routes!(undoable, undo))
+        .routes(routes!(decide))
+        .routes(routes!(access))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewMessage {
+    /// With `!` in front, a command.
+    text: String,
+}
+
+/// Send a message
+#[utoipa::path(post, path = "/sessions/{id}/messages", request_body = NewMessage, responses((status = 202, body = Event)),
+    params(("Idempotency-Key" = Option<String>, Header, description = "With it, sending again has no effect")))]
+async fn send(
+    State(app): Shared,
+    owned: Owned,
+    headers: HeaderMap,
+    Input(message): Input<NewMessage>,
+) -> Answer<(StatusCode, Json<Event>)> {
+    let key = headers.get("idempotency-key").map(|key| {
+        let key = key.to_str().ok().filter(|key| (1..=LONGEST_KEY).contains(&key.len())).map(str::to_owned);
+        key.ok_or_else(|| Problem::bad_request(format!("an Idempotency-Key has 1 to {LONGEST_KEY} ASCII characters")))
+    });
+    Ok((StatusCode::ACCEPTED, Json(app.sessions.send(&owned, message.text, key.transpose()?).await?)))
+}
+
+/// Stop the running turn and those that wait
+#[utoipa::path(post, path = "/sessions/{id}/stop", responses((status = 200, body = Session)))]
+async fn stop(State(app): Shared, owned: Owned) -> Answer<Json<Session>> {
+    Ok(Json(describe(&app, &app.sessions.stop(&owned).await?)))
+}
+
+/// End a background job
+#[utoipa::path(post, path = "/sessions/{id}/jobs/{job_id}/stop", responses((status = 204)))]
+async fn stop_job(State(app): Shared, owned: Owned, path: Segments) -> Answer<StatusCode> {
+    app.sessions.stop_job(&owned, path.get("job_id")).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Serialize, ToSchema)]
+struct Undoable {
+    call_ids: Vec<String>,
+}
+
+/// List the steps that can be undone now
+#[utoipa::path(get, path = "/sessions/{id}/undo", responses((status = 200, body = Undoable)))]
+async fn undoable(State(app): Shared, owned: Owned) -> Answer<Json<Undoable>> {
+    Ok(Json(Undoable { call_ids: app.sessions.undoable(&owned).await? }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Undo {
+    call_id: String,
+}
+
+/// Put the sandbox back to before a step
+#[utoipa::path(post, path = "/sessions/{id}/undo", request_body = Undo, responses((status = 200, body = Event)))]
+async fn undo(State(app): Shared, owned: Owned, Input(undo): Input<Undo>) -> Answer<Json<Event>> {
+    Ok(Json(app.sessions.undo(&owned, undo.call_id).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Decision {
+    allow: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Decided {
+    approval_id: String,
+    allow: bool,
+}
+
+/// Allow or deny what is waiting for approval
+#[utoipa::path(post, path = "/sessions/{id}/approvals/{approval_id}", request_body = Decision, responses((status = 200, body = Decided)))]
+async fn decide(
+    State(app): Shared,
+    owned: Owned,
+    path: Segments,
+    Input(Decision { allow }): Input<Decision>,
+) -> Answer<Json<Decided>> {
+    app.sessions.decide(&owned, path.get("approval_id"), allow).await?;
+    Ok(Json(Decided { approval_id: path.get("approval_id").to_owned(), allow }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Credential {
+    env: String,
+    login: Option<String>,
+    personal: Option<String>,
+    /// `ready`, `missing` or `unavailable`.
+    #[schema(value_type = String)]
+    standing: Standing,
+    #[schema(value_type = String)]
+    mode: Mode,
+    #[schema(value_type = Vec<String>)]
+    hosts: Vec<sandbox_client::secrets::TokenHost>,
+    #[schema(value_type = Option<String>)]
+    writes: Option<Writes>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Access {
+    credentials: Vec<Credential>,
+    network: Vec<String>,
+}
+
+/// Get what the session's commands can reach, and as whom
+#[utoipa::path(get, path = "/sessions/{id}/access", responses((status = 200, body = Access)))]
+async fn access(State(app): Shared, owned: Owned) -> Answer<Json<Access>> {
+    let (credentials, network) = app.sessions.access(&owned).await?;
+    let describe = |(credential, standing): (config::Credential, _)| Credential {
+        env: credential.env.to_string(),
+        writes: (credential.mode == Mode::Sealed).then(|| credential.writes.unwrap_or_default()),
+        login: credential.login,
+        personal: credential.personal,
+        mode: credential.mode,
+        hosts: credential.hosts,
+        standing,
+    };
+    Ok(Json(Access { credentials: credentials.into_iter().map(describe).collect(), network }))
+}

@@ -1,0 +1,108 @@
+//! Hand-off: a copy of a session that belongs to whoever asks for it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::loose_ends::{Cause, LooseEnds};
+use super::{Result, Services, SessionError, Sessions};
+use crate::auth::Visible;
+use crate::event::{Body, Entry, Outcome, Reason};
+use crate::store::{Blobs, SavedFile, SessionRow, Stamp};
+
+const BATCH: i64 = 200;
+const ATTEMPTS: usize = 3;
+const COPIED: Cause = Cause {
+    call: "[This was still running when the session was copied, so its outcome is not known here.]",
+    approval: "it was still waiting when the session was copied",
+};
+
+impl Sessions {
+    pub async fn copy(self: &Arc<Self>, original: &Visible) -> Result<SessionRow> {
+        let (sessions, original) = (self.clone(), original.clone());
+        tokio::spawn(async move {
+            let (Services { store, blobs, models, .. }, from) = (&*sessions.services, original.session());
+            let model = if models.contains_key(&from.model) { from.model.as_str() } else { "" };
+            let copy = sessions.create(original.user(), Some(&from.project), &from.title, model).await?;
+            if let Err(error) = sessions.fill(&copy, &original).await {
+                blobs.delete_all_of(&copy.id).await?;
+                store.delete_session(&copy.id).await?;
+                return Err(error);
+            }
+            sessions.reread(&copy.id).await
+        })
+        .await?
+    }
+
+    async fn fill(&self, copy: &SessionRow, original: &Visible) -> Result<()> {
+        let (services, original_row, actor) =
+            (self.services.clone(), original.session().clone(), original.user().name());
+        let link = Body::CopiedFrom {
+            session_id: original_row.id.clone(),
+            title: original_row.title.clone(),
+            owner: original_row.owner_name(),
+        };
+        let link = Entry::new(link).by(actor);
+        self.operate(copy, move |live, copy| async move {
+            copy_events(&services, &original_row, &copy.id).await?;
+            copy_files(&services, &original_row.id, &copy.id).await?;
+            Ok(live.log.append(link, None).await?)
+        })
+        .await?;
+        let link = Entry::new(Body::CopiedTo { session_id: copy.id.clone() }).by(actor);
+        self.operate(original.session(), |live, _| async move { Ok(live.log.append(link, None).await.map(drop)?) })
+            .await
+    }
+}
+
+/// Whatever was under way is ended in the copy.
+async fn copy_events(Services { store, .. }: &Services, original: &SessionRow, copy_id: &str) -> Result<()> {
+    let (mut open, mut turns, mut jobs) = (LooseEnds::default(), BTreeSet::new(), BTreeSet::new());
+    for after in (0..original.last_seq).step_by(BATCH as usize) {
+        let mut entries = store.entries_between(&original.id, after, original.last_seq.min(after + BATCH)).await?;
+        for entry in &mut entries {
+            entry.event = entry.event.clone().for_others();
+            // Reasoning may repeat the notes in the first owner's prompt.
+            entry.memo.reply.iter_mut().for_each(|reply| reply.thinking = None);
+            open.note(entry, &COPIED);
+            match &entry.event.body {
+                Body::UserMessage { .. } => turns.insert(entry.event.turn_id.clone()),
+                Body::TurnFinished { .. } => turns.remove(&entry.event.turn_id),
+                Body::JobStarted { job_id, .. } => jobs.insert(job_id.clone()),
+                Body::JobFinished { job_id, .. } => jobs.remove(job_id),
+                _ => continue,
+            };
+        }
+        store.append_copies(copy_id, &entries).await?;
+    }
+    let jobs =
+        jobs.into_iter().map(|job_id| Entry::new(Body::JobFinished { job_id, outcome: Outcome::failure(COPIED.call) }));
+    let turns = turns.into_iter().flatten().map(|turn_id| {
+        let detail = Some("The session was copied before this turn had ended.".to_owned());
+        Entry::new(Body::TurnFinished { reason: Reason::Interrupted, detail, usage: None }).in_turn(&turn_id)
+    });
+    let mut endings: Vec<_> = open.endings().chain(jobs).chain(turns).collect();
+    endings.iter_mut().zip(original.last_seq + 1..).for_each(|(entry, seq)| entry.event.seq = Some(seq));
+    Ok(store.append_copies(copy_id, &endings).await?)
+}
+
+/// The original is not held up meanwhile, so a file may be replaced under way.
+async fn copy_files(Services { store, blobs, .. }: &Services, from: &str, to: &str) -> Result<()> {
+    for _ in 0..ATTEMPTS {
+        let (attachments, saved) = (store.attachments(from, 0).await?, store.saved_files(from).await?);
+        let copied = blobs.copy_all(from, to).await?;
+        let all_there = attachments.iter().all(|file| copied.contains(&file.blob_key))
+            && saved.iter().all(|file| copied.contains(&Blobs::key(from, &file.id)));
+        if !all_there {
+            blobs.delete_all_of(to).await?;
+            continue;
+        }
+        for file in attachments {
+            store.save_attachment(to, &file.name, &Blobs::key_in(to, &file.blob_key), file.size, &file.image).await?;
+        }
+        for file in saved {
+            store.add_saved_file(to, &SavedFile { stamp: Stamp::WANTED.to_owned(), ..file }).await?;
+        }
+        return Ok(());
+    }
+    Err(SessionError::Changing)
+}

@@ -1,0 +1,112 @@
+//! What can be read of sessions. All of a log that leaves here has passed [`shown`].
+
+use std::sync::Arc;
+
+use super::live::Live;
+use super::log::Subscription;
+use super::{Result, SessionError, Sessions};
+use crate::auth::{Admin, User, Visible};
+use crate::event::{Body, Event, SandboxState};
+use crate::store::{Action, Listing, SandboxRow, SessionRow, Shelf, Spent};
+
+const EXCERPT_CONTEXT: usize = 30;
+
+fn shown(event: Event, is_own: bool) -> Event {
+    if is_own { event } else { event.for_others() }
+}
+
+/// A session as it happens. It keeps the session in memory.
+pub struct Watch {
+    subscription: Subscription,
+    is_own: bool,
+    _session: Arc<Live>,
+}
+
+impl Watch {
+    /// The last event that was stored before the watch began.
+    pub fn last_seq(&self) -> i64 {
+        self.subscription.last_seq
+    }
+
+    pub fn take_unfinished(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.subscription.unfinished)
+    }
+
+    /// `None` once the watcher has fallen too far behind, or the session is gone.
+    pub async fn next(&mut self) -> Option<Event> {
+        Some(shown(Arc::unwrap_or_clone(self.subscription.next().await?), self.is_own))
+    }
+}
+
+impl Sessions {
+    pub async fn list(
+        &self,
+        user: &User,
+        shelf: Shelf<'_>,
+        text: &str,
+        before: Option<(i64, &str)>,
+        limit: i64,
+    ) -> Result<Vec<SessionRow>> {
+        let listing = Listing { user_id: user.id(), shelf, text, before: before.unwrap_or((i64::MAX, "")), limit };
+        Ok(self.services.store.sessions(&listing).await?)
+    }
+
+    /// Where a listed session holds the text that was searched for.
+    pub async fn excerpt(&self, listed: &SessionRow, text: &str) -> Result<Option<String>> {
+        let found = self.services.store.latest_match(&listed.id, text).await?;
+        Ok(found.and_then(|event| event.excerpt(text, EXCERPT_CONTEXT)))
+    }
+
+    pub fn sandbox_state(&self, session: &SessionRow) -> SandboxState {
+        let in_use = self.in_memory(session).is_some_and(|live| live.workspace.is_in_use());
+        match session.sandbox_state() {
+            SandboxState::Warm | SandboxState::Cold if in_use => SandboxState::Running,
+            state => state,
+        }
+    }
+
+    pub async fn events(&self, visible: &Visible, after: i64, limit: i64) -> Result<Vec<Event>> {
+        let events = self.services.store.events(&visible.session().id, after, limit).await?;
+        Ok(events.into_iter().map(|event| shown(event, visible.is_own())).collect())
+    }
+
+    /// The events that still matter, however long ago they were.
+    pub async fn standing(&self, visible: &Visible) -> Result<Vec<Event>> {
+        let events = self.services.store.standing(&visible.session().id).await?;
+        Ok(events.into_iter().map(|event| shown(event, visible.is_own())).collect())
+    }
+
+    pub async fn spent(&self, visible: &Visible) -> Result<Spent> {
+        Ok(self.services.store.spent_in_session(&visible.session().id).await?)
+    }
+
+    pub async fn output(&self, visible: &Visible, id: &str) -> Result<String> {
+        let outputs = self.live(visible.session()).outputs();
+        let all = outputs.list().await?;
+        let found =
+            all.iter().find(|finished| finished.is_called(id) && (visible.is_own() || !finished.outcome.private));
+        Ok(outputs.text(found.ok_or(SessionError::NoSuch("output"))?).await?)
+    }
+
+    pub async fn note_export(&self, visible: &Visible) -> Result<()> {
+        Ok(self.services.store.audit(visible.user().who(), &visible.session().id, Action::Export {}).await?)
+    }
+
+    pub async fn watch(&self, visible: &Visible) -> Result<Watch> {
+        let live = self.live(visible.session());
+        let mut subscription = live.log.subscribe().await?;
+        let state = self.reread(&visible.session().id).await?.sandbox_state();
+        subscription.unfinished.insert(0, Event::new(Body::SandboxState { state, progress: None }));
+        Ok(Watch { subscription, is_own: visible.is_own(), _session: live })
+    }
+
+    /// Every sandbox with its session, the latest used first.
+    pub async fn sandboxes(&self, _: &Admin) -> Result<Vec<(SandboxRow, SessionRow)>> {
+        let mut all = Vec::new();
+        for sandbox in self.services.store.sandboxes().await? {
+            all.extend(self.services.store.session(&sandbox.session_id).await?.map(|session| (sandbox, session)));
+        }
+        all.sort_by_key(|(sandbox, _)| -sandbox.last_used_at);
+        Ok(all)
+    }
+}

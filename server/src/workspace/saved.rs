@@ -1,0 +1,172 @@
+//! `/workspace/out` is mirrored in the store, so that it outlives the sandbox.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use sandbox_client::{Changes, Error, FileInfo, FileKind};
+use tokio_util::sync::CancellationToken;
+
+use super::{OUT_FOLDER, Open, Workspace, WorkspaceError};
+use crate::clock;
+use crate::event::{Body, Entry};
+use crate::store::{BlobError, Blobs, SavedFile, Stamp};
+
+const MOST_FILES: usize = 200;
+const MOST_BYTES: u64 = 2 << 30;
+/// Of pictures that have been replaced, which the transcript still shows.
+const MOST_EARLIER_BYTES: i64 = 100 << 20;
+const MOST_REPORTED: usize = 20;
+const GRACE_AFTER_STOP: Duration = Duration::from_secs(5);
+
+/// Without a full list of changes, anything may have.
+pub fn may_touch_out(changes: Option<&Changes>) -> bool {
+    let touches = |path: &str| path.starts_with(OUT_FOLDER) || OUT_FOLDER.starts_with(path);
+    changes.is_none_or(|changes| changes.truncated || changes.files.iter().any(|change| touches(&change.path)))
+}
+
+fn stamp(file: &FileInfo) -> String {
+    format!("{} {}", file.size, file.modified_at)
+}
+
+impl Open<'_> {
+    /// After a step. What it cannot store now is tried again before the sandbox is destroyed.
+    pub async fn try_to_save_out(&self, stop: &CancellationToken) {
+        let stopped = async {
+            stop.cancelled().await;
+            tokio::time::sleep(GRACE_AFTER_STOP).await;
+        };
+        tokio::select! {
+            saved = self.save_out() => if let Err(error) = saved {
+                tracing::warn!(sandbox = self.row.name, "cannot store {OUT_FOLDER}: {error}");
+            },
+            () = stopped => {}
+        }
+    }
+
+    pub(super) async fn save_out(&self) -> Result<(), WorkspaceError> {
+        let Workspace { fleet, session_id, sink, saving, .. } = self.workspace;
+        let mut reported = saving.lock().await;
+        let (found, is_whole) = self.walk_out().await?;
+        let stored = fleet.store.saved_files(session_id).await?;
+        let mut known: HashMap<_, _> =
+            stored.iter().filter(|file| file.is_current()).map(|file| (&file.path, file)).collect();
+        let (redactor, mut room) = (self.redactor().await?, MOST_BYTES);
+        let mut failures = Vec::from_iter(
+            (!is_whole).then(|| ("…".to_owned(), format!("at most {MOST_FILES} files and folders are kept"))),
+        );
+        for (path, file) in &found {
+            let old = known.remove(path);
+            let cause = match room.checked_sub(file.size) {
+                _ if redactor.text(path) != *path || path.contains(char::is_control) => {
+                    Some("its name cannot be stored".to_owned())
+                }
+                None => Some(format!("at most {} are kept", ByteSize(MOST_BYTES))),
+                Some(left) => self.save(path, file, old, std::mem::replace(&mut room, left)).await?,
+            };
+            failures.extend(cause.map(|cause| (redactor.text(path), redactor.text(&cause))));
+        }
+        let was_there = |file: &&SavedFile| is_whole && ![Stamp::WANTED, Stamp::ABSENT].contains(&file.stamp.as_str());
+        for deleted in known.into_values().filter(was_there) {
+            fleet.store.retire_saved_file(session_id, &deleted.id).await?;
+        }
+        for (path, cause) in failures {
+            if reported.len() < MOST_REPORTED && reported.insert(path.clone()) {
+                sink.record(Entry::new(Body::FileNotSaved { path, cause })).await?;
+            }
+        }
+        self.prune().await
+    }
+
+    /// The regular files with their paths, and whether those are all.
+    async fn walk_out(&self) -> Result<(Vec<(String, FileInfo)>, bool), WorkspaceError> {
+        let (mut folders, mut files, mut seen) = (vec![String::new()], Vec::new(), 0);
+        while let Some(folder) = folders.pop() {
+            let entries = match self.sandbox.list(format!("{OUT_FOLDER}/{folder}").trim_end_matches('/')).await {
+                Err(Error::NoSuchFile { .. }) => continue,
+                Err(Error::Refused { status: 400, .. }) => return Ok((files, false)),
+                other => other?,
+            };
+            for entry in entries {
+                seen += 1;
+                match entry.kind {
+                    _ if seen > MOST_FILES => return Ok((files, false)),
+                    FileKind::Folder => folders.push(format!("{folder}{}/", entry.name)),
+                    FileKind::File => files.push((format!("{folder}{}", entry.name), entry)),
+                    FileKind::Link => {}
+                }
+            }
+        }
+        Ok((files, true))
+    }
+
+    /// Returns why not, if the file itself is the cause.
+    async fn save(
+        &self,
+        path: &str,
+        file: &FileInfo,
+        old: Option<&SavedFile>,
+        room: u64,
+    ) -> Result<Option<String>, WorkspaceError> {
+        let (Workspace { fleet, session_id, sink, .. }, stamp) = (self.workspace, stamp(file));
+        if old.is_some_and(|old| old.stamp == stamp) {
+            return Ok(None);
+        }
+        let content = match self.read_masked(&format!("{OUT_FOLDER}/{path}")).await {
+            Err(WorkspaceError::Sandbox(error @ (Error::NoSuchFile { .. } | Error::Refused { status: 400, .. }))) => {
+                return Ok(Some(error.to_string()));
+            }
+            other => other?,
+        };
+        let blob = match fleet.blobs.put(session_id, content, room).await {
+            Err(error @ (BlobError::TooLarge(_) | BlobError::Incomplete(_))) => return Ok(Some(error.to_string())),
+            other => other?,
+        };
+        if let Some(same) = old.filter(|old| old.digest == blob.digest) {
+            fleet.blobs.delete(&blob.key).await?;
+            fleet.store.stamp_saved_file(session_id, &same.id, &stamp).await?;
+            return Ok(None);
+        }
+        let (path, image) = (path.to_owned(), blob.image.map(str::to_owned));
+        let saved = SavedFile {
+            id: blob.id.clone(),
+            path: path.clone(),
+            size: blob.size,
+            digest: blob.digest,
+            image: image.clone().unwrap_or_default(),
+            stamp,
+            is_current: 1,
+            saved_at: clock::now(),
+        };
+        fleet.store.add_saved_file(session_id, &saved).await?;
+        sink.record(Entry::new(Body::FileSaved { file_id: blob.id, path, size: blob.size, image })).await?;
+        Ok(None)
+    }
+
+    /// Of what the folder no longer holds, only the latest pictures stay.
+    async fn prune(&self) -> Result<(), WorkspaceError> {
+        let Workspace { fleet, session_id, .. } = self.workspace;
+        let (mut count, mut bytes) = (0, 0);
+        for file in fleet.store.saved_files(session_id).await?.iter().filter(|file| !file.is_current()) {
+            if !file.image.is_empty() && count < MOST_FILES && bytes + file.size <= MOST_EARLIER_BYTES {
+                (count, bytes) = (count + 1, bytes + file.size);
+                continue;
+            }
+            fleet.blobs.delete(&Blobs::key(session_id, &file.id)).await?;
+            fleet.store.forget_saved_file(session_id, &file.id).await?;
+        }
+        Ok(())
+    }
+
+    /// Fills the folder of a sandbox that is new, or that a crash has set back.
+    pub(super) async fn put_out_back(&self) -> Result<(), WorkspaceError> {
+        let Workspace { fleet, session_id, .. } = self.workspace;
+        for file in fleet.store.files_to_put_back(session_id).await? {
+            let key = Blobs::key(session_id, &file.id);
+            let refusal = self.place(&format!("{OUT_FOLDER}/{}", file.path), &key, file.size).await?;
+            let stamp = if refusal.is_some() { Stamp::ABSENT } else { Stamp::PLACED };
+            fleet.store.stamp_saved_file(session_id, &file.id, stamp).await?;
+        }
+        Ok(())
+    }
+}

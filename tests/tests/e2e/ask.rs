@@ -1,0 +1,152 @@
+//! `glovebox ask`.
+
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+
+use glovebox_tests::client::{Client, Session, text};
+use glovebox_tests::model::{Model, bash, fail, say};
+use glovebox_tests::process::{Scratch, signal};
+use glovebox_tests::server::Server;
+use glovebox_tests::{Value, assert_contains, build_dir, eventually, saying, until};
+use rustix::process::Signal;
+
+/// Runs its arguments on a terminal of their own, whose keyboard is standard input.
+const ON_A_TERMINAL: &str = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+
+struct Shell {
+    child: Child,
+    folder: Scratch,
+}
+
+impl Shell {
+    fn start(user: &Client, launcher: &[&str], script: &str) -> Self {
+        let folder = Scratch::default();
+        let file = |name| std::fs::File::create(folder.join(name)).unwrap();
+        let mut command = Command::new(launcher[0]);
+        command.args(&launcher[1..]).args(["bash", "-c", script]).current_dir(&*folder).env_clear();
+        command.env("PATH", format!("{}:/usr/bin:/bin", build_dir().display()));
+        command.env("GLOVEBOX_URL", format!("{}/", user.url)).env("GLOVEBOX_TOKEN", user.token.as_ref().unwrap());
+        Self { child: command.stdin(Stdio::piped()).stdout(file("out")).stderr(file("err")).spawn().unwrap(), folder }
+    }
+
+    /// With no terminal, and nothing on standard input.
+    fn run(user: &Client, script: &str) -> Self {
+        let mut shell = Self::start(user, &["setsid", "--wait"], script);
+        shell.child.stdin = None;
+        shell
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.folder.join(name)).unwrap()
+    }
+
+    async fn until(&self, name: &str, part: &str, count: usize) {
+        until(part, async || self.read(name).matches(part).count() == count).await;
+    }
+
+    /// Its status, output and errors.
+    async fn end(&mut self) -> (i32, String, String) {
+        let status = eventually("the command's end", async || self.child.try_wait().unwrap()).await;
+        (status.code().unwrap(), self.read("out"), self.read("err"))
+    }
+}
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}
+
+async fn latest_session(user: &Client) -> Session {
+    let id = user.ok("GET", "/sessions", Value::Null).await["sessions"][0]["id"].clone();
+    Session { id: text(&id).to_owned(), client: user.clone() }
+}
+
+#[tokio::test]
+async fn it_attaches_its_input_streams_the_work_and_exits_with_the_outcome() {
+    let model = Model::start().await;
+    let server = Server::with(&format!("{}[limits]\nsteps = 2", model.config())).await;
+    let user = server.local_user().await.with_token().await;
+    model.will([bash(r"cat attachments/*; printf '\033]0;title\007plain\n'"), say("It ran out of memory.")]);
+    let script = "echo more > a.txt; echo OOMKilled | glovebox ask --attach a.txt 'why does this crash?'";
+    let (status, output, work) = Shell::run(&user, script).end().await;
+    assert_eq!((status, output.as_str()), (0, "It ran out of memory.\n"), "{work}");
+    assert_contains(&work, "plain\\n'\nmore\nOOMKilled\nplain\n");
+    assert_contains(&model.requests()[0].body.to_string(), "attachments/stdin.txt (10 bytes)");
+
+    let again = format!("glovebox ask --json --session {} '!ls attachments'", latest_session(&user).await.id);
+    let lines: Vec<Value> =
+        Shell::run(&user, &again).end().await.1.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(
+        [&lines[0]["type"], &lines[1]["type"], &lines.last().unwrap()["reason"]],
+        ["session", "user_message", "done"]
+    );
+    assert_eq!(lines[lines.len() - 2]["output"], "a.txt\nstdin.txt\n");
+
+    for (script, replies, expected, part) in [
+        ("glovebox ask '!echo no; exit 7'", vec![], 5, "no\n[Exit code 7.]"),
+        ("glovebox ask go", vec![fail(401, None, "bad key")], 1, "bad key"),
+        ("glovebox ask go", vec![bash("echo 1"), bash("echo 2")], 3, "2 steps"),
+        ("glovebox ask ' '", vec![], 2, "empty"),
+        ("glovebox ask --attach none go", vec![], 1, "cannot read none"),
+        ("glovebox ask --session none go", vec![], 1, "no such session"),
+        ("GLOVEBOX_TOKEN=wrong glovebox ask go", vec![], 1, "unknown, expired or revoked"),
+        ("GLOVEBOX_URL= glovebox ask go", vec![], 1, "set GLOVEBOX_URL"),
+    ] {
+        model.will(replies);
+        let (status, output, errors) = Shell::run(&user, script).end().await;
+        assert_eq!(status, expected, "{script}: {errors}");
+        assert_contains(&(output + &errors), part);
+    }
+}
+
+#[tokio::test]
+async fn it_asks_on_the_terminal_or_else_leaves_approvals_to_the_page() {
+    let service = saying("changed").await;
+    let sealed = format!(
+        "[[projects.default.credentials]]\nenv = 'KEY'\nsecret = 'dummy-team-secret'\nmode = 'sealed'\nhosts = ['{}']",
+        service.url
+    );
+    let server = Server::with(&sealed).await;
+    let user = server.local_user().await.with_token().await;
+    let write = format!(r#"curl -s -d replicas=0 -H "Authorization: $KEY" {}/web"#, service.url);
+
+    let mut shell = Shell::start(
+        &user,
+        &["/usr/bin/python3", "-c", ON_A_TERMINAL],
+        &format!("yes | head | glovebox ask '!{write}; {write}'"),
+    );
+    for (round, key) in ["\n", "y\n"].into_iter().enumerate() {
+        shell.until("out", "[y/N]", round + 1).await;
+        shell.child.stdin.as_mut().unwrap().write_all(key.as_bytes()).unwrap();
+    }
+    let (status, shown, _) = shell.end().await;
+    assert!(status == 0 && shown.contains("| replicas=0") && shown.matches("changed").count() == 1, "{shown}");
+    assert!(shown.find("[Denied]") < shown.find("[Allowed]") && shown.contains("[Denied]"), "{shown}");
+
+    let mut shell = Shell::run(&user, &format!("glovebox ask '!{write}'"));
+    shell.until("err", "There is no terminal", 1).await;
+    let session = latest_session(&user).await;
+    session.decide(&session.until_event("approval_requested").await, true).await;
+    assert_eq!(shell.end().await.1.trim_end(), "changed");
+}
+
+#[tokio::test]
+async fn ctrl_c_stops_the_turn_and_a_restart_is_reported() {
+    let mut server = Server::with("").await;
+    let user = server.local_user().await.with_token().await;
+    for (expected, reason) in [(130, "stopped"), (4, "interrupted")] {
+        let mut shell = Shell::run(&user, "exec glovebox ask '!echo started; sleep 600'");
+        shell.until("out", "started", 1).await;
+        match reason {
+            "stopped" => signal(shell.child.id(), Signal::INT),
+            _ => {
+                server.kill();
+                server.restart().await;
+            }
+        }
+        assert_eq!(shell.end().await.0, expected);
+        assert_eq!(latest_session(&user).await.until_event("turn_finished").await["reason"], reason);
+    }
+}

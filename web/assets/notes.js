@@ -1,0 +1,97 @@
+/** The events that are a line or a picture in the transcript. */
+
+import { apiUrl, sessionUrl } from "./api.js";
+import { undoButton } from "./card.js";
+import { element, link } from "./dom.js";
+import { size } from "./format.js";
+
+/** @type {Record<string, string>} */
+const REMOVALS = {
+  archived: "The sandbox was destroyed.",
+  reaped: "The sandbox was idle and has been destroyed. The next command gets a new one.",
+  lost: "The sandbox is gone, with its files. The next command gets a new one.",
+};
+
+/**
+ * @param {string} tone
+ * @param {...(Node | string)} content
+ */
+export function note(tone, ...content) {
+  return element("p", `note ${tone}`, ...content);
+}
+
+/**
+ * @param {string} verb
+ * @param {string} path
+ * @param {URL} url
+ * @param {{size: number, image?: string}} facts
+ */
+function file(verb, path, url, facts) {
+  const caption = note("", `${verb} `, link(url, path), ` (${size(facts.size)})`);
+  if (!facts.image) return caption;
+  const picture = Object.assign(element("img", ""), { loading: "lazy", alt: path, src: url.href });
+  // It has been replaced, or only began as a picture does.
+  picture.addEventListener("error", () => picture.remove());
+  return element("figure", "", picture, caption);
+}
+
+/**
+ * @param {import("./events.js").SessionEvent} event
+ * @param {string} sessionId
+ * @param {(callId: string) => string | undefined} subjectOf
+ * @returns {HTMLElement[]}
+ */
+export function notes(event, sessionId, subjectOf) {
+  switch (event.type) {
+    case "sandbox_created": {
+      const sources = event.sources.map(({ name, revision }) => `${name} (${revision})`).join(", ");
+      return [
+        note("", sources ? `New sandbox with ${sources}` : "New sandbox"),
+        ...event.warnings.map((text) => note("warning", text)),
+      ];
+    }
+    case "sandbox_removed":
+      return [note("", REMOVALS[event.cause] ?? "The sandbox is gone.")];
+    case "sandbox_rolled_back":
+      return [note("warning", "The sandbox's machine crashed. Its most recent file changes may be gone.")];
+    case "undone": {
+      const subject = subjectOf(event.call_id)?.split("\n")[0] ?? "an earlier step";
+      const text = event.call_id.startsWith("undo") ? "The undo was reversed." : `Files are back to before: ${subject}`;
+      return [note("", text, " ", event.undo_id ? undoButton(event.undo_id, "Reverse this") : "")];
+    }
+    case "attachment_added": {
+      const url = apiUrl(`sessions/${sessionId}/attachments/${encodeURIComponent(event.name)}`);
+      return [file("Attached", `/workspace/attachments/${event.name}`, url, event)];
+    }
+    case "attachment_failed":
+      return [
+        note("warning", `${event.name} is not in the sandbox: ${event.cause}. Attach it again when there is room.`),
+      ];
+    case "file_saved":
+      return [
+        file("Saved", `/workspace/out/${event.path}`, apiUrl(`sessions/${sessionId}/out/${event.file_id}`), event),
+      ];
+    case "file_not_saved":
+      return [note("warning", `/workspace/out/${event.path} will not outlive the sandbox: ${event.cause}.`)];
+    case "shared":
+      return [note("", `${event.actor} shared the session with ${event.name}.`)];
+    case "unshared":
+      return [note("", `${event.actor} stopped sharing it with ${event.name}.`)];
+    case "copied_from": {
+      const original = link(sessionUrl(event.session_id), `${event.owner}'s session`);
+      return [
+        note("divider", element("span", "", `${event.actor} continues here from `, original, ", in a new sandbox.")),
+      ];
+    }
+    case "copied_to":
+      return [note("", `${event.actor} continued in `, link(sessionUrl(event.session_id), "a copy"), ".")];
+    case "compacted":
+      return [note("", "Earlier steps were summed up, to fit the model's window.")];
+    case "archived":
+      return [note("", event.actor === "retention" ? "Archived, after lying idle." : "Archived.")];
+    case "revived":
+      return [note("", "Revived. The next command gets a new sandbox.")];
+    default:
+      return [];
+  }
+}

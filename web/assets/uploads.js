@@ -1,0 +1,125 @@
+/** Files that are picked, dropped or pasted. The browser streams each from its disk. */
+
+import { ApiError, apiUrl, UNREACHABLE } from "./api.js";
+import { attempt, button, byId, element } from "./dom.js";
+import { size } from "./format.js";
+
+/** @typedef {{file: File, name: string, row: HTMLElement, bar: HTMLProgressElement, request?: XMLHttpRequest}} Upload */
+
+export class Uploads {
+  /** @type {Upload[]} */
+  #queue = [];
+  #sending = Promise.resolve();
+  #list = byId("uploads", HTMLElement);
+
+  /** @param {() => void} [onAdded] */
+  constructor(onAdded) {
+    this.onAdded = onAdded;
+    const picker = byId("files", HTMLInputElement);
+    const isOffered = (/** @type {DragEvent} */ event) =>
+      event.dataTransfer?.types.includes("Files") && picker.checkVisibility();
+    picker.addEventListener("change", () => {
+      this.#add([...(picker.files ?? [])]);
+      picker.value = "";
+    });
+    document.addEventListener("dragover", (event) => {
+      if (!isOffered(event)) return;
+      event.preventDefault();
+      document.body.dataset.dropping = `Drop files to attach them, of up to ${size(this.#limit)} each`;
+    });
+    document.addEventListener(
+      "dragleave",
+      ({ relatedTarget }) => relatedTarget || delete document.body.dataset.dropping,
+    );
+    document.addEventListener("drop", (event) => {
+      delete document.body.dataset.dropping;
+      if (!isOffered(event)) return;
+      event.preventDefault();
+      const hasFolder = [...(event.dataTransfer?.items ?? [])].some((item) => item.webkitGetAsEntry()?.isDirectory);
+      if (hasFolder) refuse("A folder cannot be attached. Pack it as a tar or zip file.");
+      else this.#add([...(event.dataTransfer?.files ?? [])]);
+    });
+    byId("text", HTMLElement).addEventListener("paste", (event) => {
+      const { files, types } = event.clipboardData ?? new DataTransfer();
+      // A spreadsheet offers its cells as a picture too.
+      if (!files.length || (types.includes("text/plain") && types.includes("text/html"))) return;
+      event.preventDefault();
+      this.#add([...files], true);
+    });
+    window.addEventListener("beforeunload", (event) => this.#queue.length && event.preventDefault());
+  }
+
+  get #limit() {
+    return Number(this.#list.dataset.limit);
+  }
+
+  /**
+   * @param {File[]} files
+   * @param {boolean} [pasted] Browsers give all pasted pictures the same name.
+   */
+  #add(files, pasted) {
+    const tooLarge = files.filter((file) => file.size > this.#limit);
+    for (const file of files.filter((file) => !tooLarge.includes(file))) {
+      const name = pasted ? file.name.replace(/^image(?=\.\w+$)/, `pasted-${Date.now().toString(36)}`) : file.name;
+      const bar = Object.assign(element("progress", ""), { max: 1, value: 0, ariaLabel: `Upload of ${name}` });
+      /** @type {Upload} */
+      const upload = { file, name, bar, row: element("li", "", element("span", "name", name), size(file.size), bar) };
+      const cancel = button("quiet", "✕", () => this.#drop(upload));
+      cancel.ariaLabel = `Do not attach ${name}`;
+      upload.row.append(cancel);
+      this.#list.append(upload.row);
+      this.#queue.push(upload);
+    }
+    this.onAdded?.();
+    if (tooLarge.length)
+      refuse(`${tooLarge.map(({ name }) => name).join(", ")}: a file may have at most ${size(this.#limit)}.`);
+  }
+
+  /** @param {Upload} upload */
+  #drop(upload) {
+    upload.request?.abort();
+    upload.row.remove();
+    this.#queue = this.#queue.filter((other) => other !== upload);
+  }
+
+  /**
+   * Ends when all have arrived. One that fails stays in the list, for the next try.
+   * @param {string} sessionId
+   */
+  send(sessionId) {
+    const all = async () => {
+      for (let upload = this.#queue[0]; upload; upload = this.#queue[0]) {
+        await put(sessionId, upload);
+        this.#drop(upload);
+      }
+    };
+    this.#sending = this.#sending.then(all, all);
+    return this.#sending;
+  }
+}
+
+/** @param {string} why */
+function refuse(why) {
+  attempt(() => Promise.reject(new Error(why)));
+}
+
+/**
+ * `fetch` reports no progress of an upload.
+ * @param {string} sessionId
+ * @param {Upload} upload
+ */
+function put(sessionId, upload) {
+  return new Promise((resolve, reject) => {
+    const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
+    const fail = (/** @type {string} */ why) =>
+      reject(new ApiError(request.status, `The upload of ${upload.name} failed: ${why}`));
+    upload.request = request;
+    request.open("PUT", apiUrl(`sessions/${sessionId}/attachments/${encodeURIComponent(upload.name)}`));
+    request.upload.onprogress = ({ loaded, total }) => upload.bar.setAttribute("value", String(loaded / (total || 1)));
+    request.onload = () =>
+      request.status < 300 ? resolve(null) : fail(request.response?.detail ?? `status ${request.status}`);
+    request.onerror = () => fail(UNREACHABLE);
+    request.onabort = resolve;
+    request.send(upload.file);
+  });
+}
