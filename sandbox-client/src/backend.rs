@@ -91,6 +91,9 @@ pub trait Sandbox: Send + Sync {
     /// Runs a command to its end, or kills it once `stop` is cancelled.
     async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error>;
 
+    /// Kills every running command, whoever started it.
+    async fn end_commands(&self) -> Result<(), Error>;
+
     async fn read(&self, path: &str) -> Result<ByteStream, Error>;
 
     /// What a folder holds, by name; or a file alone. Links inside a folder are not followed.

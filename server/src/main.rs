@@ -1,11 +1,7 @@
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::prelude::*;
 
 /// A self-hosted troubleshooting agent that works as you, in a sandbox.
 #[derive(Parser)]
@@ -21,6 +17,10 @@ enum Command {
     Serve(glovebox::ServeOptions),
     /// Ask a running server, and follow the work; standard input is attached
     Ask(glovebox::AskOptions),
+    /// Check the configuration, database, model, identity provider and isolation
+    Doctor(glovebox::InstallOptions),
+    /// Copy the key, the blobs and a SQLite database to a folder, while the server runs
+    Backup(glovebox::BackupOptions),
     /// Encrypt all stored tokens under a new key; stop the server first
     RotateKey(glovebox::InstallOptions),
     /// Run a sandbox host; its bearer token comes from GLOVEBOX_SANDBOX_TOKEN
@@ -33,14 +33,7 @@ fn main() -> ExitCode {
         sandbox_host::run_init();
     }
     let command = Cli::parse().command;
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("GLOVEBOX_LOG").unwrap_or_else(|_| EnvFilter::new("info,sqlx=warn")))
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .with_writer(std::io::stderr)
-        .finish()
-        .with(filter_fn(is_safe_to_log))
-        .init();
+    glovebox::start_logging();
     match run(command) {
         Ok(code) => code,
         Err(error) => {
@@ -48,13 +41,6 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-/// At their finer levels, libraries print frames and headers, and so tokens. The model client prints
-/// providers' answers at any level.
-fn is_safe_to_log(metadata: &tracing::Metadata<'_>) -> bool {
-    let from = |name: &str| metadata.target().starts_with(name);
-    from("glovebox") || from("sandbox_") || (*metadata.level() <= tracing::Level::INFO && !from("genai"))
 }
 
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -68,6 +54,8 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Ask(options) => return block_on(glovebox::ask(options)),
+        Command::Doctor(install) => return block_on(glovebox::doctor(install)),
+        Command::Backup(options) => block_on(glovebox::backup(options))?,
         Command::Serve(options) => block_on(glovebox::serve(options))?,
         Command::RotateKey(install) => block_on(glovebox::rotate_key(install))?,
         Command::SandboxHost(options) => {

@@ -1,12 +1,10 @@
 //! Start-up and shutdown: the one place that builds every part.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::io::Write;
 use std::net::SocketAddr;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use axum::serve::ListenerExt;
@@ -14,103 +12,163 @@ use rustix::process::{Resource, Rlimit};
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use url::Url;
+use tokio::sync::{Notify, mpsc};
 
-use crate::auth::Auth;
-use crate::config::{self, Config, InstallOptions, Secret, ServeOptions};
-use crate::credentials::{Cipher, Credentials, Providers};
-use crate::http::{self, App, Rates, Site};
+use crate::auth::{self, Auth};
+use crate::cluster::{Cluster, Notice};
+use crate::config::{self, BackendKind, Config, ServeOptions};
+use crate::credentials::{Cipher, Credentials};
+use crate::http::{self, App, Rates};
+use crate::id;
+use crate::install::{claim, connect, providers, site};
+use crate::metrics::Metrics;
 use crate::model::{Model, ProviderModel};
-use crate::oauth::Provider;
 use crate::session::{Services, Sessions};
-use crate::store::{Blobs, Store};
+use crate::store::{Blobs, Introduction};
 use crate::workspace::Fleet;
 
-/// Serves until SIGTERM or SIGINT.
+/// For the last events to reach sockets and other servers.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+/// Serves until SIGINT, or until SIGTERM and the end of the running turns.
 pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let config = Config::load(&options)?;
     let _lock = claim(&config.data_dir)?;
     let listener = TcpListener::bind(config.listen).await;
     let listener = listener
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", config.listen))?;
-    let site = Site::new(&public_url(&config, listener.local_addr()?)?);
+    let site = site(&config, listener.local_addr()?)?;
     let most_files = rustix::process::getrlimit(Resource::Nofile).maximum;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files }).ok();
 
-    let store = Store::open(config.database_url.as_ref().map(Secret::expose), &config.data_dir).await?;
-    let blobs = Blobs::in_folder(&config.data_dir.join("blobs"))?;
+    let store = connect(&config).await?;
+    store.migrate().await?;
+    let (cipher, install) = (Cipher::open(&config, &store).await?, store.install().await?);
+    let blobs = Blobs::open(&config)?;
+    blobs.probe().await.context("check [blobs]")?;
+    let local_token = auth::new_local_token(&config);
+    let link_hash = local_token.as_ref().map(|token| id::sha256(token.expose_secret())).unwrap_or_default();
+    let introduction = Introduction { unshareable: unshareable(&config).to_owned(), link_hash };
+    let (cluster, notices) = Cluster::join(&store, &config.data_dir, config.lease, introduction).await?;
+
     let providers = Arc::new(providers(&config, &site)?);
-    let credentials = Credentials::new(store.clone(), Cipher::open(&config.data_dir, &store).await?, providers.clone());
-    let fleet = Arc::new(Fleet::start(&config, store.clone(), blobs.clone(), credentials.clone()).await?);
+    let credentials = Credentials::new(store.clone(), cipher, providers.clone(), cluster.clone());
+    let fleet =
+        Arc::new(Fleet::start(&config, store.clone(), blobs.clone(), credentials.clone(), &cluster, &install).await?);
+    if options.reap_original {
+        tracing::info!("{} sandbox(es) of the original install were destroyed", fleet.reap_originals(&install).await?);
+    } else if install.is_new_copy && config.sandboxes.values().any(|pool| pool.backend != BackendKind::Embedded) {
+        tracing::warn!(
+            "this database was restored or moved, so the sandboxes that it knew are left to the original. \
+             If that is gone for good, start once with --reap-original"
+        );
+    }
+    let metrics = Arc::new(Metrics::default());
     let sessions = Sessions::new(Services {
         store: store.clone(),
         blobs,
         fleet: fleet.clone(),
+        cluster: cluster.clone(),
+        credentials: credentials.clone(),
+        metrics: metrics.clone(),
         models: models(&config)?,
         limits: config.limits,
         retention: config.retention,
     });
     sessions.recover().await?;
 
-    let auth = Auth::new(store.clone(), credentials.clone(), providers, &config);
-    let personal_labels = config
-        .projects
-        .values()
-        .flat_map(|project| &project.credentials)
-        .flat_map(|wanted| wanted.personal.clone())
-        .collect();
-    let mut terminate = signal(SignalKind::terminate())?;
+    let wanted = config.projects.values().flat_map(|project| &project.credentials);
+    let app = Arc::new(App {
+        auth: Auth::new(store.clone(), credentials.clone(), providers, cluster.clone(), local_token, &config),
+        personal_labels: wanted.flat_map(|credential| credential.personal.clone()).collect(),
+        rates: Rates::new(&config.limits),
+        metrics_token: config.metrics_token.clone(),
+        credentials,
+        sessions,
+        cluster,
+        metrics,
+        site,
+    });
+    let router = http::router(app.clone(), store.clone()).into_make_service_with_connect_info::<SocketAddr>();
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let path =
-        auth.local_token().map_or("/".to_owned(), |token| format!("/login/local?token={}", token.expose_secret()));
-    writeln!(std::io::stdout(), "Glovebox is ready. Sign in at {}", site.url(&path))?;
-
-    let router = http::router(
-        App { rates: Rates::new(&config.limits), auth, credentials, personal_labels, sessions: sessions.clone(), site },
-        store.clone(),
-    );
+        app.auth.local_token().map_or("/".to_owned(), |token| format!("/login/local?token={}", token.expose_secret()));
+    writeln!(std::io::stdout(), "Glovebox is ready. Sign in at {}", app.site.url(&path))?;
+    let drained = async {
+        terminate.recv().await;
+        tokio::select! {
+            () = drain(&app, config.drain_timeout) => {}
+            _ = terminate.recv() => {}
+        }
+    };
     tokio::select! {
-        served = axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router.into_make_service_with_connect_info::<SocketAddr>()) => served?,
-        () = sessions.clone().sweep_for_ever() => {}
-        _ = terminate.recv() => {}
-        _ = tokio::signal::ctrl_c() => {}
+        served = axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router) => served?,
+        () = app.sessions.clone().sweep_for_ever() => {}
+        () = follow_peers(&app, notices) => {}
+        () = drained => {}
+        _ = interrupt.recv() => {}
     }
-    // With the database closed first, turns end where they stand, and the next start calls them interrupted.
+    // With the lease gone first, turns end where they stand, and the next holder calls them interrupted.
+    app.cluster.leave().await;
     store.close().await;
     fleet.shut_down().await;
     Ok(())
 }
 
-/// Encrypts every stored token under a new key. The server must be stopped.
-pub async fn rotate_key(install: InstallOptions) -> anyhow::Result<()> {
-    let config = Config::load(&ServeOptions { install, ..ServeOptions::default() })?;
-    anyhow::ensure!(config.data_dir.exists(), "there is no data folder at {}", config.data_dir.display());
-    let _lock = claim(&config.data_dir).context("stop the server first")?;
-    let store = Store::open(config.database_url.as_ref().map(Secret::expose), &config.data_dir).await?;
-    let count = Cipher::rotate(&config.data_dir, &store).await?;
-    store.close().await;
-    Ok(writeln!(std::io::stdout(), "{count} stored credential(s) are under a new key. Back it up.")?)
+async fn drain(app: &App, limit: Duration) {
+    app.cluster.begin_draining();
+    let working = app.sessions.count_working();
+    if working > 0 {
+        tracing::info!(
+            "waiting up to {} for {working} session(s); a second signal ends that",
+            humantime::format_duration(limit)
+        );
+        tokio::time::timeout(limit, app.sessions.drained()).await.ok();
+        tokio::time::sleep(LAST_WORDS).await;
+    }
 }
 
-/// Creates the data folder for its owner alone, and keeps a second server out of it.
-fn claim(data_dir: &Path) -> anyhow::Result<File> {
-    let unusable = || format!("cannot use the data folder {}; choose another with --data-dir", data_dir.display());
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(data_dir).with_context(unusable)?;
-    let lock = File::create(data_dir.join("lock")).with_context(unusable)?;
-    lock.try_lock().with_context(|| format!("another Glovebox is using {}", data_dir.display()))?;
-    Ok(lock)
-}
-
-fn public_url(config: &Config, bound: SocketAddr) -> anyhow::Result<Url> {
-    let local = if bound.ip().is_unspecified() { SocketAddr::from(([127, 0, 0, 1], bound.port())) } else { bound };
-    Ok(config.public_url.clone().map_or_else(|| format!("http://{local}").parse(), |url| Ok(url.0))?)
-}
-
-fn providers(config: &Config, site: &Site) -> anyhow::Result<Providers> {
-    let provider = |(name, login): (&String, &config::Login)| {
-        let callback = site.url(&format!("/login/{name}/callback")).parse()?;
-        Ok((name.clone(), Provider::new(name, login.clone(), callback, config.outbound.http()?)?))
+/// Acts on what other servers say, and regularly on what they may have said unheard.
+async fn follow_peers(app: &App, mut notices: mpsc::Receiver<Notice>) {
+    let Some(pace) = app.cluster.pace() else { return std::future::pending().await };
+    let called = Notify::new();
+    let hear = async {
+        while let Some(notice) = notices.recv().await {
+            match notice {
+                Notice::Session { id, news } => app.sessions.hear(&id, *news),
+                Notice::Called { server_id } if server_id == app.cluster.id() => called.notify_one(),
+                Notice::AccessEnded { user_id, epoch } => drop(app.credentials.presence(&user_id, epoch)),
+                Notice::TokenRevoked => app.auth.note_token_revocation(),
+                _ => {}
+            }
+        }
     };
-    config.login.iter().map(provider).collect()
+    // Keeping the lease reports a database that is down, so these need not.
+    let answer = async {
+        loop {
+            tokio::time::timeout(pace, called.notified()).await.ok();
+            app.sessions.take_calls().await.ok();
+        }
+    };
+    let catch_up = async {
+        loop {
+            tokio::time::sleep(pace).await;
+            app.credentials.catch_up().await.ok();
+            app.sessions.catch_up().await.ok();
+        }
+    };
+    tokio::join!(hear, answer, catch_up);
+}
+
+/// Why no other server could work beside this one.
+fn unshareable(config: &Config) -> &'static str {
+    if config.sandboxes.values().any(|pool| pool.backend == BackendKind::Embedded) {
+        "has an embedded sandbox host"
+    } else if config.blobs.bucket.is_none() && config.blobs.folder.is_none() {
+        "keeps blobs in its own data folder"
+    } else {
+        ""
+    }
 }
 
 fn models(config: &Config) -> anyhow::Result<BTreeMap<String, Arc<dyn Model>>> {

@@ -133,6 +133,15 @@ impl Browser {
         self.page.active_element().await.unwrap().send_keys(keys).await.unwrap();
     }
 
+    /// Makes requests to these addresses fail.
+    pub async fn block(&self, patterns: &[&str]) {
+        for (command, params) in
+            [("Network.enable", json!({})), ("Network.setBlockedURLs", json!({ "urls": patterns }))]
+        {
+            self.driver_call("goog/cdp/execute", json!({ "cmd": command, "params": params })).await;
+        }
+    }
+
     pub async fn clipboard(&self) -> Value {
         let grant = json!({ "cmd": "Browser.grantPermissions", "params": { "permissions": ["clipboardReadWrite"] } });
         self.driver_call("goog/cdp/execute", grant).await;

@@ -47,6 +47,11 @@ impl Client {
         Self { token: Some(text(&made["token"]).to_owned()), ..Self::new(&self.url) }
     }
 
+    /// The same user, at another address of the same site.
+    pub fn at(&self, url: &str) -> Self {
+        Self { url: url.to_owned(), ..self.clone() }
+    }
+
     /// The titles in a list of sessions.
     pub async fn titles(&self, query: &str) -> Vec<String> {
         let page = self.ok("GET", &format!("/sessions?{query}"), Value::Null).await;
@@ -256,7 +261,13 @@ impl Session {
     }
 
     pub async fn stream(&self, after: u64) -> Stream {
-        self.client.socket(&self.path(&format!("/stream?after={after}")), Some(&self.client.origin())).await.unwrap()
+        self.client
+            .socket(
+                &self.path(&format!("/stream?after={after}")),
+                self.client.token.is_none().then(|| self.client.origin()).as_deref(),
+            )
+            .await
+            .unwrap()
     }
 
     /// Every call has one result, every turn one end, and the numbering no gap.

@@ -29,15 +29,24 @@ impl Gitea {
 
     /// With an authority, it serves HTTPS.
     pub async fn start_with(authority: Option<&Authority>) -> Self {
+        Self::launch("127.0.0.1", authority).await
+    }
+
+    /// On another of this machine's addresses, for containers to reach.
+    pub async fn start_as(address: &str) -> Self {
+        Self::launch(address, None).await
+    }
+
+    async fn launch(address: &str, authority: Option<&Authority>) -> Self {
         let tls = authority.map(|ca| {
             format!("PROTOCOL = https\nCERT_FILE = {}\nKEY_FILE = {}\n", ca.path("tls.pem"), ca.path("tls.key"))
         });
         let (folder, port) = (Scratch::default(), free_port());
-        let url = format!("{}://127.0.0.1:{port}", if tls.is_some() { "https" } else { "http" });
+        let url = format!("{}://{address}:{port}", if tls.is_some() { "https" } else { "http" });
         let tls = tls.unwrap_or_default();
         let user = run(not_as_root("id".as_ref()).arg("-un")).trim().to_owned();
         let settings = format!(
-            "WORK_PATH = {}\nRUN_USER = {user}\n[server]\n{tls}HTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {url}/\n\
+            "WORK_PATH = {}\nRUN_USER = {user}\n[server]\n{tls}HTTP_ADDR = {address}\nHTTP_PORT = {port}\nROOT_URL = {url}/\n\
              DISABLE_SSH = true\nOFFLINE_MODE = true\n[database]\nDB_TYPE = sqlite3\n\
              [security]\nINSTALL_LOCK = true\nPASSWORD_HASH_ALGO = pbkdf2_v1\n\
              [oauth2]\nINVALIDATE_REFRESH_TOKENS = true\n[cron.update_checker]\nENABLED = false\n[actions]\nENABLED = false\n",
@@ -84,7 +93,10 @@ impl Gitea {
 
     /// Goes through Gitea's forms as a browser would.
     pub async fn sign_in(&self, server: &Server, account: &str) -> Client {
-        let client = server.stranger();
+        self.sign_in_with(server.stranger(), account).await
+    }
+
+    pub async fn sign_in_with(&self, client: Client, account: &str) -> Client {
         let mut page = client.visit("/login/forge").await;
         for (path, answers) in [
             ("/user/login", &[("user_name", account), ("password", PASSWORD)][..]),
@@ -102,11 +114,16 @@ impl Gitea {
         client
     }
 
-    /// Registers Glovebox, and returns a `[login.forge]` table that more keys can follow.
-    pub async fn login(&self, glovebox_url: &str) -> String {
+    /// Returns Glovebox's `client_id` and `client_secret`.
+    pub async fn register(&self, glovebox_url: &str) -> Value {
         let callback = format!("{glovebox_url}/login/forge/callback");
         let body = json!({ "name": "Glovebox", "confidential_client": true, "redirect_uris": [callback] });
-        let client = self.post("alice", "/user/applications/oauth2", body).await;
+        self.post("alice", "/user/applications/oauth2", body).await
+    }
+
+    /// Registers Glovebox, and returns a `[login.forge]` table that more keys can follow.
+    pub async fn login(&self, glovebox_url: &str) -> String {
+        let client = self.register(glovebox_url).await;
         format!(
             "[login.forge]\nissuer = '{}'\nclient_id = {}\nclient_secret = {}\nscopes = ['openid', 'profile', 'email', 'groups']\n",
             self.url, client["client_id"], client["client_secret"]

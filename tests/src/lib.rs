@@ -4,6 +4,7 @@
 pub mod base;
 pub mod browser;
 pub mod client;
+pub mod compose;
 pub mod fly;
 pub mod gitea;
 pub mod host;
@@ -12,6 +13,7 @@ pub mod kubernetes;
 pub mod model;
 pub mod process;
 pub mod server;
+pub mod services;
 pub mod team;
 pub mod tls;
 pub mod upstream;

@@ -32,7 +32,8 @@ impl Account {
 
     /// The binary, to be run in `folder` with an empty environment.
     pub fn glovebox(self, folder: &Path) -> Command {
-        let mut binary = crate::build_dir().join("glovebox");
+        let mut binary =
+            std::env::var_os("GLOVEBOX_TEST_BINARY").map_or(crate::build_dir().join("glovebox"), PathBuf::from);
         assert!(binary.exists(), "{} is missing; run the tests with scripts/test", binary.display());
         let switches = self == Self::Ordinary && is_root();
         if switches && !folder.join("glovebox").exists() {

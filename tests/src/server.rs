@@ -1,11 +1,13 @@
 //! `glovebox serve`, in a scratch folder.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use rustix::process::Signal;
 
 use crate::client::{Client, Session};
 use crate::process::{Account, Daemon, Scratch, children_of};
+use crate::services::Postgres;
 use crate::{free_port, write_files};
 
 pub struct Server {
@@ -17,6 +19,8 @@ pub struct Server {
     pub arguments: Vec<String>,
     /// What it printed for signing in.
     pub link: String,
+    /// With `GLOVEBOX_TEST_DATABASE=postgres`, each server that names no database gets one of its own.
+    postgres: Option<Postgres>,
 }
 
 impl Server {
@@ -31,6 +35,7 @@ impl Server {
             env: Vec::new(),
             arguments: Vec::new(),
             link: String::new(),
+            postgres: None,
         }
     }
 
@@ -43,8 +48,9 @@ impl Server {
         self
     }
 
-    pub fn run_by(self, account: Account) -> Self {
-        Self { account, ..self }
+    pub fn run_by(mut self, account: Account) -> Self {
+        self.account = account;
+        self
     }
 
     pub async fn start(mut self, config: &str) -> Self {
@@ -69,13 +75,27 @@ impl Server {
         self.log()
     }
 
-    async fn launch(&mut self) -> bool {
-        self.daemon = None;
+    fn glovebox(&self) -> Command {
         let mut command = self.account.glovebox(&self.folder);
         command
-            .args(["serve", "--listen", &format!("127.0.0.1:{}", self.port)])
-            .args(&self.arguments)
+            .envs(self.postgres.as_ref().map(|postgres| ("GLOVEBOX_DATABASE_URL", postgres.url("postgres"))))
             .envs(self.env.clone());
+        command
+    }
+
+    /// For a test that is about the SQLite file itself.
+    pub fn on_sqlite(mut self) -> Self {
+        self.env.push(("GLOVEBOX_DATABASE_URL".into(), String::new()));
+        self
+    }
+
+    async fn launch(&mut self) -> bool {
+        self.interrupt();
+        if self.postgres.is_none() && std::env::var("GLOVEBOX_TEST_DATABASE").is_ok_and(|name| name == "postgres") {
+            self.postgres = Some(Postgres::start().await);
+        }
+        let mut command = self.glovebox();
+        command.args(["serve", "--listen", &format!("127.0.0.1:{}", self.port)]).args(&self.arguments);
         let daemon = self.daemon.insert(Daemon::spawn(&mut command, self.folder.join("server.log")));
         daemon.line_after("Sign in at ").await.map(|link| self.link = link).is_some()
     }
@@ -84,8 +104,21 @@ impl Server {
         self.daemon.as_mut().unwrap().end(Signal::KILL);
     }
 
-    pub fn stop(&mut self) {
-        self.daemon.as_mut().unwrap().end(Signal::TERM);
+    /// Stops it without waiting for its turns.
+    pub fn interrupt(&mut self) {
+        self.daemon.iter_mut().for_each(|daemon| daemon.end(Signal::INT));
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.daemon.as_mut().unwrap().exited().is_some()
+    }
+
+    /// Runs another subcommand on the same install, and returns whether it succeeded, with all that it printed.
+    pub async fn command(&self, arguments: &[&str]) -> (bool, String) {
+        let mut command = self.glovebox();
+        command.args(arguments);
+        let output = tokio::process::Command::from(command).output().await.unwrap();
+        (output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
     }
 
     pub fn id(&self) -> u32 {
@@ -136,5 +169,11 @@ impl Server {
 
     pub async fn session(&self) -> Session {
         self.local_user().await.new_session().await
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.interrupt();
     }
 }

@@ -87,7 +87,12 @@ pub struct Relay {
 
 impl Relay {
     pub async fn to(target: u16) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        Self::from("127.0.0.1", target).await
+    }
+
+    /// `address` is one of this machine's.
+    pub async fn from(address: &str, target: u16) -> Self {
+        let listener = TcpListener::bind((address, 0)).await.unwrap();
         let (port, connections) = (listener.local_addr().unwrap().port(), Arc::<Mutex<Vec<_>>>::default());
         let open = connections.clone();
         let task = tokio::spawn(async move {
@@ -100,7 +105,7 @@ impl Relay {
             }
         });
         Self {
-            listening: Listening { url: format!("http://127.0.0.1:{port}"), port, _task: AbortOnDropHandle::new(task) },
+            listening: Listening { url: format!("http://{address}:{port}"), port, _task: AbortOnDropHandle::new(task) },
             connections,
         }
     }

@@ -34,16 +34,14 @@ export async function showAccess(sessionId) {
   const lines = credentials.map(({ env, hosts, writes }) =>
     writes
       ? `${env} is sealed for ${hosts.join(", ")}: ${WRITES[writes]}.`
-      : `${env} is in each command's environment: nothing is held.`,
+      : `${env} is given to each command, which can use it without asking you.`,
   );
-  if (plain.length) lines.push(`Plain TCP to ${plain.join(", ")}: nothing is held.`);
+  if (plain.length) lines.push(`Plain TCP to ${plain.join(", ")} needs no approval.`);
   const unheld = plain.length > 0 || credentials.some(({ writes }) => writes === null || writes === "allow");
   const panel = byId("access", HTMLElement);
   panel.hidden = lines.length === 0;
   panel.firstElementChild?.replaceChildren(
-    unheld
-      ? "Some changes outside the sandbox need no approval"
-      : "No write with your credentials leaves without approval",
+    unheld ? "Some changes to your systems go out unasked" : "No write with your credentials leaves without approval",
   );
   panel.lastElementChild?.replaceChildren(...lines.map((line) => element("li", "", line)));
 }

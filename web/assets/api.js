@@ -14,6 +14,11 @@ export class ApiError extends Error {
   }
 }
 
+/** @param {unknown} error Whether it means that the user is signed out, or may not see the session. */
+export function isRefusal(error) {
+  return error instanceof ApiError && [401, 404].includes(error.status);
+}
+
 /**
  * @typedef {{id: string, title: string, project: string, state: string, owner: {id: string, name: string},
  *   last_seq: number, updated_at: string, excerpt?: string}} Session

@@ -140,7 +140,8 @@ export class Card {
         Object.assign(link(this.outputUrl, "Download SKILL.md"), { className: "full", download: "SKILL.md" }),
       );
     this.element.classList.add(is_error ? "failed" : "done");
-    const verdict = exit_code === undefined ? (is_error ? "failed" : "done") : `exit ${exit_code}`;
+    const failure = duration_ms === undefined && this.tool !== "job" ? "outcome unknown" : "failed";
+    const verdict = exit_code === undefined ? (is_error ? failure : "done") : `exit ${exit_code}`;
     this.status.textContent = duration_ms === undefined ? verdict : `${verdict} · ${duration(duration_ms)}`;
     if (changes?.files.length) this.element.append(changeList(changes));
     if (undoable === false) this.footer.append(element("span", "undo", "Cannot be undone"));

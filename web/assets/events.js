@@ -1,6 +1,6 @@
 /** A session's events, with no gap and no duplicate however often the socket drops. */
 
-import { ApiError, apiUrl, call } from "./api.js";
+import { apiUrl, call, isRefusal } from "./api.js";
 
 /**
  * @typedef {{path: string, kind: "added" | "changed" | "deleted", diff?: string}} Change
@@ -42,11 +42,12 @@ import { ApiError, apiUrl, call } from "./api.js";
  *   | {type: "shared" | "unshared", name: string}
  *   | {type: "copied_from", session_id: string, title: string, owner: string}
  *   | {type: "copied_to", session_id: string}
- *   | {type: "archived" | "compacted" | "revived" | "sandbox_rolled_back"}
+ *   | {type: "archived" | "heartbeat" | "compacted" | "revived" | "sandbox_rolled_back"}
  * )} SessionEvent
  */
 
 const LONGEST_WAIT_MS = 5000;
+const LONGEST_SILENCE_MS = 25_000;
 
 /**
  * @param {string} sessionId
@@ -61,20 +62,32 @@ export function follow(sessionId, cursor, onEvent, onConnection) {
     const url = apiUrl(`sessions/${sessionId}/stream?html=true&after=${cursor}`);
     url.protocol = url.protocol.replace("http", "ws");
     const socket = new WebSocket(url);
+    // A frozen server leaves its sockets open, and a page cannot see pings.
+    let silence = 0;
+    const expectMore = () => {
+      clearTimeout(silence);
+      silence = setTimeout(() => {
+        socket.onmessage = socket.onclose = null;
+        socket.close();
+        connect();
+      }, LONGEST_SILENCE_MS);
+    };
+    expectMore();
     socket.onopen = () => onConnection(true);
     socket.onmessage = (message) => {
       /** @type {SessionEvent} */
       const event = JSON.parse(message.data);
       cursor = event.seq ?? cursor;
       failures = 0;
-      onEvent(event);
+      expectMore();
+      if (event.type !== "heartbeat") onEvent(event);
     };
     socket.onclose = async () => {
+      clearTimeout(silence);
       if (failures > 0) onConnection(false);
       // A socket does not say why it closed. The page knows what to show a stranger.
       const refusal = await call("GET", `sessions/${sessionId}`).catch((error) => error);
-      if (refusal instanceof ApiError && [401, 404].includes(refusal.status) && !("leaving" in document.body.dataset))
-        location.reload();
+      if (isRefusal(refusal) && !("leaving" in document.body.dataset)) location.reload();
       else setTimeout(connect, Math.min(LONGEST_WAIT_MS, 200 * 2 ** failures++) * (0.5 + Math.random() / 2));
     };
   }

@@ -74,9 +74,9 @@ export function notes(event, sessionId, subjectOf) {
     case "file_not_saved":
       return [note("warning", `/workspace/out/${event.path} will not outlive the sandbox: ${event.cause}.`)];
     case "shared":
-      return [note("", `${event.actor} shared the session with ${event.name}.`)];
+      return [note("sharing", `${event.actor} shared the session with ${event.name}.`)];
     case "unshared":
-      return [note("", `${event.actor} stopped sharing it with ${event.name}.`)];
+      return [note("sharing", `${event.actor} stopped sharing it with ${event.name}.`)];
     case "copied_from": {
       const original = link(sessionUrl(event.session_id), `${event.owner}'s session`);
       return [

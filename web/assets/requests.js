@@ -61,10 +61,10 @@ export class Requests {
     const cut = body_is_cut ? ", of which only the start is shown" : "";
     const facts = [
       ["Request", `${method} ${url}`],
+      [`Body, ${body_size} bytes${cut}`, body],
       ["As", identity],
       ["Command", command],
       ["Headers", headers.join("\n")],
-      [`Body, ${body_size} bytes${cut}`, body],
     ];
     const rows = facts
       .filter(([, value]) => value)

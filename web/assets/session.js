@@ -1,7 +1,7 @@
 /** The session page: it hands each event to the parts, and keeps the state that they share. */
 
 import { showAccess } from "./access.js";
-import { call } from "./api.js";
+import { call, isRefusal } from "./api.js";
 import { announceChange, setTitle } from "./attention.js";
 import { setUpComposer } from "./composer.js";
 import { setUpDialogs } from "./dialogs.js";
@@ -16,6 +16,7 @@ import { Transcript } from "./transcript.js";
 import { Uploads } from "./uploads.js";
 
 const REFRESH_EVERY_MS = 300;
+const RETRY_MS = 2000;
 
 const page = byId("session", HTMLElement);
 const id = page.dataset.id ?? "";
@@ -112,6 +113,14 @@ async function open() {
   page.dataset.ready = "";
 }
 
+function openOrRetry() {
+  open().catch((error) => {
+    if (isRefusal(error)) return location.reload();
+    byId("offline", HTMLElement).hidden = false;
+    setTimeout(openOrRetry, RETRY_MS);
+  });
+}
+
 setUpComposer(`draft-${id}`, async (text, key) => {
   history.toEnd();
   await uploads.send(id);
@@ -131,4 +140,4 @@ tabs(byId("panes", HTMLElement), "overview", (pane) => {
   for (const name of ["overview", "browser"]) byId(name, HTMLElement).hidden = name !== pane;
   if (pane === "browser") attempt(() => files.refresh());
 });
-attempt(open);
+openOrRetry();

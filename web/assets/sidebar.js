@@ -95,11 +95,15 @@ byId("sidebar", HTMLElement).addEventListener("keydown", (event) => {
   const stops = [search, ...list.querySelectorAll("a")];
   stops[stops.findIndex((stop) => stop.matches(":focus")) + step]?.focus();
 });
-tabs(byId("views", HTMLElement), sessionStorage.getItem("view") ?? view, (chosen) => {
-  view = chosen;
-  sessionStorage.setItem("view", view);
-  startAgain();
-});
+tabs(
+  byId("views", HTMLElement),
+  document.querySelector(".watching") ? "shared" : (sessionStorage.getItem("view") ?? view),
+  (chosen) => {
+    view = chosen;
+    sessionStorage.setItem("view", view);
+    startAgain();
+  },
+);
 
 function poll() {
   if (!document.hidden && !search.value) refreshSidebar().catch(console.warn);

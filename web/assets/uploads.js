@@ -1,6 +1,6 @@
 /** Files that are picked, dropped or pasted. The browser streams each from its disk. */
 
-import { ApiError, apiUrl, UNREACHABLE } from "./api.js";
+import { ApiError, apiUrl, call, UNREACHABLE } from "./api.js";
 import { attempt, button, byId, element } from "./dom.js";
 import { size } from "./format.js";
 
@@ -44,7 +44,7 @@ export class Uploads {
       // A spreadsheet offers its cells as a picture too.
       if (!files.length || (types.includes("text/plain") && types.includes("text/html"))) return;
       event.preventDefault();
-      this.#add([...files], true);
+      this.#add([...files]);
     });
     window.addEventListener("beforeunload", (event) => this.#queue.length && event.preventDefault());
   }
@@ -53,14 +53,11 @@ export class Uploads {
     return Number(this.#list.dataset.limit);
   }
 
-  /**
-   * @param {File[]} files
-   * @param {boolean} [pasted] Browsers give all pasted pictures the same name.
-   */
-  #add(files, pasted) {
+  /** @param {File[]} files */
+  #add(files) {
     const tooLarge = files.filter((file) => file.size > this.#limit);
     for (const file of files.filter((file) => !tooLarge.includes(file))) {
-      const name = pasted ? file.name.replace(/^image(?=\.\w+$)/, `pasted-${Date.now().toString(36)}`) : file.name;
+      const { name } = file;
       const bar = Object.assign(element("progress", ""), { max: 1, value: 0, ariaLabel: `Upload of ${name}` });
       /** @type {Upload} */
       const upload = { file, name, bar, row: element("li", "", element("span", "name", name), size(file.size), bar) };
@@ -89,13 +86,27 @@ export class Uploads {
   send(sessionId) {
     const all = async () => {
       for (let upload = this.#queue[0]; upload; upload = this.#queue[0]) {
-        await put(sessionId, upload);
+        /** @type {{attachments: {name: string}[]}} */
+        const { attachments } = await call("GET", `sessions/${sessionId}/files`);
+        upload.name = unused(upload.name, new Set(attachments.map(({ name }) => name)));
+        if (this.#queue.includes(upload)) await put(sessionId, upload);
         this.#drop(upload);
       }
     };
     this.#sending = this.#sending.then(all, all);
     return this.#sending;
   }
+}
+
+/**
+ * Logs from two places often share a name, and the second would replace the first.
+ * @param {string} name
+ * @param {Set<string>} taken
+ */
+function unused(name, taken) {
+  let candidate = name;
+  for (let number = 2; taken.has(candidate); number++) candidate = name.replace(/^\.?[^.]*/, `$&-${number}`);
+  return candidate;
 }
 
 /** @param {string} why */

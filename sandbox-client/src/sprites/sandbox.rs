@@ -79,15 +79,19 @@ impl Sprite {
         exec::converse(self.attach(argv).await?, input, output, transcript).await
     }
 
+    async fn kill(&self, session_id: &str) -> Result<(), Error> {
+        let request = self.request(Method::POST, &["exec", session_id, "kill"]).await?;
+        match connection::send(request.query(&[("signal", "SIGKILL")])).await {
+            Ok(response) => connection::body(response).await.map(drop),
+            Err(Error::Gone | Error::Refused { status: 410, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Closing the socket already ends the command; this waits until it is dead.
     async fn clean_up(&self, session_id: Option<&str>, mark: &str) -> Result<(), Error> {
         if let Some(id) = session_id {
-            let request = self.request(Method::POST, &["exec", id, "kill"]).await?;
-            match connection::send(request.query(&[("signal", "SIGKILL")])).await {
-                Ok(response) => drop(connection::body(response).await?),
-                Err(Error::Gone | Error::Refused { status: 410, .. }) => {}
-                Err(error) => return Err(error),
-            }
+            self.kill(id).await?;
         }
         if !self.capabilities.contained_commands {
             let sweep = Command::new(wrapper::sweep_script(mark));
@@ -147,6 +151,15 @@ impl Sandbox for Sprite {
         let (findings, complaints) = wrapper::read_report(&transcript.stderr, &mark, transcript.stdout_bytes);
         output(complaints.as_bytes());
         Ok(Exit { code: outcome.transpose()?, notices: [transcript.notices, findings].concat() })
+    }
+
+    async fn end_commands(&self) -> Result<(), Error> {
+        let list: serde_json::Value = connection::json(self.request(Method::GET, &["exec"]).await?).await?;
+        // Fly's documents disagree on the list's shape, and on the type of an id.
+        for command in list.get("sessions").unwrap_or(&list).as_array().into_iter().flatten() {
+            self.kill(command["id"].to_string().trim_matches('"')).await?;
+        }
+        Ok(())
     }
 
     async fn read(&self, path: &str) -> Result<ByteStream, Error> {

@@ -148,7 +148,9 @@ impl<'a> Agent<'a> {
                 (Some(Ok(_)), Some((through_seq, summary))) => {
                     self.turn.record(Body::Compacted { summary, through_seq }, Memo::default()).await?;
                 }
-                (Some(Err(error)), _) if error.rejected && (self.stop_seeing() || self.halve_room(size)) => continue,
+                (Some(Err(error)), _) if error.is_rejection() && (self.stop_seeing() || self.halve_room(size)) => {
+                    continue;
+                }
                 _ => self.ceiling = ceiling,
             }
             return Ok(attempt);

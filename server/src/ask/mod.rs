@@ -7,11 +7,12 @@ mod terminal;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader, Stdin};
 use tokio_util::io::ReaderStream;
 
 use self::client::Client;
@@ -87,6 +88,9 @@ pub async fn ask(options: AskOptions) -> anyhow::Result<ExitCode> {
         let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(content, CHUNK));
         client::send(request.body(body)).await.with_context(|| format!("cannot attach {name}"))?;
     }
+    if session["state"] == "working" || session["state"] == "waiting" {
+        tell("[A turn is running there. A question joins it, and a ! command waits for it.]\n");
+    }
     let message = client.post(&["sessions", session_id, "messages"], json!({ "text": options.text })).await?;
     follow(&client, session_id, &message, &options).await.map(ExitCode::from)
 }
@@ -107,7 +111,7 @@ async fn gather(options: &AskOptions) -> anyhow::Result<Vec<Upload>> {
         uploads.push(Upload { name, content: Box::new(file) });
     }
     let mut input = BufReader::new(tokio::io::stdin());
-    if !options.no_stdin && !std::io::stdin().is_terminal() && !input.fill_buf().await?.is_empty() {
+    if !options.no_stdin && !std::io::stdin().is_terminal() && has_content(&mut input).await? {
         // A session that goes on may hold an earlier one.
         let is_free = options.session.is_none() && uploads.iter().all(|other| other.name != "stdin.txt");
         let name = if is_free { "stdin.txt".to_owned() } else { format!("stdin-{}.txt", &id::random()[..6]) };
@@ -116,12 +120,21 @@ async fn gather(options: &AskOptions) -> anyhow::Result<Vec<Upload>> {
     Ok(uploads)
 }
 
+/// A script may hand down an input that never says anything.
+async fn has_content(input: &mut BufReader<Stdin>) -> std::io::Result<bool> {
+    if tokio::time::timeout(Duration::from_secs(1), input.fill_buf()).await.is_err() {
+        tell("[Waiting for standard input; --no-stdin skips it.]\n");
+    }
+    Ok(!input.fill_buf().await?.is_empty())
+}
+
 async fn follow(client: &Client, session_id: &str, message: &Value, options: &AskOptions) -> anyhow::Result<u8> {
-    let is_direct = direct_command(&options.text).is_some();
+    let (is_direct, turn_id) =
+        (direct_command(&options.text).is_some(), message["turn_id"].as_str().unwrap_or_default());
     let mut follower = Follower {
         client,
         session_id,
-        turn_id: message["turn_id"].as_str().unwrap_or_default(),
+        turn_id,
         cursor: message["seq"].as_i64().unwrap_or(1) - 1,
         printer: (!options.json).then(|| Printer::new(is_direct)),
         approvals: Default::default(),
@@ -131,9 +144,9 @@ async fn follow(client: &Client, session_id: &str, message: &Value, options: &As
         reason = follower.run() => reason?,
         _ = tokio::signal::ctrl_c() => {
             tell("\n[Stopping. Press Ctrl-C again to leave it running.]\n");
-            let path = ["sessions", session_id, "stop"];
+            let stop = client.request(Method::POST, &["sessions", session_id, "stop"]).query(&[("turn_id", turn_id)]);
             tokio::select! {
-                stopped = client.post(&path, json!({})) => drop(stopped?),
+                stopped = client::call(stop) => drop(stopped?),
                 _ = tokio::signal::ctrl_c() => {}
             }
             return Ok(INTERRUPTED);

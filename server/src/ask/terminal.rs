@@ -10,7 +10,9 @@ use crate::event::{Body, Delta, Event, Outcome, Reason, Report, Subject};
 
 /// Without the characters by which a command's output could drive the terminal, or pose as a question.
 fn harmless(text: &str) -> String {
-    anstream::adapter::strip_str(text).to_string().replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
+    anstream::adapter::strip_str(&text.replace("\r\n", "\n").replace('\r', "\n"))
+        .to_string()
+        .replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
 }
 
 pub fn tell(text: &str) {
@@ -28,6 +30,7 @@ pub struct Printer {
     /// The turn is a `!` command, whose output is the answer.
     is_direct: bool,
     mid_line: bool,
+    has_skipped: bool,
 }
 
 impl Printer {
@@ -39,6 +42,7 @@ impl Printer {
     fn fresh(&mut self, Delta { item_id, offset, text }: &Delta) -> String {
         let shown = self.shown.entry(item_id.clone()).or_default();
         let gap = if *offset > *shown { "\n[…]\n" } else { "" };
+        self.has_skipped |= !gap.is_empty();
         let fresh = format!("{gap}{}", text.get(shown.saturating_sub(*offset)..).unwrap_or_default());
         *shown = (*shown).max(offset + text.len());
         fresh
@@ -97,10 +101,19 @@ impl Printer {
             None if outcome.exit_code.is_some() || outcome.is_error => &outcome.output,
             _ => "",
         };
-        match self.is_direct {
-            _ if text.is_empty() => {}
-            true => answer(&format!("{}\n", text.trim_end()))?,
-            false => self.work(&format!("{}\n", text.trim_end())),
+        let is_note = |line: &&str| line.starts_with('[') && line.trim_end().ends_with(".]");
+        let (output, notes) = text
+            .split_at(text.len() - text.split_inclusive('\n').rev().take_while(is_note).map(str::len).sum::<usize>());
+        if self.is_direct {
+            answer(output)?
+        } else {
+            self.work(output)
+        }
+        if !notes.is_empty() {
+            self.line(notes);
+        }
+        if self.is_direct && (outcome.has_full_output || self.has_skipped) {
+            self.line("[Output this long may have gaps. For all of it, save it under /workspace/out and download it.]");
         }
         Ok(())
     }
@@ -142,6 +155,8 @@ impl Keyboard {
     /// `None` without a terminal. What was typed before now answers nothing.
     pub fn open() -> Option<Self> {
         let terminal = File::options().read(true).write(true).open("/dev/tty").ok()?;
+        // In the background, as under `timeout`, using the terminal would suspend this process.
+        rustix::termios::tcgetpgrp(&terminal).ok().filter(|group| *group == rustix::process::getpgrp())?;
         rustix::termios::tcflush(&terminal, rustix::termios::QueueSelector::IFlush).ok();
         let (reader, (typed, lines)) = (BufReader::new(terminal.try_clone().ok()?), mpsc::channel(16));
         std::thread::spawn(move || reader.lines().map_while(Result::ok).try_for_each(|line| typed.blocking_send(line)));

@@ -14,9 +14,10 @@ use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
 pub use self::people::Audience;
-pub use self::proof::{Admin, Owned, User, Visible};
+pub use self::proof::{Actor, Admin, Owned, User, Visible};
 use self::proof::{Identity, Pass};
 pub use self::tokens::TokenError;
+use crate::cluster::Cluster;
 use crate::config::{Config, Membership};
 use crate::credentials::{CredentialError, Credentials, Providers, Slot};
 use crate::oauth::{Attempt, OAuthError, Profile, Provider};
@@ -59,13 +60,26 @@ pub struct Auth {
     /// Each project, with the groups that it is limited to.
     projects: BTreeMap<String, Option<Vec<String>>>,
     token_revocations: watch::Sender<()>,
+    cluster: Arc<Cluster>,
+}
+
+pub fn new_local_token(config: &Config) -> Option<SecretString> {
+    (!config.login.values().any(|login| login.signs_in())).then(id::secret)
 }
 
 impl Auth {
-    pub fn new(store: Store, credentials: Arc<Credentials>, providers: Arc<Providers>, config: &Config) -> Self {
-        let is_local = !providers.values().any(|provider| provider.config.signs_in());
+    /// `local_token` comes from [`new_local_token`].
+    pub fn new(
+        store: Store,
+        credentials: Arc<Credentials>,
+        providers: Arc<Providers>,
+        cluster: Arc<Cluster>,
+        local_token: Option<SecretString>,
+        config: &Config,
+    ) -> Self {
         Self {
-            local_token: is_local.then(id::secret),
+            local_token,
+            cluster,
             store,
             credentials,
             providers,
@@ -85,7 +99,11 @@ impl Auth {
 
     pub async fn sign_in_locally(&self, offered: &str) -> Result<Ticket, SignInError> {
         let matches = |token: &SecretString| token.expose_secret().as_bytes().ct_eq(offered.as_bytes()).into();
-        if !self.local_token.as_ref().is_some_and(matches) {
+        let printed_elsewhere = match self.store.servers().filter(|_| self.local_token.is_some()) {
+            Some(servers) => servers.has_link(&id::sha256(offered)).await?,
+            None => false,
+        };
+        if !self.local_token.as_ref().is_some_and(matches) && !printed_elsewhere {
             return Err(SignInError::WrongLink);
         }
         self.admit(LOCAL, LOCAL, &Profile { subject: LOCAL.into(), name: LOCAL.into(), ..Profile::default() }).await
@@ -138,8 +156,6 @@ impl Auth {
 
     /// Applies `allow` on every request, so a change to it also holds for those already signed in.
     async fn load(&self, user_id: &str, pass: Pass) -> Result<Option<User>, CredentialError> {
-        // Taken first, so that a revocation during the checks below still cancels it.
-        let presence = self.credentials.presence(user_id);
         let is_valid =
             |row: &UserRow| !row.is_disabled() && !matches!(pass, Pass::Cookie { epoch } if epoch != row.epoch);
         let mut row = self.store.user(user_id).await?.filter(is_valid);
@@ -148,7 +164,11 @@ impl Auth {
             row = self.store.user(user_id).await?.filter(is_valid);
         }
         let identity = row.map(|row| self.identify(row)).transpose()?.flatten();
-        Ok(identity.map(|identity| User { identity: Arc::new(identity), pass, presence }))
+        Ok(identity.map(|identity| User {
+            presence: self.credentials.presence(user_id, identity.epoch),
+            identity: Arc::new(identity),
+            pass,
+        }))
     }
 
     /// `None` if the present configuration does not admit them.
@@ -171,7 +191,16 @@ impl Auth {
             limit.as_ref().is_none_or(|limit| limit.iter().any(|group| groups.contains(group)))
         };
         let (projects, shut_out_of) = self.projects.keys().cloned().partition(|name| admits(&self.projects[name]));
-        Ok(Some(Identity { id: row.id, name: profile.name, login: row.login, is_admin, groups, projects, shut_out_of }))
+        Ok(Some(Identity {
+            id: row.id,
+            epoch: row.epoch,
+            name: profile.name,
+            login: row.login,
+            is_admin,
+            groups,
+            projects,
+            shut_out_of,
+        }))
     }
 
     /// Everywhere: in all of the user's browsers, and with their commands and their sign-in's token.

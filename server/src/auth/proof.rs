@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use crate::store::SessionRow;
@@ -9,6 +10,7 @@ use crate::store::SessionRow;
 #[derive(Debug)]
 pub(super) struct Identity {
     pub id: String,
+    pub epoch: i64,
     pub name: String,
     pub login: String,
     pub is_admin: bool,
@@ -33,6 +35,15 @@ pub struct User {
     pub(super) presence: CancellationToken,
 }
 
+/// A user, as one server names them to another.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Actor {
+    pub id: String,
+    pub name: String,
+    /// Their work ends when this does.
+    pub epoch: i64,
+}
+
 impl User {
     pub fn id(&self) -> &str {
         &self.identity.id
@@ -40,6 +51,10 @@ impl User {
 
     pub fn name(&self) -> &str {
         &self.identity.name
+    }
+
+    pub fn actor(&self) -> Actor {
+        Actor { id: self.id().to_owned(), name: self.name().to_owned(), epoch: self.identity.epoch }
     }
 
     /// For the audit trail.

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::proof::Pass;
 use super::{Auth, User};
+use crate::cluster::Notice;
 use crate::credentials::CredentialError;
 use crate::store::{Action, StoreError, TokenRow};
 use crate::{clock, id};
@@ -73,8 +74,13 @@ impl Auth {
         if !id::is_plausible(token_id) || !self.store.delete_token(user.id(), token_id).await? {
             return Ok(false);
         }
-        self.token_revocations.send_replace(());
+        self.note_token_revocation();
+        self.cluster.announce(Notice::TokenRevoked);
         self.store.audit(user.who(), "", Action::TokenRevoked { token_id }).await.map(|()| true)
+    }
+
+    pub fn note_token_revocation(&self) {
+        self.token_revocations.send_replace(());
     }
 
     /// Changes whenever any token is revoked.

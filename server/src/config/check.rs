@@ -28,6 +28,7 @@ pub fn resolve(config: &mut Config, folder: &Path) -> Result<(), Vec<Problem>> {
     check.anchor(&mut config.data_dir);
     check.private_paths.push(config.data_dir.clone());
     check.server(config);
+    check.storage(config);
     for (name, model) in &mut config.models {
         check.model(&format!("models.{name}"), model);
     }
@@ -173,6 +174,46 @@ impl Check<'_> {
         }
         let chosen = config.models.is_empty() || default_name(&config.models).is_some();
         self.require(chosen, "models", "there are several models and no default", "name one of them `default`");
+    }
+
+    fn storage(&mut self, config: &mut Config) {
+        self.secret("metrics_token", &mut config.metrics_token);
+        self.secret("encryption_key", &mut config.encryption_key);
+        let is_key = |word: &str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let are_keys = config.encryption_key.as_ref().is_none_or(|keys| keys.expose().split_whitespace().all(is_key));
+        self.require(
+            are_keys,
+            "encryption_key",
+            "this is no key",
+            "give 64 hex digits, as from `openssl rand -hex 32`",
+        );
+        let is_sound = (1..=3600).contains(&config.lease.as_secs());
+        self.require(is_sound, "lease", "it is out of range", r#"give between "1s" and "1h""#);
+
+        let blobs = &mut config.blobs;
+        self.secret("blobs.access_key_id", &mut blobs.access_key_id);
+        self.secret("blobs.secret_access_key", &mut blobs.secret_access_key);
+        let has_keys = [&blobs.access_key_id, &blobs.secret_access_key].map(Option::is_some);
+        self.require(
+            has_keys[0] == has_keys[1],
+            "blobs",
+            "a key has two halves",
+            "give both `access_key_id` and `secret_access_key`",
+        );
+        let is_s3 = has_keys[0] || blobs.endpoint.is_some() || blobs.region.is_some() || !blobs.prefix.is_empty();
+        self.require(blobs.bucket.is_some() || !is_s3, "blobs.bucket", "it is missing", "name the bucket");
+        let is_name = blobs.bucket.as_ref().is_none_or(|name| !name.is_empty() && !name.contains(['/', ':', ' ']));
+        self.require(
+            is_name,
+            "blobs.bucket",
+            "this is no bucket's name",
+            "give the name alone, and a path in `prefix`",
+        );
+        if let Some(folder) = &mut blobs.folder {
+            self.require(blobs.bucket.is_none(), "blobs", "blobs go in one place", "give one of `folder` and `bucket`");
+            self.anchor(folder);
+            self.private_paths.push(folder.clone());
+        }
     }
 
     fn table_names(&mut self, config: &Config) {

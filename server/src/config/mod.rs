@@ -2,6 +2,7 @@
 
 mod check;
 mod check_project;
+mod environment;
 mod problem;
 mod schema;
 mod values;
@@ -27,7 +28,7 @@ pub struct InstallOptions {
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// Where the database, the key and sandboxes are kept [default: data]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", env = "GLOVEBOX_DATA_DIR")]
     pub data_dir: Option<PathBuf>,
 }
 
@@ -44,12 +45,17 @@ pub struct ServeOptions {
     /// A destination that sandboxes may reach
     #[arg(long, value_name = "HOST[:PORT]")]
     pub allow: Vec<Destination>,
+    /// After a restore or a move: destroy the sandboxes of the install that this one was copied from
+    #[arg(long)]
+    pub reap_original: bool,
 }
 
 impl Config {
     pub fn load(options: &ServeOptions) -> Result<Self, ConfigError> {
-        let file =
-            options.install.config.clone().or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists()));
+        let file = options.install.config.clone().or_else(|| {
+            Some(PathBuf::from(environment::variable("GLOVEBOX_CONFIG_DIR").unwrap_or_default()).join(DEFAULT_FILE))
+                .filter(|file| file.exists())
+        });
         let text = file.as_deref().map(read_text).transpose()?.unwrap_or_default();
         let explain = |problems| ConfigError::new(file.as_deref(), &text, problems);
 
@@ -61,25 +67,22 @@ impl Config {
         Ok(config)
     }
 
+    pub fn of_install(install: InstallOptions) -> Result<Self, ConfigError> {
+        Self::load(&ServeOptions { install, ..ServeOptions::default() })
+    }
+
     fn apply(&mut self, options: &ServeOptions) -> Result<(), Problem> {
         self.listen = options.listen.unwrap_or(self.listen);
         if let Some(data_dir) = &options.install.data_dir {
             self.data_dir = absolute(data_dir);
         }
-        if self.models.is_empty() {
-            self.models.extend(model_from_environment()?.map(|model| (DEFAULT_NAME.to_owned(), model)));
-        }
         if self.sandboxes.is_empty() {
             self.sandboxes.insert(DEFAULT_NAME.to_owned(), Pool::default());
-        }
-        if let Some(base) = std::env::var_os("GLOVEBOX_BASE").filter(|base| !base.is_empty()) {
-            for pool in self.sandboxes.values_mut().filter(|pool| pool.backend == BackendKind::Embedded) {
-                pool.base.get_or_insert_with(|| absolute(Path::new(&base)));
-            }
         }
         if self.projects.is_empty() {
             self.projects.insert(DEFAULT_NAME.to_owned(), Project::default());
         }
+        environment::apply(self)?;
         if options.source.is_empty() && options.allow.is_empty() {
             return Ok(());
         }
@@ -133,18 +136,4 @@ fn parse(text: &str) -> Result<Config, Problem> {
         let remedy = "correct it as described; docs/configuration.md lists each key and its values";
         at(Problem::new(error.path(), error.inner().message(), remedy), error.inner())
     })
-}
-
-fn model_from_environment() -> Result<Option<Model>, Problem> {
-    let variable =
-        |name| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-    let (api, key, name, url_variable) = match (variable("ANTHROPIC_API_KEY"), variable("OPENAI_API_KEY")) {
-        (Some(key), _) => (Api::Anthropic, Some(key), "claude-sonnet-4-5", "ANTHROPIC_BASE_URL"),
-        (None, None) if variable("OPENAI_BASE_URL").is_none() => return Ok(None),
-        (None, key) => (Api::Openai, key, "gpt-5", "OPENAI_BASE_URL"),
-    };
-    let base_url = variable(url_variable).map(HttpUrl::try_from).transpose();
-    let base_url = base_url.map_err(|error| Problem::new(url_variable, error, "correct the variable, or unset it"))?;
-    let name = variable("GLOVEBOX_MODEL").unwrap_or_else(|| name.to_owned());
-    Ok(Some(Model { api: Some(api), name, base_url, api_key: key.map(Secret::literal), ..Model::default() }))
 }

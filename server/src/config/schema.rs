@@ -22,6 +22,13 @@ pub struct Config {
     pub public_url: Option<HttpUrl>,
     pub data_dir: PathBuf,
     pub database_url: Option<Secret>,
+    pub encryption_key: Option<Secret>,
+    pub metrics_token: Option<Secret>,
+    #[serde(deserialize_with = "duration")]
+    pub lease: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub drain_timeout: Duration,
+    pub blobs: Blobs,
     pub models: BTreeMap<String, Model>,
     pub login: BTreeMap<String, Login>,
     pub limits: Limits,
@@ -42,6 +49,11 @@ impl Default for Config {
             public_url: None,
             data_dir: "data".into(),
             database_url: None,
+            encryption_key: None,
+            metrics_token: None,
+            lease: Duration::from_secs(15),
+            drain_timeout: Duration::from_secs(25),
+            blobs: Blobs::default(),
             models: BTreeMap::new(),
             login: BTreeMap::new(),
             limits: Limits::default(),
@@ -53,6 +65,25 @@ impl Default for Config {
             private_paths: Vec::new(),
         }
     }
+}
+
+impl Config {
+    pub fn blob_folder(&self) -> PathBuf {
+        self.blobs.folder.clone().unwrap_or_else(|| self.data_dir.join("blobs"))
+    }
+}
+
+/// A folder, or a bucket of an S3 service.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Blobs {
+    pub folder: Option<PathBuf>,
+    pub bucket: Option<String>,
+    pub prefix: String,
+    pub endpoint: Option<HttpUrl>,
+    pub region: Option<String>,
+    pub access_key_id: Option<Secret>,
+    pub secret_access_key: Option<Secret>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
@@ -119,7 +150,7 @@ pub struct Login {
     pub fields: UserFields,
     pub allow: Vec<Rule>,
     pub admins: Vec<Rule>,
-    sign_in: Option<bool>,
+    pub(super) sign_in: Option<bool>,
 }
 
 impl Login {

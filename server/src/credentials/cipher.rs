@@ -7,6 +7,7 @@ use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use data_encoding::HEXLOWER_PERMISSIVE;
 
+use crate::config::Config;
 use crate::id;
 use crate::store::{Store, StoreError};
 
@@ -21,7 +22,11 @@ pub enum KeyError {
     #[error("cannot use the encryption key {0}: {1}")]
     File(PathBuf, io::Error),
     #[error("{0} is missing or is not the key that this database was encrypted with; restore it from the same backup")]
-    Mismatch(PathBuf),
+    Mismatch(String),
+    #[error(
+        "put a new key in front of the old one in `encryption_key`, with a space between; `openssl rand -hex 32` makes one"
+    )]
+    NoNewKey,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -33,12 +38,25 @@ fn fingerprint(key: &[u8]) -> String {
 }
 
 impl Cipher {
-    pub async fn open(data_dir: &Path, store: &Store) -> Result<Self, KeyError> {
-        let path = data_dir.join(KEY_FILE);
-        if !path.exists() && store.setting(FINGERPRINT_SETTING).await?.is_none() {
+    pub async fn open(config: &Config, store: &Store) -> Result<Self, KeyError> {
+        let (path, is_new) = (config.data_dir.join(KEY_FILE), store.setting(FINGERPRINT_SETTING).await?.is_none());
+        if is_new && config.encryption_key.is_none() && !path.exists() {
             write_keys(&path, &[rand::random()])?;
         }
-        Ok(Self::with(current_key(&path, store).await?))
+        Ok(Self::with(current_key(config, store).await?))
+    }
+
+    /// As [`Self::open`], but it writes nothing.
+    pub async fn check(config: &Config, store: &Store) -> Result<(), KeyError> {
+        match store.setting(FINGERPRINT_SETTING).await? {
+            Some(wanted) => matching(config, keys(config)?, &wanted).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Puts the key in another data folder.
+    pub async fn copy_key(config: &Config, store: &Store, folder: &Path) -> Result<(), KeyError> {
+        write_keys(&folder.join(KEY_FILE), &[current_key(config, store).await?])
     }
 
     fn with(key: Key) -> Self {
@@ -46,17 +64,22 @@ impl Cipher {
     }
 
     /// The file holds both keys until the database has changed, so a crash at any point loses nothing.
-    pub async fn rotate(data_dir: &Path, store: &Store) -> Result<usize, KeyError> {
-        let path = data_dir.join(KEY_FILE);
-        let (old_key, new_key) = (current_key(&path, store).await?, rand::random());
-        write_keys(&path, &[new_key, old_key])?;
+    /// A configured key is the operator's to replace.
+    pub async fn rotate(config: &Config, store: &Store) -> Result<usize, KeyError> {
+        let (old_key, path) = (current_key(config, store).await?, config.data_dir.join(KEY_FILE));
+        let save = |keys: &[Key]| if config.encryption_key.is_some() { Ok(()) } else { write_keys(&path, keys) };
+        let new_key = match config.encryption_key {
+            Some(_) => keys(config)?.first().copied().filter(|first| *first != old_key).ok_or(KeyError::NoNewKey)?,
+            None => rand::random(),
+        };
+        save(&[new_key, old_key])?;
         let (old, new) = (Self::with(old_key), Self::with(new_key));
         let reseal = |user_id: &str, name: &str, sealed: &[u8]| {
             let place = place(user_id, name);
             old.unseal(&place, sealed).and_then(|plain| new.seal(&place, &plain)).unwrap_or_default()
         };
         let count = store.reseal_credentials((FINGERPRINT_SETTING, &fingerprint(&new_key)), reseal).await?;
-        write_keys(&path, &[new_key]).map(|()| count)
+        save(&[new_key]).map(|()| count)
     }
 
     /// `place` is authenticated too, so a value that is moved to another user's row does not open.
@@ -76,19 +99,35 @@ pub fn place(user_id: &str, name: &str) -> String {
     format!("{user_id}/{name}")
 }
 
-/// The key in the file that the database was encrypted with.
-async fn current_key(path: &Path, store: &Store) -> Result<Key, KeyError> {
-    let text = match std::fs::read_to_string(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(KeyError::File(path.to_owned(), error)),
+fn keys(config: &Config) -> Result<Vec<Key>, KeyError> {
+    let path = config.data_dir.join(KEY_FILE);
+    let text = match config
+        .encryption_key
+        .as_ref()
+        .map_or_else(|| std::fs::read_to_string(&path), |key| Ok(key.expose().into()))
+    {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(KeyError::File(path, error)),
         other => other.unwrap_or_default(),
     };
-    let keys: Vec<Key> = text
+    Ok(text
         .split_whitespace()
-        .filter_map(|line| HEXLOWER_PERMISSIVE.decode(line.as_bytes()).ok()?.try_into().ok())
-        .collect();
-    let mismatch = || KeyError::Mismatch(path.to_owned());
-    let wanted = store.setting_or(FINGERPRINT_SETTING, &fingerprint(keys.first().ok_or_else(mismatch)?)).await?;
+        .filter_map(|word| HEXLOWER_PERMISSIVE.decode(word.as_bytes()).ok()?.try_into().ok())
+        .collect())
+}
+
+fn matching(config: &Config, keys: Vec<Key>, wanted: &str) -> Result<Key, KeyError> {
+    let file = || config.data_dir.join(KEY_FILE).display().to_string();
+    let mismatch =
+        || KeyError::Mismatch(config.encryption_key.as_ref().map_or_else(file, |_| "`encryption_key`".into()));
     keys.into_iter().find(|key| fingerprint(key) == wanted).ok_or_else(mismatch)
+}
+
+/// The one that the database was encrypted with. A new database takes the first.
+async fn current_key(config: &Config, store: &Store) -> Result<Key, KeyError> {
+    let keys = keys(config)?;
+    let Some(first) = keys.first() else { return matching(config, keys, "") };
+    let wanted = store.setting_or(FINGERPRINT_SETTING, &fingerprint(first)).await?;
+    matching(config, keys, &wanted)
 }
 
 fn write_keys(path: &Path, keys: &[Key]) -> Result<(), KeyError> {

@@ -16,6 +16,7 @@ pub use self::cipher::Cipher;
 pub use self::grant::{Grant, Granted, Standing};
 use self::stored::Stored;
 use crate::clock;
+use crate::cluster::{Cluster, Notice};
 use crate::config::TokenKind;
 use crate::oauth::{Profile, Provider, Tokens};
 use crate::store::{Store, StoreError};
@@ -71,26 +72,43 @@ pub struct Credentials {
     store: Store,
     cipher: Cipher,
     providers: Arc<Providers>,
-    presences: Mutex<HashMap<String, CancellationToken>>,
+    cluster: Arc<Cluster>,
+    /// Each user's latest known epoch, and the token that ends with it.
+    presences: Mutex<HashMap<String, (i64, CancellationToken)>>,
 }
 
 impl Credentials {
-    pub fn new(store: Store, cipher: Cipher, providers: Arc<Providers>) -> Arc<Self> {
-        Arc::new(Self { store, cipher, providers, presences: Mutex::default() })
+    pub fn new(store: Store, cipher: Cipher, providers: Arc<Providers>, cluster: Arc<Cluster>) -> Arc<Self> {
+        Arc::new(Self { store, cipher, providers, cluster, presences: Mutex::default() })
     }
 
-    /// Cancelled when the user's access ends. Their sockets and turns hang from it.
-    pub fn presence(&self, user_id: &str) -> CancellationToken {
-        lock(&self.presences).entry(user_id.to_owned()).or_default().clone()
-    }
-
-    /// Ends the user's cookies, sockets and commands.
-    pub async fn revoke(&self, user_id: &str) -> std::result::Result<(), StoreError> {
-        let voided = self.store.advance_epoch(user_id).await;
-        if let Some(presence) = lock(&self.presences).remove(user_id) {
+    /// Cancelled when the user's access in `epoch` ends. Their sockets and turns hang from it.
+    pub fn presence(&self, user_id: &str, epoch: i64) -> CancellationToken {
+        let mut presences = lock(&self.presences);
+        let (known, token) = presences.entry(user_id.to_owned()).or_default();
+        if epoch > *known {
+            std::mem::take(token).cancel();
+            *known = epoch;
+        }
+        let presence = token.child_token();
+        if epoch < *known {
             presence.cancel();
         }
-        voided
+        presence
+    }
+
+    /// Ends the user's cookies, sockets and commands, on every server.
+    pub async fn revoke(&self, user_id: &str) -> std::result::Result<(), StoreError> {
+        let epoch = self.store.advance_epoch(user_id).await?;
+        self.presence(user_id, epoch);
+        self.cluster.announce(Notice::AccessEnded { user_id: user_id.to_owned(), epoch });
+        Ok(())
+    }
+
+    /// Ends the access that a lost notice would have ended.
+    pub async fn catch_up(&self) -> std::result::Result<(), StoreError> {
+        self.store.epochs().await?.iter().for_each(|(user_id, epoch)| drop(self.presence(user_id, *epoch)));
+        Ok(())
     }
 
     pub async fn save(self: &Arc<Self>, user_id: &str, login: &str, profile: &Profile, tokens: Tokens) -> Result<()> {

@@ -352,6 +352,19 @@ pub struct Entry {
     pub memo: Memo,
 }
 
+impl Body {
+    /// The unfinished item that this is the whole of, or that it voids.
+    pub fn ends_item(&self) -> Option<&str> {
+        match self {
+            Self::AssistantMessage { item_id, .. }
+            | Self::ModelRetry { item_id, .. }
+            | Self::JobFinished { job_id: item_id, .. }
+            | Self::ToolFinished { call_id: item_id, .. } => Some(item_id),
+            _ => None,
+        }
+    }
+}
+
 impl Event {
     pub fn new(body: Body) -> Self {
         Self {
@@ -390,7 +403,7 @@ pub fn direct_command(text: &str) -> Option<&str> {
     text.strip_prefix('!').map(str::trim)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Channel {
     Text,
     Output,
@@ -412,4 +425,7 @@ pub trait Sink: Send + Sync {
     fn stream(&self, channel: Channel, item_id: &str, text: &str);
 
     fn sandbox_state(&self, state: SandboxState, progress: Option<String>);
+
+    /// Fails once another server may have taken the session over. It comes before what cannot be fenced.
+    fn check_hold(&self) -> Result<(), LogUnavailable>;
 }

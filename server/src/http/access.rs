@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
+use subtle::ConstantTimeEq;
 use tower_sessions::Session;
 
 use super::App;
@@ -71,7 +72,7 @@ impl FromRequestParts<Arc<App>> for Visible {
         let user = User::from_request_parts(parts, app).await?;
         let visible = app.auth.visible(user, Segments::from_request_parts(parts, app).await?.get("id")).await?;
         visible.ok_or_else(|| {
-            Problem::new(StatusCode::NOT_FOUND, "there is no such session, or it is not shared with you")
+            Problem::new(StatusCode::NOT_FOUND, "there is no such session, or it is not shared with you (any more)")
         })
     }
 }
@@ -93,6 +94,21 @@ impl FromRequestParts<Arc<App>> for Admin {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let user = User::from_request_parts(parts, app).await?;
         user.as_admin().ok_or_else(|| Problem::new(StatusCode::FORBIDDEN, "only an administrator may do this"))
+    }
+}
+
+/// Someone who may read the metrics.
+pub struct Monitor;
+
+impl FromRequestParts<Arc<App>> for Monitor {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let offered = parts.headers.get(header::AUTHORIZATION).and_then(bearer).zip(app.metrics_token.as_ref());
+        match offered.is_some_and(|(offered, token)| offered.as_bytes().ct_eq(token.expose().as_bytes()).into()) {
+            true => Ok(Self),
+            false => Admin::from_request_parts(parts, app).await.map(|_| Self),
+        }
     }
 }
 

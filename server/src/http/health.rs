@@ -1,16 +1,21 @@
-//! For load balancers.
+//! For load balancers and monitoring.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::header;
+use axum::response::IntoResponse;
 use utoipa_axum::routes;
 
+use super::access::Monitor;
 use super::problem::Problem;
 use super::{App, Routes};
 
+const PATIENCE: Duration = Duration::from_secs(2);
+
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(alive)).routes(routes!(ready))
+    Routes::new().routes(routes!(alive)).routes(routes!(ready)).routes(routes!(metrics))
 }
 
 /// Whether the process answers
@@ -22,6 +27,19 @@ async fn alive() -> &'static str {
 /// Whether it can take work
 #[utoipa::path(get, path = "/readyz", security(), responses((status = 200, body = String)))]
 async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
-    let unready = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the database cannot be reached");
-    app.sessions.check_database().await.map(|()| "ready\n").map_err(unready)
+    if !app.cluster.is_ready() {
+        return Err(Problem::try_again("the server is stopping, or has lost its lease"));
+    }
+    match tokio::time::timeout(PATIENCE, app.sessions.check_database()).await {
+        Ok(Ok(())) => Ok("ready\n"),
+        _ => Err(Problem::try_again("the database cannot be reached")),
+    }
+}
+
+/// This server's Prometheus metrics, for `metrics_token` or an administrator
+#[utoipa::path(get, path = "/metrics", responses((status = 200, body = String)))]
+async fn metrics(State(app): State<Arc<App>>, _: Monitor) -> Result<impl IntoResponse, Problem> {
+    app.metrics.working.set(app.sessions.count_working() as i64);
+    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, media_type)], app.metrics.render().map_err(Problem::internal)?))
 }

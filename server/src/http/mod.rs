@@ -5,6 +5,7 @@ mod api;
 mod extract;
 mod health;
 mod login;
+mod observe;
 mod openapi;
 mod pages;
 mod problem;
@@ -26,8 +27,11 @@ use self::extract::LARGEST_JSON_BODY;
 use self::problem::Problem;
 pub use self::rates::Rates;
 use crate::auth::Auth;
+use crate::cluster::Cluster;
+use crate::config::Secret;
 use crate::credentials::Credentials;
 use crate::id;
+use crate::metrics::Metrics;
 use crate::session::Sessions;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -41,6 +45,9 @@ pub struct App {
     pub sessions: Arc<Sessions>,
     pub site: Site,
     pub rates: Rates,
+    pub cluster: Arc<Cluster>,
+    pub metrics: Arc<Metrics>,
+    pub metrics_token: Option<Secret>,
 }
 
 /// Each route is registered with its description, so the OpenAPI document lists them all.
@@ -71,7 +78,7 @@ impl Site {
     }
 }
 
-pub fn router(app: App, browser_sessions: impl SessionStore + Clone) -> Router {
+pub fn router(app: Arc<App>, browser_sessions: impl SessionStore + Clone) -> Router {
     let site = &app.site;
     let api = api::routes().merge(openapi::routes()).fallback(|| async {
         Problem::new(StatusCode::NOT_FOUND, "there is no such route; /api/v1/openapi.json lists them")
@@ -101,7 +108,8 @@ pub fn router(app: App, browser_sessions: impl SessionStore + Clone) -> Router {
         .layer(cookies)
         .layer(DefaultBodyLimit::max(LARGEST_JSON_BODY))
         .layer(middleware::map_response(harden))
-        .with_state(Arc::new(app))
+        .layer(middleware::from_fn_with_state(app.clone(), observe::observe))
+        .with_state(app)
 }
 
 async fn harden(mut response: Response) -> Response {

@@ -11,9 +11,8 @@ use utoipa::ToSchema;
 use crate::auth::{SignInError, TokenError};
 use crate::credentials::CredentialError;
 use crate::oauth::OAuthError;
-use crate::session::SessionError;
-use crate::store::{BlobError, StoreError};
-use crate::workspace::WorkspaceError;
+use crate::session::{Kind, SessionError};
+use crate::store::StoreError;
 
 #[derive(Debug)]
 pub struct Problem {
@@ -34,6 +33,10 @@ impl Problem {
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         tracing::error!("{cause}");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the server failed; its log has the cause")
+    }
+
+    pub fn try_again(detail: impl ToString) -> Self {
+        Self { retry_after: Some(Duration::ZERO), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, detail) }
     }
 
     pub fn title(&self) -> &'static str {
@@ -76,37 +79,17 @@ impl From<TokenError> for Problem {
 
 impl From<SessionError> for Problem {
     fn from(error: SessionError) -> Self {
-        use SessionError::*;
-        use sandbox_client::Error as Sandbox;
-        let status = match &error {
-            Invalid(_) | KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
-            TooLarge(..) | Blob(BlobError::TooLarge(_)) => StatusCode::PAYLOAD_TOO_LARGE,
-            Blob(BlobError::Incomplete(_)) => StatusCode::BAD_REQUEST,
-            Deleted
-            | NoSuch(_)
-            | Blob(BlobError::Missing)
-            | Workspace(WorkspaceError::Sandbox(Sandbox::NoSuchFile { .. })) => StatusCode::NOT_FOUND,
-            NotInGroup(_) => StatusCode::FORBIDDEN,
-            Workspace(WorkspaceError::Sandbox(Sandbox::Gone)) => {
-                return Self::new(
-                    StatusCode::CONFLICT,
-                    "the session has no sandbox just now; its next command creates one",
-                );
-            }
-            Workspace(WorkspaceError::Sandbox(Sandbox::Refused { status: 400, .. })) => {
-                StatusCode::UNPROCESSABLE_ENTITY
-            }
-            Archived
-            | Working
-            | Changing
-            | NotAwaited
-            | NoSuchJob
-            | NotUndoable
-            | Workspace(WorkspaceError::NoProject(_)) => StatusCode::CONFLICT,
-            InboxFull => StatusCode::TOO_MANY_REQUESTS,
-            SlowToStop => StatusCode::SERVICE_UNAVAILABLE,
-            Workspace(WorkspaceError::Sandbox(_)) => StatusCode::BAD_GATEWAY,
-            Workspace(_) | Blob(_) | Store(_) | Task(_) => return Self::internal(error),
+        let status = match error.kind() {
+            Kind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            Kind::Incomplete => StatusCode::BAD_REQUEST,
+            Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Kind::NotFound => StatusCode::NOT_FOUND,
+            Kind::Forbidden => StatusCode::FORBIDDEN,
+            Kind::Conflict => StatusCode::CONFLICT,
+            Kind::TooMany => StatusCode::TOO_MANY_REQUESTS,
+            Kind::TryAgain => return Self::try_again(error),
+            Kind::Backend => StatusCode::BAD_GATEWAY,
+            Kind::Internal => return Self::internal(error),
         };
         Self::new(status, error)
     }
@@ -133,7 +116,7 @@ impl From<CredentialError> for Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        Self::internal(error)
+        SessionError::from(error).into()
     }
 }
 

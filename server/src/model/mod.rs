@@ -70,8 +70,14 @@ pub struct ModelError {
     /// Whether the same request may work later.
     pub transient: bool,
     pub retry_after: Option<Duration>,
+    pub status: Option<u16>,
+}
+
+impl ModelError {
     /// The provider refused the request itself, as it does one that is too long.
-    pub rejected: bool,
+    pub fn is_rejection(&self) -> bool {
+        matches!(self.status, Some(400 | 413))
+    }
 }
 
 #[async_trait]

@@ -31,7 +31,7 @@ pub struct ProviderModel {
 }
 
 fn transient(message: impl Into<String>) -> ModelError {
-    ModelError { message: message.into(), transient: true, retry_after: None, rejected: false }
+    ModelError { message: message.into(), transient: true, retry_after: None, status: None }
 }
 
 impl ProviderModel {
@@ -249,7 +249,7 @@ fn classify(error: &genai::Error) -> ModelError {
             ),
             transient: matches!(status.as_u16(), 408 | 409 | 429 | 500..),
             retry_after: retry_after(headers),
-            rejected: matches!(status.as_u16(), 400 | 413),
+            status: Some(status.as_u16()),
         },
         genai::Error::WebStream { error, .. } => match error.downcast_ref() {
             Some(inner) => classify(inner),
@@ -272,7 +272,7 @@ fn classify(error: &genai::Error) -> ModelError {
             message: format!("the request to the model failed: {other}"),
             transient: other.status().is_none(),
             retry_after: None,
-            rejected: false,
+            status: None,
         },
     }
 }

@@ -161,6 +161,21 @@ impl Provider {
         Ok((self.profile(&endpoints, claims, &mut tokens).await?, tokens))
     }
 
+    /// Offers the token endpoint a code that is none. Only a provider that knows this client gets as far as saying so.
+    pub async fn probe(&self) -> Result<(), OAuthError> {
+        let client = self.client(&*self.endpoints().await?);
+        let request = client.exchange_code(AuthorizationCode::new(crate::id::random()));
+        let request = request.set_pkce_verifier(PkceCodeChallenge::new_random_sha256().1);
+        match tokens(request.request_async(&self.transport()).await) {
+            Err(OAuthError::Refused(code))
+                if !matches!(code.as_ref(), "invalid_client" | "incorrect_client_credentials") =>
+            {
+                Ok(())
+            }
+            other => other.map(drop),
+        }
+    }
+
     pub async fn refresh(&self, refresh_token: &SecretString) -> Result<Tokens, OAuthError> {
         let client = self.client(&*self.endpoints().await?);
         let token = RefreshToken::new(refresh_token.expose_secret().to_owned());

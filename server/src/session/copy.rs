@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::holding::Held;
 use super::loose_ends::{Cause, LooseEnds};
+use super::operation::Operation;
 use super::{Result, Services, SessionError, Sessions};
 use crate::auth::Visible;
 use crate::event::{Body, Entry, Outcome, Reason};
@@ -33,24 +35,15 @@ impl Sessions {
         .await?
     }
 
-    async fn fill(&self, copy: &SessionRow, original: &Visible) -> Result<()> {
-        let (services, original_row, actor) =
-            (self.services.clone(), original.session().clone(), original.user().name());
-        let link = Body::CopiedFrom {
-            session_id: original_row.id.clone(),
-            title: original_row.title.clone(),
-            owner: original_row.owner_name(),
-        };
-        let link = Entry::new(link).by(actor);
-        self.operate(copy, move |live, copy| async move {
-            copy_events(&services, &original_row, &copy.id).await?;
-            copy_files(&services, &original_row.id, &copy.id).await?;
-            Ok(live.log.append(link, None).await?)
-        })
-        .await?;
-        let link = Entry::new(Body::CopiedTo { session_id: copy.id.clone() }).by(actor);
-        self.operate(original.session(), |live, _| async move { Ok(live.log.append(link, None).await.map(drop)?) })
-            .await
+    async fn fill(self: &Arc<Self>, copy: &SessionRow, original: &Visible) -> Result<()> {
+        let Held::Here(live) = self.hold(&copy.id).await? else { return Err(SessionError::Unheld) };
+        let (from, _alone) = (original.session(), live.operating.lock().await);
+        copy_events(&self.services, from, &copy.id).await?;
+        copy_files(&self.services, &from.id, &copy.id).await?;
+        let link =
+            Body::CopiedFrom { session_id: from.id.clone(), title: from.title.clone(), owner: from.owner_name() };
+        live.record(original.user().name(), link).await?;
+        self.operate(original, Operation::NoteCopy { session_id: copy.id.clone() }).await
     }
 }
 

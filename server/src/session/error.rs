@@ -1,3 +1,5 @@
+use serde::{Deserialize, Serialize};
+
 use crate::store::{BlobError, StoreError};
 use crate::workspace::WorkspaceError;
 
@@ -37,6 +39,57 @@ pub enum SessionError {
     Blob(#[from] BlobError),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error("the server is restarting; try again in a moment")]
+    Draining,
+    #[error("no server could take up the session; try again in a moment")]
+    Unheld,
+    /// It happened on the server that holds the session.
+    #[error("{1}")]
+    Elsewhere(Kind, String),
     #[error("an operation was cut short: {0}")]
     Task(#[from] tokio::task::JoinError),
+}
+
+/// Whose fault it is, and what would help.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Kind {
+    Invalid,
+    Incomplete,
+    TooLarge,
+    NotFound,
+    Forbidden,
+    Conflict,
+    TooMany,
+    TryAgain,
+    Backend,
+    Internal,
+}
+
+impl SessionError {
+    pub fn kind(&self) -> Kind {
+        use SessionError::*;
+        use sandbox_client::Error as Sandbox;
+        match self {
+            Invalid(_) | KeyReused | Workspace(WorkspaceError::Sandbox(Sandbox::Refused { status: 400, .. })) => {
+                Kind::Invalid
+            }
+            Blob(BlobError::Incomplete(_)) => Kind::Incomplete,
+            TooLarge(..) | Blob(BlobError::TooLarge(_)) => Kind::TooLarge,
+            Deleted
+            | NoSuch(_)
+            | Blob(BlobError::Missing)
+            | Workspace(WorkspaceError::Sandbox(Sandbox::NoSuchFile { .. })) => Kind::NotFound,
+            NotInGroup(_) => Kind::Forbidden,
+            Archived | Working | Changing | NotAwaited | NoSuchJob | NotUndoable => Kind::Conflict,
+            Workspace(
+                WorkspaceError::NoProject(_) | WorkspaceError::NoSandbox | WorkspaceError::Sandbox(Sandbox::Gone),
+            ) => Kind::Conflict,
+            InboxFull => Kind::TooMany,
+            SlowToStop | Draining | Unheld | Workspace(WorkspaceError::Log(_)) => Kind::TryAgain,
+            Store(error) if error.is_outage() => Kind::TryAgain,
+            Workspace(WorkspaceError::Sandbox(_)) => Kind::Backend,
+            Workspace(_) | Blob(_) | Store(_) | Task(_) => Kind::Internal,
+            Elsewhere(kind, _) => *kind,
+        }
+    }
 }

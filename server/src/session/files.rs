@@ -1,11 +1,17 @@
 //! A session's files: attachments and `/workspace/out`, which live in blob storage, and those in its sandbox.
 
-use sandbox_client::{ByteStream, FileInfo};
+use std::sync::Arc;
 
-use super::{Result, SessionError, Sessions, check_project};
+use sandbox_client::{ByteStream, FileInfo};
+use tracing::Instrument;
+
+use super::live::Live;
+use super::operation::{NewAttachment, Operation};
+use super::{Result, Services, SessionError, Sessions, check_project};
 use crate::auth::{Owned, Visible};
-use crate::event::{Body, Entry, Event};
+use crate::event::{Body, Event};
 use crate::store::{Attachment, Blob, Blobs, SavedFile};
+use crate::workspace::Workspace;
 
 pub const LARGEST_ATTACHMENT: u64 = 2 << 30;
 const MOST_ATTACHMENTS: usize = 200;
@@ -28,7 +34,7 @@ impl TryFrom<String> for AttachmentName {
 
 impl Sessions {
     pub async fn attach(
-        &self,
+        self: &Arc<Self>,
         owned: &Owned,
         AttachmentName(name): AttachmentName,
         size: Option<u64>,
@@ -40,30 +46,21 @@ impl Sessions {
         if size > Some(LARGEST_ATTACHMENT) {
             return Err(SessionError::TooLarge("an attachment", LARGEST_ATTACHMENT));
         }
-        let (blobs, session_id) = (self.services.blobs.clone(), owned.session().id.clone());
+        let (sessions, owned) = (self.clone(), owned.clone());
         // In a task, so that a client that hangs up is seen as an error and cleaned up after.
-        let Blob { key, size, image, .. } =
-            tokio::spawn(async move { blobs.put(&session_id, content, LARGEST_ATTACHMENT).await }).await??;
-
-        let (store, new_key, actor) = (self.services.store.clone(), key.clone(), owned.user().name().to_owned());
-        let added = self.operate(owned.session(), move |live, session| async move {
-            let existing = store.attachments(&session.id, 0).await?;
-            let replaced = existing.iter().find(|old| old.name == name).map(|old| old.blob_key.clone());
-            if replaced.is_none() && existing.len() >= MOST_ATTACHMENTS {
-                return Err(SessionError::Invalid(format!("a session has at most {MOST_ATTACHMENTS} attachments")));
+        let task = async move {
+            let Services { blobs, store, .. } = &*sessions.services;
+            let Blob { key, size, image, .. } = blobs.put(&owned.session().id, content, LARGEST_ATTACHMENT).await?;
+            let attachment = NewAttachment { name, key: key.clone(), size, image: image.map(str::to_owned) };
+            let added = sessions.operate(&owned, Operation::Attach(attachment)).await;
+            if added.is_err()
+                && store.attachments(&owned.session().id, 0).await?.iter().all(|file| file.blob_key != key)
+            {
+                blobs.delete(&key).await?;
             }
-            store.save_attachment(&session.id, &name, &new_key, size, image.unwrap_or_default()).await?;
-            let added = Body::AttachmentAdded { name, size, image: image.map(str::to_owned) };
-            Ok((live.log.append(Entry::new(added).by(&actor), None).await, replaced))
-        });
-        let (event, unused) = match added.await {
-            Ok((event, replaced)) => (event.map_err(SessionError::from), replaced),
-            Err(error) => (Err(error), Some(key)),
+            added
         };
-        if let Some(unused) = unused {
-            self.services.blobs.delete(&unused).await.ok();
-        }
-        event
+        tokio::spawn(task.in_current_span()).await?
     }
 
     pub async fn attachments(&self, visible: &Visible) -> Result<Vec<Attachment>> {
@@ -88,15 +85,37 @@ impl Sessions {
         Ok((file, content))
     }
 
-    pub async fn list_in_sandbox(&self, owned: &Owned, path: String) -> Result<Vec<FileInfo>> {
+    async fn furnished(self: &Arc<Self>, owned: &Owned) -> Result<Workspace> {
         check_project(owned)?;
-        let live = self.live(owned.session());
-        Ok(tokio::spawn(async move { live.workspace.list(&path).await }).await??)
+        self.operate::<()>(owned, Operation::Furnish).await?;
+        Ok(self.look_at(owned.session()))
     }
 
-    pub async fn read_in_sandbox(&self, owned: &Owned, path: String) -> Result<ByteStream> {
-        check_project(owned)?;
-        let live = self.live(owned.session());
-        Ok(tokio::spawn(async move { live.workspace.download(&path).await }).await??)
+    pub async fn list_in_sandbox(self: &Arc<Self>, owned: &Owned, path: &str) -> Result<Vec<FileInfo>> {
+        Ok(self.furnished(owned).await?.list(path).await?)
+    }
+
+    pub async fn read_in_sandbox(self: &Arc<Self>, owned: &Owned, path: &str) -> Result<ByteStream> {
+        Ok(self.furnished(owned).await?.download(path).await?)
+    }
+}
+
+impl Live {
+    pub(super) async fn attach(
+        &self,
+        actor: &str,
+        NewAttachment { name, key, size, image }: NewAttachment,
+    ) -> Result<Event> {
+        let Services { blobs, store, .. } = &*self.services;
+        let existing = store.attachments(&self.id, 0).await?;
+        let replaced = existing.iter().find(|old| old.name == name);
+        if replaced.is_none() && existing.len() >= MOST_ATTACHMENTS {
+            return Err(SessionError::Invalid(format!("a session has at most {MOST_ATTACHMENTS} attachments")));
+        }
+        store.save_attachment(&self.id, &name, &key, size, image.as_deref().unwrap_or_default()).await?;
+        if let Some(replaced) = replaced.filter(|old| old.blob_key != key) {
+            blobs.delete(&replaced.blob_key).await.ok();
+        }
+        self.record(actor, Body::AttachmentAdded { name, size, image }).await
     }
 }

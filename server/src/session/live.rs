@@ -1,22 +1,25 @@
-//! A session in memory: its inbox, and the task that works through it.
+//! A session that this server holds: its inbox, and the task that works through it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use glovebox_redact::Redactor;
 use tokio::sync::{Mutex, watch};
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::feed::Feed;
 use super::log::Log;
 use super::loose_ends::{LooseEnds, SERVER_STOPPED};
 use super::masked::Masked;
 use super::{Result, Services, SessionError};
 use crate::agent::{Ending, Turn};
-use crate::auth::User;
-use crate::event::{Body, Entry, Event, Outcome, Reason, Removal, direct_command};
+use crate::auth::Actor;
+use crate::cluster::Claim;
+use crate::event::{Body, Entry, Event, Outcome, Reason, Removal, Sink, direct_command};
 use crate::id;
 use crate::store::{Action, SessionRow};
+use crate::sync::lock;
 use crate::tools::Jobs;
 use crate::workspace::Workspace;
 
@@ -33,12 +36,13 @@ pub struct Live {
     /// The turns that have not finished. The first is running.
     pub inbox: Mutex<VecDeque<Pending>>,
     working: watch::Sender<bool>,
+    allowed: std::sync::Mutex<Option<(i64, CancellationToken)>>,
     pub id: String,
 }
 
 pub struct Pending {
     pub turn: Arc<Turn>,
-    pub user: User,
+    pub user: Actor,
     /// What to run in place of asking the model.
     pub command: Option<String>,
     /// The sequence numbers of its messages.
@@ -46,13 +50,14 @@ pub struct Pending {
 }
 
 impl Live {
-    pub fn new(session: &SessionRow, services: Arc<Services>) -> Arc<Self> {
-        let log = Log::new(services.store.clone(), &session.id);
+    pub fn new(session: &SessionRow, services: Arc<Services>, feed: Arc<Feed>, claim: Claim) -> Arc<Self> {
+        let log = Log::new(services.clone(), &session.id, feed, claim);
         Arc::new(Self {
             workspace: Arc::new(Workspace::new(services.fleet.clone(), log.clone(), session)),
             operating: Mutex::default(),
             inbox: Mutex::default(),
             working: watch::Sender::default(),
+            allowed: Default::default(),
             id: session.id.clone(),
             log,
             jobs: Arc::default(),
@@ -64,14 +69,64 @@ impl Live {
         *self.working.borrow()
     }
 
-    /// Stores a message. It steers the last turn if that is a conversation, and otherwise starts one.
-    pub async fn accept(
+    pub async fn reread(&self) -> Result<SessionRow> {
+        self.services.store.session(&self.id).await?.ok_or(SessionError::Deleted)
+    }
+
+    /// Ends what the last holder left open. If that one is only frozen, its commands are still running.
+    pub async fn take_over(&self, session: &SessionRow) -> Result<()> {
+        if session.is_working() || session.has_jobs() {
+            if self.services.store.servers().is_some() {
+                self.workspace.end_commands().await;
+            }
+            self.close_abandoned_turns().await?;
+            self.log.sandbox_state(session.sandbox_state(), None);
+        }
+        Ok(())
+    }
+
+    /// Cancelled when the owner's access ends, or this server's hold on the session. Turns and jobs hang from it.
+    pub fn allowed(&self, owner: &Actor) -> CancellationToken {
+        let mut latest = lock(&self.allowed);
+        if let Some((_, token)) = latest.as_ref().filter(|(epoch, _)| *epoch == owner.epoch) {
+            return token.clone();
+        }
+        let (token, held) =
+            (self.services.credentials.presence(&owner.id, owner.epoch).child_token(), self.log.claim.until_over());
+        *latest = Some((owner.epoch, token.clone()));
+        let ends = token.clone().drop_guard();
+        tokio::spawn(async move {
+            held.cancelled().await;
+            drop(ends);
+        });
+        token
+    }
+
+    pub async fn send(
         self: &Arc<Self>,
-        user: &User,
+        session: &SessionRow,
+        user: &Actor,
         text: &str,
-        redactor: Redactor,
-        idempotency_key: Option<&str>,
+        key: Option<&str>,
     ) -> Result<Event> {
+        if let Some(key) = key
+            && let Some(earlier) = self.services.store.event_with_key(&self.id, key).await?
+        {
+            let same = matches!(&earlier.body, Body::UserMessage { text: sent } if sent == text);
+            return if same { Ok(earlier) } else { Err(SessionError::KeyReused) };
+        }
+        if session.is_archived() {
+            return Err(SessionError::Archived);
+        }
+        if session.is_working() {
+            self.close_abandoned_turns().await?;
+        }
+        self.accept(user, text, key).await
+    }
+
+    /// Stores a message. It steers the last turn if that is a conversation, and otherwise starts one.
+    async fn accept(self: &Arc<Self>, user: &Actor, text: &str, idempotency_key: Option<&str>) -> Result<Event> {
+        let redactor = self.workspace.redactor().await?;
         let mut inbox = self.inbox.lock().await;
         if let Some(running) = inbox.front_mut() {
             running.messages.retain(|seq| *seq > self.log.read_seq());
@@ -84,16 +139,16 @@ impl Live {
             .back_mut()
             .filter(|last| command.is_none() && last.command.is_none() && !last.turn.stop.is_cancelled());
         let turn_id = steered.as_ref().map_or_else(|| id::prefixed("turn"), |last| last.turn.id.clone());
-        let message = Entry::new(Body::UserMessage { text: redactor.text(text) }).in_turn(&turn_id).by(user.name());
+        let message = Entry::new(Body::UserMessage { text: text.to_owned() }).in_turn(&turn_id).by(&user.name);
         let event = self.log.append(message, idempotency_key).await?;
         match steered {
             Some(last) => last.messages.extend(event.seq),
             None => {
                 let turn = Turn {
                     id: turn_id,
-                    actor: user.name().to_owned(),
-                    stop: user.while_signed_in(),
-                    journal: Arc::new(Masked::new(self.log.clone(), self.outputs(), redactor)),
+                    actor: user.name.clone(),
+                    stop: self.allowed(user).child_token(),
+                    journal: Arc::new(Masked::new(self.log.clone(), self.services.outputs(&self.id), redactor)),
                     parent_call_id: None,
                 };
                 inbox.push_back(Pending {
@@ -105,7 +160,9 @@ impl Live {
             }
         }
         if !self.working.send_replace(true) {
-            tokio::spawn(self.clone().work().instrument(tracing::info_span!("session", id = self.id)));
+            tokio::spawn(
+                self.clone().work().instrument(tracing::info_span!(parent: None, "session", session_id = self.id)),
+            );
         }
         Ok(event)
     }
@@ -123,6 +180,7 @@ impl Live {
             // A task of its own, so that a panic ends the turn and not the session.
             let task = tokio::spawn(self.clone().run_turn(turn.clone(), user, command).in_current_span());
             if !matches!(task.await, Ok(Ok(()))) {
+                tracing::warn!(turn_id = turn.id, "a turn was cut short");
                 let mut inbox = self.inbox.lock().await;
                 inbox.retain(|pending| pending.turn.id != turn.id);
                 // If the database is down, the sweeper or the next start does this.
@@ -139,11 +197,21 @@ impl Live {
         idle.then_some(()).ok_or(SessionError::SlowToStop)
     }
 
-    pub async fn archive(&self, session: &SessionRow, archived: Entry) -> Result<()> {
+    /// It does not wait, because a turn that is queued ends only when its time comes.
+    pub async fn stop_turn(&self, turn_id: &str) {
+        self.inbox
+            .lock()
+            .await
+            .iter()
+            .filter(|pending| pending.turn.id == turn_id)
+            .for_each(|pending| pending.turn.stop.cancel());
+    }
+
+    pub async fn archive(&self, session: &SessionRow, actor: &str) -> Result<()> {
         self.stop().await?;
         self.jobs.stop_all().await;
         if !session.is_archived() {
-            self.log.append(archived, None).await?;
+            self.record(actor, Body::Archived).await?;
         }
         Ok(self.workspace.retire(Removal::Archived).await?)
     }
@@ -156,7 +224,7 @@ impl Live {
         store.audit((&session.owner_id, actor), &self.id, Action::Delete {}).await?;
         blobs.delete_all_of(&self.id).await?;
         store.delete_session(&self.id).await?;
-        self.log.drop_subscribers();
+        self.log.feed.close();
         Ok(())
     }
 

@@ -81,6 +81,10 @@ impl Sink for Masked {
     fn sandbox_state(&self, state: SandboxState, progress: Option<String>) {
         self.log.sandbox_state(state, progress);
     }
+
+    fn check_hold(&self) -> Result<(), LogUnavailable> {
+        self.log.check_hold()
+    }
 }
 
 #[async_trait]

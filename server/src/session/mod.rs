@@ -1,38 +1,45 @@
 //! Sessions: what a user can do with one, and the parts below wired together.
 //!
-//! A session is in memory only while it works or is watched. Each operation runs in a task of its
-//! own, so a client that hangs up cannot leave one half done.
+//! A session is in memory only while it works or is watched.
 
 mod budget;
 mod copy;
 mod error;
+mod feed;
 mod files;
+mod holding;
 mod live;
 mod log;
 mod loose_ends;
 mod masked;
 mod notes;
+mod operation;
 mod reading;
 mod sharing;
 mod sweeper;
 mod turn;
 mod undo;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-pub use self::error::SessionError;
+pub use self::error::{Kind, SessionError};
+use self::feed::Feed;
 pub use self::files::LARGEST_ATTACHMENT;
+use self::holding::Table;
 use self::live::Live;
+use self::log::Onlooker;
+use self::operation::Operation;
 pub use self::reading::Watch;
 use crate::auth::{Owned, User};
+use crate::cluster::Cluster;
 use crate::config;
-use crate::credentials::Standing;
-use crate::event::{Body, Entry, Event, Removal, direct_command};
+use crate::credentials::{Credentials, Standing};
+use crate::event::{Event, direct_command};
+use crate::metrics::Metrics;
 use crate::model::Model;
-use crate::store::{Blobs, SessionRow, Store};
-use crate::sync::lock;
-use crate::workspace::Fleet;
+use crate::store::{Blobs, Outputs, SessionRow, Store};
+use crate::workspace::{Fleet, Workspace};
 
 const LONGEST_MESSAGE: usize = 256 << 10;
 const LONGEST_TITLE: usize = 200;
@@ -44,14 +51,25 @@ pub struct Services {
     pub store: Store,
     pub blobs: Blobs,
     pub fleet: Arc<Fleet>,
+    pub cluster: Arc<Cluster>,
+    pub credentials: Arc<Credentials>,
+    pub metrics: Arc<Metrics>,
     pub models: BTreeMap<String, Arc<dyn Model>>,
     pub limits: config::Limits,
     pub retention: config::Retention,
 }
 
+impl Services {
+    fn outputs(&self, session_id: &str) -> Outputs {
+        Outputs { store: self.store.clone(), blobs: self.blobs.clone(), session_id: session_id.to_owned() }
+    }
+}
+
 pub struct Sessions {
     services: Arc<Services>,
-    live: Mutex<HashMap<String, Weak<Live>>>,
+    /// The sessions that this server holds.
+    lives: Table<Live>,
+    feeds: Table<Feed>,
 }
 
 /// Someone who has left a project's groups can still read, stop and remove their sessions in it.
@@ -69,7 +87,7 @@ fn check_title(title: &str) -> Result<&str> {
 
 impl Sessions {
     pub fn new(services: Services) -> Arc<Self> {
-        Arc::new(Self { services: Arc::new(services), live: Mutex::default() })
+        Arc::new(Self { services: Arc::new(services), lives: Table::default(), feeds: Table::default() })
     }
 
     pub fn model_names(&self) -> Vec<String> {
@@ -100,40 +118,9 @@ impl Sessions {
         Ok(self.services.store.ping().await?)
     }
 
-    fn table(&self) -> MutexGuard<'_, HashMap<String, Weak<Live>>> {
-        lock(&self.live)
-    }
-
-    fn in_memory(&self, session: &SessionRow) -> Option<Arc<Live>> {
-        self.table().get(&session.id).and_then(Weak::upgrade)
-    }
-
-    fn live(&self, session: &SessionRow) -> Arc<Live> {
-        let mut table = self.table();
-        table.get(&session.id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let live = Live::new(session, self.services.clone());
-            table.insert(session.id.clone(), Arc::downgrade(&live));
-            live
-        })
-    }
-
-    /// Runs `operation` to its end, alone among the session's operations, on the session as it then is.
-    async fn operate<T, F>(
-        &self,
-        session: &SessionRow,
-        operation: impl FnOnce(Arc<Live>, SessionRow) -> F + Send + 'static,
-    ) -> Result<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T>> + Send,
-    {
-        let (live, store, id) = (self.live(session), self.services.store.clone(), session.id.clone());
-        let task = tokio::spawn(async move {
-            let _alone = live.operating.lock().await;
-            let session = store.session(&id).await?.ok_or(SessionError::Deleted)?;
-            operation(live.clone(), session).await
-        });
-        task.await?
+    /// For reading alone, whichever server holds the session.
+    fn look_at(&self, session: &SessionRow) -> Workspace {
+        Workspace::new(self.services.fleet.clone(), Arc::new(Onlooker), session)
     }
 
     pub async fn create(&self, user: &User, project: Option<&str>, title: &str, model: &str) -> Result<SessionRow> {
@@ -154,81 +141,56 @@ impl Sessions {
         self.services.store.session(id).await?.ok_or(SessionError::Deleted)
     }
 
-    pub async fn decide(&self, owned: &Owned, approval_id: &str, allow: bool) -> Result<()> {
+    pub async fn decide(self: &Arc<Self>, owned: &Owned, approval_id: &str, allow: bool) -> Result<()> {
         if allow {
             check_project(owned)?;
         }
-        let open = self.live(owned.session()).workspace.approvals.decide(approval_id, allow, owned.user().name()).await;
-        open.then_some(()).ok_or(SessionError::NotAwaited)
+        self.operate(owned, Operation::Decide { approval_id: approval_id.to_owned(), allow }).await
     }
 
     /// The project's credentials with the owner's standing, and its network list.
     pub async fn access(&self, owned: &Owned) -> Result<(Vec<(config::Credential, Standing)>, Vec<String>)> {
-        let workspace = &self.live(owned.session()).workspace;
+        let workspace = self.look_at(owned.session());
         let network = workspace.project()?.config.network.iter().map(ToString::to_string).collect();
         Ok((workspace.credentials().await?, network))
     }
 
     /// Returns the stored message. With a key that was used before, that is the earlier one.
-    pub async fn send(&self, owned: &Owned, text: String, idempotency_key: Option<String>) -> Result<Event> {
+    pub async fn send(self: &Arc<Self>, owned: &Owned, text: String, key: Option<String>) -> Result<Event> {
         check_project(owned)?;
-        let command = direct_command(&text);
-        if command.unwrap_or(&text).trim().is_empty() {
+        if direct_command(&text).unwrap_or(&text).trim().is_empty() {
             return Err(SessionError::Invalid("`text` is empty; write a message, or `!` and a command".into()));
         }
         if text.len() > LONGEST_MESSAGE {
             return Err(SessionError::TooLarge("a message", LONGEST_MESSAGE as u64));
         }
-        let (store, user) = (self.services.store.clone(), owned.user().clone());
-        self.operate(owned.session(), |live, session| async move {
-            let redactor = live.workspace.redactor().await?;
-            if let Some(key) = &idempotency_key
-                && let Some(earlier) = store.event_with_key(&session.id, key).await?
-            {
-                let same = matches!(&earlier.body, Body::UserMessage { text: sent } if *sent == redactor.text(&text));
-                return if same { Ok(earlier) } else { Err(SessionError::KeyReused) };
-            }
-            if session.is_archived() {
-                return Err(SessionError::Archived);
-            }
-            if session.is_working() {
-                live.close_abandoned_turns().await?;
-            }
-            live.accept(&user, &text, redactor, idempotency_key.as_deref()).await
-        })
-        .await
+        // Here, because the way to another server leads through the database.
+        let text = self.look_at(owned.session()).redactor().await?.text(&text);
+        self.operate(owned, Operation::Send { text, key }).await
     }
 
-    pub async fn stop(&self, owned: &Owned) -> Result<SessionRow> {
-        self.operate(owned.session(), |live, _| async move { live.stop().await }).await?;
+    async fn operate_and_reread(self: &Arc<Self>, owned: &Owned, operation: Operation) -> Result<SessionRow> {
+        self.operate::<()>(owned, operation).await?;
         self.reread(&owned.session().id).await
     }
 
-    pub async fn stop_job(&self, owned: &Owned, job_id: &str) -> Result<()> {
-        self.live(owned.session()).jobs.stop(job_id).await.then_some(()).ok_or(SessionError::NoSuchJob)
+    pub async fn stop(self: &Arc<Self>, owned: &Owned, turn_id: Option<String>) -> Result<SessionRow> {
+        self.operate_and_reread(owned, Operation::Stop { turn_id }).await
     }
 
-    pub async fn archive(&self, owned: &Owned) -> Result<SessionRow> {
-        let archived = Entry::new(Body::Archived).by(owned.user().name());
-        self.operate(owned.session(), |live, session| async move { live.archive(&session, archived).await }).await?;
-        self.reread(&owned.session().id).await
+    pub async fn stop_job(self: &Arc<Self>, owned: &Owned, job_id: &str) -> Result<()> {
+        self.operate(owned, Operation::StopJob { job_id: job_id.to_owned() }).await
     }
 
-    pub async fn revive(&self, owned: &Owned) -> Result<SessionRow> {
-        let revived = Entry::new(Body::Revived).by(owned.user().name());
-        self.operate(owned.session(), |live, session| async move {
-            if session.is_archived() {
-                live.workspace.retire(Removal::Archived).await?;
-                live.log.append(revived, None).await?;
-            }
-            Ok(())
-        })
-        .await?;
-        self.reread(&owned.session().id).await
+    pub async fn archive(self: &Arc<Self>, owned: &Owned) -> Result<SessionRow> {
+        self.operate_and_reread(owned, Operation::Archive).await
     }
 
-    pub async fn delete(&self, owned: &Owned) -> Result<()> {
-        let actor = owned.user().name().to_owned();
-        self.operate(owned.session(), |live, session| async move { live.delete(&session, &actor).await }).await
+    pub async fn revive(self: &Arc<Self>, owned: &Owned) -> Result<SessionRow> {
+        self.operate_and_reread(owned, Operation::Revive).await
+    }
+
+    pub async fn delete(self: &Arc<Self>, owned: &Owned) -> Result<()> {
+        self.operate(owned, Operation::Delete).await
     }
 }

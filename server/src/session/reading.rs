@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::live::Live;
-use super::log::Subscription;
+use super::feed::{Feed, Subscription};
 use super::{Result, SessionError, Sessions};
 use crate::auth::{Admin, User, Visible};
 use crate::event::{Body, Event, SandboxState};
@@ -15,11 +14,11 @@ fn shown(event: Event, is_own: bool) -> Event {
     if is_own { event } else { event.for_others() }
 }
 
-/// A session as it happens. It keeps the session in memory.
+/// A session as it happens.
 pub struct Watch {
     subscription: Subscription,
     is_own: bool,
-    _session: Arc<Live>,
+    _feed: Arc<Feed>,
 }
 
 impl Watch {
@@ -58,7 +57,7 @@ impl Sessions {
     }
 
     pub fn sandbox_state(&self, session: &SessionRow) -> SandboxState {
-        let in_use = self.in_memory(session).is_some_and(|live| live.workspace.is_in_use());
+        let in_use = self.held(&session.id).is_some_and(|live| live.workspace.is_in_use());
         match session.sandbox_state() {
             SandboxState::Warm | SandboxState::Cold if in_use => SandboxState::Running,
             state => state,
@@ -81,7 +80,7 @@ impl Sessions {
     }
 
     pub async fn output(&self, visible: &Visible, id: &str) -> Result<String> {
-        let outputs = self.live(visible.session()).outputs();
+        let outputs = self.services.outputs(&visible.session().id);
         let all = outputs.list().await?;
         let found =
             all.iter().find(|finished| finished.is_called(id) && (visible.is_own() || !finished.outcome.private));
@@ -93,11 +92,13 @@ impl Sessions {
     }
 
     pub async fn watch(&self, visible: &Visible) -> Result<Watch> {
-        let live = self.live(visible.session());
-        let mut subscription = live.log.subscribe().await?;
-        let state = self.reread(&visible.session().id).await?.sandbox_state();
+        let feed = self.feed(&visible.session().id);
+        let writing = feed.writing.lock().await;
+        let session = self.reread(&visible.session().id).await?;
+        let (mut subscription, state) = (feed.subscribe(session.last_seq), session.sandbox_state());
+        drop(writing);
         subscription.unfinished.insert(0, Event::new(Body::SandboxState { state, progress: None }));
-        Ok(Watch { subscription, is_own: visible.is_own(), _session: live })
+        Ok(Watch { subscription, is_own: visible.is_own(), _feed: feed })
     }
 
     /// Every sandbox with its session, the latest used first.

@@ -1,8 +1,12 @@
 //! Who may watch a session.
 
+use std::sync::Arc;
+
+use super::live::Live;
+use super::operation::Operation;
 use super::{Result, SessionError, Sessions};
 use crate::auth::{Audience, Owned};
-use crate::event::{Body, Entry, Share};
+use crate::event::{Body, Share};
 use crate::id;
 
 const MOST_SHARES: usize = 100;
@@ -13,31 +17,31 @@ impl Sessions {
     }
 
     /// Sharing again with the same audience changes nothing.
-    pub async fn share(&self, owned: &Owned, audience: &Audience) -> Result<Share> {
+    pub async fn share(self: &Arc<Self>, owned: &Owned, audience: &Audience) -> Result<Share> {
         let share =
             Share { share_id: id::random(), audience: audience.key().to_owned(), name: audience.name().to_owned() };
-        let (store, actor) = (self.services.store.clone(), owned.user().name().to_owned());
-        self.operate(owned.session(), |live, session| async move {
-            let shares = store.shares(&session.id).await?;
-            if let Some(existing) = shares.iter().find(|existing| existing.audience == share.audience) {
-                return Ok(existing.clone());
-            }
-            if shares.len() >= MOST_SHARES {
-                return Err(SessionError::Invalid(format!("a session has at most {MOST_SHARES} shares; use a group")));
-            }
-            live.log.append(Entry::new(Body::Shared(share.clone())).by(&actor), None).await?;
-            Ok(share)
-        })
-        .await
+        self.operate(owned, Operation::Share(share)).await
     }
 
-    pub async fn unshare(&self, owned: &Owned, share_id: String) -> Result<()> {
-        let (store, actor) = (self.services.store.clone(), owned.user().name().to_owned());
-        self.operate(owned.session(), |live, session| async move {
-            let share = store.shares(&session.id).await?.into_iter().find(|share| share.share_id == share_id);
-            let unshared = Body::Unshared(share.ok_or(SessionError::NoSuch("share"))?);
-            Ok(live.log.append(Entry::new(unshared).by(&actor), None).await.map(drop)?)
-        })
-        .await
+    pub async fn unshare(self: &Arc<Self>, owned: &Owned, share_id: String) -> Result<()> {
+        self.operate(owned, Operation::Unshare { share_id }).await
+    }
+}
+
+impl Live {
+    pub(super) async fn share(&self, actor: &str, share: Share) -> Result<Share> {
+        let shares = self.services.store.shares(&self.id).await?;
+        if let Some(existing) = shares.iter().find(|existing| existing.audience == share.audience) {
+            return Ok(existing.clone());
+        }
+        if shares.len() >= MOST_SHARES {
+            return Err(SessionError::Invalid(format!("a session has at most {MOST_SHARES} shares; use a group")));
+        }
+        self.record(actor, Body::Shared(share.clone())).await.map(|_| share)
+    }
+
+    pub(super) async fn unshare(&self, actor: &str, share_id: &str) -> Result<()> {
+        let share = self.services.store.shares(&self.id).await?.into_iter().find(|share| share.share_id == share_id);
+        self.record(actor, Body::Unshared(share.ok_or(SessionError::NoSuch("share"))?)).await.map(drop)
     }
 }

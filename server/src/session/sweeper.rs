@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use sandbox_client::{Listed, Status};
 
+use super::holding::Held;
 use super::{Result, SessionError, Sessions};
 use crate::clock;
 use crate::config::Retention;
@@ -20,7 +21,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 fn report(outcome: Result<()>) {
     match outcome {
-        Ok(()) | Err(SessionError::Deleted) => {}
+        Ok(()) | Err(SessionError::Deleted | SessionError::Draining) => {}
         Err(error) => tracing::warn!("housekeeping: {error}"),
     }
 }
@@ -29,12 +30,12 @@ impl Sessions {
     /// Finishes what a stopped server left: open turns, sandboxes half made, archiving half done.
     pub async fn recover(&self) -> Result<()> {
         for id in self.services.store.sessions_with_open_work().await? {
-            if let Some(session) = self.services.store.session(&id).await? {
-                self.live(&session).close_abandoned_turns().await?;
+            if let Held::Here(live) = self.hold(&id).await? {
+                live.close_abandoned_turns().await?;
             }
         }
         for row in self.services.store.sandboxes().await? {
-            if row.state() == SandboxState::Starting || !self.services.fleet.pools.contains_key(&row.pool) {
+            if row.state() == SandboxState::Starting || self.services.fleet.pool_of(&row).is_none() {
                 self.remove_if_untouched(&row, Removal::Lost).await?;
             }
         }
@@ -55,6 +56,7 @@ impl Sessions {
             .flat_map(|pool| pool.config.cold_after.into_iter().chain([pool.config.reap_after]));
         let Retention { archive_after, delete_after, audit } = self.services.retention;
         let shortest = pools
+            .chain(self.services.cluster.pace().map(|pace| 5 * pace))
             .chain([archive_after, delete_after, audit].into_iter().flatten())
             .chain(self.services.fleet.projects.values().map(|project| project.config.refresh))
             .min();
@@ -64,7 +66,8 @@ impl Sessions {
                 report(self.reconcile(pool).await);
             }
             self.services.fleet.projects.values().for_each(|project| project.refresh_if_due());
-            self.table().retain(|_, live| live.strong_count() > 0);
+            self.lives.prune();
+            self.feeds.prune();
             report(self.services.store.delete_expired_browser_sessions().await.map_err(Into::into));
             report(self.apply_retention().await);
             tokio::time::sleep(pause).await;
@@ -78,12 +81,10 @@ impl Sessions {
         for (age, deletes) in [(delete_after, true), (archive_after, false)] {
             let Some(time) = age.map(ago) else { continue };
             for session in store.sessions_idle_since(time, deletes).await? {
-                let ended = self.operate(&session, move |live, session| async move {
-                    match deletes {
-                        _ if session.updated_at >= time => Ok(()),
-                        true => live.delete(&session, RETENTION).await,
-                        false => live.archive(&session, Entry::new(Body::Archived).by(RETENTION)).await,
-                    }
+                let ended = self.tend(&session.id, async |live, session| match deletes {
+                    _ if session.updated_at >= time => Ok(()),
+                    true => live.delete(&session, RETENTION).await,
+                    false => live.archive(&session, RETENTION).await,
                 });
                 report(ended.await);
             }
@@ -98,7 +99,7 @@ impl Sessions {
         // A row is written before its sandbox is made. So a sandbox is lost only if its row is older
         // than the list, and an orphan only if it has no row after the list.
         let before = self.services.store.sandboxes().await?;
-        let listed = pool.list().await.map_err(WorkspaceError::from)?;
+        let listed = pool.list().await?;
         let after: HashSet<_> = self.services.store.sandboxes().await?.into_iter().map(|row| row.name).collect();
 
         for orphan in listed.iter().filter(|sandbox| !after.contains(&sandbox.name)) {
@@ -120,7 +121,7 @@ impl Sessions {
 
     /// A list can lag or skip, so the backend is asked about this one before it is given up.
     async fn remove_if_missing(&self, row: &SandboxRow) -> Result<()> {
-        match self.live(&self.reread(&row.session_id).await?).workspace.steps().await {
+        match self.look_at(&self.reread(&row.session_id).await?).steps().await {
             Err(error) if error.is_sandbox_gone() => self.remove_if_untouched(row, Removal::Lost).await,
             other => Ok(other.map(drop)?),
         }
@@ -128,34 +129,44 @@ impl Sessions {
 
     /// Leaves the sandbox alone if its session is working, or has used it since `row` was read.
     async fn remove_if_untouched(&self, row: &SandboxRow, cause: Removal) -> Result<()> {
-        let (store, row) = (self.services.store.clone(), row.clone());
-        self.operate(&self.reread(&row.session_id).await?, move |live, _| async move {
-            if !live.is_working()
-                && !live.workspace.is_in_use()
-                && store.sandbox_of(&row.session_id).await? == Some(row)
-            {
-                match cause {
-                    Removal::Lost => live.workspace.remove(cause).await?,
-                    _ => live.workspace.retire(cause).await?,
-                }
+        self.tend(&row.session_id, async |live, _| {
+            let is_idle = !live.is_working() && !live.workspace.is_in_use();
+            if !is_idle || self.services.store.sandbox_of(&row.session_id).await?.as_ref() != Some(row) {
+                return Ok(());
             }
-            Ok(())
+            let removed = if cause == Removal::Lost {
+                live.workspace.remove(cause).await
+            } else {
+                live.workspace.retire(cause).await
+            };
+            Ok(removed?)
         })
         .await
     }
 
     async fn observe(&self, row: &SandboxRow, sandbox: &Listed) -> Result<()> {
+        let store = &self.services.store;
         if let Some(at) = sandbox.rolled_back_at.as_ref().filter(|at| Some(*at) != row.rolled_back_at.as_ref()) {
-            let live = self.live(&self.reread(&row.session_id).await?);
-            live.log.append(Entry::new(Body::SandboxRolledBack), None).await?;
-            self.services.store.note_rollback(&row.name, at).await?;
+            self.tend(&row.session_id, async |live, _| {
+                // Another server may have been quicker.
+                if store.sandbox_of(&row.session_id).await?.is_some_and(|now| now.rolled_back_at == row.rolled_back_at)
+                {
+                    live.log.append(Entry::new(Body::SandboxRolledBack), None).await?;
+                    store.note_rollback(&row.name, at).await?;
+                }
+                Ok(())
+            })
+            .await?;
         }
         let cold = sandbox.status == Status::Cold;
-        if cold != (row.state() == SandboxState::Cold) && self.services.store.observe_sandbox(row, cold).await? {
-            let live = self.live(&self.reread(&row.session_id).await?);
-            if !live.workspace.is_in_use() {
-                live.log.sandbox_state(if cold { SandboxState::Cold } else { SandboxState::Warm }, None);
-            }
+        if cold != (row.state() == SandboxState::Cold) && store.observe_sandbox(row, cold).await? {
+            self.tend(&row.session_id, async |live, session| {
+                if !live.workspace.is_in_use() {
+                    live.log.sandbox_state(session.sandbox_state(), None);
+                }
+                Ok(())
+            })
+            .await?;
         }
         Ok(())
     }

@@ -12,11 +12,10 @@ use super::live::{Live, Pending};
 use super::log::unavailable;
 use crate::agent::prompt::{self, Surroundings};
 use crate::agent::{Agent, Ending, Mind, Turn};
-use crate::auth::User;
+use crate::auth::Actor;
 use crate::config;
 use crate::event::{Body, LogUnavailable, Memo, Reason, Usage};
 use crate::model::Model;
-use crate::store::Outputs;
 use crate::tools::{self, Kit};
 use crate::workspace::{Project, Runbook};
 
@@ -27,7 +26,7 @@ impl Live {
     pub(super) async fn run_turn(
         self: Arc<Self>,
         turn: Arc<Turn>,
-        user: User,
+        user: Actor,
         command: Option<String>,
     ) -> Result<(), LogUnavailable> {
         let Services { store, models, .. } = &*self.services;
@@ -51,7 +50,7 @@ impl Live {
     async fn converse(
         self: &Arc<Self>,
         turn: &Turn,
-        user: &User,
+        user: &Actor,
         model: Arc<dyn Model>,
         project: &Project,
     ) -> Result<(), LogUnavailable> {
@@ -60,13 +59,13 @@ impl Live {
             true => turn.stop.run_until_cancelled(project.runbooks()).await.unwrap_or_default(),
             false => BTreeMap::new(),
         };
-        let notes = store.notes(user.id(), &project.name).await.map_err(unavailable)?;
+        let notes = store.notes(&user.id, &project.name).await.map_err(unavailable)?;
         let system = prompt::system(&Surroundings {
             runbooks: runbooks.iter().map(|(name, runbook)| format!("- {name}: {}", runbook.description)).collect(),
             notes: &notes,
-            ..surroundings(user.name(), &project.config)
+            ..surroundings(&user.name, &project.config)
         });
-        let (user_id, session_id) = (user.id().to_owned(), self.id.clone());
+        let (user_id, session_id) = (user.id.clone(), self.id.clone());
         let budget = Arc::new(TurnBudget {
             store: store.clone(),
             limits: *limits,
@@ -91,17 +90,13 @@ impl Live {
         }
     }
 
-    pub fn outputs(&self) -> Outputs {
-        Outputs { store: self.services.store.clone(), blobs: self.services.blobs.clone(), session_id: self.id.clone() }
-    }
-
-    fn kit(self: &Arc<Self>, user: &User, runbooks: BTreeMap<String, Runbook>) -> Arc<Kit> {
+    fn kit(self: &Arc<Self>, user: &Actor, runbooks: BTreeMap<String, Runbook>) -> Arc<Kit> {
         Arc::new(Kit {
             workspace: self.workspace.clone(),
-            outputs: self.outputs(),
+            outputs: self.services.outputs(&self.id),
             jobs: self.jobs.clone(),
-            user_id: user.id().to_owned(),
-            signed_in: user.while_signed_in(),
+            user_id: user.id.clone(),
+            signed_in: self.allowed(user),
             _session: self.clone(),
             runbooks,
         })
@@ -115,6 +110,7 @@ async fn finish(
     mut inbox: MutexGuard<'_, VecDeque<Pending>>,
 ) -> Result<(), LogUnavailable> {
     inbox.pop_front();
+    tracing::info!(turn_id = turn.id, reason = ?ending.reason, "a turn has ended");
     turn.record(Body::TurnFinished { reason: ending.reason, detail: ending.detail, usage }, Memo::default()).await
 }
 

@@ -3,19 +3,26 @@
 use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::buffered::BufWriter;
+use object_store::client::{HttpClient, HttpConnector};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::prefix::PrefixStore;
+use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 use sandbox_client::ByteStream;
 use sha2::{Digest, Sha256};
+use tokio_util::io::StreamReader;
 
+use crate::config::{Config, HttpUrl, Secret};
 use crate::id;
 
 /// S3's smallest part.
 const PART_SIZE: usize = 5 << 20;
+const S3_PATIENCE: Duration = Duration::from_secs(60);
 const SNIFFED: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
@@ -67,10 +74,64 @@ fn image_type(start: &[u8]) -> Option<&'static str> {
 #[derive(Clone)]
 pub struct Blobs(Arc<dyn ObjectStore>);
 
+/// The client that follows `[outbound]`.
+#[derive(Debug)]
+struct Through(reqwest::Client);
+
+impl HttpConnector for Through {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.0.clone()))
+    }
+}
+
 impl Blobs {
     pub fn in_folder(folder: &std::path::Path) -> Result<Self, BlobError> {
         std::fs::create_dir_all(folder).map_err(BlobError::Storage)?;
         Ok(Self(Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_automatic_cleanup(true).with_fsync(true))))
+    }
+
+    /// What is not configured comes from the usual `AWS_*` variables, or from the machine's role.
+    pub fn open(config: &Config) -> anyhow::Result<Self> {
+        let Config { blobs, outbound, .. } = config;
+        let Some(bucket) = &blobs.bucket else { return Ok(Self::in_folder(&config.blob_folder())?) };
+        let mut s3 = AmazonS3Builder::from_env().with_bucket_name(bucket).with_http_connector(Through(
+            outbound.http()?.connect_timeout(S3_PATIENCE).read_timeout(S3_PATIENCE).build()?,
+        ));
+        let settings = [
+            (AmazonS3ConfigKey::Endpoint, blobs.endpoint.as_ref().map(HttpUrl::without_trailing_slash)),
+            (AmazonS3ConfigKey::Region, blobs.region.as_deref()),
+            (AmazonS3ConfigKey::AccessKeyId, blobs.access_key_id.as_ref().map(Secret::expose)),
+            (AmazonS3ConfigKey::SecretAccessKey, blobs.secret_access_key.as_ref().map(Secret::expose)),
+        ];
+        for (key, value) in settings {
+            s3 = value.into_iter().fold(s3, |s3, value| s3.with_config(key, value));
+        }
+        let retry = RetryConfig { max_retries: 5, retry_timeout: S3_PATIENCE, ..RetryConfig::default() };
+        Ok(Self(Arc::new(PrefixStore::new(s3.with_retry(retry).build()?, blobs.prefix.as_str()))))
+    }
+
+    /// Writes, reads and deletes a blob.
+    pub async fn probe(&self) -> Result<(), BlobError> {
+        let path = Path::from(format!("probe-{}", id::random()));
+        self.0.put(&path, "probe".into()).await?;
+        self.0.get(&path).await?.bytes().await?;
+        Ok(self.0.delete(&path).await?)
+    }
+
+    /// Returns how many it has copied.
+    pub async fn copy_into(&self, other: &Self) -> Result<usize, BlobError> {
+        let (mut all, mut count) = (self.0.list(None), 0);
+        while let Some(blob) = all.try_next().await? {
+            let content = match self.get(blob.location.as_ref()).await {
+                Err(BlobError::Missing) => continue,
+                other => other?,
+            };
+            let mut writer = BufWriter::with_capacity(other.0.clone(), blob.location, PART_SIZE);
+            tokio::io::copy_buf(&mut StreamReader::new(content), &mut writer).await.map_err(BlobError::Storage)?;
+            tokio::io::AsyncWriteExt::shutdown(&mut writer).await.map_err(BlobError::Storage)?;
+            count += 1;
+        }
+        Ok(count)
     }
 
     /// After an error, nothing of it is left.

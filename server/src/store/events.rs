@@ -4,7 +4,7 @@ use sqlx::AnyConnection;
 
 use super::follow::follow;
 use super::index::{mark, words};
-use super::{Result, Store};
+use super::{Result, Store, StoreError};
 use crate::clock;
 use crate::event::{Entry, Event};
 
@@ -25,10 +25,17 @@ fn parse(bodies: Vec<String>) -> Result<Vec<Event>> {
 
 impl Store {
     /// Gives the entry its sequence number.
-    pub async fn append(&self, session_id: &str, entry: &mut Entry, idempotency_key: Option<&str>) -> Result<()> {
+    pub async fn append(
+        &self,
+        session_id: &str,
+        fence: i64,
+        entry: &mut Entry,
+        idempotency_key: Option<&str>,
+    ) -> Result<()> {
         let mut transaction = self.writer.begin().await?;
-        let sql = "UPDATE sessions SET last_seq = last_seq + 1, updated_at = $2 WHERE id = $1 RETURNING last_seq";
-        let seq: i64 = sqlx::query_scalar(sql).bind(session_id).bind(clock::now()).fetch_one(&mut *transaction).await?;
+        let sql = "UPDATE sessions SET last_seq = last_seq + 1, updated_at = $2 WHERE id = $1 AND fence = $3 RETURNING last_seq";
+        let query = sqlx::query_scalar(sql).bind(session_id).bind(clock::now()).bind(fence);
+        let seq: i64 = query.fetch_optional(&mut *transaction).await?.ok_or(StoreError::Fenced)?;
         entry.event.seq = Some(seq);
         insert(&mut transaction, session_id, entry).await?;
         if let Some(key) = idempotency_key {
@@ -49,11 +56,6 @@ impl Store {
             insert(&mut transaction, session_id, entry).await?;
         }
         Ok(transaction.commit().await?)
-    }
-
-    pub async fn last_seq(&self, session_id: &str) -> Result<i64> {
-        let sql = "SELECT COALESCE(MAX(seq), 0) FROM events WHERE session_id = $1";
-        Ok(sqlx::query_scalar(sql).bind(session_id).fetch_one(&self.reader).await?)
     }
 
     pub async fn events(&self, session_id: &str, after: i64, limit: i64) -> Result<Vec<Event>> {

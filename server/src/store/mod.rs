@@ -10,10 +10,12 @@ mod credentials;
 mod events;
 mod follow;
 mod index;
+mod install;
 mod outputs;
 mod recall;
 mod sandboxes;
 mod saved_files;
+mod servers;
 mod sessions;
 mod shares;
 mod spending;
@@ -23,21 +25,24 @@ use std::path::Path;
 use std::time::Duration;
 
 use sqlx::any::AnyPoolOptions;
-use sqlx::migrate::MigrateError;
-use sqlx::{AnyPool, Executor};
+use sqlx::migrate::{MigrateError, Migrator};
+use sqlx::{AnyPool, AssertSqlSafe, Executor};
 
 pub use self::api_tokens::TokenRow;
 pub use self::attachments::Attachment;
 pub use self::audit::{Action, AuditFilter, AuditRow};
 pub use self::blobs::{Blob, BlobError, Blobs};
+pub use self::install::Install;
 pub use self::outputs::Outputs;
 pub use self::recall::LONGEST_NOTES;
 pub use self::sandboxes::{Admission, SandboxRow, Step};
 pub use self::saved_files::{SavedFile, Stamp};
+pub use self::servers::{Introduction, Listener, Servers};
 pub use self::sessions::{Listing, SessionRow, Shelf};
 pub use self::spending::Spent;
 pub use self::users::UserRow;
 
+const SQLITE_FILE: &str = "glovebox.db";
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +51,8 @@ pub enum StoreError {
     Database(sqlx::Error),
     #[error("the database was last used by a newer Glovebox (migration {0}); upgrade, or restore a backup")]
     FromNewerRelease(i64),
+    #[error("another server has taken the session over")]
+    Fenced,
     #[error("the database cannot be migrated: {0}")]
     Migration(MigrateError),
     #[error("the database holds a record that cannot be read: {0}")]
@@ -56,6 +63,16 @@ impl StoreError {
     /// The server is stopping, and has closed the database on purpose.
     pub fn is_shutdown(&self) -> bool {
         matches!(self, Self::Database(sqlx::Error::PoolClosed))
+    }
+
+    /// The same request may work once the database is back.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Database(sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed) => true,
+            // The class "operator intervention", as in a restart.
+            Self::Database(sqlx::Error::Database(error)) => error.code().is_some_and(|code| code.starts_with("57P")),
+            _ => false,
+        }
     }
 }
 
@@ -78,40 +95,97 @@ pub struct Store {
     reader: AnyPool,
     /// On SQLite this has one connection, so writers queue fairly instead of polling a lock.
     writer: AnyPool,
-    is_sqlite: bool,
+    engine: Engine,
+}
+
+#[derive(Clone, Debug)]
+enum Engine {
+    Sqlite,
+    Postgres(Servers),
 }
 
 impl Store {
-    pub async fn open(url: Option<&str>, data_dir: &Path) -> Result<Self> {
+    /// Leaves the database as it is. `lease` bounds how long a frozen server can keep a row locked.
+    pub async fn connect(url: Option<&str>, data_dir: &Path, lease: Duration) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        let in_data_dir = url::Url::from_file_path(data_dir.join("glovebox.db"));
+        let in_data_dir = url::Url::from_file_path(data_dir.join(SQLITE_FILE));
         let in_data_dir = in_data_dir.map(|file| format!("sqlite://{}?mode=rwc", file.path())).unwrap_or_default();
         let url = url.unwrap_or(&in_data_dir);
-        let options = || AnyPoolOptions::new().acquire_timeout(ACQUIRE_TIMEOUT);
-        let (store, migrator) = if url.starts_with("sqlite:") {
-            let sqlite = |connections| {
-                options().max_connections(connections).test_before_acquire(false).after_connect(|connection, _| {
-                    Box::pin(async {
-                        let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
-                        connection.execute(pragmas).await.map(drop)
-                    })
-                })
-            };
-            let writer = sqlite(1).connect(url).await?;
-            (
-                Self { writer, reader: sqlite(4).connect_lazy(url)?, is_sqlite: true },
-                sqlx::migrate!("../migrations/sqlite"),
-            )
-        } else {
-            let pool = options().max_connections(16).connect(url).await?;
-            (Self { reader: pool.clone(), writer: pool, is_sqlite: false }, sqlx::migrate!("../migrations/postgres"))
+        let pool = |connections, set_up: String| {
+            let options = AnyPoolOptions::new().acquire_timeout(ACQUIRE_TIMEOUT).max_connections(connections);
+            options.after_connect(move |connection, _| {
+                let set_up = AssertSqlSafe(set_up.clone());
+                Box::pin(async { connection.execute(set_up).await.map(drop) })
+            })
         };
-        migrator.run(&store.writer).await.map_err(|error| match error {
+        if url.starts_with("sqlite:") {
+            let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+            let sqlite = |connections| pool(connections, pragmas.to_owned()).test_before_acquire(false);
+            return Ok(Self {
+                writer: sqlite(1).connect(url).await?,
+                reader: sqlite(4).connect_lazy(url)?,
+                engine: Engine::Sqlite,
+            });
+        }
+        let set_up = format!("SET idle_in_transaction_session_timeout = {}", lease.as_millis());
+        let shared = pool(16, set_up).connect(url).await?;
+        Ok(Self {
+            reader: shared.clone(),
+            writer: shared,
+            engine: Engine::Postgres(Servers::at(url, ACQUIRE_TIMEOUT)?),
+        })
+    }
+
+    fn migrator(&self) -> Migrator {
+        match self.engine {
+            Engine::Sqlite => sqlx::migrate!("../migrations/sqlite"),
+            Engine::Postgres(_) => sqlx::migrate!("../migrations/postgres"),
+        }
+    }
+
+    pub async fn migrate(&self) -> Result<()> {
+        self.migrator().run(&self.writer).await.map_err(|error| match error {
             MigrateError::VersionMissing(version) => StoreError::FromNewerRelease(version),
             other => StoreError::Migration(other),
         })?;
-        store.index_older_sessions().await?;
-        Ok(store)
+        self.index_older_sessions().await
+    }
+
+    /// The newest migration that the database has had, which is 0 for an empty one, and the newest that there is.
+    pub async fn format(&self) -> Result<(i64, i64)> {
+        let exists = match self.engine {
+            Engine::Sqlite => "SELECT COUNT(*) FROM sqlite_master WHERE name = '_sqlx_migrations'",
+            Engine::Postgres(_) => "SELECT COUNT(to_regclass('_sqlx_migrations'))",
+        };
+        let applied = match sqlx::query_scalar(exists).fetch_one(&self.reader).await? {
+            0i64 => 0,
+            _ => {
+                sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM _sqlx_migrations")
+                    .fetch_one(&self.reader)
+                    .await?
+            }
+        };
+        match self.migrator().iter().map(|migration| migration.version).max().unwrap_or(0) {
+            known if applied > known => Err(StoreError::FromNewerRelease(applied)),
+            known => Ok((applied, known)),
+        }
+    }
+
+    /// `None` on SQLite, which one server has to itself.
+    pub fn servers(&self) -> Option<&Servers> {
+        match &self.engine {
+            Engine::Sqlite => None,
+            Engine::Postgres(servers) => Some(servers),
+        }
+    }
+
+    /// Writes a consistent copy of a SQLite database, while it is in use.
+    pub async fn copy_to(&self, folder: &Path) -> Result<()> {
+        sqlx::query("VACUUM INTO $1")
+            .bind(folder.join(SQLITE_FILE).display().to_string())
+            .execute(&self.reader)
+            .await?;
+        Ok(())
     }
 
     pub async fn close(&self) {

@@ -61,8 +61,9 @@ impl Outputs {
         }
     }
 
+    /// Never a private one, which would otherwise come back under a call that is not.
     pub async fn text_of(&self, id: &str) -> Result<Option<String>, OutputError> {
-        match self.list().await?.iter().find(|finished| finished.is_called(id)) {
+        match self.list().await?.iter().find(|finished| finished.is_called(id) && !finished.outcome.private) {
             Some(finished) => Ok(Some(self.text(finished).await?)),
             None => Ok(None),
         }

@@ -18,6 +18,7 @@ pub struct SessionRow {
     pub model: String,
     archived: i64,
     open_turns: i64,
+    open_jobs: i64,
     open_approvals: i64,
     sandbox_state: Option<String>,
     pub last_seq: i64,
@@ -36,6 +37,10 @@ impl SessionRow {
 
     pub fn is_working(&self) -> bool {
         self.open_turns > 0
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.open_jobs > 0
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -77,6 +82,7 @@ macro_rules! select_sessions {
             "SELECT id, owner_id, project, title, model, archived, last_seq, created_at, updated_at,
                 (SELECT profile FROM users WHERE id = owner_id) AS owner_profile,
                 (SELECT COUNT(*) FROM open_turns WHERE session_id = sessions.id) AS open_turns,
+                (SELECT COUNT(*) FROM open_jobs WHERE session_id = sessions.id) AS open_jobs,
                 (SELECT COUNT(*) FROM open_approvals WHERE session_id = sessions.id) AS open_approvals,
                 (SELECT state FROM sandboxes WHERE session_id = sessions.id) AS sandbox_state
             FROM sessions ",
@@ -160,7 +166,7 @@ impl Store {
 
     pub async fn delete_session(&self, id: &str) -> Result<()> {
         sqlx::query("DELETE FROM sessions WHERE id = $1").bind(id).execute(&self.writer).await?;
-        if self.is_sqlite {
+        if self.servers().is_none() {
             // The write-ahead log still holds the pages as they were.
             sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&self.writer).await?;
         }

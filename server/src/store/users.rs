@@ -46,10 +46,14 @@ impl Store {
         Ok(sqlx::query_as(select_users!("ORDER BY created_at")).fetch_all(&self.reader).await?)
     }
 
-    /// Voids all of the user's cookies.
-    pub async fn advance_epoch(&self, id: &str) -> Result<()> {
-        sqlx::query("UPDATE users SET epoch = epoch + 1 WHERE id = $1").bind(id).execute(&self.writer).await?;
-        Ok(())
+    /// Voids all of the user's cookies, and returns the new epoch.
+    pub async fn advance_epoch(&self, id: &str) -> Result<i64> {
+        let query = sqlx::query_scalar("UPDATE users SET epoch = epoch + 1 WHERE id = $1 RETURNING epoch");
+        Ok(query.bind(id).fetch_one(&self.writer).await?)
+    }
+
+    pub async fn epochs(&self) -> Result<Vec<(String, i64)>> {
+        Ok(sqlx::query_as("SELECT id, epoch FROM users WHERE epoch > 0").fetch_all(&self.reader).await?)
     }
 
     /// Returns whether there is such a user.

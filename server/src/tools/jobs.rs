@@ -149,7 +149,7 @@ impl Job {
             sandbox.run(origin, Duration::from_secs(timeout), &mut on_text, &self.stop).await
         };
         let (ran, ()) = tokio::join!(running, self.show(kit, journal, &unshown, &ran));
-        sandbox.try_to_save_out(&self.stop).await;
+        sandbox.try_to_save_out(None, &self.stop).await;
         sandbox.close().await;
         let killed = if self.stop.is_cancelled() {
             "The job was stopped.".into()

@@ -1,5 +1,5 @@
-//! The sandbox host as a child process. It inherits no environment but the proxy, so it never holds a secret of
-//! the server's, and it exits when the server does.
+//! The sandbox host as a child process. It inherits no environment but the proxy and the log's format, so it
+//! never holds a secret of the server's, and it exits when the server does.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{self, Config};
 use crate::id;
+use crate::logging::LOG_FORMAT;
 
 /// Long enough to unpack a large base system.
 const START_TIMEOUT: Duration = Duration::from_secs(900);
@@ -93,6 +94,7 @@ impl Launcher {
             .args(&self.arguments)
             .env_clear()
             .envs(self.proxy.clone())
+            .envs(std::env::var(LOG_FORMAT).map(|format| (LOG_FORMAT, format)))
             .env(sandbox_host::TOKEN_VARIABLE, token.expose_secret());
         // Its own process group keeps Ctrl-C from reaching it before the server has finished with it.
         let mut child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;

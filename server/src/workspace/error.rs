@@ -17,6 +17,8 @@ pub enum WorkspaceError {
     Denied(String),
     #[error("The project `{0}` is no longer configured.")]
     NoProject(String),
+    #[error("the session has no sandbox just now; its next command creates one")]
+    NoSandbox,
     #[error("You have {0} sandboxes, which is the limit (setting `max_per_user`). Archive a session to free one.")]
     UserAtLimit(u32),
     #[error("All {0} sandboxes are in use (setting `max_total`). Try again when a session has been archived.")]

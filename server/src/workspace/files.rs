@@ -2,31 +2,28 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glovebox_redact::Redactor;
-use sandbox_client::{ByteStream, Error, FileInfo};
+use sandbox_client::{ByteStream, FileInfo};
 
 use super::{Open, Workspace, WorkspaceError};
 
 impl Workspace {
-    async fn open_to_look(&self) -> Result<Open<'_>, WorkspaceError> {
+    /// Brings a sandbox that exists up to date.
+    pub async fn furnish(&self) -> Result<(), WorkspaceError> {
         // A sandbox that is being created holds the lock for long, and has no row here yet.
-        self.row().await?.ok_or(Error::Gone)?;
+        self.row().await?.ok_or(WorkspaceError::NoSandbox)?;
         let _changing = self.changing.lock().await;
-        self.attach(self.row().await?.ok_or(Error::Gone)?).await
+        self.attach(self.row().await?.ok_or(WorkspaceError::NoSandbox)?).await?.close().await;
+        Ok(())
     }
 
     pub async fn list(&self, path: &str) -> Result<Vec<FileInfo>, WorkspaceError> {
-        let sandbox = self.open_to_look().await?;
-        let listed = sandbox.sandbox.list(path).await;
-        sandbox.close().await;
+        let listed = self.open_existing().await?.ok_or(WorkspaceError::NoSandbox)?.sandbox.list(path).await?;
         let redactor = self.redactor().await?;
-        Ok(listed?.into_iter().map(|file| FileInfo { name: redactor.text(&file.name), ..file }).collect())
+        Ok(listed.into_iter().map(|file| FileInfo { name: redactor.text(&file.name), ..file }).collect())
     }
 
     pub async fn download(&self, path: &str) -> Result<ByteStream, WorkspaceError> {
-        let sandbox = self.open_to_look().await?;
-        let content = sandbox.read_masked(path).await;
-        sandbox.close().await;
-        content
+        self.open_existing().await?.ok_or(WorkspaceError::NoSandbox)?.read_masked(path).await
     }
 }
 

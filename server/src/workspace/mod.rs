@@ -22,17 +22,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use glovebox_redact::Redactor;
-use sandbox_client::{Sandbox, Spec};
+use sandbox_client::Spec;
 use tokio_util::sync::CancellationToken;
 
 use self::approvals::Approvals;
 pub use self::error::WorkspaceError;
-pub use self::fleet::Fleet;
+pub use self::fleet::{Fleet, connect};
 pub use self::judge::Origin;
 pub use self::notice::explain;
 pub use self::open::{Open, Ran};
 pub use self::pool::Pool;
-pub use self::project::{Project, Runbook};
+pub use self::project::{Program, Project, Runbook};
 pub use self::steps::Effect;
 pub use self::text::TextStream;
 use crate::config::Credential;
@@ -42,6 +42,7 @@ use crate::store::{Admission, SandboxRow, SessionRow};
 
 pub const ATTACHMENTS_FOLDER: &str = "/workspace/attachments";
 pub const OUT_FOLDER: &str = "/workspace/out";
+const LONGEST_ENDING: Duration = Duration::from_secs(10);
 const LONGEST_LAST_SAVE: Duration = Duration::from_secs(600);
 
 pub struct Workspace {
@@ -155,16 +156,32 @@ impl Workspace {
 
     async fn provision(&self, project: &Arc<Project>, name: String) -> Result<Body, WorkspaceError> {
         let progress = |text: &str| self.sink.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
-        let version = project.latest_version(&progress).await?;
-        let spec = Spec { name, layer: version.layer().map(str::to_owned), network: project.config.network.clone() };
-        let sandbox: Arc<dyn Sandbox> = project.pool.create(&spec).await.inspect_err(|error| {
-            // The host has lost the layer.
-            if matches!(error, sandbox_client::Error::Refused { status: 400, .. }) {
+        let attempt = async || -> Result<_, WorkspaceError> {
+            let version = project.latest_version(&progress).await?;
+            let (name, layer) = (name.clone(), version.layer().map(str::to_owned));
+            Ok((project.pool.create(&Spec { name, layer, network: project.config.network.clone() }).await?, version))
+        };
+        let (sandbox, version) = match attempt().await {
+            // The host has lost the layer, or a server that had moved on has removed it.
+            Err(WorkspaceError::Sandbox(sandbox_client::Error::Refused { status: 400, .. })) => {
                 project.doubt_version();
+                attempt().await?
             }
-        })?;
+            other => other?,
+        };
         project.furnish(&*sandbox, &version, &progress).await?;
         Ok(Body::SandboxCreated { sources: version.sources.clone(), warnings: project.warnings() })
+    }
+
+    /// Kills the commands that another server started.
+    pub async fn end_commands(&self) {
+        let ended = async {
+            let Some(open) = self.open_existing().await? else { return Ok(()) };
+            Ok(open.sandbox.end_commands().await?)
+        };
+        if let Err(error) = within(LONGEST_ENDING, &CancellationToken::new(), ended).await {
+            tracing::warn!(session_id = self.session_id, "the last holder's commands may still run: {error}");
+        }
     }
 
     /// Destroys the sandbox, if there is one, and tells the user and the model.
@@ -177,10 +194,12 @@ impl Workspace {
     pub async fn retire(&self, cause: Removal) -> Result<(), WorkspaceError> {
         let _changing = self.changing.lock().await;
         if let Ok(Some(sandbox)) = self.open_existing().await {
-            match within(LONGEST_LAST_SAVE, &CancellationToken::new(), sandbox.save_out()).await {
+            match within(LONGEST_LAST_SAVE, &CancellationToken::new(), sandbox.save_out(|_| true)).await {
                 // The sandbox keeps the only copy until storage is back.
                 Err(error @ (WorkspaceError::Blob(_) | WorkspaceError::Store(_))) => return Err(error),
-                Err(error) => tracing::warn!(session = self.session_id, "/workspace/out stays as last stored: {error}"),
+                Err(error) => {
+                    tracing::warn!(session_id = self.session_id, "/workspace/out stays as last stored: {error}")
+                }
                 Ok(()) => {}
             }
         }
@@ -189,12 +208,13 @@ impl Workspace {
 
     async fn remove_locked(&self, cause: Removal) -> Result<(), WorkspaceError> {
         let Some(row) = self.fleet.store.sandbox_of(&self.session_id).await? else { return Ok(()) };
+        self.sink.check_hold()?;
         match row.state() {
             SandboxState::Starting => self.fleet.store.forget_sandbox(&row.name).await?,
             _ => self.sink.record(Entry::new(Body::SandboxRemoved { cause })).await?,
         }
         self.sink.sandbox_state(SandboxState::None, None);
-        if let Some(pool) = self.fleet.pools.get(&row.pool)
+        if let Some(pool) = self.fleet.pool_of(&row)
             && let Err(error) = pool.backend.destroy(&row.name).await
         {
             tracing::warn!(sandbox = row.name, "cannot destroy a sandbox now; it will go as an orphan: {error}");

@@ -38,7 +38,7 @@ pub struct Ran {
 
 impl<'a> Open<'a> {
     pub(super) fn new(workspace: &'a Workspace, row: SandboxRow) -> Result<Self, WorkspaceError> {
-        let pool = workspace.fleet.pools.get(&row.pool).ok_or(Error::Gone)?;
+        let pool = workspace.fleet.pool_of(&row).ok_or(Error::Gone)?;
         workspace.users.fetch_add(1, Ordering::Relaxed);
         Ok(Self { sandbox: pool.backend.open(&row.name), workspace, pool, row })
     }
@@ -126,6 +126,7 @@ impl<'a> Open<'a> {
         let judge =
             Judge { origin, granted: &granted, redactor: &redactor, sink: &**sink, approvals, approval_timeout };
         let mut on_bytes = |bytes: &[u8]| on_text(&text.push(bytes));
+        sink.check_hold()?;
         let (exit, refusals) =
             tokio::join!(self.sandbox.run(command, &mut on_bytes, &stop), judge.preside(line, timeout, &stop));
         on_text(&text.finish());
@@ -156,6 +157,7 @@ impl<'a> Open<'a> {
     /// A stop does not cut this short, which would leave half a file.
     pub async fn write(&self, path: &str, content: Vec<u8>) -> Result<(), WorkspaceError> {
         let path = self.absolute(path).await?;
+        self.workspace.sink.check_hold()?;
         let write = async {
             Ok(self.sandbox.write(&path, content.len() as u64, stream::iter([Ok(content.into())]).boxed()).await?)
         };

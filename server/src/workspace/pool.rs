@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use sandbox_client::{Backend, Destination, Error, Listed, Sandbox, Spec};
 
+use super::WorkspaceError;
+use crate::cluster::Cluster;
 use crate::sync::lock;
 use crate::{config, id};
 
@@ -14,6 +16,7 @@ pub struct Pool {
     pub backend: Arc<dyn Backend>,
     /// Starts the name of every sandbox and layer of this install and pool. No other is ever touched.
     pub(super) prefix: String,
+    cluster: Arc<Cluster>,
     /// Sandboxes that are building a layer, and so belong to no session.
     builders: Mutex<HashSet<String>>,
     /// Sandboxes that are known to have the network list of the present configuration.
@@ -26,10 +29,34 @@ pub(super) struct Builder<'a> {
     pool: &'a Pool,
 }
 
+fn prefix(install: &str, pool: &str) -> String {
+    format!("gb-{}-", &id::sha256(format!("{install}/{pool}"))[..12])
+}
+
 impl Pool {
-    pub(super) fn new(name: &str, config: config::Pool, backend: Arc<dyn Backend>, install: &str) -> Self {
-        let prefix = format!("gb-{}-", &id::sha256(format!("{install}/{name}"))[..12]);
-        Self { name: name.to_owned(), config, backend, prefix, builders: Mutex::default(), networked: Mutex::default() }
+    pub(super) fn new(
+        name: &str,
+        config: config::Pool,
+        backend: Arc<dyn Backend>,
+        install: &str,
+        cluster: Arc<Cluster>,
+    ) -> Self {
+        let (name, prefix) = (name.to_owned(), prefix(install, name));
+        Self { name, config, backend, prefix, cluster, builders: Mutex::default(), networked: Mutex::default() }
+    }
+
+    /// Destroys all that another install has in this pool's backend. Returns how many sandboxes that was.
+    pub(super) async fn reap_install(&self, install: &str) -> Result<usize, Error> {
+        let prefix = prefix(install, &self.name);
+        let listed = self.backend.list(&prefix).await?;
+        for sandbox in &listed {
+            self.backend.destroy(&sandbox.name).await?;
+        }
+        let layers = if self.backend.capabilities().layers { self.backend.layers().await? } else { Vec::new() };
+        for layer in layers.iter().filter(|layer| layer.starts_with(&prefix)) {
+            self.backend.remove_layer_if_unused(layer).await?;
+        }
+        Ok(listed.len())
     }
 
     pub(super) fn new_name(&self) -> String {
@@ -37,7 +64,8 @@ impl Pool {
     }
 
     pub(super) fn new_builder(&self) -> Builder<'_> {
-        let name = self.new_name();
+        // Its name tells other servers whose it is.
+        let name = format!("{}-{}", self.new_name(), self.cluster.id());
         lock(&self.builders).insert(name.clone());
         Builder { name, pool: self }
     }
@@ -57,12 +85,14 @@ impl Pool {
     }
 
     /// The sandboxes that should each belong to a session.
-    pub async fn list(&self) -> Result<Vec<Listed>, Error> {
+    pub async fn list(&self) -> Result<Vec<Listed>, WorkspaceError> {
         let mut listed = self.backend.list(&self.prefix).await?;
+        let others = self.cluster.others().await?;
         let names: HashSet<_> = listed.iter().map(|sandbox| &sandbox.name).collect();
         lock(&self.networked).retain(|name| names.contains(name));
         let builders = lock(&self.builders);
-        listed.retain(|sandbox| !builders.contains(&sandbox.name));
+        listed
+            .retain(|sandbox| !builders.contains(&sandbox.name) && !others.iter().any(|id| sandbox.name.ends_with(id)));
         Ok(listed)
     }
 }

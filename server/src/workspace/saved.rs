@@ -13,6 +13,9 @@ use crate::event::{Body, Entry};
 use crate::store::{BlobError, Blobs, SavedFile, Stamp};
 
 const MOST_FILES: usize = 200;
+/// How far the folder is searched.
+const MOST_FOLDERS: usize = 200;
+const MOST_LISTED: usize = 20_000;
 const MOST_BYTES: u64 = 2 << 30;
 /// Of pictures that have been replaced, which the transcript still shows.
 const MOST_EARLIER_BYTES: i64 = 100 << 20;
@@ -31,43 +34,61 @@ fn stamp(file: &FileInfo) -> String {
 
 impl Open<'_> {
     /// After a step. What it cannot store now is tried again before the sandbox is destroyed.
-    pub async fn try_to_save_out(&self, stop: &CancellationToken) {
+    pub async fn try_to_save_out(&self, changes: Option<&Changes>, stop: &CancellationToken) {
+        let changed = |path: &str| {
+            changes.is_some_and(|changes| changes.truncated || changes.files.iter().any(|change| change.path == path))
+        };
         let stopped = async {
             stop.cancelled().await;
             tokio::time::sleep(GRACE_AFTER_STOP).await;
         };
         tokio::select! {
-            saved = self.save_out() => if let Err(error) = saved {
+            saved = self.save_out(changed) => if let Err(error) = saved {
                 tracing::warn!(sandbox = self.row.name, "cannot store {OUT_FOLDER}: {error}");
             },
             () = stopped => {}
         }
     }
 
-    pub(super) async fn save_out(&self) -> Result<(), WorkspaceError> {
+    /// A file is read if its size or time is new, or it `may_differ` all the same.
+    pub(super) async fn save_out(&self, may_differ: impl Fn(&str) -> bool) -> Result<(), WorkspaceError> {
         let Workspace { fleet, session_id, sink, saving, .. } = self.workspace;
         let mut reported = saving.lock().await;
-        let (found, is_whole) = self.walk_out().await?;
+        let (mut found, is_whole) = self.walk_out().await?;
         let stored = fleet.store.saved_files(session_id).await?;
         let mut known: HashMap<_, _> =
             stored.iter().filter(|file| file.is_current()).map(|file| (&file.path, file)).collect();
-        let (redactor, mut room) = (self.redactor().await?, MOST_BYTES);
-        let mut failures = Vec::from_iter(
-            (!is_whole).then(|| ("…".to_owned(), format!("at most {MOST_FILES} files and folders are kept"))),
+        // What is kept already stays up to date, however much else comes.
+        found.sort_by_key(|(path, _)| !known.contains_key(path));
+        let found: Vec<_> = found.iter().map(|(path, file)| (path, file, known.remove(path))).collect();
+        let is_deleted = |file: &&SavedFile| is_whole && ![Stamp::WANTED, Stamp::ABSENT].contains(&file.stamp.as_str());
+        let (deleted, unseen): (Vec<_>, Vec<_>) = known.into_values().partition(is_deleted);
+        let mut places = MOST_FILES.saturating_sub(unseen.len());
+        let mut room = MOST_BYTES.saturating_sub(unseen.iter().map(|file| file.size.unsigned_abs()).sum());
+
+        let (redactor, mut failures) = (self.redactor().await?, Vec::new());
+        failures.extend(
+            (!is_whole).then(|| ("…".to_owned(), "it has too many files or folders to search them all".to_owned())),
         );
-        for (path, file) in &found {
-            let old = known.remove(path);
-            let cause = match room.checked_sub(file.size) {
-                _ if redactor.text(path) != *path || path.contains(char::is_control) => {
-                    Some("its name cannot be stored".to_owned())
-                }
-                None => Some(format!("at most {} are kept", ByteSize(MOST_BYTES))),
-                Some(left) => self.save(path, file, old, std::mem::replace(&mut room, left)).await?,
+        for (path, file, old) in found {
+            let cause = if places == 0 || file.size > room {
+                Some(format!("at most {MOST_FILES} files and {} are kept", ByteSize(MOST_BYTES)))
+            } else if redactor.text(path) != *path || path.contains(char::is_control) {
+                Some("its name cannot be stored".to_owned())
+            } else if old.is_some_and(|old| old.stamp == stamp(file)) && !may_differ(&format!("{OUT_FOLDER}/{path}")) {
+                None
+            } else {
+                self.save(path, file, old, room).await?
             };
-            failures.extend(cause.map(|cause| (redactor.text(path), redactor.text(&cause))));
+            let size = if cause.is_none() { Some(file.size) } else { old.map(|old| old.size.unsigned_abs()) };
+            (places, room) = (places.saturating_sub(size.iter().len()), room.saturating_sub(size.unwrap_or(0)));
+            failures.extend(
+                cause
+                    .filter(|_| failures.len() < MOST_REPORTED)
+                    .map(|cause| (redactor.text(path), redactor.text(&cause))),
+            );
         }
-        let was_there = |file: &&SavedFile| is_whole && ![Stamp::WANTED, Stamp::ABSENT].contains(&file.stamp.as_str());
-        for deleted in known.into_values().filter(was_there) {
+        for deleted in deleted {
             fleet.store.retire_saved_file(session_id, &deleted.id).await?;
         }
         for (path, cause) in failures {
@@ -82,15 +103,17 @@ impl Open<'_> {
     async fn walk_out(&self) -> Result<(Vec<(String, FileInfo)>, bool), WorkspaceError> {
         let (mut folders, mut files, mut seen) = (vec![String::new()], Vec::new(), 0);
         while let Some(folder) = folders.pop() {
+            seen += 1;
+            if seen > MOST_FOLDERS || files.len() > MOST_LISTED {
+                return Ok((files, false));
+            }
             let entries = match self.sandbox.list(format!("{OUT_FOLDER}/{folder}").trim_end_matches('/')).await {
                 Err(Error::NoSuchFile { .. }) => continue,
                 Err(Error::Refused { status: 400, .. }) => return Ok((files, false)),
                 other => other?,
             };
             for entry in entries {
-                seen += 1;
                 match entry.kind {
-                    _ if seen > MOST_FILES => return Ok((files, false)),
                     FileKind::Folder => folders.push(format!("{folder}{}/", entry.name)),
                     FileKind::File => files.push((format!("{folder}{}", entry.name), entry)),
                     FileKind::Link => {}
@@ -109,9 +132,6 @@ impl Open<'_> {
         room: u64,
     ) -> Result<Option<String>, WorkspaceError> {
         let (Workspace { fleet, session_id, sink, .. }, stamp) = (self.workspace, stamp(file));
-        if old.is_some_and(|old| old.stamp == stamp) {
-            return Ok(None);
-        }
         let content = match self.read_masked(&format!("{OUT_FOLDER}/{path}")).await {
             Err(WorkspaceError::Sandbox(error @ (Error::NoSuchFile { .. } | Error::Refused { status: 400, .. }))) => {
                 return Ok(Some(error.to_string()));

@@ -91,7 +91,7 @@ impl Open<'_> {
         let may_have_written = !matches!(begun, Begun::ReadOnly);
         self.note_changes(begun, outcome).await;
         if may_have_written && may_touch_out(outcome.changes.as_ref()) {
-            self.try_to_save_out(stop).await;
+            self.try_to_save_out(outcome.changes.as_ref(), stop).await;
         }
     }
 
@@ -147,6 +147,7 @@ impl Open<'_> {
     /// Attachments that came after the step are put back before the next call.
     pub async fn restore(&self, step: &Step) -> Result<(), WorkspaceError> {
         self.workspace.fleet.store.set_attachments_version(&self.row.name, step.attachments_version).await?;
+        self.workspace.sink.check_hold()?;
         Ok(self.sandbox.restore(&step.checkpoint).await?)
     }
 }
@@ -155,7 +156,7 @@ impl Workspace {
     /// The steps that can still be undone, newest first.
     pub async fn steps(&self) -> Result<Vec<Step>, WorkspaceError> {
         let Some(row) = self.row().await? else { return Ok(Vec::new()) };
-        let pool = self.fleet.pools.get(&row.pool).ok_or(Error::Gone)?;
+        let pool = self.fleet.pool_of(&row).ok_or(Error::Gone)?;
         let mut steps = self.fleet.store.steps(&row.name).await?;
         let kept: HashSet<_> = pool.backend.open(&row.name).checkpoints().await?.into_iter().collect();
         steps.retain(|step| kept.contains(&step.checkpoint));

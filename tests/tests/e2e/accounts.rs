@@ -166,7 +166,7 @@ async fn the_key_can_be_rotated() {
         &String::from_utf8_lossy(&rotate.arg("rotate-key").output().unwrap().stderr),
         "stop the server first",
     );
-    server.stop();
+    server.interrupt();
     assert_contains(&run(&mut rotate), "1 stored credential");
     let new = std::fs::read_to_string(&file).unwrap();
     std::fs::write(&file, &old).unwrap();

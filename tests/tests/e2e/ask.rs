@@ -85,7 +85,7 @@ async fn it_attaches_its_input_streams_the_work_and_exits_with_the_outcome() {
     assert_eq!(lines[lines.len() - 2]["output"], "a.txt\nstdin.txt\n");
 
     for (script, replies, expected, part) in [
-        ("glovebox ask '!echo no; exit 7'", vec![], 5, "no\n[Exit code 7.]"),
+        ("glovebox ask '!echo no; exit 7'", vec![], 5, "[Exit code 7.]"),
         ("glovebox ask go", vec![fail(401, None, "bad key")], 1, "bad key"),
         ("glovebox ask go", vec![bash("echo 1"), bash("echo 2")], 3, "2 steps"),
         ("glovebox ask ' '", vec![], 2, "empty"),
@@ -149,4 +149,17 @@ async fn ctrl_c_stops_the_turn_and_a_restart_is_reported() {
         assert_eq!(shell.end().await.0, expected);
         assert_eq!(latest_session(&user).await.until_event("turn_finished").await["reason"], reason);
     }
+}
+
+#[tokio::test]
+async fn ctrl_c_on_a_queued_command_leaves_the_running_turn_alone() {
+    let server = Server::with("").await;
+    let session = server.local_user().await.with_token().await.new_session().await;
+    session.start("echo started; sleep 600", "started").await;
+    let mut shell =
+        Shell::run(&session.client, &format!("exec glovebox ask --json --session {} '!echo queued'", session.id));
+    shell.until("out", "user_message", 1).await;
+    signal(shell.child.id(), Signal::INT);
+    assert_eq!(shell.end().await.0, 130);
+    assert_eq!(session.get("").await["state"], "working");
 }

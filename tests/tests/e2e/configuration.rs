@@ -56,6 +56,10 @@ async fn a_mistake_is_told_with_its_line_key_and_remedy() {
         ("[projects.a]\ngroups = ['ops']", "line 2: `projects.a.groups`", "LOGIN/group:NAME"),
         ("[projects.a]\ngroups = []", "line 2: `projects.a.groups`", "admit nobody"),
         ("[limits]\nrequests_per_minute = 0", "line 2: `limits.requests_per_minute`", "nonzero"),
+        ("encryption_key = 'hunter2-hunter2'", "line 1: `encryption_key`", "openssl rand"),
+        ("lease = '10ms'", "line 1: `lease`", "between"),
+        ("[blobs]\nbucket = 's3://a/b'", "line 2: `blobs.bucket`", "`prefix`"),
+        ("[blobs]\nendpoint = 'http://a.test'", "line 1: `blobs.bucket`", "name the bucket"),
         ("[projects.a]\nsandbox = 'big'", "line 2: `projects.a.sandbox`", "`default`"),
         ("[projects.a]\nnetwork = ['https://example.com']", "line 2: `projects.a.network[0]`", "no scheme"),
         ("[projects.a]\nenv = { 'A-B' = 'x' }", "line 2: `projects.a.env", "letters, digits"),
@@ -112,7 +116,7 @@ async fn a_data_folder_is_refused_while_in_use_or_with_the_wrong_key() {
     let mut second = Server::prepare();
     let config = format!("data_dir = '{}'", first.folder.join("data").display());
     assert_contains(&second.refusal(&config).await, "another Glovebox is using");
-    first.stop();
+    first.interrupt();
     std::fs::write(first.folder.join("data/encryption.key"), "0".repeat(64)).unwrap();
     assert_contains(&second.refusal(&config).await, "not the key");
 }
@@ -137,5 +141,54 @@ async fn the_examples_in_the_docs_are_valid() {
             .replace("../shop", "shop");
         let lacks_login = local.contains("login = \"forge\"") && !local.contains("[login.forge]");
         server.restart_with(&if lacks_login { format!("{local}{LOGIN}\nallow = ['*']") } else { local }).await;
+    }
+}
+
+/// The binary lists a table's keys when it meets an unknown one, so the tables are found by trying each key as one.
+#[tokio::test]
+async fn the_reference_has_every_key_and_variable() {
+    let (server, reference) = (Server::prepare(), include_str!("../../../docs/configuration.md"));
+    let (mut pending, mut count) = (vec![("Top level".to_owned(), String::new(), "HERE".to_owned())], 0);
+    while let Some((heading, path, template)) = pending.pop() {
+        glovebox_tests::write_files(&server.folder, &[("glovebox.toml", &template.replace("HERE", "zzz = 1"))]);
+        let complaint = server.command(&["doctor"]).await.1;
+        let Some((_, keys)) = complaint.lines().find_map(|line| line.split_once("unknown field `zzz`")) else {
+            continue;
+        };
+        let section = |heading: &str| reference.split("\n## ").find(|section| section.starts_with(heading));
+        let own =
+            ["`[PATH]`", "`[PATH.NAME]`", "`[[PATH]]`"].iter().find_map(|form| section(&form.replace("PATH", &path)));
+        let text = own.or(section(&heading)).unwrap();
+        for key in keys.split('`').skip(1).step_by(2) {
+            count += 1;
+            let is_table = path.is_empty() && reference.contains(&format!("\n## `[{key}"));
+            let is_nested_table = reference.contains(&format!(".{key}]]`"));
+            let mut quoted = text.split('`').skip(1).step_by(2).flat_map(|code| code.split([' ', ',', '{', '}']));
+            assert!(
+                is_table || is_nested_table || quoted.any(|word| word == key),
+                "`{key}` of [{path}] is not in the reference"
+            );
+            let inner = if path.is_empty() { key.to_owned() } else { format!("{path}.NAME.{key}") };
+            for form in ["KEY = { HERE }", "KEY.a = { HERE }", "KEY = [{ HERE }]"] {
+                pending.push((
+                    text.lines().next().unwrap().to_owned(),
+                    inner.clone(),
+                    template.replace("HERE", &form.replace("KEY", key)),
+                ));
+            }
+        }
+    }
+    assert!(count > 100, "only {count} keys were found");
+
+    let sources = glovebox_tests::files_under(concat!(env!("CARGO_MANIFEST_DIR"), "/../server/src").as_ref());
+    // That module only sets variables, for git.
+    let code: String = sources
+        .iter()
+        .filter(|file| !file.ends_with("project/git.rs"))
+        .map(|file| std::fs::read_to_string(file).unwrap())
+        .collect();
+    for rest in code.split("\"GLOVEBOX_").skip(1) {
+        let name: String = rest.chars().take_while(|c| c.is_ascii_uppercase() || *c == '_').collect();
+        assert_contains(reference, &format!("GLOVEBOX_{name}"));
     }
 }

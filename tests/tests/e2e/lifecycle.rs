@@ -1,12 +1,10 @@
 //! Archiving, reviving, restarts and timers.
 
-use std::process::Command;
-
 use glovebox_tests::client::{field, of_type};
 use glovebox_tests::model::{Model, bash};
-use glovebox_tests::process::{Account, Daemon, Scratch, is_running, not_as_root, run, unique_seconds};
+use glovebox_tests::process::{Account, is_running, unique_seconds};
 use glovebox_tests::server::Server;
-use glovebox_tests::{Value, assert_contains, files_holding, files_under, free_port, json, tool, until};
+use glovebox_tests::{Value, assert_contains, files_holding, files_under, json, until};
 
 async fn archive_and_revive(server: Server, model: Model) {
     let session = server.session().await;
@@ -45,41 +43,10 @@ async fn archiving_frees_the_sandbox_and_reviving_keeps_the_conversation() {
 }
 
 #[tokio::test]
-async fn the_same_holds_on_postgresql() {
-    let (folder, port, model) = (Scratch::default(), free_port(), Model::start().await);
-    let postgres = |program: &str| -> Command {
-        let mut command = not_as_root(&tool(&format!("peers/bin/{program}")));
-        command.arg("-D").arg(folder.join("db"));
-        command
-    };
-    run(postgres("initdb").args(["--no-sync", "--username=glovebox", "--encoding=UTF8", "--no-locale"]));
-    let mut database = Daemon::spawn(
-        postgres("postgres").args(["-h", "127.0.0.1", "-k", "", "-p", &port.to_string()]),
-        folder.join("log"),
-    );
-    database.line_after("ready to accept").await.unwrap();
-    let config = format!("database_url = 'postgres://glovebox@127.0.0.1:{port}/postgres'\n{}", model.config());
-    let server = Server::with(&config).await;
-    let session = server.session().await;
-    session.undo(&session.run("touch x").await["call_id"]).await;
-    assert_eq!(session.client.ok("GET", "/sessions", Value::Null).await["sessions"][0]["title"], "!touch x");
-    for note in ["One.", "Two."] {
-        assert_eq!(model.calls(&session, "remember", json!({ "note": note })).await["is_error"], false);
-    }
-    let other = session.client.new_session().await;
-    let found = model.calls(&other, "search_sessions", json!({ "text": "TOUCH x" })).await;
-    assert_contains(&found["output"].to_string(), "!touch x");
-    assert_contains(model.last_request().system(), "One.\nTwo.");
-    other.act("archive").await;
-    session.act("archive").await;
-    archive_and_revive(server, model).await;
-}
-
-#[tokio::test]
 async fn sessions_and_their_files_survive_a_restart_in_mid_command() {
     let model = Model::start().await;
     let mut server = Server::with(&model.config()).await;
-    for end in [Server::kill, Server::stop] {
+    for end in [Server::kill, Server::interrupt] {
         let (idle, busy, seconds) = (server.session().await, server.session().await, unique_seconds());
         idle.sh("echo kept > note").await;
         model.will([bash(&format!("echo once >> count; echo started; sleep {seconds}"))]);

@@ -103,6 +103,8 @@ async fn files_are_picked_dropped_pasted_shown_and_browsed() {
     browser.say("!cat attachments/*").await;
     browser.until_text(".output", "picked").await;
 
+    let picker = browser.page.find(fantoccini::Locator::Id("files")).await.unwrap();
+    picker.send_keys(browser.folder.join("picked.log").to_str().unwrap()).await.unwrap();
     let script = r#"
         window.progress = [];
         new MutationObserver(([{ target }]) => progress.push(target.value)).observe(uploads, { subtree: true, attributeFilter: ["value"] });
@@ -119,7 +121,7 @@ async fn files_are_picked_dropped_pasted_shown_and_browsed() {
     browser.until_true("document.querySelector('img[alt$=\"latency.svg\"]')?.naturalWidth === 420").await;
 
     browser.click("#panes [value=browser]").await;
-    browser.until_text("#kept-attachments", "pasted-").await;
+    browser.until_text("#kept-attachments", "picked-2.log").await;
     browser.click("#folder li:last-child button").await;
     browser.until_text("#crumbs", "out/").await;
     let fetched = browser.script("return fetch(folder.querySelector('a').href).then((answer) => answer.text())").await;
@@ -231,7 +233,10 @@ async fn a_long_session_opens_from_its_end_and_a_flood_stays_small() {
     assert!(session.ask("Go on").await.len() > 5000);
 
     browser.open(&server.link).await;
-    open(&browser, &session).await;
+    browser.block(&["*/events?*"]).await;
+    browser.open(&format!("{}{}", server.url(), session.path(""))).await;
+    browser.find("#offline").await;
+    browser.block(&[]).await;
     browser.until_text("#panel", "An early plan").await;
     browser.until_text("#jobs", "echo tailing").await;
     let cards = async || browser.script("return document.querySelectorAll('.card').length").await.as_u64().unwrap();

@@ -96,7 +96,7 @@ async fn a_kill_at_any_point_leaks_nothing_and_the_next_command_works() {
     until("orphans to go", async || server.on_host("sandboxes").is_empty() && server.on_host("trash").is_empty()).await;
     assert_eq!((server.on_host("layers").len(), namespaces_held(&server), cgroups_of(&server).len()), (1, 0, 0));
     assert!(!is_running(&seconds));
-    server.stop();
+    server.interrupt();
     let folder = server.folder.display().to_string();
     assert!(!processes("mountinfo").iter().any(|(_, mounts)| holds(mounts, &format!(" {folder}/"))));
 }

@@ -67,6 +67,7 @@ const ROUTES: &[(&str, For, u16)] = &[
     ("POST /api/v1/sessions/{id}/revive", Owner, 200),
     ("DELETE /api/v1/sessions/{id}", Owner, 204),
     ("GET /account/admin", Admins, 200),
+    ("GET /metrics", Admins, 200),
     ("GET /api/v1/admin/users", Admins, 200),
     ("PATCH /api/v1/admin/users/{user_id}", Admins, 422),
     ("GET /api/v1/admin/sandboxes", Admins, 200),
@@ -78,7 +79,7 @@ const ROUTES: &[(&str, For, u16)] = &[
 fn expected(role: &str, route: &str, audience: For, success: u16) -> u16 {
     match (audience, role) {
         (Anyone, _) => success,
-        (_, "stranger") if route.contains("/api/") => 401,
+        (_, "stranger") if route.contains("/api/") || route.ends_with("/metrics") => 401,
         (_, "stranger") => 303,
         (Users, _) | (Admins, "admin") | (Watchers, "watcher") | (Watchers | Owner, "owner") => success,
         (Admins, _) | (Owner, "watcher") => 403,

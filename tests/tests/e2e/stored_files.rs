@@ -60,9 +60,13 @@ async fn what_cannot_be_kept_is_named_and_costs_nothing_else() {
     let session = server.session().await;
     let events = session.ask("!echo kept > out/a; mkfifo out/pipe; truncate -s 3G out/sparse").await;
     assert_eq!(field(&events, "file_not_saved", "path"), ["pipe", "sparse"]);
-    let events = session.ask("!touch out/{1..300}").await;
+    let events =
+        session.ask("!rm out/{pipe,sparse}; touch out/{100..299}; echo newer > out/a; touch -d @0 out/a").await;
+    assert_eq!(field(&events, "file_not_saved", "path"), ["299"]);
     assert_contains(field(&events, "file_not_saved", "cause")[0], "at most 200 files");
-    assert!(out(&session).await.contains(&"a kept".to_owned()));
+    session.sh("rm out/{100..299}; touch out/{300..599}; echo final > out/a; touch -d @0 out/a").await;
+    let kept = out(&session).await;
+    assert_eq!((kept.len(), kept[0].as_str(), kept[199].as_str()), (200, "300 ", "a final"));
 }
 
 #[tokio::test]

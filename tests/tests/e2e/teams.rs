@@ -55,6 +55,7 @@ async fn a_copy_has_the_work_and_nothing_else_of_its_first_owner() {
         say("So far, so good."),
     ]);
     let events = session.ask("Look into it").await;
+    team.model.calls(&session, "output", json!({ "id": field(&events, "tool_finished", "call_id")[1] })).await;
     assert_eq!(session.sh(WHO_AM_I).await, "alice");
     session.start("echo started; sleep 600", "started").await;
     session.share_with("bob").await;
@@ -68,7 +69,7 @@ async fn a_copy_has_the_work_and_nothing_else_of_its_first_owner() {
     let mut stream = watched.stream(0).await;
     stream.until_type("copied_to").await;
     for shown in
-        [json!(stream.seen).to_string(), watched.download("/export").await, copy.download("/export?format=json").await]
+        [json!(stream.seen).to_string(), session.download("/export").await, copy.download("/export?format=json").await]
     {
         assert!(shown.contains("So far, so good.") && !shown.contains("private-"), "{shown}");
     }

@@ -12,7 +12,8 @@ const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/format-1");
 
 #[tokio::test]
 async fn the_first_format_opens_whole_and_gains_search() {
-    let (server, model) = (Server::prepare().files(&[("data/encryption.key", &"0".repeat(64))]), Model::start().await);
+    let (server, model) =
+        (Server::prepare().on_sqlite().files(&[("data/encryption.key", &"0".repeat(64))]), Model::start().await);
     let load =
         "import sqlite3, sys; sqlite3.connect('glovebox.db').executescript(open(sys.argv[1], encoding='utf-8').read())";
     let data = server.folder.join("data");
@@ -29,8 +30,8 @@ async fn the_first_format_opens_whole_and_gains_search() {
         field(session.get("/overview").await["standing"].as_array().unwrap(), "report", "cause"),
         ["Pool 7 overflows."]
     );
-    assert!(session.download("/export").await.contains("elsewhere fact"));
-    assert!(!session.copy().await.download("/export").await.contains("elsewhere fact"));
+    assert!(session.download("/export?format=json").await.contains("elsewhere fact"));
+    assert!(!session.copy().await.download("/export?format=json").await.contains("elsewhere fact"));
 
     session.act("revive").await;
     assert_eq!(session.sh("cat attachments/a.log; echo ${#KEY}").await, "Überlauf in pool 7\n18");

@@ -46,7 +46,8 @@ struct Options {
 impl Format {
     fn write(self, event: &Event) -> String {
         match self {
-            Self::Markdown => postmortem::step(event),
+            // It is made to be passed around.
+            Self::Markdown => postmortem::step(&event.clone().for_others()),
             Self::Json => format!("{}\n{}", if event.seq == Some(1) { "" } else { "," }, json!(event)),
         }
     }

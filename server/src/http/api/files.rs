@@ -140,7 +140,7 @@ struct Folder {
 #[utoipa::path(get, path = "/sessions/{id}/sandbox/folder", params(Place), responses((status = 200, body = Folder)))]
 async fn list_folder(State(app): Shared, owned: Owned, Query(place): Query<Place>) -> Answer<Json<Folder>> {
     let path = absolute(place.path.as_deref());
-    let mut files = app.sessions.list_in_sandbox(&owned, path.clone()).await?;
+    let mut files = app.sessions.list_in_sandbox(&owned, &path).await?;
     files.retain(|file| Some(&file.name) > place.after.as_ref());
     files.sort_by(|a, b| a.name.cmp(&b.name));
     let next = cut(&mut files, page_size(place.limit, ENTRIES_PER_PAGE)).map(|last| last.name.clone());
@@ -168,5 +168,5 @@ struct FilePlace {
 #[utoipa::path(get, path = "/sessions/{id}/sandbox/file", params(FilePlace), responses((status = 200, content_type = "*/*")))]
 async fn get_sandbox_file(State(app): Shared, owned: Owned, Query(place): Query<FilePlace>) -> Answer<Response> {
     let path = absolute(Some(&place.path));
-    Ok(download(&path, None, None, app.sessions.read_in_sandbox(&owned, path.clone()).await?))
+    Ok(download(&path, None, None, app.sessions.read_in_sandbox(&owned, &path).await?))
 }

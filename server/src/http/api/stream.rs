@@ -24,8 +24,8 @@ use crate::session::Watch;
 
 const BACKLOG_PAGE: i64 = 200;
 const SEND_TIMEOUT: Duration = Duration::from_secs(30);
-/// Keeps proxies from closing a quiet socket.
-const PING_EVERY: Duration = Duration::from_secs(25);
+/// Keeps proxies from closing a quiet socket, and tells the page that this server is not frozen.
+const PING_EVERY: Duration = Duration::from_secs(10);
 /// Clients have nothing to say, so their side needs almost no room.
 const READ_BUFFER: usize = 512;
 
@@ -60,9 +60,11 @@ async fn stream(
     let presence = visible.user().while_signed_in();
     Ok(upgrade.on_upgrade(move |socket| async move {
         let (cursor, html) = (options.after.unwrap_or(0).into(), options.html == Some(true));
-        let mut client = Client { socket, app, visible, cursor, html, draft: None };
+        let mut client = Client { socket, app, visible, cursor, html, draft: None, ended: None };
+        client.app.metrics.sockets.inc();
         presence.run_until_cancelled(client.follow(watch)).await;
         drop(place);
+        client.app.metrics.sockets.dec();
         client.send(Message::Close(None)).await;
     }))
 }
@@ -76,6 +78,8 @@ struct Client {
     html: bool,
     /// The answer that is arriving, with its id.
     draft: Option<(String, Draft)>,
+    /// The last item that has ended. Another server's pieces of it may still be on their way.
+    ended: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -107,7 +111,8 @@ impl Client {
                 Ok(()) = revocations.changed(), if self.visible.user().has_api_token() => self.check_access().await?,
                 _ = pings.tick() => {
                     self.check_access().await?;
-                    self.send(Message::Ping(Default::default())).await?;
+                    let sign = if self.html { Message::text(r#"{"type":"heartbeat"}"#) } else { Message::Ping(Default::default()) };
+                    self.send(sign).await?;
                 }
             }
         }
@@ -138,6 +143,12 @@ impl Client {
             Some(seq) if seq <= self.cursor => return Some(()),
             Some(seq) => self.cursor = seq,
             None => {}
+        }
+        match &event.body {
+            Body::TextDelta(delta) | Body::OutputDelta(delta) if self.ended.as_ref() == Some(&delta.item_id) => {
+                return Some(());
+            }
+            other => self.ended = other.ends_item().map(str::to_owned).or(self.ended.take()),
         }
         let sent = Sent { draft: self.revise_draft(&event.body), event: render(event, self.html).await.ok()? };
         self.send(Message::text(serde_json::to_string(&sent).ok()?)).await

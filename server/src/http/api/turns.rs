@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::sessions::{Session, describe};
@@ -14,7 +14,7 @@ use crate::config::{self, Mode, Writes};
 use crate::credentials::Standing;
 use crate::event::Event;
 use crate::http::Routes;
-use crate::http::extract::{Input, Segments};
+use crate::http::extract::{Input, Query, Segments};
 use crate::http::problem::Problem;
 
 const LONGEST_KEY: usize = 200;
@@ -52,10 +52,17 @@ async fn send(
     Ok((StatusCode::ACCEPTED, Json(app.sessions.send(&owned, message.text, key.transpose()?).await?)))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Which {
+    /// Stops this turn alone, and answers without waiting for its end.
+    turn_id: Option<String>,
+}
+
 /// Stop the running turn and those that wait
-#[utoipa::path(post, path = "/sessions/{id}/stop", responses((status = 200, body = Session)))]
-async fn stop(State(app): Shared, owned: Owned) -> Answer<Json<Session>> {
-    Ok(Json(describe(&app, &app.sessions.stop(&owned).await?)))
+#[utoipa::path(post, path = "/sessions/{id}/stop", params(Which), responses((status = 200, body = Session)))]
+async fn stop(State(app): Shared, owned: Owned, Query(which): Query<Which>) -> Answer<Json<Session>> {
+    Ok(Json(describe(&app, &app.sessions.stop(&owned, which.turn_id).await?)))
 }
 
 /// End a background job

@@ -7,7 +7,8 @@ use sandbox_client::{Command, EnvName, Sandbox};
 use tokio_util::sync::CancellationToken;
 
 use super::bundle::Bundle;
-use super::{Progress, Project, StagingError};
+use super::{Program, Progress, Project, StagingError, download};
+use crate::config::Cli;
 use crate::workspace::open::with_deadline;
 
 /// Not `/usr/local/bin`: without root, a file of the same name there could not be replaced.
@@ -58,6 +59,14 @@ impl Project {
         command
     }
 
+    fn explain_misfits(&self) -> String {
+        let explain = |cli: &Cli| {
+            let file = cli.path.clone().unwrap_or_else(|| download::place(cli, &self.cache));
+            Program::at(&file).explaining_script(BIN, &cli.name)
+        };
+        self.config.clis.iter().map(explain).collect::<Vec<_>>().join("\n")
+    }
+
     pub(super) async fn install(
         &self,
         sandbox: &dyn Sandbox,
@@ -66,7 +75,7 @@ impl Project {
     ) -> Result<(), StagingError> {
         let unpack = Command {
             stdin: Some(bundle.content().boxed()),
-            ..Command::new(format!("{}\n{}", unpack_script(), self.wiring_script()))
+            ..Command::new([unpack_script(), self.wiring_script(), self.explain_misfits()].join("\n"))
         };
         run(sandbox, unpack, "Unpacking the project's files", progress).await?;
         match &self.config.setup {

@@ -6,6 +6,7 @@ mod bundle;
 mod download;
 mod git;
 mod install;
+mod program;
 mod runbooks;
 mod wiring;
 
@@ -19,6 +20,7 @@ use sandbox_client::{Sandbox, Spec};
 use tokio::sync::watch;
 
 use self::bundle::{Bundle, Plan};
+pub use self::program::Program;
 pub use self::runbooks::Runbook;
 use super::Pool;
 use crate::config::{self, Config};

@@ -1,0 +1,42 @@
+ARG RUST_IMAGE=rust:1.95-bookworm
+ARG DEBIAN_IMAGE=debian:bookworm-slim
+ARG POSTGRES_IMAGE=postgres:17-bookworm
+
+FROM ${POSTGRES_IMAGE} AS postgres
+
+FROM ${RUST_IMAGE} AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked && mv target/release/glovebox / && rm -rf target
+
+FROM ${DEBIAN_IMAGE} AS system
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git \
+    && rm -rf /var/lib/apt/lists/*
+
+FROM system AS server
+RUN useradd --uid 10001 --home-dir /data glovebox && install -d -o glovebox -g glovebox -m 700 /data
+COPY docker/make-secrets /usr/local/bin/
+COPY --from=build /glovebox /usr/local/bin/
+ENV GLOVEBOX_DATA_DIR=/data
+USER 10001:10001
+WORKDIR /data
+ENTRYPOINT ["glovebox"]
+CMD ["serve", "--listen", "0.0.0.0:8080"]
+
+# What each sandbox starts from.
+FROM system AS sandbox-base
+ARG SANDBOX_PACKAGES
+# A sandbox has no other user to switch to.
+RUN echo 'APT::Sandbox::User "root";' >/etc/apt/apt.conf.d/90sandbox \
+    && apt-get update && apt-get install -y --no-install-recommends \
+        bind9-dnsutils file iproute2 jq less netcat-openbsd openssl postgresql-client procps python3 ripgrep sqlite3 \
+        unzip wget xz-utils ${SANDBOX_PACKAGES} \
+    && rm -rf /var/lib/apt/lists/*
+# The host unpacks this into its volume, because a container's own root cannot be an overlay's writable base.
+RUN tar -c -f /base.tar -C / --exclude=./base.tar --exclude='./proc/*' --exclude='./sys/*' --exclude='./dev/*' . || [ $? = 1 ]
+
+FROM system AS sandbox-host
+COPY --from=sandbox-base /base.tar /
+COPY docker/sandbox-host /usr/local/bin/
+COPY --from=build /glovebox /usr/local/bin/
+ENTRYPOINT ["sandbox-host"]

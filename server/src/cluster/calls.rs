@@ -1,0 +1,67 @@
+//! One server asks another to do something, through a table.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::{Cluster, Notice};
+use crate::id;
+use crate::store::StoreError;
+use crate::sync::lock;
+
+const POLL: Duration = Duration::from_millis(500);
+const ANSWER_ATTEMPTS: usize = 20;
+
+struct Awaited<'a> {
+    cluster: &'a Cluster,
+    id: String,
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        lock(&self.cluster.awaited).remove(&self.id);
+    }
+}
+
+impl Cluster {
+    /// `None` if that server went away first. It may have done the work, so the request must be safe to repeat.
+    /// The caller bounds the wait.
+    pub async fn call(&self, server_id: &str, request: &str) -> Result<Option<String>, StoreError> {
+        let Some(servers) = &self.servers else { return Ok(None) };
+        let (call, answered) = (Awaited { cluster: self, id: id::random() }, Arc::new(Notify::new()));
+        lock(&self.awaited).insert(call.id.clone(), answered.clone());
+        servers.add_call(&call.id, server_id, request).await?;
+        self.announce(Notice::Called { server_id: server_id.to_owned() });
+        loop {
+            tokio::time::timeout(POLL, answered.notified()).await.ok();
+            if let Some(answer) = servers.settle_call(&call.id).await? {
+                return Ok(answer);
+            }
+        }
+    }
+
+    pub(super) fn wake_caller(&self, call_id: &str) {
+        if let Some(caller) = lock(&self.awaited).get(call_id) {
+            caller.notify_one();
+        }
+    }
+
+    /// The id and request of each new call to this server.
+    pub async fn take_calls(&self) -> Result<Vec<(String, String)>, StoreError> {
+        match &self.servers {
+            Some(servers) => servers.take_calls(&self.id()).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    pub async fn answer(&self, call_id: String, answer: &str) {
+        let Some(servers) = &self.servers else { return };
+        for _ in 0..ANSWER_ATTEMPTS {
+            if servers.answer_call(&call_id, answer).await.is_ok() {
+                return self.announce(Notice::Answered { call_id });
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Several servers on one PostgreSQL. One holds a busy session at a time; the others call it, and relay what it says.
+//! On SQLite there is one server, and all of this costs nothing.
+
+mod bus;
+mod calls;
+mod lease;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::bail;
+use tokio::sync::{Notify, mpsc};
+
+pub use self::bus::{News, Notice};
+use self::lease::Term;
+pub use self::lease::{Claim, Claimed};
+use crate::store::{Introduction, Servers, Store, StoreError};
+use crate::sync::lock;
+
+/// Holds the id of the last server that ran on this data folder.
+const ID_FILE: &str = "server.id";
+const QUEUE: usize = 4096;
+
+pub struct Cluster {
+    servers: Option<Servers>,
+    lease: Duration,
+    introduction: Introduction,
+    id_file: std::path::PathBuf,
+    /// By this it knows its own notices, whatever its term.
+    voice: String,
+    term: Mutex<Arc<Term>>,
+    draining: AtomicBool,
+    /// Without any, nothing needs announcing.
+    has_peers: AtomicBool,
+    outbox: mpsc::Sender<Notice>,
+    /// The calls whose answers are awaited.
+    awaited: Mutex<HashMap<String, Arc<Notify>>>,
+}
+
+impl Cluster {
+    /// The caller must have the data folder's lock. Returns what the other servers say, too.
+    pub async fn join(
+        store: &Store,
+        data_dir: &Path,
+        lease: Duration,
+        introduction: Introduction,
+    ) -> anyhow::Result<(Arc<Self>, mpsc::Receiver<Notice>)> {
+        let ((outbox, unsent), (heard, inbox)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
+        let cluster = Arc::new(Self {
+            servers: store.servers().cloned(),
+            id_file: data_dir.join(ID_FILE),
+            voice: crate::id::random(),
+            term: Mutex::new(Term::new(None)),
+            draining: AtomicBool::new(false),
+            has_peers: AtomicBool::new(false),
+            awaited: Mutex::default(),
+            lease,
+            introduction,
+            outbox,
+        });
+        if let Some(servers) = store.servers() {
+            let listener = servers.listen().await?;
+            // It has let go of the lock, so it is dead, and its lease need not be waited out.
+            servers.leave(std::fs::read_to_string(&cluster.id_file).unwrap_or_default().trim()).await?;
+            cluster.begin_term(servers).await?;
+            tokio::spawn(cluster.clone().keep_lease(servers.clone()));
+            tokio::spawn(cluster.clone().send(servers.clone(), unsent));
+            tokio::spawn(cluster.clone().receive(listener, heard));
+        }
+        Ok((cluster, inbox))
+    }
+
+    async fn begin_term(&self, servers: &Servers) -> anyhow::Result<()> {
+        let term = Term::new(Some(self.lease));
+        std::fs::write(&self.id_file, &term.id)?;
+        let others = servers.join(&term.id, self.lease, &self.introduction).await?;
+        let own = Some(&self.introduction.unshareable).filter(|_| !others.is_empty());
+        if let Some(reason) = own.into_iter().chain(&others).find(|reason| !reason.is_empty()) {
+            servers.leave(&term.id).await?;
+            bail!(
+                "another server is using this database, and one of the two {reason}; docs/scaling.md says what they must share"
+            );
+        }
+        self.has_peers.store(!others.is_empty(), Ordering::Relaxed);
+        *lock(&self.term) = term;
+        self.announce(Notice::Joined);
+        Ok(())
+    }
+
+    fn term(&self) -> Arc<Term> {
+        lock(&self.term).clone()
+    }
+
+    pub fn id(&self) -> String {
+        self.term().id.clone()
+    }
+
+    /// How often to look for what a lost notice would have told. `None` if there can be no other server.
+    pub fn pace(&self) -> Option<Duration> {
+        self.servers.as_ref().map(|_| self.lease / 5)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.is_draining() && self.term().is_running()
+    }
+
+    fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
+    }
+
+    /// From now on, it takes up no further session.
+    pub fn begin_draining(&self) {
+        self.draining.store(true, Ordering::Relaxed);
+    }
+
+    /// Its turns end where they stand, and others may take their sessions at once.
+    pub async fn leave(&self) {
+        self.begin_draining();
+        let term = self.term();
+        term.end();
+        if let Some(servers) = &self.servers {
+            tokio::time::timeout(self.lease, servers.leave(&term.id)).await.ok();
+        }
+    }
+
+    pub async fn others(&self) -> Result<Vec<String>, StoreError> {
+        let Some(servers) = &self.servers else { return Ok(Vec::new()) };
+        let (live, own) = (servers.live().await?, self.id());
+        Ok(live.into_iter().filter(|id| *id != own).collect())
+    }
+}

@@ -1,0 +1,168 @@
+//! A real PostgreSQL, S3 service and reverse proxy.
+
+use std::process::Command;
+
+use rustix::process::Signal;
+
+use crate::process::{Daemon, Scratch, not_as_root, run};
+use crate::{free_port, http, tool, until, write_files};
+
+pub struct Postgres {
+    daemon: Daemon,
+    folder: Scratch,
+    pub port: u16,
+}
+
+async fn launch(folder: &Scratch, port: u16) -> Daemon {
+    let mut command = not_as_root(&tool("peers/bin/postgres"));
+    command.arg("-D").arg(folder.join("db")).args([
+        "-h",
+        "127.0.0.1",
+        "-k",
+        "",
+        "-p",
+        &port.to_string(),
+        "-c",
+        "fsync=off",
+    ]);
+    let mut daemon = Daemon::spawn(&mut command, folder.join("postgres.log"));
+    daemon.line_after("ready to accept").await.unwrap();
+    daemon
+}
+
+impl Postgres {
+    pub async fn start() -> Self {
+        let (folder, port) = (Scratch::default(), free_port());
+        let options = ["--no-sync", "--username=glovebox", "--encoding=UTF8", "--no-locale"];
+        run(not_as_root(&tool("peers/bin/initdb")).arg("-D").arg(folder.join("db")).args(options));
+        Self { daemon: launch(&folder, port).await, folder, port }
+    }
+
+    pub fn stop(&mut self) {
+        self.daemon.end(Signal::INT);
+    }
+
+    pub async fn restart(&mut self) {
+        self.stop();
+        self.daemon = launch(&self.folder, self.port).await;
+    }
+
+    pub fn url(&self, database: &str) -> String {
+        format!("postgres://glovebox@127.0.0.1:{}/{database}", self.port)
+    }
+
+    pub fn config(&self) -> String {
+        format!("database_url = '{}'\n", self.url("postgres"))
+    }
+
+    pub fn sql(&self, statement: &str) -> String {
+        run(Command::new(tool("peers/bin/psql")).args([&self.url("postgres"), "-Atc", statement])).trim().to_owned()
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+/// SeaweedFS, with a bucket `blobs`.
+pub struct S3 {
+    daemon: Daemon,
+    _folder: Scratch,
+    port: u16,
+    filer: String,
+}
+
+impl S3 {
+    pub async fn start() -> Self {
+        let folder = Scratch::default();
+        let credentials = r#"[{ "accessKey": "dummy-key-id", "secretKey": "dummy-secret-key" }]"#;
+        let identity = format!(
+            r#"{{ "identities": [{{ "name": "glovebox", "actions": ["Admin"], "credentials": {credentials} }}] }}"#
+        );
+        write_files(&folder, &[("s3.json", &identity)]);
+        let mut command = Command::new(tool("hosting/bin/weed"));
+        command.current_dir(&*folder).env("HOME", &*folder).args([
+            "server",
+            "-dir=.",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+            "-s3",
+            "-s3.config=s3.json",
+        ]);
+        command.args([
+            "-master.telemetry=false",
+            "-master.volumeSizeLimitMB=64",
+            "-volume.max=32",
+            "-s3.port.iceberg=0",
+        ]);
+        let ports = ["master", "volume", "filer", "s3"].map(|part| {
+            let port = free_port();
+            command.args([format!("-{part}.port={port}"), format!("-{part}.port.grpc={}", free_port())]);
+            port
+        });
+        let mut daemon = Daemon::spawn(&mut command, folder.join("weed.log"));
+        daemon.until_answering(&format!("http://127.0.0.1:{}/status", ports[3])).await;
+        let (filer, client) = (format!("http://127.0.0.1:{}/buckets/blobs/", ports[2]), http().build().unwrap());
+        let first = || client.put(format!("{filer}first")).body(vec![0; 4096]).send();
+        until("the bucket", async || first().await.is_ok_and(|answer| answer.status().is_success())).await;
+        Self { daemon, _folder: folder, port: ports[3], filer }
+    }
+
+    pub fn config(&self) -> String {
+        format!(
+            "[blobs]\nbucket = 'blobs'\nprefix = 'team'\nendpoint = 'http://127.0.0.1:{}'\n\
+             access_key_id = 'dummy-key-id'\nsecret_access_key = 'dummy-secret-key'\n",
+            self.port
+        )
+    }
+
+    /// How many blobs a session has.
+    pub async fn count(&self, session_id: &str) -> usize {
+        let request = http()
+            .build()
+            .unwrap()
+            .get(format!("{}team/{session_id}/", self.filer))
+            .header("accept", "application/json");
+        let listing: serde_json::Value = request.send().await.unwrap().json().await.unwrap_or_default();
+        listing["Entries"].as_array().map_or(0, Vec::len)
+    }
+}
+
+impl Drop for S3 {
+    fn drop(&mut self) {
+        self.daemon.end(Signal::KILL);
+    }
+}
+
+/// Caddy, which gives each request to the next ready server, under `/tools/glovebox`.
+pub struct Proxy {
+    daemon: Daemon,
+    _folder: Scratch,
+}
+
+impl Proxy {
+    /// It takes the configuration from the docs.
+    pub async fn start(port: u16, servers: [u16; 2]) -> Self {
+        let example =
+            include_str!("../../docs/scaling.md").split("```caddyfile\n").nth(1).unwrap().split("```").next().unwrap();
+        let site = (example.replace("ops.example.com {", &format!("http://127.0.0.1:{port} {{\nbind 127.0.0.1")))
+            .replace("one:8080 two:8080", &format!("127.0.0.1:{} 127.0.0.1:{}", servers[0], servers[1]));
+        let folder = Scratch::default();
+        write_files(&folder, &[("Caddyfile", &format!("{{\nadmin off\n}}\n{site}"))]);
+        let mut command = Command::new(tool("hosting/bin/caddy"));
+        let mut daemon = Daemon::spawn(
+            command.arg("run").current_dir(&*folder).env_clear().env("HOME", &*folder),
+            folder.join("caddy.log"),
+        );
+        daemon.until_answering(&format!("http://127.0.0.1:{port}/tools/glovebox/readyz")).await;
+        Self { daemon, _folder: folder }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.daemon.end(Signal::KILL);
+    }
+}
