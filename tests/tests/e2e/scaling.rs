@@ -33,7 +33,7 @@ impl Pair {
         let (postgres, host, folder) =
             (Postgres::start().await, Host::start(Account::Current, &[]).await, Scratch::default());
         let (model, issuer, service, port) =
-            (Model::start().await, Issuer::start().await, saying("changed").await, free_port());
+            (Model::start().await, Issuer::start().await, saying("changed.").await, free_port());
         let url = format!("http://127.0.0.1:{port}{BASE}");
         let config = [
             format!("public_url = '{url}'\nlease = '{lease}'\nencryption_key = '{KEY}'\n{}", postgres.config()),
