@@ -66,7 +66,7 @@ async fn the_same_subject_at_another_issuer_is_another_user() {
 async fn a_token_is_refreshed_once_however_many_ask_and_another_servers_lease_is_respected() {
     let issuer = Issuer::start().await;
     issuer.behaviour().lifetime = Some(4);
-    let server = Server::with(&issuer.config("")).await;
+    let server = Server::prepare().on_sqlite().start(&issuer.config("")).await;
     let user = issuer.sign_in(&server, "alice").await;
     issuer.behaviour().lifetime = None;
     let sessions = futures_util::future::join_all((0..8).map(|_| user.new_session())).await;
@@ -161,13 +161,10 @@ async fn the_key_can_be_rotated() {
     let mut server = Server::with(&issuer.config("")).await;
     let (session, file) =
         (issuer.sign_in(&server, "alice").await.new_session().await, server.folder.join("data/encryption.key"));
-    let (mut rotate, old) = (server.account.glovebox(&server.folder), std::fs::read_to_string(&file).unwrap());
-    assert_contains(
-        &String::from_utf8_lossy(&rotate.arg("rotate-key").output().unwrap().stderr),
-        "stop the server first",
-    );
+    let old = std::fs::read_to_string(&file).unwrap();
+    assert_contains(&server.command(&["rotate-key"]).await.1, "stop the server first");
     server.interrupt();
-    assert_contains(&run(&mut rotate), "1 stored credential");
+    assert_contains(&server.command(&["rotate-key"]).await.1, "1 stored credential");
     let new = std::fs::read_to_string(&file).unwrap();
     std::fs::write(&file, &old).unwrap();
     assert_contains(&server.refusal(&issuer.config("")).await, "not the key");

@@ -38,7 +38,7 @@ fn search(part: &str, server: &Server, texts: &[(&str, String)]) -> Vec<String> 
 #[tokio::test]
 async fn a_marked_token_is_found_nowhere_although_commands_print_save_and_daemonise_it() {
     let (issuer, model, host) = (Issuer::start().await, Model::start().await, "https://x:$TOKEN@git.test/a");
-    let mut server = Server::prepare();
+    let mut server = Server::prepare().on_sqlite();
     server.env.push(("GLOVEBOX_LOG".into(), "trace".into()));
     let project =
         issuer.config("setup = 'echo \"[$TOKEN]\" > /setup-saw'") + "file = '~/.tool/auth'\ntemplate = 'key: {token}'";
