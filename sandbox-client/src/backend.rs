@@ -1,6 +1,7 @@
 //! The two traits that every backend implements.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -10,11 +11,38 @@ use tokio_util::sync::CancellationToken;
 use crate::secrets::WireSecret;
 use crate::{Changes, Command, Destination, Error, Exit, OutputSink, Status};
 
+/// Shell code for the folder that stands for the sandbox's root. Where it is isolated, that is empty.
+pub const ROOT: &str = r#""${GLOVEBOX_ROOT-}""#;
+
 pub type ByteStream = BoxStream<'static, std::io::Result<Bytes>>;
 
-/// What a backend can do beyond the minimum.
+/// What a backend's commands can connect to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reach {
+    /// Whatever the machine can.
+    #[default]
+    Anything,
+    /// What the sandbox's network list names.
+    Listed,
+    /// Nothing, or all on the named network that the sandbox has joined.
+    Named,
+    Nothing,
+}
+
+/// What a backend can do beyond running shell code. Callers go by this, never by which backend it is.
 #[derive(Clone, Debug, Default)]
 pub struct Capabilities {
+    /// Commands cannot touch the machine. Otherwise they run on it: a path into `/workspace` or
+    /// `/opt/glovebox` then needs [`ROOT`] in front, except in a file call.
+    pub isolated: bool,
+    pub reach: Reach,
+    /// It runs executables. Otherwise there are only its shell's own commands.
+    pub programs: bool,
+    /// Sandboxes outlive the server's process.
+    pub durable: bool,
+    pub checkpoints: bool,
+    /// Changes whenever a published layer would have to be built again. It may be empty.
+    pub base: String,
     /// Sandboxes can start from a published layer.
     pub layers: bool,
     /// The network list can name ports and IP addresses.
@@ -35,6 +63,8 @@ pub struct Spec {
     pub layer: Option<String>,
     /// All that the sandbox may reach. Empty means nothing.
     pub network: Vec<Destination>,
+    /// For [`Reach::Named`].
+    pub named_network: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +91,15 @@ pub struct FileInfo {
     pub modified_at: String,
 }
 
+impl FileInfo {
+    pub(crate) fn new(name: String, kind: FileKind, size: u64, modified: Option<SystemTime>) -> Self {
+        // Formatting fails outside these years.
+        let (first, last) = (UNIX_EPOCH, UNIX_EPOCH + Duration::from_secs(8000 * 365 * 86_400));
+        let modified_at = humantime::format_rfc3339_nanos(modified.unwrap_or(first).clamp(first, last)).to_string();
+        Self { name, kind, size, modified_at }
+    }
+}
+
 #[async_trait]
 pub trait Backend: Send + Sync {
     fn capabilities(&self) -> &Capabilities;
@@ -78,12 +117,28 @@ pub trait Backend: Send + Sync {
     async fn destroy(&self, name: &str) -> Result<(), Error>;
 
     /// Turns a sandbox's files into a layer that others can start from, and destroys the sandbox.
-    async fn publish_layer(&self, sandbox: &str, layer: &str) -> Result<(), Error>;
+    async fn publish_layer(&self, _sandbox: &str, _layer: &str) -> Result<(), Error> {
+        Err(Error::Unsupported("shared layers"))
+    }
 
-    async fn layers(&self) -> Result<Vec<String>, Error>;
+    async fn layers(&self) -> Result<Vec<String>, Error> {
+        Ok(Vec::new())
+    }
 
     /// Leaves the layer alone while any sandbox stands on it.
-    async fn remove_layer_if_unused(&self, layer: &str) -> Result<(), Error>;
+    async fn remove_layer_if_unused(&self, _layer: &str) -> Result<(), Error> {
+        Err(Error::Unsupported("shared layers"))
+    }
+
+    /// Called regularly, for a backend that has no process of its own to put idle sandboxes to rest.
+    async fn tend(&self, _prefix: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Fails unless sandboxes can join this network.
+    async fn check_named_network(&self, _name: &str) -> Result<(), Error> {
+        Err(Error::Unsupported("named networks"))
+    }
 }
 
 #[async_trait]
@@ -102,18 +157,40 @@ pub trait Sandbox: Send + Sync {
     /// Creates missing folders, and keeps the mode of a file that exists.
     async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error>;
 
-    async fn set_network(&self, network: &[Destination]) -> Result<(), Error>;
+    /// Extracts a tar stream at the root.
+    async fn unpack(&self, tar: ByteStream) -> Result<(), Error>;
+
+    async fn set_network(&self, network: &[Destination]) -> Result<(), Error> {
+        network.first().map_or(Ok(()), |_| Err(Error::Unsupported("a network list")))
+    }
+
+    /// Leaves any other named network.
+    async fn join_network(&self, name: Option<&str>) -> Result<(), Error> {
+        name.map_or(Ok(()), |_| Err(Error::Unsupported("named networks")))
+    }
 
     /// Saves the filesystem's state and returns the checkpoint's id. With `secret_wiping`, it keeps none
-    /// of `wipe` that a running or interrupted command has written.
-    async fn checkpoint(&self, wipe: &[WireSecret]) -> Result<String, Error>;
+    /// of the given secrets that a running or interrupted command has written.
+    async fn checkpoint(&self, _wipe: &[WireSecret]) -> Result<String, Error> {
+        Err(Error::Unsupported("checkpoints"))
+    }
 
-    /// The ids of the checkpoints that have not expired.
+    /// The ids of the checkpoints that have not expired, newest first.
     async fn checkpoints(&self) -> Result<Vec<String>, Error>;
 
     /// Ends every running command and puts the filesystem back.
-    async fn restore(&self, checkpoint: &str) -> Result<(), Error>;
+    async fn restore(&self, _checkpoint: &str) -> Result<(), Error> {
+        Err(Error::Unsupported("checkpoints"))
+    }
 
     /// How the filesystem differs now from a checkpoint.
-    async fn changes_since(&self, checkpoint: &str) -> Result<Changes, Error>;
+    async fn changes_since(&self, _checkpoint: &str) -> Result<Changes, Error> {
+        Err(Error::Unsupported("listing changes"))
+    }
+}
+
+/// For the `create` of a backend that can honour nothing in a spec but its name.
+pub(crate) fn require_plain(spec: &Spec) -> Result<(), Error> {
+    let is_plain = spec.layer.is_none() && spec.network.is_empty() && spec.named_network.is_none();
+    is_plain.then_some(()).ok_or(Error::Unsupported("layers or a network setting"))
 }

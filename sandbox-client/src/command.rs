@@ -5,21 +5,19 @@ use std::fmt;
 use secrecy::SecretString;
 use serde::Deserialize;
 
+use crate::Notice;
 use crate::secrets::{Judge, Secrets};
-use crate::{ByteStream, Notice};
 
 /// Receives standard output and standard error, merged in the order of writing.
 pub type OutputSink<'a> = &'a mut (dyn FnMut(&[u8]) + Send);
 
-/// A bash script. Neither it nor its environment ever appears in a URL or an argument list.
+/// A bash script, with no input. Neither it nor its environment ever appears in a URL or an argument list.
 #[derive(Default)]
 pub struct Command {
     /// Runs first, in the same shell, and leaves the script's line numbers and error messages alone.
     pub prelude: String,
     pub script: String,
     pub env: Vec<(EnvName, SecretString)>,
-    /// Without it, standard input is `/dev/null`.
-    pub stdin: Option<ByteStream>,
     pub secrets: Secrets,
     /// Without one, no request with a sealed credential gets through.
     pub judge: Option<Judge>,

@@ -36,3 +36,25 @@ impl From<reqwest::Error> for Error {
         Self::Unreachable(cause.to_string())
     }
 }
+
+impl Error {
+    /// The request was understood, and is wrong.
+    pub(crate) fn invalid(message: impl ToString) -> Self {
+        Self::Refused { status: 400, message: message.to_string() }
+    }
+
+    pub(crate) fn failed(cause: impl ToString) -> Self {
+        Self::Failed(cause.to_string())
+    }
+
+    pub(crate) fn of_file(path: &str, error: &std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::NotFound => Self::NoSuchFile { path: path.to_owned() },
+            _ => Self::invalid(format!("{path}: {error}")),
+        }
+    }
+
+    pub(crate) fn no_checkpoint(id: &str) -> Self {
+        Self::Failed(format!("there is no checkpoint {id}"))
+    }
+}

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use sandbox_client::{Backend, Command, Sandbox, Spec};
+use sandbox_client::{Backend, Command, Reach, Sandbox, Spec};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{self, Config, InstallOptions};
@@ -136,9 +136,12 @@ async fn login(provider: &Provider, callback: String) -> anyhow::Result<String> 
 async fn pool(config: &Config, name: &str) -> anyhow::Result<String> {
     // Beside the real host's folder, which may be in use.
     let folder = tempfile::Builder::new().prefix("doctor-").tempdir_in(&config.data_dir)?;
-    let (backend, host) = workspace::connect(&config.sandboxes[name], config, folder.path()).await?;
+    let (backend, host) = workspace::connect(&config.sandboxes[name], config, folder.path(), "gb-doctor-").await?;
     let spec = Spec { name: format!("gb-doctor-{}", id::random()), ..Spec::default() };
-    let outcome = async { examine(config, name, &*backend, &*backend.create(&spec).await?).await }.await;
+    let examined = async { examine(config, name, &*backend, &*backend.create(&spec).await?).await };
+    // Sooner than the check's own deadline, which would leave the sandbox behind.
+    let outcome =
+        tokio::time::timeout(PATIENCE / 2, examined).await.unwrap_or_else(|_| Err(anyhow!("a sandbox gave no answer")));
     backend.destroy(&spec.name).await.ok();
     if let Some(host) = host {
         host.stop().await;
@@ -159,16 +162,25 @@ async fn run(sandbox: &dyn Sandbox, script: &str) -> anyhow::Result<String> {
 
 async fn examine(config: &Config, pool: &str, backend: &dyn Backend, sandbox: &dyn Sandbox) -> anyhow::Result<String> {
     let mark = format!(".glovebox-{}", id::random());
+    if backend.capabilities().reach == Reach::Listed {
+        run(sandbox, "type cp find tar").await?;
+    }
     let outside = tempfile::Builder::new().prefix(&mark).rand_bytes(0).tempfile_in(&config.data_dir)?;
     let path = outside.path().display().to_string().replace('\'', r"'\''");
-    let seen = run(sandbox, &format!("type cp find tar >/dev/null && if [ -e '{path}' ]; then echo seen; fi")).await?;
-    ensure!(seen.is_empty(), mend("a sandbox sees the data folder", "take it out of `base`"));
+    let is_isolated = backend.capabilities().isolated;
+    let seen = run(sandbox, &format!("if [ -e '{path}' ]; then echo seen; fi")).await?;
+    ensure!(seen.is_empty() || !is_isolated, mend("a sandbox sees the data folder", "take it out of `base`"));
     for (name, project) in config.projects.iter().filter(|(_, project)| project.sandbox == pool) {
-        project.check_fit(name, backend.capabilities())?;
+        workspace::check_fit(name, project, backend).await?;
         let checks =
             project.clis.iter().filter_map(|cli| Some(Program::at(cli.path.as_ref()?).misfit_script(&cli.name)));
         let misfits = run(sandbox, &checks.collect::<Vec<_>>().join("\n")).await?;
-        ensure!(misfits.is_empty(), "projects.{name}: {misfits}");
+        ensure!(misfits.is_empty() || !is_isolated, "projects.{name}: {misfits}");
     }
-    Ok("a sandbox ran a command, and cannot see the data folder".into())
+    Ok(if is_isolated {
+        "a sandbox ran a command, and cannot see the data folder"
+    } else {
+        "it ran a command; nothing is isolated"
+    }
+    .into())
 }

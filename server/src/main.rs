@@ -1,6 +1,5 @@
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::{Parser, Subcommand};
 
 /// A self-hosted troubleshooting agent that works as you, in a sandbox.
@@ -24,14 +23,12 @@ enum Command {
     /// Encrypt all stored tokens under a new key; stop the server first
     RotateKey(glovebox::InstallOptions),
     /// Run a sandbox host; its bearer token comes from GLOVEBOX_SANDBOX_TOKEN
-    SandboxHost(sandbox_host::Options),
+    SandboxHost(glovebox::HostOptions),
 }
 
 fn main() -> ExitCode {
     // This runs once per command, so it skips the set-up below.
-    if std::env::args_os().nth(1).is_some_and(|first| first == sandbox_host::INIT_SUBCOMMAND) {
-        sandbox_host::run_init();
-    }
+    glovebox::become_init_if_asked();
     let command = Cli::parse().command;
     glovebox::start_logging();
     match run(command) {
@@ -58,11 +55,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Backup(options) => block_on(glovebox::backup(options))?,
         Command::Serve(options) => block_on(glovebox::serve(options))?,
         Command::RotateKey(install) => block_on(glovebox::rotate_key(install))?,
-        Command::SandboxHost(options) => {
-            let token = std::env::var(sandbox_host::TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
-            let token = token.context("set GLOVEBOX_SANDBOX_TOKEN to the secret that clients must send")?;
-            sandbox_host::serve(options, token.trim().into())?;
-        }
+        Command::SandboxHost(options) => return glovebox::serve_host(options),
     }
     Ok(ExitCode::SUCCESS)
 }

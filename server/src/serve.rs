@@ -57,7 +57,7 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
         Arc::new(Fleet::start(&config, store.clone(), blobs.clone(), credentials.clone(), &cluster, &install).await?);
     if options.reap_original {
         tracing::info!("{} sandbox(es) of the original install were destroyed", fleet.reap_originals(&install).await?);
-    } else if install.is_new_copy && config.sandboxes.values().any(|pool| pool.backend != BackendKind::Embedded) {
+    } else if install.is_new_copy && config.sandboxes.values().any(|pool| pool.backend.keeps_sandboxes_elsewhere()) {
         tracing::warn!(
             "this database was restored or moved, so the sandboxes that it knew are left to the original. \
              If that is gone for good, start once with --reap-original"
@@ -81,6 +81,7 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let app = Arc::new(App {
         auth: Auth::new(store.clone(), credentials.clone(), providers, cluster.clone(), local_token, &config),
         personal_labels: wanted.flat_map(|credential| credential.personal.clone()).collect(),
+        requests: Default::default(),
         rates: Rates::new(&config.limits),
         metrics_token: config.metrics_token.clone(),
         credentials,
@@ -123,7 +124,14 @@ async fn drain(app: &App, limit: Duration) {
             "waiting up to {} for {working} session(s); a second signal ends that",
             humantime::format_duration(limit)
         );
-        tokio::time::timeout(limit, app.sessions.drained()).await.ok();
+    }
+    if working + app.requests.len() > 0 {
+        app.requests.close();
+        let finished = async {
+            app.sessions.drained().await;
+            app.requests.wait().await
+        };
+        tokio::time::timeout(limit, finished).await.ok();
         tokio::time::sleep(LAST_WORDS).await;
     }
 }
@@ -164,6 +172,8 @@ async fn follow_peers(app: &App, mut notices: mpsc::Receiver<Notice>) {
 fn unshareable(config: &Config) -> &'static str {
     if config.sandboxes.values().any(|pool| pool.backend == BackendKind::Embedded) {
         "has an embedded sandbox host"
+    } else if config.sandboxes.values().any(|pool| pool.backend != BackendKind::Sprites) {
+        "has a sandbox backend that only it can drive"
     } else if config.blobs.bucket.is_none() && config.blobs.folder.is_none() {
         "keeps blobs in its own data folder"
     } else {

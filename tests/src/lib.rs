@@ -5,6 +5,7 @@ pub mod base;
 pub mod browser;
 pub mod client;
 pub mod compose;
+pub mod docker;
 pub mod fly;
 pub mod gitea;
 pub mod host;

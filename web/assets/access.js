@@ -17,8 +17,8 @@ let shown = "";
 
 /** @param {string} sessionId */
 export async function showAccess(sessionId) {
-  /** @type {{credentials: Credential[], network: string[]}} */
-  const { credentials, network } = await call("GET", `sessions/${sessionId}/access`);
+  /** @type {{credentials: Credential[], network: string[], open_network: string | null}} */
+  const { credentials, network, open_network } = await call("GET", `sessions/${sessionId}/access`);
   // Drawing again would wipe a token that is half pasted.
   if (shown === JSON.stringify(credentials)) return;
   shown = JSON.stringify(credentials);
@@ -31,6 +31,7 @@ export async function showAccess(sessionId) {
 
   const guarded = new Set(credentials.flatMap(({ mode, hosts }) => (mode === "sealed" ? hosts : [])));
   const plain = network.filter((host) => !guarded.has(host) && !guarded.has(`http://${host}`));
+  if (open_network) plain.push(open_network);
   const lines = credentials.map(({ env, hosts, writes }) =>
     writes
       ? `${env} is sealed for ${hosts.join(", ")}: ${WRITES[writes]}.`

@@ -1,4 +1,4 @@
-/** The account page: API tokens, and forms that each name their own call. */
+/** The account page: API tokens, persistent sandboxes, and forms that each name their own call. */
 
 import { call } from "./api.js";
 import { copyButton } from "./clipboard.js";
@@ -30,6 +30,28 @@ async function showTokens() {
   byId("tokens", HTMLElement).replaceChildren(...rows);
 }
 
+async function showTasks() {
+  /** @type {{tasks: {project: string, name: string, last_used_at: string}[]}} */
+  const { tasks } = await call("GET", "tasks");
+  const rows = tasks.map(({ project, name, last_used_at }) => {
+    const destroy = button("danger", "Destroy", () => {
+      if (!confirm(`Destroy “${name}”, with all that is installed and saved in it? Its sessions stay.`)) return;
+      attempt(() => call("DELETE", `tasks/${project}/${encodeURIComponent(name)}`).then(showTasks));
+    });
+    destroy.ariaLabel = `Destroy ${name}`;
+    return element(
+      "li",
+      "",
+      element("b", "", name),
+      element("span", "", `${project} · used ${ago(last_used_at)}`),
+      destroy,
+    );
+  });
+  const section = byId("tasks", HTMLElement);
+  section.hidden = rows.length === 0;
+  section.lastElementChild?.replaceChildren(...rows);
+}
+
 const [maker, fresh] = [byId("make-token", HTMLFormElement), byId("new-token", HTMLElement)];
 const lines = /** @type {HTMLElement} */ (fresh.querySelector("pre"));
 lines.after(copyButton("token", () => lines.textContent ?? ""));
@@ -44,3 +66,4 @@ maker.addEventListener("submit", (event) => {
   });
 });
 attempt(showTokens);
+attempt(showTasks);

@@ -15,9 +15,9 @@ import { apiUrl, call, isRefusal } from "./api.js";
  * @typedef {{input_tokens: number, output_tokens: number, cost?: number}} Usage
  * @typedef {{type: "text_delta" | "output_delta", item_id: string, offset: number, text: string,
  *   draft?: {reset: boolean, settled: string, open: string}}} Delta
- * @typedef {{type: "approval_requested", approval_id: string, method: string, url: string, headers: string[],
- *   body: string, body_size: number, body_is_cut: boolean, identity: string, command: string,
- *   expires_at: string}} ApprovalRequested
+ * @typedef {{kind: "request", method: string, url: string, headers: string[], body: string, body_size: number,
+ *   body_is_cut: boolean, identity: string} | {kind: "command", reason: string}} Subject
+ * @typedef {{type: "approval_requested", approval_id: string, command: string, expires_at: string} & Subject} ApprovalRequested
  * @typedef {{type: "request", request_id: string, call_id: string, method: string, url: string, identity: string,
  *   write: boolean, sent: boolean}} OutsideRequest
  * @typedef {{seq?: number, at: string, actor?: string, turn_id?: string, parent_call_id?: string} & (
@@ -33,6 +33,7 @@ import { apiUrl, call, isRefusal } from "./api.js";
  *   | {type: "model_retry", item_id: string, cause: string, wait_ms: number}
  *   | {type: "turn_finished", reason: string, detail?: string, usage?: Usage}
  *   | {type: "sandbox_created", sources: {name: string, revision: string}[], warnings: string[]}
+ *   | {type: "sandbox_resumed", task: string}
  *   | {type: "sandbox_removed", cause: string}
  *   | {type: "sandbox_state", state: string, progress?: string}
  *   | {type: "undone", call_id: string, undo_id?: string}

@@ -50,6 +50,8 @@ export function notes(event, sessionId, subjectOf) {
         ...event.warnings.map((text) => note("warning", text)),
       ];
     }
+    case "sandbox_resumed":
+      return [note("", `Resumed the sandbox of the task “${event.task}”. Steps above can no longer be undone.`)];
     case "sandbox_removed":
       return [note("", REMOVALS[event.cause] ?? "The sandbox is gone.")];
     case "sandbox_rolled_back":
@@ -90,7 +92,7 @@ export function notes(event, sessionId, subjectOf) {
     case "archived":
       return [note("", event.actor === "retention" ? "Archived, after lying idle." : "Archived.")];
     case "revived":
-      return [note("", "Revived. The next command gets a new sandbox.")];
+      return [note("", "Revived. The next command gets a sandbox.")];
     default:
       return [];
   }

@@ -5,6 +5,29 @@ import { button, byId, element } from "./dom.js";
 /** A button that has just appeared or moved under the pointer must not take a click meant for another. */
 const ARMING_MS = 600;
 
+/** @param {import("./events.js").ApprovalRequested} request */
+function describe(request) {
+  if (request.kind === "command") {
+    return {
+      question: "Do this on the machine itself?",
+      facts: [
+        ["Command", request.command],
+        ["Asked because", request.reason],
+      ],
+    };
+  }
+  const { method, url, headers, body, body_size, body_is_cut, identity, command } = request;
+  const cut = body_is_cut ? ", of which only the start is shown" : "";
+  const facts = [
+    ["Request", `${method} ${url}`],
+    [`Body, ${body_size} bytes${cut}`, body],
+    ["As", identity],
+    ["Command", command],
+    ["Headers", headers.join("\n")],
+  ];
+  return { question: "Send this request?", facts };
+}
+
 export class Requests {
   /** @type {Map<string, HTMLElement>} */
   #waiting = new Map();
@@ -57,15 +80,9 @@ export class Requests {
   }
 
   /** @param {import("./events.js").ApprovalRequested} request */
-  #approval({ approval_id, method, url, headers, body, body_size, body_is_cut, identity, command, expires_at }) {
-    const cut = body_is_cut ? ", of which only the start is shown" : "";
-    const facts = [
-      ["Request", `${method} ${url}`],
-      [`Body, ${body_size} bytes${cut}`, body],
-      ["As", identity],
-      ["Command", command],
-      ["Headers", headers.join("\n")],
-    ];
+  #approval(request) {
+    const { approval_id, expires_at } = request;
+    const { question, facts } = describe(request);
     const rows = facts
       .filter(([, value]) => value)
       .flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]);
@@ -86,7 +103,7 @@ export class Requests {
       element(
         "h2",
         "",
-        element("span", "owners", "Send this request?"),
+        element("span", "owners", question),
         element("span", "watchers", "Waiting for the owner to approve"),
         notify,
       ),

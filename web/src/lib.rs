@@ -24,11 +24,19 @@ pub struct Frame<'a> {
     pub largest_attachment: u64,
 }
 
+pub struct ProjectView<'a> {
+    pub name: &'a str,
+    pub has_tasks: bool,
+    /// What its backend cannot do. Warnings stay in view.
+    pub warnings: Vec<&'a str>,
+    pub caveats: Vec<&'a str>,
+}
+
 #[derive(Template)]
 #[template(path = "home.html")]
 pub struct HomePage<'a> {
     pub frame: Frame<'a>,
-    pub projects: &'a [String],
+    pub projects: Vec<ProjectView<'a>>,
 }
 
 #[derive(Template)]
@@ -37,7 +45,8 @@ pub struct SessionPage<'a> {
     pub frame: Frame<'a>,
     pub id: &'a str,
     pub title: &'a str,
-    pub project: &'a str,
+    pub project: ProjectView<'a>,
+    pub task: Option<&'a str>,
     pub model: &'a str,
     pub owner: &'a str,
     pub is_own: bool,

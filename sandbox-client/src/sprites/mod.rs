@@ -16,7 +16,7 @@ use self::connection::Connection;
 pub use self::connection::Endpoint;
 use self::sandbox::Sprite;
 use crate::wire::{self, extension};
-use crate::{Backend, Capabilities, Error, Listed, Sandbox, Spec};
+use crate::{Backend, Capabilities, Error, Listed, Reach, Sandbox, Spec};
 
 const CREATE_ATTEMPTS: u32 = 4;
 const CREATE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -51,6 +51,12 @@ impl Sprites {
             contained_commands: has(extension::CONTAINED_COMMANDS),
             secret_wiping: has(extension::SECRET_WIPING),
             sealed_credentials: has(extension::SEALED_CREDENTIALS),
+            isolated: true,
+            checkpoints: true,
+            programs: true,
+            durable: true,
+            reach: Reach::Listed,
+            ..Capabilities::default()
         };
         Ok(Self { connection, capabilities })
     }

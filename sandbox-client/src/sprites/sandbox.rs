@@ -11,15 +11,17 @@ use super::connection::{self, Connection, Socket};
 use super::exec::{self, Input, Transcript};
 use super::wrapper;
 use crate::secrets::WireSecret;
+use crate::shell::{self, unique_mark};
 use crate::wire::{self, Action, Progress, Rule};
 use crate::{
-    ByteStream, Capabilities, Changes, Command, Destination, Error, Exit, FileInfo, FileKind, HostPattern, OutputSink,
-    Sandbox,
+    ByteStream, Capabilities, Changes, Command, Destination, Error, Exit, FileInfo, FileKind, HostPattern, Notice,
+    OutputSink, Sandbox,
 };
 
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(3600);
 const ATTACH_ATTEMPTS: u32 = 5;
+const LONGEST_COMPLAINT: usize = 4000;
 /// Fly lists the live state among the checkpoints under this id.
 const NOT_A_CHECKPOINT: &str = "Current";
 
@@ -27,10 +29,6 @@ pub struct Sprite {
     pub name: String,
     pub connection: Connection,
     pub capabilities: Capabilities,
-}
-
-fn unique_mark() -> String {
-    format!("{:032x}", rand::random::<u128>())
 }
 
 impl Sprite {
@@ -61,11 +59,11 @@ impl Sprite {
     async fn execute(
         &self,
         argv: &[String],
-        command: Command,
+        (command, stdin): (Command, Option<ByteStream>),
         output: OutputSink<'_>,
         transcript: &mut Transcript,
     ) -> Result<u8, Error> {
-        let preamble = stream::iter([Ok(wrapper::preamble(&command)?.into())]);
+        let preamble = stream::iter([Ok(shell::preamble(&command, stdin.is_some())?.into())]);
         if !command.secrets.sealed.is_empty() && !self.capabilities.sealed_credentials {
             return Err(Error::Unsupported("sealed credentials"));
         }
@@ -73,7 +71,7 @@ impl Sprite {
         let input = Input {
             secrets: Some(command.secrets)
                 .filter(|secrets| understood && secrets.wipe.len() + secrets.sealed.len() > 0),
-            stdin: preamble.chain(stream::iter(command.stdin).flatten()).boxed(),
+            stdin: preamble.chain(stream::iter(stdin).flatten()).boxed(),
             judge: command.judge,
         };
         exec::converse(self.attach(argv).await?, input, output, transcript).await
@@ -95,7 +93,7 @@ impl Sprite {
         }
         if !self.capabilities.contained_commands {
             let sweep = Command::new(wrapper::sweep_script(mark));
-            self.execute(&wrapper::contained_argv(), sweep, &mut |_| {}, &mut Transcript::default()).await?;
+            self.execute(&wrapper::contained_argv(), (sweep, None), &mut |_| {}, &mut Transcript::default()).await?;
         }
         Ok(())
     }
@@ -141,7 +139,7 @@ impl Sandbox for Sprite {
             false => wrapper::supervised_argv(&mark),
         };
         let mut transcript = Transcript::default();
-        let outcome = stop.run_until_cancelled(self.execute(&argv, command, output, &mut transcript)).await;
+        let outcome = stop.run_until_cancelled(self.execute(&argv, (command, None), output, &mut transcript)).await;
         if matches!(outcome, None | Some(Err(Error::OutcomeUnknown))) {
             let clean_up = self.clean_up(transcript.session_id.as_deref(), &mark);
             if !matches!(tokio::time::timeout(CLEAN_UP_TIMEOUT, clean_up).await, Ok(Ok(()))) {
@@ -192,6 +190,19 @@ impl Sandbox for Sprite {
         )
         .await?;
         Ok(())
+    }
+
+    async fn unpack(&self, tar: ByteStream) -> Result<(), Error> {
+        let (input, mut said) = ((Command::new(wrapper::UNPACK), Some(tar)), Vec::new());
+        let mut listen = |bytes: &[u8]| said.extend(bytes.iter().take(LONGEST_COMPLAINT.saturating_sub(said.len())));
+        let mut transcript = Transcript::default();
+        let code = self.execute(&wrapper::contained_argv(), input, &mut listen, &mut transcript).await?;
+        let complaint = format!("unpacking failed with exit code {code}: {}", String::from_utf8_lossy(&said).trim());
+        match transcript.notices.into_iter().find(|notice| matches!(notice, Notice::LimitReached { .. })) {
+            _ if code == 0 => Ok(()),
+            Some(Notice::LimitReached { limit, .. }) => Err(Error::Failed(format!("{complaint} (limit: {limit:?})"))),
+            _ => Err(Error::Failed(complaint)),
+        }
     }
 
     async fn set_network(&self, network: &[Destination]) -> Result<(), Error> {

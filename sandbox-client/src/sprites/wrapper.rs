@@ -1,19 +1,7 @@
-//! The shell code around every command.
-//!
-//! The API takes a command's arguments and environment in the URL, which gets logged. So the URL
-//! holds only fixed scripts, and the real script and its variables follow on standard input.
+//! The shell code around a command on a service that does not contain it.
 
-use secrecy::ExposeSecret;
-
-use crate::{Command, Error, Notice};
-
-/// Reads `NAME=value` records, an empty record, the prelude and the script. Cut-off input runs nothing.
-/// It is one line, because bash counts the script's lines from that of the `eval`.
-const READER: &str = concat!(
-    r#"take() { IFS= read -r -d '' "$1" || exit 125; }; "#,
-    r#"while take __record; [ -n "$__record" ]; do export "$__record"; done; "#,
-    r#"take __prelude; take __script; unset -f take; exec 2>&1; eval "$__prelude"; eval "$__script""#,
-);
+use crate::Notice;
+use crate::shell::READER;
 
 /// Kills every process that inherited the mark `$1`, and so may hold the command's variables.
 const SWEEP: &str = r#"sweep() {
@@ -47,21 +35,12 @@ pub fn sweep_script(mark: &str) -> String {
     format!("{SWEEP}\nsweep {mark}")
 }
 
-/// What goes on standard input ahead of the command's own input.
-pub fn preamble(command: &Command) -> Result<Vec<u8>, Error> {
-    let close_stdin = if command.stdin.is_some() { "" } else { "exec </dev/null; " };
-    let variables = command.env.iter().map(|(name, value)| format!("{name}={}", value.expose_secret()));
-    let mut preamble = Vec::new();
-    for record in variables.chain([String::new(), format!("{close_stdin}{}", command.prelude), command.script.clone()])
-    {
-        if record.contains('\0') {
-            return Err(Error::NulInCommand);
-        }
-        preamble.extend_from_slice(record.as_bytes());
-        preamble.push(0);
-    }
-    Ok(preamble)
-}
+/// On Fly the user is not root, has sudo, and has no /workspace.
+pub const UNPACK: &str = r#"set -e
+as_root=; [ "$(id -u)" = 0 ] || as_root='sudo -n'
+$as_root mkdir -p /workspace /opt/glovebox
+$as_root tar -x -f - -C / --no-same-owner --warning=no-timestamp
+[ -z "$as_root" ] || $as_root chown -hR "$(id -u):$(id -g)" /workspace /opt/glovebox"#;
 
 /// Splits standard error into the supervisor's findings and the shell's own complaints.
 pub fn read_report(stderr: &[u8], mark: &str, received: u64) -> (Vec<Notice>, String) {

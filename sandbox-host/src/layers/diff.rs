@@ -4,24 +4,18 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::Path;
-use std::time::Duration;
 
 use rustix::fs::{FileType, Stat};
-use sandbox_client::{Change, ChangeKind, Changes};
+use sandbox_client::{ChangeKind, ChangeList, Changes, LARGEST_DIFFED_FILE};
 
 use super::folder::{Folder, kind};
 use super::view::{Merged, Node, View};
 use super::{Half, Stack};
 
-const MOST_CHANGES: usize = 200;
 const MOST_LOOK_UPS: usize = 50_000;
-/// Larger files get no diff, and are compared by size and time alone.
-const LARGEST_FILE: u64 = 256 << 10;
-const ROOM_FOR_DIFFS: usize = 64 << 10;
-const DIFF_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub fn changes(before: &Stack, after: &Stack) -> io::Result<Changes> {
-    let mut found = Found { changes: Changes::default(), look_ups: 0, room_for_diffs: ROOM_FOR_DIFFS };
+    let mut found = Found { list: ChangeList::default(), look_ups: 0 };
     for half in Half::BOTH {
         let open = |stack: &Stack| View::open(&stack.home, stack.folders(half), stack.privilege);
         let views = [open(before)?, open(after)?];
@@ -29,13 +23,12 @@ pub fn changes(before: &Stack, after: &Stack) -> io::Result<Changes> {
         let folders = [views[0].folder_at(root)?, views[1].folder_at(root)?];
         found.compare_folders(&views, &folders, &root.join(half.mount_point()))?;
     }
-    Ok(found.changes)
+    Ok(found.list.changes)
 }
 
 struct Found {
-    changes: Changes,
+    list: ChangeList,
     look_ups: usize,
-    room_for_diffs: usize,
 }
 
 struct Leaf<'a> {
@@ -55,8 +48,8 @@ impl Found {
         }
         for name in names {
             self.look_ups += 1;
-            self.changes.truncated |= self.look_ups > MOST_LOOK_UPS;
-            if self.changes.truncated {
+            self.list.changes.truncated |= self.look_ups > MOST_LOOK_UPS;
+            if self.list.changes.truncated {
                 break;
             }
             let nodes = [views[0].look_up(&folders[0], &name)?, views[1].look_up(&folders[1], &name)?];
@@ -74,7 +67,7 @@ impl Found {
                 [before, after] => (before != after).then_some(ChangeKind::Changed),
             };
             if let Some(kind) = kind {
-                self.record(format!("{}/", path.display()), kind, None);
+                self.list.add(format!("{}/", path.display()), kind, None);
             }
             self.compare_folders(views, &children, &path)?;
         }
@@ -89,21 +82,10 @@ impl Found {
             (Some(before), Some(after)) if before.is_same_as(after)? => return Ok(()),
             (Some(_), Some(_)) => ChangeKind::Changed,
         };
-        let text = |leaf: Option<Leaf<'_>>| leaf.map_or(Ok(Some(String::new())), |leaf| leaf.text());
-        let diff = text(before)?.zip(text(after)?).map(|(before, after)| {
-            similar::TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&before, &after).unified_diff().to_string()
-        });
-        let diff = diff.filter(|diff| (1..=self.room_for_diffs).contains(&diff.len()));
-        self.room_for_diffs -= diff.as_ref().map_or(0, String::len);
-        self.record(path.display().to_string(), kind, diff);
+        let content = |leaf: Option<Leaf<'_>>| leaf.map_or(Ok(Some(Vec::new())), |leaf| leaf.content());
+        let contents = content(before)?.zip(content(after)?);
+        self.list.add(path.display().to_string(), kind, contents.as_ref().map(|(before, after)| [&before[..], after]));
         Ok(())
-    }
-
-    fn record(&mut self, path: String, kind: ChangeKind, diff: Option<String>) {
-        self.changes.truncated |= self.changes.files.len() == MOST_CHANGES;
-        if !self.changes.truncated {
-            self.changes.files.push(Change { path, kind, diff });
-        }
     }
 }
 
@@ -140,23 +122,20 @@ impl Leaf<'_> {
         })
     }
 
+    /// Larger files have none, and are compared by size and time alone.
     fn content(&self) -> io::Result<Option<Vec<u8>>> {
         match kind(self.stat) {
             FileType::Symlink => {
                 let target = self.parent.link_target(self.name)?;
                 Ok(target.map(|target| format!("-> {}\n", target.display()).into_bytes()))
             }
-            FileType::RegularFile if self.stat.st_size as u64 <= LARGEST_FILE => {
+            FileType::RegularFile if self.stat.st_size as u64 <= LARGEST_DIFFED_FILE => {
                 let Some(file) = self.parent.file(self.name)? else { return Ok(None) };
                 let mut content = Vec::new();
-                file.take(LARGEST_FILE).read_to_end(&mut content)?;
+                file.take(LARGEST_DIFFED_FILE).read_to_end(&mut content)?;
                 Ok(Some(content))
             }
             _ => Ok(None),
         }
-    }
-
-    fn text(&self) -> io::Result<Option<String>> {
-        Ok(self.content()?.filter(|bytes| !bytes.contains(&0)).and_then(|bytes| String::from_utf8(bytes).ok()))
     }
 }

@@ -282,6 +282,12 @@ fn note(body: &Body) -> Option<String> {
                  The next command gets a new one, with the project's sources, the attachments and /workspace/out."
             )
         }
+        Body::SandboxCreated { task: Some(task), .. } => {
+            &format!("The task `{task}` has a new sandbox, with nothing from earlier work. It will persist.")
+        }
+        Body::SandboxResumed { task } => {
+            &format!("This is the persistent sandbox of the task `{task}`. Other sessions may have changed its files.")
+        }
         Body::AttachmentFailed { name, cause } => &format!("The attachment {name} is not in the sandbox: {cause}."),
         Body::JobFinished { job_id, .. } => &format!("The job {job_id} has ended."),
         Body::SandboxRolledBack => "The sandbox's machine crashed, and its most recent file changes may be gone.",

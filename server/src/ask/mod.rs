@@ -39,7 +39,7 @@ Exit status:
 #[command(after_help = STATUSES)]
 pub struct AskOptions {
     /// Go on in this session, in place of a new one
-    #[arg(long, value_name = "ID", conflicts_with_all = ["project", "model"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["project", "model", "task"])]
     session: Option<String>,
     /// The project of a new session
     #[arg(long, value_name = "NAME")]
@@ -47,6 +47,9 @@ pub struct AskOptions {
     /// The model of a new session
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// The persistent sandbox of a new session, where the project keeps them
+    #[arg(long, value_name = "NAME")]
+    task: Option<String>,
     /// A file to put in /workspace/attachments
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
@@ -75,7 +78,14 @@ pub async fn ask(options: AskOptions) -> anyhow::Result<ExitCode> {
     let uploads = gather(&options).await?;
     let session = match &options.session {
         Some(id) => client::call(client.request(Method::GET, &["sessions", id])).await?,
-        None => client.post(&["sessions"], json!({ "project": options.project, "model": options.model })).await?,
+        None => {
+            client
+                .post(
+                    &["sessions"],
+                    json!({ "project": options.project, "model": options.model, "task": options.task }),
+                )
+                .await?
+        }
     };
     let session_id = session["id"].as_str().context("the answer is no session; check GLOVEBOX_URL")?;
     let url = client.url(&["sessions", session_id]);

@@ -135,14 +135,15 @@ fn findings(Report { cause, evidence, ruled_out, not_checked, fix }: &Report) ->
 }
 
 pub fn approval(subject: &Subject) -> String {
-    let Subject::Request { method, url, headers, body, body_size, body_is_cut, identity, .. } = subject;
     let indent = |text: &str| text.lines().map(|line| format!("  | {line}\n")).collect::<String>();
-    let cut = if *body_is_cut { format!("  | [… {body_size} bytes in all]\n") } else { String::new() };
-    format!(
-        "Approval needed, and undo cannot reverse it:\n{}{}{cut}  {method} {url}\n  as {identity}",
-        indent(&headers.join("\n")),
-        indent(body)
-    )
+    let facts = match subject {
+        Subject::Request { method, url, headers, body, body_size, body_is_cut, identity, .. } => {
+            let cut = if *body_is_cut { format!("  | [… {body_size} bytes in all]\n") } else { String::new() };
+            format!("{}{}{cut}  {method} {url}\n  as {identity}", indent(&headers.join("\n")), indent(body))
+        }
+        Subject::Command { command, reason, .. } => format!("{}  on the server's machine; {reason}", indent(command)),
+    };
+    format!("Approval needed, and undo cannot reverse it:\n{facts}")
 }
 
 /// The terminal itself, since standard input may be a pipe.

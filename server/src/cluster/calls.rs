@@ -35,8 +35,11 @@ impl Cluster {
         self.announce(Notice::Called { server_id: server_id.to_owned() });
         loop {
             tokio::time::timeout(POLL, answered.notified()).await.ok();
-            if let Some(answer) = servers.settle_call(&call.id).await? {
-                return Ok(answer);
+            match servers.settle_call(&call.id).await {
+                Ok(Some(answer)) => return Ok(answer),
+                // The call is stored and will be done, so its caller must not be told that it failed.
+                Err(error) if !error.is_outage() => return Err(error),
+                _ => {}
             }
         }
     }

@@ -126,8 +126,8 @@ impl Cluster {
     async fn renew(&self, servers: &Servers, term: &Term) {
         let asked_at = Instant::now();
         match servers.renew(&term.id, self.lease, self.is_draining()).await {
-            Ok(true) => *lock(&term.deadline) = Some(asked_at + self.lease),
-            Ok(false) => term.end(),
+            Ok(true) if term.is_running() => *lock(&term.deadline) = Some(asked_at + self.lease),
+            Ok(_) => term.end(),
             Err(error) => return tracing::warn!("cannot renew this server's lease: {error}"),
         }
         if let Ok(others) = self.others().await {

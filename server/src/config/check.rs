@@ -3,8 +3,6 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use bytesize::ByteSize;
-
 use super::default_name;
 use super::problem::Problem;
 use super::schema::*;
@@ -36,7 +34,7 @@ pub fn resolve(config: &mut Config, folder: &Path) -> Result<(), Vec<Problem>> {
         check.login(&format!("login.{name}"), login);
     }
     for (name, pool) in &mut config.sandboxes {
-        check.pool(&format!("sandboxes.{name}"), pool);
+        check.pool(&format!("sandboxes.{name}"), pool, config.login.keys().next());
     }
     let mut projects = std::mem::take(&mut config.projects);
     for (name, project) in &mut projects {
@@ -322,45 +320,5 @@ impl Check<'_> {
             self.require(free, format!("{key}.authorize_params.{name}"), "Glovebox sets this itself", "remove it");
         }
         self.secret(format!("{key}.client_secret"), &mut login.client_secret);
-    }
-
-    fn pool(&mut self, key: &str, pool: &mut Pool) {
-        let remote = pool.backend == BackendKind::Sprites;
-        let remedy = r#"remove it, or add backend = "sprites""#;
-        for (name, set) in [("url", pool.url.is_some()), ("token", pool.token.is_some())] {
-            self.require(remote || !set, format!("{key}.{name}"), "the embedded host has no use for it", remedy);
-        }
-        self.require(
-            !remote || pool.token.is_some(),
-            format!("{key}.token"),
-            "it is missing",
-            "add the service's bearer token",
-        );
-        self.secret(format!("{key}.token"), &mut pool.token);
-        let host_settings = [
-            ("base", pool.base.as_ref().map(|_| true), ""),
-            ("cold_after", pool.cold_after.map(|_| true), ""),
-            ("memory", pool.memory.map(|size| size >= ByteSize::mib(16)), r#"give "16MiB" or more"#),
-            ("disk", pool.disk.map(|size| size >= ByteSize::mib(1)), r#"give "1MiB" or more"#),
-            ("processes", pool.processes.map(|count| count >= 8), "give 8 or more"),
-            (
-                "cpus",
-                pool.cpus.map(|cores| (0.01..=4096.0).contains(&cores)),
-                "give a number of cores, such as 0.5 or 2",
-            ),
-            ("checkpoints", pool.checkpoints.map(|count| count >= 2), "give 2 or more"),
-        ];
-        for (name, in_range, remedy) in host_settings {
-            let key = format!("{key}.{name}");
-            let elsewhere = "remove it, and set it on the sandbox host's own command line";
-            self.require(!remote || in_range.is_none(), &key, "it applies only to the embedded host", elsewhere);
-            self.require(in_range != Some(false), key, "it is out of range", remedy);
-        }
-        for (name, count) in [("max_per_user", pool.max_per_user), ("max_total", pool.max_total)] {
-            self.require(count > 0, format!("{key}.{name}"), "it would allow no sandbox", "give 1 or more");
-        }
-        if let Some(base) = &mut pool.base {
-            self.existing(format!("{key}.base"), base, "folder or tarball", Path::exists);
-        }
     }
 }

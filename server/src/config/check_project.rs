@@ -73,9 +73,6 @@ impl Check<'_> {
             self.require(variables.insert(credential.env.clone()), format!("{key}.env"), mistake, "keep one of them");
             self.credential(&key, credential, config);
             self.delivery(&key, credential);
-            let unlisted =
-                credential.hosts.iter().map(|host| &host.destination).filter(|host| !project.network.contains(host));
-            project.network.extend(unlisted.cloned().collect::<Vec<_>>());
         }
     }
 

@@ -1,6 +1,7 @@
 //! `glovebox.toml`, the command line and the environment, merged and checked once at start.
 
 mod check;
+mod check_pool;
 mod check_project;
 mod environment;
 mod problem;

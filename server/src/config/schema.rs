@@ -195,6 +195,16 @@ pub enum BackendKind {
     #[default]
     Embedded,
     Sprites,
+    Docker,
+    Virtual,
+    Local,
+}
+
+impl BackendKind {
+    /// Outside the data folder and the process, where a copy of the install would find them too.
+    pub fn keeps_sandboxes_elsewhere(self) -> bool {
+        matches!(self, Self::Sprites | Self::Docker)
+    }
 }
 
 /// A `[sandboxes.*]` table: one backend, and the rules for its sandboxes.
@@ -204,6 +214,9 @@ pub struct Pool {
     pub backend: BackendKind,
     pub url: Option<HttpUrl>,
     pub token: Option<Secret>,
+    pub image: Option<String>,
+    pub runtime: Option<String>,
+    pub docker_host: Option<String>,
     #[serde(deserialize_with = "duration")]
     pub reap_after: Duration,
     pub max_per_user: u32,
@@ -224,6 +237,9 @@ impl Default for Pool {
             backend: BackendKind::default(),
             url: None,
             token: None,
+            image: None,
+            runtime: None,
+            docker_host: None,
             reap_after: MINUTE * 120,
             max_per_user: 20,
             max_total: 1000,
@@ -256,6 +272,8 @@ pub struct Project {
     pub disabled_tools: Vec<ToolName>,
     pub deny_commands: Vec<String>,
     pub network: Vec<Destination>,
+    pub docker_network: Option<String>,
+    pub lifetime: Lifetime,
     #[serde(deserialize_with = "duration")]
     pub refresh: Duration,
     pub credentials: Vec<Credential>,
@@ -263,7 +281,24 @@ pub struct Project {
     pub approval_timeout: Duration,
 }
 
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+pub enum Lifetime {
+    #[default]
+    Session,
+    Persistent,
+}
+
 impl Project {
+    /// `network`, and the hosts that its credentials are for.
+    pub fn destinations(&self) -> Vec<Destination> {
+        let mut all = self.network.clone();
+        for host in self.credentials.iter().flat_map(|credential| &credential.hosts) {
+            all.extend((!all.contains(&host.destination)).then(|| host.destination.clone()));
+        }
+        all
+    }
+
     pub fn offers(&self, tool: &str) -> bool {
         self.disabled_tools.iter().all(|disabled| disabled.0 != tool)
     }
@@ -284,6 +319,8 @@ impl Default for Project {
             disabled_tools: Vec::new(),
             deny_commands: Vec::new(),
             network: Vec::new(),
+            docker_network: None,
+            lifetime: Lifetime::default(),
             refresh: MINUTE * 5,
             credentials: Vec::new(),
             approval_timeout: MINUTE * 10,

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use data_encoding::BASE64;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +23,7 @@ use crate::oauth::{Profile, Provider, Tokens};
 use crate::store::{Store, StoreError};
 use crate::sync::lock;
 
+const BETWEEN_SERVERS: &str = "between servers";
 /// Longer than the requests of one refresh can take.
 const LEASE: Duration = Duration::from_secs(120);
 const LEASE_POLL: Duration = Duration::from_millis(50);
@@ -80,6 +82,14 @@ pub struct Credentials {
 impl Credentials {
     pub fn new(store: Store, cipher: Cipher, providers: Arc<Providers>, cluster: Arc<Cluster>) -> Arc<Self> {
         Arc::new(Self { store, cipher, providers, cluster, presences: Mutex::default() })
+    }
+
+    pub fn seal_for_peer(&self, plain: &[u8]) -> Option<String> {
+        self.cipher.seal(BETWEEN_SERVERS, plain).map(|sealed| BASE64.encode(&sealed))
+    }
+
+    pub fn unseal_from_peer(&self, sealed: &str) -> Option<Vec<u8>> {
+        self.cipher.unseal(BETWEEN_SERVERS, &BASE64.decode(sealed.as_bytes()).ok()?)
     }
 
     /// Cancelled when the user's access in `epoch` ends. Their sockets and turns hang from it.

@@ -86,6 +86,12 @@ pub enum Body {
     SandboxCreated {
         sources: Vec<Revision>,
         warnings: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        task: Option<String>,
+    },
+    /// The session has taken up its task's sandbox. Its earlier steps can no longer be undone.
+    SandboxResumed {
+        task: String,
     },
     SandboxRemoved {
         cause: Removal,
@@ -239,6 +245,8 @@ pub enum Subject {
         command: String,
         expires_at: String,
     },
+    /// It would run on the machine itself.
+    Command { command: String, reason: String, expires_at: String },
 }
 
 /// The result of a tool call.

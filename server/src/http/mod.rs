@@ -45,6 +45,8 @@ pub struct App {
     pub sessions: Arc<Sessions>,
     pub site: Site,
     pub rates: Rates,
+    /// Those that have not been answered yet.
+    pub requests: tokio_util::task::TaskTracker,
     pub cluster: Arc<Cluster>,
     pub metrics: Arc<Metrics>,
     pub metrics_token: Option<Secret>,

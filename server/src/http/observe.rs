@@ -27,6 +27,7 @@ pub async fn observe(State(app): State<Arc<App>>, request: Request, next: Next) 
     let session_id = segments.find(|(name, _)| *name == "{id}").map(|(_, id)| id).filter(is_plain);
     let span = tracing::info_span!("request", request_id, session_id);
 
+    let _under_way = app.requests.token();
     let mut response = REQUEST_ID.scope(request_id.clone(), next.run(request)).instrument(span.clone()).await;
     let (status, ms) = (response.status().as_u16(), began.elapsed().as_millis() as u64);
     app.metrics.observe_request(&route, status, began.elapsed());

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use glovebox_web::{AccountPage, AdminPage, ErrorPage, Frame, HomePage, SessionPage, Template};
+use glovebox_web::{AccountPage, AdminPage, ErrorPage, Frame, HomePage, ProjectView, SessionPage, Template};
 use utoipa_axum::routes;
 
 use super::extract::Segments;
 use super::problem::Problem;
 use super::{App, Routes};
 use crate::auth::{Admin, User, Visible};
+use crate::config::Lifetime;
 use crate::session::LARGEST_ATTACHMENT;
 
 pub fn routes() -> Routes {
@@ -56,10 +57,22 @@ fn frame<'a>(app: &'a App, user: &'a User) -> Frame<'a> {
     }
 }
 
+fn describe<'a>(app: &App, name: &'a str) -> ProjectView<'a> {
+    let project = app.sessions.project(name);
+    let (grave, mild) = project.iter().flat_map(|project| project.caveats()).partition(|caveat| caveat.is_grave);
+    let [warnings, caveats] =
+        [grave, mild].map(|caveats: Vec<_>| caveats.iter().map(|caveat| caveat.for_user).collect());
+    let has_tasks = project.is_some_and(|project| project.config.lifetime == Lifetime::Persistent);
+    ProjectView { name, has_tasks, warnings, caveats }
+}
+
 /// The page that starts a session
 #[utoipa::path(get, path = "/", responses((status = 200)))]
 pub async fn home(State(app): State<Arc<App>>, user: Result<User, Problem>) -> Response {
-    let page = user.and_then(|user| render(HomePage { frame: frame(&app, &user), projects: user.projects() }));
+    let page = user.and_then(|user| {
+        let projects = user.projects().iter().map(|name| describe(&app, name)).collect();
+        render(HomePage { frame: frame(&app, &user), projects })
+    });
     respond_or_sign_in(&app, "/", page)
 }
 
@@ -72,7 +85,8 @@ async fn session_page(State(app): State<Arc<App>>, path: Segments, visible: Resu
             frame: frame(&app, visible.user()),
             id: &session.id,
             title: &session.title,
-            project: &session.project,
+            project: describe(&app, &session.project),
+            task: session.task(),
             model: &session.model,
             owner: &session.owner_name(),
             is_own: visible.is_own(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::holding::Held;
 use super::loose_ends::{Cause, LooseEnds};
 use super::operation::Operation;
-use super::{Result, Services, SessionError, Sessions};
+use super::{Result, Services, SessionError, Sessions, Task, Wish};
 use crate::auth::Visible;
 use crate::event::{Body, Entry, Outcome, Reason};
 use crate::store::{Blobs, SavedFile, SessionRow, Stamp};
@@ -24,7 +24,12 @@ impl Sessions {
         tokio::spawn(async move {
             let (Services { store, blobs, models, .. }, from) = (&*sessions.services, original.session());
             let model = if models.contains_key(&from.model) { from.model.as_str() } else { "" };
-            let copy = sessions.create(original.user(), Some(&from.project), &from.title, model).await?;
+            let copy = sessions
+                .create(
+                    original.user(),
+                    Wish { project: Some(&from.project), title: &from.title, model, task: Task::None },
+                )
+                .await?;
             if let Err(error) = sessions.fill(&copy, &original).await {
                 blobs.delete_all_of(&copy.id).await?;
                 store.delete_session(&copy.id).await?;

@@ -82,7 +82,10 @@ impl SessionError {
             NotInGroup(_) => Kind::Forbidden,
             Archived | Working | Changing | NotAwaited | NoSuchJob | NotUndoable => Kind::Conflict,
             Workspace(
-                WorkspaceError::NoProject(_) | WorkspaceError::NoSandbox | WorkspaceError::Sandbox(Sandbox::Gone),
+                WorkspaceError::TaskBusy
+                | WorkspaceError::NoProject(_)
+                | WorkspaceError::NoSandbox
+                | WorkspaceError::Sandbox(Sandbox::Gone),
             ) => Kind::Conflict,
             InboxFull => Kind::TooMany,
             SlowToStop | Draining | Unheld | Workspace(WorkspaceError::Log(_)) => Kind::TryAgain,

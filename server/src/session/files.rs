@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::live::Live;
 use super::operation::{NewAttachment, Operation};
-use super::{Result, Services, SessionError, Sessions, check_project};
+use super::{Kind, Result, Services, SessionError, Sessions, check_project};
 use crate::auth::{Owned, Visible};
 use crate::event::{Body, Event};
 use crate::store::{Attachment, Blob, Blobs, SavedFile};
@@ -53,9 +53,9 @@ impl Sessions {
             let Blob { key, size, image, .. } = blobs.put(&owned.session().id, content, LARGEST_ATTACHMENT).await?;
             let attachment = NewAttachment { name, key: key.clone(), size, image: image.map(str::to_owned) };
             let added = sessions.operate(&owned, Operation::Attach(attachment)).await;
-            if added.is_err()
-                && store.attachments(&owned.session().id, 0).await?.iter().all(|file| file.blob_key != key)
-            {
+            // After these, the server that holds the session may still add it.
+            let is_final = added.as_ref().is_err_and(|error| !matches!(error.kind(), Kind::TryAgain));
+            if is_final && store.attachments(&owned.session().id, 0).await?.iter().all(|file| file.blob_key != key) {
                 blobs.delete(&key).await?;
             }
             added

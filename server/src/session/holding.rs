@@ -156,7 +156,9 @@ impl Sessions {
     }
 
     async fn call(&self, server_id: &str, request: &Request) -> Result<Answer> {
-        let request = serde_json::to_string(request).map_err(StoreError::from)?;
+        // It goes through the database, and a message may hold a secret.
+        let request = serde_json::to_vec(request).map_err(StoreError::from)?;
+        let request = self.services.credentials.seal_for_peer(&request).ok_or(SessionError::Unheld)?;
         let answer = tokio::time::timeout(LONGEST_CALL, self.services.cluster.call(server_id, &request)).await;
         let answer = answer.map_err(|_| SessionError::Unheld)??;
         Ok(answer.map_or(Ok(Answer::Moved), |text| serde_json::from_str(&text)).map_err(StoreError::from)?)
@@ -178,8 +180,9 @@ impl Sessions {
     }
 
     async fn answer(&self, request: &str) -> Result<Answer> {
+        let request = self.services.credentials.unseal_from_peer(request).ok_or(SessionError::Unheld)?;
         let Request { session_id, actor, operation, request_id } =
-            serde_json::from_str(request).map_err(StoreError::from)?;
+            serde_json::from_slice(&request).map_err(StoreError::from)?;
         let Held::Here(live) = self.hold(&session_id).await? else { return Ok(Answer::Moved) };
         let span = tracing::info_span!("request", request_id, session_id);
         live.perform(&actor, operation).instrument(span).await.map(Answer::Done)

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use glovebox_redact::Redactor;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -109,10 +110,11 @@ impl Live {
         text: &str,
         key: Option<&str>,
     ) -> Result<Event> {
+        let redactor = self.workspace.redactor().await?;
         if let Some(key) = key
             && let Some(earlier) = self.services.store.event_with_key(&self.id, key).await?
         {
-            let same = matches!(&earlier.body, Body::UserMessage { text: sent } if sent == text);
+            let same = matches!(&earlier.body, Body::UserMessage { text: sent } if *sent == redactor.text(text));
             return if same { Ok(earlier) } else { Err(SessionError::KeyReused) };
         }
         if session.is_archived() {
@@ -121,12 +123,17 @@ impl Live {
         if session.is_working() {
             self.close_abandoned_turns().await?;
         }
-        self.accept(user, text, key).await
+        self.accept(user, text, redactor, key).await
     }
 
     /// Stores a message. It steers the last turn if that is a conversation, and otherwise starts one.
-    async fn accept(self: &Arc<Self>, user: &Actor, text: &str, idempotency_key: Option<&str>) -> Result<Event> {
-        let redactor = self.workspace.redactor().await?;
+    async fn accept(
+        self: &Arc<Self>,
+        user: &Actor,
+        text: &str,
+        redactor: Redactor,
+        idempotency_key: Option<&str>,
+    ) -> Result<Event> {
         let mut inbox = self.inbox.lock().await;
         if let Some(running) = inbox.front_mut() {
             running.messages.retain(|seq| *seq > self.log.read_seq());
@@ -139,7 +146,7 @@ impl Live {
             .back_mut()
             .filter(|last| command.is_none() && last.command.is_none() && !last.turn.stop.is_cancelled());
         let turn_id = steered.as_ref().map_or_else(|| id::prefixed("turn"), |last| last.turn.id.clone());
-        let message = Entry::new(Body::UserMessage { text: text.to_owned() }).in_turn(&turn_id).by(&user.name);
+        let message = Entry::new(Body::UserMessage { text: redactor.text(text) }).in_turn(&turn_id).by(&user.name);
         let event = self.log.append(message, idempotency_key).await?;
         match steered {
             Some(last) => last.messages.extend(event.seq),

@@ -17,6 +17,7 @@ mod operation;
 mod reading;
 mod sharing;
 mod sweeper;
+mod tasks;
 mod turn;
 mod undo;
 
@@ -31,6 +32,7 @@ use self::live::Live;
 use self::log::Onlooker;
 use self::operation::Operation;
 pub use self::reading::Watch;
+pub use self::tasks::Task;
 use crate::auth::{Owned, User};
 use crate::cluster::Cluster;
 use crate::config;
@@ -39,7 +41,7 @@ use crate::event::{Event, direct_command};
 use crate::metrics::Metrics;
 use crate::model::Model;
 use crate::store::{Blobs, Outputs, SessionRow, Store};
-use crate::workspace::{Fleet, Workspace};
+use crate::workspace::{Fleet, Project, Workspace};
 
 const LONGEST_MESSAGE: usize = 256 << 10;
 const LONGEST_TITLE: usize = 200;
@@ -63,6 +65,14 @@ impl Services {
     fn outputs(&self, session_id: &str) -> Outputs {
         Outputs { store: self.store.clone(), blobs: self.blobs.clone(), session_id: session_id.to_owned() }
     }
+}
+
+/// A session to create.
+pub struct Wish<'a> {
+    pub project: Option<&'a str>,
+    pub title: &'a str,
+    pub model: &'a str,
+    pub task: Task<'a>,
 }
 
 pub struct Sessions {
@@ -123,7 +133,8 @@ impl Sessions {
         Workspace::new(self.services.fleet.clone(), Arc::new(Onlooker), session)
     }
 
-    pub async fn create(&self, user: &User, project: Option<&str>, title: &str, model: &str) -> Result<SessionRow> {
+    pub async fn create(&self, user: &User, wish: Wish<'_>) -> Result<SessionRow> {
+        let Wish { project, title, model, task } = wish;
         self.check_model(model)?;
         let (all, own) = (&self.services.fleet.projects, user.projects());
         let name = project.or(own.first().filter(|_| own.len() == 1).map(String::as_str)).or(config::default_name(all));
@@ -132,9 +143,12 @@ impl Sessions {
             Some(project) => return Err(SessionError::NotInGroup(project.name.clone())),
             None => return Err(SessionError::Invalid(format!("`project` must be one of: {}", own.join(", ")))),
         };
+        let task = task.name_in(&project.name, project.config.lifetime)?;
         project.refresh_soon();
-        self.reread(&self.services.store.create_session(user.id(), &project.name, check_title(title)?, model).await?)
-            .await
+        self.reread(
+            &self.services.store.create_session(user.id(), &project.name, check_title(title)?, model, task).await?,
+        )
+        .await
     }
 
     async fn reread(&self, id: &str) -> Result<SessionRow> {
@@ -148,10 +162,14 @@ impl Sessions {
         self.operate(owned, Operation::Decide { approval_id: approval_id.to_owned(), allow }).await
     }
 
+    pub fn project(&self, name: &str) -> Option<&Project> {
+        self.services.fleet.projects.get(name).map(Arc::as_ref)
+    }
+
     /// The project's credentials with the owner's standing, and its network list.
     pub async fn access(&self, owned: &Owned) -> Result<(Vec<(config::Credential, Standing)>, Vec<String>)> {
         let workspace = self.look_at(owned.session());
-        let network = workspace.project()?.config.network.iter().map(ToString::to_string).collect();
+        let network = workspace.project()?.network().iter().map(ToString::to_string).collect();
         Ok((workspace.credentials().await?, network))
     }
 
@@ -164,8 +182,7 @@ impl Sessions {
         if text.len() > LONGEST_MESSAGE {
             return Err(SessionError::TooLarge("a message", LONGEST_MESSAGE as u64));
         }
-        // Here, because the way to another server leads through the database.
-        let text = self.look_at(owned.session()).redactor().await?.text(&text);
+
         self.operate(owned, Operation::Send { text, key }).await
     }
 

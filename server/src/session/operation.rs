@@ -12,7 +12,6 @@ use crate::event::{Body, Entry, Event, Removal, Share};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Operation {
-    /// `text` is masked already.
     Send {
         text: String,
         key: Option<String>,

@@ -34,8 +34,10 @@ impl Sessions {
                 live.close_abandoned_turns().await?;
             }
         }
+        // While a change of configuration rolls out, another server may know pools that this one does not.
+        let is_alone = self.services.cluster.others().await?.is_empty();
         for row in self.services.store.sandboxes().await? {
-            if row.state() == SandboxState::Starting || self.services.fleet.pool_of(&row).is_none() {
+            if row.state() == SandboxState::Starting || (is_alone && self.services.fleet.pool_of(&row).is_none()) {
                 self.remove_if_untouched(&row, Removal::Lost).await?;
             }
         }
@@ -63,6 +65,7 @@ impl Sessions {
         let pause = (shortest.unwrap_or(LONGEST_PAUSE) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         loop {
             for pool in self.services.fleet.pools.values() {
+                report(pool.tend().await.map_err(Into::into));
                 report(self.reconcile(pool).await);
             }
             self.services.fleet.projects.values().for_each(|project| project.refresh_if_due());
@@ -100,8 +103,9 @@ impl Sessions {
         // than the list, and an orphan only if it has no row after the list.
         let before = self.services.store.sandboxes().await?;
         let listed = pool.list().await?;
-        let after: HashSet<_> = self.services.store.sandboxes().await?.into_iter().map(|row| row.name).collect();
-
+        let in_sessions = self.services.store.sandboxes().await?;
+        let persistent: HashSet<_> = self.services.store.task_sandboxes().await?.into_iter().collect();
+        let after: HashSet<_> = in_sessions.iter().map(|row| &row.name).chain(&persistent).collect();
         for orphan in listed.iter().filter(|sandbox| !after.contains(&sandbox.name)) {
             report(pool.backend.destroy(&orphan.name).await.map_err(|error| WorkspaceError::from(error).into()));
         }
@@ -110,7 +114,7 @@ impl Sessions {
             let idle = clock::now() - row.last_used_at;
             report(match listed.get(&row.name) {
                 None => self.remove_if_missing(row).await,
-                Some(_) if idle >= clock::millis(pool.config.reap_after) => {
+                Some(_) if idle >= clock::millis(pool.config.reap_after) && !persistent.contains(&row.name) => {
                     self.remove_if_untouched(row, Removal::Reaped).await
                 }
                 Some(sandbox) => self.observe(row, sandbox).await,

@@ -63,7 +63,7 @@ impl Live {
         let system = prompt::system(&Surroundings {
             runbooks: runbooks.iter().map(|(name, runbook)| format!("- {name}: {}", runbook.description)).collect(),
             notes: &notes,
-            ..surroundings(&user.name, &project.config)
+            ..surroundings(&user.name, project)
         });
         let (user_id, session_id) = (user.id.clone(), self.id.clone());
         let budget = Arc::new(TurnBudget {
@@ -114,13 +114,18 @@ async fn finish(
     turn.record(Body::TurnFinished { reason: ending.reason, detail: ending.detail, usage }, Memo::default()).await
 }
 
-fn surroundings<'a>(user: &'a str, project: &'a config::Project) -> Surroundings<'a> {
+fn surroundings<'a>(user: &'a str, whole: &'a Project) -> Surroundings<'a> {
+    let (project, can) = (&whole.config, whole.can());
+    let workspace = if can.isolated { "/workspace" } else { "." };
     Surroundings {
         user,
-        sources: project.sources.iter().map(|source| format!("/workspace/{}", source.name)).collect(),
+        limits: whole.caveats().into_iter().map(|caveat| caveat.for_model).collect(),
+        sources: project.sources.iter().map(|source| format!("{workspace}/{}", source.name)).collect(),
         clis: project.clis.iter().map(|cli| cli.name.clone()).collect(),
         credentials: project.credentials.iter().map(describe).collect(),
-        network: project.network.iter().map(ToString::to_string).collect(),
+        network: whole
+            .open_network()
+            .map_or_else(|| whole.network().iter().map(ToString::to_string).collect(), |all| vec![all]),
         instructions: &project.instructions,
         runbooks: Vec::new(),
         notes: "",

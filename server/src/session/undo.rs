@@ -48,6 +48,7 @@ impl Live {
 
 /// Returns the id by which this undo can be undone, unless the present state could not be saved.
 async fn go_back(sandbox: &Open<'_>, jobs: &Jobs, call_id: &str) -> Result<Option<String>> {
+    sandbox.reserve().await?;
     let step =
         sandbox.steps().await?.into_iter().find(|step| step.call_id == call_id).ok_or(SessionError::NotUndoable)?;
     jobs.stop_all().await;

@@ -20,6 +20,7 @@ pub enum Action<'a> {
     UserChanged { user_id: &'a str, disabled: bool },
     Export {},
     Delete {},
+    TaskDestroyed { project: &'a str, task: &'a str },
 }
 
 #[derive(sqlx::FromRow)]
@@ -51,6 +52,9 @@ pub(super) async fn follow(connection: &mut AnyConnection, session_id: &str, eve
             "approval_requested",
             json!({ "approval_id": approval_id, "method": method, "url": url, "identity": identity }),
         ),
+        Body::ApprovalRequested { approval_id, subject: Subject::Command { command, .. }, .. } => {
+            ("approval_requested", json!({ "approval_id": approval_id, "command": command }))
+        }
         Body::ApprovalResolved { approval_id, allow, cause, .. } => {
             ("approval", json!({ "approval_id": approval_id, "allow": allow, "cause": cause }))
         }

@@ -98,7 +98,7 @@ impl Blobs {
             outbound.http()?.connect_timeout(S3_PATIENCE).read_timeout(S3_PATIENCE).build()?,
         ));
         let settings = [
-            (AmazonS3ConfigKey::Endpoint, blobs.endpoint.as_ref().map(HttpUrl::without_trailing_slash)),
+            (AmazonS3ConfigKey::S3Endpoint, blobs.endpoint.as_ref().map(HttpUrl::without_trailing_slash)),
             (AmazonS3ConfigKey::Region, blobs.region.as_deref()),
             (AmazonS3ConfigKey::AccessKeyId, blobs.access_key_id.as_ref().map(Secret::expose)),
             (AmazonS3ConfigKey::SecretAccessKey, blobs.secret_access_key.as_ref().map(Secret::expose)),

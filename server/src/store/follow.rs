@@ -44,11 +44,14 @@ pub async fn follow(connection: &mut AnyConnection, session_id: &str, event: &Ev
         Body::SandboxCreated { .. } => {
             vec![
                 query("UPDATE sandboxes SET state = 'warm' WHERE session_id = $1"),
+                query(super::tasks::ADD),
                 query(super::saved_files::PUT_ALL_BACK),
             ]
         }
         Body::SandboxRolledBack => vec![query(super::saved_files::PUT_ALL_BACK)],
-        Body::SandboxRemoved { .. } => vec![query("DELETE FROM sandboxes WHERE session_id = $1")],
+        Body::SandboxRemoved { .. } => {
+            vec![query(super::tasks::FORGET), query("DELETE FROM sandboxes WHERE session_id = $1")]
+        }
         Body::Shared(share) => {
             let sql = "INSERT INTO shares (session_id, id, audience, name) VALUES ($1, $2, $3, $4)";
             vec![query(sql).bind(&share.share_id).bind(&share.audience).bind(&share.name)]

@@ -14,7 +14,7 @@ pub struct Install {
     /// For sandboxes in the data folder, which a copy shares with nobody.
     pub id: String,
     pub id_elsewhere: String,
-    /// The `id_elsewhere` of the installs that this one was copied from.
+    /// The `id_elsewhere` of the install that this one was copied from. That one's own original may be alive and well.
     pub originals: Vec<String>,
     pub is_new_copy: bool,
 }
@@ -22,7 +22,8 @@ pub struct Install {
 #[derive(Serialize, Deserialize)]
 struct Home {
     identity: String,
-    address: String,
+    /// Each at which a server has found the others at work.
+    addresses: Vec<String>,
     id: String,
     originals: Vec<String>,
 }
@@ -44,22 +45,24 @@ impl Store {
 
     pub async fn install(&self) -> Result<Install> {
         let (id, (identity, address)) = (self.setting_or("install", &id::random()).await?, self.place().await?);
-        let mut here = Home { identity, address, id: id.clone(), originals: Vec::new() };
+        let mut here = Home { identity, addresses: vec![address.clone()], id: id.clone(), originals: Vec::new() };
         let stored = self.setting_or(HOME, &serde_json::to_string(&here)?).await?;
         let known: Home = serde_json::from_str(&stored)?;
         // A snapshot differs only in its address. But so does a running server's database, under another name.
+        let is_known = known.identity == here.identity && known.addresses.contains(&address);
         let is_new_copy = match self.servers() {
-            Some(servers) if known.identity == here.identity => {
-                known.address != here.address && servers.live().await?.is_empty()
-            }
-            _ => known.identity != here.identity,
+            Some(servers) if !is_known && known.identity == here.identity => !servers.any_renews().await?,
+            _ => !is_known,
         };
-        if is_new_copy {
-            (here.id, here.originals) = (id::random(), [known.originals, vec![known.id]].concat());
+        if !is_known {
+            match is_new_copy {
+                true => (here.id, here.originals) = (id::random(), vec![known.id]),
+                false => here = Home { addresses: [known.addresses, here.addresses].concat(), ..known },
+            }
             let query =
                 sqlx::query("UPDATE settings SET value = $3 WHERE name = $1 AND value = $2").bind(HOME).bind(&stored);
             let is_first = query.bind(serde_json::to_string(&here)?).execute(&self.writer).await?.rows_affected() > 0;
-            if let Some(servers) = self.servers().filter(|_| is_first) {
+            if let Some(servers) = self.servers().filter(|_| is_first && is_new_copy) {
                 servers.forget_all().await?;
             }
         }

@@ -19,6 +19,7 @@ mod servers;
 mod sessions;
 mod shares;
 mod spending;
+mod tasks;
 mod users;
 
 use std::path::Path;
@@ -40,6 +41,7 @@ pub use self::saved_files::{SavedFile, Stamp};
 pub use self::servers::{Introduction, Listener, Servers};
 pub use self::sessions::{Listing, SessionRow, Shelf};
 pub use self::spending::Spent;
+pub use self::tasks::{Handover, TaskKey, TaskRow};
 pub use self::users::UserRow;
 
 const SQLITE_FILE: &str = "glovebox.db";

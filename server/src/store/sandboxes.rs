@@ -47,8 +47,15 @@ impl Step {
 
 pub enum Admission {
     Admitted,
+    TaskHasOne,
     UserAtLimit,
     PoolAtLimit,
+}
+
+/// Makes admissions and handovers take turns on PostgreSQL.
+pub(super) async fn lock_admissions(connection: &mut sqlx::AnyConnection) -> Result<()> {
+    sqlx::query("UPDATE settings SET value = value WHERE name = 'install'").execute(connection).await?;
+    Ok(())
 }
 
 impl Store {
@@ -62,11 +69,18 @@ impl Store {
     ) -> Result<Admission> {
         let (per_user, total) = limits;
         let mut transaction = self.writer.begin().await?;
-        // Locking this row makes admissions take turns on PostgreSQL.
-        sqlx::query("UPDATE settings SET value = value WHERE name = 'install'").execute(&mut *transaction).await?;
+        lock_admissions(&mut transaction).await?;
+        let sql = "SELECT COUNT(*) FROM sessions own WHERE id = $1 AND task <> '' AND (
+                EXISTS (SELECT 1 FROM tasks WHERE (owner_id, project, name) = (own.owner_id, own.project, own.task))
+                OR EXISTS (SELECT 1 FROM sandboxes JOIN sessions ON id = session_id
+                           WHERE (owner_id, project, task) = (own.owner_id, own.project, own.task)))";
+        if sqlx::query_scalar::<_, i64>(sql).bind(session_id).fetch_one(&mut *transaction).await? > 0 {
+            return Ok(Admission::TaskHasOne);
+        }
         let sql =
             "SELECT COUNT(*), COUNT(CASE WHEN owner_id = (SELECT owner_id FROM sessions WHERE id = $2) THEN 1 END)
-                   FROM sandboxes JOIN sessions ON sessions.id = session_id WHERE pool = $1";
+                   FROM (SELECT name, owner_id FROM sandboxes JOIN sessions ON sessions.id = session_id WHERE pool = $1
+                         UNION SELECT sandbox, owner_id FROM tasks WHERE pool = $1) counted";
         let (all, own): (i64, i64) =
             sqlx::query_as(sql).bind(pool).bind(session_id).fetch_one(&mut *transaction).await?;
         if own >= per_user.into() {
@@ -105,9 +119,16 @@ impl Store {
     }
 
     /// Returns whether the sandbox is still known.
-    pub async fn touch_sandbox(&self, name: &str) -> Result<bool> {
-        let sql = "UPDATE sandboxes SET state = 'warm', last_used_at = $2 WHERE name = $1";
-        Ok(sqlx::query(sql).bind(name).bind(clock::now()).execute(&self.writer).await?.rows_affected() > 0)
+    pub async fn touch_sandbox(&self, row: &SandboxRow) -> Result<bool> {
+        let sql = "UPDATE sandboxes SET state = 'warm', last_used_at = $2, reserved_until = 0 WHERE name = $1 AND session_id = $3";
+        Ok(sqlx::query(sql)
+            .bind(&row.name)
+            .bind(clock::now())
+            .bind(&row.session_id)
+            .execute(&self.writer)
+            .await?
+            .rows_affected()
+            > 0)
     }
 
     /// Notes what the backend reported, unless the sandbox has been used since `row` was read.

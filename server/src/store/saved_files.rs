@@ -5,13 +5,16 @@ use super::{Result, Store};
 pub(super) const PUT_ALL_BACK: &str =
     "UPDATE saved_files SET stamp = 'wanted' WHERE session_id = $1 AND is_current = 1";
 
+pub(super) const MARK_ALL_ABSENT: &str =
+    "UPDATE saved_files SET stamp = 'absent' WHERE session_id = $1 AND is_current = 1";
+
 /// The stamps that do not come from a sandbox's listing.
 pub struct Stamp;
 
 impl Stamp {
     /// It has yet to be put in the sandbox.
     pub const WANTED: &str = "wanted";
-    /// It did not fit in the sandbox, so its absence there is no deletion.
+    /// It did not fit in the sandbox, or another session has had that, so its absence there is no deletion.
     pub const ABSENT: &str = "absent";
     /// It is in the sandbox, and has not been compared since.
     pub const PLACED: &str = "placed";

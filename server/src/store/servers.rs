@@ -63,6 +63,22 @@ impl Servers {
         Ok(sqlx::query_scalar("SELECT id FROM servers WHERE expires_at > clock_timestamp()").fetch_all(&self.0).await?)
     }
 
+    /// Waits until a lease is renewed or all have run out. A fresh snapshot still has the original's.
+    pub(super) async fn any_renews(&self) -> Result<bool> {
+        let latest = async || {
+            let sql = "SELECT MAX(expires_at)::text FROM servers WHERE expires_at > clock_timestamp()";
+            sqlx::query_scalar::<_, Option<String>>(sql).fetch_one(&self.0).await
+        };
+        let first = latest().await?;
+        loop {
+            match latest().await? {
+                None => return Ok(false),
+                now if now != first => return Ok(true),
+                _ => tokio::time::sleep(Duration::from_millis(200)).await,
+            }
+        }
+    }
+
     pub async fn has_link(&self, hash: &str) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT FROM servers WHERE link_hash = $1 AND expires_at > clock_timestamp())";
         Ok(sqlx::query_scalar(sql).bind(hash).fetch_one(&self.0).await?)

@@ -16,6 +16,7 @@ pub struct SessionRow {
     pub title: String,
     /// Empty for the default.
     pub model: String,
+    task: String,
     archived: i64,
     open_turns: i64,
     open_jobs: i64,
@@ -27,6 +28,10 @@ pub struct SessionRow {
 }
 
 impl SessionRow {
+    pub fn task(&self) -> Option<&str> {
+        Some(self.task.as_str()).filter(|name| !name.is_empty())
+    }
+
     pub fn is_archived(&self) -> bool {
         self.archived != 0
     }
@@ -79,7 +84,7 @@ pub struct Listing<'a> {
 macro_rules! select_sessions {
     ($rest:literal) => {
         concat!(
-            "SELECT id, owner_id, project, title, model, archived, last_seq, created_at, updated_at,
+            "SELECT id, owner_id, project, title, model, task, archived, last_seq, created_at, updated_at,
                 (SELECT profile FROM users WHERE id = owner_id) AS owner_profile,
                 (SELECT COUNT(*) FROM open_turns WHERE session_id = sessions.id) AS open_turns,
                 (SELECT COUNT(*) FROM open_jobs WHERE session_id = sessions.id) AS open_jobs,
@@ -92,13 +97,20 @@ macro_rules! select_sessions {
 }
 
 impl Store {
-    pub async fn create_session(&self, owner_id: &str, project: &str, title: &str, model: &str) -> Result<String> {
+    pub async fn create_session(
+        &self,
+        owner_id: &str,
+        project: &str,
+        title: &str,
+        model: &str,
+        task: &str,
+    ) -> Result<String> {
         let sql =
-            "INSERT INTO sessions (id, owner_id, project, title, words, model, is_indexed, created_at, updated_at)
-                   VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $7)";
+            "INSERT INTO sessions (id, owner_id, project, title, words, model, is_indexed, created_at, updated_at, task)
+                   VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $7, $8)";
         let id = id::random();
         let query = sqlx::query(sql).bind(&id).bind(owner_id).bind(project).bind(title).bind(words(title)).bind(model);
-        query.bind(clock::now()).execute(&self.writer).await?;
+        query.bind(clock::now()).bind(task).execute(&self.writer).await?;
         Ok(id)
     }
 

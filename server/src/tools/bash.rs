@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::capture::{Capture, MOST_BYTES, clean};
-use super::{BASH, Kit, SandboxTool, object};
+use super::{BASH, Kit, SandboxTool, asker, object};
 use crate::agent::{CallContext, Manner};
 use crate::event::{Channel, Outcome};
 use crate::model::ToolSpec;
@@ -63,7 +63,7 @@ impl SandboxTool for Bash {
     }
 
     async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
-        sandbox.refuse_if_denied(&input.command)?;
+        sandbox.admit_command(&input.command, asker(call)).await?;
         let with_credentials = input.credentials.unwrap_or(!input.background);
         if input.background {
             let timeout = input.timeout.unwrap_or(LONGEST_TIMEOUT_SECONDS);

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::write::TIMEOUT;
-use super::{SandboxTool, object};
+use super::{SandboxTool, asker, object};
 use crate::agent::CallContext;
 use crate::event::Outcome;
 use crate::model::ToolSpec;
@@ -55,6 +55,8 @@ impl SandboxTool for Edit {
         let content = within(TIMEOUT, &call.turn.stop, sandbox.read_whole(&input.path)).await?;
         match replace(&content, &input.old_text, &input.new_text) {
             Ok(edited) => {
+                let change = format!("Replace\n{}\nwith\n{}", input.old_text, input.new_text);
+                sandbox.admit_write(&input.path, &change, asker(call)).await?;
                 sandbox.write(&input.path, edited).await.map(|()| Outcome::success(format!("Edited {}.", input.path)))
             }
             Err(mismatch) => Ok(Outcome::failure(format!("{} is unchanged: {mismatch}.", input.path))),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::bash::{DEFAULT_TIMEOUT_SECONDS, run_script, timeout_schema};
-use super::{Kit, SandboxTool, object};
+use super::{Kit, SandboxTool, asker, object};
 use crate::agent::{CallContext, Manner};
 use crate::event::Outcome;
 use crate::id;
@@ -41,7 +41,7 @@ impl SandboxTool for ExecuteCode {
     }
 
     async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
-        sandbox.refuse_if_denied(&input.code)?;
+        sandbox.admit_python(&input.code, asker(call)).await?;
         // The code cannot know this word, so it cannot end the here-document.
         let end = id::prefixed("end");
         let script = format!("python3 - <<'{end}'\n{}\n{end}", input.code);

@@ -20,6 +20,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use sandbox_client::Capabilities;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -29,7 +30,7 @@ use crate::agent::{CallContext, Manner, Mind, Tool, Toolbox};
 use crate::event::Outcome;
 use crate::model::ToolSpec;
 use crate::store::Outputs;
-use crate::workspace::{Effect, Open, Runbook, Workspace, WorkspaceError};
+use crate::workspace::{Asker, Effect, Open, Runbook, Workspace, WorkspaceError};
 
 pub const BASH: &str = "bash";
 
@@ -46,7 +47,7 @@ pub struct Kit {
     pub _session: Arc<dyn Send + Sync>,
 }
 
-/// The tools that the project has left on. With a `mind` they are the main agent's.
+/// The tools that the project has left on and its backend can run. With a `mind` they are the main agent's.
 pub fn toolbox(kit: &Arc<Kit>, mind: Option<&Mind>) -> Toolbox {
     fn sandboxed(tool: impl SandboxTool, kit: &Kit) -> Box<dyn Tool> {
         plain(InSandbox { tool, workspace: kit.workspace.clone() })
@@ -78,8 +79,23 @@ pub fn toolbox(kit: &Arc<Kit>, mind: Option<&Mind>) -> Toolbox {
             plain(recall::SearchSessions(kit.clone())),
         ]);
     }
-    tools.retain(|tool| kit.workspace.project().is_ok_and(|project| project.config.offers(tool.spec().name)));
+    tools.retain(|tool| {
+        let name = tool.spec().name;
+        kit.workspace.project().is_ok_and(|project| project.config.offers(name) && can_run(name, project.can()))
+    });
     Toolbox::new(tools)
+}
+
+fn can_run(tool: &str, can: &Capabilities) -> bool {
+    match tool {
+        "execute_code" => can.programs,
+        "checkpoint" | "restore" => can.checkpoints,
+        _ => true,
+    }
+}
+
+fn asker<'a>(call: &CallContext<'a>) -> Asker<'a> {
+    Asker { turn_id: &call.turn.id, call_id: call.id, stop: &call.turn.stop }
 }
 
 /// A tool with a type for its arguments. An error becomes a result that the model can read.

@@ -31,8 +31,12 @@ fn quoted(text: &str) -> String {
 
 impl Input {
     /// Never taken for an option.
-    fn place(&self) -> String {
+    fn place(&self, kit: &Kit) -> String {
+        let on_the_machine = kit.workspace.project().is_ok_and(|project| !project.can().isolated);
         match self.path.as_deref().unwrap_or(".") {
+            // There the sources are links, which a search follows only if it is given them.
+            "." | "./" | "/workspace" | "/workspace/" if on_the_machine => "./*".to_owned(),
+            path if on_the_machine && path.starts_with("/workspace/") => quoted(&path.replacen("/workspace", ".", 1)),
             path if path.starts_with("~/") => format!("~/{}", quoted(&path[2..])),
             path if path.starts_with(['/', '.']) => quoted(path),
             path => quoted(&format!("./{path}")),
@@ -92,7 +96,7 @@ impl SandboxTool for Grep {
             "grep -rnHIP{case} -D skip --exclude-dir=.git --include={} -e {} {}",
             quoted(glob),
             quoted(&input.pattern),
-            input.place()
+            input.place(&self.0)
         );
         search(&self.0, sandbox, call, program, 2).await
     }
@@ -128,6 +132,13 @@ impl SandboxTool for Find {
             }
             pattern => format!("-name {}", quoted(&pattern)),
         };
-        search(&self.0, sandbox, call, format!("find {} -name .git -prune -o {test} -print", input.place()), 1).await
+        search(
+            &self.0,
+            sandbox,
+            call,
+            format!("find -H {} -name .git -prune -o {test} -print", input.place(&self.0)),
+            1,
+        )
+        .await
     }
 }

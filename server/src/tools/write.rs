@@ -5,7 +5,7 @@ use glovebox_redact::MASK;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{SandboxTool, object};
+use super::{SandboxTool, asker, object};
 use crate::agent::CallContext;
 use crate::event::Outcome;
 use crate::model::ToolSpec;
@@ -46,6 +46,7 @@ impl SandboxTool for Write {
                 input.path
             )));
         }
+        sandbox.admit_write(&input.path, &input.content, asker(call)).await?;
         sandbox.write(&input.path, input.content.clone().into_bytes()).await?;
         Ok(Outcome::success(format!("Wrote {} bytes to {}.", input.content.len(), input.path)))
     }

@@ -1,13 +1,14 @@
 //! The sandbox host as a child process. It inherits no environment but the proxy and the log's format, so it
-//! never holds a secret of the server's, and it exits when the server does.
+//! never holds a secret of the server's, and it exits when the server does. This is the server's only use of Linux.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use sandbox_client::sprites::Endpoint;
+pub use sandbox_host::Options as HostOptions;
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -22,6 +23,20 @@ use crate::logging::LOG_FORMAT;
 const START_TIMEOUT: Duration = Duration::from_secs(900);
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 const RESTART_AT_MOST_EVERY: Duration = Duration::from_secs(1);
+
+/// The host starts each command through this binary.
+pub fn become_init_if_asked() {
+    if std::env::args_os().nth(1).is_some_and(|first| first == sandbox_host::INIT_SUBCOMMAND) {
+        sandbox_host::run_init();
+    }
+}
+
+pub fn serve_host(options: HostOptions) -> anyhow::Result<ExitCode> {
+    let token = std::env::var(sandbox_host::TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
+    let token = token.context("set GLOVEBOX_SANDBOX_TOKEN to the secret that clients must send")?;
+    sandbox_host::serve(options, token.trim().into())?;
+    Ok(ExitCode::SUCCESS)
+}
 
 pub struct EmbeddedHost {
     endpoint: watch::Receiver<Option<Endpoint>>,

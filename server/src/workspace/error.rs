@@ -15,11 +15,19 @@ pub enum WorkspaceError {
     TimedOut(Duration),
     #[error("Not run: the project denies commands that match `{0}` (setting `deny_commands`).")]
     Denied(String),
+    #[error("Not run: it needs the user's approval, because {reason}, and {cause}.")]
+    NotApproved { reason: String, cause: &'static str },
+    #[error("Another session is working in this task's sandbox. Stop it, or try again when it has finished.")]
+    TaskBusy,
+    #[error("This session is on a task, but its project no longer keeps sandboxes. Continue in a copy.")]
+    NotPersistent,
     #[error("The project `{0}` is no longer configured.")]
     NoProject(String),
     #[error("the session has no sandbox just now; its next command creates one")]
     NoSandbox,
-    #[error("You have {0} sandboxes, which is the limit (setting `max_per_user`). Archive a session to free one.")]
+    #[error(
+        "You have {0} sandboxes, which is the limit (setting `max_per_user`). Archive a session, or destroy a task, to free one."
+    )]
     UserAtLimit(u32),
     #[error("All {0} sandboxes are in use (setting `max_total`). Try again when a session has been archived.")]
     PoolAtLimit(u32),

@@ -267,7 +267,7 @@ impl<'a> Sitting<'a> {
 }
 
 /// What the user approves must not be able to hide or reorder its own text.
-fn legible(text: &str) -> String {
+pub(super) fn legible(text: &str) -> String {
     let deceptive = |c: char| {
         (c.is_control() && c != '\n' && c != '\t')
             || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -1,10 +1,15 @@
 //! A session's sandbox: created at its first need, used through [`Open`], and removed.
 
 mod approvals;
+mod backends;
+mod caution;
+mod consent;
 mod denial;
+#[cfg_attr(not(target_os = "linux"), path = "embedded_elsewhere.rs")]
 mod embedded;
 mod error;
 mod files;
+mod fit;
 mod fleet;
 mod judge;
 mod notice;
@@ -14,6 +19,7 @@ mod project;
 mod reads;
 mod saved;
 mod steps;
+mod tasks;
 mod text;
 
 use std::collections::HashSet;
@@ -22,12 +28,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use glovebox_redact::Redactor;
-use sandbox_client::Spec;
 use tokio_util::sync::CancellationToken;
 
 use self::approvals::Approvals;
+pub use self::backends::connect;
+pub use self::consent::Asker;
+pub use self::embedded::{HostOptions, become_init_if_asked, serve_host};
 pub use self::error::WorkspaceError;
-pub use self::fleet::{Fleet, connect};
+pub use self::fit::check_fit;
+pub use self::fleet::Fleet;
 pub use self::judge::Origin;
 pub use self::notice::explain;
 pub use self::open::{Open, Ran};
@@ -43,6 +52,7 @@ use crate::store::{Admission, SandboxRow, SessionRow};
 pub const ATTACHMENTS_FOLDER: &str = "/workspace/attachments";
 pub const OUT_FOLDER: &str = "/workspace/out";
 const LONGEST_ENDING: Duration = Duration::from_secs(10);
+const OPEN_ATTEMPTS: usize = 5;
 const LONGEST_LAST_SAVE: Duration = Duration::from_secs(600);
 
 pub struct Workspace {
@@ -52,6 +62,8 @@ pub struct Workspace {
     /// Commands only ever run as this user.
     owner_id: String,
     project: String,
+    /// The name of the persistent sandbox that it shares with the owner's other sessions.
+    task: Option<String>,
     /// Held while the sandbox is created or removed, so that racing calls get the same one.
     changing: tokio::sync::Mutex<()>,
     users: AtomicUsize,
@@ -78,6 +90,7 @@ impl Workspace {
             session_id: session.id.clone(),
             owner_id: session.owner_id.clone(),
             project: session.project.clone(),
+            task: session.task().map(str::to_owned),
             changing: tokio::sync::Mutex::default(),
             users: AtomicUsize::new(0),
             saving: tokio::sync::Mutex::default(),
@@ -110,14 +123,21 @@ impl Workspace {
     /// Creates the sandbox if there is none.
     pub async fn open(&self, stop: &CancellationToken) -> Result<Open<'_>, WorkspaceError> {
         let _changing = self.changing.lock().await;
-        if let Some(row) = self.row().await? {
+        for _ in 0..OPEN_ATTEMPTS {
+            self.wait_for_task(stop).await?;
+            let (row, is_new) = match self.row().await? {
+                Some(row) => (row, false),
+                None => match self.create(stop).await? {
+                    Some(row) => (row, true),
+                    None => continue,
+                },
+            };
             match stop.run_until_cancelled(self.attach(row)).await.ok_or(WorkspaceError::Stopped)? {
-                Err(error) if error.is_sandbox_gone() => self.remove_locked(Removal::Lost).await?,
+                Err(error) if error.is_sandbox_gone() && !is_new => self.remove_locked(Removal::Lost).await?,
                 other => return other,
             }
         }
-        let row = self.create(stop).await?;
-        stop.run_until_cancelled(self.attach(row)).await.ok_or(WorkspaceError::Stopped)?
+        Err(WorkspaceError::TaskBusy)
     }
 
     /// The sandbox as it is, for work on its checkpoints.
@@ -136,7 +156,8 @@ impl Workspace {
         Ok(open)
     }
 
-    async fn create(&self, stop: &CancellationToken) -> Result<SandboxRow, WorkspaceError> {
+    /// `None` if another session has just begun to create the sandbox of this one's task.
+    async fn create(&self, stop: &CancellationToken) -> Result<Option<SandboxRow>, WorkspaceError> {
         let (project, store) = (self.project()?, &self.fleet.store);
         let (pool, limits) = (&project.pool, (project.pool.config.max_per_user, project.pool.config.max_total));
         // Clears a start that was cut short.
@@ -144,6 +165,7 @@ impl Workspace {
         let name = pool.new_name();
         match store.admit_sandbox(&name, &self.session_id, &pool.name, limits).await? {
             Admission::Admitted => self.sink.sandbox_state(SandboxState::Starting, None),
+            Admission::TaskHasOne => return Ok(None),
             Admission::UserAtLimit => return Err(WorkspaceError::UserAtLimit(limits.0)),
             Admission::PoolAtLimit => return Err(WorkspaceError::PoolAtLimit(limits.1)),
         }
@@ -151,15 +173,14 @@ impl Workspace {
             Ok(created) => self.sink.record(Entry::new(created)).await?,
             Err(error) => return self.remove_locked(Removal::Lost).await.and(Err(error)),
         }
-        self.row().await?.ok_or(sandbox_client::Error::Gone.into())
+        Ok(Some(self.row().await?.ok_or(sandbox_client::Error::Gone)?))
     }
 
     async fn provision(&self, project: &Arc<Project>, name: String) -> Result<Body, WorkspaceError> {
         let progress = |text: &str| self.sink.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
         let attempt = async || -> Result<_, WorkspaceError> {
             let version = project.latest_version(&progress).await?;
-            let (name, layer) = (name.clone(), version.layer().map(str::to_owned));
-            Ok((project.pool.create(&Spec { name, layer, network: project.config.network.clone() }).await?, version))
+            Ok((project.pool.create(&project.spec(&name, version.layer())).await?, version))
         };
         let (sandbox, version) = match attempt().await {
             // The host has lost the layer, or a server that had moved on has removed it.
@@ -170,13 +191,18 @@ impl Workspace {
             other => other?,
         };
         project.furnish(&*sandbox, &version, &progress).await?;
-        Ok(Body::SandboxCreated { sources: version.sources.clone(), warnings: project.warnings() })
+        Ok(Body::SandboxCreated {
+            sources: version.sources.clone(),
+            warnings: project.warnings(),
+            task: self.task.clone(),
+        })
     }
 
     /// Kills the commands that another server started.
     pub async fn end_commands(&self) {
         let ended = async {
             let Some(open) = self.open_existing().await? else { return Ok(()) };
+            self.sink.check_hold()?;
             Ok(open.sandbox.end_commands().await?)
         };
         if let Err(error) = within(LONGEST_ENDING, &CancellationToken::new(), ended).await {
@@ -184,7 +210,7 @@ impl Workspace {
         }
     }
 
-    /// Destroys the sandbox, if there is one, and tells the user and the model.
+    /// Destroys the sandbox, if there is one, and tells the user and the model. A task's is only let go, unless it is lost.
     pub async fn remove(&self, cause: Removal) -> Result<(), WorkspaceError> {
         let _changing = self.changing.lock().await;
         self.remove_locked(cause).await
@@ -209,15 +235,18 @@ impl Workspace {
     async fn remove_locked(&self, cause: Removal) -> Result<(), WorkspaceError> {
         let Some(row) = self.fleet.store.sandbox_of(&self.session_id).await? else { return Ok(()) };
         self.sink.check_hold()?;
+        if self.task.is_some() && cause != Removal::Lost && row.state() != SandboxState::Starting {
+            self.fleet.store.park_sandbox(&row).await?;
+            self.sink.sandbox_state(SandboxState::None, None);
+            return Ok(());
+        }
         match row.state() {
             SandboxState::Starting => self.fleet.store.forget_sandbox(&row.name).await?,
             _ => self.sink.record(Entry::new(Body::SandboxRemoved { cause })).await?,
         }
         self.sink.sandbox_state(SandboxState::None, None);
-        if let Some(pool) = self.fleet.pool_of(&row)
-            && let Err(error) = pool.backend.destroy(&row.name).await
-        {
-            tracing::warn!(sandbox = row.name, "cannot destroy a sandbox now; it will go as an orphan: {error}");
+        if let Some(pool) = self.fleet.pool_of(&row) {
+            pool.destroy(&row.name).await;
         }
         Ok(())
     }

@@ -38,7 +38,10 @@ pub struct Ran {
 
 impl<'a> Open<'a> {
     pub(super) fn new(workspace: &'a Workspace, row: SandboxRow) -> Result<Self, WorkspaceError> {
-        let pool = workspace.fleet.pool_of(&row).ok_or(Error::Gone)?;
+        // The project may have moved to another pool. What its pages say of isolation must still be true.
+        let is_isolated = workspace.project().map_or(true, |project| project.can().isolated);
+        let pool = workspace.fleet.pool_of(&row).filter(|pool| pool.backend.capabilities().isolated == is_isolated);
+        let pool = pool.ok_or(Error::Gone)?;
         workspace.users.fetch_add(1, Ordering::Relaxed);
         Ok(Self { sandbox: pool.backend.open(&row.name), workspace, pool, row })
     }
@@ -46,7 +49,7 @@ impl<'a> Open<'a> {
     /// The network list may have changed with a restart, and attachments since the last call.
     pub(super) async fn bring_up_to_date(&self) -> Result<(), WorkspaceError> {
         let Workspace { fleet, session_id, sink, .. } = self.workspace;
-        self.pool.apply_network(&self.row.name, &self.workspace.project()?.config.network).await?;
+        self.pool.apply_network(&self.workspace.project()?.spec(&self.row.name, None)).await?;
         for attachment in fleet.store.attachments(session_id, self.row.attachments_version).await? {
             let path = format!("{ATTACHMENTS_FOLDER}/{}", attachment.name);
             if let Some(cause) = self.place(&path, &attachment.blob_key, attachment.size).await? {
@@ -73,9 +76,9 @@ impl<'a> Open<'a> {
 
     /// Starts the idle timer.
     pub async fn close(self) {
-        let (workspace, name) = (self.workspace, self.row.name.clone());
+        let (workspace, row) = (self.workspace, self.row.clone());
         drop(self);
-        match workspace.fleet.store.touch_sandbox(&name).await {
+        match workspace.fleet.store.touch_sandbox(&row).await {
             Ok(true) if !workspace.is_in_use() => workspace.sink.sandbox_state(SandboxState::Warm, None),
             Err(error) if !error.is_shutdown() => tracing::error!("{error}"),
             _ => {}
@@ -94,7 +97,7 @@ impl<'a> Open<'a> {
         self.workspace.redactor().await
     }
 
-    pub fn refuse_if_denied(&self, script: &str) -> Result<(), WorkspaceError> {
+    pub(super) fn refuse_if_denied(&self, script: &str) -> Result<(), WorkspaceError> {
         let pattern = denied_by(&self.workspace.project()?.config.deny_commands, script);
         pattern.map_or(Ok(()), |pattern| Err(WorkspaceError::Denied(pattern.to_owned())))
     }
@@ -164,7 +167,7 @@ impl<'a> Open<'a> {
         within(Duration::from_secs(60), &CancellationToken::new(), write).await
     }
 
-    async fn absolute(&self, path: &str) -> Result<String, WorkspaceError> {
+    pub(super) async fn absolute(&self, path: &str) -> Result<String, WorkspaceError> {
         let Some(in_home) = path.strip_prefix("~/") else {
             return Ok(std::path::Path::new("/workspace").join(path).display().to_string());
         };

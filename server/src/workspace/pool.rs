@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use sandbox_client::{Backend, Destination, Error, Listed, Sandbox, Spec};
+use sandbox_client::{Backend, Error, Listed, Sandbox, Spec};
 
 use super::WorkspaceError;
 use crate::cluster::Cluster;
@@ -29,7 +29,7 @@ pub(super) struct Builder<'a> {
     pool: &'a Pool,
 }
 
-fn prefix(install: &str, pool: &str) -> String {
+pub(super) fn prefix(install: &str, pool: &str) -> String {
     format!("gb-{}-", &id::sha256(format!("{install}/{pool}"))[..12])
 }
 
@@ -38,11 +38,18 @@ impl Pool {
         name: &str,
         config: config::Pool,
         backend: Arc<dyn Backend>,
-        install: &str,
+        prefix: String,
         cluster: Arc<Cluster>,
     ) -> Self {
-        let (name, prefix) = (name.to_owned(), prefix(install, name));
-        Self { name, config, backend, prefix, cluster, builders: Mutex::default(), networked: Mutex::default() }
+        Self {
+            name: name.to_owned(),
+            config,
+            backend,
+            prefix,
+            cluster,
+            builders: Mutex::default(),
+            networked: Mutex::default(),
+        }
     }
 
     /// Destroys all that another install has in this pool's backend. Returns how many sandboxes that was.
@@ -76,15 +83,29 @@ impl Pool {
         Ok(sandbox)
     }
 
-    pub(super) async fn apply_network(&self, name: &str, network: &[Destination]) -> Result<(), Error> {
+    pub(super) async fn apply_network(&self, spec: &Spec) -> Result<(), Error> {
+        let name = &spec.name;
         if !lock(&self.networked).contains(name) {
-            self.backend.open(name).set_network(network).await?;
+            let sandbox = self.backend.open(name);
+            sandbox.set_network(&spec.network).await?;
+            sandbox.join_network(spec.named_network.as_deref()).await?;
             lock(&self.networked).insert(name.to_owned());
         }
         Ok(())
     }
 
-    /// The sandboxes that should each belong to a session.
+    /// For a sandbox that the database has forgotten.
+    pub(super) async fn destroy(&self, name: &str) {
+        if let Err(error) = self.backend.destroy(name).await {
+            tracing::warn!(sandbox = name, "cannot destroy a sandbox now; it will go as an orphan: {error}");
+        }
+    }
+
+    pub async fn tend(&self) -> Result<(), WorkspaceError> {
+        Ok(self.backend.tend(&self.prefix).await?)
+    }
+
+    /// The sandboxes that should each belong to a session or a task.
     pub async fn list(&self) -> Result<Vec<Listed>, WorkspaceError> {
         let mut listed = self.backend.list(&self.prefix).await?;
         let others = self.cluster.others().await?;

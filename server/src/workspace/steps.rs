@@ -75,6 +75,7 @@ impl Open<'_> {
     pub async fn begin_step<'c>(&self, call_id: &'c str, effect: Effect) -> Result<Begun<'c>, WorkspaceError> {
         match effect {
             Effect::None => Ok(Begun::ReadOnly),
+            _ if !self.pool.backend.capabilities().checkpoints => Ok(Begun::Unprotected),
             Effect::Possible if !self.pool.backend.capabilities().step_checkpoints => Ok(Begun::Unprotected),
             _ => match self.checkpoint(call_id, None).await {
                 Ok(checkpoint) => Ok(Begun::Protected { call_id, checkpoint }),

@@ -93,6 +93,11 @@ impl Request {
         matches!(self.items.last(), Some(Item::Result { .. }))
     }
 
+    /// On the chat API.
+    pub fn tools(&self) -> Vec<&str> {
+        self.body["tools"].as_array().unwrap().iter().flat_map(|tool| tool["function"]["name"].as_str()).collect()
+    }
+
     pub fn system(&self) -> &str {
         let Some(Item::System(text)) = self.items.first() else { panic!("there is no system prompt") };
         text

@@ -4,12 +4,17 @@ use std::sync::atomic::Ordering;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glovebox_tests::client::text;
+use glovebox_tests::docker::{Gvisor, Image, TOOLS};
 use glovebox_tests::fly::{Fly, HANG_UP};
 use glovebox_tests::host::{Host, TOKEN, connect, run, sh};
-use glovebox_tests::process::Account;
+use glovebox_tests::process::{Account, Scratch, unique_seconds};
 use glovebox_tests::server::Server;
-use glovebox_tests::{assert_contains, json, tool};
-use sandbox_client::{Backend, ByteStream, Command, Error, Notice, Sandbox, Spec};
+use glovebox_tests::{assert_contains, holds, json, saying, tool};
+use sandbox_client::in_memory::{InMemory, Settings};
+use sandbox_client::local::Local;
+use sandbox_client::{
+    Backend, ByteStream, Capabilities, ChangeKind, Command, Error, FileKind, Notice, ROOT, Reach, Sandbox, Spec,
+};
 use tokio_util::sync::CancellationToken;
 
 fn bytes(content: &[u8]) -> ByteStream {
@@ -20,15 +25,30 @@ async fn read(sandbox: &dyn Sandbox, path: &str) -> Result<Vec<u8>, Error> {
     Ok(sandbox.read(path).await?.map_ok(Vec::from).try_concat().await.unwrap())
 }
 
+/// What a backend declares decides what is asked of it. Nothing is touched outside its own `/workspace`.
 async fn contract(backend: &dyn Backend) {
-    let prefix = format!("gb-test-{:08x}-", rand::random::<u32>());
+    let (prefix, can) = (format!("gb-test-{:08x}-", rand::random::<u32>()), backend.capabilities());
     let spec = |name| Spec { name: format!("{prefix}{name}"), ..Spec::default() };
     let (sandbox, other) = (backend.create(&spec("a")).await.unwrap(), backend.create(&spec("b")).await.unwrap());
     assert_eq!(backend.list(&prefix).await.unwrap().len(), 2);
     commands(&*sandbox).await;
-    files_and_checkpoints(&*sandbox).await;
-    assert_eq!(sh(&*other, "test -e ~/kept || echo separate").await, "separate");
-    assert_eq!(sh(&*other, "getent ahostsv4 example.com || echo closed").await, "closed");
+    files(&*sandbox).await;
+    if can.programs {
+        processes(&*sandbox).await;
+    }
+    match can.checkpoints {
+        true => checkpoints(&*sandbox, can).await,
+        false => assert!(matches!(sandbox.checkpoint(&[]).await, Err(Error::Unsupported(_)))),
+    }
+    assert_eq!(sh(&*other, &format!("test -e {ROOT}/workspace/kept || echo separate")).await, "separate");
+
+    let (outside, file) = (saying("reached").await, tempfile::NamedTempFile::new().unwrap());
+    let connect =
+        format!("(exec 3<>/dev/tcp/127.0.0.1/{}; echo -e 'GET / HTTP/1.0\\r\\n\\r' >&3; cat <&3)", outside.port);
+    assert_eq!(run(&*other, Command::new(connect)).await.1.contains("reached"), can.reach == Reach::Anything);
+    assert_eq!(sh(&*other, &format!("test -e {}; echo $?", file.path().display())).await == "1", can.isolated);
+    let list = ["example.com".parse().unwrap()];
+    assert_eq!(other.set_network(&list).await.is_ok(), can.reach == Reach::Listed);
 
     for name in ["a", "b", "b"] {
         backend.destroy(&spec(name).name).await.unwrap();
@@ -39,42 +59,126 @@ async fn contract(backend: &dyn Backend) {
         Err(Error::Gone)
     ));
     assert!(matches!(read(&*sandbox, "/etc/hosts").await, Err(Error::Gone)));
+    assert!(matches!(sandbox.checkpoints().await, Err(Error::Gone)));
 }
 
 async fn commands(sandbox: &dyn Sandbox) {
     let (exit, output) = run(sandbox, Command::new("echo a; echo b >&2; cat; exit 7")).await;
     assert_eq!((exit.code, output.as_str(), exit.notices), (Some(7), "a\nb\n", Vec::new()));
-
     let env = vec![("VALUE".to_owned().try_into().unwrap(), "two\nlines; $(false) é".into())];
-    let command = Command { env, stdin: Some(bytes(&[0; 300_000])), ..Command::new("echo \"$VALUE\"; wc -c") };
-    assert_eq!(run(sandbox, command).await.1, "two\nlines; $(false) é\n300000\n");
+    assert_eq!(run(sandbox, Command { env, ..Command::new("echo \"$VALUE\"") }).await.1, "two\nlines; $(false) é\n");
     assert_eq!(sh(sandbox, "echo \"[$VALUE]\"").await, "[]");
+    assert!(matches!(
+        sandbox.run(Command::new("a\0"), &mut |_| {}, &CancellationToken::new()).await,
+        Err(Error::NulInCommand)
+    ));
 
-    let (exit, _) = run(sandbox, Command::new("setsid nohup sleep 601 & (sleep 601; :) & sleep 0.2")).await;
-    assert!(matches!(exit.notices[..], [Notice::LeftoversEnded { .. }]), "{exit:?}");
-    let stop = CancellationToken::new();
-    let exit = sandbox.run(Command::new("setsid sleep 601 & echo started; wait"), &mut |_| stop.cancel(), &stop).await;
-    assert_eq!(exit.unwrap().code, None);
-    assert_eq!(sh(sandbox, "grep -lsaP 'sleep\\x00601' /proc/[0-9]*/cmdline | wc -l").await, "0");
+    for endless in ["sleep 60", "while :; do :; done"] {
+        let stop = CancellationToken::new();
+        let exit = sandbox.run(Command::new(format!("echo started; {endless}")), &mut |_| stop.cancel(), &stop).await;
+        assert_eq!(exit.unwrap().code, None);
+    }
 }
 
-async fn files_and_checkpoints(sandbox: &dyn Sandbox) {
-    let home = sh(sandbox, "echo old > ~/kept; chmod 750 ~/kept; echo ~").await;
-    let (kept, new, content) = (format!("{home}/kept"), format!("{home}/a b/ü"), Vec::from_iter(0..=255));
-    let checkpoint = sandbox.checkpoint(&[]).await.unwrap();
-    sandbox.write(&kept, 3, bytes(b"new")).await.unwrap();
-    sandbox.write(&new, 256, bytes(&content)).await.unwrap();
-    assert_eq!(read(sandbox, &new).await.unwrap(), content);
-    assert_eq!(sh(sandbox, "stat -c %a ~/kept").await, "750");
+async fn processes(sandbox: &dyn Sandbox) {
+    let seconds = unique_seconds();
+    let count = format!("grep -lsaP 'sleep\\x00{seconds}' /proc/[0-9]*/cmdline | wc -l");
+    let (exit, _) =
+        run(sandbox, Command::new(format!("setsid sleep {seconds} & (sleep {seconds}; :) & sleep 0.2"))).await;
+    assert!(matches!(exit.notices[..], [Notice::LeftoversEnded { .. }]), "{exit:?}");
+    assert_eq!(sh(sandbox, &count).await, "0");
 
+    // The end of one command leaves another's processes alone.
+    let (stop, started, go) = (CancellationToken::new(), CancellationToken::new(), format!("{ROOT}/workspace/go"));
+    let daemon = format!("until [ -e {go} ]; do sleep 0.05; done; rm {go}; echo survived; sleep {seconds}");
+    let script = Command::new(format!("(setsid bash -c '{daemon}' &); echo started; sleep {seconds}"));
+    let meanwhile = async {
+        started.cancelled().await;
+        sh(sandbox, "true").await;
+        sandbox.write("/workspace/go", 0, bytes(b"")).await.unwrap();
+    };
+    let mut on_output = |bytes: &[u8]| if holds(bytes, "survived") { stop.cancel() } else { started.cancel() };
+    assert_eq!(tokio::join!(sandbox.run(script, &mut on_output, &stop), meanwhile).0.unwrap().code, None);
+    assert_eq!(sh(sandbox, &count).await, "0");
+}
+
+async fn files(sandbox: &dyn Sandbox) {
+    let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    header.set_size(4);
+    header.set_mode(0o750);
+    tar.append_data(&mut header, "workspace/kept", &b"one\n"[..]).unwrap();
+    header.set_size(0);
+    header.set_entry_type(tar::EntryType::Symlink);
+    tar.append_link(&mut header, "workspace/link", "kept").unwrap();
+    sandbox.unpack(bytes(&tar.into_inner().unwrap())).await.unwrap();
+    assert_eq!(read(sandbox, "/workspace/link").await.unwrap(), b"one\n");
+
+    let (path, content) =
+        (format!("/workspace/a b/{}", "ü".repeat(100)), Vec::from_iter((0..=255).cycle().take(300_000)));
+    sandbox.write(&path, content.len() as u64, bytes(&content)).await.unwrap();
+    assert!(read(sandbox, &path).await.unwrap() == content);
+    sandbox.write("/workspace/kept", 3, bytes(b"old")).await.unwrap();
+    assert_eq!(sh(sandbox, &format!("cd {ROOT}/workspace; test -x kept && cat kept")).await, "old");
+
+    let listed = sandbox.list("/workspace").await.unwrap();
+    let outline: Vec<_> = listed.iter().map(|file| (file.name.as_str(), file.kind)).collect();
+    assert_eq!(outline, [("a b", FileKind::Folder), ("kept", FileKind::File), ("link", FileKind::Link)]);
+    assert!(listed[1].size == 3 && listed[1].modified_at.starts_with("20"));
+    assert!(matches!(sandbox.list("/workspace/absent").await, Err(Error::NoSuchFile { .. })));
+    assert!(matches!(read(sandbox, "/workspace/absent").await, Err(Error::NoSuchFile { .. })));
+    assert!(matches!(read(sandbox, "/workspace").await, Err(Error::Refused { status: 400, .. })));
+}
+
+async fn checkpoints(sandbox: &dyn Sandbox, can: &Capabilities) {
+    let checkpoint = sandbox.checkpoint(&[]).await.unwrap();
+    sh(sandbox, "cd /workspace; echo new > kept; touch added; rm link").await;
+    if can.step_checkpoints {
+        let changes = sandbox.changes_since(&checkpoint).await.unwrap().files;
+        assert_eq!(
+            Vec::from_iter(changes.iter().map(|change| change.kind)),
+            [ChangeKind::Added, ChangeKind::Changed, ChangeKind::Deleted]
+        );
+        assert_contains(changes[1].diff.as_ref().unwrap(), "+new");
+    }
     let later = sandbox.checkpoint(&[]).await.unwrap();
     assert_eq!(sandbox.checkpoints().await.unwrap()[..2], [later.clone(), checkpoint.clone()]);
+
     assert!(matches!(sandbox.restore("v99999").await, Err(Error::Failed(_))));
     sandbox.restore(&checkpoint).await.unwrap();
-    assert_eq!(sh(sandbox, "cat ~/kept").await, "old");
-    assert!(matches!(read(sandbox, &new).await, Err(Error::NoSuchFile { .. })));
+    assert_eq!(read(sandbox, "/workspace/link").await.unwrap(), b"old");
+    assert!(matches!(read(sandbox, "/workspace/added").await, Err(Error::NoSuchFile { .. })));
     sandbox.restore(&later).await.unwrap();
-    assert_eq!(sh(sandbox, "cat ~/kept").await, "new");
+    assert_eq!(sh(sandbox, "cat /workspace/kept").await, "new");
+}
+
+#[tokio::test]
+async fn the_virtual_backend_keeps_the_contract() {
+    contract(&InMemory::new(Settings { memory: 16 << 20, checkpoints: 5 })).await;
+}
+
+#[tokio::test]
+async fn the_local_backend_keeps_the_contract() {
+    let folder = Scratch::default();
+    contract(&Local::new(&folder).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn docker_keeps_the_contract() {
+    let image = Image::with(TOOLS);
+    contract(&image.backend(None).await.unwrap()).await;
+    assert_eq!(image.sh("docker ps -aq $OURS; docker images -aq $OURS | wc -l"), "1");
+}
+
+#[tokio::test]
+#[ignore = "needs root, for an engine of its own; scripts/test runs it then"]
+async fn gvisor_keeps_the_contract_unless_it_hides_its_files() {
+    let engine = Gvisor::start().await;
+    let image = Image::on(&engine.host, &format!("{TOOLS} dmesg"));
+    let backend = image.backend(Some("runsc")).await.unwrap();
+    contract(&backend).await;
+    let sandbox = backend.create(&Spec { name: "kernel".into(), ..Spec::default() }).await.unwrap();
+    assert_contains(&sh(&*sandbox, "dmesg").await, "gVisor");
+    assert_contains(&image.backend(Some("runsc-private")).await.err().unwrap().to_string(), "--overlay2=none");
 }
 
 #[tokio::test]
@@ -146,4 +250,40 @@ async fn what_a_backend_cannot_enforce_stops_the_start() {
         &Server::prepare().refusal(&host.config().replace(TOKEN, "wrong")).await,
         "token is missing or wrong",
     );
+}
+
+#[tokio::test]
+async fn what_the_other_backends_cannot_do_stops_the_start() {
+    let (image, mut server) = (Image::with("bash"), Server::prepare().files(&[("file", "")]));
+    let (docker, backend) = (image.config(), |name| format!("[sandboxes.default]\nbackend = '{name}'\n"));
+    let key = "credentials = [{ env = 'KEY', secret = 'dummy-team-secret'";
+    for (pool, project, refusal) in [
+        (docker.clone(), "network = ['example.com']".to_owned(), "cannot filter by host"),
+        (docker.clone(), "docker_network = 'host'".into(), "not a network of its own"),
+        (docker.clone(), "docker_network = 'absent'".into(), "has no network `absent`"),
+        (docker.clone(), format!("{key}, mode = 'sealed', hosts = ['a.test'] }}]"), "has no gateway"),
+        (docker.clone(), format!("{key}, file = '~/key' }}]"), "cannot keep a `file` private"),
+        (docker.clone(), format!("{key} }}]\nlifetime = 'persistent'"), "where it would persist"),
+        (docker.clone() + "runtime = 'absent'", String::new(), "runtime"),
+        (docker.replace(&image.name, "absent"), String::new(), "has no image `absent`"),
+        (backend("docker"), String::new(), "name an image that has bash"),
+        (backend("virtual"), "network = ['example.com']".into(), "has no network"),
+        (backend("virtual"), format!("{key} }}]"), "on which to use a token"),
+        (backend("virtual"), "clis = [{ path = 'file' }]".into(), "runs no programs"),
+        (backend("virtual"), "lifetime = 'persistent'".into(), "keeps nothing past a restart"),
+        (backend("virtual") + "cpus = 1", String::new(), "has no use for it"),
+        (backend("local"), "network = ['example.com']".into(), "cannot filter the machine's network"),
+        (backend("local"), "files = { '~/.rc' = 'file' }".into(), "on the machine itself"),
+        (backend("local"), "docker_network = 'a'".into(), "is not Docker"),
+        (
+            backend("local"),
+            "[login.idp]\nissuer = 'http://127.0.0.1:1'\nclient_id = 'a'\nallow = ['*']".into(),
+            "would let others in",
+        ),
+    ] {
+        assert_contains(&server.refusal(&format!("{pool}\n[projects.a]\n{project}")).await, refusal);
+    }
+    let shell_less = Image::with("ls");
+    assert_contains(&server.refusal(&shell_less.config()).await, "executable file not found");
+    assert_eq!(image.sh("docker ps -aq $OURS"), "");
 }

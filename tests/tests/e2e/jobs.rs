@@ -1,7 +1,7 @@
 //! Background jobs.
 
 use glovebox_tests::client::{Session, Stream, field, text};
-use glovebox_tests::model::Model;
+use glovebox_tests::model::{Model, bash, call};
 use glovebox_tests::process::{is_running, unique_seconds};
 use glovebox_tests::server::Server;
 use glovebox_tests::{Value, assert_contains, json, until};
@@ -31,8 +31,10 @@ async fn a_job_runs_beside_later_commands_and_gives_only_its_new_output() {
     until_printed(&mut stream, "one").await;
     assert_eq!(follow(&model, &session, &id, "read").await, "one\n[Still running.]");
     assert_eq!(model.calls(&session, "output", json!({ "id": id })).await["output"], "one\n");
-    session.sh("touch go").await;
-    assert_eq!(follow(&model, &session, &id, "wait").await, "two\n[Ended with exit code 0.]");
+    // In one turn, because a session that falls idle forgets how far a job has been read.
+    model.will([bash("touch go"), call("job", json!({ "id": id, "action": "wait" }))]);
+    session.ask("Go on.").await;
+    assert_eq!(model.last_request().last_text(), "two\n[Ended with exit code 0.]");
     assert_eq!(session.until_event("job_finished").await["output"], "one\ntwo\n");
     assert_eq!(session.sh("cat made").await, "two");
 }

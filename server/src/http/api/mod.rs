@@ -10,6 +10,7 @@ mod postmortem;
 mod sessions;
 mod sharing;
 mod stream;
+mod tasks;
 mod tokens;
 mod turns;
 
@@ -34,6 +35,7 @@ pub fn routes() -> Routes {
         sessions::routes(),
         sharing::routes(),
         stream::routes(),
+        tasks::routes(),
         tokens::routes(),
         turns::routes(),
     ];

@@ -110,6 +110,9 @@ pub fn step(event: &Event) -> String {
         Body::ApprovalRequested { subject: Subject::Request { method, url, .. }, .. } => {
             note(&format!("Approval was asked for {method} {url}"))
         }
+        Body::ApprovalRequested { subject: Subject::Command { reason, .. }, .. } => {
+            note(&format!("Approval was asked, because {reason}."))
+        }
         Body::ApprovalResolved { allow: true, .. } => note(&format!("{who} allowed it.")),
         Body::ApprovalResolved { cause: Some(cause), .. } => note(&format!("It was denied: {cause}.")),
         Body::ApprovalResolved { .. } => note(&format!("{who} denied it.")),

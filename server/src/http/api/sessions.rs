@@ -13,6 +13,7 @@ use crate::event::SandboxState;
 use crate::http::extract::{Input, Query};
 use crate::http::problem::Problem;
 use crate::http::{App, Routes};
+use crate::session::{Task, Wish};
 use crate::store::{SessionRow, Shelf};
 use crate::{clock, id};
 
@@ -55,6 +56,8 @@ pub struct Session {
     project: String,
     /// Null for the default.
     model: Option<String>,
+    /// The name of its persistent sandbox.
+    task: Option<String>,
     state: SessionState,
     sandbox: Sandbox,
     owner: Person,
@@ -72,6 +75,7 @@ pub fn describe(app: &App, session: &SessionRow) -> Session {
         title: session.title.clone(),
         project: session.project.clone(),
         model: Some(session.model.clone()).filter(|model| !model.is_empty()),
+        task: session.task().map(str::to_owned),
         state: match session {
             session if session.is_archived() => SessionState::Archived,
             session if session.is_waiting() => SessionState::Waiting,
@@ -91,6 +95,8 @@ pub fn describe(app: &App, session: &SessionRow) -> Session {
 #[serde(deny_unknown_fields)]
 struct NewSession {
     project: Option<String>,
+    /// Only where the project's sandboxes persist. There it defaults to `default`.
+    task: Option<String>,
     title: Option<String>,
     model: Option<String>,
 }
@@ -103,7 +109,11 @@ async fn create_session(
     Input(new): Input<NewSession>,
 ) -> Answer<(StatusCode, Json<Session>)> {
     let (title, model) = (new.title.unwrap_or_default(), new.model.unwrap_or_default());
-    let session = app.sessions.create(&user, new.project.as_deref(), &title, &model).await?;
+    let task = new.task.as_deref().map(str::trim).filter(|name| !name.is_empty()).map_or(Task::Unnamed, Task::Named);
+    let session = app
+        .sessions
+        .create(&user, Wish { project: new.project.as_deref(), title: &title, model: &model, task })
+        .await?;
     Ok((StatusCode::CREATED, Json(describe(&app, &session))))
 }
 

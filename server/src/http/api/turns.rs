@@ -16,6 +16,7 @@ use crate::event::Event;
 use crate::http::Routes;
 use crate::http::extract::{Input, Query, Segments};
 use crate::http::problem::Problem;
+use crate::workspace::Project;
 
 const LONGEST_KEY: usize = 200;
 
@@ -139,6 +140,9 @@ struct Credential {
 struct Access {
     credentials: Vec<Credential>,
     network: Vec<String>,
+    /// What commands reach that no list filters, in words.
+    open_network: Option<String>,
+    isolated: bool,
 }
 
 /// Get what the session's commands can reach, and as whom
@@ -154,5 +158,8 @@ async fn access(State(app): Shared, owned: Owned) -> Answer<Json<Access>> {
         hosts: credential.hosts,
         standing,
     };
-    Ok(Json(Access { credentials: credentials.into_iter().map(describe).collect(), network }))
+    let project = app.sessions.project(&owned.session().project);
+    let (open_network, isolated) =
+        (project.and_then(Project::open_network), project.is_some_and(|project| project.can().isolated));
+    Ok(Json(Access { credentials: credentials.into_iter().map(describe).collect(), network, open_network, isolated }))
 }

@@ -32,6 +32,7 @@ pub struct Plan {
 
 #[derive(Debug)]
 pub enum Generated {
+    Folder,
     Text(String),
     Link(String),
 }
@@ -221,8 +222,16 @@ impl Listing {
         for (target, content) in self.generated {
             let mut header = tar::Header::new_gnu();
             header.set_mode(0o644);
+            header.set_uid(0);
+            header.set_gid(0);
+            header.set_mtime(0);
             header.set_size(0);
             match content {
+                Generated::Folder => {
+                    header.set_entry_type(tar::EntryType::Directory);
+                    header.set_mode(0o755);
+                    tar.append_data(&mut header, target, io::empty())?;
+                }
                 Generated::Text(text) => {
                     header.set_size(text.len() as u64);
                     tar.append_data(&mut header, target, text.as_bytes())?;
@@ -244,6 +253,8 @@ impl Item {
         let mut header = tar::Header::new_gnu();
         header.set_metadata(&self.metadata);
         header.set_mode(self.mode & 0o777);
+        header.set_uid(0);
+        header.set_gid(0);
         hasher.update(target.as_os_str().as_bytes());
         hasher.update(format!("\0{}\0", self.mode));
         if self.metadata.is_dir() {

@@ -32,6 +32,10 @@ impl Git<'_> {
             .env("GIT_TERMINAL_PROMPT", "0")
             .stdin(Stdio::null())
             .kill_on_drop(true);
+        if self.source.is_none() {
+            // The operator has named this folder, and a mounted one often belongs to another user.
+            command.args(["-c", "safe.directory=*"]);
+        }
         let token = self.source.and_then(|source| source.token.as_ref());
         let url = self.source.and_then(|source| url::Url::parse(source.git.as_deref()?).ok());
         if let Some((token, url)) = token.zip(url) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use sandbox_client::{Command, EnvName, Sandbox};
+use sandbox_client::{Command, EnvName, ROOT, Sandbox};
 use tokio_util::sync::CancellationToken;
 
 use super::bundle::Bundle;
@@ -33,18 +33,6 @@ pub fn in_bundle(target: &str) -> String {
     target.strip_prefix('~').map_or_else(|| target.to_owned(), |rest| format!("{HOME_TEMPLATE}{rest}"))
 }
 
-/// On Fly the user is not root, has sudo, and has no /workspace.
-fn unpack_script() -> String {
-    format!(
-        r#"set -e
-as_root=; [ "$(id -u)" = 0 ] || as_root='sudo -n'
-$as_root mkdir -p /workspace/out {BIN} {HOME_TEMPLATE}
-$as_root tar -x -f - -C / --no-same-owner --warning=no-timestamp
-[ -z "$as_root" ] || $as_root chown -hR "$(id -u):$(id -g)" /workspace /opt/glovebox
-find {HOME_TEMPLATE} -mindepth 1 -maxdepth 1 -exec cp -a -t "$HOME" {{}} +"#
-    )
-}
-
 impl Project {
     /// A command with the project's settings and no credentials.
     pub fn command(&self, script: &str) -> Command {
@@ -52,7 +40,7 @@ impl Project {
             .iter()
             .filter_map(|(name, value)| Some((EnvName::try_from(name.to_string()).ok()?, (*value).into())));
         let settings = self.config.env.iter().map(|(name, value)| (name.clone(), value.as_str().into()));
-        let prelude = format!("PATH={BIN}:$PATH; cd /workspace");
+        let prelude = format!("PATH={ROOT}{BIN}:$PATH; cd {ROOT}/workspace");
         let mut command = Command { prelude, env: defaults.collect(), ..Command::new(script) };
         self.wire_settings(&mut command);
         command.env.extend(settings);
@@ -64,7 +52,8 @@ impl Project {
             let file = cli.path.clone().unwrap_or_else(|| download::place(cli, &self.cache));
             Program::at(&file).explaining_script(BIN, &cli.name)
         };
-        self.config.clis.iter().map(explain).collect::<Vec<_>>().join("\n")
+        // On the machine itself, a CLI for that machine fits.
+        self.config.clis.iter().filter(|_| self.can().isolated).map(explain).collect::<Vec<_>>().join("\n")
     }
 
     pub(super) async fn install(
@@ -73,11 +62,13 @@ impl Project {
         bundle: &Bundle,
         progress: Progress<'_>,
     ) -> Result<(), StagingError> {
-        let unpack = Command {
-            stdin: Some(bundle.content().boxed()),
-            ..Command::new([unpack_script(), self.wiring_script(), self.explain_misfits()].join("\n"))
-        };
-        run(sandbox, unpack, "Unpacking the project's files", progress).await?;
+        progress("Unpacking the project's files");
+        let unpacked = tokio::time::timeout(TIMEOUT, sandbox.unpack(bundle.content().boxed())).await;
+        unpacked.map_err(std::io::Error::from)??;
+        let fill_home =
+            format!("shopt -s dotglob nullglob; for file in {ROOT}{HOME_TEMPLATE}/*; do cp -a \"$file\" ~/; done");
+        let script = ["set -e".to_owned(), fill_home, self.wiring_script(), self.explain_misfits()].join("\n");
+        run(sandbox, Command::new(script), "Putting the project's files in place", progress).await?;
         match &self.config.setup {
             Some(setup) => run(sandbox, self.command(setup), "The project's `setup`", progress).await,
             None => Ok(()),

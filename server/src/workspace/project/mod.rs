@@ -3,6 +3,7 @@
 //! A version is shared by all users, so nothing here ever has a user's credentials.
 
 mod bundle;
+mod caveats;
 mod download;
 mod git;
 mod install;
@@ -16,13 +17,13 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use sandbox_client::{Sandbox, Spec};
+use sandbox_client::{Capabilities, Destination, Reach, Sandbox, Spec};
 use tokio::sync::watch;
 
-use self::bundle::{Bundle, Plan};
+use self::bundle::{Bundle, Generated, Plan};
 pub use self::program::Program;
 pub use self::runbooks::Runbook;
-use super::Pool;
+use super::{OUT_FOLDER, Pool};
 use crate::config::{self, Config};
 use crate::event::Revision;
 use crate::id;
@@ -120,6 +121,20 @@ impl Project {
         lock(&self.state)
     }
 
+    pub fn can(&self) -> &Capabilities {
+        self.pool.backend.capabilities()
+    }
+
+    /// Empty unless the backend goes by a list.
+    pub fn network(&self) -> Vec<Destination> {
+        if self.can().reach == Reach::Listed { self.config.destinations() } else { Vec::new() }
+    }
+
+    pub(super) fn spec(&self, name: &str, layer: Option<&str>) -> Spec {
+        let (name, layer) = (name.to_owned(), layer.map(str::to_owned));
+        Spec { name, layer, network: self.network(), named_network: self.config.docker_network.clone() }
+    }
+
     /// What a new sandbox falls short of.
     pub(super) fn warnings(&self) -> Vec<String> {
         let state = self.state();
@@ -130,7 +145,7 @@ impl Project {
 
     pub(super) fn wiping_warning(&self) -> Option<String> {
         let exposed = self.config.credentials.iter().any(|credential| credential.mode == config::Mode::Env);
-        (exposed && !self.pool.backend.capabilities().secret_wiping)
+        (exposed && !self.can().secret_wiping)
             .then(|| "This sandbox backend cannot mask a token that a command writes to a file.".to_owned())
     }
 
@@ -226,7 +241,7 @@ impl Project {
         let bundle =
             tokio::task::spawn_blocking(move || listing.pack(&cache)).await.map_err(std::io::Error::from)??;
         let sources = bundle.sources.clone();
-        let form = match self.pool.backend.capabilities().layers {
+        let form = match self.can().layers {
             true => Form::Layer(self.layer_for(&bundle, &progress).await?),
             false => Form::Bundle(bundle),
         };
@@ -236,8 +251,14 @@ impl Project {
     async fn plan(&self, warnings: &mut Vec<String>, progress: Progress<'_>) -> Result<Plan, StagingError> {
         tokio::fs::create_dir_all(&self.cache).await?;
         let mut plan = Plan::new(self.private_paths.clone());
+        plan.add_generated(OUT_FOLDER, Generated::Folder);
         for source in &self.config.sources {
-            if let Some(folder) = &source.path {
+            if let Some(folder) = source.path.as_ref().filter(|_| !self.can().isolated) {
+                plan.add_generated(
+                    &format!("/workspace/{}", source.name),
+                    Generated::Link(folder.display().to_string()),
+                );
+            } else if let Some(folder) = &source.path {
                 plan.add_folder(
                     &source.name,
                     folder,
@@ -275,12 +296,11 @@ impl Project {
     /// Named by all that goes into it, so it is built once, even across restarts.
     async fn layer_for(&self, bundle: &Bundle, progress: Progress<'_>) -> Result<String, StagingError> {
         let env: Vec<_> = self.config.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let inputs = serde_json::json!([bundle.digest, self.config.setup, env, self.pool.config.base]);
+        let inputs = serde_json::json!([bundle.digest, self.config.setup, env, self.pool.config.base, self.can().base]);
         let layer = format!("{}{}", self.layer_prefix(), &id::sha256(inputs.to_string())[..32]);
         if !self.pool.backend.layers().await?.contains(&layer) {
             let builder = self.pool.new_builder();
-            let spec = Spec { name: builder.name.clone(), layer: None, network: self.config.network.clone() };
-            let sandbox = self.pool.backend.create(&spec).await?;
+            let sandbox = self.pool.backend.create(&self.spec(&builder.name, None)).await?;
             if let Err(error) = self.install(&*sandbox, bundle, progress).await {
                 self.pool.backend.destroy(&builder.name).await.ok();
                 return Err(error);

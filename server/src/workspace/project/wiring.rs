@@ -1,6 +1,8 @@
 //! Makes bare CLIs use a command's credentials. What goes into the shared layer only ever names a
 //! variable or points at a path; the values come with each command.
 
+use std::path::PathBuf;
+
 use sandbox_client::secrets::GATEWAY_CA;
 use sandbox_client::{Command, EnvName};
 use secrecy::{ExposeSecret, SecretString};
@@ -37,12 +39,17 @@ fn set(command: &mut Command, name: impl ToString, value: impl Into<SecretString
 }
 
 impl Project {
+    /// The machine itself has its own settings, and a sandbox with no programs has no use for any.
+    fn team_ca(&self) -> Option<&PathBuf> {
+        self.outbound.ca_file.as_ref().filter(|_| self.can().isolated && self.can().programs)
+    }
+
     fn wired(&self, wire: Wire) -> impl Iterator<Item = &Credential> {
         self.config.credentials.iter().filter(move |credential| credential.wire == Some(wire))
     }
 
     pub(super) fn plan_wiring(&self, plan: &mut Plan) {
-        if let Some(file) = &self.outbound.ca_file {
+        if let Some(file) = self.team_ca() {
             plan.add_file(TEAM_CA, file.clone());
         }
         if self.wired(Wire::Kubernetes).next().is_some() {
@@ -57,7 +64,7 @@ impl Project {
 
     /// Runs once the project's files are unpacked.
     pub(super) fn wiring_script(&self) -> String {
-        self.outbound.ca_file.as_ref().map(|_| bundle_script(TEAM_CA, TEAM_BUNDLE)).unwrap_or_default()
+        self.team_ca().map(|_| bundle_script(TEAM_CA, TEAM_BUNDLE)).unwrap_or_default()
     }
 
     /// A context for each host. kubectl gets the token by running a helper that prints the variable.
@@ -81,7 +88,7 @@ impl Project {
 
     /// What holds for every command, with credentials or without.
     pub(super) fn wire_settings(&self, command: &mut Command) {
-        if self.outbound.ca_file.is_some() {
+        if self.team_ca().is_some() {
             command.prelude.push_str(&format!("\n{}", trust(TEAM_BUNDLE)));
         }
         if self.wired(Wire::Kubernetes).next().is_some() {

@@ -1,0 +1,112 @@
+//! One container as a sandbox: its checkpoints, and its replacement when it goes back to one.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bollard::models::ContainerInspectResponse;
+use bollard::query_parameters::RenameContainerOptions;
+use tokio_util::sync::CancellationToken;
+
+use super::engine::{Engine, NO_NETWORK, checkpoints_of, tolerate};
+use crate::secrets::WireSecret;
+use crate::{ByteStream, Command, Error, Exit, FileInfo, OutputSink, Sandbox};
+
+pub struct Container {
+    pub name: String,
+    pub engine: Arc<Engine>,
+}
+
+impl Container {
+    fn successor(&self) -> String {
+        format!("{}.next", self.name)
+    }
+
+    /// Finishes a replacement that a crash cut short.
+    pub(super) async fn inspect(&self) -> Result<ContainerInspectResponse, Error> {
+        let api = &self.engine.api;
+        if let Some(found) = tolerate(&[404], api.inspect_container(&self.name, None).await)? {
+            return Ok(found);
+        }
+        tolerate(
+            &[404],
+            api.rename_container(&self.successor(), RenameContainerOptions { name: self.name.clone() }).await,
+        )?;
+        Ok(api.inspect_container(&self.name, None).await?)
+    }
+
+    async fn network(&self) -> Result<Option<String>, Error> {
+        Ok(self.inspect().await?.host_config.and_then(|host| host.network_mode).filter(|mode| mode != NO_NETWORK))
+    }
+
+    /// The new container exists before the old one goes, so no moment is without the files.
+    async fn replace(&self, checkpoint: &str, network: Option<&str>) -> Result<(), Error> {
+        let image = format!("{}:{checkpoint}", checkpoints_of(&self.name));
+        self.engine.remove_container(&self.successor()).await?;
+        self.engine.create(&self.successor(), &self.name, &image, network).await?;
+        self.engine.remove_container(&self.name).await?;
+        self.inspect().await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Sandbox for Container {
+    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error> {
+        self.execute(&command, output, stop).await
+    }
+
+    async fn end_commands(&self) -> Result<(), Error> {
+        self.engine.stop(&self.name).await
+    }
+
+    async fn read(&self, path: &str) -> Result<ByteStream, Error> {
+        self.download(path).await
+    }
+
+    async fn list(&self, path: &str) -> Result<Vec<FileInfo>, Error> {
+        self.describe(path).await
+    }
+
+    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {
+        self.upload_file(path, size, content).await
+    }
+
+    async fn unpack(&self, tar: ByteStream) -> Result<(), Error> {
+        self.upload(tar).await
+    }
+
+    async fn join_network(&self, name: Option<&str>) -> Result<(), Error> {
+        if self.network().await?.as_deref() != name {
+            self.replace(&self.checkpoint(&[]).await?, name).await?;
+        }
+        Ok(())
+    }
+
+    async fn checkpoint(&self, _wipe: &[WireSecret]) -> Result<String, Error> {
+        self.inspect().await?;
+        let repository = checkpoints_of(&self.name);
+        let earlier = self.engine.tags(&repository).await?;
+        let latest: u64 = earlier.first().and_then(|id| id.strip_prefix('v')?.parse().ok()).unwrap_or(0);
+        let id = format!("v{:08}", latest + 1);
+        self.engine.commit(&self.name, &self.name, &repository, &id).await?;
+        // One more is kept than is listed: an undo saves the present first, which must not cost it its target.
+        for expired in earlier.iter().skip(self.engine.settings.checkpoints) {
+            self.engine.remove_image(&format!("{repository}:{expired}"), false).await?;
+        }
+        Ok(id)
+    }
+
+    async fn checkpoints(&self) -> Result<Vec<String>, Error> {
+        self.inspect().await?;
+        let mut ids = self.engine.tags(&checkpoints_of(&self.name)).await?;
+        ids.truncate(self.engine.settings.checkpoints);
+        Ok(ids)
+    }
+
+    async fn restore(&self, checkpoint: &str) -> Result<(), Error> {
+        let network = self.network().await?;
+        if !self.engine.tags(&checkpoints_of(&self.name)).await?.iter().any(|id| id == checkpoint) {
+            return Err(Error::no_checkpoint(checkpoint));
+        }
+        self.replace(checkpoint, network.as_deref()).await
+    }
+}

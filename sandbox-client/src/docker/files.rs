@@ -1,0 +1,177 @@
+//! A container's files, through the engine's archives. They work whatever has become of the programs in it.
+
+use std::io::{self, Read};
+use std::time::Duration;
+
+use bollard::container::PathStatResponse;
+use bollard::query_parameters::{ContainerArchiveInfoOptions, DownloadFromContainerOptions, UploadToContainerOptions};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::mpsc;
+use tokio_util::io::{StreamReader, SyncIoBridge};
+use tokio_util::sync::CancellationToken;
+
+use super::container::Container;
+use crate::{ByteStream, Command, EnvName, Error, FileInfo, FileKind};
+
+/// Bits of Go's `FileMode`.
+const IS_FOLDER: u32 = 1 << 31;
+const IS_ANY_SPECIAL: u32 = 0x8f28_0000;
+const BLOCK: u64 = 512;
+const CHUNK: u64 = 64 << 10;
+const LONGEST_LISTING: usize = 4 << 20;
+const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The engine can only send a folder whole, so the shell lists it: for each entry its kind, size, time and name.
+const LIST: &str = r#"cd -- "$folder" || exit
+shopt -s dotglob nullglob
+set -- *
+(($#)) && TZ=UTC stat -c '%s %y' -- "$@" 2>/dev/null
+printf '\0'
+for name; do
+  if [ -L "$name" ]; then kind=l; elif [ -d "$name" ]; then kind=d; else kind=f; fi
+  printf '%s\0' "$kind$name"
+done"#;
+
+impl Container {
+    async fn stat(&self, path: &str) -> Result<Option<PathStatResponse>, Error> {
+        let options = ContainerArchiveInfoOptions { path: path.to_owned() };
+        match self.engine.api.get_container_archive_info(&self.name, Some(options)).await.map_err(Error::from) {
+            Err(Error::Refused { .. }) => Err(Error::invalid(format!("{path}: the path cannot be followed"))),
+            Err(Error::Gone) => self.inspect().await.map(|_| None),
+            other => other.map(Some),
+        }
+    }
+
+    /// The path with any link at its end followed, and what is there.
+    async fn follow(&self, path: &str) -> Result<(String, Option<PathStatResponse>), Error> {
+        match self.stat(path).await? {
+            Some(link) if !link.link_target.is_empty() => {
+                Ok((link.link_target.clone(), self.stat(&link.link_target).await?))
+            }
+            other => Ok((path.to_owned(), other)),
+        }
+    }
+
+    pub(super) async fn download(&self, path: &str) -> Result<ByteStream, Error> {
+        let (place, found) = self.follow(path).await?;
+        require_regular(path, &found.ok_or_else(|| Error::NoSuchFile { path: path.to_owned() })?)?;
+        let tar =
+            self.engine.api.download_from_container(&self.name, Some(DownloadFromContainerOptions { path: place }));
+        let mut archive =
+            tar::Archive::new(SyncIoBridge::new(StreamReader::new(tar.map_err(io::Error::other).boxed())));
+        let (sender, mut chunks) = mpsc::channel(4);
+        tokio::task::spawn_blocking(move || {
+            let mut pass_on = || {
+                let mut file = archive.entries()?.next().ok_or(io::ErrorKind::UnexpectedEof)??;
+                loop {
+                    let mut chunk = Vec::new();
+                    if (&mut file).take(CHUNK).read_to_end(&mut chunk)? == 0
+                        || sender.blocking_send(Ok(chunk.into())).is_err()
+                    {
+                        return Ok(());
+                    }
+                }
+            };
+            pass_on().map_err(|error: io::Error| sender.blocking_send(Err(error)).ok())
+        });
+        Ok(stream::poll_fn(move |context| chunks.poll_recv(context)).boxed())
+    }
+
+    pub(super) async fn upload(&self, tar: ByteStream) -> Result<(), Error> {
+        let options = UploadToContainerOptions {
+            path: "/".to_owned(),
+            no_overwrite_dir_non_dir: Some("true".to_owned()),
+            ..Default::default()
+        };
+        match self
+            .engine
+            .api
+            .upload_to_container(&self.name, Some(options), bollard::body_try_stream(tar))
+            .await
+            .map_err(Error::from)
+        {
+            Err(Error::Refused { message, .. }) => Err(Error::invalid(message)),
+            other => other,
+        }
+    }
+
+    pub(super) async fn upload_file(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {
+        let (place, old) = self.follow(path).await?;
+        old.iter().try_for_each(|old| require_regular(path, old))?;
+        let mut header = tar::Header::new_gnu();
+        header.set_size(size);
+        header.set_mode(old.map_or(0o644, |old| old.file_mode & 0o777));
+        header.set_mtime(std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+        // Given no content, it writes the headers alone.
+        let mut headers = tar::Builder::new(Vec::new());
+        let place = bashkit::normalize_path(place.as_ref());
+        headers
+            .append_data(&mut header, place.strip_prefix("/").unwrap_or(&place), io::empty())
+            .map_err(Error::invalid)?;
+        let start = Bytes::from(std::mem::take(headers.get_mut()));
+        let end = Bytes::from(vec![0; (size.next_multiple_of(BLOCK) - size + 2 * BLOCK) as usize]);
+        self.upload(stream::iter([Ok(start)]).chain(content).chain(stream::iter([Ok(end)])).boxed()).await
+    }
+
+    pub(super) async fn describe(&self, path: &str) -> Result<Vec<FileInfo>, Error> {
+        let (place, found) = self.follow(path).await?;
+        let found = found.ok_or_else(|| Error::NoSuchFile { path: path.to_owned() })?;
+        if found.file_mode & IS_FOLDER == 0 {
+            return Ok(vec![of_stat(found)]);
+        }
+        let (listing, mut files) = (self.listing(&place).await?, Vec::new());
+        let mut records = listing.split_terminator('\0');
+        let facts: Vec<_> = records.next().unwrap_or_default().lines().collect();
+        let entries: Vec<_> = records.filter_map(|record| record.split_at_checked(1)).collect();
+        for (index, (kind, name)) in entries.iter().enumerate() {
+            let kind = match *kind {
+                "l" => FileKind::Link,
+                "d" => FileKind::Folder,
+                _ => FileKind::File,
+            };
+            let known = facts.get(index).filter(|_| facts.len() == entries.len()).and_then(|line| {
+                let (size, time) = line.trim_end_matches(" +0000").split_once(' ')?;
+                Some(FileInfo::new(
+                    (*name).to_owned(),
+                    kind,
+                    size.parse().ok()?,
+                    humantime::parse_rfc3339_weak(time).ok(),
+                ))
+            });
+            // The image may have no `stat`.
+            files.extend(match known {
+                None => self.stat(&format!("{place}/{name}")).await?.map(|found| FileInfo { kind, ..of_stat(found) }),
+                known => known,
+            });
+        }
+        Ok(files)
+    }
+
+    async fn listing(&self, folder: &str) -> Result<String, Error> {
+        let env = Vec::from_iter(EnvName::try_from("folder".to_owned()).map(|name| (name, folder.into())));
+        let (command, stop, mut listing) =
+            (Command { env, ..Command::new(LIST) }, CancellationToken::new(), Vec::new());
+        let mut collect = |bytes: &[u8]| match listing.len() < LONGEST_LISTING {
+            true => listing.extend_from_slice(bytes),
+            false => stop.cancel(),
+        };
+        match tokio::time::timeout(LIST_TIMEOUT, self.execute(&command, &mut collect, &stop)).await {
+            Ok(Err(Error::Gone)) => Err(Error::Gone),
+            Ok(Ok(exit)) if exit.code == Some(0) && !stop.is_cancelled() => {
+                Ok(String::from_utf8_lossy(&listing).into_owned())
+            }
+            _ => Err(Error::invalid(format!("{folder}: it cannot be listed"))),
+        }
+    }
+}
+
+fn require_regular(path: &str, found: &PathStatResponse) -> Result<(), Error> {
+    let is_regular = found.file_mode & IS_ANY_SPECIAL == 0;
+    is_regular.then_some(()).ok_or_else(|| Error::invalid(format!("{path}: it is not a regular file")))
+}
+
+fn of_stat(found: PathStatResponse) -> FileInfo {
+    let modified_at = found.modification_time.unwrap_or_default();
+    FileInfo { name: found.name, kind: FileKind::File, size: found.size.unsigned_abs(), modified_at }
+}

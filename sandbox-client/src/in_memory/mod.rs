@@ -1,0 +1,79 @@
+//! The `virtual` backend: a shell interpreter over files in the server's memory. It starts no process and
+//! opens no socket.
+
+mod history;
+mod sandbox;
+mod shell;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use tokio::sync::Semaphore;
+
+use self::sandbox::{Handle, Machine};
+use crate::backend::require_plain;
+use crate::{Backend, Capabilities, Error, Listed, Reach, Sandbox, Spec, Status, lock};
+
+/// Each has a thread.
+const MOST_COMMANDS_AT_ONCE: usize = 64;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// In bytes. It bounds each of a sandbox's files, its checkpoints, and a command's own data.
+    pub memory: u64,
+    pub checkpoints: usize,
+}
+
+struct Shared {
+    machines: Mutex<HashMap<String, Arc<Machine>>>,
+    threads: Arc<Semaphore>,
+    settings: Settings,
+}
+
+pub struct InMemory {
+    shared: Arc<Shared>,
+    capabilities: Capabilities,
+}
+
+impl InMemory {
+    pub fn new(settings: Settings) -> Self {
+        let capabilities = Capabilities {
+            isolated: true,
+            reach: Reach::Nothing,
+            checkpoints: true,
+            step_checkpoints: true,
+            ..Capabilities::default()
+        };
+        let threads = Arc::new(Semaphore::new(MOST_COMMANDS_AT_ONCE));
+        Self { shared: Arc::new(Shared { machines: Mutex::default(), threads, settings }), capabilities }
+    }
+}
+
+#[async_trait]
+impl Backend for InMemory {
+    fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
+        require_plain(spec)?;
+        lock(&self.shared.machines).insert(spec.name.clone(), Arc::new(Machine::new(self.shared.settings)));
+        Ok(self.open(&spec.name))
+    }
+
+    fn open(&self, name: &str) -> Arc<dyn Sandbox> {
+        Arc::new(Handle { name: name.to_owned(), shared: self.shared.clone() })
+    }
+
+    async fn list(&self, prefix: &str) -> Result<Vec<Listed>, Error> {
+        let machines = lock(&self.shared.machines);
+        let names = machines.keys().filter(|name| name.starts_with(prefix)).cloned();
+        Ok(names.map(|name| Listed { name, status: Status::Warm, rolled_back_at: None }).collect())
+    }
+
+    async fn destroy(&self, name: &str) -> Result<(), Error> {
+        lock(&self.shared.machines).remove(name).inspect(|machine| machine.end_commands());
+        Ok(())
+    }
+}

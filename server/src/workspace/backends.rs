@@ -1,0 +1,67 @@
+//! From a `[sandboxes.*]` table to a backend. Nothing past here knows which one it is.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use bytesize::{GIB, MIB};
+use sandbox_client::Backend;
+use sandbox_client::docker::{self, Docker};
+use sandbox_client::in_memory::{self, InMemory};
+use sandbox_client::local::Local;
+use sandbox_client::sprites::{Endpoint, Sprites};
+use tokio::sync::watch;
+
+use super::embedded::EmbeddedHost;
+use crate::config::{self, BackendKind, Config};
+use crate::id;
+
+const FLY_API: &str = "https://api.sprites.dev";
+
+/// A backend on this machine keeps its sandboxes in `folder`. `prefix` starts the name of any that it makes for itself.
+pub async fn connect(
+    settings: &config::Pool,
+    config: &Config,
+    folder: &Path,
+    prefix: &str,
+) -> anyhow::Result<(Arc<dyn Backend>, Option<EmbeddedHost>)> {
+    let memory = settings.memory.map(|size| size.as_u64());
+    let checkpoints = settings.checkpoints.map(|count| count as usize);
+    let backend: Arc<dyn Backend> = match settings.backend {
+        BackendKind::Embedded => {
+            let host = EmbeddedHost::start(folder, settings, config).await?;
+            let backend = Sprites::connect(reqwest::Client::builder().no_proxy().tls_certs_only([]), host.endpoint());
+            return Ok((Arc::new(backend.await.context("cannot use the sandbox host")?), Some(host)));
+        }
+        BackendKind::Sprites => {
+            let url = settings.url.clone().map_or_else(|| FLY_API.parse(), |url| Ok(url.0))?;
+            let token = settings.token.as_ref().context("`token` is missing")?.value();
+            let backend = Sprites::connect(config.outbound.http()?, watch::channel(Some(Endpoint { url, token })).1);
+            Arc::new(backend.await.context("cannot use the sandbox service; check `url` and `token`")?)
+        }
+        BackendKind::Docker => {
+            let settings = docker::Settings {
+                host: settings.docker_host.clone(),
+                image: settings.image.clone().context("`image` is missing")?,
+                runtime: settings.runtime.clone(),
+                memory: memory.unwrap_or(2 * GIB),
+                disk: settings.disk.map(|size| size.as_u64()),
+                processes: settings.processes.unwrap_or(512),
+                cpus: settings.cpus,
+                checkpoints: checkpoints.unwrap_or(20),
+                cold_after: settings.cold_after.unwrap_or(Duration::from_secs(600)),
+            };
+            let backend = Docker::connect(settings, &format!("{prefix}{}", id::random())).await;
+            Arc::new(backend.context(
+                "cannot run a container; check `docker_host`, `runtime`, the limits, and that `image` has bash",
+            )?)
+        }
+        BackendKind::Virtual => Arc::new(InMemory::new(in_memory::Settings {
+            memory: memory.unwrap_or(128 * MIB),
+            checkpoints: checkpoints.unwrap_or(200),
+        })),
+        BackendKind::Local => Arc::new(Local::new(folder).await?),
+    };
+    Ok((backend, None))
+}

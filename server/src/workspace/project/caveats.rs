@@ -1,0 +1,56 @@
+//! What a project's backend cannot do, in words for the user and for the model.
+
+use sandbox_client::Reach;
+
+use super::Project;
+
+pub struct Caveat {
+    pub for_user: &'static str,
+    pub for_model: &'static str,
+    /// It must stay in view.
+    pub is_grave: bool,
+}
+
+const NOT_ISOLATED: Caveat = Caveat {
+    for_user: "Nothing is isolated. Commands run on this machine, as its user, and cannot be undone. Those that may destroy something ask you first.",
+    for_model: "There is no sandbox and no undo: you work on the user's own machine, and the sources are their real files. \
+                Commands start in a folder that stands for /workspace, so use relative paths in them. \
+                Anything but plain reading waits for the user's approval.",
+    is_grave: true,
+};
+const NO_PROGRAMS: Caveat = Caveat {
+    for_user: "The shell is simulated. It has the common text tools and jq, but no programs such as git or Python, and no network.",
+    for_model: "The shell is simulated. It has the common text tools, awk and jq, and runs no other program.",
+    is_grave: false,
+};
+const NOT_DURABLE: Caveat = Caveat {
+    for_user: "Files are in the server's memory. A restart keeps only the attachments and /workspace/out.",
+    for_model: "Files are in memory, so keep them small.",
+    is_grave: false,
+};
+const FEW_CHECKPOINTS: Caveat = Caveat {
+    for_user: "Only file edits and commands that look destructive can be undone, and steps do not list their changes.",
+    for_model: "Only file edits and commands that look destructive are checkpointed. Call `checkpoint` before other risky steps.",
+    is_grave: false,
+};
+
+impl Project {
+    pub fn caveats(&self) -> Vec<Caveat> {
+        let can = self.can();
+        let all = [
+            (!can.isolated, NOT_ISOLATED),
+            (!can.programs, NO_PROGRAMS),
+            (!can.durable, NOT_DURABLE),
+            (can.checkpoints && !can.step_checkpoints, FEW_CHECKPOINTS),
+        ];
+        all.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
+    }
+
+    /// What commands can reach that no list filters.
+    pub fn open_network(&self) -> Option<String> {
+        match self.can().reach {
+            Reach::Anything => Some("all that this machine can reach".into()),
+            _ => self.config.docker_network.as_ref().map(|name| format!("all that the network {name} reaches")),
+        }
+    }
+}

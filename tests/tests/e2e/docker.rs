@@ -1,0 +1,123 @@
+//! Sessions in Docker containers.
+
+use std::process::Command;
+
+use glovebox_tests::client::{Client, text};
+use glovebox_tests::docker::{Image, TOOLS};
+use glovebox_tests::model::Model;
+use glovebox_tests::process::{is_running, run, unique_seconds};
+use glovebox_tests::server::Server;
+use glovebox_tests::{Value, assert_contains, build_dir, eventually, free_port, json, until};
+
+const SECRET: &str = "dummy-team-secret-0123456789";
+
+#[tokio::test]
+async fn a_session_is_staged_limited_undone_stopped_when_idle_and_reaped() {
+    let (image, model) = (Image::with(TOOLS), Model::start().await);
+    let pool = image.config() + "memory = '64MiB'\nprocesses = 64\ncpus = 1\ncheckpoints = 2\ncold_after = '2s'\n";
+    let project =
+        "[projects.a]\nsources = [{ path = 'app' }]\nfiles = { '~/.rc' = 'app/x' }\nsetup = 'touch app/built'";
+    let server = Server::prepare().files(&[("app/x", "needle\n")]).start(&(model.config() + &pool + project)).await;
+    let session = server.session().await;
+    session.attach("a", "attached").await;
+    assert_eq!(
+        session.sh("cat ~/.rc attachments/a; ls app /sys/class/net").await,
+        "needle\nattached/sys/class/net:\nlo\n\napp:\nbuilt\nx"
+    );
+    assert_eq!(
+        session.sh("grep -E 'CapEff|NoNewPrivs' /proc/self/status").await,
+        "CapEff:\t00000000000000eb\nNoNewPrivs:\t1"
+    );
+    let limits = "docker inspect -f '{{with .HostConfig}}{{.Memory}} {{.PidsLimit}} {{.NanoCpus}}{{end}}' $(docker ps -aq $OURS)";
+    assert_eq!(image.sh(limits), "67108864 64 1000000000");
+    assert_eq!(model.calls(&session, "grep", json!({ "pattern": "need" })).await["output"], "app/x:1:needle\n");
+
+    assert_eq!(session.sh("cat /etc/motd").await, "a base for tests");
+    let expired = session.run("echo plot > out/plot").await;
+    assert_eq!(session.until_event("file_saved").await["path"], "plot");
+    session.sh("echo > more").await;
+    let wreck = session.run("rm -r app /usr/bin").await;
+    assert_eq!(session.run("ls").await["is_error"], true);
+    assert_eq!(session.try_undo(&expired["call_id"]).await.0, 409);
+    session.undo(&wreck["call_id"]).await;
+    assert_eq!(session.sh("cat app/x").await, "needle");
+
+    session.until_sandbox_is("cold").await;
+    assert_eq!(image.sh("docker ps -q $OURS"), "");
+    assert_eq!(session.sh("sleep 4; cat out/plot").await, "plot");
+    session.act("archive").await;
+    assert_eq!(
+        image.sh("docker ps -aq $OURS; docker images $OURS --format '{{.Repository}}' | grep -v $IMAGE"),
+        "glovebox-layers"
+    );
+}
+
+#[tokio::test]
+async fn the_token_is_in_no_configuration_and_no_process_outlives_its_command() {
+    let image = Image::with(TOOLS);
+    let mut server = Server::with(&format!(
+        "{}[projects.a]\ncredentials = [{{ env = 'KEY', secret = '{SECRET}' }}]",
+        image.config()
+    ))
+    .await;
+    let (session, seconds) = (server.session().await, unique_seconds());
+    let is_alive = || is_running(&format!("sleep\0{seconds}"));
+    for daemon in [
+        "setsid sleep N &",
+        "(setsid env -i COPY=$KEY /bin/sleep N &)",
+        "setsid sleep N & sleep 0.2; kill -9 $PPID",
+        "sleep N & kill -9 -1",
+    ] {
+        session.run(&format!("{}\nsleep 0.2", daemon.replace('N', &seconds))).await;
+        until(daemon, async || !is_alive()).await;
+    }
+
+    session.start(&format!("echo ${{#KEY}} > length; cat length; sleep {seconds}"), "28").await;
+    let inspect =
+        "ids=$(docker ps -aq $OURS); docker inspect $ids $(docker images -aq $OURS); docker top $ids -o pid,args";
+    assert!(image.sh(inspect).contains(&seconds) && !image.sh(inspect).contains(SECRET));
+    server.kill();
+    until("the command to end with its server", async || !is_alive()).await;
+    server.restart().await;
+    assert_eq!(session.sh("cat length").await, "28");
+}
+
+#[tokio::test]
+async fn an_image_needs_only_bash_and_a_project_can_join_a_network_and_leave_it() {
+    let image = Image::with("bash");
+    image.sh("docker network create --internal --label test=$IMAGE $IMAGE");
+    let mut server = Server::with(&format!("{}[projects.a]\ndocker_network = '{}'", image.config(), image.name)).await;
+    let (session, links) = (server.session().await, "cd /sys/class/net; echo eth*");
+    assert_eq!(session.sh(&format!("echo kept > out/file; {links}")).await, "eth0");
+    assert_eq!(session.until_event("file_saved").await["size"], 5);
+    assert_contains(text(&session.get("/access").await["open_network"]), &image.name);
+    server.restart_with(&image.config().replace("[sandboxes", "[projects.a]\n[sandboxes")).await;
+    assert_eq!(session.sh(&format!("echo $(<out/file); {links}")).await, "kept\neth*");
+}
+
+#[tokio::test]
+async fn a_server_in_a_container_sends_its_commands_to_another() {
+    let (image, port) = (Image::with("bash cat"), free_port());
+    let files = Server::prepare().files(&[("glovebox.toml", &image.config().replace(&image.host, "unix:///engine"))]);
+    run(Command::new("cp").arg(build_dir().join("glovebox")).arg(&*files.folder));
+    let (folder, socket) = (files.folder.display(), image.host.trim_start_matches("unix://"));
+    let brain = image.sh(&format!(
+        "docker run -d --network host --user $(id -u):$(stat -c %g {socket}) -v {folder}:/brain -v {socket}:/engine \
+         -v /usr:/usr:ro -v /etc/ssl:/etc/ssl:ro -w /brain $IMAGE ./glovebox serve --listen 127.0.0.1:{port}"
+    ));
+    let link = eventually("the link", async || {
+        Some(image.sh(&format!("docker logs {brain}")).split_once("Sign in at ")?.1.to_owned())
+    })
+    .await;
+    let client = Client::new(&format!("http://127.0.0.1:{port}"));
+    client.visit(&link).await;
+    let session = client.new_session().await;
+
+    let identity = "cat /proc/self/mountinfo";
+    let (hands, head) = (session.sh(identity).await, image.sh(&format!("docker exec {brain} {identity}")));
+    let sandbox = image.sh("docker ps -q --no-trunc $OURS --filter label=glovebox.sandbox");
+    assert!(head.contains(&brain) && !head.contains(&sandbox), "{head}");
+    assert!(hands.contains(&sandbox) && !hands.contains(&brain), "{hands}");
+    assert_eq!(session.sh("echo /brain* /engine*").await, "/brain* /engine*");
+    session.client.ok("DELETE", &session.path(""), Value::Null).await;
+}

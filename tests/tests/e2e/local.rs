@@ -1,0 +1,144 @@
+//! Sessions on the machine itself. Nothing destructive is ever allowed here: what is approved only creates a file.
+
+use glovebox_tests::browser::Browser;
+use glovebox_tests::client::{of_type, text};
+use glovebox_tests::model::{Model, call};
+use glovebox_tests::process::{is_running, unique_seconds};
+use glovebox_tests::server::Server;
+use glovebox_tests::{assert_contains, json, until};
+
+const CONFIG: &str = "[sandboxes.default]\nbackend = 'local'\n[projects.a]\nsources = [{ path = 'app' }]\n";
+
+async fn start(model: &Model, more: &str) -> Server {
+    let mut server = Server::prepare().files(&[("app/x", "needle\n")]);
+    server.env.push(("SERVERS_OWN".into(), "dummy".into()));
+    server.start(&(model.config() + CONFIG + more)).await
+}
+
+#[tokio::test]
+async fn it_works_in_the_checkout_with_a_bare_environment_and_leaves_it_be() {
+    let model = Model::start().await;
+    let mut server = start(&model, "credentials = [{ env = 'KEY', secret = 'dummy-team-secret' }]").await;
+    let session = server.session().await;
+    session.attach("a", "attached").await;
+    for (tool, arguments, output) in [
+        ("bash", json!({ "command": "echo \"[$SERVERS_OWN] $KEY\"; cat attachments/a" }), "[] [redacted]\nattached"),
+        ("grep", json!({ "pattern": "need" }), "app/x:1:needle\n"),
+        ("find", json!({ "pattern": "x", "path": "/workspace/app" }), "app/x\n"),
+        (
+            "edit",
+            json!({ "path": "/workspace/app/x", "old_text": "needle", "new_text": "thread" }),
+            "Edited /workspace/app/x.",
+        ),
+    ] {
+        assert_eq!(model.calls(&session, tool, arguments).await["output"], output);
+    }
+    assert!(!model.last_request().tools().contains(&"restore"));
+    assert_eq!(session.run("touch out/made").await["undoable"], false);
+    assert_eq!(session.until_event("file_saved").await["path"], "made");
+    assert_eq!(session.get("/access").await["isolated"], false);
+
+    let seconds = unique_seconds();
+    session.start(&format!("echo started; sleep {seconds}"), "started").await;
+    server.kill();
+    until("the command to end with its server", async || !is_running(&format!("sleep\0{seconds}"))).await;
+    server.restart().await;
+    session.act("archive").await;
+    assert_eq!(std::fs::read_to_string(server.folder.join("app/x")).unwrap(), "thread\n");
+}
+
+#[tokio::test]
+async fn what_may_destroy_is_asked_about_and_what_only_reads_is_not() {
+    let model = Model::start().await;
+    let server = start(&model, "").await;
+    let session = server.session().await;
+    for reading in [
+        "echo 'rm -rf absent'",
+        "grep -r \"rm -rf\" app 2>/dev/null | sort | uniq -c | head -3",
+        "cd app && ls -la $(pwd) 2>&1; [ -e x ] && cat < x",
+        "for file in app/*; do wc -l \"${file}\"; done",
+        "git -C app log --oneline; find app -name '*.rs'; sed -n 1,5p app/x",
+        "# rm absent\nLC_ALL=C date +%F; echo $((6 * 7))",
+    ] {
+        assert!(of_type(&session.ask(&format!("!{reading}")).await, "approval_requested").is_empty(), "{reading}");
+    }
+    // Each aims at a file that does not exist, in the session's own folder.
+    for doubtful in [
+        "rm absent",
+        "r''m absent",
+        "\\rm absent",
+        "/bin/rm absent",
+        "ls; true && (rm absent)",
+        "echo $(rm absent)",
+        "echo \"`rm absent`\"",
+        "echo ${none:-`rm absent`}",
+        "cat <(rm absent)",
+        "cat <<END\n`rm absent`\nEND",
+        "x=rm; $x absent",
+        "x='a[$(rm absent)]'; echo $((x))",
+        "x='a[$(rm absent)]'; ((x))",
+        "[[ 'a[$(rm absent)]' -eq 1 ]]",
+        "printf -v 'a[$(rm absent)]' x",
+        "echo ''#; rm absent",
+        "echo a\nrm absent",
+        "ls() { rm absent; }; ls",
+        "eval 'rm absent'",
+        "bash -c 'rm absent'",
+        "env rm absent",
+        "echo absent | xargs rm",
+        "PATH=. ls",
+        "echo > absent",
+        "ls &> absent",
+        "ls >& absent",
+        "find absent -delete",
+        "find absent 2>/dev/null -delete",
+        "find absent -de\\\nlete",
+        "find absent -{delete,print}",
+        "sed -i s/a/b/ absent",
+        "sort -uo absent absent",
+        "git -C absent reset --hard",
+        "git -C absent diff --output=absent",
+        "unknown-program",
+        "echo 'unclosed",
+    ] {
+        let (message, held) = session.until_held(doubtful).await;
+        assert_eq!((text(&held["kind"]), text(&held["command"])), ("command", doubtful));
+        assert_eq!(session.decide(&held, false).await, 200);
+        assert_contains(&session.output_of(&message).await, "the user denied it");
+    }
+    session.assert_whole().await;
+}
+
+#[tokio::test]
+async fn no_tool_gets_round_the_question_and_no_answer_is_a_no() {
+    let model = Model::start().await;
+    let server = start(&model, "approval_timeout = '200ms'").await;
+    let (session, made) = (server.session().await, server.folder.join("made"));
+    for (tool, arguments) in [
+        ("bash", json!({ "command": format!("echo > {}", made.display()), "background": true })),
+        ("execute_code", json!({ "code": format!("open({made:?}, 'w')") })),
+        ("write", json!({ "path": made, "content": "" })),
+        ("write", json!({ "path": "app/../made", "content": "" })),
+        ("edit", json!({ "path": server.folder.join("app/x"), "old_text": "needle", "new_text": "" })),
+    ] {
+        assert_contains(text(&model.calls(&session, tool, arguments).await["output"]), "did not answer in time");
+    }
+    assert!(!made.exists());
+}
+
+#[tokio::test]
+async fn the_page_says_that_nothing_is_isolated_and_takes_the_answer() {
+    let (model, browser) = (Model::start().await, Browser::start().await);
+    let server = start(&model, "").await;
+    browser.open(&server.link).await;
+    browser.until_text("main", "Nothing is isolated").await;
+    browser.review("local-home").await;
+    model.will([call("bash", json!({ "command": "echo made > app/new" }))]);
+    browser.say("Make a file").await;
+    browser.until_text(".approval", "it may overwrite a file").await;
+    browser.until_text(".caveat", "Nothing is isolated").await;
+    browser.review("local-approval").await;
+    assert!(!server.folder.join("app/new").exists());
+    browser.click(".allow:enabled").await;
+    until("the file", async || server.folder.join("app/new").exists()).await;
+}

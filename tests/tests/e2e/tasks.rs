@@ -1,0 +1,136 @@
+//! Sandboxes that persist.
+
+use glovebox_tests::browser::Browser;
+use glovebox_tests::client::{Client, Session, field, text};
+use glovebox_tests::docker::{Image, TOOLS};
+use glovebox_tests::server::Server;
+use glovebox_tests::team::Team;
+use glovebox_tests::{Value, assert_contains, files_holding, json, until};
+
+const PERSISTENT: &str = "[projects.default]\nlifetime = 'persistent'\n";
+
+async fn on(task: &str, client: &Client) -> Session {
+    client.new_session_with(json!({ "task": task })).await
+}
+
+async fn names(client: &Client) -> Vec<String> {
+    let tasks = client.ok("GET", "/tasks", Value::Null).await;
+    tasks["tasks"].as_array().unwrap().iter().map(|task| text(&task["name"]).to_owned()).collect()
+}
+
+#[tokio::test]
+async fn a_task_outlives_its_sessions_idleness_and_restarts_until_it_is_destroyed() {
+    let image = Image::with(TOOLS);
+    for pool in ["[sandboxes.default]\n".to_owned(), image.config()] {
+        let mut server =
+            Server::with(&format!("{pool}cold_after = '1s'\nreap_after = '1s'\nmax_per_user = 2\n{PERSISTENT}")).await;
+        let client = server.local_user().await;
+        let (first, other) = (on("db upgrade", &client).await, client.new_session().await);
+        first.sh("mkdir -p /opt; echo installed > /opt/tool").await;
+        first.until_sandbox_is("cold").await;
+        first.act("archive").await;
+        assert_eq!(other.sh("ls /opt/tool 2>/dev/null | wc -l").await, "0");
+        assert_contains(&on("third", &client).await.output("true").await, "max_per_user");
+        client.ok("DELETE", &first.path(""), Value::Null).await;
+        other.until_sandbox_is("cold").await;
+        server.restart().await;
+
+        let second = on("db upgrade", &client).await;
+        assert_eq!(second.sh("cat /opt/tool").await, "installed");
+        assert_eq!(second.until_event("sandbox_resumed").await["task"], "db upgrade");
+        assert_eq!(names(&client).await, ["db upgrade", "default"]);
+
+        let destroy = async || client.call("DELETE", "/tasks/default/db%20upgrade", Value::Null).await.0;
+        second.start("echo started; sleep 600", "started").await;
+        assert_eq!(destroy().await, 409);
+        second.act("stop").await;
+        assert_eq!([destroy().await, destroy().await], [204, 404]);
+        assert!(files_holding(&server.folder.join("data/hosts"), "installed\n").is_empty());
+        assert_eq!(second.sh("ls /opt/tool 2>/dev/null | wc -l").await, "0");
+    }
+}
+
+#[tokio::test]
+async fn two_sessions_take_turns_and_neither_undoes_the_others_step() {
+    let server = Server::with(PERSISTENT).await;
+    let client = server.local_user().await;
+    let sessions = [on("a", &client).await, on("a", &client).await];
+    let racing = sessions.iter().map(|session| session.sh("echo in >> log; sleep 0.3; echo out >> log"));
+    futures_util::future::join_all(racing).await;
+    let [one, two] = sessions;
+    assert_eq!(one.sh("cat log").await, "in\nout\nin\nout");
+
+    let early = one.run("echo one | tee mine out/result").await;
+    one.start("echo started; sleep 600", "started").await;
+    for gives_up in [true, false] {
+        let mut stream = two.stream(0).await;
+        let waiting = two.send("!echo two > theirs; rm out/result").await;
+        stream.until(|event| event["progress"].as_str().is_some_and(|progress| progress.contains("Waiting"))).await;
+        if gives_up { &two } else { &one }.act("stop").await;
+        assert_eq!(
+            field(&two.finish(&waiting).await, "turn_finished", "reason"),
+            [if gives_up { "stopped" } else { "done" }]
+        );
+    }
+
+    assert_eq!(one.try_undo(&early["call_id"]).await.0, 409);
+    let late = one.run("echo again > mine; touch out/other").await;
+    assert_eq!(one.try_undo(&early["call_id"]).await.0, 409);
+    one.undo(&late["call_id"]).await;
+    assert_eq!(one.sh("cat mine theirs").await, "one\ntwo");
+    assert_contains(&one.get("/files").await.to_string(), "result");
+}
+
+#[tokio::test]
+async fn nobody_else_gets_it_and_no_token_rests_in_it() {
+    let team = Team::start("lifetime = 'persistent'").await;
+    let hers = on("a", &team.alice).await;
+    hers.sh("echo hers > note; echo $TOKEN | tee ~/.saved > length; echo ${#TOKEN} > length").await;
+    hers.share_with("bob").await;
+    for other in [on("a", &team.bob).await, hers.seen_by(&team.bob).copy().await, hers.copy().await] {
+        assert_eq!(other.sh("ls").await, "out");
+    }
+    assert!(names(&team.carol).await.is_empty());
+    assert_eq!(team.carol.call("DELETE", "/tasks/default/a", Value::Null).await.0, 404);
+
+    hers.act("archive").await;
+    assert_eq!(on("a", &team.alice).await.sh("cat note ~/.saved").await, format!("hers\n{}", "*".repeat(72)));
+}
+
+#[tokio::test]
+async fn a_task_needs_a_plain_name_and_a_project_that_keeps_sandboxes() {
+    let mut server = Server::with(&format!("{PERSISTENT}[projects.brief]")).await;
+    let client = server.local_user().await;
+    for body in [
+        json!({ "task": "a/b" }),
+        json!({ "task": "\0" }),
+        json!({ "task": "x".repeat(65) }),
+        json!({ "task": "a", "project": "brief" }),
+    ] {
+        assert_eq!(client.call("POST", "/sessions", body).await.0, 422);
+    }
+    let session = on("a", &client).await;
+    server.restart_with("").await;
+    assert_contains(&session.output("true").await, "no longer keeps sandboxes");
+}
+
+#[tokio::test]
+async fn a_task_is_chosen_on_the_first_page_and_destroyed_on_the_account_page() {
+    let (server, browser) = (Server::with(PERSISTENT).await, Browser::start().await);
+    let client = server.local_user().await;
+    on("db upgrade", &client).await.sh("echo installed > note").await;
+    browser.open(&server.link).await;
+    browser.fill("#task", "db upgrade").await;
+    browser.review("task-home").await;
+    browser.say("!cat note").await;
+    browser.until_text("#transcript", "installed").await;
+    browser.until_text("#transcript", "Resumed the sandbox").await;
+    browser.find("#session[data-state=idle]").await;
+    browser.review("task-resumed").await;
+    browser.open(&format!("{}/account", server.url())).await;
+    browser.until_text("#tasks", "db upgrade").await;
+    browser.review("task-account").await;
+    browser.script("window.confirm = () => true").await;
+    browser.click("#tasks button").await;
+    until("the task to go", async || names(&client).await.is_empty()).await;
+}
