@@ -13,5 +13,13 @@ CREATE TABLE tasks (
     PRIMARY KEY (owner_id, project, name)
 );
 
+-- Which of a session's attachments a task's sandbox has had, so that resuming does not overwrite edits to them.
+CREATE TABLE task_visits (
+    sandbox TEXT NOT NULL REFERENCES tasks (sandbox) ON DELETE CASCADE,
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    attachments_version BIGINT NOT NULL,
+    PRIMARY KEY (session_id, sandbox)
+);
+
 -- Until then no other session may take it, although its own has no open turn.
 ALTER TABLE sandboxes ADD COLUMN reserved_until BIGINT NOT NULL DEFAULT 0;

@@ -306,7 +306,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
         #[test]
         fn no_printing_of_a_secret_gets_through(
@@ -325,6 +325,18 @@ mod tests {
                 prop_assert_eq!(filled.len(), printed.len());
                 prop_assert!(filled.matches('*').count() >= secret.trim().len() - HARMLESS_START - secret.matches(' ').count(), "{filled:?}");
             }
+        }
+
+        #[test]
+        fn no_secret_and_no_input_breaks_a_stream(
+            secret in r"(\x1b\[m|[ab%,é😀\x00\x1b \n]){0,30}",
+            input in prop::collection::vec(prop::sample::select(&b"ab%,\x00\x1b[m \n\xc3\xa9\xff"[..]), 0..200),
+            sizes in prop::collection::vec(1usize..40, 1..6),
+        ) {
+            let redactor = Redactor::with_fragments(&[secret.as_str().into()]).unwrap();
+            let printed = [&input[..], secret.as_bytes(), &input].concat();
+            redactor.text_and_shapes(&feed(redactor.stream(), &printed, &sizes));
+            prop_assert_eq!(redactor.bytes_of_same_length(&printed).len(), printed.len());
         }
 
         #[test]

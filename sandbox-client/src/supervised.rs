@@ -20,6 +20,7 @@ const LONGEST_REPORT: usize = 4096;
 const SUPERVISOR: &str = r#"mark=$1 records=()
 read -r count || exit 125
 while ((count--)); do IFS= read -r -d '' record || exit 125; records+=("$record"); done
+trap : HUP INT QUIT TERM
 exec 3<&0 4>&2 2>/dev/null
 set -m
 { read -r <&3; while sweep; kill -0 $$; do :; done; } >/dev/null 4>&- &

@@ -8,6 +8,7 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
@@ -109,7 +110,7 @@ impl Client {
         Session { id: text(&session["id"]).to_owned(), client: self.clone() }
     }
 
-    /// Opens a WebSocket, or returns the status with which it was refused.
+    /// Opens a WebSocket, or returns the status with which it was refused, which is 0 if no answer came.
     pub async fn socket(&self, path: &str, origin: Option<&str>) -> Result<Stream, u16> {
         let mut request = format!("{}/api/v1{path}", self.url.replacen("http", "ws", 1)).into_client_request().unwrap();
         request.headers_mut().insert("cookie", self.cookie().parse().unwrap());
@@ -119,10 +120,11 @@ impl Client {
         if let Some(origin) = origin {
             request.headers_mut().insert("origin", origin.parse().unwrap());
         }
-        match tokio_tungstenite::connect_async(request).await {
+        let config = WebSocketConfig::default().read_buffer_size(4096);
+        match tokio_tungstenite::connect_async_with_config(request, Some(config), true).await {
             Ok((socket, _)) => Ok(Stream { socket, seen: Vec::new() }),
             Err(Error::Http(response)) => Err(response.status().as_u16()),
-            Err(error) => panic!("{error}"),
+            Err(_) => Err(0),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Small images on a real Docker engine, and an engine of the test's own that has gVisor.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -14,6 +15,10 @@ pub const TOOLS: &str =
 /// Debian 12's gVisor takes any network namespace of a recent kernel for the machine's own, and refuses it.
 const NO_NETWORK: &str = "--network=none";
 
+pub fn usual_host() -> String {
+    std::env::var("DOCKER_HOST").unwrap_or("unix:///var/run/docker.sock".into())
+}
+
 /// Dropping it removes all that was made from it.
 pub struct Image {
     pub name: String,
@@ -22,14 +27,18 @@ pub struct Image {
 
 impl Image {
     pub fn with(programs: &str) -> Self {
-        Self::on(&std::env::var("DOCKER_HOST").unwrap_or("unix:///var/run/docker.sock".into()), programs)
+        Self::on(&usual_host(), programs)
     }
 
     pub fn on(host: &str, programs: &str) -> Self {
-        let (root, image) =
-            (Scratch::default(), Self { name: format!("glovebox-test-{}", rand::random::<u32>()), host: host.into() });
+        let root = Scratch::default();
         base::build_with(&root, programs);
         write_files(&root, &[("etc/passwd", "root:x:0:0::/root:/bin/bash\n"), ("root/.keep", ""), ("tmp/.keep", "")]);
+        Self::of(&root, host)
+    }
+
+    pub fn of(root: &Path, host: &str) -> Self {
+        let image = Self { name: format!("glovebox-test-{}", rand::random::<u32>()), host: host.into() };
         image.sh(&format!("tar -c -C {} . | docker import --change \"LABEL test=$IMAGE\" - $IMAGE", root.display()));
         image
     }
@@ -77,15 +86,15 @@ impl Drop for Image {
 }
 
 /// It takes root.
-pub struct Gvisor {
+pub struct OwnEngine {
     pub host: String,
     _daemon: Daemon,
     _folder: Scratch,
 }
 
-impl Gvisor {
+impl OwnEngine {
     /// The runtime `runsc` is set up as the docs say. `runsc-private` keeps files to itself, as later versions do by default.
-    pub async fn start() -> Self {
+    pub async fn start(storage_driver: &str) -> Self {
         let folder = Scratch::default();
         let (place, runtime) = (
             |name| folder.join(name),
@@ -94,7 +103,7 @@ impl Gvisor {
         let host = format!("unix://{}", place("socket").display());
         let config = json!({
             "hosts": [host], "data-root": place("data"), "exec-root": place("run"), "pidfile": place("pid"),
-            "storage-driver": "vfs", "bridge": "none", "iptables": false, "containerd-namespace": "glovebox-test",
+            "storage-driver": storage_driver, "bridge": "none", "iptables": false, "containerd-namespace": "glovebox-test",
             "runtimes": {
                 "runsc": runtime(&["--overlay2=none", "--file-access=shared"]),
                 "runsc-private": runtime(&["--overlay2=root:memory"]),

@@ -5,6 +5,7 @@ pub mod base;
 pub mod browser;
 pub mod client;
 pub mod compose;
+pub mod disk;
 pub mod docker;
 pub mod fly;
 pub mod gitea;
@@ -26,6 +27,11 @@ pub use serde_json::{Value, json};
 
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A number from the environment, by which a seeded run is varied or made longer.
+pub fn setting(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |value| value.parse().unwrap())
+}
 
 /// Polls until `probe` gives a value.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
@@ -98,6 +104,7 @@ pub async fn listen(router: axum::Router) -> Listening {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
     let router = router.layer(axum::extract::DefaultBodyLimit::disable());
+    let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
     let task = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
     Listening { url: format!("http://127.0.0.1:{port}"), port, _task: tokio_util::task::AbortOnDropHandle::new(task) }
 }

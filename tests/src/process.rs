@@ -180,6 +180,12 @@ pub fn processes(file: &str) -> Vec<(u32, Vec<u8>)> {
     pids.filter_map(|pid| Some((pid, fs::read(format!("/proc/{pid}/{file}")).ok()?))).collect()
 }
 
+/// A field of its `status`, in KiB.
+pub fn memory_of(pid: u32, field: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+}
+
 pub fn children_of(parent: u32) -> Vec<u32> {
     let found =
         processes("status").into_iter().filter(|(_, status)| crate::holds(status, &format!("\nPPid:\t{parent}\n")));

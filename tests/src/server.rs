@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::process::Signal;
 
 use crate::client::{Client, Session};
-use crate::process::{Account, Daemon, Scratch, children_of};
+use crate::process::{Account, Daemon, Scratch, children_of, memory_of};
 use crate::services::Postgres;
 use crate::{free_port, write_files};
 
@@ -134,8 +134,7 @@ impl Server {
 
     /// The most that it has used, in KiB.
     pub fn peak_memory(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+        memory_of(self.id(), "VmHWM:")
     }
 
     pub fn log(&self) -> String {

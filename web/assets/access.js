@@ -31,14 +31,14 @@ export async function showAccess(sessionId) {
 
   const guarded = new Set(credentials.flatMap(({ mode, hosts }) => (mode === "sealed" ? hosts : [])));
   const plain = network.filter((host) => !guarded.has(host) && !guarded.has(`http://${host}`));
-  if (open_network) plain.push(open_network);
   const lines = credentials.map(({ env, hosts, writes }) =>
     writes
       ? `${env} is sealed for ${hosts.join(", ")}: ${WRITES[writes]}.`
       : `${env} is given to each command, which can use it without asking you.`,
   );
   if (plain.length) lines.push(`Plain TCP to ${plain.join(", ")} needs no approval.`);
-  const unheld = plain.length > 0 || credentials.some(({ writes }) => writes === null || writes === "allow");
+  if (open_network) lines.push(`Commands can connect to ${open_network}.`);
+  const unheld = plain.length > 0 || open_network !== null || credentials.some(({ writes }) => writes === null || writes === "allow");
   const panel = byId("access", HTMLElement);
   panel.hidden = lines.length === 0;
   panel.firstElementChild?.replaceChildren(

@@ -128,6 +128,8 @@ impl Engine {
     ) -> Result<(), Error> {
         let Settings { memory, disk, processes, cpus, runtime, .. } = &self.settings;
         let host_config = HostConfig {
+            // The image's volumes are in no commit, so a successor takes them over.
+            volumes_from: (container != sandbox).then(|| vec![sandbox.to_owned()]),
             network_mode: Some(network.unwrap_or(NO_NETWORK).to_owned()),
             runtime: runtime.clone(),
             memory: (*memory).try_into().ok(),

@@ -53,7 +53,7 @@ impl History {
         self.states.iter().find(|(own, _)| own == id).map(|(_, state)| &**state).ok_or_else(|| Error::no_checkpoint(id))
     }
 
-    pub fn save(&mut self, files: &InMemoryFs, settings: Settings) -> String {
+    pub fn save(&mut self, files: &InMemoryFs, settings: &Settings) -> String {
         let latest = self.states.front().map(|(_, state)| state.clone()).unwrap_or_default();
         let state = capture(files, &latest);
         let is_unchanged =
@@ -61,7 +61,7 @@ impl History {
         self.taken += 1;
         let id = format!("v{}", self.taken);
         self.states.push_front((id.clone(), if is_unchanged { latest } else { Arc::new(state) }));
-        self.states.truncate(self.count_within(settings.memory).clamp(2, settings.checkpoints.max(2)));
+        self.states.truncate(self.count_within(settings.disk).clamp(2, settings.checkpoints.max(2)));
         id
     }
 

@@ -1,9 +1,11 @@
-//! The `virtual` backend: a shell interpreter over files in the server's memory. It starts no process and
-//! opens no socket.
+//! The `virtual` backend: a shell interpreter over files in the server's memory. A command can start no
+//! program and open no socket.
 
+mod command;
 mod history;
+mod interpreter;
+mod protocol;
 mod sandbox;
-mod shell;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -11,23 +13,28 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
+pub use self::interpreter::run as run_interpreter;
 use self::sandbox::{Handle, Machine};
 use crate::backend::require_plain;
 use crate::{Backend, Capabilities, Error, Listed, Reach, Sandbox, Spec, Status, lock};
 
-/// Each has a thread.
+/// The subcommand under which [`Settings::program`] must call [`run_interpreter`].
+pub const INTERPRETER_SUBCOMMAND: &str = "virtual-shell";
+const HOME: &str = "/home/user";
 const MOST_COMMANDS_AT_ONCE: usize = 64;
 
-#[derive(Clone, Copy)]
 pub struct Settings {
-    /// In bytes. It bounds each of a sandbox's files, its checkpoints, and a command's own data.
+    pub program: std::path::PathBuf,
+    /// In bytes, for each command.
     pub memory: u64,
+    /// In bytes, for a sandbox's files, and again for its checkpoints.
+    pub disk: u64,
     pub checkpoints: usize,
 }
 
 struct Shared {
     machines: Mutex<HashMap<String, Arc<Machine>>>,
-    threads: Arc<Semaphore>,
+    places: Semaphore,
     settings: Settings,
 }
 
@@ -45,8 +52,8 @@ impl InMemory {
             step_checkpoints: true,
             ..Capabilities::default()
         };
-        let threads = Arc::new(Semaphore::new(MOST_COMMANDS_AT_ONCE));
-        Self { shared: Arc::new(Shared { machines: Mutex::default(), threads, settings }), capabilities }
+        let places = Semaphore::new(MOST_COMMANDS_AT_ONCE);
+        Self { shared: Arc::new(Shared { machines: Mutex::default(), places, settings }), capabilities }
     }
 }
 
@@ -58,7 +65,7 @@ impl Backend for InMemory {
 
     async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
         require_plain(spec)?;
-        lock(&self.shared.machines).insert(spec.name.clone(), Arc::new(Machine::new(self.shared.settings)));
+        lock(&self.shared.machines).insert(spec.name.clone(), Arc::new(Machine::new(self.shared.settings.disk)));
         Ok(self.open(&spec.name))
     }
 

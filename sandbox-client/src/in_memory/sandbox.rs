@@ -14,7 +14,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use tokio_util::sync::CancellationToken;
 
 use super::history::History;
-use super::{Settings, Shared, shell};
+use super::{HOME, Settings, Shared, command};
 use crate::secrets::WireSecret;
 use crate::{ByteStream, Changes, Command, Error, Exit, FileInfo, FileKind, OutputSink, Sandbox, lock};
 
@@ -23,25 +23,25 @@ const MOST_LINKS_FOLLOWED: usize = 16;
 const WAIT_FOR_COMMANDS: Duration = Duration::from_secs(15);
 
 pub struct Machine {
-    files: Arc<InMemoryFs>,
+    files: InMemoryFs,
     history: Mutex<History>,
     /// Cancelling it ends the commands that are running.
     commands: Mutex<CancellationToken>,
     /// Each running command holds it for reading.
-    running: Arc<RwLock<()>>,
+    running: RwLock<()>,
 }
 
 impl Machine {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(room: u64) -> Self {
         let files = InMemoryFs::with_limits(FsLimits {
-            max_total_bytes: settings.memory,
-            max_file_size: settings.memory,
+            max_total_bytes: room,
+            max_file_size: room,
             max_file_count: MOST_FILES,
             max_dir_count: MOST_FILES,
             ..FsLimits::default()
         });
-        ["/workspace", shell::HOME].iter().for_each(|folder| files.add_dir(folder, 0o755));
-        Self { files: Arc::new(files), history: Mutex::default(), commands: Mutex::default(), running: Arc::default() }
+        ["/workspace", HOME].iter().for_each(|folder| files.add_dir(folder, 0o755));
+        Self { files, history: Mutex::default(), commands: Mutex::default(), running: RwLock::default() }
     }
 
     pub fn end_commands(&self) {
@@ -88,10 +88,10 @@ impl Handle {
     /// For work that passes over all of the files.
     async fn off_the_runtime<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Machine, Settings) -> Result<T, Error> + Send + 'static,
+        work: impl FnOnce(&Machine, &Settings) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (machine, settings) = (self.machine()?, self.shared.settings);
-        tokio::task::spawn_blocking(move || work(&machine, settings)).await.map_err(Error::failed)?
+        let (machine, shared) = (self.machine()?, self.shared.clone());
+        tokio::task::spawn_blocking(move || work(&machine, &shared.settings)).await.map_err(Error::failed)?
     }
 }
 
@@ -113,17 +113,15 @@ fn describe(name: String, metadata: &Metadata) -> FileInfo {
 
 #[async_trait]
 impl Sandbox for Handle {
-    async fn run(&self, mut command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error> {
+    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error> {
         let machine = self.machine()?;
-        let _line_until_the_end = command.judge.take();
         let ended = lock(&machine.commands).child_token();
-        let turn =
-            async { (self.shared.threads.clone().acquire_owned().await, machine.running.clone().read_owned().await) };
-        let Some(held) = stop.run_until_cancelled(turn).await else {
-            return Ok(Exit { code: None, notices: Vec::new() });
+        let running = async {
+            let _held = (self.shared.places.acquire().await, machine.running.read().await);
+            command::run(&command, &machine.files, &self.shared.settings, output).await
         };
-        let running = shell::start(command, machine.files.clone(), self.shared.settings.memory, held)?;
-        running.attend(output, [stop, &ended]).await
+        let code = stop.run_until_cancelled(ended.run_until_cancelled(running)).await.flatten().transpose()?;
+        Ok(Exit { code, notices: Vec::new() })
     }
 
     async fn end_commands(&self) -> Result<(), Error> {
@@ -150,8 +148,8 @@ impl Sandbox for Handle {
 
     async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {
         let machine = self.machine()?;
-        if size > self.shared.settings.memory {
-            return Err(Error::invalid(format!("{path}: it is larger than the sandbox's `memory`")));
+        if size > self.shared.settings.disk {
+            return Err(Error::invalid(format!("{path}: it is larger than the sandbox's `disk`")));
         }
         let content = content.map_ok(Vec::from).try_concat().await.map_err(Error::failed)?;
         let ((place, old), files) = (machine.follow(path).await, &machine.files);
@@ -165,9 +163,8 @@ impl Sandbox for Handle {
         self.off_the_runtime(move |machine, settings| {
             for entry in archive.entries().map_err(Error::failed)? {
                 let extracted =
-                    futures_executor::block_on(machine.extract(&mut entry.map_err(Error::failed)?, settings.memory));
-                extracted
-                    .map_err(|error| Error::Failed(format!("the files do not fit (setting `memory`): {error}")))?;
+                    futures_executor::block_on(machine.extract(&mut entry.map_err(Error::failed)?, settings.disk));
+                extracted.map_err(|error| Error::Failed(format!("the files do not fit (setting `disk`): {error}")))?;
             }
             Ok(())
         })

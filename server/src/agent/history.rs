@@ -67,6 +67,21 @@ impl History {
         self.entries.iter().rfind(|entry| entry.memo.reply.is_some()).map(Entry::seq)
     }
 
+    /// A summary through `through_seq` covers neither what the next reply had not seen, nor turns that were queued.
+    pub fn needed_after(&self, through_seq: i64) -> i64 {
+        let mut later = self.entries.iter().filter(|entry| entry.seq() > through_seq);
+        let seen = later.find_map(|entry| entry.memo.reply.as_ref()).map_or(through_seq, |reply| reply.saw_seq);
+        let (covered, mut open) = (seen.min(through_seq), HashMap::new());
+        for entry in self.entries.iter().take_while(|entry| entry.seq() <= covered) {
+            match entry.event.body {
+                Body::UserMessage { .. } => drop(open.entry(&entry.event.turn_id).or_insert(entry.seq() - 1)),
+                Body::TurnFinished { .. } => drop(open.remove(&entry.event.turn_id)),
+                _ => {}
+            }
+        }
+        open.into_values().min().unwrap_or(covered)
+    }
+
     pub fn latest_request(&self) -> &str {
         let own = self.entries.iter().rev().filter(|entry| entry.event.turn_id.as_ref() == Some(&self.turn_id));
         let said =
@@ -90,7 +105,7 @@ impl History {
             calls.iter().take(5).map(|call| format!("\n- {}", shorten(call, 200).replace('\n', " "))).collect();
         let found =
             cause.map_or("No cause has been reported".to_owned(), |cause| format!("The reported cause: {cause}"));
-        format!("I have to stop here. {found}. Steps so far: {}, the latest first.\n{latest}", calls.len())
+        format!("I have to stop here. {found}. The last steps, the latest first:\n{latest}")
     }
 
     /// No one text takes more than `longest`. That never changes, so the messages' prefix is stable.

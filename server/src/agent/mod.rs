@@ -27,6 +27,7 @@ const WRAP_UP: &str =
 /// A session's log, which the agent both reads and writes.
 #[async_trait]
 pub trait Journal: Sink {
+    /// From 0, it may leave out what the latest summary has made needless.
     async fn entries_after(&self, seq: i64) -> Result<Vec<Entry>, LogUnavailable>;
 
     /// `None` if it cannot be read, or is larger than `limit`.
@@ -146,7 +147,8 @@ impl<'a> Agent<'a> {
             match (&attempt.outcome, self.history.draft.take()) {
                 (Some(Ok(_)), None) => {}
                 (Some(Ok(_)), Some((through_seq, summary))) => {
-                    self.turn.record(Body::Compacted { summary, through_seq }, Memo::default()).await?;
+                    let memo = Memo { needed_after: Some(self.history.needed_after(through_seq)), ..Memo::default() };
+self.turn.record(Body::Compacted { summary, through_seq }, memo).await?;
                 }
                 (Some(Err(error)), _) if error.is_rejection() && (self.stop_seeing() || self.halve_room(size)) => {
                     continue;

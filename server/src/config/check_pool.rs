@@ -56,7 +56,12 @@ impl Check<'_> {
                 &[Embedded, Docker, Virtual],
                 r#"give "16MiB" or more"#,
             ),
-            ("disk", pool.disk.map(|size| size >= ByteSize::mib(1)), &[Embedded, Docker], r#"give "1MiB" or more"#),
+            (
+                "disk",
+                pool.disk.map(|size| size >= ByteSize::mib(1)),
+                &[Embedded, Docker, Virtual],
+                r#"give "1MiB" or more"#,
+            ),
             ("processes", pool.processes.map(|count| count >= 8), &[Embedded, Docker], "give 8 or more"),
             (
                 "cpus",

@@ -336,6 +336,9 @@ pub struct Memo {
     pub reply: Option<ReplyMemo>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_call_id: Option<String>,
+    /// On a summary: the model's view can be built from the events after this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needed_after: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -53,14 +53,17 @@ impl Budget for TurnBudget {
             }
             tally.steps += 1;
         }
-        let in_session = self.store.spent_in_session(&self.session_id).await.map_err(unavailable)?;
-        let today = self.store.spent_today(&self.user_id).await.map_err(unavailable)?;
-        Ok(reached(in_session, session_tokens, session_cost, "session").or(reached(
-            today,
-            daily_tokens,
-            daily_cost,
-            "daily",
-        )))
+        if session_tokens.is_some() || session_cost.is_some() {
+            let spent = self.store.spent_in_session(&self.session_id).await.map_err(unavailable)?;
+            if let Some(cap) = reached(spent, session_tokens, session_cost, "session") {
+                return Ok(Some(cap));
+            }
+        }
+        if daily_tokens.is_none() && daily_cost.is_none() {
+            return Ok(None);
+        }
+        let spent = self.store.spent_today(&self.user_id).await.map_err(unavailable)?;
+        Ok(reached(spent, daily_tokens, daily_cost, "daily"))
     }
 
     /// Up to half as many steps again.

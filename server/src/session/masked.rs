@@ -90,7 +90,9 @@ impl Sink for Masked {
 #[async_trait]
 impl Journal for Masked {
     async fn entries_after(&self, seq: i64) -> Result<Vec<Entry>, LogUnavailable> {
-        self.stored.store.entries(&self.stored.session_id, seq).await.map_err(unavailable)
+        let Outputs { store, session_id, .. } = &self.stored;
+        let seq = if seq == 0 { store.summed_up_to(session_id).await.map_err(unavailable)? } else { seq };
+        store.entries(session_id, seq).await.map_err(unavailable)
     }
 
     async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>, LogUnavailable> {

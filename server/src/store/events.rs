@@ -6,7 +6,7 @@ use super::follow::follow;
 use super::index::{mark, words};
 use super::{Result, Store, StoreError};
 use crate::clock;
-use crate::event::{Entry, Event};
+use crate::event::{Entry, Event, Memo};
 
 /// The most writes to the outside, with their answers, that a session's standing lists.
 const MOST_OUTSIDE: i64 = 1000;
@@ -15,7 +15,7 @@ async fn insert(connection: &mut AnyConnection, session_id: &str, entry: &Entry)
     let memo = Some(serde_json::to_string(&entry.memo)?).filter(|memo| memo != "{}");
     let sql = "INSERT INTO events (session_id, seq, body, memo, words, mark) VALUES ($1, $2, $3, $4, $5, $6)";
     let query = sqlx::query(sql).bind(session_id).bind(entry.seq()).bind(serde_json::to_string(&entry.event)?);
-    query.bind(memo).bind(words(&entry.event.searchable())).bind(mark(&entry.event.body)).execute(connection).await?;
+    query.bind(memo).bind(words(&entry.event.searchable())).bind(mark(&entry.event)).execute(connection).await?;
     Ok(())
 }
 
@@ -80,6 +80,15 @@ impl Store {
 
     pub async fn entries(&self, session_id: &str, after: i64) -> Result<Vec<Entry>> {
         self.entries_between(session_id, after, i64::MAX).await
+    }
+
+    /// The last event that the latest summary has made needless to the model, or 0.
+    pub async fn summed_up_to(&self, session_id: &str) -> Result<i64> {
+        let sql = "SELECT COALESCE(memo, '{}') FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'summary'
+                   ORDER BY seq DESC LIMIT 1";
+        let memo: Option<String> = sqlx::query_scalar(sql).bind(session_id).fetch_optional(&self.reader).await?;
+        let memo = memo.map(|memo| serde_json::from_str::<Memo>(&memo)).transpose()?;
+        Ok(memo.and_then(|memo| memo.needed_after).unwrap_or(0))
     }
 
     pub async fn entries_between(&self, session_id: &str, after: i64, through: i64) -> Result<Vec<Entry>> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Result, Store};
-use crate::event::{Body, SEARCH_SESSIONS};
+use crate::event::{Body, Event, SEARCH_SESSIONS};
 
 const BATCH: i64 = 500;
 
@@ -17,8 +17,10 @@ pub fn containing(text: &str) -> String {
     format!("%{}%", words(text).replace('!', "!!").replace('%', "!%").replace('_', "!_"))
 }
 
-pub fn mark(body: &Body) -> &'static str {
-    match body {
+pub fn mark(event: &Event) -> &'static str {
+    match &event.body {
+        // A copy of a session has no text in its summaries.
+        Body::Compacted { summary, .. } if !summary.is_empty() && event.parent_call_id.is_none() => "summary",
         Body::Todo { .. } => "todo",
         Body::Report(_) => "report",
         Body::Request { write: true, sent: true, .. } | Body::RequestAnswered { .. } => "outside",
@@ -55,7 +57,7 @@ impl Store {
             }
             let sql = "UPDATE events SET body = $3, words = $4, mark = $5 WHERE session_id = $1 AND seq = $2";
             let query = sqlx::query(sql).bind(session_id).bind(event.seq).bind(serde_json::to_string(&event)?);
-            query.bind(words(&event.searchable())).bind(mark(&event.body)).execute(&mut *transaction).await?;
+            query.bind(words(&event.searchable())).bind(mark(&event)).execute(&mut *transaction).await?;
         }
         Ok(transaction.commit().await?)
     }

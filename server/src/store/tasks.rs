@@ -15,6 +15,10 @@ pub(super) const ADD: &str = "INSERT INTO tasks (owner_id, project, name, sandbo
     FROM sandboxes JOIN sessions ON id = session_id WHERE id = $1 AND task <> ''";
 pub(super) const FORGET: &str = "DELETE FROM tasks WHERE sandbox IN (SELECT name FROM sandboxes WHERE session_id = $1)";
 
+const NOTE_VISIT: &str = "INSERT INTO task_visits (sandbox, session_id, attachments_version)
+    SELECT sandbox, session_id, attachments_version FROM sandboxes JOIN tasks ON sandbox = sandboxes.name WHERE session_id = $1
+    ON CONFLICT (session_id, sandbox) DO UPDATE SET attachments_version = excluded.attachments_version";
+
 #[derive(Clone, Copy)]
 pub struct TaskKey<'a> {
     pub owner_id: &'a str,
@@ -61,6 +65,7 @@ async fn release(connection: &mut AnyConnection, key: TaskKey<'_>) -> Result<Han
     let query = sqlx::query_scalar(sql).bind(key.owner_id).bind(key.project).bind(key.name);
     let holder: Option<String> = query.fetch_optional(&mut *connection).await?;
     if let Some(holder) = holder {
+        sqlx::query(NOTE_VISIT).bind(&holder).execute(&mut *connection).await?;
         let sql = "DELETE FROM sandboxes WHERE session_id = $1 AND state <> 'starting' AND reserved_until < $2
                    AND session_id NOT IN (SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs)";
         if sqlx::query(sql).bind(holder).bind(clock::now()).execute(&mut *connection).await?.rows_affected() == 0 {
@@ -87,8 +92,9 @@ impl Store {
         let mut transaction = self.writer.begin().await?;
         let handover = release(&mut transaction, key).await?;
         if let Handover::Done(task) = &handover {
-            let sql =
-                "INSERT INTO sandboxes (name, session_id, pool, state, last_used_at) VALUES ($1, $2, $3, 'warm', $4)";
+            let sql = "INSERT INTO sandboxes (name, session_id, pool, state, last_used_at, attachments_version)
+                       SELECT $1, $2, $3, 'warm', $4, COALESCE(MAX(attachments_version), 0)
+                       FROM task_visits WHERE session_id = $2 AND sandbox = $1";
             let query = sqlx::query(sql).bind(&task.sandbox).bind(session_id).bind(&task.pool).bind(clock::now());
             query.execute(&mut *transaction).await?;
             // What this session has stored stays stored, whatever others have done with the folder since.
@@ -110,6 +116,7 @@ impl Store {
 
     /// Leaves the sandbox to its task alone.
     pub async fn park_sandbox(&self, row: &SandboxRow) -> Result<()> {
+        sqlx::query(NOTE_VISIT).bind(&row.session_id).execute(&self.writer).await?;
         let query = sqlx::query("UPDATE tasks SET last_used_at = $2 WHERE sandbox = $1");
         query.bind(&row.name).bind(row.last_used_at).execute(&self.writer).await?;
         let query = sqlx::query("DELETE FROM sandboxes WHERE name = $1 AND session_id = $2");

@@ -73,3 +73,32 @@ pub fn clean(raw: &str) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn cleaning_leaves_no_escape_and_loses_no_line(raw in r"(\x1b|\x1b\[|\x1b\]|\x1bP|[0-9;m\r\n\x07\x00\x08\x7f\u{9b}é€😀 a]){0,60}") {
+            let cleaned = clean(&raw);
+            prop_assert!(!cleaned.contains(['\x1b', '\r', '\0', '\u{9b}']), "{cleaned:?}");
+            prop_assert_eq!(cleaned.matches('\n').count(), raw.matches('\n').count());
+            prop_assert_eq!(clean(&cleaned), cleaned);
+        }
+
+        #[test]
+        fn what_the_model_gets_is_bounded(pieces in prop::collection::vec((r"[a€😀\n ]{0,5}", 0usize..6000), 0..4)) {
+            let mut capture = Capture::default();
+            pieces.iter().for_each(|(piece, times)| capture.push(&piece.repeat(*times)));
+            let whole = capture.raw();
+            let shown = capture.excerpt(&whole, "id").unwrap_or(whole);
+            prop_assert!(shown.len() < MOST_BYTES + 200 && shown.lines().count() < MOST_LINES + 5);
+        }
+    }
+}

@@ -26,7 +26,7 @@ pub async fn connect(
     folder: &Path,
     prefix: &str,
 ) -> anyhow::Result<(Arc<dyn Backend>, Option<EmbeddedHost>)> {
-    let memory = settings.memory.map(|size| size.as_u64());
+    let [memory, disk] = [settings.memory, settings.disk].map(|size| size.map(|size| size.as_u64()));
     let checkpoints = settings.checkpoints.map(|count| count as usize);
     let backend: Arc<dyn Backend> = match settings.backend {
         BackendKind::Embedded => {
@@ -46,7 +46,7 @@ pub async fn connect(
                 image: settings.image.clone().context("`image` is missing")?,
                 runtime: settings.runtime.clone(),
                 memory: memory.unwrap_or(2 * GIB),
-                disk: settings.disk.map(|size| size.as_u64()),
+                disk,
                 processes: settings.processes.unwrap_or(512),
                 cpus: settings.cpus,
                 checkpoints: checkpoints.unwrap_or(20),
@@ -58,7 +58,9 @@ pub async fn connect(
             )?)
         }
         BackendKind::Virtual => Arc::new(InMemory::new(in_memory::Settings {
-            memory: memory.unwrap_or(128 * MIB),
+            program: std::env::current_exe()?,
+            memory: memory.unwrap_or(GIB),
+            disk: disk.unwrap_or(128 * MIB),
             checkpoints: checkpoints.unwrap_or(200),
         })),
         BackendKind::Local => Arc::new(Local::new(folder).await?),

@@ -80,7 +80,8 @@ fn judge(node: Node<'_>, script: &str) -> Option<String> {
         "arithmetic_expansion" => {
             !own.trim_start_matches('$').contains(|c: char| c.is_alphabetic() || "$_`".contains(c))
         }
-        "test_command" => own.starts_with("[ ") && !own.contains(['>', '<']),
+        // To bash, `[` is a command that ends at the first operator.
+        "test_command" => own.starts_with("[ ") && !own.contains(['>', '<', '|', '&', ';', '(', '\n']),
         "test_operator" => own != "-v",
         "command_substitution" => own.starts_with("$("),
         "compound_statement" => own.starts_with('{'),
@@ -113,8 +114,9 @@ fn judge_redirect(node: Node<'_>, script: &str) -> Option<String> {
     let targets: Vec<_> = node.children_by_field_name("destination", &mut node.walk()).collect();
     let operator = node.children(&mut node.walk()).find(|child| !child.is_named()).map(|child| child.kind());
     let is_harmless = match (operator, &targets[..]) {
-        (Some("<"), [_]) => true,
-        (Some(">&" | "<&"), [target]) if target.kind() == "number" => true,
+        // A file that is open as standard output can be written through /dev/stdout.
+        (Some("<"), [_]) => node.child_by_field_name("descriptor").is_none(),
+        (Some(">&"), [target]) if among("1 2", text(*target, script)) => true,
         (_, [target]) => literal(*target, script).is_some_and(|path| among("/dev/null /dev/stdout /dev/stderr", &path)),
         _ => false,
     };

@@ -212,3 +212,29 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn no_mutation_and_no_other_method_passes_for_a_read(
+            method in "GET|POST|PUT|PATCH|DELETE|get",
+            target in r"(/|\.\.|%2[ef]|%|\?|;|&|graphql|git-upload-pack|query=|é){0,8}",
+            noise in r#"(query|fragment| on |[a{}()#",:@$\\ \n\r]|"""){0,12}"#,
+        ) {
+            let body_start = serde_json::json!({ "query": format!("{noise}\nmutation {{ drop }}") }).to_string().into_bytes();
+            let headers = vec![("content-type".to_owned(), "application/json".to_owned())];
+            let request = Request { method, target, headers, body_size: body_start.len(), body_start, ..Request::default() };
+            prop_assert!(!is_read(&request, []) || request.method == "GET");
+            let request = Request { target: "/graphql".into(), ..request };
+            prop_assert!(!is_read(&request, []));
+        }
+    }
+}

@@ -4,12 +4,12 @@ use std::sync::atomic::Ordering;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glovebox_tests::client::text;
-use glovebox_tests::docker::{Gvisor, Image, TOOLS};
+use glovebox_tests::docker::{Image, OwnEngine, TOOLS};
 use glovebox_tests::fly::{Fly, HANG_UP};
 use glovebox_tests::host::{Host, TOKEN, connect, run, sh};
 use glovebox_tests::process::{Account, Scratch, unique_seconds};
 use glovebox_tests::server::Server;
-use glovebox_tests::{assert_contains, holds, json, saying, tool};
+use glovebox_tests::{assert_contains, build_dir, holds, json, saying, tool};
 use sandbox_client::in_memory::{InMemory, Settings};
 use sandbox_client::local::Local;
 use sandbox_client::{
@@ -88,6 +88,8 @@ async fn processes(sandbox: &dyn Sandbox) {
     assert!(matches!(exit.notices[..], [Notice::LeftoversEnded { .. }]), "{exit:?}");
     assert_eq!(sh(sandbox, &count).await, "0");
 
+    assert_eq!(run(sandbox, Command::new("trap 'kill 0' EXIT; echo done")).await.1, "done\n");
+
     // The end of one command leaves another's processes alone.
     let (stop, started, go) = (CancellationToken::new(), CancellationToken::new(), format!("{ROOT}/workspace/go"));
     let daemon = format!("until [ -e {go} ]; do sleep 0.05; done; rm {go}; echo survived; sleep {seconds}");
@@ -153,7 +155,13 @@ async fn checkpoints(sandbox: &dyn Sandbox, can: &Capabilities) {
 
 #[tokio::test]
 async fn the_virtual_backend_keeps_the_contract() {
-    contract(&InMemory::new(Settings { memory: 16 << 20, checkpoints: 5 })).await;
+    contract(&InMemory::new(Settings {
+        program: build_dir().join("glovebox"),
+        memory: 64 << 20,
+        disk: 16 << 20,
+        checkpoints: 5,
+    }))
+    .await;
 }
 
 #[tokio::test]
@@ -172,7 +180,7 @@ async fn docker_keeps_the_contract() {
 #[tokio::test]
 #[ignore = "needs root, for an engine of its own; scripts/test runs it then"]
 async fn gvisor_keeps_the_contract_unless_it_hides_its_files() {
-    let engine = Gvisor::start().await;
+    let engine = OwnEngine::start("vfs").await;
     let image = Image::on(&engine.host, &format!("{TOOLS} dmesg"));
     let backend = image.backend(Some("runsc")).await.unwrap();
     contract(&backend).await;

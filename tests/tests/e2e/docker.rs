@@ -121,3 +121,17 @@ async fn a_server_in_a_container_sends_its_commands_to_another() {
     assert_eq!(session.sh("echo /brain* /engine*").await, "/brain* /engine*");
     session.client.ok("DELETE", &session.path(""), Value::Null).await;
 }
+
+#[tokio::test]
+async fn an_undo_leaves_the_images_volumes_alone_and_archiving_removes_them() {
+    let image = Image::with("bash");
+    image.sh("made=$(docker create $IMAGE bash); docker commit --change 'VOLUME /data' $made $IMAGE; docker rm $made");
+    let server = Server::with(&image.config()).await;
+    let session = server.session().await;
+    session.sh("echo kept > /data/db").await;
+    session.undo(&session.run("echo > unrelated").await["call_id"]).await;
+    assert_eq!(session.sh("echo $(</data/db) *").await, "kept out");
+    let volume = image.sh("docker inspect -f '{{(index .Mounts 0).Name}}' $(docker ps -q $OURS)");
+    session.act("archive").await;
+    assert!(!image.sh("docker volume ls -q").contains(&volume));
+}

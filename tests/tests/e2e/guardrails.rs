@@ -92,6 +92,27 @@ async fn a_long_turn_is_compacted_as_it_goes_even_if_the_summariser_fails() {
 }
 
 #[tokio::test]
+async fn what_was_queued_before_a_summary_reaches_the_model_after_it() {
+    let (model, gate) = (Model::start().await, CancellationToken::new());
+    let server = Server::with(&(model.config() + "context_window = 8000")).await;
+    let (session, count) = (server.session().await, std::sync::atomic::AtomicUsize::new(0));
+    model.will([bash("true").held_by(&gate)]);
+    model.otherwise(move |request| match count.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+        _ if is_summarising(request) => say("So far, nothing."),
+        step @ 0..12 => bash(&format!("echo {step}; head -c 2000 /dev/zero | tr '\\0' Z")),
+        _ => say("Done."),
+    });
+    session.send("First").await;
+    session.send("!echo $((6 * 7))-queued").await;
+    let second = session.send("Second").await;
+    gate.cancel();
+    session.finish(&second).await;
+    assert!(!of_type(&session.events().await, "compacted").is_empty());
+    let heard = format!("{:?}", model.last_request().items);
+    assert!(["So far, nothing.", "42-queued", "Second"].iter().all(|text| heard.contains(text)), "{heard}");
+}
+
+#[tokio::test]
 async fn a_kill_at_each_stage_of_a_turn_loses_no_message_and_repeats_no_command() {
     let (model, never) = (Model::start().await, CancellationToken::new());
     let mut server = Server::with(&model.config()).await;

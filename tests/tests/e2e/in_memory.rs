@@ -4,12 +4,12 @@ use glovebox_tests::client::text;
 use glovebox_tests::model::Model;
 use glovebox_tests::process::children_of;
 use glovebox_tests::server::Server;
-use glovebox_tests::{assert_contains, json};
+use glovebox_tests::{assert_contains, json, until};
 
-const POOL: &str = "[sandboxes.default]\nbackend = 'virtual'\nmemory = '16MiB'\n";
+const POOL: &str = "[sandboxes.default]\nbackend = 'virtual'\nmemory = '64MiB'\ndisk = '16MiB'\n";
 
 #[tokio::test]
-async fn the_agent_works_on_what_was_staged_with_undo_and_no_process() {
+async fn the_agent_works_on_what_was_staged_with_undo() {
     let model = Model::start().await;
     let project =
         "[projects.a]\nsources = [{ path = 'app' }]\nfiles = { '~/.rc' = 'app/a.json' }\nsetup = 'touch app/built'";
@@ -42,7 +42,6 @@ async fn the_agent_works_on_what_was_staged_with_undo_and_no_process() {
     assert_contains(text(&wreck["changes"]["files"][1]["diff"]), "-Error 42");
     session.undo(&wreck["call_id"]).await;
     assert_eq!(session.sh("tail -1 app/logs/b.log").await, "Error 42");
-    assert_eq!(children_of(server.id()), [] as [u32; 0]);
 
     session.sh("touch scratch").await;
     server.restart().await;
@@ -59,18 +58,21 @@ async fn no_command_takes_more_than_its_memory_and_time() {
     let before = server.peak_memory();
     // Each would end by itself, at 256 MiB or less.
     for (command, ending) in [
-        ("x=a; for i in {1..28}; do x=$x$x; done; echo ${#x}", "limit"),
+        ("x=a; for i in {1..28}; do x=$x$x; done; echo ${#x}", "Exit code"),
         ("echo a > f; for i in {1..27}; do cat f f > g && mv g f || exit; done", "Exit code"),
         ("f() { (($1 > 100000)) || f $(($1 + 1)); }; f 0", "depth"),
+        ("seq 100000 > f; cat $(yes f | head -400) | wc -c", "setting `memory`"),
+        ("jq -n 'reduce range(1000000) as $i (0; [.]) | tojson | length'", "nests too deeply"),
         ("echo 'unclosed", "Exit code 2"),
     ] {
         let result = model.calls(&session, "bash", json!({ "command": command })).await;
         assert_contains(text(&result["output"]), ending);
     }
-    for command in ["while :; do :; done", "while :; do echo a; done", "sleep 30"] {
+    for command in ["while :; do :; done", "while :; do echo a; done", "sleep 30", "jq -n 'last(range(300000000))'"] {
         let result = model.calls(&session, "bash", json!({ "command": command, "timeout": 1 })).await;
         assert_contains(text(&result["output"]), "killed after 1 s");
     }
-    assert!(server.peak_memory() - before < 200 << 10, "{before} KiB became {}", server.peak_memory());
+    assert!(server.peak_memory() - before < 150 << 10, "{before} KiB became {}", server.peak_memory());
     assert_eq!(session.sh("echo alive").await, "alive");
+    until("every interpreter to end", async || children_of(server.id()).is_empty()).await;
 }

@@ -60,7 +60,8 @@ async fn two_sessions_take_turns_and_neither_undoes_the_others_step() {
     let [one, two] = sessions;
     assert_eq!(one.sh("cat log").await, "in\nout\nin\nout");
 
-    let early = one.run("echo one | tee mine out/result").await;
+    one.attach("a", "original").await;
+    let early = one.run("echo one | tee mine out/result attachments/a").await;
     one.start("echo started; sleep 600", "started").await;
     for gives_up in [true, false] {
         let mut stream = two.stream(0).await;
@@ -77,7 +78,7 @@ async fn two_sessions_take_turns_and_neither_undoes_the_others_step() {
     let late = one.run("echo again > mine; touch out/other").await;
     assert_eq!(one.try_undo(&early["call_id"]).await.0, 409);
     one.undo(&late["call_id"]).await;
-    assert_eq!(one.sh("cat mine theirs").await, "one\ntwo");
+    assert_eq!(one.sh("cat mine theirs attachments/a").await, "one\ntwo\none");
     assert_contains(&one.get("/files").await.to_string(), "result");
 }
 
@@ -110,8 +111,11 @@ async fn a_task_needs_a_plain_name_and_a_project_that_keeps_sandboxes() {
         assert_eq!(client.call("POST", "/sessions", body).await.0, 422);
     }
     let session = on("a", &client).await;
-    server.restart_with("").await;
+    session.sh("echo kept > note").await;
+    server.restart_with("[sandboxes.renamed]").await;
     assert_contains(&session.output("true").await, "no longer keeps sandboxes");
+    server.restart_with(PERSISTENT).await;
+    assert_eq!(session.sh("cat note").await, "kept");
 }
 
 #[tokio::test]

@@ -14,7 +14,7 @@ pub struct Caveat {
 const NOT_ISOLATED: Caveat = Caveat {
     for_user: "Nothing is isolated. Commands run on this machine, as its user, and cannot be undone. Those that may destroy something ask you first.",
     for_model: "There is no sandbox and no undo: you work on the user's own machine, and the sources are their real files. \
-                Commands start in a folder that stands for /workspace, so use relative paths in them. \
+                Commands start in a folder that stands for /workspace, so use relative paths in them. The sources are links there: search with `grep -R`. \
                 Anything but plain reading waits for the user's approval.",
     is_grave: true,
 };

@@ -75,8 +75,63 @@ fn extract(mut download: File, name: &str, target: &mut File) -> anyhow::Result<
         let mut entry = entry?;
         let executable = entry.header().entry_type().is_file() && entry.header().mode()? & 0o111 != 0;
         if executable && entry.path()?.file_name().is_some_and(|found| found == name) {
-            return Ok(io::copy(&mut entry, target).map(drop)?);
+            anyhow::ensure!(io::copy(&mut entry, target)? == entry.size(), "the archive is cut short");
+return Ok(());
         }
     }
     anyhow::bail!("the archive has no executable file called `{name}`; set `name` to the one that it has")
+}
+
+#[cfg(test)]
+mod properties {
+    use std::io::Write;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    const PROGRAM: &[u8] = b"#!/bin/sh\necho it is whole\n";
+
+    fn archive() -> Vec<u8> {
+        let mut tar = tar::Builder::new(Vec::new());
+        for path in ["README".to_owned(), format!("{}/tool", "long".repeat(40))] {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(PROGRAM.len() as u64);
+            header.set_mode(0o755);
+            tar.append_data(&mut header, path, PROGRAM).unwrap();
+        }
+        tar.into_inner().unwrap()
+    }
+
+    fn extracted(download: &[u8]) -> Option<Vec<u8>> {
+        let (mut source, mut target, mut content) =
+            (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap(), Vec::new());
+        source.write_all(download).unwrap();
+        extract(source, "tool", &mut target).ok()?;
+        target.rewind().unwrap();
+        target.read_to_end(&mut content).unwrap();
+        Some(content)
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_damaged_archive_gives_an_error_or_a_program_of_the_right_size(
+            damage in prop::collection::vec((0usize..2600, any::<u8>()), 0..3),
+            length in 2400usize..2700,
+            is_gzipped: bool,
+        ) {
+            let mut download = archive();
+            damage.iter().for_each(|(at, byte)| download[*at] = *byte);
+            download.truncate(length);
+            if is_gzipped {
+                flate2::read::GzEncoder::new(&std::mem::take(&mut download)[..], Default::default()).read_to_end(&mut download)?;
+            }
+            let program = extracted(&download);
+            prop_assert!(program.is_some() || !damage.is_empty() || length < 2560 + PROGRAM.len());
+            prop_assert!(program.is_none_or(|program| program.len() == PROGRAM.len()));
+        }
+    }
 }

@@ -1,0 +1,107 @@
+//! One command, from the server's side. The interpreter can be made to overflow its stack, to allocate without
+//! end or to spin, so it runs in a helper that can die alone.
+
+use std::io;
+use std::process::Stdio;
+
+use bashkit::{FileSystem, FileSystemExt, InMemoryFs};
+use secrecy::ExposeSecret;
+use serde_json::json;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin};
+
+use super::protocol::{Answer, Call, Facts, Head, Order, head};
+use super::{INTERPRETER_SUBCOMMAND, Settings};
+use crate::{Command, Error, OutputSink};
+
+const LONGEST_HEAD: u64 = 1 << 20;
+/// As for a process that aborts.
+const CRASHED: u8 = 134;
+
+/// Returns the exit code. Dropping it ends the command.
+pub async fn run(
+    command: &Command,
+    files: &InMemoryFs,
+    settings: &Settings,
+    output: OutputSink<'_>,
+) -> Result<u8, Error> {
+    if !command.secrets.sealed.is_empty() {
+        return Err(Error::Unsupported("sealed credentials"));
+    }
+    if command.script.contains('\0') {
+        return Err(Error::NulInCommand);
+    }
+    let order = Order {
+        prelude: command.prelude.clone(),
+        script: command.script.clone(),
+        env: command.env.iter().map(|(name, value)| (name.to_string(), value.expose_secret().to_owned())).collect(),
+        memory: settings.memory,
+    };
+    let mut helper = tokio::process::Command::new(&settings.program);
+    helper.arg(INTERPRETER_SUBCOMMAND).env_clear().current_dir("/").process_group(0).kill_on_drop(true);
+    let mut helper =
+        helper.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().map_err(Error::failed)?;
+    Ok(serve(&mut helper, order, files, settings.disk, output).await.unwrap_or_else(|_| {
+        output(b"bash: the command needs more memory than it may have (setting `memory`), or nests too deeply\n");
+        CRASHED
+    }))
+}
+
+async fn tell(input: &mut ChildStdin, message: impl serde::Serialize, bytes: &[u8]) -> io::Result<()> {
+    input.write_all(&head(message, bytes)?).await?;
+    input.write_all(bytes).await
+}
+
+async fn serve(
+    helper: &mut Child,
+    order: Order,
+    files: &InMemoryFs,
+    room: u64,
+    output: OutputSink<'_>,
+) -> io::Result<u8> {
+    let (mut input, calls) = helper.stdin.take().zip(helper.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut calls = BufReader::new(calls);
+    tell(&mut input, order, &[]).await?;
+    loop {
+        let (mut line, mut bytes) = (Vec::new(), Vec::new());
+        (&mut calls).take(LONGEST_HEAD).read_until(b'\n', &mut line).await?;
+        let Head { message, length } = serde_json::from_slice(&line)?;
+        // One byte too many is enough to be refused.
+        let kept = length.min(room + 1);
+        (&mut calls).take(kept).read_to_end(&mut bytes).await?;
+        let skipped = tokio::io::copy(&mut (&mut calls).take(length - kept), &mut tokio::io::sink()).await?;
+        match message {
+            _ if bytes.len() as u64 + skipped < length => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Call::Exit(code) => return Ok(code),
+            Call::Output => output(&bytes),
+            call => {
+                let mut content = Vec::new();
+                let answer = perform(call, &bytes, files, &mut content).await;
+                tell(&mut input, answer, &content).await?;
+            }
+        }
+    }
+}
+
+async fn perform(call: Call, bytes: &[u8], files: &InMemoryFs, content: &mut Vec<u8>) -> Answer {
+    Ok(match call {
+        Call::Output | Call::Exit(_) => json!(()),
+        Call::Read(path) => json!(files.read_file(&path).await.map(|read| *content = read)?),
+        Call::Write(path) => json!(files.write_file(&path, bytes).await?),
+        Call::Append(path) => json!(files.append_file(&path, bytes).await?),
+        Call::MakeFolder(path, recursive) => json!(files.mkdir(&path, recursive).await?),
+        Call::MakePipe(path, mode) => json!(files.mkfifo(&path, mode).await?),
+        Call::Remove(path, recursive) => json!(files.remove(&path, recursive).await?),
+        Call::Stat(path) => json!(Facts(files.stat(&path).await?)),
+        Call::List(path) => {
+            files.read_dir(&path).await?.into_iter().map(|entry| json!((entry.name, Facts(entry.metadata)))).collect()
+        }
+        Call::Exists(path) => json!(files.exists(&path).await?),
+        Call::Rename(from, to) => json!(files.rename(&from, &to).await?),
+        Call::Copy(from, to) => json!(files.copy(&from, &to).await?),
+        Call::Link(target, link) => json!(files.symlink(&target, &link).await?),
+        Call::ReadLink(path) => json!(files.read_link(&path).await?.to_string_lossy()),
+        Call::SetMode(path, mode) => json!(files.chmod(&path, mode).await?),
+        Call::SetTime(path, time) => json!(files.set_modified_time(&path, time.max(std::time::UNIX_EPOCH)).await?),
+    })
+}

@@ -1,0 +1,179 @@
+//! The whole life of the helper that interprets one command. It has no files but those that it asks the server for.
+
+use std::io::{self, BufRead, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::exit;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use bashkit::{
+    Bash, DirEntry, ExecOptions, ExecutionLimits, FileSystem, FileSystemExt, Metadata, Result, SessionLimits,
+};
+use rustix::process::{Resource, Rlimit};
+use serde::de::DeserializeOwned;
+
+use super::HOME;
+use super::protocol::{Answer, Call, Facts, Head, Order, head};
+
+const STACK: u64 = 64 << 20;
+const MOST_OUTPUT: usize = 16 << 20;
+/// The server ends a command long before this.
+const LONGEST_RUN: Duration = Duration::from_secs(24 * 3600);
+const LOOK_FOR_SERVER_EVERY: Duration = Duration::from_millis(500);
+
+pub fn run() -> ! {
+    let server = rustix::process::getppid();
+    let started = receive::<Order>().and_then(|(order, _)| {
+        for (resource, limit) in [(Resource::Core, 0), (Resource::Data, order.memory.saturating_add(STACK))] {
+            rustix::process::setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+        let work = move || exit(send(Call::Exit(runtime.block_on(interpret(order))), &[]).is_err().into());
+        std::thread::Builder::new().stack_size(STACK as usize).spawn(work)
+    });
+    while started.as_ref().is_ok_and(|thread| !thread.is_finished()) && rustix::process::getppid() == server {
+        std::thread::sleep(LOOK_FOR_SERVER_EVERY);
+    }
+    exit(1)
+}
+
+fn send(call: Call, bytes: &[u8]) -> io::Result<()> {
+    let mut output = io::stdout().lock();
+    output.write_all(&head(call, bytes)?)?;
+    output.write_all(bytes)?;
+    output.flush()
+}
+
+fn receive<T: DeserializeOwned>() -> io::Result<(T, Vec<u8>)> {
+    let (mut input, mut line, mut bytes) = (io::stdin().lock(), String::new(), Vec::new());
+    input.read_line(&mut line)?;
+    let Head { message, length } = serde_json::from_str(&line)?;
+    input.take(length).read_to_end(&mut bytes)?;
+    Ok((message, bytes))
+}
+
+fn print(bytes: &[u8]) {
+    for piece in bytes.chunks(64 << 10) {
+        send(Call::Output, piece).ok();
+    }
+}
+
+async fn interpret(Order { prelude, script, env, memory }: Order) -> u8 {
+    // Time and memory bound a command. Counts of steps would only cut honest work short.
+    let limits = ExecutionLimits {
+        timeout: LONGEST_RUN,
+        max_commands: usize::MAX,
+        max_loop_iterations: usize::MAX,
+        max_total_loop_iterations: usize::MAX,
+        max_work_units: u64::MAX,
+        max_aggregate_input_bytes: u64::MAX,
+        max_live_intermediate_bytes: memory,
+        max_stdout_bytes: MOST_OUTPUT,
+        max_stderr_bytes: MOST_OUTPUT,
+        ..ExecutionLimits::default()
+    };
+    let builder = Bash::builder().fs(Arc::new(ServersFiles)).username("user").hostname("virtual").env("HOME", HOME);
+    let builder = builder.cwd("/workspace").limits(limits).session_limits(SessionLimits::unlimited());
+    let builder = builder.max_memory(memory.try_into().unwrap_or(usize::MAX));
+    let mut bash = env.into_iter().fold(builder, |builder, (name, value)| builder.env(name, value)).build();
+    let options = ExecOptions::new()
+        .streaming(Box::new(|output, errors| [output, errors].iter().for_each(|bytes| print(bytes.as_bytes()))));
+    let outcome = async {
+        bash.exec(&prelude).await?;
+        bash.exec_with_options(&script, options).await
+    };
+    match outcome.await {
+        Ok(result) => {
+            if result.stdout_truncated || result.stderr_truncated {
+                print(format!("\nbash: output beyond {} MiB was dropped\n", MOST_OUTPUT >> 20).as_bytes());
+            }
+            result.exit_code as u8
+        }
+        Err(error) => {
+            print(format!("bash: {error}\n").as_bytes());
+            if matches!(error, bashkit::Error::Parse { .. }) { 2 } else { 1 }
+        }
+    }
+}
+
+struct ServersFiles;
+
+fn exchange<T: DeserializeOwned>(call: Call, bytes: &[u8]) -> Result<(T, Vec<u8>)> {
+    // Its lock keeps another thread's call from coming between this one and its answer.
+    let _alone = io::stdout().lock();
+    send(call, bytes)?;
+    let (answer, bytes) = receive::<Answer>()?;
+    Ok((serde_json::from_value(answer?).map_err(io::Error::from)?, bytes))
+}
+
+fn ask<T: DeserializeOwned>(call: Call) -> Result<T> {
+    exchange(call, &[]).map(|(value, _)| value)
+}
+
+#[async_trait]
+impl FileSystemExt for ServersFiles {
+    async fn mkfifo(&self, path: &Path, mode: u32) -> Result<()> {
+        ask(Call::MakePipe(path.into(), mode))
+    }
+}
+
+#[async_trait]
+impl FileSystem for ServersFiles {
+    async fn read_file(&self, path: &Path) -> Result<Vec<u8>> {
+        exchange(Call::Read(path.into()), &[]).map(|((), content)| content)
+    }
+
+    async fn write_file(&self, path: &Path, content: &[u8]) -> Result<()> {
+        exchange(Call::Write(path.into()), content).map(|((), _)| ())
+    }
+
+    async fn append_file(&self, path: &Path, content: &[u8]) -> Result<()> {
+        exchange(Call::Append(path.into()), content).map(|((), _)| ())
+    }
+
+    async fn mkdir(&self, path: &Path, recursive: bool) -> Result<()> {
+        ask(Call::MakeFolder(path.into(), recursive))
+    }
+
+    async fn remove(&self, path: &Path, recursive: bool) -> Result<()> {
+        ask(Call::Remove(path.into(), recursive))
+    }
+
+    async fn stat(&self, path: &Path) -> Result<Metadata> {
+        ask(Call::Stat(path.into())).map(|Facts(metadata)| metadata)
+    }
+
+    async fn read_dir(&self, path: &Path) -> Result<Vec<DirEntry>> {
+        let entries: Vec<_> = ask(Call::List(path.into()))?;
+        Ok(entries.into_iter().map(|(name, Facts(metadata))| DirEntry { name, metadata }).collect())
+    }
+
+    async fn exists(&self, path: &Path) -> Result<bool> {
+        ask(Call::Exists(path.into()))
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        ask(Call::Rename(from.into(), to.into()))
+    }
+
+    async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
+        ask(Call::Copy(from.into(), to.into()))
+    }
+
+    async fn symlink(&self, target: &Path, link: &Path) -> Result<()> {
+        ask(Call::Link(target.into(), link.into()))
+    }
+
+    async fn read_link(&self, path: &Path) -> Result<PathBuf> {
+        ask(Call::ReadLink(path.into()))
+    }
+
+    async fn chmod(&self, path: &Path, mode: u32) -> Result<()> {
+        ask(Call::SetMode(path.into(), mode))
+    }
+
+    async fn set_modified_time(&self, path: &Path, time: SystemTime) -> Result<()> {
+        ask(Call::SetTime(path.into(), time))
+    }
+}

@@ -1,0 +1,124 @@
+//! How long a user waits, beside Docker and bubblewrap.
+
+use std::time::Duration;
+
+use glovebox_tests::client::Client;
+use glovebox_tests::server::Server;
+
+use crate::baselines::{Docker, bubblewrap};
+use crate::figures::Target::{AtLeast, AtMost};
+use crate::figures::{Samples, judge, time};
+use crate::rig::{FIRST_COMMAND, Stage, Tab};
+
+const SMALL_CHANGE: &str = "echo $RANDOM >> app/0/0.rs";
+const WRITE_MUCH: &str = "mkdir much && head -c 307200000 /dev/urandom | split -b 15360 -a 4 - much/";
+/// Longer than a project's sources are taken to be unchanged.
+const PAUSE: Duration = Duration::from_millis(2100);
+
+async fn first_command(user: &Client, project: &str) -> Duration {
+    let mut tab = None;
+    let opening = time(async { tab = Some(Tab::open(user, project).await) }).await;
+    let mut tab = tab.unwrap();
+    let (running, _) = tab.turn(&format!("!{FIRST_COMMAND}")).await;
+    tab.session.act("archive").await;
+    opening + running
+}
+
+pub async fn beside_the_alternatives(stage: &Stage) {
+    let (docker, rig) = (Docker::start(stage).await, stage.start("").await);
+    let (mut tab, mut container) = (Tab::open(&rig.user, "default").await, docker.first_command());
+    tab.turn("!true").await;
+    first_command(&rig.user, "large").await;
+    // Setting up has left much to write, which would slow whichever side came first.
+    rustix::fs::sync();
+
+    let own = Samples::of(300, async || tab.turn("!true").await.0).await.show("A command on a warm sandbox");
+    let mut talking = Tab::open(&rig.user, "default").await;
+    Samples::of(50, async || talking.turn("run true").await.0).await.show("The same, when the model calls it");
+    let exec =
+        Samples::of(50, async || time(async { docker.exec(&container, "true") }).await).await.show("docker exec");
+    let floor = Samples::of(300, async || bubblewrap(stage)).await.show("bubblewrap");
+    judge("faster than Docker", exec / own, "times", AtLeast(4.0));
+    judge("of the floor", own / floor, "times", AtMost(2.5));
+
+    let theirs = Samples::of(10, async || {
+        let mut container = String::new();
+        let took = time(async { container = docker.first_command() }).await;
+        docker.remove(&container);
+        took
+    });
+    let theirs = theirs.await.show("docker run, cp, exec");
+    rustix::fs::sync();
+    for (count, pause, when) in [(100, Duration::ZERO, "in a row"), (7, PAUSE, "after a pause")] {
+        let sample = async |project| {
+            tokio::time::sleep(pause).await;
+            first_command(&rig.user, project).await
+        };
+        let own = Samples::of(count, async || sample("default").await)
+            .await
+            .show(&format!("A new session's first command, {when}"));
+        let large = Samples::of(count, async || sample("large").await).await.show("The same with ten times the files");
+        judge("faster than Docker", theirs / own, "times", AtLeast(10.0));
+        judge("slower with the large tree", large / own, "times", AtMost(1.5));
+    }
+
+    undoing(&mut tab, &docker, &mut container, 10, 10.0).await;
+    println!("With 300 MB in 20,000 files written earlier:");
+    tab.turn(&format!("!{WRITE_MUCH}")).await;
+    docker.exec(&container, WRITE_MUCH);
+    undoing(&mut tab, &docker, &mut container, 3, 50.0).await;
+}
+
+async fn undoing(tab: &mut Tab, docker: &Docker, container: &mut String, count: usize, target: f64) {
+    rustix::fs::sync();
+    let own = Samples::of(50, async || {
+        tab.turn(&format!("!{SMALL_CHANGE}")).await;
+        tab.session.send("checkpoint").await;
+        tab.stream.until_type("tool_started").await;
+        let took = time(async { assert_eq!(tab.stream.until_type("tool_finished").await["is_error"], false) }).await;
+        tab.finish().await;
+        took
+    });
+    let own_checkpoint = own.await.show("A checkpoint after a small change");
+    let own = Samples::of(50, async || {
+        let (_, change) = tab.turn(&format!("!{SMALL_CHANGE}")).await;
+        time(tab.session.undo(&change["call_id"])).await + tab.turn("!true").await.0
+    });
+    let own_undo = own.await.show("An undo and the next command");
+
+    let mut checkpoint = String::new();
+    let theirs = Samples::of(count, async || {
+        docker.exec(container, SMALL_CHANGE);
+        time(async { checkpoint = docker.commit(container) }).await
+    });
+    let commit = theirs.await.show("docker commit");
+    rustix::fs::sync();
+    let theirs =
+        Samples::of(count, async || time(async { *container = docker.undo_and_go_on(container, &checkpoint) }).await);
+    let undo = theirs.await.show("docker rm, run, exec");
+    judge("checkpoint, faster than Docker", commit / own_checkpoint, "times", AtLeast(target));
+    judge("undo, faster than Docker", undo / own_undo, "times", AtLeast(target));
+}
+
+/// With no sign-in, since `local` allows none.
+pub async fn of_each_backend(stage: &Stage) {
+    let docker = Docker::start(stage).await;
+    let table = |keys: &str| format!("[sandboxes.default]\n{keys}\n");
+    for (name, pool) in [
+        ("embedded", table(&format!("base = {:?}", stage.base))),
+        ("docker", docker.image.config()),
+        ("virtual", table("backend = 'virtual'")),
+        ("local", table("backend = 'local'")),
+    ] {
+        let project = format!("[projects.default]\nsources = [{{ path = {:?} }}]", stage.trees.join("default/app"));
+        let server = Server::with(&(pool + &project)).await;
+        let user = server.local_user().await;
+        let mut tab = Tab::open(&user, "default").await;
+        tab.turn("!true").await;
+        rustix::fs::sync();
+        Samples::of(15, async || first_command(&user, "default").await)
+            .await
+            .show(&format!("{name}: a new session's first command"));
+        Samples::of(30, async || tab.turn("!true").await.0).await.show(&format!("{name}: a command on a warm sandbox"));
+    }
+}

@@ -1,0 +1,197 @@
+//! Fifty users at random, while things break around them. `GLOVEBOX_TEST_SEED` and `GLOVEBOX_TEST_ROUNDS` vary it.
+
+mod user;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures_util::{StreamExt, future, stream};
+use glovebox_tests::client::{field, of_type, text};
+use glovebox_tests::disk::Disk;
+use glovebox_tests::issuer::Issuer;
+use glovebox_tests::model::{Model, Reply, bash, fail, say};
+use glovebox_tests::process::{children_of, processes, signal};
+use glovebox_tests::server::Server;
+use glovebox_tests::{Value, files_under, holds, json, setting, until};
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rustix::process::Signal;
+use tokio_util::sync::CancellationToken;
+
+use self::user::User;
+
+const USERS: usize = 50;
+/// How much is done between one disaster and the next, and during one that lasts.
+const ACTIONS: usize = 100;
+
+#[derive(Clone, Copy)]
+enum Disaster {
+    ServerKilled,
+    HostKilled,
+    ModelFails,
+    DiskFull,
+    ServerKilledOnFullDisk,
+}
+
+fn misbehave(model: &Model, failing: Arc<AtomicBool>) {
+    let requests = AtomicUsize::new(0);
+    model.otherwise(move |request| {
+        match (failing.load(Ordering::Relaxed), requests.fetch_add(1, Ordering::Relaxed) % 3) {
+            (true, 0) => fail(503, Some(0), "overloaded"),
+            (true, 1) => fail(401, None, "no such key"),
+            (true, _) => Reply { cut: true, ..say("It is.") },
+            _ => {
+                let asked = request.last_text().lines().last().and_then(|line| line.strip_prefix("Please run "));
+                asked.filter(|_| !request.follows_a_call()).map_or_else(|| say("Done."), bash)
+            }
+        }
+    });
+}
+
+async fn sign_in_all(issuer: &Issuer, server: &Server, seed: u64) -> Vec<User> {
+    let mut clients = Vec::new();
+    for number in 0..USERS {
+        clients.push(issuer.sign_in(server, &format!("user{number}")).await);
+    }
+    let mut users = Vec::new();
+    for (number, client) in clients.iter().enumerate() {
+        let friend = clients[(number + 1) % USERS].ok("GET", "/account", Value::Null).await;
+        users.push(User {
+            client: client.clone(),
+            mark: format!("private-{number}-"),
+            friend_id: text(&friend["id"]).to_owned(),
+            sessions: Vec::new(),
+            heard: String::new(),
+            random: StdRng::seed_from_u64(seed * 1000 + number as u64),
+            said: 0,
+        });
+    }
+    users
+}
+
+/// Returns all that the user has been shown.
+async fn audit(user: &User, stranger: &User) -> String {
+    let mut shown = user.heard.clone();
+    for own in &user.sessions {
+        let session = &own.session;
+        until("the turns to end", async || session.get("").await["state"] != "working").await;
+        session.act("revive").await;
+        session.sh("touch still-works; cat ran 2>/dev/null; true").await;
+        session.assert_whole().await;
+        let events = session.events().await;
+        assert_eq!(own.streamed, events[..own.streamed.len()]);
+        let stored = field(&events, "user_message", "text");
+        for message in &own.acknowledged {
+            assert_eq!(stored.iter().filter(|text| *text == message).count(), 1, "{message}");
+        }
+        assert_eq!(session.seen_by(&stranger.client).status_of("/events").await, 404);
+        shown += &json!(events).to_string();
+    }
+    assert_eq!(shown.matches("private-").count(), shown.matches(&user.mark).count(), "{}", user.mark);
+    assert!(!shown.contains("twice: "), "{shown}");
+    shown
+}
+
+/// Of the kinds that a session, a command or a sandbox holds.
+fn descriptors(pid: u32) -> Vec<String> {
+    let links = std::fs::read_dir(format!("/proc/{pid}/fd"))
+        .unwrap()
+        .flatten()
+        .flat_map(|entry| std::fs::read_link(entry.path()));
+    let kinds = ["mnt:", "net:", "/sandboxes/", "/blobs/", "/cgroup/"];
+    links.map(|link| link.display().to_string()).filter(|link| kinds.iter().any(|kind| link.contains(kind))).collect()
+}
+
+async fn assert_nothing_is_left(server: &mut Server) {
+    let (own, host, data) = (server.id(), server.host_id(), server.folder.join("data"));
+    until("the sandboxes to go", async || server.on_host("sandboxes").len() + server.on_host("trash").len() == 0).await;
+    until("the descriptors to close", async || descriptors(own).len() + descriptors(host).len() == 0).await;
+    assert_eq!(files_under(&data.join("blobs")), [] as [std::path::PathBuf; 0]);
+    assert_eq!((children_of(own), children_of(host)), (vec![host], vec![]));
+    server.interrupt();
+    let mount_point = server.host_dir().display().to_string();
+    assert!(!processes("mountinfo").iter().any(|(_, mounts)| holds(mounts, &mount_point)));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs root, to mount a disk that it can fill; scripts/test runs it then"]
+async fn fifty_users_lose_nothing_while_everything_breaks() {
+    let (seed, rounds) = (setting("GLOVEBOX_TEST_SEED", 1), setting("GLOVEBOX_TEST_ROUNDS", 1));
+    let (issuer, model, failing) = (Issuer::start().await, Model::start().await, Arc::<AtomicBool>::default());
+    misbehave(&model, failing.clone());
+    let mut server = Server::prepare().on_sqlite();
+    let disk = Disk::at(&server.folder.join("data"));
+    server.restart_with(&(model.config() + &issuer.config(""))).await;
+
+    let (done, actions) = (CancellationToken::new(), Arc::<AtomicUsize>::default());
+    let working = sign_in_all(&issuer, &server, seed).await.into_iter().map(|mut user| {
+        let (done, actions) = (done.clone(), actions.clone());
+        tokio::spawn(async move {
+            while !done.is_cancelled() {
+                user.act().await;
+                actions.fetch_add(1, Ordering::Relaxed);
+                tokio::time::sleep(Duration::from_millis(user.random.random_range(0..2000))).await;
+            }
+            user
+        })
+    });
+    let working = future::try_join_all(working);
+    let a_while = async || {
+        let enough = actions.load(Ordering::Relaxed) + ACTIONS;
+        until("the users to go on", async || actions.load(Ordering::Relaxed) >= enough).await;
+    };
+    let mut random = StdRng::seed_from_u64(seed);
+    a_while().await;
+    for _ in 0..rounds {
+        use Disaster::*;
+        let mut disasters = [ServerKilled, HostKilled, ModelFails, DiskFull, ServerKilledOnFullDisk];
+        disasters.shuffle(&mut random);
+        for disaster in disasters {
+            a_while().await;
+            let filler = matches!(disaster, DiskFull | ServerKilledOnFullDisk).then(|| disk.fill());
+            failing.store(matches!(disaster, ModelFails), Ordering::Relaxed);
+            match disaster {
+                HostKilled => signal(server.host_id(), Signal::KILL),
+                ServerKilled => {}
+                _ => a_while().await,
+            }
+            failing.store(false, Ordering::Relaxed);
+            if matches!(disaster, ServerKilled | ServerKilledOnFullDisk) {
+                server.kill();
+                drop(filler);
+                server.restart().await;
+            }
+        }
+    }
+    a_while().await;
+    done.cancel();
+    let users = working.await.unwrap();
+
+    let audits = (0..USERS).map(|number| audit(&users[number], &users[(number + 2) % USERS]));
+    let shown: String = stream::iter(audits).buffered(4).collect().await;
+    let sent: String = model.requests().iter().map(|request| request.body.to_string()).collect();
+    let stored = files_under(&server.folder).into_iter().map(|file| {
+        (file.display().to_string(), String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned())
+    });
+    assert!(shown.contains("[redacted]"));
+    for (place, content) in stored.chain([("the users".into(), shown), ("the model".into(), sent)]) {
+        // This is how each of the issuer's tokens starts.
+        assert!(!content.contains("access+/"), "a token is in {place}");
+    }
+
+    let mut events = Vec::new();
+    for own in users.iter().flat_map(|user| &user.sessions) {
+        events.extend(own.session.events().await);
+        own.session.client.ok("DELETE", &own.session.path(""), Value::Null).await;
+    }
+    let counts = ["user_message", "tool_finished", "undone", "shared", "archived", "revived", "model_retry"];
+    let counts = counts.map(|kind| (kind, of_type(&events, kind).len()));
+    println!("seed {seed}: {} actions; {counts:?}", actions.load(Ordering::Relaxed));
+    assert!(
+        counts.iter().all(|(_, count)| *count > 0)
+            && field(&events, "turn_finished", "reason").contains(&"interrupted")
+    );
+    assert_nothing_is_left(&mut server).await;
+}

@@ -1,0 +1,101 @@
+//! One person doing random things. Any request may fail; what is acknowledged or seen is kept for the audit.
+
+use std::time::Duration;
+
+use glovebox_tests::client::{Client, Session, text};
+use glovebox_tests::{Value, json};
+use rand::Rng;
+use rand::rngs::StdRng;
+
+const MOST_SESSIONS: usize = 2;
+const SEND_ATTEMPTS: usize = 3;
+
+pub struct Own {
+    pub session: Session,
+    pub acknowledged: Vec<String>,
+    /// The stored events that sockets have delivered, over all reconnections.
+    pub streamed: Vec<Value>,
+}
+
+pub struct User {
+    pub client: Client,
+    /// It is in all that they say, run and attach.
+    pub mark: String,
+    /// The only one with whom they share.
+    pub friend_id: String,
+    pub sessions: Vec<Own>,
+    /// All of their own sessions that has reached them live.
+    pub heard: String,
+    pub random: StdRng,
+    pub said: usize,
+}
+
+async fn attempt(client: &Client, method: &str, path: &str, body: Value) -> Option<Value> {
+    let request = client.request(method, path);
+    let response = if body.is_null() { request } else { request.json(&body) }.send().await.ok()?;
+    response.error_for_status().ok()?.json().await.ok()
+}
+
+impl User {
+    /// `None` if it did not work, which is no failure here.
+    pub async fn act(&mut self) -> Option<()> {
+        let index = self.random.random_range(0..MOST_SESSIONS);
+        let Some(own) = self.sessions.get(index) else {
+            let created = attempt(&self.client, "POST", "/sessions", json!({})).await?;
+            let session = Session { id: text(&created["id"]).to_owned(), client: self.client.clone() };
+            self.sessions.push(Own { session, acknowledged: Vec::new(), streamed: Vec::new() });
+            return Some(());
+        };
+        let session = own.session.clone();
+        let call = async |method, rest, body| attempt(&session.client, method, &session.path(rest), body).await;
+        match self.random.random_range(0..20) {
+            0..4 => self.say(index, "!").await,
+            4..8 => self.say(index, "Please run ").await,
+            8 | 9 => call("POST", "/stop", Value::Null).await.map(drop),
+            10 | 11 => {
+                let steps = call("GET", "/undo", Value::Null).await?;
+                call("POST", "/undo", json!({ "call_id": steps["call_ids"][self.random.random_range(0..2)] }))
+                    .await
+                    .map(drop)
+            }
+            12 => call("POST", "/shares", json!({ "audience": format!("user:{}", self.friend_id) })).await.map(drop),
+            13 => call("POST", "/archive", Value::Null).await.map(drop),
+            14 | 15 => call("POST", "/revive", Value::Null).await.map(drop),
+            16 => call("PUT", "/attachments/a", json!(self.mark)).await.map(drop),
+            _ => self.reconnect(index).await,
+        }
+    }
+
+    /// The command prints and saves the token, shows all that its sandbox holds, and tells if it has run before.
+    async fn say(&mut self, index: usize, start: &str) -> Option<()> {
+        self.said += 1;
+        let (id, pause) = (format!("{}{}", self.mark, self.said), [0.0, 0.0, 0.3, 2.0][self.random.random_range(0..4)]);
+        let message = format!(
+            "{start}echo {id} >> ran; echo $TOKEN | tee saved out/saved; cat ran attachments/* 2>/dev/null; \
+             sort ran | uniq -d | sed 's/^/twi''ce: /'; setsid sleep 600 & sleep {pause}"
+        );
+        let own = &mut self.sessions[index];
+        for _ in 0..SEND_ATTEMPTS {
+            let request = self.client.request("POST", &own.session.path("/messages")).header("idempotency-key", &id);
+            match request.json(&json!({ "text": message })).send().await.map(|answer| answer.status().as_u16()) {
+                Ok(202) => {
+                    own.acknowledged.push(message);
+                    return Some(());
+                }
+                Ok(400..500) => break,
+                _ => tokio::time::sleep(Duration::from_millis(300)).await,
+            }
+        }
+        None
+    }
+
+    async fn reconnect(&mut self, index: usize) -> Option<()> {
+        let own = &mut self.sessions[index];
+        let path = own.session.path(&format!("/stream?after={}", own.streamed.len()));
+        let mut stream = self.client.socket(&path, Some(&self.client.origin())).await.ok()?;
+        tokio::time::timeout(Duration::from_millis(500), stream.until_closed()).await.ok();
+        self.heard += &json!(stream.seen).to_string();
+        own.streamed.extend(stream.seen.into_iter().filter(|event| event["seq"].is_u64()));
+        Some(())
+    }
+}
