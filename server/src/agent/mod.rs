@@ -148,7 +148,7 @@ impl<'a> Agent<'a> {
                 (Some(Ok(_)), None) => {}
                 (Some(Ok(_)), Some((through_seq, summary))) => {
                     let memo = Memo { needed_after: Some(self.history.needed_after(through_seq)), ..Memo::default() };
-self.turn.record(Body::Compacted { summary, through_seq }, memo).await?;
+                    self.turn.record(Body::Compacted { summary, through_seq }, memo).await?;
                 }
                 (Some(Err(error)), _) if error.is_rejection() && (self.stop_seeing() || self.halve_room(size)) => {
                     continue;

@@ -44,16 +44,12 @@ impl Capture {
         }
         let head = &whole[..whole.floor_char_boundary(MOST_BYTES / 2)];
         let head = head.match_indices('\n').take(MOST_LINES / 2).last().map_or(head, |(end, _)| &head[..end]);
-        let tail = &whole[whole.ceil_char_boundary(whole.len().saturating_sub(MOST_BYTES / 2))..];
-        let tail = tail
-            .trim_end()
-            .rmatch_indices('\n')
-            .take(MOST_LINES / 2)
-            .last()
-            .map_or(tail, |(start, _)| &tail[start + 1..]);
+        let tail = whole[whole.ceil_char_boundary(whole.len().saturating_sub(MOST_BYTES / 2))..].trim_end();
+        let tail = tail.rmatch_indices('\n').take(MOST_LINES / 2).last().map_or(tail, |(start, _)| &tail[start + 1..]);
+        let end = if whole.ends_with('\n') { "\n" } else { "" };
         let (lines, size) = (self.lines, ByteSize(self.bytes as u64));
         Some(format!(
-            "{head}\n[… The middle is cut: there were {lines} lines, {size}. `output` can page and search it under the id {id}. …]\n{tail}"
+            "{head}\n[… The middle is cut: there were {lines} lines, {size}. `output` can page and search it under the id {id}. …]\n{tail}{end}"
         ))
     }
 }
@@ -68,7 +64,9 @@ pub fn clean(raw: &str) -> String {
         }
         // Line by line, so that an escape that never ends cannot swallow the rest.
         let plain = anstream::adapter::strip_str(line.trim_end_matches('\n')).to_string();
-        text.push_str(plain.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default());
+        let state = plain.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default();
+// Some terminals take U+009B and its kin as escapes.
+text.extend(state.chars().filter(|c| c.is_ascii() || !c.is_control()));
         text.push_str(if line.ends_with('\n') { "\n" } else { "" });
     }
     text

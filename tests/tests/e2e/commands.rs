@@ -18,6 +18,7 @@ async fn the_model_sees_clean_output_and_the_exit_code() {
         ("cat; read -r password || echo closed", "closed\n", 0),
         (r"printf 'a\rb\033[31mred\033[0m\n10%%\r100%%\r\n'", "bred\n100%\n", 0),
         (r"printf '\342\202'; sleep 0.2; printf '\254'", "€", 0),
+        (r"printf 'a\302\233b'", "ab", 0),
         (r"printf 'a\0b\377'", "ab\u{fffd}", 0),
         (
             "git init -q /tmp/r; cd /tmp/r; for n in {1..200}; do echo -e 'commit HEAD\\ncommitter a <a> 0 +0000\\ndata 0'; done \

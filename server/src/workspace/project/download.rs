@@ -76,7 +76,7 @@ fn extract(mut download: File, name: &str, target: &mut File) -> anyhow::Result<
         let executable = entry.header().entry_type().is_file() && entry.header().mode()? & 0o111 != 0;
         if executable && entry.path()?.file_name().is_some_and(|found| found == name) {
             anyhow::ensure!(io::copy(&mut entry, target)? == entry.size(), "the archive is cut short");
-return Ok(());
+            return Ok(());
         }
     }
     anyhow::bail!("the archive has no executable file called `{name}`; set `name` to the one that it has")
