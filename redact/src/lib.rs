@@ -28,6 +28,8 @@ const SHORTEST_IN_FILES: usize = 12;
 const HARMLESS_START: usize = 3;
 /// Bounds what is held back when a possible secret is followed by nothing but padding.
 const MOST_HELD: usize = 1 << 20;
+/// Searching takes ten times the memory of what is searched.
+const LARGEST_PIECE: usize = 256 << 10;
 const LONGEST_ESCAPE: usize = 32;
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -131,7 +133,11 @@ impl Redactor {
     }
 
     pub fn text(&self, text: &str) -> String {
-        String::from_utf8_lossy(&self.stream().release(text.as_bytes(), true)).into_owned()
+        let (mut stream, mut masked) = (self.stream(), Vec::with_capacity(text.len()));
+        let pieces = text.as_bytes().chunks(LARGEST_PIECE);
+        let count = pieces.len();
+        pieces.zip(1..).for_each(|(piece, number)| masked.extend(stream.release(piece, number == count)));
+        String::from_utf8(masked).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
     }
 }
 

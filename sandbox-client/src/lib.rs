@@ -18,10 +18,11 @@ pub use backend::{Backend, ByteStream, Capabilities, FileInfo, FileKind, Listed,
 pub use changes::{ChangeList, LARGEST_DIFFED_FILE};
 pub use command::{Command, EnvName, Exit, InvalidEnvName, OutputSink};
 pub use error::Error;
-pub use network::{Destination, HostPattern, InvalidDestination};
+pub use network::{Destination, HostPattern, InvalidDestination, WEB_PORTS};
+pub use shell::quoted;
 pub use wire::{Change, ChangeKind, Changes, Limit, Notice, Status};
 
 /// Every value behind these locks is whole between statements, so a panic elsewhere leaves it usable.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -98,7 +98,14 @@ impl Backend for Local {
     async fn destroy(&self, name: &str) -> Result<(), Error> {
         let root = self.root_of(name)?;
         lock(&self.running).remove(&root).inspect(|commands| commands.cancel());
-        match fs::remove_dir_all(root).await {
+        let mut removed = fs::remove_dir_all(&root).await;
+        if removed.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
+            // Go's module cache, for one, has read-only folders.
+            let unlock = ["-type", "d", "-exec", "chmod", "u+rwx", "{}", ";"];
+            tokio::process::Command::new("find").arg(&root).args(unlock).output().await.map_err(Error::failed)?;
+            removed = fs::remove_dir_all(&root).await;
+        }
+        match removed {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::failed(error)),
             _ => Ok(()),
         }
@@ -197,7 +204,10 @@ impl Sandbox for Folder {
                 return Ok(vec![describe(place.file_name().unwrap_or_default().to_owned(), &metadata)]);
             }
             let (mut entries, mut files) = (fs::read_dir(&place).await?, Vec::new());
-            while let Some(entry) = entries.next_entry().await?.filter(|_| files.len() < MOST_LISTED) {
+            while let Some(entry) = entries.next_entry().await? {
+                if files.len() == MOST_LISTED {
+                    return Err(std::io::Error::other("it has too many entries to list"));
+                }
                 files.extend(entry.metadata().await.map(|metadata| describe(entry.file_name(), &metadata)));
             }
             files.sort_by(|a, b| a.name.cmp(&b.name));

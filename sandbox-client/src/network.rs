@@ -6,6 +6,9 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
+/// What a destination without a port stands for.
+pub const WEB_PORTS: [u16; 2] = [80, 443];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostPattern {
     /// `*`

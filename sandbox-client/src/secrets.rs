@@ -85,7 +85,7 @@ impl TokenHost {
 
     pub fn covers(&self, host: &HostPattern, port: u16) -> bool {
         self.destination.host.is_same_as(host)
-            && self.destination.port.map_or([80, 443].contains(&port), |own| own == port)
+            && self.destination.port.map_or(crate::WEB_PORTS.contains(&port), |own| own == port)
     }
 }
 

@@ -32,3 +32,8 @@ pub fn preamble(command: &Command, keeps_input: bool) -> Result<Vec<u8>, Error> 
 pub fn unique_mark() -> String {
     format!("{:032x}", rand::random::<u128>())
 }
+
+/// `text` as one word of a shell command.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

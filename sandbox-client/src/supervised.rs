@@ -39,7 +39,7 @@ pub enum Piece {
 }
 
 pub struct Supervised {
-    pub mark: String,
+    mark: String,
     input: Vec<u8>,
 }
 

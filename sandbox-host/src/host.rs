@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
+use sandbox_client::lock;
 use tokio::io::AsyncReadExt;
 
 use crate::command::Program;
@@ -100,7 +101,7 @@ impl Host {
     }
 
     fn table(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Sandbox>>> {
-        self.sandboxes.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.sandboxes)
     }
 
     pub fn get(&self, name: &str) -> Result<Arc<Sandbox>, Error> {

@@ -75,9 +75,7 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
             .await;
     }
     for (name, provider) in install::providers(&config, &site)? {
-        examination
-            .check(&format!("login.{name}"), login(&provider, site.url(&format!("/login/{name}/callback"))))
-            .await;
+        examination.check(&format!("login.{name}"), login(&provider, site.callback(&name))).await;
     }
     for name in config.sandboxes.keys() {
         examination.check(&format!("sandboxes.{name}"), pool(&config, name)).await;
@@ -166,9 +164,9 @@ async fn examine(config: &Config, pool: &str, backend: &dyn Backend, sandbox: &d
         run(sandbox, "type cp find tar").await?;
     }
     let outside = tempfile::Builder::new().prefix(&mark).rand_bytes(0).tempfile_in(&config.data_dir)?;
-    let path = outside.path().display().to_string().replace('\'', r"'\''");
+    let path = sandbox_client::quoted(&outside.path().display().to_string());
     let is_isolated = backend.capabilities().isolated;
-    let seen = run(sandbox, &format!("if [ -e '{path}' ]; then echo seen; fi")).await?;
+    let seen = run(sandbox, &format!("if [ -e {path} ]; then echo seen; fi")).await?;
     ensure!(seen.is_empty() || !is_isolated, mend("a sandbox sees the data folder", "take it out of `base`"));
     for (name, project) in config.projects.iter().filter(|(_, project)| project.sandbox == pool) {
         workspace::check_fit(name, project, backend).await?;

@@ -43,7 +43,7 @@ pub fn site(config: &Config, bound: SocketAddr) -> anyhow::Result<Site> {
 
 pub fn providers(config: &Config, site: &Site) -> anyhow::Result<Providers> {
     let provider = |(name, login): (&String, &config::Login)| {
-        let callback = site.url(&format!("/login/{name}/callback")).parse()?;
+        let callback = site.callback(name).parse()?;
         Ok((name.clone(), Provider::new(name, login.clone(), callback, config.outbound.http()?)?))
     };
     config.login.iter().map(provider).collect()

@@ -37,7 +37,7 @@ impl Compose {
                 .map(|name| (format!("{name}_IMAGE"), format!("glovebox-stand-in/{}", name.to_lowercase()))),
         );
         command.env("COMPOSE_PROJECT_NAME", &self.name).env("GLOVEBOX_PORT", self.port.to_string());
-        // The builder that needs no plug-in, on the network from which this machine reaches its packages.
+        // The builder that needs no plug-in, on the host's network.
         command.env("DOCKER_BUILDKIT", "0").env("GLOVEBOX_BUILD_NETWORK", "host").arg("-ec");
         command
     }

@@ -22,10 +22,7 @@ pub struct Host {
 
 impl Host {
     pub async fn start(account: Account, flags: &[&str]) -> Self {
-        Self::start_in(Scratch::default(), account, flags).await
-    }
-
-    pub async fn start_in(folder: Scratch, account: Account, flags: &[&str]) -> Self {
+        let folder = Scratch::default();
         let address = format!("127.0.0.1:{}", free_port());
         let arguments = ["sandbox-host", "--listen", &address, "--data-dir", "data"];
         let arguments: Vec<_> = arguments.iter().chain(flags).map(ToString::to_string).collect();

@@ -1,5 +1,5 @@
 //! Support for the end-to-end tests: the real binary, real peers, and the few stand-ins for what
-//! cannot run here. Everything listens on loopback, and is stopped when its value is dropped.
+//! cannot run here. Everything listens on loopback or a Docker bridge, and is stopped when its value is dropped.
 
 pub mod base;
 pub mod browser;

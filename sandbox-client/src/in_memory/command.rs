@@ -2,9 +2,12 @@
 //! end or to spin, so it runs in a helper that can die alone.
 
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
+use std::time::Duration;
 
 use bashkit::{FileSystem, FileSystemExt, InMemoryFs};
+use rustix::process::Signal;
 use secrecy::ExposeSecret;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -15,6 +18,7 @@ use super::{INTERPRETER_SUBCOMMAND, Settings};
 use crate::{Command, Error, OutputSink};
 
 const LONGEST_HEAD: u64 = 1 << 20;
+const WAIT_FOR_ENDING: Duration = Duration::from_secs(5);
 /// As for a process that aborts.
 const CRASHED: u8 = 134;
 
@@ -36,15 +40,23 @@ pub async fn run(
         script: command.script.clone(),
         env: command.env.iter().map(|(name, value)| (name.to_string(), value.expose_secret().to_owned())).collect(),
         memory: settings.memory,
+        disk: settings.disk,
     };
     let mut helper = tokio::process::Command::new(&settings.program);
     helper.arg(INTERPRETER_SUBCOMMAND).env_clear().current_dir("/").process_group(0).kill_on_drop(true);
     let mut helper =
         helper.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().map_err(Error::failed)?;
-    Ok(serve(&mut helper, order, files, settings.disk, output).await.unwrap_or_else(|_| {
-        output(b"bash: the command needs more memory than it may have (setting `memory`), or nests too deeply\n");
-        CRASHED
-    }))
+    if let Ok(code) = serve(&mut helper, order, files, settings.disk, output).await {
+        return Ok(code);
+    }
+    let ending = tokio::time::timeout(WAIT_FOR_ENDING, helper.wait()).await.ok().and_then(Result::ok);
+    match ending.and_then(|status| status.signal()).and_then(Signal::from_named_raw) {
+        Some(Signal::ABORT | Signal::SEGV) => {
+            output(b"bash: the command needs more memory than it may have (setting `memory`), or nests too deeply\n");
+            Ok(CRASHED)
+        }
+        _ => Err(Error::failed("the interpreter ended before the command did")),
+    }
 }
 
 async fn tell(input: &mut ChildStdin, message: impl serde::Serialize, bytes: &[u8]) -> io::Result<()> {
@@ -95,6 +107,10 @@ async fn perform(call: Call, bytes: &[u8], files: &InMemoryFs, content: &mut Vec
         Call::Stat(path) => json!(Facts(files.stat(&path).await?)),
         Call::List(path) => {
             files.read_dir(&path).await?.into_iter().map(|entry| json!((entry.name, Facts(entry.metadata)))).collect()
+        }
+        Call::Usage => {
+            let usage = files.usage();
+            json!([usage.total_bytes, usage.file_count, usage.dir_count])
         }
         Call::Exists(path) => json!(files.exists(&path).await?),
         Call::Rename(from, to) => json!(files.rename(&from, &to).await?),

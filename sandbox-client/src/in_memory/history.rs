@@ -45,8 +45,12 @@ fn capture(files: &InMemoryFs, earlier: &State) -> State {
 }
 
 impl History {
-    pub fn ids(&self) -> Vec<String> {
-        self.states.iter().map(|(id, _)| id.clone()).collect()
+    pub fn ids(&self, settings: &Settings) -> Vec<String> {
+        self.states.iter().take(self.count_listed(settings)).map(|(id, _)| id.clone()).collect()
+    }
+
+    fn count_listed(&self, settings: &Settings) -> usize {
+        self.count_within(settings.disk).clamp(2, settings.checkpoints.max(2))
     }
 
     fn find(&self, id: &str) -> Result<&State, Error> {
@@ -60,8 +64,9 @@ impl History {
             state.len() == latest.len() && state.values().zip(latest.values()).all(|(a, b)| Arc::ptr_eq(a, b));
         self.taken += 1;
         let id = format!("v{}", self.taken);
+        // All that was listed stays, because an undo saves the present before it goes back.
+        self.states.truncate(self.count_listed(settings));
         self.states.push_front((id.clone(), if is_unchanged { latest } else { Arc::new(state) }));
-        self.states.truncate(self.count_within(settings.disk).clamp(2, settings.checkpoints.max(2)));
         id
     }
 

@@ -8,7 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bashkit::{
-    Bash, DirEntry, ExecOptions, ExecutionLimits, FileSystem, FileSystemExt, Metadata, Result, SessionLimits,
+    Bash, DirEntry, ExecOptions, ExecutionLimits, FileSystem, FileSystemExt, FsLimits, FsUsage, Metadata, Result,
+    SessionLimits,
 };
 use rustix::process::{Resource, Rlimit};
 use serde::de::DeserializeOwned;
@@ -59,7 +60,7 @@ fn print(bytes: &[u8]) {
     }
 }
 
-async fn interpret(Order { prelude, script, env, memory }: Order) -> u8 {
+async fn interpret(Order { prelude, script, env, memory, disk }: Order) -> u8 {
     // Time and memory bound a command. Counts of steps would only cut honest work short.
     let limits = ExecutionLimits {
         timeout: LONGEST_RUN,
@@ -73,7 +74,8 @@ async fn interpret(Order { prelude, script, env, memory }: Order) -> u8 {
         max_stderr_bytes: MOST_OUTPUT,
         ..ExecutionLimits::default()
     };
-    let builder = Bash::builder().fs(Arc::new(ServersFiles)).username("user").hostname("virtual").env("HOME", HOME);
+    let builder =
+        Bash::builder().fs(Arc::new(ServersFiles { disk })).username("user").hostname("virtual").env("HOME", HOME);
     let builder = builder.cwd("/workspace").limits(limits).session_limits(SessionLimits::unlimited());
     let builder = builder.max_memory(memory.try_into().unwrap_or(usize::MAX));
     let mut bash = env.into_iter().fold(builder, |builder, (name, value)| builder.env(name, value)).build();
@@ -97,7 +99,9 @@ async fn interpret(Order { prelude, script, env, memory }: Order) -> u8 {
     }
 }
 
-struct ServersFiles;
+struct ServersFiles {
+    disk: u64,
+}
 
 fn exchange<T: DeserializeOwned>(call: Call, bytes: &[u8]) -> Result<(T, Vec<u8>)> {
     // Its lock keeps another thread's call from coming between this one and its answer.
@@ -113,6 +117,15 @@ fn ask<T: DeserializeOwned>(call: Call) -> Result<T> {
 
 #[async_trait]
 impl FileSystemExt for ServersFiles {
+    fn usage(&self) -> FsUsage {
+        ask(Call::Usage)
+            .map_or_else(|_| FsUsage::default(), |(bytes, files, folders)| FsUsage::new(bytes, files, folders))
+    }
+
+    fn limits(&self) -> FsLimits {
+        FsLimits { max_total_bytes: self.disk, ..FsLimits::unlimited() }
+    }
+
     async fn mkfifo(&self, path: &Path, mode: u32) -> Result<()> {
         ask(Call::MakePipe(path.into(), mode))
     }

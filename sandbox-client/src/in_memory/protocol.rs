@@ -34,6 +34,7 @@ pub struct Order {
     pub script: String,
     pub env: Vec<(String, String)>,
     pub memory: u64,
+    pub disk: u64,
 }
 
 /// All but the first two get an [`Answer`].
@@ -50,6 +51,7 @@ pub enum Call {
     Stat(PathBuf),
     List(PathBuf),
     Exists(PathBuf),
+    Usage,
     Rename(PathBuf, PathBuf),
     Copy(PathBuf, PathBuf),
     Link(PathBuf, PathBuf),

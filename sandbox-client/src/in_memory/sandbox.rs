@@ -1,7 +1,7 @@
 //! The calls on one sandbox in memory.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -48,12 +48,15 @@ impl Machine {
         std::mem::take(&mut *lock(&self.commands)).cancel();
     }
 
-    /// The path with any link at its end followed, and what is there.
-    async fn follow(&self, path: &str) -> (std::path::PathBuf, bashkit::Result<Metadata>) {
-        let mut place = bashkit::normalize_path(Path::new(path));
-        for _ in 0..MOST_LINKS_FOLLOWED {
-            let Ok(target) = self.files.read_link(&place).await else { break };
-            place = bashkit::normalize_path(&place.with_file_name(target));
+    /// The path with its links followed, and what is there.
+    async fn follow(&self, path: &str) -> (PathBuf, bashkit::Result<Metadata>) {
+        let mut place = PathBuf::new();
+        for part in bashkit::normalize_path(Path::new(path)).components() {
+            place.push(part);
+            for _ in 0..MOST_LINKS_FOLLOWED {
+                let Ok(target) = self.files.read_link(&place).await else { break };
+                place = bashkit::normalize_path(&place.with_file_name(target));
+            }
         }
         let found = self.files.stat(&place).await;
         (place, found)
@@ -61,6 +64,10 @@ impl Machine {
 
     async fn extract(&self, entry: &mut tar::Entry<'_, impl Read>, room: u64) -> bashkit::Result<()> {
         let (path, mode) = (Path::new("/").join(entry.path()?), entry.header().mode()?);
+        // Such as macOS's `Icon\r`, which must not keep a whole project out.
+        if FsLimits::default().validate_path(&path).is_err() {
+            return Ok(());
+        }
         self.files.mkdir(path.parent().unwrap_or(&path), true).await?;
         match (entry.header().entry_type(), entry.link_name()?.map(|target| target.into_owned())) {
             (EntryType::Symlink, Some(target)) => return self.files.symlink(&target, &path).await,
@@ -117,7 +124,9 @@ impl Sandbox for Handle {
         let machine = self.machine()?;
         let ended = lock(&machine.commands).child_token();
         let running = async {
-            let _held = (self.shared.places.acquire().await, machine.running.read().await);
+            let place = tokio::time::timeout(WAIT_FOR_COMMANDS, self.shared.places.acquire()).await;
+            let busy = |_| Error::AtLimit { message: "too many commands are running".into(), retry_after: None };
+            let _held = (place.map_err(busy)?, machine.running.read().await);
             command::run(&command, &machine.files, &self.shared.settings, output).await
         };
         let code = stop.run_until_cancelled(ended.run_until_cancelled(running)).await.flatten().transpose()?;
@@ -164,7 +173,9 @@ impl Sandbox for Handle {
             for entry in archive.entries().map_err(Error::failed)? {
                 let extracted =
                     futures_executor::block_on(machine.extract(&mut entry.map_err(Error::failed)?, settings.disk));
-                extracted.map_err(|error| Error::Failed(format!("the files do not fit (setting `disk`): {error}")))?;
+                extracted.map_err(|error| {
+                    Error::Failed(format!("the files do not fit (setting `disk`, and {MOST_FILES} at most): {error}"))
+                })?;
             }
             Ok(())
         })
@@ -176,7 +187,7 @@ impl Sandbox for Handle {
     }
 
     async fn checkpoints(&self) -> Result<Vec<String>, Error> {
-        self.off_the_runtime(|machine, _| Ok(lock(&machine.history).ids())).await
+        self.off_the_runtime(|machine, settings| Ok(lock(&machine.history).ids(settings))).await
     }
 
     async fn restore(&self, checkpoint: &str) -> Result<(), Error> {

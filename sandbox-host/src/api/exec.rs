@@ -59,7 +59,8 @@ impl Parameters {
             return Err(Error::Invalid("this host has no terminals and no reattaching".into()));
         }
         let argv: Vec<_> = self.all("cmd").map(str::to_owned).collect();
-        let defaults = [("PATH", DEFAULT_PATH), ("HOME", "/root"), ("USER", "root"), ("LANG", "C.UTF-8")];
+        let defaults =
+            [("PATH", DEFAULT_PATH), ("HOME", "/root"), ("USER", "root"), ("SHELL", "/bin/bash"), ("LANG", "C.UTF-8")];
         let env = defaults.into_iter().chain(self.all("env").filter_map(|pair| pair.split_once('=')));
         Ok(Program {
             path: self.one("path").or(self.one("cmd")).unwrap_or("bash").to_owned(),

@@ -14,10 +14,11 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use rustix::thread::UnshareFlags;
+use sandbox_client::lock;
 use sandbox_client::{HostPattern, Notice};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::{Semaphore, broadcast};
@@ -51,7 +52,7 @@ struct Shared {
 
 impl Shared {
     fn seals_for(&self, route: &Route) -> Vec<Arc<Seal>> {
-        let seals = self.seals.lock().unwrap_or_else(PoisonError::into_inner);
+        let seals = lock(&self.seals);
         seals.iter().filter_map(Weak::upgrade).filter(|seal| seal.covers(route)).collect()
     }
 }
@@ -92,7 +93,7 @@ impl Network {
     }
 
     pub fn add_seal(&self, seal: &Arc<Seal>) {
-        let mut seals = self.shared.seals.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seals = lock(&self.shared.seals);
         seals.retain(|seal| seal.strong_count() > 0);
         seals.push(Arc::downgrade(seal));
     }

@@ -2,13 +2,11 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use sandbox_client::HostPattern;
 use sandbox_client::wire::{Action, NetworkPolicy};
+use sandbox_client::{HostPattern, WEB_PORTS};
 
 use crate::error::Error;
 
-/// What a rule without a port stands for.
-const WEB_PORTS: [u16; 2] = [80, 443];
 const MOST_RULES: usize = 256;
 
 struct Rule {

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use data_encoding::BASE64;
 use glovebox_redact::{Redactor, TooLarge};
 use hyper::header::{self, HeaderName, HeaderValue};
+use sandbox_client::lock;
 use sandbox_client::secrets::{Request, Sealed, Traffic, Verdict};
 use secrecy::ExposeSecret;
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -65,7 +66,7 @@ impl Seal {
     }
 
     fn undecided(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Option<String>>>> {
-        self.undecided.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.undecided)
     }
 
     pub(super) fn covers(&self, route: &Route) -> bool {

@@ -9,8 +9,9 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{FileType, Stat};
 
 use super::folder::{Folder, kind};
-use super::view::{Merged, Node, View};
+use super::view::{Merged, Node, REDIRECT_ATTRIBUTE, View, opaque_attribute};
 use super::{Half, Stack};
+use crate::machine::Privilege;
 
 /// Empty files use up inodes, so they count too.
 const LEAST_PER_ENTRY: u64 = 512;
@@ -56,19 +57,42 @@ impl Measure {
     }
 }
 
+fn size_of(view: &View, node: Node) -> io::Result<u64> {
+    match node {
+        Node::Leaf { stat, .. } => Ok(stat.st_blocks as u64 * 512),
+        Node::Folder(folder) => folder.names()?.iter().map(|name| size_of(view, view.look_up(&folder, name)?)).sum(),
+        Node::Whiteout => Ok(0),
+    }
+}
+
 /// The size of the files that a stack's own layers still show.
 pub fn visible_bytes(stack: &Stack) -> io::Result<u64> {
-    fn add(view: &View, folder: &Merged) -> io::Result<u64> {
-        let size_of = |name: OsString| match view.look_up(folder, &name)? {
-            Node::Leaf { stat, .. } => Ok(stat.st_blocks as u64 * 512),
-            Node::Folder(child) => add(view, &child),
-            Node::Whiteout => Ok(0),
-        };
-        folder.names()?.into_iter().map(size_of).sum()
-    }
     let half_size = |half| {
         let view = View::open(&stack.home, stack.own_folders(half), stack.privilege)?;
-        add(&view, &view.folder_at("/".as_ref())?)
+        size_of(&view, Node::Folder(view.folder_at("/".as_ref())?))
+    };
+    Half::BOTH.into_iter().map(half_size).sum()
+}
+
+/// No less than what a stack's first layer hides of its other own ones. It reads only where that layer has entries.
+pub fn hidden_by_first(stack: &Stack) -> io::Result<u64> {
+    fn hidden(first: &Folder, view: &View, beneath: &Merged, privilege: Privilege) -> io::Result<u64> {
+        let hidden_by = |name: &OsString| match (view.look_up(beneath, name)?, first.child(name)?) {
+            (node, _) if !node.exists() => Ok(0),
+            (Node::Folder(beneath), Some(child))
+                if child.attribute(opaque_attribute(privilege))?.or(child.attribute(REDIRECT_ATTRIBUTE)?).is_none() =>
+            {
+                hidden(&child, view, &beneath, privilege)
+            }
+            (node, _) => size_of(view, node),
+        };
+        first.names()?.iter().map(hidden_by).sum()
+    }
+    let half_size = |half| {
+        let mut folders = stack.own_folders(half);
+        let Some(first) = folders.next() else { return Ok(0) };
+        let view = View::open(&stack.home, folders, stack.privilege)?;
+        hidden(&Folder::open(&stack.home.join(first))?, &view, &view.folder_at("/".as_ref())?, stack.privilege)
     };
     Half::BOTH.into_iter().map(half_size).sum()
 }

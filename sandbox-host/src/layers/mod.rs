@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 pub use self::copy::{flatten, snapshot};
 pub use self::diff::changes;
 pub use self::folder::DEEPEST;
-pub use self::measure::{Measure, file_clock_now, visible_bytes};
+pub use self::measure::{Measure, file_clock_now, hidden_by_first, visible_bytes};
 pub use self::wipe::wipe;
 use crate::machine::Privilege;
 

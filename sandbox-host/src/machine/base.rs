@@ -12,6 +12,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use ignore::{WalkBuilder, WalkState};
 use rustix::fs::{CWD, FileType, Mode};
+use sandbox_client::lock;
 
 use super::purge::purge;
 use super::{Paths, Privilege, bind_read_only, etc};
@@ -112,7 +113,7 @@ fn find_private(root: &Path) -> Vec<PathBuf> {
     WalkBuilder::new(root).standard_filters(false).threads(SCAN_THREADS).build_parallel().run(|| {
         Box::new(|entry| match entry {
             Ok(entry) if !entry.metadata().is_ok_and(|metadata| etc::is_public(&metadata)) => {
-                private.lock().unwrap_or_else(PoisonError::into_inner).push(entry.into_path());
+                lock(&private).push(entry.into_path());
                 WalkState::Skip
             }
             _ => WalkState::Continue,

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use glovebox_redact::{Redactor, TooLarge};
-use sandbox_client::secrets::{Secrets, Traffic, Verdict};
+use sandbox_client::secrets::{Secrets, Traffic, Verdict, WireSecret};
 use sandbox_client::{Limit, Notice};
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
@@ -45,7 +45,7 @@ pub struct Exec {
 /// Takes a command's secrets. Dropping it revokes its stand-ins, and denies what is being held.
 pub struct Guard {
     network: Weak<Network>,
-    to_wipe: Arc<OnceLock<Redactor>>,
+    to_wipe: Arc<OnceLock<Vec<WireSecret>>>,
     seal: Option<Arc<Seal>>,
     traffic: Option<mpsc::Sender<Traffic>>,
     revoked: CancellationToken,
@@ -55,8 +55,7 @@ impl Guard {
     /// Only the first call counts.
     pub fn accept(&mut self, secrets: Secrets) -> Result<(), TooLarge> {
         let Some((traffic, network)) = self.traffic.take().zip(self.network.upgrade()) else { return Ok(()) };
-        let to_wipe = Redactor::for_files(secrets.wipe.iter().map(|secret| &secret.0))?;
-        self.to_wipe.get_or_init(|| to_wipe);
+        self.to_wipe.get_or_init(|| secrets.wipe);
         network.add_seal(self.seal.insert(Arc::new(Seal::new(secrets.sealed, traffic, self.revoked.clone())?)));
         Ok(())
     }
@@ -75,12 +74,17 @@ impl Drop for Guard {
 }
 
 impl Lease {
-    async fn wipe(&self, secrets: Option<Redactor>, since: SystemTime) -> Option<Notice> {
+    async fn wipe(&self, secrets: Option<Vec<WireSecret>>, since: SystemTime) -> Option<Notice> {
         let (top, secrets) = (self.top.clone(), secrets?);
-        match tokio::task::spawn_blocking(move || layers::wipe(&top, &secrets, since))
-            .await
-            .unwrap_or_else(|error| Err(error.into()))
-        {
+        // Most commands write nothing, and building a redactor takes milliseconds.
+        if layers::is_empty(&top).unwrap_or(false) {
+            return None;
+        }
+        let wipe = move || {
+            let secrets = Redactor::for_files(secrets.iter().map(|secret| &secret.0)).map_err(std::io::Error::other)?;
+            layers::wipe(&top, &secrets, since)
+        };
+        match tokio::task::spawn_blocking(wipe).await.unwrap_or_else(|error| Err(error.into())) {
             Ok(paths) => (!paths.is_empty()).then_some(Notice::SecretsWiped { paths }),
             Err(error) => Some(Notice::WipeFailed { cause: error.to_string() }),
         }

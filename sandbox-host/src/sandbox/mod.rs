@@ -9,9 +9,10 @@ mod storage;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
+use sandbox_client::lock;
 use sandbox_client::wire::NetworkPolicy;
 use sandbox_client::{Notice, Status};
 use tokio::runtime::Handle;
@@ -172,7 +173,7 @@ impl Sandbox {
     }
 
     fn activity(&self) -> MutexGuard<'_, Activity> {
-        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.activity)
     }
 
     pub fn status(&self) -> Status {

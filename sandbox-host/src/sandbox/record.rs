@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 const CURRENT: &str = "sandbox.json";
 const SYNCED: &str = "synced.json";
+/// A line for each checkpoint since `CURRENT` was written, so that a step does not cost more as they add up.
+const LATER: &str = "checkpoints.jsonl";
 const UNSYNCED_MARKER: &str = "unsynced";
 /// More than can be handed out between two syncs, so that a lost id is never given again.
 const IDS_SKIPPED_AFTER_CRASH: u32 = 100_000;
@@ -91,6 +93,11 @@ impl Record {
         self.layers.get(&layer).copied().flatten()
     }
 
+    /// Every layer but the top.
+    pub fn frozen(&self) -> impl Iterator<Item = LayerId> {
+        self.layers.keys().copied().filter(|layer| *layer != self.top)
+    }
+
     /// `layer` and all under it, topmost first.
     pub fn chain(&self, layer: Option<LayerId>) -> impl Iterator<Item = LayerId> {
         std::iter::successors(layer, |layer| self.parent(*layer))
@@ -113,7 +120,34 @@ impl Record {
     }
 
     pub fn save(&self, home: &Path) -> io::Result<()> {
-        self.write(home, CURRENT)
+        self.write(home, CURRENT)?;
+        // What it holds is in the record now, so a failure only leaves lines that are skipped.
+        fs::remove_file(home.join(LATER)).ok();
+        Ok(())
+    }
+
+    pub fn push(&mut self, checkpoint: Checkpoint) {
+        self.next_checkpoint = checkpoint.number + 1;
+        self.checkpoints.push(checkpoint);
+    }
+
+    /// Saves one more checkpoint, whose layer the saved record has already.
+    pub fn append(&mut self, home: &Path, checkpoint: Checkpoint) -> io::Result<()> {
+        // The break comes first, so that a line that a full disk cut short spoils no other.
+        let line = [b"\n", &serde_json::to_vec(&checkpoint)?[..]].concat();
+        File::options().append(true).create(true).open(home.join(LATER))?.write_all(&line)?;
+        self.push(checkpoint);
+        Ok(())
+    }
+
+    fn with_later_checkpoints(mut self, home: &Path) -> Self {
+        let lines = fs::read(home.join(LATER)).unwrap_or_default();
+        for checkpoint in lines.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Checkpoint>) {
+            if checkpoint.number >= self.next_checkpoint {
+                self.push(checkpoint);
+            }
+        }
+        self
     }
 
     fn write(&self, home: &Path, name: &str) -> io::Result<()> {
@@ -145,7 +179,7 @@ impl Record {
             Some(synced) if crashed => synced.rolled_back(),
             Some(synced) if marker.is_none() => synced,
             _ if crashed => return Err(io::ErrorKind::NotFound.into()),
-            _ => read(CURRENT)?,
+            _ => read(CURRENT)?.with_later_checkpoints(home),
         };
         Ok(Loaded { record, synced_layers, unsynced: marker.is_some(), crashed })
     }

@@ -1,6 +1,6 @@
 //! A sandbox's folder: its layers and checkpoints. Nothing here mounts or runs anything.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,8 @@ const FLATTEN_AT_DEPTH: usize = 64;
 /// Kept beyond the limit and not listed, so that the checkpoint which an undo takes first does not
 /// expire the one that it goes back to.
 const SPARE_CHECKPOINTS: usize = 1;
+/// The most checkpoints that are appended before the record is written anew.
+const REWRITE_EVERY: u32 = 256;
 const WORK_FOLDER: &str = "w";
 
 pub struct Storage {
@@ -32,6 +34,8 @@ pub struct Storage {
     snapshot: Option<(LayerId, SystemTime)>,
     /// The top under which clutter was last looked for.
     tidy_for: Option<LayerId>,
+    /// The most that can be hidden in each of these layers and those under it. It saves measuring all of them anew.
+    most_hidden: BTreeMap<LayerId, u64>,
 }
 
 /// A record whose layers the next sync of the disk will cover.
@@ -54,6 +58,7 @@ impl Storage {
             synced_layers: BTreeSet::new(),
             snapshot: None,
             tidy_for: None,
+            most_hidden: BTreeMap::new(),
         })
     }
 
@@ -74,6 +79,7 @@ impl Storage {
             synced_layers: loaded.synced_layers,
             snapshot: None,
             tidy_for: None,
+            most_hidden: BTreeMap::new(),
         };
         storage.remove_work_folders()?;
         storage.remove_unused_layers()?;
@@ -125,8 +131,9 @@ impl Storage {
         let outcome = change(self, &mut draft).and_then(|value| {
             let known = draft.layers.len();
             draft.forget_unused_layers();
-            if draft.layers.len() < known {
-                draft.frozen_bytes = self.size_of(draft.layers.keys().copied().filter(|layer| *layer != draft.top))?;
+            // The old top was never counted, so an undo alone need not measure anything.
+            if self.record.frozen().any(|layer| !draft.layers.contains_key(&layer)) {
+                draft.frozen_bytes = self.size_of(draft.frozen())?;
             }
             draft.save(&self.home).map(|()| (value, draft.layers.len() < known))
         });
@@ -188,6 +195,7 @@ impl Storage {
             layers::flatten(&storage.stack(merged), &storage.path_of(flat))?;
             draft.checkpoints.iter_mut().filter(|same| same.layer == merged).for_each(|same| same.layer = Some(flat));
             draft.top = storage.new_layer(draft, Some(flat))?;
+            draft.frozen_bytes = storage.size_of(draft.frozen())?;
             Ok(())
         })
     }
@@ -218,17 +226,19 @@ impl Storage {
     }
 
     pub fn add_checkpoint(&mut self, layer: Option<LayerId>, comment: Option<String>) -> io::Result<Checkpoint> {
-        self.commit(|storage, draft| {
-            let checkpoint = Checkpoint {
-                number: draft.next_checkpoint,
-                layer,
-                created_at: SystemTime::now(),
-                comment,
-                left_behind: false,
-            };
-            draft.next_checkpoint += 1;
-            draft.checkpoints.push(checkpoint.clone());
-            let excess = draft.checkpoints.len().saturating_sub(storage.machine.limits.checkpoints + SPARE_CHECKPOINTS);
+        let Record { next_checkpoint: number, top, ref checkpoints, .. } = self.record;
+        let checkpoint = Checkpoint { number, layer, created_at: SystemTime::now(), comment, left_behind: false };
+        let excess = (checkpoints.len() + 1).saturating_sub(self.machine.limits.checkpoints + SPARE_CHECKPOINTS);
+        let frees_nothing =
+            checkpoints[..excess].iter().all(|old| checkpoints.get(excess).is_some_and(|kept| kept.layer == old.layer));
+        if layer == self.record.parent(top) && frees_nothing && !number.is_multiple_of(REWRITE_EVERY) {
+            self.before_write()?;
+            self.record.append(&self.home, checkpoint.clone())?;
+            self.record.checkpoints.drain(..excess);
+            return Ok(checkpoint);
+        }
+        self.commit(|_, draft| {
+            draft.push(checkpoint.clone());
             draft.checkpoints.drain(..excess);
             Ok(checkpoint)
         })
@@ -241,9 +251,19 @@ impl Storage {
         if self.record.frozen_bytes < disk / 4 || self.tidy_for.replace(self.record.top) == Some(self.record.top) {
             return Ok(false);
         }
-        let under_top = self.record.parent(self.record.top);
-        let hidden =
-            self.size_of(self.record.chain(under_top))?.saturating_sub(layers::visible_bytes(&self.stack(under_top))?);
+        let Some(layer) = self.record.parent(self.record.top) else { return Ok(false) };
+        self.most_hidden.retain(|layer, _| self.record.layers.contains_key(layer));
+        let (stack, beneath) = (self.stack(Some(layer)), self.record.parent(layer));
+        let bound = match (self.most_hidden.get(&layer), beneath.and_then(|beneath| self.most_hidden.get(&beneath))) {
+            (Some(known), _) => *known,
+            (None, Some(earlier)) => earlier.saturating_add(layers::hidden_by_first(&stack)?),
+            (None, None) => u64::MAX,
+        };
+        let hidden = match bound > disk / 16 {
+            true => self.size_of(self.record.chain(Some(layer)))?.saturating_sub(layers::visible_bytes(&stack)?),
+            false => bound,
+        };
+        self.most_hidden.insert(layer, hidden);
         Ok(hidden > disk / 16)
     }
 
@@ -261,11 +281,7 @@ impl Storage {
             draft.forget_unused_layers();
             draft
         };
-        let too_big = |count: &usize| {
-            !self
-                .size_of(without(*count).layers.into_keys().filter(|layer| layer != top))
-                .is_ok_and(|size| size <= allowed)
-        };
+        let too_big = |count: &usize| !self.size_of(without(*count).frozen()).is_ok_and(|size| size <= allowed);
         let count = Vec::from_iter(0..=victims.len()).partition_point(too_big);
         if count > victims.len() {
             return Ok(None);

@@ -103,9 +103,9 @@ impl History {
             bodies().find_map(|body| if let Body::Report(report) = body { report.cause.as_deref() } else { None });
         let latest: String =
             calls.iter().take(5).map(|call| format!("\n- {}", shorten(call, 200).replace('\n', " "))).collect();
-        let found =
-            cause.map_or("No cause has been reported".to_owned(), |cause| format!("The reported cause: {cause}"));
-        format!("I have to stop here. {found}. The last steps, the latest first:\n{latest}")
+        let found = cause.map(|cause| format!(" The reported cause: {cause}.")).unwrap_or_default();
+        let heading = if latest.is_empty() { "" } else { " The last steps, the latest first:\n" };
+        format!("I have to stop here.{found}{heading}{latest}")
     }
 
     /// No one text takes more than `longest`. That never changes, so the messages' prefix is stable.
@@ -153,6 +153,8 @@ struct Builder<'a> {
     waiting: Vec<Waiting<'a>>,
     /// A queued turn's message is in the log long before its time.
     begun: HashSet<&'a str>,
+    /// Those that had begun when the summary was made. It covers no other.
+    summed_up: Option<HashSet<&'a str>>,
     direct_turns: HashSet<&'a str>,
     /// The position of the reply that calls are being added to.
     reply: usize,
@@ -201,6 +203,9 @@ impl<'a> Builder<'a> {
                 }
                 return;
             }
+            Body::Compacted { through_seq, .. } if self.summary.is_some_and(|(latest, _)| latest == *through_seq) => {
+                return self.summed_up = Some(self.begun.clone());
+            }
             Body::Undone { call_id, undo_id } => {
                 let note = format!(
                     "[The user undid work: the sandbox's files are as they were before {}.]",
@@ -231,8 +236,12 @@ impl<'a> Builder<'a> {
         let Some((through_seq, summary)) = self.summary.take_if(|(through_seq, _)| reply_seq > *through_seq) else {
             return self.deliver(saw_seq);
         };
+        let summed_up = self.summed_up.take().unwrap_or_else(|| self.begun.clone());
+        let begun = std::mem::replace(&mut self.begun, summed_up);
         self.deliver(saw_seq.min(through_seq));
+        self.begun = begun;
         self.messages.clear();
+        self.provider_ids.clear();
         self.waiting.insert(
             0,
             Waiting { seq: 0, turn_id: None, text: format!("[A summary of this session so far:]\n{summary}") },

@@ -11,7 +11,7 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use url::Url;
 
-use crate::config::HttpUrl;
+use crate::config::{HttpUrl, variable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -39,8 +39,6 @@ pub struct Client {
 
 impl Client {
     pub fn from_environment() -> anyhow::Result<Self> {
-        let variable =
-            |name| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
         let url = variable("GLOVEBOX_URL").context("set GLOVEBOX_URL to the address at which you open Glovebox")?;
         let HttpUrl(url) = HttpUrl::try_from(url).map_err(anyhow::Error::msg).context("GLOVEBOX_URL")?;
         let token =

@@ -135,7 +135,8 @@ impl Check<'_> {
                 "write it as https://HOST/PATH",
             );
         }
-        let taken = ["/account", "/api", "/assets", "/healthz", "/login", "/logout", "/readyz", "/sessions"];
+        let taken =
+            ["/account", "/api", "/assets", "/healthz", "/login", "/logout", "/metrics", "/readyz", "/sessions"];
         let free = config
             .public_url
             .as_ref()

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use sandbox_client::Destination;
 
 pub use self::check_project::is_file_name;
+pub use self::environment::variable;
 pub use self::problem::ConfigError;
 use self::problem::Problem;
 pub use self::schema::*;

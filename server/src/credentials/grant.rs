@@ -112,7 +112,7 @@ impl Credentials {
             };
             granted.push(Granted { credential, value, identity });
         }
-        Ok(Grant { granted, secrets, missing, redactor: Redactor::with_fragments(&all)? })
+        Ok(Grant { granted, secrets, missing, redactor: self.redactors.for_secrets(&all)? })
     }
 
     async fn known<'a>(
@@ -132,7 +132,7 @@ impl Credentials {
 
     /// Masks these credentials, and the tokens that they have replaced.
     pub async fn redactor(&self, user_id: &str, wanted: &[Credential]) -> Result<Redactor> {
-        Ok(Redactor::with_fragments(&self.known(user_id, wanted.iter()).await?)?)
+        Ok(self.redactors.for_secrets(&self.known(user_id, wanted.iter()).await?)?)
     }
 
     /// For files, in which a short secret such as `postgres` would ruin what has nothing to do with it.

@@ -3,6 +3,7 @@
 
 mod cipher;
 mod grant;
+mod redactors;
 mod stored;
 
 use std::collections::{BTreeMap, HashMap};
@@ -15,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::cipher::Cipher;
 pub use self::grant::{Grant, Granted, Standing};
+use self::redactors::Redactors;
 use self::stored::Stored;
 use crate::clock;
 use crate::cluster::{Cluster, Notice};
@@ -77,11 +79,19 @@ pub struct Credentials {
     cluster: Arc<Cluster>,
     /// Each user's latest known epoch, and the token that ends with it.
     presences: Mutex<HashMap<String, (i64, CancellationToken)>>,
+    redactors: Redactors,
 }
 
 impl Credentials {
     pub fn new(store: Store, cipher: Cipher, providers: Arc<Providers>, cluster: Arc<Cluster>) -> Arc<Self> {
-        Arc::new(Self { store, cipher, providers, cluster, presences: Mutex::default() })
+        Arc::new(Self {
+            store,
+            cipher,
+            providers,
+            cluster,
+            presences: Mutex::default(),
+            redactors: Redactors::default(),
+        })
     }
 
     pub fn seal_for_peer(&self, plain: &[u8]) -> Option<String> {

@@ -75,6 +75,11 @@ impl Site {
         format!("{}{}{path}", self.origin, self.base)
     }
 
+    /// Where a provider sends the browser back.
+    pub fn callback(&self, login: &str) -> String {
+        self.url(&format!("/login/{login}/callback"))
+    }
+
     fn redirect(&self, path: &str) -> Redirect {
         Redirect::to(&format!("{}{path}", self.base))
     }

@@ -43,10 +43,6 @@ impl Sessions {
         if !(is_file_name(project) && is_file_name(name) && self.services.fleet.destroy_task(key).await?) {
             return Err(SessionError::NoSuch("task"));
         }
-        Ok(self
-            .services
-            .store
-            .audit((user.id(), user.name()), "", Action::TaskDestroyed { project, task: name })
-            .await?)
+        Ok(self.services.store.audit(user.who(), "", Action::TaskDestroyed { project, task: name }).await?)
     }
 }

@@ -65,8 +65,8 @@ pub fn clean(raw: &str) -> String {
         // Line by line, so that an escape that never ends cannot swallow the rest.
         let plain = anstream::adapter::strip_str(line.trim_end_matches('\n')).to_string();
         let state = plain.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default();
-// Some terminals take U+009B and its kin as escapes.
-text.extend(state.chars().filter(|c| c.is_ascii() || !c.is_control()));
+        // Some terminals take U+009B and its kin as escapes.
+        text.extend(state.chars().filter(|c| c.is_ascii() || !c.is_control()));
         text.push_str(if line.ends_with('\n') { "\n" } else { "" });
     }
     text

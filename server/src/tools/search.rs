@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use sandbox_client::quoted;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -23,10 +24,6 @@ pub struct Input {
     glob: Option<String>,
     #[serde(default)]
     ignore_case: bool,
-}
-
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 impl Input {

@@ -58,7 +58,8 @@ pub async fn connect(
             )?)
         }
         BackendKind::Virtual => Arc::new(InMemory::new(in_memory::Settings {
-            program: std::env::current_exe()?,
+            // That link still leads to this version after an upgrade has replaced the file.
+            program: if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? },
             memory: memory.unwrap_or(GIB),
             disk: disk.unwrap_or(128 * MIB),
             checkpoints: checkpoints.unwrap_or(200),

@@ -60,7 +60,11 @@ impl Fleet {
 
     /// `None` for a sandbox whose pool is gone, or that belongs to the install that this one was copied from.
     pub fn pool_of(&self, sandbox: &SandboxRow) -> Option<&Arc<Pool>> {
-        self.pools.get(&sandbox.pool).filter(|pool| sandbox.name.starts_with(&pool.prefix))
+        self.pool_holding(&sandbox.pool, &sandbox.name)
+    }
+
+    pub(super) fn pool_holding(&self, pool: &str, sandbox: &str) -> Option<&Arc<Pool>> {
+        self.pools.get(pool).filter(|pool| sandbox.starts_with(&pool.prefix))
     }
 
     pub async fn reap_originals(&self, install: &Install) -> Result<usize, Error> {

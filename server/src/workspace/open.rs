@@ -175,7 +175,9 @@ impl<'a> Open<'a> {
         let mut home = Vec::new();
         let mut collect = |bytes: &[u8]| home.extend(bytes.iter().take(4096usize.saturating_sub(home.len())));
         let (stop, _deadline) = with_deadline(&CancellationToken::new(), Duration::from_secs(10));
-        self.sandbox.run(Command::new("printf %s ~"), &mut collect, &stop).await?;
+        if self.sandbox.run(Command::new("printf %s ~"), &mut collect, &stop).await?.code != Some(0) {
+            return Err(Error::Failed("the home folder cannot be found; give a full path".into()).into());
+        }
         Ok(format!("{}/{in_home}", String::from_utf8_lossy(&home)))
     }
 }

@@ -65,7 +65,7 @@ impl Fleet {
             Handover::Busy => return Err(WorkspaceError::TaskBusy),
             Handover::Done(task) => task,
         };
-        if let Some(pool) = self.pools.get(&task.pool).filter(|pool| task.sandbox.starts_with(&pool.prefix)) {
+        if let Some(pool) = self.pool_holding(&task.pool, &task.sandbox) {
             pool.destroy(&task.sandbox).await;
         }
         Ok(true)

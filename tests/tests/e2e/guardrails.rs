@@ -113,6 +113,23 @@ async fn what_was_queued_before_a_summary_reaches_the_model_after_it() {
 }
 
 #[tokio::test]
+async fn a_queued_question_outlives_a_summary_that_an_empty_reply_follows() {
+    let (model, gate) = (Model::start().await, CancellationToken::new());
+    let server = Server::with(&(model.config() + "context_window = 8000")).await;
+    let session = server.session().await;
+    let flood = |letter| json!({ "command": format!("head -c 20000 /dev/zero | tr '\\0' {letter}") });
+    let floods = call("bash", flood('X')).and_call("bash", flood('Y')).and_call("bash", flood('Z'));
+    model.will([floods.held_by(&gate), say("So far, nothing."), say("")]);
+    session.send("First").await;
+    session.send("!true").await;
+    let second = session.send("Second").await;
+    gate.cancel();
+    session.finish(&second).await;
+    assert_eq!(field(&session.events().await, "turn_finished", "reason"), ["error", "done", "done"]);
+    assert!(model.last_request().last_text().ends_with("Second"), "{}", model.last_request().last_text());
+}
+
+#[tokio::test]
 async fn a_kill_at_each_stage_of_a_turn_loses_no_message_and_repeats_no_command() {
     let (model, never) = (Model::start().await, CancellationToken::new());
     let mut server = Server::with(&model.config()).await;

@@ -13,7 +13,12 @@ async fn the_agent_works_on_what_was_staged_with_undo() {
     let model = Model::start().await;
     let project =
         "[projects.a]\nsources = [{ path = 'app' }]\nfiles = { '~/.rc' = 'app/a.json' }\nsetup = 'touch app/built'";
-    let files = [("app/a.json", "{\"pool\": 7}\n"), ("app/logs/b.log", "ok\nError 42\n"), ("app/.git/c.log", "Error")];
+    let files = [
+        ("app/a.json", "{\"pool\": 7}\n"),
+        ("app/logs/b.log", "ok\nError 42\n"),
+        ("app/.git/c.log", "Error"),
+        ("app/Icon\r", ""),
+    ];
     let mut server = Server::prepare().files(&files).start(&(model.config() + POOL + project)).await;
     let session = server.session().await;
     session.attach("a", "attached").await;
@@ -28,6 +33,8 @@ async fn the_agent_works_on_what_was_staged_with_undo() {
         ("find", json!({ "pattern": "*.log" }), "app/logs/b.log\n"),
         ("edit", json!({ "path": "~/.rc", "old_text": "7", "new_text": "8" }), "Edited ~/.rc."),
         ("write", json!({ "path": "out/note", "content": "kept" }), "Wrote 4 bytes to out/note."),
+        ("bash", json!({ "command": "ln -s /workspace/app/logs ~/logs; df | grep -c 16384" }), "1\n"),
+        ("read", json!({ "path": "~/logs/b.log" }), "ok\nError 42\n"),
     ] {
         let result = model.calls(&session, tool, arguments).await;
         assert_eq!((text(&result["output"]), &result["is_error"]), (output, &json!(false)));
@@ -75,4 +82,14 @@ async fn no_command_takes_more_than_its_memory_and_time() {
     assert!(server.peak_memory() - before < 150 << 10, "{before} KiB became {}", server.peak_memory());
     assert_eq!(session.sh("echo alive").await, "alive");
     until("every interpreter to end", async || children_of(server.id()).is_empty()).await;
+}
+
+#[tokio::test]
+async fn the_oldest_step_that_is_listed_can_be_undone() {
+    let server = Server::with(&format!("{POOL}checkpoints = 2")).await;
+    let session = server.session().await;
+    let first = session.run("touch a").await;
+    session.sh("touch b").await;
+    session.undo(&first["call_id"]).await;
+    assert_eq!(session.sh("ls").await, "out");
 }

@@ -102,6 +102,19 @@ async fn a_kill_at_any_point_leaks_nothing_and_the_next_command_works() {
 }
 
 #[tokio::test]
+async fn every_step_can_still_be_undone_after_the_host_is_killed() {
+    let server = Server::with("").await;
+    let session = server.session().await;
+    let steps = [session.run("true").await, session.run("touch a").await, session.run("touch b").await];
+    let (listed, host) = (session.get("/undo").await, server.host_id());
+    signal(host, Signal::KILL);
+    until("a new host", async || children_of(server.id()).iter().any(|child| *child != host)).await;
+    until("the steps", async || session.client.call("GET", &session.path("/undo"), Value::Null).await.1 == listed).await;
+    session.undo(&steps[2]["call_id"]).await;
+    assert_eq!(session.sh("ls").await, "a\nout");
+}
+
+#[tokio::test]
 async fn the_reconciler_removes_this_installs_orphans_and_no_others() {
     let host = Host::start(Account::Current, &[]).await;
     let (config, backend) = (host.config() + "reap_after = '4s'", host.backend().await);

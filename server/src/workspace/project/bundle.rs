@@ -12,7 +12,7 @@ use bytes::Bytes;
 use data_encoding::HEXLOWER;
 use futures_util::Stream;
 use ignore::WalkBuilder;
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Access, Mode, OFlags};
 use sha2::{Digest, Sha256};
 
 use super::StagingError;
@@ -59,13 +59,13 @@ pub struct Listing {
     trees: Vec<(Tree, Vec<Item>)>,
     files: Vec<Item>,
     generated: Vec<(PathBuf, Generated)>,
-    unreadable: Vec<PathBuf>,
 }
 
 pub struct Bundle {
     /// Of paths, modes and contents.
     pub digest: String,
     pub sources: Vec<Revision>,
+    pub warning: Option<String>,
     /// It has no name, so a crash leaves nothing behind.
     tar: Arc<File>,
 }
@@ -119,15 +119,10 @@ impl Plan {
         // By inode, so that no other path to a private file gets it in.
         let private =
             Arc::new(self.private_paths.iter().flat_map(fs::metadata).map(|found| identity(&found)).collect());
-        let mut listing = Listing {
-            fingerprint: String::new(),
-            trees: Vec::new(),
-            files: Vec::new(),
-            generated: self.generated,
-            unreadable: Vec::new(),
-        };
+        let mut listing =
+            Listing { fingerprint: String::new(), trees: Vec::new(), files: Vec::new(), generated: self.generated };
         for tree in self.trees {
-            let items = tree.list(&private, &mut listing.unreadable)?;
+            let items = tree.list(&private)?;
             listing.trees.push((tree, items));
         }
         for (target, source, mode) in self.files {
@@ -142,29 +137,36 @@ impl Plan {
         listing.trees.iter().for_each(|(tree, _)| hasher.update(tree.commit.as_deref().unwrap_or_default()));
         for Item { target, metadata, .. } in listing.items() {
             hasher.update(target.as_os_str().as_bytes());
-            if !metadata.is_dir() {
-                hasher.update(format!("\0{} {} {}\0", metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
-            }
-        }
-        if listing.items().map(|item| item.metadata.len()).sum::<u64>() > LARGEST_BUNDLE {
-            return Err(StagingError::TooLarge(LARGEST_BUNDLE));
+            let changed = if metadata.is_dir() {
+                [0; 3]
+            } else {
+                [metadata.len() as i64, metadata.ctime(), metadata.ctime_nsec()]
+            };
+            hasher.update([0]);
+            hasher.update(metadata.mode().to_le_bytes());
+            changed.iter().for_each(|number| hasher.update(number.to_le_bytes()));
         }
         Ok(Listing { fingerprint: HEXLOWER.encode(&hasher.finalize()), ..listing })
     }
 }
 
 impl Tree {
-    fn list(&self, private: &Arc<HashSet<(u64, u64)>>, left_out: &mut Vec<PathBuf>) -> Result<Vec<Item>, StagingError> {
+    fn list(&self, private: &Arc<HashSet<(u64, u64)>>) -> Result<Vec<Item>, StagingError> {
         let root = self.root.canonicalize().map_err(unreadable(&self.root))?;
         let (secret, is_checkout) = (private.clone(), self.is_checkout);
         let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
         let mut walk = WalkBuilder::new(&root);
         walk.standard_filters(false).git_ignore(!is_checkout).git_exclude(!is_checkout).git_global(!is_checkout);
-        walk.parents(in_repository).require_git(in_repository).sort_by_file_name(Ord::cmp);
+        // Siblings differ only in their names, and comparing bytes saves finding those.
+        walk.parents(in_repository)
+            .require_git(in_repository)
+            .sort_by_file_path(|a, b| a.as_os_str().cmp(b.as_os_str()));
         walk.filter_entry(move |entry| {
             // A working copy's `.git` can hold tokens in remote URLs, stashes, and private files' history.
             let unshared = !is_checkout && entry.file_name() == ".git";
-            !unshared && entry.metadata().is_ok_and(|found| !secret.contains(&identity(&found)))
+            // A file is checked below, where it is looked at anyway.
+            let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
+            !unshared && (is_file || entry.metadata().is_ok_and(|found| !secret.contains(&identity(&found))))
         });
         let is_public =
             |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !private.contains(&identity(&found)));
@@ -172,15 +174,13 @@ impl Tree {
             let direct = path.parent().is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real == folder));
             direct && path.ancestors().take_while(|above| *above != root).all(is_public)
         });
-        let mut items = Vec::new();
-        // The walk's errors are folders that it cannot read, and each is noted as its entry passes.
+        let (mut items, place) = (Vec::new(), Path::new("/workspace").join(&self.name));
+        // The walk's errors are folders that it cannot read, which `leave_out_unreadable` reports.
         for source in walk.build().flatten().map(ignore::DirEntry::into_path).chain(tracked) {
             let Ok(metadata) = fs::symlink_metadata(&source) else { continue };
-            if !metadata.is_symlink() && rustix::fs::access(&source, rustix::fs::Access::READ_OK).is_err() {
-                left_out.push(source);
-            } else if metadata.is_file() || metadata.is_dir() || metadata.is_symlink() {
-                let target =
-                    Path::new("/workspace").join(&self.name).join(source.strip_prefix(&root).unwrap_or(&source));
+            let is_ordinary = metadata.is_file() || metadata.is_dir() || metadata.is_symlink();
+            if is_ordinary && !private.contains(&identity(&metadata)) {
+                let target = place.join(source.strip_prefix(&root).unwrap_or(&source));
                 items.push(Item { mode: metadata.mode(), target, source, metadata });
             }
         }
@@ -193,12 +193,20 @@ impl Listing {
         self.trees.iter().flat_map(|(_, items)| items).chain(&self.files)
     }
 
-    pub fn warning(&self) -> Option<String> {
-        let (first, count) = (self.unreadable.first()?.display(), self.unreadable.len());
+    /// Returns a warning if there were any.
+    fn leave_out_unreadable(&mut self) -> Option<String> {
+        let is_closed =
+            |item: &mut Item| !item.metadata.is_symlink() && rustix::fs::access(&item.source, Access::READ_OK).is_err();
+        let closed: Vec<_> = self.trees.iter_mut().flat_map(|(_, items)| items.extract_if(.., is_closed)).collect();
+        let (first, count) = (closed.first()?.source.display(), closed.len());
         Some(format!("{count} path(s) that Glovebox may not read are left out, such as {first}."))
     }
 
-    pub fn pack(self, folder: &Path) -> Result<Bundle, StagingError> {
+    pub fn pack(mut self, folder: &Path) -> Result<Bundle, StagingError> {
+        let warning = self.leave_out_unreadable();
+        if self.items().map(|item| item.metadata.len()).sum::<u64>() > LARGEST_BUNDLE {
+            return Err(StagingError::TooLarge(LARGEST_BUNDLE));
+        }
         let mut tar = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(folder)?));
         let mut pack = |items: &[Item]| {
             let mut hasher = Sha256::new();
@@ -243,7 +251,7 @@ impl Listing {
             }
         }
         let tar = tar.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?;
-        Ok(Bundle { digest: crate::id::sha256(digests), sources, tar: Arc::new(tar) })
+        Ok(Bundle { digest: crate::id::sha256(digests), sources, warning, tar: Arc::new(tar) })
     }
 }
 

@@ -59,6 +59,8 @@ pub enum StagingError {
 
 pub struct Version {
     pub sources: Vec<Revision>,
+    /// On files that were left out.
+    warning: Option<String>,
     /// Of names, sizes and times: cheap, and enough to tell that nothing has changed.
     fingerprint: String,
     form: Form,
@@ -218,6 +220,7 @@ impl Project {
         let mut state = self.state();
         match built {
             Ok(version) => {
+                warnings.extend(version.warning.clone());
                 state.handed_out.retain(|old| old.upgrade().is_some_and(|old| !Arc::ptr_eq(&old, version)));
                 state.handed_out.push(Arc::downgrade(version));
                 state.latest = Some(version.clone());
@@ -233,19 +236,18 @@ impl Project {
         progress("Collecting the project's files");
         let plan = self.plan(warnings, &progress).await?;
         let listing = tokio::task::spawn_blocking(move || plan.list()).await.map_err(std::io::Error::from)??;
-        warnings.extend(listing.warning());
         if let Some(latest) = self.state().latest.clone().filter(|latest| latest.fingerprint == listing.fingerprint) {
             return Ok(latest);
         }
         let (fingerprint, cache) = (listing.fingerprint.clone(), self.cache.clone());
         let bundle =
             tokio::task::spawn_blocking(move || listing.pack(&cache)).await.map_err(std::io::Error::from)??;
-        let sources = bundle.sources.clone();
+        let (sources, warning) = (bundle.sources.clone(), bundle.warning.clone());
         let form = match self.can().layers {
             true => Form::Layer(self.layer_for(&bundle, &progress).await?),
             false => Form::Bundle(bundle),
         };
-        Ok(Arc::new(Version { sources, fingerprint, form }))
+        Ok(Arc::new(Version { sources, warning, fingerprint, form }))
     }
 
     async fn plan(&self, warnings: &mut Vec<String>, progress: Progress<'_>) -> Result<Plan, StagingError> {

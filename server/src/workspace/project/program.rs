@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use sandbox_client::quoted;
+
 const HEADER: u64 = 64 << 10;
 const PT_INTERP: u64 = 3;
 
@@ -31,10 +33,6 @@ fn loader(elf: &[u8]) -> Option<String> {
         .find(|at| number(elf, *at, 4) == Some(PT_INTERP))?;
     let path = elf.get(usize::try_from(number(elf, entry + 8, 8)?).ok()?..)?.split(|byte| *byte == 0).next()?;
     String::from_utf8(path.to_vec()).ok()
-}
-
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 impl Program {
