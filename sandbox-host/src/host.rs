@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
-use sandbox_client::lock;
+use sandbox_client::{Status, lock};
 use tokio::io::AsyncReadExt;
 
-use crate::command::Program;
+use crate::command::{self, Program};
 use crate::error::{Context, Error, StartError};
 use crate::gateway::Outside;
 use crate::machine::purge::purge;
@@ -197,6 +197,9 @@ impl Host {
                 tokio::time::sleep((self.cold_after / 4).clamp(Duration::from_millis(100), SYNC_EVERY)).await;
                 for sandbox in self.all().iter().filter(|sandbox| sandbox.idle_for() >= Some(self.cold_after)) {
                     report(sandbox.cool_if_idle_for(self.cold_after).await);
+                }
+                if self.all().iter().all(|sandbox| sandbox.status() == Status::Cold) {
+                    command::release_spare();
                 }
             }
         };

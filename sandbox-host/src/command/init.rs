@@ -56,6 +56,8 @@ fn launch() -> Result<Infallible, SystemError> {
     let plan = receive_plan(&mut control).context("receive the plan")?;
     let mut next = || descriptors.next().ok_or(io::ErrorKind::UnexpectedEof).context("receive descriptors");
     rustix::stdio::dup2_stdin(next()?).context("set standard input")?;
+    rustix::stdio::dup2_stdout(next()?).context("set standard output")?;
+    rustix::stdio::dup2_stderr(next()?).context("set standard error")?;
     namespace::join(next()?).context("join the sandbox's mounts")?;
     namespace::join(next()?).context("join the sandbox's network")?;
     let cgroup_doors: Vec<_> = descriptors.collect();

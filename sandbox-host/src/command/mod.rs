@@ -6,6 +6,7 @@
 
 mod census;
 pub mod init;
+mod launcher;
 mod plan;
 mod seccomp;
 
@@ -13,7 +14,6 @@ use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::process::Stdio;
 use std::sync::Arc;
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
@@ -22,8 +22,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::process::Child;
 
+use self::launcher::Launcher;
+pub use self::launcher::release_spare;
 use self::plan::{MOST_DESCRIPTORS, Plan};
-use crate::INIT_SUBCOMMAND;
 use crate::machine::Machine;
 use crate::machine::cgroup::{Controller, Group};
 
@@ -77,20 +78,10 @@ impl Process {
             Ok((reader.into(), writer.into()))
         };
         let (stdin, stdout, stderr) = (owned_pipe()?, owned_pipe()?, owned_pipe()?);
-        let (control, theirs) = UnixStream::pair()?;
         let doors = place.cgroup.doors()?;
-        let descriptors = [stdin.0.as_fd(), place.mounts, place.network];
+        let Launcher { process: launcher, control } = Launcher::take(machine.paths.init())?;
+        let descriptors = [stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd(), place.mounts, place.network];
         send_descriptors(&control, &descriptors.into_iter().chain(doors.iter().map(AsFd::as_fd)).collect::<Vec<_>>())?;
-
-        let launcher = tokio::process::Command::new(machine.paths.init())
-            .arg0("glovebox")
-            .arg(INIT_SUBCOMMAND)
-            .env_clear()
-            .process_group(0)
-            .stdin(Stdio::from(OwnedFd::from(theirs)))
-            .stdout(stdout.1)
-            .stderr(stderr.1)
-            .spawn()?;
 
         let unless_enforced = |controller, limit| (!machine.cgroups.enforces(controller)).then_some(limit);
         let plan = serde_json::to_vec(&Plan {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Program;
 use crate::machine::Privilege;
 
-/// Standard input, the mount and network namespaces, then a door for each cgroup.
-pub const MOST_DESCRIPTORS: usize = 6;
+/// The three standard streams, the mount and network namespaces, then a door for each cgroup.
+pub const MOST_DESCRIPTORS: usize = 8;
 
 #[derive(Serialize, Deserialize)]
 pub struct Plan {

@@ -145,7 +145,7 @@ impl Store {
     }
 
     pub async fn set_attachments_version(&self, name: &str, version: i64) -> Result<()> {
-        let sql = "UPDATE sandboxes SET attachments_version = $2 WHERE name = $1";
+        let sql = "UPDATE sandboxes SET attachments_version = $2 WHERE name = $1 AND attachments_version <> $2";
         sqlx::query(sql).bind(name).bind(version).execute(&self.writer).await?;
         Ok(())
     }

@@ -158,8 +158,9 @@ impl Workspace {
     pub async fn steps(&self) -> Result<Vec<Step>, WorkspaceError> {
         let Some(row) = self.row().await? else { return Ok(Vec::new()) };
         let pool = self.fleet.pool_of(&row).ok_or(Error::Gone)?;
-        let mut steps = self.fleet.store.steps(&row.name).await?;
-        let kept: HashSet<_> = pool.backend.open(&row.name).checkpoints().await?.into_iter().collect();
+        let sandbox = pool.backend.open(&row.name);
+        let (steps, kept) = tokio::join!(self.fleet.store.steps(&row.name), sandbox.checkpoints());
+        let (mut steps, kept): (_, HashSet<_>) = (steps?, kept?.into_iter().collect());
         steps.retain(|step| kept.contains(&step.checkpoint));
         Ok(steps)
     }

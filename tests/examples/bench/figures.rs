@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+const SAMPLES_IN_A_ROW: usize = 10;
+
 pub struct Samples(Vec<Duration>);
 
 pub async fn time(work: impl Future) -> Duration {
@@ -23,6 +25,20 @@ impl Samples {
             samples.push(take().await);
         }
         Self::new(samples.split_off(1))
+    }
+
+    /// The sides take turns, a few samples each, so that a change in the machine's speed touches them alike.
+    pub async fn side_by_side<const N: usize>(
+        rounds: usize,
+        mut take: impl AsyncFnMut(usize) -> Duration,
+    ) -> [Self; N] {
+        let mut sides = [const { Vec::new() }; N];
+        for _ in 0..rounds {
+            for (side, samples) in sides.iter_mut().enumerate() {
+                samples.extend(Self::of(SAMPLES_IN_A_ROW, async || take(side).await).await.0);
+            }
+        }
+        sides.map(Self::new)
     }
 
     /// In milliseconds.
@@ -52,5 +68,5 @@ pub fn judge(what: &str, value: f64, unit: &str, target: Target) {
         Target::AtLeast(bound) => ("at least", bound, value >= bound),
         Target::AtMost(bound) => ("at most", bound, value <= bound),
     };
-    println!("  {} {what}: {value:.1} {unit} (target: {words} {bound})", if holds { "ok  " } else { "MISS" });
+    println!("  {} {what}: {value:.2} {unit} (target: {words} {bound})", if holds { "ok  " } else { "MISS" });
 }

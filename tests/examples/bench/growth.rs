@@ -1,24 +1,27 @@
 //! What ten times the stored events and sessions cost.
 
-use glovebox_tests::client::Client;
 use glovebox_tests::{Value, json};
 
 use crate::figures::Target::AtMost;
 use crate::figures::{Samples, judge, time};
-use crate::rig::{Stage, Tab};
+use crate::rig::{Rig, Stage, Tab};
 
 const SESSIONS: usize = 500;
 const TURNS: usize = 200;
-const SAMPLES: usize = 100;
 const MEASURES: [&str; 3] = ["A turn of one command", "Opening the session", "Listing sessions"];
 
-async fn fill(user: &Client, tab: &mut Tab, times: usize) {
+/// The model's window is full at any size, so what it is sent does not grow.
+async fn filled(stage: &Stage, times: usize) -> (Rig, Tab) {
+    let rig = stage.start("context_window = 8000").await;
+    let mut tab = Tab::open(&rig.user, "default").await;
     for _ in 0..times * SESSIONS {
-        user.new_session_with(json!({ "title": "Why is it slow?" })).await.send("Hello").await;
+        rig.user.new_session_with(json!({ "title": "Why is it slow?" })).await.send("Hello").await;
     }
     for _ in 0..times * TURNS {
         tab.turn("run seq 100").await;
     }
+    println!("{} sessions, and {} events in this one", times * SESSIONS, tab.session.get("").await["last_seq"]);
+    (rig, tab)
 }
 
 /// As the page does it.
@@ -30,26 +33,16 @@ async fn open(tab: &Tab) {
     session.stream(last).await.next().await;
 }
 
-async fn sample(user: &Client, tab: &mut Tab) -> [f64; 3] {
-    println!("With {} events in the session:", tab.session.get("").await["last_seq"]);
-    [
-        Samples::of(SAMPLES, async || time(tab.turn("run seq 100")).await).await.show(MEASURES[0]),
-        Samples::of(SAMPLES, async || time(open(tab)).await).await.show(MEASURES[1]),
-        Samples::of(SAMPLES, async || time(user.ok("GET", "/sessions?view=open", Value::Null)).await)
-            .await
-            .show(MEASURES[2]),
-    ]
-}
-
-/// The model's window is full at both sizes, so what it is sent does not grow.
 pub async fn measure(stage: &Stage) {
-    let rig = stage.start("context_window = 8000").await;
-    let mut tab = Tab::open(&rig.user, "default").await;
-    fill(&rig.user, &mut tab, 1).await;
-    let small = sample(&rig.user, &mut tab).await;
-    fill(&rig.user, &mut tab, 9).await;
-    let large = sample(&rig.user, &mut tab).await;
-    for ((measure, small), large) in MEASURES.into_iter().zip(small).zip(large) {
-        judge(measure, large / small, "times slower", AtMost(1.25));
+    let mut installs = [filled(stage, 1).await, filled(stage, 10).await];
+    for (index, measure) in MEASURES.into_iter().enumerate() {
+        let [small, large] = Samples::side_by_side(10, async |side| match (index, &mut installs[side]) {
+            (0, (_, tab)) => time(tab.turn("run seq 100")).await,
+            (1, (_, tab)) => time(open(tab)).await,
+            (_, (rig, _)) => time(rig.user.ok("GET", "/sessions?view=open", Value::Null)).await,
+        })
+        .await;
+        let (small, large) = (small.show(measure), large.show("The same with ten times as much stored"));
+        judge("slower", large / small, "times", AtMost(1.25));
     }
 }

@@ -32,12 +32,17 @@ pub async fn beside_the_alternatives(stage: &Stage) {
     // Setting up has left much to write, which would slow whichever side came first.
     rustix::fs::sync();
 
-    let own = Samples::of(300, async || tab.turn("!true").await.0).await.show("A command on a warm sandbox");
     let mut talking = Tab::open(&rig.user, "default").await;
-    Samples::of(50, async || talking.turn("run true").await.0).await.show("The same, when the model calls it");
-    let exec =
-        Samples::of(50, async || time(async { docker.exec(&container, "true") }).await).await.show("docker exec");
-    let floor = Samples::of(300, async || bubblewrap(stage)).await.show("bubblewrap");
+    let [own, called, floor, exec] = Samples::side_by_side(20, async |side| match side {
+        0 => tab.turn("!true").await.0,
+        1 => talking.turn("run true").await.0,
+        2 => bubblewrap(stage),
+        _ => time(async { docker.exec(&container, "true") }).await,
+    })
+    .await;
+    let own = own.show("A command on a warm sandbox");
+    called.show("The same, when the model calls it");
+    let (exec, floor) = (exec.show("docker exec"), floor.show("bubblewrap"));
     judge("faster than Docker", exec / own, "times", AtLeast(4.0));
     judge("of the floor", own / floor, "times", AtMost(2.5));
 

@@ -117,7 +117,10 @@ async fn no_exec_frames_upset_the_host() {
         tokio::time::timeout(PATIENCE, closed).await.unwrap();
     }
     assert_eq!(sh(&*sandbox, "echo alive").await, "alive");
-    until("every command to end", async || children_of(host.daemon.id()).is_empty()).await;
+    until("every command to end", async || {
+        children_of(host.daemon.id()).into_iter().all(|launcher| children_of(launcher).is_empty())
+    })
+    .await;
     assert!(!host.daemon.output().contains("panicked"));
 }
 

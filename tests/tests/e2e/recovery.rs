@@ -7,7 +7,7 @@ use glovebox_tests::host::Host;
 use glovebox_tests::model::Model;
 use glovebox_tests::process::{Account, children_of, is_running, processes, signal, unique_seconds};
 use glovebox_tests::server::Server;
-use glovebox_tests::{assert_contains, holds, until};
+use glovebox_tests::{Value, assert_contains, holds, until};
 use rustix::process::Signal;
 use sandbox_client::Backend;
 use sha2::{Digest, Sha256};
@@ -46,7 +46,8 @@ async fn a_sandbox_cools_wakes_and_is_reaped_but_never_while_it_works() {
     let mut states = field(&stream.seen, "sandbox_state", "state");
     states.dedup();
     assert_eq!(states, ["none", "starting", "running", "warm", "cold"]);
-    assert_eq!((namespaces_held(&server), children_of(server.host_id()).len(), cgroups_of(&server).len()), (0, 0, 0));
+    assert_eq!((namespaces_held(&server), cgroups_of(&server).len()), (0, 0));
+    until("the spare launcher to go", async || children_of(server.host_id()).is_empty()).await;
     assert_eq!(idle.sh("cat note").await, "kept");
 
     server.restart_with(&(model.config() + "[sandboxes.default]\ncold_after = '300ms'\nreap_after = '1s'")).await;
@@ -109,7 +110,8 @@ async fn every_step_can_still_be_undone_after_the_host_is_killed() {
     let (listed, host) = (session.get("/undo").await, server.host_id());
     signal(host, Signal::KILL);
     until("a new host", async || children_of(server.id()).iter().any(|child| *child != host)).await;
-    until("the steps", async || session.client.call("GET", &session.path("/undo"), Value::Null).await.1 == listed).await;
+    until("the steps", async || session.client.call("GET", &session.path("/undo"), Value::Null).await.1 == listed)
+        .await;
     session.undo(&steps[2]["call_id"]).await;
     assert_eq!(session.sh("ls").await, "a\nout");
 }

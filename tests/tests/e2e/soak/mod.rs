@@ -109,7 +109,8 @@ async fn assert_nothing_is_left(server: &mut Server) {
     until("the sandboxes to go", async || server.on_host("sandboxes").len() + server.on_host("trash").len() == 0).await;
     until("the descriptors to close", async || descriptors(own).len() + descriptors(host).len() == 0).await;
     assert_eq!(files_under(&data.join("blobs")), [] as [std::path::PathBuf; 0]);
-    assert_eq!((children_of(own), children_of(host)), (vec![host], vec![]));
+    until("the host's processes to end", async || children_of(host).is_empty()).await;
+    assert_eq!(children_of(own), [host]);
     server.interrupt();
     let mount_point = server.host_dir().display().to_string();
     assert!(!processes("mountinfo").iter().any(|(_, mounts)| holds(mounts, &mount_point)));
