@@ -366,6 +366,15 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_is_masked_where_a_long_text_is_cut_into_pieces() {
+        let secret = "Zq8vLm3KpXw7Rt2NcYb6HsJd9FgA4eUi";
+        let redactor = Redactor::with_fragments(&[secret.into()]).unwrap();
+        for before in (1..=secret.len()).map(|overlap| "-".repeat(LARGEST_PIECE - overlap)) {
+            assert_eq!(&redactor.text(&format!("{before}{secret}é"))[before.len()..], "[redacted]é");
+        }
+    }
+
+    #[test]
     fn a_finished_line_shows_at_once_and_a_secret_cut_short_never_does() {
         let mut stream = Redactor::new([&"eyJhbGciOiJSUzI1NiIsImtpZCI6".into()]).unwrap().stream();
         assert_eq!(stream.push(b"done\n"), b"done\n");

@@ -38,7 +38,10 @@ export async function showAccess(sessionId) {
   );
   if (plain.length) lines.push(`Plain TCP to ${plain.join(", ")} needs no approval.`);
   if (open_network) lines.push(`Commands can connect to ${open_network}.`);
-  const unheld = plain.length > 0 || open_network !== null || credentials.some(({ writes }) => writes === null || writes === "allow");
+  const unheld =
+    plain.length > 0 ||
+    open_network !== null ||
+    credentials.some(({ writes }) => writes === null || writes === "allow");
   const panel = byId("access", HTMLElement);
   panel.hidden = lines.length === 0;
   panel.firstElementChild?.replaceChildren(

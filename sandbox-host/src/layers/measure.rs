@@ -31,6 +31,15 @@ pub fn changed_at(stat: &Stat) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32)
 }
 
+fn cost(stat: &Stat) -> u64 {
+    (stat.st_blocks as u64 * 512).max(LEAST_PER_ENTRY)
+}
+
+/// Without what it holds.
+fn cost_of_folder(folder: &Merged) -> io::Result<u64> {
+    folder.parts.first().map_or(Ok(0), |(_, part)| Ok(cost(&rustix::fs::fstat(&**part)?)))
+}
+
 impl Measure {
     /// Counts a file that is hard-linked once.
     pub fn of(layers: impl IntoIterator<Item = PathBuf>) -> io::Result<Self> {
@@ -47,7 +56,7 @@ impl Measure {
             self.last_change = self.last_change.max(changed_at(&stat));
             let is_folder = kind(&stat) == FileType::Directory;
             if is_folder || stat.st_nlink == 1 || self.linked.insert(stat.st_ino) {
-                self.bytes += (stat.st_blocks as u64 * 512).max(LEAST_PER_ENTRY);
+                self.bytes += cost(&stat);
             }
             if is_folder && let Some(child) = folder.child(&name)? {
                 self.add(&child)?;
@@ -59,8 +68,12 @@ impl Measure {
 
 fn size_of(view: &View, node: Node) -> io::Result<u64> {
     match node {
-        Node::Leaf { stat, .. } => Ok(stat.st_blocks as u64 * 512),
-        Node::Folder(folder) => folder.names()?.iter().map(|name| size_of(view, view.look_up(&folder, name)?)).sum(),
+        Node::Leaf { stat, .. } => Ok(cost(&stat)),
+        Node::Folder(folder) => {
+            let names = folder.names()?;
+            let inside = names.iter().map(|name| size_of(view, view.look_up(&folder, name)?));
+            inside.chain([cost_of_folder(&folder)]).sum()
+        }
         Node::Whiteout => Ok(0),
     }
 }
@@ -77,14 +90,16 @@ pub fn visible_bytes(stack: &Stack) -> io::Result<u64> {
 /// No less than what a stack's first layer hides of its other own ones. It reads only where that layer has entries.
 pub fn hidden_by_first(stack: &Stack) -> io::Result<u64> {
     fn hidden(first: &Folder, view: &View, beneath: &Merged, privilege: Privilege) -> io::Result<u64> {
-        let hidden_by = |name: &OsString| match (view.look_up(beneath, name)?, first.child(name)?) {
-            (node, _) if !node.exists() => Ok(0),
-            (Node::Folder(beneath), Some(child))
-                if child.attribute(opaque_attribute(privilege))?.or(child.attribute(REDIRECT_ATTRIBUTE)?).is_none() =>
+        let hidden_by = |name: &OsString| {
+            let node = view.look_up(beneath, name)?;
+            if let Node::Folder(beneath) = &node
+                && node.exists()
+                && let Some(child) = first.child(name)?
+                && child.attribute(opaque_attribute(privilege))?.or(child.attribute(REDIRECT_ATTRIBUTE)?).is_none()
             {
-                hidden(&child, view, &beneath, privilege)
+                return Ok(cost_of_folder(beneath)? + hidden(&child, view, beneath, privilege)?);
             }
-            (node, _) => size_of(view, node),
+            size_of(view, node)
         };
         first.names()?.iter().map(hidden_by).sum()
     }

@@ -132,7 +132,10 @@ impl Storage {
             let known = draft.layers.len();
             draft.forget_unused_layers();
             // The old top was never counted, so an undo alone need not measure anything.
-            if self.record.frozen().any(|layer| !draft.layers.contains_key(&layer)) {
+            let lacks = |record: &Record, layer| !record.layers.contains_key(&layer);
+            if self.record.frozen().any(|layer| lacks(&draft, layer))
+                || draft.frozen().any(|layer| lacks(&self.record, layer))
+            {
                 draft.frozen_bytes = self.size_of(draft.frozen())?;
             }
             draft.save(&self.home).map(|()| (value, draft.layers.len() < known))
@@ -195,7 +198,6 @@ impl Storage {
             layers::flatten(&storage.stack(merged), &storage.path_of(flat))?;
             draft.checkpoints.iter_mut().filter(|same| same.layer == merged).for_each(|same| same.layer = Some(flat));
             draft.top = storage.new_layer(draft, Some(flat))?;
-            draft.frozen_bytes = storage.size_of(draft.frozen())?;
             Ok(())
         })
     }

@@ -94,6 +94,11 @@ impl Credentials {
         })
     }
 
+    /// Call it regularly, so that tokens do not stay in memory once they are out of use.
+    pub fn forget_redactors(&self) {
+        self.redactors.clear();
+    }
+
     pub fn seal_for_peer(&self, plain: &[u8]) -> Option<String> {
         self.cipher.seal(BETWEEN_SERVERS, plain).map(|sealed| BASE64.encode(&sealed))
     }

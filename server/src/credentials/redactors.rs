@@ -16,6 +16,10 @@ const MOST_KEPT: usize = 32;
 pub struct Redactors(Mutex<VecDeque<([u8; 32], Redactor)>>);
 
 impl Redactors {
+    pub fn clear(&self) {
+        lock(&self.0).clear();
+    }
+
     pub fn for_secrets(&self, secrets: &[SecretString]) -> Result<Redactor, TooLarge> {
         let digests = secrets.iter().map(|secret| Sha256::digest(secret.expose_secret()));
         let key: [u8; 32] = digests.fold(Sha256::new(), Digest::chain_update).finalize().into();

@@ -74,6 +74,7 @@ impl Sessions {
             self.services.fleet.projects.values().for_each(|project| project.refresh_if_due());
             self.lives.prune();
             self.feeds.prune();
+            self.services.credentials.forget_redactors();
             report(self.services.store.delete_expired_browser_sessions().await.map_err(Into::into));
             report(self.apply_retention().await);
             tokio::time::sleep(pause).await;

@@ -91,7 +91,7 @@ mod properties {
         }
 
         #[test]
-        fn what_the_model_gets_is_bounded(pieces in prop::collection::vec((r"[a€😀\n ]{0,5}", 0usize..6000), 0..4)) {
+        fn what_the_model_gets_is_bounded(pieces in prop::collection::vec((r"[a€😀\n ]{0,5}", prop_oneof![50 => 0usize..6000, 1 => 300_000usize..900_000]), 0..4)) {
             let mut capture = Capture::default();
             pieces.iter().for_each(|(piece, times)| capture.push(&piece.repeat(*times)));
             let whole = capture.raw();

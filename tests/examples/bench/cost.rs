@@ -23,12 +23,19 @@ pub fn megabytes(pid: u32, field: &str) -> f64 {
     memory_of(pid, field) as f64 * 1.024e-3
 }
 
-/// How far the process's memory rises above where it stood.
-async fn rise(pid: u32, work: impl Future) -> f64 {
-    std::fs::write(format!("/proc/{pid}/clear_refs"), "5").unwrap();
-    let before = megabytes(pid, "VmRSS:");
-    println!("  (it took {:.1} s)", time(work).await.as_secs_f64());
-    megabytes(pid, "VmHWM:") - before
+/// How far memory rises above where it stood, in a new install, whose heap has no free room to hide that.
+async fn rise(stage: &Stage, what: &str, work: impl AsyncFnOnce(&mut Tab)) {
+    let rig = stage.start("").await;
+    let mut tab = Tab::open(&rig.user, "default").await;
+    tab.turn("!true").await;
+    let processes = [("server", rig.server.id()), ("sandbox host", rig.server.host_id())].map(|(name, pid)| {
+        std::fs::write(format!("/proc/{pid}/clear_refs"), "5").unwrap();
+        (name, pid, megabytes(pid, "VmRSS:"))
+    });
+    println!("{what} takes {:.1} s", time(work(&mut tab)).await.as_secs_f64());
+    for (name, pid, before) in processes {
+        judge(&format!("memory added to the {name}"), megabytes(pid, "VmHWM:") - before, "MB", AtMost(30.0));
+    }
 }
 
 pub async fn measure(stage: &Stage) {
@@ -57,13 +64,12 @@ pub async fn measure(stage: &Stage) {
     judge("server CPU for a turn of one command", per_turn(server, before[0]), "ms", AtMost(4.0));
     println!("       the sandbox host takes {:.1} ms", per_turn(host, before[1]));
 
-    let tab = &mut tabs[0];
-    let flood = tab.turn("!yes 'a line of a log, much like the next one' | head -c 1000000000");
-    judge("memory added by 1 GB of output", rise(server, flood).await, "MB", AtMost(30.0));
+    let flood = "!yes 'a line of a log, much like the next one' | head -c 1000000000";
+    rise(stage, "1 GB of output", async |tab| drop(tab.turn(flood).await)).await;
     let chunks = std::iter::repeat_n(bytes::Bytes::from(vec![b'x'; 1_000_000]), 1000).map(Ok::<_, std::io::Error>);
-    let upload = async {
+    let upload = async |tab: &mut Tab| {
         assert_eq!(tab.session.attach("large", reqwest::Body::wrap_stream(stream::iter(chunks))).await, 201);
         tab.turn("!test $(stat -c %s attachments/large) = 1000000000").await;
     };
-    judge("memory added by a 1 GB upload, on to the sandbox", rise(server, upload).await, "MB", AtMost(30.0));
+    rise(stage, "A 1 GB upload, on to the sandbox,", upload).await;
 }

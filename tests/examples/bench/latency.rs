@@ -46,6 +46,9 @@ pub async fn beside_the_alternatives(stage: &Stage) {
     judge("faster than Docker", exec / own, "times", AtLeast(4.0));
     judge("of the floor", own / floor, "times", AtMost(2.5));
 
+    let writing = Samples::of(50, async || talking.turn(&format!("!{SMALL_CHANGE}")).await.0);
+    writing.await.show("A command that writes, after another that did");
+
     let theirs = Samples::of(10, async || {
         let mut container = String::new();
         let took = time(async { container = docker.first_command() }).await;
@@ -78,13 +81,9 @@ async fn undoing(tab: &mut Tab, docker: &Docker, container: &mut String, count: 
     rustix::fs::sync();
     let own = Samples::of(50, async || {
         tab.turn(&format!("!{SMALL_CHANGE}")).await;
-        tab.session.send("checkpoint").await;
-        tab.stream.until_type("tool_started").await;
-        let took = time(async { assert_eq!(tab.stream.until_type("tool_finished").await["is_error"], false) }).await;
-        tab.finish().await;
-        took
+        tab.turn("checkpoint").await.0
     });
-    let own_checkpoint = own.await.show("A checkpoint after a small change");
+    let own_checkpoint = own.await.show("A checkpoint after a small change, when the model calls for it");
     let own = Samples::of(50, async || {
         let (_, change) = tab.turn(&format!("!{SMALL_CHANGE}")).await;
         time(tab.session.undo(&change["call_id"])).await + tab.turn("!true").await.0

@@ -122,6 +122,7 @@ mod properties {
             damage in prop::collection::vec((0usize..2600, any::<u8>()), 0..3),
             length in 2400usize..2700,
             is_gzipped: bool,
+            gzip_damage: (prop::sample::Index, u8),
         ) {
             let mut download = archive();
             damage.iter().for_each(|(at, byte)| download[*at] = *byte);
@@ -132,6 +133,8 @@ mod properties {
             let program = extracted(&download);
             prop_assert!(program.is_some() || !damage.is_empty() || length < 2560 + PROGRAM.len());
             prop_assert!(program.is_none_or(|program| program.len() == PROGRAM.len()));
+            *gzip_damage.0.get_mut(&mut download) = gzip_damage.1;
+            prop_assert!(extracted(&download).is_none_or(|program| program.len() == PROGRAM.len()));
         }
     }
 }

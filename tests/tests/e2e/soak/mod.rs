@@ -11,7 +11,7 @@ use glovebox_tests::client::{field, of_type, text};
 use glovebox_tests::disk::Disk;
 use glovebox_tests::issuer::Issuer;
 use glovebox_tests::model::{Model, Reply, bash, fail, say};
-use glovebox_tests::process::{children_of, processes, signal};
+use glovebox_tests::process::{children_of, is_running, processes, signal};
 use glovebox_tests::server::Server;
 use glovebox_tests::{Value, files_under, holds, json, setting, until};
 use rand::rngs::StdRng;
@@ -20,11 +20,13 @@ use rand::{Rng, SeedableRng};
 use rustix::process::Signal;
 use tokio_util::sync::CancellationToken;
 
-use self::user::User;
+use self::user::{LINGER, User};
 
 const USERS: usize = 50;
 /// How much is done between one disaster and the next, and during one that lasts.
 const ACTIONS: usize = 100;
+/// Between the server and its host, and from the server to this test.
+const OWN_PIPES: usize = 3;
 
 #[derive(Clone, Copy)]
 enum Disaster {
@@ -100,17 +102,24 @@ fn descriptors(pid: u32) -> Vec<String> {
         .unwrap()
         .flatten()
         .flat_map(|entry| std::fs::read_link(entry.path()));
-    let kinds = ["mnt:", "net:", "/sandboxes/", "/blobs/", "/cgroup/"];
+    let kinds = ["mnt:", "net:", "pipe:", "/sandboxes/", "/blobs/", "/cgroup/"];
     links.map(|link| link.display().to_string()).filter(|link| kinds.iter().any(|kind| link.contains(kind))).collect()
 }
 
 async fn assert_nothing_is_left(server: &mut Server) {
     let (own, host, data) = (server.id(), server.host_id(), server.folder.join("data"));
     until("the sandboxes to go", async || server.on_host("sandboxes").len() + server.on_host("trash").len() == 0).await;
-    until("the descriptors to close", async || descriptors(own).len() + descriptors(host).len() == 0).await;
+    until("the descriptors to close", async || {
+        [own, host]
+            .map(descriptors)
+            .iter()
+            .all(|open| open.len() <= OWN_PIPES && open.iter().all(|link| link.starts_with("pipe:")))
+    })
+    .await;
     assert_eq!(files_under(&data.join("blobs")), [] as [std::path::PathBuf; 0]);
     until("the host's processes to end", async || children_of(host).is_empty()).await;
     assert_eq!(children_of(own), [host]);
+    assert!(!is_running(&LINGER) && crate::recovery::cgroups_of(server).is_empty());
     server.interrupt();
     let mount_point = server.host_dir().display().to_string();
     assert!(!processes("mountinfo").iter().any(|(_, mounts)| holds(mounts, &mount_point)));
@@ -143,7 +152,7 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
         let enough = actions.load(Ordering::Relaxed) + ACTIONS;
         until("the users to go on", async || actions.load(Ordering::Relaxed) >= enough).await;
     };
-    let mut random = StdRng::seed_from_u64(seed);
+    let (mut random, mut earlier_logs) = (StdRng::seed_from_u64(seed), String::new());
     a_while().await;
     for _ in 0..rounds {
         use Disaster::*;
@@ -161,6 +170,7 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
             failing.store(false, Ordering::Relaxed);
             if matches!(disaster, ServerKilled | ServerKilledOnFullDisk) {
                 server.kill();
+                earlier_logs += &server.log();
                 drop(filler);
                 server.restart().await;
             }
@@ -172,14 +182,20 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
 
     let audits = (0..USERS).map(|number| audit(&users[number], &users[(number + 2) % USERS]));
     let shown: String = stream::iter(audits).buffered(4).collect().await;
-    let sent: String = model.requests().iter().map(|request| request.body.to_string()).collect();
+    let sent: Vec<_> = model.requests().iter().map(|request| request.body.to_string()).collect();
+    assert!(sent.iter().all(|request| users.iter().filter(|user| request.contains(&user.mark)).count() == 1));
+    assert!(!(server.log() + &earlier_logs).contains("panicked"));
     let stored = files_under(&server.folder).into_iter().map(|file| {
         (file.display().to_string(), String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned())
     });
     assert!(shown.contains("[redacted]"));
-    for (place, content) in stored.chain([("the users".into(), shown), ("the model".into(), sent)]) {
+    for (place, content) in stored.chain([
+        ("the users".into(), shown),
+        ("the model".into(), sent.concat()),
+        ("the log".into(), earlier_logs),
+    ]) {
         // This is how each of the issuer's tokens starts.
-        assert!(!content.contains("access+/"), "a token is in {place}");
+        assert!(!content.contains("access+/") && !content.contains("refresh-"), "a token is in {place}");
     }
 
     let mut events = Vec::new();

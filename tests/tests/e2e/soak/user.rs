@@ -1,14 +1,19 @@
 //! One person doing random things. Any request may fail; what is acknowledged or seen is kept for the audit.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use glovebox_tests::client::{Client, Session, text};
+use glovebox_tests::process::unique_seconds;
 use glovebox_tests::{Value, json};
 use rand::Rng;
 use rand::rngs::StdRng;
 
 const MOST_SESSIONS: usize = 2;
 const SEND_ATTEMPTS: usize = 3;
+
+/// For how long each command leaves a process behind. No other test uses the same number.
+pub static LINGER: LazyLock<String> = LazyLock::new(unique_seconds);
 
 pub struct Own {
     pub session: Session,
@@ -48,7 +53,7 @@ impl User {
         };
         let session = own.session.clone();
         let call = async |method, rest, body| attempt(&session.client, method, &session.path(rest), body).await;
-        match self.random.random_range(0..20) {
+        match self.random.random_range(0..21) {
             0..4 => self.say(index, "!").await,
             4..8 => self.say(index, "Please run ").await,
             8 | 9 => call("POST", "/stop", Value::Null).await.map(drop),
@@ -62,6 +67,10 @@ impl User {
             13 => call("POST", "/archive", Value::Null).await.map(drop),
             14 | 15 => call("POST", "/revive", Value::Null).await.map(drop),
             16 => call("PUT", "/attachments/a", json!(self.mark)).await.map(drop),
+            17 => {
+                self.heard += &attempt(&self.client, "GET", "/sessions?q=private", Value::Null).await?.to_string();
+                Some(())
+            }
             _ => self.reconnect(index).await,
         }
     }
@@ -72,7 +81,8 @@ impl User {
         let (id, pause) = (format!("{}{}", self.mark, self.said), [0.0, 0.0, 0.3, 2.0][self.random.random_range(0..4)]);
         let message = format!(
             "{start}echo {id} >> ran; echo $TOKEN | tee saved out/saved; cat ran attachments/* 2>/dev/null; \
-             sort ran | uniq -d | sed 's/^/twi''ce: /'; setsid sleep 600 & sleep {pause}"
+             sort ran | uniq -d | sed 's/^/twi''ce: /'; setsid sleep {} & sleep {pause}",
+            *LINGER
         );
         let own = &mut self.sessions[index];
         for _ in 0..SEND_ATTEMPTS {
