@@ -2,6 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Instant;
 
 use fantoccini::elements::Element;
 use fantoccini::{ClientBuilder, Locator};
@@ -10,7 +11,7 @@ use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 
 use crate::process::{Daemon, Scratch, is_root};
-use crate::{build_dir, eventually, free_port, until};
+use crate::{PATIENCE, build_dir, eventually, free_port, until};
 
 pub const CONTROL: char = '\u{e009}';
 pub const DOWN: char = '\u{e015}';
@@ -108,7 +109,17 @@ impl Browser {
     }
 
     pub async fn until_text(&self, selector: &str, part: &str) {
-        until(&format!("{part:?} in {selector}"), async || self.text(selector).await.contains(part)).await;
+        let deadline = Instant::now() + PATIENCE;
+        until(part, async || {
+            let is_there = self.text(selector).await.contains(part);
+            assert!(
+                is_there || Instant::now() < deadline,
+                "no {part:?} in {selector} of:\n{}",
+                self.text("body").await
+            );
+            is_there
+        })
+        .await;
     }
 
     pub async fn sign_in_to_gitea(&self, account: &str) {

@@ -14,6 +14,8 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
 use crate::{PATIENCE, eventually};
 
+const MOST_RECONNECTIONS: usize = 20;
+
 #[derive(Clone)]
 pub struct Client {
     pub http: reqwest::Client,
@@ -189,9 +191,19 @@ impl Session {
 
     /// The events from `message` to the end of its turn.
     pub async fn finish(&self, message: &Value) -> Vec<Value> {
-        let mut stream = self.stream(message["seq"].as_u64().unwrap() - 1).await;
-        stream.until(|event| event["type"] == "turn_finished" && event["turn_id"] == message["turn_id"]).await;
-        stream.seen.into_iter().filter(|event| event["seq"].is_u64()).collect()
+        let (mut events, first) = (Vec::new(), message["seq"].as_u64().unwrap());
+        // The server drops a socket that a flood of output leaves behind.
+        for _ in 0..MOST_RECONNECTIONS {
+            let mut stream = self.stream(first - 1 + events.len() as u64).await;
+            while let Some(event) = stream.next().await {
+                let is_last = event["type"] == "turn_finished" && event["turn_id"] == message["turn_id"];
+                events.extend(event["seq"].is_u64().then_some(event));
+                if is_last {
+                    return events;
+                }
+            }
+        }
+        panic!("the socket keeps closing after {events:#?}")
     }
 
     pub async fn ask(&self, text: &str) -> Vec<Value> {

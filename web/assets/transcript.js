@@ -58,7 +58,12 @@ export class Transcript {
     this.root.prepend(...earlier.root.children);
     const waiting = this.#orphans;
     this.#orphans = earlier.#orphans;
-    for (const event of waiting) this.add(event);
+    this.#retry(waiting);
+  }
+
+  /** @param {SessionEvent[]} orphans */
+  #retry(orphans) {
+    for (const event of orphans) this.add(event);
   }
 
   /** @param {SessionEvent} event */
@@ -88,7 +93,9 @@ export class Transcript {
         );
         return void this.#answers.delete(event.item_id);
       case "tool_started":
-        return turn.append(this.#card(event).element);
+        turn.append(this.#card(event).element);
+        // Output from another server can overtake the start of its call.
+        return this.#retry(this.#orphans.splice(0));
       case "job_started": {
         const actor = event.credentials ? "a job with credentials" : "a job without credentials";
         const job = this.#card({ call_id: event.job_id, tool: "job", input: { command: event.command }, actor });

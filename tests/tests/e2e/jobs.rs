@@ -33,8 +33,7 @@ async fn a_job_runs_beside_later_commands_and_gives_only_its_new_output() {
     assert_eq!(model.calls(&session, "output", json!({ "id": id })).await["output"], "one\n");
     // In one turn, because a session that falls idle forgets how far a job has been read.
     model.will([bash("touch go"), call("job", json!({ "id": id, "action": "wait" }))]);
-    session.ask("Go on.").await;
-    assert_eq!(model.last_request().last_text(), "two\n[Ended with exit code 0.]");
+    assert_eq!(field(&session.ask("Go on.").await, "tool_finished", "output")[1], "two\n[Ended with exit code 0.]");
     assert_eq!(session.until_event("job_finished").await["output"], "one\ntwo\n");
     assert_eq!(session.sh("cat made").await, "two");
 }

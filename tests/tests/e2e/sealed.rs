@@ -237,7 +237,7 @@ async fn a_backend_without_a_gateway_refuses_or_declares_what_it_lacks() {
     let host = Host::start(Account::Current, &["--no-extensions"]).await;
     let config = |more| format!("{}[[projects.a.credentials]]\nenv = 'KEY'\nsecret = '{TOKEN}'\n{more}", host.config());
     assert_contains(&Server::prepare().refusal(&config("mode = 'sealed'\nhosts = ['a.test']")).await, "has no gateway");
-    assert_contains(&Server::prepare().refusal(&config("file = '~/token'")).await, "cannot keep one private");
+    assert_contains(&Server::prepare().refusal(&config("file = '~/token'")).await, "cannot keep a `file` private");
     let server = Server::with(&config("")).await;
     let session = server.session().await;
     session.sh("true").await;
