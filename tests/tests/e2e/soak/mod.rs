@@ -52,6 +52,10 @@ fn misbehave(model: &Model, failing: Arc<AtomicBool>) {
     });
 }
 
+fn mark(number: usize) -> String {
+    format!("private-{number}-")
+}
+
 async fn sign_in_all(issuer: &Issuer, server: &Server, seed: u64) -> Vec<User> {
     let mut clients = Vec::new();
     for number in 0..USERS {
@@ -62,7 +66,7 @@ async fn sign_in_all(issuer: &Issuer, server: &Server, seed: u64) -> Vec<User> {
         let friend = clients[(number + 1) % USERS].ok("GET", "/account", Value::Null).await;
         users.push(User {
             client: client.clone(),
-            mark: format!("private-{number}-"),
+            mark: mark(number),
             friend_id: text(&friend["id"]).to_owned(),
             sessions: Vec::new(),
             heard: String::new(),
@@ -91,7 +95,7 @@ async fn audit(user: &User, stranger: &User) -> String {
         assert_eq!(session.seen_by(&stranger.client).status_of("/events").await, 404);
         shown += &json!(events).to_string();
     }
-    assert_eq!(shown.matches("private-").count(), shown.matches(&user.mark).count(), "{}", user.mark);
+    assert_eq!((0..USERS).map(mark).find(|mark| *mark != user.mark && shown.contains(mark)), None, "{}", user.mark);
     assert!(!shown.contains("twice: "), "{shown}");
     shown
 }
