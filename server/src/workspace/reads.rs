@@ -229,7 +229,7 @@ mod properties {
             target in r"(/|\.\.|%2[ef]|%|\?|;|&|graphql|git-upload-pack|query=|é){0,8}",
             noise in r#"(query|fragment| on |[a{}()#",:@$\\ \n\r]|"""){0,12}"#,
         ) {
-            let body_start = serde_json::json!({ "query": format!("{noise}\nmutation {{ drop }}") }).to_string().into_bytes();
+            let body_start = serde_json::json!({ "query": format!("{noise}\nmutation Named {{ drop }}") }).to_string().into_bytes();
             let headers = vec![("content-type".to_owned(), "application/json".to_owned())];
             let request = Request { method, target, headers, body_size: body_start.len(), body_start, ..Request::default() };
             prop_assert!(!is_read(&request, []) || request.method == "GET");
