@@ -1,4 +1,4 @@
-//! A launcher that waits for its plan. Loading this program takes as long as all else that starts a command, so
+//! A launcher that waits for its plan. Loading this program takes milliseconds, so
 //! one is kept ready while any sandbox is awake. It has nothing of any sandbox until it is used.
 
 use std::io;

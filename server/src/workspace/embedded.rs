@@ -32,9 +32,9 @@ pub fn become_init_if_asked() {
 }
 
 pub fn serve_host(options: HostOptions) -> anyhow::Result<ExitCode> {
-    let token = std::env::var(sandbox_host::TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
+    let token = config::variable(sandbox_host::TOKEN_VARIABLE);
     let token = token.context("set GLOVEBOX_SANDBOX_TOKEN to the secret that clients must send")?;
-    sandbox_host::serve(options, token.trim().into())?;
+    sandbox_host::serve(options, token.into())?;
     Ok(ExitCode::SUCCESS)
 }
 
