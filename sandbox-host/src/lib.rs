@@ -1,10 +1,12 @@
 //! The hands: a daemon that serves the Sprites API on Linux namespaces, overlayfs and cgroups.
 //!
-//! Imports run `api → host → sandbox → command, gateway, layers → machine → sys`.
+//! Imports run `api → host → sandbox → command, gateway, layers → machine, filter → sys`.
 
 mod api;
 mod command;
+mod computing;
 mod error;
+mod filter;
 mod gateway;
 mod host;
 mod layers;
@@ -22,6 +24,7 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use crate::command::init::run as run_init;
+pub use crate::computing::allow_only_computing;
 use crate::error::Context;
 pub use crate::error::StartError;
 use crate::host::Host;

@@ -30,4 +30,4 @@ pub use doctor::doctor;
 pub use install::{BackupOptions, backup, rotate_key};
 pub use logging::start_logging;
 pub use serve::serve;
-pub use workspace::{HostOptions, become_init_if_asked, serve_host};
+pub use workspace::{HostOptions, become_helper_if_asked, serve_host};

@@ -1,7 +1,6 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use sandbox_client::in_memory;
 
 /// A self-hosted troubleshooting agent that works as you, in a sandbox.
 #[derive(Parser)]
@@ -28,11 +27,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    // These run once per command, so they skip the set-up below.
-    glovebox::become_init_if_asked();
-    if std::env::args_os().nth(1).is_some_and(|first| first == in_memory::INTERPRETER_SUBCOMMAND) {
-        in_memory::run_interpreter();
-    }
+    // A helper runs once per command, so it skips the set-up below.
+    glovebox::become_helper_if_asked();
     let command = Cli::parse().command;
     glovebox::start_logging();
     match run(command) {

@@ -38,8 +38,7 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let listener = listener
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", config.listen))?;
     let site = site(&config, listener.local_addr()?)?;
-    let most_files = rustix::process::getrlimit(Resource::Nofile).maximum;
-    rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files }).ok();
+    raise_open_file_limit();
 
     let store = connect(&config).await?;
     store.migrate().await?;
@@ -114,6 +113,15 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     store.close().await;
     fleet.shut_down().await;
     Ok(())
+}
+
+/// Each connection takes a file, and a process often starts with room for 1,024 or fewer.
+fn raise_open_file_limit() {
+    /// macOS may call its limit infinite, and yet refuse more than this.
+    const ALWAYS_POSSIBLE: u64 = 10_240;
+    let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
+    let set = |current| rustix::process::setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    set(maximum).or_else(|_| set(current.map(|files| files.max(ALWAYS_POSSIBLE)))).ok();
 }
 
 async fn drain(app: &App, limit: Duration) {

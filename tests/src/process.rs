@@ -15,6 +15,13 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
+/// The Glovebox under test.
+pub fn binary() -> PathBuf {
+    let binary = std::env::var_os("GLOVEBOX_TEST_BINARY").map_or(crate::build_dir().join("glovebox"), PathBuf::from);
+    assert!(binary.exists(), "{} is missing; run the tests with scripts/test", binary.display());
+    binary
+}
+
 /// Who runs Glovebox.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Account {
@@ -32,9 +39,7 @@ impl Account {
 
     /// The binary, to be run in `folder` with an empty environment.
     pub fn glovebox(self, folder: &Path) -> Command {
-        let mut binary =
-            std::env::var_os("GLOVEBOX_TEST_BINARY").map_or(crate::build_dir().join("glovebox"), PathBuf::from);
-        assert!(binary.exists(), "{} is missing; run the tests with scripts/test", binary.display());
+        let mut binary = binary();
         let switches = self == Self::Ordinary && is_root();
         if switches && !folder.join("glovebox").exists() {
             // The build may lie where only root can reach.

@@ -1,5 +1,5 @@
-//! One command, from the server's side. The interpreter can be made to overflow its stack, to allocate without
-//! end or to spin, so it runs in a helper that can die alone.
+//! One command, from the server's side. The interpreter is the hands, so it never shares the brain's process. Nor
+//! could it be bounded there: at its strictest limits, `sort` still allocates without end and `jq` outruns its clock.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;

@@ -21,20 +21,32 @@ const STACK: u64 = 64 << 20;
 const MOST_OUTPUT: usize = 16 << 20;
 /// The server ends a command long before this.
 const LONGEST_RUN: Duration = Duration::from_secs(24 * 3600);
+const CANNOT_RUN: u8 = 126;
 const LOOK_FOR_SERVER_EVERY: Duration = Duration::from_millis(500);
 
-pub fn run() -> ! {
+/// `confine` is the system's part: it bounds this process's memory to so many bytes, and takes away what else it can.
+pub fn run(confine: fn(u64) -> io::Result<()>) -> ! {
     let server = rustix::process::getppid();
     let started = receive::<Order>().and_then(|(order, _)| {
-        for (resource, limit) in [(Resource::Core, 0), (Resource::Data, order.memory.saturating_add(STACK))] {
-            rustix::process::setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
+        // With no new descriptor, there is no file and no socket.
+        for resource in [Resource::Core, Resource::Nofile] {
+            rustix::process::setrlimit(resource, Rlimit { current: Some(0), maximum: Some(0) })?;
         }
+        confine(order.memory.saturating_add(STACK))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let work = move || exit(send(Call::Exit(runtime.block_on(interpret(order))), &[]).is_err().into());
         std::thread::Builder::new().stack_size(STACK as usize).spawn(work)
     });
-    while started.as_ref().is_ok_and(|thread| !thread.is_finished()) && rustix::process::getppid() == server {
-        std::thread::sleep(LOOK_FOR_SERVER_EVERY);
+    match started {
+        Ok(thread) => {
+            while !thread.is_finished() && rustix::process::getppid() == server {
+                std::thread::sleep(LOOK_FOR_SERVER_EVERY);
+            }
+        }
+        Err(error) => {
+            print(format!("bash: the interpreter cannot be confined and started: {error}\n").as_bytes());
+            send(Call::Exit(CANNOT_RUN), &[]).ok();
+        }
     }
     exit(1)
 }

@@ -9,19 +9,22 @@ mod sandbox;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use bashkit::InMemoryFs;
 use tokio::sync::Semaphore;
 
 pub use self::interpreter::run as run_interpreter;
 use self::sandbox::{Handle, Machine};
 use crate::backend::require_plain;
-use crate::{Backend, Capabilities, Error, Listed, Reach, Sandbox, Spec, Status, lock};
+use crate::{Backend, Capabilities, Command, Error, Listed, Reach, Sandbox, Spec, Status, lock};
 
 /// The subcommand under which [`Settings::program`] must call [`run_interpreter`].
 pub const INTERPRETER_SUBCOMMAND: &str = "virtual-shell";
 const HOME: &str = "/home/user";
 const MOST_COMMANDS_AT_ONCE: usize = 64;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Settings {
     pub program: std::path::PathBuf,
@@ -44,7 +47,15 @@ pub struct InMemory {
 }
 
 impl InMemory {
-    pub fn new(settings: Settings) -> Self {
+    /// It runs one command, so that a machine that cannot confine the interpreter is known at once.
+    pub async fn start(settings: Settings) -> Result<Self, Error> {
+        let (files, mut said) = (InMemoryFs::new(), Vec::new());
+        let mut collect = |bytes: &[u8]| said.extend(bytes);
+        let (nothing, late) = (Command::new("true"), |_| Error::failed("the interpreter does not answer"));
+        let probe = command::run(&nothing, &files, &settings, &mut collect);
+        if tokio::time::timeout(PROBE_TIMEOUT, probe).await.map_err(late)?? != 0 {
+            return Err(Error::failed(String::from_utf8_lossy(&said).trim()));
+        }
         let capabilities = Capabilities {
             isolated: true,
             reach: Reach::Nothing,
@@ -53,7 +64,7 @@ impl InMemory {
             ..Capabilities::default()
         };
         let places = Semaphore::new(MOST_COMMANDS_AT_ONCE);
-        Self { shared: Arc::new(Shared { machines: Mutex::default(), places, settings }), capabilities }
+        Ok(Self { shared: Arc::new(Shared { machines: Mutex::default(), places, settings }), capabilities })
     }
 }
 

@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use std::io;
 
 use libc::*;
-use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
+use seccompiler::{BackendError, BpfProgram, SeccompCmpOp};
 
+use crate::filter::{allowing, answering, first_argument, install};
 use crate::machine::Privilege;
 
 #[rustfmt::skip]
@@ -84,33 +82,15 @@ pub fn apply(privilege: Privilege) -> io::Result<()> {
         // There is only one id, and `tar` and `cp -a` fail if they cannot set another.
         filters.push(answering(CHANGE_OWNER, 0));
     }
-    filters
-        .into_iter()
-        .try_for_each(|filter| seccompiler::apply_filter(&filter.map_err(io::Error::other)?).map_err(io::Error::other))
-}
-
-/// Makes `calls` return `errno` without running.
-fn answering(calls: &[c_long], errno: c_int) -> Result<BpfProgram, BackendError> {
-    let rules = calls.iter().map(|call| (*call, Vec::new())).collect();
-    SeccompFilter::new(
-        rules,
-        SeccompAction::Allow,
-        SeccompAction::Errno(errno as u32),
-        std::env::consts::ARCH.try_into()?,
-    )?
-    .try_into()
+    filters.into_iter().try_for_each(install)
 }
 
 fn compile() -> Result<BpfProgram, BackendError> {
-    let first_argument = |operator, value: c_int| {
-        SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, operator, value as u64)?])
-    };
     let mut rules: BTreeMap<_, _> =
         ALLOWED.iter().chain(ALLOWED_ON_THIS_ARCHITECTURE).map(|call| (*call, Vec::new())).collect();
     // `clone3` stays out: its flags lie in memory, where a filter cannot look.
     rules.insert(SYS_clone, vec![first_argument(SeccompCmpOp::MaskedEq(NEW_NAMESPACES as u64), 0)?]);
     let families = SOCKET_FAMILIES.into_iter().map(|family| first_argument(SeccompCmpOp::Eq, family));
     rules.insert(SYS_socket, families.collect::<Result<_, _>>()?);
-    let refuse = SeccompAction::Errno(ENOSYS as u32);
-    SeccompFilter::new(rules, refuse, SeccompAction::Allow, std::env::consts::ARCH.try_into()?)?.try_into()
+    allowing(rules)
 }

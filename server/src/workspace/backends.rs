@@ -13,7 +13,7 @@ use sandbox_client::local::Local;
 use sandbox_client::sprites::{Endpoint, Sprites};
 use tokio::sync::watch;
 
-use super::embedded::EmbeddedHost;
+use super::system::{EmbeddedHost, own_program};
 use crate::config::{self, BackendKind, Config};
 use crate::id;
 
@@ -57,13 +57,15 @@ pub async fn connect(
                 "cannot run a container; check `docker_host`, `runtime`, the limits, and that `image` has bash",
             )?)
         }
-        BackendKind::Virtual => Arc::new(InMemory::new(in_memory::Settings {
-            // That link still leads to this version after an upgrade has replaced the file.
-            program: if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? },
-            memory: memory.unwrap_or(GIB),
-            disk: disk.unwrap_or(128 * MIB),
-            checkpoints: checkpoints.unwrap_or(200),
-        })),
+        BackendKind::Virtual => {
+            let backend = InMemory::start(in_memory::Settings {
+                program: own_program()?,
+                memory: memory.unwrap_or(GIB),
+                disk: disk.unwrap_or(128 * MIB),
+                checkpoints: checkpoints.unwrap_or(200),
+            });
+            Arc::new(backend.await.context("cannot run the virtual shell")?)
+        }
         BackendKind::Local => Arc::new(Local::new(folder).await?),
     };
     Ok((backend, None))

@@ -7,9 +7,9 @@ use anyhow::Context;
 use sandbox_client::Error;
 
 use super::backends::connect;
-use super::embedded::EmbeddedHost;
 use super::fit::check_fit;
 use super::pool::prefix;
+use super::system::EmbeddedHost;
 use super::{Pool, Project};
 use crate::cluster::Cluster;
 use crate::config::Config;

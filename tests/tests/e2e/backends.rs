@@ -7,9 +7,9 @@ use glovebox_tests::client::text;
 use glovebox_tests::docker::{Image, OwnEngine, TOOLS};
 use glovebox_tests::fly::{Fly, HANG_UP};
 use glovebox_tests::host::{Host, TOKEN, connect, run, sh};
-use glovebox_tests::process::{Account, Scratch, unique_seconds};
+use glovebox_tests::process::{Account, Scratch, binary, unique_seconds};
 use glovebox_tests::server::Server;
-use glovebox_tests::{assert_contains, build_dir, holds, json, saying, tool};
+use glovebox_tests::{assert_contains, holds, json, saying, tool};
 use sandbox_client::in_memory::{InMemory, Settings};
 use sandbox_client::local::Local;
 use sandbox_client::{
@@ -155,13 +155,8 @@ async fn checkpoints(sandbox: &dyn Sandbox, can: &Capabilities) {
 
 #[tokio::test]
 async fn the_virtual_backend_keeps_the_contract() {
-    contract(&InMemory::new(Settings {
-        program: build_dir().join("glovebox"),
-        memory: 64 << 20,
-        disk: 16 << 20,
-        checkpoints: 5,
-    }))
-    .await;
+    let settings = Settings { program: binary(), memory: 64 << 20, disk: 16 << 20, checkpoints: 5 };
+    contract(&InMemory::start(settings).await.unwrap()).await;
 }
 
 #[tokio::test]

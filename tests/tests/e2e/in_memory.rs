@@ -1,10 +1,12 @@
 //! Sessions on the `virtual` backend.
 
+use std::path::{Path, PathBuf};
+
 use glovebox_tests::client::text;
 use glovebox_tests::model::Model;
-use glovebox_tests::process::children_of;
+use glovebox_tests::process::{Account, children_of};
 use glovebox_tests::server::Server;
-use glovebox_tests::{assert_contains, json, until};
+use glovebox_tests::{assert_contains, json, saying, until};
 
 const POOL: &str = "[sandboxes.default]\nbackend = 'virtual'\nmemory = '64MiB'\ndisk = '16MiB'\n";
 
@@ -19,7 +21,8 @@ async fn the_agent_works_on_what_was_staged_with_undo() {
         ("app/.git/c.log", "Error"),
         ("app/Icon\r", ""),
     ];
-    let mut server = Server::prepare().files(&files).start(&(model.config() + POOL + project)).await;
+    let mut server =
+        Server::prepare().files(&files).run_by(Account::Ordinary).start(&(model.config() + POOL + project)).await;
     let session = server.session().await;
     session.attach("a", "attached").await;
     for (tool, arguments, output) in [
@@ -70,18 +73,85 @@ async fn no_command_takes_more_than_its_memory_and_time() {
         ("f() { (($1 > 100000)) || f $(($1 + 1)); }; f 0", "depth"),
         ("seq 100000 > f; cat $(yes f | head -400) | wc -c", "setting `memory`"),
         ("jq -n 'reduce range(1000000) as $i (0; [.]) | tojson | length'", "nests too deeply"),
+        ("sort $(yes f | head -400) | wc -c", "setting `memory`"),
         ("echo 'unclosed", "Exit code 2"),
     ] {
         let result = model.calls(&session, "bash", json!({ "command": command })).await;
         assert_contains(text(&result["output"]), ending);
     }
-    for command in ["while :; do :; done", "while :; do echo a; done", "sleep 30", "jq -n 'last(range(300000000))'"] {
+    for command in
+        ["while :; do :; done", "while :; do echo a; done", "sleep 30", "jq -n 'reduce range(26) as $i (3; . * .) | 1'"]
+    {
         let result = model.calls(&session, "bash", json!({ "command": command, "timeout": 1 })).await;
         assert_contains(text(&result["output"]), "killed after 1 s");
     }
     assert!(server.peak_memory() - before < 150 << 10, "{before} KiB became {}", server.peak_memory());
     assert_eq!(session.sh("echo alive").await, "alive");
     until("every interpreter to end", async || children_of(server.id()).is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_command_starts_no_process_and_reaches_no_network() {
+    let (server, outside) = (Server::with(POOL).await, saying("reached").await);
+    let (session, mark) = (server.session().await, server.folder.join("mark").display().to_string());
+    let (url, port) = (&outside.url, outside.port);
+    for command in [
+        format!("/usr/bin/touch {mark}; /usr/bin/python3 -c 'open(\"{mark}\", \"w\")'"),
+        format!("awk 'BEGIN {{ system(\"touch {mark}\") }}'; exec /bin/sh -c 'touch {mark}'"),
+        format!("curl {url}; wget -O - {url}; http {url}"),
+        format!("exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3"),
+    ] {
+        assert!(!session.output(&command).await.contains("reached"), "{command}");
+        assert!(!Path::new(&mark).exists(), "{command}");
+    }
+    // These need threads, a clock or chance, which the interpreter keeps.
+    let script = "echo 'echo b' > s; eval 'echo a'; . ./s; sleep 0.01; date +%Y | cut -c1-2; uuidgen | wc -c; mktemp | cut -c1-5";
+    assert_eq!(session.sh(script).await, "a\nb\n20\n37\n/tmp/");
+
+    session.start("sleep 600 | cat & (sleep 600) & echo started; wait", "started").await;
+    let [interpreter] = children_of(server.id())[..] else { panic!("one interpreter runs the whole command") };
+    let fact = |name| std::fs::read_to_string(format!("/proc/{interpreter}/{name}")).unwrap();
+    assert!(children_of(interpreter).is_empty() && fact("environ").is_empty());
+    let open = |pid| {
+        let all = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+        let beyond_standard = all.filter(|entry| !["0", "1", "2"].map(Into::into).contains(&entry.file_name()));
+        Vec::from_iter(beyond_standard.filter_map(|entry| entry.path().read_link().ok()))
+    };
+    // What started the tests may have left descriptors open. None of the server's own gets through.
+    let inherited = open(std::process::id());
+    assert_eq!(
+        Vec::from_iter(open(interpreter).into_iter().filter(|file| !inherited.contains(file))),
+        Vec::<PathBuf>::new()
+    );
+    assert_contains(&fact("limits").replace(' ', ""), "Maxopenfiles00files");
+    session.act("stop").await;
+    until("the interpreter to end", async || children_of(server.id()).is_empty()).await;
+}
+
+#[tokio::test]
+async fn on_linux_the_kernel_filters_the_interpreter() {
+    let server = Server::with(POOL).await;
+    let session = server.session().await;
+    session.start("echo started; sleep 600", "started").await;
+    let filters = |folder: &Path| {
+        let status = std::fs::read_to_string(folder.join("status")).unwrap();
+        status.split("Seccomp_filters:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u32>().unwrap()
+    };
+    let threads = std::fs::read_dir(format!("/proc/{}/task", children_of(server.id())[0])).unwrap();
+    let counts: Vec<_> = threads.map(|thread| filters(&thread.unwrap().path())).collect();
+    assert_eq!(counts, [filters("/proc/self".as_ref()) + 1; 2]);
+    session.act("stop").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the build without the feature `linux`; scripts/test makes that and runs it"]
+async fn the_build_for_other_systems_says_which_backends_it_has() {
+    let mut server = Server::prepare();
+    assert_contains(&server.refusal("").await, r#"needs Linux; set backend = "virtual""#);
+    assert_contains(&server.command(&["sandbox-host", "--listen", "127.0.0.1:0"]).await.1, "needs Linux");
+    server.restart_with(POOL).await;
+    let (is_well, report) = server.command(&["doctor"]).await;
+    assert!(is_well, "{report}");
 }
 
 #[tokio::test]

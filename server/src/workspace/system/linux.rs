@@ -1,5 +1,5 @@
-//! The sandbox host as a child process. It inherits no environment but the proxy and the log's format, so it
-//! never holds a secret of the server's, and it exits when the server does. This is the server's only use of Linux.
+//! Linux's side: the sandbox host as a child process. It inherits no environment but the proxy and the log's format,
+//! so it never holds a secret of the server's, and it exits when the server does.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use std::process::{ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use rustix::process::{Resource, Rlimit};
 use sandbox_client::sprites::Endpoint;
 pub use sandbox_host::Options as HostOptions;
 use secrecy::ExposeSecret;
@@ -29,6 +30,16 @@ pub fn become_init_if_asked() {
     if std::env::args_os().nth(1).is_some_and(|first| first == sandbox_host::INIT_SUBCOMMAND) {
         sandbox_host::run_init();
     }
+}
+
+/// This link still leads to the running version after an upgrade has replaced the file.
+pub fn own_program() -> std::io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+pub fn confine_interpreter(memory: u64) -> std::io::Result<()> {
+    rustix::process::setrlimit(Resource::Data, Rlimit { current: Some(memory), maximum: Some(memory) })?;
+    sandbox_host::allow_only_computing()
 }
 
 pub fn serve_host(options: HostOptions) -> anyhow::Result<ExitCode> {
