@@ -4,9 +4,10 @@
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bashkit::{FileSystem, FileSystemExt, InMemoryFs};
+use bashkit::FileType;
 use rustix::process::Signal;
 use secrecy::ExposeSecret;
 use serde_json::json;
@@ -14,8 +15,9 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin};
 
 use super::protocol::{Answer, Call, Facts, Head, Order, head};
+use super::tree::{Node, Refusal, Tree};
 use super::{INTERPRETER_SUBCOMMAND, Settings};
-use crate::{Command, Error, OutputSink};
+use crate::{Command, Error, OutputSink, lock};
 
 const LONGEST_HEAD: u64 = 1 << 20;
 const WAIT_FOR_ENDING: Duration = Duration::from_secs(5);
@@ -25,7 +27,7 @@ const CRASHED: u8 = 134;
 /// Returns the exit code. Dropping it ends the command.
 pub async fn run(
     command: &Command,
-    files: &InMemoryFs,
+    files: &Mutex<Tree>,
     settings: &Settings,
     output: OutputSink<'_>,
 ) -> Result<u8, Error> {
@@ -51,7 +53,7 @@ pub async fn run(
     }
     let ending = tokio::time::timeout(WAIT_FOR_ENDING, helper.wait()).await.ok().and_then(Result::ok);
     match ending.and_then(|status| status.signal()).and_then(Signal::from_named_raw) {
-        Some(Signal::ABORT | Signal::SEGV) => {
+        Some(Signal::ABORT | Signal::SEGV | Signal::BUS) => {
             output(b"bash: the command needs more memory than it may have (setting `memory`), or nests too deeply\n");
             Ok(CRASHED)
         }
@@ -67,7 +69,7 @@ async fn tell(input: &mut ChildStdin, message: impl serde::Serialize, bytes: &[u
 async fn serve(
     helper: &mut Child,
     order: Order,
-    files: &InMemoryFs,
+    files: &Mutex<Tree>,
     room: u64,
     output: OutputSink<'_>,
 ) -> io::Result<u8> {
@@ -87,37 +89,39 @@ async fn serve(
             Call::Exit(code) => return Ok(code),
             Call::Output => output(&bytes),
             call => {
-                let mut content = Vec::new();
-                let answer = perform(call, &bytes, files, &mut content).await;
+                let mut content = Arc::default();
+                bytes.shrink_to_fit();
+                let answer = perform(call, bytes, &mut lock(files), &mut content);
                 tell(&mut input, answer, &content).await?;
             }
         }
     }
 }
 
-async fn perform(call: Call, bytes: &[u8], files: &InMemoryFs, content: &mut Vec<u8>) -> Answer {
-    Ok(match call {
-        Call::Output | Call::Exit(_) => json!(()),
-        Call::Read(path) => json!(files.read_file(&path).await.map(|read| *content = read)?),
-        Call::Write(path) => json!(files.write_file(&path, bytes).await?),
-        Call::Append(path) => json!(files.append_file(&path, bytes).await?),
-        Call::MakeFolder(path, recursive) => json!(files.mkdir(&path, recursive).await?),
-        Call::MakePipe(path, mode) => json!(files.mkfifo(&path, mode).await?),
-        Call::Remove(path, recursive) => json!(files.remove(&path, recursive).await?),
-        Call::Stat(path) => json!(Facts(files.stat(&path).await?)),
+fn perform(call: Call, bytes: Vec<u8>, files: &mut Tree, content: &mut Arc<Vec<u8>>) -> Answer {
+    match call {
+        Call::Stat(path) => return Ok(json!(Facts(files.get(&path)?.metadata()))),
+        Call::ReadLink(path) => return Ok(json!(files.read_link(&path)?)),
+        Call::Usage => return Ok(json!(files.used())),
         Call::List(path) => {
-            files.read_dir(&path).await?.into_iter().map(|entry| json!((entry.name, Facts(entry.metadata)))).collect()
+            let entries = files.get(&path)?.entries().ok_or(Refusal::NotFolder)?;
+            return Ok(entries.iter().map(|(name, node)| json!((name, Facts(node.metadata())))).collect());
         }
-        Call::Usage => {
-            let usage = files.usage();
-            json!([usage.total_bytes, usage.file_count, usage.dir_count])
+        Call::Output | Call::Exit(_) => {}
+        Call::Read(path) => *content = files.read(&path)?,
+        Call::Write(path) => files.write(&path, bytes)?,
+        Call::Append(path) => files.append(&path, bytes)?,
+        Call::MakeFolder(path, true) => files.create_folders(&path)?,
+        Call::MakeFolder(path, false) => files.create(&path, Node::new(FileType::Directory, Vec::new()))?,
+        Call::MakePipe(path, mode) => files.create(&path, Node { mode, ..Node::new(FileType::Fifo, Vec::new()) })?,
+        Call::Remove(path, recursive) => files.remove(&path, recursive)?,
+        Call::Rename(from, to) => files.rename(&from, &to)?,
+        Call::Copy(from, to) => files.copy(&from, &to)?,
+        Call::Link(target, link) => {
+            files.put(&link, Node::new(FileType::Symlink, target.into_os_string().into_encoded_bytes()))?
         }
-        Call::Exists(path) => json!(files.exists(&path).await?),
-        Call::Rename(from, to) => json!(files.rename(&from, &to).await?),
-        Call::Copy(from, to) => json!(files.copy(&from, &to).await?),
-        Call::Link(target, link) => json!(files.symlink(&target, &link).await?),
-        Call::ReadLink(path) => json!(files.read_link(&path).await?.to_string_lossy()),
-        Call::SetMode(path, mode) => json!(files.chmod(&path, mode).await?),
-        Call::SetTime(path, time) => json!(files.set_modified_time(&path, time.max(std::time::UNIX_EPOCH)).await?),
-    })
+        Call::SetMode(path, mode) => files.set_mode(&path, mode)?,
+        Call::SetTime(path, time) => files.set_modified(&path, time)?,
+    }
+    Ok(json!(()))
 }

@@ -14,8 +14,8 @@ use bashkit::{
 use rustix::process::{Resource, Rlimit};
 use serde::de::DeserializeOwned;
 
-use super::HOME;
 use super::protocol::{Answer, Call, Facts, Head, Order, head};
+use super::{DEVICES, HOME};
 
 const STACK: u64 = 64 << 20;
 const MOST_OUTPUT: usize = 16 << 20;
@@ -120,18 +120,22 @@ fn exchange<T: DeserializeOwned>(call: Call, bytes: &[u8]) -> Result<(T, Vec<u8>
     let _alone = io::stdout().lock();
     send(call, bytes)?;
     let (answer, bytes) = receive::<Answer>()?;
-    Ok((serde_json::from_value(answer?).map_err(io::Error::from)?, bytes))
+    Ok((serde_json::from_value(answer.map_err(io::Error::from)?).map_err(io::Error::from)?, bytes))
 }
 
 fn ask<T: DeserializeOwned>(call: Call) -> Result<T> {
     exchange(call, &[]).map(|(value, _)| value)
 }
 
+fn store(call: fn(PathBuf) -> Call, path: &Path, content: &[u8]) -> Result<()> {
+    let is_device = bashkit::normalize_path(path).to_str().is_some_and(|path| DEVICES.contains(&path));
+    if is_device { Ok(()) } else { exchange(call(path.into()), content).map(|((), _)| ()) }
+}
+
 #[async_trait]
 impl FileSystemExt for ServersFiles {
     fn usage(&self) -> FsUsage {
-        ask(Call::Usage)
-            .map_or_else(|_| FsUsage::default(), |(bytes, files, folders)| FsUsage::new(bytes, files, folders))
+        FsUsage::new(ask(Call::Usage).unwrap_or_default(), 0, 0)
     }
 
     fn limits(&self) -> FsLimits {
@@ -146,15 +150,19 @@ impl FileSystemExt for ServersFiles {
 #[async_trait]
 impl FileSystem for ServersFiles {
     async fn read_file(&self, path: &Path) -> Result<Vec<u8>> {
-        exchange(Call::Read(path.into()), &[]).map(|((), content)| content)
+        match bashkit::normalize_path(path).to_str() {
+            Some("/dev/zero") => Ok(vec![0; 1 << 20]),
+            Some("/dev/random" | "/dev/urandom") => Ok(rand::random_iter().take(8 << 10).collect()),
+            _ => exchange(Call::Read(path.into()), &[]).map(|((), content)| content),
+        }
     }
 
     async fn write_file(&self, path: &Path, content: &[u8]) -> Result<()> {
-        exchange(Call::Write(path.into()), content).map(|((), _)| ())
+        store(Call::Write, path, content)
     }
 
     async fn append_file(&self, path: &Path, content: &[u8]) -> Result<()> {
-        exchange(Call::Append(path.into()), content).map(|((), _)| ())
+        store(Call::Append, path, content)
     }
 
     async fn mkdir(&self, path: &Path, recursive: bool) -> Result<()> {
@@ -175,7 +183,7 @@ impl FileSystem for ServersFiles {
     }
 
     async fn exists(&self, path: &Path) -> Result<bool> {
-        ask(Call::Exists(path.into()))
+        Ok(self.stat(path).await.is_ok())
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> Result<()> {

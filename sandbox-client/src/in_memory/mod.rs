@@ -6,23 +6,26 @@ mod history;
 mod interpreter;
 mod protocol;
 mod sandbox;
+mod tree;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bashkit::InMemoryFs;
 use tokio::sync::Semaphore;
 
 pub use self::interpreter::run as run_interpreter;
 use self::sandbox::{Handle, Machine};
+use self::tree::Tree;
 use crate::backend::require_plain;
 use crate::{Backend, Capabilities, Command, Error, Listed, Reach, Sandbox, Spec, Status, lock};
 
 /// The subcommand under which [`Settings::program`] must call [`run_interpreter`].
 pub const INTERPRETER_SUBCOMMAND: &str = "virtual-shell";
 const HOME: &str = "/home/user";
+/// They are empty files, and the interpreter gives them their behaviour.
+const DEVICES: [&str; 4] = ["/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
 const MOST_COMMANDS_AT_ONCE: usize = 64;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -49,7 +52,7 @@ pub struct InMemory {
 impl InMemory {
     /// It runs one command, so that a machine that cannot confine the interpreter is known at once.
     pub async fn start(settings: Settings) -> Result<Self, Error> {
-        let (files, mut said) = (InMemoryFs::new(), Vec::new());
+        let (files, mut said) = (Mutex::new(Tree::new(settings.disk)), Vec::new());
         let mut collect = |bytes: &[u8]| said.extend(bytes);
         let (nothing, late) = (Command::new("true"), |_| Error::failed("the interpreter does not answer"));
         let probe = command::run(&nothing, &files, &settings, &mut collect);
@@ -76,7 +79,8 @@ impl Backend for InMemory {
 
     async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
         require_plain(spec)?;
-        lock(&self.shared.machines).insert(spec.name.clone(), Arc::new(Machine::new(self.shared.settings.disk)));
+        let machine = Machine::new(self.shared.settings.disk).map_err(Error::failed)?;
+        lock(&self.shared.machines).insert(spec.name.clone(), Arc::new(machine));
         Ok(self.open(&spec.name))
     }
 

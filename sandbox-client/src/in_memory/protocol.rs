@@ -1,22 +1,12 @@
 //! What passes between the server and an interpreter: a line of JSON, and then as many bytes as it says.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use bashkit::{FileType, Metadata};
 use serde::{Deserialize, Serialize};
 
-/// The kinds that the interpreter's commands tell apart.
-const ERROR_KINDS: [ErrorKind; 7] = [
-    ErrorKind::Other,
-    ErrorKind::NotFound,
-    ErrorKind::AlreadyExists,
-    ErrorKind::PermissionDenied,
-    ErrorKind::IsADirectory,
-    ErrorKind::NotADirectory,
-    ErrorKind::DirectoryNotEmpty,
-];
+use super::tree::Refusal;
 
 #[derive(Serialize, Deserialize)]
 pub struct Head<T> {
@@ -50,7 +40,6 @@ pub enum Call {
     Remove(PathBuf, bool),
     Stat(PathBuf),
     List(PathBuf),
-    Exists(PathBuf),
     Usage,
     Rename(PathBuf, PathBuf),
     Copy(PathBuf, PathBuf),
@@ -60,27 +49,7 @@ pub enum Call {
     SetTime(PathBuf, SystemTime),
 }
 
-pub type Answer = Result<serde_json::Value, Failure>;
-
-#[derive(Serialize, Deserialize)]
-pub struct Failure(usize, String);
-
-impl From<bashkit::Error> for Failure {
-    fn from(error: bashkit::Error) -> Self {
-        match error {
-            bashkit::Error::Io(error) => {
-                Self(ERROR_KINDS.iter().position(|kind| *kind == error.kind()).unwrap_or(0), error.to_string())
-            }
-            other => Self(0, other.to_string()),
-        }
-    }
-}
-
-impl From<Failure> for bashkit::Error {
-    fn from(Failure(kind, message): Failure) -> Self {
-        std::io::Error::new(*ERROR_KINDS.get(kind).unwrap_or(&ErrorKind::Other), message).into()
-    }
-}
+pub type Answer = Result<serde_json::Value, Refusal>;
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "FileType")]

@@ -1,29 +1,31 @@
 //! The calls on one sandbox in memory.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use bashkit::{FileSystem, FileType, FsLimits, InMemoryFs, Metadata};
+use bashkit::{FileType, FsLimits};
+use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tar::EntryType;
 use tokio::sync::RwLock;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use tokio_util::sync::CancellationToken;
 
-use super::history::History;
-use super::{HOME, Settings, Shared, command};
+use super::history::{self, History};
+use super::tree::{Node, Refusal, Tree};
+use super::{DEVICES, HOME, Settings, Shared, command};
 use crate::secrets::WireSecret;
 use crate::{ByteStream, Changes, Command, Error, Exit, FileInfo, FileKind, OutputSink, Sandbox, lock};
 
-const MOST_FILES: u64 = 50_000;
 const MOST_LINKS_FOLLOWED: usize = 16;
+const CHUNK: usize = 256 << 10;
 const WAIT_FOR_COMMANDS: Duration = Duration::from_secs(15);
 
 pub struct Machine {
-    files: InMemoryFs,
+    files: Mutex<Tree>,
     history: Mutex<History>,
     /// Cancelling it ends the commands that are running.
     commands: Mutex<CancellationToken>,
@@ -32,54 +34,54 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(room: u64) -> Self {
-        let files = InMemoryFs::with_limits(FsLimits {
-            max_total_bytes: room,
-            max_file_size: room,
-            max_file_count: MOST_FILES,
-            max_dir_count: MOST_FILES,
-            ..FsLimits::default()
-        });
-        ["/workspace", HOME].iter().for_each(|folder| files.add_dir(folder, 0o755));
-        Self { files, history: Mutex::default(), commands: Mutex::default(), running: RwLock::default() }
+    pub fn new(room: u64) -> Result<Self, Refusal> {
+        let mut files = Tree::new(room);
+        ["/workspace", HOME, "/tmp", "/dev/fd"].iter().try_for_each(|folder| files.create_folders(folder.as_ref()))?;
+        DEVICES.iter().try_for_each(|device| files.write(device.as_ref(), Vec::new()))?;
+        let files = Mutex::new(files);
+        Ok(Self { files, history: Mutex::default(), commands: Mutex::default(), running: RwLock::default() })
     }
 
     pub fn end_commands(&self) {
         std::mem::take(&mut *lock(&self.commands)).cancel();
     }
 
-    /// The path with its links followed, and what is there.
-    async fn follow(&self, path: &str) -> (PathBuf, bashkit::Result<Metadata>) {
-        let mut place = PathBuf::new();
-        for part in bashkit::normalize_path(Path::new(path)).components() {
-            place.push(part);
-            for _ in 0..MOST_LINKS_FOLLOWED {
-                let Ok(target) = self.files.read_link(&place).await else { break };
-                place = bashkit::normalize_path(&place.with_file_name(target));
-            }
-        }
-        let found = self.files.stat(&place).await;
-        (place, found)
+    fn present(&self) -> Tree {
+        lock(&self.files).clone()
     }
 
-    async fn extract(&self, entry: &mut tar::Entry<'_, impl Read>, room: u64) -> bashkit::Result<()> {
-        let (path, mode) = (Path::new("/").join(entry.path()?), entry.header().mode()?);
-        // Such as macOS's `Icon\r`, which must not keep a whole project out.
+    fn extract(&self, entry: &mut tar::Entry<'_, impl Read>, room: u64) -> io::Result<()> {
+        let (path, header, mut bytes) = (Path::new("/").join(entry.path()?), entry.header().clone(), Vec::new());
+        // The interpreter refuses names such as macOS's `Icon\r`, and each search would complain of them.
         if FsLimits::default().validate_path(&path).is_err() {
             return Ok(());
         }
-        self.files.mkdir(path.parent().unwrap_or(&path), true).await?;
-        match (entry.header().entry_type(), entry.link_name()?.map(|target| target.into_owned())) {
-            (EntryType::Symlink, Some(target)) => return self.files.symlink(&target, &path).await,
-            (EntryType::Directory, _) => self.files.mkdir(&path, true).await?,
-            _ => {
-                let mut content = Vec::new();
-                entry.take(room + 1).read_to_end(&mut content)?;
-                self.files.write_file(&path, &content).await?;
-            }
+        entry.take(room + 1).read_to_end(&mut bytes)?;
+        bytes.shrink_to_fit();
+        let mut files = lock(&self.files);
+        files.create_folders(path.parent().unwrap_or(&path))?;
+        match (header.entry_type(), entry.link_name_bytes()) {
+            (EntryType::Symlink, Some(target)) => files.put(&path, Node::new(FileType::Symlink, target.into()))?,
+            (EntryType::Directory, _) => files.create_folders(&path)?,
+            _ => files.write(&path, bytes)?,
         }
-        self.files.chmod(&path, mode).await
+        let modified = header.mtime().ok().and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
+        files.set_modified(&path, modified.unwrap_or(UNIX_EPOCH))?;
+        Ok(files.set_mode(&path, header.mode()?)?)
     }
+}
+
+/// The path with its links followed.
+fn follow(files: &Tree, path: &str) -> PathBuf {
+    let mut place = PathBuf::new();
+    for part in bashkit::normalize_path(Path::new(path)).components() {
+        place.push(part);
+        for _ in 0..MOST_LINKS_FOLLOWED {
+            let Ok(target) = files.read_link(&place) else { break };
+            place = bashkit::normalize_path(&place.with_file_name(target));
+        }
+    }
+    place
 }
 
 pub struct Handle {
@@ -102,20 +104,17 @@ impl Handle {
     }
 }
 
-fn at(path: &str) -> impl Fn(bashkit::Error) -> Error {
-    move |error| match error {
-        bashkit::Error::Io(error) => Error::of_file(path, &error),
-        other => Error::invalid(format!("{path}: {other}")),
-    }
+fn at(path: &str) -> impl Fn(Refusal) -> Error {
+    move |refusal| Error::of_file(path, &refusal.into())
 }
 
-fn describe(name: String, metadata: &Metadata) -> FileInfo {
-    let kind = match metadata.file_type {
+fn describe(name: &str, node: &Node) -> FileInfo {
+    let kind = match node.kind() {
         FileType::Directory => FileKind::Folder,
         FileType::Symlink => FileKind::Link,
         FileType::File | FileType::Fifo => FileKind::File,
     };
-    FileInfo::new(name, kind, metadata.size, Some(metadata.modified))
+    FileInfo::new(name.to_owned(), kind, node.metadata().size, Some(node.modified))
 }
 
 #[async_trait]
@@ -138,52 +137,47 @@ impl Sandbox for Handle {
     }
 
     async fn read(&self, path: &str) -> Result<ByteStream, Error> {
-        let machine = self.machine()?;
-        let content = machine.files.read_file(&machine.follow(path).await.0).await.map_err(at(path))?;
-        Ok(stream::iter([Ok(content.into())]).boxed())
+        let files = self.machine()?.present();
+        let content = files.read(&follow(&files, path)).map_err(at(path))?;
+        let starts = (0..content.len()).step_by(CHUNK);
+        let piece = move |start: usize| Ok(Bytes::copy_from_slice(&content[start..content.len().min(start + CHUNK)]));
+        Ok(stream::iter(starts.map(piece)).boxed())
     }
 
     async fn list(&self, path: &str) -> Result<Vec<FileInfo>, Error> {
-        let machine = self.machine()?;
-        let (place, found) = machine.follow(path).await;
-        let found = found.map_err(at(path))?;
-        if found.file_type != FileType::Directory {
-            return Ok(vec![describe(place.file_name().unwrap_or_default().display().to_string(), &found)]);
-        }
-        let mut entries = machine.files.read_dir(&place).await.map_err(at(path))?;
-        entries.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(entries.into_iter().map(|entry| describe(entry.name, &entry.metadata)).collect())
+        let files = self.machine()?.present();
+        let place = follow(&files, path);
+        let found = files.get(&place).map_err(at(path))?;
+        Ok(match found.entries() {
+            Some(entries) => entries.iter().map(|(name, node)| describe(name, node)).collect(),
+            None => vec![describe(&place.file_name().unwrap_or_default().to_string_lossy(), found)],
+        })
     }
 
     async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {
         let machine = self.machine()?;
         if size > self.shared.settings.disk {
-            return Err(Error::invalid(format!("{path}: it is larger than the sandbox's `disk`")));
+            return Err(at(path)(Refusal::Full));
         }
-        let content = content.map_ok(Vec::from).try_concat().await.map_err(Error::failed)?;
-        let ((place, old), files) = (machine.follow(path).await, &machine.files);
-        files.mkdir(place.parent().unwrap_or(&place), true).await.map_err(at(path))?;
-        files.write_file(&place, &content).await.map_err(at(path))?;
-        files.chmod(&place, old.map_or(0o644, |old| old.mode)).await.map_err(at(path))
+        let mut content = content.map_ok(Vec::from).try_concat().await.map_err(Error::failed)?;
+        content.shrink_to_fit();
+        let mut files = lock(&machine.files);
+        let place = follow(&files, path);
+        files.create_folders(place.parent().unwrap_or(&place)).map_err(at(path))?;
+        files.write(&place, content).map_err(at(path))
     }
 
     async fn unpack(&self, tar: ByteStream) -> Result<(), Error> {
         let mut archive = tar::Archive::new(SyncIoBridge::new(StreamReader::new(tar)));
         self.off_the_runtime(move |machine, settings| {
-            for entry in archive.entries().map_err(Error::failed)? {
-                let extracted =
-                    futures_executor::block_on(machine.extract(&mut entry.map_err(Error::failed)?, settings.disk));
-                extracted.map_err(|error| {
-                    Error::Failed(format!("the files do not fit (setting `disk`, and {MOST_FILES} at most): {error}"))
-                })?;
-            }
-            Ok(())
+            let mut entries = archive.entries().map_err(Error::failed)?;
+            entries.try_for_each(|entry| machine.extract(&mut entry?, settings.disk)).map_err(Error::failed)
         })
         .await
     }
 
     async fn checkpoint(&self, _wipe: &[WireSecret]) -> Result<String, Error> {
-        self.off_the_runtime(|machine, settings| Ok(lock(&machine.history).save(&machine.files, settings))).await
+        self.off_the_runtime(|machine, settings| Ok(lock(&machine.history).save(machine.present(), settings))).await
     }
 
     async fn checkpoints(&self) -> Result<Vec<String>, Error> {
@@ -191,16 +185,17 @@ impl Sandbox for Handle {
     }
 
     async fn restore(&self, checkpoint: &str) -> Result<(), Error> {
-        let (machine, id) = (self.machine()?, checkpoint.to_owned());
-        let snapshot = self.off_the_runtime(move |machine, _| lock(&machine.history).snapshot(&id)).await?;
+        let machine = self.machine()?;
+        let state = lock(&machine.history).find(checkpoint)?;
         machine.end_commands();
         let alone = tokio::time::timeout(WAIT_FOR_COMMANDS, machine.running.write()).await;
         let _alone = alone.map_err(|_| Error::failed("a command is slow to stop; try again"))?;
-        self.off_the_runtime(move |machine, _| machine.files.restore(&snapshot).map_err(Error::failed)).await
+        *lock(&machine.files) = state;
+        Ok(())
     }
 
     async fn changes_since(&self, checkpoint: &str) -> Result<Changes, Error> {
-        let id = checkpoint.to_owned();
-        self.off_the_runtime(move |machine, _| lock(&machine.history).changes_since(&id, &machine.files)).await
+        let before = lock(&self.machine()?.history).find(checkpoint)?;
+        self.off_the_runtime(move |machine, _| Ok(history::changes(&before, &machine.present()))).await
     }
 }

@@ -1,6 +1,7 @@
 //! Sessions on the `virtual` backend.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use glovebox_tests::client::text;
 use glovebox_tests::model::Model;
@@ -152,6 +153,47 @@ async fn the_build_for_other_systems_says_which_backends_it_has() {
     server.restart_with(POOL).await;
     let (is_well, report) = server.command(&["doctor"]).await;
     assert!(is_well, "{report}");
+}
+
+#[tokio::test]
+async fn files_keep_their_times_and_modes_and_behave_as_on_a_disk() {
+    let server = Server::prepare().files(&[("app/old.log", ""), ("app/new.log", "")]);
+    let old = std::fs::File::open(server.folder.join("app/old.log")).unwrap();
+    old.set_modified(UNIX_EPOCH + Duration::from_secs(1_600_000_000)).unwrap();
+    let server = server.start(&format!("{POOL}[projects.a]\nsources = [{{ path = 'app' }}]")).await;
+    let session = server.session().await;
+    session.undo(&session.run("touch app/old.log").await["call_id"]).await;
+    for (command, output) in [
+        ("find app -type f -mtime +30", "app/old.log"),
+        ("touch run; chmod 750 run; echo true > run; echo true >> run; cp run copy; stat -c %a run copy", "750\n750"),
+        ("mkdir -p a/b; echo c > a/b/c; cp -r a d; mv d e; ln -s e/b l; cat l/c; rm -r a; ls e", "c\nb"),
+        ("cat absent e e/b/c/d", "absent: No such file or directory\ncat: e: Is a directory\ncat: e/b/c/d: Not a dir"),
+        ("rmdir e", "not empty"),
+        (
+            "echo a > /dev/null; tee /dev/null <<< b; cat /dev/null; head -c 5 /dev/zero /dev/urandom -q | wc -c",
+            "b\n10",
+        ),
+        ("diff <(echo a) <(echo b) | tail -1; mkfifo p; test -p p && echo pipe", "> b\npipe"),
+        ("p=$(printf 'd/%.0s' {1..60}); mkdir -p x/$p y/$p; mv x y/$p; ls x", "100 folders deep"),
+    ] {
+        assert_contains(&session.output(command).await, output);
+    }
+}
+
+#[tokio::test]
+async fn names_count_against_the_disk_and_checkpoints_share_what_is_unchanged() {
+    let server = Server::with(&POOL.replace("16MiB", "1MiB")).await;
+    let session = server.session().await;
+    let fill = session.run("touch $(printf '%0250d ' {1..2100})").await;
+    assert_contains(text(&fill["output"]), "setting `disk`");
+    session.undo(&fill["call_id"]).await;
+
+    let first = session.run("head -c 900000 /dev/zero > large").await;
+    for step in 0..10 {
+        session.sh(&format!("touch {step}")).await;
+    }
+    session.undo(&first["call_id"]).await;
+    assert_eq!(session.sh("ls").await, "out");
 }
 
 #[tokio::test]
