@@ -81,7 +81,11 @@ fn judge(node: Node<'_>, script: &str) -> Option<String> {
             !own.trim_start_matches('$').contains(|c: char| c.is_alphabetic() || "$_`".contains(c))
         }
         // To bash, `[` is a command that ends at the first operator.
-        "test_command" => own.starts_with("[ ") && !own.contains(['>', '<', '|', '&', ';', '(', '\n']),
+        "test_command" => {
+            own.starts_with("[ ")
+                && !own.contains(['>', '<', '|', '&', ';', '(', '\n'])
+                && has_plain_operands(node, script)
+        }
         "test_operator" => own != "-v",
         "command_substitution" => own.starts_with("$("),
         "compound_statement" => own.starts_with('{'),
@@ -94,6 +98,24 @@ fn judge(node: Node<'_>, script: &str) -> Option<String> {
             own.lines().next().unwrap_or_default().chars().take(60).collect::<String>()
         )
     })
+}
+
+/// `[ -v 'a[$(…)]' ]` runs code. So each operand must be one word, and none may stand where it could be an operator.
+fn has_plain_operands(test: Node<'_>, script: &str) -> bool {
+    let (mut unseen, mut follows_operand) = (vec![test], false);
+    while let Some(node) = unseen.pop() {
+        if among("test_command unary_expression binary_expression", node.kind()) {
+            unseen.extend(node.children(&mut node.walk()).collect::<Vec<_>>().into_iter().rev());
+            continue;
+        }
+        let is_operand = node.is_named() && node.kind() != "test_operator";
+        let is_quoted = node.kind() == "string" && !text(node, script).contains('@');
+        if is_operand && (follows_operand || !is_quoted && literal(node, script).is_none()) {
+            return false;
+        }
+        follows_operand = is_operand;
+    }
+    true
 }
 
 /// What bash will make of a word, if that does not depend on variables or files.

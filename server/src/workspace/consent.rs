@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path};
 
+use sandbox_client::{Error, FileInfo, FileKind};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -41,8 +42,28 @@ impl Open<'_> {
         let is_odd =
             |part: Component<'_>| part == Component::ParentDir || part.as_os_str().eq_ignore_ascii_case(".git");
         let is_own = Path::new(&path).starts_with("/workspace") && !Path::new(&path).components().any(is_odd);
-        let reason = (!is_own).then(|| "it writes outside the project's own files".to_owned());
+        let reason = match is_own {
+            true if self.surely_crosses_no_link(Path::new(&path)).await => None,
+            true => Some("a link may lead it outside the project's own files".to_owned()),
+            false => Some("it writes outside the project's own files".to_owned()),
+        };
         self.ask_if(reason, &format!("Write to {path}:\n{content}"), asker).await
+    }
+
+    /// A source is itself a link in `/workspace`, so only what lies below that counts.
+    async fn surely_crosses_no_link(&self, path: &Path) -> bool {
+        for place in path.ancestors().take_while(|place| place.components().count() > 3) {
+            let (Some(folder), Some(name)) = (place.parent(), place.file_name()) else { return false };
+            // The disk may ignore case.
+            let name = name.to_string_lossy().to_lowercase();
+            let is_this_link = |file: &FileInfo| file.kind == FileKind::Link && file.name.to_lowercase() == name;
+            match self.sandbox.list(&folder.to_string_lossy()).await {
+                Ok(files) if !files.iter().any(is_this_link) => {}
+                Err(Error::NoSuchFile { .. }) => {}
+                _ => return false,
+            }
+        }
+        true
     }
 
     async fn ask_if(&self, reason: Option<String>, command: &str, asker: Asker<'_>) -> Result<(), WorkspaceError> {

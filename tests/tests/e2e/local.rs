@@ -23,6 +23,7 @@ async fn it_works_in_the_checkout_with_a_bare_environment_and_leaves_it_be() {
     session.attach("a", "attached").await;
     for (tool, arguments, output) in [
         ("bash", json!({ "command": "echo \"[$SERVERS_OWN] $KEY\"; cat attachments/a" }), "[] [redacted]\nattached"),
+        ("write", json!({ "path": "app/new/y", "content": "" }), "Wrote 0 bytes to app/new/y."),
         ("grep", json!({ "pattern": "need" }), "app/x:1:needle\n"),
         ("find", json!({ "pattern": "x", "path": "/workspace/app" }), "app/x\n"),
         (
@@ -56,6 +57,7 @@ async fn what_may_destroy_is_asked_about_and_what_only_reads_is_not() {
         "echo 'rm -rf absent'",
         "grep -r \"rm -rf\" app 2>/dev/null | sort | uniq -c | head -3",
         "cd app && ls -la $(pwd) 2>&1; [ -e x ] && cat < x",
+        "x=a; [ \"$x\" = a ] && [ ! -d \"$x\" ] && [ 1 -lt 2 ]",
         "for file in app/*; do wc -l \"${file}\"; done",
         "git -C app log --oneline; find app -name '*.rs'; sed -n 1,5p app/x",
         "# rm absent\nLC_ALL=C date +%F; echo $((6 * 7))",
@@ -80,6 +82,11 @@ async fn what_may_destroy_is_asked_about_and_what_only_reads_is_not() {
         "[[ 'a[$(rm absent)]' -eq 1 ]]",
         "[ -d absent || rm absent ]",
         "[ a | rm absent ]",
+        "x='-v a[$(rm${IFS}absent)]'; [ $x ]",
+        "x=-v y='a[$(rm absent)]'; [ \"$x\" \"$y\" ]",
+        "y='a[$(rm absent)]'; [ '-v' \"$y\" ]",
+        "x='1 -a -v a[$(rm${IFS}absent)]'; [ -n $x ]",
+        "[ * ]",
         "echo 1<absent >/dev/stdout",
         "echo <absent >&0 >/dev/stdout",
         "printf -v 'a[$(rm absent)]' x",
@@ -118,11 +125,15 @@ async fn no_tool_gets_round_the_question_and_no_answer_is_a_no() {
     let model = Model::start().await;
     let server = start(&model, "approval_timeout = '200ms'").await;
     let (session, made) = (server.session().await, server.folder.join("made"));
+    std::os::unix::fs::symlink("..", server.folder.join("app/up")).unwrap();
+    std::os::unix::fs::symlink("../made", server.folder.join("app/link")).unwrap();
     for (tool, arguments) in [
         ("bash", json!({ "command": format!("echo > {}", made.display()), "background": true })),
         ("execute_code", json!({ "code": format!("open({made:?}, 'w')") })),
         ("write", json!({ "path": made, "content": "" })),
         ("write", json!({ "path": "app/../made", "content": "" })),
+        ("write", json!({ "path": "app/up/made", "content": "" })),
+        ("write", json!({ "path": "app/link", "content": "" })),
         ("edit", json!({ "path": server.folder.join("app/x"), "old_text": "needle", "new_text": "" })),
     ] {
         assert_contains(text(&model.calls(&session, tool, arguments).await["output"]), "did not answer in time");
