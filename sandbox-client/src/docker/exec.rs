@@ -10,14 +10,15 @@ use super::engine::tolerate;
 use crate::supervised::{Piece, Supervised};
 use crate::{Command, Error, Exit, OutputSink};
 
-/// Kills every process that no other running command accounts for, by descent or by its mark. So clearing
-/// one's environment or leaving one's session is no escape. A process that the engine started has the parent 0.
+/// Kills every process that no other running command accounts for, by descent, by its mark, or by being older
+/// than this one. So clearing one's environment or leaving one's session is no escape. A process that the engine
+/// started has the parent 0.
 /// It forks nothing, and so works at the limit on processes.
 const SWEEP: &str = r#"parent() {
   local stat
   IFS= read -r -d '' stat </proc/$1/stat
   set -- ${stat##*) }
-  state=$1 up=$2
+  state=$1 up=$2 born=${20}
 }
 top() {
   local hops=0
@@ -28,6 +29,7 @@ is_anothers() {
   local variable
   top $1
   [ "$up" = 0 ] && { [ $top != $$ ]; return; }
+  [ -n "$running" ] && ((born < began)) && return
   while IFS= read -r -d '' variable; do
     [[ $variable == GLOVEBOX_COMMAND=* && $running == *" ${variable#*=} "* ]] && return
   done </proc/$1/environ
@@ -35,7 +37,8 @@ is_anothers() {
 }
 sweep() {
   local round=0 found=1 path pid running killed word
-  ended=0
+  parent $$
+  began=$born ended=0
   while ((found && round++ < 1000)); do
     found=0 running=
     for path in /proc/[0-9]*; do

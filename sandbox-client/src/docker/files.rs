@@ -53,13 +53,26 @@ impl Container {
         }
     }
 
+    /// Reading it blocks.
+    fn archive_of(&self, path: String) -> tar::Archive<impl Read + Send + use<>> {
+        let tar = self.engine.api.download_from_container(&self.name, Some(DownloadFromContainerOptions { path }));
+        tar::Archive::new(SyncIoBridge::new(StreamReader::new(tar.map_err(io::Error::other).boxed())))
+    }
+
+    /// Its user and group, which the engine tells only in an archive.
+    async fn owner_of(&self, path: &str) -> Result<(u64, u64), Error> {
+        let mut archive = self.archive_of(path.to_owned());
+        let read = move || -> io::Result<_> {
+            let file = archive.entries()?.next().ok_or(io::ErrorKind::UnexpectedEof)??;
+            Ok((file.header().uid()?, file.header().gid()?))
+        };
+        tokio::task::spawn_blocking(read).await.map_err(Error::failed)?.map_err(Error::failed)
+    }
+
     pub(super) async fn download(&self, path: &str) -> Result<ByteStream, Error> {
         let (place, found) = self.follow(path).await?;
         require_regular(path, &found.ok_or_else(|| Error::NoSuchFile { path: path.to_owned() })?)?;
-        let tar =
-            self.engine.api.download_from_container(&self.name, Some(DownloadFromContainerOptions { path: place }));
-        let mut archive =
-            tar::Archive::new(SyncIoBridge::new(StreamReader::new(tar.map_err(io::Error::other).boxed())));
+        let mut archive = self.archive_of(place);
         let (sender, mut chunks) = mpsc::channel(4);
         tokio::task::spawn_blocking(move || {
             let mut pass_on = || {
@@ -99,7 +112,10 @@ impl Container {
     pub(super) async fn upload_file(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {
         let (place, old) = self.follow(path).await?;
         old.iter().try_for_each(|old| require_regular(path, old))?;
+        let (user, group) = if old.is_some() { self.owner_of(&place).await? } else { (0, 0) };
         let mut header = tar::Header::new_gnu();
+        header.set_uid(user);
+        header.set_gid(group);
         header.set_size(size);
         header.set_mode(old.map_or(0o644, |old| old.file_mode & 0o777));
         header.set_mtime(std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());

@@ -1,13 +1,18 @@
 //! Sessions in Docker containers.
 
 use std::process::Command;
+use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use glovebox_tests::client::{Client, text};
 use glovebox_tests::docker::{Image, TOOLS};
+use glovebox_tests::host::sh;
 use glovebox_tests::model::Model;
 use glovebox_tests::process::{is_running, run, unique_seconds};
 use glovebox_tests::server::Server;
 use glovebox_tests::{Value, assert_contains, build_dir, eventually, free_port, json, until};
+use sandbox_client::{Backend, Spec};
+use tokio_util::sync::CancellationToken;
 
 const SECRET: &str = "dummy-team-secret-0123456789";
 
@@ -134,4 +139,49 @@ async fn an_undo_leaves_the_images_volumes_alone_and_archiving_removes_them() {
     let volume = image.sh("docker inspect -f '{{(index .Mounts 0).Name}}' $(docker ps -q $OURS)");
     session.act("archive").await;
     assert!(!image.sh("docker volume ls -q").contains(&volume));
+}
+
+#[tokio::test]
+async fn a_command_spares_anothers_daemon_that_hides_its_mark_and_a_write_keeps_the_owner() {
+    let (image, seconds) = (Image::with(&format!("{TOOLS} chown")), unique_seconds());
+    let backend = image.backend(None).await.unwrap();
+    let sandbox = backend.create(&Spec { name: image.name.clone(), ..Spec::default() }).await.unwrap();
+    let is_alive = || is_running(&format!("/bin/sleep\0{seconds}"));
+    let (stop, mut ignore) = (CancellationToken::new(), |_: &[u8]| {});
+    let job = sandbox_client::Command::new(format!("(setsid env -i /bin/sleep {seconds} &); sleep 600"));
+    let meanwhile = async {
+        until("the daemon", async || is_alive()).await;
+        // Start times go by hundredths of a second.
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        sh(&*sandbox, "echo old > /conf; chown 7:8 /conf; chmod 600 /conf").await;
+        let survived = is_alive();
+        stop.cancel();
+        survived
+    };
+    assert!(tokio::join!(sandbox.run(job, &mut ignore, &stop), meanwhile).1);
+    until("the daemon to end with its command", async || !is_alive()).await;
+
+    sandbox.write("/conf", 3, stream::iter([Ok("new".into())]).boxed()).await.unwrap();
+    assert_eq!(sh(&*sandbox, "stat -c '%u:%g %a' /conf; cat /conf").await, "7:8 600\nnew");
+}
+
+#[tokio::test]
+async fn each_project_has_its_own_backend_and_a_container_of_no_session_is_reaped() {
+    let image = Image::with("bash");
+    let rest =
+        "reap_after = '1h'\n[sandboxes.light]\nbackend = 'virtual'\n[projects.a]\n[projects.b]\nsandbox = 'light'";
+    let mut server = Server::with(&(image.config() + rest)).await;
+    let client = server.local_user().await;
+    for (project, in_docker) in [("a", "0"), ("b", "1")] {
+        let session = client.new_session_with(json!({ "project": project })).await;
+        assert_eq!(session.sh("test -e /.dockerenv; echo $?").await, in_docker);
+    }
+
+    let names = "docker ps -a $OURS --format '{{.Names}}'";
+    let used = image.sh(names);
+    image.sh(&format!("docker create --name {used}x --label glovebox.sandbox={used}x $IMAGE bash"));
+    image.sh("docker create --name $IMAGE --label glovebox.sandbox=another-installs $IMAGE bash");
+    server.restart().await;
+    until("the orphan alone to go", async || image.sh(&format!("{names} | sort")) == format!("{used}\n{}", image.name))
+        .await;
 }
