@@ -30,7 +30,7 @@ pub enum Reach {
 }
 
 /// What a backend can do beyond running shell code. Callers go by this, never by which backend it is.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Capabilities {
     /// Commands cannot touch the machine. Otherwise they run on it: a path into `/workspace` or
     /// `/opt/glovebox` then needs [`ROOT`] in front, except in a file call.
@@ -54,6 +54,13 @@ pub struct Capabilities {
     /// Secrets are masked in the files that a command wrote.
     pub secret_wiping: bool,
     pub sealed_credentials: bool,
+}
+
+impl Capabilities {
+    /// Whatever their base systems.
+    pub fn are_like(&self, other: &Self) -> bool {
+        *self == Self { base: self.base.clone(), ..other.clone() }
+    }
 }
 
 /// A sandbox to create.

@@ -83,6 +83,7 @@ impl SessionError {
             Archived | Working | Changing | NotAwaited | NoSuchJob | NotUndoable => Kind::Conflict,
             Workspace(
                 WorkspaceError::TaskBusy
+                | WorkspaceError::TaskLeftBehind(_)
                 | WorkspaceError::NoProject(_)
                 | WorkspaceError::NoSandbox
                 | WorkspaceError::Sandbox(Sandbox::Gone),

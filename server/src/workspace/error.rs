@@ -21,6 +21,11 @@ pub enum WorkspaceError {
     TaskBusy,
     #[error("This session is on a task, but its project no longer keeps sandboxes. Continue in a copy.")]
     NotPersistent,
+    #[error(
+        "This task's sandbox is in [sandboxes.{0}], which its project has left. It is kept: move the project back, or \
+         destroy the task on the account page to begin anew."
+    )]
+    TaskLeftBehind(String),
     #[error("The project `{0}` is no longer configured.")]
     NoProject(String),
     #[error("the session has no sandbox just now; its next command creates one")]

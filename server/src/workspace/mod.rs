@@ -149,6 +149,18 @@ impl Workspace {
         Ok(row.filter(|row| row.state() != SandboxState::Starting))
     }
 
+    /// A project may have moved to another pool, against which alone its settings were checked. So an older sandbox
+    /// serves only if its backend can do the same. Otherwise a session's is given up, and a task's kept for later.
+    fn pool_of(&self, row: &SandboxRow) -> Result<&Arc<Pool>, WorkspaceError> {
+        let fits =
+            |pool: &Pool| self.project().map_or(true, |project| project.can().are_like(pool.backend.capabilities()));
+        match self.fleet.pools.get(&row.pool) {
+            Some(pool) if fits(pool) => Ok(self.fleet.pool_of(row).ok_or(sandbox_client::Error::Gone)?),
+            _ if self.task.is_some() => Err(WorkspaceError::TaskLeftBehind(row.pool.clone())),
+            _ => Err(sandbox_client::Error::Gone.into()),
+        }
+    }
+
     async fn attach(&self, row: SandboxRow) -> Result<Open<'_>, WorkspaceError> {
         let open = Open::new(self, row)?;
         open.bring_up_to_date().await?;

@@ -38,10 +38,7 @@ pub struct Ran {
 
 impl<'a> Open<'a> {
     pub(super) fn new(workspace: &'a Workspace, row: SandboxRow) -> Result<Self, WorkspaceError> {
-        // The project may have moved to another pool. What its pages say of isolation must still be true.
-        let is_isolated = workspace.project().map_or(true, |project| project.can().isolated);
-        let pool = workspace.fleet.pool_of(&row).filter(|pool| pool.backend.capabilities().isolated == is_isolated);
-        let pool = pool.ok_or(Error::Gone)?;
+        let pool = workspace.pool_of(&row)?;
         workspace.users.fetch_add(1, Ordering::Relaxed);
         Ok(Self { sandbox: pool.backend.open(&row.name), workspace, pool, row })
     }

@@ -245,6 +245,31 @@ async fn a_session_on_fly_copes_with_its_habits() {
 }
 
 #[tokio::test]
+async fn a_server_in_a_sandbox_sends_its_commands_to_another() {
+    let host = Host::start(Account::Current, &[]).await;
+    let (program, address) = (binary(), host.url.trim_start_matches("http://"));
+    let project = format!(
+        "[projects.a]\nnetwork = ['{address}']\nclis = [{{ name = 'glovebox', path = {program:?} }}]\n\
+         files = {{ '/workspace/glovebox.toml' = 'inner.toml' }}"
+    );
+    let outer = Server::prepare().files(&[("inner.toml", &host.config())]).start(&project).await;
+    let script = r#"touch brain; export GLOVEBOX_URL=http://127.0.0.1:8080
+        glovebox serve >log 2>&1 &
+        until link=$(grep -o 'http.*token=.*' log); do kill -0 $! || exec cat log; sleep 0.1; done
+        curl -s -o /dev/null -c jar "$link"
+        made=$(curl -s -b jar -H "origin: $GLOVEBOX_URL" -H 'content-type: application/json' -d '{"name": "a"}' $GLOVEBOX_URL/api/v1/tokens)
+        identity='echo "is $(readlink /proc/self/ns/net) with $(ls /workspace/brain 2>/dev/null | wc -l)"'
+        eval "$identity"
+        GLOVEBOX_TOKEN=$(grep -oP '"token":"\K[^"]+' <<<"$made") glovebox ask "!$identity" </dev/null 2>&1
+        kill $!; wait"#;
+    let output = outer.session().await.output(script).await;
+    let identities: Vec<_> = output.lines().filter_map(|line| line.strip_prefix("is net:")?.split_once(' ')).collect();
+    let [(brain, "with 1"), (hands, "with 0")] = identities[..] else { panic!("{output}") };
+    assert_ne!(brain, hands);
+    assert_eq!(host.backend().await.list("").await.unwrap().len(), 1);
+}
+
+#[tokio::test]
 async fn what_a_backend_cannot_enforce_stops_the_start() {
     let host = Host::start(Account::Current, &["--no-extensions"]).await;
     let config = host.config() + "[projects.a]\nnetwork = ['db.internal:5432']";

@@ -119,6 +119,33 @@ async fn a_task_needs_a_plain_name_and_a_project_that_keeps_sandboxes() {
 }
 
 #[tokio::test]
+async fn when_a_project_moves_to_an_unlike_backend_a_task_waits_and_a_session_begins_anew() {
+    let (image, others) = (Image::with("bash cat"), "[sandboxes.own]\n[sandboxes.here]\nbackend = 'local'\n");
+    let pools = image.config() + others + &image.config().replace(".default", ".alike");
+    let config = |keys| format!("{pools}{PERSISTENT}{keys}\n[projects.brief]\n{keys}");
+    let mut server = Server::with(&config("")).await;
+    let client = server.local_user().await;
+    let (task, brief) = (on("a", &client).await, client.new_session_with(json!({ "project": "brief" })).await);
+    for session in [&task, &brief] {
+        session.sh("echo kept > note").await;
+    }
+    server.restart_with(&config("sandbox = 'alike'")).await;
+    assert_eq!([task.sh("cat note").await, brief.sh("cat note").await], ["kept"; 2]);
+
+    // Docker would not mask that token in a file.
+    for moved in ["sandbox = 'own'\ncredentials = [{ env = 'KEY', secret = 'dummy-team-secret' }]", "sandbox = 'here'"]
+    {
+        server.restart_with(&config(moved)).await;
+        assert_contains(&task.output("echo $KEY").await, "[sandboxes.default], which its project has left");
+        assert_eq!(brief.sh("ls").await, "out");
+    }
+    server.restart_with(&format!("[sandboxes.renamed]\nbackend = 'local'\n{PERSISTENT}sandbox = 'renamed'")).await;
+    assert_contains(&task.output("true").await, "which its project has left");
+    server.restart_with(&config("")).await;
+    assert_eq!(task.sh("cat note").await, "kept");
+}
+
+#[tokio::test]
 async fn a_task_is_chosen_on_the_first_page_and_destroyed_on_the_account_page() {
     let (server, browser) = (Server::with(PERSISTENT).await, Browser::start().await);
     let client = server.local_user().await;
