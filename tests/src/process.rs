@@ -43,7 +43,7 @@ impl Account {
         let switches = self == Self::Ordinary && is_root();
         if switches && !folder.join("glovebox").exists() {
             // The build may lie where only root can reach.
-            run(Command::new("cp").arg(&binary).arg(folder));
+            run(Command::new("cp").arg(&binary).arg(folder.join("glovebox")));
             run(Command::new("chown").args(["-R", "nobody:"]).arg(folder));
         }
         binary = if switches { folder.join("glovebox") } else { binary };

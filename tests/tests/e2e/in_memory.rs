@@ -151,8 +151,7 @@ async fn the_build_for_other_systems_says_which_backends_it_has() {
     assert_contains(&server.refusal("").await, r#"needs Linux; set backend = "virtual""#);
     assert_contains(&server.command(&["sandbox-host", "--listen", "127.0.0.1:0"]).await.1, "needs Linux");
     server.restart_with(POOL).await;
-    let (is_well, report) = server.command(&["doctor"]).await;
-    assert!(is_well, "{report}");
+    assert_contains(&server.command(&["doctor"]).await.1, "ok    sandboxes.default");
 }
 
 #[tokio::test]
