@@ -109,8 +109,13 @@ fn has_plain_operands(test: Node<'_>, script: &str) -> bool {
             continue;
         }
         let is_operand = node.is_named() && node.kind() != "test_operator";
-        let is_quoted = node.kind() == "string" && !text(node, script).contains('@');
-        if is_operand && (follows_operand || !is_quoted && literal(node, script).is_none()) {
+        let own = text(node, script);
+        let is_one_word = own == "$?" || node.kind() == "string" && !own.contains('@');
+        if is_operand && (follows_operand || !is_one_word && literal(node, script).is_none()) {
+            return false;
+        }
+        // What the parser takes for multiplication is a pattern to bash.
+        if !node.is_named() && !among("[ ] ! = == !=", node.kind()) {
             return false;
         }
         follows_operand = is_operand;

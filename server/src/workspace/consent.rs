@@ -50,9 +50,12 @@ impl Open<'_> {
         self.ask_if(reason, &format!("Write to {path}:\n{content}"), asker).await
     }
 
-    /// A source is itself a link in `/workspace`, so only what lies below that counts.
+    /// A source is itself a link in `/workspace`, which does not count.
     async fn surely_crosses_no_link(&self, path: &Path) -> bool {
-        for place in path.ancestors().take_while(|place| place.components().count() > 3) {
+        let sources = self.workspace.project().into_iter().flat_map(|project| &project.config.sources);
+        let own: Vec<_> = sources.map(|source| Path::new("/workspace").join(&source.name)).collect();
+        for place in path.ancestors().take_while(|place| *place != "/workspace" && !own.iter().any(|own| own == place))
+        {
             let (Some(folder), Some(name)) = (place.parent(), place.file_name()) else { return false };
             // The disk may ignore case.
             let name = name.to_string_lossy().to_lowercase();

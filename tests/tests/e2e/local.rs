@@ -1,5 +1,7 @@
 //! Sessions on the machine itself. Nothing destructive is ever allowed here: what is approved only creates a file.
 
+use std::path::Path;
+
 use glovebox_tests::browser::Browser;
 use glovebox_tests::client::{of_type, text};
 use glovebox_tests::model::{Model, call};
@@ -57,7 +59,7 @@ async fn what_may_destroy_is_asked_about_and_what_only_reads_is_not() {
         "echo 'rm -rf absent'",
         "grep -r \"rm -rf\" app 2>/dev/null | sort | uniq -c | head -3",
         "cd app && ls -la $(pwd) 2>&1; [ -e x ] && cat < x",
-        "x=a; [ \"$x\" = a ] && [ ! -d \"$x\" ] && [ 1 -lt 2 ]",
+        "x=a; [ \"$x\" = a ] && [ ! -d \"$x\" ] && [ $? -lt 2 ]",
         "for file in app/*; do wc -l \"${file}\"; done",
         "git -C app log --oneline; find app -name '*.rs'; sed -n 1,5p app/x",
         "# rm absent\nLC_ALL=C date +%F; echo $((6 * 7))",
@@ -87,6 +89,7 @@ async fn what_may_destroy_is_asked_about_and_what_only_reads_is_not() {
         "y='a[$(rm absent)]'; [ '-v' \"$y\" ]",
         "x='1 -a -v a[$(rm${IFS}absent)]'; [ -n $x ]",
         "[ * ]",
+        "[ a * \"$y\" ]",
         "echo 1<absent >/dev/stdout",
         "echo <absent >&0 >/dev/stdout",
         "printf -v 'a[$(rm absent)]' x",
@@ -127,12 +130,14 @@ async fn no_tool_gets_round_the_question_and_no_answer_is_a_no() {
     let (session, made) = (server.session().await, server.folder.join("made"));
     std::os::unix::fs::symlink("..", server.folder.join("app/up")).unwrap();
     std::os::unix::fs::symlink("../made", server.folder.join("app/link")).unwrap();
+    std::os::unix::fs::symlink(&made, Path::new(&session.sh("pwd -P").await).join("top")).unwrap();
     for (tool, arguments) in [
         ("bash", json!({ "command": format!("echo > {}", made.display()), "background": true })),
         ("execute_code", json!({ "code": format!("open({made:?}, 'w')") })),
         ("write", json!({ "path": made, "content": "" })),
         ("write", json!({ "path": "app/../made", "content": "" })),
         ("write", json!({ "path": "app/up/made", "content": "" })),
+        ("write", json!({ "path": "top", "content": "" })),
         ("write", json!({ "path": "app/link", "content": "" })),
         ("edit", json!({ "path": server.folder.join("app/x"), "old_text": "needle", "new_text": "" })),
     ] {
