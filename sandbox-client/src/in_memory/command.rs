@@ -102,7 +102,10 @@ fn perform(call: Call, bytes: Vec<u8>, files: &mut Tree, content: &mut Arc<Vec<u
     match call {
         Call::Stat(path) => return Ok(json!(Facts(files.get(&path)?.metadata()))),
         Call::ReadLink(path) => return Ok(json!(files.read_link(&path)?)),
-        Call::Usage => return Ok(json!(files.used())),
+        Call::Usage => {
+            let [folders, others] = [true, false].map(|folders| files.root().count(folders));
+            return Ok(json!([files.used(), others, folders]));
+        }
         Call::List(path) => {
             let entries = files.get(&path)?.entries().ok_or(Refusal::NotFolder)?;
             return Ok(entries.iter().map(|(name, node)| json!((name, Facts(node.metadata())))).collect());

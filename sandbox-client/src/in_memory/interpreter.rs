@@ -127,15 +127,19 @@ fn ask<T: DeserializeOwned>(call: Call) -> Result<T> {
     exchange(call, &[]).map(|(value, _)| value)
 }
 
+fn is_device(path: &Path) -> bool {
+    bashkit::normalize_path(path).to_str().is_some_and(|path| DEVICES.contains(&path))
+}
+
 fn store(call: fn(PathBuf) -> Call, path: &Path, content: &[u8]) -> Result<()> {
-    let is_device = bashkit::normalize_path(path).to_str().is_some_and(|path| DEVICES.contains(&path));
-    if is_device { Ok(()) } else { exchange(call(path.into()), content).map(|((), _)| ()) }
+    if is_device(path) { Ok(()) } else { exchange(call(path.into()), content).map(|((), _)| ()) }
 }
 
 #[async_trait]
 impl FileSystemExt for ServersFiles {
     fn usage(&self) -> FsUsage {
-        FsUsage::new(ask(Call::Usage).unwrap_or_default(), 0, 0)
+        let (bytes, files, folders) = ask(Call::Usage).unwrap_or_default();
+        FsUsage::new(bytes, files, folders)
     }
 
     fn limits(&self) -> FsLimits {
@@ -151,6 +155,7 @@ impl FileSystemExt for ServersFiles {
 impl FileSystem for ServersFiles {
     async fn read_file(&self, path: &Path) -> Result<Vec<u8>> {
         match bashkit::normalize_path(path).to_str() {
+            Some("/dev/null") => Ok(Vec::new()),
             Some("/dev/zero") => Ok(vec![0; 1 << 20]),
             Some("/dev/random" | "/dev/urandom") => Ok(rand::random_iter().take(8 << 10).collect()),
             _ => exchange(Call::Read(path.into()), &[]).map(|((), content)| content),
@@ -191,7 +196,10 @@ impl FileSystem for ServersFiles {
     }
 
     async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
-        ask(Call::Copy(from.into(), to.into()))
+        match is_device(from) || is_device(to) {
+            true => self.write_file(to, &self.read_file(from).await?).await,
+            false => ask(Call::Copy(from.into(), to.into())),
+        }
     }
 
     async fn symlink(&self, target: &Path, link: &Path) -> Result<()> {

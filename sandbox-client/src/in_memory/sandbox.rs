@@ -20,7 +20,7 @@ use super::{DEVICES, HOME, Settings, Shared, command};
 use crate::secrets::WireSecret;
 use crate::{ByteStream, Changes, Command, Error, Exit, FileInfo, FileKind, OutputSink, Sandbox, lock};
 
-const MOST_LINKS_FOLLOWED: usize = 16;
+const MOST_LINKS_FOLLOWED: usize = 40;
 const CHUNK: usize = 256 << 10;
 const WAIT_FOR_COMMANDS: Duration = Duration::from_secs(15);
 
@@ -71,14 +71,21 @@ impl Machine {
     }
 }
 
-/// The path with its links followed.
+/// The path with its links followed, as far as they may be.
 fn follow(files: &Tree, path: &str) -> PathBuf {
-    let mut place = PathBuf::new();
-    for part in bashkit::normalize_path(Path::new(path)).components() {
-        place.push(part);
-        for _ in 0..MOST_LINKS_FOLLOWED {
-            let Ok(target) = files.read_link(&place) else { break };
-            place = bashkit::normalize_path(&place.with_file_name(target));
+    let backwards = |path: &str| Vec::from_iter(path.rsplit('/').map(str::to_owned));
+    let (mut place, mut ahead, mut links) = (PathBuf::from("/"), backwards(path), 0);
+    while let Some(name) = ahead.pop() {
+        let next = bashkit::normalize_path(&place.join(name));
+        match files.read_link(&next) {
+            Ok(target) if links < MOST_LINKS_FOLLOWED => {
+                links += 1;
+                ahead.extend(backwards(&target));
+                if target.starts_with('/') {
+                    place = "/".into();
+                }
+            }
+            _ => place = next,
         }
     }
     place

@@ -111,6 +111,12 @@ impl Node {
         }
     }
 
+    /// How many folders it is and holds, or how many of all else.
+    pub fn count(&self, folders: bool) -> usize {
+        let inside = self.entries().into_iter().flat_map(|entries| entries.values());
+        usize::from(self.entries().is_some() == folders) + inside.map(|node| node.count(folders)).sum::<usize>()
+    }
+
     fn height(&self) -> usize {
         self.entries().and_then(|entries| entries.values().map(|node| node.height() + 1).max()).unwrap_or(0)
     }
@@ -256,7 +262,8 @@ impl Tree {
 
     pub fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
         let original = Some(self.get(from)?).filter(|node| node.entries().is_none()).ok_or(Refusal::IsFolder)?;
-        self.put(to, Node { modified: SystemTime::now(), ..original.clone() })
+        let mode = self.get(to).ok().filter(|old| old.kind() == original.kind()).unwrap_or(original).mode;
+        self.put(to, Node { body: original.body.clone(), mode, modified: SystemTime::now() })
     }
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> Result<()> {

@@ -39,10 +39,13 @@ async fn the_agent_works_on_what_was_staged_with_undo() {
         ("write", json!({ "path": "out/note", "content": "kept" }), "Wrote 4 bytes to out/note."),
         ("bash", json!({ "command": "ln -s /workspace/app/logs ~/logs; df | grep -c 16384" }), "1\n"),
         ("read", json!({ "path": "~/logs/b.log" }), "ok\nError 42\n"),
+        ("bash", json!({ "command": "ln -s logs/../a.json ~/up; ln -s loop ~/loop; cat ~/up" }), "{\"pool\": 7}\n"),
+        ("read", json!({ "path": "~/up" }), "{\"pool\": 7}\n"),
     ] {
         let result = model.calls(&session, tool, arguments).await;
         assert_eq!((text(&result["output"]), &result["is_error"]), (output, &json!(false)));
     }
+    assert_eq!(model.calls(&session, "read", json!({ "path": "~/loop" })).await["is_error"], true);
     let request = model.last_request();
     assert!(request.tools().contains(&"restore") && !request.tools().contains(&"execute_code"));
     assert_contains(request.system(), "simulated");
@@ -168,6 +171,8 @@ async fn files_keep_their_times_and_modes_and_behave_as_on_a_disk() {
         ("mkdir -p a/b; echo c > a/b/c; cp -r a d; mv d e; ln -s e/b l; cat l/c; rm -r a; ls e", "c\nb"),
         ("cat absent e e/b/c/d", "absent: No such file or directory\ncat: e: Is a directory\ncat: e/b/c/d: Not a dir"),
         ("rmdir e", "not empty"),
+        ("echo a > own; chmod 600 own; cp run own; stat -c %a own", "600"),
+        ("cp own /dev/null; cp /dev/null own; echo [$(cat own /dev/null | wc -c)]", "[0]"),
         (
             "echo a > /dev/null; tee /dev/null <<< b; cat /dev/null; head -c 5 /dev/zero /dev/urandom -q | wc -c",
             "b\n10",
@@ -181,13 +186,13 @@ async fn files_keep_their_times_and_modes_and_behave_as_on_a_disk() {
 
 #[tokio::test]
 async fn names_count_against_the_disk_and_checkpoints_share_what_is_unchanged() {
-    let server = Server::with(&POOL.replace("16MiB", "1MiB")).await;
+    let server = Server::with(&POOL.replace("16MiB", "64KiB")).await;
     let session = server.session().await;
-    let fill = session.run("touch $(printf '%0250d ' {1..2100})").await;
+    let fill = session.run("touch $(printf '%0250d ' {1..150})").await;
     assert_contains(text(&fill["output"]), "setting `disk`");
     session.undo(&fill["call_id"]).await;
 
-    let first = session.run("head -c 900000 /dev/zero > large").await;
+    let first = session.run("head -c 40000 /dev/zero > large").await;
     for step in 0..10 {
         session.sh(&format!("touch {step}")).await;
     }
