@@ -29,7 +29,7 @@ is_anothers() {
   local variable
   top $1
   [ "$up" = 0 ] && { [ $top != $$ ]; return; }
-  [ -n "$running" ] && ((born < began)) && return
+  [[ $running && $born ]] && ((born < began)) && return
   while IFS= read -r -d '' variable; do
     [[ $variable == GLOVEBOX_COMMAND=* && $running == *" ${variable#*=} "* ]] && return
   done </proc/$1/environ
