@@ -22,8 +22,8 @@ pub enum WorkspaceError {
     #[error("This session is on a task, but its project no longer keeps sandboxes. Continue in a copy.")]
     NotPersistent,
     #[error(
-        "This task's sandbox is in [sandboxes.{0}], which its project has left. It is kept: move the project back, or \
-         destroy the task on the account page to begin anew."
+        "This task's sandbox was made by [sandboxes.{0}], which has changed, or which its project has left. It is kept: \
+         reverse that, or destroy the task on the account page to begin anew."
     )]
     TaskLeftBehind(String),
     #[error("The project `{0}` is no longer configured.")]

@@ -155,7 +155,9 @@ impl Workspace {
         let fits =
             |pool: &Pool| self.project().map_or(true, |project| project.can().are_like(pool.backend.capabilities()));
         match self.fleet.pools.get(&row.pool) {
-            Some(pool) if fits(pool) => Ok(self.fleet.pool_of(row).ok_or(sandbox_client::Error::Gone)?),
+            Some(pool) if fits(pool) && !pool.has_changed_since(&row.name) => {
+                Ok(self.fleet.pool_of(row).ok_or(sandbox_client::Error::Gone)?)
+            }
             _ if self.task.is_some() => Err(WorkspaceError::TaskLeftBehind(row.pool.clone())),
             _ => Err(sandbox_client::Error::Gone.into()),
         }

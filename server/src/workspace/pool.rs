@@ -7,6 +7,7 @@ use sandbox_client::{Backend, Error, Listed, Sandbox, Spec};
 
 use super::WorkspaceError;
 use crate::cluster::Cluster;
+use crate::config::BackendKind;
 use crate::sync::lock;
 use crate::{config, id};
 
@@ -67,7 +68,23 @@ impl Pool {
     }
 
     pub(super) fn new_name(&self) -> String {
-        format!("{}{}", self.prefix, id::random())
+        format!("{}{}-{}", self.prefix, self.backend_mark(), id::random())
+    }
+
+    /// It is stored in sandboxes' names, so that a change of `backend` is not taken for their loss.
+    fn backend_mark(&self) -> &'static str {
+        match self.config.backend {
+            BackendKind::Embedded => "e",
+            BackendKind::Sprites => "s",
+            BackendKind::Docker => "d",
+            BackendKind::Virtual => "v",
+            BackendKind::Local => "l",
+        }
+    }
+
+    /// Whether the table had another `backend` when it made that sandbox. A name may have no mark.
+    pub(super) fn has_changed_since(&self, sandbox: &str) -> bool {
+        matches!(sandbox.split('-').collect::<Vec<_>>()[..], [_, _, mark, _] if mark != self.backend_mark())
     }
 
     pub(super) fn new_builder(&self) -> Builder<'_> {

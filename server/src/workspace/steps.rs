@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use sandbox_client::{Changes, Error};
+use sandbox_client::Changes;
 use tokio_util::sync::CancellationToken;
 
 use super::saved::may_touch_out;
@@ -157,8 +157,10 @@ impl Workspace {
     /// The steps that can still be undone, newest first.
     pub async fn steps(&self) -> Result<Vec<Step>, WorkspaceError> {
         let Some(row) = self.row().await? else { return Ok(Vec::new()) };
-        let pool = self.fleet.pool_of(&row).ok_or(Error::Gone)?;
-        let sandbox = pool.backend.open(&row.name);
+        let sandbox = match self.pool_of(&row) {
+            Err(WorkspaceError::TaskLeftBehind(_)) => return Ok(Vec::new()),
+            pool => pool?.backend.open(&row.name),
+        };
         let (steps, kept) = tokio::join!(self.fleet.store.steps(&row.name), sandbox.checkpoints());
         let (mut steps, kept): (_, HashSet<_>) = (steps?, kept?.into_iter().collect());
         steps.retain(|step| kept.contains(&step.checkpoint));

@@ -136,11 +136,15 @@ async fn when_a_project_moves_to_an_unlike_backend_a_task_waits_and_a_session_be
     for moved in ["sandbox = 'own'\ncredentials = [{ env = 'KEY', secret = 'dummy-team-secret' }]", "sandbox = 'here'"]
     {
         server.restart_with(&config(moved)).await;
-        assert_contains(&task.output("echo $KEY").await, "[sandboxes.default], which its project has left");
+        assert_contains(&task.output("echo $KEY").await, "made by [sandboxes.default]");
         assert_eq!(brief.sh("ls").await, "out");
     }
     server.restart_with(&format!("[sandboxes.renamed]\nbackend = 'local'\n{PERSISTENT}sandbox = 'renamed'")).await;
     assert_contains(&task.output("true").await, "which its project has left");
+    // The table keeps its name here, so housekeeping looks for the sandbox, and misses it.
+    server.restart_with(&format!("[sandboxes.default]\nbackend = 'local'\n{PERSISTENT}")).await;
+    assert_contains(&task.output("true").await, "which has changed");
+    assert_eq!(task.get("/undo").await["call_ids"], json!([]));
     server.restart_with(&config("")).await;
     assert_eq!(task.sh("cat note").await, "kept");
 }
