@@ -6,6 +6,7 @@ mod history;
 mod interpreter;
 mod protocol;
 mod sandbox;
+mod servers_files;
 mod tree;
 
 use std::collections::HashMap;

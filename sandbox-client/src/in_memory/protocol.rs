@@ -1,9 +1,11 @@
 //! What passes between the server and an interpreter: a line of JSON, and then as many bytes as it says.
 
+use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use bashkit::{FileType, Metadata};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::tree::Refusal;
@@ -14,7 +16,7 @@ pub struct Head<T> {
     pub length: u64,
 }
 
-pub fn head(message: impl Serialize, bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+pub fn head(message: impl Serialize, bytes: &[u8]) -> io::Result<Vec<u8>> {
     Ok([serde_json::to_vec(&Head { message, length: bytes.len() as u64 })?, vec![b'\n']].concat())
 }
 
@@ -73,3 +75,20 @@ struct Fields {
 
 #[derive(Serialize, Deserialize)]
 pub struct Facts(#[serde(with = "Fields")] pub Metadata);
+
+/// From the interpreter.
+pub fn send(call: Call, bytes: &[u8]) -> io::Result<()> {
+    let mut output = io::stdout().lock();
+    output.write_all(&head(call, bytes)?)?;
+    output.write_all(bytes)?;
+    output.flush()
+}
+
+/// In the interpreter.
+pub fn receive<T: DeserializeOwned>() -> io::Result<(T, Vec<u8>)> {
+    let (mut input, mut line, mut bytes) = (io::stdin().lock(), String::new(), Vec::new());
+    input.read_line(&mut line)?;
+    let Head { message, length } = serde_json::from_str(&line)?;
+    input.take(length).read_to_end(&mut bytes)?;
+    Ok((message, bytes))
+}

@@ -186,18 +186,19 @@ async fn files_keep_their_times_and_modes_and_behave_as_on_a_disk() {
 
 #[tokio::test]
 async fn names_count_against_the_disk_and_checkpoints_share_what_is_unchanged() {
-    let server = Server::with(&POOL.replace("16MiB", "64KiB")).await;
+    let server = Server::with(&POOL.replace("16MiB", "1MiB")).await;
     let session = server.session().await;
-    let fill = session.run("touch $(printf '%0250d ' {1..150})").await;
+    session.sh("head -c 950000 /dev/zero > large").await;
+    let fill = session.run("touch $(printf '%0250d ' {1..220})").await;
     assert_contains(text(&fill["output"]), "setting `disk`");
     session.undo(&fill["call_id"]).await;
 
-    let first = session.run("head -c 40000 /dev/zero > large").await;
+    let early = session.run("touch small").await;
     for step in 0..10 {
         session.sh(&format!("touch {step}")).await;
     }
-    session.undo(&first["call_id"]).await;
-    assert_eq!(session.sh("ls").await, "out");
+    session.undo(&early["call_id"]).await;
+    assert_eq!(session.sh("ls").await, "large\nout");
 }
 
 #[tokio::test]
