@@ -90,7 +90,6 @@ async fn serve(
             Call::Output => output(&bytes),
             call => {
                 let mut content = Arc::default();
-                bytes.shrink_to_fit();
                 let answer = perform(call, bytes, &mut lock(files), &mut content);
                 tell(&mut input, answer, &content).await?;
             }

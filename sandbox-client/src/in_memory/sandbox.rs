@@ -57,7 +57,6 @@ impl Machine {
             return Ok(());
         }
         entry.take(room + 1).read_to_end(&mut bytes)?;
-        bytes.shrink_to_fit();
         let mut files = lock(&self.files);
         files.create_folders(path.parent().unwrap_or(&path))?;
         match (header.entry_type(), entry.link_name_bytes()) {
@@ -166,8 +165,7 @@ impl Sandbox for Handle {
         if size > self.shared.settings.disk {
             return Err(at(path)(Refusal::Full));
         }
-        let mut content = content.map_ok(Vec::from).try_concat().await.map_err(Error::failed)?;
-        content.shrink_to_fit();
+        let content = content.map_ok(Vec::from).try_concat().await.map_err(Error::failed)?;
         let mut files = lock(&machine.files);
         let place = follow(&files, path);
         files.create_folders(place.parent().unwrap_or(&place)).map_err(at(path))?;

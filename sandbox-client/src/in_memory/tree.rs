@@ -19,7 +19,7 @@ const LONGEST_NAME: usize = 255;
 const DEEPEST: usize = 100;
 
 /// The interpreter knows some of these texts, and prints the usual ones for them.
-#[derive(Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
     #[error("file not found")]
     NotFound,
@@ -74,7 +74,9 @@ pub enum Body {
 }
 
 impl Node {
-    pub fn new(kind: FileType, bytes: Vec<u8>) -> Self {
+    pub fn new(kind: FileType, mut bytes: Vec<u8>) -> Self {
+        // Only its length is counted.
+        bytes.shrink_to_fit();
         let (body, mode) = match kind {
             FileType::Directory => (Body::Folder(Arc::default()), 0o755),
             FileType::Symlink => (Body::Bytes(kind, Arc::new(bytes)), 0o777),
