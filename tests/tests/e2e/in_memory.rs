@@ -83,9 +83,13 @@ async fn no_command_takes_more_than_its_memory_and_time() {
         let result = model.calls(&session, "bash", json!({ "command": command })).await;
         assert_contains(text(&result["output"]), ending);
     }
-    for command in
-        ["while :; do :; done", "while :; do echo a; done", "sleep 30", "jq -n 'reduce range(26) as $i (3; . * .) | 1'"]
-    {
+    for command in [
+        "while :; do :; done",
+        "while :; do echo a; done",
+        "sleep 30",
+        "jq -n 'last(range(300000000))'",
+        "jq -n 'reduce range(26) as $i (3; . * .) | 1'",
+    ] {
         let result = model.calls(&session, "bash", json!({ "command": command, "timeout": 1 })).await;
         assert_contains(text(&result["output"]), "killed after 1 s");
     }
