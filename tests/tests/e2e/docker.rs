@@ -8,9 +8,9 @@ use glovebox_tests::client::{Client, text};
 use glovebox_tests::docker::{Image, TOOLS};
 use glovebox_tests::host::sh;
 use glovebox_tests::model::Model;
-use glovebox_tests::process::{is_running, run, unique_seconds};
+use glovebox_tests::process::{binary, is_running, run, unique_seconds};
 use glovebox_tests::server::Server;
-use glovebox_tests::{Value, assert_contains, build_dir, eventually, free_port, json, until};
+use glovebox_tests::{Value, assert_contains, eventually, free_port, json, until};
 use sandbox_client::{Backend, Spec};
 use tokio_util::sync::CancellationToken;
 
@@ -104,7 +104,7 @@ async fn an_image_needs_only_bash_and_a_project_can_join_a_network_and_leave_it(
 async fn a_server_in_a_container_sends_its_commands_to_another() {
     let (image, port) = (Image::with("bash cat"), free_port());
     let files = Server::prepare().files(&[("glovebox.toml", &image.config().replace(&image.host, "unix:///engine"))]);
-    run(Command::new("cp").arg(build_dir().join("glovebox")).arg(&*files.folder));
+    run(Command::new("cp").arg(binary()).arg(&*files.folder));
     let (folder, socket) = (files.folder.display(), image.host.trim_start_matches("unix://"));
     let brain = image.sh(&format!(
         "docker run -d --network host --user $(id -u):$(stat -c %g {socket}) -v {folder}:/brain -v {socket}:/engine \

@@ -136,7 +136,7 @@ async fn a_machine_that_cannot_isolate_says_so_and_serves_nothing() {
         "echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all \"$0\" serve --listen 127.0.0.1:0";
     let mut command = Command::new("timeout");
     command.args(["60", "unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", "sh", "-c", script]);
-    let output = command.arg(glovebox_tests::build_dir().join("glovebox")).current_dir(&*folder).output().unwrap();
+    let output = command.arg(glovebox_tests::process::binary()).current_dir(&*folder).output().unwrap();
     let report = String::from_utf8_lossy(&output.stderr);
     assert_contains(&report, "cannot isolate commands");
     assert_contains(&report, "sysctl user.max_user_namespaces");
