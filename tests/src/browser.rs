@@ -8,6 +8,9 @@ use fantoccini::elements::Element;
 use fantoccini::{ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use rustix::process::{Pid, Signal};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
 use serde_json::{Value, json};
 
 use crate::process::{Daemon, Scratch, is_root};
@@ -24,12 +27,30 @@ pub struct Browser {
     pub folder: Scratch,
 }
 
+/// Chromium aborts its requests, even on loopback, when an interface of the machine changes, as one does whenever
+/// another test makes a Docker network. It has no flag against that, so what `start` starts cannot ask the kernel.
+fn blind_to_interfaces(start: impl FnOnce() -> Daemon + Send) -> Daemon {
+    let argument = |index, value: i32| {
+        SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value as u64).unwrap()
+    };
+    let asking = SeccompRule::new(vec![argument(0, libc::AF_NETLINK), argument(2, libc::NETLINK_ROUTE)]).unwrap();
+    let (refuse, machine) =
+        (SeccompAction::Errno(libc::EAFNOSUPPORT as u32), std::env::consts::ARCH.try_into().unwrap());
+    let filter = SeccompFilter::new([(libc::SYS_socket, vec![asking])].into(), SeccompAction::Allow, refuse, machine);
+    let filtered = || {
+        seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+        start()
+    };
+    // The filter stays on the thread that installs it.
+    std::thread::scope(|scope| scope.spawn(filtered).join().unwrap())
+}
+
 impl Browser {
     pub async fn start() -> Self {
         let (folder, port) = (Scratch::default(), free_port());
         let mut command = Command::new("chromedriver");
         command.arg(format!("--port={port}")).env("TMPDIR", &*folder).env("HOME", &*folder).process_group(0);
-        let mut driver = Daemon::spawn(&mut command, folder.join("driver.log"));
+        let mut driver = blind_to_interfaces(|| Daemon::spawn(&mut command, folder.join("driver.log")));
         let url = format!("http://127.0.0.1:{port}");
         driver.until_answering(&format!("{url}/status")).await;
         let mut flags = vec![
@@ -55,6 +76,7 @@ impl Browser {
         let url = format!("http://127.0.0.1:{port}/session/{}/{path}", self.page.session_id().await.unwrap().unwrap());
         let answer: Value =
             crate::http().build().unwrap().post(url).json(&body).send().await.unwrap().json().await.unwrap();
+        assert!(answer["value"]["error"].is_null(), "{body}: {answer}");
         answer["value"].clone()
     }
 
