@@ -35,6 +35,14 @@ fn namespaces_held(server: &Server) -> usize {
     targets.filter(|target| target.starts_with("mnt:") || target.starts_with("net:")).count()
 }
 
+/// A sandbox that is awake has two namespaces. They go a moment after the event that tells of it.
+async fn until_holding(server: &Server, awake: usize) {
+    until(&format!("the host to hold {awake} sandboxes awake"), async || {
+        namespaces_held(server) == 2 * awake && (awake > 0 || cgroups_of(server).is_empty())
+    })
+    .await;
+}
+
 #[tokio::test]
 async fn a_sandbox_cools_wakes_and_is_reaped_but_never_while_it_works() {
     let model = Model::start().await;
@@ -46,7 +54,7 @@ async fn a_sandbox_cools_wakes_and_is_reaped_but_never_while_it_works() {
     let mut states = field(&stream.seen, "sandbox_state", "state");
     states.dedup();
     assert_eq!(states, ["none", "starting", "running", "warm", "cold"]);
-    assert_eq!((namespaces_held(&server), cgroups_of(&server).len()), (0, 0));
+    until_holding(&server, 0).await;
     until("the spare launcher to go", async || children_of(server.host_id()).is_empty()).await;
     assert_eq!(idle.sh("cat note").await, "kept");
 
@@ -55,7 +63,8 @@ async fn a_sandbox_cools_wakes_and_is_reaped_but_never_while_it_works() {
     idle.sh("touch note").await;
     idle.until_sandbox_is("none").await;
     assert_eq!(idle.until_event("sandbox_removed").await["cause"], "reaped");
-    assert_eq!((busy.get("").await["sandbox"]["state"].as_str(), namespaces_held(&server)), (Some("running"), 2));
+    until_holding(&server, 1).await;
+    assert_eq!(busy.get("").await["sandbox"]["state"], "running");
     idle.ask("Still there?").await;
     assert_contains(model.last_request().last_text(), "destroyed after lying idle");
     assert_eq!(idle.sh("ls").await, "out");
@@ -95,7 +104,8 @@ async fn a_kill_at_any_point_leaks_nothing_and_the_next_command_works() {
         session.act("archive").await;
     }
     until("orphans to go", async || server.on_host("sandboxes").is_empty() && server.on_host("trash").is_empty()).await;
-    assert_eq!((server.on_host("layers").len(), namespaces_held(&server), cgroups_of(&server).len()), (1, 0, 0));
+    until_holding(&server, 0).await;
+    assert_eq!(server.on_host("layers").len(), 1);
     assert!(!is_running(&seconds));
     server.interrupt();
     let folder = server.folder.display().to_string();
