@@ -36,12 +36,9 @@ impl Sessions {
         }
         // While a change of configuration rolls out, another server may know pools that this one does not.
         let is_alone = self.services.cluster.others().await?.is_empty();
-        let persistent: HashSet<_> = self.services.store.task_sandboxes().await?.into_iter().collect();
         for row in self.services.store.sandboxes().await? {
             if row.state() == SandboxState::Starting || (is_alone && self.services.fleet.pool_of(&row).is_none()) {
-                // A task's is only let go, since its pool may come back.
-                let cause = if persistent.contains(&row.name) { Removal::Archived } else { Removal::Lost };
-                self.remove_if_untouched(&row, cause).await?;
+                self.remove_if_untouched(&row, Removal::Lost).await?;
             }
         }
         for id in self.services.store.archived_sessions_with_sandboxes().await? {

@@ -155,16 +155,23 @@ impl Workspace {
         let fits =
             |pool: &Pool| self.project().map_or(true, |project| project.can().are_like(pool.backend.capabilities()));
         match self.fleet.pools.get(&row.pool) {
-            Some(pool) if fits(pool) && !pool.has_changed_since(&row.name) => {
-                Ok(self.fleet.pool_of(row).ok_or(sandbox_client::Error::Gone)?)
-            }
+            Some(pool) if fits(pool) => Ok(self.fleet.pool_of(row).ok_or(sandbox_client::Error::Gone)?),
             _ if self.task.is_some() => Err(WorkspaceError::TaskLeftBehind(row.pool.clone())),
             _ => Err(sandbox_client::Error::Gone.into()),
         }
     }
 
+    /// A task's sandbox that is missed may still be where its table used to point, and so is not given up.
+    fn may_be_left_behind(&self, row: &SandboxRow) -> bool {
+        self.task.is_some() && self.fleet.pools.get(&row.pool).is_none_or(|pool| pool.has_moved_since(&row.name))
+    }
+
     async fn attach(&self, row: SandboxRow) -> Result<Open<'_>, WorkspaceError> {
         let open = Open::new(self, row)?;
+        // A new address may well lead to the same place.
+        if self.may_be_left_behind(&open.row) && !open.pool.holds(&open.row.name).await? {
+            return Err(WorkspaceError::TaskLeftBehind(open.row.pool.clone()));
+        }
         open.bring_up_to_date().await?;
         Ok(open)
     }
@@ -248,7 +255,8 @@ impl Workspace {
     async fn remove_locked(&self, cause: Removal) -> Result<(), WorkspaceError> {
         let Some(row) = self.fleet.store.sandbox_of(&self.session_id).await? else { return Ok(()) };
         self.sink.check_hold()?;
-        if self.task.is_some() && cause != Removal::Lost && row.state() != SandboxState::Starting {
+        let is_lost = cause == Removal::Lost && !self.may_be_left_behind(&row);
+        if self.task.is_some() && !is_lost && row.state() != SandboxState::Starting {
             self.fleet.store.park_sandbox(&row).await?;
             self.sink.sandbox_state(SandboxState::None, None);
             return Ok(());

@@ -68,23 +68,29 @@ impl Pool {
     }
 
     pub(super) fn new_name(&self) -> String {
-        format!("{}{}-{}", self.prefix, self.backend_mark(), id::random())
+        format!("{}{}-{}", self.prefix, self.place_mark(), id::random())
     }
 
-    /// It is stored in sandboxes' names, so that a change of `backend` is not taken for their loss.
-    fn backend_mark(&self) -> &'static str {
-        match self.config.backend {
-            BackendKind::Embedded => "e",
-            BackendKind::Sprites => "s",
-            BackendKind::Docker => "d",
-            BackendKind::Virtual => "v",
-            BackendKind::Local => "l",
-        }
+    /// Where the table keeps sandboxes. It is stored in their names, so that a change of it is not taken for their loss.
+    fn place_mark(&self) -> String {
+        let backend = match self.config.backend {
+            BackendKind::Embedded => "embedded",
+            BackendKind::Sprites => "sprites",
+            BackendKind::Docker => "docker",
+            BackendKind::Virtual => "virtual",
+            BackendKind::Local => "local",
+        };
+        let address = self.config.url.as_ref().map(|url| url.0.as_str()).or(self.config.docker_host.as_deref());
+        id::sha256(format!("{backend} {}", address.unwrap_or_default()))[..6].to_owned()
     }
 
-    /// Whether the table had another `backend` when it made that sandbox. A name may have no mark.
-    pub(super) fn has_changed_since(&self, sandbox: &str) -> bool {
-        matches!(sandbox.split('-').collect::<Vec<_>>()[..], [_, _, mark, _] if mark != self.backend_mark())
+    /// Whether the table had another backend or address when it made that sandbox. A name may have no mark.
+    pub(super) fn has_moved_since(&self, sandbox: &str) -> bool {
+        matches!(sandbox.split('-').collect::<Vec<_>>()[..], [_, _, mark, _] if mark != self.place_mark())
+    }
+
+    pub(super) async fn holds(&self, sandbox: &str) -> Result<bool, Error> {
+        Ok(!self.backend.list(sandbox).await?.is_empty())
     }
 
     pub(super) fn new_builder(&self) -> Builder<'_> {

@@ -3,8 +3,11 @@
 use glovebox_tests::browser::Browser;
 use glovebox_tests::client::{Client, Session, field, text};
 use glovebox_tests::docker::{Image, TOOLS};
+use glovebox_tests::host::{Host, config_for};
+use glovebox_tests::process::Account;
 use glovebox_tests::server::Server;
 use glovebox_tests::team::Team;
+use glovebox_tests::upstream::Relay;
 use glovebox_tests::{Value, assert_contains, files_holding, json, until};
 
 const PERSISTENT: &str = "[projects.default]\nlifetime = 'persistent'\n";
@@ -146,6 +149,22 @@ async fn when_a_project_moves_to_an_unlike_backend_a_task_waits_and_a_session_be
     assert_contains(&task.output("true").await, "which has changed");
     assert_eq!(task.get("/undo").await["call_ids"], json!([]));
     server.restart_with(&config("")).await;
+    assert_eq!(task.sh("cat note").await, "kept");
+}
+
+#[tokio::test]
+async fn a_task_survives_a_wrong_address_and_is_found_at_a_new_one() {
+    let (right, wrong) = tokio::join!(Host::start(Account::Current, &[]), Host::start(Account::Current, &[]));
+    let mut server = Server::with(&(right.config() + PERSISTENT)).await;
+    let task = on("a", &server.local_user().await).await;
+    task.sh("echo kept > note").await;
+
+    server.restart_with(&(wrong.config() + PERSISTENT)).await;
+    task.until_sandbox_is("none").await;
+    assert_contains(&task.output("true").await, "It is kept");
+
+    let renamed = Relay::to(url::Url::parse(&right.url).unwrap().port().unwrap()).await;
+    server.restart_with(&(config_for(&renamed.listening.url) + PERSISTENT)).await;
     assert_eq!(task.sh("cat note").await, "kept");
 }
 
