@@ -42,6 +42,8 @@ pub struct Settings {
 struct Shared {
     machines: Mutex<HashMap<String, Arc<Machine>>>,
     places: Semaphore,
+    /// A sandbox's commands beyond its first need one of these too, so that a few sandboxes' jobs cannot fill all places.
+    further_places: Semaphore,
     settings: Settings,
 }
 
@@ -67,8 +69,9 @@ impl InMemory {
             step_checkpoints: true,
             ..Capabilities::default()
         };
-        let places = Semaphore::new(MOST_COMMANDS_AT_ONCE);
-        Ok(Self { shared: Arc::new(Shared { machines: Mutex::default(), places, settings }), capabilities })
+        let [places, further_places] = [MOST_COMMANDS_AT_ONCE, MOST_COMMANDS_AT_ONCE / 2].map(Semaphore::new);
+        let shared = Shared { machines: Mutex::default(), places, further_places, settings };
+        Ok(Self { shared: Arc::new(shared), capabilities })
     }
 }
 

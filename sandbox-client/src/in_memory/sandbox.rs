@@ -10,7 +10,7 @@ use bashkit::{FileType, FsLimits};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tar::EntryType;
-use tokio::sync::RwLock;
+use tokio::sync::{RwLock, Semaphore};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use tokio_util::sync::CancellationToken;
 
@@ -31,6 +31,7 @@ pub struct Machine {
     commands: Mutex<CancellationToken>,
     /// Each running command holds it for reading.
     running: RwLock<()>,
+    first_place: Semaphore,
 }
 
 impl Machine {
@@ -38,8 +39,13 @@ impl Machine {
         let mut files = Tree::new(room);
         ["/workspace", HOME, "/tmp", "/dev/fd"].iter().try_for_each(|folder| files.create_folders(folder.as_ref()))?;
         DEVICES.iter().try_for_each(|device| files.write(device.as_ref(), Vec::new()))?;
-        let files = Mutex::new(files);
-        Ok(Self { files, history: Mutex::default(), commands: Mutex::default(), running: RwLock::default() })
+        Ok(Self {
+            files: Mutex::new(files),
+            history: Mutex::default(),
+            commands: Mutex::default(),
+            running: RwLock::default(),
+            first_place: Semaphore::new(1),
+        })
     }
 
     pub fn end_commands(&self) {
@@ -58,15 +64,30 @@ impl Machine {
         }
         entry.take(room + 1).read_to_end(&mut bytes)?;
         let mut files = lock(&self.files);
-        files.create_folders(path.parent().unwrap_or(&path))?;
+        let folder = path.parent().unwrap_or(&path);
+        files.create_folders(folder)?;
+        let folders_time = files.get(folder)?.modified;
         match (header.entry_type(), entry.link_name_bytes()) {
             (EntryType::Symlink, Some(target)) => files.put(&path, Node::new(FileType::Symlink, target.into()))?,
             (EntryType::Directory, _) => files.create_folders(&path)?,
             _ => files.write(&path, bytes)?,
         }
         let modified = header.mtime().ok().and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
+        files.set_modified(folder, folders_time)?;
         files.set_modified(&path, modified.unwrap_or(UNIX_EPOCH))?;
         Ok(files.set_mode(&path, header.mode()?)?)
+    }
+}
+
+impl Shared {
+    /// Waits until a command of that sandbox may run, which it may while the result is held.
+    async fn place_for<'a>(&'a self, machine: &'a Machine) -> impl Send + 'a {
+        let turn = tokio::select! {
+            biased;
+            first = machine.first_place.acquire() => first,
+            further = self.further_places.acquire() => further,
+        };
+        (turn, self.places.acquire().await)
     }
 }
 
@@ -129,7 +150,7 @@ impl Sandbox for Handle {
         let machine = self.machine()?;
         let ended = lock(&machine.commands).child_token();
         let running = async {
-            let place = tokio::time::timeout(WAIT_FOR_COMMANDS, self.shared.places.acquire()).await;
+            let place = tokio::time::timeout(WAIT_FOR_COMMANDS, self.shared.place_for(&machine)).await;
             let busy = |_| Error::AtLimit { message: "too many commands are running".into(), retry_after: None };
             let _held = (place.map_err(busy)?, machine.running.read().await);
             command::run(&command, &machine.files, &self.shared.settings, output).await

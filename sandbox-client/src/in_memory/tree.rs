@@ -180,11 +180,16 @@ impl Tree {
         }
         let weigh = |node: Option<&Node>| node.map_or(0, |node| ENTRY_WEIGHT + name.len() + node.weight(&mut |_| true));
         let used = self.used_after(weigh(self.find(names).ok()), weigh(new.as_ref()))?;
-        let Body::Folder(entries) = &mut self.find_to_change(above)?.body else { return Err(Refusal::NotFolder) };
-        match new {
-            Some(node) => Arc::make_mut(entries).insert(name.clone(), node),
-            None => Arc::make_mut(entries).remove(name),
+        let Node { body: Body::Folder(entries), modified, .. } = self.find_to_change(above)? else {
+            return Err(Refusal::NotFolder);
         };
+        let names_changed = match new {
+            Some(node) => Arc::make_mut(entries).insert(name.clone(), node).is_none(),
+            None => Arc::make_mut(entries).remove(name).is_some(),
+        };
+        if names_changed {
+            *modified = SystemTime::now();
+        }
         self.used = used;
         Ok(())
     }

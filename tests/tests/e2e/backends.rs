@@ -7,9 +7,9 @@ use glovebox_tests::client::text;
 use glovebox_tests::docker::{Image, OwnEngine, TOOLS};
 use glovebox_tests::fly::{Fly, HANG_UP};
 use glovebox_tests::host::{Host, TOKEN, connect, run, sh};
-use glovebox_tests::process::{Account, Scratch, binary, unique_seconds};
+use glovebox_tests::process::{self, Account, Scratch, binary, not_as_root, unique_seconds};
 use glovebox_tests::server::Server;
-use glovebox_tests::{assert_contains, holds, json, saying, tool};
+use glovebox_tests::{assert_contains, holds, json, saying, tool, until, write_files};
 use sandbox_client::in_memory::{InMemory, Settings};
 use sandbox_client::local::Local;
 use sandbox_client::{
@@ -153,10 +153,44 @@ async fn checkpoints(sandbox: &dyn Sandbox, can: &Capabilities) {
     assert_eq!(sh(sandbox, "cat /workspace/kept").await, "new");
 }
 
+fn virtual_settings() -> Settings {
+    Settings { program: binary(), memory: 64 << 20, disk: 16 << 20, checkpoints: 5 }
+}
+
 #[tokio::test]
 async fn the_virtual_backend_keeps_the_contract() {
-    let settings = Settings { program: binary(), memory: 64 << 20, disk: 16 << 20, checkpoints: 5 };
-    contract(&InMemory::start(settings).await.unwrap()).await;
+    contract(&InMemory::start(virtual_settings()).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn the_virtual_backend_keeps_room_for_others_beside_one_sandboxs_jobs() {
+    let backend = InMemory::start(virtual_settings()).await.unwrap();
+    let create = async |name: &str| backend.create(&Spec { name: name.to_owned(), ..Spec::default() }).await.unwrap();
+    let (greedy, other) = (create("greedy").await, create("other").await);
+    let job = async |number| {
+        let command = Command::new(format!("touch /tmp/{number}; sleep 600"));
+        greedy.run(command, &mut |_| {}, &CancellationToken::new()).await.ok()
+    };
+    let beside = async {
+        until("jobs to start", async || greedy.list("/tmp").await.unwrap().len() > 32).await;
+        assert_eq!(sh(&*other, "echo fine").await, "fine");
+        assert_eq!(greedy.list("/tmp").await.unwrap().len(), 33);
+        greedy.end_commands().await.unwrap();
+    };
+    tokio::join!(futures_util::future::join_all((0..70).map(job)), beside);
+}
+
+#[tokio::test]
+async fn on_linux_the_virtual_backend_does_not_start_if_its_interpreter_cannot_be_confined() {
+    let folder = Scratch::default();
+    // The interpreter cannot raise this limit to the one that it is told to have.
+    let script = format!("#!/bin/sh\nulimit -d 100000\nexec {:?} \"$@\"\n", not_as_root(&binary()));
+    let program = folder.join("limited");
+    write_files(&folder, &[("script", &script)]);
+    // A file that this process has written is busy for as long as another thread's fork holds it open.
+    process::run(std::process::Command::new("install").arg(folder.join("script")).arg(&program));
+    let refusal = InMemory::start(Settings { program, ..virtual_settings() }).await.err().unwrap();
+    assert_contains(&refusal.to_string(), "cannot be confined");
 }
 
 #[tokio::test]

@@ -163,18 +163,21 @@ async fn the_build_for_other_systems_says_which_backends_it_has() {
 
 #[tokio::test]
 async fn files_keep_their_times_and_modes_and_behave_as_on_a_disk() {
-    let server = Server::prepare().files(&[("app/old.log", ""), ("app/new.log", "")]);
-    let old = std::fs::File::open(server.folder.join("app/old.log")).unwrap();
-    old.set_modified(UNIX_EPOCH + Duration::from_secs(1_600_000_000)).unwrap();
+    let server = Server::prepare().files(&[("app/old.log", ""), ("app/logs/new.log", "")]);
+    for old in ["app/old.log", "app/logs"] {
+        let old = std::fs::File::open(server.folder.join(old)).unwrap();
+        old.set_modified(UNIX_EPOCH + Duration::from_secs(1_600_000_000)).unwrap();
+    }
     let server = server.start(&format!("{POOL}[projects.a]\nsources = [{{ path = 'app' }}]")).await;
     let session = server.session().await;
     session.undo(&session.run("touch app/old.log").await["call_id"]).await;
     for (command, output) in [
-        ("find app -type f -mtime +30", "app/old.log"),
+        ("echo [$(find app/* -mtime +30)]", "[app/logs app/old.log]"),
         ("touch run; chmod 750 run; echo true > run; echo true >> run; cp run copy; stat -c %a run copy", "750\n750"),
         ("mkdir -p a/b; echo c > a/b/c; cp -r a d; mv d e; ln -s e/b l; cat l/c; rm -r a; ls e", "c\nb"),
         ("cat absent e e/b/c/d", "absent: No such file or directory\ncat: e: Is a directory\ncat: e/b/c/d: Not a dir"),
         ("rmdir e", "not empty"),
+        ("touch -t 200001010000 e e/b; echo d > e/b/c; touch e/new; echo [$(find e -type d -mtime +30)]", "[e/b]"),
         ("echo a > own; chmod 600 own; cp run own; stat -c %a own", "600"),
         ("cp own /dev/null; cp /dev/null own; echo [$(cat own /dev/null | wc -c)]", "[0]"),
         (
