@@ -14,7 +14,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::sync::Semaphore;
 
 pub use self::interpreter::run as run_interpreter;
 use self::sandbox::{Handle, Machine};
@@ -27,7 +26,6 @@ pub const INTERPRETER_SUBCOMMAND: &str = "virtual-shell";
 const HOME: &str = "/home/user";
 /// They are empty files, and the interpreter gives them their behaviour.
 const DEVICES: [&str; 4] = ["/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
-const MOST_COMMANDS_AT_ONCE: usize = 64;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Settings {
@@ -41,9 +39,6 @@ pub struct Settings {
 
 struct Shared {
     machines: Mutex<HashMap<String, Arc<Machine>>>,
-    places: Semaphore,
-    /// A sandbox's commands beyond its first need one of these too, so that a few sandboxes' jobs cannot fill all places.
-    further_places: Semaphore,
     settings: Settings,
 }
 
@@ -69,9 +64,7 @@ impl InMemory {
             step_checkpoints: true,
             ..Capabilities::default()
         };
-        let [places, further_places] = [MOST_COMMANDS_AT_ONCE, MOST_COMMANDS_AT_ONCE / 2].map(Semaphore::new);
-        let shared = Shared { machines: Mutex::default(), places, further_places, settings };
-        Ok(Self { shared: Arc::new(shared), capabilities })
+        Ok(Self { shared: Arc::new(Shared { machines: Mutex::default(), settings }), capabilities })
     }
 }
 

@@ -10,7 +10,7 @@ use bashkit::{FileType, FsLimits};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tar::EntryType;
-use tokio::sync::{RwLock, Semaphore};
+use tokio::sync::RwLock;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +21,8 @@ use crate::secrets::WireSecret;
 use crate::{ByteStream, Changes, Command, Error, Exit, FileInfo, FileKind, OutputSink, Sandbox, lock};
 
 const MOST_LINKS_FOLLOWED: usize = 40;
+/// For each sandbox, so that nobody's jobs can keep another's commands waiting.
+const MOST_COMMANDS_AT_ONCE: u32 = 16;
 const CHUNK: usize = 256 << 10;
 const WAIT_FOR_COMMANDS: Duration = Duration::from_secs(15);
 
@@ -31,7 +33,6 @@ pub struct Machine {
     commands: Mutex<CancellationToken>,
     /// Each running command holds it for reading.
     running: RwLock<()>,
-    first_place: Semaphore,
 }
 
 impl Machine {
@@ -43,8 +44,7 @@ impl Machine {
             files: Mutex::new(files),
             history: Mutex::default(),
             commands: Mutex::default(),
-            running: RwLock::default(),
-            first_place: Semaphore::new(1),
+            running: RwLock::with_max_readers((), MOST_COMMANDS_AT_ONCE),
         })
     }
 
@@ -76,18 +76,6 @@ impl Machine {
         files.set_modified(folder, folders_time)?;
         files.set_modified(&path, modified.unwrap_or(UNIX_EPOCH))?;
         Ok(files.set_mode(&path, header.mode()?)?)
-    }
-}
-
-impl Shared {
-    /// Waits until a command of that sandbox may run, which it may while the result is held.
-    async fn place_for<'a>(&'a self, machine: &'a Machine) -> impl Send + 'a {
-        let turn = tokio::select! {
-            biased;
-            first = machine.first_place.acquire() => first,
-            further = self.further_places.acquire() => further,
-        };
-        (turn, self.places.acquire().await)
     }
 }
 
@@ -150,9 +138,9 @@ impl Sandbox for Handle {
         let machine = self.machine()?;
         let ended = lock(&machine.commands).child_token();
         let running = async {
-            let place = tokio::time::timeout(WAIT_FOR_COMMANDS, self.shared.place_for(&machine)).await;
+            let place = tokio::time::timeout(WAIT_FOR_COMMANDS, machine.running.read()).await;
             let busy = |_| Error::AtLimit { message: "too many commands are running".into(), retry_after: None };
-            let _held = (place.map_err(busy)?, machine.running.read().await);
+            let _held = place.map_err(busy)?;
             command::run(&command, &machine.files, &self.shared.settings, output).await
         };
         let code = stop.run_until_cancelled(ended.run_until_cancelled(running)).await.flatten().transpose()?;

@@ -163,7 +163,7 @@ async fn the_virtual_backend_keeps_the_contract() {
 }
 
 #[tokio::test]
-async fn the_virtual_backend_keeps_room_for_others_beside_one_sandboxs_jobs() {
+async fn the_virtual_backend_bounds_each_sandboxs_commands_on_its_own() {
     let backend = InMemory::start(virtual_settings()).await.unwrap();
     let create = async |name: &str| backend.create(&Spec { name: name.to_owned(), ..Spec::default() }).await.unwrap();
     let (greedy, other) = (create("greedy").await, create("other").await);
@@ -172,12 +172,12 @@ async fn the_virtual_backend_keeps_room_for_others_beside_one_sandboxs_jobs() {
         greedy.run(command, &mut |_| {}, &CancellationToken::new()).await.ok()
     };
     let beside = async {
-        until("jobs to start", async || greedy.list("/tmp").await.unwrap().len() > 32).await;
+        until("jobs to start", async || greedy.list("/tmp").await.unwrap().len() >= 16).await;
         assert_eq!(sh(&*other, "echo fine").await, "fine");
-        assert_eq!(greedy.list("/tmp").await.unwrap().len(), 33);
+        assert_eq!(greedy.list("/tmp").await.unwrap().len(), 16);
         greedy.end_commands().await.unwrap();
     };
-    tokio::join!(futures_util::future::join_all((0..70).map(job)), beside);
+    tokio::join!(futures_util::future::join_all((0..24).map(job)), beside);
 }
 
 #[tokio::test]
