@@ -23,7 +23,8 @@ pub enum WorkspaceError {
     NotPersistent,
     #[error(
         "This task's sandbox was made by [sandboxes.{0}], which has changed, or which its project has left. It is kept: \
-         reverse that, or destroy the task on the account page to begin anew."
+         reverse that, or destroy the task on the account page to begin anew. What Glovebox can no longer reach then \
+         stays until an administrator removes it."
     )]
     TaskLeftBehind(String),
     #[error("The project `{0}` is no longer configured.")]

@@ -67,6 +67,11 @@ impl Fleet {
         self.pools.get(pool).filter(|pool| sandbox.starts_with(&pool.prefix))
     }
 
+    /// Whether the table that made a sandbox is gone, or now points elsewhere.
+    pub(super) fn has_moved_since(&self, pool: &str, sandbox: &str) -> bool {
+        self.pools.get(pool).is_none_or(|pool| pool.has_moved_since(sandbox))
+    }
+
     pub async fn reap_originals(&self, install: &Install) -> Result<usize, Error> {
         let mut count = 0;
         for pool in self.pools.values().filter(|pool| pool.config.backend.keeps_sandboxes_elsewhere()) {

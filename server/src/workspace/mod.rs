@@ -154,16 +154,18 @@ impl Workspace {
     fn pool_of(&self, row: &SandboxRow) -> Result<&Arc<Pool>, WorkspaceError> {
         let fits =
             |pool: &Pool| self.project().map_or(true, |project| project.can().are_like(pool.backend.capabilities()));
-        match self.fleet.pools.get(&row.pool) {
-            Some(pool) if fits(pool) => Ok(self.fleet.pool_of(row).ok_or(sandbox_client::Error::Gone)?),
-            _ if self.task.is_some() => Err(WorkspaceError::TaskLeftBehind(row.pool.clone())),
+        let left_behind = || WorkspaceError::TaskLeftBehind(row.pool.clone());
+        match self.fleet.pool_of(row) {
+            Some(pool) if fits(pool) => Ok(pool),
+            Some(_) if self.task.is_some() => Err(left_behind()),
+            None if self.may_be_left_behind(row) => Err(left_behind()),
             _ => Err(sandbox_client::Error::Gone.into()),
         }
     }
 
     /// A task's sandbox that is missed may still be where its table used to point, and so is not given up.
     fn may_be_left_behind(&self, row: &SandboxRow) -> bool {
-        self.task.is_some() && self.fleet.pools.get(&row.pool).is_none_or(|pool| pool.has_moved_since(&row.name))
+        self.task.is_some() && self.fleet.has_moved_since(&row.pool, &row.name)
     }
 
     async fn attach(&self, row: SandboxRow) -> Result<Open<'_>, WorkspaceError> {

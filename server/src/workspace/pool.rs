@@ -73,14 +73,14 @@ impl Pool {
 
     /// Where the table keeps sandboxes. It is stored in their names, so that a change of it is not taken for their loss.
     fn place_mark(&self) -> String {
-        let backend = match self.config.backend {
-            BackendKind::Embedded => "embedded",
-            BackendKind::Sprites => "sprites",
-            BackendKind::Docker => "docker",
-            BackendKind::Virtual => "virtual",
-            BackendKind::Local => "local",
+        let config::Pool { backend, url, docker_host, .. } = &self.config;
+        let (backend, address) = match backend {
+            BackendKind::Embedded => ("embedded", None),
+            BackendKind::Sprites => ("sprites", url.as_ref().map(|url| url.0.to_string())),
+            BackendKind::Docker => ("docker", docker_host.clone().or_else(|| config::variable("DOCKER_HOST"))),
+            BackendKind::Virtual => ("virtual", None),
+            BackendKind::Local => ("local", None),
         };
-        let address = self.config.url.as_ref().map(|url| url.0.as_str()).or(self.config.docker_host.as_deref());
         id::sha256(format!("{backend} {}", address.unwrap_or_default()))[..6].to_owned()
     }
 

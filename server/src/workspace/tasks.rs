@@ -68,6 +68,13 @@ impl Fleet {
         if let Some(pool) = self.pool_holding(&task.pool, &task.sandbox) {
             pool.destroy(&task.sandbox).await;
         }
+        if self.has_moved_since(&task.pool, &task.sandbox) {
+            let (sandbox, pool) = (task.sandbox, task.pool);
+            tracing::warn!(
+                sandbox,
+                "a destroyed task's sandbox may remain where [sandboxes.{pool}] used to point; remove it there"
+            );
+        }
         Ok(true)
     }
 }

@@ -1,10 +1,12 @@
 //! Sandboxes that persist.
 
+use std::process::Command;
+
 use glovebox_tests::browser::Browser;
 use glovebox_tests::client::{Client, Session, field, text};
 use glovebox_tests::docker::{Image, TOOLS};
 use glovebox_tests::host::{Host, config_for};
-use glovebox_tests::process::Account;
+use glovebox_tests::process::{Account, run};
 use glovebox_tests::server::Server;
 use glovebox_tests::team::Team;
 use glovebox_tests::upstream::Relay;
@@ -155,7 +157,7 @@ async fn when_a_project_moves_to_an_unlike_backend_a_task_waits_and_a_session_be
 #[tokio::test]
 async fn a_task_survives_a_wrong_address_and_is_found_at_a_new_one() {
     let (right, wrong) = tokio::join!(Host::start(Account::Current, &[]), Host::start(Account::Current, &[]));
-    let mut server = Server::with(&(right.config() + PERSISTENT)).await;
+    let mut server = Server::prepare().on_sqlite().start(&(right.config() + PERSISTENT)).await;
     let task = on("a", &server.local_user().await).await;
     task.sh("echo kept > note").await;
 
@@ -166,6 +168,38 @@ async fn a_task_survives_a_wrong_address_and_is_found_at_a_new_one() {
     let renamed = Relay::to(url::Url::parse(&right.url).unwrap().port().unwrap()).await;
     server.restart_with(&(config_for(&renamed.listening.url) + PERSISTENT)).await;
     assert_eq!(task.sh("cat note").await, "kept");
+
+    // A copy of the install may not touch the original's sandboxes.
+    server.interrupt();
+    run(Command::new("sh").args(["-c", "mv data original && cp -a original data"]).current_dir(&*server.folder));
+    server.restart().await;
+    assert_contains(&task.output("true").await, "destroy the task");
+    task.client.ok("DELETE", "/tasks/default/a", Value::Null).await;
+    assert_contains(&server.log(), "sandbox may remain");
+    assert_eq!(task.sh("ls").await, "out");
+}
+
+#[tokio::test]
+async fn a_missing_task_is_replaced_only_on_the_engine_that_made_it() {
+    let (image, mut server) = (Image::with(TOOLS), Server::prepare());
+    let config = format!("[sandboxes.default]\nbackend = 'docker'\nimage = '{}'\n{PERSISTENT}", image.name);
+    let restart_on = async |server: &mut Server, engine: &str| {
+        server.env.push(("DOCKER_HOST".into(), engine.into()));
+        server.restart_with(&config).await;
+    };
+    restart_on(&mut server, &image.host).await;
+    let task = on("a", &server.local_user().await).await;
+    task.sh("touch note").await;
+    server.interrupt();
+    image.sh("docker ps -aq $OURS | xargs docker rm -f");
+
+    // To the server, that is another engine, which lacks the sandbox.
+    let other = server.folder.join("engine");
+    std::os::unix::fs::symlink(image.host.trim_start_matches("unix://"), &other).unwrap();
+    restart_on(&mut server, &format!("unix://{}", other.display())).await;
+    assert_contains(&task.output("true").await, "It is kept");
+    restart_on(&mut server, &image.host).await;
+    assert_eq!(task.sh("ls").await, "out");
 }
 
 #[tokio::test]
