@@ -70,3 +70,15 @@ pub async fn connect(
     };
     Ok((backend, None))
 }
+
+/// A short digest of where the table keeps its sandboxes. It is stored, so what goes into it must not change.
+pub fn place_mark(settings: &config::Pool) -> String {
+    let (backend, address) = match settings.backend {
+        BackendKind::Embedded => ("embedded", None),
+        BackendKind::Sprites => ("sprites", settings.url.as_ref().map(|url| url.0.to_string())),
+        BackendKind::Docker => ("docker", settings.docker_host.clone().or_else(|| config::variable("DOCKER_HOST"))),
+        BackendKind::Virtual => ("virtual", None),
+        BackendKind::Local => ("local", None),
+    };
+    id::sha256(format!("{backend} {}", address.unwrap_or_default()))[..6].to_owned()
+}

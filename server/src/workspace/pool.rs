@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use sandbox_client::{Backend, Error, Listed, Sandbox, Spec};
 
 use super::WorkspaceError;
+use super::backends::place_mark;
 use crate::cluster::Cluster;
-use crate::config::BackendKind;
 use crate::sync::lock;
 use crate::{config, id};
 
@@ -17,6 +17,8 @@ pub struct Pool {
     pub backend: Arc<dyn Backend>,
     /// Starts the name of every sandbox and layer of this install and pool. No other is ever touched.
     pub(super) prefix: String,
+    /// It is stored in sandboxes' names, so that a change of backend or address is not taken for their loss.
+    place_mark: String,
     cluster: Arc<Cluster>,
     /// Sandboxes that are building a layer, and so belong to no session.
     builders: Mutex<HashSet<String>>,
@@ -44,6 +46,7 @@ impl Pool {
     ) -> Self {
         Self {
             name: name.to_owned(),
+            place_mark: place_mark(&config),
             config,
             backend,
             prefix,
@@ -68,25 +71,12 @@ impl Pool {
     }
 
     pub(super) fn new_name(&self) -> String {
-        format!("{}{}-{}", self.prefix, self.place_mark(), id::random())
-    }
-
-    /// Where the table keeps sandboxes. It is stored in their names, so that a change of it is not taken for their loss.
-    fn place_mark(&self) -> String {
-        let config::Pool { backend, url, docker_host, .. } = &self.config;
-        let (backend, address) = match backend {
-            BackendKind::Embedded => ("embedded", None),
-            BackendKind::Sprites => ("sprites", url.as_ref().map(|url| url.0.to_string())),
-            BackendKind::Docker => ("docker", docker_host.clone().or_else(|| config::variable("DOCKER_HOST"))),
-            BackendKind::Virtual => ("virtual", None),
-            BackendKind::Local => ("local", None),
-        };
-        id::sha256(format!("{backend} {}", address.unwrap_or_default()))[..6].to_owned()
+        format!("{}{}-{}", self.prefix, self.place_mark, id::random())
     }
 
     /// Whether the table had another backend or address when it made that sandbox. A name may have no mark.
     pub(super) fn has_moved_since(&self, sandbox: &str) -> bool {
-        matches!(sandbox.split('-').collect::<Vec<_>>()[..], [_, _, mark, _] if mark != self.place_mark())
+        matches!(sandbox.split('-').collect::<Vec<_>>()[..], [_, _, mark, _] if mark != self.place_mark)
     }
 
     pub(super) async fn holds(&self, sandbox: &str) -> Result<bool, Error> {
