@@ -59,7 +59,7 @@ async fn what_may_destroy_is_asked_about_and_what_only_reads_is_not() {
         "echo 'rm -rf absent'",
         "grep -r \"rm -rf\" app 2>/dev/null | sort | uniq -c | head -3",
         "cd app && ls -la $(pwd) 2>&1; [ -e x ] && cat < x",
-        "x=a; [ \"$x\" = a ] && [ ! -d \"$x\" ] && [ $? -lt 2 ]",
+        "x=a; [ \"$x\" = a ] && [ ! -d \"$x\" ] && [ 1 -lt 2 ] && [ $? -lt 2 ]",
         "for file in app/*; do wc -l \"${file}\"; done",
         "git -C app log --oneline; find app -name '*.rs'; sed -n 1,5p app/x",
         "# rm absent\nLC_ALL=C date +%F; echo $((6 * 7))",
