@@ -6,6 +6,7 @@ mod command;
 pub mod docker;
 mod error;
 pub mod in_memory;
+pub mod java;
 pub mod local;
 mod network;
 pub mod secrets;

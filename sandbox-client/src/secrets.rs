@@ -8,6 +8,8 @@ use crate::{Destination, HostPattern, InvalidDestination};
 
 /// Where a sandbox finds the certificate of the authority with which its gateway terminates TLS.
 pub const GATEWAY_CA: &str = "/dev/gateway-ca.pem";
+/// The same for Java, together with the host's own authorities.
+pub const GATEWAY_TRUST_STORE: &str = "/dev/gateway-ca.jks";
 
 /// A secret that can go on the exec socket, and still cannot be printed.
 #[derive(Clone, Debug, Deserialize)]

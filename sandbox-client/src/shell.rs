@@ -33,6 +33,10 @@ pub fn unique_mark() -> String {
     format!("{:032x}", rand::random::<u128>())
 }
 
+pub fn is_mark(text: &str) -> bool {
+    text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// `text` as one word of a shell command.
 pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))

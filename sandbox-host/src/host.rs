@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
@@ -65,6 +66,10 @@ impl Host {
         let paths = &machine.paths;
         purge(&paths.sandboxes().join(PROBE)).context("remove an old probe")?;
         let outside = Arc::new(Outside::new(options.ca_file.as_deref()).context("set up TLS for the gateway")?);
+        sandbox_client::java::trust_store(options.ca_file.as_deref(), Some(outside.tls.authority_der()))
+            .and_then(|store| std::fs::write(paths.trust_store(), store))
+            .and_then(|()| std::fs::set_permissions(paths.trust_store(), PermissionsExt::from_mode(0o644)))
+            .context("write the gateway's authority for Java")?;
         probe(&machine, &outside).await.map_err(|error| cannot_isolate(&error, machine.privilege))?;
         for warning in machine.warnings() {
             tracing::warn!("{warning}");
@@ -152,9 +157,6 @@ impl Host {
 
     /// With `keep_as`, the sandbox's files become that shared layer, unless it exists already.
     pub async fn destroy(self: &Arc<Self>, sandbox: Arc<Sandbox>, keep_as: Option<Name>) -> Result<(), Error> {
-        if keep_as.is_some() && sandbox.identity.shared_layer.is_some() {
-            return Err(Error::Invalid("a sprite that stands on a layer cannot become one".into()));
-        }
         let target = keep_as.map(|layer| self.layer_path(&layer)).filter(|path| !path.exists());
         let host = self.clone();
         let task = tokio::spawn(async move {

@@ -9,15 +9,17 @@ use anyhow::{Context, anyhow, ensure};
 use sandbox_client::{Backend, Command, Reach, Sandbox, Spec};
 use tokio_util::sync::CancellationToken;
 
+use crate::agent::prompt;
 use crate::config::{self, Config, InstallOptions};
 use crate::credentials::Cipher;
-use crate::model::{Message, Model, ProviderModel, Request};
+use crate::model::{Failure, Message, Model, ProviderModel, Request, Stop};
 use crate::oauth::{OAuthError, Provider};
 use crate::store::Blobs;
-use crate::workspace::{self, Program};
-use crate::{id, install};
+use crate::workspace::{self, Program, Runbooks};
+use crate::{id, install, tools};
 
 const PATIENCE: Duration = Duration::from_secs(120);
+const SMALL_WINDOW: usize = 16_000;
 
 #[derive(Default)]
 struct Examination {
@@ -77,6 +79,11 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
     for (name, provider) in install::providers(&config, &site)? {
         examination.check(&format!("login.{name}"), login(&provider, site.callback(&name))).await;
     }
+    for (name, project) in
+        config.projects.iter().filter(|(_, project)| project.sources.len() + project.runbooks.len() > 0)
+    {
+        examination.check(&format!("runbooks of projects.{name}"), async { runbooks(&config, project) }).await;
+    }
     for name in config.sandboxes.keys() {
         examination.check(&format!("sandboxes.{name}"), pool(&config, name)).await;
     }
@@ -101,21 +108,48 @@ async fn database(config: &Config) -> anyhow::Result<String> {
     Ok(format!("{engine}, in format {applied}, and the key matches{next}"))
 }
 
+/// A turn as the agent makes it: a call, its result, and an answer.
 async fn model(config: &Config, settings: &config::Model) -> anyhow::Result<String> {
-    let model = ProviderModel::new(settings.clone(), config.outbound.http()?.build()?)?;
-    let request = Request {
-        system: "This is a test of the connection.",
-        messages: &[Message::User("Say OK.".into())],
-        tools: &[],
+    let model = ProviderModel::new(settings.clone(), config.outbound.http()?)?;
+    let (system, tools) = (prompt::system(&[]), [tools::bash_spec()]);
+    let ask = async |messages: &[Message]| {
+        let reply = model.reply(Request { system: &system, messages, tools: &tools }, &mut |_| {}).await;
+        let reply = reply.map_err(|error| match error.failure {
+            Failure::Broken => mend(error, "check `base_url`, that its server is running, and [outbound]"),
+            Failure::Busy => mend(error, "try again later, or check the account's rate limits"),
+            _ => error.into(),
+        })?;
+        match &reply.stop {
+            Stop::Finished => Ok(reply),
+            Stop::CutOff => Err(mend("its reply was cut off", "raise `max_output_tokens`")),
+            Stop::Refused(reason) => Err(anyhow!("it refused to answer: {reason}")),
+        }
     };
-    let remedy = |status| match status {
-        Some(401 | 403) => "check `api_key`",
-        Some(400 | 404) => "check `name`, `api` and `base_url`, which usually ends in /v1",
-        Some(429) => "check the account's quota",
-        _ => "check `base_url`, that its server is running, and [outbound]",
-    };
-    model.reply(request, &mut |_| {}).await.map_err(|error| mend(&error, remedy(error.status)))?;
-    Ok(format!("{} answers", settings.name))
+    let mut messages = vec![Message::user("Which kernel does the sandbox have? Find out with bash: uname -r")];
+    let mut reply = ask(&messages).await?;
+    let remedy = "choose a model that can call tools, and have its server parse them; docs/models.md has the flags";
+    ensure!(
+        reply.calls.first().is_some_and(|call| call.input.is_object()),
+        mend("it answers, but calls no tool", remedy)
+    );
+    reply.calls.iter_mut().filter(|call| call.id.is_empty()).for_each(|call| call.id = id::prefixed("call"));
+    let results =
+        reply.calls.iter().map(|call| Message::ToolResult { call_id: call.id.clone(), output: "6.1.0\n".into() });
+    messages.extend([Message::Assistant(reply.clone())].into_iter().chain(results));
+    let answer = ask(&messages).await?;
+    ensure!(!answer.text.trim().is_empty() || !answer.calls.is_empty(), mend("its reply to a result is empty", remedy));
+    let window = model.context_window();
+    let finding = format!("{} called a tool and read its result. Its window is {window} tokens", settings.name);
+    let small =
+        (window < SMALL_WINDOW).then(|| format!("That is too little for real work; give it {SMALL_WINDOW} or more"));
+    Ok([finding].into_iter().chain(small).chain(settings.warnings()).collect::<Vec<_>>().join("\n"))
+}
+
+/// Those of git sources are checked when they are fetched, and reported in the server's log.
+fn runbooks(config: &Config, project: &config::Project) -> anyhow::Result<String> {
+    let runbooks = Runbooks::collect(project, &Default::default(), &config.private_paths, true);
+    ensure!(runbooks.problems.is_empty(), "{}", runbooks.problems.join("\n"));
+    Ok(format!("{} in its folders", runbooks.by_name.len()))
 }
 
 async fn login(provider: &Provider, callback: String) -> anyhow::Result<String> {
@@ -124,11 +158,15 @@ async fn login(provider: &Provider, callback: String) -> anyhow::Result<String> 
         OAuthError::Unreachable(_) => {
             mend(error, "check its address, and [outbound] for a proxy or a private authority")
         }
-        OAuthError::Invalid(_) => {
+        OAuthError::Invalid(_) | OAuthError::UserInfo(_) => {
             mend(error, "`issuer` must be what the provider's /.well-known/openid-configuration names")
         }
     })?;
-    Ok(format!("it knows the client. Only a sign-in proves the secret, and the redirect address {callback}"))
+    let advice = match provider.lacks_offline_access().await? {
+        true => "\nAdd offline_access to `scopes`, or people's tokens will soon end",
+        false => "",
+    };
+    Ok(format!("it knows the client. Only a sign-in proves the secret, and the redirect address {callback}{advice}"))
 }
 
 async fn pool(config: &Config, name: &str) -> anyhow::Result<String> {

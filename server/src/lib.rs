@@ -21,6 +21,7 @@ mod serve;
 mod session;
 mod store;
 mod sync;
+mod text;
 mod tools;
 mod workspace;
 

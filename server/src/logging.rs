@@ -26,9 +26,8 @@ pub fn start_logging() {
     tracing_subscriber::registry().with(wanted).with(filter_fn(is_safe_to_log)).with(lines).init();
 }
 
-/// At their finer levels, libraries print frames and headers, and so tokens. The model client prints
-/// providers' answers at any level.
+/// At their finer levels, libraries print frames and headers, and so tokens.
 fn is_safe_to_log(metadata: &tracing::Metadata<'_>) -> bool {
     let from = |name: &str| metadata.target().starts_with(name);
-    from("glovebox") || from("sandbox_") || (*metadata.level() <= tracing::Level::INFO && !from("genai"))
+    from("glovebox") || from("sandbox_") || *metadata.level() <= tracing::Level::INFO
 }

@@ -194,7 +194,8 @@ fn models(config: &Config) -> anyhow::Result<BTreeMap<String, Arc<dyn Model>>> {
         tracing::warn!("no model is connected, so only ! commands work; set ANTHROPIC_API_KEY or OPENAI_API_KEY");
     }
     let model = |(name, settings): (&String, &config::Model)| {
-        let model: Arc<dyn Model> = Arc::new(ProviderModel::new(settings.clone(), config.outbound.http()?.build()?)?);
+        settings.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let model: Arc<dyn Model> = Arc::new(ProviderModel::new(settings.clone(), config.outbound.http()?)?);
         Ok((name.clone(), model))
     };
     config.models.iter().map(model).collect()

@@ -32,7 +32,8 @@ $become true 2>/dev/null || become=
 if [ ! -d /.sprite ]; then
   mkdir -p /.sprite/bin $HOME
   if [ -n "$become" ]; then
-    chown 1000:1000 $HOME; printf '#!/bin/sh\nshift; exec setpriv --reuid=0 --regid=0 --clear-groups "$@"' > /.sprite/bin/sudo
+    # This root cannot override permissions, so it takes the folders that it is about to write in.
+    chown 1000:1000 $HOME; printf '#!/bin/sh\nshift; [ $1 != tar ] || chown -hR 0:0 /opt/glovebox; exec setpriv --reuid=0 --regid=0 --clear-groups "$@"' > /.sprite/bin/sudo
   else
     printf '#!/bin/sh\necho 1000' > /.sprite/bin/id; printf '#!/bin/sh\n[ $2 = chown ] || { shift; exec "$@"; }' > /.sprite/bin/sudo
   fi
@@ -44,10 +45,18 @@ cd; exec $become "$@""#;
 pub struct Traffic {
     host_url: String,
     creates: AtomicUsize,
-    restarting: AtomicBool,
+    /// How many more calls fail, because a restore is still under way.
+    restarting: AtomicUsize,
+    pub deleted_checkpoints: Mutex<Vec<String>>,
     pub refuse_checkpoints: AtomicBool,
     /// Each request's method, URL and body.
     pub log: Mutex<Vec<String>>,
+}
+
+impl Traffic {
+    fn is_restarting(&self) -> bool {
+        self.restarting.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok()
+    }
 }
 
 pub struct Fly {
@@ -76,6 +85,18 @@ async fn forward(State(traffic): State<Arc<Traffic>>, method: Method, uri: Uri, 
         .unwrap()
         .push(format!("{method} {uri} {}", String::from_utf8_lossy(&body[..body.len().min(500)])));
     let verb = uri.path().rsplit('/').next().unwrap();
+    if uri.path().contains("/fs/") && traffic.is_restarting() {
+        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    }
+    if uri.path().contains("/checkpoints/") {
+        let mut deleted = traffic.deleted_checkpoints.lock().unwrap();
+        if deleted.iter().any(|path| uri.path().starts_with(&format!("{path}/"))) {
+            return StatusCode::BAD_REQUEST.into_response();
+        } else if method == Method::DELETE {
+            deleted.push(uri.path().to_owned());
+            return StatusCode::NO_CONTENT.into_response();
+        }
+    }
     // Creates are throttled, then time out although they worked, then work, in turn.
     let create =
         (method == Method::POST && verb == "sprites").then(|| traffic.creates.fetch_add(1, Ordering::Relaxed) % 3);
@@ -97,10 +118,14 @@ async fn forward(State(traffic): State<Arc<Traffic>>, method: Method, uri: Uri, 
         Ok(answer) if verb != "read" => answer,
         _ => return (status, bytes).into_response(),
     };
-    traffic.restarting.fetch_or(verb == "restore", Ordering::Relaxed);
+    traffic.restarting.fetch_add(if verb == "restore" { 7 } else { 0 }, Ordering::Relaxed);
     match (verb, &mut answer) {
         ("checkpoint" | "restore", Value::Object(line)) => drop(line.remove("id")),
-        ("checkpoints", Value::Array(all)) => all.insert(0, json!({ "id": "Current", "create_time": "" })),
+        ("checkpoints", Value::Array(all)) => {
+            let deleted = traffic.deleted_checkpoints.lock().unwrap();
+            all.retain(|kept| !deleted.contains(&format!("{}/{}", uri.path(), kept["id"].as_str().unwrap())));
+            all.insert(0, json!({ "id": "Current", "create_time": "" }));
+        }
         ("list", list) if list["count"] == 0 => list["entries"] = Value::Null,
         _ => {}
     }
@@ -115,7 +140,7 @@ async fn exec(
 ) -> Response {
     let query = query.unwrap();
     traffic.log.lock().unwrap().push(format!("GET exec?{query}"));
-    if traffic.restarting.swap(false, Ordering::Relaxed) {
+    if traffic.is_restarting() {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
     let arguments = ["bash", "-c", AS_SPRITE, "bash"].map(|argument| ("cmd", argument));

@@ -24,8 +24,27 @@ pub const CLIENT_SECRET: &str = "dummy-client-secret-0123456789abcdef";
 type Fields = HashMap<String, String>;
 type Shared = State<Arc<Mutex<Behaviour>>>;
 
+/// Whose habits it has.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Maker {
+    #[default]
+    Plain,
+    /// Auth0's "Get Refresh Tokens": none without `offline_access`.
+    Auth0,
+    /// GitLab's "OAuth 2.0 identity provider API": a refresh ends the old access token. It refuses a scope that it lacks.
+    GitLab,
+    /// Microsoft's "Scopes and permissions": no refresh token without `offline_access`. Its "UserInfo endpoint" is in
+    /// Microsoft Graph, which takes no token for another resource.
+    Entra,
+    /// Keycloak's "Offline access": without that scope a refresh token ends with the idle session, here at once.
+    Keycloak,
+}
+
 #[derive(Default)]
 pub struct Behaviour {
+    pub maker: Maker,
+    /// In seconds; an hour if absent.
+    pub id_lifetime: Option<u64>,
     /// Who signs in next.
     pub claims: Value,
     /// Overrides in the ID token alone.
@@ -103,8 +122,10 @@ impl Issuer {
 }
 
 async fn metadata(State(behaviour): Shared) -> Json<Value> {
-    let url = behaviour.lock().unwrap().url.clone();
+    let Behaviour { url, maker, .. } = &*behaviour.lock().unwrap();
+    let offline = matches!(maker, Maker::Auth0 | Maker::Entra | Maker::Keycloak).then_some("offline_access");
     Json(json!({
+        "scopes_supported": Vec::from_iter(["openid", "profile", "email"].into_iter().chain(offline)),
         "issuer": url, "jwks_uri": format!("{url}/keys"), "userinfo_endpoint": format!("{url}/user"),
         "authorization_endpoint": format!("{url}/authorize"), "token_endpoint": format!("{url}/token"),
         "response_types_supported": ["code"], "subject_types_supported": ["public"],
@@ -146,9 +167,22 @@ async fn token(State(behaviour): Shared, Form(form): Form<Fields>) -> Response {
     let Some((asked, claims)) = granted else {
         return (StatusCode::BAD_REQUEST, Json(json!({ "error": "invalid_grant" }))).into_response();
     };
+    let scope = asked.get("scope").map(String::as_str);
+    let is_offline = scope.is_none_or(|scope| scope.contains("offline_access"));
+    match behaviour.maker {
+        Maker::GitLab if is_offline && scope.is_some() => {
+            return (StatusCode::BAD_REQUEST, Json(json!({ "error": "invalid_scope" }))).into_response();
+        }
+        Maker::GitLab => behaviour.holders.retain(|_, holder| *holder != claims),
+        Maker::Entra if scope.is_some() => {
+            behaviour.refuse_user_info = scope.is_some_and(|scope| scope.contains("api://"))
+        }
+        Maker::Keycloak if scope.is_some() => behaviour.refuse_refresh = !is_offline,
+        _ => {}
+    }
+    let gives_refresh_token = is_offline || !matches!(behaviour.maker, Maker::Auth0 | Maker::Entra);
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    let mut signed =
-        json!({ "iss": behaviour.url, "aud": "glovebox", "iat": now, "exp": now + 3600, "nonce": asked.get("nonce") });
+    let mut signed = json!({ "iss": behaviour.url, "aud": "glovebox", "iat": now, "exp": now + behaviour.id_lifetime.unwrap_or(3600), "nonce": asked.get("nonce") });
     for (name, value) in [&claims, &behaviour.tampering].into_iter().filter_map(Value::as_object).flatten() {
         signed[name] = value.clone();
     }
@@ -161,7 +195,7 @@ async fn token(State(behaviour): Shared, Form(form): Form<Fields>) -> Response {
     behaviour.issued.push(access.clone());
     behaviour.holders.extend([(access.clone(), claims.clone()), (refresh.clone(), claims)]);
     Json(json!({
-        "access_token": access, "refresh_token": refresh, "token_type": "bearer", "expires_in": behaviour.lifetime.unwrap_or(3600),
+        "access_token": access, "refresh_token": gives_refresh_token.then_some(refresh), "token_type": "bearer", "expires_in": behaviour.lifetime.unwrap_or(3600),
         "id_token": format!("{message}.{}", BASE64URL_NOPAD.encode(&signature)),
     }))
     .into_response()

@@ -1,4 +1,4 @@
-//! A real PostgreSQL, S3 service and reverse proxy.
+//! A real PostgreSQL, PgBouncer, S3 service and reverse proxy.
 
 use std::process::Command;
 
@@ -64,6 +64,23 @@ impl Drop for Postgres {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+/// In front of a database, with these settings beside its defaults. Returns it with the configuration that uses it.
+pub async fn pgbouncer(postgres: &Postgres, settings: &str) -> (Daemon, String) {
+    let port = free_port();
+    let (file, users) = (postgres.folder.join(format!("pgbouncer-{port}")), postgres.folder.join("users"));
+    std::fs::write(&users, "\"glovebox\" \"\"\n").unwrap();
+    let config = format!(
+        "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+         unix_socket_dir =\nauth_type = trust\nauth_file = {}\n{settings}\n",
+        postgres.port,
+        users.display()
+    );
+    std::fs::write(&file, config).unwrap();
+    let mut daemon = Daemon::spawn(not_as_root("/usr/sbin/pgbouncer".as_ref()).arg(&file), file.with_extension("log"));
+    daemon.line_after("process up").await.unwrap();
+    (daemon, postgres.config().replace(&postgres.port.to_string(), &port.to_string()))
 }
 
 /// SeaweedFS, with a bucket `blobs`.

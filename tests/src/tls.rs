@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::process::Scratch;
 use crate::{Listening, write_files};
 
-/// Its folder holds `ca.pem`, and `tls.pem` with `tls.key` for 127.0.0.1 and `service.test`.
+/// Its folder holds `ca.pem`, and `tls.pem` with `tls.key` for 127.0.0.1, `service.test` and the model makers' hosts.
 pub struct Authority {
     pub folder: Scratch,
     acceptor: TlsAcceptor,
@@ -27,10 +27,12 @@ impl Default for Authority {
             (IsCa::Ca(BasicConstraints::Unconstrained), vec![KeyUsagePurpose::KeyCertSign]);
         let (issuer, key) =
             (CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
-        let leaf = CertificateParams::new(["127.0.0.1".into(), "service.test".into()])
-            .unwrap()
-            .signed_by(&key, &issuer)
-            .unwrap();
+        let leaf = CertificateParams::new(
+            ["127.0.0.1", "service.test", "api.anthropic.com", "api.openai.com"].map(String::from),
+        )
+        .unwrap()
+        .signed_by(&key, &issuer)
+        .unwrap();
         let folder = Scratch::default();
         write_files(&folder, &[("ca.pem", &issuer.pem()), ("tls.pem", &leaf.pem()), ("tls.key", &key.serialize_pem())]);
         let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))

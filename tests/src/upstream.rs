@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::ws::{Message, WebSocketUpgrade};
-use axum::http::{HeaderMap, Method, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use futures_util::{StreamExt, stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -25,6 +26,25 @@ fn credential(headers: &HeaderMap) -> String {
     ["authorization", "x-api-key"].iter().filter_map(|name| headers.get(*name)?.to_str().ok()).collect()
 }
 
+/// As a file server answers, with one range and one entity tag.
+fn ranged(headers: &HeaderMap, content: &str) -> Response {
+    let header = |name| headers.get(name).map(|value| value.to_str().unwrap());
+    if header("if-none-match") == Some("\"v1\"") {
+        return (StatusCode::NOT_MODIFIED, [("content-encoding", "gzip")]).into_response();
+    }
+    let range = header("range").filter(|_| header("if-range").is_none_or(|tag| tag == "\"v1\""));
+    let Some((first, last)) = range.and_then(|range| range.strip_prefix("bytes=")?.split_once('-')) else {
+        return ([("etag", "\"v1\"")], content.to_owned()).into_response();
+    };
+    let end = content.len() - 1;
+    let (first, last) = match (first.parse::<usize>(), last.parse::<usize>()) {
+        (Ok(first), last) => (first, last.unwrap_or(end).min(end)),
+        (_, length) => (content.len() - length.unwrap(), end),
+    };
+    let range = [("content-range", format!("bytes {first}-{last}/{}", content.len()))];
+    (StatusCode::PARTIAL_CONTENT, range, content[first..=last].to_owned()).into_response()
+}
+
 impl Upstream {
     pub async fn start(authority: &Authority) -> Self {
         let seen = Arc::<Mutex<Vec<String>>>::default();
@@ -42,7 +62,14 @@ impl Upstream {
                 socket.send(Message::text(format!("hello {}", credential(&headers)))).await.unwrap()
             })
         };
+        let file = async |headers: HeaderMap| {
+            ranged(&headers, &(0..200_000).map(|line| format!("{line}\n")).collect::<String>())
+        };
+        let ranged_echo =
+            async |headers: HeaderMap| ranged(&headers, &format!("{:100}{}{:100}", "", credential(&headers), ""));
         let router = Router::new()
+            .route("/file", get(file))
+            .route("/ranged-echo", get(ranged_echo))
             .route("/watch", get(watch))
             .route("/socket", get(socket))
             .route("/compressed", get(async || ([("content-encoding", "br")], "opaque")));
@@ -58,22 +85,27 @@ impl Upstream {
 
 /// An HTTP proxy that takes `service.test:PORT` to be that port of loopback, and refuses all else.
 pub async fn proxy() -> Listening {
+    proxy_by(|target| target.strip_prefix("service.test:")?.parse().ok()).await
+}
+
+/// `route` gives the port of loopback that a `HOST:PORT` is taken to be.
+pub async fn proxy_by(route: impl Fn(&str) -> Option<u16> + Copy + Send + 'static) -> Listening {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
     let task = tokio::spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
-            tokio::spawn(tunnel(client));
+            tokio::spawn(tunnel(client, route));
         }
     });
     Listening { url: format!("http://127.0.0.1:{port}"), port, _task: AbortOnDropHandle::new(task) }
 }
 
-async fn tunnel(mut client: TcpStream) -> Option<()> {
+async fn tunnel(mut client: TcpStream, route: impl Fn(&str) -> Option<u16>) -> Option<()> {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         head.push(client.read_u8().await.ok()?.into());
     }
-    let port: u16 = head.strip_prefix("CONNECT service.test:")?.split(' ').next()?.parse().ok()?;
+    let port = route(head.strip_prefix("CONNECT ")?.split(' ').next()?)?;
     let mut server = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.ok()?;
     tokio::io::copy_bidirectional(&mut client, &mut server).await.ok().map(drop)

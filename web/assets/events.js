@@ -32,7 +32,7 @@ import { apiUrl, call, isRefusal } from "./api.js";
  *   | {type: "assistant_message", item_id: string, text: string, html: string}
  *   | {type: "model_retry", item_id: string, cause: string, wait_ms: number}
  *   | {type: "turn_finished", reason: string, detail?: string, usage?: Usage}
- *   | {type: "sandbox_created", sources: {name: string, revision: string}[], warnings: string[]}
+ *   | {type: "sandbox_created", sources: {name: string, revision: string}[], warnings: string[], left_out?: string[]}
  *   | {type: "sandbox_resumed", task: string}
  *   | {type: "sandbox_removed", cause: string}
  *   | {type: "sandbox_state", state: string, progress?: string}

@@ -48,6 +48,7 @@ export function notes(event, sessionId, subjectOf) {
       return [
         note("", sources ? `New sandbox with ${sources}` : "New sandbox"),
         ...event.warnings.map((text) => note("warning", text)),
+        ...(event.left_out ?? []).map((text) => note("", text)),
       ];
     }
     case "sandbox_resumed":

@@ -1,5 +1,6 @@
 //! The calls on one sprite.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -21,6 +22,10 @@ use crate::{
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(3600);
 const ATTACH_ATTEMPTS: u32 = 5;
+const LONGEST_RESTART: Duration = Duration::from_secs(120);
+const RESTART_POLL: Duration = Duration::from_millis(250);
+/// Fly bills for checkpoints, and never deletes them. One more is kept, since an undo takes one before it restores.
+const CHECKPOINTS_ON_FLY: usize = 20;
 const LONGEST_COMPLAINT: usize = 4000;
 /// Fly lists the live state among the checkpoints under this id.
 const NOT_A_CHECKPOINT: &str = "Current";
@@ -40,7 +45,7 @@ impl Sprite {
         Ok(self.request(method, &["fs", verb]).await?.query(&[("path", path), ("workingDir", "/")]))
     }
 
-    /// Safe to retry, as is needed right after a restore: nothing runs until the preamble is sent.
+    /// Safe to retry, as a sprite that is waking needs: nothing runs until the preamble is sent.
     async fn attach(&self, argv: &[String]) -> Result<Socket, Error> {
         let mut query: Vec<_> = argv.iter().map(|argument| ("cmd", argument.as_str())).collect();
         query.extend([("path", "bash"), ("stdin", "true"), ("max_run_after_disconnect", "1ms")]);
@@ -114,6 +119,33 @@ impl Sprite {
         let request = self.request(Method::GET, &["checkpoints"]).await?;
         let all: Option<Vec<wire::Checkpoint>> = connection::json(request).await?;
         Ok(all.into_iter().flatten().filter(|checkpoint| checkpoint.id != NOT_A_CHECKPOINT).collect())
+    }
+
+    /// Those that Glovebox made, newest first. Fly numbers them, and promises no order for its list.
+    async fn own_checkpoints_on_fly(&self) -> Result<Vec<wire::Checkpoint>, Error> {
+        let mut all = self.list_checkpoints().await?;
+        all.retain(|checkpoint| checkpoint.comment.as_deref().is_some_and(shell::is_mark));
+        all.sort_by_key(|checkpoint| Reverse(checkpoint.id.trim_start_matches('v').parse::<u64>().ok()));
+        Ok(all)
+    }
+
+    /// Fly reports a restore as complete before the sprite has restarted. Until then any call may fail.
+    async fn wait_for_restart(&self) -> Result<(), Error> {
+        let deadline = tokio::time::Instant::now() + LONGEST_RESTART;
+        loop {
+            let mut transcript = Transcript::default();
+            match self
+                .execute(&wrapper::contained_argv(), (Command::new(":"), None), &mut |_| {}, &mut transcript)
+                .await
+            {
+                Err(Error::Unreachable(_) | Error::OutcomeUnknown | Error::Refused { status: 409 | 500.., .. })
+                    if tokio::time::Instant::now() < deadline =>
+                {
+                    tokio::time::sleep(RESTART_POLL).await
+                }
+                outcome => return outcome.map(drop),
+            }
+        }
     }
 }
 
@@ -229,20 +261,30 @@ impl Sandbox for Sprite {
         let comment = (!self.capabilities.step_checkpoints).then(unique_mark);
         let wipe = if self.capabilities.secret_wiping { wipe.to_vec() } else { Vec::new() };
         let body = wire::CreateCheckpoint { comment, wipe };
-        if let Some(id) = await_completion(self.request(Method::POST, &["checkpoint"]).await?.json(&body)).await? {
+        let id = await_completion(self.request(Method::POST, &["checkpoint"]).await?.json(&body)).await?;
+        if let Some(id) = id.filter(|_| self.capabilities.step_checkpoints) {
             return Ok(id);
         }
-        let made = self.list_checkpoints().await?.into_iter().find(|found| found.comment == body.comment);
+        let own = self.own_checkpoints_on_fly().await?;
+        for old in own.iter().skip(CHECKPOINTS_ON_FLY + 1) {
+            // The next checkpoint tries again. Fly refuses for the one that the sprite was last restored to.
+            connection::send(self.request(Method::DELETE, &["checkpoints", &old.id]).await?).await.ok();
+        }
+        let made = own.into_iter().find(|found| found.comment == body.comment);
         made.map(|checkpoint| checkpoint.id).ok_or_else(|| Error::Protocol("the new checkpoint is not listed".into()))
     }
 
     async fn checkpoints(&self) -> Result<Vec<String>, Error> {
-        Ok(self.list_checkpoints().await?.into_iter().map(|checkpoint| checkpoint.id).collect())
+        let (all, most) = match self.capabilities.step_checkpoints {
+            true => (self.list_checkpoints().await?, usize::MAX),
+            false => (self.own_checkpoints_on_fly().await?, CHECKPOINTS_ON_FLY),
+        };
+        Ok(all.into_iter().take(most).map(|checkpoint| checkpoint.id).collect())
     }
 
     async fn restore(&self, checkpoint: &str) -> Result<(), Error> {
         await_completion(self.request(Method::POST, &["checkpoints", checkpoint, "restore"]).await?).await?;
-        Ok(())
+        if self.capabilities.step_checkpoints { Ok(()) } else { self.wait_for_restart().await }
     }
 
     async fn changes_since(&self, checkpoint: &str) -> Result<Changes, Error> {

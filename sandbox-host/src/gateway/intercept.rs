@@ -14,7 +14,7 @@ use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
-use hyper::{Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use sandbox_client::Notice;
 use sandbox_client::secrets::{self, Sealed, Traffic};
@@ -26,6 +26,7 @@ use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::Relay;
 use super::outside::Route;
+use super::ranges;
 use super::seal::{Seal, swap};
 
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -102,8 +103,9 @@ impl Interceptor {
         let host = self.checked_host(&request)?;
         let upgrade = hyper::upgrade::on(&mut request);
         let (mut parts, body) = request.into_parts();
-        // In pieces or compressed, an echoed token would not be recognised.
-        for name in [header::RANGE, header::SEC_WEBSOCKET_EXTENSIONS, header::EXPECT] {
+        let is_head = parts.method == Method::HEAD;
+        // Compressed, an echoed token would not be recognised.
+        for name in [header::SEC_WEBSOCKET_EXTENSIONS, header::EXPECT] {
             parts.headers.remove(name);
         }
         parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -112,7 +114,10 @@ impl Interceptor {
             Some(seal) => self.send_with_token(seal, &host, parts, body).await?,
             None => self.send(&host, Request::from_parts(parts, Body::new(body))).await?,
         };
-        if response.headers().get_all(header::CONTENT_ENCODING).iter().any(|encoding| encoding != "identity") {
+        let has_body = !is_head && response.status() != StatusCode::NOT_MODIFIED;
+        if has_body
+            && response.headers().get_all(header::CONTENT_ENCODING).iter().any(|encoding| encoding != "identity")
+        {
             return Err(bad_gateway("the answer is compressed, so it cannot be checked for the token"));
         }
         let redactors: Vec<_> = seals.iter().map(|seal| seal.redactor.clone()).collect();
@@ -184,12 +189,48 @@ impl Interceptor {
         if parts.headers.remove(header::TRANSFER_ENCODING).is_some() {
             parts.headers.insert(header::CONTENT_LENGTH, body.len().into());
         }
+        let sent = parts.clone();
         let response = self.send(host, Request::from_parts(parts, body.into())).await;
         seal.report(Traffic::Answered {
             id,
             status: response.as_ref().ok().map(|response| response.status().as_u16()),
         });
-        response
+        let response = response?;
+        if response.status() == StatusCode::PARTIAL_CONTENT && sent.method != Method::HEAD {
+            self.check_range(seal, host, sent, response.headers()).await?;
+        }
+        Ok(response)
+    }
+
+    /// A token that a range cuts in two would not be recognised, so the bytes around each cut are fetched and looked at.
+    async fn check_range(
+        &self,
+        seal: &Seal,
+        host: &Authority,
+        mut parts: Parts,
+        answer: &HeaderMap,
+    ) -> Result<(), Refusal> {
+        let cuts = ranges::cuts(answer).filter(|_| parts.method == Method::GET);
+        let cuts = cuts.ok_or_else(|| bad_gateway("with a token, only a GET of one range can be checked for it"))?;
+        parts.headers.remove(header::CONTENT_LENGTH);
+        for cut in cuts {
+            let around = ranges::Around::new(cut, seal.longest_token());
+            parts.headers.insert(header::RANGE, around.header().try_into().map_err(bad_gateway)?);
+            let (answer, body) = self.send(host, Request::from_parts(parts.clone(), Body::empty())).await?.into_parts();
+            let is_safe = match answer.status {
+                // The range is signed, as at S3, which stores files and echoes nothing.
+                StatusCode::FORBIDDEN if ranges::is_signed(&parts.headers) => true,
+                StatusCode::PARTIAL_CONTENT if around.is_answered_by(&answer.headers) => {
+                    let bytes = axum::body::to_bytes(Body::new(body), around.size()).await.map_err(bad_gateway)?;
+                    !around.cuts_a_secret(&bytes, &seal.redactor)
+                }
+                other => return Err(bad_gateway(format!("the range cannot be checked for the token: {other}"))),
+            };
+            if !is_safe {
+                return Err(Refusal(StatusCode::FORBIDDEN, "the range begins or ends inside the token".into()));
+            }
+        }
+        Ok(())
     }
 
     async fn collect(&self, body: Incoming) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {

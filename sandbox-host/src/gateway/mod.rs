@@ -7,6 +7,7 @@ mod dns;
 mod intercept;
 mod outside;
 mod policy;
+mod ranges;
 mod seal;
 mod tls;
 

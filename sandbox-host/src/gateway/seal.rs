@@ -69,6 +69,10 @@ impl Seal {
         lock(&self.undecided)
     }
 
+    pub(super) fn longest_token(&self) -> usize {
+        self.credentials.iter().map(|credential| credential.token.0.expose_secret().len()).max().unwrap_or(0)
+    }
+
     pub(super) fn covers(&self, route: &Route) -> bool {
         !self.revoked.is_cancelled() && self.credentials_for(route, true).next().is_some()
     }

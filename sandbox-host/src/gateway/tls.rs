@@ -41,6 +41,10 @@ impl Tls {
         self.authority.pem()
     }
 
+    pub fn authority_der(&self) -> &[u8] {
+        self.authority.der()
+    }
+
     pub fn acceptor_for(&self, names: Vec<String>) -> io::Result<TlsAcceptor> {
         let issue = || {
             let (mut params, key) = (CertificateParams::new(names)?, KeyPair::generate()?);

@@ -61,6 +61,11 @@ impl Paths {
         self.root.join("mnt")
     }
 
+    /// For Java. Each sandbox has it mounted, since a copy would take 200 KB of memory.
+    pub fn trust_store(&self) -> PathBuf {
+        self.root.join("gateway-ca.jks")
+    }
+
     /// This program, on a read-only mount.
     pub fn init(&self) -> PathBuf {
         self.root.join("init")

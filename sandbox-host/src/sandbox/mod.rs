@@ -249,7 +249,7 @@ impl Sandbox {
             unmounted => {
                 let stack = storage.stack(Some(storage.record.top));
                 let (work, authority) = (storage.fresh_work_folder(), self.outside.tls.authority_pem());
-                let root = Root::mount(&stack, &work, machine.paths.mount_point(), &authority)?;
+                let root = Root::mount(&stack, &work, &machine.paths, &authority)?;
                 unmounted.insert(Arc::new(root))
             }
         };

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 
 use rustix::mount::{MountFlags, mount};
 use rustix::thread::UnshareFlags;
+use sandbox_client::secrets::{GATEWAY_CA, GATEWAY_TRUST_STORE};
 
 use crate::error::{Context, SystemError};
 use crate::layers::{Half, Stack};
-use crate::machine::{Privilege, bind_read_only, namespace};
+use crate::machine::{Paths, Privilege, bind_read_only, namespace};
 use crate::sys;
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
@@ -35,14 +36,15 @@ pub struct Root {
 
 impl Root {
     /// The stack's first layer is the writable one. `work` must never have been used.
-    pub fn mount(stack: &Stack, work: &Path, mount_point: PathBuf, gateway_ca: &str) -> Result<Self, SystemError> {
+    pub fn mount(stack: &Stack, work: &Path, paths: &Paths, gateway_ca: &str) -> Result<Self, SystemError> {
+        let mount_point = paths.mount_point();
         let mounted = namespace::on_disposable_thread(|| {
             sys::unshare(UnshareFlags::FS | UnshareFlags::NEWNS).context("create a mount namespace")?;
             rustix::process::chdir(&stack.home).context("enter the sandbox's folder")?;
             for half in Half::BOTH {
                 mount_overlay(stack, half, work, &mount_point).context("mount an overlay filesystem")?;
             }
-            mount_kernel_folders(&mount_point, gateway_ca).context("set up /dev")?;
+            mount_kernel_folders(&mount_point, gateway_ca, &paths.trust_store()).context("set up /dev")?;
             namespace::current("mnt").context("keep the mount namespace")
         });
         let namespace = mounted.context("start a thread")??;
@@ -89,7 +91,7 @@ fn mount_overlay(stack: &Stack, half: Half, work: &Path, mount_point: &Path) -> 
     Ok(mount("overlay", mount_point.join(half.mount_point()), "overlay", flags, CString::new(options)?.as_c_str())?)
 }
 
-fn mount_kernel_folders(root: &Path, gateway_ca: &str) -> io::Result<()> {
+fn mount_kernel_folders(root: &Path, gateway_ca: &str, trust_store: &Path) -> io::Result<()> {
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     for empty in ["proc", "sys"] {
         mount("none", root.join(empty), "tmpfs", flags | MountFlags::RDONLY, c"mode=555")?;
@@ -102,7 +104,9 @@ fn mount_kernel_folders(root: &Path, gateway_ca: &str) -> io::Result<()> {
     for (name, target) in DEVICE_LINKS {
         symlink(target, dev.join(name))?;
     }
-    fs::write(root.join(sandbox_client::secrets::GATEWAY_CA.trim_start_matches('/')), gateway_ca)?;
+    let [pem, jks] = [GATEWAY_CA, GATEWAY_TRUST_STORE].map(|path| root.join(path.trim_start_matches('/')));
+    fs::write(pem, gateway_ca)?;
+    File::create(&jks)?;
     fs::create_dir(dev.join("pts"))?;
     fs::create_dir(dev.join("shm"))?;
     // A new mount, since a remount fails while a child that another thread forked holds one of these files open.
@@ -111,5 +115,5 @@ fn mount_kernel_folders(root: &Path, gateway_ca: &str) -> io::Result<()> {
         // A device on a read-only mount can be written to, but its owner and mode cannot change.
         bind_read_only(&Path::new("/dev").join(device), &dev.join(device), None).map_err(|error| error.cause)?;
     }
-    Ok(())
+    bind_read_only(trust_store, &jks, None).map_err(|error| error.cause)
 }

@@ -97,12 +97,16 @@ impl Storage {
     pub fn stack(&self, layer: Option<LayerId>) -> Stack {
         let data_dir = Path::new("../..");
         let beneath = Half::BOTH.map(|half| {
-            let shared = self.record.identity.shared_layer.iter();
-            let shared = shared.map(|id| data_dir.join("layers").join(id).join(half.folder()));
+            let shared = self.shared_layer().into_iter().map(|layer| layer.join(half.folder()));
             shared.chain(self.machine.base.folders()[half as usize].iter().map(|base| data_dir.join(base))).collect()
         });
         let own = self.record.chain(layer).map(layer_path).collect();
         Stack { home: self.home.clone(), own, beneath, privilege: self.machine.privilege }
+    }
+
+    /// Relative to the sandbox's folder.
+    fn shared_layer(&self) -> Option<PathBuf> {
+        self.record.identity.shared_layer.as_ref().map(|id| Path::new("../../layers").join(id))
     }
 
     /// A volatile mount cannot reuse a work folder. Relative to the sandbox's folder.
@@ -192,10 +196,14 @@ impl Storage {
 
     /// Replaces the layers under the empty, unmounted top with one.
     pub fn flatten(&mut self) -> io::Result<()> {
+        self.flatten_stack(|stack| stack)
+    }
+
+    fn flatten_stack(&mut self, choose: impl FnOnce(Stack) -> Stack) -> io::Result<()> {
         self.commit(|storage, draft| {
             let flat = storage.new_layer(draft, None)?;
             let merged = draft.parent(draft.top);
-            layers::flatten(&storage.stack(merged), &storage.path_of(flat))?;
+            layers::flatten(&choose(storage.stack(merged)), &storage.path_of(flat))?;
             draft.checkpoints.iter_mut().filter(|same| same.layer == merged).for_each(|same| same.layer = Some(flat));
             draft.top = storage.new_layer(draft, Some(flat))?;
             Ok(())
@@ -312,7 +320,15 @@ impl Storage {
     /// The one layer that holds all of the sandbox's changes. The top must not be mounted.
     pub fn single_layer(&mut self) -> io::Result<PathBuf> {
         self.freeze_top()?;
-        self.flatten()?;
+        // The shared layer that it stands on goes in too, so that the new one stands on the base alone.
+        let shared = self.shared_layer();
+        self.flatten_stack(|mut stack| {
+            if let Some(shared) = shared {
+                stack.own.push(shared);
+                stack.beneath.iter_mut().for_each(|folders| drop(folders.remove(0)));
+            }
+            stack
+        })?;
         Ok(self.path_of(self.record.parent(self.record.top).unwrap_or(self.record.top)))
     }
 

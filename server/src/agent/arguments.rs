@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 
-/// Returns the mended value, or a sentence that the model can act on.
-pub fn conform(value: Value, schema: &Value, name: &str) -> Result<Value, String> {
+/// Returns the mended value, or a sentence that the model can act on. Fields that the schema lacks go to `ignored`.
+pub fn conform(value: Value, schema: &Value, name: &str, ignored: &mut Vec<String>) -> Result<Value, String> {
     let wanted = schema["type"].as_str().unwrap_or_default();
     let value = match value {
         // A number, flag, list or object in quotes.
@@ -12,10 +12,10 @@ pub fn conform(value: Value, schema: &Value, name: &str) -> Result<Value, String
         other => other,
     };
     match (wanted, value) {
-        ("object", Value::Object(fields)) => conform_fields(fields, schema).map(Value::Object),
+        ("object", Value::Object(fields)) => conform_fields(fields, schema, ignored).map(Value::Object),
         ("object", _) => Err(format!("{name} must be one complete JSON object")),
         ("array", Value::Array(items)) => {
-            items.into_iter().map(|item| conform(item, &schema["items"], &format!("each of {name}"))).collect()
+            items.into_iter().map(|item| conform(item, &schema["items"], &format!("each of {name}"), ignored)).collect()
         }
         ("integer", Value::Number(number)) => conform_integer(number.as_f64().unwrap_or(f64::NAN), schema, name),
         ("string", text @ Value::String(_)) => match schema["enum"].as_array() {
@@ -27,14 +27,18 @@ pub fn conform(value: Value, schema: &Value, name: &str) -> Result<Value, String
     }
 }
 
-fn conform_fields(fields: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>, String> {
+fn conform_fields(
+    fields: Map<String, Value>,
+    schema: &Value,
+    ignored: &mut Vec<String>,
+) -> Result<Map<String, Value>, String> {
     let mut checked = Map::new();
     for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
         let Some(property) = schema["properties"].get(&key) else {
-            let known: Vec<_> = schema["properties"].as_object().into_iter().flat_map(Map::keys).cloned().collect();
-            return Err(format!("there is no argument `{key}`; the arguments are {}", known.join(", ")));
+            ignored.push(format!("`{key}`"));
+            continue;
         };
-        let value = conform(value, property, &format!("`{key}`"))?;
+        let value = conform(value, property, &format!("`{key}`"), ignored)?;
         checked.insert(key, value);
     }
     let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);

@@ -4,12 +4,24 @@ use std::time::Duration;
 
 use super::Agent;
 use crate::event::{Body, Channel, LogUnavailable, Memo};
-use crate::model::{Message, ModelError, Reply, Request, ToolSpec};
+use crate::model::{Failure, ModelError, Reply, Request};
 use crate::{clock, id};
 
-const MOST_ATTEMPTS: u32 = 5;
 const FIRST_RETRY_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(120);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
+
+/// How long to wait before trying again, if at all, after so many failures and so much waiting.
+fn next_wait(error: &ModelError, failures: u32, waited: Duration) -> Option<Duration> {
+    let patience = match error.failure {
+        Failure::Busy => Duration::from_secs(60),
+        Failure::Broken => Duration::from_secs(7),
+        _ => return None,
+    };
+    let backoff = LONGEST_BACKOFF.min(FIRST_RETRY_WAIT * 2u32.saturating_pow(failures));
+    let wait = backoff.max(error.retry_after.unwrap_or_default());
+    (waited < patience && wait <= LONGEST_RETRY_AFTER).then_some(wait)
+}
 
 /// One request, with what it streamed.
 pub struct Attempt {
@@ -26,31 +38,33 @@ impl Attempt {
 }
 
 impl Agent<'_> {
-    pub(super) async fn ask(
-        &self,
-        system: &str,
-        messages: &[Message],
-        tools: &[ToolSpec],
-        aloud: bool,
-    ) -> Result<Attempt, LogUnavailable> {
-        let mut failures = 0;
+    pub(super) async fn ask(&self, request: Request<'_>, aloud: bool) -> Result<Attempt, LogUnavailable> {
+        let (mut failures, mut waited) = (0, Duration::ZERO);
         loop {
-            let attempt = self.attempt(Request { system, messages, tools }, aloud).await;
+            let attempt = self.attempt(request, aloud).await;
             let error = match &attempt.outcome {
                 Some(Err(error)) => error,
                 Some(Ok(reply)) => return self.mind.budget.charge(reply.usage).await.map(|()| attempt),
                 None => return Ok(attempt),
             };
-            let wait = error.retry_after.unwrap_or(FIRST_RETRY_WAIT * (1 << failures));
+            let Some(wait) = next_wait(error, failures, waited) else { return Ok(attempt) };
             failures += 1;
-            if !error.transient || failures == MOST_ATTEMPTS || wait > LONGEST_RETRY_WAIT {
-                return Ok(attempt);
-            }
-            let retry =
-                Body::ModelRetry { item_id: attempt.item_id, cause: error.to_string(), wait_ms: clock::millis(wait) };
-            self.turn.record(retry, Memo::default()).await?;
+            waited += wait;
+            self.announce_retry(&attempt, error, wait).await?;
             self.turn.stop.run_until_cancelled(tokio::time::sleep(wait)).await;
         }
+    }
+
+    /// That voids the text which the attempt has streamed.
+    pub(super) async fn announce_retry(
+        &self,
+        attempt: &Attempt,
+        error: &ModelError,
+        wait: Duration,
+    ) -> Result<(), LogUnavailable> {
+        let item_id = attempt.item_id.clone();
+        let retry = Body::ModelRetry { item_id, cause: error.to_string(), wait_ms: clock::millis(wait) };
+        self.turn.record(retry, Memo::default()).await
     }
 
     async fn attempt(&self, request: Request<'_>, aloud: bool) -> Attempt {
@@ -63,5 +77,32 @@ impl Agent<'_> {
         };
         let outcome = self.turn.stop.run_until_cancelled(self.mind.model.reply(request, &mut on_text)).await;
         Attempt { item_id, text, outcome }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overload_is_waited_out_for_about_a_minute_and_an_empty_quota_not_at_all() {
+        for (failure, retry_after, seconds) in [
+            (Failure::Busy, None, 61.5),
+            (Failure::Busy, Some(0), 61.5),
+            (Failure::Busy, Some(100), 100.0),
+            (Failure::Busy, Some(3600), 0.0),
+            (Failure::Broken, None, 7.5),
+            (Failure::QuotaEmpty, Some(1), 0.0),
+            (Failure::Invalid, None, 0.0),
+        ] {
+            let error =
+                ModelError { failure, message: String::new(), retry_after: retry_after.map(Duration::from_secs) };
+            let (mut failures, mut waited) = (0, Duration::ZERO);
+            while let Some(wait) = next_wait(&error, failures, waited) {
+                failures += 1;
+                waited += wait;
+            }
+            assert_eq!(waited.as_secs_f64(), seconds, "{failure:?}, {retry_after:?}");
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! Keeps the history within the model's window, by summing up its older part.
 
 use super::Agent;
-use super::history::shorten;
+use super::history::{Additions, shorten};
 use crate::event::LogUnavailable;
-use crate::model::{BYTES_PER_TOKEN, Message, Request};
+use crate::model::{BYTES_PER_TOKEN, Message, Request, Stop};
 
 const SUMMARISER: &str = "\
 You condense the record of a troubleshooting session for the agent that will carry it on. Keep: the user's goal and \
@@ -13,69 +13,77 @@ const LEAST_ROOM: usize = 1500;
 
 impl Agent<'_> {
     /// The bytes that messages may take, once the prompt, the tools and a reply have theirs.
-    fn room(&self) -> usize {
-        let fixed = Request { system: &self.mind.system, messages: &[], tools: self.tools.specs() }.size();
+    fn room(&self, request: Request<'_>) -> usize {
+        let fixed = Request { messages: &[], ..request }.size();
         (self.mind.model.context_window() * BYTES_PER_TOKEN * 4 / 5)
             .saturating_sub(fixed)
             .min(self.ceiling)
             .max(LEAST_ROOM)
     }
 
-    /// The window may be smaller than configured, so a refused request is tried shorter, if it can be.
-    pub(super) fn halve_room(&mut self, refused_size: usize) -> bool {
-        let size = refused_size.min(self.room());
-        self.ceiling = size / 2;
-        size > 4 * LEAST_ROOM
+    pub(super) fn can_shorten(&self, request: Request<'_>) -> bool {
+        size(request.messages).min(self.room(request)) > 4 * LEAST_ROOM
     }
 
-    pub(super) async fn fitting_messages(&mut self) -> Result<Vec<Message>, LogUnavailable> {
-        let room = self.room();
-        let entries = self.turn.journal.entries_after(self.saw_seq()).await?;
-        self.load_pictures(&entries).await?;
-        self.history.extend(entries);
-        let messages = self.history.messages(room / 2);
-        if size(&messages) <= room {
-            return Ok(messages);
+    /// The window may be smaller than configured, so a request that overflows is tried shorter, if it can be.
+    pub(super) fn halve_room(&mut self, request: Request<'_>) -> bool {
+        let can_shorten = self.can_shorten(request);
+        self.ceiling = size(request.messages).min(self.room(request)) / 2;
+        can_shorten
+    }
+
+    /// The messages to follow `start`, and whether they tell of changed sections.
+    pub(super) async fn fitting_messages(
+        &mut self,
+        start: Request<'_>,
+        next: Additions<'_>,
+    ) -> Result<(Vec<Message>, bool), LogUnavailable> {
+        let room = self.room(start);
+        let whole = self.history.messages(room / 2, next);
+        let messages = &whole.0;
+        if size(messages) <= room {
+            return Ok(whole);
         }
         // The latest reply stays whole with its results, if that leaves room to work in.
         let latest = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
-        let kept =
-            latest.zip(self.history.latest_reply_seq()).filter(|(start, _)| size(&messages[*start..]) <= room / 3);
+        let kept = latest.zip(self.history.latest_reply()).filter(|(start, _)| size(&messages[*start..]) <= room / 3);
         let (older, through_seq) =
-            kept.map_or((&messages[..], self.saw_seq()), |(start, seq)| (&messages[..start], seq - 1));
+            kept.map_or((&messages[..], self.saw_seq()), |(start, (seq, _))| (&messages[..start], seq - 1));
 
-        let record = [Message::User(transcript(older, room, true))];
-        let summary = match self.ask(SUMMARISER, &record, &[], false).await?.outcome {
-            None => return Ok(messages),
-            Some(Ok(reply)) if !reply.text.trim().is_empty() => shorten(&reply.text, room / 4),
-            Some(_) => format!(
-                "No summary could be made. This is the outline, without any output:\n{}",
-                transcript(older, room / 4, false)
-            ),
-        };
+        let record = [Message::user(transcript(older, room, true))];
+        let summary =
+            match self.ask(Request { system: SUMMARISER, messages: &record, tools: &[] }, false).await?.outcome {
+                None => return Ok(whole),
+                Some(Ok(reply)) if !reply.text.trim().is_empty() && !matches!(reply.stop, Stop::Refused(_)) => {
+                    shorten(&reply.text, room / 4)
+                }
+                Some(_) => format!(
+                    "No summary could be made. This is the outline, without any output:\n{}",
+                    transcript(older, room / 4, false)
+                ),
+            };
         let summary = format!(
             "{summary}\n\nThe latest request, as it was written:\n{}",
             shorten(self.history.latest_request(), room / 4)
         );
         self.history.draft = Some((through_seq, summary));
-        Ok(self.history.messages(room / 2))
+        Ok(self.history.messages(room / 2, next))
     }
 }
 
-pub(super) fn size(messages: &[Message]) -> usize {
+fn size(messages: &[Message]) -> usize {
     messages.iter().map(Message::size).sum()
 }
 
 /// At most `room` bytes. Short parts stay whole, and long ones share what is left.
 fn transcript(messages: &[Message], room: usize, with_outputs: bool) -> String {
     let parts = messages.iter().filter_map(|message| match message {
-        Message::User(text) if with_outputs => Some(format!("User: {text}")),
-        Message::User(text) => Some(format!("User: {}", super::history::without_outputs(text))),
+        Message::User { text, .. } if with_outputs => Some(format!("User: {text}")),
+        Message::User { text, .. } => Some(format!("User: {}", super::history::without_outputs(text))),
         Message::Assistant(reply) => {
             let calls = reply.calls.iter().map(|call| format!("\nCall {}: {} {}", call.id, call.tool, call.input));
             Some(format!("Agent: {}{}", reply.text, calls.collect::<String>()))
         }
-        Message::Picture(_) => None,
         Message::ToolResult { output, .. } => with_outputs.then(|| format!("Result: {output}")),
     });
     let parts: Vec<_> = parts.collect();

@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::Turn;
-use crate::event::{Body, Entry, Reason, Removal, direct_command};
+use super::notes::note;
+use super::{Turn, prompt};
+use crate::event::{Body, Entry, Prompt, ReplyMemo, Section, direct_command};
 use crate::model::{Call, Message, Picture, Reply};
 
 const CUT: &str = "\n[… Cut here to save room. …]\n";
@@ -32,6 +33,8 @@ pub struct History {
     turn_id: String,
     parent_call_id: Option<String>,
     task: Option<String>,
+    /// The identity of the model that this is for.
+    model: String,
     entries: Vec<Entry>,
     last_seq: i64,
     /// A summary that is not in the log yet, with the last event that it covers.
@@ -40,9 +43,19 @@ pub struct History {
     pub pictures: BTreeMap<i64, Picture>,
 }
 
+/// What the next request adds to the log.
+#[derive(Clone, Copy, Default)]
+pub struct Additions<'a> {
+    /// The prompt's sections as they are now.
+    pub sections: &'a [Section],
+    pub instruction: Option<&'a str>,
+    pub refused_pictures: &'a [i64],
+}
+
 impl History {
-    pub fn new(turn: &Turn, task: Option<String>) -> Self {
+    pub fn new(turn: &Turn, task: Option<String>, model: &str) -> Self {
         Self {
+            model: model.to_owned(),
             turn_id: turn.id.clone(),
             parent_call_id: turn.parent_call_id.clone(),
             task,
@@ -63,8 +76,17 @@ impl History {
         self.last_seq
     }
 
-    pub fn latest_reply_seq(&self) -> Option<i64> {
-        self.entries.iter().rfind(|entry| entry.memo.reply.is_some()).map(Entry::seq)
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn latest_reply(&self) -> Option<(i64, &ReplyMemo)> {
+        self.entries.iter().rev().find_map(|entry| Some((entry.seq(), entry.memo.reply.as_ref()?)))
+    }
+
+    /// What the session's requests have begun with.
+    pub fn prompt(&self) -> Option<&Prompt> {
+        self.entries.iter().rev().find_map(|entry| entry.memo.prompt.as_ref())
     }
 
     /// A summary through `through_seq` covers neither what the next reply had not seen, nor turns that were queued.
@@ -109,14 +131,19 @@ impl History {
     }
 
     /// No one text takes more than `longest`. That never changes, so the messages' prefix is stable.
-    pub fn messages(&self, longest: usize) -> Vec<Message> {
+    /// Also returns whether they end by telling of changed sections.
+    pub fn messages(&self, longest: usize, next: Additions<'_>) -> (Vec<Message>, bool) {
         let summary = self.entries.iter().rev().find_map(|entry| match &entry.event.body {
             // A copy of a session has no text in its summaries.
             Body::Compacted { summary, through_seq } if !summary.is_empty() => Some((*through_seq, summary.as_str())),
             _ => None,
         });
         let summary = self.draft.as_ref().map(|(seq, text)| (*seq, text.as_str())).or(summary);
-        let mut builder = Builder { longest, summary, pictures: self.pictures.clone(), ..Builder::default() };
+        let first = self.prompt().map_or(next.sections, |prompt| &prompt.sections);
+        let mut pictures = self.pictures.clone();
+        pictures.retain(|seq, _| !next.refused_pictures.contains(seq));
+        let mut builder =
+            Builder { longest, summary, pictures, model: &self.model, first, told: first, ..Builder::default() };
         builder.waiting.extend(self.task.iter().map(|task| Waiting {
             seq: 0,
             turn_id: None,
@@ -124,8 +151,8 @@ impl History {
         }));
         self.entries.iter().for_each(|entry| builder.add(entry));
         builder.begun.insert(&self.turn_id);
-        builder.deliver_before_reply(i64::MAX, i64::MAX);
-        builder.messages
+        let has_changed = builder.deliver_before_reply(i64::MAX, i64::MAX, Some(next.sections), next.instruction);
+        (builder.messages, has_changed)
     }
 }
 
@@ -146,6 +173,10 @@ struct Waiting<'a> {
 #[derive(Default)]
 struct Builder<'a> {
     longest: usize,
+    model: &'a str,
+    /// The sections of the system prompt, and those that the model has last been told of.
+    first: &'a [Section],
+    told: &'a [Section],
     /// The latest compaction, until it has been applied.
     summary: Option<(i64, &'a str)>,
     messages: Vec<Message>,
@@ -173,9 +204,10 @@ impl<'a> Builder<'a> {
             self.begun.extend(turn_id);
         }
         if let Some(memo) = &entry.memo.reply {
-            self.deliver_before_reply(entry.seq(), memo.saw_seq);
+            self.deliver_before_reply(entry.seq(), memo.saw_seq, memo.sections.as_deref(), memo.instruction.as_deref());
             self.reply = self.messages.len();
-            self.messages.push(Message::Assistant(Reply { thinking: memo.thinking.clone(), ..Reply::default() }));
+            let replay = memo.replay.clone().filter(|replay| replay.model == self.model);
+            self.messages.push(Message::Assistant(Reply { replay, ..Reply::default() }));
         }
         let text = match &entry.event.body {
             Body::UserMessage { text } if direct_command(text).is_some() => return self.direct_turns.extend(turn_id),
@@ -214,7 +246,7 @@ impl<'a> Builder<'a> {
                 self.descriptions.extend(undo_id.as_deref().map(|id| (id, "an earlier undo".to_owned())));
                 note
             }
-            other => match note(other).filter(|_| !direct) {
+            other => match note(other, self.pictures.contains_key(&entry.seq())).filter(|_| !direct) {
                 Some(note) => note,
                 None => return,
             },
@@ -231,22 +263,36 @@ impl<'a> Builder<'a> {
         shorten(output, self.longest) + &hint
     }
 
-    /// Past the point of a compaction, the summary takes the place of all before it.
-    fn deliver_before_reply(&mut self, reply_seq: i64, saw_seq: i64) {
-        let Some((through_seq, summary)) = self.summary.take_if(|(through_seq, _)| reply_seq > *through_seq) else {
-            return self.deliver(saw_seq);
-        };
+    /// Adds what a reply had been told. Returns whether that includes changed sections.
+    fn deliver_before_reply(
+        &mut self,
+        reply_seq: i64,
+        saw_seq: i64,
+        sections: Option<&'a [Section]>,
+        instruction: Option<&str>,
+    ) -> bool {
+        if let Some((through_seq, summary)) = self.summary.take_if(|(through_seq, _)| reply_seq > *through_seq) {
+            self.sum_up(saw_seq.min(through_seq), summary);
+        }
+        let changes =
+            sections.and_then(|sections| prompt::changes(std::mem::replace(&mut self.told, sections), sections));
+        let has_changed = changes.is_some();
+        self.waiting.extend(changes.map(|text| Waiting { seq: 0, turn_id: None, text }));
+        self.deliver(saw_seq, instruction);
+        has_changed
+    }
+
+    /// The summary takes the place of all up to `seq`.
+    fn sum_up(&mut self, seq: i64, summary: &str) {
         let summed_up = self.summed_up.take().unwrap_or_else(|| self.begun.clone());
         let begun = std::mem::replace(&mut self.begun, summed_up);
-        self.deliver(saw_seq.min(through_seq));
+        self.deliver(seq, None);
         self.begun = begun;
         self.messages.clear();
         self.provider_ids.clear();
-        self.waiting.insert(
-            0,
-            Waiting { seq: 0, turn_id: None, text: format!("[A summary of this session so far:]\n{summary}") },
-        );
-        self.deliver(saw_seq);
+        self.told = self.first;
+        let text = format!("[A summary of this session so far:]\n{summary}");
+        self.waiting.insert(0, Waiting { seq: 0, turn_id: None, text });
     }
 
     fn describe(&self, call_id: &str) -> &str {
@@ -265,7 +311,9 @@ impl<'a> Builder<'a> {
             (1..=longest).contains(&text.len())
                 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
         };
-        let theirs = entry.memo.provider_call_id.as_deref().filter(|id| plain(id, 40) && self.provider_ids.insert(id));
+        let is_own = matches!(self.messages.get(self.reply), Some(Message::Assistant(Reply { replay: Some(_), .. })));
+        let fits = |id: &str| plain(id, 40) || (is_own && !id.is_empty());
+        let theirs = entry.memo.provider_call_id.as_deref().filter(|id| fits(id) && self.provider_ids.insert(id));
         call.id = theirs.unwrap_or(call_id).to_owned();
         if !plain(&call.tool, 64) {
             call.tool = "unknown".into();
@@ -276,54 +324,16 @@ impl<'a> Builder<'a> {
     }
 
     /// Adds all that was waiting up to `seq`, as one message, since some models need roles to alternate.
-    fn deliver(&mut self, seq: i64) {
+    fn deliver(&mut self, seq: i64, instruction: Option<&str>) {
         let due = |item: &mut Waiting<'_>| item.seq <= seq && item.turn_id.is_none_or(|turn| self.begun.contains(turn));
         let mut due: Vec<_> = self.waiting.extract_if(.., due).collect();
         // The question goes last, after what happened while it was queued.
         let latest = due.iter().rev().find_map(|item| item.turn_id.filter(|turn| !self.direct_turns.contains(turn)));
         due.sort_by_key(|item| item.turn_id == latest);
-        self.messages.extend(due.iter().filter_map(|item| self.pictures.remove(&item.seq)).map(Message::Picture));
-        if !due.is_empty() {
-            self.messages.push(Message::User(due.into_iter().map(|item| item.text).collect::<Vec<_>>().join("\n\n")));
+        let pictures = due.iter().filter_map(|item| self.pictures.remove(&item.seq)).collect();
+        let texts: Vec<_> = due.iter().map(|item| item.text.as_str()).chain(instruction).collect();
+        if !texts.is_empty() {
+            self.messages.push(Message::User { text: texts.join("\n\n"), pictures });
         }
     }
-}
-
-/// What the model is told of an event that is not part of the conversation.
-fn note(body: &Body) -> Option<String> {
-    let text = match body {
-        Body::TurnFinished { reason: Reason::Stopped, .. } => "The user stopped that turn.",
-        Body::TurnFinished { reason: Reason::Interrupted, detail: Some(detail), .. } => detail,
-        Body::TurnFinished { reason: Reason::Interrupted, .. } => "That turn was cut short by a restart of the server.",
-        Body::SandboxRemoved { cause } => {
-            let cause = match cause {
-                Removal::Archived => "when this session was archived",
-                Removal::Reaped => "after lying idle",
-                Removal::Lost => "unexpectedly",
-            };
-            &format!(
-                "The sandbox was destroyed {cause}. What was written or installed in it is gone. \
-                 The next command gets a new one, with the project's sources, the attachments and /workspace/out."
-            )
-        }
-        Body::SandboxCreated { task: Some(task), .. } => {
-            &format!("The task `{task}` has a new sandbox, with nothing from earlier work. It will persist.")
-        }
-        Body::SandboxResumed { task } => {
-            &format!("This is the persistent sandbox of the task `{task}`. Other sessions may have changed its files.")
-        }
-        Body::AttachmentFailed { name, cause } => &format!("The attachment {name} is not in the sandbox: {cause}."),
-        Body::JobFinished { job_id, .. } => &format!("The job {job_id} has ended."),
-        Body::SandboxRolledBack => "The sandbox's machine crashed, and its most recent file changes may be gone.",
-        Body::FileNotSaved { path, cause } => &format!("/workspace/out/{path} will not outlive the sandbox: {cause}."),
-        Body::CopiedFrom { owner, .. } => &format!(
-            "All above happened in a session of {owner}'s, and this is a copy. Commands now run as the present user, in a \
-             new sandbox with the project's sources, the attachments and /workspace/out. Other files are not here."
-        ),
-        Body::AttachmentAdded { name, size, .. } => {
-            &format!("The user attached /workspace/attachments/{name} ({size} bytes).")
-        }
-        _ => return None,
-    };
-    Some(format!("[{text}]"))
 }

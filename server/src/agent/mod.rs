@@ -5,9 +5,11 @@ mod arguments;
 mod asking;
 mod compaction;
 mod history;
+mod notes;
 mod pictures;
 pub mod prompt;
 mod repetition;
+mod request;
 mod tool;
 
 use std::sync::Arc;
@@ -18,11 +20,14 @@ use self::asking::Attempt;
 use self::history::History;
 use self::repetition::Repetition;
 pub use self::tool::{CallContext, Manner, Tool, Toolbox, Turn};
-use crate::event::{Body, Entry, LogUnavailable, Memo, Reason, ReplyMemo, Sink, Usage};
-use crate::model::{Message, Model};
+use crate::event::{Body, Entry, LogUnavailable, Memo, Reason, ReplyMemo, Section, Sink, Usage};
+use crate::model::{Model, Stop};
 
 const WRAP_UP: &str =
     "Call no more tools. Sum up for the user: what is established, what is ruled out, and what to try next.";
+
+const CUT_OFF: &str = "the reply was cut off at the model's output limit (`max_output_tokens`)";
+const LONGEST_REFUSAL: usize = 1000;
 
 /// A session's log, which the agent both reads and writes.
 #[async_trait]
@@ -58,6 +63,11 @@ impl Ending {
     pub fn error(detail: impl ToString) -> Self {
         Self { reason: Reason::Error, detail: Some(detail.to_string()) }
     }
+
+    fn refused(reason: &str) -> Self {
+        let reason = if reason.is_empty() { "it gave no reason" } else { &history::shorten(reason, LONGEST_REFUSAL) };
+        Self::error(format!("The model refused to answer ({reason}). No call in that reply was run."))
+    }
 }
 
 /// What an agent thinks with.
@@ -65,7 +75,8 @@ impl Ending {
 pub struct Mind {
     pub model: Arc<dyn Model>,
     pub budget: Arc<dyn Budget>,
-    pub system: Arc<str>,
+    /// The system prompt as it would be now.
+    pub sections: Arc<[Section]>,
 }
 
 /// One agent's work on one turn.
@@ -86,7 +97,8 @@ impl<'a> Agent<'a> {
     /// With a `task`, it is a subagent that sees only that and its own work.
     pub fn new(mind: &'a Mind, tools: &'a Toolbox, turn: &'a Turn, task: Option<String>) -> Self {
         let sees = mind.model.can_see() && task.is_none();
-        Self { mind, tools, turn, history: History::new(turn, task), ceiling: usize::MAX, sees, answer: String::new() }
+        let history = History::new(turn, task, mind.model.identity());
+        Self { mind, tools, turn, history, ceiling: usize::MAX, sees, answer: String::new() }
     }
 
     /// The last event that the model has been shown.
@@ -101,23 +113,23 @@ impl<'a> Agent<'a> {
             if let Some(cap) = self.mind.budget.take_step().await? {
                 return self.wrap_up(Reason::Budget, cap, has_worked).await;
             }
-            let mut attempt = self.think(None).await?;
-            let mut memo = self.record_text(&mut attempt).await?;
+            let (mut attempt, memo) = self.think(None).await?;
+            let mut memo = self.record_text(&mut attempt, memo).await?;
             let mut reply = match attempt.outcome {
                 None => return Ok(Ending::plain(Reason::Stopped)),
                 Some(Err(error)) => return Ok(Ending::error(error)),
                 Some(Ok(reply)) => reply,
             };
             // The last call of a reply that was cut off may only look whole.
-            reply.calls.pop_if(|_| reply.cut_off);
-            if reply.calls.is_empty() {
-                return Ok(match (reply.cut_off, reply.text.trim().is_empty()) {
-                    (true, _) => {
-                        Ending::error("the reply was cut off at the model's output limit (`max_output_tokens`)")
-                    }
-                    (false, true) => Ending::error("the model's reply was empty"),
-                    (false, false) => Ending::plain(Reason::Done),
-                });
+            reply.calls.pop_if(|_| reply.stop == Stop::CutOff);
+            match reply.stop {
+                Stop::Refused(reason) => return Ok(Ending::refused(&reason)),
+                _ if !reply.calls.is_empty() => {}
+                Stop::CutOff => return Ok(Ending::error(CUT_OFF)),
+                Stop::Finished if reply.text.trim().is_empty() => {
+                    return Ok(Ending::error("the model's reply was empty"));
+                }
+                Stop::Finished => return Ok(Ending::plain(Reason::Done)),
             }
             if self.tools.are_refunded(&reply.calls) {
                 self.mind.budget.refund_step();
@@ -135,34 +147,8 @@ impl<'a> Agent<'a> {
         }
     }
 
-    /// Brings the history up to date and within the window, and asks the model.
-    async fn think(&mut self, instruction: Option<String>) -> Result<Attempt, LogUnavailable> {
-        let ceiling = self.ceiling;
-        loop {
-            let mut messages = self.fitting_messages().await?;
-            let size = compaction::size(&messages);
-            messages.extend(instruction.clone().map(Message::User));
-            let attempt = self.ask(&self.mind.system, &messages, self.tools.specs(), true).await?;
-            // A summary is kept only once it has helped, so that an outage costs no history.
-            match (&attempt.outcome, self.history.draft.take()) {
-                (Some(Ok(_)), None) => {}
-                (Some(Ok(_)), Some((through_seq, summary))) => {
-                    let memo = Memo { needed_after: Some(self.history.needed_after(through_seq)), ..Memo::default() };
-                    self.turn.record(Body::Compacted { summary, through_seq }, memo).await?;
-                }
-                (Some(Err(error)), _) if error.is_rejection() && (self.stop_seeing() || self.halve_room(size)) => {
-                    continue;
-                }
-                _ => self.ceiling = ceiling,
-            }
-            return Ok(attempt);
-        }
-    }
-
     /// Returns the memo for the reply's first call, which opens the reply if there was no text.
-    async fn record_text(&mut self, attempt: &mut Attempt) -> Result<Memo, LogUnavailable> {
-        let thinking = attempt.outcome.iter().flatten().find_map(|reply| reply.thinking.clone());
-        let memo = Memo { reply: Some(ReplyMemo { saw_seq: self.saw_seq(), thinking }), ..Memo::default() };
+    async fn record_text(&mut self, attempt: &mut Attempt, memo: Memo) -> Result<Memo, LogUnavailable> {
         if attempt.text.trim().is_empty() {
             return Ok(memo);
         }
@@ -175,15 +161,16 @@ impl<'a> Agent<'a> {
     /// Ends a turn that was cut short with a word on where things stand: the model's if it has worked
     /// and will give one, and otherwise one made from the log.
     async fn wrap_up(&mut self, reason: Reason, why: String, has_worked: bool) -> Result<Ending, LogUnavailable> {
-        let mut attempt = match has_worked {
-            true => self.think(Some(format!("[{why} {WRAP_UP}]"))).await?,
-            false => Attempt::unmade(),
+        let (mut attempt, mut memo) = match has_worked {
+            true => self.think(Some(&format!("[{why} {WRAP_UP}]"))).await?,
+            false => (Attempt::unmade(), Memo::default()),
         };
         if attempt.text.trim().is_empty() {
             self.history.extend(self.turn.journal.entries_after(self.saw_seq()).await?);
             attempt.text = self.history.standing();
+            memo.reply = Some(ReplyMemo { saw_seq: self.saw_seq(), replay: None, ..memo.reply.unwrap_or_default() });
         }
-        self.record_text(&mut attempt).await?;
+        self.record_text(&mut attempt, memo).await?;
         Ok(Ending { reason, detail: Some(why) })
     }
 }

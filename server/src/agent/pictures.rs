@@ -4,37 +4,61 @@ use super::Agent;
 use crate::event::{Body, Entry, LogUnavailable};
 use crate::model::Picture;
 
-const MOST_PICTURES: usize = 4;
+/// With more than this in a request, Anthropic takes only small pictures.
+const MOST_PICTURES: usize = 20;
 /// In base64 this is 5 MB, the least that a provider takes.
 const LARGEST_PICTURE: i64 = 3_700_000;
+/// In base64 this is 20 MB, the least that a provider takes in one request.
+const MOST_BYTES: i64 = 14_800_000;
+
+struct Attached<'a> {
+    seq: i64,
+    name: &'a str,
+    media_type: &'a str,
+    size: i64,
+}
+
+/// A picture that was shown stays, since dropping it changes the history. Past the limits, the older half goes at once.
+fn to_show(entries: &[Entry]) -> Vec<Attached<'_>> {
+    let mut shown: Vec<Attached<'_>> = Vec::new();
+    for entry in entries {
+        let refused = entry.memo.reply.as_ref().map_or(&[][..], |reply| &reply.refused_pictures);
+        shown.retain(|picture| !refused.contains(&picture.seq));
+        let Body::AttachmentAdded { name, size, image } = &entry.event.body else { continue };
+        // The file that this one replaces is no longer stored.
+        shown.retain(|picture| picture.name != name);
+        let media_type = image.as_deref().filter(|image| *image != "image/svg+xml" && *size <= LARGEST_PICTURE);
+        shown.extend(media_type.map(|media_type| Attached { seq: entry.seq(), name, media_type, size: *size }));
+        while shown.len() > MOST_PICTURES || shown.iter().map(|picture| picture.size).sum::<i64>() > MOST_BYTES {
+            shown.drain(..shown.len() / 2);
+        }
+    }
+    shown
+}
 
 impl Agent<'_> {
-    /// Loads the latest few among `entries`, and lets go of older ones.
-    pub(super) async fn load_pictures(&mut self, entries: &[Entry]) -> Result<(), LogUnavailable> {
+    pub(super) async fn load_pictures(&mut self) -> Result<(), LogUnavailable> {
         if !self.sees {
             return Ok(());
         }
-        let mut wanted: Vec<(i64, &str, &str)> = Vec::new();
-        for entry in entries {
-            let Body::AttachmentAdded { name, size, image } = &entry.event.body else { continue };
-            wanted.retain(|(_, earlier, _)| earlier != name);
-            let shown = image.as_deref().filter(|image| *image != "image/svg+xml" && *size <= LARGEST_PICTURE);
-            wanted.extend(shown.map(|image| (entry.seq(), name.as_str(), image)));
+        let mut loaded = std::mem::take(&mut self.history.pictures);
+        let mut pictures = std::collections::BTreeMap::new();
+        for Attached { seq, name, media_type, .. } in to_show(self.history.entries()) {
+            if let Some(picture) = loaded.remove(&seq) {
+                pictures.insert(seq, picture);
+            } else if let Some(bytes) = self.turn.journal.attachment(name, LARGEST_PICTURE).await? {
+                let base64 = data_encoding::BASE64.encode(&bytes).into();
+                pictures.insert(seq, Picture { media_type: media_type.to_owned(), base64 });
+            }
         }
-        for (seq, name, media_type) in wanted.into_iter().rev().take(MOST_PICTURES) {
-            let Some(bytes) = self.turn.journal.attachment(name, LARGEST_PICTURE).await? else { continue };
-            let base64 = data_encoding::BASE64.encode(&bytes).into();
-            self.history.pictures.insert(seq, Picture { media_type: media_type.to_owned(), base64 });
-        }
-        while self.history.pictures.len() > MOST_PICTURES {
-            self.history.pictures.pop_first();
-        }
+        self.history.pictures = pictures;
         Ok(())
     }
 
-    /// A picture that the provider cannot read must not fail every later request. Returns whether there were any.
-    pub(super) fn stop_seeing(&mut self) -> bool {
-        self.sees = false;
-        !std::mem::take(&mut self.history.pictures).is_empty()
+    /// The pictures that may be why a request was refused: those that no reply has followed yet, or else all.
+    pub(super) fn suspect_pictures(&self) -> Vec<i64> {
+        let seen = self.history.latest_reply().map_or(0, |(_, reply)| reply.saw_seq);
+        let new: Vec<_> = self.history.pictures.range(seen + 1..).map(|(seq, _)| *seq).collect();
+        if new.is_empty() { self.history.pictures.keys().copied().collect() } else { new }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::repetition::Repetition;
-use super::{Journal, arguments};
+use super::{Journal, arguments, history};
 use crate::event::{Body, Entry, LogUnavailable, Memo, Outcome};
 use crate::model::{Call, ToolSpec};
 use crate::{clock, id};
@@ -140,12 +140,19 @@ impl Toolbox {
             return Outcome::failure("Not run: the user stopped the turn.");
         }
         let Some((tool, spec)) = self.find(name) else {
-            let names: Vec<_> = self.specs.iter().map(|spec| spec.name).collect();
+            let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
             return Outcome::failure(format!("There is no tool `{name}`. The tools are: {}.", names.join(", ")));
         };
-        match arguments::conform(input, &spec.parameters, "the arguments") {
+        let mut ignored = Vec::new();
+        let mut outcome = match arguments::conform(input, &spec.parameters, "the arguments", &mut ignored) {
             Ok(input) => tool.call(input, call).await,
             Err(mistake) => Outcome::failure(format!("Not run: {mistake}. Correct the call and try again.")),
+        };
+        if !ignored.is_empty() {
+            let ignored = history::shorten(&ignored.join(", "), 300);
+            outcome.output =
+                format!("{}\n[Ignored, since `{name}` has no such argument: {ignored}.]", outcome.output.trim_end());
         }
+        outcome
     }
 }

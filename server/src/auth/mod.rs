@@ -33,6 +33,11 @@ pub enum SignInError {
     WrongLink,
     #[error("{0} is not allowed to use this Glovebox; ask its administrator to add you to `allow`")]
     NotAllowed(String),
+    #[error(
+        "{0} is in so many groups that the provider named none; ask the administrator to have it send only the groups \
+         that are assigned to Glovebox, or roles"
+    )]
+    TooManyGroups(String),
     #[error("an administrator has disabled this account")]
     Disabled,
     #[error(transparent)]
@@ -113,9 +118,9 @@ impl Auth {
     pub async fn sign_in(&self, provider: &Provider, attempt: Attempt, code: String) -> Result<Ticket, SignInError> {
         let (profile, tokens) = provider.finish(attempt, code).await?;
         if !profile.matches_any(&provider.config.allow) {
-            return self
-                .refuse(("", &profile.name), &provider.name, SignInError::NotAllowed(profile.name.clone()))
-                .await;
+            let refusal =
+                if profile.has_too_many_groups { SignInError::TooManyGroups } else { SignInError::NotAllowed };
+            return self.refuse(("", &profile.name), &provider.name, refusal(profile.name.clone())).await;
         }
         let ticket = self.admit(provider.issuer(), &provider.name, &profile).await?;
         self.credentials.save(&ticket.user_id, &provider.name, &profile, tokens).await?;

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::default_name;
+use super::model::Model;
 use super::problem::Problem;
 use super::schema::*;
 use super::values::{Origin, Secret};
@@ -159,7 +160,7 @@ impl Check<'_> {
             self.require(usable, "outbound.ca_file", mistake, "give the authority's certificate, without its key");
         }
         self.require(config.limits.steps > 0, "limits.steps", "it would allow no work", "give 1 or more");
-        let priced = config.models.values().all(|model| model.price.is_some());
+        let priced = config.models.values().all(|model| model.price(0).is_some());
         for (key, cap) in
             [("limits.session_cost", config.limits.session_cost), ("limits.daily_cost", config.limits.daily_cost)]
         {
@@ -269,7 +270,7 @@ impl Check<'_> {
             "it is missing",
             "add the provider's name for the model",
         );
-        let window = model.context_window >= 2000;
+        let window = model.window() >= 2000;
         self.require(
             window,
             format!("{key}.context_window"),
@@ -278,7 +279,9 @@ impl Check<'_> {
         );
         self.secret(format!("{key}.api_key"), &mut model.api_key);
         let sound = model.price.is_none_or(|price| {
-            [price.input, price.output, price.cached_input.unwrap_or(0.0)].iter().all(|rate| (0.0..1e6).contains(rate))
+            [price.input, price.output, price.cached_input(), price.cache_write()]
+                .iter()
+                .all(|rate| (0.0..1e6).contains(rate))
         });
         self.require(
             sound,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
+use super::model::{Api, Model};
 use super::problem::Problem;
 use super::schema::*;
 use super::values::{Origin, Secret};
@@ -105,11 +106,19 @@ fn login() -> Result<Option<Login>, Problem> {
 }
 
 fn model() -> Result<Option<Model>, Problem> {
-    let (api, api_key, name, url_variable) = match (secret("ANTHROPIC_API_KEY"), secret("OPENAI_API_KEY")) {
-        (Some(key), _) => (Api::Anthropic, Some(key), "claude-sonnet-4-5", "ANTHROPIC_BASE_URL"),
+    let (api, api_key, url_variable) = match (secret("ANTHROPIC_API_KEY"), secret("OPENAI_API_KEY")) {
+        (Some(key), _) => (Api::Anthropic, Some(key), "ANTHROPIC_BASE_URL"),
         (None, None) if variable("OPENAI_BASE_URL").is_none() => return Ok(None),
-        (None, key) => (Api::Openai, key, "gpt-5", "OPENAI_BASE_URL"),
+        (None, key) => (Api::OpenaiResponses, key, "OPENAI_BASE_URL"),
     };
-    let name = variable("GLOVEBOX_MODEL").unwrap_or_else(|| name.to_owned());
-    Ok(Some(Model { api: Some(api), name, base_url: one(url_variable)?, api_key, ..Model::default() }))
+    let mut model = Model { api: Some(api), base_url: one(url_variable)?, api_key, ..Model::default() };
+    let name = variable("GLOVEBOX_MODEL");
+    if api == Api::OpenaiResponses && !model.is_at_maker() {
+        model.api = Some(Api::Openai);
+        if name.is_none() {
+            let mistake = "it is not set, and OPENAI_BASE_URL names a server other than OpenAI's";
+            return Err(Problem::new("GLOVEBOX_MODEL", mistake, "set it to that server's name for the model"));
+        }
+    }
+    Ok(Some(Model { name: name.unwrap_or_else(|| api.default_model().to_owned()), ..model }))
 }

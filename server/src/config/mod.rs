@@ -4,6 +4,7 @@ mod check;
 mod check_pool;
 mod check_project;
 mod environment;
+mod model;
 mod problem;
 mod schema;
 mod values;
@@ -15,6 +16,7 @@ use sandbox_client::Destination;
 
 pub use self::check_project::is_file_name;
 pub use self::environment::variable;
+pub use self::model::{Api, Model};
 pub use self::problem::ConfigError;
 use self::problem::Problem;
 pub use self::schema::*;
@@ -83,6 +85,9 @@ impl Config {
         }
         if self.projects.is_empty() {
             self.projects.insert(DEFAULT_NAME.to_owned(), Project::default());
+        }
+        for (name, model) in &mut self.models {
+            model.table = Some(format!("models.{name}"));
         }
         environment::apply(self)?;
         if options.source.is_empty() && options.allow.is_empty() {

@@ -11,6 +11,7 @@ use sandbox_client::secrets::TokenHost;
 use sandbox_client::{Destination, EnvName};
 use serde::{Deserialize, Serialize};
 
+use super::model::Model;
 use super::values::{HttpUrl, Membership, ReadPattern, Rule, Secret, ToolName, duration, optional_duration};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -84,55 +85,6 @@ pub struct Blobs {
     pub region: Option<String>,
     pub access_key_id: Option<Secret>,
     pub secret_access_key: Option<Secret>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "kebab-case")]
-pub enum Api {
-    Openai,
-    OpenaiResponses,
-    Anthropic,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Model {
-    pub api: Option<Api>,
-    pub name: String,
-    pub base_url: Option<HttpUrl>,
-    pub api_key: Option<Secret>,
-    pub context_window: usize,
-    pub max_output_tokens: Option<u32>,
-    pub temperature: Option<f64>,
-    pub price: Option<Price>,
-    pub vision: Option<bool>,
-    /// The longest silence from the provider.
-    #[serde(deserialize_with = "duration")]
-    pub timeout: Duration,
-}
-
-impl Model {
-    /// The hosted models take pictures. Of one behind another address, that is not known.
-    pub fn can_see(&self) -> bool {
-        self.vision.unwrap_or(self.base_url.is_none())
-    }
-}
-
-impl Default for Model {
-    fn default() -> Self {
-        Self {
-            api: None,
-            name: String::new(),
-            base_url: None,
-            api_key: None,
-            context_window: 128_000,
-            max_output_tokens: None,
-            temperature: None,
-            price: None,
-            vision: None,
-            timeout: MINUTE * 5,
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -403,15 +355,6 @@ pub enum TokenKind {
     #[default]
     Access,
     Id,
-}
-
-/// Per million tokens, in any one currency.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    pub input: f64,
-    pub output: f64,
-    pub cached_input: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

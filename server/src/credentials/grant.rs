@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
 use super::{Credentials, Result, Slot};
-use crate::config::{Credential, Mode};
+use crate::config::{Credential, Mode, TokenKind};
 use crate::id;
 
 /// What one command gets.
@@ -64,12 +64,14 @@ impl Credentials {
                 (credential.secret.as_ref().map(|secret| secret.value()), format!("the team's {}", credential.env));
             return Ok(Found { secrets: Vec::from_iter(token.clone()), token, standing: Standing::Ready, identity });
         };
-        let stored = self.fresh(user_id, slot).await?;
+        let stored = self.fresh(user_id, slot, TokenKind::Access).await?;
         let token = stored.usable(credential.token);
-        let standing = match (&token, stored.is_renewable() && stored.usable(Default::default()).is_none()) {
-            (Some(_), _) => Standing::Ready,
-            (None, true) => Standing::Unavailable,
-            (None, false) => Standing::Missing,
+        let standing = match token {
+            Some(_) => Standing::Ready,
+            None if !stored.is_renewable() || !stored.has(credential.token) => Standing::Missing,
+            // The next command that needs it refreshes it.
+            None if stored.due(credential.token).is_some() => Standing::Ready,
+            None => Standing::Unavailable,
         };
         let identity = match slot {
             Slot::Login(login) => format!("{} at {login}", stored.account.as_deref().unwrap_or("you")),
@@ -84,6 +86,10 @@ impl Credentials {
 
     pub async fn grant<'a>(self: &Arc<Self>, user_id: &str, wanted: &'a [Credential]) -> Result<Grant<'a>> {
         let (mut granted, mut secrets, mut all, mut missing) = (Vec::new(), Secrets::default(), Vec::new(), Vec::new());
+        // These come first, since a refresh may end the access token.
+        for slot in wanted.iter().filter(|credential| credential.token == TokenKind::Id).filter_map(slot) {
+            self.fresh(user_id, slot, TokenKind::Id).await?;
+        }
         for credential in wanted {
             let Found { token, standing, identity, secrets: known } = self.find(user_id, credential).await?;
             all.extend(known);

@@ -69,7 +69,7 @@ impl Slot<'_> {
 enum Change {
     Set { tokens: Tokens, account: Option<String> },
     Clear,
-    RefreshIfDue,
+    RefreshIfDue(TokenKind),
 }
 
 pub struct Credentials {
@@ -143,7 +143,14 @@ impl Credentials {
     }
 
     pub async fn save_personal(self: &Arc<Self>, user_id: &str, label: &str, token: SecretString) -> Result<()> {
-        let tokens = Tokens { access: token, id: None, refresh: None, expires_at: None };
+        let tokens = Tokens {
+            access: token,
+            id: None,
+            refresh: None,
+            expires_at: None,
+            id_expires_at: None,
+            without_user_info: false,
+        };
         self.change(user_id, Slot::Personal(label), Change::Set { tokens, account: None }).await.map(drop)
     }
 
@@ -160,13 +167,13 @@ impl Credentials {
     }
 
     pub async fn refresh_if_due(self: &Arc<Self>, user_id: &str, login: &str) -> Result<()> {
-        self.fresh(user_id, Slot::Login(login)).await.map(drop)
+        self.fresh(user_id, Slot::Login(login), TokenKind::Access).await.map(drop)
     }
 
-    async fn fresh(self: &Arc<Self>, user_id: &str, slot: Slot<'_>) -> Result<Stored> {
+    async fn fresh(self: &Arc<Self>, user_id: &str, slot: Slot<'_>, kind: TokenKind) -> Result<Stored> {
         match self.load(user_id, &slot.name()).await? {
-            stored if stored.due().is_none() => Ok(stored),
-            _ => self.change(user_id, slot, Change::RefreshIfDue).await,
+            stored if stored.due(kind).is_none() => Ok(stored),
+            _ => self.change(user_id, slot, Change::RefreshIfDue(kind)).await,
         }
     }
 
@@ -198,7 +205,7 @@ impl Credentials {
                 stored.replace(None);
                 None
             }
-            Change::RefreshIfDue => self.refresh(name, &mut stored).await,
+            Change::RefreshIfDue(kind) => self.refresh(name, kind, &mut stored).await,
         };
         let admitted = match profile {
             Some(profile) => self.readmit(user_id, name, &profile).await,
@@ -229,10 +236,11 @@ impl Credentials {
     }
 
     /// Returns what the provider now says of the user, if it says anything.
-    async fn refresh(&self, login: &str, stored: &mut Stored) -> Option<Profile> {
-        let (token, provider) = stored.due().zip(self.providers.get(login))?;
+    async fn refresh(&self, login: &str, kind: TokenKind, stored: &mut Stored) -> Option<Profile> {
+        let (token, provider) = stored.due(kind).zip(self.providers.get(login))?;
         let failure = match provider.refresh(&token).await {
             Ok(mut tokens) => {
+                tokens.without_user_info = stored.without_user_info;
                 let profile = provider.current_profile(&mut tokens).await;
                 match profile {
                     Ok(profile) => {
@@ -252,7 +260,7 @@ impl Credentials {
             Err(error) => error,
         };
         tracing::warn!(login, "a refresh failed, and will be tried again: {failure}");
-        stored.refresh_at = Some(clock::now() + RETRY_AFTER_OUTAGE_MS);
+        stored.wait_until(clock::now() + RETRY_AFTER_OUTAGE_MS);
         None
     }
 

@@ -22,6 +22,10 @@ pub struct Stored {
     id: Option<String>,
     refresh: Option<String>,
     expires_at: Option<i64>,
+    id_expires_at: Option<i64>,
+    id_refresh_at: Option<i64>,
+    #[serde(default)]
+    pub without_user_info: bool,
     retired: Vec<String>,
 }
 
@@ -34,25 +38,47 @@ impl Stored {
         self.id = tokens.and_then(|tokens| tokens.id.as_ref()).map(plain);
         self.refresh = tokens.and_then(|tokens| tokens.refresh.as_ref()).map(plain);
         self.expires_at = tokens.and_then(|tokens| tokens.expires_at);
-        let renewable_until = self.expires_at.filter(|_| self.refresh.is_some());
-        self.refresh_at = renewable_until.map(|at| at - ((at - clock::now()) / 2).clamp(0, REFRESH_MARGIN_MS));
+        self.id_expires_at = tokens.and_then(|tokens| tokens.id_expires_at);
+        self.without_user_info = tokens.is_some_and(|tokens| tokens.without_user_info);
+        let time_to_refresh = |expiry: Option<i64>| {
+            expiry
+                .filter(|_| self.refresh.is_some())
+                .map(|at| at - ((at - clock::now()) / 2).clamp(0, REFRESH_MARGIN_MS))
+        };
+        (self.refresh_at, self.id_refresh_at) = (time_to_refresh(self.expires_at), time_to_refresh(self.id_expires_at));
+    }
+
+    /// Puts the next refresh off until then.
+    pub fn wait_until(&mut self, time: i64) {
+        self.refresh_at = Some(time);
+        self.id_refresh_at = None;
     }
 
     /// For tokens whose holder could not be checked against `allow`: they last no longer than the old ones.
     pub fn replace_unchecked(&mut self, tokens: &Tokens) {
-        let old_expiry = self.expires_at;
+        let (old_expiry, old_id_expiry) = (self.expires_at, self.id_expires_at);
         self.replace(Some(tokens));
+        self.id_expires_at = old_id_expiry;
         self.expires_at = self.expires_at.into_iter().chain(old_expiry).min();
     }
 
-    /// The refresh token, if it is time to use it.
-    pub fn due(&self) -> Option<SecretString> {
-        self.refresh.as_deref().filter(|_| self.refresh_at.is_some_and(|at| at <= clock::now())).map(Into::into)
+    /// The refresh token, if it is time to use it for a token of this kind. A refresh may end the access token that
+    /// a running command has, so an ID token that nobody needs is left to expire.
+    pub fn due(&self, kind: TokenKind) -> Option<SecretString> {
+        let times = [self.refresh_at, self.id_refresh_at.filter(|_| kind == TokenKind::Id)];
+        self.refresh.as_deref().filter(|_| times.iter().flatten().any(|at| *at <= clock::now())).map(Into::into)
     }
 
     pub fn usable(&self, kind: TokenKind) -> Option<SecretString> {
-        let token = if kind == TokenKind::Id { &self.id } else { &self.access };
-        token.as_deref().filter(|_| self.expires_at.is_none_or(|at| at > clock::now())).map(Into::into)
+        let (token, own_expiry) =
+            if kind == TokenKind::Id { (&self.id, self.id_expires_at) } else { (&self.access, None) };
+        let is_current = [self.expires_at, own_expiry].iter().flatten().all(|at| *at > clock::now());
+        token.as_deref().filter(|_| is_current).map(Into::into)
+    }
+
+    /// Whether it has a token of this kind, even an expired one.
+    pub fn has(&self, kind: TokenKind) -> bool {
+        if kind == TokenKind::Id { self.id.is_some() } else { self.access.is_some() }
     }
 
     /// Whether it may work again without the user.

@@ -1,6 +1,7 @@
 //! What happens in a session. The page, the API and the model's history are all views of these.
 //! Their JSON is both the public contract and the stored format, so fields are only ever added.
 
+mod memo;
 mod views;
 
 use async_trait::async_trait;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+pub use self::memo::{Memo, Prompt, Replay, ReplyMemo, Section, ToolSpec};
 pub use self::views::{REMEMBER, SEARCH_SESSIONS};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -86,6 +88,9 @@ pub enum Body {
     SandboxCreated {
         sources: Vec<Revision>,
         warnings: Vec<String>,
+        /// What the sandbox lacks of its sources. The model is told too.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        left_out: Vec<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         task: Option<String>,
     },
@@ -186,6 +191,9 @@ pub struct Usage {
     /// Cached ones included.
     pub input_tokens: i64,
     pub cached_tokens: i64,
+    /// Those of the input that were written to the provider's cache.
+    #[serde(default)]
+    pub cache_write_tokens: i64,
     pub output_tokens: i64,
     /// Absent if the model has no price.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -326,34 +334,6 @@ pub enum SandboxState {
 pub struct Revision {
     pub name: String,
     pub revision: String,
-}
-
-/// Stored beside an event and never shown: what the model's provider needs to have back.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Memo {
-    /// On the first event of each of the model's replies.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reply: Option<ReplyMemo>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub provider_call_id: Option<String>,
-    /// On a summary: the model's view can be built from the events after this one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub needed_after: Option<i64>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ReplyMemo {
-    /// The last event that the model had been shown.
-    pub saw_seq: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub thinking: Option<Thinking>,
-}
-
-/// A model's signed reasoning, which only that model accepts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Thinking {
-    pub model: String,
-    pub blocks: Value,
 }
 
 /// An event of the log with its memo.

@@ -98,7 +98,10 @@ impl From<SessionError> for Problem {
 impl From<SignInError> for Problem {
     fn from(error: SignInError) -> Self {
         let status = match &error {
-            SignInError::WrongLink | SignInError::Disabled | SignInError::NotAllowed(_) => StatusCode::FORBIDDEN,
+            SignInError::WrongLink
+            | SignInError::Disabled
+            | SignInError::NotAllowed(_)
+            | SignInError::TooManyGroups(_) => StatusCode::FORBIDDEN,
             SignInError::Provider(OAuthError::Refused(_)) => StatusCode::BAD_REQUEST,
             SignInError::Provider(_) => StatusCode::BAD_GATEWAY,
             SignInError::Credentials(_) | SignInError::Store(_) => return Self::internal(error),

@@ -1,27 +1,28 @@
-//! Language models behind one small trait. No provider's type leaves this module.
+//! Language models behind one small trait. No provider's format leaves this module.
 
+mod chat;
+mod error;
+mod format;
+mod messages;
+mod ollama;
 mod provider;
-mod unmarked_end;
+mod responses;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
+pub use self::error::{Failure, ModelError};
 pub use self::provider::ProviderModel;
-use crate::event::{Thinking, Usage};
+pub use crate::event::ToolSpec;
+use crate::event::{Replay, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
-    User(String),
-    /// It goes with the user message that follows.
-    Picture(Picture),
+    User { text: String, pictures: Vec<Picture> },
     Assistant(Reply),
-    ToolResult {
-        call_id: String,
-        output: String,
-    },
+    ToolResult { call_id: String, output: String },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,10 +35,21 @@ pub struct Picture {
 pub struct Reply {
     pub text: String,
     pub calls: Vec<Call>,
-    pub thinking: Option<Thinking>,
-    /// The model ran into its limit on output.
-    pub cut_off: bool,
+    /// In a request, only what that request's own model gave.
+    pub replay: Option<Replay>,
+    pub stop: Stop,
     pub usage: Usage,
+}
+
+/// Why a reply ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Stop {
+    #[default]
+    Finished,
+    /// The model ran into its limit on output.
+    CutOff,
+    /// With the provider's reason, which may be empty.
+    Refused(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,13 +61,6 @@ pub struct Call {
     pub input: Value,
 }
 
-#[derive(Clone, Debug)]
-pub struct ToolSpec {
-    pub name: &'static str,
-    pub description: &'static str,
-    pub parameters: Value,
-}
-
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub system: &'a str,
@@ -63,36 +68,20 @@ pub struct Request<'a> {
     pub tools: &'a [ToolSpec],
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct ModelError {
-    pub message: String,
-    /// Whether the same request may work later.
-    pub transient: bool,
-    pub retry_after: Option<Duration>,
-    pub status: Option<u16>,
-}
-
-impl ModelError {
-    /// The provider refused the request itself, as it does one that is too long.
-    pub fn is_rejection(&self) -> bool {
-        matches!(self.status, Some(400 | 413))
-    }
-}
+pub type OnText<'a> = &'a mut (dyn for<'t> FnMut(&'t str) + Send);
 
 #[async_trait]
 pub trait Model: Send + Sync {
-    /// In tokens.
+    /// What [`Replay::model`] is in its replies.
+    fn identity(&self) -> &str;
+
+    /// In tokens. It may change with a reply, if the server tells its own.
     fn context_window(&self) -> usize;
 
     fn can_see(&self) -> bool;
 
     /// Passes on text as it arrives. A reply is returned only if its stream ended properly.
-    async fn reply(
-        &self,
-        request: Request<'_>,
-        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
-    ) -> Result<Reply, ModelError>;
+    async fn reply(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError>;
 }
 
 /// A cautious guess, for when there is no count.
@@ -101,16 +90,24 @@ pub const BYTES_PER_TOKEN: usize = 3;
 const TOKENS_PER_PICTURE: usize = 1600;
 
 impl Message {
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User { text: text.into(), pictures: Vec::new() }
+    }
+
     pub fn size(&self) -> usize {
         match self {
-            Self::User(text) | Self::ToolResult { output: text, .. } => text.len() + 40,
-            Self::Picture(_) => TOKENS_PER_PICTURE * BYTES_PER_TOKEN,
-            Self::Assistant(reply) => {
-                reply.thinking.as_ref().map_or(0, |thinking| thinking.blocks.to_string().len())
-                    + reply.text.len()
-                    + reply.calls.iter().map(|call| call.input.to_string().len() + 80).sum::<usize>()
-            }
+            Self::User { text, pictures } => text.len() + 40 + pictures.len() * TOKENS_PER_PICTURE * BYTES_PER_TOKEN,
+            Self::ToolResult { output, .. } => output.len() + 40,
+            Self::Assistant(reply) => reply.size(),
         }
+    }
+}
+
+impl Reply {
+    fn size(&self) -> usize {
+        self.replay.as_ref().map_or(0, |replay| replay.content.to_string().len())
+            + self.text.len()
+            + self.calls.iter().map(|call| call.input.to_string().len() + 80).sum::<usize>()
     }
 }
 

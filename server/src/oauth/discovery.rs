@@ -22,6 +22,13 @@ pub struct Endpoints {
     metadata: Option<CoreProviderMetadata>,
 }
 
+impl Endpoints {
+    pub fn offers_offline_access(&self) -> bool {
+        let scopes = self.metadata.as_ref().and_then(|metadata| metadata.scopes_supported());
+        scopes.into_iter().flatten().any(|scope| scope.as_str() == super::OFFLINE_ACCESS)
+    }
+}
+
 /// Discovery waits for the first sign-in, so a provider that is down does not stop the server's start.
 #[derive(Default)]
 pub struct Cache(std::sync::Mutex<Option<(Instant, Arc<Endpoints>)>>);

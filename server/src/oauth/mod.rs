@@ -26,6 +26,8 @@ use crate::config::{ClientAuth, Login};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const LARGEST_ANSWER: usize = 1 << 20;
+/// Without this scope, Entra and Auth0 give no refresh token, and Keycloak's dies after half an idle hour.
+const OFFLINE_ACCESS: &str = "offline_access";
 
 #[derive(Debug, thiserror::Error)]
 pub enum OAuthError {
@@ -36,6 +38,8 @@ pub enum OAuthError {
     Refused(BasicErrorResponseType),
     #[error("the identity provider's answer is not acceptable: {0}")]
     Invalid(String),
+    #[error("the identity provider's user info endpoint answered {0}")]
+    UserInfo(reqwest::StatusCode),
 }
 
 impl OAuthError {
@@ -60,8 +64,11 @@ pub struct Tokens {
     pub access: SecretString,
     pub id: Option<SecretString>,
     pub refresh: Option<SecretString>,
-    /// When the first of the access and ID tokens expires.
     pub expires_at: Option<i64>,
+    /// GitLab's ID token lasts two minutes, and its access token two hours.
+    pub id_expires_at: Option<i64>,
+    /// The user info endpoint does not take this access token, as Entra's takes only one for Microsoft Graph.
+    pub without_user_info: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -128,10 +135,9 @@ impl Provider {
     /// Returns where to send the browser.
     pub async fn begin(&self) -> Result<(Url, Attempt), OAuthError> {
         let (oidc, endpoints) = (self.config.issuer.is_some(), self.endpoints().await?);
-        let mut scopes = self.config.scopes.clone().unwrap_or_else(|| match oidc {
-            true => vec!["profile".into(), "email".into()],
-            false => Vec::new(),
-        });
+        let usual = [("profile", oidc), ("email", oidc), (OFFLINE_ACCESS, endpoints.offers_offline_access())];
+        let usual = usual.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(scope, _)| scope.to_owned());
+        let mut scopes = self.config.scopes.clone().unwrap_or_else(|| usual.collect());
         if oidc && !scopes.iter().any(|scope| scope == "openid") {
             scopes.insert(0, "openid".into());
         }
@@ -158,7 +164,22 @@ impl Provider {
             (Some(_), Some(id)) => self.verify(id, Some(&attempt.nonce)).await?,
             (Some(_), None) => return Err(OAuthError::Invalid("it has no ID token".into())),
         };
-        Ok((self.profile(&endpoints, claims, &mut tokens).await?, tokens))
+        let profile = match self.profile(&endpoints, claims.clone(), &mut tokens).await {
+            // Only a sign-in decides this. Later, such an answer may mean that the person is gone.
+            Err(OAuthError::UserInfo(status)) if matches!(status.as_u16(), 401 | 403) && !claims.is_empty() => {
+                tokens.without_user_info = true;
+                self.profile(&endpoints, claims, &mut tokens).await?
+            }
+            other => other?,
+        };
+        Ok((profile, tokens))
+    }
+
+    /// Whether `scopes` leaves out the one without which tokens soon end.
+    pub async fn lacks_offline_access(&self) -> Result<bool, OAuthError> {
+        let is_left_out =
+            self.config.scopes.as_ref().is_some_and(|scopes| scopes.iter().all(|scope| scope != OFFLINE_ACCESS));
+        Ok(is_left_out && self.endpoints().await?.offers_offline_access())
     }
 
     /// Offers the token endpoint a code that is none. Only a provider that knows this client gets as far as saying so.
@@ -200,9 +221,9 @@ impl Provider {
         claims: Map<String, Value>,
         tokens: &mut Tokens,
     ) -> Result<Profile, OAuthError> {
-        let id_expiry = claims.get("exp").and_then(Value::as_i64).map(|seconds| seconds.saturating_mul(1000));
-        tokens.expires_at = tokens.expires_at.into_iter().chain(id_expiry).min();
-        let mut merged = match &endpoints.userinfo {
+        tokens.id_expires_at = claims.get("exp").and_then(Value::as_i64).map(|seconds| seconds.saturating_mul(1000));
+        tokens.expires_at = tokens.expires_at.or(tokens.id_expires_at);
+        let mut merged = match endpoints.userinfo.as_ref().filter(|_| !tokens.without_user_info) {
             Some(url) => self.userinfo(url, &tokens.access).await?,
             None => Map::new(),
         };
@@ -211,7 +232,7 @@ impl Provider {
         }
         // One source's word that an address is verified says nothing about the other's address.
         if claims.get("email").is_some_and(|signed| Some(signed) != merged.get("email")) {
-            merged.remove("email_verified");
+            merged.retain(|claim, _| !profile::VERIFIED.contains(&claim.as_str()));
         }
         merged.extend(claims);
         Profile::from_claims(&merged.into(), &self.config.fields)
@@ -222,7 +243,7 @@ impl Provider {
             self.http.get(url.clone()).bearer_auth(access.expose_secret()).header("accept", "application/json");
         let answer = send(&self.http, request.build().map_err(unreachable)?).await?;
         if !answer.status().is_success() {
-            return Err(OAuthError::Invalid(format!("the user info endpoint answered {}", answer.status())));
+            return Err(OAuthError::UserInfo(answer.status()));
         }
         serde_json::from_slice(answer.body())
             .map_err(|_| OAuthError::Invalid("the user info is not a JSON object".into()))
@@ -280,5 +301,7 @@ fn tokens(answer: Result<Answer, RequestTokenError<OAuthError, BasicErrorRespons
             .expires_in()
             .filter(|life| !life.is_zero())
             .map(|life| clock::now().saturating_add(clock::millis(life))),
+        id_expires_at: None,
+        without_user_info: false,
     })
 }

@@ -6,6 +6,9 @@ use serde_json::Value;
 use super::OAuthError;
 use crate::config::{Rule, UserFields};
 
+/// The second is Entra's: the address is in a domain that the tenant has verified.
+pub(super) const VERIFIED: [&str; 2] = ["email_verified", "xms_edov"];
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Profile {
     pub subject: String,
@@ -13,6 +16,9 @@ pub struct Profile {
     /// Only an address that the provider has verified.
     pub email: Option<String>,
     pub groups: Vec<String>,
+    /// The provider has left the groups out, as Entra does past 200.
+    #[serde(skip)]
+    pub has_too_many_groups: bool,
 }
 
 fn text(value: &Value) -> Option<String> {
@@ -38,7 +44,7 @@ impl Profile {
             subject.ok_or_else(|| OAuthError::Invalid("it has no id for the user; set `fields.subject`".into()))?;
         let name = field(&fields.name, &["preferred_username", "login", "username", "name", "email"]).and_then(text);
         let verified =
-            field(&fields.email_verified, &["email_verified"]).is_some_and(|flag| *flag == true || flag == "true");
+            field(&fields.email_verified, &VERIFIED).is_some_and(|flag| *flag == true || flag == "true" || flag == "1");
         let groups = field(&fields.groups, &["groups"]).into_iter();
         Ok(Self {
             name: name.unwrap_or_else(|| subject.clone()),
@@ -47,6 +53,8 @@ impl Profile {
                 .flat_map(|one| one.as_array().map_or(std::slice::from_ref(one), Vec::as_slice))
                 .filter_map(text)
                 .collect(),
+            has_too_many_groups: fields.groups.is_none()
+                && at("_claim_names.groups").or_else(|| at("hasgroups")).is_some(),
             subject,
         })
     }

@@ -78,6 +78,7 @@ impl Budget for TurnBudget {
             let total = tally.usage.get_or_insert_default();
             total.input_tokens += usage.input_tokens;
             total.cached_tokens += usage.cached_tokens;
+            total.cache_write_tokens += usage.cache_write_tokens;
             total.output_tokens += usage.output_tokens;
             total.cost = usage.cost.map(|cost| cost + total.cost.unwrap_or(0.0));
         }

@@ -59,8 +59,7 @@ async fn copy_events(Services { store, .. }: &Services, original: &SessionRow, c
         let mut entries = store.entries_between(&original.id, after, original.last_seq.min(after + BATCH)).await?;
         for entry in &mut entries {
             entry.event = entry.event.clone().for_others();
-            // Reasoning may repeat the notes in the first owner's prompt.
-            entry.memo.reply.iter_mut().for_each(|reply| reply.thinking = None);
+            entry.memo = std::mem::take(&mut entry.memo).for_others();
             open.note(entry, &COPIED);
             match &entry.event.body {
                 Body::UserMessage { .. } => turns.insert(entry.event.turn_id.clone()),

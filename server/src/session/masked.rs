@@ -61,8 +61,8 @@ impl Sink for Masked {
         }
         if let Some(reply) = &mut entry.memo.reply {
             // Masking would break its signature.
-            reply.thinking.take_if(|thinking| {
-                let text = thinking.blocks.to_string();
+            reply.replay.take_if(|replay| {
+                let text = replay.content.to_string();
                 self.redactor.text(&text) != text
             });
         }

@@ -22,6 +22,9 @@ use crate::workspace::{Project, Runbook};
 const NO_MODEL: &str = "No model is connected. Start Glovebox with ANTHROPIC_API_KEY or OPENAI_API_KEY set, or add \
                         [models.default] to its configuration. Commands that start with ! work without one.";
 
+/// In bytes. A small window gives the list a twelfth of itself.
+const LONGEST_RUNBOOK_LIST: usize = 32 << 10;
+
 impl Live {
     pub(super) async fn run_turn(
         self: Arc<Self>,
@@ -56,12 +59,12 @@ impl Live {
     ) -> Result<(), LogUnavailable> {
         let Services { store, limits, .. } = &*self.services;
         let runbooks = match project.config.offers("runbook") {
-            true => turn.stop.run_until_cancelled(project.runbooks()).await.unwrap_or_default(),
+            true => turn.stop.run_until_cancelled(project.runbooks()).await.unwrap_or_default().by_name,
             false => BTreeMap::new(),
         };
         let notes = store.notes(&user.id, &project.name).await.map_err(unavailable)?;
-        let system = prompt::system(&Surroundings {
-            runbooks: runbooks.iter().map(|(name, runbook)| format!("- {name}: {}", runbook.description)).collect(),
+        let sections = prompt::sections(&Surroundings {
+            runbooks: &tools::runbook_list(&runbooks, model.context_window().min(LONGEST_RUNBOOK_LIST * 4) / 4),
             notes: &notes,
             ..surroundings(&user.name, project)
         });
@@ -73,7 +76,7 @@ impl Live {
             session_id,
             tally: Default::default(),
         });
-        let mind = Mind { model, budget: budget.clone(), system: system.into() };
+        let mind = Mind { model, budget: budget.clone(), sections: sections.into() };
         let tools = tools::toolbox(&self.kit(user, runbooks), Some(&mind));
         let mut agent = Agent::new(&mind, &tools, turn, None);
         loop {
@@ -121,13 +124,14 @@ fn surroundings<'a>(user: &'a str, whole: &'a Project) -> Surroundings<'a> {
         user,
         limits: whole.caveats().into_iter().map(|caveat| caveat.for_model).collect(),
         sources: project.sources.iter().map(|source| format!("{workspace}/{}", source.name)).collect(),
+        are_copies: can.isolated,
         clis: project.clis.iter().map(|cli| cli.name.clone()).collect(),
         credentials: project.credentials.iter().map(describe).collect(),
         network: whole
             .open_network()
             .map_or_else(|| whole.network().iter().map(ToString::to_string).collect(), |all| vec![all]),
         instructions: &project.instructions,
-        runbooks: Vec::new(),
+        runbooks: "",
         notes: "",
     }
 }

@@ -94,9 +94,11 @@ impl Blobs {
     pub fn open(config: &Config) -> anyhow::Result<Self> {
         let Config { blobs, outbound, .. } = config;
         let Some(bucket) = &blobs.bucket else { return Ok(Self::in_folder(&config.blob_folder())?) };
-        let mut s3 = AmazonS3Builder::from_env().with_bucket_name(bucket).with_http_connector(Through(
-            outbound.http()?.connect_timeout(S3_PATIENCE).read_timeout(S3_PATIENCE).build()?,
-        ));
+        let through = |http: reqwest::ClientBuilder| {
+            http.connect_timeout(S3_PATIENCE).read_timeout(S3_PATIENCE).build().map(Through)
+        };
+        // Some stores, Google's among them, lack the call that deletes many at once.
+        let mut s3 = AmazonS3Builder::from_env().with_bucket_name(bucket).with_disable_bulk_delete(true);
         let settings = [
             (AmazonS3ConfigKey::S3Endpoint, blobs.endpoint.as_ref().map(HttpUrl::without_trailing_slash)),
             (AmazonS3ConfigKey::Region, blobs.region.as_deref()),
@@ -107,7 +109,15 @@ impl Blobs {
             s3 = value.into_iter().fold(s3, |s3, value| s3.with_config(key, value));
         }
         let retry = RetryConfig { max_retries: 5, retry_timeout: S3_PATIENCE, ..RetryConfig::default() };
-        Ok(Self(Arc::new(PrefixStore::new(s3.with_retry(retry).build()?, blobs.prefix.as_str()))))
+        s3 = s3.with_retry(retry);
+        // The machine's role is at an address of the machine's own, where a proxy would get the proxy's role. Only a web
+        // identity is exchanged out on the internet.
+        if s3.get_config_value(&AmazonS3ConfigKey::WebIdentityTokenFile).is_none() {
+            let direct = s3.clone().with_http_connector(through(outbound.http()?.no_proxy())?).build()?;
+            s3 = s3.with_credentials(direct.credentials().clone());
+        }
+        let s3 = s3.with_http_connector(through(outbound.http()?)?).build()?;
+        Ok(Self(Arc::new(PrefixStore::new(s3, blobs.prefix.as_str()))))
     }
 
     /// Writes, reads and deletes a blob.

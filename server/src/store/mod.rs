@@ -12,6 +12,7 @@ mod follow;
 mod index;
 mod install;
 mod outputs;
+mod pooler;
 mod recall;
 mod sandboxes;
 mod saved_files;
@@ -45,6 +46,8 @@ pub use self::tasks::{Handover, TaskKey, TaskRow};
 pub use self::users::UserRow;
 
 const SQLITE_FILE: &str = "glovebox.db";
+/// With the six for leases and notices, that leaves room in PgBouncer's default pool of 20 for `doctor` and `backup`.
+const SHARED_CONNECTIONS: u32 = 10;
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +56,11 @@ pub enum StoreError {
     Database(sqlx::Error),
     #[error("the database was last used by a newer Glovebox (migration {0}); upgrade, or restore a backup")]
     FromNewerRelease(i64),
+    #[error(
+        "{0}. For PgBouncer, set `ignore_startup_parameters = extra_float_digits` and `pool_mode = session`, and allow 16 \
+         connections for each server; or name PostgreSQL itself in `database_url`"
+    )]
+    Pooler(String),
     #[error("another server has taken the session over")]
     Fenced,
     #[error("the database cannot be migrated: {0}")]
@@ -130,7 +138,8 @@ impl Store {
             });
         }
         let set_up = format!("SET idle_in_transaction_session_timeout = {}", lease.as_millis());
-        let shared = pool(16, set_up).connect(url).await?;
+        let shared = pool(SHARED_CONNECTIONS, set_up).connect(url).await.map_err(pooler::explain)?;
+        pooler::check(url, ACQUIRE_TIMEOUT).await?;
         Ok(Self {
             reader: shared.clone(),
             writer: shared,

@@ -5,11 +5,12 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::capture::{Capture, MOST_BYTES, clean};
+use super::capture::{Capture, MOST_BYTES, for_model};
 use super::{BASH, Kit, SandboxTool, asker, object};
 use crate::agent::{CallContext, Manner};
 use crate::event::{Channel, Outcome};
 use crate::model::ToolSpec;
+use crate::text;
 use crate::workspace::{Effect, Open, Origin, Ran, WorkspaceError, explain};
 
 pub const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
@@ -30,22 +31,26 @@ pub fn timeout_schema() -> Value {
     json!({ "type": "integer", "minimum": 1, "maximum": LONGEST_TIMEOUT_SECONDS, "description": "Seconds" })
 }
 
+pub fn bash_spec() -> ToolSpec {
+    let properties = json!({
+        "command": { "type": "string" },
+        "timeout": timeout_schema(),
+        "background": { "type": "boolean", "description": "Start a job and return at once" },
+        "credentials": { "type": "boolean", "description": "A job has none unless this is true" },
+    });
+    ToolSpec::new(
+        BASH,
+        "Run a command in a new shell in /workspace, with no terminal or input. Files persist; processes end with the shell.",
+        object(properties, &["command"]),
+    )
+}
+
 #[async_trait]
 impl SandboxTool for Bash {
     type Input = Input;
 
     fn spec(&self) -> ToolSpec {
-        let properties = json!({
-            "command": { "type": "string" },
-            "timeout": timeout_schema(),
-            "background": { "type": "boolean", "description": "Start a job and return at once" },
-            "credentials": { "type": "boolean", "description": "A job has none unless this is true" },
-        });
-        ToolSpec {
-            name: BASH,
-            description: "Run a command in a new shell in /workspace, with no terminal or input. Files persist; processes end with the shell.",
-            parameters: object(properties, &["command"]),
-        }
+        bash_spec()
     }
 
     fn manner(&self, input: &Value) -> Manner {
@@ -60,6 +65,10 @@ impl SandboxTool for Bash {
 
     fn effect(&self, input: &Input) -> Effect {
         Effect::of_command(&input.command)
+    }
+
+    fn script<'i>(&self, input: &'i Input) -> &'i str {
+        &input.command
     }
 
     async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
@@ -122,16 +131,15 @@ pub async fn conclude(kit: &Kit, id: &str, capture: &Capture, ran: Ran, killed: 
         if text.is_empty() { "[No output.]".to_owned() } else { text }
     };
     let raw = capture.raw();
-    let plain = clean(&raw);
-    let whole = redactor.text_and_shapes(&plain);
+    let whole = for_model(&raw, &redactor);
     // Colour codes could hide a secret's shape, so output with one is shown plain.
-    let display = (raw.contains('\x1b') && raw.len() <= MOST_BYTES && whole == plain).then(|| annotated(raw));
+    // So is output with text before a carriage return, which a terminal would hide.
+    let has_colours = raw.contains('\x1b') && raw.len() <= MOST_BYTES && !whole.contains('␍');
+    let display = (has_colours && whole == text::clean(&raw)).then(|| annotated(raw));
     let outcome = Outcome { exit_code, is_error: exit_code != Some(0), display, ..Outcome::default() };
     let Some(excerpt) = capture.excerpt(&whole, id) else { return Outcome { output: annotated(whole), ..outcome } };
     let kept = kit.outputs.blobs.put_output(&kit.outputs.session_id, id, annotated(whole)).await;
-    Outcome {
-        output: annotated(excerpt),
-        has_full_output: kept.inspect_err(|error| tracing::error!("{error}")).is_ok(),
-        ..outcome
-    }
+    let has_full_output = kept.inspect_err(|error| tracing::error!("{error}")).is_ok();
+    let lost = if has_full_output { "" } else { "\n[Storing this output failed, so `output` has only what is shown.]" };
+    Outcome { output: annotated(excerpt + lost), has_full_output, ..outcome }
 }

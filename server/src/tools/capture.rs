@@ -1,12 +1,17 @@
 //! Turns any amount of a command's output into what the model sees, in bounded memory.
 
 use bytesize::ByteSize;
+use glovebox_redact::Redactor;
+
+use crate::text;
 
 pub const MOST_LINES: usize = 2000;
 pub const MOST_BYTES: usize = 50_000;
 /// How much of each end is kept.
 const HEAD_BYTES: usize = 2 << 20;
 const TAIL_BYTES: usize = 256 << 10;
+const GAP: &str = " here were not kept. …]";
+const RUN_AGAIN: &str = "For all of it, run the command again into a file, and `grep` that.";
 
 #[derive(Default)]
 pub struct Capture {
@@ -29,11 +34,15 @@ impl Capture {
         }
     }
 
+    fn lost(&self) -> usize {
+        self.bytes - self.head.len() - self.tail.len()
+    }
+
     /// All that is kept, as it was written.
     pub fn raw(&self) -> String {
-        match self.bytes - self.head.len() - self.tail.len() {
+        match self.lost() {
             0 => format!("{}{}", self.head, self.tail),
-            lost => format!("{}\n[… {} here were not kept. …]\n{}", self.head, ByteSize(lost as u64), self.tail),
+            lost => format!("{}\n[… {}{GAP}\n{}", self.head, ByteSize(lost as u64), self.tail),
         }
     }
 
@@ -48,28 +57,37 @@ impl Capture {
         let tail = tail.rmatch_indices('\n').take(MOST_LINES / 2).last().map_or(tail, |(start, _)| &tail[start + 1..]);
         let end = if whole.ends_with('\n') { "\n" } else { "" };
         let (lines, size) = (self.lines, ByteSize(self.bytes as u64));
+        let kept = match self.lost() {
+            0 => String::new(),
+            lost => format!(", but for {} in the middle that were not kept", ByteSize(lost as u64)),
+        };
         Some(format!(
-            "{head}\n[… The middle is cut: there were {lines} lines, {size}. `output` can page and search it under the id {id}. …]\n{tail}{end}"
+            "{head}\n[… The middle is cut: there were {lines} lines, {size}. `output` can page and search it under the id {id}{kept}. …]\n{tail}{end}"
         ))
     }
 }
 
-/// The last state of each line, without escapes.
-pub fn clean(raw: &str) -> String {
-    let mut text = String::with_capacity(raw.len());
-    for line in raw.split_inclusive('\n') {
-        if !line.trim_end_matches('\n').contains(char::is_control) {
-            text.push_str(line);
-            continue;
+/// Says which part of a stored output is missing, if any is.
+pub fn gap_in(stored: &str) -> Option<String> {
+    let is_gap = |line: &str| line.starts_with("[… ") && line.ends_with(GAP);
+    let (line, number) = stored.lines().zip(1..).find(|(line, _)| is_gap(line))?;
+    let size = line.trim_start_matches("[… ").trim_end_matches(GAP);
+    Some(format!(
+        "[{size} of this output, at line {number}, were not kept, so they cannot be searched or shown. {RUN_AGAIN}]"
+    ))
+}
+
+/// Clean and masked. Where control characters lie within a secret, as in UTF-16, they are dropped so that it is found.
+pub fn for_model(raw: &str, redactor: &Redactor) -> String {
+    let shown = text::clean(raw);
+    if shown != raw {
+        let joined = text::without_controls(raw);
+        let masked = redactor.text_and_shapes(&joined);
+        if masked != joined {
+            return masked;
         }
-        // Line by line, so that an escape that never ends cannot swallow the rest.
-        let plain = anstream::adapter::strip_str(line.trim_end_matches('\n')).to_string();
-        let state = plain.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default();
-        // Some terminals take U+009B and its kin as escapes.
-        text.extend(state.chars().filter(|c| c.is_ascii() || !c.is_control()));
-        text.push_str(if line.ends_with('\n') { "\n" } else { "" });
     }
-    text
+    redactor.text_and_shapes(&shown)
 }
 
 #[cfg(test)]
@@ -83,20 +101,12 @@ mod properties {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
         #[test]
-        fn cleaning_leaves_no_escape_and_loses_no_line(raw in r"(\x1b|\x1b\[|\x1b\]|\x1bP|[0-9;m\r\n\x07\x00\x08\x7f\u{9b}é€😀 a]){0,60}") {
-            let cleaned = clean(&raw);
-            prop_assert!(!cleaned.contains(['\x1b', '\r', '\0', '\u{9b}']), "{cleaned:?}");
-            prop_assert_eq!(cleaned.matches('\n').count(), raw.matches('\n').count());
-            prop_assert_eq!(clean(&cleaned), cleaned);
-        }
-
-        #[test]
         fn what_the_model_gets_is_bounded(pieces in prop::collection::vec((r"[a€😀\n ]{0,5}", prop_oneof![50 => 0usize..6000, 1 => 300_000usize..900_000]), 0..4)) {
             let mut capture = Capture::default();
             pieces.iter().for_each(|(piece, times)| capture.push(&piece.repeat(*times)));
             let whole = capture.raw();
             let shown = capture.excerpt(&whole, "id").unwrap_or(whole);
-            prop_assert!(shown.len() < MOST_BYTES + 200 && shown.lines().count() < MOST_LINES + 5);
+            prop_assert!(shown.len() < MOST_BYTES + 250 && shown.lines().count() < MOST_LINES + 5);
         }
     }
 }

@@ -24,11 +24,11 @@ impl SandboxTool for Checkpoint {
     type Input = Named;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: "checkpoint",
-            description: "Name the present state of the sandbox's files, for `restore`.",
-            parameters: object(json!({ "name": { "type": "string" } }), &["name"]),
-        }
+        ToolSpec::new(
+            "checkpoint",
+            "Name the present state of the sandbox's files, for `restore`.",
+            object(json!({ "name": { "type": "string" } }), &["name"]),
+        )
     }
 
     fn effect(&self, _: &Named) -> Effect {
@@ -57,11 +57,11 @@ impl SandboxTool for Restore {
     type Input = Target;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: "restore",
-            description: "Put the sandbox's files back to a checkpoint or, with no name, to before the last change.",
-            parameters: object(json!({ "name": { "type": "string" } }), &[]),
-        }
+        ToolSpec::new(
+            "restore",
+            "Put the sandbox's files back to a checkpoint or, with no name, to before the last change.",
+            object(json!({ "name": { "type": "string" } }), &[]),
+        )
     }
 
     fn effect(&self, _: &Target) -> Effect {

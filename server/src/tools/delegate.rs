@@ -26,11 +26,11 @@ impl TypedTool for Delegate {
     type Input = Input;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: "delegate",
-            description: "Give a task with bulky output to a subagent in the same sandbox. It sees only the task, and returns its findings.",
-            parameters: object(json!({ "task": { "type": "string" } }), &["task"]),
-        }
+        ToolSpec::new(
+            "delegate",
+            "Give a task with bulky output to a subagent in the same sandbox. It sees only the task, and returns its findings.",
+            object(json!({ "task": { "type": "string" } }), &["task"]),
+        )
     }
 
     async fn run(&self, input: Input, call: &CallContext<'_>) -> anyhow::Result<Outcome> {

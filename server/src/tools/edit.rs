@@ -1,13 +1,16 @@
 use aho_corasick::AhoCorasick;
 use async_trait::async_trait;
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde::Deserialize;
 use serde_json::json;
+use unicode_normalization::UnicodeNormalization;
 
 use super::write::TIMEOUT;
 use super::{SandboxTool, asker, object};
 use crate::agent::CallContext;
 use crate::event::Outcome;
 use crate::model::ToolSpec;
+use crate::text::{self, NotText};
 use crate::workspace::{Effect, Open, WorkspaceError, within};
 
 pub struct Edit;
@@ -29,6 +32,14 @@ enum Mismatch {
     Ambiguous,
     #[error("`old_text` holds a mask, not the secret that is in the file; edit only the text around it")]
     Masked,
+    #[error("it {0}")]
+    NotText(#[from] NotText),
+    #[error("it is in {0}, which lacks a character of `new_text`; convert it with iconv first")]
+    Unencodable(&'static str),
+    #[error("it is not valid {0}, so saving it would change other bytes; use `bash`")]
+    Malformed(&'static str),
+    #[error("its lines differ in their encoding, so only text in ASCII can be edited; use `bash`")]
+    Mixed,
 }
 
 #[async_trait]
@@ -37,14 +48,11 @@ impl SandboxTool for Edit {
 
     fn spec(&self) -> ToolSpec {
         let text = json!({ "type": "string" });
-        ToolSpec {
-            name: "edit",
-            description: "Replace text that occurs exactly once in a file.",
-            parameters: object(
-                json!({ "path": text, "old_text": text, "new_text": text }),
-                &["path", "old_text", "new_text"],
-            ),
-        }
+        ToolSpec::new(
+            "edit",
+            "Replace text that occurs exactly once in a file.",
+            object(json!({ "path": text, "old_text": text, "new_text": text }), &["path", "old_text", "new_text"]),
+        )
     }
 
     fn effect(&self, _: &Input) -> Effect {
@@ -53,7 +61,12 @@ impl SandboxTool for Edit {
 
     async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
         let content = within(TIMEOUT, &call.turn.stop, sandbox.read_whole(&input.path)).await?;
-        match replace(&content, &input.old_text, &input.new_text) {
+        let edited = match edit(&content, &input.old_text, &input.new_text) {
+            // A Mac may write an accent as a character of its own, which looks the same.
+            Err(Mismatch::Absent) => edit(&content, &input.old_text.nfd().collect::<String>(), &input.new_text),
+            other => other,
+        };
+        match edited {
             Ok(edited) => {
                 let change = format!("Replace\n{}\nwith\n{}", input.old_text, input.new_text);
                 sandbox.admit_write(&input.path, &change, asker(call)).await?;
@@ -64,9 +77,36 @@ impl SandboxTool for Edit {
     }
 }
 
+/// The file keeps its encoding.
+fn edit(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Mismatch> {
+    let encoding = match text::encoding_of(content)? {
+        None if !old.is_ascii() || !new.is_ascii() => return Err(Mismatch::Mixed),
+        Some(encoding) if encoding != UTF_8 => encoding,
+        _ => return replace(content, old, new),
+    };
+    // A byte order mark stays, as the text's first character.
+    let text = encoding.decode_without_bom_handling(content).0;
+    if encode(&text, encoding).as_deref() != Some(content) {
+        return Err(Mismatch::Malformed(encoding.name()));
+    }
+    let edited = replace(text.as_bytes(), old, new)?;
+    encode(&String::from_utf8_lossy(&edited), encoding).ok_or(Mismatch::Unencodable(encoding.name()))
+}
+
+fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
+    // The library writes no UTF-16.
+    if encoding == UTF_16LE || encoding == UTF_16BE {
+        let bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        return Some(text.encode_utf16().flat_map(bytes).collect());
+    }
+    let (bytes, _, has_lost) = encoding.encode(text);
+    (!has_lost).then(|| bytes.into_owned())
+}
+
 /// Matches whatever the line endings, and changes no byte outside the match.
 fn replace(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Mismatch> {
-    let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+    let line_break = if text::has_cr_lines(content) { "\r" } else { "\n" };
+    let [old, new] = [old, new].map(|text| text.replace("\r\n", "\n").replace('\n', line_break));
     let finder = AhoCorasick::new([&old]).ok().filter(|_| !old.is_empty()).ok_or(Mismatch::Empty)?;
     let kept = || (0..content.len()).filter(|index| !content[*index..].starts_with(b"\r\n"));
     let unix: Vec<u8> = kept().map(|index| content[index]).collect();

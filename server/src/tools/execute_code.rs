@@ -25,11 +25,11 @@ impl SandboxTool for ExecuteCode {
     type Input = Input;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: "execute_code",
-            description: "Run a Python 3 program in the sandbox, to count, join or parse data. Print the result.",
-            parameters: object(json!({ "code": { "type": "string" }, "timeout": timeout_schema() }), &["code"]),
-        }
+        ToolSpec::new(
+            "execute_code",
+            "Run a Python 3 program in the sandbox, to count, join or parse data. Print the result.",
+            object(json!({ "code": { "type": "string" }, "timeout": timeout_schema() }), &["code"]),
+        )
     }
 
     fn manner(&self, _: &Value) -> Manner {
@@ -38,6 +38,10 @@ impl SandboxTool for ExecuteCode {
 
     fn effect(&self, _: &Input) -> Effect {
         Effect::Likely
+    }
+
+    fn script<'i>(&self, input: &'i Input) -> &'i str {
+        &input.code
     }
 
     async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::bash::{conclude, timeout_schema};
-use super::capture::{Capture, clean};
+use super::capture::{Capture, for_model};
 use super::{Kit, TypedTool, object};
 use crate::agent::{CallContext, Journal, Manner};
 use crate::event::{Body, Channel, Entry, Outcome};
@@ -53,7 +53,7 @@ impl Jobs {
 
     /// What a running job has printed so far. It must pass a fresh redactor.
     pub(super) fn printed(&self, id: &str) -> Option<String> {
-        self.find_running(id).map(|job| clean(&lock(&job.printed).raw()))
+        self.find_running(id).map(|job| lock(&job.printed).raw())
     }
 
     pub(super) fn any_is_running(&self) -> bool {
@@ -189,14 +189,14 @@ impl TypedTool for JobTool {
 
     fn spec(&self) -> ToolSpec {
         let action = json!({ "type": "string", "enum": ["read", "wait", "stop"] });
-        ToolSpec {
-            name: "job",
-            description: "Get a background job's new output: now, after waiting for its end, or after stopping it.",
-            parameters: object(
+        ToolSpec::new(
+            "job",
+            "Get a background job's new output: now, after waiting for its end, or after stopping it.",
+            object(
                 json!({ "id": { "type": "string" }, "action": action, "timeout": timeout_schema() }),
                 &["id", "action"],
             ),
-        }
+        )
     }
 
     fn manner(&self, _: &Value) -> Manner {
@@ -222,7 +222,7 @@ impl TypedTool for JobTool {
         }
         let ending = lock(&job.ending).clone();
         let unread = std::mem::take(&mut *lock(&job.unread));
-        let text = self.0.workspace.redactor().await?.text_and_shapes(&clean(&unread.raw()));
+        let text = for_model(&unread.raw(), &self.0.workspace.redactor().await?);
         let text = unread.excerpt(&text, &job.id).unwrap_or(text);
         let state = match &ending {
             None => "[Still running.]".to_owned(),

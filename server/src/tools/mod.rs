@@ -6,14 +6,18 @@ mod checkpoints;
 mod delegate;
 mod edit;
 mod execute_code;
+mod files;
+mod find;
+mod grep;
 mod jobs;
 mod output;
 mod read;
 mod recall;
 mod report;
 mod runbooks;
-mod search;
+mod selection;
 mod todo;
+mod window;
 mod write;
 
 use std::collections::BTreeMap;
@@ -25,7 +29,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+pub use self::bash::bash_spec;
 pub use self::jobs::Jobs;
+pub use self::runbooks::runbook_list;
 use crate::agent::{CallContext, Manner, Mind, Tool, Toolbox};
 use crate::event::Outcome;
 use crate::model::ToolSpec;
@@ -62,11 +68,12 @@ pub fn toolbox(kit: &Arc<Kit>, mind: Option<&Mind>) -> Toolbox {
         sandboxed(read::Read, kit),
         sandboxed(write::Write, kit),
         sandboxed(edit::Edit, kit),
-        sandboxed(search::Grep(kit.clone()), kit),
-        sandboxed(search::Find(kit.clone()), kit),
+        sandboxed(grep::Grep, kit),
+        sandboxed(find::Find, kit),
         plain(output::Output(kit.clone())),
+        // Also while there are none, so that a new runbook does not change a session's tools.
+        plain(runbooks::Load(kit.clone())),
     ];
-    tools.extend((!kit.runbooks.is_empty()).then(|| plain(runbooks::Load(kit.clone()))));
     if let Some(mind) = mind {
         tools.extend([
             sandboxed(checkpoints::Checkpoint, kit),
@@ -81,7 +88,7 @@ pub fn toolbox(kit: &Arc<Kit>, mind: Option<&Mind>) -> Toolbox {
     }
     tools.retain(|tool| {
         let name = tool.spec().name;
-        kit.workspace.project().is_ok_and(|project| project.config.offers(name) && can_run(name, project.can()))
+        kit.workspace.project().is_ok_and(|project| project.config.offers(&name) && can_run(&name, project.can()))
     });
     Toolbox::new(tools)
 }
@@ -149,6 +156,11 @@ trait SandboxTool: Send + Sync + 'static {
 
     fn effect(&self, input: &Self::Input) -> Effect;
 
+    /// The code that it runs, if any.
+    fn script<'i>(&self, _input: &'i Self::Input) -> &'i str {
+        ""
+    }
+
     async fn run(
         &self,
         input: &Self::Input,
@@ -166,9 +178,10 @@ impl<T: SandboxTool> InSandbox<T> {
     async fn attempt(&self, input: &T::Input, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
         let sandbox = self.workspace.open(&call.turn.stop).await?;
         let outcome = async {
+            sandbox.fetch_history_for(self.tool.script(input), &call.turn.stop).await?;
             let step = sandbox.begin_step(call.id, self.tool.effect(input)).await?;
             let mut outcome = match self.tool.run(input, &sandbox, call).await {
-                Err(error) if !error.is_sandbox_gone() => Outcome::failure(error),
+                Err(error) if !error.is_sandbox_gone() => Outcome::failure(sandbox.with_near_name(error).await),
                 other => other?,
             };
             sandbox.end_step(step, &mut outcome, &call.turn.stop).await;

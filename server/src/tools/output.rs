@@ -5,15 +5,12 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::capture::MOST_LINES;
-use super::read::Window;
+use super::capture::{for_model, gap_in};
+use super::window::{Total, Window, around, remark};
 use super::{Kit, TypedTool, object};
 use crate::agent::{CallContext, Manner};
 use crate::event::Outcome;
 use crate::model::ToolSpec;
-
-/// Of a long line that matches, this much is shown around the match.
-const CONTEXT_BYTES: usize = 500;
 
 pub struct Output(pub Arc<Kit>);
 
@@ -31,11 +28,11 @@ impl TypedTool for Output {
 
     fn spec(&self) -> ToolSpec {
         let (text, number) = (json!({ "type": "string" }), json!({ "type": "integer" }));
-        ToolSpec {
-            name: "output",
-            description: "Page an earlier call's full output by line, or search it with a regular expression.",
-            parameters: object(json!({ "id": text, "offset": number, "limit": number, "pattern": text }), &["id"]),
-        }
+        ToolSpec::new(
+            "output",
+            "Page an earlier call's full output by line, or search it with a regular expression.",
+            object(json!({ "id": text, "offset": number, "limit": number, "pattern": text }), &["id"]),
+        )
     }
 
     fn manner(&self, _: &Value) -> Manner {
@@ -44,23 +41,30 @@ impl TypedTool for Output {
 
     async fn run(&self, input: Input, _: &CallContext<'_>) -> anyhow::Result<Outcome> {
         let text = match self.0.jobs.printed(&input.id).filter(|text| !text.is_empty()) {
-            Some(text) => self.0.workspace.redactor().await?.text_and_shapes(&text),
+            Some(text) => for_model(&text, &self.0.workspace.redactor().await?),
             None => self.0.outputs.text_of(&input.id).await?.context("This session has no output under that id.")?,
         };
-        let mut window = Window::new(input.offset.unwrap_or(1), input.limit.unwrap_or(MOST_LINES));
-        let Some(pattern) = input.pattern.map(|pattern| regex::Regex::new(&pattern)).transpose()? else {
-            window.push(&text);
-            return Ok(window.into_outcome());
+        let (mut window, mut total) = (Window::new(input.offset, input.limit), Total::default());
+        let mut add = |lines: &str| {
+            total.count(lines);
+            window.push(lines);
         };
-        for (line, number) in text.lines().zip(1..) {
-            if let Some(found) = pattern.find(line) {
-                let start = line.floor_char_boundary(found.start().saturating_sub(CONTEXT_BYTES));
-                window.push(&format!(
-                    "{number}:{}\n",
-                    &line[start..line.floor_char_boundary(found.start() + CONTEXT_BYTES)]
-                ));
+        let mut outcome = match input.pattern.map(|pattern| regex::Regex::new(&pattern)).transpose()? {
+            None => {
+                add(&text);
+                window.into_outcome("Lines", &total, str::to_owned)
             }
-        }
-        Ok(window.into_outcome())
+            Some(pattern) => {
+                let found = text.lines().zip(1..).filter_map(|(line, number)| {
+                    Some(format!("{number}:{}\n", around(line, pattern.find(line)?.start())))
+                });
+                match found.map(|line| add(&line)).count() {
+                    0 => Outcome::success(format!("[No match in the {} lines that were kept.]", text.lines().count())),
+                    _ => window.into_outcome("Matches", &total, str::to_owned),
+                }
+            }
+        };
+        gap_in(&text).inspect(|gap| remark(&mut outcome, gap));
+        Ok(outcome)
     }
 }

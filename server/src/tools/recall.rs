@@ -12,7 +12,7 @@ use crate::event::{Outcome, REMEMBER, SEARCH_SESSIONS};
 use crate::model::ToolSpec;
 use crate::store::LONGEST_NOTES;
 
-const MOST_HITS: i64 = 20;
+const MOST_HITS: usize = 20;
 const CONTEXT_BYTES: usize = 200;
 
 pub struct Remember(pub Arc<Kit>);
@@ -29,11 +29,11 @@ impl TypedTool for Remember {
     type Input = Note;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: REMEMBER,
-            description: "Add a short, lasting fact to your notes for this user and project. With `replace`, rewrite all of them.",
-            parameters: object(json!({ "note": { "type": "string" }, "replace": { "type": "boolean" } }), &["note"]),
-        }
+        ToolSpec::new(
+            REMEMBER,
+            "Add a short, lasting fact to your notes for this user and project. With `replace`, rewrite all of them.",
+            object(json!({ "note": { "type": "string" }, "replace": { "type": "boolean" } }), &["note"]),
+        )
     }
 
     async fn run(&self, input: Note, _: &CallContext<'_>) -> anyhow::Result<Outcome> {
@@ -60,11 +60,11 @@ impl TypedTool for SearchSessions {
     type Input = Query;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: SEARCH_SESSIONS,
-            description: "Find a word or an exact phrase in this user's other sessions.",
-            parameters: object(json!({ "text": { "type": "string" } }), &["text"]),
-        }
+        ToolSpec::new(
+            SEARCH_SESSIONS,
+            "Find a word or an exact phrase in this user's other sessions.",
+            object(json!({ "text": { "type": "string" } }), &["text"]),
+        )
     }
 
     fn manner(&self, _: &Value) -> Manner {
@@ -74,8 +74,9 @@ impl TypedTool for SearchSessions {
     async fn run(&self, query: Query, _: &CallContext<'_>) -> anyhow::Result<Outcome> {
         let (Kit { outputs, user_id, .. }, wanted) = (&*self.0, query.text.trim());
         anyhow::ensure!((2..=200).contains(&wanted.len()), "Search for 2 to 200 characters.");
-        let hits = outputs.store.search(user_id, &outputs.session_id, wanted, MOST_HITS).await?;
-        let lines = hits.into_iter().filter_map(|hit| {
+        let hits = outputs.store.search(user_id, &outputs.session_id, wanted, MOST_HITS as i64 + 1).await?;
+        let has_more = hits.len() > MOST_HITS;
+        let lines = hits.into_iter().take(MOST_HITS).filter_map(|hit| {
             Some(format!(
                 "{} {:?} (session {}): {}\n",
                 hit.event.at.get(..10)?,
@@ -84,10 +85,15 @@ impl TypedTool for SearchSessions {
                 hit.event.excerpt(wanted, CONTEXT_BYTES)?
             ))
         });
-        let found: String = lines.collect();
-        Ok(Outcome {
-            private: true,
-            ..Outcome::success(if found.is_empty() { "Nothing was found.".into() } else { found })
-        })
+        let found = match lines.collect::<String>() {
+            none if none.is_empty() => {
+                "Nothing was found. Of a long output, only the two ends are searched.".to_owned()
+            }
+            found if has_more => {
+                format!("{found}[These are the latest {MOST_HITS}, and there are more. Narrow the phrase.]")
+            }
+            found => found,
+        };
+        Ok(Outcome { private: true, ..Outcome::success(found) })
     }
 }

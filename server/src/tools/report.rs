@@ -33,14 +33,14 @@ impl TypedTool for ReportTool {
         let text = json!({ "type": "string" });
         let list = json!({ "type": "array", "items": text });
         let evidence = json!({ "type": "array", "items": object(json!({ "claim": text, "quote": text, "call_id": text }), &["claim", "quote"]) });
-        ToolSpec {
-            name: "report",
-            description: "Give your findings. Each quote must be copied exactly from a tool's output, and is checked. Leave out `cause` if none was established.",
-            parameters: object(
+        ToolSpec::new(
+            "report",
+            "Give your findings. Each quote must be copied exactly from a tool's output, and is checked. Leave out `cause` if none was established.",
+            object(
                 json!({ "cause": text, "evidence": evidence, "ruled_out": list, "not_checked": list, "fix": text }),
                 &[],
             ),
-        }
+        )
     }
 
     async fn run(&self, mut report: Report, call: &CallContext<'_>) -> anyhow::Result<Outcome> {

@@ -1,5 +1,6 @@
 //! Loading the project's runbooks, and drafting new ones.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -11,12 +12,13 @@ use super::{Kit, TypedTool, object};
 use crate::agent::{CallContext, Manner};
 use crate::event::Outcome;
 use crate::model::ToolSpec;
+use crate::workspace::Runbook;
 
 pub struct Load(pub Arc<Kit>);
 
 #[derive(Deserialize)]
 pub struct Named {
-    name: String,
+    name: Option<String>,
 }
 
 #[async_trait]
@@ -24,11 +26,11 @@ impl TypedTool for Load {
     type Input = Named;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: "runbook",
-            description: "Load a runbook by its name.",
-            parameters: object(json!({ "name": { "type": "string" } }), &["name"]),
-        }
+        ToolSpec::new(
+            "runbook",
+            "Load a runbook by its name, or without one list them all.",
+            object(json!({ "name": { "type": "string" } }), &[]),
+        )
     }
 
     fn manner(&self, _: &Value) -> Manner {
@@ -36,10 +38,35 @@ impl TypedTool for Load {
     }
 
     async fn run(&self, input: Named, _: &CallContext<'_>) -> anyhow::Result<Outcome> {
-        let names = || format!("There is no such runbook. There are: {:?}.", Vec::from_iter(self.0.runbooks.keys()));
-        let runbook = self.0.runbooks.get(input.name.trim()).with_context(names)?;
-        Ok(Outcome::success(self.0.workspace.redactor().await?.text_and_shapes(&runbook.text)))
+        let Kit { runbooks, workspace, .. } = &*self.0;
+        let text = match input.name.as_deref().map(str::trim).filter(|name| !name.is_empty()) {
+            None if runbooks.is_empty() => "This project has no runbooks.".to_owned(),
+            None => runbook_list(runbooks, usize::MAX),
+            Some(name) => {
+                let absent =
+                    || format!("There is no such runbook. There are {}: call this without a name.", runbooks.len());
+                let Runbook { text, place, .. } = runbooks.get(name).with_context(absent)?;
+                format!(
+                    "{}\n\n[The files beside this runbook are in {place}, where its relative paths start.]",
+                    text.trim_end()
+                )
+            }
+        };
+        Ok(Outcome::success(workspace.redactor().await?.text_and_shapes(&text)))
     }
+}
+
+/// A line for each, in at most about `room` bytes.
+pub fn runbook_list(runbooks: &BTreeMap<String, Runbook>, room: usize) -> String {
+    let mut list = String::new();
+    for (listed, (name, runbook)) in runbooks.iter().enumerate() {
+        if list.len() > room {
+            list.push_str(&format!("There are {} more. `runbook` without a name lists all.", runbooks.len() - listed));
+            break;
+        }
+        list.push_str(&format!("- {name}: {}\n", runbook.description));
+    }
+    list
 }
 
 /// Its output is the file, which the user can download like any output.
@@ -58,14 +85,11 @@ impl TypedTool for Draft {
 
     fn spec(&self) -> ToolSpec {
         let text = json!({ "type": "string" });
-        ToolSpec {
-            name: "draft_runbook",
-            description: "From a solved case, draft a SKILL.md for the user to download: when it applies, and the steps in Markdown.",
-            parameters: object(
-                json!({ "name": text, "description": text, "body": text }),
-                &["name", "description", "body"],
-            ),
-        }
+        ToolSpec::new(
+            "draft_runbook",
+            "From a solved case, draft a SKILL.md for the user to download: when it applies, and the steps in Markdown.",
+            object(json!({ "name": text, "description": text, "body": text }), &["name", "description", "body"]),
+        )
     }
 
     async fn run(&self, Skill { name, description, body }: Skill, _: &CallContext<'_>) -> anyhow::Result<Outcome> {

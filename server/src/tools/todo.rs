@@ -23,11 +23,11 @@ impl TypedTool for Todo {
     fn spec(&self) -> ToolSpec {
         let status = json!({ "type": "string", "enum": ["pending", "doing", "done"] });
         let item = object(json!({ "text": { "type": "string" }, "status": status }), &["text", "status"]);
-        ToolSpec {
-            name: "todo",
-            description: "Replace your plan, which the user sees.",
-            parameters: object(json!({ "items": { "type": "array", "items": item } }), &["items"]),
-        }
+        ToolSpec::new(
+            "todo",
+            "Replace your plan, which the user sees.",
+            object(json!({ "items": { "type": "array", "items": item } }), &["items"]),
+        )
     }
 
     async fn run(&self, Input { items }: Input, call: &CallContext<'_>) -> anyhow::Result<Outcome> {

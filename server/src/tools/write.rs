@@ -9,9 +9,11 @@ use super::{SandboxTool, asker, object};
 use crate::agent::CallContext;
 use crate::event::Outcome;
 use crate::model::ToolSpec;
+use crate::text;
 use crate::workspace::{Effect, Open, WorkspaceError, within};
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
+const LARGEST_CHECKED: u64 = 32 << 20;
 
 pub struct Write;
 
@@ -27,11 +29,7 @@ impl SandboxTool for Write {
 
     fn spec(&self) -> ToolSpec {
         let properties = json!({ "path": { "type": "string" }, "content": { "type": "string" } });
-        ToolSpec {
-            name: "write",
-            description: "Create or replace a file.",
-            parameters: object(properties, &["path", "content"]),
-        }
+        ToolSpec::new("write", "Create or replace a file.", object(properties, &["path", "content"]))
     }
 
     fn effect(&self, _: &Input) -> Effect {
@@ -55,7 +53,8 @@ impl SandboxTool for Write {
 async fn holds_secret(sandbox: &Open<'_>, path: &str) -> Result<bool, WorkspaceError> {
     let old = match sandbox.read_whole(path).await {
         Err(WorkspaceError::Sandbox(sandbox_client::Error::NoSuchFile { .. })) => return Ok(false),
-        other => String::from_utf8_lossy(&other?).into_owned(),
+        other => other?,
     };
+    let old = text::to_string(&old[..], LARGEST_CHECKED).unwrap_or_else(|_| String::from_utf8_lossy(&old).into_owned());
     Ok(sandbox.redactor().await?.text_and_shapes(&old) != old)
 }

@@ -9,9 +9,12 @@ mod error;
 mod files;
 mod fit;
 mod fleet;
+mod history;
 mod judge;
+mod near_name;
 mod notice;
 mod open;
+mod pipelines;
 mod pool;
 mod project;
 mod reads;
@@ -20,6 +23,7 @@ mod steps;
 mod system;
 mod tasks;
 mod text;
+mod tree;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -37,12 +41,13 @@ pub use self::fit::check_fit;
 pub use self::fleet::Fleet;
 pub use self::judge::Origin;
 pub use self::notice::explain;
-pub use self::open::{Open, Ran};
+pub use self::open::{Open, Ran, with_deadline};
 pub use self::pool::Pool;
-pub use self::project::{Program, Project, Runbook};
+pub use self::project::{Program, Project, Runbook, Runbooks};
 pub use self::steps::Effect;
 pub use self::system::{HostOptions, become_helper_if_asked, serve_host};
 pub use self::text::TextStream;
+pub use self::tree::{EntryKind, Tree, TreeEntry};
 use crate::config::Credential;
 use crate::credentials::Standing;
 use crate::event::{Body, Entry, Removal, SandboxState, Sink};
@@ -216,6 +221,7 @@ impl Workspace {
         Ok(Body::SandboxCreated {
             sources: version.sources.clone(),
             warnings: project.warnings(),
+            left_out: project.left_out(&version),
             task: self.task.clone(),
         })
     }

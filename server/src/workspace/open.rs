@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glovebox_redact::Redactor;
-use sandbox_client::{ByteStream, Command, Error, Exit, Notice, Sandbox};
+use sandbox_client::{ByteStream, Command, Error, Exit, Notice, ROOT, Sandbox};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::denial::denied_by;
 use super::judge::{self, Judge, Origin};
+use super::pipelines::name_failed_stages;
+use super::project::HISTORY_FOLDER;
 use super::{ATTACHMENTS_FOLDER, Pool, TextStream, Workspace, WorkspaceError, within};
 use crate::credentials::Grant;
 use crate::event::{Body, Entry, Removal, SandboxState};
@@ -118,10 +120,13 @@ impl<'a> Open<'a> {
         let Grant { granted, secrets, redactor, missing } = within(GRANT_TIMEOUT, stop, grant).await?;
         let (gateway_end, line) = judge::line();
         let mut command = Command { secrets, judge: Some(gateway_end), ..project.command(origin.command) };
+        if project.may_have_history() {
+            command.prelude.push_str(&format!("\nPATH={ROOT}{HISTORY_FOLDER}:$PATH"));
+        }
         project.wire_credentials(&mut command, &granted);
-        report_killed_stages(&mut command);
+        name_failed_stages(&mut command, project.can().programs);
 
-        let (mut text, stop) = (TextStream::new(&redactor, encoding_rs::UTF_8), stop.child_token());
+        let (mut text, stop) = (TextStream::new(&redactor), stop.child_token());
         let approval_timeout = project.config.approval_timeout;
         let judge =
             Judge { origin, granted: &granted, redactor: &redactor, sink: &**sink, approvals, approval_timeout };
@@ -185,27 +190,8 @@ impl Drop for Open<'_> {
     }
 }
 
-/// A pipeline's status is that of its last stage, so a stage that was killed would pass for an empty
-/// success. SIGPIPE is no failure: it is how `head` ends a pipeline.
-fn report_killed_stages(command: &mut Command) {
-    // A here-document that lacks its end would swallow the added line.
-    if !command.script.contains("<<") {
-        command.prelude.push_str(
-            r#"
-__finish() {
-  local code=$1 stage; shift
-  for stage in "${@:1:$#-1}"; do
-    if ((code == 0 && stage > 128 && stage != 141)); then echo "[A stage of the pipeline failed.]"; code=$stage; fi
-  done
-  return "$code"
-}"#,
-        );
-        command.script.push_str("\n\n{ __finish \"$?\" \"${PIPESTATUS[@]}\"; } 2>/dev/null");
-    }
-}
-
 /// A token that is cancelled with `stop`, or after `timeout` if the handle lives that long.
-pub(super) fn with_deadline(stop: &CancellationToken, timeout: Duration) -> (CancellationToken, AbortOnDropHandle<()>) {
+pub fn with_deadline(stop: &CancellationToken, timeout: Duration) -> (CancellationToken, AbortOnDropHandle<()>) {
     let token = stop.child_token();
     let timer = token.clone();
     let task = tokio::spawn(async move {

@@ -1,6 +1,6 @@
-//! The one path by which a sandbox's bytes become text.
+//! The one path by which a stream from a sandbox is masked.
 
-use encoding_rs::{Decoder, Encoding, UTF_8};
+use encoding_rs::{Decoder, UTF_8};
 
 use glovebox_redact::{Redacting, Redactor};
 
@@ -11,8 +11,8 @@ pub struct TextStream {
 }
 
 impl TextStream {
-    pub fn new(redactor: &Redactor, encoding: &'static Encoding) -> Self {
-        Self { decoder: encoding.new_decoder_without_bom_handling(), redacting: redactor.stream() }
+    pub fn new(redactor: &Redactor) -> Self {
+        Self { decoder: UTF_8.new_decoder_without_bom_handling(), redacting: redactor.stream() }
     }
 
     fn decode(&mut self, bytes: &[u8], last: bool) -> Vec<u8> {

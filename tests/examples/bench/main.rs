@@ -4,6 +4,7 @@ mod baselines;
 mod cost;
 mod figures;
 mod growth;
+mod history;
 mod latency;
 mod model;
 mod rig;
@@ -13,7 +14,7 @@ use std::path::PathBuf;
 
 use rustix::process::{Resource, Rlimit};
 
-const PARTS: [&str; 5] = ["latency", "backends", "cost", "growth", "scale"];
+const PARTS: [&str; 6] = ["latency", "backends", "history", "cost", "growth", "scale"];
 
 #[tokio::main]
 async fn main() {
@@ -30,6 +31,7 @@ async fn main() {
         match part {
             "latency" => latency::beside_the_alternatives(&stage).await,
             "backends" => latency::of_each_backend(&stage).await,
+            "history" => history::measure(&stage).await,
             "cost" => cost::measure(&stage).await,
             "growth" => growth::measure(&stage).await,
             _ => scale::measure(&stage).await,

@@ -1,6 +1,8 @@
-//! A model server that follows a script, on all three APIs. Like a real provider, it refuses a
-//! history in which calls and results do not pair up.
+//! A model server that follows a script, on all three APIs. It refuses what the real provider would refuse, and that
+//! fails the test.
 
+mod chat;
+mod rules;
 mod wire;
 
 use std::collections::VecDeque;
@@ -15,6 +17,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+pub use self::chat::Dialect;
 use crate::{Listening, listen};
 
 pub const APIS: [&str; 3] = ["openai", "openai-responses", "anthropic"];
@@ -25,16 +28,20 @@ pub struct Reply {
     pub text: String,
     /// Each call's tool, and its arguments as they go on the wire.
     pub calls: Vec<(String, String)>,
-    /// Signed thinking, on Anthropic's API.
-    pub thinking: Option<(String, String)>,
+    /// It ends as the API's refusals do, with this explanation.
+    pub refusal: Option<String>,
+    /// The tokens of its input that were read from the cache, and those written to it.
+    pub cache: (u64, u64),
+    /// These are the whole stream.
+    pub frames: Option<Vec<Value>>,
     /// The stream waits for this just before it ends.
     pub gate: Option<CancellationToken>,
     /// The stream stops without ending.
     pub cut: bool,
     /// Like some servers of the chat API, it leaves out `[DONE]`.
     pub omits_done: bool,
-    /// A status, `Retry-After` and message in place of a stream.
-    pub failure: Option<(u16, Option<u64>, String)>,
+    /// A status, `Retry-After` and body in place of a stream.
+    pub failure: Option<(u16, Option<u64>, Value)>,
 }
 
 pub fn say(text: &str) -> Reply {
@@ -50,7 +57,15 @@ pub fn bash(command: &str) -> Reply {
 }
 
 pub fn fail(status: u16, retry_after: Option<u64>, message: &str) -> Reply {
-    Reply { failure: Some((status, retry_after, message.to_owned())), ..Reply::default() }
+    Reply { failure: Some((status, retry_after, json!({ "error": { "message": message } }))), ..Reply::default() }
+}
+
+pub fn fail_with(status: u16, body: Value) -> Reply {
+    Reply { failure: Some((status, None, body)), ..Reply::default() }
+}
+
+pub fn frames(frames: impl IntoIterator<Item = Value>) -> Reply {
+    Reply { frames: Some(frames.into_iter().collect()), ..Reply::default() }
 }
 
 impl Reply {
@@ -103,23 +118,9 @@ impl Request {
         text
     }
 
-    fn flaw(&self) -> Option<String> {
-        let (mut open, mut used, mut answering) = (Vec::new(), Vec::new(), false);
-        for item in &self.items {
-            match item {
-                Item::Call { id, .. } if used.contains(&id) || (answering && !open.is_empty()) => {
-                    return Some(format!("{item:?}"));
-                }
-                Item::Call { id, .. } => (open.push(id), used.push(id)).0,
-                Item::Result { id, .. } if open.contains(&id) => open.retain(|own| *own != id),
-                Item::User(text) | Item::Assistant(text) | Item::System(text)
-                    if open.is_empty() && !text.trim().is_empty() => {}
-                _ => return Some(format!("{item:?}")),
-            }
-            answering = matches!(item, Item::Result { .. });
-        }
-        let ends_well = open.is_empty() && matches!(self.items.last(), Some(Item::User(_) | Item::Result { .. }));
-        (!ends_well).then(|| "its end".to_owned())
+    /// All that a provider caches and binds reasoning to: the system prompt, the tools, and then each message.
+    pub fn prefix(&self) -> Vec<Value> {
+        wire::prefix(&self.body)
     }
 }
 
@@ -130,6 +131,10 @@ struct Script {
     replies: VecDeque<Reply>,
     otherwise: Option<Rule>,
     requests: Vec<Request>,
+    dialect: Dialect,
+    /// What has gone out that must come back as it was.
+    issued: rules::Issued,
+    broken_rules: Vec<String>,
 }
 
 pub struct Model {
@@ -139,8 +144,20 @@ pub struct Model {
 
 impl Model {
     pub async fn start() -> Self {
-        let script = Arc::<Mutex<Script>>::default();
-        Self { server: listen(Router::new().fallback(answer).with_state(script.clone())).await, script }
+        Self::speaking(Dialect::OpenAi).await
+    }
+
+    /// Its chat API is that of this server.
+    pub async fn speaking(dialect: Dialect) -> Self {
+        let script = Arc::new(Mutex::new(Script { dialect, ..Script::default() }));
+        let loaded = json!({ "models": [{ "name": "scripted:latest", "context_length": chat::OLLAMA_WINDOW }] });
+        let router = Router::new().route("/api/ps", axum::routing::get(Json(loaded))).fallback(answer);
+        Self { server: listen(router.with_state(script.clone())).await, script }
+    }
+
+    /// For a test that breaks a rule on purpose.
+    pub fn take_broken_rules(&self) -> Vec<String> {
+        std::mem::take(&mut self.script.lock().unwrap().broken_rules)
     }
 
     pub fn config_for(&self, api: &str) -> String {
@@ -180,6 +197,14 @@ impl Model {
     }
 }
 
+impl Drop for Model {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_eq!(self.take_broken_rules(), [""; 0], "the real provider would have refused a request");
+        }
+    }
+}
+
 async fn answer(
     State(script): State<Arc<Mutex<Script>>>,
     uri: Uri,
@@ -188,22 +213,24 @@ async fn answer(
 ) -> Response {
     let Some(api) = wire::Api::at(uri.path()) else { return StatusCode::NOT_FOUND.into_response() };
     let request = Request { items: api.history(&body), headers, body };
-    let mut script = script.lock().unwrap();
-    let reply = match request.flaw() {
-        Some(flaw) => fail(400, None, &format!("the history is not valid at {flaw}")),
-        None => script
+    let script = &mut *script.lock().unwrap();
+    let reply = match rules::check(api, script.dialect, &request, &script.issued) {
+        Err((status, rule)) => {
+            script.broken_rules.push(rule.clone());
+            fail(status, None, &rule)
+        }
+        Ok(()) => script
             .replies
             .pop_front()
             .or_else(|| script.otherwise.as_ref().map(|rule| rule(&request)))
             .unwrap_or(say("Done.")),
     };
+    let (start, end) = api.stream(&reply, script.dialect, &request.body, &mut script.issued);
     script.requests.push(request);
-    if let Some((status, retry_after, message)) = reply.failure {
+    if let Some((status, retry_after, body)) = reply.failure {
         let wait = axum::response::AppendHeaders(retry_after.map(|seconds| ("retry-after", seconds)));
-        return (StatusCode::from_u16(status).unwrap(), wait, Json(json!({ "error": { "message": message } })))
-            .into_response();
+        return (StatusCode::from_u16(status).unwrap(), wait, Json(body)).into_response();
     }
-    let (start, end) = api.stream(&reply);
     let rest = async move {
         if let Some(gate) = reply.gate {
             gate.cancelled().await;

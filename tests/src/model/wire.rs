@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Item, Reply};
+use super::rules::{Issued, signature};
+use super::{Dialect, Item, Reply, chat};
 
 pub const INPUT_TOKENS: u64 = 1000;
 pub const OUTPUT_TOKENS: u64 = 100;
@@ -21,7 +22,7 @@ fn string(value: &Value) -> String {
     }
 }
 
-fn each(value: &Value) -> impl Iterator<Item = &Value> {
+pub fn each(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
@@ -34,11 +35,30 @@ fn spoken(role: &Value, content: &Value) -> Item {
 }
 
 /// Small pieces, so that everything arrives split.
-fn pieces(text: &str) -> Vec<String> {
+pub fn pieces(text: &str) -> Vec<String> {
     text.chars().collect::<Vec<_>>().chunks((text.len() / 20).max(5)).map(String::from_iter).collect()
 }
 
+pub fn prefix(body: &Value) -> Vec<Value> {
+    let start = [&body["system"], &body["instructions"], &body["tools"]];
+    let mut parts: Vec<_> =
+        start.into_iter().chain(each(&body["messages"])).chain(each(&body["input"])).cloned().collect();
+    for part in &mut parts {
+        // Text alone is short for one block of text.
+        if let Some(text) = part.get_mut("content").filter(|content| content.is_string()) {
+            *text = json!([{ "type": "text", "text": text }]);
+        }
+        let blocks = if part.is_array() { Some(part) } else { part.get_mut("content") };
+        let blocks = blocks.and_then(Value::as_array_mut).into_iter().flatten();
+        blocks.filter_map(Value::as_object_mut).for_each(|block| drop(block.shift_remove("cache_control")));
+    }
+    parts
+}
+
 fn frame(data: Value) -> String {
+    if let Some(comment) = data.as_str() {
+        return format!(": {comment}\n\n");
+    }
     match data["type"].as_str() {
         Some(kind) => format!("event: {kind}\ndata: {data}\n\n"),
         None => format!("data: {data}\n\n"),
@@ -68,6 +88,7 @@ impl Api {
                     items.extend(Some(spoken(role, content)).filter(|_| !string(content).is_empty()));
                     items.extend(each(&message["tool_calls"]).map(|made| call(&made["id"], &made["function"]["name"])));
                 }
+                (Self::Responses, Some("reasoning")) => {}
                 (Self::Responses, Some("function_call")) => items.push(call(&message["call_id"], &message["name"])),
                 (Self::Responses, Some("function_call_output")) => {
                     items.push(result(&message["call_id"], &message["output"]))
@@ -88,50 +109,46 @@ impl Api {
 
     /// The frames up to the end of the content, and those that end the stream.
     /// Call ids repeat from reply to reply, as some providers' do.
-    pub fn stream(self, reply: &Reply) -> (Vec<String>, String) {
-        let (start, end) = match self {
-            Self::Chat => chat(reply),
-            Self::Responses => responses(reply),
-            Self::Messages => messages(reply),
+    pub fn stream(
+        self,
+        reply: &Reply,
+        dialect: Dialect,
+        request: &Value,
+        issued: &mut Issued,
+    ) -> (Vec<String>, String) {
+        let (start, end) = match (self, &reply.frames) {
+            (_, Some(frames)) => (frames.clone(), Vec::new()),
+            (Self::Chat, _) => chat::stream(reply, dialect, issued),
+            (Self::Responses, _) => responses(reply, issued),
+            (Self::Messages, _) => messages(reply, &signature(&prefix(request))),
         };
         let done = if matches!(self, Self::Chat) && !reply.omits_done { "data: [DONE]\n\n" } else { "" };
         (start.into_iter().map(frame).collect(), end.into_iter().map(frame).collect::<String>() + done)
     }
 }
 
-fn chat(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
-    let delta = |delta: Value| json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": null }] });
-    let mut frames = vec![delta(json!({ "role": "assistant", "content": null }))];
-    frames.extend(pieces(&reply.text).into_iter().map(|piece| delta(json!({ "content": piece }))));
-    for (index, (tool, arguments)) in reply.calls.iter().enumerate() {
-        let function = json!({ "name": tool, "arguments": "" });
-        frames.push(delta(json!({ "tool_calls": [{ "index": index, "id": format!("c{index}"), "type": "function", "function": function }] })));
-        let piece = |piece| delta(json!({ "tool_calls": [{ "index": index, "function": { "arguments": piece } }] }));
-        frames.extend(pieces(arguments).into_iter().map(piece));
-    }
-    let reason = if reply.calls.is_empty() { "stop" } else { "tool_calls" };
-    let usage = json!({ "prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS });
-    (
-        frames,
-        vec![
-            json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": reason }] }),
-            json!({ "choices": [], "usage": usage }),
-        ],
-    )
-}
-
-fn responses(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
+fn responses(reply: &Reply, issued: &mut Issued) -> (Vec<Value>, Vec<Value>) {
     let mut frames = vec![
         json!({ "type": "response.created", "response": { "id": "r", "status": "in_progress", "model": "scripted" } }),
     ];
-    let mut output = Vec::new();
+    let id = issued.next_id();
+    let mut output = vec![
+        json!({ "type": "reasoning", "id": format!("rs_{id}"), "summary": [], "encrypted_content": format!("secret-{id}") }),
+    ];
     if !reply.text.is_empty() {
         let piece = |piece| json!({ "type": "response.output_text.delta", "output_index": 0, "delta": piece });
         frames.extend(pieces(&reply.text).into_iter().map(piece));
-        output.push(json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": reply.text }] }));
+        let phase = if reply.calls.is_empty() { "final_answer" } else { "commentary" };
+        let content = json!([{ "type": "output_text", "text": reply.text }]);
+        output.push(json!({ "type": "message", "id": format!("msg_{id}"), "role": "assistant", "phase": phase, "content": content }));
     }
+    output.extend(reply.refusal.iter().map(
+        |why| json!({ "type": "message", "role": "assistant", "content": [{ "type": "refusal", "refusal": why }] }),
+    ));
+    frames.extend(output.iter().map(|item| json!({ "type": "response.output_item.done", "item": item })));
+    issued.items.extend(output.clone());
     for (index, (tool, arguments)) in reply.calls.iter().enumerate() {
-        let item = |arguments| json!({ "type": "function_call", "call_id": format!("c{index}"), "name": tool, "arguments": arguments });
+        let item = |arguments| json!({ "type": "function_call", "id": format!("fc_{id}"), "call_id": format!("c{index}"), "name": tool, "arguments": arguments });
         let at = output.len();
         frames.push(json!({ "type": "response.output_item.added", "output_index": at, "item": item("") }));
         let piece =
@@ -140,20 +157,20 @@ fn responses(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
         frames.push(json!({ "type": "response.output_item.done", "output_index": at, "item": item(arguments) }));
         output.push(item(arguments));
     }
-    let usage = json!({ "input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS });
+    let details = json!({ "cached_tokens": reply.cache.0, "cache_write_tokens": reply.cache.1 });
+    let usage =
+        json!({ "input_tokens": INPUT_TOKENS, "input_tokens_details": details, "output_tokens": OUTPUT_TOKENS });
     let response = json!({ "id": "r", "status": "completed", "model": "scripted", "output": output, "usage": usage });
     (frames, vec![json!({ "type": "response.completed", "response": response })])
 }
 
-fn messages(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
-    let mut blocks: Vec<(Value, Vec<Value>)> = Vec::new();
-    if let Some((thinking, signature)) = &reply.thinking {
-        let deltas = [
-            json!({ "type": "thinking_delta", "thinking": thinking }),
-            json!({ "type": "signature_delta", "signature": signature }),
-        ];
-        blocks.push((json!({ "type": "thinking", "thinking": "" }), deltas.into()));
-    }
+/// As today's models do, it always thinks.
+fn messages(reply: &Reply, signature: &str) -> (Vec<Value>, Vec<Value>) {
+    let thinking = [
+        json!({ "type": "thinking_delta", "thinking": "Hmm." }),
+        json!({ "type": "signature_delta", "signature": signature }),
+    ];
+    let mut blocks = vec![(json!({ "type": "thinking", "thinking": "", "signature": "" }), Vec::from(thinking))];
     if !reply.text.is_empty() {
         let deltas = pieces(&reply.text).into_iter().map(|piece| json!({ "type": "text_delta", "text": piece }));
         blocks.push((json!({ "type": "text", "text": "" }), deltas.collect()));
@@ -163,9 +180,9 @@ fn messages(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
             pieces(arguments).into_iter().map(|piece| json!({ "type": "input_json_delta", "partial_json": piece }));
         blocks.push((json!({ "type": "tool_use", "id": format!("c{index}"), "name": tool }), deltas.collect()));
     }
-    let mut frames = vec![
-        json!({ "type": "message_start", "message": { "usage": { "input_tokens": INPUT_TOKENS, "output_tokens": 0 } } }),
-    ];
+    let (read, written) = reply.cache;
+    let usage = json!({ "input_tokens": INPUT_TOKENS - read - written, "cache_read_input_tokens": read, "cache_creation_input_tokens": written });
+    let mut frames = vec![json!({ "type": "message_start", "message": { "usage": usage } })];
     for (index, (block, deltas)) in blocks.into_iter().enumerate() {
         frames.push(json!({ "type": "content_block_start", "index": index, "content_block": block }));
         frames.extend(
@@ -173,7 +190,12 @@ fn messages(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
         );
         frames.push(json!({ "type": "content_block_stop", "index": index }));
     }
-    let reason = if reply.calls.is_empty() { "end_turn" } else { "tool_use" };
-    let last = json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": { "output_tokens": OUTPUT_TOKENS } });
+    let delta = match &reply.refusal {
+        Some(why) => {
+            json!({ "stop_reason": "refusal", "stop_details": { "type": "refusal", "category": "cyber", "explanation": why } })
+        }
+        None => json!({ "stop_reason": if reply.calls.is_empty() { "end_turn" } else { "tool_use" } }),
+    };
+    let last = json!({ "type": "message_delta", "delta": delta, "usage": { "output_tokens": OUTPUT_TOKENS } });
     (frames, vec![last, json!({ "type": "message_stop" })])
 }

@@ -125,7 +125,7 @@ async fn a_bad_call_gets_a_result_that_the_model_can_act_on() {
     for (tool, arguments, expected) in [
         ("bash", r#"{"command": "echo"#, "one complete JSON object"),
         ("bash", "{}", "`command` is missing"),
-        ("bash", r#"{"cmd": "ls"}"#, "no argument `cmd`"),
+        ("bash", r#"{"cmd": "ls"}"#, "no such argument: `cmd`"),
         ("bash", r#"{"command": "ls", "timeout": -1}"#, "whole number from 1"),
         ("bash", r#"{"command": ["ls"]}"#, "must be of type string"),
         ("sh ell", "{}", "There is no tool"),
@@ -143,10 +143,10 @@ async fn passing_failures_are_retried_in_view_and_others_end_the_turn() {
         let model = Model::start().await;
         let server = Server::with(&format!("{}timeout = '2s'", model.config_for(api))).await;
         let session = server.session().await;
-        model.will([Reply { cut: true, ..bash("echo never") }, fail(429, Some(0), "slow down"), say("There.")]);
+        model.will([Reply { cut: true, ..bash("echo never") }, fail(429, Some(2), "slow down"), say("There.")]);
         let events = session.ask("Go").await;
         assert_eq!(of_type(&events, "model_retry").len(), 2, "{api}: {events:#?}");
-        assert_eq!(of_type(&events, "model_retry")[1]["wait_ms"], 0);
+        assert_eq!(of_type(&events, "model_retry")[1]["wait_ms"], 2000);
         assert_eq!(field(&events, "assistant_message", "text"), ["There."]);
         assert!(of_type(&events, "tool_started").is_empty());
 
@@ -155,28 +155,11 @@ async fn passing_failures_are_retried_in_view_and_others_end_the_turn() {
         assert_contains(&detail, "401 Unauthorized: bad key");
         assert!(!detail.contains(API_KEY));
 
-        model.will(vec![fail(503, Some(0), "down"); 5]);
+        model.will([fail(503, Some(3600), "down")]);
         assert_eq!(field(&session.ask("Go").await, "turn_finished", "reason"), ["error"]);
         model.will([Reply::default().held_by(&CancellationToken::new())]);
         assert_contains(field(&session.ask("Go").await, "model_retry", "cause")[0], "sent nothing");
     }
-}
-
-#[tokio::test]
-async fn signed_thinking_goes_back_to_its_own_model_alone() {
-    let model = Model::start().await;
-    let mut server = Server::with(&model.config_for("anthropic")).await;
-    let session = server.session().await;
-    model.will([Reply { thinking: Some(("Perhaps the disk.".into(), "sig-123".into())), ..bash("true") }]);
-    assert!(!json!(session.ask("Why?").await).to_string().contains("sig-123"));
-
-    server.restart().await;
-    session.ask("More").await;
-    let block = json!({ "type": "thinking", "thinking": "Perhaps the disk.", "signature": "sig-123" });
-    assert_eq!(model.last_request().body["messages"][1]["content"][0], block);
-    server.restart_with(&model.config_for("anthropic").replace("scripted", "another")).await;
-    session.ask("More").await;
-    assert!(!model.last_request().body.to_string().contains("sig-123"));
 }
 
 #[tokio::test]

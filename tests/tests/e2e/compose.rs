@@ -48,7 +48,10 @@ async fn compose_serves_with_no_edit_takes_a_provider_and_keeps_everything() {
     let to_model = Relay::from(&address, model.server.port).await;
     let client = gitea.register(&compose.url()).await;
     let settings = [
-        format!("OPENAI_BASE_URL={}/v1\nGLOVEBOX_NETWORK={address}:{}", to_model.listening.url, gitea.port),
+        format!(
+            "OPENAI_BASE_URL={}/v1\nGLOVEBOX_MODEL=scripted\nGLOVEBOX_NETWORK={address}:{}",
+            to_model.listening.url, gitea.port
+        ),
         format!(
             "GLOVEBOX_LOGIN_NAME=forge\nGLOVEBOX_LOGIN_ISSUER={}\nGLOVEBOX_LOGIN_ALLOW=email:alice@example.test",
             gitea.url

@@ -182,7 +182,7 @@ async fn a_project_can_switch_tools_off_and_deny_commands() {
             json!({ "code": "import subprocess; subprocess.run(['touch', 'forbidden'])" }),
             "deny_commands",
         ),
-        ("grep", json!({ "pattern": "touch forbidden" }), "[No output.]"),
+        ("grep", json!({ "pattern": "touch forbidden" }), "[No match"),
         ("bash", json!({ "command": "touch allowed; echo forbidden" }), "forbidden\n"),
     ] {
         assert_contains(text(&model.calls(&session, tool, arguments).await["output"]), expected);

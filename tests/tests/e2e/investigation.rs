@@ -19,16 +19,16 @@ async fn files_and_cut_output_can_be_searched() {
     let id = text(&cut["call_id"]);
     assert!(!text(&cut["output"]).contains("\n1500\n"));
     for (tool, arguments, expected) in [
-        ("grep", json!({ "pattern": "it's h", "ignore_case": "true" }), "a/b/x.log:1:It's Here\n"),
+        ("grep", json!({ "pattern": "it's h", "glob": "!pipe", "ignore_case": "true" }), "a/b/x.log:1:It's Here\n"),
         ("grep", json!({ "pattern": "ere$", "glob": "*.txt" }), "a/y.txt:1:here\n"),
-        ("grep", json!({ "pattern": "--version" }), "[No output.]"),
+        ("grep", json!({ "pattern": "--version", "path": "a/b" }), "[No match in the 1 file(s) that were searched.]"),
         ("find", json!({ "pattern": "**/*.log" }), "a/b/x.log\n"),
         ("execute_code", json!({ "code": "print('$HOME', 6 * 7)" }), "$HOME 42\n"),
         ("output", json!({ "id": id, "pattern": "^1500$" }), "1500:1500\n"),
         (
             "output",
             json!({ "id": id, "offset": 1500, "limit": 1 }),
-            "1500\n[Lines 1500 to 1500. For more, use offset 1501.]",
+            "1500\n[Lines 1500 to 1500 of 3000. For more, use offset 1501.]",
         ),
     ] {
         assert_eq!(model.calls(&session, tool, arguments.clone()).await["output"], expected, "{arguments}");

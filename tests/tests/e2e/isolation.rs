@@ -43,7 +43,9 @@ async fn a_sandbox_sees_nothing_of_the_machine_or_its_neighbours() {
             ("ls /proc/self/fd | wc -l", "4"),
             ("cat /proc/1/environ /proc/1/exe 2>&1 | grep -c denied", "2"),
         ] {
-            assert_eq!(session.sh(command).await, expected, "{account:?}: {command}");
+            // Several of these expect a stage to fail.
+            let output = session.sh(command).await;
+            assert_eq!(output.split("\n[Stage ").next().unwrap(), expected, "{account:?}: {command}");
         }
         let sleeper = async || processes("cmdline").into_iter().find(|(_, line)| holds(line, &seconds));
         let (pid, _) = eventually("the neighbour's process", sleeper).await;

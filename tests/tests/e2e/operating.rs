@@ -21,13 +21,14 @@ async fn doctor_passes_beside_a_sound_server_and_says_how_to_mend_each_failure()
     let (model, gitea, server) = (Model::start().await, Gitea::start().await, Server::prepare());
     let login = gitea.login(&server.url()).await + "allow = ['*']\n";
     let server = server.files(&[("tool.exe", "MZ")]).run_by(Account::Ordinary).start(&(model.config() + &login)).await;
+    model.will([bash("uname -r")]);
     let (sound, report) = server.command(&["doctor"]).await;
     assert!(sound, "{report}");
     for finding in [
         "ok    configuration",
         "key matches",
         "ok    blobs",
-        "scripted answers",
+        "scripted called a tool",
         "/login/forge/callback",
         "a sandbox ran",
     ] {
@@ -54,7 +55,7 @@ async fn doctor_passes_beside_a_sound_server_and_says_how_to_mend_each_failure()
             ),
             &[
                 "restore it from the same backup",
-                "check `api_key`",
+                "check `models.default.api_key`",
                 "check `client_id`, `client_secret`",
                 "tool.exe is built for Windows",
             ],

@@ -47,6 +47,50 @@ async fn wget_trusts_the_gateway_too() {
 }
 
 #[tokio::test]
+async fn java_trusts_the_gateway_and_the_teams_authority() {
+    let Setting { session, upstream, server, authority, model } = &mut setting(Account::Current, "", "").await;
+    let get = r#"echo 'class Get { public static void main(String[] arguments) throws Exception {
+        var connection = new java.net.URL(System.getenv("URL") + "/me").openConnection();
+        connection.setRequestProperty("Authorization", "Bearer " + System.getenv("KEY"));
+        connection.getInputStream().close();
+    } }' > Get.java; java Get.java"#;
+    session.sh(get).await;
+    let unsealed = project(upstream, "", "").replace("mode = 'sealed'", "wire = 'git'");
+    server.restart_with(&(model.config() + &authority.config() + &unsealed)).await;
+    session.sh(get).await;
+    assert_eq!(upstream.take(), [0, 1].map(|_| format!("GET /me Bearer {TOKEN}")));
+}
+
+#[tokio::test]
+async fn ranged_and_conditional_requests_pass_but_no_range_cuts_the_token_out() {
+    let Setting { session, .. } = &setting(Account::Current, "", "").await;
+    for curl in [CURL, "curl -sS"] {
+        let parts = format!("for range in 0-499999 500000-999999 1000000-; do {curl} -r $range $URL/file; done");
+        session.sh(&format!("cmp <({parts}) <(seq 0 199999)")).await;
+        for (flags, expected) in [
+            ("-r -7", "206 7"),
+            (r#"-r 0-1 -H 'If-Range: "v1"'"#, "206 2"),
+            (r#"-r 0-1 -H 'If-Range: "v0"'"#, "200 1288890"),
+            (r#"-H 'If-None-Match: "v1"'"#, "304 0"),
+        ] {
+            assert_eq!(
+                session
+                    .sh(&format!("{curl} {flags} -o /dev/null -w '%{{http_code}} %{{size_download}}' $URL/file"))
+                    .await,
+                expected
+            );
+        }
+    }
+    for range in ["0-120", "121-", "-120", "115-115"] {
+        assert_contains(
+            &session.sh(&format!("{CURL} -r {range} $URL/ranged-echo")).await,
+            "begins or ends inside the token",
+        );
+    }
+    assert_eq!(session.sh(&format!("{CURL} -r 100-139 $URL/ranged-echo")).await, format!("Bearer {}", "*".repeat(33)));
+}
+
+#[tokio::test]
 async fn many_reads_at_once_all_pass() {
     let Setting { session, upstream, .. } = &setting(Account::Current, "", "").await;
     session.sh(&format!("{CURL} -Z --parallel-immediate --parallel-max 50 \"$URL/r[1-100]\" >/dev/null")).await;

@@ -147,7 +147,7 @@ async fn a_picture_goes_to_a_model_that_can_see_and_a_bad_one_wedges_nothing() {
             session.attach(&format!("more-{index}"), PNG).await;
         }
         session.ask("And these?").await;
-        assert_eq!(pictures(), 4 * usize::from(vision), "{api}");
+        assert_eq!(pictures(), 7 * usize::from(vision), "{api}");
         if vision {
             model.will([fail(400, None, "could not process image"), say("I cannot see it.")]);
             let ending: Value = session.ask("Again").await.pop().unwrap();

@@ -34,7 +34,7 @@ async fn a_task_outlives_its_sessions_idleness_and_restarts_until_it_is_destroye
         first.sh("mkdir -p /opt; echo installed > /opt/tool").await;
         first.until_sandbox_is("cold").await;
         first.act("archive").await;
-        assert_eq!(other.sh("ls /opt/tool 2>/dev/null | wc -l").await, "0");
+        assert_eq!(other.sh("[ -e /opt/tool ] || echo 0").await, "0");
         assert_contains(&on("third", &client).await.output("true").await, "max_per_user");
         client.ok("DELETE", &first.path(""), Value::Null).await;
         other.until_sandbox_is("cold").await;
@@ -51,7 +51,7 @@ async fn a_task_outlives_its_sessions_idleness_and_restarts_until_it_is_destroye
         second.act("stop").await;
         assert_eq!([destroy().await, destroy().await], [204, 404]);
         assert!(files_holding(&server.folder.join("data/hosts"), "installed\n").is_empty());
-        assert_eq!(second.sh("ls /opt/tool 2>/dev/null | wc -l").await, "0");
+        assert_eq!(second.sh("[ -e /opt/tool ] || echo 0").await, "0");
     }
 }
 

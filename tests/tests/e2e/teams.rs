@@ -1,7 +1,7 @@
 //! Sharing, hand-off, export, and projects that are limited to groups.
 
 use glovebox_tests::client::{field, of_type, text};
-use glovebox_tests::model::{Reply, bash, call, say};
+use glovebox_tests::model::{bash, call, say};
 use glovebox_tests::team::Team;
 use glovebox_tests::{Value, assert_contains, json};
 
@@ -47,9 +47,9 @@ async fn a_copy_has_the_work_and_nothing_else_of_its_first_owner() {
     team.alice.new_session_with(json!({ "title": "Other" })).await.ask("About private-matter").await;
     let session = team.alice.new_session().await;
     session.attach("trace.txt", "attached").await;
-    let thinking = Some(("My notes say private-thought".into(), "signature".into()));
+    team.alice.ok("PUT", "/account/notes/default", json!({ "notes": "private-old-note" })).await;
     team.model.will([
-        Reply { thinking, ..call("remember", json!({ "note": "private-note" })) },
+        call("remember", json!({ "note": "private-note" })),
         call("search_sessions", json!({ "text": "About private" })),
         bash("seq 9000; echo kept > out/result; echo scratch > note"),
         say("So far, so good."),

@@ -1,198 +1,39 @@
-//! Choosing a project's files, and packing them into a tar file.
+//! Packing a project's files into a tar file.
 
-use std::collections::HashSet;
-use std::fs::{self, File, Metadata};
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use data_encoding::HEXLOWER;
 use futures_util::Stream;
-use ignore::WalkBuilder;
 use rustix::fs::{Access, Mode, OFlags};
 use sha2::{Digest, Sha256};
 
 use super::StagingError;
+use super::listing::{Generated, Item, Listing, Tree, identity, unreadable};
+use super::repositories::named;
 use crate::event::Revision;
 
 const LARGEST_BUNDLE: u64 = 8 << 30;
 const CHUNK: usize = 256 << 10;
-
-/// What is to go into sandboxes.
-pub struct Plan {
-    private_paths: Vec<PathBuf>,
-    trees: Vec<Tree>,
-    /// Target, source, and a mode that overrides the source's.
-    files: Vec<(PathBuf, PathBuf, Option<u32>)>,
-    generated: Vec<(PathBuf, Generated)>,
-}
-
-#[derive(Debug)]
-pub enum Generated {
-    Folder,
-    Text(String),
-    Link(String),
-}
-
-struct Tree {
-    name: String,
-    root: PathBuf,
-    /// A checkout goes in whole. A folder may hold what its owner never meant to share.
-    is_checkout: bool,
-    commit: Option<String>,
-    /// Files that go in although they are ignored.
-    tracked: Vec<PathBuf>,
-}
-
-struct Item {
-    target: PathBuf,
-    source: PathBuf,
-    metadata: Metadata,
-    mode: u32,
-}
-
-pub struct Listing {
-    pub fingerprint: String,
-    trees: Vec<(Tree, Vec<Item>)>,
-    files: Vec<Item>,
-    generated: Vec<(PathBuf, Generated)>,
-}
 
 pub struct Bundle {
     /// Of paths, modes and contents.
     pub digest: String,
     pub sources: Vec<Revision>,
     pub warning: Option<String>,
+    /// For each folder that lacks some of its files, a sentence that names them.
+    pub left_out: Vec<String>,
     /// It has no name, so a crash leaves nothing behind.
     tar: Arc<File>,
 }
 
-fn identity(metadata: &Metadata) -> (u64, u64) {
-    (metadata.dev(), metadata.ino())
-}
-
-fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> StagingError {
-    move |cause| StagingError::Read { path: path.to_owned(), cause }
-}
-
-impl Plan {
-    pub fn new(private_paths: Vec<PathBuf>) -> Self {
-        Self { private_paths, trees: Vec::new(), files: Vec::new(), generated: Vec::new() }
-    }
-
-    pub fn add_folder(&mut self, name: &str, root: &Path, head: Option<String>, tracked: Vec<PathBuf>) {
-        self.trees.push(Tree {
-            name: name.to_owned(),
-            root: root.to_owned(),
-            is_checkout: false,
-            commit: head,
-            tracked,
-        });
-    }
-
-    pub fn add_checkout(&mut self, name: &str, root: &Path, commit: String) {
-        self.trees.push(Tree {
-            name: name.to_owned(),
-            root: root.to_owned(),
-            is_checkout: true,
-            commit: Some(commit),
-            tracked: Vec::new(),
-        });
-    }
-
-    pub fn add_program(&mut self, target: &str, source: PathBuf) {
-        self.files.push((target.into(), source, Some(0o755)));
-    }
-
-    pub fn add_file(&mut self, target: &str, source: PathBuf) {
-        self.files.push((target.into(), source, None));
-    }
-
-    pub fn add_generated(&mut self, target: &str, content: Generated) {
-        self.generated.push((target.trim_start_matches('/').into(), content));
-    }
-
-    pub fn list(self) -> Result<Listing, StagingError> {
-        // By inode, so that no other path to a private file gets it in.
-        let private =
-            Arc::new(self.private_paths.iter().flat_map(fs::metadata).map(|found| identity(&found)).collect());
-        let mut listing =
-            Listing { fingerprint: String::new(), trees: Vec::new(), files: Vec::new(), generated: self.generated };
-        for tree in self.trees {
-            let items = tree.list(&private)?;
-            listing.trees.push((tree, items));
-        }
-        for (target, source, mode) in self.files {
-            let source = source.canonicalize().map_err(unreadable(&source))?;
-            let metadata = fs::metadata(&source).map_err(unreadable(&source))?;
-            if private.contains(&identity(&metadata)) {
-                return Err(unreadable(&source)(io::Error::other("it is one of Glovebox's own private files")));
-            }
-            listing.files.push(Item { mode: mode.unwrap_or(metadata.mode()), target, source, metadata });
-        }
-        let mut hasher = Sha256::new();
-        listing.trees.iter().for_each(|(tree, _)| hasher.update(tree.commit.as_deref().unwrap_or_default()));
-        for Item { target, metadata, .. } in listing.items() {
-            hasher.update(target.as_os_str().as_bytes());
-            let changed = if metadata.is_dir() {
-                [0; 3]
-            } else {
-                [metadata.len() as i64, metadata.ctime(), metadata.ctime_nsec()]
-            };
-            hasher.update([0]);
-            hasher.update(metadata.mode().to_le_bytes());
-            changed.iter().for_each(|number| hasher.update(number.to_le_bytes()));
-        }
-        Ok(Listing { fingerprint: HEXLOWER.encode(&hasher.finalize()), ..listing })
-    }
-}
-
-impl Tree {
-    fn list(&self, private: &Arc<HashSet<(u64, u64)>>) -> Result<Vec<Item>, StagingError> {
-        let root = self.root.canonicalize().map_err(unreadable(&self.root))?;
-        let (secret, is_checkout) = (private.clone(), self.is_checkout);
-        let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
-        let mut walk = WalkBuilder::new(&root);
-        walk.standard_filters(false).git_ignore(!is_checkout).git_exclude(!is_checkout).git_global(!is_checkout);
-        // Siblings differ only in their names, and comparing bytes saves finding those.
-        walk.parents(in_repository)
-            .require_git(in_repository)
-            .sort_by_file_path(|a, b| a.as_os_str().cmp(b.as_os_str()));
-        walk.filter_entry(move |entry| {
-            // A working copy's `.git` can hold tokens in remote URLs, stashes, and private files' history.
-            let unshared = !is_checkout && entry.file_name() == ".git";
-            // A file is checked below, where it is looked at anyway.
-            let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
-            !unshared && (is_file || entry.metadata().is_ok_and(|found| !secret.contains(&identity(&found))))
-        });
-        let is_public =
-            |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !private.contains(&identity(&found)));
-        let tracked = self.tracked.iter().map(|path| root.join(path)).filter(|path| {
-            let direct = path.parent().is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real == folder));
-            direct && path.ancestors().take_while(|above| *above != root).all(is_public)
-        });
-        let (mut items, place) = (Vec::new(), Path::new("/workspace").join(&self.name));
-        // The walk's errors are folders that it cannot read, which `leave_out_unreadable` reports.
-        for source in walk.build().flatten().map(ignore::DirEntry::into_path).chain(tracked) {
-            let Ok(metadata) = fs::symlink_metadata(&source) else { continue };
-            let is_ordinary = metadata.is_file() || metadata.is_dir() || metadata.is_symlink();
-            if is_ordinary && !private.contains(&identity(&metadata)) {
-                let target = place.join(source.strip_prefix(&root).unwrap_or(&source));
-                items.push(Item { mode: metadata.mode(), target, source, metadata });
-            }
-        }
-        Ok(items)
-    }
-}
-
 impl Listing {
-    fn items(&self) -> impl Iterator<Item = &Item> {
-        self.trees.iter().flat_map(|(_, items)| items).chain(&self.files)
-    }
-
     /// Returns a warning if there were any.
     fn leave_out_unreadable(&mut self) -> Option<String> {
         let is_closed =
@@ -204,6 +45,7 @@ impl Listing {
 
     pub fn pack(mut self, folder: &Path) -> Result<Bundle, StagingError> {
         let warning = self.leave_out_unreadable();
+        let left_out = self.trees.iter().filter_map(|(tree, items)| left_out_of(tree, items)).collect();
         if self.items().map(|item| item.metadata.len()).sum::<u64>() > LARGEST_BUNDLE {
             return Err(StagingError::TooLarge(LARGEST_BUNDLE));
         }
@@ -219,12 +61,12 @@ impl Listing {
             let short = |digest: &str| digest.chars().take(12).collect::<String>();
             let (digest, revision) = match tree.commit {
                 // Two fetches of one commit differ inside `.git`.
-                Some(commit) if tree.is_checkout => (format!("{}:{commit}", tree.name), short(&commit)),
+                Some(commit) if tree.is_checkout => (format!("{}:{commit}", tree.place.display()), short(&commit)),
                 Some(commit) => (content, format!("working copy at {}", short(&commit))),
                 None => (content.clone(), format!("folder {}", short(&content))),
             };
             digests.push_str(&digest);
-            sources.push(Revision { name: tree.name, revision });
+            sources.extend(tree.name.map(|name| Revision { name, revision }));
         }
         digests.push_str(&format!("{:?}", self.generated));
         for (target, content) in self.generated {
@@ -244,6 +86,16 @@ impl Listing {
                     header.set_size(text.len() as u64);
                     tar.append_data(&mut header, target, text.as_bytes())?;
                 }
+                Generated::Script(text) => {
+                    header.set_size(text.len() as u64);
+                    header.set_mode(0o755);
+                    tar.append_data(&mut header, target, text.as_bytes())?;
+                }
+                Generated::TrustStore(authorities) => {
+                    let store = sandbox_client::java::trust_store(Some(&authorities), None)?;
+                    header.set_size(store.len() as u64);
+                    tar.append_data(&mut header, target, &store[..])?;
+                }
                 Generated::Link(destination) => {
                     header.set_entry_type(tar::EntryType::Symlink);
                     tar.append_link(&mut header, target, destination)?;
@@ -251,8 +103,30 @@ impl Listing {
             }
         }
         let tar = tar.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?;
-        Ok(Bundle { digest: crate::id::sha256(digests), sources, warning, tar: Arc::new(tar) })
+        Ok(Bundle { digest: crate::id::sha256(digests), sources, warning, left_out, tar: Arc::new(tar) })
     }
+}
+
+fn left_out_of(tree: &Tree, items: &[Item]) -> Option<String> {
+    let root = &items.first().filter(|_| !tree.is_checkout)?.source;
+    let present: HashSet<_> = items.iter().flat_map(|item| item.source.ancestors()).collect();
+    let folders = present.iter().filter(|path| path.starts_with(root) && path.is_dir() && !path.is_symlink());
+    let entries = folders.flat_map(fs::read_dir).flatten().flatten().filter(|entry| entry.file_name() != ".git");
+    let absent: BTreeSet<_> =
+        entries.map(|entry| entry.path()).filter(|path| !present.contains(path.as_path())).collect();
+    // One of each name comes first, so that a hundred `__pycache__` cannot hide a log.
+    let mut names = HashSet::new();
+    let (first, repeats): (Vec<_>, Vec<_>) = absent.iter().partition(|path| names.insert(path.file_name()));
+    let paths = first.into_iter().chain(repeats).map(|path| {
+        format!("{}{}", path.strip_prefix(root).unwrap_or(path).display(), if path.is_dir() { "/" } else { "" })
+    });
+    let (place, paths) = (tree.place.display(), paths.collect::<Vec<_>>());
+    (!paths.is_empty()).then(|| {
+        format!(
+            "These are not in {place}, since git ignores them or they are private, but the user can attach them: {}.",
+            named(&paths)
+        )
+    })
 }
 
 impl Item {

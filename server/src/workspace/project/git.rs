@@ -1,144 +1,141 @@
-//! Git sources, fetched on the server so that the operator's token never enters a sandbox.
+//! Running git on the server, so that the operator's token never enters a sandbox.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::StagingError;
 use crate::config::{Outbound, Source};
-use crate::id;
 
-const TIMEOUT: Duration = Duration::from_secs(600);
-/// Enough history to see what changed lately.
-const DEPTH: &str = "--depth=100";
 /// Reads the token from the environment, which keeps it out of arguments and `.git/config`.
 const CREDENTIAL_HELPER: &str = r#"!f() { echo username=x-access-token; echo "password=$GLOVEBOX_GIT_TOKEN"; }; f"#;
+/// No hook is copied, no program of the repository's is run, and nothing goes on after git has ended.
+const SETTINGS: [&str; 5] = [
+    "init.templateDir=",
+    "core.fsmonitor=false",
+    "core.logAllRefUpdates=false",
+    "gc.autoDetach=false",
+    "maintenance.autoDetach=false",
+];
 
-struct Git<'a> {
-    folder: &'a Path,
-    source: Option<&'a Source>,
-    env: &'a [(&'static str, String)],
+/// What git said as it failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct GitError(pub String);
+
+impl From<std::io::Error> for GitError {
+    fn from(error: std::io::Error) -> Self {
+        Self(error.to_string())
+    }
 }
 
-impl Git<'_> {
-    /// Returns what git printed: its output if it worked, and otherwise its complaint.
-    async fn run(&self, arguments: &[&str]) -> Result<String, String> {
+#[derive(Clone)]
+pub struct Git {
+    pub folder: PathBuf,
+    timeout: Duration,
+    pub env: Vec<(&'static str, String)>,
+    settings: Vec<String>,
+    token: Option<crate::config::Secret>,
+}
+
+impl Git {
+    /// For a folder that the operator has named. A mounted one often belongs to another user.
+    pub fn local(folder: &Path) -> Self {
+        let settings = SETTINGS.into_iter().chain(["safe.directory=*"]).map(str::to_owned).collect();
+        Self { folder: folder.to_owned(), timeout: Duration::from_secs(600), env: Vec::new(), settings, token: None }
+    }
+
+    /// It gives the source's token to the source's own origin alone.
+    pub async fn remote(folder: &Path, source: &Source, outbound: &Outbound) -> std::io::Result<Self> {
+        tokio::fs::create_dir_all(folder).await?;
+        let mut git = Self { env: outbound.proxy_variables(), token: source.token.clone(), ..Self::local(folder) };
+        if let Some(bundle) = outbound.ca_bundle()? {
+            tokio::fs::write(folder.join("ca.pem"), bundle).await?;
+            git.env.push(("GIT_SSL_CAINFO", folder.join("ca.pem").display().to_string()));
+        }
+        let url = source.git.as_deref().and_then(|url| url::Url::parse(url).ok());
+        if let Some(url) = url.filter(|url| url.scheme().starts_with("http")) {
+            let (origin, host) = (url.origin().ascii_serialization(), url.host_str().unwrap_or_default());
+            // Submodules on the same forge are often named by their SSH addresses.
+            git.settings.extend(
+                [format!("git@{host}:"), format!("ssh://git@{host}/")]
+                    .map(|ssh| format!("url.{origin}/.insteadOf={ssh}")),
+            );
+            if git.token.is_some() {
+                git.settings.extend([
+                    "credential.helper=".to_owned(),
+                    format!("credential.{origin}.helper={CREDENTIAL_HELPER}"),
+                ]);
+            }
+        }
+        Ok(git)
+    }
+
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    pub fn within(&self, folder: impl AsRef<Path>) -> Self {
+        Self { folder: self.folder.join(folder), ..self.clone() }
+    }
+
+    /// Returns its output, without the space around it.
+    pub async fn run(&self, arguments: &[&str]) -> Result<String, GitError> {
+        self.feed(arguments, "").await
+    }
+
+    /// For output whose entries each end with a NUL. A failure lists nothing.
+    pub async fn list(&self, arguments: &[&str]) -> Vec<String> {
+        self.run(arguments).await.unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
+    }
+
+    pub async fn feed(&self, arguments: &[&str], input: &str) -> Result<String, GitError> {
         let mut command = Command::new("git");
         command
-            .current_dir(self.folder)
+            .current_dir(&self.folder)
+            .args(self.settings.iter().flat_map(|setting| ["-c", setting]))
+            .args(arguments)
             .envs(self.env.iter().cloned())
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .stdin(Stdio::null())
-            .kill_on_drop(true);
-        if self.source.is_none() {
-            // The operator has named this folder, and a mounted one often belongs to another user.
-            command.args(["-c", "safe.directory=*"]);
+            .envs(self.token.iter().map(|token| ("GLOVEBOX_GIT_TOKEN", token.expose())))
+            .env("GIT_TERMINAL_PROMPT", "0");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        let mut child = command.spawn().map_err(|error| GitError(format!("cannot run git: {error}")))?;
+        let stdin = child.stdin.take();
+        let write = async move { stdin?.write_all(input.as_bytes()).await.ok() };
+        let finished = tokio::time::timeout(self.timeout, async { tokio::join!(child.wait_with_output(), write).0 });
+        let output = finished.await.map_err(|_| GitError("git took too long".into()))??;
+        if output.status.success() {
+            return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
         }
-        let token = self.source.and_then(|source| source.token.as_ref());
-        let url = self.source.and_then(|source| url::Url::parse(source.git.as_deref()?).ok());
-        if let Some((token, url)) = token.zip(url) {
-            let helper = format!("credential.{}.helper={CREDENTIAL_HELPER}", url.origin().ascii_serialization());
-            command.args(["-c", "credential.helper=", "-c", &helper]).env("GLOVEBOX_GIT_TOKEN", token.expose());
+        let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        let complaint = self.token.iter().fold(complaint, |text, token| text.replace(token.expose(), "[the token]"));
+        Err(GitError(complaint.chars().take(2000).collect()))
+    }
+
+    /// The commit that the working copy is at, if it is one.
+    pub async fn head(&self) -> Option<String> {
+        self.run(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.ok()
+    }
+
+    /// Git's own rule is that `.gitignore` does not apply to a file that is committed.
+    pub async fn tracked_but_ignored(&self) -> Vec<PathBuf> {
+        let listed = self.list(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).await;
+        listed.into_iter().map(PathBuf::from).collect()
+    }
+
+    /// Their paths, whether they are checked out or not.
+    pub async fn submodules(&self) -> Vec<String> {
+        if !self.folder.join(".gitmodules").exists() {
+            return Vec::new();
         }
-        let output = tokio::time::timeout(TIMEOUT, command.args(arguments).output()).await;
-        let output = output.map_err(|_| "git took too long")?.map_err(|error| format!("cannot run git: {error}"))?;
-        let complaint = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().chars().take(2000).collect::<String>();
-        match (output.status.success(), token) {
-            (true, _) => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
-            (false, Some(token)) => Err(complaint(&output.stderr).replace(token.expose(), "[the token]")),
-            (false, None) => Err(complaint(&output.stderr)),
-        }
+        let staged = self.list(&["ls-files", "-z", "--stage"]).await;
+        staged.iter().filter_map(|entry| Some(entry.strip_prefix("160000 ")?.split_once('\t')?.1.to_owned())).collect()
     }
-}
 
-/// The commit that a folder's working copy is at, if it is one.
-pub async fn head_of(folder: &Path) -> Option<String> {
-    Git { folder, source: None, env: &[] }.run(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.ok()
-}
-
-/// Git's own rule is that `.gitignore` does not apply to a file that is committed.
-pub async fn tracked_but_ignored(folder: &Path) -> Vec<PathBuf> {
-    let listed = Git { folder, source: None, env: &[] }
-        .run(&["-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
-        .await;
-    listed.unwrap_or_default().split_terminator('\0').map(PathBuf::from).collect()
-}
-
-fn home_of(source: &Source, cache: &Path) -> PathBuf {
-    cache.join(format!("git-{}", &id::sha256(format!("{:?} {:?}", source.git, source.reference))[..16]))
-}
-
-/// The checkout that is there, however old. Only if there is none does it fetch one, and not for long.
-pub async fn any_checkout(
-    source: &Source,
-    outbound: &Outbound,
-    cache: &Path,
-    fetching: &tokio::sync::Mutex<()>,
-) -> Option<PathBuf> {
-    let current = home_of(source, cache).join("current");
-    if !current.exists() {
-        let fetch = async {
-            let _fetching = fetching.lock().await;
-            checkout(source, outbound, cache, &mut Vec::new()).await
-        };
-        tokio::time::timeout(Duration::from_secs(10), fetch).await.ok();
+    /// The files that stand for content in Git LFS.
+    pub async fn lfs_pointers(&self) -> Vec<String> {
+        self.list(&["grep", "-lzF", "version https://git-lfs.github.com/spec/v1", "--", ":(attr:filter=lfs)"]).await
     }
-    current.exists().then_some(current)
-}
-
-/// Returns a checkout and its commit. The forge may be the very thing that is down, so an earlier
-/// checkout serves, with a warning, when it cannot be reached.
-pub async fn checkout(
-    source: &Source,
-    outbound: &Outbound,
-    cache: &Path,
-    warnings: &mut Vec<String>,
-) -> Result<(PathBuf, String), StagingError> {
-    let (url, reference) = (source.git.as_deref().unwrap_or_default(), source.reference.as_deref().unwrap_or("HEAD"));
-    let home = home_of(source, cache);
-    tokio::fs::create_dir_all(&home).await?;
-    let (current, failed) = (home.join("current"), |cause| StagingError::Git { name: source.name.clone(), cause });
-    let mut env = outbound.proxy_variables();
-    if let Some(bundle) = outbound.ca_bundle()? {
-        tokio::fs::write(home.join("ca.pem"), bundle).await?;
-        env.push(("GIT_SSL_CAINFO", home.join("ca.pem").display().to_string()));
-    }
-    if let Err(cause) = update(Git { folder: &home, source: Some(source), env: &env }, url, reference).await {
-        if !current.exists() {
-            return Err(failed(cause));
-        }
-        warnings.push(format!("An earlier copy is in use: {}", failed(cause)));
-    }
-    let commit = head_of(&current).await.ok_or_else(|| failed("its checkout has no commit".into()))?;
-    Ok((current, commit))
-}
-
-/// Fetches into a new folder, so that a crash never leaves the one in use half changed.
-async fn update(git: Git<'_>, url: &str, reference: &str) -> Result<(), String> {
-    let home = git.folder;
-    let (current, next, stamp) = (home.join("current"), home.join("next"), home.join("stamp"));
-    let advertised = git.run(&["ls-remote", "--", url, reference]).await?;
-    if current.exists() && tokio::fs::read_to_string(&stamp).await.is_ok_and(|known| known == advertised) {
-        return Ok(());
-    }
-    tokio::fs::remove_dir_all(&next).await.ok();
-    tokio::fs::create_dir(&next).await.map_err(|error| error.to_string())?;
-    let git = Git { folder: &next, ..git };
-    git.run(&["init", "--quiet", "--template="]).await?;
-    git.run(&["remote", "add", "--", "origin", url]).await?;
-    git.run(&["-c", "gc.auto=0", "-c", "maintenance.auto=false", "fetch", "--quiet", DEPTH, "origin", reference])
-        .await?;
-    git.run(&["checkout", "--quiet", "--detach", "FETCH_HEAD"]).await?;
-    let swap = async {
-        tokio::fs::write(&stamp, "unfinished").await?;
-        let old = home.join("old");
-        tokio::fs::remove_dir_all(&old).await.ok();
-        tokio::fs::rename(&current, &old).await.ok();
-        tokio::fs::rename(&next, &current).await?;
-        tokio::fs::remove_dir_all(&old).await.ok();
-        tokio::fs::write(&stamp, advertised).await
-    };
-    swap.await.map_err(|error| error.to_string())
 }

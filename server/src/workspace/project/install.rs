@@ -19,13 +19,15 @@ const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_KEPT: usize = 4000;
 
 /// There is no terminal, so nothing may page or prompt.
-const UNATTENDED: [(&str, &str); 6] = [
+const UNATTENDED: [(&str, &str); 7] = [
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_EDITOR", "true"),
     ("DEBIAN_FRONTEND", "noninteractive"),
     ("PYTHONUNBUFFERED", "1"),
+    // A sandbox has at most 65,536 user ids, and an archive from OpenShift names larger ones.
+    ("TAR_OPTIONS", "--no-same-owner"),
 ];
 
 /// Where a path that may start with `~` goes in the bundle.
@@ -63,8 +65,7 @@ impl Project {
         progress: Progress<'_>,
     ) -> Result<(), StagingError> {
         progress("Unpacking the project's files");
-        let unpacked = tokio::time::timeout(TIMEOUT, sandbox.unpack(bundle.content().boxed())).await;
-        unpacked.map_err(std::io::Error::from)??;
+        unpack(sandbox, bundle).await?;
         let fill_home =
             format!("shopt -s dotglob nullglob; for file in {ROOT}{HOME_TEMPLATE}/*; do cp -a \"$file\" ~/; done");
         let script = ["set -e".to_owned(), fill_home, self.wiring_script(), self.explain_misfits()].join("\n");
@@ -76,7 +77,12 @@ impl Project {
     }
 }
 
-async fn run(
+pub async fn unpack(sandbox: &dyn Sandbox, bundle: &Bundle) -> Result<(), StagingError> {
+    let unpacked = tokio::time::timeout(TIMEOUT, sandbox.unpack(bundle.content().boxed())).await;
+    Ok(unpacked.map_err(std::io::Error::from)??)
+}
+
+pub async fn run(
     sandbox: &dyn Sandbox,
     command: Command,
     what: &'static str,

@@ -4,10 +4,15 @@
 
 mod bundle;
 mod caveats;
+mod checkout;
 mod download;
 mod git;
+mod history;
 mod install;
+mod layers;
+mod listing;
 mod program;
+mod repositories;
 mod runbooks;
 mod wiring;
 
@@ -20,13 +25,18 @@ use futures_util::future::{BoxFuture, Shared};
 use sandbox_client::{Capabilities, Destination, Reach, Sandbox, Spec};
 use tokio::sync::watch;
 
-use self::bundle::{Bundle, Generated, Plan};
+use self::bundle::Bundle;
+use self::git::{Git, GitError};
+pub use self::history::FOLDER as HISTORY_FOLDER;
+use self::history::History;
+use self::layers::Layers;
+use self::listing::{Generated, Plan};
 pub use self::program::Program;
-pub use self::runbooks::Runbook;
+use self::repositories::Repositories;
+pub use self::runbooks::{Runbook, Runbooks};
 use super::{OUT_FOLDER, Pool};
 use crate::config::{self, Config};
 use crate::event::Revision;
-use crate::id;
 use crate::sync::lock;
 
 /// New sessions prompt a refresh, but no more often than this.
@@ -44,7 +54,9 @@ pub enum StagingError {
     #[error("the project's files are larger than {}; leave some out with .gitignore", bytesize::ByteSize(*.0))]
     TooLarge(u64),
     #[error("cannot fetch the source `{name}`: {cause}")]
-    Git { name: String, cause: String },
+    Git { name: String, cause: GitError },
+    #[error("the project's sources are no longer git repositories")]
+    NoHistory,
     #[error("cannot download the CLI `{name}`: {cause}")]
     Download { name: String, cause: String },
     #[error("the download for `{name}` has the sha256 {found}, not the configured one")]
@@ -59,15 +71,18 @@ pub enum StagingError {
 
 pub struct Version {
     pub sources: Vec<Revision>,
-    /// On files that were left out.
+    /// On files that Glovebox may not read.
     warning: Option<String>,
+    /// Sentences on what else the sources lack.
+    left_out: Vec<String>,
+    history: Option<Arc<History>>,
     /// Of names, sizes and times: cheap, and enough to tell that nothing has changed.
     fingerprint: String,
     form: Form,
 }
 
 enum Form {
-    Layer(String),
+    Layers(Layers),
     /// For a backend without layers, where each sandbox unpacks it and runs `setup`.
     Bundle(Bundle),
 }
@@ -75,7 +90,7 @@ enum Form {
 impl Version {
     pub fn layer(&self) -> Option<&str> {
         match &self.form {
-            Form::Layer(layer) => Some(layer),
+            Form::Layers(layers) => Some(layers.best()),
             Form::Bundle(_) => None,
         }
     }
@@ -91,6 +106,8 @@ pub struct Project {
     state: Mutex<State>,
     /// Held while a git source is fetched.
     fetching: tokio::sync::Mutex<()>,
+    packing_history: tokio::sync::Mutex<()>,
+    building_whole: tokio::sync::Mutex<()>,
     progress: watch::Sender<String>,
 }
 
@@ -102,6 +119,8 @@ struct State {
     building: Option<Shared<BoxFuture<'static, Built>>>,
     checked_at: Option<Instant>,
     warnings: Vec<String>,
+    /// Those that have been logged.
+    runbook_problems: Vec<String>,
 }
 
 impl Project {
@@ -113,6 +132,8 @@ impl Project {
             outbound: whole.outbound.clone(),
             state: Mutex::default(),
             fetching: Default::default(),
+            packing_history: Default::default(),
+            building_whole: Default::default(),
             progress: watch::Sender::default(),
             config,
             pool,
@@ -143,6 +164,31 @@ impl Project {
         let behind =
             state.building.as_ref().map(|_| "A refresh is under way, so these sources may be out of date.".to_owned());
         state.warnings.iter().cloned().chain(behind).chain(self.wiping_warning()).collect()
+    }
+
+    /// What the model must know that its sources lack.
+    pub(super) fn left_out(&self, version: &Version) -> Vec<String> {
+        let state = self.state();
+        let is_old =
+            state.building.is_some() || state.warnings.iter().any(|warning| Some(warning) != version.warning.as_ref());
+        let old = (is_old && !self.config.sources.is_empty())
+            .then(|| "The sources may lack their latest changes.".to_owned());
+        version.left_out.iter().cloned().chain(old).collect()
+    }
+
+    pub fn may_have_history(&self) -> bool {
+        self.can().programs && !self.config.sources.is_empty()
+    }
+
+    /// For a sandbox that was made before the history was ready, or on a backend without layers.
+    pub(super) async fn bring_history(self: &Arc<Self>, sandbox: &dyn Sandbox) -> Result<(), Arc<StagingError>> {
+        let latest = self.state().latest.clone();
+        let version = match latest {
+            Some(version) => version,
+            None => self.latest_version(&|_| {}).await?,
+        };
+        let history = version.history.as_ref().ok_or_else(|| Arc::new(StagingError::NoHistory))?;
+        self.add_history(sandbox, history).await.map_err(Arc::new)
     }
 
     pub(super) fn wiping_warning(&self) -> Option<String> {
@@ -231,26 +277,40 @@ impl Project {
         (state.building, state.checked_at, state.warnings) = (None, Some(Instant::now()), warnings);
     }
 
-    async fn build(&self, warnings: &mut Vec<String>) -> Result<Arc<Version>, StagingError> {
+    async fn build(self: &Arc<Self>, warnings: &mut Vec<String>) -> Result<Arc<Version>, StagingError> {
         let progress = |text: &str| drop(self.progress.send_replace(text.to_owned()));
         progress("Collecting the project's files");
-        let plan = self.plan(warnings, &progress).await?;
+        let mut repositories = Repositories::default();
+        let mut plan = self.plan(&mut repositories, warnings, &progress).await?;
+        let found = Some(repositories.found.clone()).filter(|found| !found.is_empty() && self.can().programs);
+        let history = found.map(|found| Arc::new(History::planned(found, &mut plan)));
         let listing = tokio::task::spawn_blocking(move || plan.list()).await.map_err(std::io::Error::from)??;
-        if let Some(latest) = self.state().latest.clone().filter(|latest| latest.fingerprint == listing.fingerprint) {
+        let fingerprint = history.iter().fold(listing.fingerprint.clone(), |all, history| all + &history.key);
+        let latest = self.state().latest.clone();
+        if let Some(latest) = latest.clone().filter(|latest| latest.fingerprint == fingerprint) {
             return Ok(latest);
         }
-        let (fingerprint, cache) = (listing.fingerprint.clone(), self.cache.clone());
+        // An edit in a folder leaves its history as it is packed.
+        let earlier = latest.and_then(|latest| latest.history.clone());
+        let history = history.map(|history| earlier.filter(|earlier| earlier.key == history.key).unwrap_or(history));
+        let cache = self.cache.clone();
         let bundle =
             tokio::task::spawn_blocking(move || listing.pack(&cache)).await.map_err(std::io::Error::from)??;
         let (sources, warning) = (bundle.sources.clone(), bundle.warning.clone());
+        let left_out = [bundle.left_out.clone(), repositories.left_out().await].concat();
         let form = match self.can().layers {
-            true => Form::Layer(self.layer_for(&bundle, &progress).await?),
+            true => Form::Layers(self.layers_for(&bundle, history.as_ref(), &progress).await?),
             false => Form::Bundle(bundle),
         };
-        Ok(Arc::new(Version { sources, warning, fingerprint, form }))
+        Ok(Arc::new(Version { sources, warning, left_out, history, fingerprint, form }))
     }
 
-    async fn plan(&self, warnings: &mut Vec<String>, progress: Progress<'_>) -> Result<Plan, StagingError> {
+    async fn plan(
+        &self,
+        repositories: &mut Repositories,
+        warnings: &mut Vec<String>,
+        progress: Progress<'_>,
+    ) -> Result<Plan, StagingError> {
         tokio::fs::create_dir_all(&self.cache).await?;
         let mut plan = Plan::new(self.private_paths.clone());
         plan.add_generated(OUT_FOLDER, Generated::Folder);
@@ -261,18 +321,23 @@ impl Project {
                     Generated::Link(folder.display().to_string()),
                 );
             } else if let Some(folder) = &source.path {
-                plan.add_folder(
-                    &source.name,
-                    folder,
-                    git::head_of(folder).await,
-                    git::tracked_but_ignored(folder).await,
-                );
+                let git = Git::local(folder);
+                let (head, mut unignored) = tokio::join!(git.head(), git.tracked_but_ignored());
+                if head.is_some() {
+                    repositories.add(source, git, None).await;
+                }
+                unignored.extend(runbooks::SKILL_FOLDERS.map(PathBuf::from));
+                plan.add_folder(&source.name, folder, head, unignored);
             } else {
                 progress(&format!("Fetching {}", source.name));
                 let _fetching = self.fetching.lock().await;
-                let (checkout, commit) = git::checkout(source, &self.outbound, &self.cache, warnings).await?;
-                plan.add_checkout(&source.name, &checkout, commit);
+                let checkout = checkout::latest(source, &self.outbound, &self.cache, warnings).await?;
+                repositories.add(source, Git::local(&checkout.folder), Some(&checkout.stamp)).await;
+                plan.add_checkout(&source.name, &checkout.folder, checkout.commit);
             }
+        }
+        for (place, folder) in self.runbook_folders().filter(|_| self.can().isolated) {
+            plan.add_tree(&place, folder);
         }
         for cli in &self.config.clis {
             let file = match &cli.path {
@@ -291,27 +356,6 @@ impl Project {
         Ok(plan)
     }
 
-    fn layer_prefix(&self) -> String {
-        format!("{}{}-", self.pool.prefix, &id::sha256(&self.name)[..8])
-    }
-
-    /// Named by all that goes into it, so it is built once, even across restarts.
-    async fn layer_for(&self, bundle: &Bundle, progress: Progress<'_>) -> Result<String, StagingError> {
-        let env: Vec<_> = self.config.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let inputs = serde_json::json!([bundle.digest, self.config.setup, env, self.pool.config.base, self.can().base]);
-        let layer = format!("{}{}", self.layer_prefix(), &id::sha256(inputs.to_string())[..32]);
-        if !self.pool.backend.layers().await?.contains(&layer) {
-            let builder = self.pool.new_builder();
-            let sandbox = self.pool.backend.create(&self.spec(&builder.name, None)).await?;
-            if let Err(error) = self.install(&*sandbox, bundle, progress).await {
-                self.pool.backend.destroy(&builder.name).await.ok();
-                return Err(error);
-            }
-            self.pool.backend.publish_layer(&builder.name, &layer).await?;
-        }
-        Ok(layer)
-    }
-
     /// Gives a new sandbox what it did not get from a layer.
     pub(super) async fn furnish(
         &self,
@@ -320,7 +364,7 @@ impl Project {
         progress: Progress<'_>,
     ) -> Result<(), Arc<StagingError>> {
         match &version.form {
-            Form::Layer(_) => Ok(()),
+            Form::Layers(_) => Ok(()),
             Form::Bundle(bundle) => self.install(sandbox, bundle, progress).await.map_err(Arc::new),
         }
     }
@@ -329,8 +373,9 @@ impl Project {
     pub(super) fn may_need(&self, layer: &str) -> bool {
         let state = self.state();
         let undecided = state.latest.is_none() || state.building.is_some();
+        let mut versions = state.handed_out.iter().filter_map(Weak::upgrade);
         let handed_out =
-            state.handed_out.iter().filter_map(Weak::upgrade).any(|version| version.layer() == Some(layer));
+            versions.any(|version| matches!(&version.form, Form::Layers(layers) if layers.includes(layer)));
         layer.starts_with(&self.layer_prefix()) && (undecided || handed_out)
     }
 }

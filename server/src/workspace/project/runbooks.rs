@@ -1,89 +1,214 @@
-//! A project's skills and `AGENTS.md` files. They are read on the server, so they need no sandbox.
+//! A project's skills, plain runbooks and `AGENTS.md` files. They are read on the server, so they need no sandbox.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Project, git};
+use bytesize::ByteSize;
+use ignore::WalkBuilder;
+
+use super::{Project, checkout};
+use crate::{config, text};
 
 /// Where a source may keep skills.
-const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".claude/skills", "skills", "runbooks"];
-const MOST_RUNBOOKS: usize = 60;
-const LARGEST: u64 = 48 << 10;
-const LONGEST_DESCRIPTION: usize = 300;
+pub const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".claude/skills", "skills", "runbooks"];
+/// Where sandboxes have the project's own `runbooks` folders.
+const PLACE: &str = "/opt/glovebox/runbooks";
+const MOST_RUNBOOKS: usize = 1000;
+const MOST_FILES: usize = 50_000;
+const LARGEST: u64 = 256 << 10;
+/// The most that the format of skills allows.
+const LONGEST_DESCRIPTION: usize = 1024;
 
 pub struct Runbook {
     pub description: String,
     pub text: String,
+    /// The folder in a sandbox that has it and the files beside it.
+    pub place: String,
+}
+
+#[derive(Default)]
+pub struct Runbooks {
+    pub by_name: BTreeMap<String, Runbook>,
+    /// For the operator: what is not offered as it was written, and why.
+    pub problems: Vec<String>,
+}
+
+/// A source, or one of the project's `runbooks` folders.
+struct Root {
+    folder: PathBuf,
+    place: String,
+    /// The name of the source.
+    source: Option<String>,
+}
+
+fn own_folders(project: &config::Project, is_isolated: bool) -> impl Iterator<Item = (String, &Path)> {
+    project.runbooks.iter().zip(1..).map(move |(folder, number)| {
+        (if is_isolated { format!("{PLACE}/{number}") } else { folder.display().to_string() }, folder.as_path())
+    })
 }
 
 impl Project {
-    /// By name. A source that cannot be fetched just has none.
-    pub async fn runbooks(&self) -> BTreeMap<String, Runbook> {
-        let mut sources = Vec::new();
-        for source in &self.config.sources {
-            let root = match &source.path {
-                Some(folder) => Some(folder.clone()),
-                None => git::any_checkout(source, &self.outbound, &self.cache, &self.fetching).await,
+    /// Each of the project's `runbooks` folders, with its place in a sandbox.
+    pub(super) fn runbook_folders(&self) -> impl Iterator<Item = (String, &Path)> {
+        own_folders(&self.config, self.can().isolated)
+    }
+
+    /// A source that cannot be fetched just has none.
+    pub async fn runbooks(&self) -> Runbooks {
+        let mut checkouts = BTreeMap::new();
+        for source in self.config.sources.iter().filter(|source| source.path.is_none()) {
+            let checkout = checkout::any(source, &self.outbound, &self.cache, &self.fetching).await;
+            checkouts.extend(checkout.map(|folder| (source.name.clone(), folder)));
+        }
+        let (project, private, is_isolated) = (self.config.clone(), self.private_paths.clone(), self.can().isolated);
+        let collect = move || Runbooks::collect(&project, &checkouts, &private, is_isolated);
+        let runbooks = tokio::task::spawn_blocking(collect).await.unwrap_or_default();
+        let logged = std::mem::replace(&mut self.state().runbook_problems, runbooks.problems.clone());
+        for problem in runbooks.problems.iter().filter(|problem| !logged.contains(problem)) {
+            tracing::warn!(project = self.name, "{problem}");
+        }
+        runbooks
+    }
+}
+
+impl Runbooks {
+    /// `checkouts` has the folder of each git source that has been fetched.
+    pub fn collect(
+        project: &config::Project,
+        checkouts: &BTreeMap<String, PathBuf>,
+        private: &[PathBuf],
+        is_isolated: bool,
+    ) -> Self {
+        let own = own_folders(project, is_isolated).map(|(place, folder)| (folder, place, None));
+        let sources = project.sources.iter().filter_map(|source| {
+            let folder = source.path.as_deref().or_else(|| Some(checkouts.get(&source.name)?))?;
+            Some((folder, format!("/workspace/{}", source.name), Some(source.name.clone())))
+        });
+        let private: Vec<_> = private.iter().flat_map(|path| path.canonicalize()).collect();
+        let mut all = Self::default();
+        for (folder, place, source) in own.chain(sources) {
+            let Ok(folder) = folder.canonicalize() else { continue };
+            let root = Root { folder, place, source };
+            for file in all.files_in(&root, &private) {
+                if let Err(problem) = all.add(&root, &file) {
+                    all.problems.push(format!("The runbook {} is not offered: {problem}.", file.display()));
+                }
+            }
+        }
+        all
+    }
+
+    /// With their links followed.
+    fn files_in(&mut self, root: &Root, private: &[PathBuf]) -> Vec<PathBuf> {
+        let is_named = |file: &Path, name: &str| file.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name));
+        let (mut files, mut folders) = (Vec::new(), vec![root.folder.clone()]);
+        if root.source.is_some() {
+            let top = fs::read_dir(&root.folder).into_iter().flatten().flatten().map(|entry| entry.path());
+            files.extend(top.filter(|file| is_named(file, "AGENTS.md")));
+            folders =
+                SKILL_FOLDERS.iter().map(|folder| root.folder.join(folder)).filter(|folder| folder.exists()).collect();
+        }
+        // A repository's link must not lead to one of the server's own files.
+        let (top, private) = (root.folder.clone(), private.to_vec());
+        let is_inside = move |path: &Path| {
+            let is_private = |real: &Path| private.iter().any(|own| real.starts_with(own) && !top.starts_with(own));
+            path.canonicalize().is_ok_and(|real| real.starts_with(&top) && !is_private(&real))
+        };
+        for folder in folders {
+            let may_enter = is_inside.clone();
+            let mut walk = WalkBuilder::new(&folder);
+            walk.standard_filters(false).follow_links(true).sort_by_file_name(Ord::cmp).filter_entry(move |entry| {
+                !matches!(entry.file_name().to_str(), Some(".git" | "node_modules"))
+                    && entry.path().parent().is_some_and(&may_enter)
+            });
+            let found: Vec<_> = walk.build().flatten().take(MOST_FILES + 1).collect();
+            if found.len() > MOST_FILES {
+                self.problems
+                    .push(format!("Only {MOST_FILES} files of {} are searched for runbooks.", folder.display()));
+            }
+            let skills: Vec<_> = found
+                .iter()
+                .filter(|entry| is_named(entry.path(), "SKILL.md"))
+                .filter_map(|entry| entry.path().parent())
+                .collect();
+            let takes_plain_files = root.source.is_none() || folder.ends_with("runbooks");
+            let is_plain = |file: &Path| {
+                let is_markdown = file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"));
+                takes_plain_files && is_markdown && !skills.iter().any(|skill| file.starts_with(skill))
             };
-            sources.extend(root.map(|root| (source.name.clone(), root)));
+            let leads_out =
+                |entry: &ignore::DirEntry| entry.path_is_symlink() && entry.path().is_dir() && !is_inside(entry.path());
+            let wanted = found
+                .iter()
+                .filter(|entry| is_named(entry.path(), "SKILL.md") || is_plain(entry.path()) || leads_out(entry));
+            files.extend(wanted.map(|entry| entry.path().to_owned()));
         }
-        let (folders, private) = (self.config.runbooks.clone(), self.private_paths.clone());
-        tokio::task::spawn_blocking(move || collect(&folders, &sources, &private)).await.unwrap_or_default()
+        let (inside, outside): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| is_inside(file));
+        let problem =
+            |file: &PathBuf| format!("The runbook {} is not offered: it is a link that leads outside.", file.display());
+        self.problems.extend(outside.iter().map(problem));
+        inside.into_iter().filter(|file| file.is_file()).collect()
+    }
+
+    fn add(&mut self, root: &Root, file: &Path) -> anyhow::Result<()> {
+        let text = text::to_string(fs::File::open(file)?, LARGEST + 1)?;
+        anyhow::ensure!(text.len() as u64 <= LARGEST, "it is larger than {}", ByteSize(LARGEST));
+        let relative = file.strip_prefix(&root.folder)?;
+        let (folder, stem) =
+            (relative.parent().unwrap_or(relative), file.file_stem().unwrap_or_default().to_string_lossy());
+        let (mut name, description) = match &root.source {
+            Some(source) if relative.components().count() == 1 => {
+                (format!("{source}/AGENTS.md"), format!("How to work in {source}. Read it first."))
+            }
+            _ => {
+                let own_name = file.parent().and_then(Path::file_name).filter(|_| stem.eq_ignore_ascii_case("skill"));
+                let (name, description) = self.describe(&text, file);
+                (name.unwrap_or_else(|| own_name.map_or(stem, |name| name.to_string_lossy()).into_owned()), description)
+            }
+        };
+        let place = Path::new(&root.place).join(folder).display().to_string().trim_end_matches('/').to_owned();
+        match self.by_name.get(&name) {
+            // The same skill is often linked from several folders.
+            Some(same) if same.text == text => return Ok(()),
+            Some(_) => name = format!("{name} ({})", Path::new(&root.place).join(relative).display()),
+            None => {}
+        }
+        anyhow::ensure!(self.by_name.len() < MOST_RUNBOOKS, "there are more than {MOST_RUNBOOKS}");
+        self.by_name.insert(name, Runbook { description, text, place });
+        Ok(())
+    }
+
+    /// The name and description from the front matter. Without the latter, the first line serves.
+    fn describe(&mut self, text: &str, file: &Path) -> (Option<String>, String) {
+        let fenced = text.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+        let (front, body) =
+            fenced.map_or(("", text), |(front, rest)| (front, rest.split_once('\n').map_or("", |(_, body)| body)));
+        let one_line = |text: &str| {
+            let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+            let end = line.char_indices().nth(LONGEST_DESCRIPTION).map(|(end, _)| end);
+            end.map_or_else(|| line.clone(), |end| format!("{}…", &line[..end]))
+        };
+        let fields = match serde_norway::from_str::<Option<FrontMatter>>(front) {
+            Ok(fields) => fields.unwrap_or_default(),
+            Err(error) => {
+                self.problems.push(format!(
+                    "The front matter of {} is not valid YAML ({error}), so it is shown as it is.",
+                    file.display()
+                ));
+                return (None, one_line(front));
+            }
+        };
+        let first_line = || body.lines().map(|line| line.trim_start_matches('#').trim()).find(|line| !line.is_empty());
+        let description = fields.description.as_deref().or_else(first_line).unwrap_or_default();
+        (fields.name.as_deref().map(one_line).filter(|name| !name.is_empty()), one_line(description))
     }
 }
 
-fn collect(folders: &[PathBuf], sources: &[(String, PathBuf)], private: &[PathBuf]) -> BTreeMap<String, Runbook> {
-    let private: Vec<_> = private.iter().flat_map(|path| path.canonicalize()).collect();
-    // A repository's symlink must not lead to one of the server's own files.
-    let read = |root: &Path, file: &Path| {
-        let (root, file) = (root.canonicalize().ok()?, file.canonicalize().ok()?);
-        let is_private = private.iter().any(|path| file.starts_with(path) && !root.starts_with(path));
-        let mut bytes = Vec::new();
-        (file.starts_with(&root) && file.is_file() && !is_private)
-            .then(|| fs::File::open(file))?
-            .ok()?
-            .take(LARGEST)
-            .read_to_end(&mut bytes)
-            .ok()?;
-        Some(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
-    };
-    let mut found = BTreeMap::new();
-    for (name, root) in sources {
-        let description = format!("How to work in {name}. Read it first.");
-        found.extend(
-            read(root, &root.join("AGENTS.md"))
-                .map(|text| (format!("{name}/AGENTS.md"), Runbook { description, text })),
-        );
-    }
-    let in_sources = sources.iter().flat_map(|(_, root)| SKILL_FOLDERS.map(|folder| (root, root.join(folder))));
-    for (root, folder) in folders.iter().map(|folder| (folder, folder.clone())).chain(in_sources) {
-        let mut skills: Vec<_> =
-            fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        skills.sort();
-        for skill in skills.into_iter().take(MOST_RUNBOOKS.saturating_sub(found.len())) {
-            let Some(text) = read(root, &skill.join("SKILL.md")) else { continue };
-            let name = front_matter(&text, "name")
-                .unwrap_or_else(|| skill.file_name().unwrap_or_default().to_string_lossy().into_owned());
-            found
-                .entry(name)
-                .or_insert(Runbook { description: front_matter(&text, "description").unwrap_or_default(), text });
-        }
-    }
-    found
-}
-
-/// A top-level YAML value, plain, quoted or folded, as one line.
-fn front_matter(text: &str, key: &str) -> Option<String> {
-    let (block, _) = text.strip_prefix("---")?.split_once("\n---")?;
-    let mut lines = block.lines().skip_while(|line| line.split_once(':').is_none_or(|(name, _)| name != key));
-    let first = lines.next()?.split_once(':')?.1.trim().trim_start_matches(['>', '|']).trim_start_matches(['-', '+']);
-    let words: Vec<_> = [first]
-        .into_iter()
-        .chain(lines.take_while(|line| line.starts_with(' ')))
-        .flat_map(str::split_whitespace)
-        .collect();
-    Some(words.join(" ").trim_matches(['"', '\'']).chars().take(LONGEST_DESCRIPTION).collect())
-        .filter(|value: &String| !value.is_empty())
+#[derive(Default, serde::Deserialize)]
+struct FrontMatter {
+    #[serde(alias = "Name")]
+    name: Option<String>,
+    #[serde(alias = "Description")]
+    description: Option<String>,
 }

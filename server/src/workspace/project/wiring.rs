@@ -3,14 +3,14 @@
 
 use std::path::PathBuf;
 
-use sandbox_client::secrets::GATEWAY_CA;
+use sandbox_client::secrets::{GATEWAY_CA, GATEWAY_TRUST_STORE};
 use sandbox_client::{Command, EnvName};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use super::Project;
-use super::bundle::{Generated, Plan};
 use super::install::in_bundle;
+use super::listing::{Generated, Plan};
 use crate::config::{Credential, Mode, Wire};
 use crate::credentials::Granted;
 use crate::outbound::SYSTEM_BUNDLES;
@@ -18,6 +18,8 @@ use crate::outbound::SYSTEM_BUNDLES;
 const KUBECONFIG: &str = "/opt/glovebox/kubeconfig";
 const TEAM_CA: &str = "/opt/glovebox/team-ca.pem";
 const TEAM_BUNDLE: &str = "/opt/glovebox/ca-bundle.pem";
+const TEAM_TRUST_STORE: &str = "/opt/glovebox/ca-bundle.jks";
+const JAVA_OPTION: &str = "-Djavax.net.ssl.trustStore";
 /// On a tmpfs that only this command sees.
 const PRIVATE: &str = "/dev/shm/glovebox";
 const CA_VARIABLES: &str =
@@ -51,6 +53,7 @@ impl Project {
     pub(super) fn plan_wiring(&self, plan: &mut Plan) {
         if let Some(file) = self.team_ca() {
             plan.add_file(TEAM_CA, file.clone());
+            plan.add_generated(TEAM_TRUST_STORE, Generated::TrustStore(file.clone()));
         }
         if self.wired(Wire::Kubernetes).next().is_some() {
             plan.add_generated(KUBECONFIG, Generated::Text(self.kubeconfig()));
@@ -90,6 +93,10 @@ impl Project {
     pub(super) fn wire_settings(&self, command: &mut Command) {
         if self.team_ca().is_some() {
             command.prelude.push_str(&format!("\n{}", trust(TEAM_BUNDLE)));
+            // The last one counts, so a store that the project's `env` names stays.
+            command.prelude.push_str(&format!(
+                "\nexport JAVA_TOOL_OPTIONS=\"{JAVA_OPTION}={TEAM_TRUST_STORE} ${{JAVA_TOOL_OPTIONS-}}\""
+            ));
         }
         if self.wired(Wire::Kubernetes).next().is_some() {
             set(command, "KUBECONFIG", KUBECONFIG);
@@ -137,6 +144,9 @@ impl Project {
                 "\n{}\n{}",
                 bundle_script(&format!("{GATEWAY_CA} {TEAM_CA}"), &bundle),
                 trust(&bundle)
+            ));
+            command.prelude.push_str(&format!(
+                "\nexport JAVA_TOOL_OPTIONS=\"${{JAVA_TOOL_OPTIONS-}} {JAVA_OPTION}={GATEWAY_TRUST_STORE}\""
             ));
         }
     }

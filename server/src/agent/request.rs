@@ -1,0 +1,74 @@
+//! One request for the model's next reply: the history brought up to date and within the window, and tried again in
+//! another form if the provider does not take it.
+
+use std::time::Duration;
+
+use super::asking::Attempt;
+use super::history::Additions;
+use super::{Agent, prompt};
+use crate::event::{Body, LogUnavailable, Memo, ReplyMemo};
+use crate::model::{Failure, Message, Request};
+
+impl Agent<'_> {
+    /// Also returns the memo that makes later requests begin as this one did.
+    pub(super) async fn think(&mut self, instruction: Option<&str>) -> Result<(Attempt, Memo), LogUnavailable> {
+        let ceiling = self.ceiling;
+        let mut refused_pictures = Vec::new();
+        loop {
+            self.history.extend(self.turn.journal.entries_after(self.saw_seq()).await?);
+            self.load_pictures().await?;
+            let (prompt, sections) = prompt::settle(self.history.prompt(), &self.mind.sections, self.tools.specs());
+            let start = Request { system: &prompt::system(&prompt.sections), messages: &[], tools: &prompt.tools };
+            let next = Additions { sections: &sections, instruction, refused_pictures: &refused_pictures };
+            let (messages, has_changed) = self.fitting_messages(start, next).await?;
+            let request = Request { messages: &messages, ..start };
+            let window = self.mind.model.context_window();
+            let attempt = self.ask(request, true).await?;
+            // A summary is kept only once it has helped, so that an outage costs no history.
+            match (&attempt.outcome, self.history.draft.take()) {
+                (Some(Ok(_)), None) => {}
+                (Some(Ok(_)), Some((through_seq, summary))) => {
+                    let needed_after = Some(self.history.needed_after(through_seq));
+                    let memo = Memo { needed_after, prompt: Some(prompt.clone()), ..Memo::default() };
+                    self.turn.record(Body::Compacted { summary, through_seq }, memo).await?;
+                }
+                (Some(Err(error)), _) => {
+                    let suspects = if refused_pictures.is_empty() { self.suspect_pictures() } else { Vec::new() };
+                    let goes_on = match error.failure {
+                        Failure::Overflow => self.mind.model.context_window() < window || self.halve_room(request),
+                        Failure::Invalid if !suspects.is_empty() => true,
+                        Failure::Invalid => self.history_is_at_fault(request).await? && self.halve_room(request),
+                        _ => false,
+                    };
+                    if goes_on {
+                        refused_pictures = if error.failure == Failure::Invalid { suspects } else { Vec::new() };
+                        if !attempt.text.is_empty() {
+                            self.announce_retry(&attempt, error, Duration::ZERO).await?;
+                        }
+                        continue;
+                    }
+                    self.ceiling = ceiling;
+                    refused_pictures.clear();
+                }
+                (None, _) => self.ceiling = ceiling,
+            }
+            let reply = ReplyMemo {
+                saw_seq: self.saw_seq(),
+                replay: attempt.outcome.iter().flatten().find_map(|reply| reply.replay.clone()),
+                sections: has_changed.then_some(sections),
+                instruction: instruction.map(str::to_owned),
+                refused_pictures,
+            };
+            // A subagent ends with its turn, in which the prompt cannot change.
+            let is_new = self.turn.parent_call_id.is_none() && self.history.prompt() != Some(&prompt);
+            return Ok((attempt, Memo { reply: Some(reply), prompt: is_new.then_some(prompt), ..Memo::default() }));
+        }
+    }
+
+    /// Several providers tell of an overflow only in prose, with the code of any invalid request. If they take the same
+    /// request without its history, a shorter history can help. If not, a summary would be paid for in vain.
+    async fn history_is_at_fault(&self, request: Request<'_>) -> Result<bool, LogUnavailable> {
+        let bare = Request { messages: &[Message::user("[This tests the connection. Say OK.]")], ..request };
+        Ok(self.can_shorten(request) && matches!(self.ask(bare, false).await?.outcome, Some(Ok(_))))
+    }
+}

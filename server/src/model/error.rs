@@ -1,0 +1,121 @@
+//! Why a request to a model failed, decided from statuses and codes and never from prose.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::config;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The request does not fit the model's window.
+    Overflow,
+    /// The account has no money or allowance left, so waiting does not help.
+    QuotaEmpty,
+    /// A rate limit, an overload or a fault of the provider's own.
+    Busy,
+    /// No whole reply arrived.
+    Broken,
+    /// The provider's policy forbids the request.
+    Refused,
+    UnknownModel,
+    Unauthorized,
+    /// The provider finds the request invalid, and gives no code that says why.
+    Invalid,
+    /// The reply is past Glovebox's own limit.
+    TooLarge,
+}
+
+/// The values of `code`, `type` and `details.error_code` that say more than the status.
+const CODES: [(Failure, &[&str]); 7] = [
+    (Failure::Overflow, &["context_length_exceeded", "exceed_context_size_error", "request_too_large"]),
+    (
+        Failure::QuotaEmpty,
+        &[
+            "insufficient_quota",
+            "billing_error",
+            "billing_hard_limit_reached",
+            "contract_spend_limit_reached",
+            "enforced_spend_limit_reached",
+            "linked_organization_spend_limit_reached",
+        ],
+    ),
+    (
+        Failure::Refused,
+        &[
+            "bio_policy",
+            "content_filter",
+            "content_policy_violation",
+            "invalid_prompt",
+            "misalignment_policy_violation",
+        ],
+    ),
+    (Failure::UnknownModel, &["model_not_found", "not_found_error"]),
+    (Failure::Unauthorized, &["authentication_error", "invalid_api_key", "permission_error"]),
+    (Failure::Busy, &["overloaded_error", "rate_limit_error", "rate_limit_exceeded", "server_is_overloaded"]),
+    (
+        Failure::Invalid,
+        &["image_parse_error", "image_too_large", "invalid_base64_image", "invalid_image", "invalid_image_format"],
+    ),
+];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelError {
+    pub failure: Failure,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl ModelError {
+    pub(super) fn new(failure: Failure, message: impl Into<String>) -> Self {
+        Self { failure, message: message.into(), retry_after: None }
+    }
+
+    /// From an answer's body, or without a `status` from an event inside a 200.
+    pub(super) fn reported(status: Option<reqwest::StatusCode>, body: &Value) -> Self {
+        // Gemini puts its error in a list.
+        let body = body.get(0).unwrap_or(body);
+        let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+        let codes = [&error["details"]["error_code"], &error["code"], &error["type"]].map(Value::as_str);
+        let by_code = CODES.iter().find(|(_, known)| codes.iter().flatten().any(|code| known.contains(code)));
+        let by_status = || match status
+            .filter(|status| !status.is_success())
+            .map(|status| status.as_u16().into())
+            .or(error["code"].as_u64())
+        {
+            Some(402) => Failure::QuotaEmpty,
+            Some(401 | 403) => Failure::Unauthorized,
+            Some(404) => Failure::UnknownModel,
+            Some(413) => Failure::Overflow,
+            Some(408 | 409 | 429 | 500..) => Failure::Busy,
+            Some(300..) => Failure::Invalid,
+            _ if error["type"] == "invalid_request_error" => Failure::Invalid,
+            _ => Failure::Busy,
+        };
+        let said = [&error["message"], error].into_iter().find_map(Value::as_str);
+        let said = said.map_or_else(|| body.to_string(), str::to_owned);
+        let message = match status {
+            Some(status) => format!("the model's provider answered {status}: {said}"),
+            None => format!("the model's provider failed in mid-reply: {said}"),
+        };
+        Self::new(by_code.map_or_else(by_status, |(failure, _)| *failure), message)
+    }
+
+    /// What the operator can do about it.
+    pub(super) fn remedy(&self, model: &config::Model) -> Option<String> {
+        let (name, url) = (model.setting("name"), model.setting("base_url"));
+        Some(match self.failure {
+            Failure::UnknownModel | Failure::Invalid if model.retirement().is_some() => model.retirement()?,
+            Failure::UnknownModel => format!("check the model's name in {name}, and {url}, which usually ends in /v1"),
+            Failure::Invalid if model.known().is_none() => format!("if the model's name is at fault, change {name}"),
+            Failure::Unauthorized => format!("check {}", model.setting("api_key")),
+            Failure::QuotaEmpty => "the account's quota is used up, so raise it at the provider".to_owned(),
+            Failure::Refused => "the provider refused this request under its policy".to_owned(),
+            Failure::Overflow => {
+                format!("give the model a larger window, or state its real one as {}", model.setting("context_window"))
+            }
+            _ => return None,
+        })
+    }
+}

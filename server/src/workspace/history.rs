@@ -1,0 +1,52 @@
+//! Bringing the sources' git history into a sandbox that started without it.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+use sandbox_client::Error;
+use tokio_util::sync::CancellationToken;
+
+use super::project::HISTORY_FOLDER;
+use super::{Open, WorkspaceError, within};
+use crate::event::SandboxState;
+
+static NAMES_GIT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bgit\b").expect("it is valid"));
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+impl Open<'_> {
+    /// It comes before the step's checkpoint, so that it is not among the step's changes. If it fails, the script still
+    /// runs, and each git command in it says why the history is missing.
+    pub async fn fetch_history_for(&self, script: &str, stop: &CancellationToken) -> Result<(), WorkspaceError> {
+        let (project, sink) = (self.workspace.project()?, &self.workspace.sink);
+        if !project.may_have_history() || !NAMES_GIT.is_match(script) {
+            return Ok(());
+        }
+        let brought = within(LONGEST_WAIT, stop, async {
+            match self.sandbox.read(&format!("{HISTORY_FOLDER}/add")).await {
+                Err(Error::NoSuchFile { .. }) => return Ok(()),
+                waiting => drop(waiting?),
+            }
+            sink.check_hold()?;
+            sink.sandbox_state(SandboxState::Running, Some("Bringing the git history".to_owned()));
+            let brought = project.bring_history(&*self.sandbox).await;
+            sink.sandbox_state(SandboxState::Running, None);
+            Ok(brought?)
+        });
+        match brought.await {
+            Err(error @ (WorkspaceError::Staging(_) | WorkspaceError::TimedOut(_))) => {
+                tracing::warn!(project = project.name, "the git history is missing: {error}");
+                let cause = match error {
+                    WorkspaceError::Staging(cause) => cause.to_string(),
+                    _ => "it is still being fetched".to_owned(),
+                };
+                match self.write(&format!("{HISTORY_FOLDER}/failure"), cause.into_bytes()).await {
+                    Err(error) if error.is_sandbox_gone() => Err(error),
+                    // A full disk must not block the command that would free it.
+                    _ => Ok(()),
+                }
+            }
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The sources' whole history and tags. It can be far larger than their files, so it follows them: into a second layer
+//! that later sandboxes start from, and into an earlier sandbox before its first command that names git.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sandbox_client::{Command, ROOT, Sandbox, quoted};
+
+use super::bundle::Bundle;
+use super::git::{Git, GitError};
+use super::listing::{Generated, Plan};
+use super::repositories::Repository;
+use super::{Project, StagingError, install};
+use crate::id;
+
+/// It exists in a sandbox until the history has arrived.
+pub const FOLDER: &str = "/opt/glovebox/history";
+const TIMEOUT: Duration = Duration::from_secs(3600);
+const WITHHELD: &str = "[Glovebox has left this file's content out, because it is one of its own private files.]\n";
+/// The empty file, in both of git's hashes. It is every empty file's content, and is no secret.
+const EMPTY: [&str; 2] = ["e69de29bb2d1d643", "473a0f4c3be8a936"];
+
+pub struct History {
+    /// Of the commits and tags.
+    pub key: String,
+    repositories: Vec<Repository>,
+    bundle: tokio::sync::Mutex<Option<Arc<Bundle>>>,
+}
+
+impl History {
+    /// Adds what a sandbox needs to wait for it.
+    pub fn planned(repositories: Vec<Repository>, plan: &mut Plan) -> Self {
+        let lines = repositories.iter().map(|repository| {
+            let Repository { place, commit, branch, .. } = repository;
+            format!("add {} {} {commit} {}\n", repository.id(), quoted(place), quoted(branch))
+        });
+        let lines: String = lines.collect();
+        let script = format!("{}{lines}rm -rf \"$here\"\n", include_str!("add-history.sh"));
+        plan.add_generated(&format!("{FOLDER}/add"), Generated::Text(script));
+        plan.add_generated(&format!("{FOLDER}/git"), Generated::Script(include_str!("git-without-history.sh")));
+        let key = id::sha256(repositories.iter().fold(lines, |all, repository| all + &repository.tags));
+        Self { key, repositories, bundle: Default::default() }
+    }
+}
+
+impl Project {
+    /// Brings the history into a sandbox that waits for it.
+    pub(super) async fn add_history(
+        self: &Arc<Self>,
+        sandbox: &dyn Sandbox,
+        history: &Arc<History>,
+    ) -> Result<(), StagingError> {
+        let (project, history) = (self.clone(), history.clone());
+        // In a task of its own, so that a stopped turn does not waste a long fetch.
+        let bundle = tokio::spawn(async move {
+            let mut bundle = history.bundle.lock().await;
+            if bundle.is_none() {
+                *bundle = Some(Arc::new(project.pack_history(&history.repositories).await?));
+            }
+            Ok::<_, StagingError>(bundle.clone())
+        });
+        if let Some(bundle) = bundle.await.map_err(std::io::Error::from)?? {
+            install::unpack(sandbox, &bundle).await?;
+        }
+        let command = Command { prelude: self.command("").prelude, ..Command::new(format!(". {ROOT}{FOLDER}/add")) };
+        install::run(sandbox, command, "Adding the git history", &|_| {}).await
+    }
+
+    async fn pack_history(&self, repositories: &[Repository]) -> Result<Bundle, StagingError> {
+        let scratch = self.cache.join("history");
+        let _alone = self.packing_history.lock().await;
+        tokio::fs::remove_dir_all(&scratch).await.ok();
+        let mut plan = Plan::new(Vec::new());
+        for repository in repositories {
+            let packed = async {
+                self.pack(repository, &self.whole_copy(repository).await?, &scratch.join(repository.id())).await
+            };
+            let files = packed.await.map_err(|cause| StagingError::Git { name: repository.place.clone(), cause })?;
+            for file in std::fs::read_dir(files)? {
+                let file = file?;
+                plan.add_file(&format!("{FOLDER}/new/{}/{}", repository.id(), file.file_name().display()), file.path());
+            }
+        }
+        let cache = self.cache.clone();
+        let bundle =
+            tokio::task::spawn_blocking(move || plan.list()?.pack(&cache)).await.map_err(std::io::Error::from)?;
+        tokio::fs::remove_dir_all(&scratch).await.ok();
+        bundle
+    }
+
+    /// A folder's own repository, or a mirror that is kept so that only the first fetch is large.
+    async fn whole_copy(&self, repository: &Repository) -> Result<Git, GitError> {
+        let working_copy = Git::local(&repository.folder);
+        let Some(source) = &repository.fetched_for else { return Ok(working_copy) };
+        let url = working_copy.run(&["config", "remote.origin.url"]).await?;
+        let folder = self.cache.join(format!("mirror-{}", &id::sha256(&url)[..16]));
+        let mirror = Git::remote(&folder, source, &self.outbound).await?.with_timeout(TIMEOUT);
+        mirror.run(&["init", "--quiet", "--bare"]).await?;
+        let fetch =
+            async |refs: &[&str]| mirror.run(&[&["fetch", "--quiet", "--prune", "--", &url], refs].concat()).await;
+        let fetched = fetch(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]).await;
+        // While the forge is down, an earlier fetch serves. A commit may also be on no branch.
+        if mirror.run(&["rev-list", "--quiet", &repository.commit, "--not", "--all"]).await.is_err() {
+            fetched.and(fetch(&[&format!("+{}:refs/wanted", repository.commit)]).await)?;
+        }
+        Ok(mirror)
+    }
+
+    /// Packs what the commit and the tags lead to, and so no stash, hook or setting. Returns a folder with the pack, the
+    /// refs to make, and a shallow clone's boundary.
+    async fn pack(&self, repository: &Repository, whole: &Git, scratch: &Path) -> Result<PathBuf, GitError> {
+        let files = scratch.join("packed");
+        tokio::fs::create_dir_all(&files).await?;
+        // This one borrows the objects, because the original may be read-only.
+        let git = Git::local(scratch).with_timeout(TIMEOUT);
+        let format = whole.run(&["rev-parse", "--show-object-format"]).await?;
+        git.run(&["init", "--quiet", "--bare", &format!("--object-format={format}")]).await?;
+        let common = whole.folder.join(whole.run(&["rev-parse", "--git-common-dir"]).await?);
+        tokio::fs::write(scratch.join("objects/info/alternates"), common.join("objects").display().to_string()).await?;
+        if tokio::fs::copy(common.join("shallow"), files.join("shallow")).await.is_ok() {
+            tokio::fs::copy(files.join("shallow"), scratch.join("shallow")).await?;
+        }
+        let mut refs = whole.run(&["for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags"]).await?;
+        let tags = refs.lines().filter_map(|line| line.rsplit(' ').next());
+        let mut wanted: String = tags.chain([repository.commit.as_str()]).map(|object| format!("{object}\n")).collect();
+        let private = self.private_blobs(repository, &git, &wanted).await?;
+        if !private.is_empty() {
+            let stand_in = git.feed(&["hash-object", "-w", "--stdin"], WITHHELD).await?;
+            wanted.extend(private.iter().map(|blob| format!("^{blob}\n")).chain([format!("{stand_in}\n")]));
+            refs.extend(private.iter().map(|blob| format!("\nupdate refs/replace/{blob} {stand_in}")));
+        }
+        let pack = ["pack-objects", "--quiet", "--revs", "--delta-base-offset", "--missing=allow-any", "packed/pack"];
+        git.feed(&pack, &wanted).await?;
+        let refs: String = refs.trim().lines().map(|line| format!("{line}\n")).collect();
+        tokio::fs::write(files.join("refs"), refs).await?;
+        Ok(files)
+    }
+
+    /// Each version of those of Glovebox's private files that lie in the working copy, and were ever committed.
+    async fn private_blobs(
+        &self,
+        repository: &Repository,
+        git: &Git,
+        commits: &str,
+    ) -> Result<BTreeSet<String>, GitError> {
+        let root = repository.folder.canonicalize()?;
+        // A file that is a link is known to git under its own name too.
+        let as_named = |path: &PathBuf| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        let real = self.private_paths.iter().flat_map(|path| [as_named(path), path.canonicalize().ok()]).flatten();
+        let inside: Vec<_> =
+            real.filter_map(|path| Some(format!(":(literal){}", path.strip_prefix(&root).ok()?.display()))).collect();
+        if inside.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let log = [
+            "log",
+            "--stdin",
+            "--format=",
+            "--raw",
+            "--root",
+            "-m",
+            "--no-abbrev",
+            "--no-renames",
+            "--full-history",
+            "--",
+        ];
+        let changes =
+            git.feed(&log.into_iter().chain(inside.iter().map(String::as_str)).collect::<Vec<_>>(), commits).await?;
+        let blobs = changes.lines().filter_map(|change| match change.split(' ').collect::<Vec<_>>()[..] {
+            [_, "100644" | "100755", _, blob, ..] => Some(blob),
+            _ => None,
+        });
+        Ok(blobs.filter(|blob| !EMPTY.iter().any(|empty| blob.starts_with(empty))).map(str::to_owned).collect())
+    }
+}

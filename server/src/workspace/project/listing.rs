@@ -1,0 +1,204 @@
+//! Choosing a project's files.
+
+use std::collections::HashSet;
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use data_encoding::HEXLOWER;
+use ignore::WalkBuilder;
+use sha2::{Digest, Sha256};
+
+use super::StagingError;
+
+/// What is to go into sandboxes.
+pub struct Plan {
+    private_paths: Vec<PathBuf>,
+    trees: Vec<Tree>,
+    /// Target, source, and a mode that overrides the source's.
+    files: Vec<(PathBuf, PathBuf, Option<u32>)>,
+    generated: Vec<(PathBuf, Generated)>,
+}
+
+#[derive(Debug)]
+pub enum Generated {
+    Folder,
+    Text(String),
+    Script(&'static str),
+    /// For Java, with the authorities in this file.
+    TrustStore(PathBuf),
+    Link(String),
+}
+
+pub struct Tree {
+    /// Of the source, if it is one.
+    pub name: Option<String>,
+    /// In a sandbox.
+    pub place: PathBuf,
+    root: PathBuf,
+    /// A checkout goes in whole. A folder may hold what its owner never meant to share.
+    pub is_checkout: bool,
+    pub commit: Option<String>,
+    /// Files and folders that go in although they are ignored.
+    unignored: Vec<PathBuf>,
+}
+
+pub struct Item {
+    pub target: PathBuf,
+    pub source: PathBuf,
+    pub metadata: Metadata,
+    pub mode: u32,
+}
+
+pub struct Listing {
+    pub fingerprint: String,
+    pub trees: Vec<(Tree, Vec<Item>)>,
+    pub files: Vec<Item>,
+    pub generated: Vec<(PathBuf, Generated)>,
+}
+
+pub fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+pub fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> StagingError {
+    move |cause| StagingError::Read { path: path.to_owned(), cause }
+}
+
+impl Plan {
+    pub fn new(private_paths: Vec<PathBuf>) -> Self {
+        Self { private_paths, trees: Vec::new(), files: Vec::new(), generated: Vec::new() }
+    }
+
+    pub fn add_tree(&mut self, place: &str, root: &Path) {
+        self.trees.push(Tree::new(place, root));
+    }
+
+    pub fn add_folder(&mut self, name: &str, root: &Path, head: Option<String>, unignored: Vec<PathBuf>) {
+        self.trees.push(Tree { commit: head, unignored, ..Tree::of_source(name, root) });
+    }
+
+    pub fn add_checkout(&mut self, name: &str, root: &Path, commit: String) {
+        self.trees.push(Tree { is_checkout: true, commit: Some(commit), ..Tree::of_source(name, root) });
+    }
+
+    pub fn add_program(&mut self, target: &str, source: PathBuf) {
+        self.files.push((target.into(), source, Some(0o755)));
+    }
+
+    pub fn add_file(&mut self, target: &str, source: PathBuf) {
+        self.files.push((target.into(), source, None));
+    }
+
+    pub fn add_generated(&mut self, target: &str, content: Generated) {
+        self.generated.push((target.trim_start_matches('/').into(), content));
+    }
+
+    pub fn list(self) -> Result<Listing, StagingError> {
+        // By inode, so that no other path to a private file gets it in.
+        let private =
+            Arc::new(self.private_paths.iter().flat_map(fs::metadata).map(|found| identity(&found)).collect());
+        let mut listing =
+            Listing { fingerprint: String::new(), trees: Vec::new(), files: Vec::new(), generated: self.generated };
+        for tree in self.trees {
+            let items = tree.list(&private)?;
+            listing.trees.push((tree, items));
+        }
+        for (target, source, mode) in self.files {
+            let source = source.canonicalize().map_err(unreadable(&source))?;
+            let metadata = fs::metadata(&source).map_err(unreadable(&source))?;
+            if private.contains(&identity(&metadata)) {
+                return Err(unreadable(&source)(io::Error::other("it is one of Glovebox's own private files")));
+            }
+            listing.files.push(Item { mode: mode.unwrap_or(metadata.mode()), target, source, metadata });
+        }
+        let mut hasher = Sha256::new();
+        listing.trees.iter().for_each(|(tree, _)| hasher.update(tree.commit.as_deref().unwrap_or_default()));
+        for Item { target, metadata, .. } in listing.items() {
+            hasher.update(target.as_os_str().as_bytes());
+            let changed = if metadata.is_dir() {
+                [0; 3]
+            } else {
+                [metadata.len() as i64, metadata.ctime(), metadata.ctime_nsec()]
+            };
+            hasher.update([0]);
+            hasher.update(metadata.mode().to_le_bytes());
+            changed.iter().for_each(|number| hasher.update(number.to_le_bytes()));
+        }
+        Ok(Listing { fingerprint: HEXLOWER.encode(&hasher.finalize()), ..listing })
+    }
+}
+
+impl Tree {
+    fn new(place: &str, root: &Path) -> Self {
+        Self {
+            name: None,
+            place: place.into(),
+            root: root.to_owned(),
+            is_checkout: false,
+            commit: None,
+            unignored: Vec::new(),
+        }
+    }
+
+    fn of_source(name: &str, root: &Path) -> Self {
+        Self { name: Some(name.to_owned()), ..Self::new(&format!("/workspace/{name}"), root) }
+    }
+
+    fn list(&self, private: &Arc<HashSet<(u64, u64)>>) -> Result<Vec<Item>, StagingError> {
+        let root = self.root.canonicalize().map_err(unreadable(&self.root))?;
+        let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
+        let mut sources = self.walk(&root, in_repository, private);
+        let is_public =
+            |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !private.contains(&identity(&found)));
+        let unignored = self.unignored.iter().map(|path| root.join(path)).filter(|path| {
+            let direct = path.parent().is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real == folder));
+            direct && path.ancestors().take_while(|above| *above != root).all(is_public)
+        });
+        for path in unignored {
+            match path.is_dir() && !path.is_symlink() {
+                true if sources.contains(&path) => {}
+                true => sources.extend(self.walk(&path, in_repository, private)),
+                false => sources.push(path),
+            }
+        }
+        let mut items = Vec::new();
+        for source in sources {
+            let Ok(metadata) = fs::symlink_metadata(&source) else { continue };
+            let is_ordinary = metadata.is_file() || metadata.is_dir() || metadata.is_symlink();
+            if is_ordinary && !private.contains(&identity(&metadata)) {
+                let target = self.place.join(source.strip_prefix(&root).unwrap_or(&source));
+                items.push(Item { mode: metadata.mode(), target, source, metadata });
+            }
+        }
+        Ok(items)
+    }
+
+    fn walk(&self, folder: &Path, in_repository: bool, private: &Arc<HashSet<(u64, u64)>>) -> Vec<PathBuf> {
+        let (secret, is_checkout) = (private.clone(), self.is_checkout);
+        let mut walk = WalkBuilder::new(folder);
+        walk.standard_filters(false).git_ignore(!is_checkout).git_exclude(!is_checkout).git_global(!is_checkout);
+        // Siblings differ only in their names, and comparing bytes saves finding those.
+        walk.parents(in_repository)
+            .require_git(in_repository)
+            .sort_by_file_path(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        walk.filter_entry(move |entry| {
+            // A working copy's `.git` can hold tokens, stashes and hooks. Its history is packed by itself.
+            let unshared = !is_checkout && entry.file_name() == ".git";
+            // A file is checked later, where it is looked at anyway.
+            let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
+            !unshared && (is_file || entry.metadata().is_ok_and(|found| !secret.contains(&identity(&found))))
+        });
+        // The walk's errors are folders that it cannot read, which packing reports.
+        walk.build().flatten().map(ignore::DirEntry::into_path).collect()
+    }
+}
+
+impl Listing {
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.trees.iter().flat_map(|(_, items)| items).chain(&self.files)
+    }
+}

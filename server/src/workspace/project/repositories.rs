@@ -1,0 +1,99 @@
+//! The git repositories in a source: its own, and those of its submodules.
+
+use std::path::PathBuf;
+
+use super::checkout::MOST_SUBMODULES;
+use super::git::Git;
+use crate::config::Source;
+use crate::id;
+
+const MOST_NAMED: usize = 30;
+
+#[derive(Clone)]
+pub struct Repository {
+    /// In a sandbox.
+    pub place: String,
+    /// Its working copy on the server.
+    pub folder: PathBuf,
+    pub commit: String,
+    /// The full name of the branch that is checked out, or `HEAD`.
+    pub branch: String,
+    /// It changes when they do.
+    pub tags: String,
+    /// The source that it was fetched for. A folder's history is on this machine.
+    pub fetched_for: Option<Source>,
+}
+
+impl Repository {
+    /// Names its folder in the history's bundle.
+    pub fn id(&self) -> String {
+        id::sha256(&self.place)[..16].to_owned()
+    }
+}
+
+#[derive(Default)]
+pub struct Repositories {
+    pub found: Vec<Repository>,
+    /// Sentences on what a sandbox lacks.
+    left_out: Vec<String>,
+}
+
+/// The first few, and how many more there are.
+pub fn named(names: &[String]) -> String {
+    let more = names.len().saturating_sub(MOST_NAMED);
+    let rest = if more > 0 { format!(", and {more} more") } else { String::new() };
+    format!("{}{rest}", names[..names.len() - more].join(", "))
+}
+
+impl Repositories {
+    /// `git` is in the source's folder, which is in a repository. `stamp` is that of a checkout.
+    pub async fn add(&mut self, source: &Source, git: Git, stamp: Option<&str>) {
+        let mut ahead = vec![(format!("/workspace/{}", source.name), git)];
+        for _ in 0..=MOST_SUBMODULES {
+            let Some((place, git)) = ahead.pop() else { return };
+            if !git.folder.join(".git").exists() {
+                // The history of the whole would give away all that is outside the folder.
+                self.left_out.push(format!("{place} is a part of a larger repository, so it has no git history here."));
+                continue;
+            }
+            let described = git.run(&["rev-parse", "HEAD", "--tags", "--symbolic-full-name", "HEAD", "--tags"]).await;
+            let Ok(described) = described else { continue };
+            let lines: Vec<_> = described.lines().collect();
+            let (commit, branch) = (lines[0].to_owned(), lines.get(lines.len() / 2).unwrap_or(&"HEAD").to_string());
+            for path in git.submodules().await {
+                let (place, git) = (format!("{place}/{path}"), git.within(&path));
+                match git.folder.join(".git").exists() && !git.folder.is_symlink() {
+                    true => ahead.push((place, git)),
+                    false => self.left_out.push(format!(
+                        "The submodule {place} is not here: it could not be fetched, or is not checked out."
+                    )),
+                }
+            }
+            let (tags, fetched_for) = (id::sha256(stamp.unwrap_or(&described)), stamp.map(|_| source.clone()));
+            self.found.push(Repository { place, folder: git.folder, commit, branch, tags, fetched_for });
+        }
+    }
+
+    /// It reads files, so it is asked only of a new version.
+    pub async fn left_out(&self) -> Vec<String> {
+        let mut all = self.left_out.clone();
+        for Repository { place, folder, fetched_for, .. } in &self.found {
+            let git = Git::local(folder);
+            let pointers = git.lfs_pointers().await;
+            if !pointers.is_empty() {
+                all.push(format!(
+                    "In {place}, these files are only Git LFS pointers, without their content: {}.",
+                    named(&pointers)
+                ));
+            }
+            let is_shallow =
+                async || git.run(&["rev-parse", "--is-shallow-repository"]).await.is_ok_and(|said| said == "true");
+            if fetched_for.is_none() && is_shallow().await {
+                all.push(format!(
+                    "{place} is a copy of a shallow clone: older commits are missing, so `git blame` can be wrong."
+                ));
+            }
+        }
+        all
+    }
+}
