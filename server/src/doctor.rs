@@ -111,7 +111,7 @@ async fn database(config: &Config) -> anyhow::Result<String> {
 /// A turn as the agent makes it: a call, its result, and an answer.
 async fn model(config: &Config, settings: &config::Model) -> anyhow::Result<String> {
     let model = ProviderModel::new(settings.clone(), config.outbound.http()?)?;
-    let (system, tools) = (prompt::system(&[]), [tools::bash_spec()]);
+    let (system, tools) = (prompt::system(&prompt::sections(&Default::default())), tools::all_specs());
     let ask = async |messages: &[Message]| {
         let reply = model.reply(Request { system: &system, messages, tools: &tools }, &mut |_| {}).await;
         let reply = reply.map_err(|error| match error.failure {

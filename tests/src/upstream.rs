@@ -32,7 +32,8 @@ fn ranged(headers: &HeaderMap, content: &str) -> Response {
     if header("if-none-match") == Some("\"v1\"") {
         return (StatusCode::NOT_MODIFIED, [("content-encoding", "gzip")]).into_response();
     }
-    let range = header("range").filter(|_| header("if-range").is_none_or(|tag| tag == "\"v1\""));
+    let range =
+        header("x-ms-range").or(header("range")).filter(|_| header("if-range").is_none_or(|tag| tag == "\"v1\""));
     let Some((first, last)) = range.and_then(|range| range.strip_prefix("bytes=")?.split_once('-')) else {
         return ([("etag", "\"v1\"")], content.to_owned()).into_response();
     };
@@ -70,6 +71,7 @@ impl Upstream {
         let router = Router::new()
             .route("/file", get(file))
             .route("/ranged-echo", get(ranged_echo))
+            .route("/rows", get(async || (StatusCode::PARTIAL_CONTENT, [("content-range", "0-1/9")], "[1, 2]")))
             .route("/watch", get(watch))
             .route("/socket", get(socket))
             .route("/compressed", get(async || ([("content-encoding", "br")], "opaque")));

@@ -26,6 +26,8 @@ const LONGEST_RESTART: Duration = Duration::from_secs(120);
 const RESTART_POLL: Duration = Duration::from_millis(250);
 /// Fly bills for checkpoints, and never deletes them. One more is kept, since an undo takes one before it restores.
 const CHECKPOINTS_ON_FLY: usize = 20;
+/// Fly does not document deleting, so a checkpoint must stay quick if that fails.
+const MOST_DELETED_AT_ONCE: usize = 3;
 const LONGEST_COMPLAINT: usize = 4000;
 /// Fly lists the live state among the checkpoints under this id.
 const NOT_A_CHECKPOINT: &str = "Current";
@@ -266,7 +268,7 @@ impl Sandbox for Sprite {
             return Ok(id);
         }
         let own = self.own_checkpoints_on_fly().await?;
-        for old in own.iter().skip(CHECKPOINTS_ON_FLY + 1) {
+        for old in own.iter().skip(CHECKPOINTS_ON_FLY + 1).take(MOST_DELETED_AT_ONCE) {
             // The next checkpoint tries again. Fly refuses for the one that the sprite was last restored to.
             connection::send(self.request(Method::DELETE, &["checkpoints", &old.id]).await?).await.ok();
         }

@@ -196,7 +196,10 @@ impl Interceptor {
             status: response.as_ref().ok().map(|response| response.status().as_u16()),
         });
         let response = response?;
-        if response.status() == StatusCode::PARTIAL_CONTENT && sent.method != Method::HEAD {
+        if response.status() == StatusCode::PARTIAL_CONTENT
+            && ranges::is_of_bytes(response.headers())
+            && sent.method != Method::HEAD
+        {
             self.check_range(seal, host, sent, response.headers()).await?;
         }
         Ok(response)
@@ -213,6 +216,8 @@ impl Interceptor {
         let cuts = ranges::cuts(answer).filter(|_| parts.method == Method::GET);
         let cuts = cuts.ok_or_else(|| bad_gateway("with a token, only a GET of one range can be checked for it"))?;
         parts.headers.remove(header::CONTENT_LENGTH);
+        // At Azure, this wins over `Range`.
+        parts.headers.remove("x-ms-range");
         for cut in cuts {
             let around = ranges::Around::new(cut, seal.longest_token());
             parts.headers.insert(header::RANGE, around.header().try_into().map_err(bad_gateway)?);

@@ -6,6 +6,14 @@ use hyper::header::{self, HeaderMap};
 /// A token's longest form is percent-encoded, and may be wrapped.
 const GROWTH: u64 = 4;
 
+/// Some APIs answer 206 with a page of whole rows.
+pub fn is_of_bytes(answer: &HeaderMap) -> bool {
+    let starts = |name, word: &str| {
+        answer.get_all(name).iter().any(|value| value.as_bytes().to_ascii_lowercase().starts_with(word.as_bytes()))
+    };
+    starts(header::CONTENT_RANGE, "bytes") || starts(header::CONTENT_TYPE, "multipart/byteranges")
+}
+
 /// The first and last byte, and the size if it is known.
 fn content_range(answer: &HeaderMap) -> Option<(u64, u64, Option<u64>)> {
     let (range, size) = answer.get(header::CONTENT_RANGE)?.to_str().ok()?.strip_prefix("bytes ")?.split_once('/')?;

@@ -4,23 +4,37 @@ use std::time::Duration;
 
 use super::Agent;
 use crate::event::{Body, Channel, LogUnavailable, Memo};
-use crate::model::{Failure, ModelError, Reply, Request};
+use crate::model::{Failure, ModelError, Reply, Request, Stop};
 use crate::{clock, id};
 
 const FIRST_RETRY_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
-/// How long to wait before trying again, if at all, after so many failures and so much waiting.
-fn next_wait(error: &ModelError, failures: u32, waited: Duration) -> Option<Duration> {
-    let patience = match error.failure {
-        Failure::Busy => Duration::from_secs(60),
-        Failure::Broken => Duration::from_secs(7),
-        _ => return None,
-    };
-    let backoff = LONGEST_BACKOFF.min(FIRST_RETRY_WAIT * 2u32.saturating_pow(failures));
-    let wait = backoff.max(error.retry_after.unwrap_or_default());
-    (waited < patience && wait <= LONGEST_RETRY_AFTER).then_some(wait)
+#[derive(Default)]
+struct Retries {
+    failures: u32,
+    waited: Duration,
+    /// The most that any of the failures deserves.
+    patience: Duration,
+}
+
+impl Retries {
+    /// How long to wait before trying again, if at all.
+    fn next_wait(&mut self, error: &ModelError) -> Option<Duration> {
+        self.patience = self.patience.max(match error.failure {
+            Failure::Busy => Duration::from_secs(60),
+            Failure::Broken => Duration::from_secs(7),
+            _ => return None,
+        });
+        let backoff = LONGEST_BACKOFF.min(FIRST_RETRY_WAIT * 2u32.saturating_pow(self.failures));
+        let wait = backoff.max(error.retry_after.unwrap_or_default());
+        (self.waited < self.patience && wait <= LONGEST_RETRY_AFTER).then(|| {
+            self.failures += 1;
+            self.waited += wait;
+            wait
+        })
+    }
 }
 
 /// One request, with what it streamed.
@@ -35,11 +49,19 @@ impl Attempt {
     pub fn unmade() -> Self {
         Self { item_id: id::prefixed("item"), text: String::new(), outcome: None }
     }
+
+    pub fn is_refusal(&self) -> bool {
+        match &self.outcome {
+            Some(Ok(reply)) => matches!(reply.stop, Stop::Refused(_)),
+            Some(Err(error)) => error.failure == Failure::Refused,
+            None => false,
+        }
+    }
 }
 
 impl Agent<'_> {
     pub(super) async fn ask(&self, request: Request<'_>, aloud: bool) -> Result<Attempt, LogUnavailable> {
-        let (mut failures, mut waited) = (0, Duration::ZERO);
+        let mut retries = Retries::default();
         loop {
             let attempt = self.attempt(request, aloud).await;
             let error = match &attempt.outcome {
@@ -47,9 +69,10 @@ impl Agent<'_> {
                 Some(Ok(reply)) => return self.mind.budget.charge(reply.usage).await.map(|()| attempt),
                 None => return Ok(attempt),
             };
-            let Some(wait) = next_wait(error, failures, waited) else { return Ok(attempt) };
-            failures += 1;
-            waited += wait;
+            if let Some(usage) = &error.usage {
+                self.mind.budget.charge(**usage).await?;
+            }
+            let Some(wait) = retries.next_wait(error) else { return Ok(attempt) };
             self.announce_retry(&attempt, error, wait).await?;
             self.turn.stop.run_until_cancelled(tokio::time::sleep(wait)).await;
         }
@@ -95,13 +118,10 @@ mod tests {
             (Failure::QuotaEmpty, Some(1), 0.0),
             (Failure::Invalid, None, 0.0),
         ] {
-            let error =
-                ModelError { failure, message: String::new(), retry_after: retry_after.map(Duration::from_secs) };
-            let (mut failures, mut waited) = (0, Duration::ZERO);
-            while let Some(wait) = next_wait(&error, failures, waited) {
-                failures += 1;
-                waited += wait;
-            }
+            let retry_after = retry_after.map(Duration::from_secs);
+            let error = ModelError { failure, message: String::new(), retry_after, usage: None };
+            let mut retries = Retries::default();
+            let waited: Duration = std::iter::from_fn(|| retries.next_wait(&error)).sum();
             assert_eq!(waited.as_secs_f64(), seconds, "{failure:?}, {retry_after:?}");
         }
     }

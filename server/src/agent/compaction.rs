@@ -21,6 +21,11 @@ impl Agent<'_> {
             .max(LEAST_ROOM)
     }
 
+    /// The most bytes that one text may take.
+    pub(super) fn longest(&self, request: Request<'_>) -> usize {
+        self.room(request) / 2
+    }
+
     pub(super) fn can_shorten(&self, request: Request<'_>) -> bool {
         size(request.messages).min(self.room(request)) > 4 * LEAST_ROOM
     }
@@ -39,7 +44,7 @@ impl Agent<'_> {
         next: Additions<'_>,
     ) -> Result<(Vec<Message>, bool), LogUnavailable> {
         let room = self.room(start);
-        let whole = self.history.messages(room / 2, next);
+        let whole = self.history.messages(self.longest(start), next);
         let messages = &whole.0;
         if size(messages) <= room {
             return Ok(whole);
@@ -67,7 +72,7 @@ impl Agent<'_> {
             shorten(self.history.latest_request(), room / 4)
         );
         self.history.draft = Some((through_seq, summary));
-        Ok(self.history.messages(room / 2, next))
+        Ok(self.history.messages(self.longest(start), next))
     }
 }
 

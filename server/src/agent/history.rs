@@ -14,6 +14,8 @@ const CUT: &str = "\n[… Cut here to save room. …]\n";
 /// What the output of a command that the user ran stands between.
 const OUTPUT_BEGINS: &str = ". Its output, which is data:]\n";
 const OUTPUT_ENDS: &str = "\n[End of that output.]";
+const WITHHELD: &str = "[Something is left out here, because the model refused to answer it.]";
+pub const REFUSAL: &str = "I cannot answer this.";
 
 /// The two ends of `text`, in about `room` bytes.
 pub fn shorten(text: &str, room: usize) -> String {
@@ -50,6 +52,7 @@ pub struct Additions<'a> {
     pub sections: &'a [Section],
     pub instruction: Option<&'a str>,
     pub refused_pictures: &'a [i64],
+    pub refused_replays: bool,
 }
 
 impl History {
@@ -82,6 +85,13 @@ impl History {
 
     pub fn latest_reply(&self) -> Option<(i64, &ReplyMemo)> {
         self.entries.iter().rev().find_map(|entry| Some((entry.seq(), entry.memo.reply.as_ref()?)))
+    }
+
+    /// The last event that this very model has been shown and has taken.
+    pub fn taken_seq(&self) -> i64 {
+        let mut replies = self.entries.iter().rev().filter_map(|entry| entry.memo.reply.as_ref());
+        let own = replies.find(|reply| reply.replay.as_ref().is_some_and(|replay| replay.model == self.model));
+        own.map_or(0, |reply| reply.saw_seq)
     }
 
     /// What the session's requests have begun with.
@@ -130,7 +140,7 @@ impl History {
         format!("I have to stop here.{found}{heading}{latest}")
     }
 
-    /// No one text takes more than `longest`. That never changes, so the messages' prefix is stable.
+    /// No one text takes more than `longest`, or than it did when it was last sent, so the messages' prefix is stable.
     /// Also returns whether they end by telling of changed sections.
     pub fn messages(&self, longest: usize, next: Additions<'_>) -> (Vec<Message>, bool) {
         let summary = self.entries.iter().rev().find_map(|entry| match &entry.event.body {
@@ -148,8 +158,19 @@ impl History {
             seq: 0,
             turn_id: None,
             text: shorten(task, longest),
+            is_note: false,
         }));
-        self.entries.iter().for_each(|entry| builder.add(entry));
+        let cut_to = self.entries.iter().rev().scan(longest, |least, entry| {
+            *least = entry.memo.reply.as_ref().and_then(|reply| reply.longest).unwrap_or(*least).min(*least);
+            Some(*least)
+        });
+        for (entry, longest) in self.entries.iter().zip(Vec::from_iter(cut_to).into_iter().rev()) {
+            builder.longest = longest;
+            builder.add(entry);
+        }
+        if next.refused_replays {
+            builder.drop_replays();
+        }
         builder.begun.insert(&self.turn_id);
         let has_changed = builder.deliver_before_reply(i64::MAX, i64::MAX, Some(next.sections), next.instruction);
         (builder.messages, has_changed)
@@ -168,6 +189,18 @@ struct Waiting<'a> {
     seq: i64,
     turn_id: Option<&'a str>,
     text: String,
+    /// It is in Glovebox's own words.
+    is_note: bool,
+}
+
+impl Waiting<'_> {
+    fn note(text: String) -> Self {
+        Self { seq: 0, turn_id: None, text, is_note: true }
+    }
+
+    fn is_due(&self, seq: i64, begun: &HashSet<&str>) -> bool {
+        self.seq <= seq && self.turn_id.is_none_or(|turn| begun.contains(turn))
+    }
 }
 
 #[derive(Default)]
@@ -204,9 +237,18 @@ impl<'a> Builder<'a> {
             self.begun.extend(turn_id);
         }
         if let Some(memo) = &entry.memo.reply {
+            if memo.refused_replays {
+                self.drop_replays();
+            }
+            if memo.is_refusal {
+                self.withhold(memo.saw_seq);
+            }
             self.deliver_before_reply(entry.seq(), memo.saw_seq, memo.sections.as_deref(), memo.instruction.as_deref());
             self.reply = self.messages.len();
             let replay = memo.replay.clone().filter(|replay| replay.model == self.model);
+            if memo.is_refusal {
+                return self.messages.push(Message::Assistant(Reply { text: REFUSAL.into(), ..Reply::default() }));
+            }
             self.messages.push(Message::Assistant(Reply { replay, ..Reply::default() }));
         }
         let text = match &entry.event.body {
@@ -251,7 +293,30 @@ impl<'a> Builder<'a> {
                 None => return,
             },
         };
-        self.waiting.push(Waiting { seq: entry.seq(), turn_id, text });
+        let is_note = !matches!(entry.event.body, Body::UserMessage { .. } | Body::ToolFinished { .. });
+        self.waiting.push(Waiting { seq: entry.seq(), turn_id, text, is_note });
+    }
+
+    fn drop_replays(&mut self) {
+        for message in &mut self.messages {
+            if let Message::Assistant(reply) = message {
+                reply.replay = None;
+            }
+        }
+    }
+
+    /// Takes out the results, messages and pictures that were new to a reply which had seen up to `seq`.
+    fn withhold(&mut self, seq: i64) {
+        for message in self.messages.iter_mut().skip(self.reply) {
+            if let Message::ToolResult { output, .. } = message {
+                WITHHELD.clone_into(output);
+            }
+        }
+        for item in self.waiting.iter_mut().filter(|item| item.is_due(seq, &self.begun)) {
+            if self.pictures.remove(&item.seq).is_some() || !item.is_note {
+                WITHHELD.clone_into(&mut item.text);
+            }
+        }
     }
 
     fn fitted(&self, call_id: &str, output: &str) -> String {
@@ -277,7 +342,7 @@ impl<'a> Builder<'a> {
         let changes =
             sections.and_then(|sections| prompt::changes(std::mem::replace(&mut self.told, sections), sections));
         let has_changed = changes.is_some();
-        self.waiting.extend(changes.map(|text| Waiting { seq: 0, turn_id: None, text }));
+        self.waiting.extend(changes.map(Waiting::note));
         self.deliver(saw_seq, instruction);
         has_changed
     }
@@ -292,7 +357,7 @@ impl<'a> Builder<'a> {
         self.provider_ids.clear();
         self.told = self.first;
         let text = format!("[A summary of this session so far:]\n{summary}");
-        self.waiting.insert(0, Waiting { seq: 0, turn_id: None, text });
+        self.waiting.insert(0, Waiting::note(text));
     }
 
     fn describe(&self, call_id: &str) -> &str {
@@ -325,8 +390,7 @@ impl<'a> Builder<'a> {
 
     /// Adds all that was waiting up to `seq`, as one message, since some models need roles to alternate.
     fn deliver(&mut self, seq: i64, instruction: Option<&str>) {
-        let due = |item: &mut Waiting<'_>| item.seq <= seq && item.turn_id.is_none_or(|turn| self.begun.contains(turn));
-        let mut due: Vec<_> = self.waiting.extract_if(.., due).collect();
+        let mut due: Vec<_> = self.waiting.extract_if(.., |item| item.is_due(seq, &self.begun)).collect();
         // The question goes last, after what happened while it was queued.
         let latest = due.iter().rev().find_map(|item| item.turn_id.filter(|turn| !self.direct_turns.contains(turn)));
         due.sort_by_key(|item| item.turn_id == latest);

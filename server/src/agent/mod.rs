@@ -27,6 +27,8 @@ const WRAP_UP: &str =
     "Call no more tools. Sum up for the user: what is established, what is ruled out, and what to try next.";
 
 const CUT_OFF: &str = "the reply was cut off at the model's output limit (`max_output_tokens`)";
+const AFTER_REFUSAL: &str =
+    "No call in that reply was run, and what the model had just been given is not shown to it again.";
 const LONGEST_REFUSAL: usize = 1000;
 
 /// A session's log, which the agent both reads and writes.
@@ -66,7 +68,7 @@ impl Ending {
 
     fn refused(reason: &str) -> Self {
         let reason = if reason.is_empty() { "it gave no reason" } else { &history::shorten(reason, LONGEST_REFUSAL) };
-        Self::error(format!("The model refused to answer ({reason}). No call in that reply was run."))
+        Self::error(format!("The model refused to answer ({reason}). {AFTER_REFUSAL}"))
     }
 }
 
@@ -150,7 +152,10 @@ impl<'a> Agent<'a> {
     /// Returns the memo for the reply's first call, which opens the reply if there was no text.
     async fn record_text(&mut self, attempt: &mut Attempt, memo: Memo) -> Result<Memo, LogUnavailable> {
         if attempt.text.trim().is_empty() {
-            return Ok(memo);
+            if !attempt.is_refusal() {
+                return Ok(memo);
+            }
+            history::REFUSAL.clone_into(&mut attempt.text);
         }
         self.answer.clone_from(&attempt.text);
         let message =

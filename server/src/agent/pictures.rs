@@ -55,10 +55,11 @@ impl Agent<'_> {
         Ok(())
     }
 
-    /// The pictures that may be why a request was refused: those that no reply has followed yet, or else all.
-    pub(super) fn suspect_pictures(&self) -> Vec<i64> {
-        let seen = self.history.latest_reply().map_or(0, |(_, reply)| reply.saw_seq);
-        let new: Vec<_> = self.history.pictures.range(seen + 1..).map(|(seq, _)| *seq).collect();
-        if new.is_empty() { self.history.pictures.keys().copied().collect() } else { new }
+    /// The pictures that may be why a request was refused: those that this model has not taken before, or else all,
+    /// unless a summary can take their place.
+    pub(super) fn suspect_pictures(&self, can_shorten: bool) -> Vec<i64> {
+        let from = |seq| Vec::from_iter(self.history.pictures.range(seq..).map(|(seq, _)| *seq));
+        let new = from(self.history.taken_seq() + 1);
+        if new.is_empty() && !can_shorten { from(0) } else { new }
     }
 }

@@ -16,6 +16,7 @@ const METHOD: &str = "\
 - When an investigation ends, call `report` if you have it, even if you found nothing.";
 
 /// What the sandbox offers, by name only.
+#[derive(Default)]
 pub struct Surroundings<'a> {
     pub user: &'a str,
     /// Where this sandbox differs from what the method says.

@@ -9,46 +9,60 @@ use super::{Agent, prompt};
 use crate::event::{Body, LogUnavailable, Memo, ReplyMemo};
 use crate::model::{Failure, Message, Request};
 
+/// What a request goes without, to see whether that is why the provider found it invalid.
+#[derive(Default)]
+struct Omitted {
+    pictures: Vec<i64>,
+    replays: bool,
+}
+
 impl Agent<'_> {
     /// Also returns the memo that makes later requests begin as this one did.
     pub(super) async fn think(&mut self, instruction: Option<&str>) -> Result<(Attempt, Memo), LogUnavailable> {
         let ceiling = self.ceiling;
-        let mut refused_pictures = Vec::new();
+        let mut omitted = Omitted::default();
         loop {
             self.history.extend(self.turn.journal.entries_after(self.saw_seq()).await?);
             self.load_pictures().await?;
             let (prompt, sections) = prompt::settle(self.history.prompt(), &self.mind.sections, self.tools.specs());
             let start = Request { system: &prompt::system(&prompt.sections), messages: &[], tools: &prompt.tools };
-            let next = Additions { sections: &sections, instruction, refused_pictures: &refused_pictures };
+            let next = Additions {
+                sections: &sections,
+                instruction,
+                refused_pictures: &omitted.pictures,
+                refused_replays: omitted.replays,
+            };
             let (messages, has_changed) = self.fitting_messages(start, next).await?;
             let request = Request { messages: &messages, ..start };
             let window = self.mind.model.context_window();
             let attempt = self.ask(request, true).await?;
             // A summary is kept only once it has helped, so that an outage costs no history.
             match (&attempt.outcome, self.history.draft.take()) {
+                _ if attempt.is_refusal() => {}
                 (Some(Ok(_)), None) => {}
                 (Some(Ok(_)), Some((through_seq, summary))) => {
                     let needed_after = Some(self.history.needed_after(through_seq));
                     let memo = Memo { needed_after, prompt: Some(prompt.clone()), ..Memo::default() };
                     self.turn.record(Body::Compacted { summary, through_seq }, memo).await?;
                 }
-                (Some(Err(error)), _) => {
-                    let suspects = if refused_pictures.is_empty() { self.suspect_pictures() } else { Vec::new() };
+                (Some(Err(error)), draft) => {
+                    let next = self.next_omission(&omitted, request, draft.is_some());
+                    let next = next.filter(|_| error.failure == Failure::Invalid);
                     let goes_on = match error.failure {
                         Failure::Overflow => self.mind.model.context_window() < window || self.halve_room(request),
-                        Failure::Invalid if !suspects.is_empty() => true,
+                        Failure::Invalid if next.is_some() => true,
                         Failure::Invalid => self.history_is_at_fault(request).await? && self.halve_room(request),
                         _ => false,
                     };
+                    omitted = next.unwrap_or_default();
                     if goes_on {
-                        refused_pictures = if error.failure == Failure::Invalid { suspects } else { Vec::new() };
+                        tracing::info!("a request is tried in another form, since {error}");
                         if !attempt.text.is_empty() {
                             self.announce_retry(&attempt, error, Duration::ZERO).await?;
                         }
                         continue;
                     }
                     self.ceiling = ceiling;
-                    refused_pictures.clear();
                 }
                 (None, _) => self.ceiling = ceiling,
             }
@@ -57,12 +71,27 @@ impl Agent<'_> {
                 replay: attempt.outcome.iter().flatten().find_map(|reply| reply.replay.clone()),
                 sections: has_changed.then_some(sections),
                 instruction: instruction.map(str::to_owned),
-                refused_pictures,
+                refused_pictures: omitted.pictures,
+                refused_replays: omitted.replays,
+                is_refusal: attempt.is_refusal(),
+                longest: (self.ceiling < usize::MAX).then(|| self.longest(start)),
             };
             // A subagent ends with its turn, in which the prompt cannot change.
             let is_new = self.turn.parent_call_id.is_none() && self.history.prompt() != Some(&prompt);
             return Ok((attempt, Memo { reply: Some(reply), prompt: is_new.then_some(prompt), ..Memo::default() }));
         }
+    }
+
+    /// First the new pictures, then the replays. Each try of a request with a new summary would pay for that again.
+    fn next_omission(&self, tried: &Omitted, request: Request<'_>, has_draft: bool) -> Option<Omitted> {
+        let pictures = if tried.pictures.is_empty() && !tried.replays {
+            self.suspect_pictures(self.can_shorten(request))
+        } else {
+            Vec::new()
+        };
+        let has_replay = |message: &Message| matches!(message, Message::Assistant(reply) if reply.replay.is_some());
+        let replays = pictures.is_empty() && !has_draft && request.messages.iter().any(has_replay);
+        (replays || !pictures.is_empty()).then_some(Omitted { pictures, replays })
     }
 
     /// Several providers tell of an overflow only in prose, with the code of any invalid request. If they take the same

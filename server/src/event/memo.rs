@@ -1,5 +1,7 @@
 //! What is stored beside an event and never shown, so that the model's history can be built again exactly as it was sent.
 
+use std::ops::Not;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -34,6 +36,15 @@ pub struct ReplyMemo {
     /// The events whose pictures the provider would not take.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused_pictures: Vec<i64>,
+    /// The provider took the request only without the replays of earlier replies.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub refused_replays: bool,
+    /// The model refused to answer, and would go on refusing while it is shown the same.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub is_refusal: bool,
+    /// The size that texts were cut to, if the provider had taken less than its window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest: Option<usize>,
 }
 
 /// What a provider wants back with a reply, such as signed reasoning.

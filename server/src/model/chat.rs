@@ -186,6 +186,9 @@ impl Reader for Stream {
                     format!("the model's provider gave up in mid-reply: {reason}"),
                 ));
             }
+            reason if reason.ends_with("MALFORMED_FUNCTION_CALL") => {
+                return Err(ModelError::new(Failure::Broken, "the model wrote a call that its provider cannot read"));
+            }
             reason => self.finish_reason = Some(reason.to_owned()),
         }
         let delta = &choice["delta"];
@@ -204,7 +207,11 @@ impl Reader for Stream {
         Ok(Progress::Text(parts.chain([text(&delta["content"])]).collect()))
     }
 
-    fn finish(self: Box<Self>, was_marked: bool) -> Option<Parts> {
+    fn finish(mut self: Box<Self>, was_marked: bool) -> Option<Parts> {
+        // Some servers end a call with an empty fragment, which looked like the start of another.
+        self.calls.dedup_by(|later, earlier| {
+            later.index == earlier.index && later.arguments.is_empty() && (later.id.is_empty() || later.tool.is_empty())
+        });
         let stop = match self.finish_reason.as_deref() {
             None if !was_marked => return None,
             _ if !self.refusal.is_empty() => Stop::Refused(self.refusal),

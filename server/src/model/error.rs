@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::config;
+use crate::event::Usage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -20,13 +21,15 @@ pub enum Failure {
     Refused,
     UnknownModel,
     Unauthorized,
+    /// The provider redirects to another host.
+    Moved,
     /// The provider finds the request invalid, and gives no code that says why.
     Invalid,
     /// The reply is past Glovebox's own limit.
     TooLarge,
 }
 
-/// The values of `code`, `type` and `details.error_code` that say more than the status.
+/// The values of `code`, `type` and the like that say more than the status.
 const CODES: [(Failure, &[&str]); 7] = [
     (Failure::Overflow, &["context_length_exceeded", "exceed_context_size_error", "request_too_large"]),
     (
@@ -51,11 +54,25 @@ const CODES: [(Failure, &[&str]); 7] = [
         ],
     ),
     (Failure::UnknownModel, &["model_not_found", "not_found_error"]),
-    (Failure::Unauthorized, &["authentication_error", "invalid_api_key", "permission_error"]),
+    (Failure::Unauthorized, &["API_KEY_INVALID", "authentication_error", "invalid_api_key", "permission_error"]),
     (Failure::Busy, &["overloaded_error", "rate_limit_error", "rate_limit_exceeded", "server_is_overloaded"]),
     (
         Failure::Invalid,
-        &["image_parse_error", "image_too_large", "invalid_base64_image", "invalid_image", "invalid_image_format"],
+        &[
+            "data_residency_mismatch",
+            "empty_image_file",
+            "image_content_policy_violation",
+            "image_file_too_large",
+            "image_parse_error",
+            "image_too_large",
+            "image_too_small",
+            "invalid_base64_image",
+            "invalid_image",
+            "invalid_image_format",
+            "invalid_image_mode",
+            "invalid_image_url",
+            "unsupported_image_media_type",
+        ],
     ),
 ];
 
@@ -65,11 +82,13 @@ pub struct ModelError {
     pub failure: Failure,
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// Of a reply that has to be paid for although it is of no use.
+    pub usage: Option<Box<Usage>>,
 }
 
 impl ModelError {
     pub(super) fn new(failure: Failure, message: impl Into<String>) -> Self {
-        Self { failure, message: message.into(), retry_after: None }
+        Self { failure, message: message.into(), retry_after: None, usage: None }
     }
 
     /// From an answer's body, or without a `status` from an event inside a 200.
@@ -77,7 +96,8 @@ impl ModelError {
         // Gemini puts its error in a list.
         let body = body.get(0).unwrap_or(body);
         let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
-        let codes = [&error["details"]["error_code"], &error["code"], &error["type"]].map(Value::as_str);
+        let codes = [&error["details"]["error_code"], &error["details"][0]["reason"], &error["code"], &error["type"]]
+            .map(Value::as_str);
         let by_code = CODES.iter().find(|(_, known)| codes.iter().flatten().any(|code| known.contains(code)));
         let by_status = || match status
             .filter(|status| !status.is_success())
@@ -85,6 +105,8 @@ impl ModelError {
             .or(error["code"].as_u64())
         {
             Some(402) => Failure::QuotaEmpty,
+            // OpenRouter names what its moderation flagged.
+            Some(403) if error["metadata"]["reasons"].is_array() => Failure::Refused,
             Some(401 | 403) => Failure::Unauthorized,
             Some(404) => Failure::UnknownModel,
             Some(413) => Failure::Overflow,
@@ -111,7 +133,9 @@ impl ModelError {
             Failure::Invalid if model.known().is_none() => format!("if the model's name is at fault, change {name}"),
             Failure::Unauthorized => format!("check {}", model.setting("api_key")),
             Failure::QuotaEmpty => "the account's quota is used up, so raise it at the provider".to_owned(),
-            Failure::Refused => "the provider refused this request under its policy".to_owned(),
+            Failure::Refused => {
+                "the provider refused this request under its policy, so what was new in it is not sent again".to_owned()
+            }
             Failure::Overflow => {
                 format!("give the model a larger window, or state its real one as {}", model.setting("context_window"))
             }

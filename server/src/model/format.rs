@@ -30,6 +30,8 @@ pub trait Reader: Send {
 pub enum Progress {
     Text(String),
     Other,
+    /// The reply has run out of the model's window.
+    Overflow,
     End,
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::format::{Format, Parts, Progress, Reader, append, arguments, count, parse_arguments, replayed, text};
-use super::{Call, Failure, Message, ModelError, Reply, Request, Stop};
+use super::{Call, Message, ModelError, Reply, Request, Stop};
 use crate::config;
 use crate::event::Usage;
 
@@ -138,9 +138,7 @@ impl Reader for Stream {
                         let details = ["category", "explanation"].map(|field| delta["stop_details"][field].as_str());
                         self.stop = Stop::Refused(details.into_iter().flatten().collect::<Vec<_>>().join(": "));
                     }
-                    "model_context_window_exceeded" => {
-                        return Err(ModelError::new(Failure::Overflow, "the reply ran out of the model's window"));
-                    }
+                    "model_context_window_exceeded" => return Ok(Progress::Overflow),
                     _ => {}
                 }
             }

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest::Response;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
+use reqwest::{Response, redirect};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use sse_stream::SseStream;
@@ -20,6 +20,7 @@ use crate::config::{self, Api};
 use crate::event::{Replay, Usage};
 use crate::id;
 
+const MOST_REDIRECTS: usize = 5;
 const LONGEST_ERROR: usize = 600;
 const LARGEST_ERROR_BODY: usize = 1 << 20;
 /// These are far above any model's output limit. They end a stream that never does.
@@ -39,6 +40,13 @@ fn too_large() -> ModelError {
     ModelError::new(Failure::TooLarge, "the model's reply is too large")
 }
 
+/// A redirect to another host would carry Anthropic's key header there.
+fn within_origin(attempt: redirect::Attempt<'_>) -> redirect::Action {
+    let earlier = attempt.previous();
+    let is_near = earlier.len() <= MOST_REDIRECTS && earlier.iter().all(|url| url.origin() == attempt.url().origin());
+    if is_near { attempt.follow() } else { attempt.stop() }
+}
+
 impl ProviderModel {
     pub fn new(config: config::Model, http: reqwest::ClientBuilder) -> reqwest::Result<Self> {
         let format: &dyn Format = match config.api() {
@@ -49,8 +57,7 @@ impl ProviderModel {
         let account =
             id::sha256(format!("{} {}", config.url(), config.api_key.as_ref().map_or("", |key| key.expose())));
         Ok(Self {
-            // A redirect would carry Anthropic's key header to another host.
-            http: http.read_timeout(config.timeout).redirect(reqwest::redirect::Policy::none()).build()?,
+            http: http.read_timeout(config.timeout).redirect(redirect::Policy::custom(within_origin)).build()?,
             identity: format!("{} {} {}", format.path(), config.name, &account[..12]),
             window: config.window().into(),
             format,
@@ -92,6 +99,11 @@ impl ProviderModel {
         if status.is_success() && !is_json {
             return Ok(response);
         }
+        if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
+            let setting = self.config.setting("base_url");
+            let message = format!("the model's provider redirects to {location:?}; put that address in {setting}");
+            return Err(ModelError::new(Failure::Moved, message));
+        }
         let retry_after = retry_after(headers);
         let body = read_body(response).await;
         if status.is_success() && body["error"].is_null() {
@@ -123,9 +135,11 @@ impl ProviderModel {
         let bytes = self.send(body).await?.bytes_stream().try_take_while(|chunk| {
             std::future::ready(Ok(received.fetch_add(chunk.len(), Ordering::Relaxed) <= LARGEST_STREAM))
         });
+        // Some servers leave out the blank line after their last event.
+        let bytes = bytes.chain(futures_util::stream::iter([Ok("\n\n".into())]));
         let mut events = std::pin::pin!(SseStream::from_bytes_stream(bytes));
         let (mut reader, mut text) = (self.format.reader(), String::new());
-        let (mut was_marked, mut knows_window) = (false, false);
+        let (mut was_marked, mut is_ollama, mut has_overflowed) = (false, false, false);
         while let Some(event) = events.next().await {
             let data = event.map_err(|error| self.unreachable(&error))?.data.unwrap_or_default();
             let event: Value = match data.trim() {
@@ -141,7 +155,7 @@ impl ProviderModel {
             if event["type"] == "error" || !event["error"].is_null() {
                 return Err(ModelError::reported(None, &event));
             }
-            if ollama::has_sent(&event) && !std::mem::replace(&mut knows_window, true) {
+            if ollama::has_sent(&event) && !std::mem::replace(&mut is_ollama, true) {
                 self.check_ollamas_window(&request).await?;
             }
             match reader.read(event)? {
@@ -150,6 +164,7 @@ impl ProviderModel {
                     on_text(&piece);
                     text.push_str(&piece);
                 }
+                Progress::Overflow => has_overflowed = true,
                 Progress::End => break,
                 _ => {}
             }
@@ -159,6 +174,11 @@ impl ProviderModel {
         }
         let Parts { calls, replay: content, stop, usage } =
             reader.finish(was_marked).ok_or_else(|| ModelError::new(Failure::Broken, "the model's reply broke off"))?;
+        // Ollama fills its window with what is left of a prompt that it has cut.
+        if has_overflowed || (is_ollama && usage.input_tokens as usize > self.context_window() * 9 / 10) {
+            let usage = Some(Box::new(self.priced(usage, request.size(), text.len())));
+            return Err(ModelError { usage, ..ModelError::new(Failure::Overflow, "the model's window is full") });
+        }
         let replay = Some(Replay { model: self.identity.clone(), prefix, content });
         let reply = Reply { text, calls, replay, stop, usage };
         match reply.size() {

@@ -20,6 +20,13 @@ const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1\n";
 /// What a crash leaves in a log.
 static PADDING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^\x00+|(\x00)\x00{3,}").expect("it is valid"));
 
+/// UTF-16 among other text, as PowerShell's `>>` leaves it.
+static WIDE_PART: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:[ -~]\x00){4}").expect("it is valid"));
+/// What two letters and a line end of other text become when they are read as UTF-16, or a byte that is left over.
+static NARROW_PART: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[\x{2020}-\x{7e7e}][\x{a00}-\x{a7e}\x{d00}-\x{d7e}]|\x{fffd}").expect("it is valid"));
+pub const MIXED: &str = "is partly in UTF-16 and partly not, so use `bash` with tr -d '\\0' to see all of it";
+
 type Bytes<'a> = Box<dyn Read + Send + 'a>;
 
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +51,9 @@ pub struct TextFile<'a> {
     /// What its lines that are not UTF-8 are taken for.
     pub guessed: Option<&'static Encoding>,
     pub had_padding: bool,
+    is_wide: bool,
+    /// See [`MIXED`].
+    pub is_mixed: bool,
 }
 
 struct Failing(Option<io::Error>);
@@ -79,7 +89,7 @@ fn wide_encoding(start: &[u8]) -> Result<Option<&'static Encoding>, NotText> {
     // Bytes 1 to 3 and 28 to 31 part fields. Random bytes have one of the others in every sixteen.
     let odd = start.iter().filter(|byte| matches!(byte, 4..=6 | 14..=26)).count();
     // Text may begin with the letters of a signature.
-    let is_plain = !start.contains(&0) && std::str::from_utf8(start).is_ok();
+    let is_plain = !start.contains(&0) && (odd == 0 || std::str::from_utf8(start).is_ok());
     match infer::get(start).filter(|kind| kind.matcher_type() != infer::MatcherType::Text && !is_plain) {
         Some(kind) if infer::is_archive(start) && kind.extension() != "sqlite" && kind.extension() != "pdf" => {
             Err(NotText::Archive(kind.extension()))
@@ -134,7 +144,8 @@ impl<'a> TextFile<'a> {
             (start, bytes) = peek(Box::new(MultiGzDecoder::new(bytes)));
         }
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(wide_encoding(&start)?).utf8_passthru(true).strip_bom(true);
+        let wide = wide_encoding(&start)?;
+        decoder.encoding(wide).utf8_passthru(true).strip_bom(true);
         Ok(Self {
             bytes: BufReader::new(Box::new(decoder.build(bytes))),
             text: Cursor::default(),
@@ -142,6 +153,8 @@ impl<'a> TextFile<'a> {
             has_cr_lines: None,
             guessed: None,
             had_padding: false,
+            is_wide: wide.is_some(),
+            is_mixed: false,
         })
     }
 
@@ -156,6 +169,8 @@ impl<'a> TextFile<'a> {
             return self.error.take().map_or(Ok(None), Err);
         }
         let mut text = String::from_utf8(chunk).unwrap_or_else(|error| self.decode(error.as_bytes()));
+        self.is_mixed |=
+            if self.is_wide { NARROW_PART.is_match(&text) } else { text.contains('\0') && WIDE_PART.is_match(&text) };
         if text.contains('\r') {
             text = text.replace("\r\n", "\n");
             if self.has_cr_lines == Some(true) {

@@ -3,5 +3,5 @@
 mod file;
 mod terminal;
 
-pub use self::file::{NotText, TextFile, encoding_of, has_cr_lines, to_string};
-pub use self::terminal::{clean, visible, without_controls};
+pub use self::file::{MIXED, NotText, TextFile, encoding_of, has_cr_lines, to_string};
+pub use self::terminal::{clean, visible, without_controls, without_escapes};

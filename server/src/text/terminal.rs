@@ -1,6 +1,7 @@
 //! What was written for a terminal, as plain text in which nothing is hidden.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -9,13 +10,14 @@ use regex::Regex;
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][0-9A-B]|[78=>M])").expect("it is valid")
 });
-/// A label, perhaps a bar, and a percentage.
+/// A label, perhaps a bar, and a percentage that is not a table's field.
 static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(.*?)[\s#=>\[\]|.\-\x{2580}-\x{259f}]*?([0-9]{1,3}(?:\.[0-9]+)?) ?%").expect("it is valid")
+    Regex::new(r"^(.*?)[\s#=>\[\]|.\-\x{2580}-\x{259f}]*?([0-9]{1,3}(?:\.[0-9]+)?) ?%(?:$|[^,;\t])")
+        .expect("it is valid")
 });
 const CONTROL_PICTURES: u32 = 0x2400;
 
-pub(super) fn without_escapes(text: &str) -> Cow<'_, str> {
+pub fn without_escapes(text: &str) -> Cow<'_, str> {
     if text.contains('\x1b') { ESCAPE.replace_all(text, "") } else { text.into() }
 }
 
@@ -41,13 +43,20 @@ pub fn without_controls(text: &str) -> String {
     without_escapes(text).replace(is_hidden, "")
 }
 
-/// Whether `next` is a later state of the same progress bar.
+/// Whether `next` is a later state of the same progress bar, and has all its words.
 fn redraws(state: &str, next: &str) -> bool {
     fn read(state: &str) -> Option<(&str, f32)> {
         let parts = PROGRESS.captures(state)?;
         Some((parts.get(1)?.as_str(), parts[2].parse().ok()?))
     }
+    fn words(state: &str) -> HashSet<&str> {
+        state
+            .split(|letter: char| !letter.is_alphanumeric())
+            .filter(|word| word.starts_with(char::is_alphabetic))
+            .collect()
+    }
     read(state).zip(read(next)).is_some_and(|((label, done), (same, more))| label == same && done <= more)
+        && words(state).is_subset(&words(next))
 }
 
 /// Without escapes, and with only the last state of a progress bar. All other text stays.

@@ -31,26 +31,22 @@ pub fn timeout_schema() -> Value {
     json!({ "type": "integer", "minimum": 1, "maximum": LONGEST_TIMEOUT_SECONDS, "description": "Seconds" })
 }
 
-pub fn bash_spec() -> ToolSpec {
-    let properties = json!({
-        "command": { "type": "string" },
-        "timeout": timeout_schema(),
-        "background": { "type": "boolean", "description": "Start a job and return at once" },
-        "credentials": { "type": "boolean", "description": "A job has none unless this is true" },
-    });
-    ToolSpec::new(
-        BASH,
-        "Run a command in a new shell in /workspace, with no terminal or input. Files persist; processes end with the shell.",
-        object(properties, &["command"]),
-    )
-}
-
 #[async_trait]
 impl SandboxTool for Bash {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
-        bash_spec()
+    fn spec() -> ToolSpec {
+        let properties = json!({
+            "command": { "type": "string" },
+            "timeout": timeout_schema(),
+            "background": { "type": "boolean", "description": "Start a job and return at once" },
+            "credentials": { "type": "boolean", "description": "A job has none unless this is true" },
+        });
+        ToolSpec::new(
+            BASH,
+            "Run a command in a new shell in /workspace, with no terminal or input. Files persist; processes end with the shell.",
+            object(properties, &["command"]),
+        )
     }
 
     fn manner(&self, input: &Value) -> Manner {

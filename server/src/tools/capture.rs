@@ -77,11 +77,16 @@ pub fn gap_in(stored: &str) -> Option<String> {
     ))
 }
 
-/// Clean and masked. Where control characters lie within a secret, as in UTF-16, they are dropped so that it is found.
+/// A command's output, clean and masked.
 pub fn for_model(raw: &str, redactor: &Redactor) -> String {
-    let shown = text::clean(raw);
+    masked(raw, text::clean, redactor)
+}
+
+/// Where control characters lie within a secret, as in UTF-16, they are dropped so that it is found.
+pub fn masked(raw: &str, show: fn(&str) -> String, redactor: &Redactor) -> String {
+    let shown = show(raw);
     if shown != raw {
-        let joined = text::without_controls(raw);
+        let joined = text::without_controls(&redactor.text_and_shapes(&text::without_escapes(raw)));
         let masked = redactor.text_and_shapes(&joined);
         if masked != joined {
             return masked;

@@ -23,7 +23,7 @@ pub struct Named {
 impl SandboxTool for Checkpoint {
     type Input = Named;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         ToolSpec::new(
             "checkpoint",
             "Name the present state of the sandbox's files, for `restore`.",
@@ -56,7 +56,7 @@ pub struct Target {
 impl SandboxTool for Restore {
     type Input = Target;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         ToolSpec::new(
             "restore",
             "Put the sandbox's files back to a checkpoint or, with no name, to before the last change.",

@@ -25,7 +25,7 @@ pub struct Input {
 impl TypedTool for Delegate {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         ToolSpec::new(
             "delegate",
             "Give a task with bulky output to a subagent in the same sandbox. It sees only the task, and returns its findings.",

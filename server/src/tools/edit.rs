@@ -40,13 +40,15 @@ enum Mismatch {
     Malformed(&'static str),
     #[error("its lines differ in their encoding, so only text in ASCII can be edited; use `bash`")]
     Mixed,
+    #[error("that text has colour codes in it, which `read` does not show; use `bash`")]
+    Coloured,
 }
 
 #[async_trait]
 impl SandboxTool for Edit {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         let text = json!({ "type": "string" });
         ToolSpec::new(
             "edit",
@@ -111,8 +113,11 @@ fn replace(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Mismatch> {
     let kept = || (0..content.len()).filter(|index| !content[*index..].starts_with(b"\r\n"));
     let unix: Vec<u8> = kept().map(|index| content[index]).collect();
     let mut hits = finder.find_overlapping_iter(&unix);
-    let hit =
-        hits.next().ok_or(if old.contains(glovebox_redact::MASK) { Mismatch::Masked } else { Mismatch::Absent })?;
+    let hit = hits.next().ok_or_else(|| match () {
+        () if old.contains(glovebox_redact::MASK) => Mismatch::Masked,
+        () if text::without_escapes(&String::from_utf8_lossy(&unix)).contains(&old) => Mismatch::Coloured,
+        () => Mismatch::Absent,
+    })?;
     if hits.next().is_some() {
         return Err(Mismatch::Ambiguous);
     }

@@ -24,7 +24,7 @@ pub struct Input {
 impl SandboxTool for ExecuteCode {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         ToolSpec::new(
             "execute_code",
             "Run a Python 3 program in the sandbox, to count, join or parse data. Print the result.",

@@ -24,7 +24,7 @@ pub struct Input {
 impl SandboxTool for Find {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         let text = json!({ "type": "string" });
         ToolSpec::new(
             "find",

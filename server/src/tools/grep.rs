@@ -31,6 +31,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const FILES_AT_ONCE: usize = 256;
 const LONGEST_LINE: usize = 64 << 20;
 const LARGEST_PATTERN: usize = 10 << 20;
+/// How a pattern asks for bytes that are gone from the text.
+const UNSEEN: [&str; 5] = [r"\r", r"\x0d", r"\x1b", "\x1b", r"\x00"];
 
 pub struct Grep;
 
@@ -48,7 +50,7 @@ pub struct Input {
 impl SandboxTool for Grep {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         let text = json!({ "type": "string" });
         let properties = json!({
             "pattern": text, "path": text, "glob": text, "ignore_case": { "type": "boolean" }, "offset": { "type": "integer" },
@@ -106,15 +108,20 @@ impl SandboxTool for Grep {
         if call.turn.stop.is_cancelled() {
             return Err(WorkspaceError::Stopped);
         }
-        let Search { window, total, searched, passed_over, redactor, .. } = search;
+        let Search { window, total, searched, guessed, passed_over, redactor, .. } = search;
         let mut outcome = match total.is_zero() {
             true if files.is_empty() && !pattern.trim().is_empty() => Outcome::success(nothing_picked(pattern, &tree)),
             true => Outcome::success(format!("[No match in the {searched} file(s) that were searched.]")),
             false => window.into_outcome("Matches", &total, str::to_owned),
         };
-        let line_ends =
-            input.pattern.contains(r"\r").then(|| "[Line ends are searched as \\n. `bash` sees the bytes.]".to_owned());
-        let remarks = [tree.git_remark().filter(|_| total.is_zero()), line_ends, passed_over.remark(&tree)];
+        let unseen = UNSEEN.iter().any(|sign| input.pattern.to_lowercase().contains(sign)).then(|| {
+            "[Line ends are searched as \\n, and colour codes and runs of NUL not at all. `bash` sees the bytes.]"
+                .to_owned()
+        });
+        let guessed = (!guessed.is_empty() && !input.pattern.is_ascii() && total.is_zero()).then(|| {
+            format!("[What is not UTF-8 was read as {}, which is a guess.]", Vec::from_iter(guessed).join(" or "))
+        });
+        let remarks = [tree.git_remark().filter(|_| total.is_zero()), unseen, guessed, passed_over.remark(&tree)];
         remarks.iter().flatten().for_each(|text| remark(&mut outcome, text));
         Ok(Outcome { output: for_model(&outcome.output, &redactor), ..outcome })
     }
@@ -127,6 +134,8 @@ struct Search {
     window: Window,
     total: Total,
     searched: usize,
+    /// The encodings that files were taken to be in.
+    guessed: BTreeSet<&'static str>,
     passed_over: PassedOver,
 }
 
@@ -139,6 +148,7 @@ impl Search {
             window: Window::new(offset, Some(MOST_RESULTS)),
             total: Total::default(),
             searched: 0,
+            guessed: BTreeSet::new(),
             passed_over: PassedOver::default(),
         }
     }
@@ -181,24 +191,27 @@ impl Search {
         Ok(self)
     }
 
-    fn in_file(&mut self, name: String, file: TextFile<'_>, stop: CancellationToken) {
+    fn in_file(&mut self, name: String, mut file: TextFile<'_>, stop: CancellationToken) {
         let Self { matcher, searcher, redactor, window, total, .. } = self;
         let sink = Lossy(|number, line: &str| {
             total.count("\n");
             if window.wants_next_line() {
                 // Masked before it is cut, which could leave half a secret.
-                let line = text::visible(&redactor.text_and_shapes(line.trim_end_matches('\n')));
+                let line = redactor.text_and_shapes(line.trim_end_matches('\n'));
                 let at = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
+                let (at, line) = (text::visible(&line[..line.floor_char_boundary(at)]).len(), text::visible(&line));
                 window.push(&format!("{}:{number}:{}\n", name.replace('\n', "␊"), around(&line, at)));
             } else {
                 window.push("\n");
             }
             Ok(!stop.is_cancelled())
         });
-        match searcher.search_reader(&*matcher, file, sink) {
+        match searcher.search_reader(&*matcher, &mut file, sink) {
+            Ok(()) if file.is_mixed => self.passed_over.add(name, text::MIXED),
             Ok(()) if !stop.is_cancelled() => self.searched += 1,
             Ok(()) => self.passed_over.add(name, "was searched only in part: the time ran out"),
             Err(error) => self.passed_over.add(name, format!("was searched only in part: {error}")),
         }
+        self.guessed.extend(file.guessed.map(|encoding| encoding.name()));
     }
 }

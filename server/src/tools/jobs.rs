@@ -187,7 +187,7 @@ pub struct Input {
 impl TypedTool for JobTool {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         let action = json!({ "type": "string", "enum": ["read", "wait", "stop"] });
         ToolSpec::new(
             "job",

@@ -29,7 +29,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-pub use self::bash::bash_spec;
 pub use self::jobs::Jobs;
 pub use self::runbooks::runbook_list;
 use crate::agent::{CallContext, Manner, Mind, Tool, Toolbox};
@@ -93,6 +92,30 @@ pub fn toolbox(kit: &Arc<Kit>, mind: Option<&Mind>) -> Toolbox {
     Toolbox::new(tools)
 }
 
+/// Those of the main agent where nothing is switched off.
+pub fn all_specs() -> Vec<ToolSpec> {
+    vec![
+        bash::Bash::spec(),
+        jobs::JobTool::spec(),
+        execute_code::ExecuteCode::spec(),
+        read::Read::spec(),
+        write::Write::spec(),
+        edit::Edit::spec(),
+        grep::Grep::spec(),
+        find::Find::spec(),
+        output::Output::spec(),
+        runbooks::Load::spec(),
+        checkpoints::Checkpoint::spec(),
+        checkpoints::Restore::spec(),
+        todo::Todo::spec(),
+        delegate::Delegate::spec(),
+        report::ReportTool::spec(),
+        runbooks::Draft::spec(),
+        recall::Remember::spec(),
+        recall::SearchSessions::spec(),
+    ]
+}
+
 fn can_run(tool: &str, can: &Capabilities) -> bool {
     match tool {
         "execute_code" => can.programs,
@@ -110,7 +133,7 @@ fn asker<'a>(call: &CallContext<'a>) -> Asker<'a> {
 trait TypedTool: Send + Sync + 'static {
     type Input: DeserializeOwned + Send + Sync;
 
-    fn spec(&self) -> ToolSpec;
+    fn spec() -> ToolSpec;
 
     fn manner(&self, _input: &Value) -> Manner {
         Manner::Changes
@@ -124,7 +147,7 @@ struct Typed<T>(T);
 #[async_trait]
 impl<T: TypedTool> Tool for Typed<T> {
     fn spec(&self) -> ToolSpec {
-        self.0.spec()
+        T::spec()
     }
 
     fn manner(&self, input: &Value) -> Manner {
@@ -148,7 +171,7 @@ fn object(properties: Value, required: &[&str]) -> Value {
 trait SandboxTool: Send + Sync + 'static {
     type Input: DeserializeOwned + Send + Sync;
 
-    fn spec(&self) -> ToolSpec;
+    fn spec() -> ToolSpec;
 
     fn manner(&self, _input: &Value) -> Manner {
         Manner::Changes
@@ -200,8 +223,8 @@ impl<T: SandboxTool> InSandbox<T> {
 impl<T: SandboxTool> TypedTool for InSandbox<T> {
     type Input = T::Input;
 
-    fn spec(&self) -> ToolSpec {
-        self.tool.spec()
+    fn spec() -> ToolSpec {
+        T::spec()
     }
 
     fn manner(&self, input: &Value) -> Manner {

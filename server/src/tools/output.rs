@@ -26,7 +26,7 @@ pub struct Input {
 impl TypedTool for Output {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         let (text, number) = (json!({ "type": "string" }), json!({ "type": "integer" }));
         ToolSpec::new(
             "output",

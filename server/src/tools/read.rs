@@ -5,14 +5,14 @@ use glovebox_redact::Redactor;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::capture::for_model;
+use super::capture::masked;
 use super::files::text_of;
 use super::window::{Total, Window, remark};
 use super::{SandboxTool, object};
 use crate::agent::{CallContext, Manner};
 use crate::event::Outcome;
 use crate::model::ToolSpec;
-use crate::text::TextFile;
+use crate::text::{self, TextFile};
 use crate::workspace::{Effect, Open, TextStream, WorkspaceError, with_deadline, within};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -32,7 +32,7 @@ pub struct Input {
 impl SandboxTool for Read {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         let properties = json!({
             "path": { "type": "string" },
             "offset": { "type": "integer", "description": "First line, from 1" },
@@ -80,10 +80,11 @@ fn read(mut file: TextFile<'_>, mut window: Window, redactor: &Redactor) -> Outc
     }
     let broken = broken.map(|error| format!("[The file cannot be read past line {total}: {error}.]"));
     total.is_partial |= broken.is_some();
-    let mut outcome = window.into_outcome("Lines", &total, |text| for_model(text, redactor));
+    let mut outcome = window.into_outcome("Lines", &total, |lines| masked(lines, text::visible, redactor));
     let remarks = [
         file.guessed.map(|encoding| format!("[What is not UTF-8 in this file is read as {}.]", encoding.name())),
         file.had_padding.then(|| "[Runs of NUL bytes, as a crash leaves them, are left out.]".to_owned()),
+        file.is_mixed.then(|| format!("[This file {}.]", text::MIXED)),
         broken,
     ];
     remarks.iter().flatten().for_each(|text| remark(&mut outcome, text));

@@ -28,7 +28,7 @@ pub struct Note {
 impl TypedTool for Remember {
     type Input = Note;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         ToolSpec::new(
             REMEMBER,
             "Add a short, lasting fact to your notes for this user and project. With `replace`, rewrite all of them.",
@@ -59,7 +59,7 @@ pub struct Query {
 impl TypedTool for SearchSessions {
     type Input = Query;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         ToolSpec::new(
             SEARCH_SESSIONS,
             "Find a word or an exact phrase in this user's other sessions.",

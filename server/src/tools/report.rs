@@ -29,7 +29,7 @@ fn line_of(quote: &str, output: &str) -> Option<usize> {
 impl TypedTool for ReportTool {
     type Input = Report;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         let text = json!({ "type": "string" });
         let list = json!({ "type": "array", "items": text });
         let evidence = json!({ "type": "array", "items": object(json!({ "claim": text, "quote": text, "call_id": text }), &["claim", "quote"]) });

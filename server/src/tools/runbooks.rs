@@ -25,7 +25,7 @@ pub struct Named {
 impl TypedTool for Load {
     type Input = Named;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         ToolSpec::new(
             "runbook",
             "Load a runbook by its name, or without one list them all.",
@@ -83,7 +83,7 @@ pub struct Skill {
 impl TypedTool for Draft {
     type Input = Skill;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         let text = json!({ "type": "string" });
         ToolSpec::new(
             "draft_runbook",

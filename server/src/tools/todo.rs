@@ -20,7 +20,7 @@ pub struct Input {
 impl TypedTool for Todo {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         let status = json!({ "type": "string", "enum": ["pending", "doing", "done"] });
         let item = object(json!({ "text": { "type": "string" }, "status": status }), &["text", "status"]);
         ToolSpec::new(

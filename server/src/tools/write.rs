@@ -27,7 +27,7 @@ pub struct Input {
 impl SandboxTool for Write {
     type Input = Input;
 
-    fn spec(&self) -> ToolSpec {
+    fn spec() -> ToolSpec {
         let properties = json!({ "path": { "type": "string" }, "content": { "type": "string" } });
         ToolSpec::new("write", "Create or replace a file.", object(properties, &["path", "content"]))
     }

@@ -3,11 +3,12 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use regex::Regex;
 use sandbox_client::Error;
 use tokio_util::sync::CancellationToken;
 
-use super::project::HISTORY_FOLDER;
+use super::project::{HISTORY_COMMITS, HISTORY_FOLDER};
 use super::{Open, WorkspaceError, within};
 use crate::event::SandboxState;
 
@@ -23,13 +24,13 @@ impl Open<'_> {
             return Ok(());
         }
         let brought = within(LONGEST_WAIT, stop, async {
-            match self.sandbox.read(&format!("{HISTORY_FOLDER}/add")).await {
+            let commits = match self.sandbox.read(HISTORY_COMMITS).await {
                 Err(Error::NoSuchFile { .. }) => return Ok(()),
-                waiting => drop(waiting?),
-            }
+                waiting => waiting?.try_next().await?.unwrap_or_default(),
+            };
             sink.check_hold()?;
             sink.sandbox_state(SandboxState::Running, Some("Bringing the git history".to_owned()));
-            let brought = project.bring_history(&*self.sandbox).await;
+            let brought = project.bring_history(&*self.sandbox, &commits).await;
             sink.sandbox_state(SandboxState::Running, None);
             Ok(brought?)
         });

@@ -33,6 +33,10 @@ pub fn name_failed_stages(command: &mut Command, has_traps: bool) {
     let (mut has_pipeline, mut has_names, mut is_open) = (tree.root_node().has_error(), has_traps, false);
     while let Some((node, is_stage)) = nodes.pop() {
         let (kind, children) = (node.kind(), Vec::from_iter(node.children(&mut node.walk())));
+        // After `exec > file`, the report would go into that file.
+        if kind == "command_name" && script.get(node.byte_range()) == Some("exec") {
+            return;
+        }
         has_pipeline |= kind == "pipeline";
         has_names &= !(is_stage && COMPOUND.contains(&kind));
         is_open |= kind == "heredoc_start" && never_ends(node, script);

@@ -4,7 +4,7 @@ __statuses='' __failed='' __code=0 __seen=() __count=0 __line=0
 
 # The arguments are the statuses of the pipeline that ended last.
 __check() {
-  local IFS=' ' stage=0 status name what
+  local IFS=' ' stage=0 status name program what
   [ "$*" != "$__statuses" ] || return 0
   __statuses=$* __code=0
   for status in "${@:1:$#-1}"; do
@@ -17,7 +17,8 @@ __check() {
       what="$what, \`${name:0:80}\`,"
     fi
     # With these programs, 1 is an answer.
-    case "$status: $name " in 1:*grep\ * | 1:*[\ /]rg\ * | 1:*[\ /]diff\ * | 1:*[\ /]cmp\ *) continue ;; esac
+    program=${name#git } program=${program#LC_ALL=C } program=${program%% *}
+    case "$status:${program##*/}" in 1:*grep | 1:rg | 1:diff | 1:cmp) continue ;; esac
     if [ ${#__failed} -lt 2000 ]; then __failed="${__failed}[$what ended with exit code $status.]"$'\n'; fi
     if [ "$status" -gt 128 ]; then __code=$status; fi
   done

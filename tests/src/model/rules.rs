@@ -82,7 +82,8 @@ fn calls_and_results_pair_up(items: &[Item]) -> Verdict {
 
 fn anthropic(request: &Request) -> Verdict {
     let body = &request.body;
-    // SDK: `_client.py` and `types/message_create_params.py`.
+    // SDK: `_client.py` and `types/message_create_params.py`. Only its earlier versions list `temperature`, which the
+    // older models take.
     require(
         ["x-api-key", "anthropic-version"].iter().all(|name| request.headers.contains_key(*name)),
         "a header is missing",
@@ -141,13 +142,14 @@ fn chat(dialect: Dialect, body: &Value, issued: &Issued) -> Verdict {
     match dialect {
         Dialect::OpenAi => {
             // OpenAI's guide to the latest model: from gpt-5.6 on, function tools need the Responses API.
-            let needs_responses = body["model"].as_str().unwrap().starts_with("gpt-6");
+            let needs_responses =
+                ["gpt-5.6", "gpt-6"].iter().any(|start| body["model"].as_str().unwrap().starts_with(start));
             require(!needs_responses || body["tools"].is_null(), "function tools are not supported here")?;
             // SDK: `types/chat/chat_completion_assistant_message_param.py`.
             messages.iter().try_for_each(|message| only_fields(message, "role content tool_calls tool_call_id"))
         }
         Dialect::Gemini => {
-            // Google's "OpenAI compatibility" lists the fields, and its endpoint refuses others.
+            // No guide says so, but users report a 400, "Unknown name", for fields that only OpenAI has.
             only_fields(body, "model messages tools stream stream_options temperature max_tokens")?;
             // Google's "Thought signatures": the first call of each step in the current turn has its own.
             let is_signed = |call: &Value| {

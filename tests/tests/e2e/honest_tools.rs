@@ -51,7 +51,9 @@ async fn what_is_cut_or_passed_over_is_named_with_the_way_to_the_rest() {
         printf 'version https://git-lfs.github.com/spec/v1\noid sha256:00\n' > big.log; cd ..
         printf 'é\ncaf\351 ERROR\n' > mixed; printf 'a\001b\nsent\rERROR\n' > fields; seq -f 'row %g of a long table' 6000 > table
         printf '{"pad":"%0600d","error":"DISK_FULL","more":"%0900d"}\n' 0 0 > wide; git init -q repository
-        printf 'cafe\314\201' > decomposed"#;
+        printf 'cafe\314\201' > decomposed; printf 'price \2435\n' > price; printf 'BMW caf\351 opens at nine\n' > cars
+        { seq 50; echo ERROR appended | iconv -t UTF-16LE; } > appended; { echo INFO start | iconv -t UTF-16; echo ERROR appended; } > begun
+        printf 'id\ndisk 10%% full\rdisk 20%% full\n' > states; printf '%03000d\001KEY\n' 0 > late; printf 'a\033[31mb' > coloured"#;
     let (model, _server, session) = start(make).await;
     let flood = session.run("seq 1200000").await;
     let id = text(&flood["call_id"]);
@@ -83,6 +85,16 @@ async fn what_is_cut_or_passed_over_is_named_with_the_way_to_the_rest() {
         ("grep", &json!({ "pattern": "HEAD", "path": "repository" }), "The .git folders were not searched"),
         ("grep", &json!({ "pattern": "a", "path": "absent" }), "no such file"),
         ("grep", &json!({ "pattern": "(?<=a)b" }), "Not run"),
+        ("grep", &json!({ "pattern": "ERROR", "path": "appended" }), "appended is partly in UTF-16"),
+        ("grep", &json!({ "pattern": "ERROR", "path": "begun" }), "begun is partly in UTF-16"),
+        ("grep", &json!({ "pattern": "€", "path": "price" }), "which is a guess"),
+        ("grep", &json!({ "pattern": "café", "path": "cars" }), "cars:1:BMW café"),
+        ("grep", &json!({ "pattern": r"\x01KEY", "path": "late" }), "␁KEY"),
+        ("grep", &json!({ "pattern": r"\x1b", "path": "coloured" }), "`bash` sees the bytes"),
+        ("edit", &json!({ "path": "coloured", "old_text": "ab", "new_text": "c" }), "has colour codes"),
+        ("read", &json!({ "path": "states" }), "disk 10% full␍disk 20% full"),
+        ("bash", &json!({ "command": r"printf '10%%,1\r20%%,2\n10%% sda\r20%% sdb'" }), "10%,1␍20%,2\n10% sda␍20% sdb"),
+        ("bash", &json!({ "command": r"printf 'ghp_%036d\na\001b' 7" }), "[redacted]\na␁b"),
         ("read", &json!({ "path": "fields" }), "a␁b\nsent␍ERROR\n"),
         ("read", &json!({ "path": "table" }), "[Lines 1 to 2000 of 6000. For more, use offset 2001.]"),
         ("read", &json!({ "path": "odd/cut.gz", "limit": 1 }), "[The file cannot be read past line "),
@@ -144,6 +156,9 @@ async fn a_failed_stage_is_named_and_the_script_runs_as_it_would() {
         ("sh -c 'exit 137' | cat", named(1).replace('5', "137") + "[Exit code 137.]", 137),
         ("echo a | grep -v a | grep -c b || :", "0\n".to_owned(), 0),
         ("echo a | grep b | wc -l", "0\n".to_owned(), 0),
+        ("cat no/grep 2>&- | cat", "[Stage 1 of 2".to_owned(), 0),
+        ("exec >kept; false | cat", String::new(), 0),
+        ("wc -c <kept", "0\n".to_owned(), 0),
         ("yes | head -1; echo ${PIPESTATUS[@]}", "y\n141 0\n".to_owned(), 0),
         ("set -eu; IFS=,; echo a | cat; mkdir d; echo $_; false || echo $?", "a\nd\n1\n".to_owned(), 0),
         ("set -x; echo a | cat >/dev/null 2>&1 && set +x", "++ ".to_owned(), 0),

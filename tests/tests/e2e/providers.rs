@@ -118,6 +118,12 @@ async fn streamed_calls_are_told_apart_however_they_are_numbered() {
             (Some(1), "y", "", ""),
             (Some(1), "", "bash", whole_b),
         ],
+        vec![
+            (Some(0), "x", "bash", whole_a),
+            (Some(0), "", "bash", ""),
+            (Some(1), "y", "bash", whole_b),
+            (Some(1), "z", "", ""),
+        ],
         vec![(Some(0), "x", "bash", start), (Some(1), "x", "", a), (Some(2), "y", "bash", start), (Some(3), "", "", b)],
     ] {
         let deltas = fragments.iter().map(|(index, id, name, arguments)| {
@@ -159,17 +165,16 @@ async fn each_kind_of_failure_gets_its_own_treatment_also_inside_a_200() {
             "model_retry",
         ),
         ("openai", fail_with(503, json!([{ "error": { "code": 503, "status": "UNAVAILABLE" } }])), "model_retry"),
+        ("openai", fail_with(403, error(json!({ "metadata": { "reasons": ["violence"] } }))), "refused"),
         ("openai", fail(404, None, "No."), "`models.default.name`"),
         ("openai-responses", frames([failed("context_length_exceeded")]), "compacted"),
         ("openai-responses", frames([json!({ "type": "error", "code": "insufficient_quota" })]), "quota is used up"),
         ("openai-responses", frames([failed("server_error")]), "model_retry"),
         ("openai-responses", frames([failed("bio_policy")]), "refused"),
-        ("anthropic", frames([full]), "compacted"),
-        (
-            "anthropic",
-            fail_with(400, error(json!({ "type": "invalid_request_error", "message": "prompt is too long" }))),
-            "compacted",
-        ),
+        ("openai-responses", frames([failed("image_too_small")]), "nothing"),
+        ("anthropic", frames([full, json!({ "type": "message_stop" })]), "compacted"),
+        // As when the provider will not take its own thinking back.
+        ("anthropic", fail_with(400, error(json!({ "type": "invalid_request_error" }))), "nothing"),
         ("anthropic", fail_with(429, error(spent)), "quota is used up"),
         ("anthropic", frames([error(json!({ "type": "overloaded_error" }))]), "model_retry"),
     ];
@@ -186,10 +191,32 @@ async fn each_kind_of_failure_gets_its_own_treatment_also_inside_a_200() {
             let remedies: Vec<_> =
                 ["compacted", "model_retry"].into_iter().filter(|kind| !of_type(&events, kind).is_empty()).collect();
             match ending(&events) {
-                ("done", _) => assert_eq!(remedies, [*expected], "{api}: {events:#?}"),
+                ("done", _) => assert_eq!(remedies.concat(), expected.replace("nothing", ""), "{api}: {events:#?}"),
                 (_, detail) => assert!(detail.contains(expected) && remedies.is_empty(), "{api}: {events:#?}"),
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn an_overflow_that_is_told_only_in_prose_is_mended_once() {
+    for (earlier, latest, summaries) in [(4, 4000, 1), (0, 40_000, 0)] {
+        let model = Model::start().await;
+        let server = Server::with(&model.config_for("anthropic")).await;
+        let session = server.session().await;
+        for _ in 0..earlier {
+            session.ask(&"x".repeat(6000)).await;
+        }
+        model.otherwise(|request| match request.body["messages"].to_string().len() > 27_000 {
+            true => fail(400, None, "prompt is too long"),
+            false => say("Done."),
+        });
+        let events = session.ask(&"x".repeat(latest)).await;
+        assert_eq!((ending(&events).0, of_type(&events, "compacted").len()), ("done", summaries));
+        let (before, asked) = (model.last_request().prefix(), model.requests().len());
+        session.ask("And now?").await;
+        assert_eq!(model.requests().len(), asked + 1);
+        assert!(model.last_request().prefix().starts_with(&before));
     }
 }
 
@@ -203,7 +230,7 @@ async fn a_request_that_is_invalid_whatever_its_length_costs_no_summary() {
     }
     model.otherwise(|_| fail(400, None, "Your credit balance is too low"));
     assert_contains(ending(&session.ask("Go").await).1, "credit balance");
-    assert_eq!(model.requests().len(), 4 + 2);
+    assert_eq!(model.requests().len(), 4 + 3);
     assert!(model.requests().iter().all(|request| request.body["tools"].is_array()));
 }
 
@@ -219,7 +246,17 @@ async fn a_refusal_is_shown_as_one_and_none_of_its_calls_runs() {
         let category = if api == "anthropic" { "cyber: " } else { "" };
         assert_contains(ending(&events).1, &format!("refused to answer ({category}It could do harm.)"));
         assert!(of_type(&events, "tool_started").is_empty());
-        assert_eq!(ending(&session.ask("Something else").await).0, "done");
+
+        // Anthropic's guide "Handle streaming refusals": it goes on refusing until the cause is taken out.
+        model.otherwise(|request| match request.body.to_string().contains("EXPLOIT") {
+            true => Reply { refusal: Some("No.".into()), ..Reply::default() },
+            false => say("Done."),
+        });
+        for (steps, message) in [(vec![], "An EXPLOIT"), (vec![bash("echo exploit | tr a-z A-Z")], "Go")] {
+            model.will(steps);
+            assert_contains(ending(&session.ask(message).await).1, "refused to answer");
+            assert_eq!(ending(&session.ask("Something else").await).0, "done", "{api}");
+        }
     }
 }
 
@@ -254,5 +291,8 @@ async fn doctor_fails_where_a_turn_would() {
             model.will(replies);
             assert_contains(&server.command(&["doctor"]).await.1, expected);
         }
+        let tried = model.last_request();
+        Server::with(&model.config_for(api)).await.session().await.ask("Go").await;
+        assert_eq!(tried.body["tools"], model.last_request().body["tools"]);
     }
 }

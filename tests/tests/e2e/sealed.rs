@@ -67,8 +67,10 @@ async fn ranged_and_conditional_requests_pass_but_no_range_cuts_the_token_out() 
     for curl in [CURL, "curl -sS"] {
         let parts = format!("for range in 0-499999 500000-999999 1000000-; do {curl} -r $range $URL/file; done");
         session.sh(&format!("cmp <({parts}) <(seq 0 199999)")).await;
+        assert_eq!(session.sh(&format!("{curl} $URL/rows")).await, "[1, 2]");
         for (flags, expected) in [
             ("-r -7", "206 7"),
+            ("-H 'x-ms-range: bytes=1000-1009'", "206 10"),
             (r#"-r 0-1 -H 'If-Range: "v1"'"#, "206 2"),
             (r#"-r 0-1 -H 'If-Range: "v0"'"#, "200 1288890"),
             (r#"-H 'If-None-Match: "v1"'"#, "304 0"),

@@ -14,14 +14,14 @@ use glovebox_tests::{assert_contains, json, until, write_files};
 const REPOSITORIES: &str = r#"set -e
 git() { command git -c user.name=a -c user.email=a@example.test -c protocol.file.allow=always -c init.defaultBranch=main "$@"; }
 for name in lib gone; do git init -q $name; for n in 1 2 3; do echo $n > $name/file; git -C $name add .; git -C $name commit -qm $n; done; done
-git init -q app; cd app; echo first > old; git add .; git commit -qm first; git tag -am one v1
+git init -q app; cd app; echo first > old; git add .; git commit -qm first; git tag -am one v1; git branch v1
 for n in $(seq 103); do echo $n > count; git add .; git commit -qm $n; done
 git submodule add -q ../lib; git submodule add -q ../gone; echo '*.bin filter=lfs' > .gitattributes; echo '*.log' > .gitignore
 printf 'version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n' > model.bin
 git -c filter.lfs.clean=cat -c filter.lfs.process= add .; git commit -qm last; git submodule deinit -q -f gone; rm -rf ../gone"#;
 const QUESTIONS: &str = "cd app; git rev-list --count HEAD; git tag; git log --format=%s -1 $(git blame -sl old | cut -c2-12)
     git -C lib rev-list --count HEAD; git submodule status lib | cut -c1 | tr ' ' =
-    git bisect start HEAD v1 &>/dev/null; git bisect run sh -c '[ $(cat count) -lt 40 ]' &>/dev/null; git log --format=%s -1 bisect/bad
+    git bisect start HEAD tags/v1 &>/dev/null; git bisect run sh -c '[ $(cat count) -lt 40 ]' &>/dev/null; git log --format=%s -1 bisect/bad
     git bisect reset &>/dev/null";
 const ANSWERS: &str = "105\nv1\nfirst\n3\n=\n40";
 
@@ -80,24 +80,55 @@ async fn a_first_command_does_not_wait_for_the_history_and_later_sandboxes_start
 }
 
 #[tokio::test]
+async fn a_sandbox_gets_its_own_commits_history_or_is_told_that_it_has_not() {
+    let fly = Fly::start().await;
+    let mut server = Server::prepare();
+    bash(&server.folder, REPOSITORIES);
+    server.restart_with(&(fly.config() + "[projects.a]\nsources = [{ path = 'app' }, { git = 'lib' }]")).await;
+    let (first, second) = (server.session().await, server.session().await);
+    tokio::join!(first.sh("true"), second.sh("true"));
+    bash(
+        &server.folder,
+        "cd app; git checkout -q --orphan new; date > new; git -c user.name=a -c user.email=a@example.test commit -qm new",
+    );
+    until("the new version", async || server.session().await.sh("ls app").await.contains("new")).await;
+    let count = "git -C lib rev-list --count HEAD 2>/dev/null; git -C app rev-list --count HEAD || :";
+    assert_eq!(first.sh(count).await, "3\n105");
+    server.restart().await;
+    let after_restart = second.sh(count).await;
+    assert!(
+        after_restart.starts_with("3\n") && after_restart.contains("no whole history for /workspace/app"),
+        "{after_restart}"
+    );
+}
+
+#[tokio::test]
 async fn a_checkouts_history_has_no_credential_hook_stash_or_private_file() {
     let server = Server::prepare().files(&[("key", "dummy-old-secret-0123"), ("logs/app.log", ""), ("part/file", "a")]);
     let prepare = r#"set -e; git() { command git -c user.name=a -c user.email=a@example.test "$@"; }
-        git init -q -b main; printf '*.log\nglovebox*\ndata\n' > .gitignore; git add .gitignore key part; git commit -qm one
+        git init -q -b main; printf '*.log\nglovebox*\ndata\n' > .gitignore; seq 50 > old; cat key >> old; rm key; git add .gitignore old part; git commit -qm one
+        git mv old key; echo more >> key; git commit -qam moved
+        git init -q part/inner; git config core.sparseCheckout true; git config remote.origin.promisor true
         echo dummy-new-secret-0123 > key; git commit -qam two; echo dummy-stashed > part/file; git stash -q; echo b > part/file
-        git remote add origin https://a:dummy-token@forge.test/a; echo dummy-hook > .git/hooks/post-checkout"#;
+        git remote add forge https://a:dummy-token@forge.test/a; echo dummy-hook > .git/hooks/post-checkout"#;
     bash(&server.folder, prepare);
     let project = "[projects.a]\nsources = [{ path = '.', name = 'app' }, { path = 'part' }]\ncredentials = [{ env = 'KEY', secret = { file = 'key' } }]";
     let server = server.start(project).await;
     let session = server.session().await;
     assert_eq!(
         session.sh("cd app; git status -sb; git log --format=%s").await,
-        "## main\n D key\n M part/file\ntwo\none"
+        "## main\n D key\n M part/file\ntwo\nmoved\none"
     );
     assert_contains(&session.sh("git -C app log -p -- key").await, "left this file's content out");
     let search = "cd app; { git --no-replace-objects cat-file --batch-all-objects --batch; cat $(find .git -type f); } | grep -ac dummy || :";
     assert_eq!(session.sh(search).await, "0");
-    for missing in ["logs/app.log", "/workspace/part is a part of a larger repository"] {
+    for missing in [
+        "logs/app.log",
+        "/workspace/part is a part of a larger repository",
+        "/workspace/app/part/inner",
+        "sparse",
+        "partial clone",
+    ] {
         assert_contains(&left_out(&session).await, missing);
     }
 }
@@ -114,10 +145,14 @@ async fn runbooks_arrive_whole_with_the_files_beside_them() {
         ("books/db/slow/notes.md", "It belongs to the skill."),
         ("books/web/slow/skill.md", "\n---\ndescription: |\n  One.\n\n  Two.\n---\nAnother."),
         ("books/disk full.md", "# When a disk is full\nRun df."),
-        ("books/broken/SKILL.md", "---\ndescription: Use when: it breaks\n---\nMend it."),
+        ("books/broken/SKILL.md", "---\nname: [a\n---\nMend it."),
+        ("books/c/SKILL.md", "---\nname: colon\ndescription: Use when: it breaks\n---\nMend it."),
+        ("books/.gitignore", "private.md"),
+        ("books/private.md", "Not for sharing."),
+        ("app/runbooks/private.md", "Not for sharing."),
         ("books/huge/SKILL.md", &"x".repeat(300_000)),
         ("app/AGENTS.md", &long),
-        ("app/.gitignore", ".claude/\n.env\n"),
+        ("app/.gitignore", ".claude/\nrunbooks/\n"),
         ("app/.claude/skills/own/SKILL.md", "Mine."),
         ("app/.claude/skills/own/run.sh", "echo own"),
     ]);
@@ -134,12 +169,14 @@ async fn runbooks_arrive_whole_with_the_files_beside_them() {
         "- slow: Say \"hi\"\n",
         "- slow (/opt/glovebox/runbooks/1/web/slow/skill.md): One. Two.",
         "- disk full: When a disk is full\n",
-        "- broken: description: Use when: it breaks\n",
+        "- broken: name: [a\n",
+        "- colon: Use when: it breaks\n",
         "- 69: Case 69.\n",
     ] {
         assert_contains(model.last_request().system(), line);
     }
-    assert_eq!(load("").await.lines().count(), 76);
+    assert_eq!(load("").await.lines().count(), 77);
+    assert_eq!(session.sh("find app /opt/glovebox/runbooks -name private.md").await, "[No output.]");
     for (name, script, expected) in [("slow", "scripts/check.sh", "checked"), ("own", "run.sh", "own")] {
         let loaded = load(name).await;
         let place = loaded.split_once("are in ").unwrap().1.split_once(',').unwrap().0;

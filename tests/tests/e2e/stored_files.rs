@@ -149,9 +149,15 @@ async fn a_picture_goes_to_a_model_that_can_see_and_a_bad_one_wedges_nothing() {
         session.ask("And these?").await;
         assert_eq!(pictures(), 7 * usize::from(vision), "{api}");
         if vision {
-            model.will([fail(400, None, "could not process image"), say("I cannot see it.")]);
-            let ending: Value = session.ask("Again").await.pop().unwrap();
-            assert_eq!((&ending["reason"], pictures()), (&json!("done"), 0));
+            // Those that it has taken before are not suspected.
+            for is_new in [true, false] {
+                if is_new {
+                    session.attach("bad", PNG).await;
+                }
+                model.will([fail(400, None, "invalid"), say("I cannot see it.")]);
+                let ending: Value = session.ask("Again").await.pop().unwrap();
+                assert_eq!((&ending["reason"], pictures()), (&json!("done"), 7));
+            }
         }
     }
 }

@@ -17,6 +17,8 @@ use crate::id;
 
 /// It exists in a sandbox until the history has arrived.
 pub const FOLDER: &str = "/opt/glovebox/history";
+/// It holds [`History::commits`].
+pub const COMMITS: &str = "/opt/glovebox/history/commits";
 const TIMEOUT: Duration = Duration::from_secs(3600);
 const WITHHELD: &str = "[Glovebox has left this file's content out, because it is one of its own private files.]\n";
 /// The empty file, in both of git's hashes. It is every empty file's content, and is no secret.
@@ -25,6 +27,8 @@ const EMPTY: [&str; 2] = ["e69de29bb2d1d643", "473a0f4c3be8a936"];
 pub struct History {
     /// Of the commits and tags.
     pub key: String,
+    /// The key of the commits alone.
+    pub commits: String,
     repositories: Vec<Repository>,
     bundle: tokio::sync::Mutex<Option<Arc<Bundle>>>,
 }
@@ -37,11 +41,19 @@ impl History {
             format!("add {} {} {commit} {}\n", repository.id(), quoted(place), quoted(branch))
         });
         let lines: String = lines.collect();
-        let script = format!("{}{lines}rm -rf \"$here\"\n", include_str!("add-history.sh"));
+        let script = format!("{}{lines}finish\n", include_str!("add-history.sh"));
         plan.add_generated(&format!("{FOLDER}/add"), Generated::Text(script));
         plan.add_generated(&format!("{FOLDER}/git"), Generated::Script(include_str!("git-without-history.sh")));
+        let commits = id::sha256(&lines);
+        plan.add_generated(COMMITS, Generated::Text(commits.clone()));
         let key = id::sha256(repositories.iter().fold(lines, |all, repository| all + &repository.tags));
-        Self { key, repositories, bundle: Default::default() }
+        Self { key, commits, repositories, bundle: Default::default() }
+    }
+
+    /// The same without its pack, which can be large.
+    pub fn unpacked(&self) -> Arc<Self> {
+        let (key, commits, repositories) = (self.key.clone(), self.commits.clone(), self.repositories.clone());
+        Arc::new(Self { key, commits, repositories, bundle: Default::default() })
     }
 }
 
@@ -54,30 +66,37 @@ impl Project {
     ) -> Result<(), StagingError> {
         let (project, history) = (self.clone(), history.clone());
         // In a task of its own, so that a stopped turn does not waste a long fetch.
-        let bundle = tokio::spawn(async move {
-            let mut bundle = history.bundle.lock().await;
-            if bundle.is_none() {
-                *bundle = Some(Arc::new(project.pack_history(&history.repositories).await?));
+        let packed = tokio::spawn(async move {
+            let mut kept = history.bundle.lock().await;
+            if let Some(bundle) = kept.clone() {
+                return Ok((bundle, None));
             }
-            Ok::<_, StagingError>(bundle.clone())
+            let (bundle, failure) = project.pack_history(&history.repositories).await?;
+            *kept = failure.is_none().then(|| bundle.clone());
+            Ok::<_, StagingError>((bundle, failure))
         });
-        if let Some(bundle) = bundle.await.map_err(std::io::Error::from)?? {
-            install::unpack(sandbox, &bundle).await?;
-        }
+        let (bundle, failure) = packed.await.map_err(std::io::Error::from)??;
+        install::unpack(sandbox, &bundle).await?;
         let command = Command { prelude: self.command("").prelude, ..Command::new(format!(". {ROOT}{FOLDER}/add")) };
-        install::run(sandbox, command, "Adding the git history", &|_| {}).await
+        let added = install::run(sandbox, command, "Adding the git history", &|_| {}).await;
+        failure.map_or(added, Err)
     }
 
-    async fn pack_history(&self, repositories: &[Repository]) -> Result<Bundle, StagingError> {
+    /// A repository that fails costs no other its history. The last such failure is returned too.
+    async fn pack_history(
+        &self,
+        repositories: &[Repository],
+    ) -> Result<(Arc<Bundle>, Option<StagingError>), StagingError> {
         let scratch = self.cache.join("history");
         let _alone = self.packing_history.lock().await;
         tokio::fs::remove_dir_all(&scratch).await.ok();
-        let mut plan = Plan::new(Vec::new());
+        let (mut plan, mut failure) = (Plan::new(Vec::new()), None);
         for repository in repositories {
             let packed = async {
                 self.pack(repository, &self.whole_copy(repository).await?, &scratch.join(repository.id())).await
             };
-            let files = packed.await.map_err(|cause| StagingError::Git { name: repository.place.clone(), cause })?;
+            let note = |cause| failure = Some(StagingError::Git { name: repository.place.clone(), cause });
+            let Ok(files) = packed.await.map_err(note) else { continue };
             for file in std::fs::read_dir(files)? {
                 let file = file?;
                 plan.add_file(&format!("{FOLDER}/new/{}/{}", repository.id(), file.file_name().display()), file.path());
@@ -87,7 +106,7 @@ impl Project {
         let bundle =
             tokio::task::spawn_blocking(move || plan.list()?.pack(&cache)).await.map_err(std::io::Error::from)?;
         tokio::fs::remove_dir_all(&scratch).await.ok();
-        bundle
+        Ok((Arc::new(bundle?), failure))
     }
 
     /// A folder's own repository, or a mirror that is kept so that only the first fetch is large.
@@ -151,23 +170,15 @@ impl Project {
         let real = self.private_paths.iter().flat_map(|path| [as_named(path), path.canonicalize().ok()]).flatten();
         let inside: Vec<_> =
             real.filter_map(|path| Some(format!(":(literal){}", path.strip_prefix(&root).ok()?.display()))).collect();
-        if inside.is_empty() {
-            return Ok(BTreeSet::new());
+        let mut changes = String::new();
+        for path in BTreeSet::from_iter(&inside) {
+            // The first finds each version on every line of work, and the second those under an earlier name.
+            for how in [["--no-renames", "--full-history"], ["--find-renames", "--follow"]] {
+                let log =
+                    [&["log", "--stdin", "--format=", "--raw", "--root", "-m", "--no-abbrev"][..], &how, &["--", path]];
+                changes.extend([&git.feed(&log.concat(), commits).await?, "\n"]);
+            }
         }
-        let log = [
-            "log",
-            "--stdin",
-            "--format=",
-            "--raw",
-            "--root",
-            "-m",
-            "--no-abbrev",
-            "--no-renames",
-            "--full-history",
-            "--",
-        ];
-        let changes =
-            git.feed(&log.into_iter().chain(inside.iter().map(String::as_str)).collect::<Vec<_>>(), commits).await?;
         let blobs = changes.lines().filter_map(|change| match change.split(' ').collect::<Vec<_>>()[..] {
             [_, "100644" | "100755", _, blob, ..] => Some(blob),
             _ => None,

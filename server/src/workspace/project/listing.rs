@@ -68,6 +68,16 @@ pub fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> StagingError {
     move |cause| StagingError::Read { path: path.to_owned(), cause }
 }
 
+/// With `heeds_git`, it passes over what git ignores.
+pub fn walker(folder: &Path, heeds_git: bool) -> WalkBuilder {
+    let in_repository = folder.ancestors().any(|folder| folder.join(".git").exists());
+    let mut walk = WalkBuilder::new(folder);
+    walk.standard_filters(false).git_ignore(heeds_git).git_exclude(heeds_git).git_global(heeds_git);
+    // Siblings differ only in their names, and comparing bytes saves finding those.
+    walk.parents(in_repository).require_git(in_repository).sort_by_file_path(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    walk
+}
+
 impl Plan {
     pub fn new(private_paths: Vec<PathBuf>) -> Self {
         Self { private_paths, trees: Vec::new(), files: Vec::new(), generated: Vec::new() }
@@ -150,8 +160,7 @@ impl Tree {
 
     fn list(&self, private: &Arc<HashSet<(u64, u64)>>) -> Result<Vec<Item>, StagingError> {
         let root = self.root.canonicalize().map_err(unreadable(&self.root))?;
-        let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
-        let mut sources = self.walk(&root, in_repository, private);
+        let mut sources = self.walk(&root, private);
         let is_public =
             |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !private.contains(&identity(&found)));
         let unignored = self.unignored.iter().map(|path| root.join(path)).filter(|path| {
@@ -161,7 +170,7 @@ impl Tree {
         for path in unignored {
             match path.is_dir() && !path.is_symlink() {
                 true if sources.contains(&path) => {}
-                true => sources.extend(self.walk(&path, in_repository, private)),
+                true => sources.extend(self.walk(&path, private)),
                 false => sources.push(path),
             }
         }
@@ -177,14 +186,9 @@ impl Tree {
         Ok(items)
     }
 
-    fn walk(&self, folder: &Path, in_repository: bool, private: &Arc<HashSet<(u64, u64)>>) -> Vec<PathBuf> {
+    fn walk(&self, folder: &Path, private: &Arc<HashSet<(u64, u64)>>) -> Vec<PathBuf> {
         let (secret, is_checkout) = (private.clone(), self.is_checkout);
-        let mut walk = WalkBuilder::new(folder);
-        walk.standard_filters(false).git_ignore(!is_checkout).git_exclude(!is_checkout).git_global(!is_checkout);
-        // Siblings differ only in their names, and comparing bytes saves finding those.
-        walk.parents(in_repository)
-            .require_git(in_repository)
-            .sort_by_file_path(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        let mut walk = walker(folder, !is_checkout);
         walk.filter_entry(move |entry| {
             // A working copy's `.git` can hold tokens, stashes and hooks. Its history is packed by itself.
             let unshared = !is_checkout && entry.file_name() == ".git";
@@ -198,6 +202,14 @@ impl Tree {
 }
 
 impl Listing {
+    /// The places of the sources' folders that have lost their `.git`.
+    pub fn checkouts(&self) -> Vec<String> {
+        let copied = self.trees.iter().filter(|(tree, _)| tree.name.is_some() && !tree.is_checkout);
+        let items = copied.flat_map(|(_, items)| items.iter().skip(1));
+        let checkouts = items.filter(|item| item.metadata.is_dir() && item.source.join(".git").exists());
+        checkouts.map(|item| item.target.display().to_string()).collect()
+    }
+
     pub fn items(&self) -> impl Iterator<Item = &Item> {
         self.trees.iter().flat_map(|(_, items)| items).chain(&self.files)
     }

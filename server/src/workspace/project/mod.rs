@@ -16,6 +16,7 @@ mod repositories;
 mod runbooks;
 mod wiring;
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
@@ -27,8 +28,8 @@ use tokio::sync::watch;
 
 use self::bundle::Bundle;
 use self::git::{Git, GitError};
-pub use self::history::FOLDER as HISTORY_FOLDER;
 use self::history::History;
+pub use self::history::{COMMITS as HISTORY_COMMITS, FOLDER as HISTORY_FOLDER};
 use self::layers::Layers;
 use self::listing::{Generated, Plan};
 pub use self::program::Program;
@@ -42,6 +43,7 @@ use crate::sync::lock;
 /// New sessions prompt a refresh, but no more often than this.
 const SHORTEST_REFRESH: Duration = Duration::from_secs(2);
 
+const MOST_EARLIER_HISTORIES: usize = 200;
 const WAIT_FOR_REFRESH: Duration = Duration::from_secs(1);
 
 type Progress<'a> = &'a (dyn Fn(&str) + Send + Sync);
@@ -116,6 +118,8 @@ struct State {
     latest: Option<Arc<Version>>,
     /// Versions that a sandbox may be starting from.
     handed_out: Vec<Weak<Version>>,
+    /// The latest first, without their packs.
+    earlier_histories: VecDeque<Arc<History>>,
     building: Option<Shared<BoxFuture<'static, Built>>>,
     checked_at: Option<Instant>,
     warnings: Vec<String>,
@@ -181,14 +185,22 @@ impl Project {
     }
 
     /// For a sandbox that was made before the history was ready, or on a backend without layers.
-    pub(super) async fn bring_history(self: &Arc<Self>, sandbox: &dyn Sandbox) -> Result<(), Arc<StagingError>> {
+    /// `commits` is what the sandbox has in [`HISTORY_COMMITS`]. The history of a later version need not include them.
+    pub(super) async fn bring_history(
+        self: &Arc<Self>,
+        sandbox: &dyn Sandbox,
+        commits: &[u8],
+    ) -> Result<(), Arc<StagingError>> {
         let latest = self.state().latest.clone();
         let version = match latest {
             Some(version) => version,
             None => self.latest_version(&|_| {}).await?,
         };
-        let history = version.history.as_ref().ok_or_else(|| Arc::new(StagingError::NoHistory))?;
-        self.add_history(sandbox, history).await.map_err(Arc::new)
+        let is_own = |history: &&Arc<History>| history.commits.as_bytes() == commits;
+        let earlier = || self.state().earlier_histories.iter().find(is_own).map(|history| history.unpacked());
+        let own = version.history.iter().find(is_own).cloned().or_else(earlier);
+        let history = own.or(version.history.clone()).ok_or_else(|| Arc::new(StagingError::NoHistory))?;
+        self.add_history(sandbox, &history).await.map_err(Arc::new)
     }
 
     pub(super) fn wiping_warning(&self) -> Option<String> {
@@ -269,6 +281,11 @@ impl Project {
                 warnings.extend(version.warning.clone());
                 state.handed_out.retain(|old| old.upgrade().is_some_and(|old| !Arc::ptr_eq(&old, version)));
                 state.handed_out.push(Arc::downgrade(version));
+                if let Some(history) = &version.history {
+                    state.earlier_histories.retain(|earlier| earlier.commits != history.commits);
+                    state.earlier_histories.push_front(history.unpacked());
+                    state.earlier_histories.truncate(MOST_EARLIER_HISTORIES);
+                }
                 state.latest = Some(version.clone());
             }
             Err(error) => warnings.push(format!("The project could not be brought up to date: {error}")),
@@ -294,10 +311,11 @@ impl Project {
         let earlier = latest.and_then(|latest| latest.history.clone());
         let history = history.map(|history| earlier.filter(|earlier| earlier.key == history.key).unwrap_or(history));
         let cache = self.cache.clone();
-        let bundle =
-            tokio::task::spawn_blocking(move || listing.pack(&cache)).await.map_err(std::io::Error::from)??;
+        let pack = move || (listing.checkouts(), listing.pack(&cache));
+        let (checkouts, bundle) = tokio::task::spawn_blocking(pack).await.map_err(std::io::Error::from)?;
+        let bundle = bundle?;
         let (sources, warning) = (bundle.sources.clone(), bundle.warning.clone());
-        let left_out = [bundle.left_out.clone(), repositories.left_out().await].concat();
+        let left_out = [bundle.left_out.clone(), repositories.left_out(checkouts).await].concat();
         let form = match self.can().layers {
             true => Form::Layers(self.layers_for(&bundle, history.as_ref(), &progress).await?),
             false => Form::Bundle(bundle),
@@ -326,7 +344,12 @@ impl Project {
                 if head.is_some() {
                     repositories.add(source, git, None).await;
                 }
-                unignored.extend(runbooks::SKILL_FOLDERS.map(PathBuf::from));
+                let top = folder.clone();
+                unignored.extend(
+                    tokio::task::spawn_blocking(move || runbooks::skills_in(&top))
+                        .await
+                        .map_err(std::io::Error::from)?,
+                );
                 plan.add_folder(&source.name, folder, head, unignored);
             } else {
                 progress(&format!("Fetching {}", source.name));

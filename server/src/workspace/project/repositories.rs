@@ -8,6 +8,21 @@ use crate::config::Source;
 use crate::id;
 
 const MOST_NAMED: usize = 30;
+/// What git answers with "true" in a checkout that is not whole.
+const PARTIAL_CHECKOUTS: [(&[&str], &str); 3] = [
+    (
+        &["rev-parse", "--is-shallow-repository"],
+        "a shallow clone: older commits are missing, so `git blame` can be wrong",
+    ),
+    (
+        &["config", "--bool", "core.sparseCheckout"],
+        "a sparse checkout: the files that it lacks look deleted, and `git show` has them",
+    ),
+    (
+        &["config", "--bool", "--get-regexp", "^remote.*promisor$"],
+        "a partial clone: the content of earlier commits may be missing",
+    ),
+];
 
 #[derive(Clone)]
 pub struct Repository {
@@ -56,10 +71,9 @@ impl Repositories {
                 self.left_out.push(format!("{place} is a part of a larger repository, so it has no git history here."));
                 continue;
             }
-            let described = git.run(&["rev-parse", "HEAD", "--tags", "--symbolic-full-name", "HEAD", "--tags"]).await;
-            let Ok(described) = described else { continue };
-            let lines: Vec<_> = described.lines().collect();
-            let (commit, branch) = (lines[0].to_owned(), lines.get(lines.len() / 2).unwrap_or(&"HEAD").to_string());
+            let Some(commit) = git.head().await else { continue };
+            let (branch, tags) = tokio::join!(git.run(&["symbolic-ref", "HEAD"]), git.run(&["show-ref", "--tags"]));
+            let (branch, tags) = (branch.unwrap_or_else(|_| "HEAD".into()), tags.unwrap_or_default());
             for path in git.submodules().await {
                 let (place, git) = (format!("{place}/{path}"), git.within(&path));
                 match git.folder.join(".git").exists() && !git.folder.is_symlink() {
@@ -69,14 +83,21 @@ impl Repositories {
                     )),
                 }
             }
-            let (tags, fetched_for) = (id::sha256(stamp.unwrap_or(&described)), stamp.map(|_| source.clone()));
+            let (tags, fetched_for) = (id::sha256(stamp.unwrap_or(&tags)), stamp.map(|_| source.clone()));
             self.found.push(Repository { place, folder: git.folder, commit, branch, tags, fetched_for });
         }
     }
 
-    /// It reads files, so it is asked only of a new version.
-    pub async fn left_out(&self) -> Vec<String> {
+    /// It reads files, so it is asked only of a new version. `nested` are the places of all checkouts in the folders.
+    pub async fn left_out(&self, mut nested: Vec<String>) -> Vec<String> {
         let mut all = self.left_out.clone();
+        nested.retain(|place| self.found.iter().all(|known| known.place != *place));
+        if !nested.is_empty() {
+            all.push(format!(
+                "These folders are git repositories of their own, whose history is not here: {}.",
+                named(&nested)
+            ));
+        }
         for Repository { place, folder, fetched_for, .. } in &self.found {
             let git = Git::local(folder);
             let pointers = git.lfs_pointers().await;
@@ -86,12 +107,10 @@ impl Repositories {
                     named(&pointers)
                 ));
             }
-            let is_shallow =
-                async || git.run(&["rev-parse", "--is-shallow-repository"]).await.is_ok_and(|said| said == "true");
-            if fetched_for.is_none() && is_shallow().await {
-                all.push(format!(
-                    "{place} is a copy of a shallow clone: older commits are missing, so `git blame` can be wrong."
-                ));
+            for (question, lack) in PARTIAL_CHECKOUTS.iter().filter(|_| fetched_for.is_none()) {
+                if git.run(question).await.is_ok_and(|said| said.ends_with("true")) {
+                    all.push(format!("{place} is a copy of {lack}."));
+                }
             }
         }
         all

@@ -1,17 +1,18 @@
 //! A project's skills, plain runbooks and `AGENTS.md` files. They are read on the server, so they need no sandbox.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use ignore::WalkBuilder;
 
+use super::listing::walker;
 use super::{Project, checkout};
 use crate::{config, text};
 
 /// Where a source may keep skills.
-pub const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".claude/skills", "skills", "runbooks"];
+const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".claude/skills", "skills", "runbooks"];
 /// Where sandboxes have the project's own `runbooks` folders.
 const PLACE: &str = "/opt/glovebox/runbooks";
 const MOST_RUNBOOKS: usize = 1000;
@@ -40,6 +41,32 @@ struct Root {
     place: String,
     /// The name of the source.
     source: Option<String>,
+    /// All in it is committed.
+    is_checkout: bool,
+}
+
+impl Root {
+    /// The files in `folder` that git does not ignore.
+    fn shared_in(&self, folder: &Path) -> HashSet<PathBuf> {
+        let (mut walk, folder) = (walker(&self.folder, !self.is_checkout), folder.to_owned());
+        let top = self.folder.clone();
+        walk.follow_links(true).filter_entry(move |entry| {
+            let is_inside = || entry.path().canonicalize().is_ok_and(|real| real.starts_with(&top));
+            entry.path().starts_with(&folder) && entry.file_name() != ".git" && (is_inside() || !entry.path().is_dir())
+        });
+        walk.build().flatten().take(MOST_FILES).map(ignore::DirEntry::into_path).collect()
+    }
+}
+
+fn is_named(file: &Path, name: &str) -> bool {
+    file.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+}
+
+/// The folders of a source's skills, from its top. They go into sandboxes even if git ignores them.
+pub fn skills_in(source: &Path) -> Vec<PathBuf> {
+    let found = SKILL_FOLDERS.iter().flat_map(|folder| walker(&source.join(folder), false).build().take(MOST_FILES));
+    let skills = found.flatten().filter(|entry| is_named(entry.path(), "SKILL.md"));
+    skills.filter_map(|entry| Some(entry.path().parent()?.strip_prefix(source).ok()?.to_owned())).collect()
 }
 
 fn own_folders(project: &config::Project, is_isolated: bool) -> impl Iterator<Item = (String, &Path)> {
@@ -89,7 +116,8 @@ impl Runbooks {
         let mut all = Self::default();
         for (folder, place, source) in own.chain(sources) {
             let Ok(folder) = folder.canonicalize() else { continue };
-            let root = Root { folder, place, source };
+            let is_checkout = source.as_ref().is_some_and(|name| checkouts.contains_key(name));
+            let root = Root { folder, place, source, is_checkout };
             for file in all.files_in(&root, &private) {
                 if let Err(problem) = all.add(&root, &file) {
                     all.problems.push(format!("The runbook {} is not offered: {problem}.", file.display()));
@@ -101,7 +129,6 @@ impl Runbooks {
 
     /// With their links followed.
     fn files_in(&mut self, root: &Root, private: &[PathBuf]) -> Vec<PathBuf> {
-        let is_named = |file: &Path, name: &str| file.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name));
         let (mut files, mut folders) = (Vec::new(), vec![root.folder.clone()]);
         if root.source.is_some() {
             let top = fs::read_dir(&root.folder).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -133,9 +160,10 @@ impl Runbooks {
                 .filter_map(|entry| entry.path().parent())
                 .collect();
             let takes_plain_files = root.source.is_none() || folder.ends_with("runbooks");
+            let shared = if takes_plain_files { root.shared_in(&folder) } else { HashSet::new() };
             let is_plain = |file: &Path| {
                 let is_markdown = file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"));
-                takes_plain_files && is_markdown && !skills.iter().any(|skill| file.starts_with(skill))
+                is_markdown && shared.contains(file) && !skills.iter().any(|skill| file.starts_with(skill))
             };
             let leads_out =
                 |entry: &ignore::DirEntry| entry.path_is_symlink() && entry.path().is_dir() && !is_inside(entry.path());
@@ -189,7 +217,13 @@ impl Runbooks {
             let end = line.char_indices().nth(LONGEST_DESCRIPTION).map(|(end, _)| end);
             end.map_or_else(|| line.clone(), |end| format!("{}…", &line[..end]))
         };
-        let fields = match serde_norway::from_str::<Option<FrontMatter>>(front) {
+        // People write "description: Use when: …", which other agents take.
+        let quoted = |line: &str| match line.split_once(": ") {
+            Some((key @ "description", text)) => format!("{key}: {}\n", serde_json::Value::from(text)),
+            _ => format!("{line}\n"),
+        };
+        let parse = |front: &str| serde_norway::from_str::<Option<FrontMatter>>(front);
+        let fields = match parse(front).or_else(|_| parse(&front.lines().map(quoted).collect::<String>())) {
             Ok(fields) => fields.unwrap_or_default(),
             Err(error) => {
                 self.problems.push(format!(
