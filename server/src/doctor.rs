@@ -28,10 +28,11 @@ struct Examination {
 
 impl Examination {
     async fn check(&mut self, what: &str, work: impl Future<Output = anyhow::Result<String>>) {
-        let outcome = tokio::time::timeout(PATIENCE, work).await;
-        let outcome = outcome.unwrap_or_else(|_| {
-            Err(mend("no answer came in two minutes", "check its address, the network and [outbound]"))
-        });
+        let silent = |_| Err(mend("no answer came in two minutes", "check its address, the network and [outbound]"));
+        self.report(what, tokio::time::timeout(PATIENCE, work).await.unwrap_or_else(silent));
+    }
+
+    fn report(&mut self, what: &str, outcome: anyhow::Result<String>) {
         self.failed |= outcome.is_err();
         let line = outcome
             .map_or_else(|error| format!("FAIL  {what}: {error:#}"), |finding| format!("ok    {what}: {finding}"));
@@ -69,7 +70,8 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
         examination.check("model", async { Err(mend("none is connected, so only ! commands work", remedy)) }).await;
     }
     for (name, settings) in &config.models {
-        examination.check(&format!("models.{name}"), model(&config, settings)).await;
+        // It has its own `timeout`, as in a turn. One on a CPU can take minutes.
+        examination.report(&format!("models.{name}"), model(&config, settings).await);
     }
     if config.login.is_empty() {
         examination
@@ -115,7 +117,9 @@ async fn model(config: &Config, settings: &config::Model) -> anyhow::Result<Stri
     let ask = async |messages: &[Message]| {
         let reply = model.reply(Request { system: &system, messages, tools: &tools }, &mut |_| {}).await;
         let reply = reply.map_err(|error| match error.failure {
-            Failure::Broken => mend(error, "check `base_url`, that its server is running, and [outbound]"),
+            Failure::Broken => {
+                mend(error, "check `base_url` and `timeout`, that its server is running, and [outbound]")
+            }
             Failure::Busy => mend(error, "try again later, or check the account's rate limits"),
             _ => error.into(),
         })?;
