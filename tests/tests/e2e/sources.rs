@@ -57,6 +57,22 @@ async fn a_git_source_and_a_checkout_have_their_history_tags_and_submodules() {
 }
 
 #[tokio::test]
+async fn a_git_source_is_on_its_branch() {
+    let mut server = Server::prepare();
+    bash(&server.folder, &format!("{REPOSITORIES}; git branch fix/a main~5"));
+    for (reference, expected) in [
+        ("", "main\n105"),
+        (", ref = 'fix/a'", "fix/a\n100"),
+        (", ref = 'refs/heads/fix/a'", "fix/a\n100"),
+        (", ref = 'v1'", "\nno branch"),
+    ] {
+        server.restart_with(&format!("[projects.a]\nsources = [{{ git = 'app'{reference} }}]")).await;
+        let ask = "cd app; b=$(git branch --show-current); echo \"on $b\"; git rev-list --count origin/$b 2>/dev/null || echo no branch";
+        assert_eq!(server.session().await.sh(ask).await, format!("on {expected}"));
+    }
+}
+
+#[tokio::test]
 async fn a_first_command_does_not_wait_for_the_history_and_later_sandboxes_start_with_it() {
     let mut server = Server::prepare();
     bash(&server.folder, REPOSITORIES);

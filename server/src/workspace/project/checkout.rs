@@ -70,7 +70,7 @@ async fn update(git: &Git, source: &Source) -> Result<(), GitError> {
     let (url, reference) = (source.git.as_deref().unwrap_or_default(), source.reference.as_deref().unwrap_or("HEAD"));
     let [current, next, old, stamp, incomplete] =
         ["current", "next", "old", "stamp", "incomplete"].map(|name| git.folder.join(name));
-    let advertised = git.run(&["ls-remote", "--", url, reference, "refs/tags/*"]).await?;
+    let advertised = git.run(&["ls-remote", "--symref", "--", url, reference, "refs/tags/*"]).await?;
     let failed_at = fs::metadata(&incomplete).await.and_then(|file| file.modified());
     let is_due = failed_at.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > RETRY_SUBMODULES_AFTER));
     if current.exists() && !is_due && fs::read_to_string(&stamp).await.is_ok_and(|known| known == advertised) {
@@ -83,6 +83,13 @@ async fn update(git: &Git, source: &Source) -> Result<(), GitError> {
     git.run(&["remote", "add", "--", "origin", url]).await?;
     git.run(&["fetch", "--quiet", "--no-auto-gc", DEPTH, "origin", reference]).await?;
     git.run(&["checkout", "--quiet", "--detach", "FETCH_HEAD"]).await?;
+    // So that `git log main` and `git diff origin/main` work, as in any clone.
+    if let Some(name) = branch_named(reference, &advertised) {
+        let branch = format!("refs/heads/{name}");
+        git.run(&["update-ref", &format!("refs/remotes/origin/{name}"), "HEAD"]).await?;
+        git.run(&["update-ref", &branch, "HEAD"]).await?;
+        git.run(&["symbolic-ref", "HEAD", &branch]).await?;
+    }
     let is_whole = add_submodules(git, url).await;
 
     fs::write(&stamp, "unfinished").await?;
@@ -95,6 +102,16 @@ async fn update(git: &Git, source: &Source) -> Result<(), GitError> {
         fs::write(&incomplete, "").await?;
     }
     Ok(fs::write(&stamp, advertised).await?)
+}
+
+/// The branch that a ref stands for, going by `git ls-remote --symref`. As in git, a tag wins over a branch.
+fn branch_named<'a>(reference: &'a str, advertised: &'a str) -> Option<&'a str> {
+    let refs = || advertised.lines().filter_map(|line| line.split_once('\t'));
+    if reference == "HEAD" {
+        return refs().find(|(_, name)| *name == "HEAD")?.0.strip_prefix("ref: refs/heads/");
+    }
+    let is_among = |kind| refs().any(|(_, name)| name.strip_prefix(kind) == Some(reference));
+    reference.strip_prefix("refs/heads/").or((is_among("refs/heads/") && !is_among("refs/tags/")).then_some(reference))
 }
 
 /// One by one, so that one that fails costs no other. Returns whether all came.
