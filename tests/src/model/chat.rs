@@ -10,7 +10,6 @@ pub const OLLAMA_WINDOW: usize = 6000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Dialect {
-    /// llama.cpp streams alike.
     #[default]
     OpenAi,
     /// Whole calls with no index, a signature on the first, and `stop` as the reason.
@@ -23,13 +22,17 @@ pub enum Dialect {
     Ollama,
     /// A call's first fragment has no arguments.
     Vllm,
+    /// With `reasoning_content`.
+    LlamaCpp,
 }
 
 fn reasoning(dialect: Dialect, id: usize, issued: &mut Issued) -> Vec<Value> {
     let thought = format!("Thought number {id}.");
     match dialect {
         Dialect::DeepSeek if id.is_multiple_of(2) => vec![json!({ "reasoning_content": "" })],
-        Dialect::DeepSeek => pieces(&thought).iter().map(|piece| json!({ "reasoning_content": piece })).collect(),
+        Dialect::DeepSeek | Dialect::LlamaCpp => {
+            pieces(&thought).iter().map(|piece| json!({ "reasoning_content": piece })).collect()
+        }
         Dialect::Ollama | Dialect::Vllm => vec![json!({ "reasoning": thought })],
         Dialect::OpenRouter => {
             let block = |mut fields: Value| {

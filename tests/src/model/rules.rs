@@ -42,7 +42,8 @@ pub fn check(api: Api, dialect: Dialect, request: &Request, issued: &Issued) -> 
     if ["claude-sonnet-4-5", "gpt-5"].contains(&name) {
         return Err((404, format!("model: {name}")));
     }
-    // Anthropic's page on Claude Sonnet 5, which later models follow. For GPT-6, OpenAI's guide to reasoning models.
+    // Anthropic's page on Claude Sonnet 5, which later models follow. For GPT-6, the 400 in ItzCrazyKns/Vane#1173, and
+    // OpenAI's guide "Using GPT-6" as its forum sums it up.
     let is_current = name.starts_with("claude-sonnet-5") || name.starts_with("gpt-6");
     require(!is_current || body.get("temperature").is_none(), "this model takes no temperature")?;
     // SDK: `prompt_cache_options`. This is taken without complaint, and costs twenty times as much.
@@ -112,20 +113,20 @@ fn anthropic(request: &Request) -> Verdict {
 }
 
 fn responses(body: &Value, issued: &Issued) -> Verdict {
-    // SDK: `types/responses/response_create_params.py`. OpenAI's guide to reasoning keeps `reasoning.summary` for
-    // verified organisations, so `reasoning` is not among these.
+    // SDK: `types/responses/response_create_params.py`. An unverified organisation gets 400 for `reasoning.summary`
+    // (BerriAI/litellm#16032), so `reasoning` is not among these.
     only_fields(
         body,
         "model input instructions tools stream store include temperature max_output_tokens prompt_cache_key",
     )?;
-    // SDK: `function_tool_param.py` requires `strict`. OpenAI's guide to function calling has it forbid optional arguments.
+    // SDK: `function_tool_param.py` requires `strict`, which makes all arguments required (BasisResearch/effectful#367).
     require(each(&body["tools"]).all(|tool| tool["strict"] == false), "a strict schema has no optional argument")?;
     let input: Vec<_> = each(&body["input"]).collect();
     for (position, item) in input.iter().enumerate() {
         let Some(id) = item["id"].as_str() else { continue };
         // SDK: `response_reasoning_item_param.py` and `response_output_message_param.py`, on `phase`.
         require(item["type"] == "function_call" || issued.items.contains(item), format!("{id} has been changed"))?;
-        // OpenAI's guide to reasoning: a reasoning item and the items that it led to go back together.
+        // The Agents SDK on `reasoning_item_id_policy`: a reasoning item and the items that it led to go back together.
         let number = id.split_once('_').unwrap().1;
         let is_sibling =
             |other: &&Value| other["id"].as_str().is_some_and(|other| other.ends_with(&format!("_{number}")));
@@ -138,10 +139,11 @@ fn responses(body: &Value, issued: &Issued) -> Verdict {
 fn chat(dialect: Dialect, body: &Value, issued: &Issued) -> Verdict {
     let messages: Vec<_> = each(&body["messages"]).collect();
     let with_calls = |from: usize| messages[from..].iter().filter(|message| message["tool_calls"].is_array());
+    let calls = || with_calls(0).flat_map(|reply| each(&reply["tool_calls"]));
     let this_turn = messages.iter().rposition(|message| message["role"] == "user").unwrap_or(0);
     match dialect {
         Dialect::OpenAi => {
-            // OpenAI's guide to the latest model: from gpt-5.6 on, function tools need the Responses API.
+            // The same sources as for `temperature`: from gpt-5.6 on, function tools need the Responses API.
             let needs_responses =
                 ["gpt-5.6", "gpt-6"].iter().any(|start| body["model"].as_str().unwrap().starts_with(start));
             require(!needs_responses || body["tools"].is_null(), "function tools are not supported here")?;
@@ -179,10 +181,15 @@ fn chat(dialect: Dialect, body: &Value, issued: &Issued) -> Verdict {
         ),
         // Both parse the arguments of earlier calls, for the chat template: `openai/openai.go` and `chat_utils.py`.
         Dialect::Ollama | Dialect::Vllm => {
-            let mut calls = with_calls(0).flat_map(|reply| each(&reply["tool_calls"]));
-            let parses =
-                |call: &Value| serde_json::from_str::<Value>(call["function"]["arguments"].as_str().unwrap()).is_ok();
-            require(calls.all(parses), "invalid tool call arguments")
+            let arguments = |call: &Value| serde_json::from_str(call["function"]["arguments"].as_str().unwrap());
+            let is_object = |call| arguments(call).is_ok_and(|parsed: Value| parsed.is_object());
+            require(calls().all(is_object), "invalid tool call arguments")
+        }
+        // Its `common/chat.cpp`, where it reads the messages.
+        Dialect::LlamaCpp => {
+            let says_something = |message: &&Value| message.get("content").or(message.get("tool_calls")).is_some();
+            require(messages.iter().all(says_something), "a message has neither content nor calls")?;
+            require(calls().all(|call| call["type"] == "function"), "a call has no type")
         }
     }
 }

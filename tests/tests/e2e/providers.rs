@@ -61,6 +61,7 @@ async fn each_compatible_server_works_through_rounds_of_calls_a_restart_and_a_su
         (OpenRouter, "google/gemini-4-neon:high"),
         (Ollama, "scripted"),
         (Vllm, "qwen4-max"),
+        (LlamaCpp, "ggml-org/gemma-4-GGUF:Q4_K_M"),
         (OpenAi, "mistral-medium"),
     ] {
         let (model, other) = (Model::speaking(dialect).await, Model::start().await);
