@@ -56,7 +56,8 @@ impl Agent<'_> {
                     };
                     omitted = next.unwrap_or_default();
                     if goes_on {
-                        tracing::info!("a request is tried in another form, since {error}");
+                        // Not the provider's own words, which can repeat a secret from the request.
+                        tracing::info!(failure = ?error.failure, "a request is tried in another form");
                         if !attempt.text.is_empty() {
                             self.announce_retry(&attempt, error, Duration::ZERO).await?;
                         }

@@ -68,6 +68,7 @@ async fn compose_serves_with_no_edit_takes_a_provider_and_keeps_everything() {
         &[(".env", &settings.join("\n")), ("config/glovebox.toml", &project), ("sources/shop/a.txt", "source\n")],
     );
     compose.sh("docker compose up --wait").await;
+    model.will([bash("uname -r")]);
     assert_contains(&compose.sh("docker compose exec -T server glovebox doctor").await, "PostgreSQL");
 
     let session = gitea.sign_in_with(Client::new(&compose.url()), "alice").await.new_session().await;

@@ -123,17 +123,20 @@ async fn a_data_folder_is_refused_while_in_use_or_with_the_wrong_key() {
 
 #[tokio::test]
 async fn the_examples_in_the_docs_are_valid() {
-    let pages = [include_str!("../../../docs/providers.md"), include_str!("../../../docs/configuration.md")];
+    let pages = [
+        include_str!("../../../docs/providers.md"),
+        include_str!("../../../docs/configuration.md"),
+        include_str!("../../../docs/models.md"),
+    ];
     let examples: Vec<_> = pages
         .iter()
         .flat_map(|page| page.split("```toml\n").skip(1))
         .map(|rest| rest.split("```").next().unwrap())
         .collect();
-    let secrets = ["forge", "github", "gitlab", "google", "fly"].map(|name| format!("{name}.secret"));
-    let mut server = Server::prepare()
-        .files(&secrets.each_ref().map(|file| (file.as_str(), "dummy")))
-        .files(&[("cli", ""), ("shop/x", "")]);
-    server.env = ["MODEL_KEY", "CLONE_TOKEN"].map(|name| (name.into(), "dummy".into())).into();
+    let quoted = examples.iter().flat_map(|example| example.split('"'));
+    let secrets: Vec<_> = quoted.filter(|text| text.ends_with(".secret")).map(|file| (file, "dummy")).collect();
+    let mut server = Server::prepare().files(&secrets).files(&[("cli", ""), ("shop/x", "")]);
+    server.env = ["MODEL_KEY", "DEEPSEEK_API_KEY", "CLONE_TOKEN"].map(|name| (name.into(), "dummy".into())).into();
     for example in examples {
         let local = example
             .replace("/usr/local/bin/kubectl", "cli")

@@ -76,10 +76,9 @@ async fn a_marked_token_is_found_nowhere_although_commands_print_save_and_daemon
     assert_eq!(search(&token[10..40], &server, &[]).iter().filter(|place| *place == "cmdline").count(), 0);
     session.act("stop").await;
 
-    model.will([
-        say(&format!("It is {token}.")).and_call("bash", json!({ "command": format!(": {token}") })),
-        fail(400, None, &token),
-    ]);
+    model.will([say(&format!("It is {token}.")).and_call("bash", json!({ "command": format!(": {token}") }))]);
+    let echoed = token.clone();
+    model.otherwise(move |_| fail(400, None, &echoed));
     session.ask(&format!("Is it {token}?")).await;
     stream.until(|event| event["reason"] == "error").await;
     let requests = model.requests().iter().map(|request| request.body.to_string()).collect();
