@@ -139,7 +139,8 @@ async fn a_checkouts_history_has_no_credential_hook_stash_or_private_file() {
     let search = "cd app; { git --no-replace-objects cat-file --batch-all-objects --batch; cat $(find .git -type f); } | grep -ac dummy || :";
     assert_eq!(session.sh(search).await, "0");
     for missing in [
-        "logs/app.log",
+        "can attach them: logs/app.log, server.log.",
+        "Glovebox's own private files, so nobody should attach them: data/, glovebox.toml, key.",
         "/workspace/part is a part of a larger repository",
         "/workspace/app/part/inner",
         "sparse",

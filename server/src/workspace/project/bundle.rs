@@ -27,7 +27,7 @@ pub struct Bundle {
     pub digest: String,
     pub sources: Vec<Revision>,
     pub warning: Option<String>,
-    /// For each folder that lacks some of its files, a sentence that names them.
+    /// For each folder that lacks some of its files, sentences that name them.
     pub left_out: Vec<String>,
     /// It has no name, so a crash leaves nothing behind.
     tar: Arc<File>,
@@ -45,7 +45,7 @@ impl Listing {
 
     pub fn pack(mut self, folder: &Path) -> Result<Bundle, StagingError> {
         let warning = self.leave_out_unreadable();
-        let left_out = self.trees.iter().filter_map(|(tree, items)| left_out_of(tree, items)).collect();
+        let left_out = self.trees.iter().flat_map(|(tree, items)| left_out_of(tree, items, &self.private)).collect();
         if self.items().map(|item| item.metadata.len()).sum::<u64>() > LARGEST_BUNDLE {
             return Err(StagingError::TooLarge(LARGEST_BUNDLE));
         }
@@ -107,8 +107,8 @@ impl Listing {
     }
 }
 
-fn left_out_of(tree: &Tree, items: &[Item]) -> Option<String> {
-    let root = &items.first().filter(|_| !tree.is_checkout)?.source;
+fn left_out_of(tree: &Tree, items: &[Item], private: &HashSet<(u64, u64)>) -> Vec<String> {
+    let Some(Item { source: root, .. }) = items.first().filter(|_| !tree.is_checkout) else { return Vec::new() };
     let present: HashSet<_> = items.iter().flat_map(|item| item.source.ancestors()).collect();
     let folders = present.iter().filter(|path| path.starts_with(root) && path.is_dir() && !path.is_symlink());
     let entries = folders.flat_map(fs::read_dir).flatten().flatten().filter(|entry| entry.file_name() != ".git");
@@ -117,16 +117,20 @@ fn left_out_of(tree: &Tree, items: &[Item]) -> Option<String> {
     // One of each name comes first, so that a hundred `__pycache__` cannot hide a log.
     let mut names = HashSet::new();
     let (first, repeats): (Vec<_>, Vec<_>) = absent.iter().partition(|path| names.insert(path.file_name()));
-    let paths = first.into_iter().chain(repeats).map(|path| {
-        format!("{}{}", path.strip_prefix(root).unwrap_or(path).display(), if path.is_dir() { "/" } else { "" })
-    });
-    let (place, paths) = (tree.place.display(), paths.collect::<Vec<_>>());
-    (!paths.is_empty()).then(|| {
-        format!(
-            "These are not in {place}, since git ignores them or they are private, but the user can attach them: {}.",
-            named(&paths)
-        )
-    })
+    let (mut ignored, mut own) = (Vec::new(), Vec::new());
+    for path in first.into_iter().chain(repeats) {
+        let is_own = fs::metadata(path).is_ok_and(|found| private.contains(&identity(&found)));
+        let (name, end) = (path.strip_prefix(root).unwrap_or(path).display(), if path.is_dir() { "/" } else { "" });
+        if is_own { &mut own } else { &mut ignored }.push(format!("{name}{end}"));
+    }
+    let reasons = [
+        (ignored, "git ignores them or they cannot be copied, but the user can attach them"),
+        (own, "they are Glovebox's own private files, so nobody should attach them"),
+    ];
+    let reasons = reasons.into_iter().filter(|(paths, _)| !paths.is_empty());
+    reasons
+        .map(|(paths, why)| format!("These are not in {}, since {why}: {}.", tree.place.display(), named(&paths)))
+        .collect()
 }
 
 impl Item {

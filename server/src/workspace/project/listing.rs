@@ -55,6 +55,8 @@ pub struct Item {
 
 pub struct Listing {
     pub fingerprint: String,
+    /// The [`identity`] of each of Glovebox's private files.
+    pub private: Arc<HashSet<(u64, u64)>>,
     pub trees: Vec<(Tree, Vec<Item>)>,
     pub files: Vec<Item>,
     pub generated: Vec<(PathBuf, Generated)>,
@@ -111,16 +113,16 @@ impl Plan {
         // By inode, so that no other path to a private file gets it in.
         let private =
             Arc::new(self.private_paths.iter().flat_map(fs::metadata).map(|found| identity(&found)).collect());
-        let mut listing =
-            Listing { fingerprint: String::new(), trees: Vec::new(), files: Vec::new(), generated: self.generated };
+        let (fingerprint, generated) = (String::new(), self.generated);
+        let mut listing = Listing { fingerprint, private, trees: Vec::new(), files: Vec::new(), generated };
         for tree in self.trees {
-            let items = tree.list(&private)?;
+            let items = tree.list(&listing.private)?;
             listing.trees.push((tree, items));
         }
         for (target, source, mode) in self.files {
             let source = source.canonicalize().map_err(unreadable(&source))?;
             let metadata = fs::metadata(&source).map_err(unreadable(&source))?;
-            if private.contains(&identity(&metadata)) {
+            if listing.private.contains(&identity(&metadata)) {
                 return Err(unreadable(&source)(io::Error::other("it is one of Glovebox's own private files")));
             }
             listing.files.push(Item { mode: mode.unwrap_or(metadata.mode()), target, source, metadata });
