@@ -103,6 +103,8 @@ pub struct Login {
     pub allow: Vec<Rule>,
     pub admins: Vec<Rule>,
     pub(super) sign_in: Option<bool>,
+    #[serde(deserialize_with = "optional_duration")]
+    pub recheck: Option<Duration>,
 }
 
 impl Login {
@@ -159,11 +161,20 @@ impl BackendKind {
     }
 }
 
+/// Who serves the Sprites API at a table's `url`.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+pub enum SpritesService {
+    Glovebox,
+    Fly,
+}
+
 /// A `[sandboxes.*]` table: one backend, and the rules for its sandboxes.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Pool {
     pub backend: BackendKind,
+    pub service: Option<SpritesService>,
     pub url: Option<HttpUrl>,
     pub token: Option<Secret>,
     pub image: Option<String>,
@@ -187,6 +198,7 @@ impl Default for Pool {
     fn default() -> Self {
         Self {
             backend: BackendKind::default(),
+            service: None,
             url: None,
             token: None,
             image: None,
