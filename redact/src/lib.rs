@@ -2,6 +2,8 @@
 //! produce. Spaces, line breaks, NULs and colour codes inside a secret do not hide it.
 
 mod fragments;
+mod git_pack;
+mod packed;
 mod shapes;
 
 use std::ops::Range;
@@ -13,6 +15,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 
 use self::fragments::Fragments;
+pub use self::packed::{FileError, SNIFFED_BYTES, is_packed};
 
 /// Stands for each byte of a secret where the length must stay the same.
 const FILLER: u8 = b'*';
@@ -26,6 +29,8 @@ const SHORTEST_IN_FILES: usize = 12;
 /// Most lines end in a letter that could begin a secret. To show them at once, a start this short
 /// is let through when white space follows it. If the secret does go on, the rest is masked.
 const HARMLESS_START: usize = 3;
+/// While there are withheld secrets, an unfinished word this long waits for its end, whatever it is.
+const SHORTEST_HELD_WORD: usize = 8;
 /// Bounds what is held back when a possible secret is followed by nothing but padding.
 const MOST_HELD: usize = 1 << 20;
 /// Searching takes ten times the memory of what is searched.
@@ -34,11 +39,16 @@ const LONGEST_ESCAPE: usize = 32;
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Knows the secrets, and has no way to give them out.
-#[derive(Clone, Default)]
-pub struct Redactor(Option<Arc<Forms>>);
+#[derive(Clone)]
+pub struct Redactor {
+    forms: Option<Arc<Forms>>,
+    masks_shapes: bool,
+}
 
 struct Forms {
-    all: Vec<Vec<u8>>,
+    /// Those of the secrets that commands are given.
+    given: Vec<Vec<u8>>,
+    has_withheld: bool,
     finder: AhoCorasick,
     longest: usize,
     fragments: Fragments,
@@ -47,6 +57,11 @@ struct Forms {
 #[derive(Debug, thiserror::Error)]
 #[error("the secrets are too large to search for")]
 pub struct TooLarge;
+
+/// Line breaks stay.
+fn filled(byte: &u8) -> u8 {
+    if byte.is_ascii_control() { *byte } else { FILLER }
+}
 
 /// At each alignment, only the characters that the secret alone decides.
 fn base64_forms(bytes: &[u8]) -> impl Iterator<Item = String> {
@@ -80,63 +95,81 @@ fn forms_of(secret: &str) -> Vec<Vec<u8>> {
     encoded.into_iter().chain([secret.to_owned()]).map(|form| Visible::of(form.as_bytes()).bytes).collect()
 }
 
+fn forms_of_all<'a>(secrets: impl IntoIterator<Item = &'a SecretString>) -> Vec<Vec<u8>> {
+    let secrets = secrets.into_iter().map(ExposeSecret::expose_secret).filter(|secret| secret.len() >= SHORTEST_SECRET);
+    let mut all: Vec<_> =
+        secrets.flat_map(with_parts).flat_map(forms_of).filter(|form| form.len() >= SHORTEST_SECRET).collect();
+    all.sort();
+    all.dedup();
+    all
+}
+
 impl Redactor {
     /// Masks whole secrets.
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a SecretString>) -> Result<Self, TooLarge> {
-        Self::build(secrets, Fragments::default())
+        Self::build(Vec::new(), forms_of_all(secrets), Fragments::default())
     }
 
     pub fn for_files<'a>(secrets: impl IntoIterator<Item = &'a SecretString>) -> Result<Self, TooLarge> {
         Self::new(secrets.into_iter().filter(|secret| secret.expose_secret().len() >= SHORTEST_IN_FILES))
     }
 
-    /// Also masks pieces of them, as `cut` or a hex dump prints.
-    pub fn with_fragments(secrets: &[SecretString]) -> Result<Self, TooLarge> {
-        let plain = secrets.iter().map(|secret| Visible::of(secret.expose_secret().as_bytes()).bytes);
-        Self::build(secrets, Fragments::of(plain))
+    /// For all that people and models read. Of the secrets that commands are `given`, it masks pieces too, as `cut` or a
+    /// hex dump prints. Those that are `withheld` are masked only whole, since a masked piece would confirm a guess.
+    pub fn for_text(given: &[SecretString], withheld: &[SecretString]) -> Result<Self, TooLarge> {
+        let plain = given.iter().map(|secret| Visible::of(secret.expose_secret().as_bytes()).bytes);
+        Ok(Self::build(forms_of_all(given), forms_of_all(withheld), Fragments::of(plain))?.with_shapes())
     }
 
-    fn build<'a>(secrets: impl IntoIterator<Item = &'a SecretString>, fragments: Fragments) -> Result<Self, TooLarge> {
-        let secrets =
-            secrets.into_iter().map(ExposeSecret::expose_secret).filter(|secret| secret.len() >= SHORTEST_SECRET);
-        let mut all: Vec<_> =
-            secrets.flat_map(with_parts).flat_map(forms_of).filter(|form| form.len() >= SHORTEST_SECRET).collect();
-        all.sort();
-        all.dedup();
-        let Some(longest) = all.iter().map(Vec::len).max() else { return Ok(Self(None)) };
+    /// Also masks what has the shape of a secret, such as a private key.
+    pub fn with_shapes(self) -> Self {
+        Self { masks_shapes: true, ..self }
+    }
+
+    fn build(given: Vec<Vec<u8>>, withheld: Vec<Vec<u8>>, fragments: Fragments) -> Result<Self, TooLarge> {
+        let all = || given.iter().chain(&withheld);
+        let Some(longest) = all().map(Vec::len).max() else { return Ok(Self { forms: None, masks_shapes: false }) };
         let finder =
-            AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&all).map_err(|_| TooLarge)?;
-        Ok(Self(Some(Arc::new(Forms { all, finder, longest, fragments }))))
+            AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(all()).map_err(|_| TooLarge)?;
+        let forms = Forms { given, has_withheld: !withheld.is_empty(), finder, longest, fragments };
+        Ok(Self { forms: Some(Arc::new(forms)), masks_shapes: false })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.forms.is_none() && !self.masks_shapes
     }
 
     pub fn stream(&self) -> Redacting {
-        Redacting { redactor: self.clone(), window: Vec::new(), shown: 0, masking: false, same_length: false }
+        Redacting {
+            redactor: self.clone(),
+            window: Vec::new(),
+            shown: 0,
+            open_shape: Vec::new(),
+            masking: false,
+            has_masked: false,
+            same_length: false,
+        }
     }
 
-    /// For files and protocols, whose lengths and offsets must stay true. It masks whole secrets only,
-    /// so it does not tell a guesser that a guess begins well.
+    /// For files and protocols, whose lengths and offsets must stay true. It masks whole secrets only, and holds back
+    /// the same number of bytes whatever they are, so it does not tell a guesser that a guess begins well.
     pub fn stream_of_same_length(&self) -> Redacting {
         Redacting { same_length: true, ..self.stream() }
     }
 
     pub fn bytes_of_same_length(&self, bytes: &[u8]) -> Vec<u8> {
-        self.stream_of_same_length().release(bytes, true)
-    }
-
-    /// Also masks what has the shape of a secret, such as a private key.
-    pub fn text_and_shapes(&self, text: &str) -> String {
-        shapes::mask(&self.text(text))
+        self.stream_of_same_length().release(bytes, Input::Ended)
     }
 
     pub fn text(&self, text: &str) -> String {
         let (mut stream, mut masked) = (self.stream(), Vec::with_capacity(text.len()));
-        let pieces = text.as_bytes().chunks(LARGEST_PIECE);
-        let count = pieces.len();
-        pieces.zip(1..).for_each(|(piece, number)| masked.extend(stream.release(piece, number == count)));
+        for piece in text.as_bytes().chunks(LARGEST_PIECE) {
+            masked.extend(stream.release_known(piece, Input::GoesOn));
+        }
+        masked.extend(stream.release_known(&[], Input::Ended));
+        if self.masks_shapes {
+            shapes::mask(&mut masked, false);
+        }
         String::from_utf8(masked).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
     }
 }
@@ -194,11 +227,11 @@ impl Forms {
         ranges
     }
 
-    /// The length of the longest ending that more input could turn into a secret.
+    /// The length of the longest ending that more input could turn into a given secret.
     fn open_ending(&self, bytes: &[u8]) -> usize {
         let could_go_on = |length: &usize| {
             let ending = &bytes[bytes.len() - length..];
-            self.all.iter().any(|form| form[0] == ending[0] && form.len() > *length && form.starts_with(ending))
+            self.given.iter().any(|form| form[0] == ending[0] && form.len() > *length && form.starts_with(ending))
         };
         (1..=self.longest.min(bytes.len())).rev().find(could_go_on).unwrap_or(0).max(self.fragments.open_ending(bytes))
     }
@@ -211,40 +244,84 @@ pub struct Redacting {
     window: Vec<u8>,
     /// How much of the window has been dealt with.
     shown: usize,
+    /// What has left the window, and may yet take the shape of a secret.
+    open_shape: Vec<u8>,
     /// Whether the last thing given out was a mask, which a secret that goes on shares.
     masking: bool,
+    has_masked: bool,
     same_length: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Input {
+    GoesOn,
+    Slackens,
+    Pauses,
+    Ended,
 }
 
 impl Redacting {
     /// Returns what is now safe to show.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
-        self.release(chunk, false)
+        self.release(chunk, Input::GoesOn)
     }
 
-    /// A stream that was cut short may end inside a secret, so a long unfinished one is masked too.
-    pub fn finish(mut self) -> Vec<u8> {
-        self.release(&[], true)
+    /// Gives out what is held back, for a peer that is waiting for it. Should it begin a secret, the rest is masked.
+    pub fn flush(&mut self) -> Vec<u8> {
+        self.release(&[], Input::Pauses)
     }
 
-    fn release(&mut self, chunk: &[u8], at_end: bool) -> Vec<u8> {
-        let Some(forms) = &self.redactor.0 else { return chunk.to_vec() };
+    /// Gives out an unfinished word that was held only for being one, since no more has come for a while.
+    pub fn release_word(&mut self) -> Vec<u8> {
+        self.release(&[], Input::Slackens)
+    }
+
+    /// A stream that was cut short may end inside a given secret, so a long unfinished one is masked too.
+    pub fn finish(&mut self) -> Vec<u8> {
+        self.release(&[], Input::Ended)
+    }
+
+    pub fn has_masked(&self) -> bool {
+        self.has_masked
+    }
+
+    fn release(&mut self, chunk: &[u8], input: Input) -> Vec<u8> {
+        let known = self.release_known(chunk, input);
+        if !self.redactor.masks_shapes {
+            return known;
+        }
+        let mut output = std::mem::take(&mut self.open_shape);
+        output.extend(known);
+        if matches!(input, Input::GoesOn | Input::Slackens) {
+            self.open_shape = output.split_off(shapes::open_from(&output));
+        }
+        self.has_masked |= shapes::mask(&mut output, self.same_length);
+        output
+    }
+
+    fn release_known(&mut self, chunk: &[u8], input: Input) -> Vec<u8> {
+        let Some(forms) = &self.redactor.forms else { return chunk.to_vec() };
         self.window.extend_from_slice(chunk);
-        let visible = Visible::of(&self.window);
-        let open = forms.open_ending(&visible.bytes);
-        let end = self.window.len();
-        let keep_from =
-            visible.positions.get(visible.bytes.len() - open).copied().or(visible.unfinished).unwrap_or(end);
-        let giving_up = at_end || end - keep_from > MOST_HELD;
+        let (visible, end) = (Visible::of(&self.window), self.window.len());
+        let start_of_last =
+            |count: usize| visible.positions.get(visible.bytes.len().saturating_sub(count)).copied().unwrap_or(end);
+        let open = if self.same_length { forms.longest } else { forms.open_ending(&visible.bytes) };
+        let keep_from = start_of_last(open).min(visible.unfinished.unwrap_or(end));
+        let giving_up = input == Input::Ended || end - keep_from > MOST_HELD;
         let mut secrets = forms.find(&visible);
         if giving_up && !self.same_length && open >= 2 * SHORTEST_ENCODED {
             secrets.push(keep_from..visible.positions.last().map_or(end, |last| last + 1));
             secrets.sort_by_key(|range| range.start);
         }
-        // A protocol's peer may be waiting for these very bytes.
-        let harmless =
-            open <= HARMLESS_START && (self.same_length || self.window.last().is_some_and(u8::is_ascii_whitespace));
-        let show_to = if giving_up || harmless { end } else { keep_from };
+        let harmless = open <= HARMLESS_START && self.window.last().is_some_and(u8::is_ascii_whitespace);
+        let word = self.window.iter().rev().take(forms.longest).take_while(|byte| byte.is_ascii_graphic()).count();
+        let show_to = match () {
+            () if giving_up || harmless || input == Input::Pauses => end,
+            () if input == Input::GoesOn && forms.has_withheld && word >= SHORTEST_HELD_WORD => {
+                keep_from.min(end - word)
+            }
+            () => keep_from,
+        };
 
         let mut output = Vec::with_capacity(show_to);
         for secret in
@@ -254,17 +331,19 @@ impl Redacting {
                 output.extend_from_slice(&self.window[self.shown..secret.start]);
                 self.masking = false;
             }
+            self.has_masked |= !secret.is_empty();
             if self.same_length {
                 let hidden = self.window.get(self.shown.max(secret.start)..secret.end).unwrap_or_default();
-                output.extend(hidden.iter().map(|byte| if byte.is_ascii_control() { *byte } else { FILLER }));
+                output.extend(hidden.iter().map(filled));
             } else if !secret.is_empty() && secret.end > self.shown && !std::mem::replace(&mut self.masking, true) {
                 output.extend_from_slice(MASK.as_bytes());
             }
             self.shown = self.shown.max(secret.end);
         }
-        // Some of what was shown stays, in case it is the start of a fragment.
-        let context = visible.bytes.len().checked_sub(HARMLESS_START).map_or(0, |index| visible.positions[index]);
-        let done = if giving_up { end } else { keep_from.min(context.max(end.saturating_sub(LONGEST_ESCAPE))) };
+        // Some of what was shown stays, in case it is the start of a fragment or of a withheld secret.
+        let context = if forms.has_withheld { forms.longest } else { HARMLESS_START };
+        let context = start_of_last(context).max(end.saturating_sub(2 * context + LONGEST_ESCAPE));
+        let done = if giving_up { end } else { keep_from.min(context).min(self.shown) };
         self.window.drain(..done);
         self.shown -= done;
         output
@@ -280,7 +359,7 @@ mod tests {
     use super::*;
 
     fn in_chunks(secret: &str, input: &[u8], sizes: &[usize]) -> String {
-        feed(Redactor::new([&secret.into()]).unwrap().stream(), input, sizes)
+        feed(Redactor::for_text(&[secret.into()], &[]).unwrap().stream(), input, sizes)
     }
 
     fn feed(mut stream: Redacting, input: &[u8], sizes: &[usize]) -> String {
@@ -339,10 +418,34 @@ mod tests {
             input in prop::collection::vec(prop::sample::select(&b"ab%,\x00\x1b[m \n\xc3\xa9\xff"[..]), 0..200),
             sizes in prop::collection::vec(1usize..40, 1..6),
         ) {
-            let redactor = Redactor::with_fragments(&[secret.as_str().into()]).unwrap();
-            let printed = [&input[..], secret.as_bytes(), &input].concat();
-            redactor.text_and_shapes(&feed(redactor.stream(), &printed, &sizes));
-            prop_assert_eq!(redactor.bytes_of_same_length(&printed).len(), printed.len());
+            let (secrets, printed) = ([secret.as_str().into()], [&input[..], secret.as_bytes(), &input].concat());
+            for redactor in [Redactor::for_text(&secrets, &[]).unwrap(), Redactor::for_text(&[], &secrets).unwrap()] {
+                redactor.text(&feed(redactor.stream(), &printed, &sizes));
+                prop_assert_eq!(redactor.bytes_of_same_length(&printed).len(), printed.len());
+            }
+        }
+
+        #[test]
+        fn a_right_guess_at_a_withheld_secret_fares_like_a_wrong_one(secret in "[a-f0-9]{40}", known in 1usize..38) {
+            let redactor = Redactor::for_text(&[], &[secret.as_str().into()]).unwrap();
+            for mut stream in [redactor.stream(), redactor.stream_of_same_length()] {
+                prop_assert!(!String::from_utf8_lossy(&[stream.push(secret.as_bytes()), stream.finish()].concat()).contains(&secret[..8]));
+            }
+            let fate = |guess: String| {
+                let mut streams = [redactor.stream(), redactor.stream_of_same_length()];
+                let lengths = streams.each_mut().map(|stream| (stream.push(format!("is {guess}").as_bytes()).len(), stream.finish().len()));
+                (lengths, redactor.text(&guess) == guess)
+            };
+            prop_assert_eq!(fate(secret[..=known].to_owned()), fate(format!("{}z", &secret[..known])));
+        }
+
+        #[test]
+        fn a_shape_is_masked_however_it_is_cut(sizes in prop::collection::vec(1usize..70, 1..6)) {
+            let (x, key) = (|count| "X".repeat(count), |edge| format!("-----{edge} RSA PRIVATE {}-----", "KEY"));
+            let (begin, end, body) = (key("BEGIN"), key("END"), x(64));
+            let text = format!("a ghp_{} b\n{begin}\n{body}\n{body}\nXX==\n{end}\nsecret_access_key = {}", x(36), x(40));
+            let redactor = Redactor::for_text(&[], &[]).unwrap();
+            prop_assert_eq!(feed(redactor.stream(), text.as_bytes(), &sizes), redactor.text(&text));
         }
 
         #[test]
@@ -360,7 +463,7 @@ mod tests {
         let encoded = BASE64.encode(format!("x:FlyV1 {token}").as_bytes());
         let swapped: Vec<_> = token.as_bytes().chunks(2).flat_map(|pair| [pair[1], pair[0]]).collect();
         for printed in [format!("1:{}\n2:{}", &encoded[..30], &encoded[30..]), HEXLOWER.encode(&swapped)] {
-            let shown = Redactor::with_fragments(&secrets).unwrap().text(&printed);
+            let shown = Redactor::for_text(&secrets, &[]).unwrap().text(&printed);
             assert!(shown.replace(MASK, "").len() < 20, "{shown}");
         }
     }
@@ -368,7 +471,7 @@ mod tests {
     #[test]
     fn a_secret_is_masked_where_a_long_text_is_cut_into_pieces() {
         let secret = "Zq8vLm3KpXw7Rt2NcYb6HsJd9FgA4eUi";
-        let redactor = Redactor::with_fragments(&[secret.into()]).unwrap();
+        let redactor = Redactor::for_text(&[secret.into()], &[]).unwrap();
         for before in (1..=secret.len()).map(|overlap| "-".repeat(LARGEST_PIECE - overlap)) {
             assert_eq!(&redactor.text(&format!("{before}{secret}é"))[before.len()..], "[redacted]é");
         }
@@ -376,7 +479,7 @@ mod tests {
 
     #[test]
     fn a_finished_line_shows_at_once_and_a_secret_cut_short_never_does() {
-        let mut stream = Redactor::new([&"eyJhbGciOiJSUzI1NiIsImtpZCI6".into()]).unwrap().stream();
+        let mut stream = Redactor::for_text(&["eyJhbGciOiJSUzI1NiIsImtpZCI6".into()], &[]).unwrap().stream();
         assert_eq!(stream.push(b"done\n"), b"done\n");
         assert_eq!(stream.push(b"token eyJhbGciOiJSUzI1NiIs"), b"token ");
         assert_eq!(stream.finish(), MASK.as_bytes());

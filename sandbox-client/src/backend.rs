@@ -1,5 +1,7 @@
 //! The two traits that every backend implements.
 
+use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -9,7 +11,7 @@ use futures_util::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
 
 use crate::secrets::WireSecret;
-use crate::{Changes, Command, Destination, Error, Exit, OutputSink, Status};
+use crate::{Changes, Command, Error, Exit, Network, OutputSink, Status, Survey};
 
 /// Shell code for the folder that stands for the sandbox's root. Where it is isolated, that is empty.
 pub const ROOT: &str = r#""${GLOVEBOX_ROOT-}""#;
@@ -53,7 +55,8 @@ pub struct Capabilities {
     pub contained_commands: bool,
     /// Secrets are masked in the files that a command wrote.
     pub secret_wiping: bool,
-    pub sealed_credentials: bool,
+    /// A gateway asks a judge about all that leaves, and can keep a token sealed.
+    pub gate: bool,
 }
 
 impl Capabilities {
@@ -68,8 +71,7 @@ impl Capabilities {
 pub struct Spec {
     pub name: String,
     pub layer: Option<String>,
-    /// All that the sandbox may reach. Empty means nothing.
-    pub network: Vec<Destination>,
+    pub network: Network,
     /// For [`Reach::Named`].
     pub named_network: Option<String>,
 }
@@ -110,6 +112,11 @@ impl FileInfo {
 #[async_trait]
 pub trait Backend: Send + Sync {
     fn capabilities(&self) -> &Capabilities;
+
+    /// The same for all who reach the same sandboxes, at whatever address. Empty for a backend that is never shared.
+    fn service_id(&self) -> &str {
+        ""
+    }
 
     /// Creates the sandbox with its network list in force. The name must never have been used:
     /// that makes it safe to adopt what an earlier attempt with an unknown outcome left.
@@ -167,8 +174,15 @@ pub trait Sandbox: Send + Sync {
     /// Extracts a tar stream at the root.
     async fn unpack(&self, tar: ByteStream) -> Result<(), Error>;
 
-    async fn set_network(&self, network: &[Destination]) -> Result<(), Error> {
-        network.first().map_or(Ok(()), |_| Err(Error::Unsupported("a network list")))
+    /// The files, folders and links at and under `root`, which need not exist. Links are not followed.
+    async fn survey(&self, root: &str) -> Result<Survey, Error>;
+
+    /// Writes a tar file of these entries of a survey of `root`, for [`Self::unpack`]. A folder goes in without what it
+    /// holds. It may fail past `limit` bytes.
+    async fn pack(&self, root: &str, paths: Vec<PathBuf>, tar: File, limit: u64) -> Result<(), Error>;
+
+    async fn set_network(&self, network: &Network) -> Result<(), Error> {
+        network.allowed.first().map_or(Ok(()), |_| Err(Error::Unsupported("a network list")))
     }
 
     /// Leaves any other named network.
@@ -198,6 +212,6 @@ pub trait Sandbox: Send + Sync {
 
 /// For the `create` of a backend that can honour nothing in a spec but its name.
 pub(crate) fn require_plain(spec: &Spec) -> Result<(), Error> {
-    let is_plain = spec.layer.is_none() && spec.network.is_empty() && spec.named_network.is_none();
+    let is_plain = spec.layer.is_none() && spec.network.allowed.is_empty() && spec.named_network.is_none();
     is_plain.then_some(()).ok_or(Error::Unsupported("layers or a network setting"))
 }

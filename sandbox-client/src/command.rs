@@ -19,7 +19,7 @@ pub struct Command {
     pub script: String,
     pub env: Vec<(EnvName, SecretString)>,
     pub secrets: Secrets,
-    /// Without one, no request with a sealed credential gets through.
+    /// Without one, nothing of its own passes a gate.
     pub judge: Option<Judge>,
 }
 

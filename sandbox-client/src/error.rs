@@ -3,6 +3,7 @@ use std::time::Duration;
 /// No variant holds a URL: an exec URL is not for logs or models.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// Callers give the sandbox up, so only the backend's own word may lead to this.
     #[error("the sandbox no longer exists")]
     Gone,
     #[error("{path}: no such file")]

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -20,7 +21,7 @@ use crate::backend::require_plain;
 use crate::supervised::{Piece, Supervised};
 use crate::{
     Backend, ByteStream, Capabilities, Command, Error, Exit, FileInfo, FileKind, Listed, OutputSink, Sandbox, Spec,
-    Status, lock,
+    Stamp, Status, Survey, lock,
 };
 
 /// All that a command inherits. The server's own secrets, and the SSH agent, are not among it.
@@ -231,6 +232,42 @@ impl Sandbox for Folder {
         let (reader, root) = (SyncIoBridge::new(StreamReader::new(tar)), self.root.clone());
         let unpacked = tokio::task::spawn_blocking(move || tar::Archive::new(reader).unpack(root)).await;
         unpacked.map_err(Error::failed)?.map_err(Error::failed)
+    }
+
+    async fn survey(&self, root: &str) -> Result<Survey, Error> {
+        self.check_exists()?;
+        let (top, mut unseen) = (self.root.clone(), vec![self.locate(root)?]);
+        let walk = move || -> std::io::Result<_> {
+            let mut survey = Survey::default();
+            while let Some(place) = unseen.pop() {
+                let stamp = match place.symlink_metadata() {
+                    Ok(found) if found.is_dir() => {
+                        unseen.extend(place.read_dir()?.flatten().map(|entry| entry.path()));
+                        Stamp::of_folder(found.mode())
+                    }
+                    Ok(found) if found.is_file() || found.is_symlink() => {
+                        let time = format_args!("{}.{}", found.mtime(), found.mtime_nsec());
+                        Stamp::of_leaf(found.is_symlink(), found.mode(), found.len(), time)
+                    }
+                    Err(error) if error.kind() != std::io::ErrorKind::NotFound => return Err(error),
+                    _ => continue,
+                };
+                survey.0.insert(Path::new("/").join(place.strip_prefix(&top).unwrap_or(&place)), stamp);
+            }
+            Ok(survey)
+        };
+        tokio::task::spawn_blocking(walk).await.map_err(Error::failed)?.map_err(Error::failed)
+    }
+
+    async fn pack(&self, _root: &str, paths: Vec<PathBuf>, tar: std::fs::File, _limit: u64) -> Result<(), Error> {
+        let (top, mut tar) = (self.root.clone(), tar::Builder::new(tar));
+        tar.follow_symlinks(false);
+        tar.sparse(false);
+        let write = move || {
+            let mut names = paths.iter().filter_map(|path| path.strip_prefix("/").ok());
+            names.try_for_each(|name| tar.append_path_with_name(top.join(name), name)).and_then(|()| tar.finish())
+        };
+        tokio::task::spawn_blocking(write).await.map_err(Error::failed)?.map_err(Error::failed)
     }
 
     async fn checkpoints(&self) -> Result<Vec<String>, Error> {

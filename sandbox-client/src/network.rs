@@ -1,4 +1,4 @@
-//! One entry of a network list.
+//! A network list, and its entries.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -8,6 +8,14 @@ use serde::Deserialize;
 
 /// What a destination without a port stands for.
 pub const WEB_PORTS: [u16; 2] = [80, 443];
+
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    /// All that the sandbox may reach. Empty means nothing.
+    pub allowed: Vec<Destination>,
+    /// With this, nothing leaves without a judge's verdict, but for what goes to these destinations.
+    pub gated_except: Option<Vec<Destination>>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostPattern {
@@ -92,12 +100,27 @@ impl HostPattern {
         self == other || (self.is_localhost() && other.is_localhost())
     }
 
+    /// Whether that name or address is one that this stands for.
+    pub fn includes(&self, host: &Self) -> bool {
+        match (self, host) {
+            (Self::Any, _) => true,
+            (Self::Subdomains(parent), Self::Name(name)) => {
+                name.strip_suffix(parent).is_some_and(|own| own.ends_with('.'))
+            }
+            _ => self.is_same_as(host),
+        }
+    }
+
     pub fn is_loopback(&self) -> bool {
         self.is_localhost() || matches!(self, Self::Address(address) if address.is_loopback())
     }
 }
 
 impl Destination {
+    pub fn includes(&self, host: &HostPattern, port: u16) -> bool {
+        self.host.includes(host) && self.port.map_or(WEB_PORTS.contains(&port), |own| own == port)
+    }
+
     /// Plain Sprites filters by DNS name alone.
     pub fn needs_port_rules(&self) -> bool {
         self.port.is_some() || matches!(self.host, HostPattern::Address(_))

@@ -6,9 +6,9 @@ use tokio::sync::mpsc;
 
 use crate::{Destination, HostPattern, InvalidDestination};
 
-/// Where a sandbox finds the certificate of the authority with which its gateway terminates TLS.
+/// Where a sandbox finds the authority with which its gateway terminates TLS, together with the host's own.
 pub const GATEWAY_CA: &str = "/dev/gateway-ca.pem";
-/// The same for Java, together with the host's own authorities.
+/// The same for Java.
 pub const GATEWAY_TRUST_STORE: &str = "/dev/gateway-ca.jks";
 
 /// A secret that can go on the exec socket, and still cannot be printed.
@@ -33,6 +33,9 @@ pub struct Secrets {
     /// To be masked in the files that the command writes.
     pub wipe: Vec<WireSecret>,
     pub sealed: Vec<Sealed>,
+    /// The client gives verdicts on the command's traffic.
+    #[serde(default)]
+    pub has_judge: bool,
 }
 
 /// A token that stays at the gateway, and the stand-in that the command has for it.
@@ -86,16 +89,21 @@ impl TokenHost {
     }
 
     pub fn covers(&self, host: &HostPattern, port: u16) -> bool {
-        self.destination.host.is_same_as(host)
-            && self.destination.port.map_or(crate::WEB_PORTS.contains(&port), |own| own == port)
+        self.destination.includes(host, port)
     }
 }
 
-/// The gateway's side of the conversation. It forwards no request with a token before its verdict.
+/// The gateway's side of the conversation. It forwards nothing before its verdict.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Traffic {
     Asked(Request),
+    /// A connection whose content the gateway cannot read.
+    Connecting {
+        id: u64,
+        destination: String,
+        obstacle: Obstacle,
+    },
     /// The sender hung up before the verdict.
     Withdrawn {
         id: u64,
@@ -107,7 +115,15 @@ pub enum Traffic {
     },
 }
 
-/// A request that carries a stand-in. The gateway has all of its body, and sends exactly that.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    NotHttp,
+    /// The gateway's own TLS to the destination failed, for this reason.
+    Tls(String),
+}
+
+/// The gateway has read the start of its body, and sends exactly that.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
     pub id: u64,
@@ -120,6 +136,7 @@ pub struct Request {
     pub target: String,
     pub headers: Vec<(String, String)>,
     pub body_start: Vec<u8>,
+    /// Of a long body that does not state its size, as much as has arrived.
     pub body_size: usize,
 }
 

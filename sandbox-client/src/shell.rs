@@ -41,3 +41,8 @@ pub fn is_mark(text: &str) -> bool {
 pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
+
+/// The same for a path of any bytes.
+pub fn quoted_path(path: &std::path::Path) -> String {
+    path.to_str().map_or_else(|| format!("$'{}'", path.as_os_str().as_encoded_bytes().escape_ascii()), quoted)
+}

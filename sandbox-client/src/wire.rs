@@ -21,14 +21,16 @@ pub mod extension {
     pub const STEP_CHECKPOINTS: &str = "step-checkpoints";
     pub const CONTAINED_COMMANDS: &str = "contained-commands";
     pub const SECRET_WIPING: &str = "secret-wiping";
-    pub const SEALED_CREDENTIALS: &str = "sealed-credentials";
-    pub const ALL: [&str; 6] =
-        [LAYERS, PORT_RULES, STEP_CHECKPOINTS, CONTAINED_COMMANDS, SECRET_WIPING, SEALED_CREDENTIALS];
+    pub const GATE: &str = "gate";
+    pub const ALL: [&str; 6] = [LAYERS, PORT_RULES, STEP_CHECKPOINTS, CONTAINED_COMMANDS, SECRET_WIPING, GATE];
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Extensions {
     pub extensions: Vec<String>,
+    /// It stays the same for as long as the host keeps its data folder.
+    #[serde(default)]
+    pub host_id: String,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -104,6 +106,9 @@ pub const SPRITE_LIMIT_EXCEEDED: &str = "concurrent_sprite_limit_exceeded";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NetworkPolicy {
     pub rules: Vec<Rule>,
+    /// Extension: nothing leaves without a verdict, but for what goes to these destinations.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gated_except: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -184,6 +189,10 @@ pub enum Notice {
     DialFailed {
         destination: String,
         cause: String,
+    },
+    /// A program would not take the gateway's certificate for this destination.
+    GatewayNotTrusted {
+        destination: String,
     },
     SecretsWiped {
         paths: Vec<String>,

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
+use sandbox_client::authorities::Authorities;
 use sandbox_client::{Status, lock};
 use tokio::io::AsyncReadExt;
 
@@ -24,6 +25,7 @@ const PROBE: &str = "_probe";
 const SYNC_EVERY: Duration = Duration::from_secs(15);
 
 pub struct Host {
+    pub id: String,
     machine: Arc<Machine>,
     outside: Arc<Outside>,
     sandboxes: Mutex<BTreeMap<String, Arc<Sandbox>>>,
@@ -57,6 +59,13 @@ fn identity(labels: Vec<String>, shared_layer: Option<String>) -> Identity {
     }
 }
 
+fn lasting_id(file: &Path) -> io::Result<String> {
+    if !fs::metadata(file).is_ok_and(|stored| stored.len() > 0) {
+        fs::write(file, format!("{:032x}", rand::random::<u128>()))?;
+    }
+    fs::read_to_string(file)
+}
+
 fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
 }
@@ -66,10 +75,15 @@ impl Host {
         let paths = &machine.paths;
         purge(&paths.sandboxes().join(PROBE)).context("remove an old probe")?;
         let outside = Arc::new(Outside::new(options.ca_file.as_deref()).context("set up TLS for the gateway")?);
-        sandbox_client::java::trust_store(options.ca_file.as_deref(), Some(outside.tls.authority_der()))
-            .and_then(|store| std::fs::write(paths.trust_store(), store))
-            .and_then(|()| std::fs::set_permissions(paths.trust_store(), PermissionsExt::from_mode(0o644)))
-            .context("write the gateway's authority for Java")?;
+        let authorities = Authorities::load(options.ca_file.as_deref(), Some(outside.tls.authority_der()));
+        let for_java = authorities.for_java().context("list the authorities for Java")?;
+        for (file, content) in [(paths.authorities(), authorities.pem().into_bytes()), (paths.trust_store(), for_java)]
+        {
+            let written = fs::write(&file, content);
+            written
+                .and(fs::set_permissions(file, PermissionsExt::from_mode(0o644)))
+                .context("write the authorities")?;
+        }
         probe(&machine, &outside).await.map_err(|error| cannot_isolate(&error, machine.privilege))?;
         for warning in machine.warnings() {
             tracing::warn!("{warning}");
@@ -96,6 +110,7 @@ impl Host {
         });
         let (max_sandboxes, cold_after) = (options.max_sandboxes, options.cold_after);
         Ok(Arc::new(Self {
+            id: lasting_id(&paths.root.join("id")).context("store the host's id")?,
             machine,
             outside,
             sandboxes: sandboxes.into(),
@@ -140,7 +155,7 @@ impl Host {
             if host.get(&name).is_ok() {
                 return Err(Error::Conflict(format!("a sprite named {name} exists")));
             }
-            if host.table().len() >= host.max_sandboxes {
+            if host.table().values().filter(|other| other.status() == Status::Running).count() >= host.max_sandboxes {
                 return Err(Error::TooManySandboxes(host.max_sandboxes));
             }
             if layer.as_ref().is_some_and(|layer| !host.layer_path(layer).exists()) {

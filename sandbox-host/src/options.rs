@@ -25,7 +25,7 @@ pub struct Options {
     pub ca_file: Option<PathBuf>,
     #[command(flatten)]
     pub limits: Limits,
-    /// How many sandboxes may exist
+    /// No sandbox is created while this many are running
     #[arg(long, value_name = "N", default_value_t = 2000)]
     pub max_sandboxes: usize,
     /// How long an idle sandbox stays mounted

@@ -14,7 +14,7 @@ use crate::config::{self, Config, InstallOptions};
 use crate::credentials::Cipher;
 use crate::model::{Failure, Message, Model, ProviderModel, Request, Stop};
 use crate::oauth::{OAuthError, Provider};
-use crate::store::Blobs;
+use crate::store::Bucket;
 use crate::workspace::{self, Program, Runbooks};
 use crate::{id, install, tools};
 
@@ -57,7 +57,7 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
     examination.check("configuration", async { Ok(format!("valid, for {}", site.url("/"))) }).await;
     examination.check("data folder", async { data_folder(&config) }).await;
     examination.check("database", database(&config)).await;
-    let probe = async { Ok::<_, anyhow::Error>(Blobs::open(&config)?.probe().await?) };
+    let probe = async { Ok::<_, anyhow::Error>(Bucket::open(&config)?.probe().await?) };
     let remedy =
         "check [blobs]: the folder must be writable, or the bucket exist and the key be able to write and delete in it";
     examination
@@ -162,7 +162,7 @@ async fn login(provider: &Provider, callback: String) -> anyhow::Result<String> 
         OAuthError::Unreachable(_) => {
             mend(error, "check its address, and [outbound] for a proxy or a private authority")
         }
-        OAuthError::Invalid(_) | OAuthError::UserInfo(_) => {
+        OAuthError::Invalid(_) | OAuthError::UserInfo { .. } => {
             mend(error, "`issuer` must be what the provider's /.well-known/openid-configuration names")
         }
     })?;

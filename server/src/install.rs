@@ -6,15 +6,16 @@ use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 
 use crate::config::{self, Config, InstallOptions, Secret};
-use crate::credentials::{Cipher, Providers};
+use crate::credentials::{Cipher, KEY_FILE, Providers};
 use crate::http::Site;
 use crate::oauth::Provider;
-use crate::store::{Blobs, Store};
+use crate::private;
+use crate::store::{Bucket, Fate, LONGEST_BACKUP, Store};
 
-/// For its owner alone.
+/// One that exists keeps its mode, since it may have other uses. What is put in it is private by itself.
 pub fn create_data_dir(data_dir: &Path) -> anyhow::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(data_dir).with_context(|| unusable(data_dir))
 }
@@ -28,6 +29,8 @@ pub fn claim(data_dir: &Path) -> anyhow::Result<File> {
     create_data_dir(data_dir)?;
     let lock = File::create(data_dir.join("lock")).with_context(|| unusable(data_dir))?;
     lock.try_lock().with_context(|| format!("another Glovebox is using {}", data_dir.display()))?;
+    let folders = ["hosts", "cache"].into_iter().try_for_each(|name| private::create_folder(&data_dir.join(name)));
+    folders.and_then(|()| private::restrict(&data_dir.join(KEY_FILE))).with_context(|| unusable(data_dir))?;
     Ok(lock)
 }
 
@@ -74,24 +77,77 @@ pub async fn rotate_key(install: InstallOptions) -> anyhow::Result<()> {
 }
 
 #[derive(Debug, clap::Args)]
+pub struct DeclareOptions {
+    #[command(flatten)]
+    install: InstallOptions,
+    #[arg(value_name = "WHAT")]
+    fate: Fate,
+}
+
+/// Records what has become of the database, where a server would have to guess.
+pub async fn declare(DeclareOptions { install, fate }: DeclareOptions) -> anyhow::Result<()> {
+    let (config, store) = existing(install).await?;
+    let _lock = claim(&config.data_dir).context("stop the server first")?;
+    if let Some(servers) = store.servers() {
+        ensure!(!servers.any_renews().await?, "a server is using the database; stop them all");
+    }
+    store.declare(fate).await?;
+    store.close().await;
+    let outcome = match fate {
+        Fate::Moved => "This install keeps its sandboxes. Never start a server on the database's old place.",
+        Fate::Copied => "This install is a copy, and leaves the original's sandboxes alone.",
+    };
+    Ok(writeln!(std::io::stdout(), "{outcome}")?)
+}
+
+#[derive(Debug, clap::Args)]
 pub struct BackupOptions {
     #[command(flatten)]
     install: InstallOptions,
     /// A folder that is new or empty
-    folder: PathBuf,
+    #[arg(required_unless_present = "begin")]
+    folder: Option<PathBuf>,
+    /// On PostgreSQL, before pg_dump: keep every blob until the backup that follows has copied it
+    #[arg(long, conflicts_with = "folder")]
+    begin: bool,
 }
 
-/// Writes a data folder that a server can start from. The database comes first, so its blobs are all older than their copies.
-pub async fn backup(BackupOptions { install, folder }: BackupOptions) -> anyhow::Result<()> {
+/// Writes a data folder that a server can start from. The database is copied first, and no blob is deleted from
+/// before that until the end, so the folder has every blob that the database names.
+pub async fn backup(BackupOptions { install, folder, .. }: BackupOptions) -> anyhow::Result<()> {
     let (config, store) = existing(install).await?;
+    let longest = humantime::format_duration(LONGEST_BACKUP);
+    let Some(folder) = folder else {
+        ensure!(store.servers().is_some(), "on SQLite, `glovebox backup FOLDER` is all that it takes");
+        store.begin_backup().await?;
+        return Ok(writeln!(std::io::stdout(), "Run pg_dump, then `glovebox backup FOLDER`, within {longest}.")?);
+    };
     ensure!(!std::path::absolute(&folder)?.starts_with(config.blob_folder()), "a backup cannot lie among the blobs");
     create_data_dir(&folder)?;
     ensure!(fs::read_dir(&folder)?.next().is_none(), "{} is not empty; name a new folder", folder.display());
-    let database = match store.servers() {
-        None => store.copy_to(&folder).await.map(|()| "the database")?,
-        Some(_) => "no database: dump PostgreSQL with pg_dump, before this",
+    let hold = match store.servers() {
+        None => store.begin_backup().await?,
+        Some(_) => store.backup_under_way().await?.context(
+            "a dump may name blobs that are gone by now; run `glovebox backup --begin`, then pg_dump, then this",
+        )?,
     };
-    Cipher::copy_key(&config, &store, &folder).await?;
-    let count = Blobs::open(&config)?.copy_into(&Blobs::in_folder(&folder.join("blobs"))?).await?;
-    Ok(writeln!(std::io::stdout(), "{} holds the key, {count} blob(s), and {database}.", folder.display())?)
+    let copied = tokio::select! {
+        copied = copy(&config, &store, &folder) => copied,
+        _ = tokio::signal::ctrl_c() => Err(anyhow!("the backup was interrupted")),
+    };
+    let has_held = store.end_backup(hold).await?;
+    let contents = copied?;
+    ensure!(has_held, "blobs may be missing, because the backup took over {longest} or another ended it; begin anew");
+    Ok(writeln!(std::io::stdout(), "{} holds {contents}.", folder.display())?)
+}
+
+/// Returns what the folder then holds.
+async fn copy(config: &Config, store: &Store, folder: &Path) -> anyhow::Result<String> {
+    let database = match store.servers() {
+        None => store.copy_to(folder).await.map(|()| "the database")?,
+        Some(_) => "no database: keep PostgreSQL's dump with it",
+    };
+    Cipher::copy_key(config, store, folder).await?;
+    let count = Bucket::open(config)?.copy_into(&Bucket::in_folder(&folder.join("blobs"))?).await?;
+    Ok(format!("the key, {count} blob(s), and {database}"))
 }

@@ -20,6 +20,8 @@ enum Command {
     Doctor(glovebox::InstallOptions),
     /// Copy the key, the blobs and a SQLite database to a folder, while the server runs
     Backup(glovebox::BackupOptions),
+    /// Say that the database was moved, or that it is a copy; stop the server first
+    Declare(glovebox::DeclareOptions),
     /// Encrypt all stored tokens under a new key; stop the server first
     RotateKey(glovebox::InstallOptions),
     /// Run a sandbox host; its bearer token comes from GLOVEBOX_SANDBOX_TOKEN
@@ -53,6 +55,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Ask(options) => return block_on(glovebox::ask(options)),
         Command::Doctor(install) => return block_on(glovebox::doctor(install)),
         Command::Backup(options) => block_on(glovebox::backup(options))?,
+        Command::Declare(options) => block_on(glovebox::declare(options))?,
         Command::Serve(options) => block_on(glovebox::serve(options))?,
         Command::RotateKey(install) => block_on(glovebox::rotate_key(install))?,
         Command::SandboxHost(options) => return glovebox::serve_host(options),

@@ -86,7 +86,7 @@ impl Metrics {
             Body::ApprovalResolved { allow, .. } => count(&self.approvals, "allowed", allow, 1),
             Body::ModelRetry { .. } => _ = self.model_retries.inc(),
             Body::SandboxCreated { .. } => count(&self.sandboxes, "change", "created", 1),
-            Body::SandboxRemoved { cause } => count(&self.sandboxes, "change", cause, 1),
+            Body::SandboxRemoved { cause, .. } => count(&self.sandboxes, "change", cause, 1),
             _ => {}
         }
     }

@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, mpsc};
 
 use crate::auth::{self, Auth};
-use crate::cluster::{Cluster, Notice};
+use crate::cluster::{Cluster, Notice, Shared};
 use crate::config::{self, BackendKind, Config, ServeOptions};
 use crate::credentials::{Cipher, Credentials};
 use crate::http::{self, App, Rates};
@@ -24,7 +24,7 @@ use crate::install::{claim, connect, providers, site};
 use crate::metrics::Metrics;
 use crate::model::{Model, ProviderModel};
 use crate::session::{Services, Sessions};
-use crate::store::{Blobs, Introduction};
+use crate::store::{Blobs, Bucket, Introduction};
 use crate::workspace::Fleet;
 
 /// For the last events to reach sockets and other servers.
@@ -42,9 +42,15 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
 
     let store = connect(&config).await?;
     store.migrate().await?;
-    let (cipher, install) = (Cipher::open(&config, &store).await?, store.install().await?);
-    let blobs = Blobs::open(&config)?;
-    blobs.probe().await.context("check [blobs]")?;
+    let cipher = Cipher::open(&config, &store).await?;
+    let has_sandboxes_elsewhere = config.sandboxes.values().any(|pool| pool.backend.keeps_sandboxes_elsewhere());
+    let install = store.install(has_sandboxes_elsewhere).await?.context(
+        "the database has a new address. If it is the same one, run `glovebox declare moved`, which keeps its \
+         sandboxes. If it is a snapshot of another, run `glovebox declare copied`",
+    )?;
+    let bucket = Bucket::open(&config).context("check [blobs]")?;
+    bucket.probe().await.context("check [blobs]")?;
+    let blobs = Blobs::new(bucket.clone(), store.clone());
     let local_token = auth::new_local_token(&config);
     let link_hash = local_token.as_ref().map(|token| id::sha256(token.expose_secret())).unwrap_or_default();
     let introduction = Introduction { unshareable: unshareable(&config).to_owned(), link_hash };
@@ -54,11 +60,23 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let credentials = Credentials::new(store.clone(), cipher, providers.clone(), cluster.clone());
     let fleet =
         Arc::new(Fleet::start(&config, store.clone(), blobs.clone(), credentials.clone(), &cluster, &install).await?);
+    let checked = async {
+        let (install_id, service_ids) = (install.id_elsewhere.clone(), fleet.service_ids());
+        cluster.check_shared(Shared { bucket, install: install_id, service_ids }).await?;
+        let may_abandon = options.abandon_sandboxes || install.is_new_copy;
+        if may_abandon { Ok(()) } else { fleet.check_none_stranded().await }
+    };
+    if let Err(error) = checked.await {
+        cluster.leave().await;
+        fleet.shut_down().await;
+        return Err(error);
+    }
+    fleet.record_names().await?;
     if options.reap_original {
         tracing::info!("{} sandbox(es) of the original install were destroyed", fleet.reap_originals(&install).await?);
-    } else if install.is_new_copy && config.sandboxes.values().any(|pool| pool.backend.keeps_sandboxes_elsewhere()) {
+    } else if install.is_new_copy && has_sandboxes_elsewhere {
         tracing::warn!(
-            "this database was restored or moved, so the sandboxes that it knew are left to the original. \
+            "this database is a copy, so the sandboxes that it knew are left to the original. \
              If that is gone for good, start once with --reap-original"
         );
     }
@@ -105,9 +123,12 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
         served = axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router) => served?,
         () = app.sessions.clone().sweep_for_ever() => {}
         () = follow_peers(&app, notices) => {}
+        () = app.credentials.recheck_for_ever() => {}
+        () = app.sessions.enforce_groups_for_ever(&app.auth) => {}
         () = drained => {}
         _ = interrupt.recv() => {}
     }
+    app.credentials.finish_refreshes().await;
     // With the lease gone first, turns end where they stand, and the next holder calls them interrupted.
     app.cluster.leave().await;
     store.close().await;

@@ -160,6 +160,16 @@ impl Session {
         self.client.ok("POST", &self.path(&format!("/{action}")), Value::Null).await
     }
 
+    pub async fn archive_and_revive(&self) {
+        self.act("archive").await;
+        self.act("revive").await;
+    }
+
+    pub async fn bytes(&self, rest: &str) -> Vec<u8> {
+        let response = self.client.request("GET", &self.path(rest)).send().await.unwrap();
+        response.error_for_status().unwrap().bytes().await.unwrap().into()
+    }
+
     pub async fn until_sandbox_is(&self, state: &str) {
         crate::until(state, async || self.get("").await["sandbox"]["state"] == state).await;
     }

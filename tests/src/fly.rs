@@ -33,7 +33,7 @@ if [ ! -d /.sprite ]; then
   mkdir -p /.sprite/bin $HOME
   if [ -n "$become" ]; then
     # This root cannot override permissions, so it takes the folders that it is about to write in.
-    chown 1000:1000 $HOME; printf '#!/bin/sh\nshift; [ $1 != tar ] || chown -hR 0:0 /opt/glovebox; exec setpriv --reuid=0 --regid=0 --clear-groups "$@"' > /.sprite/bin/sudo
+    chown 1000:1000 $HOME; printf '#!/bin/sh\nshift; [ $1 != tar ] || chown -hR 0:0 /workspace /opt/glovebox; exec setpriv --reuid=0 --regid=0 --clear-groups "$@"' > /.sprite/bin/sudo
   else
     printf '#!/bin/sh\necho 1000' > /.sprite/bin/id; printf '#!/bin/sh\n[ $2 = chown ] || { shift; exec "$@"; }' > /.sprite/bin/sudo
   fi
@@ -74,7 +74,7 @@ impl Fly {
     }
 
     pub fn config(&self) -> String {
-        crate::host::config_for(&self.front.url)
+        crate::host::config_for(&self.front.url) + crate::host::AS_FLY
     }
 }
 

@@ -12,6 +12,8 @@ use crate::process::{Account, Daemon, Scratch};
 
 pub const TOKEN: &str = "dummy-host-token";
 
+pub const AS_FLY: &str = "service = 'fly'\n";
+
 pub struct Host {
     pub daemon: Daemon,
     pub folder: Scratch,
@@ -41,7 +43,7 @@ impl Host {
     }
 
     pub async fn backend(&self) -> Sprites {
-        connect(&self.url, TOKEN).await
+        if self.is_like_fly() { connect_to_fly(&self.url, TOKEN).await } else { connect(&self.url, TOKEN).await }
     }
 
     pub async fn sandbox(&self, name: &str) -> Arc<dyn Sandbox> {
@@ -50,7 +52,15 @@ impl Host {
 
     /// A `[sandboxes.default]` table that more keys can follow.
     pub fn config(&self) -> String {
-        config_for(&self.url)
+        config_for(&self.url) + if self.is_like_fly() { AS_FLY } else { "" }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.url.rsplit(':').next().unwrap().parse().unwrap()
+    }
+
+    fn is_like_fly(&self) -> bool {
+        self.arguments.iter().any(|argument| argument == "--no-extensions")
     }
 }
 
@@ -66,10 +76,14 @@ async fn launch(folder: &Scratch, account: Account, arguments: &[String]) -> Dae
     daemon
 }
 
-pub async fn connect(url: &str, token: &str) -> Sprites {
+async fn connect(url: &str, token: &str) -> Sprites {
     let endpoint = Endpoint { url: url.parse().unwrap(), token: token.into() };
+    Sprites::connect(crate::http(), tokio::sync::watch::channel(Some(endpoint)).1).await.unwrap()
+}
+
+pub async fn connect_to_fly(url: &str, token: &str) -> Sprites {
     let http = if url.starts_with("https") { reqwest::Client::builder() } else { crate::http() };
-    Sprites::connect(http, tokio::sync::watch::channel(Some(endpoint)).1).await.unwrap()
+    Sprites::connect_to_fly(http, Endpoint { url: url.parse().unwrap(), token: token.into() }).await.unwrap()
 }
 
 pub async fn run(sandbox: &dyn Sandbox, command: Command) -> (Exit, String) {

@@ -3,10 +3,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use axum::extract::{Query, State};
+use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Form, Json, Router};
@@ -54,9 +55,22 @@ pub struct Behaviour {
     pub lifetime: Option<u64>,
     pub refuse_refresh: bool,
     pub refuse_user_info: bool,
+    /// The user info endpoint answers as GitHub does past its rate limit.
+    pub is_rate_limited: bool,
     /// The token endpoint answers 503.
     pub down: bool,
+    /// No endpoint answers until this is cleared.
+    pub hangs: bool,
+    /// How many requests have met with that.
+    pub hung: usize,
+    /// The token endpoint acts on a refresh, and never answers.
+    pub loses_answers: bool,
+    pub gives_no_refresh_token: bool,
+    pub tokens_never_expire: bool,
+    /// Access tokens look like JWTs, and the user info endpoint takes them without looking their holder up.
+    pub self_contained: bool,
     pub refreshes: usize,
+    pub user_infos: usize,
     /// Every access token that it has issued, oldest first.
     pub issued: Vec<String>,
     /// The claims behind each access token and unused refresh token.
@@ -78,7 +92,8 @@ impl Issuer {
             .route("/keys", get(|| async { Json(json!({ "keys": [] })) }))
             .route("/authorize", get(authorize))
             .route("/token", post(token))
-            .route("/user", get(user));
+            .route("/user", get(user))
+            .layer(middleware::from_fn_with_state(behaviour.clone(), hang));
         let server = listen(router.with_state(behaviour.clone())).await;
         behaviour.lock().unwrap().url = server.url.clone();
         Self { server, behaviour }
@@ -90,6 +105,13 @@ impl Issuer {
 
     pub fn latest_token(&self) -> String {
         self.behaviour().issued.last().unwrap().clone()
+    }
+
+    /// Deletes a person, and with them their tokens.
+    pub fn remove(&self, name: &str) {
+        let mut behaviour = self.behaviour();
+        let spares_access = behaviour.self_contained;
+        behaviour.holders.retain(|token, claims| claims["sub"] != name || (spares_access && token.starts_with("eyJ")));
     }
 
     /// A `[login.NAME]` table that more keys can follow.
@@ -119,6 +141,19 @@ impl Issuer {
         assert_eq!(status, 200, "{page}");
         client
     }
+}
+
+async fn hang(State(behaviour): Shared, request: Request, next: Next) -> Response {
+    let hangs = || behaviour.lock().unwrap().hangs;
+    if hangs() {
+        behaviour.lock().unwrap().hung += 1;
+    }
+    while hangs() {
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+    let is_lost = behaviour.lock().unwrap().loses_answers && request.uri().path() == "/token";
+    let response = next.run(request).await;
+    if is_lost { std::future::pending().await } else { response }
 }
 
 async fn metadata(State(behaviour): Shared) -> Json<Value> {
@@ -180,7 +215,8 @@ async fn token(State(behaviour): Shared, Form(form): Form<Fields>) -> Response {
         Maker::Keycloak if scope.is_some() => behaviour.refuse_refresh = !is_offline,
         _ => {}
     }
-    let gives_refresh_token = is_offline || !matches!(behaviour.maker, Maker::Auth0 | Maker::Entra);
+    let gives_refresh_token =
+        !behaviour.gives_no_refresh_token && (is_offline || !matches!(behaviour.maker, Maker::Auth0 | Maker::Entra));
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
     let mut signed = json!({ "iss": behaviour.url, "aud": "glovebox", "iat": now, "exp": now + behaviour.id_lifetime.unwrap_or(3600), "nonce": asked.get("nonce") });
     for (name, value) in [&claims, &behaviour.tampering].into_iter().filter_map(Value::as_object).flatten() {
@@ -191,22 +227,27 @@ async fn token(State(behaviour): Shared, Form(form): Form<Fields>) -> Response {
     let key = if behaviour.wrong_key { "another key" } else { CLIENT_SECRET };
     let signature =
         Hmac::<Sha256>::new_from_slice(key.as_bytes()).unwrap().chain_update(&message).finalize().into_bytes();
-    let (access, refresh) = (random("access+/"), random("refresh-"));
+    let (access, refresh) = (random(if behaviour.self_contained { "eyJ" } else { "access+/" }), random("refresh-"));
+    let lifetime = (!behaviour.tokens_never_expire).then(|| behaviour.lifetime.unwrap_or(3600));
     behaviour.issued.push(access.clone());
     behaviour.holders.extend([(access.clone(), claims.clone()), (refresh.clone(), claims)]);
     Json(json!({
-        "access_token": access, "refresh_token": gives_refresh_token.then_some(refresh), "token_type": "bearer", "expires_in": behaviour.lifetime.unwrap_or(3600),
+        "access_token": access, "refresh_token": gives_refresh_token.then_some(refresh), "token_type": "bearer", "expires_in": lifetime,
         "id_token": format!("{message}.{}", BASE64URL_NOPAD.encode(&signature)),
     }))
     .into_response()
 }
 
-async fn user(State(behaviour): Shared, headers: HeaderMap) -> Result<Json<Value>, StatusCode> {
+async fn user(State(behaviour): Shared, headers: HeaderMap) -> axum::response::Result<Json<Value>> {
     let token = headers.get("authorization").and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-    let behaviour = behaviour.lock().unwrap();
+    let mut behaviour = behaviour.lock().unwrap();
+    behaviour.user_infos += 1;
+    if behaviour.is_rate_limited {
+        return Err((StatusCode::FORBIDDEN, [("x-ratelimit-remaining", "0")], "{}").into());
+    }
     token
         .filter(|_| !behaviour.refuse_user_info)
         .and_then(|token| behaviour.holders.get(token).cloned())
         .map(Json)
-        .ok_or(StatusCode::UNAUTHORIZED)
+        .ok_or(StatusCode::UNAUTHORIZED.into())
 }

@@ -28,6 +28,8 @@ pub use serde_json::{Value, json};
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+pub const GIT_IDENTITY: &str = "export GIT_{AUTHOR,COMMITTER}_NAME=test GIT_{AUTHOR,COMMITTER}_EMAIL=test@example.test";
+
 /// A number from the environment, by which a seeded run is varied or made longer.
 pub fn setting(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |value| value.parse().unwrap())

@@ -121,6 +121,23 @@ impl Server {
         (output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
     }
 
+    /// Runs a shell script in its folder, with a name for git.
+    pub fn sh(&self, script: &str) -> String {
+        let mut bash = Command::new("bash");
+        bash.args(["-ec", &format!("{}\n{script}", crate::GIT_IDENTITY)]).current_dir(&*self.folder);
+        crate::process::run(&mut bash).trim_end().to_owned()
+    }
+
+    /// Runs statements on its SQLite file, and returns the first column of the last one's rows.
+    pub fn sql(&self, statements: &[&str]) -> String {
+        let script = "import sqlite3, sys\ndb = sqlite3.connect('data/glovebox.db', timeout=60)\n\
+                      for sql in sys.argv[1:]: rows = db.execute(sql).fetchall()\ndb.commit()\nprint(*(row[0] for row in rows))";
+        let mut python = Command::new("/usr/bin/python3");
+        crate::process::run(python.args(["-c", script]).args(statements).current_dir(&*self.folder))
+            .trim_end()
+            .to_owned()
+    }
+
     pub fn id(&self) -> u32 {
         self.daemon.as_ref().unwrap().id()
     }

@@ -1,5 +1,6 @@
 //! A service that records and echoes what it gets, and a proxy that leads only to test servers.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
@@ -113,10 +114,57 @@ async fn tunnel(mut client: TcpStream, route: impl Fn(&str) -> Option<u16>) -> O
     tokio::io::copy_bidirectional(&mut client, &mut server).await.ok().map(drop)
 }
 
+#[derive(Clone, Copy, Default)]
+pub enum Fault {
+    #[default]
+    None,
+    /// As a proxy answers that has lost its route.
+    NotFound,
+    /// Once a request has held this text, nothing more comes back on its connection.
+    SilentAfter(&'static str),
+}
+
 /// Passes connections on to a port of loopback, and can break them all.
 pub struct Relay {
     pub listening: Listening,
     connections: Arc<Mutex<Vec<AbortOnDropHandle<()>>>>,
+    fault: Arc<Mutex<Fault>>,
+    faulted: Arc<AtomicUsize>,
+}
+
+async fn relay(mut client: TcpStream, target: u16, fault: Fault, faulted: Arc<AtomicUsize>) -> std::io::Result<()> {
+    let mut buffer = vec![0; 64 << 10];
+    if let Fault::NotFound = fault {
+        let _ = client.read(&mut buffer).await?;
+        faulted.fetch_add(1, Ordering::Relaxed);
+        return client
+            .write_all(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\nContent-Length: 9\r\n\r\nnot found")
+            .await;
+    }
+    let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
+    [&client, &server].iter().try_for_each(|stream| stream.set_nodelay(true))?;
+    let Fault::SilentAfter(text) = fault else {
+        return tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop);
+    };
+    let ((mut requests, mut to_client), (mut answers, mut to_server)) = (client.split(), server.split());
+    let ask = async {
+        while let length @ 1.. = requests.read(&mut buffer).await? {
+            to_server.write_all(&buffer[..length]).await?;
+            if crate::holds(&buffer[..length], text) {
+                return Ok(true);
+            }
+        }
+        Ok::<_, std::io::Error>(false)
+    };
+    let has_asked = tokio::select! {
+        has_asked = ask => has_asked?,
+        _ = tokio::io::copy(&mut answers, &mut to_client) => false,
+    };
+    if has_asked {
+        faulted.fetch_add(1, Ordering::Relaxed);
+        tokio::io::copy(&mut answers, &mut tokio::io::sink()).await?;
+    }
+    Ok(())
 }
 
 impl Relay {
@@ -128,23 +176,33 @@ impl Relay {
     pub async fn from(address: &str, target: u16) -> Self {
         let listener = TcpListener::bind((address, 0)).await.unwrap();
         let (port, connections) = (listener.local_addr().unwrap().port(), Arc::<Mutex<Vec<_>>>::default());
-        let open = connections.clone();
+        let (fault, faulted) = (Arc::<Mutex<Fault>>::default(), Arc::<AtomicUsize>::default());
+        let (open, now, count) = (connections.clone(), fault.clone(), faulted.clone());
         let task = tokio::spawn(async move {
-            while let Ok((mut client, _)) = listener.accept().await {
-                open.lock().unwrap().push(AbortOnDropHandle::new(tokio::spawn(async move {
-                    if let Ok(mut server) = TcpStream::connect(("127.0.0.1", target)).await {
-                        tokio::io::copy_bidirectional(&mut client, &mut server).await.ok();
-                    }
-                })));
+            while let Ok((client, _)) = listener.accept().await {
+                let relayed = relay(client, target, *now.lock().unwrap(), count.clone());
+                let mut open = open.lock().unwrap();
+                open.retain(|task: &AbortOnDropHandle<()>| !task.is_finished());
+                open.push(AbortOnDropHandle::new(tokio::spawn(async { drop(relayed.await) })));
             }
         });
-        Self {
-            listening: Listening { url: format!("http://{address}:{port}"), port, _task: AbortOnDropHandle::new(task) },
-            connections,
-        }
+        let listening =
+            Listening { url: format!("http://{address}:{port}"), port, _task: AbortOnDropHandle::new(task) };
+        Self { listening, connections, fault, faulted }
     }
 
     pub fn cut(&self) {
         self.connections.lock().unwrap().clear();
+    }
+
+    /// It breaks the connections that are open.
+    pub fn set(&self, fault: Fault) {
+        *self.fault.lock().unwrap() = fault;
+        self.cut();
+    }
+
+    /// How many requests have met with a fault.
+    pub fn faulted(&self) -> usize {
+        self.faulted.load(Ordering::Relaxed)
     }
 }

@@ -5,7 +5,10 @@ import { attempt, byId, element } from "./dom.js";
 
 /**
  * @typedef {{env: string, login: string | null, personal: string | null, standing: string, mode: string,
- *   hosts: string[], writes: "ask" | "allow" | "deny" | null}} Credential
+ *   hosts: string[], writes: Writes}} Credential
+ * @typedef {"ask" | "allow" | "deny" | null} Writes Null where the backend has no gate.
+ * @typedef {{credentials: Credential[], network: string[], open_network: string | null, writes: Writes,
+ *   pass_through: string[], allowed_connections: string[]}} Access
  */
 
 const WRITES = {
@@ -17,8 +20,15 @@ let shown = "";
 
 /** @param {string} sessionId */
 export async function showAccess(sessionId) {
-  /** @type {{credentials: Credential[], network: string[], open_network: string | null}} */
-  const { credentials, network, open_network } = await call("GET", `sessions/${sessionId}/access`);
+  /** @type {Access} */
+  const access = await call("GET", `sessions/${sessionId}/access`);
+  const { heading, lines } = describe(access);
+  const panel = byId("access", HTMLElement);
+  panel.hidden = lines.length === 0;
+  panel.firstElementChild?.replaceChildren(heading);
+  panel.lastElementChild?.replaceChildren(...lines.map((line) => element("li", "", line)));
+
+  const { credentials } = access;
   // Drawing again would wipe a token that is half pasted.
   if (shown === JSON.stringify(credentials)) return;
   shown = JSON.stringify(credentials);
@@ -28,26 +38,28 @@ export async function showAccess(sessionId) {
   byId("missing", HTMLElement).replaceChildren(
     ...[...distinct.values()].map((credential) => request(credential, sessionId)),
   );
+}
 
-  const guarded = new Set(credentials.flatMap(({ mode, hosts }) => (mode === "sealed" ? hosts : [])));
-  const plain = network.filter((host) => !guarded.has(host) && !guarded.has(`http://${host}`));
-  const lines = credentials.map(({ env, hosts, writes }) =>
-    writes
-      ? `${env} is sealed for ${hosts.join(", ")}: ${WRITES[writes]}.`
-      : `${env} is given to each command, which can use it without asking you.`,
-  );
-  if (plain.length) lines.push(`Plain TCP to ${plain.join(", ")} needs no approval.`);
-  if (open_network) lines.push(`Commands can connect to ${open_network}.`);
-  const unheld =
-    plain.length > 0 ||
-    open_network !== null ||
-    credentials.some(({ writes }) => writes === null || writes === "allow");
-  const panel = byId("access", HTMLElement);
-  panel.hidden = lines.length === 0;
-  panel.firstElementChild?.replaceChildren(
-    unheld ? "Some changes to your systems go out unasked" : "No write with your credentials leaves without approval",
-  );
-  panel.lastElementChild?.replaceChildren(...lines.map((line) => element("li", "", line)));
+/** @param {Access} access */
+function describe({ credentials, network, open_network, writes, pass_through, allowed_connections }) {
+  const lines = credentials.map(({ env, mode, hosts, writes: own }) => {
+    const place = mode === "sealed" ? `is sealed for ${hosts.join(", ")}` : "is given to each command";
+    return `${env} ${place}${own && own !== writes ? `, and on its hosts ${WRITES[own]}` : ""}.`;
+  });
+  const gated = writes ? network.filter((host) => !pass_through.includes(host)) : [];
+  const unseen = open_network ?? (writes ? pass_through : network).join(", ");
+  if (writes && gated.length)
+    lines.push(
+      `On the way to ${gated.join(", ")}, reads pass and ${WRITES[writes]}.`,
+      "A read of secrets counts as a write. So does a connection that is not HTTP, once a session.",
+    );
+  if (unseen) lines.push(`Commands can send anything to ${unseen}, unasked and unrecorded.`);
+  const allowed = allowed_connections.join(", ");
+  if (allowed) lines.push(`You have allowed connections to ${allowed}. What is sent on them is not read or held.`);
+  const isUnheld =
+    unseen || allowed || [writes, ...credentials.map((credential) => credential.writes)].includes("allow");
+  const promise = writes ? "No write leaves without your approval" : "Commands reach no network";
+  return { heading: isUnheld ? "Some changes to your systems go out unasked" : promise, lines };
 }
 
 /**

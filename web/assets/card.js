@@ -76,13 +76,12 @@ export class Card {
   }
 
   /** @param {import("./events.js").OutsideRequest} request */
-  addRequest({ method, url, write, sent }) {
+  addRequest({ method, url, write, sent, sensitive }) {
     this.requests ??= this.element.appendChild(element("details", "requests", element("summary", "")));
-    const [kind, tone] = sent ? (write ? ["write", "changed"] : ["read", ""]) : ["not sent", "deleted"];
+    const asSent = write ? ["write", "changed"] : [sensitive ? "secrets" : "read", ""];
+    const [kind, tone] = sent ? asSent : ["not sent", "deleted"];
     this.requests.append(element("div", "file", element("span", `kind ${tone}`, kind), `${method} ${url}`));
-    this.requests.firstElementChild?.replaceChildren(
-      `Requests with your credentials: ${this.requests.childElementCount - 1}`,
-    );
+    this.requests.firstElementChild?.replaceChildren(`Requests on record: ${this.requests.childElementCount - 1}`);
   }
 
   async #allLines() {

@@ -1,6 +1,7 @@
 /** Renaming, deleting, copying and sharing a session. */
 
 import { call, root, sessionUrl } from "./api.js";
+import { keepingChanges } from "./changes.js";
 import { copy } from "./clipboard.js";
 import { attempt, button, byId, element } from "./dom.js";
 
@@ -49,7 +50,8 @@ export function setUpDialogs({ id, owner }, onRename) {
     location.assign(root);
   });
   wire("copy", async () => {
-    const made = await call("POST", `${path}/copy`);
+    const made = await keepingChanges(`${path}/copy`);
+    if (!made) return;
     // The copy exists either way, and its page says who it is shared with.
     if (byId("share-back", HTMLInputElement).checked)
       await call("POST", `sessions/${made.id}/shares`, { audience: `user:${owner.id}` }).catch(console.warn);

@@ -16,10 +16,12 @@ import { apiUrl, call, isRefusal } from "./api.js";
  * @typedef {{type: "text_delta" | "output_delta", item_id: string, offset: number, text: string,
  *   draft?: {reset: boolean, settled: string, open: string}}} Delta
  * @typedef {{kind: "request", method: string, url: string, headers: string[], body: string, body_size: number,
- *   body_is_cut: boolean, identity: string} | {kind: "command", reason: string}} Subject
+ *   body_is_cut: boolean, identity: string, sensitive?: boolean} | {kind: "command", reason: string}
+ *   | {kind: "connection", destination: string, reason: string}} Subject
+ * @typedef {{changes_id: string, count: number, remarks: string[], failure?: string}} Restored
  * @typedef {{type: "approval_requested", approval_id: string, command: string, expires_at: string} & Subject} ApprovalRequested
  * @typedef {{type: "request", request_id: string, call_id: string, method: string, url: string, identity: string,
- *   write: boolean, sent: boolean}} OutsideRequest
+ *   write: boolean, sent: boolean, sensitive?: boolean, opaque?: boolean}} OutsideRequest
  * @typedef {{seq?: number, at: string, actor?: string, turn_id?: string, parent_call_id?: string} & (
  *   | ToolStarted | ToolFinished | Delta | ApprovalRequested | OutsideRequest | Report
  *   | {type: "job_started", job_id: string, command: string, credentials: boolean}
@@ -32,18 +34,19 @@ import { apiUrl, call, isRefusal } from "./api.js";
  *   | {type: "assistant_message", item_id: string, text: string, html: string}
  *   | {type: "model_retry", item_id: string, cause: string, wait_ms: number}
  *   | {type: "turn_finished", reason: string, detail?: string, usage?: Usage}
- *   | {type: "sandbox_created", sources: {name: string, revision: string}[], warnings: string[], left_out?: string[]}
+ *   | {type: "sandbox_created", sources: {name: string, revision: string}[], warnings: string[], left_out?: string[],
+ *       restored?: Restored}
  *   | {type: "sandbox_resumed", task: string}
- *   | {type: "sandbox_removed", cause: string}
+ *   | {type: "sandbox_removed", cause: string, kept_changes?: number}
  *   | {type: "sandbox_state", state: string, progress?: string}
  *   | {type: "undone", call_id: string, undo_id?: string}
- *   | {type: "attachment_added", name: string, size: number, image?: string}
+ *   | {type: "attachment_added", name: string, size: number, image?: string, masked?: boolean}
  *   | {type: "file_saved", file_id: string, path: string, size: number, image?: string}
  *   | {type: "file_not_saved", path: string, cause: string}
  *   | {type: "shared" | "unshared", name: string}
  *   | {type: "copied_from", session_id: string, title: string, owner: string}
  *   | {type: "copied_to", session_id: string}
- *   | {type: "archived" | "heartbeat" | "compacted" | "revived" | "sandbox_rolled_back"}
+ *   | {type: "archived" | "heartbeat" | "compacted" | "revived" | "sandbox_rolled_back" | "unreadable"}
  * )} SessionEvent
  */
 

@@ -33,7 +33,7 @@ export class Files {
     if (!byId("browser", HTMLElement).checkVisibility()) return;
     /** @type {Record<string, StoredFile[]>} */
     const kept = await call("GET", `${this.base}/files`);
-    for (const kind of ["out", "attachments"]) {
+    for (const kind of ["out", "attachments", "changes"]) {
       const rows = kept[kind].map((file) =>
         fileRow(apiUrl(`${this.base}/${kind}/${encodeURIComponent(file.id)}`), file),
       );
@@ -41,6 +41,7 @@ export class Files {
         ...(rows.length ? rows : [element("li", "empty", "None yet.")]),
       );
     }
+    byId("kept-changes", HTMLElement).hidden = kept.changes.length === 0;
     if (this.isOwn) await this.#list(this.#path);
   }
 

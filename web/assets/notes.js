@@ -8,7 +8,7 @@ import { size } from "./format.js";
 /** @type {Record<string, string>} */
 const REMOVALS = {
   archived: "The sandbox was destroyed.",
-  reaped: "The sandbox was idle and has been destroyed. The next command gets a new one.",
+  reaped: "The idle sandbox has been put away. The next command gets a new one.",
   lost: "The sandbox is gone, with its files. The next command gets a new one.",
 };
 
@@ -36,6 +36,18 @@ function file(verb, path, url, facts) {
 }
 
 /**
+ * @param {import("./events.js").Restored} restored
+ * @param {string} sessionId
+ */
+function restored({ changes_id, count, remarks, failure }, sessionId) {
+  const download = link(apiUrl(`sessions/${sessionId}/changes/${changes_id}`), "download them");
+  const outcome = failure
+    ? note("warning", `The changes under /workspace are not all back (${failure}). The owner can `, download, ".")
+    : note("", `${count} ${count === 1 ? "change under /workspace is" : "changes under /workspace are"} back.`);
+  return [outcome, ...remarks.map((text) => note("", text))];
+}
+
+/**
  * @param {import("./events.js").SessionEvent} event
  * @param {string} sessionId
  * @param {(callId: string) => string | undefined} subjectOf
@@ -47,14 +59,20 @@ export function notes(event, sessionId, subjectOf) {
       const sources = event.sources.map(({ name, revision }) => `${name} (${revision})`).join(", ");
       return [
         note("", sources ? `New sandbox with ${sources}` : "New sandbox"),
+        ...(event.restored ? restored(event.restored, sessionId) : []),
         ...event.warnings.map((text) => note("warning", text)),
         ...(event.left_out ?? []).map((text) => note("", text)),
       ];
     }
     case "sandbox_resumed":
       return [note("", `Resumed the sandbox of the task “${event.task}”. Steps above can no longer be undone.`)];
-    case "sandbox_removed":
-      return [note("", REMOVALS[event.cause] ?? "The sandbox is gone.")];
+    case "sandbox_removed": {
+      const when = event.cause === "lost" ? "that were last kept" : "are kept, and";
+      const kept = event.kept_changes ? ` The changes under /workspace ${when} will come back.` : "";
+      return [note("", REMOVALS[event.cause] ?? "The sandbox is gone.", kept)];
+    }
+    case "unreadable":
+      return [note("warning", "One stored event cannot be read.")];
     case "sandbox_rolled_back":
       return [note("warning", "The sandbox's machine crashed. Its most recent file changes may be gone.")];
     case "undone": {
@@ -64,7 +82,8 @@ export function notes(event, sessionId, subjectOf) {
     }
     case "attachment_added": {
       const url = apiUrl(`sessions/${sessionId}/attachments/${encodeURIComponent(event.name)}`);
-      return [file("Attached", `/workspace/attachments/${event.name}`, url, event)];
+      const masked = event.masked ? [note("warning", `${event.name} held a secret, which is now masked in it.`)] : [];
+      return [file("Attached", `/workspace/attachments/${event.name}`, url, event), ...masked];
     }
     case "attachment_failed":
       return [
@@ -75,7 +94,7 @@ export function notes(event, sessionId, subjectOf) {
         file("Saved", `/workspace/out/${event.path}`, apiUrl(`sessions/${sessionId}/out/${event.file_id}`), event),
       ];
     case "file_not_saved":
-      return [note("warning", `/workspace/out/${event.path} will not outlive the sandbox: ${event.cause}.`)];
+      return [note("warning", `/workspace/out/${event.path} is not among the saved files: ${event.cause}.`)];
     case "shared":
       return [note("sharing", `${event.actor} shared the session with ${event.name}.`)];
     case "unshared":

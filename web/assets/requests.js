@@ -16,6 +16,17 @@ function describe(request) {
       ],
     };
   }
+  if (request.kind === "connection") {
+    return {
+      question: `Connect to ${request.destination}?`,
+      yes: "Allow for this session",
+      facts: [
+        ["Asked because", `Glovebox cannot read this connection: ${request.reason}.`],
+        ["If you allow it", "This session's commands can send anything there, changes included, without asking again."],
+        ["Command", request.command],
+      ],
+    };
+  }
   const { method, url, headers, body, body_size, body_is_cut, identity, command } = request;
   const cut = body_is_cut ? ", of which only the start is shown" : "";
   const facts = [
@@ -25,7 +36,7 @@ function describe(request) {
     ["Command", command],
     ["Headers", headers.join("\n")],
   ];
-  return { question: "Send this request?", facts };
+  return { question: request.sensitive ? "Read these secrets into the session?" : "Send this request?", facts };
 }
 
 export class Requests {
@@ -54,15 +65,17 @@ export class Requests {
       this.#waiting.delete(event.approval_id);
       this.#rearm();
     } else if (event.type === "request" && event.write && event.sent) {
-      const [panel, status] = [byId("outside", HTMLElement), element("span", "", "sent")];
+      const [panel, status] = [
+        byId("outside", HTMLElement),
+        element("span", "", event.opaque ? "content not known" : "sent"),
+      ];
       this.#statuses.set(event.request_id, status);
       panel.hidden = false;
       panel.firstElementChild?.replaceChildren(
         `Changes made outside, which undo cannot reverse: ${this.#statuses.size}`,
       );
-      panel.lastElementChild?.append(
-        element("li", "", element("code", "", `${event.method} ${event.url}`), ` as ${event.identity}: `, status),
-      );
+      const what = element("code", "", `${event.method} ${event.url}`);
+      panel.lastElementChild?.append(element("li", "", what, event.opaque ? ": " : ` as ${event.identity}: `, status));
     } else if (event.type === "request_answered") {
       this.#statuses
         .get(event.request_id)
@@ -82,12 +95,12 @@ export class Requests {
   /** @param {import("./events.js").ApprovalRequested} request */
   #approval(request) {
     const { approval_id, expires_at } = request;
-    const { question, facts } = describe(request);
+    const { question, facts, yes = "Allow once" } = describe(request);
     const rows = facts
       .filter(([, value]) => value)
       .flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]);
     const deny = button("deny owners", "Deny", () => this.decide(approval_id, false));
-    const allow = button("primary allow owners", "Allow once", () => this.decide(approval_id, true));
+    const allow = button("primary allow owners", yes, () => this.decide(approval_id, true));
     const notify = button("quiet owners", "Notify me", () =>
       Notification.requestPermission().then(() => notify.remove()),
     );

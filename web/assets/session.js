@@ -3,6 +3,7 @@
 import { showAccess } from "./access.js";
 import { call, isRefusal } from "./api.js";
 import { announceChange, setTitle } from "./attention.js";
+import { keepingChanges } from "./changes.js";
 import { setUpComposer } from "./composer.js";
 import { setUpDialogs } from "./dialogs.js";
 import { attempt, byId, tabs } from "./dom.js";
@@ -36,6 +37,7 @@ const uploads = new Uploads(() => attempt(() => uploads.send(id)));
 const openTurns = new Set();
 let archived = page.dataset.state === "archived";
 let refreshTimer = 0;
+let isStale = false;
 
 /** @param {import("./events.js").SessionEvent} event */
 function track(event) {
@@ -64,11 +66,15 @@ function undoButtons() {
   return /** @type {NodeListOf<HTMLButtonElement>} */ (page.querySelectorAll("[data-undo]"));
 }
 
+/** One runs at a time, so that a sandbox that does not answer cannot take all of the browser's connections. */
 function refreshSoon() {
+  isStale = true;
   if (refreshTimer) return;
-  refreshTimer = setTimeout(() => {
+  refreshTimer = setTimeout(async () => {
+    isStale = false;
+    await refresh().catch(console.warn);
     refreshTimer = 0;
-    refresh().catch(console.warn);
+    if (isStale) refreshSoon();
   }, REFRESH_EVERY_MS);
 }
 
@@ -126,9 +132,10 @@ setUpComposer(`draft-${id}`, async (text, key) => {
   await uploads.send(id);
   await call("POST", `${path}/messages`, { text }, { "Idempotency-Key": key });
 });
-for (const action of ["stop", "archive", "revive"]) {
+for (const action of ["stop", "revive"]) {
   byId(action, HTMLButtonElement).addEventListener("click", () => attempt(() => call("POST", `${path}/${action}`)));
 }
+byId("archive", HTMLButtonElement).addEventListener("click", () => attempt(() => keepingChanges(`${path}/archive`)));
 page.addEventListener("click", ({ target }) => {
   const { undo, job } = target instanceof HTMLElement ? target.dataset : {};
   if (job) attempt(() => call("POST", `${path}/jobs/${job}/stop`));

@@ -100,7 +100,8 @@ export class Transcript {
         const actor = event.credentials ? "a job with credentials" : "a job without credentials";
         const job = this.#card({ call_id: event.job_id, tool: "job", input: { command: event.command }, actor });
         job.status.append(stopJobButton(event.job_id));
-        return this.#running().append(job.element);
+        this.#running().append(job.element);
+        return this.#retry(this.#orphans.splice(0));
       }
       case "tool_finished":
       case "job_finished":

@@ -24,6 +24,12 @@ pub struct Frame<'a> {
     pub largest_attachment: u64,
 }
 
+impl Frame<'_> {
+    fn has_model(&self, name: &str) -> bool {
+        self.models.iter().any(|own| own == name)
+    }
+}
+
 pub struct ProjectView<'a> {
     pub name: &'a str,
     pub has_tasks: bool,

@@ -8,6 +8,9 @@ use crate::highlight::highlight;
 
 /// In bytes, for one answer. Further code stays plain.
 const MOST_HIGHLIGHTED: usize = 32 << 10;
+/// Escaping can turn what follows from code into text, which then needs escaping too.
+const MOST_ESCAPINGS: usize = 8;
+const EXTENSIONS: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH);
 
 static SANITISER: LazyLock<ammonia::Builder<'static>> = LazyLock::new(|| {
     let mut builder = ammonia::Builder::default();
@@ -18,7 +21,7 @@ static SANITISER: LazyLock<ammonia::Builder<'static>> = LazyLock::new(|| {
 });
 
 pub(crate) fn parse(text: &str) -> Parser<'_> {
-    Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
+    Parser::new_ext(text, EXTENSIONS)
 }
 
 pub fn markdown(text: &str) -> String {
@@ -51,27 +54,53 @@ pub(crate) fn render(text: &str, mut highlight_room: usize) -> String {
     SANITISER.clean(&html).to_string()
 }
 
-/// Markdown for another renderer: its HTML is text, its images are links, and it leaves no code block open.
-pub fn inert_markdown(text: &str) -> String {
-    let (mut escaped, mut closing) = (Vec::new(), String::new());
-    for (event, range) in parse(text).into_offset_iter() {
-        match event {
-            Event::Html(_) | Event::InlineHtml(_) => {
-                escaped.extend(text[range.clone()].match_indices(['<', '!']).map(|(at, _)| range.start + at));
-            }
-            Event::Start(Tag::Image { .. }) => escaped.push(range.start),
-            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) if text[range.end..].trim().is_empty() => {
-                let code = text[range.clone()].trim();
-                let fence = &code[..code.len() - code.trim_start_matches(['`', '~']).len()];
-                let is_nested = range.start > 0 && !text[..range.start].ends_with('\n');
-                if !is_nested && !code.rsplit_once('\n').is_some_and(|(_, last)| last.trim().starts_with(fence)) {
-                    closing = format!("\n{fence}");
-                }
-            }
-            _ => {}
+/// Markdown for another renderer, to stand among other text. It has no HTML and no image, defines no link, continues no
+/// list and leaves no code block open. `None` if it cannot be made so.
+pub fn inert_markdown(text: &str) -> Option<String> {
+    let mut text = text.trim().replace("\r\n", "\n").replace('\r', "\n");
+    for _ in 0..MOST_ESCAPINGS {
+        // With tables and without them, different parts are code.
+        let escaped = escape(&escape(&text, EXTENSIONS), Options::empty());
+        if escaped == text {
+            return close(text);
         }
+        text = escaped;
     }
-    escaped.sort_unstable();
-    let guard = |(at, c): (usize, char)| escaped.binary_search(&at).is_ok().then_some('\\').into_iter().chain([c]);
-    text.trim_end().char_indices().flat_map(guard).collect::<String>() + &closing
+    None
+}
+
+/// Outside code, it goes by the characters alone: what they mean may depend on text that is not here.
+fn escape(text: &str, options: Options) -> String {
+    let is_code = |event: &Event<'_>| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_)));
+    let events = Parser::new_ext(text, options).into_offset_iter();
+    let mut code = events.filter(|(event, _)| is_code(event)).map(|(_, range)| range).peekable();
+    let (mut escaped, mut follows_backslash) = (String::new(), false);
+    for (at, character) in text.char_indices() {
+        while code.next_if(|range| range.end <= at).is_some() {}
+        let is_markup =
+            character == '<' || text[at..].starts_with("![") || (character == ':' && text[..at].ends_with(']'));
+        if is_markup && !follows_backslash && !code.peek().is_some_and(|range| range.contains(&at)) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+        follows_backslash = character == '\\' && !follows_backslash;
+    }
+    escaped
+}
+
+/// Ends a code block that would swallow what comes next.
+fn close(text: String) -> Option<String> {
+    let is_closed = |text: &str| {
+        let followed = format!("{text}\n\n---");
+        [EXTENSIONS, Options::empty()]
+            .iter()
+            .all(|options| Parser::new_ext(&followed, *options).last() == Some(Event::Rule))
+    };
+    if is_closed(&text) {
+        return Some(text);
+    }
+    let blocks = parse(&text).into_offset_iter().filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(_))));
+    let code = text[blocks.last()?.1].trim_start();
+    let fence = &code[..code.len() - code.trim_start_matches(code.chars().next()?).len()];
+    Some(format!("{text}\n{fence}")).filter(|text| is_closed(text))
 }

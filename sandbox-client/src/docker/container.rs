@@ -1,5 +1,7 @@
 //! One container as a sandbox: its checkpoints, and its replacement when it goes back to one.
 
+use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::engine::{Engine, NO_NETWORK, checkpoints_of, tolerate};
 use crate::secrets::WireSecret;
-use crate::{ByteStream, Command, Error, Exit, FileInfo, OutputSink, Sandbox};
+use crate::{ByteStream, Command, Error, Exit, FileInfo, Notice, OutputSink, Sandbox, Survey};
 
 pub struct Container {
     pub name: String,
@@ -31,7 +33,12 @@ impl Container {
             &[404],
             api.rename_container(&self.successor(), RenameContainerOptions { name: self.name.clone() }).await,
         )?;
-        Ok(api.inspect_container(&self.name, None).await?)
+        match api.inspect_container(&self.name, None).await {
+            Err(_) if self.engine.lacks(&self.successor()).await? && self.engine.lacks(&self.name).await? => {
+                Err(Error::Gone)
+            }
+            answer => Ok(answer?),
+        }
     }
 
     async fn network(&self) -> Result<Option<String>, Error> {
@@ -51,7 +58,15 @@ impl Container {
 #[async_trait]
 impl Sandbox for Container {
     async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error> {
-        self.execute(&command, output, stop).await
+        let wipe = &command.secrets.wipe;
+        let secrets_in_use = self.engine.secrets_in_use(&self.name);
+        let _in_use = if wipe.is_empty() { None } else { Some(secrets_in_use.read().await) };
+        let mut exit = self.execute(&command, output, stop).await?;
+        exit.notices.extend(match self.wipe(wipe).await {
+            Ok(paths) => (!paths.is_empty()).then_some(Notice::SecretsWiped { paths }),
+            Err(error) => Some(Notice::WipeFailed { cause: error.to_string() }),
+        });
+        Ok(exit)
     }
 
     async fn end_commands(&self) -> Result<(), Error> {
@@ -74,6 +89,14 @@ impl Sandbox for Container {
         self.upload(tar).await
     }
 
+    async fn survey(&self, root: &str) -> Result<Survey, Error> {
+        self.survey_of(root).await
+    }
+
+    async fn pack(&self, root: &str, paths: Vec<PathBuf>, tar: File, _limit: u64) -> Result<(), Error> {
+        self.pack_into(root, paths, tar).await
+    }
+
     async fn join_network(&self, name: Option<&str>) -> Result<(), Error> {
         if self.network().await?.as_deref() != name {
             self.replace(&self.checkpoint(&[]).await?, name).await?;
@@ -81,8 +104,12 @@ impl Sandbox for Container {
         Ok(())
     }
 
-    async fn checkpoint(&self, _wipe: &[WireSecret]) -> Result<String, Error> {
+    async fn checkpoint(&self, wipe: &[WireSecret]) -> Result<String, Error> {
         self.inspect().await?;
+        // A commit cannot be masked afterwards, so nothing may write a secret between the search and it.
+        let secrets_in_use = self.engine.secrets_in_use(&self.name);
+        let _alone = secrets_in_use.try_write().map_err(|_| Error::failed("a job that has a token is running"))?;
+        self.wipe(wipe).await?;
         let repository = checkpoints_of(&self.name);
         let earlier = self.engine.tags(&repository).await?;
         let latest: u64 = earlier.first().and_then(|id| id.strip_prefix('v')?.parse().ok()).unwrap_or(0);

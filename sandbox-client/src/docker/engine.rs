@@ -9,7 +9,8 @@ use bollard::models::{
     ContainerConfig, ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, ImageSummary,
 };
 use bollard::query_parameters::{
-    CommitContainerOptions, CreateContainerOptions, ListImagesOptions, RemoveContainerOptions, RemoveImageOptions,
+    CommitContainerOptions, CreateContainerOptions, ListContainersOptions, ListImagesOptions, RemoveContainerOptions,
+    RemoveImageOptions,
 };
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
@@ -39,6 +40,8 @@ pub struct Engine {
 struct Activity {
     /// Each running command holds it for reading.
     commands: Arc<RwLock<()>>,
+    /// The same for those that have secrets.
+    secrets: Arc<RwLock<()>>,
     latest: Mutex<Instant>,
 }
 
@@ -57,7 +60,10 @@ impl Drop for InUse {
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         match error {
-            ApiError::DockerResponseServerError { status_code: 404, .. } => Self::Gone,
+            // It may be a proxy's, or be about an image or a network.
+            error @ ApiError::DockerResponseServerError { status_code: 404, .. } => {
+                Self::Unreachable(error.to_string())
+            }
             ApiError::DockerResponseServerError { status_code: status, message } => Self::Refused { status, message },
             other => Self::Unreachable(other.to_string()),
         }
@@ -99,8 +105,14 @@ impl Engine {
     }
 
     fn activity(&self, sandbox: &str) -> Arc<Activity> {
-        let new = || Arc::new(Activity { commands: Arc::default(), latest: Mutex::new(Instant::now()) });
+        let new = || {
+            Arc::new(Activity { commands: Arc::default(), secrets: Arc::default(), latest: Mutex::new(Instant::now()) })
+        };
         lock(&self.activity).entry(sandbox.to_owned()).or_insert_with(new).clone()
+    }
+
+    pub fn secrets_in_use(&self, sandbox: &str) -> Arc<RwLock<()>> {
+        self.activity(sandbox).secrets.clone()
     }
 
     pub fn forget(&self, sandbox: &str) {
@@ -167,7 +179,18 @@ impl Engine {
 
     pub async fn remove_container(&self, container: &str) -> Result<(), Error> {
         let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-        tolerate(&[404, 409], self.api.remove_container(container, Some(options)).await).map(drop)
+        match self.api.remove_container(container, Some(options)).await {
+            Err(ApiError::DockerResponseServerError { status_code: 404, .. }) if self.lacks(container).await? => Ok(()),
+            answer => tolerate(&[409], answer).map(drop),
+        }
+    }
+
+    /// Whether the engine's own list has no container of that name or id.
+    pub async fn lacks(&self, container: &str) -> Result<bool, Error> {
+        let options = ListContainersOptions { all: true, filters: Some(labelled(None)), ..Default::default() };
+        let listed = self.api.list_containers(Some(options)).await?;
+        let mut names = listed.iter().flat_map(|found| found.names.iter().flatten().chain(&found.id));
+        Ok(names.all(|name| name.trim_start_matches('/') != container))
     }
 
     /// It does not pause the container, which would refuse new commands meanwhile.

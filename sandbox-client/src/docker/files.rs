@@ -12,6 +12,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use tokio_util::sync::CancellationToken;
 
 use super::container::Container;
+use super::engine::tolerate;
 use crate::{ByteStream, Command, EnvName, Error, FileInfo, FileKind};
 
 /// Bits of Go's `FileMode`.
@@ -34,13 +35,20 @@ for name; do
 done"#;
 
 impl Container {
-    async fn stat(&self, path: &str) -> Result<Option<PathStatResponse>, Error> {
-        let options = ContainerArchiveInfoOptions { path: path.to_owned() };
-        match self.engine.api.get_container_archive_info(&self.name, Some(options)).await.map_err(Error::from) {
-            Err(Error::Refused { .. }) => Err(Error::invalid(format!("{path}: the path cannot be followed"))),
-            Err(Error::Gone) => self.inspect().await.map(|_| None),
-            other => other.map(Some),
+    pub(super) async fn stat(&self, path: &str) -> Result<Option<PathStatResponse>, Error> {
+        let ask = async || {
+            let options = ContainerArchiveInfoOptions { path: path.to_owned() };
+            match tolerate(&[404], self.engine.api.get_container_archive_info(&self.name, Some(options)).await) {
+                Err(Error::Refused { .. }) => Err(Error::invalid(format!("{path}: the path cannot be followed"))),
+                other => other,
+            }
+        };
+        if let Some(found) = ask().await? {
+            return Ok(Some(found));
         }
+        // A 404 counts only from an engine that has the container, and a proxy may have come back just now.
+        self.inspect().await?;
+        ask().await
     }
 
     /// The path with any link at its end followed, and what is there.
@@ -54,7 +62,7 @@ impl Container {
     }
 
     /// Reading it blocks.
-    fn archive_of(&self, path: String) -> tar::Archive<impl Read + Send + use<>> {
+    pub(super) fn archive_of(&self, path: String) -> tar::Archive<impl Read + Send + use<>> {
         let tar = self.engine.api.download_from_container(&self.name, Some(DownloadFromContainerOptions { path }));
         tar::Archive::new(SyncIoBridge::new(StreamReader::new(tar.map_err(io::Error::other).boxed())))
     }
@@ -173,7 +181,7 @@ impl Container {
             false => stop.cancel(),
         };
         match tokio::time::timeout(LIST_TIMEOUT, self.execute(&command, &mut collect, &stop)).await {
-            Ok(Err(Error::Gone)) => Err(Error::Gone),
+            Ok(Err(error @ (Error::Gone | Error::Unreachable(_)))) => Err(error),
             Ok(Ok(exit)) if exit.code == Some(0) && !stop.is_cancelled() => {
                 Ok(String::from_utf8_lossy(&listing).into_owned())
             }

@@ -4,6 +4,8 @@ mod container;
 mod engine;
 mod exec;
 mod files;
+mod survey;
+mod wipe;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -49,6 +51,7 @@ impl Docker {
             durable: true,
             checkpoints: true,
             layers: true,
+            secret_wiping: true,
             base: engine.image_id.clone(),
             ..Capabilities::default()
         };

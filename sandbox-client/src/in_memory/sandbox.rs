@@ -1,5 +1,6 @@
 //! The calls on one sandbox in memory.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -18,7 +19,7 @@ use super::history::{self, History};
 use super::tree::{Node, Refusal, Tree};
 use super::{DEVICES, HOME, Settings, Shared, command};
 use crate::secrets::WireSecret;
-use crate::{ByteStream, Changes, Command, Error, Exit, FileInfo, FileKind, OutputSink, Sandbox, lock};
+use crate::{ByteStream, Changes, Command, Error, Exit, FileInfo, FileKind, OutputSink, Sandbox, Stamp, Survey, lock};
 
 const MOST_LINKS_FOLLOWED: usize = 40;
 /// For each sandbox, so that nobody's jobs can keep another's commands waiting.
@@ -63,6 +64,9 @@ impl Machine {
             return Ok(());
         }
         entry.take(room + 1).read_to_end(&mut bytes)?;
+        // A survey tells files apart by size and time, and an archive has times in whole seconds.
+        let fraction =
+            Duration::from_nanos(BuildHasherDefault::<DefaultHasher>::new().hash_one(&bytes) % 1_000_000_000);
         let mut files = lock(&self.files);
         let folder = path.parent().unwrap_or(&path);
         files.create_folders(folder)?;
@@ -72,7 +76,8 @@ impl Machine {
             (EntryType::Directory, _) => files.create_folders(&path)?,
             _ => files.write(&path, bytes)?,
         }
-        let modified = header.mtime().ok().and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
+        let modified =
+            header.mtime().ok().and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds) + fraction));
         files.set_modified(folder, folders_time)?;
         files.set_modified(&path, modified.unwrap_or(UNIX_EPOCH))?;
         Ok(files.set_mode(&path, header.mode()?)?)
@@ -121,6 +126,22 @@ impl Handle {
 
 fn at(path: &str) -> impl Fn(Refusal) -> Error {
     move |refusal| Error::of_file(path, &refusal.into())
+}
+
+fn append(tar: &mut tar::Builder<std::fs::File>, name: &Path, node: &Node) -> io::Result<()> {
+    let (mut header, bytes) = (tar::Header::new_gnu(), node.bytes().map_or(&[][..], |bytes| bytes));
+    header.set_mode(node.mode);
+    header.set_mtime(node.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs());
+    header.set_size(0);
+    match node.kind() {
+        FileType::Symlink => {
+            header.set_entry_type(EntryType::Symlink);
+            return tar.append_link(&mut header, name, &*String::from_utf8_lossy(bytes));
+        }
+        FileType::Directory => header.set_entry_type(EntryType::Directory),
+        FileType::File | FileType::Fifo => header.set_size(bytes.len() as u64),
+    }
+    tar.append_data(&mut header, name, bytes)
 }
 
 fn describe(name: &str, node: &Node) -> FileInfo {
@@ -186,6 +207,42 @@ impl Sandbox for Handle {
         self.off_the_runtime(move |machine, settings| {
             let mut entries = archive.entries().map_err(Error::failed)?;
             entries.try_for_each(|entry| machine.extract(&mut entry?, settings.disk)).map_err(Error::failed)
+        })
+        .await
+    }
+
+    async fn survey(&self, root: &str) -> Result<Survey, Error> {
+        let root = PathBuf::from(root);
+        self.off_the_runtime(move |machine, _| {
+            let (files, mut survey) = (machine.present(), Survey::default());
+            let mut unseen = Vec::from_iter(files.get(&root).ok().map(|node| (root, node)));
+            while let Some((path, node)) = unseen.pop() {
+                unseen.extend(
+                    node.entries()
+                        .into_iter()
+                        .flat_map(|all| all.iter())
+                        .map(|(name, node)| (path.join(&**name), node)),
+                );
+                let time = node.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+                let stamp = match node.kind() {
+                    FileType::Directory => Stamp::of_folder(node.mode),
+                    kind => Stamp::of_leaf(kind == FileType::Symlink, node.mode, node.metadata().size, time),
+                };
+                survey.0.insert(path, stamp);
+            }
+            Ok(survey)
+        })
+        .await
+    }
+
+    async fn pack(&self, _root: &str, paths: Vec<PathBuf>, tar: std::fs::File, _limit: u64) -> Result<(), Error> {
+        self.off_the_runtime(move |machine, _| {
+            let (files, mut tar) = (machine.present(), tar::Builder::new(tar));
+            let mut found = paths.iter().filter_map(|path| Some((path.strip_prefix("/").ok()?, files.get(path).ok()?)));
+            found
+                .try_for_each(|(name, node)| append(&mut tar, name, node))
+                .and_then(|()| tar.finish())
+                .map_err(Error::failed)
         })
         .await
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::header::{self, HeaderMap};
+use reqwest::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Upgraded};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
@@ -13,11 +13,12 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::Url;
 
 use crate::Error;
-use crate::wire::{ErrorBody, SPRITE_LIMIT_EXCEEDED};
+use crate::wire::{ErrorBody, SPRITE_LIMIT_EXCEEDED, SpriteList};
 
 const RESTART_WAIT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
+const PROOF_TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_ANSWER: usize = 16 << 20;
 const LONGEST_MESSAGE: usize = 500;
 
@@ -58,13 +59,32 @@ impl Connection {
 }
 
 pub async fn send(request: RequestBuilder) -> Result<Response, Error> {
-    let response = request.send().await?;
+    let (http, request) = request.build_split();
+    let request = request?;
+    let (url, token) = (request.url().clone(), request.headers().get(header::AUTHORIZATION).cloned());
+    let response = http.execute(request).await?;
     let status = response.status();
     if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
         return Ok(response);
     }
     let headers = response.headers().clone();
-    Err(classify(status, &headers, &body(response).await.unwrap_or_default()))
+    Err(match classify(&url, status, &headers, &body(response).await.unwrap_or_default()) {
+        Error::Refused { status: 404, .. } if is_unlisted(&http, &url, token).await? => Error::Gone,
+        error => error,
+    })
+}
+
+/// Whether the service's own list lacks the sprite that `url` is about. A 404 alone proves nothing: it may be a
+/// proxy's, or be about a checkpoint or a route.
+async fn is_unlisted(http: &reqwest::Client, url: &Url, token: Option<HeaderValue>) -> Result<bool, Error> {
+    let Some((base, rest)) = url.as_str().split_once("/v1/sprites/") else { return Ok(false) };
+    let name = rest.split(['/', '?']).next().unwrap_or(rest);
+    let request = http.get(format!("{base}/v1/sprites")).query(&[("prefix", name)]).timeout(PROOF_TIMEOUT);
+    let answer =
+        request.headers(token.into_iter().map(|token| (header::AUTHORIZATION, token)).collect()).send().await?;
+    let list = serde_json::from_slice::<SpriteList>(&body(answer.error_for_status()?).await?);
+    let list = list.map_err(|error| Error::Protocol(error.to_string()))?;
+    Ok(!list.has_more && list.sprites.iter().flatten().all(|sprite| sprite.name != name))
 }
 
 pub async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
@@ -95,15 +115,19 @@ pub async fn upgrade(request: RequestBuilder) -> Result<Socket, Error> {
     Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
 }
 
-fn classify(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Error {
+fn classify(url: &Url, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Error {
     let parsed: ErrorBody = serde_json::from_slice(body).unwrap_or_default();
     let at_quota = parsed.error.as_deref() == Some(SPRITE_LIMIT_EXCEEDED);
     let text = parsed.message.or(parsed.error).or(parsed.errors.map(|errors| errors.join("; ")));
     let text = text.unwrap_or_else(|| format!("{status} {}", String::from_utf8_lossy(body).trim()));
     let message = text.chars().take(LONGEST_MESSAGE).collect();
-    match (status, parsed.path) {
+    // A proxy's error can have a `path` too, which is the URL's.
+    let is_file = |path: &String| {
+        parsed.code.as_deref() == Some("ENOENT")
+            || url.query_pairs().any(|(key, asked)| key == "path" && asked == *path)
+    };
+    match (status, parsed.path.filter(is_file)) {
         (StatusCode::NOT_FOUND, Some(path)) => Error::NoSuchFile { path },
-        (StatusCode::NOT_FOUND, None) => Error::Gone,
         _ if at_quota || status == StatusCode::TOO_MANY_REQUESTS => {
             let in_header = || headers.get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok();
             let seconds = parsed.retry_after_seconds.or_else(in_header).or((!at_quota).then_some(2));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use tokio::sync::watch;
 
 use self::connection::Connection;
@@ -28,29 +28,40 @@ const MOST_PAGES: usize = 10_000;
 pub struct Sprites {
     connection: Connection,
     capabilities: Capabilities,
+    service_id: String,
 }
 
 impl Sprites {
-    /// Asks the service what it offers. `endpoint` is `None` while the service is being restarted.
+    /// For Glovebox's own host, which must offer every extension. `endpoint` is `None` while it is being restarted.
     pub async fn connect(
         http: reqwest::ClientBuilder,
         endpoint: watch::Receiver<Option<Endpoint>>,
     ) -> Result<Self, Error> {
         let connection = Connection::new(http, endpoint)?;
-        let request = connection.request(Method::GET, &["extensions"]).await?;
-        let offered = match connection::json::<wire::Extensions>(request).await {
-            Ok(answer) => answer.extensions,
-            Err(Error::Gone | Error::Refused { status: 403..=405, .. }) => Vec::new(),
-            Err(error) => return Err(error),
-        };
-        let has = |name: &str| offered.iter().any(|offer| offer == name);
+        let offer: wire::Extensions = connection::json(connection.request(Method::GET, &["extensions"]).await?).await?;
+        match extension::ALL.into_iter().find(|name| !offer.extensions.iter().any(|offered| offered == name)) {
+            Some(missing) => Err(Error::Unsupported(missing)),
+            None => Ok(Self::offering(&extension::ALL, connection, offer.host_id)),
+        }
+    }
+
+    /// For Fly's service, which has no extension. It tries the token.
+    pub async fn connect_to_fly(http: reqwest::ClientBuilder, endpoint: Endpoint) -> Result<Self, Error> {
+        let connection = Connection::new(http, watch::channel(Some(endpoint)).1)?;
+        let request = connection.request(Method::GET, &["sprites"]).await?.query(&[("max_results", "1")]);
+        let organization = connection::json::<wire::SpriteList>(request).await?.name;
+        Ok(Self::offering(&[], connection, organization))
+    }
+
+    fn offering(extensions: &[&str], connection: Connection, service_id: String) -> Self {
+        let has = |name: &str| extensions.contains(&name);
         let capabilities = Capabilities {
             layers: has(extension::LAYERS),
             port_rules: has(extension::PORT_RULES),
             step_checkpoints: has(extension::STEP_CHECKPOINTS),
             contained_commands: has(extension::CONTAINED_COMMANDS),
             secret_wiping: has(extension::SECRET_WIPING),
-            sealed_credentials: has(extension::SEALED_CREDENTIALS),
+            gate: has(extension::GATE),
             isolated: true,
             checkpoints: true,
             programs: true,
@@ -58,7 +69,7 @@ impl Sprites {
             reach: Reach::Listed,
             ..Capabilities::default()
         };
-        Ok(Self { connection, capabilities })
+        Self { connection, capabilities, service_id }
     }
 
     async fn create_sprite(&self, body: &wire::CreateSprite) -> Result<(), Error> {
@@ -103,6 +114,10 @@ impl Sprites {
 impl Backend for Sprites {
     fn capabilities(&self) -> &Capabilities {
         &self.capabilities
+    }
+
+    fn service_id(&self) -> &str {
+        &self.service_id
     }
 
     async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
@@ -177,8 +192,7 @@ impl Backend for Sprites {
         self.require_layers()?;
         let request = self.connection.request(Method::DELETE, &["layers", layer]).await?;
         match connection::send(request).await {
-            Err(Error::Refused { status, .. }) if status == StatusCode::CONFLICT => Ok(()),
-            Ok(_) | Err(Error::Gone) => Ok(()),
+            Ok(_) | Err(Error::Refused { status: 404 | 409, .. }) => Ok(()),
             Err(error) => Err(error),
         }
     }

@@ -1,6 +1,9 @@
 //! The calls on one sprite.
 
 use std::cmp::Reverse;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,12 +14,13 @@ use tokio_util::sync::CancellationToken;
 use super::connection::{self, Connection, Socket};
 use super::exec::{self, Input, Transcript};
 use super::wrapper;
-use crate::secrets::WireSecret;
+use crate::secrets::{Secrets, WireSecret};
 use crate::shell::{self, unique_mark};
+use crate::survey::FIND_ACTIONS;
 use crate::wire::{self, Action, Progress, Rule};
 use crate::{
-    ByteStream, Capabilities, Changes, Command, Destination, Error, Exit, FileInfo, FileKind, HostPattern, Notice,
-    OutputSink, Sandbox,
+    ByteStream, Capabilities, Changes, Command, Destination, Error, Exit, FileInfo, FileKind, HostPattern, Network,
+    Notice, OutputSink, Sandbox, Survey, quoted, quoted_path,
 };
 
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,6 +33,8 @@ const CHECKPOINTS_ON_FLY: usize = 20;
 /// Fly does not document deleting, so a checkpoint must stay quick if that fails.
 const MOST_DELETED_AT_ONCE: usize = 3;
 const LONGEST_COMPLAINT: usize = 4000;
+/// This is about two million names.
+const LARGEST_SURVEY: u64 = 256 << 20;
 /// Fly lists the live state among the checkpoints under this id.
 const NOT_A_CHECKPOINT: &str = "Current";
 
@@ -71,13 +77,12 @@ impl Sprite {
         transcript: &mut Transcript,
     ) -> Result<u8, Error> {
         let preamble = stream::iter([Ok(shell::preamble(&command, stdin.is_some())?.into())]);
-        if !command.secrets.sealed.is_empty() && !self.capabilities.sealed_credentials {
+        if !command.secrets.sealed.is_empty() && !self.capabilities.gate {
             return Err(Error::Unsupported("sealed credentials"));
         }
-        let understood = self.capabilities.secret_wiping || self.capabilities.sealed_credentials;
+        let secrets = Secrets { has_judge: command.judge.is_some(), ..command.secrets };
         let input = Input {
-            secrets: Some(command.secrets)
-                .filter(|secrets| understood && secrets.wipe.len() + secrets.sealed.len() > 0),
+            secrets: Some(secrets).filter(|_| self.capabilities.secret_wiping || self.capabilities.gate),
             stdin: preamble.chain(stream::iter(stdin).flatten()).boxed(),
             judge: command.judge,
         };
@@ -88,7 +93,7 @@ impl Sprite {
         let request = self.request(Method::POST, &["exec", session_id, "kill"]).await?;
         match connection::send(request.query(&[("signal", "SIGKILL")])).await {
             Ok(response) => connection::body(response).await.map(drop),
-            Err(Error::Gone | Error::Refused { status: 410, .. }) => Ok(()),
+            Err(Error::Gone | Error::Refused { status: 404 | 410, .. }) => Ok(()),
             Err(error) => Err(error),
         }
     }
@@ -103,6 +108,33 @@ impl Sprite {
             self.execute(&wrapper::contained_argv(), (sweep, None), &mut |_| {}, &mut Transcript::default()).await?;
         }
         Ok(())
+    }
+
+    /// Fails unless the script succeeds, and all of its output has arrived.
+    async fn run_into(
+        &self,
+        what: &str,
+        script: String,
+        output: &mut (dyn Write + Send),
+        limit: u64,
+    ) -> Result<(), Error> {
+        let (stop, mut size, mut failure) = (CancellationToken::new(), 0, None);
+        let mut collect = |bytes: &[u8]| {
+            size += bytes.len() as u64;
+            let written =
+                if size > limit { Err(std::io::ErrorKind::FileTooLarge.into()) } else { output.write_all(bytes) };
+            if let Err(error) = written {
+                failure = Some(error);
+                stop.cancel();
+            }
+        };
+        let exit = self.run(Command::new(script), &mut collect, &stop).await?;
+        let has_gap = exit.notices.iter().any(|notice| matches!(notice, Notice::OutputLost { .. }));
+        match (failure, exit.code) {
+            (Some(error), _) => Err(Error::Failed(format!("the output of `{what}` cannot be kept: {error}"))),
+            (None, Some(0)) if !has_gap => Ok(()),
+            _ => Err(Error::Failed(format!("`{what}` failed in the sandbox, or some of its output was lost"))),
+        }
     }
 
     async fn mode_of(&self, path: &str) -> Result<Option<String>, Error> {
@@ -239,7 +271,26 @@ impl Sandbox for Sprite {
         }
     }
 
-    async fn set_network(&self, network: &[Destination]) -> Result<(), Error> {
+    async fn survey(&self, root: &str) -> Result<Survey, Error> {
+        let (root, mut listed) = (quoted(root), Vec::new());
+        let script = format!("[ ! -e {root} ] || find {root} -ignore_readdir_race {FIND_ACTIONS} 2>/dev/null");
+        self.run_into("find", script, &mut listed, LARGEST_SURVEY).await?;
+        Ok(Survey::parse(&listed))
+    }
+
+    async fn pack(&self, _root: &str, paths: Vec<PathBuf>, mut tar: File, limit: u64) -> Result<(), Error> {
+        let names: String = paths.iter().map(|path| format!(" {}", quoted_path(path))).collect();
+        // Status 1 says that a running command changed a file meanwhile.
+        let script = format!(
+            r"printf '%s\0'{names} | tar -cf - --null --no-recursion --hard-dereference -T - 2>/dev/null || [ $? = 1 ]"
+        );
+        self.run_into("tar", script, &mut tar, limit).await
+    }
+
+    async fn set_network(&self, Network { allowed: network, gated_except }: &Network) -> Result<(), Error> {
+        if gated_except.is_some() && !self.capabilities.gate {
+            return Err(Error::Unsupported("a gate"));
+        }
         if !self.capabilities.port_rules && network.iter().any(Destination::needs_port_rules) {
             return Err(Error::Unsupported("ports or IP addresses in a network list"));
         }
@@ -254,7 +305,8 @@ impl Sandbox for Sprite {
             rules.push(rule(&HostPattern::Any, Action::Deny, None));
         }
         let request = self.request(Method::POST, &["policy", "network"]).await?;
-        connection::send(request.json(&wire::NetworkPolicy { rules })).await?;
+        let gated_except = gated_except.as_ref().map(|all| all.iter().map(ToString::to_string).collect());
+        connection::send(request.json(&wire::NetworkPolicy { rules, gated_except })).await?;
         Ok(())
     }
 

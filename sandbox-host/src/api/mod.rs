@@ -45,7 +45,9 @@ pub fn router(host: Arc<Host>, token: SecretString, with_extensions: bool) -> Ro
     let mut router =
         Router::new().route("/v1/sprites", get(sprites::list).post(sprites::create)).nest("/v1/sprites/{name}", sprite);
     if with_extensions {
-        let offer = || async { Json(Extensions { extensions: extension::ALL.map(str::to_owned).into() }) };
+        let offer = async |State(host): State<Arc<Host>>| {
+            Json(Extensions { extensions: extension::ALL.map(str::to_owned).into(), host_id: host.id.clone() })
+        };
         router = router
             .route("/v1/extensions", get(offer))
             .route("/v1/layers", get(sprites::layers))

@@ -1,42 +1,35 @@
-//! HTTP to a sealed credential's hosts: each request that carries a stand-in is judged, gets the
-//! token, and has the token taken out of its answer.
+//! HTTP out of a sandbox. Each request is judged. One that carries a stand-in gets the token, which is then taken out
+//! of its answer.
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
-use axum::body::Body;
-use bytes::Bytes;
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use axum::body::{Body, HttpBody};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use glovebox_redact::Redactor;
 use hyper::body::Incoming;
+use hyper::client::conn::http1::SendRequest;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
+use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use sandbox_client::Notice;
+use hyper_util::rt::TokioIo;
 use sandbox_client::secrets::{self, Sealed, Traffic};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::timeout;
+use sandbox_client::{HostPattern, lock};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::Relay;
-use super::outside::Route;
-use super::ranges;
-use super::seal::{Seal, swap};
+use super::caller::Caller;
+use super::connection::Connection;
+use super::opening::Stream;
+use super::seal::{carries, masked, swap};
+use super::{ranges, request_line};
 
-const TLS_HANDSHAKE: u8 = 0x16;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
-/// A body waits in memory for its verdict. This is for all of a sandbox's requests together.
-pub const ROOM_FOR_BODIES: usize = 64 << 20;
+/// So much of a body waits in memory for the verdict, and the rest is not read until then.
+const HELD_BYTES: usize = 256 << 10;
+const MOST_HEADERS: usize = 500;
 const SHOWN_BYTES: usize = 64 << 10;
-
-trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
 struct Refusal(StatusCode, String);
 
@@ -44,37 +37,31 @@ fn bad_gateway(cause: impl ToString) -> Refusal {
     Refusal(StatusCode::BAD_GATEWAY, cause.to_string())
 }
 
-#[derive(Clone)]
 struct Interceptor {
-    relay: Relay,
-    route: Route,
-    over_tls: bool,
+    connection: Connection,
+    /// A connection to the server that no token has been on.
+    idle: Mutex<Option<SendRequest<Body>>>,
+    request_line: request_line::IsNext,
 }
 
-pub(super) async fn serve(relay: Relay, route: Route, stream: TcpStream) -> io::Result<()> {
-    let mut first = [0];
-    timeout(HANDSHAKE_TIMEOUT, stream.peek(&mut first)).await??;
-    let over_tls = first[0] == TLS_HANDSHAKE;
-    let stream: Box<dyn Connection> = match over_tls {
-        true => {
-            // Inside, `localhost` and 127.0.0.1 are one listener.
-            let names = if route.host.is_localhost() {
-                vec!["localhost".into(), "127.0.0.1".into()]
-            } else {
-                vec![route.host.to_string()]
-            };
-            Box::new(timeout(HANDSHAKE_TIMEOUT, relay.shared.outside.tls.acceptor_for(names)?.accept(stream)).await??)
-        }
-        false => Box::new(stream),
-    };
-    let interceptor = Interceptor { relay, route, over_tls };
+pub(super) async fn serve(
+    connection: Connection,
+    inner: Box<dyn Stream>,
+    outer: Option<Box<dyn Stream>>,
+) -> io::Result<()> {
+    let (inner, request_line) = request_line::encoding(inner);
+    let interceptor = Arc::new(Interceptor { connection, idle: Mutex::default(), request_line });
+    if let Some(outer) = outer {
+        let sender = interceptor.begin(outer).await.ok();
+        *lock(&interceptor.idle) = sender;
+    }
     let service = hyper::service::service_fn(move |request| {
         let interceptor = interceptor.clone();
         async move { Ok::<_, Infallible>(interceptor.handle(request).await.unwrap_or_else(Refusal::into_response)) }
     });
     let mut server = hyper::server::conn::http1::Builder::new();
-    server.timer(TokioTimer::new()).preserve_header_case(true);
-    server.serve_connection(TokioIo::new(stream), service).with_upgrades().await.map_err(io::Error::other)
+    server.preserve_header_case(true).auto_date_header(false).max_headers(MOST_HEADERS);
+    server.serve_connection(TokioIo::new(inner), service).with_upgrades().await.map_err(io::Error::other)
 }
 
 impl Refusal {
@@ -86,53 +73,64 @@ impl Refusal {
     }
 }
 
-fn carries(headers: &HeaderMap, credential: &Sealed) -> bool {
-    headers.iter().any(|(name, value)| swap(name, value, credential).is_some())
-}
-
 impl Interceptor {
-    async fn handle(&self, mut request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
-        let seals = self.relay.shared.seals_for(&self.route);
-        let used_in = |seal: &Seal, over_tls| {
-            seal.credentials_for(&self.route, over_tls).any(|own| carries(request.headers(), own))
-        };
-        let used = seals.iter().find(|seal| used_in(seal, true)).cloned();
-        if used.as_ref().is_some_and(|seal| !used_in(seal, self.over_tls)) {
-            return Err(Refusal(StatusCode::FORBIDDEN, "this host gets the token only over https".into()));
-        }
-        let host = self.checked_host(&request)?;
-        let upgrade = hyper::upgrade::on(&mut request);
-        let (mut parts, body) = request.into_parts();
-        let is_head = parts.method == Method::HEAD;
-        // Compressed, an echoed token would not be recognised.
-        for name in [header::SEC_WEBSOCKET_EXTENSIONS, header::EXPECT] {
-            parts.headers.remove(name);
-        }
-        parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    fn is_secure(&self) -> bool {
+        self.connection.tls_name.is_some()
+    }
 
-        let mut response = match &used {
-            Some(seal) => self.send_with_token(seal, &host, parts, body).await?,
-            None => self.send(&host, Request::from_parts(parts, Body::new(body))).await?,
+    async fn handle(&self, mut request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
+        let (Connection { relay, route, caller, .. }, with_token) = (&self.connection, self.connection.with_token());
+        let carried = |caller: &Caller, over_tls| {
+            caller.credentials_for(route, over_tls).any(|own| carries(request.headers(), own))
         };
-        let has_body = !is_head && response.status() != StatusCode::NOT_MODIFIED;
+        let lender = with_token.iter().find(|caller| carried(caller, true));
+        let host = self.named_host(&request);
+        if lender.is_some_and(|lender| !carried(lender, self.is_secure())) {
+            return Err(Refusal(StatusCode::FORBIDDEN, "this host gets the token only over https".into()));
+        } else if lender.is_some() && host.is_none() {
+            return Err(Refusal(StatusCode::MISDIRECTED_REQUEST, format!("its Host must be {}", route.authority())));
+        }
+        let (upgrade, method) = (hyper::upgrade::on(&mut request), request.method().clone());
+        let (mut parts, body) = request.into_parts();
+        parts.headers.remove(header::EXPECT);
+        // Java offers HTTP/2 with each plain request, and an upgrade would make a read wait for approval.
+        if parts.headers.get(header::UPGRADE).is_some_and(|protocol| protocol == "h2c") {
+            ["upgrade", "connection", "http2-settings"].into_iter().for_each(|name| drop(parts.headers.remove(name)));
+        }
+        if !with_token.is_empty() {
+            // Compressed, an echoed token would not be recognised.
+            parts.headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+            parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
+        let caller = lender.unwrap_or(caller);
+        let host = host.map_or_else(|| route.authority(), |host| host.to_string());
+        let mut response = self.send_if_allowed(caller, &host, parts, body).await?;
+
+        let redactors: Vec<_> = with_token.iter().map(|caller| caller.redactor.clone()).collect();
+        let ended = lender.map_or_else(|| relay.closed.clone(), |lender| lender.revoked.clone());
+        let status = response.status();
+        if status == StatusCode::SWITCHING_PROTOCOLS || method == Method::CONNECT && status.is_success() {
+            self.request_line.set(false);
+            let (splice, ended) =
+                (splice(upgrade, hyper::upgrade::on(&mut response), redactors.clone()), ended.clone());
+            relay.spawn(async move { drop(ended.run_until_cancelled(splice).await) });
+        }
+        if redactors.is_empty() {
+            return Ok(response.map(Body::new));
+        }
+        let has_body = method != Method::HEAD && status != StatusCode::NOT_MODIFIED;
         if has_body
             && response.headers().get_all(header::CONTENT_ENCODING).iter().any(|encoding| encoding != "identity")
         {
             return Err(bad_gateway("the answer is compressed, so it cannot be checked for the token"));
         }
-        let redactors: Vec<_> = seals.iter().map(|seal| seal.redactor.clone()).collect();
-        let ended = used.as_ref().map_or_else(|| self.relay.closed.clone(), |seal| seal.revoked.clone());
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            let splice = splice(upgrade, hyper::upgrade::on(&mut response), redactors.clone());
-            let ended = ended.clone();
-            self.relay.spawn(async move { drop(ended.run_until_cancelled(splice).await) });
-        }
         let (upstream, body) = response.into_parts();
         let body = Body::new(body).into_data_stream().map_err(io::Error::other).take_until(ended.cancelled_owned());
-        let mut response = Response::new(Body::from_stream(masked(body, &redactors)));
-        *response.status_mut() = upstream.status;
-        // A cookie that the token earned would let later requests past the judge.
-        for (name, value) in upstream.headers.iter().filter(|(name, _)| used.is_none() || *name != header::SET_COOKIE) {
+        let mut response = Response::new(Body::from_stream(redactors.iter().fold(body.boxed(), masked)));
+        *response.status_mut() = status;
+        // A cookie that the token earned would act as the token does.
+        for (name, value) in upstream.headers.iter().filter(|(name, _)| lender.is_none() || *name != header::SET_COOKIE)
+        {
             let value = redactors
                 .iter()
                 .fold(value.as_bytes().to_vec(), |value, redactor| redactor.bytes_of_same_length(&value));
@@ -141,31 +139,31 @@ impl Interceptor {
         Ok(response)
     }
 
-    /// One address often serves many sites, so a request must name the host that was dialled.
-    fn checked_host(&self, request: &Request<Incoming>) -> Result<Authority, Refusal> {
+    /// The request's `Host`, if both that and its TLS name the host that was dialled. One address often serves many sites.
+    fn named_host(&self, request: &Request<Incoming>) -> Option<Authority> {
+        let Connection { route, tls_name, .. } = &self.connection;
+        let is_dialled = |name: &str| name.parse().is_ok_and(|host: HostPattern| host.is_same_as(&route.host));
         let mut hosts = request.headers().get_all(header::HOST).iter();
-        let named = hosts.next().and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        let plain = hosts.next().is_none() && request.uri().authority().is_none();
-        let matches = |named: &Authority| {
-            let same = |host: sandbox_client::HostPattern| host.is_same_as(&self.route.host);
-            let port = named.port_u16().unwrap_or(if self.over_tls { 443 } else { 80 });
-            plain && !named.as_str().contains('@') && port == self.route.port && named.host().parse().is_ok_and(same)
-        };
-        let refusal =
-            || Refusal(StatusCode::MISDIRECTED_REQUEST, format!("its Host must be {}", self.route.authority()));
-        named.filter(matches).ok_or_else(refusal)
+        let named = Authority::try_from(hosts.next()?.as_bytes()).ok()?;
+        let is_plain = hosts.next().is_none() && request.uri().authority().is_none() && !named.as_str().contains('@');
+        let port = named.port_u16().unwrap_or(if self.is_secure() { 443 } else { 80 });
+        (is_plain && port == route.port && is_dialled(named.host()) && tls_name.as_deref().is_none_or(is_dialled))
+            .then_some(named)
     }
 
-    async fn send_with_token(
+    async fn send_if_allowed(
         &self,
-        seal: &Arc<Seal>,
-        host: &Authority,
+        caller: &Caller,
+        host: &str,
         mut parts: Parts,
         body: Incoming,
     ) -> Result<Response<Incoming>, Refusal> {
-        let (body, _room) = self.collect(body).await?;
-        let used: Vec<_> =
-            seal.credentials_for(&self.route, self.over_tls).filter(|own| carries(&parts.headers, own)).collect();
+        let stated_size = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let (start, rest) = read_start(body).await?;
+        let after_body = request_line::AfterBody(self.request_line.clone());
+        let rest = rest.map(move |rest| rest.into_data_stream().inspect(move |_| _ = &after_body));
+        let own = caller.credentials_for(&self.connection.route, self.is_secure());
+        let used: Vec<&Sealed> = own.filter(|own| carries(&parts.headers, own)).collect();
         let headers = parts
             .headers
             .iter()
@@ -174,60 +172,60 @@ impl Interceptor {
             id: 0,
             credentials: used.iter().map(|credential| credential.name.clone()).collect(),
             method: parts.method.to_string(),
-            origin: format!("{}://{host}", if self.over_tls { "https" } else { "http" }),
+            origin: format!("{}://{host}", if self.is_secure() { "https" } else { "http" }),
             target: parts.uri.to_string(),
             headers: headers.collect(),
-            body_start: body[..body.len().min(SHOWN_BYTES)].to_vec(),
-            body_size: body.len(),
+            body_start: start[..start.len().min(SHOWN_BYTES)].to_vec(),
+            body_size: stated_size.max(start.len()),
         };
-        let id = seal.ask(question).await.map_err(|refusal| Refusal(StatusCode::FORBIDDEN, refusal))?;
+        let verdict = caller.ask(|id| Traffic::Asked(secrets::Request { id, ..question })).await;
+        let id = verdict.map_err(|refusal| Refusal(StatusCode::FORBIDDEN, refusal))?;
 
         for (name, value) in &mut parts.headers {
             *value =
                 used.iter().fold(value.clone(), |value, credential| swap(name, &value, credential).unwrap_or(value));
         }
-        if parts.headers.remove(header::TRANSFER_ENCODING).is_some() {
-            parts.headers.insert(header::CONTENT_LENGTH, body.len().into());
+        if rest.is_none() && parts.headers.remove(header::TRANSFER_ENCODING).is_some() {
+            parts.headers.insert(header::CONTENT_LENGTH, start.len().into());
         }
-        let sent = parts.clone();
-        let response = self.send(host, Request::from_parts(parts, body.into())).await;
-        seal.report(Traffic::Answered {
+        let body = match rest {
+            None => start.into(),
+            Some(rest) => Body::from_stream(stream::iter([Ok(start.into())]).chain(rest)),
+        };
+        let (sent, has_token) = (parts.clone(), !used.is_empty());
+        let response = self.send(Request::from_parts(parts, body), has_token).await;
+        caller.report(Traffic::Answered {
             id,
             status: response.as_ref().ok().map(|response| response.status().as_u16()),
         });
         let response = response?;
-        if response.status() == StatusCode::PARTIAL_CONTENT
+        if has_token
+            && response.status() == StatusCode::PARTIAL_CONTENT
             && ranges::is_of_bytes(response.headers())
             && sent.method != Method::HEAD
         {
-            self.check_range(seal, host, sent, response.headers()).await?;
+            self.check_range(caller, sent, response.headers()).await?;
         }
         Ok(response)
     }
 
     /// A token that a range cuts in two would not be recognised, so the bytes around each cut are fetched and looked at.
-    async fn check_range(
-        &self,
-        seal: &Seal,
-        host: &Authority,
-        mut parts: Parts,
-        answer: &HeaderMap,
-    ) -> Result<(), Refusal> {
+    async fn check_range(&self, caller: &Caller, mut parts: Parts, answer: &HeaderMap) -> Result<(), Refusal> {
         let cuts = ranges::cuts(answer).filter(|_| parts.method == Method::GET);
         let cuts = cuts.ok_or_else(|| bad_gateway("with a token, only a GET of one range can be checked for it"))?;
         parts.headers.remove(header::CONTENT_LENGTH);
         // At Azure, this wins over `Range`.
         parts.headers.remove("x-ms-range");
         for cut in cuts {
-            let around = ranges::Around::new(cut, seal.longest_token());
+            let around = ranges::Around::new(cut, caller.longest_token());
             parts.headers.insert(header::RANGE, around.header().try_into().map_err(bad_gateway)?);
-            let (answer, body) = self.send(host, Request::from_parts(parts.clone(), Body::empty())).await?.into_parts();
+            let (answer, body) = self.send(Request::from_parts(parts.clone(), Body::empty()), true).await?.into_parts();
             let is_safe = match answer.status {
                 // The range is signed, as at S3, which stores files and echoes nothing.
                 StatusCode::FORBIDDEN if ranges::is_signed(&parts.headers) => true,
                 StatusCode::PARTIAL_CONTENT if around.is_answered_by(&answer.headers) => {
                     let bytes = axum::body::to_bytes(Body::new(body), around.size()).await.map_err(bad_gateway)?;
-                    !around.cuts_a_secret(&bytes, &seal.redactor)
+                    !around.cuts_a_secret(&bytes, &caller.redactor)
                 }
                 other => return Err(bad_gateway(format!("the range cannot be checked for the token: {other}"))),
             };
@@ -238,83 +236,69 @@ impl Interceptor {
         Ok(())
     }
 
-    async fn collect(&self, body: Incoming) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
-        let reserve = |bytes: usize| {
-            self.relay.shared.room_for_bodies.clone().try_acquire_many_owned(bytes as u32).map_err(|_| {
-                let limit = bytesize::ByteSize(ROOM_FOR_BODIES as u64);
-                Refusal(
-                    StatusCode::PAYLOAD_TOO_LARGE,
-                    format!("requests with a sealed credential may have {limit} in all"),
-                )
-            })
-        };
-        let (mut chunks, mut whole, mut room) = (Body::new(body).into_data_stream(), Vec::new(), reserve(0)?);
-        while let Some(chunk) =
-            chunks.try_next().await.map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))?
-        {
-            room.merge(reserve(chunk.len())?);
-            whole.extend_from_slice(&chunk);
-        }
-        Ok((whole, room))
-    }
-
-    /// A new connection each time, so that nothing of one request's identity carries over.
-    async fn send(&self, host: &Authority, request: Request<Body>) -> Result<Response<Incoming>, Refusal> {
-        let shared = &self.relay.shared;
-        let unreachable = |notice: Notice| {
-            shared.notices.send(notice).ok();
-            bad_gateway(format!("{} cannot be reached", self.route.authority()))
-        };
-        let stream = shared.outside.dial(&self.route).await.map_err(unreachable)?;
-        let stream: Box<dyn Connection> = match self.over_tls {
-            false => Box::new(stream),
-            true => {
-                let name = host.host().trim_matches(['[', ']']).to_owned().try_into().map_err(bad_gateway)?;
-                let handshake = timeout(
-                    HANDSHAKE_TIMEOUT,
-                    shared.outside.tls.connector().map_err(bad_gateway)?.connect(name, stream),
-                );
-                let advice = |error| {
-                    bad_gateway(format!("TLS to {host} failed ({error}); a private CA goes in `outbound.ca_file`"))
-                };
-                Box::new(handshake.await.map_err(bad_gateway)?.map_err(advice)?)
-            }
-        };
-        let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
+    async fn begin(&self, stream: Box<dyn Stream>) -> Result<SendRequest<Body>, Refusal> {
+        let (sender, connection) = hyper::client::conn::http1::Builder::new()
             .preserve_header_case(true)
+            .max_headers(MOST_HEADERS)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .allow_spaces_after_header_name_in_responses(true)
             .handshake(TokioIo::new(stream))
             .await
             .map_err(bad_gateway)?;
-        self.relay.spawn(async { drop(connection.with_upgrades().await) });
-        sender.send_request(request).await.map_err(bad_gateway)
+        self.connection.relay.spawn(async { drop(connection.with_upgrades().await) });
+        Ok(sender)
+    }
+
+    async fn connect(&self) -> Result<SendRequest<Body>, Refusal> {
+        let (Connection { relay, route, .. }, host) = (&self.connection, self.connection.route.authority());
+        let stream = relay.dial(route).await.ok_or_else(|| bad_gateway(format!("{host} cannot be reached")))?;
+        let advice =
+            |error| bad_gateway(format!("TLS to {host} failed ({error}); a private CA goes in `outbound.ca_file`"));
+        self.begin(self.connection.secure(Box::new(stream)).await.map_err(advice)?).await
+    }
+
+    /// A connection is not used again after a token, so that nothing of that identity carries over.
+    async fn send(&self, request: Request<Body>, has_token: bool) -> Result<Response<Incoming>, Refusal> {
+        let mut idle = lock(&self.idle).take();
+        if let Some(sender) = &mut idle
+            && sender.ready().await.is_err()
+        {
+            idle = None;
+        }
+        let mut sender = match idle {
+            Some(sender) => sender,
+            None => self.connect().await?,
+        };
+        let response = match sender.try_send_request(request).await {
+            Ok(response) => response,
+            // The server closed the connection before any of the request was sent.
+            Err(mut failure) => {
+                let request = failure.take_message().ok_or_else(|| bad_gateway(failure.into_error()))?;
+                sender = self.connect().await?;
+                sender.send_request(request).await.map_err(bad_gateway)?
+            }
+        };
+        *lock(&self.idle) = Some(sender).filter(|_| !has_token);
+        Ok(response)
     }
 }
 
-fn masked(
-    chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
-    redactors: &[Redactor],
-) -> stream::BoxStream<'static, io::Result<Bytes>> {
-    let filtered = redactors.iter().fold(chunks.boxed(), |chunks, redactor| {
-        let filter =
-            stream::try_unfold((chunks, Some(redactor.stream_of_same_length())), async |(mut chunks, filter)| {
-                let Some(mut filter) = filter else { return Ok(None) };
-                Ok(Some(match chunks.try_next().await? {
-                    Some(chunk) => (filter.push(&chunk).into(), (chunks, Some(filter))),
-                    None => (filter.finish().into(), (chunks, None)),
-                }))
-            });
-        filter.boxed()
-    });
-    filtered.try_filter(|chunk| std::future::ready(!chunk.is_empty())).boxed()
+/// Returns the rest too, unless that was all.
+async fn read_start(body: Incoming) -> Result<(Vec<u8>, Option<Body>), Refusal> {
+    let (mut chunks, mut start) = (Body::new(body).into_data_stream(), Vec::new());
+    while start.len() < HELD_BYTES {
+        match chunks.try_next().await.map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))? {
+            Some(chunk) => start.extend_from_slice(&chunk),
+            None => return Ok((start, None)),
+        }
+    }
+    Ok((start, Some(Body::from_stream(chunks))))
 }
 
-async fn splice(
-    inner: hyper::upgrade::OnUpgrade,
-    outer: hyper::upgrade::OnUpgrade,
-    redactors: Vec<Redactor>,
-) -> io::Result<()> {
+async fn splice(inner: OnUpgrade, outer: OnUpgrade, redactors: Vec<Redactor>) -> io::Result<()> {
     let (inner, outer) = tokio::try_join!(inner, outer).map_err(io::Error::other)?;
     let (from_outer, to_outer) = tokio::io::split(TokioIo::new(outer));
-    let mut outer = tokio::io::join(StreamReader::new(masked(ReaderStream::new(from_outer), &redactors)), to_outer);
+    let from_outer = redactors.iter().fold(ReaderStream::new(from_outer).boxed(), masked);
+    let mut outer = tokio::io::join(StreamReader::new(from_outer), to_outer);
     tokio::io::copy_bidirectional(&mut TokioIo::new(inner), &mut outer).await.map(drop)
 }

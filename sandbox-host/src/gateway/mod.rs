@@ -3,11 +3,16 @@
 //! The namespace has no interface to the outside. The gateway answers DNS in it, gives each allowed
 //! name a loopback address, listens there, and relays. So any TCP client works, with no proxy setting.
 
+mod caller;
+mod connection;
 mod dns;
 mod intercept;
+mod opening;
 mod outside;
+mod owner;
 mod policy;
 mod ranges;
+mod request_line;
 mod seal;
 mod tls;
 
@@ -26,11 +31,11 @@ use tokio::sync::{Semaphore, broadcast};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+pub use self::caller::Caller;
 pub use self::outside::Outside;
 use self::outside::Route;
 pub use self::policy::Policy;
 use self::policy::Reach;
-pub use self::seal::Seal;
 use crate::machine::{RESOLVER, namespace};
 use crate::sys;
 
@@ -45,16 +50,15 @@ pub struct Network {
 struct Shared {
     namespace: OwnedFd,
     connections: Arc<Semaphore>,
-    room_for_bodies: Arc<Semaphore>,
     notices: broadcast::Sender<Notice>,
-    seals: Mutex<Vec<Weak<Seal>>>,
+    callers: Mutex<Vec<Weak<Caller>>>,
     outside: Arc<Outside>,
 }
 
 impl Shared {
-    fn seals_for(&self, route: &Route) -> Vec<Arc<Seal>> {
-        let seals = lock(&self.seals);
-        seals.iter().filter_map(Weak::upgrade).filter(|seal| seal.covers(route)).collect()
+    /// The running commands that have a judge, oldest first.
+    fn callers(&self) -> Vec<Arc<Caller>> {
+        lock(&self.callers).iter().filter_map(Weak::upgrade).filter(|caller| !caller.revoked.is_cancelled()).collect()
     }
 }
 
@@ -84,19 +88,18 @@ impl Network {
         })??;
         let shared = Shared {
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
-            room_for_bodies: Arc::new(Semaphore::new(intercept::ROOM_FOR_BODIES)),
             notices: broadcast::Sender::new(8),
-            seals: Mutex::default(),
+            callers: Mutex::default(),
             namespace,
             outside,
         };
         Ok(Self { shared: Arc::new(shared) })
     }
 
-    pub fn add_seal(&self, seal: &Arc<Seal>) {
-        let mut seals = lock(&self.shared.seals);
-        seals.retain(|seal| seal.strong_count() > 0);
-        seals.push(Arc::downgrade(seal));
+    pub fn add_caller(&self, caller: &Arc<Caller>) {
+        let mut callers = lock(&self.shared.callers);
+        callers.retain(|caller| caller.strong_count() > 0);
+        callers.push(Arc::downgrade(caller));
     }
 
     pub fn namespace(&self) -> BorrowedFd<'_> {
@@ -115,8 +118,7 @@ impl Network {
         resolver.set_nonblocking(true)?;
         for address in policy.addresses() {
             let listener = relay.listen(address).map_err(|error| io::Error::other(format!("{address}: {error}")))?;
-            let route =
-                Route { host: HostPattern::Address(address.ip()), port: address.port(), reach: Reach::Anywhere };
+            let route = Route::new(HostPattern::Address(address.ip()), address.port(), Reach::Anywhere, &policy);
             relay.spawn(relay.clone().accept(listener, route));
         }
         relay.spawn(relay.clone().resolve(UdpSocket::from_std(resolver)?, policy));
@@ -182,14 +184,14 @@ impl Relay {
     fn alias(&self, name: &str, policy: &Policy) -> Option<Alias> {
         let ports = policy.ports_for(name);
         if ports.is_empty() {
-            self.shared.notices.send(Notice::NetworkRefused { destination: name.to_owned() }).ok();
+            self.notify(Notice::NetworkRefused { destination: name.to_owned() });
             return None;
         }
         // Random, so that an address that a program remembers does not come to mean another name.
         let address = Ipv4Addr::new(127, rand::random_range(64..255), rand::random(), rand::random_range(1..255));
         let listen = |(port, reach)| {
             let listener = self.listen((address, port).into()).ok()?;
-            let route = Route { host: HostPattern::Name(name.to_owned()), port, reach };
+            let route = Route::new(HostPattern::Name(name.to_owned()), port, reach, policy);
             Some(AbortOnDropHandle::new(self.spawn(self.clone().accept(listener, route))))
         };
         Some(Alias { name: name.to_owned(), address, _listeners: ports.into_iter().filter_map(listen).collect() })
@@ -204,24 +206,18 @@ impl Relay {
             let Ok(permit) = self.shared.connections.clone().acquire_owned().await else { return };
             let (relay, route) = (self.clone(), route.clone());
             self.spawn(async move {
-                relay.carry(inner, route).await.ok();
+                connection::carry(relay, route, inner).await.ok();
                 drop(permit);
             });
         }
     }
 
-    async fn carry(self, mut inner: TcpStream, route: Route) -> io::Result<()> {
-        inner.set_nodelay(true)?;
-        if !self.shared.seals_for(&route).is_empty() {
-            return intercept::serve(self, route, inner).await;
-        }
-        match self.shared.outside.dial(&route).await {
-            Ok(mut outer) => tokio::io::copy_bidirectional(&mut inner, &mut outer).await.map(drop),
-            Err(notice) => {
-                self.shared.notices.send(notice).ok();
-                // A reset, so that the failure does not look like an empty answer.
-                inner.set_zero_linger()
-            }
-        }
+    fn notify(&self, notice: Notice) {
+        self.shared.notices.send(notice).ok();
+    }
+
+    /// A failure is told to the running commands.
+    async fn dial(&self, route: &Route) -> Option<TcpStream> {
+        self.shared.outside.dial(route).await.map_err(|notice| self.notify(notice)).ok()
     }
 }

@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tower_service::Service;
 
-use super::policy::Reach;
+use super::policy::{Policy, Reach};
 use super::tls::Tls;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,9 +30,15 @@ pub struct Route {
     pub host: HostPattern,
     pub port: u16,
     pub reach: Reach,
+    /// Nothing goes this way without a verdict.
+    pub is_gated: bool,
 }
 
 impl Route {
+    pub(super) fn new(host: HostPattern, port: u16, reach: Reach, policy: &Policy) -> Self {
+        Self { is_gated: policy.gates(&host, port), host, port, reach }
+    }
+
     pub fn authority(&self) -> String {
         Destination { host: self.host.clone(), port: Some(self.port) }.to_string()
     }

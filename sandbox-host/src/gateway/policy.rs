@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use sandbox_client::wire::{Action, NetworkPolicy};
-use sandbox_client::{HostPattern, WEB_PORTS};
+use sandbox_client::{Destination, HostPattern, WEB_PORTS};
 
 use crate::error::Error;
 
@@ -17,6 +17,7 @@ struct Rule {
 
 pub struct Policy {
     rules: Vec<Rule>,
+    gated_except: Option<Vec<Destination>>,
 }
 
 /// How far an allowed name may lead.
@@ -65,7 +66,12 @@ impl Policy {
         if rules.is_empty() {
             rules.push(Rule { host: HostPattern::Any, port: None, action: Action::Allow });
         }
-        Ok(Self { rules })
+        let gated_except = policy.gated_except.as_ref().map(|all| all.iter().map(|entry| entry.parse()).collect());
+        Ok(Self { rules, gated_except: gated_except.transpose().map_err(|error| Error::Invalid(format!("{error}")))? })
+    }
+
+    pub fn gates(&self, host: &HostPattern, port: u16) -> bool {
+        self.gated_except.as_ref().is_some_and(|exempt| !exempt.iter().any(|entry| entry.includes(host, port)))
     }
 
     /// The ports on which `name` may be reached. A denial beats any rule that is no more specific.

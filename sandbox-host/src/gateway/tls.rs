@@ -37,10 +37,6 @@ impl Tls {
         })
     }
 
-    pub fn authority_pem(&self) -> String {
-        self.authority.pem()
-    }
-
     pub fn authority_der(&self) -> &[u8] {
         self.authority.der()
     }

@@ -1,15 +1,15 @@
-//! Masks secrets in a layer's files, in place and at equal length.
+//! Masks secrets in a layer's files, in place. A plain file keeps its length.
 
 use std::ffi::OsStr;
-use std::fs::{File, FileTimes};
+use std::fs::{File, FileTimes, Metadata};
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::SystemTime;
 
-use glovebox_redact::Redactor;
+use glovebox_redact::{FileError, Redactor, SNIFFED_BYTES, is_packed};
 use rustix::fs::{FileType, SeekFrom};
 
 use super::Half;
@@ -26,7 +26,7 @@ pub fn wipe(layer: &Path, redactor: &Redactor, since: SystemTime) -> io::Result<
     if redactor.is_empty() {
         return Ok(Vec::new());
     }
-    let mut wiper = Wiper { redactor, since, wiped: Vec::new(), failure: None };
+    let mut wiper = Wiper { layer, redactor, since, wiped: Vec::new(), failure: None };
     for half in Half::BOTH {
         wiper.folder(&Folder::open(&layer.join(half.folder()))?, &Path::new("/").join(half.mount_point()))?;
     }
@@ -34,6 +34,7 @@ pub fn wipe(layer: &Path, redactor: &Redactor, since: SystemTime) -> io::Result<
 }
 
 struct Wiper<'a> {
+    layer: &'a Path,
     redactor: &'a Redactor,
     since: SystemTime,
     wiped: Vec<String>,
@@ -59,17 +60,35 @@ impl Wiper<'_> {
         if kind(&stat) == FileType::RegularFile
             && changed_at(&stat) >= self.since
             && let Some(file) = folder.file(name)?
-            && self.file(&file)?
+            && let Some(remark) = self.file(&file, path)?
             && self.wiped.len() < MOST_REPORTED
         {
-            self.wiped.push(self.redactor.text(&path.to_string_lossy()));
+            self.wiped.push(self.redactor.text(&path.to_string_lossy()) + remark);
         }
         Ok(())
     }
 
-    fn file(&self, file: &File) -> io::Result<bool> {
-        let metadata = file.metadata()?;
-        let (mut writer, mut end) = (None, 0);
+    /// Returns what to say after its name, if it held a secret.
+    fn file(&self, mut file: &File, path: &Path) -> io::Result<Option<&'static str>> {
+        let (metadata, mut start) = (file.metadata()?, [0; SNIFFED_BYTES]);
+        let (mut writer, mut end, mut remark, mut failure) = (None, 0, "", None);
+        let length = file.read_at(&mut start, 0)?;
+        if is_packed(&start[..length]) && !is_sparse(&metadata) {
+            match self.redactor.mask_file(&mut file, self.layer) {
+                Ok(None) => return Ok(None),
+                Ok(Some(mut masked)) => {
+                    let writer = writer.insert(reopen(file)?);
+                    writer.set_len(0)?;
+                    io::copy(&mut masked, writer)?;
+                    end = metadata.len();
+                }
+                Err(FileError::Damaged) => {
+                    writer.insert(reopen(file)?).set_len(0)?;
+                    remark = " (emptied)";
+                }
+                Err(error) => failure = Some(io::Error::other(format!("{}: {error}", path.display()))),
+            }
+        }
         // Holes are skipped, since a sparse file can be of any size.
         while let Ok(start) = rustix::fs::seek(file, SeekFrom::Data(end))
             && start < metadata.len()
@@ -77,8 +96,8 @@ impl Wiper<'_> {
             end = rustix::fs::seek(file, SeekFrom::Hole(start))?.min(metadata.len());
             self.extent(file, start..end, &mut writer)?;
         }
-        let Some(writer) = writer else { return Ok(false) };
-        writer.set_times(FileTimes::new().set_modified(metadata.modified()?)).map(|()| true)
+        writer.iter().try_for_each(|writer| writer.set_times(FileTimes::new().set_modified(metadata.modified()?)))?;
+        failure.map_or(Ok(writer.map(|_| remark)), Err)
     }
 
     /// Reads in windows that overlap, so that no secret is missed at an edge.
@@ -88,11 +107,19 @@ impl Wiper<'_> {
             let length = file.read_at(&mut window, offset)?;
             let masked = self.redactor.bytes_of_same_length(&window[..length]);
             if masked != window[..length] {
-                // Through its descriptor, because its name may lead elsewhere by now.
-                let reopened = File::options().write(true).open(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
-                writer.insert(reopened).write_all_at(&masked, offset)?;
+                writer.insert(reopen(file)?).write_all_at(&masked, offset)?;
             }
         }
         Ok(())
     }
+}
+
+/// Through its descriptor, because its name may lead elsewhere by now.
+fn reopen(file: &File) -> io::Result<File> {
+    File::options().write(true).open(format!("/proc/self/fd/{}", file.as_raw_fd()))
+}
+
+/// No packer writes one, and reading all of it could take any time.
+fn is_sparse(metadata: &Metadata) -> bool {
+    metadata.len() > WINDOW as u64 + metadata.blocks() * 512 * 100
 }

@@ -61,7 +61,12 @@ impl Paths {
         self.root.join("mnt")
     }
 
-    /// For Java. Each sandbox has it mounted, since a copy would take 200 KB of memory.
+    /// Each sandbox has it mounted, since a copy would take 200 KB of memory.
+    pub fn authorities(&self) -> PathBuf {
+        self.root.join("gateway-ca.pem")
+    }
+
+    /// The same for Java.
     pub fn trust_store(&self) -> PathBuf {
         self.root.join("gateway-ca.jks")
     }

@@ -51,7 +51,9 @@ impl Sandbox {
                 state.top_unwiped = false;
             }
             let layer = sandbox.save_top(state, &secrets)?;
-            Ok(state.storage.add_checkpoint(layer, comment).context("record the checkpoint")?)
+            let checkpoint = state.storage.add_checkpoint(layer, comment).context("record the checkpoint")?;
+            state.storage.expire_for_snapshot().context("expire checkpoints")?;
+            Ok(checkpoint)
         })
         .await
     }

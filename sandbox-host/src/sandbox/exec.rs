@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Lease;
 use crate::command::{Pipes, Place, Process, Program, Signaller};
 use crate::error::{Context, Error};
-use crate::gateway::{Network, Seal};
+use crate::gateway::{Caller, Network};
 use crate::layers;
 
 const MOST_COMMANDS: usize = 32;
@@ -46,7 +46,8 @@ pub struct Exec {
 pub struct Guard {
     network: Weak<Network>,
     to_wipe: Arc<OnceLock<Vec<WireSecret>>>,
-    seal: Option<Arc<Seal>>,
+    process_id: u32,
+    caller: Option<Arc<Caller>>,
     traffic: Option<mpsc::Sender<Traffic>>,
     revoked: CancellationToken,
 }
@@ -56,13 +57,16 @@ impl Guard {
     pub fn accept(&mut self, secrets: Secrets) -> Result<(), TooLarge> {
         let Some((traffic, network)) = self.traffic.take().zip(self.network.upgrade()) else { return Ok(()) };
         self.to_wipe.get_or_init(|| secrets.wipe);
-        network.add_seal(self.seal.insert(Arc::new(Seal::new(secrets.sealed, traffic, self.revoked.clone())?)));
+        if secrets.has_judge {
+            let caller = Caller::new(self.process_id, secrets.sealed, traffic, self.revoked.clone())?;
+            network.add_caller(self.caller.insert(Arc::new(caller)));
+        }
         Ok(())
     }
 
     pub fn decide(&self, verdict: Verdict) {
-        if let Some(seal) = &self.seal {
-            seal.decide(verdict);
+        if let Some(caller) = &self.caller {
+            caller.decide(verdict);
         }
     }
 }
@@ -75,7 +79,7 @@ impl Drop for Guard {
 
 impl Lease {
     async fn wipe(&self, secrets: Option<Vec<WireSecret>>, since: SystemTime) -> Option<Notice> {
-        let (top, secrets) = (self.top.clone(), secrets?);
+        let (top, secrets) = (self.top.clone(), secrets.filter(|secrets| !secrets.is_empty())?);
         // Most commands write nothing, and building a redactor takes milliseconds.
         if layers::is_empty(&top).unwrap_or(false) {
             return None;
@@ -105,10 +109,16 @@ impl Lease {
         let session = Session { id, command, workdir, created_at: SystemTime::now(), signaller, exit_code };
         sandbox.activity().sessions.insert(id, session.clone());
         let (to_wipe, revoked, (sender, traffic)) =
-            (Arc::<OnceLock<_>>::default(), CancellationToken::new(), Seal::channel());
+            (Arc::<OnceLock<_>>::default(), CancellationToken::new(), Caller::channel());
         let network = Arc::downgrade(&self.network);
-        let guard =
-            Guard { network, to_wipe: to_wipe.clone(), seal: None, traffic: Some(sender), revoked: revoked.clone() };
+        let guard = Guard {
+            network,
+            to_wipe: to_wipe.clone(),
+            process_id: id,
+            caller: None,
+            traffic: Some(sender),
+            revoked: revoked.clone(),
+        };
         let outcome = tokio::spawn(async move {
             let (code, mut notices) = watchdog.watch(process, &self).await;
             revoked.cancel();

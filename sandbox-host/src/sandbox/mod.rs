@@ -200,7 +200,7 @@ impl Sandbox {
         let (sandbox, mut state) = (self.clone(), self.state.clone().lock_owned().await);
         let task = tokio::task::spawn_blocking(move || {
             let outcome = work(&sandbox, &mut state);
-            sandbox.activity().frozen_bytes = state.as_ref().map_or(0, |state| state.storage.record.frozen_bytes);
+            sandbox.activity().frozen_bytes = state.as_ref().map_or(0, |state| state.storage.counted_bytes());
             outcome
         });
         task.await.context("finish a task")?
@@ -248,8 +248,7 @@ impl Sandbox {
             Some(root) => root,
             unmounted => {
                 let stack = storage.stack(Some(storage.record.top));
-                let (work, authority) = (storage.fresh_work_folder(), self.outside.tls.authority_pem());
-                let root = Root::mount(&stack, &work, &machine.paths, &authority)?;
+                let root = Root::mount(&stack, &storage.fresh_work_folder(), &machine.paths)?;
                 unmounted.insert(Arc::new(root))
             }
         };

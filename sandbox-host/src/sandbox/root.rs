@@ -36,7 +36,7 @@ pub struct Root {
 
 impl Root {
     /// The stack's first layer is the writable one. `work` must never have been used.
-    pub fn mount(stack: &Stack, work: &Path, paths: &Paths, gateway_ca: &str) -> Result<Self, SystemError> {
+    pub fn mount(stack: &Stack, work: &Path, paths: &Paths) -> Result<Self, SystemError> {
         let mount_point = paths.mount_point();
         let mounted = namespace::on_disposable_thread(|| {
             sys::unshare(UnshareFlags::FS | UnshareFlags::NEWNS).context("create a mount namespace")?;
@@ -44,7 +44,7 @@ impl Root {
             for half in Half::BOTH {
                 mount_overlay(stack, half, work, &mount_point).context("mount an overlay filesystem")?;
             }
-            mount_kernel_folders(&mount_point, gateway_ca, &paths.trust_store()).context("set up /dev")?;
+            mount_kernel_folders(&mount_point, paths).context("set up /dev")?;
             namespace::current("mnt").context("keep the mount namespace")
         });
         let namespace = mounted.context("start a thread")??;
@@ -91,7 +91,7 @@ fn mount_overlay(stack: &Stack, half: Half, work: &Path, mount_point: &Path) -> 
     Ok(mount("overlay", mount_point.join(half.mount_point()), "overlay", flags, CString::new(options)?.as_c_str())?)
 }
 
-fn mount_kernel_folders(root: &Path, gateway_ca: &str, trust_store: &Path) -> io::Result<()> {
+fn mount_kernel_folders(root: &Path, paths: &Paths) -> io::Result<()> {
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     for empty in ["proc", "sys"] {
         mount("none", root.join(empty), "tmpfs", flags | MountFlags::RDONLY, c"mode=555")?;
@@ -105,7 +105,7 @@ fn mount_kernel_folders(root: &Path, gateway_ca: &str, trust_store: &Path) -> io
         symlink(target, dev.join(name))?;
     }
     let [pem, jks] = [GATEWAY_CA, GATEWAY_TRUST_STORE].map(|path| root.join(path.trim_start_matches('/')));
-    fs::write(pem, gateway_ca)?;
+    File::create(&pem)?;
     File::create(&jks)?;
     fs::create_dir(dev.join("pts"))?;
     fs::create_dir(dev.join("shm"))?;
@@ -115,5 +115,6 @@ fn mount_kernel_folders(root: &Path, gateway_ca: &str, trust_store: &Path) -> io
         // A device on a read-only mount can be written to, but its owner and mode cannot change.
         bind_read_only(&Path::new("/dev").join(device), &dev.join(device), None).map_err(|error| error.cause)?;
     }
-    bind_read_only(trust_store, &jks, None).map_err(|error| error.cause)
+    bind_read_only(&paths.authorities(), &pem, None).map_err(|error| error.cause)?;
+    bind_read_only(&paths.trust_store(), &jks, None).map_err(|error| error.cause)
 }

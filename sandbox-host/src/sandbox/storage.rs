@@ -30,12 +30,20 @@ pub struct Storage {
     unsynced: Option<u64>,
     /// Kept on disk, since a crash would fall back to them.
     synced_layers: BTreeSet<LayerId>,
-    /// The latest copy of the top while commands ran on it, and when the copying began.
-    snapshot: Option<(LayerId, SystemTime)>,
+    snapshot: Option<Snapshot>,
     /// The top under which clutter was last looked for.
     tidy_for: Option<LayerId>,
     /// The most that can be hidden in each of these layers and those under it. It saves measuring all of them anew.
     most_hidden: BTreeMap<LayerId, u64>,
+}
+
+/// The latest copy of the top while commands ran on it. It does not count towards the disk limit, so that the
+/// latest step can be undone however full the disk is.
+#[derive(Clone, Copy)]
+struct Snapshot {
+    layer: LayerId,
+    began: SystemTime,
+    bytes: u64,
 }
 
 /// A record whose layers the next sync of the disk will cover.
@@ -213,16 +221,16 @@ impl Storage {
     /// Copies the mounted top into a layer beside it, unless the last such copy is still true.
     pub fn snapshot_top(&mut self, secrets: &Redactor) -> io::Result<LayerId> {
         let began = layers::file_clock_now();
-        let earlier = self.snapshot.filter(|(layer, _)| self.record.layers.contains_key(layer));
+        let earlier = self.latest_snapshot();
         let top = Measure::of([self.top_path()])?;
-        if let Some((layer, _)) = earlier.filter(|(_, began)| top.last_change < *began) {
-            return Ok(layer);
+        if let Some(earlier) = earlier.filter(|earlier| top.last_change < earlier.began) {
+            return Ok(earlier.layer);
         }
         self.before_write()?;
         let mut draft = self.record.clone();
         let copy = self.new_layer(&mut draft, self.record.parent(self.record.top))?;
-        let earlier = earlier.map(|(layer, began)| (self.path_of(layer), began));
-        let room = self.machine.limits.disk.as_u64().saturating_sub(draft.frozen_bytes + top.bytes);
+        let earlier = earlier.map(|earlier| (self.path_of(earlier.layer), earlier.began));
+        let room = self.machine.limits.disk.as_u64();
         let earlier = earlier.as_ref().map(|(path, began)| (path.as_path(), *began));
         let copied = layers::snapshot(&self.top_path(), &self.path_of(copy), earlier, room);
         match copied.and_then(|copied| layers::wipe(&self.path_of(copy), secrets, began).map(|_| copied)) {
@@ -231,8 +239,33 @@ impl Storage {
         }
         // The checkpoint that follows saves the record.
         self.record = draft;
-        self.snapshot = Some((copy, began));
+        self.snapshot = Some(Snapshot { layer: copy, began, bytes: self.size_of([copy].into_iter())? });
         Ok(copy)
+    }
+
+    fn latest_snapshot(&self) -> Option<Snapshot> {
+        self.snapshot.filter(|snapshot| self.record.layers.contains_key(&snapshot.layer))
+    }
+
+    fn uncounted_bytes(&self) -> u64 {
+        self.latest_snapshot().map_or(0, |snapshot| snapshot.bytes)
+    }
+
+    /// What the frozen layers take of the disk limit.
+    pub fn counted_bytes(&self) -> u64 {
+        self.record.frozen_bytes.saturating_sub(self.uncounted_bytes())
+    }
+
+    /// Makes older checkpoints give way to the latest copy of the top.
+    pub fn expire_for_snapshot(&mut self) -> io::Result<()> {
+        let Some(snapshot) = self.latest_snapshot() else { return Ok(()) };
+        let allowed = self.machine.limits.disk.as_u64().saturating_sub(snapshot.bytes);
+        // If the files alone are over the limit, copies must still not pile up.
+        if self.counted_bytes() > allowed && self.expire_to_fit(allowed)?.is_none() {
+            let mounted = self.size_of(self.record.chain(self.record.parent(self.record.top)))?;
+            self.expire_to_fit(mounted)?;
+        }
+        Ok(())
     }
 
     pub fn add_checkpoint(&mut self, layer: Option<LayerId>, comment: Option<String>) -> io::Result<Checkpoint> {
@@ -281,8 +314,10 @@ impl Storage {
     /// left behind, then the oldest. Returns how many, or `None` if even all would not do.
     pub fn expire_to_fit(&mut self, allowed: u64) -> io::Result<Option<usize>> {
         let Record { top, checkpoints, .. } = &self.record;
-        let mounted: BTreeSet<_> = self.record.chain(Some(*top)).collect();
-        let costly = checkpoints.iter().filter(|old| old.layer.is_some_and(|layer| !mounted.contains(&layer)));
+        let allowed = allowed.saturating_add(self.uncounted_bytes());
+        let staying: BTreeSet<_> =
+            self.record.chain(Some(*top)).chain(self.latest_snapshot().map(|snapshot| snapshot.layer)).collect();
+        let costly = checkpoints.iter().filter(|old| old.layer.is_some_and(|layer| !staying.contains(&layer)));
         let mut victims: Vec<_> = costly.map(|old| (!old.left_behind, old.number)).collect();
         victims.sort_unstable();
         let without = |count: usize| {

@@ -2,6 +2,19 @@
 
 use serde_json::{Map, Value};
 
+/// JSON readers give up at some depth, and an event wraps its arguments further.
+const DEEPEST: usize = 32;
+
+/// For arguments that do not conform. If they are nested too deeply, they become text.
+pub fn storable(value: &Value) -> Value {
+    if depth(value) > DEEPEST { value.to_string().into() } else { value.clone() }
+}
+
+fn depth(value: &Value) -> usize {
+    let inner = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values));
+    inner.map(|inner| depth(inner) + 1).max().unwrap_or(0)
+}
+
 /// Returns the mended value, or a sentence that the model can act on. Fields that the schema lacks go to `ignored`.
 pub fn conform(value: Value, schema: &Value, name: &str, ignored: &mut Vec<String>) -> Result<Value, String> {
     let wanted = schema["type"].as_str().unwrap_or_default();

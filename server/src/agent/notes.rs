@@ -1,6 +1,6 @@
 //! What the model is told of an event that is not part of the conversation.
 
-use crate::event::{Body, Reason, Removal};
+use crate::event::{Body, Reason, Removal, Restored};
 
 /// `is_shown` says whether the event's picture, if it has one, goes to the model.
 pub fn note(body: &Body, is_shown: bool) -> Option<String> {
@@ -8,22 +8,36 @@ pub fn note(body: &Body, is_shown: bool) -> Option<String> {
         Body::TurnFinished { reason: Reason::Stopped, .. } => "The user stopped that turn.",
         Body::TurnFinished { reason: Reason::Interrupted, detail: Some(detail), .. } => detail,
         Body::TurnFinished { reason: Reason::Interrupted, .. } => "That turn was cut short by a restart of the server.",
-        Body::SandboxRemoved { cause } => {
+        Body::SandboxRemoved { cause, kept_changes } => {
             let cause = match cause {
                 Removal::Archived => "when this session was archived",
                 Removal::Reaped => "after lying idle",
                 Removal::Lost => "unexpectedly",
             };
-            &format!(
-                "The sandbox was destroyed {cause}. What was written or installed in it is gone. \
-                 The next command gets a new one, with the project's sources, the attachments and /workspace/out."
-            )
+            let next = match kept_changes {
+                Some(_) => {
+                    "What was outside /workspace is gone. The next command gets a new one, with the changes under \
+                            /workspace as they were last kept."
+                }
+                None => {
+                    "What was written or installed in it is gone. \
+                         The next command gets a new one, with the project's sources, the attachments and /workspace/out."
+                }
+            };
+            &format!("The sandbox was destroyed {cause}. {next}")
         }
-        Body::SandboxCreated { task, left_out, .. } if task.is_some() || !left_out.is_empty() => {
+        Body::SandboxCreated { task, left_out, restored, .. } => {
             let new = task.iter().map(|task| {
                 format!("The task `{task}` has a new sandbox, with nothing from earlier work. It will persist.")
             });
-            &new.chain(left_out.iter().cloned()).collect::<Vec<_>>().join("\n")
+            let restored = restored.iter().flat_map(|Restored { failure, remarks, .. }| {
+                let failure = failure
+                    .iter()
+                    .map(|cause| format!("The earlier changes under /workspace are not all back: {cause}"));
+                failure.chain(remarks.iter().cloned())
+            });
+            &Some(new.chain(left_out.iter().cloned()).chain(restored).collect::<Vec<_>>().join("\n"))
+                .filter(|text| !text.is_empty())?
         }
         Body::SandboxResumed { task } => {
             &format!("This is the persistent sandbox of the task `{task}`. Other sessions may have changed its files.")
@@ -31,14 +45,18 @@ pub fn note(body: &Body, is_shown: bool) -> Option<String> {
         Body::AttachmentFailed { name, cause } => &format!("The attachment {name} is not in the sandbox: {cause}."),
         Body::JobFinished { job_id, .. } => &format!("The job {job_id} has ended."),
         Body::SandboxRolledBack => "The sandbox's machine crashed, and its most recent file changes may be gone.",
-        Body::FileNotSaved { path, cause } => &format!("/workspace/out/{path} will not outlive the sandbox: {cause}."),
-        Body::CopiedFrom { owner, .. } => &format!(
+        Body::FileNotSaved { path, cause } => {
+            &format!("/workspace/out/{path} is not among the files that the user is shown: {cause}.")
+        }
+        Body::CopiedFrom { owner, kept_changes, .. } => &format!(
             "All above happened in a session of {owner}'s, and this is a copy. Commands now run as the present user, in a \
-             new sandbox with the project's sources, the attachments and /workspace/out. Other files are not here."
+             new sandbox with the project's sources, the attachments and {}. Other files are not here.",
+            if kept_changes.is_some() { "the changes under /workspace" } else { "/workspace/out" }
         ),
-        Body::AttachmentAdded { name, size, image } => {
+        Body::AttachmentAdded { name, size, image, masked } => {
             let unseen = if image.is_some() && !is_shown { " It is a picture that you are not shown." } else { "" };
-            &format!("The user attached /workspace/attachments/{name} ({size} bytes).{unseen}")
+            let masked = if *masked { " Secrets in it are masked with *." } else { "" };
+            &format!("The user attached /workspace/attachments/{name} ({size} bytes).{unseen}{masked}")
         }
         _ => return None,
     };

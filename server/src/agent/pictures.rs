@@ -24,7 +24,7 @@ fn to_show(entries: &[Entry]) -> Vec<Attached<'_>> {
     for entry in entries {
         let refused = entry.memo.reply.as_ref().map_or(&[][..], |reply| &reply.refused_pictures);
         shown.retain(|picture| !refused.contains(&picture.seq));
-        let Body::AttachmentAdded { name, size, image } = &entry.event.body else { continue };
+        let Body::AttachmentAdded { name, size, image, .. } = &entry.event.body else { continue };
         // The file that this one replaces is no longer stored.
         shown.retain(|picture| picture.name != name);
         let media_type = image.as_deref().filter(|image| *image != "image/svg+xml" && *size <= LARGEST_PICTURE);

@@ -15,6 +15,8 @@ const METHOD: &str = "\
 - Never print or store a credential.
 - When an investigation ends, call `report` if you have it, even if you found nothing.";
 
+const GATE: &str = " (reads over HTTP pass; writes, reads of secrets and other protocols may wait for the user)";
+
 /// What the sandbox offers, by name only.
 #[derive(Default)]
 pub struct Surroundings<'a> {
@@ -27,6 +29,7 @@ pub struct Surroundings<'a> {
     pub clis: Vec<String>,
     pub credentials: Vec<String>,
     pub network: Vec<String>,
+    pub has_gate: bool,
     pub instructions: &'a str,
     /// A line for each, with its name and description.
     pub runbooks: &'a str,
@@ -34,13 +37,25 @@ pub struct Surroundings<'a> {
 }
 
 pub fn sections(surroundings: &Surroundings<'_>) -> Vec<Section> {
-    let Surroundings { user, limits, sources, are_copies, clis, credentials, network, instructions, runbooks, notes } =
-        surroundings;
+    let Surroundings {
+        user,
+        limits,
+        sources,
+        are_copies,
+        clis,
+        credentials,
+        network,
+        has_gate,
+        instructions,
+        runbooks,
+        notes,
+    } = surroundings;
     let list = |items: &[String]| if items.is_empty() { "none".to_owned() } else { items.join(", ") };
     let lacking =
         if *are_copies && !sources.is_empty() { " (without other branches, or files that git ignores)" } else { "" };
+    let gate = if *has_gate && !network.is_empty() { GATE } else { "" };
     let setting = format!(
-        "User: {user}\nSources: {}{lacking}\nProject CLIs: {}\nCredentials in each command's environment: {}\nNetwork: {}",
+        "User: {user}\nSources: {}{lacking}\nProject CLIs: {}\nCredentials in each command's environment: {}\nNetwork: {}{gate}",
         list(sources),
         list(clis),
         list(credentials),

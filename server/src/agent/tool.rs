@@ -65,6 +65,12 @@ pub trait Tool: Send + Sync {
     async fn call(&self, input: Value, call: CallContext<'_>) -> Outcome;
 }
 
+/// A call's arguments after [`arguments::conform`].
+struct Checked {
+    input: Result<Value, String>,
+    ignored: Vec<String>,
+}
+
 pub struct Toolbox {
     tools: Vec<Box<dyn Tool>>,
     specs: Vec<ToolSpec>,
@@ -112,13 +118,14 @@ impl Toolbox {
             let mut running = Vec::new();
             for call in group {
                 let call_id = id::prefixed("call");
-                let started =
-                    Body::ToolStarted { call_id: call_id.clone(), tool: call.tool.clone(), input: call.input.clone() };
+                let checked = self.check(call);
+                // The log, and so the audit trail, has the arguments as they run.
+                let input = checked.input.clone().unwrap_or_else(|_| arguments::storable(&call.input));
+                let started = Body::ToolStarted { call_id: call_id.clone(), tool: call.tool.clone(), input };
                 turn.record(started, Memo { provider_call_id: Some(call.id.clone()), ..std::mem::take(memo) }).await?;
                 running.push(async move {
                     let began = Instant::now();
-                    let outcome =
-                        self.dispatch(&call.tool, call.input.clone(), CallContext { id: &call_id, turn }).await;
+                    let outcome = self.dispatch(&call.tool, checked, CallContext { id: &call_id, turn }).await;
                     (call, call_id, outcome, Some(clock::millis(began.elapsed())))
                 });
             }
@@ -135,16 +142,23 @@ impl Toolbox {
         Ok(())
     }
 
-    async fn dispatch(&self, name: &str, input: Value, call: CallContext<'_>) -> Outcome {
+    fn check(&self, call: &Call) -> Checked {
+        let mut ignored = Vec::new();
+        let conform = |(_, spec): (_, &ToolSpec)| {
+            arguments::conform(call.input.clone(), &spec.parameters, "the arguments", &mut ignored)
+        };
+        Checked { input: self.find(&call.tool).map_or(Err(String::new()), conform), ignored }
+    }
+
+    async fn dispatch(&self, name: &str, Checked { input, ignored }: Checked, call: CallContext<'_>) -> Outcome {
         if call.turn.stop.is_cancelled() {
             return Outcome::failure("Not run: the user stopped the turn.");
         }
-        let Some((tool, spec)) = self.find(name) else {
+        let Some((tool, _)) = self.find(name) else {
             let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
             return Outcome::failure(format!("There is no tool `{name}`. The tools are: {}.", names.join(", ")));
         };
-        let mut ignored = Vec::new();
-        let mut outcome = match arguments::conform(input, &spec.parameters, "the arguments", &mut ignored) {
+        let mut outcome = match input {
             Ok(input) => tool.call(input, call).await,
             Err(mistake) => Outcome::failure(format!("Not run: {mistake}. Correct the call and try again.")),
         };

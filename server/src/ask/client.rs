@@ -15,6 +15,7 @@ use crate::config::{HttpUrl, variable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
@@ -66,6 +67,11 @@ impl Client {
 
     pub async fn post(&self, path: &[&str], body: Value) -> Result<Value, CallError> {
         call(self.request(Method::POST, path).json(&body)).await
+    }
+
+    pub async fn output(&self, session_id: &str, call_id: &str) -> Result<String, CallError> {
+        let request = self.request(Method::GET, &["sessions", session_id, "outputs", call_id]);
+        Ok(send(request.timeout(DOWNLOAD_TIMEOUT)).await?.text().await?)
     }
 
     pub async fn stream(&self, session_id: &str, after: i64) -> Result<WebSocketStream<Upgraded>, CallError> {

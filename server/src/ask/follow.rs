@@ -4,19 +4,23 @@ use std::collections::VecDeque;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use futures_util::StreamExt;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::Message;
 
 use super::client::{CallError, Client};
+use super::direct::DirectOutput;
 use super::terminal::{Keyboard, Printer, approval, tell};
-use crate::event::{Body, Event, Reason};
+use crate::event::{Body, Event, Outcome, Reason};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 /// The server pings far more often.
 const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+const INCOMPLETE: &str = "[The output is incomplete: its end is missing. To get all of it, have the command save it under \
+                          /workspace/out, and download that.]\n";
 
 pub struct Follower<'a> {
     pub client: &'a Client,
@@ -25,9 +29,13 @@ pub struct Follower<'a> {
     pub cursor: i64,
     /// Without one, events are printed as they come.
     pub printer: Option<Printer>,
+    /// Only for a `!` command, and with a printer.
+    pub direct: Option<DirectOutput>,
     pub approvals: Approvals,
     /// Whether the turn's last call failed.
     pub failed: bool,
+    /// Whether a part of a `!` command's output could not be printed.
+    pub is_incomplete: bool,
 }
 
 #[derive(Default)]
@@ -72,7 +80,7 @@ impl Follower<'_> {
             };
             match message {
                 None => return Ok(None),
-                Some(Message::Text(text)) => match self.hear(&text)? {
+                Some(Message::Text(text)) => match self.hear(&text).await? {
                     None => {}
                     ending => return Ok(ending),
                 },
@@ -81,7 +89,7 @@ impl Follower<'_> {
         }
     }
 
-    fn hear(&mut self, text: &str) -> anyhow::Result<Option<Reason>> {
+    async fn hear(&mut self, text: &str) -> anyhow::Result<Option<Reason>> {
         let value: Value = serde_json::from_str(text)?;
         self.cursor = value["seq"].as_i64().unwrap_or(self.cursor);
         if value["turn_id"].as_str().is_some_and(|turn_id| turn_id != self.turn_id) {
@@ -93,6 +101,11 @@ impl Follower<'_> {
         // A newer server may send types and values that this does not know.
         let ends = value["type"] == "turn_finished";
         let Ok(event) = serde_json::from_value::<Event>(value) else { return Ok(ends.then_some(Reason::Error)) };
+        match (&event.body, &mut self.direct) {
+            (Body::OutputDelta(delta), Some(direct)) if event.turn_id.is_some() => direct.add(delta)?,
+            (Body::ToolFinished { call_id, outcome, .. }, Some(_)) => self.complete(call_id, outcome).await?,
+            _ => {}
+        }
         if let Some(printer) = &mut self.printer {
             printer.print(&event)?;
         }
@@ -115,6 +128,38 @@ impl Follower<'_> {
             _ => {}
         }
         Ok(None)
+    }
+
+    /// Prints what the live output has left out. A quick command has ended before the socket is open.
+    async fn complete(&mut self, call_id: &str, outcome: &Outcome) -> anyhow::Result<()> {
+        let Some(mut direct) = self.direct.take() else { return Ok(()) };
+        if !direct.is_behind(outcome) {
+            return Ok(direct.flush()?);
+        }
+        let stored = match outcome.stored_bytes {
+            Some(_) if outcome.has_full_output => self.fetch_output(call_id).await?,
+            _ => outcome.output.clone(),
+        };
+        self.is_incomplete = match outcome.stored_bytes.and_then(|end| stored.get(..end)) {
+            Some(stored) => !direct.complete(stored)?,
+            None => true,
+        };
+        if self.is_incomplete {
+            tell(INCOMPLETE);
+        }
+        Ok(())
+    }
+
+    async fn fetch_output(&self, call_id: &str) -> anyhow::Result<String> {
+        let began = Instant::now();
+        loop {
+            match self.client.output(self.session_id, call_id).await {
+                Err(error) if error.may_pass() && began.elapsed() < GIVE_UP_AFTER => {
+                    tokio::time::sleep(RETRY_EVERY).await
+                }
+                other => return other.context("the rest of the output cannot be fetched"),
+            }
+        }
     }
 
     fn ask(&mut self) {

@@ -1,6 +1,7 @@
 //! `glovebox ask`: one turn from a terminal. It is a client of the public API, and nothing more.
 
 mod client;
+mod direct;
 mod follow;
 mod terminal;
 
@@ -16,6 +17,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader, Stdin};
 use tokio_util::io::ReaderStream;
 
 use self::client::Client;
+use self::direct::DirectOutput;
 use self::follow::Follower;
 use self::terminal::{Printer, tell};
 use crate::event::{Reason, direct_command};
@@ -33,6 +35,7 @@ Exit status:
   3    the turn reached a cap or went in circles
   4    the turn was stopped from elsewhere, or the server restarted
   5    the ! command failed
+  6    the end of the ! command's output is missing, as it may be beyond 32 MiB
   130  you pressed Ctrl-C, which stops the turn";
 
 #[derive(Debug, clap::Args)]
@@ -147,8 +150,10 @@ async fn follow(client: &Client, session_id: &str, message: &Value, options: &As
         turn_id,
         cursor: message["seq"].as_i64().unwrap_or(1) - 1,
         printer: (!options.json).then(|| Printer::new(is_direct)),
+        direct: (is_direct && !options.json).then(DirectOutput::default),
         approvals: Default::default(),
         failed: false,
+        is_incomplete: false,
     };
     let reason = tokio::select! {
         reason = follower.run() => reason?,
@@ -163,6 +168,7 @@ async fn follow(client: &Client, session_id: &str, message: &Value, options: &As
         }
     };
     Ok(match reason {
+        Reason::Done if follower.is_incomplete => 6,
         Reason::Done if is_direct && follower.failed => 5,
         Reason::Done => 0,
         Reason::Error => 1,

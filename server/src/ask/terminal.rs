@@ -27,10 +27,9 @@ fn answer(text: &str) -> io::Result<()> {
 pub struct Printer {
     /// How many bytes of each item have been shown.
     shown: HashMap<String, usize>,
-    /// The turn is a `!` command, whose output is the answer.
+    /// The turn is a `!` command, whose output is the answer and is printed elsewhere.
     is_direct: bool,
     mid_line: bool,
-    has_skipped: bool,
 }
 
 impl Printer {
@@ -42,7 +41,6 @@ impl Printer {
     fn fresh(&mut self, Delta { item_id, offset, text }: &Delta) -> String {
         let shown = self.shown.entry(item_id.clone()).or_default();
         let gap = if *offset > *shown { "\n[…]\n" } else { "" };
-        self.has_skipped |= !gap.is_empty();
         let fresh = format!("{gap}{}", text.get(shown.saturating_sub(*offset)..).unwrap_or_default());
         *shown = (*shown).max(offset + text.len());
         fresh
@@ -71,11 +69,12 @@ impl Printer {
                 let subject = ["command", "code", "pattern", "path", "task"].iter().find_map(|key| input[key].as_str());
                 self.line(&format!("{} {}", if tool == "bash" { "$" } else { tool }, subject.unwrap_or_default()));
             }
-            Body::OutputDelta(delta) if event.turn_id.is_some() => match (self.fresh(delta), self.is_direct) {
-                (text, true) => answer(&text)?,
-                (text, false) => self.work(&text),
-            },
-            Body::ToolFinished { call_id, outcome, .. } => self.finish(call_id, outcome)?,
+            Body::OutputDelta(delta) if event.turn_id.is_some() && !self.is_direct => {
+                let text = self.fresh(delta);
+                self.work(&text)
+            }
+            Body::ToolFinished { outcome, .. } if self.is_direct => self.work_and_notes("", notes_of_direct(outcome)),
+            Body::ToolFinished { call_id, outcome, .. } => self.finish(call_id, outcome),
             Body::ModelRetry { cause, .. } => self.line(&format!("\n[Trying again: {cause}]")),
             Body::FileSaved { path, .. } => self.line(&format!("[Saved /workspace/out/{path}]")),
             Body::ApprovalResolved { allow, cause, .. } => {
@@ -93,7 +92,7 @@ impl Printer {
     }
 
     /// A quick command has ended before the socket is open, so some of its output may never have streamed.
-    fn finish(&mut self, call_id: &str, outcome: &Outcome) -> io::Result<()> {
+    fn finish(&mut self, call_id: &str, outcome: &Outcome) {
         let text = match self.shown.remove(call_id) {
             Some(shown) if !outcome.has_full_output => {
                 outcome.display.as_ref().unwrap_or(&outcome.output).get(shown..).unwrap_or_default()
@@ -101,21 +100,29 @@ impl Printer {
             None if outcome.exit_code.is_some() || outcome.is_error => &outcome.output,
             _ => "",
         };
-        let is_note = |line: &&str| line.starts_with('[') && line.trim_end().ends_with(".]");
-        let (output, notes) = text
-            .split_at(text.len() - text.split_inclusive('\n').rev().take_while(is_note).map(str::len).sum::<usize>());
-        if self.is_direct {
-            answer(output)?
-        } else {
-            self.work(output)
-        }
+        let (output, notes) = split_notes(text);
+        self.work_and_notes(output, notes);
+    }
+
+    fn work_and_notes(&mut self, output: &str, notes: &str) {
+        self.work(output);
         if !notes.is_empty() {
             self.line(notes);
         }
-        if self.is_direct && (outcome.has_full_output || self.has_skipped) {
-            self.line("[Output this long may have gaps. For all of it, save it under /workspace/out and download it.]");
-        }
-        Ok(())
+    }
+}
+
+fn split_notes(text: &str) -> (&str, &str) {
+    let is_note = |line: &&str| line.starts_with('[') && line.trim_end().ends_with(".]");
+    text.split_at(text.len() - text.split_inclusive('\n').rev().take_while(is_note).map(str::len).sum::<usize>())
+}
+
+/// All in the result that the command did not print itself.
+fn notes_of_direct(outcome: &Outcome) -> &str {
+    match (outcome.printed_bytes, outcome.stored_bytes) {
+        (None, _) => &outcome.output,
+        (_, Some(end)) if !outcome.has_full_output => outcome.output.get(end..).unwrap_or_default().trim_start(),
+        _ => split_notes(&outcome.output).1,
     }
 }
 
@@ -137,10 +144,16 @@ fn findings(Report { cause, evidence, ruled_out, not_checked, fix }: &Report) ->
 pub fn approval(subject: &Subject) -> String {
     let indent = |text: &str| text.lines().map(|line| format!("  | {line}\n")).collect::<String>();
     let facts = match subject {
-        Subject::Request { method, url, headers, body, body_size, body_is_cut, identity, .. } => {
+        Subject::Request { method, url, headers, body, body_size, body_is_cut, identity, sensitive, .. } => {
             let cut = if *body_is_cut { format!("  | [… {body_size} bytes in all]\n") } else { String::new() };
-            format!("{}{}{cut}  {method} {url}\n  as {identity}", indent(&headers.join("\n")), indent(body))
+            let why = if *sensitive { ", which reads secrets" } else { "" };
+            format!("{}{}{cut}  {method} {url}\n  as {identity}{why}", indent(&headers.join("\n")), indent(body))
         }
+        Subject::Connection { destination, reason, command, .. } => format!(
+            "{}  connects to {destination}. Glovebox cannot see what is sent there: {reason}.\n  \
+             A yes holds for the rest of this session, also for what changes things.",
+            indent(command)
+        ),
         Subject::Command { command, reason, .. } => format!("{}  on the server's machine; {reason}", indent(command)),
     };
     format!("Approval needed, and undo cannot reverse it:\n{facts}")

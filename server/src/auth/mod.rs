@@ -7,6 +7,7 @@ mod tokens;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
@@ -14,18 +15,19 @@ use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
 pub use self::people::Audience;
-pub use self::proof::{Actor, Admin, Owned, User, Visible};
+pub use self::proof::{Actor, Admin, Own, Owned, User, Visible};
 use self::proof::{Identity, Pass};
 pub use self::tokens::TokenError;
 use crate::cluster::Cluster;
 use crate::config::{Config, Membership};
 use crate::credentials::{CredentialError, Credentials, Providers, Slot};
-use crate::oauth::{Attempt, OAuthError, Profile, Provider};
+use crate::oauth::{Attempt, OAuthError, Profile, Provider, Tokens};
 use crate::store::{Action, Store, StoreError, UserRow};
 use crate::{clock, id};
 
 /// The name, issuer and subject of the one user that there is without a provider.
 pub const LOCAL: &str = "local";
+pub const SIGNED_IN_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Debug, thiserror::Error)]
 pub enum SignInError {
@@ -111,20 +113,23 @@ impl Auth {
         if !self.local_token.as_ref().is_some_and(matches) && !printed_elsewhere {
             return Err(SignInError::WrongLink);
         }
-        self.admit(LOCAL, LOCAL, &Profile { subject: LOCAL.into(), name: LOCAL.into(), ..Profile::default() }).await
+        let profile = Profile { subject: LOCAL.into(), name: LOCAL.into(), ..Profile::default() };
+        self.admit(LOCAL, LOCAL, &profile, None).await
     }
 
-    /// Of a person whom `allow` does not admit, only the audit trail keeps the name.
+    /// Of a stranger whom `allow` does not admit, only the audit trail keeps the name. A user loses what access they had.
     pub async fn sign_in(&self, provider: &Provider, attempt: Attempt, code: String) -> Result<Ticket, SignInError> {
         let (profile, tokens) = provider.finish(attempt, code).await?;
         if !profile.matches_any(&provider.config.allow) {
+            let known = self.store.user_at(provider.issuer(), &profile.subject).await?;
+            if let Some(user) = known.filter(|user| user.login == provider.name) {
+                self.credentials.readmit(&user, provider, &profile).await?;
+            }
             let refusal =
                 if profile.has_too_many_groups { SignInError::TooManyGroups } else { SignInError::NotAllowed };
             return self.refuse(("", &profile.name), &provider.name, refusal(profile.name.clone())).await;
         }
-        let ticket = self.admit(provider.issuer(), &provider.name, &profile).await?;
-        self.credentials.save(&ticket.user_id, &provider.name, &profile, tokens).await?;
-        Ok(ticket)
+        self.admit(provider.issuer(), &provider.name, &profile, Some(tokens)).await
     }
 
     /// Gives the user's commands a token from a further provider. It never signs anyone in.
@@ -139,14 +144,26 @@ impl Auth {
         Ok(self.credentials.save(user.id(), &provider.name, &profile, tokens).await?)
     }
 
-    async fn admit(&self, issuer: &str, login: &str, profile: &Profile) -> Result<Ticket, SignInError> {
+    async fn admit(
+        &self,
+        issuer: &str,
+        login: &str,
+        profile: &Profile,
+        tokens: Option<Tokens>,
+    ) -> Result<Ticket, SignInError> {
         let text = serde_json::to_string(profile).map_err(StoreError::from)?;
-        let user_id = self.store.save_user(issuer, &profile.subject, login, &text).await?;
-        let Some(row) = self.store.user(&user_id).await?.filter(|row| !row.is_disabled()) else {
+        let until = clock::now() + clock::millis(SIGNED_IN_FOR);
+        let user_id = self.store.save_user(issuer, &profile.subject, login, &text, until).await?;
+        if self.store.user(&user_id).await?.is_none_or(|row| row.is_disabled()) {
             return self.refuse((&user_id, &profile.name), login, SignInError::Disabled).await;
-        };
+        }
+        if let Some(tokens) = tokens {
+            self.credentials.save(&user_id, login, profile, tokens).await?;
+        }
         self.store.audit((&user_id, &profile.name), "", Action::SignIn { login }).await?;
-        Ok(Ticket { user_id, epoch: row.epoch })
+        // Last, so that it undoes what a recheck of the old tokens has done meanwhile.
+        let epoch = self.store.confirm_user(&user_id, until).await?;
+        Ok(Ticket { user_id, epoch })
     }
 
     async fn refuse(&self, who: (&str, &str), login: &str, error: SignInError) -> Result<Ticket, SignInError> {
@@ -161,13 +178,10 @@ impl Auth {
 
     /// Applies `allow` on every request, so a change to it also holds for those already signed in.
     async fn load(&self, user_id: &str, pass: Pass) -> Result<Option<User>, CredentialError> {
-        let is_valid =
-            |row: &UserRow| !row.is_disabled() && !matches!(pass, Pass::Cookie { epoch } if epoch != row.epoch);
-        let mut row = self.store.user(user_id).await?.filter(is_valid);
-        if let Some(due) = row.as_ref().filter(|row| row.refresh_at.is_some_and(|at| at <= clock::now())) {
-            self.credentials.refresh_if_due(&due.id, &due.login).await?;
-            row = self.store.user(user_id).await?.filter(is_valid);
-        }
+        let is_valid = |row: &UserRow| {
+            !row.is_disabled() && !row.has_lapsed() && !matches!(pass, Pass::Cookie { epoch } if epoch != row.epoch)
+        };
+        let row = self.store.user(user_id).await?.filter(is_valid);
         let identity = row.map(|row| self.identify(row)).transpose()?.flatten();
         Ok(identity.map(|identity| User {
             presence: self.credentials.presence(user_id, identity.epoch),
@@ -211,7 +225,10 @@ impl Auth {
     /// Everywhere: in all of the user's browsers, and with their commands and their sign-in's token.
     pub async fn sign_out(&self, user: &User) -> Result<(), CredentialError> {
         self.credentials.revoke(user.id()).await?;
-        self.credentials.clear(user.id(), Slot::Login(user.login())).await?;
+        match self.store.has_way_in(user.id(), clock::now()).await? {
+            true => self.credentials.withhold(user.id(), user.login()).await?,
+            false => self.credentials.clear(user.id(), Slot::Login(user.login())).await?,
+        }
         Ok(self.store.audit(user.who(), "", Action::SignOut {}).await?)
     }
 
@@ -226,6 +243,15 @@ impl Auth {
             user.may_use(&session.project) && shares.iter().any(|share| audiences.contains(&share.audience))
         };
         Ok(may_see.then_some(Visible { user, session }))
+    }
+
+    /// Whether the project is limited to groups that the user is not in.
+    pub async fn shuts_out(&self, user_id: &str, project: &str) -> Result<bool, StoreError> {
+        if self.projects.get(project).is_none_or(Option::is_none) {
+            return Ok(false);
+        }
+        let identity = self.store.user(user_id).await?.map(|row| self.identify(row)).transpose()?.flatten();
+        Ok(identity.is_none_or(|identity| identity.shut_out_of.iter().any(|closed| closed == project)))
     }
 
     /// Whether the same request would still be admitted. If that cannot be told, it would not.

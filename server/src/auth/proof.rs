@@ -17,6 +17,7 @@ pub(super) struct Identity {
     pub groups: Vec<String>,
     /// Those that they may use.
     pub projects: Vec<String>,
+    /// Those that are limited to groups that they are not in.
     pub shut_out_of: Vec<String>,
 }
 
@@ -75,11 +76,6 @@ impl User {
         self.projects().iter().any(|own| own == project)
     }
 
-    /// Whether the project exists, and is limited to groups that they are not in.
-    pub fn is_shut_out_of(&self, project: &str) -> bool {
-        self.identity.shut_out_of.iter().any(|closed| closed == project)
-    }
-
     /// The audiences of the shares that reach them.
     pub fn audiences(&self) -> Vec<String> {
         let groups = self.identity.groups.iter().map(|group| format!("group:{group}"));
@@ -128,19 +124,38 @@ impl Visible {
         self.session.owner_id == self.user.id()
     }
 
-    pub fn into_owned(self) -> Option<Owned> {
-        self.is_own().then_some(Owned(self))
+    pub fn into_own(self) -> Option<Own> {
+        self.is_own().then_some(Own(self))
     }
 }
 
-/// A session that a user may change.
+/// A user's own session. That is enough to end what goes on in it, or to remove it.
 #[derive(Clone, Debug)]
-pub struct Owned(Visible);
+pub struct Own(Visible);
 
-impl std::ops::Deref for Owned {
+impl Own {
+    /// `None` if the user has left the groups that its project is limited to.
+    pub fn into_owned(self) -> Option<Owned> {
+        (!self.user.identity.shut_out_of.contains(&self.session.project)).then_some(Owned(self))
+    }
+}
+
+/// A session that a user may work in.
+#[derive(Clone, Debug)]
+pub struct Owned(Own);
+
+impl std::ops::Deref for Own {
     type Target = Visible;
 
     fn deref(&self) -> &Visible {
+        &self.0
+    }
+}
+
+impl std::ops::Deref for Owned {
+    type Target = Own;
+
+    fn deref(&self) -> &Own {
         &self.0
     }
 }

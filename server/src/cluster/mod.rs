@@ -4,11 +4,12 @@
 mod bus;
 mod calls;
 mod lease;
+mod sharing;
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::bail;
@@ -17,6 +18,7 @@ use tokio::sync::{Notify, mpsc};
 pub use self::bus::{News, Notice};
 use self::lease::Term;
 pub use self::lease::{Claim, Claimed};
+pub use self::sharing::Shared;
 use crate::store::{Introduction, Servers, Store, StoreError};
 use crate::sync::lock;
 
@@ -28,6 +30,7 @@ pub struct Cluster {
     servers: Option<Servers>,
     lease: Duration,
     introduction: Introduction,
+    shared: OnceLock<Shared>,
     id_file: std::path::PathBuf,
     /// By this it knows its own notices, whatever its term.
     voice: String,
@@ -57,6 +60,7 @@ impl Cluster {
             draining: AtomicBool::new(false),
             has_peers: AtomicBool::new(false),
             awaited: Mutex::default(),
+            shared: OnceLock::new(),
             lease,
             introduction,
             outbox,
@@ -84,6 +88,12 @@ impl Cluster {
                 "another server is using this database, and one of the two {reason}; docs/scaling.md says what they must share"
             );
         }
+        if let Some(shared) = self.shared.get()
+            && let Err(error) = shared.check(servers, &term.id).await
+        {
+            servers.leave(&term.id).await?;
+            return Err(error);
+        }
         self.has_peers.store(!others.is_empty(), Ordering::Relaxed);
         *lock(&self.term) = term;
         self.announce(Notice::Joined);
@@ -107,11 +117,11 @@ impl Cluster {
         !self.is_draining() && self.term().is_running()
     }
 
-    fn is_draining(&self) -> bool {
+    pub fn is_draining(&self) -> bool {
         self.draining.load(Ordering::Relaxed)
     }
 
-    /// From now on, it takes up no further session.
+    /// From now on, it takes up no further session, and starts no turn.
     pub fn begin_draining(&self) {
         self.draining.store(true, Ordering::Relaxed);
     }

@@ -39,6 +39,7 @@ impl Check<'_> {
         // Each with whether it is sound if it is set, and the backends that take it.
         let settings: [(_, _, &[BackendKind], _); _] = [
             ("url", pool.url.as_ref().map(|_| true), &[Sprites], ""),
+            ("service", pool.service.map(|_| true), &[Sprites], ""),
             ("token", has_token.then_some(true), &[Sprites], ""),
             ("image", pool.image.as_ref().map(is_word), &[Docker], r#"give a name such as "debian:stable""#),
             ("runtime", pool.runtime.as_ref().map(is_word), &[Docker], r#"give a name such as "runsc""#),

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path};
 
+use sandbox_client::{Destination, WEB_PORTS};
+
 use super::check::{Check, listed};
 use super::default_name;
 use super::problem::Problem;
@@ -66,13 +68,16 @@ impl Check<'_> {
             "a pattern is empty",
             r#"write one such as "kubectl * delete""#,
         );
+        let has_gate = config.sandboxes.get(&project.sandbox).is_some_and(Pool::has_gate);
         let mut variables: BTreeSet<_> = project.env.keys().cloned().collect();
         for (index, credential) in project.credentials.iter_mut().enumerate() {
             let key = format!("{key}.credentials[{index}]");
             let mistake = format!("{} is set twice", credential.env);
             self.require(variables.insert(credential.env.clone()), format!("{key}.env"), mistake, "keep one of them");
             self.credential(&key, credential, config);
-            self.delivery(&key, credential);
+            let can_seal = has_gate && !credential.hosts.is_empty();
+            credential.mode = credential.stated_mode.unwrap_or(if can_seal { Mode::Sealed } else { Mode::Env });
+            self.delivery(&key, credential, &project.pass_through);
         }
     }
 
@@ -185,27 +190,22 @@ impl Check<'_> {
         );
     }
 
-    fn delivery(&mut self, key: &str, credential: &Credential) {
-        let sealed = credential.mode == Mode::Sealed;
-        for (name, set) in [("writes", credential.writes.is_some()), ("reads", !credential.reads.is_empty())] {
+    fn delivery(&mut self, key: &str, credential: &Credential, pass_through: &[Destination]) {
+        let needs_gate = credential.mode == Mode::Sealed || credential.writes.is_some() || !credential.reads.is_empty();
+        self.require(
+            !credential.hosts.is_empty() || !needs_gate && credential.wire.is_none(),
+            format!("{key}.hosts"),
+            "it is missing",
+            "list the hosts that the token is for",
+        );
+        for Destination { host, port } in credential.hosts.iter().map(|host| &host.destination).filter(|_| needs_gate) {
+            let mut ports = port.map_or(WEB_PORTS.to_vec(), |port| vec![port]).into_iter();
             self.require(
-                sealed || !set,
-                format!("{key}.{name}"),
-                "in `env` mode no request is held",
-                r#"add mode = "sealed", or remove it"#,
-            );
-        }
-        match (sealed || credential.wire.is_some(), credential.hosts.is_empty()) {
-            (true, true) => self.problems.push(Problem::new(
+                !ports.any(|port| pass_through.iter().any(|entry| entry.includes(host, port))),
                 format!("{key}.hosts"),
-                "it is missing",
-                "list the hosts that may get the token",
-            )),
-            (false, false) => {
-                let remedy = r#"add mode = "sealed" to confine the token to them, or move them to `network`"#;
-                self.problems.push(Problem::new(format!("{key}.hosts"), "only `sealed` and `wire` use it", remedy));
-            }
-            _ => {}
+                format!("{host} is in `pass_through`, so the gate can neither seal the token nor judge its use"),
+                r#"take it out of that list, or set mode = "env" with no `writes` or `reads`"#,
+            );
         }
         let path = credential.file.as_deref().is_none_or(is_sandbox_file);
         self.require(

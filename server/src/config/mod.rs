@@ -52,6 +52,9 @@ pub struct ServeOptions {
     /// After a restore or a move: destroy the sandboxes of the install that this one was copied from
     #[arg(long)]
     pub reap_original: bool,
+    /// Start although sessions have sandboxes that no [sandboxes.*] table leads to, and give those up
+    #[arg(long)]
+    pub abandon_sandboxes: bool,
 }
 
 impl Config {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::model::Model;
 use super::values::{HttpUrl, Membership, ReadPattern, Rule, Secret, ToolName, duration, optional_duration};
 
+pub const FLY_API: &str = "https://api.sprites.dev";
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Deserialize)]
@@ -182,6 +183,7 @@ pub struct Pool {
     pub docker_host: Option<String>,
     #[serde(deserialize_with = "duration")]
     pub reap_after: Duration,
+    pub max_kept: ByteSize,
     pub max_per_user: u32,
     pub max_total: u32,
     pub base: Option<PathBuf>,
@@ -192,6 +194,19 @@ pub struct Pool {
     pub cpus: Option<f64>,
     pub disk: Option<ByteSize>,
     pub checkpoints: Option<u32>,
+}
+
+impl Pool {
+    pub fn sprites_service(&self) -> SpritesService {
+        let is_flys = self.url.as_ref().is_none_or(|url| url.0.origin().ascii_serialization() == FLY_API);
+        self.service.unwrap_or(if is_flys { SpritesService::Fly } else { SpritesService::Glovebox })
+    }
+
+    /// Only Glovebox's own sandbox host has one.
+    pub(super) fn has_gate(&self) -> bool {
+        self.backend == BackendKind::Embedded
+            || self.backend == BackendKind::Sprites && self.sprites_service() == SpritesService::Glovebox
+    }
 }
 
 impl Default for Pool {
@@ -205,6 +220,7 @@ impl Default for Pool {
             runtime: None,
             docker_host: None,
             reap_after: MINUTE * 120,
+            max_kept: ByteSize::mib(256),
             max_per_user: 20,
             max_total: 1000,
             base: None,
@@ -236,6 +252,10 @@ pub struct Project {
     pub disabled_tools: Vec<ToolName>,
     pub deny_commands: Vec<String>,
     pub network: Vec<Destination>,
+    /// Further destinations, which the gate leaves alone.
+    pub pass_through: Vec<Destination>,
+    pub writes: Option<Writes>,
+    pub reads: Vec<ReadPattern>,
     pub docker_network: Option<String>,
     pub lifetime: Lifetime,
     #[serde(deserialize_with = "duration")]
@@ -254,13 +274,19 @@ pub enum Lifetime {
 }
 
 impl Project {
-    /// `network`, and the hosts that its credentials are for.
+    /// `network`, `pass_through`, and the hosts that its credentials are for.
     pub fn destinations(&self) -> Vec<Destination> {
         let mut all = self.network.clone();
-        for host in self.credentials.iter().flat_map(|credential| &credential.hosts) {
-            all.extend((!all.contains(&host.destination)).then(|| host.destination.clone()));
+        let hosts = self.credentials.iter().flat_map(|credential| &credential.hosts).map(|host| &host.destination);
+        for destination in self.pass_through.iter().chain(hosts) {
+            all.extend((!all.contains(destination)).then(|| destination.clone()));
         }
         all
+    }
+
+    /// What becomes of a write with that credential to its hosts, or else of any other.
+    pub fn writes_with(&self, credential: Option<&Credential>) -> Writes {
+        credential.and_then(|credential| credential.writes).or(self.writes).unwrap_or_default()
     }
 
     pub fn offers(&self, tool: &str) -> bool {
@@ -283,6 +309,9 @@ impl Default for Project {
             disabled_tools: Vec::new(),
             deny_commands: Vec::new(),
             network: Vec::new(),
+            pass_through: Vec::new(),
+            writes: None,
+            reads: Vec::new(),
             docker_network: None,
             lifetime: Lifetime::default(),
             refresh: MINUTE * 5,
@@ -322,7 +351,10 @@ pub struct Credential {
     pub secret: Option<Secret>,
     #[serde(default)]
     pub token: TokenKind,
-    #[serde(default)]
+    #[serde(rename = "mode")]
+    pub(super) stated_mode: Option<Mode>,
+    /// With its default filled in.
+    #[serde(skip)]
     pub mode: Mode,
     pub wire: Option<Wire>,
     #[serde(default)]

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::id;
 use crate::store::{Store, StoreError};
 
-const KEY_FILE: &str = "encryption.key";
+pub const KEY_FILE: &str = "encryption.key";
 const FINGERPRINT_SETTING: &str = "key_fingerprint";
 const NONCE_SIZE: usize = 24;
 

@@ -7,6 +7,7 @@ use sandbox_client::secrets::{Sealed, Secrets, WireSecret};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
+use super::redactors::Known;
 use super::{Credentials, Result, Slot};
 use crate::config::{Credential, Mode, TokenKind};
 use crate::id;
@@ -49,8 +50,6 @@ struct Found {
     token: Option<SecretString>,
     standing: Standing,
     identity: String,
-    /// The token and those before it.
-    secrets: Vec<SecretString>,
 }
 
 fn slot(credential: &Credential) -> Option<Slot<'_>> {
@@ -58,41 +57,41 @@ fn slot(credential: &Credential) -> Option<Slot<'_>> {
 }
 
 impl Credentials {
-    async fn find(self: &Arc<Self>, user_id: &str, credential: &Credential) -> Result<Found> {
+    async fn find(self: &Arc<Self>, user_id: &str, credential: &Credential, waits: bool) -> Result<Found> {
         let Some(slot) = slot(credential) else {
             let (token, identity) =
                 (credential.secret.as_ref().map(|secret| secret.value()), format!("the team's {}", credential.env));
-            return Ok(Found { secrets: Vec::from_iter(token.clone()), token, standing: Standing::Ready, identity });
+            return Ok(Found { token, standing: Standing::Ready, identity });
         };
-        let stored = self.fresh(user_id, slot, TokenKind::Access).await?;
+        let stored =
+            if waits { self.fresh(user_id, slot, TokenKind::Access).await? } else { self.peek(user_id, slot).await? };
         let token = stored.usable(credential.token);
         let standing = match token {
             Some(_) => Standing::Ready,
             None if !stored.is_renewable() || !stored.has(credential.token) => Standing::Missing,
             // The next command that needs it refreshes it.
-            None if stored.due(credential.token).is_some() => Standing::Ready,
+            None if stored.is_due(credential.token) => Standing::Ready,
             None => Standing::Unavailable,
         };
         let identity = match slot {
             Slot::Login(login) => format!("{} at {login}", stored.account.as_deref().unwrap_or("you")),
             Slot::Personal(label) => format!("your {label}"),
         };
-        Ok(Found { token, standing, identity, secrets: stored.secrets().collect() })
+        Ok(Found { token, standing, identity })
     }
 
     pub async fn standing(self: &Arc<Self>, user_id: &str, credential: &Credential) -> Result<Standing> {
-        Ok(self.find(user_id, credential).await?.standing)
+        Ok(self.find(user_id, credential, false).await?.standing)
     }
 
     pub async fn grant<'a>(self: &Arc<Self>, user_id: &str, wanted: &'a [Credential]) -> Result<Grant<'a>> {
-        let (mut granted, mut secrets, mut all, mut missing) = (Vec::new(), Secrets::default(), Vec::new(), Vec::new());
+        let (mut granted, mut secrets, mut missing) = (Vec::new(), Secrets::default(), Vec::new());
         // These come first, since a refresh may end the access token.
         for slot in wanted.iter().filter(|credential| credential.token == TokenKind::Id).filter_map(slot) {
             self.fresh(user_id, slot, TokenKind::Id).await?;
         }
         for credential in wanted {
-            let Found { token, standing, identity, secrets: known } = self.find(user_id, credential).await?;
-            all.extend(known);
+            let Found { token, standing, identity } = self.find(user_id, credential, true).await?;
             let Some(token) = token else {
                 missing.push(match standing {
                     Standing::Unavailable => {
@@ -118,37 +117,41 @@ impl Credentials {
             };
             granted.push(Granted { credential, value, identity });
         }
-        Ok(Grant { granted, secrets, missing, redactor: self.redactors.for_secrets(&all)? })
+        Ok(Grant { granted, secrets, missing, redactor: self.redactor(user_id, wanted).await? })
     }
 
-    async fn known<'a>(
-        &self,
-        user_id: &str,
-        wanted: impl Iterator<Item = &'a Credential>,
-    ) -> Result<Vec<SecretString>> {
-        let mut secrets = Vec::new();
+    /// The team's secrets in `wanted`, and all of the user's tokens with those that they have replaced.
+    async fn known(&self, user_id: &str, wanted: &[Credential]) -> Result<Known> {
+        let mut known = Known::default();
         for credential in wanted {
-            secrets.extend(credential.secret.as_ref().map(|secret| secret.value()));
-            if let Some(slot) = slot(credential) {
-                secrets.extend(self.load(user_id, &slot.name()).await?.secrets());
-            }
+            known.add(credential.mode, credential.secret.as_ref().map(|secret| secret.value()));
         }
-        Ok(secrets)
+        for (name, sealed) in self.store.credentials_of(user_id).await?.iter().filter(|(_, sealed)| !sealed.is_empty())
+        {
+            let is_given =
+                |own: &Credential| own.mode == Mode::Env && slot(own).is_some_and(|slot| slot.name() == *name);
+            let mode = if wanted.iter().any(is_given) { Mode::Env } else { Mode::Sealed };
+            known.add(mode, self.unseal(user_id, name, Some(sealed)).secrets());
+        }
+        Ok(known)
     }
 
-    /// Masks these credentials, and the tokens that they have replaced.
+    /// Masks what is known, and whatever has the shape of a secret.
     pub async fn redactor(&self, user_id: &str, wanted: &[Credential]) -> Result<Redactor> {
-        Ok(self.redactors.for_secrets(&self.known(user_id, wanted.iter()).await?)?)
+        Ok(self.redactors.for_secrets(&self.known(user_id, wanted).await?)?)
     }
 
     /// For files, in which a short secret such as `postgres` would ruin what has nothing to do with it.
     pub async fn file_redactor(&self, user_id: &str, wanted: &[Credential]) -> Result<Redactor> {
-        Ok(Redactor::for_files(&self.known(user_id, wanted.iter()).await?)?)
+        let Known { given, withheld } = self.known(user_id, wanted).await?;
+        Ok(Redactor::for_files(given.iter().chain(&withheld))?)
     }
 
     /// What commands have had in their environment, for a checkpoint to leave out.
     pub async fn to_wipe(&self, user_id: &str, wanted: &[Credential]) -> Result<Vec<WireSecret>> {
-        let exposed: Vec<_> = wanted.iter().filter(|credential| credential.mode == Mode::Env).collect();
-        Ok(self.known(user_id, exposed.into_iter()).await?.into_iter().map(WireSecret).collect())
+        if wanted.iter().all(|credential| credential.mode != Mode::Env) {
+            return Ok(Vec::new());
+        }
+        Ok(self.known(user_id, wanted).await?.given.into_iter().map(WireSecret).collect())
     }
 }

@@ -93,6 +93,8 @@ pub enum Body {
         left_out: Vec<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         task: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        restored: Option<Restored>,
     },
     /// The session has taken up its task's sandbox. Its earlier steps can no longer be undone.
     SandboxResumed {
@@ -100,6 +102,9 @@ pub enum Body {
     },
     SandboxRemoved {
         cause: Removal,
+        /// How many changes under `/workspace` the next sandbox will get back.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        kept_changes: Option<i64>,
     },
     SandboxRolledBack,
     /// The files are as they were before `call_id`. Undoing `undo_id` reverses that.
@@ -114,6 +119,9 @@ pub enum Body {
         /// The media type, if it is a picture.
         #[serde(skip_serializing_if = "Option::is_none")]
         image: Option<String>,
+        /// It held a secret, which is masked in what was stored.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        masked: bool,
     },
     /// A file in `/workspace/out` is new or has changed, and is now stored.
     FileSaved {
@@ -134,6 +142,9 @@ pub enum Body {
         session_id: String,
         title: String,
         owner: String,
+        /// How many changes under `/workspace` came along.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        kept_changes: Option<i64>,
     },
     CopiedTo {
         session_id: String,
@@ -156,7 +167,7 @@ pub enum Body {
         #[serde(skip_serializing_if = "Option::is_none")]
         cause: Option<String>,
     },
-    /// A request with a sealed credential, logged before it leaves.
+    /// It is logged before it leaves. An ordinary read is logged only if it carries a credential.
     Request {
         request_id: String,
         call_id: String,
@@ -165,6 +176,12 @@ pub enum Body {
         identity: String,
         write: bool,
         sent: bool,
+        /// It is a read that hands out secrets.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        sensitive: bool,
+        /// It is a connection that the gate cannot read. It counts as a write, and gets no answer.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        opaque: bool,
     },
     /// Only for writes. Without a status, it may or may not have arrived.
     RequestAnswered {
@@ -174,6 +191,8 @@ pub enum Body {
     },
     Archived,
     Revived,
+    /// Stands for a stored event that is damaged, or of a type that this release does not know.
+    Unreadable,
 
     // Live only.
     TextDelta(Delta),
@@ -236,6 +255,18 @@ pub struct Share {
     pub name: String,
 }
 
+/// What has become of the kept changes in a new sandbox.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Restored {
+    pub changes_id: String,
+    pub count: i64,
+    /// Sentences on sources that have moved on since.
+    pub remarks: Vec<String>,
+    /// Why they are not all back. They can then still be downloaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
 /// What a user is asked to approve.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -252,7 +283,12 @@ pub enum Subject {
         identity: String,
         command: String,
         expires_at: String,
+        /// It is a read that hands out secrets.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        sensitive: bool,
     },
+    /// The gate cannot read it. A yes holds for that destination for the rest of the session.
+    Connection { destination: String, reason: String, command: String, expires_at: String },
     /// It would run on the machine itself.
     Command { command: String, reason: String, expires_at: String },
 }
@@ -281,6 +317,12 @@ pub struct Outcome {
     /// It draws on the owner's other sessions, so nobody else sees `output`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub private: bool,
+    /// Of a `!` command: how many bytes its live output had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub printed_bytes: Option<usize>,
+    /// Of a `!` command: this many bytes at the start of its stored output are all that it printed. Absent if a part is lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored_bytes: Option<usize>,
 }
 
 impl Outcome {

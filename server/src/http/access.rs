@@ -12,7 +12,8 @@ use tower_sessions::Session;
 use super::App;
 use super::extract::Segments;
 use super::problem::Problem;
-use crate::auth::{Admin, Owned, User, Visible};
+use crate::auth::{Admin, Own, Owned, User, Visible};
+use crate::session::SessionError;
 
 pub const USER_KEY: &str = "user";
 
@@ -43,8 +44,9 @@ async fn identify(parts: &mut Parts, app: &Arc<App>) -> Result<User, Problem> {
     let unknown = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
     if let Some(token) = parts.headers.get(header::AUTHORIZATION).and_then(bearer) {
         let user = app.auth.user_with_token(token).await?;
-        return user
-            .ok_or_else(|| unknown("this API token is unknown, expired or revoked; make one on your account page"));
+        let detail =
+            "this API token is unknown, expired or revoked, or waits for you to sign in again; see your account page";
+        return user.ok_or_else(|| unknown(detail));
     }
     let browser = Session::from_request_parts(parts, app).await.map_err(|(_, cause)| Problem::internal(cause))?;
     let user = match browser.get(USER_KEY).await? {
@@ -77,14 +79,27 @@ impl FromRequestParts<Arc<App>> for Visible {
     }
 }
 
+impl FromRequestParts<Arc<App>> for Own {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let own = Visible::from_request_parts(parts, app).await?.into_own();
+        own.ok_or_else(|| {
+            Problem::new(StatusCode::FORBIDDEN, "only the session's owner may do this; continue in a copy")
+        })
+    }
+}
+
+pub fn owned(own: Own) -> Result<Owned, Problem> {
+    let project = own.session().project.clone();
+    own.into_owned().ok_or_else(|| SessionError::NotInGroup(project).into())
+}
+
 impl FromRequestParts<Arc<App>> for Owned {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let owned = Visible::from_request_parts(parts, app).await?.into_owned();
-        owned.ok_or_else(|| {
-            Problem::new(StatusCode::FORBIDDEN, "only the session's owner may do this; continue in a copy")
-        })
+        owned(Own::from_request_parts(parts, app).await?)
     }
 }
 

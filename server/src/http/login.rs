@@ -16,13 +16,12 @@ use super::extract::{Query, Segments};
 use super::pages::{render, respond};
 use super::problem::Problem;
 use super::{App, Routes};
-use crate::auth::{SignInError, Ticket, User};
+use crate::auth::{SIGNED_IN_FOR, SignInError, Ticket, User};
 use crate::oauth::{Attempt, Provider};
 
 const PENDING_KEY: &str = "pending";
 const EXPIRY_KEY: &str = "expires";
 const TIME_TO_SIGN_IN: Duration = Duration::minutes(15);
-const SIGNED_IN_FOR: Duration = Duration::days(7);
 
 #[derive(Serialize, Deserialize)]
 struct Pending {

@@ -38,16 +38,30 @@ pub enum OAuthError {
     Refused(BasicErrorResponseType),
     #[error("the identity provider's answer is not acceptable: {0}")]
     Invalid(String),
-    #[error("the identity provider's user info endpoint answered {0}")]
-    UserInfo(reqwest::StatusCode),
+    #[error("the identity provider's user info endpoint answered {status}")]
+    UserInfo { status: reqwest::StatusCode, is_refusal: bool },
 }
 
 impl OAuthError {
-    /// Whether a refresh token is dead for good. Gitea says `unauthorized_client` for that.
+    /// Whether a refresh token is dead for good. Not all say `invalid_grant`: Gitea has `unauthorized_client` for that.
     pub fn ends_the_grant(&self) -> bool {
-        use BasicErrorResponseType::{Extension, InvalidGrant, UnauthorizedClient};
-        matches!(self, Self::Refused(InvalidGrant | UnauthorizedClient))
-            || matches!(self, Self::Refused(Extension(code)) if code == "bad_refresh_token")
+        const CODES: [&str; 9] = [
+            "invalid_grant",
+            "invalid_request",
+            "unauthorized_client",
+            "unauthorized",
+            "access_denied",
+            "bad_refresh_token",
+            "consent_required",
+            "interaction_required",
+            "login_required",
+        ];
+        matches!(self, Self::Refused(code) if CODES.contains(&code.as_ref()))
+    }
+
+    /// Whether the user info endpoint has turned an access token down, as opposed to failing.
+    pub fn refuses_the_token(&self) -> bool {
+        matches!(self, Self::UserInfo { is_refusal: true, .. })
     }
 }
 
@@ -69,6 +83,8 @@ pub struct Tokens {
     pub id_expires_at: Option<i64>,
     /// The user info endpoint does not take this access token, as Entra's takes only one for Microsoft Graph.
     pub without_user_info: bool,
+    /// That endpoint tells all that rules go by, and the ID token adds nothing.
+    pub user_info_suffices: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -166,7 +182,7 @@ impl Provider {
         };
         let profile = match self.profile(&endpoints, claims.clone(), &mut tokens).await {
             // Only a sign-in decides this. Later, such an answer may mean that the person is gone.
-            Err(OAuthError::UserInfo(status)) if matches!(status.as_u16(), 401 | 403) && !claims.is_empty() => {
+            Err(error) if error.refuses_the_token() && !claims.is_empty() => {
                 tokens.without_user_info = true;
                 self.profile(&endpoints, claims, &mut tokens).await?
             }
@@ -214,6 +230,12 @@ impl Provider {
         self.profile(&*self.endpoints().await?, claims, tokens).await
     }
 
+    /// What the user info endpoint alone says of a token's holder. `None` if there is none, or it names no subject.
+    pub async fn holder(&self, access: &SecretString) -> Result<Option<Profile>, OAuthError> {
+        let Some(url) = self.endpoints().await?.userinfo.clone() else { return Ok(None) };
+        Ok(Profile::from_claims(&self.userinfo(&url, access).await?.into(), &self.config.fields).ok())
+    }
+
     /// The ID token's `claims` win over those from the user info endpoint.
     async fn profile(
         &self,
@@ -230,12 +252,15 @@ impl Provider {
         if merged.get("sub").zip(claims.get("sub")).is_some_and(|(told, signed)| told != signed) {
             return Err(OAuthError::Invalid("the user info is about someone else".into()));
         }
+        let told = Profile::from_claims(&merged.clone().into(), &self.config.fields);
         // One source's word that an address is verified says nothing about the other's address.
         if claims.get("email").is_some_and(|signed| Some(signed) != merged.get("email")) {
             merged.retain(|claim, _| !profile::VERIFIED.contains(&claim.as_str()));
         }
         merged.extend(claims);
-        Profile::from_claims(&merged.into(), &self.config.fields)
+        let profile = Profile::from_claims(&merged.into(), &self.config.fields)?;
+        tokens.user_info_suffices = told.is_ok_and(|told| told.matches_the_same_rules_as(&profile));
+        Ok(profile)
     }
 
     async fn userinfo(&self, url: &Url, access: &SecretString) -> Result<Map<String, Value>, OAuthError> {
@@ -243,7 +268,7 @@ impl Provider {
             self.http.get(url.clone()).bearer_auth(access.expose_secret()).header("accept", "application/json");
         let answer = send(&self.http, request.build().map_err(unreachable)?).await?;
         if !answer.status().is_success() {
-            return Err(OAuthError::UserInfo(answer.status()));
+            return Err(OAuthError::UserInfo { status: answer.status(), is_refusal: is_refusal(&answer) });
         }
         serde_json::from_slice(answer.body())
             .map_err(|_| OAuthError::Invalid("the user info is not a JSON object".into()))
@@ -260,14 +285,27 @@ impl Provider {
 
 type Sending = futures_util::future::BoxFuture<'static, Result<oauth2::HttpResponse, OAuthError>>;
 
+/// GitHub's rate limit and a firewall's page are 403 too, and say nothing about the user.
+fn is_refusal(answer: &oauth2::HttpResponse) -> bool {
+    let header = |name: &str| answer.headers().get(name);
+    let is_limited = header("retry-after").is_some() || header("x-ratelimit-remaining").is_some_and(|left| left == "0");
+    let is_providers_own =
+        header("www-authenticate").is_some() || serde_json::from_slice::<Value>(answer.body()).is_ok();
+    answer.status() == 401 || answer.status() == 403 && is_providers_own && !is_limited
+}
+
 fn unreachable(error: reqwest::Error) -> OAuthError {
     OAuthError::Unreachable(format!("{:#}", anyhow::Error::from(error)))
 }
 
 async fn send(http: &reqwest::Client, request: reqwest::Request) -> Result<oauth2::HttpResponse, OAuthError> {
     let mut response = http.execute(request).await.map_err(unreachable)?;
-    if response.status().is_server_error() || response.status() == reqwest::StatusCode::TOO_MANY_REQUESTS {
-        return Err(OAuthError::Unreachable(format!("it answered {}", response.status())));
+    let (status, headers) = (response.status(), response.headers());
+    // GitHub answers 403 to someone who has asked too often.
+    let is_paced =
+        headers.contains_key("retry-after") || headers.get("x-ratelimit-remaining").is_some_and(|left| left == "0");
+    if status.is_server_error() || status.as_u16() == 429 || (status.as_u16() == 403 && is_paced) {
+        return Err(OAuthError::Unreachable(format!("it answered {status}")));
     }
     let mut answer = oauth2::HttpResponse::default();
     *answer.status_mut() = response.status();
@@ -303,5 +341,6 @@ fn tokens(answer: Result<Answer, RequestTokenError<OAuthError, BasicErrorRespons
             .map(|life| clock::now().saturating_add(clock::millis(life))),
         id_expires_at: None,
         without_user_info: false,
+        user_info_suffices: false,
     })
 }

@@ -1,5 +1,7 @@
 //! What a provider says about a person, and whether a rule admits them.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -57,6 +59,12 @@ impl Profile {
                 && at("_claim_names.groups").or_else(|| at("hasgroups")).is_some(),
             subject,
         })
+    }
+
+    pub(super) fn matches_the_same_rules_as(&self, other: &Self) -> bool {
+        self.subject == other.subject
+            && self.email == other.email
+            && BTreeSet::from_iter(&self.groups) == BTreeSet::from_iter(&other.groups)
     }
 
     pub fn matches_any(&self, rules: &[Rule]) -> bool {

@@ -1,3 +1,4 @@
+use glovebox_redact::FileError;
 use serde::{Deserialize, Serialize};
 
 use crate::store::{BlobError, StoreError};
@@ -70,6 +71,7 @@ impl SessionError {
         use SessionError::*;
         use sandbox_client::Error as Sandbox;
         match self {
+            Workspace(WorkspaceError::Unsearchable(FileError::TooLarge | FileError::Damaged)) => Kind::Invalid,
             Invalid(_) | KeyReused | Workspace(WorkspaceError::Sandbox(Sandbox::Refused { status: 400, .. })) => {
                 Kind::Invalid
             }
@@ -83,6 +85,10 @@ impl SessionError {
             Archived | Working | Changing | NotAwaited | NoSuchJob | NotUndoable => Kind::Conflict,
             Workspace(
                 WorkspaceError::TaskBusy
+                | WorkspaceError::ChangesLarge { .. }
+                | WorkspaceError::ChangesTooLarge { .. }
+                | WorkspaceError::UnsearchableChange { .. }
+                | WorkspaceError::DamagedChanges(_)
                 | WorkspaceError::TaskLeftBehind(_)
                 | WorkspaceError::NoProject(_)
                 | WorkspaceError::NoSandbox
@@ -91,7 +97,9 @@ impl SessionError {
             InboxFull => Kind::TooMany,
             SlowToStop | Draining | Unheld | Workspace(WorkspaceError::Log(_)) => Kind::TryAgain,
             Store(error) if error.is_outage() => Kind::TryAgain,
-            Workspace(WorkspaceError::Sandbox(_)) => Kind::Backend,
+            Workspace(WorkspaceError::Sandbox(_) | WorkspaceError::TimedOut(_) | WorkspaceError::ChangesNotKept(_)) => {
+                Kind::Backend
+            }
             Workspace(_) | Blob(_) | Store(_) | Task(_) => Kind::Internal,
             Elsewhere(kind, _) => *kind,
         }

@@ -256,10 +256,20 @@ impl Feed {
                     self.flush(&mut state);
                 }
             }
-            News::Watching => {
-                state.items.iter().filter(|item| item.is_own).for_each(|item| self.announce(|| item.news_from(0)))
-            }
+            News::Watching => self.repeat(&state, |_| true),
             News::Deleted => state.subscribers.clear(),
+        }
+    }
+
+    /// A piece can be lost on its way to another server, and a quiet command sends none after it. So the server that
+    /// holds the session calls this regularly.
+    pub fn repeat_output(&self) {
+        self.repeat(&lock(&self.state), |item| item.channel != Channel::Text);
+    }
+
+    fn repeat(&self, state: &State, is_wanted: impl Fn(&Item) -> bool) {
+        for item in state.items.iter().filter(|item| item.is_own && is_wanted(item)) {
+            self.announce(|| item.news_from(0));
         }
     }
 

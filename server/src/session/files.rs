@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use sandbox_client::{ByteStream, FileInfo};
 use tracing::Instrument;
 
 use super::live::Live;
 use super::operation::{NewAttachment, Operation};
-use super::{Kind, Result, Services, SessionError, Sessions, check_project};
-use crate::auth::{Owned, Visible};
+use super::{Kind, Result, Services, SessionError, Sessions};
+use crate::auth::{Own, Owned, Visible};
 use crate::event::{Body, Event};
-use crate::store::{Attachment, Blob, Blobs, SavedFile};
-use crate::workspace::Workspace;
+use crate::store::{Attachment, Blob, BlobError, Blobs, KeptChanges, SavedFile};
+use crate::workspace::{MaskedFile, Workspace, WorkspaceError};
 
 pub const LARGEST_ATTACHMENT: u64 = 2 << 30;
 const MOST_ATTACHMENTS: usize = 200;
@@ -29,6 +30,25 @@ impl TryFrom<String> for AttachmentName {
                 "an attachment's name is a file name of at most 255 bytes, with no `/`".into(),
             )),
         }
+    }
+}
+
+/// The limit comes before the masking, which puts a packed file on disk.
+fn bounded(content: ByteStream) -> ByteStream {
+    let mut size = 0;
+    let check = move |chunk: std::io::Result<bytes::Bytes>| {
+        size += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+        if size > LARGEST_ATTACHMENT { Err(std::io::ErrorKind::FileTooLarge.into()) } else { chunk }
+    };
+    content.map(check).boxed()
+}
+
+fn upload_failure(error: BlobError) -> SessionError {
+    match error {
+        BlobError::Incomplete(cause) if cause.kind() == std::io::ErrorKind::FileTooLarge => {
+            SessionError::TooLarge("an attachment", LARGEST_ATTACHMENT)
+        }
+        other => other.into(),
     }
 }
 
@@ -50,8 +70,16 @@ impl Sessions {
         // In a task, so that a client that hangs up is seen as an error and cleaned up after.
         let task = async move {
             let Services { blobs, store, .. } = &*sessions.services;
-            let Blob { key, size, image, .. } = blobs.put(&owned.session().id, content, LARGEST_ATTACHMENT).await?;
-            let attachment = NewAttachment { name, key: key.clone(), size, image: image.map(str::to_owned) };
+            let name = sessions.services.redactor(owned.user().id(), &owned.session().project).await?.text(&name);
+            let MaskedFile { content, finding } =
+                match sessions.look_at(owned.session()).mask_for_others(bounded(content)).await {
+                    Err(WorkspaceError::Transfer(cause)) => Err(upload_failure(BlobError::Incomplete(cause)))?,
+                    other => other?,
+                };
+            let stored = blobs.put(&owned.session().id, content, u64::MAX).await;
+            let Blob { key, size, image, .. } = stored.map_err(upload_failure)?;
+            let (image, masked) = (image.map(str::to_owned), finding.held_a_secret());
+            let attachment = NewAttachment { name, key: key.clone(), size, image, masked };
             let added = sessions.operate(&owned, Operation::Attach(attachment)).await;
             // After these, the server that holds the session may still add it.
             let is_final = added.as_ref().is_err_and(|error| !matches!(error.kind(), Kind::TryAgain));
@@ -78,15 +106,29 @@ impl Sessions {
         Ok(self.services.store.saved_files(&visible.session().id).await?)
     }
 
+    /// It is stored with the keys that its owner may have made, which are masked for a watcher.
     pub async fn saved_file(&self, visible: &Visible, id: &str) -> Result<(SavedFile, ByteStream)> {
         let found = self.saved_files(visible).await?.into_iter().find(|file| file.id == id);
         let file = found.ok_or(SessionError::NoSuch("file"))?;
         let content = self.services.blobs.get(&Blobs::key(&visible.session().id, &file.id)).await?;
-        Ok((file, content))
+        match visible.is_own() {
+            true => Ok((file, content)),
+            false => Ok((file, self.look_at(visible.session()).mask_for_others(content).await?.content)),
+        }
+    }
+
+    pub async fn kept_changes(&self, own: &Own) -> Result<Vec<KeptChanges>> {
+        Ok(self.services.store.all_kept_changes(&own.session().id).await?)
+    }
+
+    pub async fn read_kept_changes(&self, own: &Own, id: &str) -> Result<(KeptChanges, ByteStream)> {
+        let found = self.kept_changes(own).await?.into_iter().find(|kept| kept.id == id);
+        let kept = found.ok_or(SessionError::NoSuch("set of changes"))?;
+        let content = self.services.blobs.get(&Blobs::key(&own.session().id, &kept.id)).await?;
+        Ok((kept, content))
     }
 
     async fn furnished(self: &Arc<Self>, owned: &Owned) -> Result<Workspace> {
-        check_project(owned)?;
         self.operate::<()>(owned, Operation::Furnish).await?;
         Ok(self.look_at(owned.session()))
     }
@@ -104,7 +146,7 @@ impl Live {
     pub(super) async fn attach(
         &self,
         actor: &str,
-        NewAttachment { name, key, size, image }: NewAttachment,
+        NewAttachment { name, key, size, image, masked }: NewAttachment,
     ) -> Result<Event> {
         let Services { blobs, store, .. } = &*self.services;
         let existing = store.attachments(&self.id, 0).await?;
@@ -116,6 +158,6 @@ impl Live {
         if let Some(replaced) = replaced.filter(|old| old.blob_key != key) {
             blobs.delete(&replaced.blob_key).await.ok();
         }
-        self.record(actor, Body::AttachmentAdded { name, size, image }).await
+        self.record(actor, Body::AttachmentAdded { name, size, image, masked }).await
     }
 }

@@ -14,7 +14,7 @@ use super::feed::Feed;
 use super::live::Live;
 use super::operation::Operation;
 use super::{Result, SessionError, Sessions};
-use crate::auth::{Actor, Visible};
+use crate::auth::{Actor, Auth, Visible};
 use crate::cluster::{Claimed, News};
 use crate::id;
 use crate::store::{SessionRow, StoreError};
@@ -24,6 +24,7 @@ const RETRY_WAIT: Duration = Duration::from_millis(50);
 const RETRY_FOR: Duration = Duration::from_secs(60);
 /// Longer than any operation takes.
 const LONGEST_CALL: Duration = Duration::from_secs(15 * 60);
+const GROUPS_POLL: Duration = Duration::from_secs(1);
 const DRAIN_POLL: Duration = Duration::from_millis(50);
 
 /// What is in memory of each session, for as long as anything uses it.
@@ -200,6 +201,7 @@ impl Sessions {
     pub async fn catch_up(&self) -> Result<()> {
         let Some(servers) = self.services.store.servers() else { return Ok(()) };
         let mut feeds = self.feeds.all();
+        feeds.iter().filter(|(id, _)| self.held(id).is_some()).for_each(|(_, feed)| feed.repeat_output());
         feeds.retain(|(_, feed)| feed.followed_to().is_some());
         let ids: Vec<_> = feeds.iter().map(|(id, _)| id.clone()).collect();
         let last_seqs: HashMap<_, _> = servers.last_seqs(&ids).await?.into_iter().collect();
@@ -219,6 +221,19 @@ impl Sessions {
             }
         }
         Ok(())
+    }
+
+    /// Ends the turns and jobs of owners who have left their project's groups.
+    pub async fn enforce_groups_for_ever(&self, auth: &Auth) {
+        loop {
+            for (_, live) in self.lives.all() {
+                let (owner_id, project) = live.workspace.owner_and_project();
+                if auth.shuts_out(owner_id, project).await.unwrap_or(false) {
+                    live.end_work();
+                }
+            }
+            tokio::time::sleep(GROUPS_POLL).await;
+        }
     }
 
     pub fn count_working(&self) -> usize {

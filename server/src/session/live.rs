@@ -22,7 +22,7 @@ use crate::id;
 use crate::store::{Action, SessionRow};
 use crate::sync::lock;
 use crate::tools::Jobs;
-use crate::workspace::Workspace;
+use crate::workspace::{Choice, Workspace};
 
 const MOST_WAITING: usize = 32;
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -103,6 +103,11 @@ impl Live {
         token
     }
 
+    /// Cancels all turns and jobs, without waiting for them.
+    pub fn end_work(&self) {
+        lock(&self.allowed).take().inspect(|(_, token)| token.cancel());
+    }
+
     pub async fn send(
         self: &Arc<Self>,
         session: &SessionRow,
@@ -110,7 +115,8 @@ impl Live {
         text: &str,
         key: Option<&str>,
     ) -> Result<Event> {
-        let redactor = self.workspace.redactor().await?;
+        self.workspace.project()?;
+        let redactor = self.services.redactor(&session.owner_id, &session.project).await?;
         if let Some(key) = key
             && let Some(earlier) = self.services.store.event_with_key(&self.id, key).await?
         {
@@ -145,6 +151,9 @@ impl Live {
         let steered = inbox
             .back_mut()
             .filter(|last| command.is_none() && last.command.is_none() && !last.turn.stop.is_cancelled());
+        if steered.is_none() && self.services.cluster.is_draining() {
+            return Err(SessionError::Draining);
+        }
         let turn_id = steered.as_ref().map_or_else(|| id::prefixed("turn"), |last| last.turn.id.clone());
         let message = Entry::new(Body::UserMessage { text: redactor.text(text) }).in_turn(&turn_id).by(&user.name);
         let event = self.log.append(message, idempotency_key).await?;
@@ -176,7 +185,11 @@ impl Live {
 
     async fn work(self: Arc<Self>) {
         loop {
-            let inbox = self.inbox.lock().await;
+            let mut inbox = self.inbox.lock().await;
+            if self.services.cluster.is_draining() && !inbox.is_empty() {
+                inbox.clear();
+                self.close_turns_except(&inbox, Ending::plain(Reason::Interrupted)).await.ok();
+            }
             let Some(next) = inbox.front() else {
                 self.working.send_replace(false);
                 return;
@@ -214,13 +227,18 @@ impl Live {
             .for_each(|pending| pending.turn.stop.cancel());
     }
 
-    pub async fn archive(&self, session: &SessionRow, actor: &str) -> Result<()> {
+    pub async fn archive(&self, session: &SessionRow, actor: &str, changes: Option<Choice>) -> Result<()> {
+        if changes.is_none() && self.workspace.is_in_use() {
+            self.workspace.check_size_of_changes().await?;
+        }
         self.stop().await?;
         self.jobs.stop_all().await;
+        self.finish_undo().await?;
         if !session.is_archived() {
+            self.workspace.prepare_removal(changes).await?;
             self.record(actor, Body::Archived).await?;
         }
-        Ok(self.workspace.retire(Removal::Archived).await?)
+        Ok(self.workspace.remove(Removal::Archived).await?)
     }
 
     pub async fn delete(&self, session: &SessionRow, actor: &str) -> Result<()> {
@@ -229,9 +247,11 @@ impl Live {
         self.jobs.stop_all().await;
         self.workspace.remove(Removal::Archived).await?;
         store.audit((&session.owner_id, actor), &self.id, Action::Delete {}).await?;
-        blobs.delete_all_of(&self.id).await?;
         store.delete_session(&self.id).await?;
         self.log.feed.close();
+        if let Err(error) = blobs.delete_all_of(&self.id).await {
+            tracing::warn!("a deleted session's blobs will go later: {error}");
+        }
         Ok(())
     }
 

@@ -33,7 +33,7 @@ impl LooseEnds {
                 let (approval_id, call_id, cause) = (id.clone(), call_id.clone(), Some(cause.approval.to_owned()));
                 (id, Body::ApprovalResolved { approval_id, call_id, allow: false, cause })
             }
-            Body::Request { request_id, write: true, sent: true, .. } => {
+            Body::Request { request_id, write: true, sent: true, opaque: false, .. } => {
                 (request_id, Body::RequestAnswered { request_id: request_id.clone(), status: None })
             }
             Body::ToolFinished { call_id: id, .. }

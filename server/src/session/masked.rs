@@ -30,7 +30,11 @@ impl Masked {
         match value {
             Value::String(text) => *text = self.redactor.text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_value(field)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.mask_value(field));
+                *fields =
+                    std::mem::take(fields).into_iter().map(|(key, field)| (self.redactor.text(&key), field)).collect();
+            }
             _ => {}
         }
     }
@@ -42,7 +46,7 @@ impl Sink for Masked {
         match &mut entry.event.body {
             Body::AssistantMessage { text, item_id } | Body::ModelRetry { cause: text, item_id, .. } => {
                 let stream = lock(&self.streams).remove(item_id);
-                if let Some(rest) = stream.map(Redacting::finish) {
+                if let Some(rest) = stream.map(|mut stream| stream.finish()) {
                     self.log.stream(Channel::Text, item_id, &String::from_utf8_lossy(&rest));
                 }
                 *text = self.redactor.text(text);
@@ -51,7 +55,10 @@ impl Sink for Masked {
             | Body::Compacted { summary: text, .. }
             | Body::JobStarted { command: text, .. } => *text = self.redactor.text(text),
             Body::ToolFinished { outcome, .. } => outcome.output = self.redactor.text(&outcome.output),
-            Body::ToolStarted { input, .. } => self.mask_value(input),
+            Body::ToolStarted { tool, input, .. } => {
+                *tool = self.redactor.text(tool);
+                self.mask_value(input)
+            }
             body @ (Body::Report(_) | Body::Todo { .. }) => {
                 let mut value = serde_json::to_value(&body).map_err(|_| LogUnavailable)?;
                 self.mask_value(&mut value);

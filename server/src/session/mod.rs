@@ -24,6 +24,8 @@ mod undo;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use glovebox_redact::Redactor;
+
 pub use self::error::{Kind, SessionError};
 use self::feed::Feed;
 pub use self::files::LARGEST_ATTACHMENT;
@@ -33,7 +35,7 @@ use self::log::Onlooker;
 use self::operation::Operation;
 pub use self::reading::Watch;
 pub use self::tasks::Task;
-use crate::auth::{Owned, User};
+use crate::auth::{Own, Owned, User};
 use crate::cluster::Cluster;
 use crate::config;
 use crate::credentials::{Credentials, Standing};
@@ -41,7 +43,7 @@ use crate::event::{Event, direct_command};
 use crate::metrics::Metrics;
 use crate::model::Model;
 use crate::store::{Blobs, Outputs, SessionRow, Store};
-use crate::workspace::{Fleet, Project, Workspace};
+use crate::workspace::{Choice, Fleet, Project, Workspace};
 
 const LONGEST_MESSAGE: usize = 256 << 10;
 const LONGEST_TITLE: usize = 200;
@@ -62,6 +64,12 @@ pub struct Services {
 }
 
 impl Services {
+    /// For all that a user writes.
+    async fn redactor(&self, user_id: &str, project: &str) -> Result<Redactor> {
+        let redactor = self.credentials.redactor(user_id, self.fleet.credentials_of(project)).await;
+        Ok(redactor.map_err(crate::workspace::WorkspaceError::from)?)
+    }
+
     fn outputs(&self, session_id: &str) -> Outputs {
         Outputs { store: self.store.clone(), blobs: self.blobs.clone(), session_id: session_id.to_owned() }
     }
@@ -80,12 +88,6 @@ pub struct Sessions {
     /// The sessions that this server holds.
     lives: Table<Live>,
     feeds: Table<Feed>,
-}
-
-/// Someone who has left a project's groups can still read, stop and remove their sessions in it.
-fn check_project(owned: &Owned) -> Result<()> {
-    let project = &owned.session().project;
-    if owned.user().is_shut_out_of(project) { Err(SessionError::NotInGroup(project.clone())) } else { Ok(()) }
 }
 
 fn check_title(title: &str) -> Result<&str> {
@@ -119,7 +121,8 @@ impl Sessions {
             store.set_model(id, model).await?;
         }
         if let Some(title) = title {
-            store.set_title(id, title).await?;
+            let redactor = self.services.redactor(owned.user().id(), &owned.session().project).await?;
+            store.set_title(id, &redactor.text(title)).await?;
         }
         self.reread(id).await
     }
@@ -134,8 +137,13 @@ impl Sessions {
     }
 
     pub async fn create(&self, user: &User, wish: Wish<'_>) -> Result<SessionRow> {
+        self.check_model(wish.model)?;
+        self.insert(user, wish, "").await
+    }
+
+    /// With a `copying_server`, it stays hidden until the copy is whole.
+    async fn insert(&self, user: &User, wish: Wish<'_>, copying_server: &str) -> Result<SessionRow> {
         let Wish { project, title, model, task } = wish;
-        self.check_model(model)?;
         let (all, own) = (&self.services.fleet.projects, user.projects());
         let name = project.or(own.first().filter(|_| own.len() == 1).map(String::as_str)).or(config::default_name(all));
         let project = match name.and_then(|name| all.get(name)) {
@@ -145,8 +153,12 @@ impl Sessions {
         };
         let task = task.name_in(&project.name, project.config.lifetime)?;
         project.refresh_soon();
+        let title = match check_title(title)? {
+            "" => String::new(),
+            title => self.services.redactor(user.id(), &project.name).await?.text(title),
+        };
         self.reread(
-            &self.services.store.create_session(user.id(), &project.name, check_title(title)?, model, task).await?,
+            &self.services.store.create_session(user.id(), &project.name, &title, model, task, copying_server).await?,
         )
         .await
     }
@@ -155,11 +167,12 @@ impl Sessions {
         self.services.store.session(id).await?.ok_or(SessionError::Deleted)
     }
 
-    pub async fn decide(self: &Arc<Self>, owned: &Owned, approval_id: &str, allow: bool) -> Result<()> {
-        if allow {
-            check_project(owned)?;
-        }
-        self.operate(owned, Operation::Decide { approval_id: approval_id.to_owned(), allow }).await
+    pub async fn allow(self: &Arc<Self>, owned: &Owned, approval_id: &str) -> Result<()> {
+        self.operate(owned, Operation::Decide { approval_id: approval_id.to_owned(), allow: true }).await
+    }
+
+    pub async fn deny(self: &Arc<Self>, own: &Own, approval_id: &str) -> Result<()> {
+        self.operate(own, Operation::Decide { approval_id: approval_id.to_owned(), allow: false }).await
     }
 
     pub fn project(&self, name: &str) -> Option<&Project> {
@@ -173,9 +186,12 @@ impl Sessions {
         Ok((workspace.credentials().await?, network))
     }
 
+    pub async fn allowed_connections(&self, owned: &Owned) -> Result<Vec<String>> {
+        Ok(self.services.store.allowed_connections(&owned.session().id).await?)
+    }
+
     /// Returns the stored message. With a key that was used before, that is the earlier one.
     pub async fn send(self: &Arc<Self>, owned: &Owned, text: String, key: Option<String>) -> Result<Event> {
-        check_project(owned)?;
         if direct_command(&text).unwrap_or(&text).trim().is_empty() {
             return Err(SessionError::Invalid("`text` is empty; write a message, or `!` and a command".into()));
         }
@@ -186,28 +202,28 @@ impl Sessions {
         self.operate(owned, Operation::Send { text, key }).await
     }
 
-    async fn operate_and_reread(self: &Arc<Self>, owned: &Owned, operation: Operation) -> Result<SessionRow> {
-        self.operate::<()>(owned, operation).await?;
-        self.reread(&owned.session().id).await
+    async fn operate_and_reread(self: &Arc<Self>, own: &Own, operation: Operation) -> Result<SessionRow> {
+        self.operate::<()>(own, operation).await?;
+        self.reread(&own.session().id).await
     }
 
-    pub async fn stop(self: &Arc<Self>, owned: &Owned, turn_id: Option<String>) -> Result<SessionRow> {
-        self.operate_and_reread(owned, Operation::Stop { turn_id }).await
+    pub async fn stop(self: &Arc<Self>, own: &Own, turn_id: Option<String>) -> Result<SessionRow> {
+        self.operate_and_reread(own, Operation::Stop { turn_id }).await
     }
 
-    pub async fn stop_job(self: &Arc<Self>, owned: &Owned, job_id: &str) -> Result<()> {
-        self.operate(owned, Operation::StopJob { job_id: job_id.to_owned() }).await
+    pub async fn stop_job(self: &Arc<Self>, own: &Own, job_id: &str) -> Result<()> {
+        self.operate(own, Operation::StopJob { job_id: job_id.to_owned() }).await
     }
 
-    pub async fn archive(self: &Arc<Self>, owned: &Owned) -> Result<SessionRow> {
-        self.operate_and_reread(owned, Operation::Archive).await
+    pub async fn archive(self: &Arc<Self>, own: &Own, changes: Option<Choice>) -> Result<SessionRow> {
+        self.operate_and_reread(own, Operation::Archive { changes }).await
     }
 
     pub async fn revive(self: &Arc<Self>, owned: &Owned) -> Result<SessionRow> {
         self.operate_and_reread(owned, Operation::Revive).await
     }
 
-    pub async fn delete(self: &Arc<Self>, owned: &Owned) -> Result<()> {
-        self.operate(owned, Operation::Delete).await
+    pub async fn delete(self: &Arc<Self>, own: &Own) -> Result<()> {
+        self.operate(own, Operation::Delete).await
     }
 }

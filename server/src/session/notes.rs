@@ -13,7 +13,8 @@ impl Sessions {
         if !user.may_use(project) {
             return Err(SessionError::Invalid(format!("the project must be one of: {}", user.projects().join(", "))));
         }
-        let fitted = self.services.store.write_notes(user.id(), project, notes, true).await?;
+        let notes = self.services.redactor(user.id(), project).await?.text(notes);
+        let fitted = self.services.store.write_notes(user.id(), project, &notes, true).await?;
         fitted
             .then_some(())
             .ok_or_else(|| SessionError::Invalid(format!("notes have fewer than {LONGEST_NOTES} characters")))

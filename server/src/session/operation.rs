@@ -9,6 +9,7 @@ use super::live::Live;
 use super::{Result, SessionError};
 use crate::auth::Actor;
 use crate::event::{Body, Entry, Event, Removal, Share};
+use crate::workspace::Choice;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Operation {
@@ -39,7 +40,13 @@ pub enum Operation {
     NoteCopy {
         session_id: String,
     },
-    Archive,
+    /// For a copy.
+    KeepChanges {
+        changes: Option<Choice>,
+    },
+    Archive {
+        changes: Option<Choice>,
+    },
     Revive,
     Delete,
 }
@@ -50,16 +57,22 @@ pub struct NewAttachment {
     pub key: String,
     pub size: i64,
     pub image: Option<String>,
+    pub masked: bool,
 }
 
 impl Live {
     pub(super) async fn perform(self: &Arc<Self>, actor: &Actor, operation: Operation) -> Result<Value> {
-        // These concern work under way, so they must not queue behind an operation that waits for it.
         let _alone = match operation {
-            Operation::StopJob { .. } | Operation::Decide { .. } => None,
+            // These concern work under way, so they must not queue behind an operation that waits for it.
+            Operation::Stop { .. } | Operation::StopJob { .. } | Operation::Decide { .. } => None,
+            // These only look, and may wait long for the sandbox.
+            Operation::Furnish | Operation::KeepChanges { .. } => None,
             _ => Some(self.operating.lock().await),
         };
         let (session, name) = (self.reread().await?, actor.name.as_str());
+        if session.has_open_undo() && matches!(operation, Operation::Send { .. } | Operation::Undo { .. }) {
+            self.finish_undo().await?;
+        }
         Ok(match operation {
             Operation::Send { text, key } => json!(self.send(&session, actor, &text, key.as_deref()).await?),
             Operation::Stop { turn_id: None } => json!(self.stop().await?),
@@ -79,9 +92,10 @@ impl Live {
             Operation::NoteCopy { session_id } => {
                 json!(self.record(name, Body::CopiedTo { session_id }).await.map(drop)?)
             }
-            Operation::Archive => json!(self.archive(&session, name).await?),
+            Operation::KeepChanges { changes } => json!(self.workspace.keep_changes(changes).await?),
+            Operation::Archive { changes } => json!(self.archive(&session, name, changes).await?),
             Operation::Revive if session.is_archived() => {
-                self.workspace.retire(Removal::Archived).await?;
+                self.workspace.remove(Removal::Archived).await?;
                 json!(self.record(name, Body::Revived).await.map(drop)?)
             }
             Operation::Revive => Value::Null,

@@ -81,10 +81,8 @@ impl Sessions {
 
     pub async fn output(&self, visible: &Visible, id: &str) -> Result<String> {
         let outputs = self.services.outputs(&visible.session().id);
-        let all = outputs.list().await?;
-        let found =
-            all.iter().find(|finished| finished.is_called(id) && (visible.is_own() || !finished.outcome.private));
-        Ok(outputs.text(found.ok_or(SessionError::NoSuch("output"))?).await?)
+        let (id, outcome) = outputs.find(id, visible.is_own()).await?.ok_or(SessionError::NoSuch("output"))?;
+        Ok(outputs.text(&id, &outcome).await?)
     }
 
     pub async fn note_export(&self, visible: &Visible) -> Result<()> {

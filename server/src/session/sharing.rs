@@ -5,15 +5,15 @@ use std::sync::Arc;
 use super::live::Live;
 use super::operation::Operation;
 use super::{Result, SessionError, Sessions};
-use crate::auth::{Audience, Owned};
+use crate::auth::{Audience, Own, Owned};
 use crate::event::{Body, Share};
 use crate::id;
 
 const MOST_SHARES: usize = 100;
 
 impl Sessions {
-    pub async fn shares(&self, owned: &Owned) -> Result<Vec<Share>> {
-        Ok(self.services.store.shares(&owned.session().id).await?)
+    pub async fn shares(&self, own: &Own) -> Result<Vec<Share>> {
+        Ok(self.services.store.shares(&own.session().id).await?)
     }
 
     /// Sharing again with the same audience changes nothing.
@@ -23,8 +23,8 @@ impl Sessions {
         self.operate(owned, Operation::Share(share)).await
     }
 
-    pub async fn unshare(self: &Arc<Self>, owned: &Owned, share_id: String) -> Result<()> {
-        self.operate(owned, Operation::Unshare { share_id }).await
+    pub async fn unshare(self: &Arc<Self>, own: &Own, share_id: String) -> Result<()> {
+        self.operate(own, Operation::Unshare { share_id }).await
     }
 }
 

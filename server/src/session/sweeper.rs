@@ -12,7 +12,7 @@ use crate::clock;
 use crate::config::Retention;
 use crate::event::{Body, Entry, Removal, SandboxState, Sink};
 use crate::store::SandboxRow;
-use crate::workspace::{Pool, WorkspaceError};
+use crate::workspace::{Choice, Pool, WorkspaceError};
 
 /// The actor of what `[retention]` does.
 const RETENTION: &str = "retention";
@@ -34,6 +34,7 @@ impl Sessions {
                 live.close_abandoned_turns().await?;
             }
         }
+        self.remove_abandoned_copies().await?;
         // While a change of configuration rolls out, another server may know pools that this one does not.
         let is_alone = self.services.cluster.others().await?.is_empty();
         for row in self.services.store.sandboxes().await? {
@@ -64,6 +65,10 @@ impl Sessions {
             .min();
         let pause = (shortest.unwrap_or(LONGEST_PAUSE) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         loop {
+            for id in self.services.store.sessions_with_open_undos().await.unwrap_or_default() {
+                report(self.tend(&id, async |live, _| live.finish_undo().await).await);
+            }
+            report(self.services.blobs.delete_discarded().await.map_err(Into::into));
             for pool in self.services.fleet.pools.values() {
                 report(pool.tend().await.map_err(Into::into));
                 report(self.reconcile(pool).await);
@@ -88,7 +93,7 @@ impl Sessions {
                 let ended = self.tend(&session.id, async |live, session| match deletes {
                     _ if session.updated_at >= time => Ok(()),
                     true => live.delete(&session, RETENTION).await,
-                    false => live.archive(&session, RETENTION).await,
+                    false => live.archive(&session, RETENTION, Some(Choice::Keep)).await,
                 });
                 report(ended.await);
             }
@@ -111,17 +116,29 @@ impl Sessions {
             report(pool.backend.destroy(&orphan.name).await.map_err(|error| WorkspaceError::from(error).into()));
         }
         let listed: HashMap<_, _> = listed.iter().map(|sandbox| (&sandbox.name, sandbox)).collect();
-        for row in before.iter().filter(|row| row.pool == pool.name && row.state() != SandboxState::Starting) {
-            let idle = clock::now() - row.last_used_at;
+        let mut own: Vec<_> =
+            before.iter().filter(|row| row.pool == pool.name && row.state() != SandboxState::Starting).collect();
+        own.sort_by_key(|row| -row.last_used_at);
+        for (rank, row) in (0..).zip(own) {
+            let is_due = clock::now() - row.last_used_at >= clock::millis(pool.config.reap_after)
+                && !persistent.contains(&row.name);
+            // A backend that keeps its files in memory cannot let any number go cold.
+            let is_surplus = rank >= pool.config.max_total && !pool.backend.capabilities().durable;
             report(match listed.get(&row.name) {
                 None => self.remove_if_missing(row).await,
-                Some(_) if idle >= clock::millis(pool.config.reap_after) && !persistent.contains(&row.name) => {
+                Some(_) if is_surplus || is_due && self.holds_no_work(pool, row).await => {
                     self.remove_if_untouched(row, Removal::Reaped).await
                 }
                 Some(sandbox) => self.observe(row, sandbox).await,
             });
         }
         Ok(self.services.fleet.remove_unused_layers(pool).await.map_err(WorkspaceError::from)?)
+    }
+
+    async fn holds_no_work(&self, pool: &Pool, row: &SandboxRow) -> bool {
+        let ask =
+            async { Ok::<_, SessionError>(self.look_at(&self.reread(&row.session_id).await?).holds_no_work().await?) };
+        !pool.is_known_to_hold_work(&row.name) && ask.await.unwrap_or(false)
     }
 
     /// A list can lag or skip, so the backend is asked about this one before it is given up.
@@ -139,12 +156,10 @@ impl Sessions {
             if !is_idle || self.services.store.sandbox_of(&row.session_id).await?.as_ref() != Some(row) {
                 return Ok(());
             }
-            let removed = if cause == Removal::Lost {
-                live.workspace.remove(cause).await
-            } else {
-                live.workspace.retire(cause).await
-            };
-            Ok(removed?)
+            if cause == Removal::Reaped {
+                live.workspace.prepare_removal(Some(Choice::Keep)).await?;
+            }
+            Ok(live.workspace.remove(cause).await?)
         })
         .await
     }

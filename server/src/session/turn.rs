@@ -35,16 +35,21 @@ impl Live {
         let Services { store, models, .. } = &*self.services;
         let chosen =
             store.session(&self.id).await.map_err(unavailable)?.map(|session| session.model).unwrap_or_default();
-        let model = models.get(&chosen).or_else(|| models.get(config::default_name(models)?));
+        let model = if chosen.is_empty() { config::default_name(models) } else { Some(chosen.as_str()) }
+            .and_then(|name| models.get(name));
         let ending = match (command, model, self.workspace.project()) {
             _ if turn.stop.is_cancelled() => Ending::plain(Reason::Stopped),
             (_, _, Err(error)) => Ending::error(error),
             (Some(command), ..) => {
-                let tools = tools::toolbox(&self.kit(&user, BTreeMap::new()), None);
+                let tools = tools::toolbox(&self.kit(&user, BTreeMap::new(), true), None);
                 tools.call(&turn, tools::BASH, json!({ "command": command })).await?;
                 Ending::plain(if turn.stop.is_cancelled() { Reason::Stopped } else { Reason::Done })
             }
-            (None, None, _) => Ending::error(NO_MODEL),
+            (None, None, _) if models.is_empty() => Ending::error(NO_MODEL),
+            // Another may be at another provider, which the history must not reach unasked.
+            (None, None, _) => Ending::error(format!(
+                "This session's model, `{chosen}`, is no longer configured, so nothing was sent. Choose another, and ask again."
+            )),
             (None, Some(model), Ok(project)) => return self.converse(&turn, &user, model.clone(), project).await,
         };
         finish(&turn, ending, None, self.inbox.lock().await).await
@@ -77,7 +82,7 @@ impl Live {
             tally: Default::default(),
         });
         let mind = Mind { model, budget: budget.clone(), sections: sections.into() };
-        let tools = tools::toolbox(&self.kit(user, runbooks), Some(&mind));
+        let tools = tools::toolbox(&self.kit(user, runbooks, false), Some(&mind));
         let mut agent = Agent::new(&mind, &tools, turn, None);
         loop {
             let ending = agent.run().await?;
@@ -93,7 +98,7 @@ impl Live {
         }
     }
 
-    fn kit(self: &Arc<Self>, user: &Actor, runbooks: BTreeMap<String, Runbook>) -> Arc<Kit> {
+    fn kit(self: &Arc<Self>, user: &Actor, runbooks: BTreeMap<String, Runbook>, is_direct: bool) -> Arc<Kit> {
         Arc::new(Kit {
             workspace: self.workspace.clone(),
             outputs: self.services.outputs(&self.id),
@@ -102,6 +107,7 @@ impl Live {
             signed_in: self.allowed(user),
             _session: self.clone(),
             runbooks,
+            is_direct,
         })
     }
 }
@@ -130,6 +136,7 @@ fn surroundings<'a>(user: &'a str, whole: &'a Project) -> Surroundings<'a> {
         network: whole
             .open_network()
             .map_or_else(|| whole.network().iter().map(ToString::to_string).collect(), |all| vec![all]),
+        has_gate: can.gate,
         instructions: &project.instructions,
         runbooks: "",
         notes: "",
@@ -143,10 +150,8 @@ fn describe(credential: &config::Credential) -> String {
     let hosts: Vec<_> = credential.hosts.iter().map(|host| host.destination.to_string()).collect();
     match credential.mode {
         config::Mode::Env => format!("${}{wired}", credential.env),
-        config::Mode::Sealed => format!(
-            "${}{wired} (valid in request headers to {}; writes may wait for the user)",
-            credential.env,
-            hosts.join(" and ")
-        ),
+        config::Mode::Sealed => {
+            format!("${}{wired} (valid in request headers to {})", credential.env, hosts.join(" and "))
+        }
     }
 }

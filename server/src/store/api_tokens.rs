@@ -40,6 +40,11 @@ impl Store {
         Ok(())
     }
 
+    pub async fn delete_tokens_of(&self, user_id: &str) -> Result<()> {
+        sqlx::query("DELETE FROM api_tokens WHERE user_id = $1").bind(user_id).execute(&self.writer).await?;
+        Ok(())
+    }
+
     /// Returns whether the user had such a token.
     pub async fn delete_token(&self, user_id: &str, id: &str) -> Result<bool> {
         let query = sqlx::query("DELETE FROM api_tokens WHERE user_id = $1 AND id = $2").bind(user_id).bind(id);

@@ -15,6 +15,7 @@ pub enum Action<'a> {
     SignIn { login: &'a str },
     SignInRefused { login: &'a str, cause: &'a str },
     SignOut {},
+    AccessEnded { login: &'a str, cause: &'a str },
     TokenCreated { token_id: &'a str, name: &'a str },
     TokenRevoked { token_id: &'a str },
     UserChanged { user_id: &'a str, disabled: bool },
@@ -46,7 +47,7 @@ pub(super) async fn follow(connection: &mut AnyConnection, session_id: &str, eve
     let (action, detail) = match &event.body {
         Body::ToolStarted { call_id, tool, input } if tool == "bash" || tool == "execute_code" => (
             "command",
-            json!({ "call_id": call_id, "tool": tool, "command": input.get("command").or(input.get("code")) }),
+            json!({ "call_id": call_id, "tool": tool, "command": input.get(if tool == "bash" { "command" } else { "code" }) }),
         ),
         Body::ApprovalRequested { approval_id, subject: Subject::Request { method, url, identity, .. }, .. } => (
             "approval_requested",
@@ -55,12 +56,16 @@ pub(super) async fn follow(connection: &mut AnyConnection, session_id: &str, eve
         Body::ApprovalRequested { approval_id, subject: Subject::Command { command, .. }, .. } => {
             ("approval_requested", json!({ "approval_id": approval_id, "command": command }))
         }
+        Body::ApprovalRequested { approval_id, subject: Subject::Connection { destination, .. }, .. } => {
+            ("approval_requested", json!({ "approval_id": approval_id, "destination": destination }))
+        }
         Body::ApprovalResolved { approval_id, allow, cause, .. } => {
             ("approval", json!({ "approval_id": approval_id, "allow": allow, "cause": cause }))
         }
-        Body::Request { call_id, method, url, identity, write: true, sent, .. } => {
-            ("write", json!({ "call_id": call_id, "method": method, "url": url, "identity": identity, "sent": sent }))
-        }
+        Body::Request { call_id, method, url, identity, write, sensitive, sent, .. } if *write || *sensitive => (
+            if *write { "write" } else { "sensitive_read" },
+            json!({ "call_id": call_id, "method": method, "url": url, "identity": identity, "sent": sent }),
+        ),
         Body::Shared(share) => ("share", json!({ "audience": share.audience, "name": share.name })),
         Body::Unshared(share) => ("unshare", json!({ "audience": share.audience, "name": share.name })),
         Body::CopiedFrom { session_id, owner, .. } => ("copy", json!({ "from": session_id, "owner": owner })),

@@ -1,12 +1,13 @@
 //! The event log.
 
+use serde::Deserialize;
 use sqlx::AnyConnection;
 
 use super::follow::follow;
 use super::index::{mark, words};
 use super::{Result, Store, StoreError};
 use crate::clock;
-use crate::event::{Entry, Event, Memo};
+use crate::event::{Body, Entry, Event, Memo, ReplyMemo};
 
 /// The most writes to the outside, with their answers, that a session's standing lists.
 const MOST_OUTSIDE: i64 = 1000;
@@ -19,8 +20,48 @@ async fn insert(connection: &mut AnyConnection, session_id: &str, entry: &Entry)
     Ok(())
 }
 
-fn parse(bodies: Vec<String>) -> Result<Vec<Event>> {
-    bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
+/// What can still be read of an event that cannot be read whole.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Outline {
+    r#type: String,
+    at: String,
+    turn_id: Option<String>,
+    parent_call_id: Option<String>,
+    call_id: String,
+    tool: String,
+}
+
+/// One bad record must not take its session down, so it never fails.
+pub(super) fn parse((seq, body): (i64, String)) -> Event {
+    serde_json::from_str(&body).unwrap_or_else(|error| {
+        tracing::warn!(seq, "a stored event cannot be read: {:?}", error.classify());
+        let Outline { r#type, at, turn_id, parent_call_id, call_id, tool } =
+            serde_json::from_str(&body).unwrap_or_default();
+        // Its result is there, and needs its call.
+        let call = Body::ToolStarted { call_id, tool, input: serde_json::json!({}) };
+        let body = if r#type == "tool_started" { call } else { Body::Unreadable };
+        let at = if at.is_empty() { clock::rfc3339(0) } else { at };
+        Event { seq: Some(seq), at, body, turn_id, actor: None, parent_call_id }
+    })
+}
+
+fn parse_all(rows: Vec<(i64, String)>) -> Result<Vec<Event>> {
+    Ok(rows.into_iter().map(parse).collect())
+}
+
+/// A reply keeps its place even if the rest of its memo is lost.
+fn parse_entry((seq, body, memo): (i64, String, String)) -> Entry {
+    let event = parse((seq, body));
+    let reply = Some(ReplyMemo { saw_seq: seq - 1, ..ReplyMemo::default() });
+    let memo = match event.body {
+        Body::Unreadable => Memo::default(),
+        Body::AssistantMessage { .. } | Body::ToolStarted { .. } => {
+            serde_json::from_str(&memo).unwrap_or(Memo { reply, ..Memo::default() })
+        }
+        _ => serde_json::from_str(&memo).unwrap_or_default(),
+    };
+    Entry { event, memo }
 }
 
 impl Store {
@@ -59,14 +100,14 @@ impl Store {
     }
 
     pub async fn events(&self, session_id: &str, after: i64, limit: i64) -> Result<Vec<Event>> {
-        let sql = "SELECT body FROM events WHERE session_id = $1 AND seq > $2 ORDER BY seq LIMIT $3";
-        parse(sqlx::query_scalar(sql).bind(session_id).bind(after).bind(limit).fetch_all(&self.reader).await?)
+        let sql = "SELECT seq, body FROM events WHERE session_id = $1 AND seq > $2 ORDER BY seq LIMIT $3";
+        parse_all(sqlx::query_as(sql).bind(session_id).bind(after).bind(limit).fetch_all(&self.reader).await?)
     }
 
     /// What still matters, oldest first: the latest plan and report, writes to the outside, and the start of each
     /// turn, job and approval that is open.
     pub async fn standing(&self, session_id: &str) -> Result<Vec<Event>> {
-        let sql = "SELECT body FROM events WHERE session_id = $1 AND seq IN (
+        let sql = "SELECT seq, body FROM events WHERE session_id = $1 AND seq IN (
                 SELECT first_seq FROM open_turns WHERE session_id = $1
                 UNION SELECT first_seq FROM open_jobs WHERE session_id = $1
                 UNION SELECT first_seq FROM open_approvals WHERE session_id = $1
@@ -75,7 +116,7 @@ impl Store {
                 UNION SELECT seq FROM (SELECT seq FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'outside'
                     ORDER BY seq DESC LIMIT $2) AS outside
             ) ORDER BY seq";
-        parse(sqlx::query_scalar(sql).bind(session_id).bind(MOST_OUTSIDE).fetch_all(&self.reader).await?)
+        parse_all(sqlx::query_as(sql).bind(session_id).bind(MOST_OUTSIDE).fetch_all(&self.reader).await?)
     }
 
     pub async fn entries(&self, session_id: &str, after: i64) -> Result<Vec<Entry>> {
@@ -87,25 +128,18 @@ impl Store {
         let sql = "SELECT COALESCE(memo, '{}') FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'summary'
                    ORDER BY seq DESC LIMIT 1";
         let memo: Option<String> = sqlx::query_scalar(sql).bind(session_id).fetch_optional(&self.reader).await?;
-        let memo = memo.map(|memo| serde_json::from_str::<Memo>(&memo)).transpose()?;
-        Ok(memo.and_then(|memo| memo.needed_after).unwrap_or(0))
+        Ok(memo.and_then(|memo| serde_json::from_str::<Memo>(&memo).ok()?.needed_after).unwrap_or(0))
     }
 
     pub async fn entries_between(&self, session_id: &str, after: i64, through: i64) -> Result<Vec<Entry>> {
-        let sql = "SELECT body, COALESCE(memo, '{}') FROM events WHERE session_id = $1 AND seq > $2 AND seq <= $3 ORDER BY seq";
+        let sql = "SELECT seq, body, COALESCE(memo, '{}') FROM events WHERE session_id = $1 AND seq > $2 AND seq <= $3 ORDER BY seq";
         let query = sqlx::query_as(sql).bind(session_id).bind(after).bind(through);
-        let rows: Vec<(String, String)> = query.fetch_all(&self.reader).await?;
-        rows.iter()
-            .map(|(body, memo)| Ok(Entry { event: serde_json::from_str(body)?, memo: serde_json::from_str(memo)? }))
-            .collect()
+        Ok(query.fetch_all(&self.reader).await?.into_iter().map(parse_entry).collect())
     }
 
     pub async fn event_with_key(&self, session_id: &str, key: &str) -> Result<Option<Event>> {
-        let sql =
-            "SELECT body FROM idempotency_keys JOIN events USING (session_id, seq) WHERE session_id = $1 AND name = $2";
-        let body: Option<String> =
-            sqlx::query_scalar(sql).bind(session_id).bind(key).fetch_optional(&self.reader).await?;
-        Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
+        let sql = "SELECT seq, body FROM idempotency_keys JOIN events USING (session_id, seq) WHERE session_id = $1 AND name = $2";
+        Ok(sqlx::query_as(sql).bind(session_id).bind(key).fetch_optional(&self.reader).await?.map(parse))
     }
 
     pub async fn sessions_with_open_work(&self) -> Result<Vec<String>> {

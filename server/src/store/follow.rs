@@ -41,12 +41,11 @@ pub async fn follow(connection: &mut AnyConnection, session_id: &str, event: &Ev
         Body::ApprovalResolved { approval_id, .. } => {
             vec![query("DELETE FROM open_approvals WHERE session_id = $1 AND approval_id = $2").bind(approval_id)]
         }
-        Body::SandboxCreated { .. } => {
-            vec![
-                query("UPDATE sandboxes SET state = 'warm' WHERE session_id = $1"),
-                query(super::tasks::ADD),
-                query(super::saved_files::PUT_ALL_BACK),
-            ]
+        Body::SandboxCreated { restored, .. } => {
+            let failure = restored.as_ref().and_then(|restored| restored.failure.as_ref());
+            let set_aside = failure.map(|_| super::kept_changes::SET_ASIDE);
+            let all = ["UPDATE sandboxes SET state = 'warm' WHERE session_id = $1", super::tasks::ADD];
+            all.into_iter().chain(set_aside).map(query).collect()
         }
         Body::SandboxRolledBack => vec![query(super::saved_files::PUT_ALL_BACK)],
         Body::SandboxRemoved { .. } => {
@@ -58,6 +57,10 @@ pub async fn follow(connection: &mut AnyConnection, session_id: &str, event: &Ev
         }
         Body::Unshared(share) => {
             vec![query("DELETE FROM shares WHERE session_id = $1 AND id = $2").bind(&share.share_id)]
+        }
+        Body::Undone { .. } => vec![query(super::undos::CLOSE)],
+        Body::CopiedTo { session_id: copy } => {
+            vec![sqlx::query("UPDATE sessions SET copying_server = '' WHERE id = $1").bind(copy)]
         }
         Body::Archived => vec![query("UPDATE sessions SET archived = 1 WHERE id = $1")],
         Body::Revived => vec![query("UPDATE sessions SET archived = 0 WHERE id = $1")],

@@ -17,15 +17,22 @@ pub fn containing(text: &str) -> String {
     format!("%{}%", words(text).replace('!', "!!").replace('%', "!%").replace('_', "!_"))
 }
 
-pub fn mark(event: &Event) -> &'static str {
-    match &event.body {
+/// Of the event that ends a call or a job.
+pub fn output_mark(id: &str) -> String {
+    format!("output:{id}")
+}
+
+pub fn mark(event: &Event) -> String {
+    let mark = match &event.body {
+        Body::ToolFinished { call_id: id, .. } | Body::JobFinished { job_id: id, .. } => return output_mark(id),
         // A copy of a session has no text in its summaries.
         Body::Compacted { summary, .. } if !summary.is_empty() && event.parent_call_id.is_none() => "summary",
         Body::Todo { .. } => "todo",
         Body::Report(_) => "report",
         Body::Request { write: true, sent: true, .. } | Body::RequestAnswered { .. } => "outside",
         _ => "",
-    }
+    };
+    mark.to_owned()
 }
 
 impl Store {
@@ -49,6 +56,7 @@ impl Store {
         let mut transaction = self.writer.begin().await?;
         for mut event in events {
             match &mut event.body {
+                Body::Unreadable => continue,
                 Body::ToolStarted { call_id, tool, .. } if tool == SEARCH_SESSIONS => {
                     searches.extend([call_id.clone()])
                 }

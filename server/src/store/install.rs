@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Engine, Result, Store};
 use crate::id;
 
+const INSTALL: &str = "install";
 const HOME: &str = "home";
 
 /// The names that an install's sandboxes are derived from.
@@ -19,10 +20,19 @@ pub struct Install {
     pub is_new_copy: bool,
 }
 
+/// What has become of a database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Fate {
+    /// It is the same install at a new place, and keeps its sandboxes
+    Moved,
+    /// It is a copy, and leaves the sandboxes to the original
+    Copied,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Home {
     identity: String,
-    /// Each at which a server has found the others at work.
+    /// Each at which it is known to be the same database.
     addresses: Vec<String>,
     id: String,
     originals: Vec<String>,
@@ -34,39 +44,78 @@ impl Store {
         Ok(match &self.engine {
             Engine::Postgres(servers) => (servers.identity().await?, servers.address()),
             Engine::Sqlite => {
-                let query = sqlx::query_scalar("SELECT file FROM pragma_database_list WHERE name = 'main'");
-                let file =
-                    std::fs::metadata::<String>(query.fetch_one(&self.reader).await?).map_err(sqlx::Error::Io)?;
+                let file = std::fs::metadata(self.sqlite_file().await?).map_err(sqlx::Error::Io)?;
                 let born = file.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
                 (format!("{} {}", file.ino(), born.unwrap_or_default().as_nanos()), String::new())
             }
         })
     }
 
-    pub async fn install(&self) -> Result<Install> {
-        let (id, (identity, address)) = (self.setting_or("install", &id::random()).await?, self.place().await?);
-        let mut here = Home { identity, addresses: vec![address.clone()], id: id.clone(), originals: Vec::new() };
+    /// The stored home with its text, and a new install's if it were here.
+    async fn homes(&self) -> Result<(String, Home, Home)> {
+        let (id, (identity, address)) = (self.setting_or(INSTALL, &id::random()).await?, self.place().await?);
+        let here = Home { identity, addresses: vec![address], id, originals: Vec::new() };
         let stored = self.setting_or(HOME, &serde_json::to_string(&here)?).await?;
-        let known: Home = serde_json::from_str(&stored)?;
-        // A snapshot differs only in its address. But so does a running server's database, under another name.
-        let is_known = known.identity == here.identity && known.addresses.contains(&address);
-        let is_new_copy = match self.servers() {
-            Some(servers) if !is_known && known.identity == here.identity => !servers.any_renews().await?,
-            _ => !is_known,
+        Ok((stored.clone(), serde_json::from_str(&stored)?, here))
+    }
+
+    /// `None` if only the operator can tell what has become of the database, and sandboxes depend on the answer.
+    pub async fn install(&self, has_sandboxes_elsewhere: bool) -> Result<Option<Install>> {
+        let (stored, known, here) = self.homes().await?;
+        let fate = match self.servers().filter(|_| known.identity == here.identity) {
+            _ if known.identity == here.identity && known.addresses.contains(&here.addresses[0]) => None,
+            // A snapshot differs only in its address. But so does the same database under another name.
+            Some(servers) if servers.any_renews().await? => Some(Fate::Moved),
+            Some(_) if has_sandboxes_elsewhere && !self.pools_in_use().await?.is_empty() => return Ok(None),
+            _ => Some(Fate::Copied),
         };
-        if !is_known {
-            match is_new_copy {
-                true => (here.id, here.originals) = (id::random(), vec![known.id]),
-                false => here = Home { addresses: [known.addresses, here.addresses].concat(), ..known },
+        if let Some(fate) = fate {
+            self.rehome(&stored, known, here, fate).await?;
+        }
+        let (_, home, Home { id, .. }) = self.homes().await?;
+        let is_new_copy = fate == Some(Fate::Copied);
+        Ok(Some(Install { id, id_elsewhere: home.id, originals: home.originals, is_new_copy }))
+    }
+
+    /// Takes the operator's word for it.
+    pub async fn declare(&self, fate: Fate) -> Result<()> {
+        let (stored, known, here) = self.homes().await?;
+        self.rehome(&stored, known, here, fate).await
+    }
+
+    /// Of servers that start at once, the first decides.
+    async fn rehome(&self, stored: &str, known: Home, here: Home, fate: Fate) -> Result<()> {
+        let home = match fate {
+            Fate::Copied => Home { id: id::random(), originals: vec![known.id], ..here },
+            Fate::Moved => {
+                Home { identity: here.identity, addresses: [known.addresses, here.addresses].concat(), ..known }
             }
-            let query =
-                sqlx::query("UPDATE settings SET value = $3 WHERE name = $1 AND value = $2").bind(HOME).bind(&stored);
-            let is_first = query.bind(serde_json::to_string(&here)?).execute(&self.writer).await?.rows_affected() > 0;
-            if let Some(servers) = self.servers().filter(|_| is_first && is_new_copy) {
+        };
+        let query =
+            sqlx::query("UPDATE settings SET value = $3 WHERE name = $1 AND value = $2").bind(HOME).bind(stored);
+        let is_first = query.bind(serde_json::to_string(&home)?).execute(&self.writer).await?.rows_affected() > 0;
+        if is_first && fate == Fate::Copied {
+            self.forget_backups().await?;
+            if let Some(servers) = self.servers() {
                 servers.forget_all().await?;
             }
         }
-        let home: Home = serde_json::from_str(&self.setting_or(HOME, &stored).await?)?;
-        Ok(Install { id, id_elsewhere: home.id, originals: home.originals, is_new_copy })
+        Ok(())
+    }
+
+    /// The names of the tables that have made a sandbox which a session or a task still has.
+    pub async fn pools_in_use(&self) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar("SELECT pool FROM sandboxes UNION SELECT pool FROM tasks");
+        Ok(query.fetch_all(&self.reader).await?)
+    }
+
+    pub async fn refile_sandboxes(&self, prefix: &str, pool: &str) -> Result<()> {
+        for sql in [
+            "UPDATE sandboxes SET pool = $2 WHERE name LIKE $1 AND pool <> $2",
+            "UPDATE tasks SET pool = $2 WHERE sandbox LIKE $1 AND pool <> $2",
+        ] {
+            sqlx::query(sql).bind(format!("{prefix}%")).bind(pool).execute(&self.writer).await?;
+        }
+        Ok(())
     }
 }

@@ -4,13 +4,17 @@
 mod api_tokens;
 mod attachments;
 mod audit;
+mod backups;
 mod blobs;
 mod browser_sessions;
+mod bucket;
+mod connections;
 mod credentials;
 mod events;
 mod follow;
 mod index;
 mod install;
+mod kept_changes;
 mod outputs;
 mod pooler;
 mod recall;
@@ -21,6 +25,7 @@ mod sessions;
 mod shares;
 mod spending;
 mod tasks;
+mod undos;
 mod users;
 
 use std::path::Path;
@@ -33,8 +38,11 @@ use sqlx::{AnyPool, AssertSqlSafe, Executor};
 pub use self::api_tokens::TokenRow;
 pub use self::attachments::Attachment;
 pub use self::audit::{Action, AuditFilter, AuditRow};
+pub use self::backups::LONGEST_BACKUP;
 pub use self::blobs::{Blob, BlobError, Blobs};
-pub use self::install::Install;
+pub use self::bucket::Bucket;
+pub use self::install::{Fate, Install};
+pub use self::kept_changes::KeptChanges;
 pub use self::outputs::Outputs;
 pub use self::recall::LONGEST_NOTES;
 pub use self::sandboxes::{Admission, SandboxRow, Step};
@@ -43,7 +51,9 @@ pub use self::servers::{Introduction, Listener, Servers};
 pub use self::sessions::{Listing, SessionRow, Shelf};
 pub use self::spending::Spent;
 pub use self::tasks::{Handover, TaskKey, TaskRow};
+pub use self::undos::OpenUndo;
 pub use self::users::UserRow;
+use crate::private;
 
 const SQLITE_FILE: &str = "glovebox.db";
 /// With the six for leases and notices, that leaves room in PgBouncer's default pool of 20 for `doctor` and `backup`.
@@ -118,6 +128,9 @@ impl Store {
     /// Leaves the database as it is. `lease` bounds how long a frozen server can keep a row locked.
     pub async fn connect(url: Option<&str>, data_dir: &Path, lease: Duration) -> Result<Self> {
         sqlx::any::install_default_drivers();
+        if url.is_none() {
+            private::create_file(&data_dir.join(SQLITE_FILE)).map_err(sqlx::Error::Io)?;
+        }
         let in_data_dir = url::Url::from_file_path(data_dir.join(SQLITE_FILE));
         let in_data_dir = in_data_dir.map(|file| format!("sqlite://{}?mode=rwc", file.path())).unwrap_or_default();
         let url = url.unwrap_or(&in_data_dir);
@@ -131,11 +144,13 @@ impl Store {
         if url.starts_with("sqlite:") {
             let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
             let sqlite = |connections| pool(connections, pragmas.to_owned()).test_before_acquire(false);
-            return Ok(Self {
-                writer: sqlite(1).connect(url).await?,
-                reader: sqlite(4).connect_lazy(url)?,
-                engine: Engine::Sqlite,
-            });
+            let (writer, reader) = (sqlite(1).connect(url).await?, sqlite(4).connect_lazy(url)?);
+            let store = Self { writer, reader, engine: Engine::Sqlite };
+            let file = store.sqlite_file().await?;
+            for suffix in ["", "-wal", "-shm"] {
+                private::restrict(format!("{file}{suffix}").as_ref()).map_err(sqlx::Error::Io)?;
+            }
+            return Ok(store);
         }
         let set_up = format!("SET idle_in_transaction_session_timeout = {}", lease.as_millis());
         let shared = pool(SHARED_CONNECTIONS, set_up).connect(url).await.map_err(pooler::explain)?;
@@ -145,6 +160,11 @@ impl Store {
             writer: shared,
             engine: Engine::Postgres(Servers::at(url, ACQUIRE_TIMEOUT)?),
         })
+    }
+
+    async fn sqlite_file(&self) -> Result<String> {
+        let query = sqlx::query_scalar("SELECT file FROM pragma_database_list WHERE name = 'main'");
+        Ok(query.fetch_one(&self.writer).await?)
     }
 
     fn migrator(&self) -> Migrator {
@@ -192,6 +212,7 @@ impl Store {
 
     /// Writes a consistent copy of a SQLite database, while it is in use.
     pub async fn copy_to(&self, folder: &Path) -> Result<()> {
+        private::create_file(&folder.join(SQLITE_FILE)).map_err(sqlx::Error::Io)?;
         sqlx::query("VACUUM INTO $1")
             .bind(folder.join(SQLITE_FILE).display().to_string())
             .execute(&self.reader)
@@ -215,6 +236,12 @@ impl Store {
             .bind(name)
             .fetch_optional(&self.reader)
             .await?)
+    }
+
+    pub async fn set_setting(&self, name: &str, value: &str) -> Result<()> {
+        let sql = "INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
+        sqlx::query(sql).bind(name).bind(value).execute(&self.writer).await?;
+        Ok(())
     }
 
     /// Stores `initial` unless the setting has a value, and returns the value that holds.

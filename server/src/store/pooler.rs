@@ -9,6 +9,8 @@ use super::{Result, StoreError};
 
 /// PgBouncer gives this code to all of its own refusals.
 const PROTOCOL_VIOLATION: &str = "08P01";
+/// A pooler with spare backends may hand out the same ones by chance.
+const ROUNDS: usize = 5;
 
 /// Unprepared, so that any pooler passes it.
 async fn backend(connection: &mut PgConnection) -> sqlx::Result<i32> {
@@ -18,10 +20,13 @@ async fn backend(connection: &mut PgConnection) -> sqlx::Result<i32> {
 /// While one connection holds a backend in a transaction, the other must still have the one that it had.
 async fn shares_backends(url: &str) -> sqlx::Result<bool> {
     let (mut first, mut second) = (PgConnection::connect(url).await?, PgConnection::connect(url).await?);
-    let own = backend(&mut first).await?;
-    second.execute("BEGIN").await?;
-    let is_shared = backend(&mut second).await? == own || backend(&mut first).await? != own;
-    second.execute("ROLLBACK").await?;
+    let (own, mut is_shared) = (backend(&mut first).await?, false);
+    for _ in 0..ROUNDS {
+        second.execute("BEGIN").await?;
+        is_shared |= backend(&mut second).await? == own || backend(&mut first).await? != own;
+        second.execute("ROLLBACK").await?;
+        is_shared |= backend(&mut first).await? != own;
+    }
     first.close().await?;
     second.close().await?;
     Ok(is_shared)

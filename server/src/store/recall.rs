@@ -1,5 +1,6 @@
 //! What carries over between a user's sessions: their notes, and a search of what was said.
 
+use super::events::parse;
 use super::index::containing;
 use super::{Result, Store};
 use crate::event::Event;
@@ -42,22 +43,26 @@ impl Store {
         Ok(query.execute(&self.writer).await?.rows_affected() > 0)
     }
 
-    /// The newest events of the user's other sessions that hold `text`, whatever its case.
-    pub async fn search(&self, user_id: &str, except_session: &str, text: &str, limit: i64) -> Result<Vec<Hit>> {
-        let sql = "SELECT id, title, body FROM sessions JOIN events ON session_id = id
-                   WHERE owner_id = $1 AND id <> $2 AND events.words LIKE $3 ESCAPE '!' ORDER BY updated_at DESC, seq DESC LIMIT $4";
+    /// The newest events of the user's other sessions in `projects` that hold `text`, whatever its case.
+    pub async fn search(
+        &self,
+        user_id: &str,
+        except_session: &str,
+        projects: &[&str],
+        text: &str,
+        limit: i64,
+    ) -> Result<Vec<Hit>> {
+        let sql = "SELECT id, title, seq, body FROM sessions JOIN events ON session_id = id
+                   WHERE copying_server = '' AND owner_id = $1 AND id <> $2 AND replace($5, '/' || project || '/', '') <> $5
+                   AND events.words LIKE $3 ESCAPE '!' ORDER BY updated_at DESC, seq DESC LIMIT $4";
         let query = sqlx::query_as(sql).bind(user_id).bind(except_session).bind(containing(text)).bind(limit);
-        let rows: Vec<(String, String, String)> = query.fetch_all(&self.reader).await?;
-        rows.into_iter()
-            .map(|(session_id, title, body)| Ok(Hit { session_id, title, event: serde_json::from_str(&body)? }))
-            .collect()
+        let rows = query.bind(format!("/{}/", projects.join("/"))).fetch_all(&self.reader).await?.into_iter();
+        Ok(rows.map(|(session_id, title, seq, body)| Hit { session_id, title, event: parse((seq, body)) }).collect())
     }
 
     pub async fn latest_match(&self, session_id: &str, text: &str) -> Result<Option<Event>> {
         let sql =
-            "SELECT body FROM events WHERE session_id = $1 AND words LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT 1";
-        let query = sqlx::query_scalar(sql).bind(session_id).bind(containing(text));
-        let body: Option<String> = query.fetch_optional(&self.reader).await?;
-        Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
+            "SELECT seq, body FROM events WHERE session_id = $1 AND words LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT 1";
+        Ok(sqlx::query_as(sql).bind(session_id).bind(containing(text)).fetch_optional(&self.reader).await?.map(parse))
     }
 }

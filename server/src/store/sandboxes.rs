@@ -45,6 +45,7 @@ impl Step {
     }
 }
 
+#[derive(PartialEq)]
 pub enum Admission {
     Admitted,
     TaskHasOne,
@@ -58,7 +59,38 @@ pub(super) async fn lock_admissions(connection: &mut sqlx::AnyConnection) -> Res
     Ok(())
 }
 
+/// Only the sandboxes that are at work count, so an idle one never blocks another.
+async fn room(
+    connection: &mut sqlx::AnyConnection,
+    session_id: &str,
+    pool: &str,
+    limits: (u32, u32),
+) -> Result<Admission> {
+    let sql = "SELECT COUNT(*), COUNT(CASE WHEN owner_id = (SELECT owner_id FROM sessions WHERE id = $2) THEN 1 END)
+               FROM sandboxes JOIN sessions ON id = session_id WHERE pool = $1 AND id <> $2 AND state <> 'cold'
+               AND id IN (SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs)";
+    let (all, own): (i64, i64) = sqlx::query_as(sql).bind(pool).bind(session_id).fetch_one(connection).await?;
+    Ok(match limits {
+        (per_user, _) if own >= per_user.into() => Admission::UserAtLimit,
+        (_, total) if all >= total.into() => Admission::PoolAtLimit,
+        _ => Admission::Admitted,
+    })
+}
+
 impl Store {
+    /// Notes that a cold sandbox is about to work again, if the limits leave room for that.
+    pub async fn wake_sandbox(&self, row: &SandboxRow, limits: (u32, u32)) -> Result<Admission> {
+        let mut transaction = self.writer.begin().await?;
+        lock_admissions(&mut transaction).await?;
+        let admission = room(&mut transaction, &row.session_id, &row.pool, limits).await?;
+        if admission == Admission::Admitted {
+            let query = sqlx::query("UPDATE sandboxes SET state = 'warm', last_used_at = $2 WHERE name = $1");
+            query.bind(&row.name).bind(clock::now()).execute(&mut *transaction).await?;
+        }
+        transaction.commit().await?;
+        Ok(admission)
+    }
+
     /// Notes a sandbox that is about to be created, if the limits leave room for it.
     pub async fn admit_sandbox(
         &self,
@@ -67,7 +99,6 @@ impl Store {
         pool: &str,
         limits: (u32, u32),
     ) -> Result<Admission> {
-        let (per_user, total) = limits;
         let mut transaction = self.writer.begin().await?;
         lock_admissions(&mut transaction).await?;
         let sql = "SELECT COUNT(*) FROM sessions own WHERE id = $1 AND task <> '' AND (
@@ -77,18 +108,11 @@ impl Store {
         if sqlx::query_scalar::<_, i64>(sql).bind(session_id).fetch_one(&mut *transaction).await? > 0 {
             return Ok(Admission::TaskHasOne);
         }
-        let sql =
-            "SELECT COUNT(*), COUNT(CASE WHEN owner_id = (SELECT owner_id FROM sessions WHERE id = $2) THEN 1 END)
-                   FROM (SELECT name, owner_id FROM sandboxes JOIN sessions ON sessions.id = session_id WHERE pool = $1
-                         UNION SELECT sandbox, owner_id FROM tasks WHERE pool = $1) counted";
-        let (all, own): (i64, i64) =
-            sqlx::query_as(sql).bind(pool).bind(session_id).fetch_one(&mut *transaction).await?;
-        if own >= per_user.into() {
-            return Ok(Admission::UserAtLimit);
+        let admission = room(&mut transaction, session_id, pool, limits).await?;
+        if admission != Admission::Admitted {
+            return Ok(admission);
         }
-        if all >= total.into() {
-            return Ok(Admission::PoolAtLimit);
-        }
+        sqlx::query(super::saved_files::PUT_ALL_BACK).bind(session_id).execute(&mut *transaction).await?;
         let sql =
             "INSERT INTO sandboxes (name, session_id, pool, state, last_used_at) VALUES ($1, $2, $3, 'starting', $4)";
         sqlx::query(sql).bind(name).bind(session_id).bind(pool).bind(clock::now()).execute(&mut *transaction).await?;
@@ -120,7 +144,7 @@ impl Store {
 
     /// Returns whether the sandbox is still known.
     pub async fn touch_sandbox(&self, row: &SandboxRow) -> Result<bool> {
-        let sql = "UPDATE sandboxes SET state = 'warm', last_used_at = $2, reserved_until = 0 WHERE name = $1 AND session_id = $3";
+        let sql = "UPDATE sandboxes SET state = 'warm', last_used_at = $2 WHERE name = $1 AND session_id = $3";
         Ok(sqlx::query(sql)
             .bind(&row.name)
             .bind(clock::now())

@@ -38,6 +38,14 @@ impl Servers {
         Ok(query.bind(id).fetch_all(&self.0).await?)
     }
 
+    /// Returns the id and `service_ids` of each other live server that has given its own.
+    pub async fn exchange_service_ids(&self, id: &str, service_ids: &str) -> Result<Vec<(String, String)>> {
+        let query = sqlx::query("UPDATE servers SET service_ids = $2 WHERE id = $1");
+        query.bind(id).bind(service_ids).execute(&self.0).await?;
+        let sql = "SELECT id, service_ids FROM servers WHERE id <> $1 AND service_ids <> '' AND expires_at > clock_timestamp()";
+        Ok(sqlx::query_as(sql).bind(id).fetch_all(&self.0).await?)
+    }
+
     /// Returns whether the lease still ran.
     pub async fn renew(&self, id: &str, lease: Duration, draining: bool) -> Result<bool> {
         let sql = "UPDATE servers SET expires_at = clock_timestamp() + $2 * interval '1s', draining = $3
@@ -64,7 +72,7 @@ impl Servers {
     }
 
     /// Waits until a lease is renewed or all have run out. A fresh snapshot still has the original's.
-    pub(super) async fn any_renews(&self) -> Result<bool> {
+    pub async fn any_renews(&self) -> Result<bool> {
         let latest = async || {
             let sql = "SELECT MAX(expires_at)::text FROM servers WHERE expires_at > clock_timestamp()";
             sqlx::query_scalar::<_, Option<String>>(sql).fetch_one(&self.0).await

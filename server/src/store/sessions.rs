@@ -2,6 +2,7 @@
 
 use sqlx::AssertSqlSafe;
 
+use super::backups::discard;
 use super::index::{containing, words};
 use super::{Result, Store};
 use crate::event::SandboxState;
@@ -21,6 +22,7 @@ pub struct SessionRow {
     open_turns: i64,
     open_jobs: i64,
     open_approvals: i64,
+    open_undos: i64,
     sandbox_state: Option<String>,
     pub last_seq: i64,
     pub created_at: i64,
@@ -50,6 +52,10 @@ impl SessionRow {
 
     pub fn is_waiting(&self) -> bool {
         self.open_approvals > 0
+    }
+
+    pub fn has_open_undo(&self) -> bool {
+        self.open_undos > 0
     }
 
     pub fn owner_name(&self) -> String {
@@ -89,6 +95,7 @@ macro_rules! select_sessions {
                 (SELECT COUNT(*) FROM open_turns WHERE session_id = sessions.id) AS open_turns,
                 (SELECT COUNT(*) FROM open_jobs WHERE session_id = sessions.id) AS open_jobs,
                 (SELECT COUNT(*) FROM open_approvals WHERE session_id = sessions.id) AS open_approvals,
+                (SELECT COUNT(*) FROM open_undos WHERE session_id = sessions.id) AS open_undos,
                 (SELECT state FROM sandboxes WHERE session_id = sessions.id) AS sandbox_state
             FROM sessions ",
             $rest
@@ -104,13 +111,15 @@ impl Store {
         title: &str,
         model: &str,
         task: &str,
+        copying_server: &str,
     ) -> Result<String> {
         let sql =
-            "INSERT INTO sessions (id, owner_id, project, title, words, model, is_indexed, created_at, updated_at, task)
-                   VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $7, $8)";
+            "INSERT INTO sessions (id, owner_id, project, title, words, model, is_indexed, created_at, updated_at, task,
+                                   copying_server)
+                   VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $7, $8, $9)";
         let id = id::random();
         let query = sqlx::query(sql).bind(&id).bind(owner_id).bind(project).bind(title).bind(words(title)).bind(model);
-        query.bind(clock::now()).bind(task).execute(&self.writer).await?;
+        query.bind(clock::now()).bind(task).bind(copying_server).execute(&self.writer).await?;
         Ok(id)
     }
 
@@ -148,7 +157,7 @@ impl Store {
         }
         let sql = format!(
             "{} {shelf} {matching} AND (updated_at, id) < ($2, $3) ORDER BY updated_at DESC, id DESC LIMIT $4",
-            select_sessions!("WHERE")
+            select_sessions!("WHERE copying_server = '' AND")
         );
         let query =
             sqlx::query_as(AssertSqlSafe(sql)).bind(listing.user_id).bind(listing.before.0).bind(listing.before.1);
@@ -176,8 +185,28 @@ impl Store {
         Ok(())
     }
 
+    /// Each with the server that is making it, or was.
+    pub async fn unfinished_copies(&self) -> Result<Vec<(String, String)>> {
+        let query = sqlx::query_as("SELECT id, copying_server FROM sessions WHERE copying_server <> ''");
+        Ok(query.fetch_all(&self.reader).await?)
+    }
+
+    /// Leaves a copy alone that has been finished after all.
+    pub async fn delete_unfinished_copy(&self, id: &str) -> Result<()> {
+        self.delete_session_by("DELETE FROM sessions WHERE id = $1 AND copying_server <> ''", id).await
+    }
+
     pub async fn delete_session(&self, id: &str) -> Result<()> {
-        sqlx::query("DELETE FROM sessions WHERE id = $1").bind(id).execute(&self.writer).await?;
+        self.delete_session_by("DELETE FROM sessions WHERE id = $1", id).await
+    }
+
+    /// Its blobs are discarded in the same transaction, so that no crash leaves them for good.
+    async fn delete_session_by(&self, sql: &'static str, id: &str) -> Result<()> {
+        let mut transaction = self.writer.begin().await?;
+        if sqlx::query(sql).bind(id).execute(&mut *transaction).await?.rows_affected() > 0 {
+            discard(&mut *transaction, id).await?;
+        }
+        transaction.commit().await?;
         if self.servers().is_none() {
             // The write-ahead log still holds the pages as they were.
             sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&self.writer).await?;

@@ -1,8 +1,6 @@
 //! Tasks, and the passing of a task's sandbox from one session to the next.
 //! A sandbox's steps go with its row, so no undo reaches past another session's work.
 
-use std::time::Duration;
-
 use sqlx::AnyConnection;
 
 use super::sandboxes::lock_admissions;
@@ -66,9 +64,10 @@ async fn release(connection: &mut AnyConnection, key: TaskKey<'_>) -> Result<Han
     let holder: Option<String> = query.fetch_optional(&mut *connection).await?;
     if let Some(holder) = holder {
         sqlx::query(NOTE_VISIT).bind(&holder).execute(&mut *connection).await?;
-        let sql = "DELETE FROM sandboxes WHERE session_id = $1 AND state <> 'starting' AND reserved_until < $2
-                   AND session_id NOT IN (SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs)";
-        if sqlx::query(sql).bind(holder).bind(clock::now()).execute(&mut *connection).await?.rows_affected() == 0 {
+        let sql = "DELETE FROM sandboxes WHERE session_id = $1 AND state <> 'starting' AND session_id NOT IN (
+                SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs
+                UNION SELECT session_id FROM open_undos)";
+        if sqlx::query(sql).bind(holder).execute(&mut *connection).await?.rows_affected() == 0 {
             return Ok(Handover::Busy);
         }
     }
@@ -122,12 +121,5 @@ impl Store {
         let query = sqlx::query("DELETE FROM sandboxes WHERE name = $1 AND session_id = $2");
         query.bind(&row.name).bind(&row.session_id).execute(&self.writer).await?;
         Ok(())
-    }
-
-    /// Returns whether the row's session still has the sandbox. Touching it ends the reservation.
-    pub async fn reserve_sandbox(&self, row: &SandboxRow, longest: Duration) -> Result<bool> {
-        let query = sqlx::query("UPDATE sandboxes SET reserved_until = $3 WHERE name = $1 AND session_id = $2");
-        let query = query.bind(&row.name).bind(&row.session_id).bind(clock::now() + clock::millis(longest));
-        Ok(query.execute(&self.writer).await?.rows_affected() > 0)
     }
 }

@@ -94,13 +94,14 @@ pub async fn run_script(
     timeout: u64,
     with_credentials: bool,
 ) -> Result<Outcome, WorkspaceError> {
-    let mut capture = Capture::default();
+    let mut capture = if kit.is_direct { Capture::keeping_the_middle() } else { Capture::default() };
     let mut on_text = |text: &str| {
         call.turn.journal.stream(Channel::Output, call.id, text);
         capture.push(text);
     };
     let origin = Origin { turn_id: Some(&call.turn.id), call_id: call.id, command, with_credentials };
     let ran = sandbox.run(origin, Duration::from_secs(timeout), &mut on_text, &call.turn.stop).await?;
+    capture.restore_the_middle();
     let killed = match call.turn.stop.is_cancelled() {
         true => "The user stopped the command.".into(),
         false => format!("The command was killed after {timeout} s. Raise `timeout`, or use `background`."),
@@ -127,15 +128,21 @@ pub async fn conclude(kit: &Kit, id: &str, capture: &Capture, ran: Ran, killed: 
         if text.is_empty() { "[No output.]".to_owned() } else { text }
     };
     let raw = capture.raw();
-    let whole = for_model(&raw, &redactor);
+    let clean = || for_model(&raw, &redactor);
+    // Much output takes long enough to hold up other tasks.
+    let whole = if raw.len() > MOST_BYTES { tokio::task::block_in_place(clean) } else { clean() };
     // Colour codes could hide a secret's shape, so output with one is shown plain.
     // So is output with text before a carriage return, which a terminal would hide.
     let has_colours = raw.contains('\x1b') && raw.len() <= MOST_BYTES && !whole.contains('␍');
     let display = (has_colours && whole == text::clean(&raw)).then(|| annotated(raw));
-    let outcome = Outcome { exit_code, is_error: exit_code != Some(0), display, ..Outcome::default() };
+    let printed_bytes = kit.is_direct.then_some(capture.bytes());
+    let stored_bytes = (kit.is_direct && capture.lost() == 0).then_some(whole.len());
+    let is_error = exit_code != Some(0);
+    let outcome = Outcome { exit_code, is_error, display, printed_bytes, stored_bytes, ..Outcome::default() };
     let Some(excerpt) = capture.excerpt(&whole, id) else { return Outcome { output: annotated(whole), ..outcome } };
     let kept = kit.outputs.blobs.put_output(&kit.outputs.session_id, id, annotated(whole)).await;
     let has_full_output = kept.inspect_err(|error| tracing::error!("{error}")).is_ok();
     let lost = if has_full_output { "" } else { "\n[Storing this output failed, so `output` has only what is shown.]" };
-    Outcome { output: annotated(excerpt + lost), has_full_output, ..outcome }
+    let stored_bytes = stored_bytes.filter(|_| has_full_output);
+    Outcome { output: annotated(excerpt + lost), has_full_output, stored_bytes, ..outcome }
 }

@@ -1,7 +1,10 @@
 //! Turns any amount of a command's output into what the model sees, in bounded memory.
 
+use std::io::{Read, Seek, Write};
+
 use bytesize::ByteSize;
 use glovebox_redact::Redactor;
+use tempfile::SpooledTempFile;
 
 use crate::text;
 
@@ -10,6 +13,8 @@ pub const MOST_BYTES: usize = 50_000;
 /// How much of each end is kept.
 const HEAD_BYTES: usize = 2 << 20;
 const TAIL_BYTES: usize = 256 << 10;
+/// Up to this size, the output of a `!` command is kept whole.
+const LARGEST_WHOLE: usize = 32 << 20;
 const GAP: &str = " here were not kept. …]";
 const RUN_AGAIN: &str = "For all of it, run the command again into a file, and `grep` that.";
 
@@ -19,11 +24,31 @@ pub struct Capture {
     tail: String,
     bytes: usize,
     lines: usize,
+    /// All of it, unless that is too much or the disk is full.
+    whole: Option<SpooledTempFile>,
 }
 
 impl Capture {
+    pub fn keeping_the_middle() -> Self {
+        Self { whole: Some(SpooledTempFile::new(MOST_BYTES)), ..Self::default() }
+    }
+
+    /// Call it when the command has ended.
+    pub fn restore_the_middle(&mut self) {
+        let Some(mut file) = self.whole.take().filter(|_| self.lost() > 0) else { return };
+        let mut whole = String::with_capacity(self.bytes);
+        if file.rewind().and_then(|()| file.read_to_string(&mut whole)).is_ok() {
+            (self.head, self.tail) = (whole, String::new());
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn push(&mut self, text: &str) {
         self.bytes += text.len();
+        self.whole.take_if(|file| self.bytes > LARGEST_WHOLE || file.write_all(text.as_bytes()).is_err());
         self.lines += text.bytes().filter(|byte| *byte == b'\n').count();
         let room = if self.tail.is_empty() { HEAD_BYTES - self.head.len() } else { 0 };
         let (front, rest) = text.split_at(text.floor_char_boundary(room));
@@ -34,7 +59,7 @@ impl Capture {
         }
     }
 
-    fn lost(&self) -> usize {
+    pub fn lost(&self) -> usize {
         self.bytes - self.head.len() - self.tail.len()
     }
 
@@ -86,13 +111,13 @@ pub fn for_model(raw: &str, redactor: &Redactor) -> String {
 pub fn masked(raw: &str, show: fn(&str) -> String, redactor: &Redactor) -> String {
     let shown = show(raw);
     if shown != raw {
-        let joined = text::without_controls(&redactor.text_and_shapes(&text::without_escapes(raw)));
-        let masked = redactor.text_and_shapes(&joined);
+        let joined = text::without_controls(&redactor.text(&text::without_escapes(raw)));
+        let masked = redactor.text(&joined);
         if masked != joined {
             return masked;
         }
     }
-    redactor.text_and_shapes(&shown)
+    redactor.text(&shown)
 }
 
 #[cfg(test)]

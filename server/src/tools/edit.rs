@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 use unicode_normalization::UnicodeNormalization;
 
-use super::write::TIMEOUT;
+use super::write::{TIMEOUT, changed_meanwhile};
 use super::{SandboxTool, asker, object};
 use crate::agent::CallContext;
 use crate::event::Outcome;
@@ -62,7 +62,8 @@ impl SandboxTool for Edit {
     }
 
     async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
-        let content = within(TIMEOUT, &call.turn.stop, sandbox.read_whole(&input.path)).await?;
+        let read = || within(TIMEOUT, &call.turn.stop, sandbox.read_whole(&input.path));
+        let content = read().await?;
         let edited = match edit(&content, &input.old_text, &input.new_text) {
             // A Mac may write an accent as a character of its own, which looks the same.
             Err(Mismatch::Absent) => edit(&content, &input.old_text.nfd().collect::<String>(), &input.new_text),
@@ -72,6 +73,10 @@ impl SandboxTool for Edit {
             Ok(edited) => {
                 let change = format!("Replace\n{}\nwith\n{}", input.old_text, input.new_text);
                 sandbox.admit_write(&input.path, &change, asker(call)).await?;
+                // The user can save the file while this waits for their approval.
+                if !sandbox.is_isolated() && read().await? != content {
+                    return Ok(changed_meanwhile(&input.path));
+                }
                 sandbox.write(&input.path, edited).await.map(|()| Outcome::success(format!("Edited {}.", input.path)))
             }
             Err(mismatch) => Ok(Outcome::failure(format!("{} is unchanged: {mismatch}.", input.path))),

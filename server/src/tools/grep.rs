@@ -197,7 +197,7 @@ impl Search {
             total.count("\n");
             if window.wants_next_line() {
                 // Masked before it is cut, which could leave half a secret.
-                let line = redactor.text_and_shapes(line.trim_end_matches('\n'));
+                let line = redactor.text(line.trim_end_matches('\n'));
                 let at = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
                 let (at, line) = (text::visible(&line[..line.floor_char_boundary(at)]).len(), text::visible(&line));
                 window.push(&format!("{}:{number}:{}\n", name.replace('\n', "␊"), around(&line, at)));

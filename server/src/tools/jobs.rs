@@ -150,6 +150,7 @@ impl Job {
         };
         let (ran, ()) = tokio::join!(running, self.show(kit, journal, &unshown, &ran));
         sandbox.try_to_save_out(None, &self.stop).await;
+        sandbox.keep_if_not_durable().await;
         sandbox.close().await;
         let killed = if self.stop.is_cancelled() {
             "The job was stopped.".into()
@@ -206,8 +207,8 @@ impl TypedTool for JobTool {
     async fn run(&self, input: Input, call: &CallContext<'_>) -> anyhow::Result<Outcome> {
         let Some(job) = self.0.jobs.find(&input.id) else {
             // A session that falls idle forgets its jobs, but the log does not.
-            let ended = self.0.outputs.list().await?.into_iter().find(|finished| finished.id == input.id);
-            let Outcome { output, exit_code, .. } = ended.context("There is no such job.")?.outcome;
+            let ended = self.0.outputs.find(&input.id, false).await?;
+            let Outcome { output, exit_code, .. } = ended.context("There is no such job.")?.1;
             return Ok(Outcome { exit_code, ..Outcome::success(format!("{}\n[Ended.]", output.trim_end())) });
         };
         let patience = Duration::from_secs(input.timeout.unwrap_or(DEFAULT_WAIT_SECONDS));

@@ -45,6 +45,8 @@ pub struct Kit {
     pub outputs: Outputs,
     pub jobs: Arc<Jobs>,
     pub user_id: String,
+    /// The turn is a `!` command, whose output is for the user.
+    pub is_direct: bool,
     pub runbooks: BTreeMap<String, Runbook>,
     /// Cancelled when the user's access ends. Jobs hang from it, since they outlive the turn.
     pub signed_in: CancellationToken,
@@ -202,7 +204,7 @@ impl<T: SandboxTool> InSandbox<T> {
         let sandbox = self.workspace.open(&call.turn.stop).await?;
         let outcome = async {
             sandbox.fetch_history_for(self.tool.script(input), &call.turn.stop).await?;
-            let step = sandbox.begin_step(call.id, self.tool.effect(input)).await?;
+            let step = sandbox.begin_step(call.id, self.tool.effect(input), &call.turn.stop).await?;
             let mut outcome = match self.tool.run(input, &sandbox, call).await {
                 Err(error) if !error.is_sandbox_gone() => Outcome::failure(sandbox.with_near_name(error).await),
                 other => other?,

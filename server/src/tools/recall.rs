@@ -38,7 +38,7 @@ impl TypedTool for Remember {
 
     async fn run(&self, input: Note, _: &CallContext<'_>) -> anyhow::Result<Outcome> {
         let Kit { workspace, outputs, user_id, .. } = &*self.0;
-        let note = workspace.redactor().await?.text_and_shapes(&input.note);
+        let note = workspace.redactor().await?.text(&input.note);
         let fitted = outputs.store.write_notes(user_id, &workspace.project()?.name, &note, input.replace).await?;
         anyhow::ensure!(
             fitted,
@@ -72,9 +72,10 @@ impl TypedTool for SearchSessions {
     }
 
     async fn run(&self, query: Query, _: &CallContext<'_>) -> anyhow::Result<Outcome> {
-        let (Kit { outputs, user_id, .. }, wanted) = (&*self.0, query.text.trim());
+        let (Kit { workspace, outputs, user_id, .. }, wanted) = (&*self.0, query.text.trim());
         anyhow::ensure!((2..=200).contains(&wanted.len()), "Search for 2 to 200 characters.");
-        let hits = outputs.store.search(user_id, &outputs.session_id, wanted, MOST_HITS as i64 + 1).await?;
+        let projects = workspace.projects_in_view();
+        let hits = outputs.store.search(user_id, &outputs.session_id, &projects, wanted, MOST_HITS as i64 + 1).await?;
         let has_more = hits.len() > MOST_HITS;
         let lines = hits.into_iter().take(MOST_HITS).filter_map(|hit| {
             Some(format!(

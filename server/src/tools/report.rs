@@ -69,7 +69,7 @@ impl TypedTool for ReportTool {
                 .filter(|evidence| evidence.line == 0 && evidence.quote.trim().len() >= SHORTEST_QUOTE);
             let open: Vec<_> =
                 open.filter(|evidence| evidence.call_id.is_empty() || finished.is_called(&evidence.call_id)).collect();
-            let output = if open.is_empty() { continue } else { self.0.text(finished).await? };
+            let output = if open.is_empty() { continue } else { self.0.text(&finished.id, &finished.outcome).await? };
             for evidence in open {
                 let is_echo = || line_of(&evidence.quote, &finished.input.to_string()).is_some();
                 if let Some(line) = line_of(&evidence.quote, &output).filter(|_| !is_echo()) {

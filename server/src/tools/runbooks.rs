@@ -52,7 +52,7 @@ impl TypedTool for Load {
                 )
             }
         };
-        Ok(Outcome::success(workspace.redactor().await?.text_and_shapes(&text)))
+        Ok(Outcome::success(workspace.redactor().await?.text(&text)))
     }
 }
 

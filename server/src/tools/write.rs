@@ -1,9 +1,11 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::TryStreamExt;
 use glovebox_redact::MASK;
 use serde::Deserialize;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use super::{SandboxTool, asker, object};
 use crate::agent::CallContext;
@@ -44,9 +46,38 @@ impl SandboxTool for Write {
                 input.path
             )));
         }
+        let before = fingerprint(sandbox, &input.path, call).await?;
         sandbox.admit_write(&input.path, &input.content, asker(call)).await?;
+        if fingerprint(sandbox, &input.path, call).await? != before {
+            return Ok(changed_meanwhile(&input.path));
+        }
         sandbox.write(&input.path, input.content.clone().into_bytes()).await?;
         Ok(Outcome::success(format!("Wrote {} bytes to {}.", input.content.len(), input.path)))
+    }
+}
+
+pub fn changed_meanwhile(path: &str) -> Outcome {
+    Outcome::failure(format!(
+        "Not written: someone else has changed {path} meanwhile, and that change stays. Read it again."
+    ))
+}
+
+/// Of a file that the user can save while a write waits for their approval. `None` if it is missing or unreadable.
+async fn fingerprint(
+    sandbox: &Open<'_>,
+    path: &str,
+    call: &CallContext<'_>,
+) -> Result<Option<[u8; 32]>, WorkspaceError> {
+    if sandbox.is_isolated() {
+        return Ok(None);
+    }
+    let digest = async {
+        let add = |digest: Sha256, chunk| std::future::ready(Ok(digest.chain_update(chunk)));
+        Ok(sandbox.read(path).await?.try_fold(Sha256::new(), add).await?.finalize().into())
+    };
+    match within(TIMEOUT, &call.turn.stop, digest).await {
+        Err(error @ (WorkspaceError::Sandbox(_) | WorkspaceError::Transfer(_))) if !error.is_sandbox_gone() => Ok(None),
+        other => other.map(Some),
     }
 }
 
@@ -56,5 +87,5 @@ async fn holds_secret(sandbox: &Open<'_>, path: &str) -> Result<bool, WorkspaceE
         other => other?,
     };
     let old = text::to_string(&old[..], LARGEST_CHECKED).unwrap_or_else(|_| String::from_utf8_lossy(&old).into_owned());
-    Ok(sandbox.redactor().await?.text_and_shapes(&old) != old)
+    Ok(sandbox.redactor().await?.text(&old) != old)
 }

@@ -14,10 +14,8 @@ use sandbox_client::sprites::{Endpoint, Sprites};
 use tokio::sync::watch;
 
 use super::system::{EmbeddedHost, own_program};
-use crate::config::{self, BackendKind, Config};
+use crate::config::{self, BackendKind, Config, FLY_API, SpritesService};
 use crate::id;
-
-const FLY_API: &str = "https://api.sprites.dev";
 
 /// A backend on this machine keeps its sandboxes in `folder`. `prefix` starts the name of any that it makes for itself.
 pub async fn connect(
@@ -37,8 +35,16 @@ pub async fn connect(
         BackendKind::Sprites => {
             let url = settings.url.clone().map_or_else(|| FLY_API.parse(), |url| Ok(url.0))?;
             let token = settings.token.as_ref().context("`token` is missing")?.value();
-            let backend = Sprites::connect(config.outbound.http()?, watch::channel(Some(Endpoint { url, token })).1);
-            Arc::new(backend.await.context("cannot use the sandbox service; check `url` and `token`")?)
+            let (http, endpoint) = (config.outbound.http()?, Endpoint { url, token });
+            Arc::new(match settings.sprites_service() {
+                SpritesService::Fly => {
+                    Sprites::connect_to_fly(http, endpoint).await.context("cannot use Fly; check `url` and `token`")?
+                }
+                SpritesService::Glovebox => Sprites::connect(http, watch::channel(Some(endpoint)).1).await.context(
+                    "cannot use the sandbox host; check `url` and `token`, and that the host runs this release without \
+                     --no-extensions. If `url` leads to Fly, set service = \"fly\"",
+                )?,
+            })
         }
         BackendKind::Docker => {
             let settings = docker::Settings {

@@ -200,7 +200,11 @@ fn only_reads(program: &str, arguments: &[&str]) -> bool {
             | ["version" | "--version"],
         ) => true,
         ("git", [verb, ..]) => among(READING_GIT, verb) && lacks(&["--ou", "--op"]) && lacks_flag('O'),
-        ("kubectl", [verb, ..]) => among(READING_KUBECTL, verb),
+        ("kubectl", [verb, ..]) => {
+            let names_secrets = arguments.iter().any(|argument| argument.to_lowercase().contains("secret"));
+            among(READING_KUBECTL, verb) && !names_secrets && lacks(&["--raw", "-f", "--filename", "-k", "--kustomize"])
+                || *verb == "logs"
+        }
         _ => false,
     }
 }

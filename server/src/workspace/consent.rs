@@ -6,7 +6,7 @@ use sandbox_client::{Error, FileInfo, FileKind};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::judge::legible;
+use super::gate::legible;
 use super::{Open, Workspace, WorkspaceError, caution};
 use crate::clock;
 use crate::event::{Body, Entry, Subject};

@@ -1,6 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytesize::ByteSize;
+use glovebox_redact::FileError;
+
 use super::project::StagingError;
 use crate::credentials::CredentialError;
 use crate::event::LogUnavailable;
@@ -32,11 +35,33 @@ pub enum WorkspaceError {
     #[error("the session has no sandbox just now; its next command creates one")]
     NoSandbox,
     #[error(
-        "You have {0} sandboxes, which is the limit (setting `max_per_user`). Archive a session, or destroy a task, to free one."
+        "You have {0} sandboxes at work, which is the limit (setting `max_per_user`). Stop a turn or a job, or let one end."
     )]
     UserAtLimit(u32),
-    #[error("All {0} sandboxes are in use (setting `max_total`). Try again when a session has been archived.")]
+    #[error("{0} sandboxes are at work, which is the limit (setting `max_total`). Try again when a turn has ended.")]
     PoolAtLimit(u32),
+    #[error(
+        "the changes under /workspace take {}, mostly in {largest}. That is more than the {} which are kept without \
+         asking (setting `max_kept`). Choose whether to keep or discard the `changes`.", ByteSize(*size), ByteSize(*limit)
+    )]
+    ChangesLarge { size: u64, limit: u64, largest: String },
+    #[error(
+        "the changes under /workspace take {}, mostly in {largest}, and at most {} can be kept. Delete some, or discard \
+         the `changes`.", ByteSize(*size), ByteSize(*limit)
+    )]
+    ChangesTooLarge { size: u64, limit: u64, largest: String },
+    #[error("{path} cannot be kept, because {cause}. Delete it, or discard the `changes`.")]
+    UnsearchableChange { path: String, cause: FileError },
+    #[error("the changes under /workspace cannot be kept just now. Try again, or discard the `changes`. {0}")]
+    ChangesNotKept(Box<Self>),
+    #[error("they were made in {place} on the commit {commit}, which its source no longer has")]
+    ChangesLackCommit { place: String, commit: String },
+    #[error("the stored changes cannot be read: {0}")]
+    DamagedChanges(std::io::Error),
+    #[error("they would change the real files of the source `{0}`")]
+    ChangesInRealFolder(String),
+    #[error("the file is refused, because {0}")]
+    Unsearchable(#[from] FileError),
     #[error("The sandbox cannot be prepared: {0}")]
     Staging(#[from] Arc<StagingError>),
     #[error("{0} is too large for this tool. Use `bash`.")]

@@ -27,8 +27,12 @@ fn credential_misfit(credential: &Credential, project: &Project, can: &Capabilit
     let rules = [
         (can.reach == Reach::Nothing, "has no network on which to use a token. Remove the credential"),
         (
-            is_sealed && !can.sealed_credentials,
+            is_sealed && !can.gate,
             "has no gateway to keep a token sealed. Remove `mode`, or use Glovebox's own sandbox host",
+        ),
+        (
+            (credential.writes.is_some() || !credential.reads.is_empty()) && !can.gate,
+            "has no gate. Remove `writes` and `reads`, or use Glovebox's own sandbox host",
         ),
         (
             credential.file.is_some() && !can.contained_commands,
@@ -58,7 +62,11 @@ fn misfit(project: &Project, can: &Capabilities) -> Option<(&'static str, String
         Reach::Anything => Some("cannot filter the machine's network. Remove the list".into()),
         Reach::Nothing => Some("has no network. Remove the list".into()),
     });
+    let no_gate = "has no gate. Remove it, or use Glovebox's own sandbox host";
     let rules = [
+        ("writes", project.writes.is_some() && !can.gate, no_gate),
+        ("reads", !project.reads.is_empty() && !can.gate, no_gate),
+        ("pass_through", !project.pass_through.is_empty() && !can.gate, no_gate),
         ("docker_network", project.docker_network.is_some() && can.reach != Reach::Named, "is not Docker. Remove it"),
         ("clis", !project.clis.is_empty() && !can.programs, "runs no programs. Remove them"),
         ("files", !project.files.is_empty() && !can.isolated, "would put them on the machine itself. Remove them"),

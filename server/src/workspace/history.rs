@@ -19,19 +19,28 @@ impl Open<'_> {
     /// It comes before the step's checkpoint, so that it is not among the step's changes. If it fails, the script still
     /// runs, and each git command in it says why the history is missing.
     pub async fn fetch_history_for(&self, script: &str, stop: &CancellationToken) -> Result<(), WorkspaceError> {
-        let (project, sink) = (self.workspace.project()?, &self.workspace.sink);
-        if !project.may_have_history() || !NAMES_GIT.is_match(script) {
+        let sink = &self.workspace.sink;
+        if !self.workspace.project()?.may_have_history() || !NAMES_GIT.is_match(script) {
             return Ok(());
         }
+        self.fetch_history(stop, &|progress| sink.sandbox_state(SandboxState::Running, progress)).await
+    }
+
+    pub(super) async fn fetch_history(
+        &self,
+        stop: &CancellationToken,
+        progress: &(dyn Fn(Option<String>) + Sync),
+    ) -> Result<(), WorkspaceError> {
+        let project = self.workspace.project()?;
         let brought = within(LONGEST_WAIT, stop, async {
             let commits = match self.sandbox.read(HISTORY_COMMITS).await {
                 Err(Error::NoSuchFile { .. }) => return Ok(()),
                 waiting => waiting?.try_next().await?.unwrap_or_default(),
             };
-            sink.check_hold()?;
-            sink.sandbox_state(SandboxState::Running, Some("Bringing the git history".to_owned()));
+            self.workspace.sink.check_hold()?;
+            progress(Some("Bringing the git history".to_owned()));
             let brought = project.bring_history(&*self.sandbox, &commits).await;
-            sink.sandbox_state(SandboxState::Running, None);
+            progress(None);
             Ok(brought?)
         });
         match brought.await {

@@ -3,21 +3,23 @@
 mod approvals;
 mod backends;
 mod caution;
+mod changes;
 mod consent;
 mod denial;
 mod error;
 mod files;
 mod fit;
 mod fleet;
+mod gate;
 mod history;
-mod judge;
+mod masking;
 mod near_name;
 mod notice;
 mod open;
 mod pipelines;
 mod pool;
 mod project;
-mod reads;
+mod renames;
 mod saved;
 mod steps;
 mod system;
@@ -35,11 +37,13 @@ use tokio_util::sync::CancellationToken;
 
 use self::approvals::Approvals;
 pub use self::backends::connect;
+pub use self::changes::Choice;
 pub use self::consent::Asker;
 pub use self::error::WorkspaceError;
 pub use self::fit::check_fit;
 pub use self::fleet::Fleet;
-pub use self::judge::Origin;
+pub use self::gate::Origin;
+pub use self::masking::MaskedFile;
 pub use self::notice::explain;
 pub use self::open::{Open, Ran, with_deadline};
 pub use self::pool::Pool;
@@ -57,7 +61,7 @@ pub const ATTACHMENTS_FOLDER: &str = "/workspace/attachments";
 pub const OUT_FOLDER: &str = "/workspace/out";
 const LONGEST_ENDING: Duration = Duration::from_secs(10);
 const OPEN_ATTEMPTS: usize = 5;
-const LONGEST_LAST_SAVE: Duration = Duration::from_secs(600);
+const GRACE_AFTER_STOP: Duration = Duration::from_secs(5);
 
 pub struct Workspace {
     fleet: Arc<Fleet>,
@@ -73,6 +77,8 @@ pub struct Workspace {
     users: AtomicUsize,
     /// Held while `/workspace/out` is stored. It holds the files whose failure has been reported.
     saving: tokio::sync::Mutex<HashSet<String>>,
+    /// Held while the changes are kept, so that older ones never replace newer.
+    keeping: tokio::sync::Mutex<()>,
     pub approvals: Approvals,
 }
 
@@ -84,6 +90,25 @@ pub async fn within<T>(
 ) -> Result<T, WorkspaceError> {
     let outcome = stop.run_until_cancelled(tokio::time::timeout(limit, work)).await;
     outcome.ok_or(WorkspaceError::Stopped)?.map_err(|_| WorkspaceError::TimedOut(limit))?
+}
+
+/// For work that should finish even after a stop, but must not keep the turn going on a sandbox that is frozen.
+async fn despite_a_stop<T>(
+    stop: &CancellationToken,
+    work: impl Future<Output = Result<T, WorkspaceError>>,
+) -> Result<T, WorkspaceError> {
+    tokio::select! {
+        outcome = work => outcome,
+        () = async { stop.cancelled().await; tokio::time::sleep(GRACE_AFTER_STOP).await } => Err(WorkspaceError::Stopped),
+    }
+}
+
+fn admitted(admission: Admission, (per_user, total): (u32, u32)) -> Result<bool, WorkspaceError> {
+    match admission {
+        Admission::UserAtLimit => Err(WorkspaceError::UserAtLimit(per_user)),
+        Admission::PoolAtLimit => Err(WorkspaceError::PoolAtLimit(total)),
+        other => Ok(other == Admission::Admitted),
+    }
 }
 
 impl Workspace {
@@ -98,6 +123,7 @@ impl Workspace {
             changing: tokio::sync::Mutex::default(),
             users: AtomicUsize::new(0),
             saving: tokio::sync::Mutex::default(),
+            keeping: tokio::sync::Mutex::default(),
             approvals: Approvals::default(),
         }
     }
@@ -106,9 +132,24 @@ impl Workspace {
         self.fleet.projects.get(&self.project).ok_or_else(|| WorkspaceError::NoProject(self.project.clone()))
     }
 
-    /// Masks all that the owner's commands have been given.
+    pub fn owner_and_project(&self) -> (&str, &str) {
+        (&self.owner_id, &self.project)
+    }
+
+    /// This session's project, and those that no `groups` limit. Text from any other must not reach its watchers.
+    pub fn projects_in_view(&self) -> Vec<&str> {
+        let in_view =
+            self.fleet.projects.values().filter(|other| other.name == self.project || other.config.groups.is_none());
+        in_view.map(|project| project.name.as_str()).collect()
+    }
+
+    /// Masks the owner's tokens and the project's secrets.
     pub async fn redactor(&self) -> Result<Redactor, WorkspaceError> {
-        Ok(self.fleet.credentials.redactor(&self.owner_id, &self.project()?.config.credentials).await?)
+        Ok(self.fleet.credentials.redactor(&self.owner_id, self.fleet.credentials_of(&self.project)).await?)
+    }
+
+    async fn file_redactor(&self) -> Result<Redactor, WorkspaceError> {
+        Ok(self.fleet.credentials.file_redactor(&self.owner_id, self.fleet.credentials_of(&self.project)).await?)
     }
 
     /// Each of the project's credentials, and whether the owner has it.
@@ -126,7 +167,7 @@ impl Workspace {
 
     /// Creates the sandbox if there is none.
     pub async fn open(&self, stop: &CancellationToken) -> Result<Open<'_>, WorkspaceError> {
-        let _changing = self.changing.lock().await;
+        let _changing = stop.run_until_cancelled(self.changing.lock()).await.ok_or(WorkspaceError::Stopped)?;
         for _ in 0..OPEN_ATTEMPTS {
             self.wait_for_task(stop).await?;
             let (row, is_new) = match self.row().await? {
@@ -136,12 +177,23 @@ impl Workspace {
                     None => continue,
                 },
             };
+            if let Some(pool) = self.fleet.pool_of(&row).filter(|_| row.state() == SandboxState::Cold) {
+                admitted(self.fleet.store.wake_sandbox(&row, pool.limits()).await?, pool.limits())?;
+            }
             match stop.run_until_cancelled(self.attach(row)).await.ok_or(WorkspaceError::Stopped)? {
-                Err(error) if error.is_sandbox_gone() && !is_new => self.remove_locked(Removal::Lost).await?,
+                Err(error) if error.is_sandbox_gone() && !is_new => self.give_up(stop).await?,
                 other => return other,
             }
         }
         Err(WorkspaceError::TaskBusy)
+    }
+
+    /// It may still exist, on a backend that its project has left.
+    async fn give_up(&self, stop: &CancellationToken) -> Result<(), WorkspaceError> {
+        if self.task.is_none() {
+            stop.run_until_cancelled(self.keep_changes(Some(Choice::Keep))).await.ok_or(WorkspaceError::Stopped)??;
+        }
+        self.remove_locked(Removal::Lost).await
     }
 
     /// The sandbox as it is, for work on its checkpoints.
@@ -186,19 +238,17 @@ impl Workspace {
     /// `None` if another session has just begun to create the sandbox of this one's task.
     async fn create(&self, stop: &CancellationToken) -> Result<Option<SandboxRow>, WorkspaceError> {
         let (project, store) = (self.project()?, &self.fleet.store);
-        let (pool, limits) = (&project.pool, (project.pool.config.max_per_user, project.pool.config.max_total));
+        let pool = &project.pool;
         // Clears a start that was cut short.
-        self.remove_locked(Removal::Lost).await?;
+        despite_a_stop(stop, self.remove_locked(Removal::Lost)).await?;
         let name = pool.new_name();
-        match store.admit_sandbox(&name, &self.session_id, &pool.name, limits).await? {
-            Admission::Admitted => self.sink.sandbox_state(SandboxState::Starting, None),
-            Admission::TaskHasOne => return Ok(None),
-            Admission::UserAtLimit => return Err(WorkspaceError::UserAtLimit(limits.0)),
-            Admission::PoolAtLimit => return Err(WorkspaceError::PoolAtLimit(limits.1)),
+        if !admitted(store.admit_sandbox(&name, &self.session_id, &pool.name, pool.limits()).await?, pool.limits())? {
+            return Ok(None);
         }
+        self.sink.sandbox_state(SandboxState::Starting, None);
         match stop.run_until_cancelled(self.provision(project, name)).await.unwrap_or(Err(WorkspaceError::Stopped)) {
             Ok(created) => self.sink.record(Entry::new(created)).await?,
-            Err(error) => return self.remove_locked(Removal::Lost).await.and(Err(error)),
+            Err(error) => return despite_a_stop(stop, self.remove_locked(Removal::Lost)).await.and(Err(error)),
         }
         Ok(Some(self.row().await?.ok_or(sandbox_client::Error::Gone)?))
     }
@@ -218,7 +268,16 @@ impl Workspace {
             other => other?,
         };
         project.furnish(&*sandbox, &version, &progress).await?;
+        // Before the sandbox counts as made, so that a crash cannot leave it with half of them.
+        let restored = match self.fleet.store.kept_changes(&self.session_id).await?.filter(|_| self.task.is_none()) {
+            Some(kept) => {
+                let row = self.fleet.store.sandbox_of(&self.session_id).await?.ok_or(sandbox_client::Error::Gone)?;
+                Some(Open::new(self, row)?.restore_changes(kept).await?)
+            }
+            None => None,
+        };
         Ok(Body::SandboxCreated {
+            restored,
             sources: version.sources.clone(),
             warnings: project.warnings(),
             left_out: project.left_out(&version),
@@ -244,20 +303,21 @@ impl Workspace {
         self.remove_locked(cause).await
     }
 
-    /// Removes a sandbox that still works, once `/workspace/out` is stored.
-    pub async fn retire(&self, cause: Removal) -> Result<(), WorkspaceError> {
-        let _changing = self.changing.lock().await;
-        if let Ok(Some(sandbox)) = self.open_existing().await {
-            match within(LONGEST_LAST_SAVE, &CancellationToken::new(), sandbox.save_out(|_| true)).await {
-                // The sandbox keeps the only copy until storage is back.
+    /// Stores what must outlive the sandbox. If it fails, the sandbox has the only copy, and must stay.
+    pub async fn prepare_removal(&self, choice: Option<Choice>) -> Result<(), WorkspaceError> {
+        if choice != Some(Choice::Discard) && self.task.is_none() {
+            return self.keep_changes(choice).await.map(drop);
+        }
+        if let Some(sandbox) = self.open_for_keeping().await? {
+            match sandbox.if_it_answers(sandbox.save_out(|_| true)).await {
                 Err(error @ (WorkspaceError::Blob(_) | WorkspaceError::Store(_))) => return Err(error),
                 Err(error) => {
                     tracing::warn!(session_id = self.session_id, "/workspace/out stays as last stored: {error}")
                 }
-                Ok(()) => {}
+                Ok(_) => {}
             }
         }
-        self.remove_locked(cause).await
+        Ok(self.fleet.store.replace_kept_changes(&self.session_id, None).await?)
     }
 
     async fn remove_locked(&self, cause: Removal) -> Result<(), WorkspaceError> {
@@ -271,7 +331,12 @@ impl Workspace {
         }
         match row.state() {
             SandboxState::Starting => self.fleet.store.forget_sandbox(&row.name).await?,
-            _ => self.sink.record(Entry::new(Body::SandboxRemoved { cause })).await?,
+            _ => {
+                let kept = self.fleet.store.kept_changes(&self.session_id).await?.filter(|_| self.task.is_none());
+                self.sink
+                    .record(Entry::new(Body::SandboxRemoved { cause, kept_changes: kept.map(|kept| kept.count) }))
+                    .await?
+            }
         }
         self.sink.sandbox_state(SandboxState::None, None);
         if let Some(pool) = self.fleet.pool_of(&row) {

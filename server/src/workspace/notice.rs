@@ -36,6 +36,10 @@ pub fn explain(notice: &Notice) -> String {
         Notice::DialFailed { destination, cause } => {
             format!("{destination} is allowed, but cannot be reached: {cause}.")
         }
+        Notice::GatewayNotTrusted { destination } => format!(
+            "A program would not take the gate's certificate for {destination}. Have it trust $SSL_CERT_FILE, or put that \
+             host in the project's `pass_through` setting."
+        ),
         Notice::SecretsWiped { paths } => {
             format!("The command wrote a token to disk. It is now masked in: {}.", paths.join(", "))
         }

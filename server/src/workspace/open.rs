@@ -1,8 +1,8 @@
 //! A sandbox in use: commands and files.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glovebox_redact::Redactor;
@@ -11,15 +11,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::denial::denied_by;
-use super::judge::{self, Judge, Origin};
+use super::gate::{self, Judge, Origin};
 use super::pipelines::name_failed_stages;
 use super::project::HISTORY_FOLDER;
 use super::{ATTACHMENTS_FOLDER, Pool, TextStream, Workspace, WorkspaceError, within};
 use crate::credentials::Grant;
 use crate::event::{Body, Entry, Removal, SandboxState};
 use crate::store::{BlobError, SandboxRow};
+use crate::sync::lock;
 
 const LARGEST_WHOLE_FILE: usize = 8 << 20;
+const PAUSE: Duration = Duration::from_millis(150);
 const GRANT_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// While one exists, the sandbox counts as running.
@@ -40,24 +42,33 @@ pub struct Ran {
 
 impl<'a> Open<'a> {
     pub(super) fn new(workspace: &'a Workspace, row: SandboxRow) -> Result<Self, WorkspaceError> {
-        let pool = workspace.pool_of(&row)?;
+        Ok(Self::in_pool(workspace, workspace.pool_of(&row)?, row))
+    }
+
+    pub(super) fn in_pool(workspace: &'a Workspace, pool: &'a Pool, row: SandboxRow) -> Self {
         workspace.users.fetch_add(1, Ordering::Relaxed);
-        Ok(Self { sandbox: pool.backend.open(&row.name), workspace, pool, row })
+        Self { sandbox: pool.backend.open(&row.name), workspace, pool, row }
     }
 
     /// The network list may have changed with a restart, and attachments since the last call.
     pub(super) async fn bring_up_to_date(&self) -> Result<(), WorkspaceError> {
-        let Workspace { fleet, session_id, sink, .. } = self.workspace;
         self.pool.apply_network(&self.workspace.project()?.spec(&self.row.name, None)).await?;
-        for attachment in fleet.store.attachments(session_id, self.row.attachments_version).await? {
+        self.place_attachments(i64::MAX).await?;
+        self.put_out_back().await?;
+        self.workspace.sink.sandbox_state(SandboxState::Running, None);
+        Ok(())
+    }
+
+    pub(super) async fn place_attachments(&self, last_version: i64) -> Result<(), WorkspaceError> {
+        let Workspace { fleet, session_id, sink, .. } = self.workspace;
+        let new = fleet.store.attachments(session_id, self.row.attachments_version).await?;
+        for attachment in new.into_iter().take_while(|attachment| attachment.version <= last_version) {
             let path = format!("{ATTACHMENTS_FOLDER}/{}", attachment.name);
             if let Some(cause) = self.place(&path, &attachment.blob_key, attachment.size).await? {
                 sink.record(Entry::new(Body::AttachmentFailed { name: attachment.name, cause })).await?;
             }
             fleet.store.set_attachments_version(&self.row.name, attachment.version).await?;
         }
-        self.put_out_back().await?;
-        sink.sandbox_state(SandboxState::Running, None);
         Ok(())
     }
 
@@ -92,6 +103,10 @@ impl<'a> Open<'a> {
         }
     }
 
+    pub fn is_isolated(&self) -> bool {
+        self.pool.backend.capabilities().isolated
+    }
+
     pub async fn redactor(&self) -> Result<Redactor, WorkspaceError> {
         self.workspace.redactor().await
     }
@@ -109,7 +124,7 @@ impl<'a> Open<'a> {
         on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
         stop: &CancellationToken,
     ) -> Result<Ran, WorkspaceError> {
-        let (Workspace { fleet, owner_id, sink, approvals, .. }, project) = (self.workspace, self.workspace.project()?);
+        let (Workspace { fleet, owner_id, sink, .. }, project) = (self.workspace, self.workspace.project()?);
         let grant = async {
             let wanted = &project.config.credentials;
             Ok(match origin.with_credentials {
@@ -118,7 +133,7 @@ impl<'a> Open<'a> {
             })
         };
         let Grant { granted, secrets, redactor, missing } = within(GRANT_TIMEOUT, stop, grant).await?;
-        let (gateway_end, line) = judge::line();
+        let (gateway_end, line) = gate::line();
         let mut command = Command { secrets, judge: Some(gateway_end), ..project.command(origin.command) };
         if project.may_have_history() {
             command.prelude.push_str(&format!("\nPATH={ROOT}{HISTORY_FOLDER}:$PATH"));
@@ -126,14 +141,36 @@ impl<'a> Open<'a> {
         project.wire_credentials(&mut command, &granted);
         name_failed_stages(&mut command, project.can().programs);
 
-        let (mut text, stop) = (TextStream::new(&redactor), stop.child_token());
-        let approval_timeout = project.config.approval_timeout;
-        let judge =
-            Judge { origin, granted: &granted, redactor: &redactor, sink: &**sink, approvals, approval_timeout };
-        let mut on_bytes = |bytes: &[u8]| on_text(&text.push(bytes));
+        let (output, stop) = (Mutex::new((TextStream::new(&redactor), on_text, Instant::now())), stop.child_token());
+        let judge = Judge {
+            workspace: self.workspace,
+            project: &project.config,
+            origin,
+            granted: &granted,
+            redactor: &redactor,
+        };
+        let mut on_bytes = |bytes: &[u8]| {
+            let (text, on_text, last_at) = &mut *lock(&output);
+            *last_at = Instant::now();
+            on_text(&text.push(bytes));
+        };
+        // A prompt or a row of dots ends no word, and must still show.
+        let show_after_pauses = async {
+            loop {
+                tokio::time::sleep(PAUSE).await;
+                let (text, on_text, last_at) = &mut *lock(&output);
+                let word = (last_at.elapsed() >= PAUSE).then(|| text.release_word());
+                word.iter().filter(|word| !word.is_empty()).for_each(|word| on_text(word));
+            }
+        };
         sink.check_hold()?;
-        let (exit, refusals) =
-            tokio::join!(self.sandbox.run(command, &mut on_bytes, &stop), judge.preside(line, timeout, &stop));
+        let ran =
+            async { tokio::join!(self.sandbox.run(command, &mut on_bytes, &stop), judge.watch(line, timeout, &stop)) };
+        let (exit, refusals) = tokio::select! {
+            ran = ran => ran,
+            never = show_after_pauses => never,
+        };
+        let (text, on_text, _) = output.into_inner().unwrap_or_else(PoisonError::into_inner);
         on_text(&text.finish());
         match &exit {
             Err(Error::Gone) => return Err(Error::Gone.into()),

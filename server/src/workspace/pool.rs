@@ -4,9 +4,11 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use sandbox_client::{Backend, Error, Listed, Sandbox, Spec};
+use tokio_util::sync::CancellationToken;
 
-use super::WorkspaceError;
 use super::backends::place_mark;
+use super::files::LONGEST_LOOK;
+use super::{WorkspaceError, within};
 use crate::cluster::Cluster;
 use crate::sync::lock;
 use crate::{config, id};
@@ -24,6 +26,8 @@ pub struct Pool {
     builders: Mutex<HashSet<String>>,
     /// Sandboxes that are known to have the network list of the present configuration.
     networked: Mutex<HashSet<String>>,
+    /// Sandboxes whose backend need not be asked again whether they can be reaped.
+    with_work: Mutex<HashSet<String>>,
 }
 
 /// Keeps a builder from being taken for an orphan.
@@ -34,6 +38,11 @@ pub(super) struct Builder<'a> {
 
 pub(super) fn prefix(install: &str, pool: &str) -> String {
     format!("gb-{}-", &id::sha256(format!("{install}/{pool}"))[..12])
+}
+
+/// A name may have none.
+pub(super) fn place_mark_in(sandbox: &str) -> Option<&str> {
+    if let [_, _, mark, _] = sandbox.split('-').collect::<Vec<_>>()[..] { Some(mark) } else { None }
 }
 
 impl Pool {
@@ -53,18 +62,18 @@ impl Pool {
             cluster,
             builders: Mutex::default(),
             networked: Mutex::default(),
+            with_work: Mutex::default(),
         }
     }
 
-    /// Destroys all that another install has in this pool's backend. Returns how many sandboxes that was.
-    pub(super) async fn reap_install(&self, install: &str) -> Result<usize, Error> {
-        let prefix = prefix(install, &self.name);
-        let listed = self.backend.list(&prefix).await?;
+    /// Destroys all that has another install's prefix in this pool's backend. Returns how many sandboxes that was.
+    pub(super) async fn reap_all(&self, prefix: &str) -> Result<usize, Error> {
+        let listed = self.backend.list(prefix).await?;
         for sandbox in &listed {
             self.backend.destroy(&sandbox.name).await?;
         }
         let layers = if self.backend.capabilities().layers { self.backend.layers().await? } else { Vec::new() };
-        for layer in layers.iter().filter(|layer| layer.starts_with(&prefix)) {
+        for layer in layers.iter().filter(|layer| layer.starts_with(prefix)) {
             self.backend.remove_layer_if_unused(layer).await?;
         }
         Ok(listed.len())
@@ -74,9 +83,9 @@ impl Pool {
         format!("{}{}-{}", self.prefix, self.place_mark, id::random())
     }
 
-    /// Whether the table had another backend or address when it made that sandbox. A name may have no mark.
+    /// Whether the table had another backend or address when it made that sandbox.
     pub(super) fn has_moved_since(&self, sandbox: &str) -> bool {
-        matches!(sandbox.split('-').collect::<Vec<_>>()[..], [_, _, mark, _] if mark != self.place_mark)
+        place_mark_in(sandbox).is_some_and(|mark| mark != self.place_mark)
     }
 
     pub(super) async fn holds(&self, sandbox: &str) -> Result<bool, Error> {
@@ -107,9 +116,23 @@ impl Pool {
         Ok(())
     }
 
+    pub(super) fn note_work(&self, name: &str) {
+        lock(&self.with_work).insert(name.to_owned());
+    }
+
+    /// Without a checkpoint before each step, there is no telling.
+    pub fn is_known_to_hold_work(&self, name: &str) -> bool {
+        !self.backend.capabilities().step_checkpoints || lock(&self.with_work).contains(name)
+    }
+
+    pub(super) fn limits(&self) -> (u32, u32) {
+        (self.config.max_per_user, self.config.max_total)
+    }
+
     /// For a sandbox that the database has forgotten.
     pub(super) async fn destroy(&self, name: &str) {
-        if let Err(error) = self.backend.destroy(name).await {
+        let destroy = async { Ok(self.backend.destroy(name).await?) };
+        if let Err(error) = within(LONGEST_LOOK, &CancellationToken::new(), destroy).await {
             tracing::warn!(sandbox = name, "cannot destroy a sandbox now; it will go as an orphan: {error}");
         }
     }
@@ -123,7 +146,7 @@ impl Pool {
         let mut listed = self.backend.list(&self.prefix).await?;
         let others = self.cluster.others().await?;
         let names: HashSet<_> = listed.iter().map(|sandbox| &sandbox.name).collect();
-        lock(&self.networked).retain(|name| names.contains(name));
+        [&self.networked, &self.with_work].iter().for_each(|known| lock(known).retain(|name| names.contains(name)));
         let builders = lock(&self.builders);
         listed
             .retain(|sandbox| !builders.contains(&sandbox.name) && !others.iter().any(|id| sandbox.name.ends_with(id)));

@@ -1,26 +1,26 @@
 //! `/workspace/out` is mirrored in the store, so that it outlives the sandbox.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use sandbox_client::{Changes, Error, FileInfo, FileKind};
 use tokio_util::sync::CancellationToken;
 
-use super::{OUT_FOLDER, Open, Workspace, WorkspaceError};
+use super::{OUT_FOLDER, Open, Workspace, WorkspaceError, despite_a_stop};
 use crate::clock;
 use crate::event::{Body, Entry};
 use crate::store::{BlobError, Blobs, SavedFile, Stamp};
 
-const MOST_FILES: usize = 200;
+const MOST_FILES: usize = 2000;
 /// How far the folder is searched.
-const MOST_FOLDERS: usize = 200;
+const MOST_FOLDERS: usize = 500;
 const MOST_LISTED: usize = 20_000;
 const MOST_BYTES: u64 = 2 << 30;
 /// Of pictures that have been replaced, which the transcript still shows.
+const MOST_EARLIER: usize = 200;
 const MOST_EARLIER_BYTES: i64 = 100 << 20;
 const MOST_REPORTED: usize = 20;
-const GRACE_AFTER_STOP: Duration = Duration::from_secs(5);
 
 /// Without a full list of changes, anything may have.
 pub fn may_touch_out(changes: Option<&Changes>) -> bool {
@@ -38,20 +38,13 @@ impl Open<'_> {
         let changed = |path: &str| {
             changes.is_some_and(|changes| changes.truncated || changes.files.iter().any(|change| change.path == path))
         };
-        let stopped = async {
-            stop.cancelled().await;
-            tokio::time::sleep(GRACE_AFTER_STOP).await;
-        };
-        tokio::select! {
-            saved = self.save_out(changed) => if let Err(error) = saved {
-                tracing::warn!(sandbox = self.row.name, "cannot store {OUT_FOLDER}: {error}");
-            },
-            () = stopped => {}
+        if let Err(error) = despite_a_stop(stop, self.save_out(changed)).await {
+            tracing::warn!(sandbox = self.row.name, "cannot store {OUT_FOLDER}: {error}");
         }
     }
 
-    /// A file is read if its size or time is new, or it `may_differ` all the same.
-    pub(super) async fn save_out(&self, may_differ: impl Fn(&str) -> bool) -> Result<(), WorkspaceError> {
+    /// A file is read if its size or time is new, or it `may_differ` all the same. Returns those that are stored as they are.
+    pub(super) async fn save_out(&self, may_differ: impl Fn(&str) -> bool) -> Result<HashSet<PathBuf>, WorkspaceError> {
         let Workspace { fleet, session_id, sink, saving, .. } = self.workspace;
         let mut reported = saving.lock().await;
         let (mut found, is_whole) = self.walk_out().await?;
@@ -66,13 +59,13 @@ impl Open<'_> {
         let mut places = MOST_FILES.saturating_sub(unseen.len());
         let mut room = MOST_BYTES.saturating_sub(unseen.iter().map(|file| file.size.unsigned_abs()).sum());
 
-        let (redactor, mut failures) = (self.redactor().await?, Vec::new());
+        let (redactor, mut failures, mut saved) = (self.redactor().await?, Vec::new(), HashSet::new());
         failures.extend(
             (!is_whole).then(|| ("…".to_owned(), "it has too many files or folders to search them all".to_owned())),
         );
         for (path, file, old) in found {
             let cause = if places == 0 || file.size > room {
-                Some(format!("at most {MOST_FILES} files and {} are kept", ByteSize(MOST_BYTES)))
+                Some(format!("at most {MOST_FILES} files and {} are saved", ByteSize(MOST_BYTES)))
             } else if redactor.text(path) != *path || path.contains(char::is_control) {
                 Some("its name cannot be stored".to_owned())
             } else if old.is_some_and(|old| old.stamp == stamp(file)) && !may_differ(&format!("{OUT_FOLDER}/{path}")) {
@@ -80,6 +73,7 @@ impl Open<'_> {
             } else {
                 self.save(path, file, old, room).await?
             };
+            saved.extend(cause.is_none().then(|| Path::new(OUT_FOLDER).join(path)));
             let size = if cause.is_none() { Some(file.size) } else { old.map(|old| old.size.unsigned_abs()) };
             (places, room) = (places.saturating_sub(size.iter().len()), room.saturating_sub(size.unwrap_or(0)));
             failures.extend(
@@ -96,7 +90,7 @@ impl Open<'_> {
                 sink.record(Entry::new(Body::FileNotSaved { path, cause })).await?;
             }
         }
-        self.prune().await
+        self.prune().await.map(|()| saved)
     }
 
     /// The regular files with their paths, and whether those are all.
@@ -136,6 +130,7 @@ impl Open<'_> {
             Err(WorkspaceError::Sandbox(error @ (Error::NoSuchFile { .. } | Error::Refused { status: 400, .. }))) => {
                 return Ok(Some(error.to_string()));
             }
+            Err(WorkspaceError::Unsearchable(cause)) => return Ok(Some(cause.to_string())),
             other => other?,
         };
         let blob = match fleet.blobs.put(session_id, content, room).await {
@@ -168,12 +163,12 @@ impl Open<'_> {
         let Workspace { fleet, session_id, .. } = self.workspace;
         let (mut count, mut bytes) = (0, 0);
         for file in fleet.store.saved_files(session_id).await?.iter().filter(|file| !file.is_current()) {
-            if !file.image.is_empty() && count < MOST_FILES && bytes + file.size <= MOST_EARLIER_BYTES {
+            if !file.image.is_empty() && count < MOST_EARLIER && bytes + file.size <= MOST_EARLIER_BYTES {
                 (count, bytes) = (count + 1, bytes + file.size);
                 continue;
             }
-            fleet.blobs.delete(&Blobs::key(session_id, &file.id)).await?;
             fleet.store.forget_saved_file(session_id, &file.id).await?;
+            fleet.blobs.delete(&Blobs::key(session_id, &file.id)).await?;
         }
         Ok(())
     }

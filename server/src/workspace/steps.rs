@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use sandbox_client::Changes;
 use tokio_util::sync::CancellationToken;
 
+use super::files::LONGEST_LOOK;
 use super::saved::may_touch_out;
-use super::{Open, Workspace, WorkspaceError};
+use super::{Open, Workspace, WorkspaceError, despite_a_stop, within};
 use crate::event::Outcome;
 use crate::store::Step;
 
@@ -72,16 +73,22 @@ pub enum Begun<'c> {
 
 impl Open<'_> {
     /// A failed checkpoint does not stop the step; its result says that it cannot be undone.
-    pub async fn begin_step<'c>(&self, call_id: &'c str, effect: Effect) -> Result<Begun<'c>, WorkspaceError> {
+    pub async fn begin_step<'c>(
+        &self,
+        call_id: &'c str,
+        effect: Effect,
+        stop: &CancellationToken,
+    ) -> Result<Begun<'c>, WorkspaceError> {
         match effect {
             Effect::None => Ok(Begun::ReadOnly),
             _ if !self.pool.backend.capabilities().checkpoints => Ok(Begun::Unprotected),
             Effect::Possible if !self.pool.backend.capabilities().step_checkpoints => Ok(Begun::Unprotected),
-            _ => match self.checkpoint(call_id, None).await {
+            _ => match despite_a_stop(stop, self.checkpoint(call_id, None)).await {
                 Ok(checkpoint) => Ok(Begun::Protected { call_id, checkpoint }),
-                Err(error) if error.is_sandbox_gone() => Err(error),
+                Err(error) if error.is_sandbox_gone() || stop.is_cancelled() => Err(error),
                 Err(error) => {
                     tracing::warn!(sandbox = self.row.name, "a checkpoint failed: {error}");
+                    self.pool.note_work(&self.row.name);
                     Ok(Begun::Unprotected)
                 }
             },
@@ -90,18 +97,21 @@ impl Open<'_> {
 
     pub async fn end_step(&self, begun: Begun<'_>, outcome: &mut Outcome, stop: &CancellationToken) {
         let may_have_written = !matches!(begun, Begun::ReadOnly);
-        self.note_changes(begun, outcome).await;
+        self.note_changes(begun, outcome, stop).await;
         if may_have_written && may_touch_out(outcome.changes.as_ref()) {
             self.try_to_save_out(outcome.changes.as_ref(), stop).await;
         }
+        if may_have_written && outcome.changes.as_ref().is_none_or(|changes| !changes.files.is_empty()) {
+            self.keep_if_not_durable().await;
+        }
     }
 
-    async fn note_changes(&self, begun: Begun<'_>, outcome: &mut Outcome) {
+    async fn note_changes(&self, begun: Begun<'_>, outcome: &mut Outcome, stop: &CancellationToken) {
         let Begun::Protected { call_id, checkpoint } = begun else {
             outcome.undoable = matches!(begun, Begun::Unprotected).then_some(false);
             return;
         };
-        let changes = self.changes_since(&checkpoint).await;
+        let changes = despite_a_stop(stop, self.changes_since(&checkpoint)).await;
         outcome.undoable = Some(!changes.as_ref().is_err_and(WorkspaceError::is_sandbox_gone));
         outcome.changes = changes.ok();
         if outcome.changes.as_ref().is_none_or(|changes| !changes.files.is_empty())
@@ -126,7 +136,7 @@ impl Open<'_> {
                             .collect::<Vec<_>>()
                             .join("\n")
                     });
-                    sides.iter().any(|side| redactor.text_and_shapes(side) != *side)
+                    sides.iter().any(|side| redactor.text(side) != *side)
                 });
             }
         }
@@ -147,6 +157,7 @@ impl Open<'_> {
 
     /// Attachments that came after the step are put back before the next call.
     pub async fn restore(&self, step: &Step) -> Result<(), WorkspaceError> {
+        let _changing = self.workspace.changing.lock().await;
         self.workspace.fleet.store.set_attachments_version(&self.row.name, step.attachments_version).await?;
         self.workspace.sink.check_hold()?;
         Ok(self.sandbox.restore(&step.checkpoint).await?)
@@ -154,6 +165,24 @@ impl Open<'_> {
 }
 
 impl Workspace {
+    /// Whether it is sure that no command has changed a file anywhere in the sandbox.
+    pub async fn holds_no_work(&self) -> Result<bool, WorkspaceError> {
+        let Some(open) = self.open_for_keeping().await? else { return Ok(false) };
+        let steps = self.fleet.store.steps(&open.row.name).await?;
+        let holds_work = match steps.last() {
+            _ if steps.iter().any(Step::changed_files) => true,
+            // A job or a crash can leave changes that no step lists.
+            Some(first) => {
+                !open.sandbox.changes_since(&first.checkpoint).await.is_ok_and(|changes| changes.files.is_empty())
+            }
+            None => false,
+        };
+        if holds_work {
+            open.pool.note_work(&open.row.name);
+        }
+        Ok(!holds_work)
+    }
+
     /// The steps that can still be undone, newest first.
     pub async fn steps(&self) -> Result<Vec<Step>, WorkspaceError> {
         let Some(row) = self.row().await? else { return Ok(Vec::new()) };
@@ -161,7 +190,9 @@ impl Workspace {
             Err(WorkspaceError::TaskLeftBehind(_)) => return Ok(Vec::new()),
             pool => pool?.backend.open(&row.name),
         };
-        let (steps, kept) = tokio::join!(self.fleet.store.steps(&row.name), sandbox.checkpoints());
+        let never = CancellationToken::new();
+        let kept = within(LONGEST_LOOK, &never, async { Ok(sandbox.checkpoints().await?) });
+        let (steps, kept) = tokio::join!(self.fleet.store.steps(&row.name), kept);
         let (mut steps, kept): (_, HashSet<_>) = (steps?, kept?.into_iter().collect());
         steps.retain(|step| kept.contains(&step.checkpoint));
         Ok(steps)

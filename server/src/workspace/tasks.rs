@@ -4,15 +4,13 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Fleet, Open, Workspace, WorkspaceError};
+use super::{Fleet, Workspace, WorkspaceError};
 use crate::config::Lifetime;
 use crate::event::{Body, Entry, SandboxState};
 use crate::store::{Handover, TaskKey};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
 const POLL: Duration = Duration::from_millis(250);
-/// Longer than any backend's checkpoint and restore take.
-const LONGEST_UNDO: Duration = Duration::from_secs(30 * 60);
 
 impl Workspace {
     /// Returns when this session has its task's sandbox, or when there is none to have.
@@ -48,15 +46,6 @@ impl Workspace {
     }
 }
 
-impl Open<'_> {
-    /// For work outside a turn: no other session takes the sandbox until it is closed.
-    pub async fn reserve(&self) -> Result<(), WorkspaceError> {
-        let is_ours = self.workspace.task.is_none()
-            || self.workspace.fleet.store.reserve_sandbox(&self.row, LONGEST_UNDO).await?;
-        is_ours.then_some(()).ok_or(WorkspaceError::TaskBusy)
-    }
-}
-
 impl Fleet {
     /// Returns whether there was such a task.
     pub async fn destroy_task(&self, key: TaskKey<'_>) -> Result<bool, WorkspaceError> {
@@ -65,7 +54,7 @@ impl Fleet {
             Handover::Busy => return Err(WorkspaceError::TaskBusy),
             Handover::Done(task) => task,
         };
-        if let Some(pool) = self.pool_holding(&task.pool, &task.sandbox) {
+        if let Some(pool) = self.pool_holding(&task.sandbox) {
             pool.destroy(&task.sandbox).await;
         }
         if self.has_moved_since(&task.pool, &task.sandbox) {

@@ -25,6 +25,10 @@ impl TextStream {
         UTF_8.decode_without_bom_handling(&self.decode(bytes, false)).0.into_owned()
     }
 
+    pub fn release_word(&mut self) -> String {
+        UTF_8.decode_without_bom_handling(&self.redacting.release_word()).0.into_owned()
+    }
+
     pub fn finish(mut self) -> String {
         let rest = [self.decode(&[], true), self.redacting.finish()].concat();
         UTF_8.decode_without_bom_handling(&rest).0.into_owned()

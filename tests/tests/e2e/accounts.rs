@@ -77,11 +77,11 @@ async fn a_token_is_refreshed_once_however_many_ask_and_another_servers_lease_is
             .arg(server.folder.join("data/glovebox.db"))
             .arg(statement))
     };
-    // Another server takes the lease, and dies a while after the refresh has come due.
-    let lease_ends: u128 =
-        sql("UPDATE credentials SET leased_until = refresh_at + 1500 RETURNING leased_until").trim().parse().unwrap();
+    // Another server takes the lease, and dies a while after the token has expired.
     let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis();
-    until("the refresh to come due", async || now() > lease_ends - 1400).await;
+    let lease_ends = now() + 5500;
+    sql(&format!("UPDATE credentials SET leased_until = {lease_ends} RETURNING leased_until"));
+    until("the token to expire", async || now() > lease_ends - 1400).await;
     let asked = futures_util::future::join_all(sessions.iter().map(|session| session.sh("echo ${#TOKEN}")));
     let refreshed = async {
         until("the refresh", async || issuer.behaviour().refreshes > 0).await;
@@ -95,25 +95,27 @@ async fn a_token_is_refreshed_once_however_many_ask_and_another_servers_lease_is
 async fn an_outage_keeps_the_grant_and_a_refusal_leads_back_to_the_same_session() {
     let (issuer, browser) = (Issuer::start().await, Browser::start().await);
     let server = Server::with(&issuer.config("")).await;
-    (issuer.behaviour().lifetime, issuer.behaviour().refuse_refresh) = (Some(2), true);
+    issuer.behaviour().lifetime = Some(2);
     let session = issuer.sign_in(&server, "bob").await.new_session().await;
     issuer.behaviour().down = true;
     until("the outage", async || standings(&session).await == ["unavailable"]).await;
     issuer.behaviour().down = false;
+    until("the token", async || session.sh("echo ${#TOKEN}").await == "72").await;
 
     issuer.behaviour().claims = json!({ "sub": "alice" });
     browser.open(&format!("{}/login/idp", server.url())).await;
     browser.say("!echo before").await;
     browser.until_text(".output", "before").await;
+    issuer.behaviour().refuse_refresh = true;
+    let sign_in = "a[href*='login/idp']";
     until("the page to ask", async || {
         browser.page.refresh().await.unwrap();
-        browser.find("#access").await;
-        !browser.text("#missing").await.is_empty()
+        browser.find(&format!("#session[data-ready] #access, {sign_in}")).await;
+        browser.page.current_url().await.unwrap().path() == "/login"
     })
     .await;
     issuer.behaviour().lifetime = None;
-    browser.click("#missing a").await;
-    until("the page to stop asking", async || browser.text("#missing").await.is_empty()).await;
+    browser.click(sign_in).await;
     browser.until_text(".output", "before").await;
     browser.say("!echo length ${#TOKEN}").await;
     browser.until_text(".output", "length 72").await;
@@ -122,7 +124,9 @@ async fn an_outage_keeps_the_grant_and_a_refusal_leads_back_to_the_same_session(
 #[tokio::test]
 async fn sign_out_disabling_and_leaving_the_group_each_end_sockets_commands_and_access() {
     let issuer = Issuer::start().await;
-    let server = Server::with(&(issuer.login("idp") + "allow = ['group:ops']\nadmins = ['subject:admin']")).await;
+    let server =
+        Server::with(&(issuer.login("idp") + "allow = ['group:ops']\nadmins = ['subject:admin']\nrecheck = '500ms'"))
+            .await;
     let sign_in = async |name: &str| issuer.try_sign_in(&server, json!({ "sub": name, "groups": ["ops"] })).await;
     let admin = sign_in("admin").await.0;
     let path_of = async |index: usize| {
@@ -131,7 +135,6 @@ async fn sign_out_disabling_and_leaving_the_group_each_end_sockets_commands_and_
     assert_eq!(admin.call("PATCH", &path_of(0).await, json!({ "disabled": true })).await.0, 404);
 
     for ending in ["sign out", "disable", "leave"] {
-        issuer.behaviour().lifetime = (ending == "leave").then_some(4);
         let (elsewhere, user, seconds) = (sign_in("alice").await.0, sign_in("alice").await.0, unique_seconds());
         assert_eq!(user.call("PATCH", &path_of(0).await, json!({ "disabled": true })).await.0, 403);
         let session = user.new_session().await;
@@ -140,7 +143,9 @@ async fn sign_out_disabling_and_leaving_the_group_each_end_sockets_commands_and_
         match ending {
             "sign out" => elsewhere.sign_out().await,
             "disable" => drop(admin.ok("PATCH", &path_of(1).await, json!({ "disabled": true })).await),
-            _ => issuer.behaviour().holders.values_mut().for_each(|claims| claims["groups"] = json!([])),
+            _ => (issuer.behaviour().holders.values_mut())
+                .filter(|claims| claims["sub"] == "alice")
+                .for_each(|claims| claims["groups"] = json!([])),
         }
         until("access to end", async || !is_signed_in(&user).await).await;
         stream.until_closed().await;

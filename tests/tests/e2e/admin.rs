@@ -75,7 +75,7 @@ async fn deleting_a_session_leaves_only_the_audit_trail() {
 }
 
 #[tokio::test]
-async fn a_disabled_user_loses_their_api_tokens_too() {
+async fn a_disabled_user_loses_their_api_tokens_for_good() {
     let team = Team::start("").await;
     let script = team.alice.with_token().await;
     let id = script.ok("GET", "/account", Value::Null).await["id"].clone();
@@ -84,6 +84,10 @@ async fn a_disabled_user_loses_their_api_tokens_too() {
     team.issuer.try_sign_in(&team.server, json!({ "sub": "alice" })).await;
     let actions: Vec<_> = trail(&team.admin, "after=4").await.iter().map(|record| record["action"].clone()).collect();
     assert_eq!(actions, ["token_created", "user_changed", "sign_in_refused"]);
+
+    team.admin.ok("PATCH", &format!("/admin/users/{}", text(&id)), json!({ "disabled": false })).await;
+    team.issuer.sign_in(&team.server, "alice").await;
+    assert_eq!(script.call("GET", "/account", Value::Null).await.0, 401);
 }
 
 #[tokio::test]

@@ -163,3 +163,39 @@ async fn ctrl_c_on_a_queued_command_leaves_the_running_turn_alone() {
     assert_eq!(shell.end().await.0, 130);
     assert_eq!(session.get("").await["state"], "working");
 }
+
+#[tokio::test]
+async fn a_commands_output_is_printed_whole_or_the_status_says_otherwise() {
+    let server = Server::with("").await;
+    let user = server.local_user().await.with_token().await;
+    let numbers = |last: usize| (1..=last).map(|number| format!("{number}\n")).collect::<String>();
+    // The reader holds back until the command has ended, so live output cannot keep up.
+    let slowly = async |command: &str| {
+        let script = format!("set -o pipefail; glovebox ask '!{command}' | (until [ -e go ]; do sleep 0.1; done; cat)");
+        let mut shell = Shell::run(&user, &script);
+        shell.until("err", "Session", 1).await;
+        latest_session(&user).await.until_event("turn_finished").await;
+        std::fs::write(shell.folder.join("go"), "").unwrap();
+        shell.end().await
+    };
+    for (command, expected) in [
+        (r#"echo "[Mine.]""#, "[Mine.]\n".to_owned()),
+        ("seq 3000", numbers(3000)),
+        (
+            r#"printf "\e[31ma\e[0m\r\n"; sleep 1; seq 2500000; printf "[End.]""#,
+            format!("a\n{}[End.]", numbers(2_500_000)),
+        ),
+        (r#"printf "a\n\n\n"; touch out/x"#, "a\n\n\n".to_owned()),
+    ] {
+        let (status, output, errors) = slowly(command).await;
+        assert!(
+            status == 0 && output == expected,
+            "{command}: {status}, {} of {} bytes, {errors}",
+            output.len(),
+            expected.len()
+        );
+    }
+    let (status, output, errors) = slowly("seq 6000000").await;
+    assert!(status == 6 && numbers(6_000_000).starts_with(&output), "{status}: {errors}");
+    assert_contains(&errors, "The output is incomplete");
+}

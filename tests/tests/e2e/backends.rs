@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use glovebox_tests::client::text;
 use glovebox_tests::docker::{Image, OwnEngine, TOOLS};
 use glovebox_tests::fly::{Fly, HANG_UP};
-use glovebox_tests::host::{Host, TOKEN, connect, run, sh};
+use glovebox_tests::host::{Host, TOKEN, connect_to_fly, run, sh};
 use glovebox_tests::process::{self, Account, Scratch, binary, not_as_root, unique_seconds};
 use glovebox_tests::server::Server;
 use glovebox_tests::{assert_contains, holds, json, saying, tool, until, write_files};
@@ -47,7 +47,7 @@ async fn contract(backend: &dyn Backend) {
         format!("(exec 3<>/dev/tcp/127.0.0.1/{}; echo -e 'GET / HTTP/1.0\\r\\n\\r' >&3; cat <&3)", outside.port);
     assert_eq!(run(&*other, Command::new(connect)).await.1.contains("reached"), can.reach == Reach::Anything);
     assert_eq!(sh(&*other, &format!("test -e {}; echo $?", file.path().display())).await == "1", can.isolated);
-    let list = ["example.com".parse().unwrap()];
+    let list = sandbox_client::Network { allowed: vec!["example.com".parse().unwrap()], gated_except: None };
     assert_eq!(other.set_network(&list).await.is_ok(), can.reach == Reach::Listed);
 
     for name in ["a", "b", "b"] {
@@ -230,13 +230,13 @@ async fn the_host_keeps_the_contract() {
 #[tokio::test]
 async fn the_imitation_of_fly_keeps_the_contract() {
     let fly = Fly::start().await;
-    contract(&connect(&fly.front.url, TOKEN).await).await;
+    contract(&connect_to_fly(&fly.front.url, TOKEN).await).await;
 }
 
 #[tokio::test]
 #[ignore = "needs Fly's real service; scripts/test runs it when SPRITES_TOKEN is set"]
 async fn the_real_fly_keeps_the_contract() {
-    contract(&connect("https://api.sprites.dev", &std::env::var("SPRITES_TOKEN").unwrap()).await).await;
+    contract(&connect_to_fly("https://api.sprites.dev", &std::env::var("SPRITES_TOKEN").unwrap()).await).await;
 }
 
 #[tokio::test]
@@ -283,7 +283,7 @@ async fn a_server_in_a_sandbox_sends_its_commands_to_another() {
     let host = Host::start(Account::Current, &[]).await;
     let (program, address) = (binary(), host.url.trim_start_matches("http://"));
     let project = format!(
-        "[projects.a]\nnetwork = ['{address}']\nclis = [{{ name = 'glovebox', path = {program:?} }}]\n\
+        "[projects.a]\npass_through = ['{address}']\nclis = [{{ name = 'glovebox', path = {program:?} }}]\n\
          files = {{ '/workspace/glovebox.toml' = 'inner.toml' }}"
     );
     let outer = Server::prepare().files(&[("inner.toml", &host.config())]).start(&project).await;
@@ -325,7 +325,8 @@ async fn what_the_other_backends_cannot_do_stops_the_start() {
         (docker.clone(), "docker_network = 'absent'".into(), "has no network `absent`"),
         (docker.clone(), format!("{key}, mode = 'sealed', hosts = ['a.test'] }}]"), "has no gateway"),
         (docker.clone(), format!("{key}, file = '~/key' }}]"), "cannot keep a `file` private"),
-        (docker.clone(), format!("{key} }}]\nlifetime = 'persistent'"), "where it would persist"),
+        (docker.clone(), "writes = 'deny'".into(), "has no gate"),
+        (docker.clone(), format!("{key}, hosts = ['a.test'], writes = 'ask' }}]"), "has no gate"),
         (docker.clone() + "runtime = 'absent'", String::new(), "runtime"),
         (docker.replace(&image.name, "absent"), String::new(), "has no image `absent`"),
         (backend("docker"), String::new(), "name an image that has bash"),

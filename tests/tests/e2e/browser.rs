@@ -12,6 +12,7 @@ echo "Gitea sees $me, whose token is $FORGE_TOKEN; before this: $(ls | xargs)"
 for owner in alice bob; do
   git -c credential.helper='!f() { echo username=oauth2; echo "password=$FORGE_TOKEN"; }; f' \
     clone -q "$FORGE/$owner/notes.git" "$owner" 2>/dev/null && cat "$owner/whose.txt" || echo "no access to $owner"
+  rm -rf "$owner"
 done"#;
 
 #[tokio::test]

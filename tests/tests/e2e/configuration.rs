@@ -38,8 +38,8 @@ async fn a_mistake_is_told_with_its_line_key_and_remedy() {
         ("[outbound]\nca_file = 'key'", "line 2: `outbound.ca_file`", "certificate"),
         (
             "[[projects.a.credentials]]\nenv = 'T'\nsecret = 'abcd'\nwrites = 'ask'",
-            "line 4: `projects.a.credentials[0].writes`",
-            "sealed",
+            "line 1: `projects.a.credentials[0].hosts`",
+            "list the hosts",
         ),
         (
             "[[projects.a.credentials]]\nenv = 'T'\nsecret = 'abcd'\nmode = 'sealed'",

@@ -111,7 +111,7 @@ async fn no_checkpoint_keeps_what_a_running_or_interrupted_command_wrote() {
     let env = vec![("KEY".to_owned().try_into().unwrap(), secret.into())];
     let command = Command {
         env,
-        secrets: Secrets { wipe: wipe.clone(), sealed: Vec::new() },
+        secrets: Secrets { wipe: wipe.clone(), ..Secrets::default() },
         ..Command::new("echo $KEY > saved; sleep 600")
     };
     let mut ignore = |_: &[u8]| {};
@@ -167,7 +167,7 @@ async fn file_tools_and_diffs_mask_a_secret_and_never_write_the_mask_over_it() {
 }
 
 #[tokio::test]
-async fn a_token_is_refreshed_and_a_refused_refresh_is_told() {
+async fn a_token_is_refreshed_and_the_old_one_stays_masked() {
     let issuer = Issuer::start().await;
     issuer.behaviour().lifetime = Some(2);
     let server = Server::with(&issuer.config("")).await;
@@ -179,12 +179,6 @@ async fn a_token_is_refreshed_and_a_refused_refresh_is_told() {
     .await;
     assert_eq!(seen, digest(&issuer.latest_token()));
     assert_eq!(session.sh(&format!("echo '{first}'")).await, "[redacted]");
-
-    issuer.behaviour().refuse_refresh = true;
-    until("the refusal", async || session.sh("echo \"<$TOKEN>\"").await.starts_with("<>\n[TOKEN is not set")).await;
-    issuer.behaviour().lifetime = None;
-    issuer.sign_in(&server, "alice").await;
-    assert_eq!(session.sh(DIGEST_OF_TOKEN).await, digest(&issuer.latest_token()));
 }
 
 #[tokio::test]
@@ -193,7 +187,7 @@ async fn a_refreshed_token_is_withheld_while_its_holder_cannot_be_checked() {
     issuer.behaviour().lifetime = Some(2);
     let server = Server::with(&issuer.config("")).await;
     let session = issuer.sign_in(&server, "alice").await.new_session().await;
-    issuer.behaviour().refuse_user_info = true;
+    issuer.behaviour().wrong_key = true;
     issuer.behaviour().lifetime = None;
     until("the token to go", async || session.sh("echo \"<$TOKEN>\"").await.starts_with("<>")).await;
     assert!(issuer.behaviour().refreshes > 0);

@@ -3,7 +3,7 @@
 
 use axum::extract::ws::{self, WebSocketUpgrade};
 use futures_util::{SinkExt, StreamExt};
-use glovebox_tests::host::{Host, TOKEN, connect, sh};
+use glovebox_tests::host::{Host, TOKEN, connect_to_fly, sh};
 use glovebox_tests::process::{Account, children_of};
 use glovebox_tests::server::Server;
 use glovebox_tests::tls::Authority;
@@ -137,8 +137,9 @@ async fn no_exec_frames_upset_the_client() {
             socket.send(ws::Message::Close(None)).await.ok();
         })
     };
-    let service = listen(axum::Router::new().route("/v1/sprites/a/exec", axum::routing::get(exec))).await;
-    let (sandbox, mut exits) = (connect(&service.url, TOKEN).await.open("a"), 0);
+    let service = axum::Router::new().route("/v1/sprites/a/exec", axum::routing::get(exec));
+    let service = listen(service.fallback(async || r#"{"name": "", "sprites": [], "has_more": false}"#)).await;
+    let (sandbox, mut exits) = (connect_to_fly(&service.url, TOKEN).await.open("a"), 0);
     for _ in 0..count {
         let outcome =
             tokio::time::timeout(PATIENCE, sandbox.run(Command::new("true"), &mut |_| {}, &CancellationToken::new()))

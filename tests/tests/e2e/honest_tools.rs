@@ -55,7 +55,7 @@ async fn what_is_cut_or_passed_over_is_named_with_the_way_to_the_rest() {
         { seq 50; echo ERROR appended | iconv -t UTF-16LE; } > appended; { echo INFO start | iconv -t UTF-16; echo ERROR appended; } > begun
         printf 'id\ndisk 10%% full\rdisk 20%% full\n' > states; printf '%03000d\001KEY\n' 0 > late; printf 'a\033[31mb' > coloured"#;
     let (model, _server, session) = start(make).await;
-    let flood = session.run("seq 1200000").await;
+    let flood = model.calls(&session, "bash", json!({ "command": "seq 1200000" })).await;
     let id = text(&flood["call_id"]);
     assert_contains(text(&flood["output"]), "in the middle that were not kept");
     let passed_over = json!({ "pattern": "ERROR", "path": "odd" });
@@ -200,11 +200,9 @@ async fn decoding_uncovers_no_secret() {
     let session = server.session().await;
     let printed = session.sh("printf '%0740d key=%s\\n' 0 $KEY | gzip > a.gz; echo $KEY | iconv -t UTF-16LE").await;
     let read = output(&model, &session, "read", &json!({ "path": "a.gz" })).await;
-    let found = output(&model, &session, "grep", &json!({ "pattern": "key=dummy" })).await;
-    for shown in [printed, read, found] {
-        assert!(
-            !shown.replace('␀', "").contains("dummy-") && (shown.contains("[redacted]") || shown.contains("a.gz:1")),
-            "{shown}"
-        );
-    }
+    let found = output(&model, &session, "grep", &json!({ "pattern": "key=" })).await;
+    assert_contains(&printed, "[redacted]");
+    assert_contains(&read, "key=****");
+    assert_contains(&found, "a.gz:1");
+    assert!(![printed, read, found].concat().replace('␀', "").contains("dummy-"));
 }

@@ -60,7 +60,7 @@ async fn the_agent_works_on_what_was_staged_with_undo() {
 
     session.sh("touch scratch").await;
     server.restart().await;
-    assert_eq!(session.sh("ls; cat out/note").await, "app\nattachments\nout\nkept");
+    assert_eq!(session.sh("ls; cat out/note").await, "app\nattachments\nout\nscratch\nkept");
     assert_eq!(session.until_event("sandbox_removed").await["cause"], "lost");
 }
 

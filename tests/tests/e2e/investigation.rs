@@ -36,7 +36,7 @@ async fn files_and_cut_output_can_be_searched() {
     let whole = session.client.request("GET", &session.path(&format!("/outputs/{id}"))).send().await.unwrap();
     assert_eq!(whole.text().await.unwrap().lines().count(), 3000);
 
-    let flood = session.run("yes | head -c 20000000").await;
+    let flood = session.run("yes | head -c 40000000").await;
     let kept = session.client.request("GET", &session.path(&format!("/outputs/{}", text(&flood["call_id"]))));
     let kept = kept.send().await.unwrap().text().await.unwrap();
     assert!(kept.len() < 3 << 20 && kept.lines().any(|line| line.starts_with('[')));

@@ -21,7 +21,10 @@ async fn archive_and_revive(server: Server, model: Model) {
 
     assert_eq!(session.act("revive").await["sandbox"]["state"], "none");
     model.will([bash("ls; cat attachments/*")]);
-    assert_eq!(field(&session.ask("Go on").await, "tool_finished", "output"), ["attachments\nout\nattached"]);
+    assert_eq!(
+        field(&session.ask("Go on").await, "tool_finished", "output"),
+        ["attachments\nlocked\nnote\nout\nattached"]
+    );
     let history = model.last_request().body.to_string();
     assert_contains(&history, "Remember the disk");
     assert_contains(&history, "The sandbox was destroyed when this session was archived");

@@ -1,10 +1,10 @@
 //! Limits. Each hog is bounded, so it is harmless even if its limit fails.
 
-use glovebox_tests::assert_contains;
 use glovebox_tests::client::text;
 use glovebox_tests::issuer::Issuer;
 use glovebox_tests::process::Account;
 use glovebox_tests::server::Server;
+use glovebox_tests::{assert_contains, json};
 
 const LIMITS: &str = "[sandboxes.default]\nmemory = '64MiB'\nprocesses = 40\ndisk = '32MiB'\ncpus = 0.5\n";
 
@@ -47,19 +47,22 @@ async fn cpu_is_capped_or_the_start_says_that_it_is_not() {
 }
 
 #[tokio::test]
-async fn sandboxes_are_limited_per_user_and_in_all() {
+async fn sandboxes_at_work_are_limited_per_user_and_in_all() {
     let issuer = Issuer::start().await;
     let server =
         Server::with(&("[sandboxes.default]\nmax_per_user = 2\nmax_total = 3\n".to_owned() + &issuer.config(""))).await;
     let (alice, bob) = (issuer.sign_in(&server, "alice").await, issuer.sign_in(&server, "bob").await);
-    let sessions = futures_util::future::join_all((0..4).map(|_| alice.new_session())).await;
-    let outputs = futures_util::future::join_all(sessions.iter().map(|session| session.output("echo in"))).await;
-    assert_eq!(outputs.iter().filter(|output| output.contains("`max_per_user`")).count(), 2, "{outputs:?}");
+    let (idle, busy) = (alice.new_session().await, bob.new_session().await);
+    idle.sh("echo kept > note").await;
+    for _ in 0..2 {
+        alice.new_session().await.start("echo started; sleep 600", "started").await;
+    }
+    assert_contains(&alice.new_session().await.output("true").await, "`max_per_user`");
 
-    let (first, second) = (bob.new_session().await, bob.new_session().await);
-    first.sh("true").await;
+    busy.start("echo started; sleep 600", "started").await;
+    let second = bob.new_session().await;
     assert_contains(&second.output("true").await, "`max_total`");
-    first.act("archive").await;
+    busy.act("stop").await;
     second.sh("true").await;
 }
 
@@ -75,7 +78,7 @@ async fn a_tree_of_any_depth_can_be_undone_and_destroyed() {
     session.undo(&step["call_id"]).await;
     assert_eq!(session.sh("ls").await, "out");
     session.run(deep).await;
-    session.act("archive").await;
+    session.client.ok("POST", &session.path("/archive"), json!({ "changes": "discard" })).await;
     assert!(server.on_host("sandboxes").is_empty() && server.on_host("trash").is_empty());
 }
 

@@ -162,3 +162,27 @@ async fn the_page_says_that_nothing_is_isolated_and_takes_the_answer() {
     browser.click(".allow:enabled").await;
     until("the file", async || server.folder.join("app/new").exists()).await;
 }
+
+#[tokio::test]
+async fn what_the_user_saves_while_a_write_awaits_approval_stays() {
+    let model = Model::start().await;
+    let server = start(&model, "").await;
+    let (session, old, new) = (server.session().await, server.folder.join("app/x"), server.folder.join("app/new"));
+    let edit = json!({ "path": old, "old_text": "needle", "new_text": "thread" });
+    for (tool, arguments, saved, left) in [
+        ("edit", &edit, Some("needle, mine\n"), "needle, mine\n"),
+        ("write", &json!({ "path": old, "content": "theirs" }), Some("needle, again\n"), "needle, again\n"),
+        ("write", &json!({ "path": new, "content": "theirs" }), Some("mine"), "mine"),
+        ("edit", &edit, None, "thread, again\n"),
+        ("write", &json!({ "path": new, "content": "theirs" }), None, "theirs"),
+    ] {
+        model.will([call(tool, arguments.clone())]);
+        let (message, path) = (session.send("Go").await, text(&arguments["path"]));
+        let held = session.stream(message["seq"].as_u64().unwrap()).await.until_type("approval_requested").await;
+        saved.inspect(|saved| std::fs::write(path, saved).unwrap());
+        assert_eq!(session.decide(&held, true).await, 200);
+        let output = session.output_of(&message).await;
+        assert_eq!(std::fs::read_to_string(path).unwrap(), left);
+        assert_eq!(output.contains("someone else has changed"), saved.is_some(), "{output}");
+    }
+}

@@ -16,7 +16,7 @@ async fn a_sandbox_reaches_what_is_listed_and_nothing_else() {
 
         assert_eq!(session.sh(&format!("curl -s {}", by_address.url)).await, "by address");
         let raw = format!(
-            "exec 3<>/dev/tcp/localhost/{}; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3; tail -1 <&3",
+            "exec 3<>/dev/tcp/localhost/{}; printf 'GET / HTTP/1.0\\r\\nHost: a\\r\\n\\r\\n' >&3; tail -1 <&3",
             by_name.port
         );
         assert_contains(&session.sh(&raw).await, "by name");

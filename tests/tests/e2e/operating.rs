@@ -182,18 +182,19 @@ async fn a_backup_restores_whole_and_the_copy_leaves_the_originals_sandboxes_alo
     postgres.sql("CREATE DATABASE restored");
     for database in [None, Some(&postgres)] {
         let host = Host::start(Account::Current, &[]).await;
-        let config = |name, reap_after| {
+        let config = |name| {
             let url = database.map(|postgres| format!("database_url = '{}'\n", postgres.url(name)));
-            format!("{}{PERSONAL}{}reap_after = '{reap_after}'", url.unwrap_or_default(), host.config())
+            format!("{}{PERSONAL}{}", url.unwrap_or_default(), host.config())
         };
         let (mut original, mut copy) =
-            (Server::prepare().on_sqlite().start(&config("postgres", "2h")).await, Server::prepare().on_sqlite());
+            (Server::prepare().on_sqlite().start(&config("postgres")).await, Server::prepare().on_sqlite());
         let session = original.session().await;
         session.client.ok("PUT", "/account/personal/key", json!({ "token": "dummy-stored-token" })).await;
         session.attach("a", "attached").await;
         session.sh("echo saved > out/b; echo scratch > note").await;
 
         if let Some(postgres) = database {
+            assert!(original.command(&["backup", "--begin"]).await.0);
             let dump = copy.folder.join("dump");
             run(Command::new(tool("peers/bin/pg_dump"))
                 .args(["--format=custom", &postgres.url("postgres"), "--file"])
@@ -208,14 +209,13 @@ async fn a_backup_restores_whole_and_the_copy_leaves_the_originals_sandboxes_alo
         let later = original.session().await;
         later.sh("echo later > note").await;
 
-        copy.restart_with(&config("restored", "1s")).await;
+        copy.restart_with(&config("restored")).await;
         assert_contains(&copy.log(), "--reap-original");
         let restored = Session { id: session.id.clone(), client: copy.local_user().await };
         assert_eq!(
             restored.sh("cat attachments/a out/b; echo ${#KEY}; ls").await,
             "attachedsaved\n18\nattachments\nout"
         );
-        restored.until_sandbox_is("none").await;
         restored.client.ok("DELETE", &restored.path(""), Value::Null).await;
         assert_eq!([session.sh("cat note").await, later.sh("cat note").await], ["scratch", "later"]);
 

@@ -57,10 +57,12 @@ async fn a_sandbox_cools_wakes_and_is_reaped_but_never_while_it_works() {
     until_holding(&server, 0).await;
     until("the spare launcher to go", async || children_of(server.host_id()).is_empty()).await;
     assert_eq!(idle.sh("cat note").await, "kept");
+    idle.act("archive").await;
 
     server.restart_with(&(model.config() + "[sandboxes.default]\ncold_after = '300ms'\nreap_after = '1s'")).await;
     busy.start("echo working; sleep 600", "working").await;
-    idle.sh("touch note").await;
+    let idle = server.session().await;
+    idle.sh("true").await;
     idle.until_sandbox_is("none").await;
     assert_eq!(idle.until_event("sandbox_removed").await["cause"], "reaped");
     until_holding(&server, 1).await;

@@ -51,6 +51,7 @@ const ROUTES: &[(&str, For, u16)] = &[
     ("GET /api/v1/sessions/{id}/attachments/{name}", Watchers, 200),
     ("GET /api/v1/sessions/{id}/out/{file_id}", Watchers, 200),
     ("POST /api/v1/sessions/{id}/copy", Watchers, 201),
+    ("GET /api/v1/sessions/{id}/changes/{changes_id}", Owner, 404),
     ("PATCH /api/v1/sessions/{id}", Owner, 200),
     ("POST /api/v1/sessions/{id}/messages", Owner, 422),
     ("POST /api/v1/sessions/{id}/stop", Owner, 200),

@@ -5,7 +5,7 @@ use glovebox_tests::client::{Client, Session, field, of_type};
 use glovebox_tests::host::Host;
 use glovebox_tests::issuer::Issuer;
 use glovebox_tests::model::{Model, bash, say};
-use glovebox_tests::process::{Account, Scratch, is_running, signal, unique_seconds};
+use glovebox_tests::process::{Account, Scratch, is_running, processes, signal, unique_seconds};
 use glovebox_tests::server::Server;
 use glovebox_tests::services::{Postgres, Proxy, S3};
 use glovebox_tests::{Listening, Value, assert_contains, free_port, json, saying, until};
@@ -176,6 +176,25 @@ async fn a_browser_carries_on_through_a_kill_a_freeze_and_a_restart_of_postgresq
     );
     second.assert_whole().await;
     assert_eq!(browser.errors().await, [] as [Value; 0]);
+}
+
+#[tokio::test]
+async fn live_output_that_another_server_has_missed_is_repeated() {
+    let pair = Pair::start("6s", None).await;
+    let [first, second] = pair.on_each(&pair.sign_in("alice").await.new_session().await).await;
+    // Ending this `sleep` makes the command print, and stores no event.
+    let seconds = unique_seconds();
+    first.start(&format!("echo waiting; sleep {seconds}; echo missed; sleep 600"), "waiting").await;
+    let (mut here, mut there) = (first.stream(0).await, second.stream(0).await);
+    there.until_text("output_delta", "waiting").await;
+
+    signal(pair.servers[1].id(), Signal::STOP);
+    pair.postgres.sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE query LIKE 'LISTEN%'");
+    let sleeper = format!("sleep\0{seconds}");
+    signal(processes("cmdline").iter().find(|(_, line)| line.starts_with(sleeper.as_bytes())).unwrap().0, Signal::TERM);
+    here.until_text("output_delta", "missed").await;
+    signal(pair.servers[1].id(), Signal::CONT);
+    there.until_text("output_delta", "missed").await;
 }
 
 #[tokio::test]

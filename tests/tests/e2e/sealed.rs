@@ -55,7 +55,7 @@ async fn java_trusts_the_gateway_and_the_teams_authority() {
         connection.getInputStream().close();
     } }' > Get.java; java Get.java"#;
     session.sh(get).await;
-    let unsealed = project(upstream, "", "").replace("mode = 'sealed'", "wire = 'git'");
+    let unsealed = project(upstream, "", "").replace("mode = 'sealed'", "mode = 'env'");
     server.restart_with(&(model.config() + &authority.config() + &unsealed)).await;
     session.sh(get).await;
     assert_eq!(upstream.take(), [0, 1].map(|_| format!("GET /me Bearer {TOKEN}")));
@@ -283,6 +283,8 @@ async fn a_backend_without_a_gateway_refuses_or_declares_what_it_lacks() {
     let host = Host::start(Account::Current, &["--no-extensions"]).await;
     let config = |more| format!("{}[[projects.a.credentials]]\nenv = 'KEY'\nsecret = '{TOKEN}'\n{more}", host.config());
     assert_contains(&Server::prepare().refusal(&config("mode = 'sealed'\nhosts = ['a.test']")).await, "has no gateway");
+    let persistent = format!("{}[projects.a]\nlifetime = 'persistent'", config(""));
+    assert_contains(&Server::prepare().refusal(&persistent).await, "where it would persist");
     assert_contains(&Server::prepare().refusal(&config("file = '~/token'")).await, "cannot keep a `file` private");
     let server = Server::with(&config("")).await;
     let session = server.session().await;
@@ -320,7 +322,7 @@ async fn the_page_asks_for_a_token_and_an_approval_and_lists_what_changed_outsid
     browser.page.switch_to_window(first_tab).await.unwrap();
     browser.click(".approval .allow").await;
     browser.until_text("#outside", "/deployments/web as your deploy token: answered 200").await;
-    browser.until_text("#access", "Plain TCP to 127.0.0.1").await;
+    browser.until_text("#access", "No write leaves without your approval").await;
     browser.screenshot("outside").await;
     assert_eq!(setting.upstream.take().len(), 1);
 

@@ -38,6 +38,7 @@ async fn a_git_source_and_a_checkout_have_their_history_tags_and_submodules() {
     let (model, fly) = (Model::start().await, Fly::start().await);
     let mut server = Server::prepare();
     bash(&server.folder, REPOSITORIES);
+    server.arguments = vec!["--abandon-sandboxes".into()];
     for (source, backend) in [("git", String::new()), ("path", String::new()), ("path", fly.config())] {
         server
             .restart_with(&format!("{}{backend}[projects.a]\nsources = [{{ {source} = 'app' }}]", model.config()))

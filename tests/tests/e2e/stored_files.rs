@@ -6,7 +6,7 @@ use glovebox_tests::host::Host;
 use glovebox_tests::model::{APIS, Model, fail, say};
 use glovebox_tests::process::Account;
 use glovebox_tests::server::Server;
-use glovebox_tests::{Value, assert_contains, files_under, json};
+use glovebox_tests::{Value, assert_contains, files_under, json, until};
 
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n and so on";
 
@@ -42,15 +42,15 @@ async fn the_out_folder_follows_each_step_and_outlives_its_sandbox() {
         session.act("revive").await;
         session.start("echo late > out/c; echo started; sleep 600", "started").await;
         server.kill();
-        server.restart_with(&format!("{pool}reap_after = '1s'")).await;
-        session.until_sandbox_is("none").await;
-        server.restart_with(&pool).await;
+        server.restart().await;
+        session.archive_and_revive().await;
         let events = session.ask("!cat out/a out/c out/sub/b").await;
         assert_eq!(
             (field(&events, "tool_finished", "output"), of_type(&events, "file_saved").len()),
             (vec!["one\nlate\ntwo\n"], 0)
         );
-        assert_eq!(files_under(&server.folder.join("data/blobs")).len(), 3);
+        // The fourth holds the link.
+        until("old blobs to go", async || files_under(&server.folder.join("data/blobs")).len() == 4).await;
     }
 }
 
@@ -61,12 +61,11 @@ async fn what_cannot_be_kept_is_named_and_costs_nothing_else() {
     let events = session.ask("!echo kept > out/a; mkfifo out/pipe; truncate -s 3G out/sparse").await;
     assert_eq!(field(&events, "file_not_saved", "path"), ["pipe", "sparse"]);
     let events =
-        session.ask("!rm out/{pipe,sparse}; touch out/{100..299}; echo newer > out/a; touch -d @0 out/a").await;
-    assert_eq!(field(&events, "file_not_saved", "path"), ["299"]);
-    assert_contains(field(&events, "file_not_saved", "cause")[0], "at most 200 files");
-    session.sh("rm out/{100..299}; touch out/{300..599}; echo final > out/a; touch -d @0 out/a").await;
-    let kept = out(&session).await;
-    assert_eq!((kept.len(), kept[0].as_str(), kept[199].as_str()), (200, "300 ", "a final"));
+        session.ask("!rm out/{pipe,sparse}; touch out/{1000..2999}; echo newer > out/a; touch -d @0 out/a").await;
+    assert_eq!(field(&events, "file_not_saved", "path"), ["2999"]);
+    assert_contains(field(&events, "file_not_saved", "cause")[0], "at most 2000 files");
+    session.sh("rm out/{1000..2998}; echo final > out/a; touch -d @0 out/a").await;
+    assert_eq!(out(&session).await, ["2999 ", "a final"]);
 }
 
 #[tokio::test]

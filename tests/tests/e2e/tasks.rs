@@ -35,7 +35,6 @@ async fn a_task_outlives_its_sessions_idleness_and_restarts_until_it_is_destroye
         first.until_sandbox_is("cold").await;
         first.act("archive").await;
         assert_eq!(other.sh("[ -e /opt/tool ] || echo 0").await, "0");
-        assert_contains(&on("third", &client).await.output("true").await, "max_per_user");
         client.ok("DELETE", &first.path(""), Value::Null).await;
         other.until_sandbox_is("cold").await;
         server.restart().await;
@@ -93,9 +92,10 @@ async fn nobody_else_gets_it_and_no_token_rests_in_it() {
     let hers = on("a", &team.alice).await;
     hers.sh("echo hers > note; echo $TOKEN | tee ~/.saved > length; echo ${#TOKEN} > length").await;
     hers.share_with("bob").await;
-    for other in [on("a", &team.bob).await, hers.seen_by(&team.bob).copy().await, hers.copy().await] {
+    for other in [on("a", &team.bob).await, hers.seen_by(&team.bob).copy().await] {
         assert_eq!(other.sh("ls").await, "out");
     }
+    assert_eq!(hers.copy().await.sh("cat note").await, "hers");
     assert!(names(&team.carol).await.is_empty());
     assert_eq!(team.carol.call("DELETE", "/tasks/default/a", Value::Null).await.0, 404);
 
@@ -124,7 +124,7 @@ async fn a_task_needs_a_plain_name_and_a_project_that_keeps_sandboxes() {
 }
 
 #[tokio::test]
-async fn when_a_project_moves_to_an_unlike_backend_a_task_waits_and_a_session_begins_anew() {
+async fn when_a_project_moves_to_an_unlike_backend_a_task_waits_and_a_session_follows() {
     let (image, others) = (Image::with("bash cat"), "[sandboxes.own]\n[sandboxes.here]\nbackend = 'local'\n");
     let pools = image.config() + others + &image.config().replace(".default", ".alike");
     let config = |keys| format!("{pools}{PERSISTENT}{keys}\n[projects.brief]\n{keys}");
@@ -142,8 +142,9 @@ async fn when_a_project_moves_to_an_unlike_backend_a_task_waits_and_a_session_be
     {
         server.restart_with(&config(moved)).await;
         assert_contains(&task.output("echo $KEY").await, "made by [sandboxes.default]");
-        assert_eq!(brief.sh("ls").await, "out");
+        assert_eq!(brief.sh("cat note").await, "kept");
     }
+    brief.act("archive").await;
     server.restart_with(&format!("[sandboxes.renamed]\nbackend = 'local'\n{PERSISTENT}sandbox = 'renamed'")).await;
     assert_contains(&task.output("true").await, "which its project has left");
     // The table keeps its name here, so housekeeping looks for the sandbox, and misses it.

@@ -83,7 +83,10 @@ async fn a_copy_has_the_work_and_nothing_else_of_its_first_owner() {
 
     team.alice.ok("DELETE", &session.path(""), Value::Null).await;
     team.model.will([bash(&format!("{WHO_AM_I}; ls; cat attachments/* out/*"))]);
-    assert_eq!(field(&copy.ask("Go on").await, "tool_finished", "output"), ["bob\nattachments\nout\nattachedkept\n"]);
+    assert_eq!(
+        field(&copy.ask("Go on").await, "tool_finished", "output"),
+        ["bob\nattachments\nnote\nout\nattachedkept\n"]
+    );
     assert_contains(&copy.download(&format!("/outputs/{}", calls[2])).await, "\n4500\n");
     let request = team.model.last_request().body.to_string();
     assert!(

@@ -15,7 +15,7 @@ use utoipa_axum::routes;
 
 use super::download::download;
 use super::{Answer, Shared, cut, page_size};
-use crate::auth::{Owned, Visible};
+use crate::auth::{Own, Owned, Visible};
 use crate::event::Event;
 use crate::http::Routes;
 use crate::http::extract::{Query, Segments, declared_size};
@@ -23,12 +23,14 @@ use crate::store::SavedFile;
 
 const UPLOAD_STALL: Duration = Duration::from_secs(60);
 const ENTRIES_PER_PAGE: i64 = 500;
+const CHANGES_FILE: &str = "changes.tar.gz";
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_files))
         .routes(routes!(get_attachment, attach))
         .routes(routes!(get_saved_file))
+        .routes(routes!(get_changes))
         .routes(routes!(list_folder))
         .routes(routes!(get_sandbox_file))
 }
@@ -51,6 +53,8 @@ struct StoredFile {
 struct StoredFiles {
     attachments: Vec<StoredFile>,
     out: Vec<StoredFile>,
+    /// The kept changes under /workspace, for the owner alone.
+    changes: Vec<StoredFile>,
 }
 
 /// List the files that outlive the sandbox
@@ -59,7 +63,12 @@ async fn list_files(State(app): Shared, visible: Visible) -> Answer<Json<StoredF
     let describe =
         |id, name, size, media_type: &str| StoredFile { id, name, size, image: image(media_type).map(str::to_owned) };
     let (attachments, saved) = (app.sessions.attachments(&visible).await?, app.sessions.saved_files(&visible).await?);
+    let changes = match visible.clone().into_own() {
+        Some(own) => app.sessions.kept_changes(&own).await?,
+        None => Vec::new(),
+    };
     Ok(Json(StoredFiles {
+        changes: changes.into_iter().map(|kept| describe(kept.id, CHANGES_FILE.to_owned(), kept.size, "")).collect(),
         attachments: attachments
             .into_iter()
             .map(|file| describe(file.name.clone(), file.name, file.size, &file.image))
@@ -102,7 +111,14 @@ async fn get_attachment(State(app): Shared, visible: Visible, path: Segments) ->
 #[utoipa::path(get, path = "/sessions/{id}/out/{file_id}", responses((status = 200, content_type = "*/*")))]
 async fn get_saved_file(State(app): Shared, visible: Visible, path: Segments) -> Answer<Response> {
     let (file, content) = app.sessions.saved_file(&visible, path.get("file_id")).await?;
-    Ok(download(&file.path, image(&file.image), Some(file.size), content))
+    Ok(download(&file.path, image(&file.image), visible.is_own().then_some(file.size), content))
+}
+
+/// Download the kept changes under /workspace
+#[utoipa::path(get, path = "/sessions/{id}/changes/{changes_id}", responses((status = 200, content_type = "application/gzip")))]
+async fn get_changes(State(app): Shared, own: Own, path: Segments) -> Answer<Response> {
+    let (kept, content) = app.sessions.read_kept_changes(&own, path.get("changes_id")).await?;
+    Ok(download(CHANGES_FILE, Some("application/gzip"), Some(kept.size), content))
 }
 
 #[derive(Deserialize, IntoParams)]

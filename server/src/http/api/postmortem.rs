@@ -18,7 +18,14 @@ pub struct Heading<'a> {
 /// One line that stays text.
 fn plain(text: &str) -> String {
     let escape = |c: char| if "\\`*_[]<>|#&~".contains(c) { format!("\\{c}") } else { c.to_string() };
-    text.split_whitespace().collect::<Vec<_>>().join(" ").chars().map(escape).collect()
+    let mut line: String = text.split_whitespace().collect::<Vec<_>>().join(" ").chars().map(escape).collect();
+    // At a line's start, these make a list, a rule or a heading.
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_numbered = [".", ")"].contains(&rest.split(' ').next().unwrap_or_default());
+    if is_numbered || line.starts_with(['-', '+', '=', ':']) {
+        line.insert(line.len() - rest.len(), '\\');
+    }
+    line
 }
 
 /// Its fence is longer than any inside it.
@@ -72,7 +79,14 @@ fn outside(standing: &[Event]) -> String {
         })
         .collect();
     let writes = standing.iter().filter_map(|event| {
-        let Body::Request { request_id, method, url, identity, .. } = &event.body else { return None };
+        let Body::Request { request_id, method, url, identity, opaque, .. } = &event.body else { return None };
+        if *opaque {
+            return Some(format!(
+                "{}: {}",
+                time(&event.at),
+                plain(&format!("A connection to {url}, whose content is not known"))
+            ));
+        }
         let answer =
             statuses.get(request_id).map_or("outcome unknown".to_owned(), |status| format!("answered {status}"));
         Some(format!("{}: {}", time(&event.at), plain(&format!("{method} {url} as {identity}, {answer}"))))
@@ -99,7 +113,9 @@ pub fn step(event: &Event) -> String {
             let quoted: String = text.lines().map(|line| format!("> {}\\\n", plain(line))).collect();
             format!("### {at}, {actor}\n\n{}\n\n", quoted.trim_end().trim_end_matches('\\'))
         }
-        Body::AssistantMessage { text, .. } => format!("{}\n\n", glovebox_web::inert_markdown(text)),
+        Body::AssistantMessage { text, .. } => {
+            glovebox_web::inert_markdown(text).map_or_else(|| block("text", text), |inert| inert + "\n\n")
+        }
         Body::ToolStarted { tool, input, .. } => match (input["command"].as_str(), input["code"].as_str()) {
             (Some(command), _) => format!("**{at}**, as {actor}:\n\n{}", block("sh", command)),
             (_, Some(code)) => format!("**{at}**, as {actor}:\n\n{}", block("python", code)),
@@ -109,6 +125,9 @@ pub fn step(event: &Event) -> String {
         Body::JobFinished { outcome, .. } => note("A job ended.") + &result(outcome),
         Body::ApprovalRequested { subject: Subject::Request { method, url, .. }, .. } => {
             note(&format!("Approval was asked for {method} {url}"))
+        }
+        Body::ApprovalRequested { subject: Subject::Connection { destination, .. }, .. } => {
+            note(&format!("Approval was asked for connections to {destination}"))
         }
         Body::ApprovalRequested { subject: Subject::Command { reason, .. }, .. } => {
             note(&format!("Approval was asked, because {reason}."))

@@ -8,13 +8,14 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{Answer, Shared, cut, page_size};
-use crate::auth::{Owned, User, Visible};
+use crate::auth::{Own, Owned, User, Visible};
 use crate::event::SandboxState;
 use crate::http::extract::{Input, Query};
 use crate::http::problem::Problem;
 use crate::http::{App, Routes};
 use crate::session::{Task, Wish};
 use crate::store::{SessionRow, Shelf};
+use crate::workspace::Choice;
 use crate::{clock, id};
 
 const SESSIONS_PER_PAGE: i64 = 50;
@@ -202,15 +203,22 @@ async fn change_session(
 
 /// Delete a session with all that it stored, but for the audit trail
 #[utoipa::path(delete, path = "/sessions/{id}", responses((status = 204)))]
-async fn delete_session(State(app): Shared, owned: Owned) -> Answer<StatusCode> {
-    app.sessions.delete(&owned).await?;
+async fn delete_session(State(app): Shared, own: Own) -> Answer<StatusCode> {
+    app.sessions.delete(&own).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Stop a session and destroy its sandbox
-#[utoipa::path(post, path = "/sessions/{id}/archive", responses((status = 200, body = Session)))]
-async fn archive(State(app): Shared, owned: Owned) -> Answer<Json<Session>> {
-    Ok(Json(describe(&app, &app.sessions.archive(&owned).await?)))
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Keeping {
+    /// Without it, the changes under /workspace are kept up to `max_kept`, and larger ones are answered with 409.
+    changes: Option<Choice>,
+}
+
+/// Stop a session, keep its changes, and destroy its sandbox
+#[utoipa::path(post, path = "/sessions/{id}/archive", request_body = Keeping, responses((status = 200, body = Session)))]
+async fn archive(State(app): Shared, own: Own, Input(Keeping { changes }): Input<Keeping>) -> Answer<Json<Session>> {
+    Ok(Json(describe(&app, &app.sessions.archive(&own, changes).await?)))
 }
 
 /// Take a session out of the archive
@@ -220,7 +228,11 @@ async fn revive(State(app): Shared, owned: Owned) -> Answer<Json<Session>> {
 }
 
 /// Continue in a copy of your own, with a new sandbox and your credentials
-#[utoipa::path(post, path = "/sessions/{id}/copy", responses((status = 201, body = Session)))]
-async fn copy(State(app): Shared, visible: Visible) -> Answer<(StatusCode, Json<Session>)> {
-    Ok((StatusCode::CREATED, Json(describe(&app, &app.sessions.copy(&visible).await?))))
+#[utoipa::path(post, path = "/sessions/{id}/copy", request_body = Keeping, responses((status = 201, body = Session)))]
+async fn copy(
+    State(app): Shared,
+    visible: Visible,
+    Input(Keeping { changes }): Input<Keeping>,
+) -> Answer<(StatusCode, Json<Session>)> {
+    Ok((StatusCode::CREATED, Json(describe(&app, &app.sessions.copy(&visible, changes).await?))))
 }

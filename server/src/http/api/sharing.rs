@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{Answer, Shared};
-use crate::auth::Owned;
+use crate::auth::{Own, Owned};
 use crate::event::Share;
 use crate::http::Routes;
 use crate::http::extract::{Input, Segments};
@@ -34,13 +34,17 @@ struct Shares {
 
 /// List who may watch a session, and who it can be shared with
 #[utoipa::path(get, path = "/sessions/{id}/shares", responses((status = 200, body = Shares)))]
-async fn list_shares(State(app): Shared, owned: Owned) -> Answer<Json<Shares>> {
-    let candidates = app.auth.directory(&owned).await?.into_iter().map(|audience| Candidate {
+async fn list_shares(State(app): Shared, own: Own) -> Answer<Json<Shares>> {
+    let directory = match own.clone().into_owned() {
+        Some(owned) => app.auth.directory(&owned).await?,
+        None => Vec::new(),
+    };
+    let candidates = directory.into_iter().map(|audience| Candidate {
         audience: audience.key().to_owned(),
         name: audience.name().to_owned(),
         login: audience.login().map(str::to_owned),
     });
-    Ok(Json(Shares { shares: app.sessions.shares(&owned).await?, candidates: candidates.collect() }))
+    Ok(Json(Shares { shares: app.sessions.shares(&own).await?, candidates: candidates.collect() }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -63,7 +67,7 @@ async fn share(State(app): Shared, owned: Owned, Input(new): Input<NewShare>) ->
 
 /// Revoke a share, and close the sockets that rest on it
 #[utoipa::path(delete, path = "/sessions/{id}/shares/{share_id}", responses((status = 204)))]
-async fn unshare(State(app): Shared, owned: Owned, path: Segments) -> Answer<StatusCode> {
-    app.sessions.unshare(&owned, path.get("share_id").to_owned()).await?;
+async fn unshare(State(app): Shared, own: Own, path: Segments) -> Answer<StatusCode> {
+    app.sessions.unshare(&own, path.get("share_id").to_owned()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

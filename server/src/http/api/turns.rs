@@ -9,14 +9,16 @@ use utoipa_axum::routes;
 
 use super::sessions::{Session, describe};
 use super::{Answer, Shared};
-use crate::auth::Owned;
+use crate::auth::{Own, Owned};
 use crate::config::{self, Mode, Writes};
 use crate::credentials::Standing;
 use crate::event::Event;
 use crate::http::Routes;
+use crate::http::access::owned;
 use crate::http::extract::{Input, Query, Segments};
 use crate::http::problem::Problem;
-use crate::workspace::Project;
+use crate::session::SessionError;
+use crate::workspace::WorkspaceError;
 
 const LONGEST_KEY: usize = 200;
 
@@ -62,14 +64,14 @@ struct Which {
 
 /// Stop the running turn and those that wait
 #[utoipa::path(post, path = "/sessions/{id}/stop", params(Which), responses((status = 200, body = Session)))]
-async fn stop(State(app): Shared, owned: Owned, Query(which): Query<Which>) -> Answer<Json<Session>> {
-    Ok(Json(describe(&app, &app.sessions.stop(&owned, which.turn_id).await?)))
+async fn stop(State(app): Shared, own: Own, Query(which): Query<Which>) -> Answer<Json<Session>> {
+    Ok(Json(describe(&app, &app.sessions.stop(&own, which.turn_id).await?)))
 }
 
 /// End a background job
 #[utoipa::path(post, path = "/sessions/{id}/jobs/{job_id}/stop", responses((status = 204)))]
-async fn stop_job(State(app): Shared, owned: Owned, path: Segments) -> Answer<StatusCode> {
-    app.sessions.stop_job(&owned, path.get("job_id")).await?;
+async fn stop_job(State(app): Shared, own: Own, path: Segments) -> Answer<StatusCode> {
+    app.sessions.stop_job(&own, path.get("job_id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -112,11 +114,14 @@ struct Decided {
 #[utoipa::path(post, path = "/sessions/{id}/approvals/{approval_id}", request_body = Decision, responses((status = 200, body = Decided)))]
 async fn decide(
     State(app): Shared,
-    owned: Owned,
+    own: Own,
     path: Segments,
     Input(Decision { allow }): Input<Decision>,
 ) -> Answer<Json<Decided>> {
-    app.sessions.decide(&owned, path.get("approval_id"), allow).await?;
+    match allow {
+        true => app.sessions.allow(&owned(own)?, path.get("approval_id")).await?,
+        false => app.sessions.deny(&own, path.get("approval_id")).await?,
+    }
     Ok(Json(Decided { approval_id: path.get("approval_id").to_owned(), allow }))
 }
 
@@ -143,23 +148,40 @@ struct Access {
     /// What commands reach that no list filters, in words.
     open_network: Option<String>,
     isolated: bool,
+    /// What becomes of a write that no credential's rule covers. Null if the backend has no gate.
+    #[schema(value_type = Option<String>)]
+    writes: Option<Writes>,
+    /// The destinations that the gate leaves alone.
+    pass_through: Vec<String>,
+    /// Those to which the owner has allowed connections that the gate cannot read.
+    allowed_connections: Vec<String>,
 }
 
 /// Get what the session's commands can reach, and as whom
 #[utoipa::path(get, path = "/sessions/{id}/access", responses((status = 200, body = Access)))]
 async fn access(State(app): Shared, owned: Owned) -> Answer<Json<Access>> {
     let (credentials, network) = app.sessions.access(&owned).await?;
+    let name = &owned.session().project;
+    let project =
+        app.sessions.project(name).ok_or_else(|| SessionError::from(WorkspaceError::NoProject(name.clone())))?;
+    let writes_with =
+        |credential: Option<&config::Credential>| project.can().gate.then(|| project.config.writes_with(credential));
     let describe = |(credential, standing): (config::Credential, _)| Credential {
         env: credential.env.to_string(),
-        writes: (credential.mode == Mode::Sealed).then(|| credential.writes.unwrap_or_default()),
+        writes: writes_with(Some(&credential)),
         login: credential.login,
         personal: credential.personal,
         mode: credential.mode,
         hosts: credential.hosts,
         standing,
     };
-    let project = app.sessions.project(&owned.session().project);
-    let (open_network, isolated) =
-        (project.and_then(Project::open_network), project.is_some_and(|project| project.can().isolated));
-    Ok(Json(Access { credentials: credentials.into_iter().map(describe).collect(), network, open_network, isolated }))
+    Ok(Json(Access {
+        credentials: credentials.into_iter().map(describe).collect(),
+        network,
+        open_network: project.open_network(),
+        isolated: project.can().isolated,
+        writes: writes_with(None),
+        pass_through: project.config.pass_through.iter().map(ToString::to_string).collect(),
+        allowed_connections: app.sessions.allowed_connections(&owned).await?,
+    }))
 }

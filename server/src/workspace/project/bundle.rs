@@ -1,6 +1,6 @@
 //! Packing a project's files into a tar file.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -12,6 +12,7 @@ use bytes::Bytes;
 use data_encoding::HEXLOWER;
 use futures_util::Stream;
 use rustix::fs::{Access, Mode, OFlags};
+use sandbox_client::authorities::Authorities;
 use sha2::{Digest, Sha256};
 
 use super::StagingError;
@@ -50,9 +51,12 @@ impl Listing {
             return Err(StagingError::TooLarge(LARGEST_BUNDLE));
         }
         let mut tar = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(folder)?));
+        let mut alike = Alike::new();
         let mut pack = |items: &[Item]| {
             let mut hasher = Sha256::new();
-            items.iter().try_for_each(|item| item.append(&mut tar, &mut hasher).map_err(unreadable(&item.source)))?;
+            items.iter().try_for_each(|item| {
+                item.append(&mut tar, &mut hasher, &mut alike).map_err(unreadable(&item.source))
+            })?;
             Ok::<_, StagingError>(HEXLOWER.encode(&hasher.finalize()))
         };
         let (mut digests, mut sources) = (pack(&self.files)?, Vec::new());
@@ -92,7 +96,7 @@ impl Listing {
                     tar.append_data(&mut header, target, text.as_bytes())?;
                 }
                 Generated::TrustStore(authorities) => {
-                    let store = sandbox_client::java::trust_store(Some(&authorities), None)?;
+                    let store = Authorities::load(Some(&authorities), None).for_java()?;
                     header.set_size(store.len() as u64);
                     tar.append_data(&mut header, target, &store[..])?;
                 }
@@ -117,14 +121,16 @@ fn left_out_of(tree: &Tree, items: &[Item], private: &HashSet<(u64, u64)>) -> Ve
     // One of each name comes first, so that a hundred `__pycache__` cannot hide a log.
     let mut names = HashSet::new();
     let (first, repeats): (Vec<_>, Vec<_>) = absent.iter().partition(|path| names.insert(path.file_name()));
-    let (mut ignored, mut own) = (Vec::new(), Vec::new());
+    let (mut ignored, mut own, mut secret) = (Vec::new(), Vec::new(), Vec::new());
     for path in first.into_iter().chain(repeats) {
         let is_own = fs::metadata(path).is_ok_and(|found| private.contains(&identity(&found)));
         let (name, end) = (path.strip_prefix(root).unwrap_or(path).display(), if path.is_dir() { "/" } else { "" });
-        if is_own { &mut own } else { &mut ignored }.push(format!("{name}{end}"));
+        let others = if tree.secrets.contains(path) { &mut secret } else { &mut ignored };
+        if is_own { &mut own } else { others }.push(format!("{name}{end}"));
     }
     let reasons = [
         (ignored, "git ignores them or they cannot be copied, but the user can attach them"),
+        (secret, "they look like secrets, or only their owner may read them"),
         (own, "they are Glovebox's own private files, so nobody should attach them"),
     ];
     let reasons = reasons.into_iter().filter(|(paths, _)| !paths.is_empty());
@@ -133,8 +139,11 @@ fn left_out_of(tree: &Tree, items: &[Item], private: &HashSet<(u64, u64)>) -> Ve
         .collect()
 }
 
+/// How many files have had each size and time.
+type Alike = HashMap<(u64, u64), u32>;
+
 impl Item {
-    fn append(&self, tar: &mut tar::Builder<impl Write>, hasher: &mut Sha256) -> io::Result<()> {
+    fn append(&self, tar: &mut tar::Builder<impl Write>, hasher: &mut Sha256, alike: &mut Alike) -> io::Result<()> {
         let target = self.target.strip_prefix("/").unwrap_or(&self.target);
         let mut header = tar::Header::new_gnu();
         header.set_metadata(&self.metadata);
@@ -159,6 +168,11 @@ impl Item {
         // It was swapped for another after it was checked. The next refresh picks that one up.
         if identity(&file.metadata()?) != identity(&self.metadata) {
             return Ok(());
+        }
+        // Changes are found by size and time, so a file that is moved over another must differ from it in one.
+        let seconds = header.mtime()?;
+        if let nanos @ 1.. = *alike.entry((self.metadata.len(), seconds)).and_modify(|count| *count += 1).or_default() {
+            tar.append_pax_extensions([("mtime", format!("{seconds}.{nanos:09}").as_bytes())])?;
         }
         // A log may grow or shrink meanwhile, and the entry must have the size in its header.
         hasher.update(self.metadata.len().to_be_bytes());

@@ -18,13 +18,18 @@ const NOT_ISOLATED: Caveat = Caveat {
                 Anything but plain reading waits for the user's approval.",
     is_grave: true,
 };
+const NO_GATE: Caveat = Caveat {
+    for_user: "This sandbox backend has no gate. Glovebox cannot see, hold or record what a command sends over the network.",
+    for_model: "Nothing holds back what a command sends over the network. Ask the user before you change anything outside.",
+    is_grave: true,
+};
 const NO_PROGRAMS: Caveat = Caveat {
     for_user: "The shell is simulated. It has the common text tools and jq, but no programs such as git or Python, and no network.",
     for_model: "The shell is simulated. It has the common text tools, awk and jq, and runs no other program.",
     is_grave: false,
 };
 const NOT_DURABLE: Caveat = Caveat {
-    for_user: "Files are in the server's memory. A restart keeps only the attachments and /workspace/out.",
+    for_user: "Files are in the server's memory. A restart keeps only those under /workspace.",
     for_model: "Files are in memory, so keep them small.",
     is_grave: false,
 };
@@ -39,11 +44,21 @@ impl Project {
         let can = self.can();
         let all = [
             (!can.isolated, NOT_ISOLATED),
+            (self.lacks_a_gate(), NO_GATE),
             (!can.programs, NO_PROGRAMS),
             (!can.durable, NOT_DURABLE),
             (can.checkpoints && !can.step_checkpoints, FEW_CHECKPOINTS),
         ];
         all.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
+    }
+
+    fn lacks_a_gate(&self) -> bool {
+        !self.can().gate && (self.open_network().is_some() || !self.network().is_empty())
+    }
+
+    /// For the operator, at start.
+    pub fn gate_warning(&self) -> Option<&'static str> {
+        self.lacks_a_gate().then_some(NO_GATE.for_user)
     }
 
     /// What commands can reach that no list filters.

@@ -125,6 +125,19 @@ impl Git {
         listed.into_iter().map(PathBuf::from).collect()
     }
 
+    /// Those of `HEAD` that the working copy has not changed. A failure lists nothing.
+    pub async fn files_as_committed(&self) -> Vec<String> {
+        let Ok(changed) =
+            self.run(&["--no-optional-locks", "diff", "-z", "--name-only", "--relative", "--no-renames", "HEAD"]).await
+        else {
+            return Vec::new();
+        };
+        let changed: std::collections::HashSet<_> = changed.split('\0').collect();
+        let mut files = self.list(&["ls-tree", "-z", "-r", "--name-only", "HEAD"]).await;
+        files.retain(|file| !changed.contains(file.as_str()));
+        files
+    }
+
     /// Their paths, whether they are checked out or not.
     pub async fn submodules(&self) -> Vec<String> {
         if !self.folder.join(".gitmodules").exists() {

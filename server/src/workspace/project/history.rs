@@ -12,7 +12,7 @@ use super::bundle::Bundle;
 use super::git::{Git, GitError};
 use super::listing::{Generated, Plan};
 use super::repositories::Repository;
-use super::{Project, StagingError, install};
+use super::{Project, StagingError, baseline, install};
 use crate::id;
 
 /// It exists in a sandbox until the history has arrived.
@@ -44,6 +44,8 @@ impl History {
         let script = format!("{}{lines}finish\n", include_str!("add-history.sh"));
         plan.add_generated(&format!("{FOLDER}/add"), Generated::Text(script));
         plan.add_generated(&format!("{FOLDER}/git"), Generated::Script(include_str!("git-without-history.sh")));
+        let places = repositories.iter().map(|Repository { commit, place, .. }| format!("{commit} {place}\n"));
+        plan.add_generated(baseline::COMMITS, Generated::Text(places.collect()));
         let commits = id::sha256(&lines);
         plan.add_generated(COMMITS, Generated::Text(commits.clone()));
         let key = id::sha256(repositories.iter().fold(lines, |all, repository| all + &repository.tags));
@@ -71,21 +73,49 @@ impl Project {
             if let Some(bundle) = kept.clone() {
                 return Ok((bundle, None));
             }
-            let (bundle, failure) = project.pack_history(&history.repositories).await?;
+            let (bundle, failure) = project.pack_history(&history.repositories, None).await?;
             *kept = failure.is_none().then(|| bundle.clone());
             Ok::<_, StagingError>((bundle, failure))
         });
         let (bundle, failure) = packed.await.map_err(std::io::Error::from)??;
         install::unpack(sandbox, &bundle).await?;
         let command = Command { prelude: self.command("").prelude, ..Command::new(format!(". {ROOT}{FOLDER}/add")) };
-        let added = install::run(sandbox, command, "Adding the git history", &|_| {}).await;
+        let before = sandbox.survey(baseline::WORKSPACE).await?;
+        let added = self.run(sandbox, command, "Adding the git history", &|_| {}).await;
+        baseline::absorb_history(sandbox, before).await?;
         failure.map_or(added, Err)
+    }
+
+    /// Adds the history of one more commit to the repository at `place`, which has that of `known`.
+    pub(in crate::workspace) async fn add_commit(
+        &self,
+        sandbox: &dyn Sandbox,
+        place: &str,
+        commit: &str,
+        known: &str,
+    ) -> Result<(), StagingError> {
+        let history = self.state().latest.as_ref().and_then(|version| version.history.clone());
+        let repository = history.iter().flat_map(|history| &history.repositories).find(|own| own.place == place);
+        let repository = Repository { commit: commit.to_owned(), ..repository.ok_or(StagingError::NoHistory)?.clone() };
+        let (bundle, failure) = self.pack_history(std::slice::from_ref(&repository), Some(known)).await?;
+        failure.map_or(Ok(()), Err)?;
+        install::unpack(sandbox, &bundle).await?;
+        let script = format!(
+            "set -e; new={ROOT}{FOLDER}/new/{}; cd {ROOT}{}
+            mv -f \"$new\"/pack-* \"$(git rev-parse --git-dir)/objects/pack/\"; git update-ref --stdin <\"$new/refs\"
+            rm -rf \"$new\"; git rev-list --quiet {commit}",
+            repository.id(),
+            quoted(place)
+        );
+        let command = Command { prelude: self.command("").prelude, ..Command::new(script) };
+        self.run(sandbox, command, "Adding a commit", &|_| {}).await
     }
 
     /// A repository that fails costs no other its history. The last such failure is returned too.
     async fn pack_history(
         &self,
         repositories: &[Repository],
+        known: Option<&str>,
     ) -> Result<(Arc<Bundle>, Option<StagingError>), StagingError> {
         let scratch = self.cache.join("history");
         let _alone = self.packing_history.lock().await;
@@ -93,7 +123,7 @@ impl Project {
         let (mut plan, mut failure) = (Plan::new(Vec::new()), None);
         for repository in repositories {
             let packed = async {
-                self.pack(repository, &self.whole_copy(repository).await?, &scratch.join(repository.id())).await
+                self.pack(repository, known, &self.whole_copy(repository).await?, &scratch.join(repository.id())).await
             };
             let note = |cause| failure = Some(StagingError::Git { name: repository.place.clone(), cause });
             let Ok(files) = packed.await.map_err(note) else { continue };
@@ -128,8 +158,14 @@ impl Project {
     }
 
     /// Packs what the commit and the tags lead to, and so no stash, hook or setting. Returns a folder with the pack, the
-    /// refs to make, and a shallow clone's boundary.
-    async fn pack(&self, repository: &Repository, whole: &Git, scratch: &Path) -> Result<PathBuf, GitError> {
+    /// refs to make, and a shallow clone's boundary. What the commit `known` leads to is left out.
+    async fn pack(
+        &self,
+        repository: &Repository,
+        known: Option<&str>,
+        whole: &Git,
+        scratch: &Path,
+    ) -> Result<PathBuf, GitError> {
         let files = scratch.join("packed");
         tokio::fs::create_dir_all(&files).await?;
         // This one borrows the objects, because the original may be read-only.
@@ -143,6 +179,7 @@ impl Project {
         }
         let mut refs = whole.run(&["for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags"]).await?;
         let tags = refs.lines().filter_map(|line| line.rsplit(' ').next());
+        let tags = tags.filter(|_| known.is_none());
         let mut wanted: String = tags.chain([repository.commit.as_str()]).map(|object| format!("{object}\n")).collect();
         let private = self.private_blobs(repository, &git, &wanted).await?;
         if !private.is_empty() {
@@ -150,6 +187,7 @@ impl Project {
             wanted.extend(private.iter().map(|blob| format!("^{blob}\n")).chain([format!("{stand_in}\n")]));
             refs.extend(private.iter().map(|blob| format!("\nupdate refs/replace/{blob} {stand_in}")));
         }
+        wanted.extend(known.map(|commit| format!("^{commit}\n")));
         let pack = ["pack-objects", "--quiet", "--revs", "--delta-base-offset", "--missing=allow-any", "packed/pack"];
         git.feed(&pack, &wanted).await?;
         let refs: String = refs.trim().lines().map(|line| format!("{line}\n")).collect();

@@ -7,9 +7,10 @@ use sandbox_client::{Command, EnvName, ROOT, Sandbox};
 use tokio_util::sync::CancellationToken;
 
 use super::bundle::Bundle;
-use super::{Program, Progress, Project, StagingError, download};
+use super::{Program, Progress, Project, StagingError, baseline, download};
 use crate::config::Cli;
 use crate::workspace::open::with_deadline;
+use crate::workspace::{explain, gate};
 
 /// Not `/usr/local/bin`: without root, a file of the same name there could not be replaced.
 pub const BIN: &str = "/opt/glovebox/bin";
@@ -19,13 +20,15 @@ const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_KEPT: usize = 4000;
 
 /// There is no terminal, so nothing may page or prompt.
-const UNATTENDED: [(&str, &str); 7] = [
+const UNATTENDED: [(&str, &str); 8] = [
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_EDITOR", "true"),
     ("DEBIAN_FRONTEND", "noninteractive"),
     ("PYTHONUNBUFFERED", "1"),
+    // An audit is a POST, which the gate knows for a read only at the usual paths.
+    ("NPM_CONFIG_AUDIT", "false"),
     // A sandbox has at most 65,536 user ids, and an archive from OpenShift names larger ones.
     ("TAR_OPTIONS", "--no-same-owner"),
 ];
@@ -69,43 +72,45 @@ impl Project {
         let fill_home =
             format!("shopt -s dotglob nullglob; for file in {ROOT}{HOME_TEMPLATE}/*; do cp -a \"$file\" ~/; done");
         let script = ["set -e".to_owned(), fill_home, self.wiring_script(), self.explain_misfits()].join("\n");
-        run(sandbox, Command::new(script), "Putting the project's files in place", progress).await?;
-        match &self.config.setup {
-            Some(setup) => run(sandbox, self.command(setup), "The project's `setup`", progress).await,
-            None => Ok(()),
+        self.run(sandbox, Command::new(script), "Putting the project's files in place", progress).await?;
+        if let Some(setup) = &self.config.setup {
+            self.run(sandbox, self.command(setup), "The project's `setup`", progress).await?;
         }
+        Ok(baseline::record(sandbox).await?)
+    }
+
+    pub(in crate::workspace) async fn run(
+        &self,
+        sandbox: &dyn Sandbox,
+        command: Command,
+        what: &'static str,
+        progress: Progress<'_>,
+    ) -> Result<(), StagingError> {
+        progress(what);
+        let mut tail = Vec::new();
+        let mut on_output = |bytes: &[u8]| {
+            tail.extend_from_slice(bytes);
+            tail.drain(..tail.len().saturating_sub(OUTPUT_KEPT));
+            progress(&format!("{what}\n{}", String::from_utf8_lossy(&tail)));
+        };
+        let ((stop, _deadline), (gateway_end, line)) =
+            (with_deadline(&CancellationToken::new(), TIMEOUT), gate::line());
+        let command = Command { judge: Some(gateway_end), ..command };
+        let (exit, refusals) =
+            tokio::join!(sandbox.run(command, &mut on_output, &stop), line.refuse_writes(&self.config));
+        let exit = exit?;
+        let ending = match exit.code {
+            Some(0) => return Ok(()),
+            Some(code) => format!("failed with exit code {code}"),
+            None => format!("did not finish in {}", humantime::format_duration(TIMEOUT)),
+        };
+        let notes: String =
+            exit.notices.iter().map(explain).chain(refusals).map(|note| format!("\n[{note}]")).collect();
+        Err(StagingError::Script { what, ending, output: String::from_utf8_lossy(&tail).into_owned() + &notes })
     }
 }
 
 pub async fn unpack(sandbox: &dyn Sandbox, bundle: &Bundle) -> Result<(), StagingError> {
     let unpacked = tokio::time::timeout(TIMEOUT, sandbox.unpack(bundle.content().boxed())).await;
     Ok(unpacked.map_err(std::io::Error::from)??)
-}
-
-pub async fn run(
-    sandbox: &dyn Sandbox,
-    command: Command,
-    what: &'static str,
-    progress: Progress<'_>,
-) -> Result<(), StagingError> {
-    progress(what);
-    let mut tail = Vec::new();
-    let mut on_output = |bytes: &[u8]| {
-        tail.extend_from_slice(bytes);
-        tail.drain(..tail.len().saturating_sub(OUTPUT_KEPT));
-        progress(&format!("{what}\n{}", String::from_utf8_lossy(&tail)));
-    };
-    let (stop, _deadline) = with_deadline(&CancellationToken::new(), TIMEOUT);
-    let exit = sandbox.run(command, &mut on_output, &stop).await?;
-    let ending = match exit.code {
-        Some(0) => return Ok(()),
-        Some(code) => format!("failed with exit code {code}"),
-        None => format!("did not finish in {}", humantime::format_duration(TIMEOUT)),
-    };
-    let notes = exit.notices.iter().map(|notice| format!("\n[{}]", crate::workspace::explain(notice)));
-    Err(StagingError::Script {
-        what,
-        ending,
-        output: String::from_utf8_lossy(&tail).into_owned() + &notes.collect::<String>(),
-    })
 }

@@ -11,8 +11,11 @@ use std::sync::Arc;
 use data_encoding::HEXLOWER;
 use ignore::WalkBuilder;
 use sha2::{Digest, Sha256};
+use tokio::runtime::Handle;
 
 use super::StagingError;
+use super::git::Git;
+use super::secret_files::is_secret;
 
 /// What is to go into sandboxes.
 pub struct Plan {
@@ -44,6 +47,8 @@ pub struct Tree {
     pub commit: Option<String>,
     /// Files and folders that go in although they are ignored.
     unignored: Vec<PathBuf>,
+    /// What is left out because it looks secret. Listing fills it in.
+    pub secrets: HashSet<PathBuf>,
 }
 
 pub struct Item {
@@ -115,8 +120,9 @@ impl Plan {
             Arc::new(self.private_paths.iter().flat_map(fs::metadata).map(|found| identity(&found)).collect());
         let (fingerprint, generated) = (String::new(), self.generated);
         let mut listing = Listing { fingerprint, private, trees: Vec::new(), files: Vec::new(), generated };
-        for tree in self.trees {
-            let items = tree.list(&listing.private)?;
+        for mut tree in self.trees {
+            let mut items = tree.list(&listing.private)?;
+            tree.leave_out_secrets(&mut items);
             listing.trees.push((tree, items));
         }
         for (target, source, mode) in self.files {
@@ -129,6 +135,7 @@ impl Plan {
         }
         let mut hasher = Sha256::new();
         listing.trees.iter().for_each(|(tree, _)| hasher.update(tree.commit.as_deref().unwrap_or_default()));
+        hasher.update(listing.trees.iter().map(|(tree, _)| tree.secrets.len()).sum::<usize>().to_le_bytes());
         for Item { target, metadata, .. } in listing.items() {
             hasher.update(target.as_os_str().as_bytes());
             let changed = if metadata.is_dir() {
@@ -153,6 +160,7 @@ impl Tree {
             is_checkout: false,
             commit: None,
             unignored: Vec::new(),
+            secrets: HashSet::new(),
         }
     }
 
@@ -186,6 +194,24 @@ impl Tree {
             }
         }
         Ok(items)
+    }
+
+    /// A file that is just as it was committed stays, since the history has it anyway.
+    fn leave_out_secrets(&mut self, items: &mut Vec<Item>) {
+        let Some(root) = items.first().map(|root| root.source.clone()).filter(|_| !self.is_checkout) else { return };
+        let found = items.iter().skip(1).filter(|item| is_secret(&item.source, &item.metadata));
+        let found: HashSet<_> = found.map(|item| item.source.clone()).collect();
+        if found.is_empty() {
+            return;
+        }
+        let committed =
+            self.commit.as_ref().map(|_| Handle::current().block_on(Git::local(&root).files_as_committed()));
+        let committed: Vec<_> = committed.into_iter().flatten().map(|path| root.join(path)).collect();
+        let public: HashSet<_> = committed.iter().flat_map(|path| path.ancestors()).collect();
+        let is_left_out = |item: &mut Item| {
+            !public.contains(&*item.source) && item.source.ancestors().any(|above| found.contains(above))
+        };
+        self.secrets = items.extract_if(.., is_left_out).map(|item| item.source).collect();
     }
 
     fn walk(&self, folder: &Path, private: &Arc<HashSet<(u64, u64)>>) -> Vec<PathBuf> {

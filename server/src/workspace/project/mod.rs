@@ -2,6 +2,7 @@
 //!
 //! A version is shared by all users, so nothing here ever has a user's credentials.
 
+pub mod baseline;
 mod bundle;
 mod caveats;
 mod checkout;
@@ -14,6 +15,7 @@ mod listing;
 mod program;
 mod repositories;
 mod runbooks;
+mod secret_files;
 mod wiring;
 
 use std::collections::VecDeque;
@@ -23,7 +25,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use sandbox_client::{Capabilities, Destination, Reach, Sandbox, Spec};
+use sandbox_client::{Capabilities, Destination, Network, Reach, Sandbox, Spec};
 use tokio::sync::watch;
 
 use self::bundle::Bundle;
@@ -159,7 +161,13 @@ impl Project {
 
     pub(super) fn spec(&self, name: &str, layer: Option<&str>) -> Spec {
         let (name, layer) = (name.to_owned(), layer.map(str::to_owned));
-        Spec { name, layer, network: self.network(), named_network: self.config.docker_network.clone() }
+        let gated_except = self.can().gate.then(|| self.config.pass_through.clone());
+        Spec {
+            name,
+            layer,
+            network: Network { allowed: self.network(), gated_except },
+            named_network: self.config.docker_network.clone(),
+        }
     }
 
     /// What a new sandbox falls short of.
@@ -332,6 +340,7 @@ impl Project {
         tokio::fs::create_dir_all(&self.cache).await?;
         let mut plan = Plan::new(self.private_paths.clone());
         plan.add_generated(OUT_FOLDER, Generated::Folder);
+        plan.add_generated(baseline::FILES, Generated::Text(String::new()));
         for source in &self.config.sources {
             if let Some(folder) = source.path.as_ref().filter(|_| !self.can().isolated) {
                 plan.add_generated(

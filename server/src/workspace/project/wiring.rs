@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Project;
 use super::install::in_bundle;
 use super::listing::{Generated, Plan};
-use crate::config::{Credential, Mode, Wire};
+use crate::config::{Credential, Wire};
 use crate::credentials::Granted;
 use crate::outbound::SYSTEM_BUNDLES;
 
@@ -22,17 +22,15 @@ const TEAM_TRUST_STORE: &str = "/opt/glovebox/ca-bundle.jks";
 const JAVA_OPTION: &str = "-Djavax.net.ssl.trustStore";
 /// On a tmpfs that only this command sees.
 const PRIVATE: &str = "/dev/shm/glovebox";
-const CA_VARIABLES: &str =
-    "SSL_CERT_FILE GIT_SSL_CAINFO CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS AWS_CA_BUNDLE";
-
-/// Shell code that writes the system's authorities and `extra` to `target`.
-fn bundle_script(extra: &str, target: &str) -> String {
-    format!("cat {} {extra} 2>/dev/null >{target} || :", SYSTEM_BUNDLES[..2].join(" "))
-}
+const CA_VARIABLES: &str = "SSL_CERT_FILE GIT_SSL_CAINFO CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS AWS_CA_BUNDLE \
+    PIP_CERT CARGO_HTTP_CAINFO CONDA_SSL_VERIFY DENO_CERT CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE HTTPLIB2_CA_CERTS";
 
 fn trust(bundle: &str) -> String {
-    // wget takes the setting only from a file.
-    let start = format!("echo ca_certificate={bundle} >{PRIVATE}.wgetrc; export SYSTEM_WGETRC={PRIVATE}.wgetrc");
+    // wget and apt take the setting only from a file.
+    let start = format!(
+        "echo ca_certificate={bundle} >{PRIVATE}.wgetrc; echo 'Acquire::https::CaInfo \"{bundle}\";' >{PRIVATE}.apt\n\
+         export SYSTEM_WGETRC={PRIVATE}.wgetrc APT_CONFIG=${{APT_CONFIG-{PRIVATE}.apt}}"
+    );
     CA_VARIABLES.split(' ').fold(start, |line, name| format!("{line} {name}={bundle}"))
 }
 
@@ -67,7 +65,8 @@ impl Project {
 
     /// Runs once the project's files are unpacked.
     pub(super) fn wiring_script(&self) -> String {
-        self.team_ca().map(|_| bundle_script(TEAM_CA, TEAM_BUNDLE)).unwrap_or_default()
+        let join = |_| format!("cat {} {TEAM_CA} 2>/dev/null >{TEAM_BUNDLE} || :", SYSTEM_BUNDLES[..2].join(" "));
+        self.team_ca().map(join).unwrap_or_default()
     }
 
     /// A context for each host. kubectl gets the token by running a helper that prints the variable.
@@ -91,7 +90,15 @@ impl Project {
 
     /// What holds for every command, with credentials or without.
     pub(super) fn wire_settings(&self, command: &mut Command) {
-        if self.team_ca().is_some() {
+        if self.can().gate && !self.network().is_empty() {
+            // A sandbox host on another machine need not know the team's authority.
+            let joined = self.team_ca().map(|_| format!("{PRIVATE}.pem"));
+            let join = joined.iter().map(|joined| format!("\ncat {GATEWAY_CA} {TEAM_CA} >{joined} 2>/dev/null || :"));
+            command.prelude.extend(join.chain([
+                format!("\n{}", trust(joined.as_deref().unwrap_or(GATEWAY_CA))),
+                format!("\nexport JAVA_TOOL_OPTIONS=\"${{JAVA_TOOL_OPTIONS-}} {JAVA_OPTION}={GATEWAY_TRUST_STORE}\""),
+            ]));
+        } else if self.team_ca().is_some() {
             command.prelude.push_str(&format!("\n{}", trust(TEAM_BUNDLE)));
             // The last one counts, so a store that the project's `env` names stays.
             command.prelude.push_str(&format!(
@@ -137,17 +144,6 @@ impl Project {
         for (index, (key, value)) in git_settings.into_iter().enumerate() {
             set(command, format!("GIT_CONFIG_KEY_{index}"), key);
             set(command, format!("GIT_CONFIG_VALUE_{index}"), value);
-        }
-        if granted.iter().any(|granted| granted.credential.mode == Mode::Sealed) {
-            let bundle = format!("{PRIVATE}.pem");
-            command.prelude.push_str(&format!(
-                "\n{}\n{}",
-                bundle_script(&format!("{GATEWAY_CA} {TEAM_CA}"), &bundle),
-                trust(&bundle)
-            ));
-            command.prelude.push_str(&format!(
-                "\nexport JAVA_TOOL_OPTIONS=\"${{JAVA_TOOL_OPTIONS-}} {JAVA_OPTION}={GATEWAY_TRUST_STORE}\""
-            ));
         }
     }
 }

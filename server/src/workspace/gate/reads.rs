@@ -9,11 +9,20 @@ use serde::de::IgnoredAny;
 
 const OVERRIDE_HEADERS: [&str; 4] = ["upgrade", "x-http-method-override", "x-http-method", "x-method-override"];
 const GRAPHQL_PATHS: [&str; 3] = ["/graphql", "/api/graphql", "/v1/graphql"];
+/// In segments. A longer path that ends in the word names a file or a repository.
+const DEEPEST_GRAPHQL: usize = 3;
 const KUBERNETES_SELF_REVIEWS: [&str; 3] = [
     "/apis/authentication.k8s.io/*/selfsubjectreviews",
     "/apis/authorization.k8s.io/*/selfsubjectaccessreviews",
     "/apis/authorization.k8s.io/*/selfsubjectrulesreviews",
 ];
+/// What npm and Composer send during an install.
+const NPM_AUDITS: [&str; 3] =
+    ["/-/npm/v1/security/advisories/bulk", "/-/npm/v1/security/audits/quick", "/-/npm/v1/security/audits"];
+/// Where a registry, Nexus and Artifactory serve them. Any other prefix could be that of a webhook.
+const NPM_PREFIXES: [&str; 3] = ["", "/repository/*", "/artifactory/api/npm/*"];
+const PACKAGIST_CALLS: [&str; 2] =
+    ["https://packagist.org/downloads/", "https://packagist.org/api/security-advisories/"];
 /// Kubernetes runs a command on a plain GET of these.
 const KUBERNETES_ACTIONS: [&str; 3] = ["exec", "attach", "portforward"];
 
@@ -27,10 +36,16 @@ pub fn is_read<'a>(request: &Request, listed: impl IntoIterator<Item = &'a str>)
                 is_method_field(&name) || name.starts_with('$') && name.eq_ignore_ascii_case("$httpMethod")
             });
     let segments = resolved(path);
+    // A server that speaks lines, such as Redis, would run those of a request that only poses as HTTP.
+    let is_json = || {
+        serde_json::Deserializer::from_slice(&request.body_start).into_iter::<IgnoredAny>().all(|value| value.is_ok())
+    };
     match request.method.as_str() {
-        _ if overridden || names_a_method(&request.body_start) => false,
+        _ if overridden || header(request, "host").is_empty() || names_a_method(&request.body_start) => false,
+        "GET" | "HEAD" | "OPTIONS" if request.body_start.len() < request.body_size || !is_json() => false,
         "GET" | "HEAD" | "OPTIONS"
-            if segments.last().is_some_and(|last| last.starts_with("graphql") && !last.contains('-')) =>
+            if segments.len() <= DEEPEST_GRAPHQL
+                && segments.last().is_some_and(|last| last.starts_with("graphql") && !last.contains('-')) =>
         {
             request.body_size == 0
                 && parameters().all(|(name, value)| {
@@ -44,14 +59,17 @@ pub fn is_read<'a>(request: &Request, listed: impl IntoIterator<Item = &'a str>)
         }
         "POST" if is_plain(&path.replace("%20", "+")) => {
             KUBERNETES_SELF_REVIEWS.into_iter().chain(listed).any(|pattern| matches(pattern, path))
-                || query.is_empty() && (is_git_fetch(request, path) || is_graphql_query(request, path))
+                || query.is_empty()
+                    && (is_git_fetch(request, path)
+                        || is_graphql_query(request, path)
+                        || serves_an_install(request, path))
         }
         _ => false,
     }
 }
 
 /// The path's segments, as the most lenient server would read them.
-fn resolved(path: &str) -> Vec<String> {
+pub(super) fn resolved(path: &str) -> Vec<String> {
     let mut segments = Vec::new();
     for segment in percent_encoding::percent_decode_str(path).decode_utf8_lossy().to_lowercase().split('/') {
         match segment {
@@ -119,6 +137,21 @@ fn is_git_fetch(request: &Request, path: &str) -> bool {
     typed && (service == "git-upload-pack" && (is_packet || is_probe) || service == "git-receive-pack" && is_probe)
 }
 
+#[derive(Deserialize)]
+struct LfsBatch {
+    operation: String,
+}
+
+fn serves_an_install(request: &Request, path: &str) -> bool {
+    let downloads =
+        || serde_json::from_slice::<LfsBatch>(&request.body_start).is_ok_and(|batch| batch.operation == "download");
+    let is_lfs = header(request, "content-type").starts_with("application/vnd.git-lfs+json");
+    let is_registry = |prefix: &str| NPM_PREFIXES.iter().any(|pattern| matches(pattern, prefix));
+    is_lfs && path.ends_with(".git/info/lfs/objects/batch") && downloads()
+        || NPM_AUDITS.iter().any(|audit| path.strip_suffix(audit).is_some_and(is_registry))
+        || PACKAGIST_CALLS.contains(&format!("{}{path}", request.origin).as_str())
+}
+
 /// With no other field and none twice, the server cannot run anything but this query.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -157,6 +190,7 @@ mod tests {
     #[test]
     fn only_what_surely_reads_is_a_read() {
         let (json, fetch) = ("content-type: application/json", "content-type: application/x-git-upload-pack-request");
+        let lfs = "content-type: application/vnd.git-lfs+json; charset=utf-8";
         let push = "content-type: application/x-git-receive-pack-request";
         for (line, header, body, expected) in [
             ("GET /api/v1/pods?watch=true", "", "", true),
@@ -197,9 +231,18 @@ mod tests {
             ("POST /logs/_doc/_search", json, "{}", false),
             ("POST /a%2F_doc/_search", json, "{}", false),
             ("POST /../_search", json, "{}", false),
+            ("GET /logs/_msearch", json, "{}\n{\"size\": 1}\n", true),
+            ("GET /", "", "FLUSHALL\r\n", false),
+            ("POST /repository/npm/-/npm/v1/security/advisories/bulk", json, "{}", true),
+            ("POST /hooks/deploy/-/npm/v1/security/audits", json, "{}", false),
+            ("GET /repos/a/b/contents/graphql?ref=main", "", "", true),
+            ("POST /a.git/info/lfs/objects/batch", json, r#"{"operation": "download", "objects": []}"#, false),
+            ("POST /a.git/info/lfs/objects/batch", lfs, r#"{"operation": "download", "objects": []}"#, true),
+            ("POST /a.git/info/lfs/objects/batch", lfs, r#"{"operation": "upload", "objects": []}"#, false),
         ] {
             let (method, target) = line.split_once(' ').unwrap();
-            let headers = Vec::from_iter(header.split_once(": ").map(|(name, value)| (name.into(), value.into())));
+            let headers = header.split_once(": ").into_iter().chain([("host", "service.test")]);
+            let headers = headers.map(|(name, value)| (name.into(), value.into())).collect();
             let request = Request {
                 method: method.into(),
                 target: target.into(),
@@ -209,6 +252,7 @@ mod tests {
                 ..Request::default()
             };
             assert_eq!(is_read(&request, ["/*/_search"]), expected, "{line} {header} {body}");
+            assert!(!is_read(&Request { headers: Vec::new(), ..request }, ["/*/_search"]), "{line} with no host");
         }
     }
 }
@@ -230,7 +274,7 @@ mod properties {
             noise in r#"(query|fragment| on |[a{}()#",:@$\\ \n\r]|"""){0,12}"#,
         ) {
             let body_start = serde_json::json!({ "query": format!("{noise}\nmutation Named {{ drop }}") }).to_string().into_bytes();
-            let headers = vec![("content-type".to_owned(), "application/json".to_owned())];
+            let headers = vec![("content-type".into(), "application/json".into()), ("host".into(), "service.test".into())];
             let request = Request { method, target, headers, body_size: body_start.len(), body_start, ..Request::default() };
             prop_assert!(!is_read(&request, []) || request.method == "GET");
             let request = Request { target: "/graphql".into(), ..request };

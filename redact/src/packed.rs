@@ -1,0 +1,288 @@
+//! Secrets in whole files, also inside archives, compressed files and git's objects. A file that holds one is
+//! packed anew with the secret masked, so that the rest of it is not lost.
+
+use std::cell::Cell;
+use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::read::ZlibDecoder;
+use flate2::write::ZlibEncoder;
+use tempfile::SpooledTempFile;
+use zip::{ZipArchive, ZipWriter};
+
+use crate::{Redacting, Redactor, git_pack};
+
+/// How much of a file's start tells whether it is packed.
+pub const SNIFFED_BYTES: usize = 512;
+const DEEPEST: usize = 8;
+/// A file may unpack to this much, and to so many times its size besides.
+const LEAST_ROOM: u64 = 1 << 30;
+const MOST_GROWTH: u64 = 100;
+const KEPT_IN_MEMORY: usize = 1 << 20;
+const CHUNK: usize = 64 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("it unpacks to too much, or is packed too many times over, to be searched for secrets")]
+    TooLarge,
+    #[error("it holds a secret, and is too damaged to be packed again without it")]
+    Damaged,
+    #[error("it cannot be searched for secrets: {0}")]
+    Io(#[from] io::Error),
+}
+
+#[derive(PartialEq)]
+enum Format {
+    Plain,
+    /// gzip, bzip2, xz or zstd.
+    Compressed,
+    /// As a loose object of git's is.
+    Zlib,
+    Tar,
+    Zip,
+    GitPack,
+}
+
+fn format_of(start: &[u8]) -> Format {
+    match start {
+        [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => Format::Zlib,
+        [b'P', b'K', 3, 4, ..] => Format::Zip,
+        _ if git_pack::is_pack(start) => Format::GitPack,
+        _ if start.get(257..262) == Some(b"ustar") => Format::Tar,
+        _ if niffler::sniff(Box::new(start)).is_ok_and(|(_, format)| format != niffler::Format::No) => {
+            Format::Compressed
+        }
+        _ => Format::Plain,
+    }
+}
+
+pub fn is_packed(start: &[u8]) -> bool {
+    format_of(start) != Format::Plain
+}
+
+fn sniff<'a>(content: &'a mut dyn Read) -> io::Result<(Format, impl Read + 'a)> {
+    let mut start = Vec::new();
+    content.take(SNIFFED_BYTES as u64).read_to_end(&mut start)?;
+    Ok((format_of(&start), Cursor::new(start).chain(content)))
+}
+
+impl Redactor {
+    /// A masked copy, if the file holds a secret. Large parts rest in nameless files in `scratch` meanwhile.
+    pub fn mask_file(
+        &self,
+        file: &mut (impl Read + Seek),
+        scratch: &Path,
+    ) -> Result<Option<SpooledTempFile>, FileError> {
+        if self.is_empty() {
+            return Ok(None);
+        }
+        let room = LEAST_ROOM.saturating_add(file.seek(SeekFrom::End(0))?.saturating_mul(MOST_GROWTH));
+        let search = |file: &mut dyn Read| {
+            let work = Work { redactor: self.clone(), scratch, room: &Cell::new(room), failure: &Cell::new(None) };
+            let holds = work.holds(file, 0);
+            work.failure.take().map_or(Ok(holds), Err)
+        };
+        file.rewind()?;
+        if !search(file)? {
+            return Ok(None);
+        }
+        let work = Work {
+            redactor: self.clone(),
+            scratch,
+            room: &Cell::new(room.saturating_mul(DEEPEST as u64)),
+            failure: &Cell::new(None),
+        };
+        // It may only begin as a packed file does, and masking it as a plain one then suffices.
+        for depth in [0, DEEPEST] {
+            let mut copy = work.new_file();
+            file.rewind()?;
+            let is_whole = work.rewrite(file, &mut copy, depth).is_ok();
+            copy.rewind()?;
+            if is_whole && !search(&mut copy)? {
+                return Ok(copy.rewind().map(|()| Some(copy))?);
+            }
+        }
+        Err(FileError::Damaged)
+    }
+}
+
+struct Work<'a> {
+    redactor: Redactor,
+    scratch: &'a Path,
+    /// How many more bytes may be searched.
+    room: &'a Cell<u64>,
+    /// Why the search is not whole. A damaged file is no such case: no program could read more of it.
+    failure: &'a Cell<Option<FileError>>,
+}
+
+/// Searches all that is read through it.
+struct Searching<'a> {
+    content: &'a mut dyn Read,
+    stream: Redacting,
+    work: &'a Work<'a>,
+}
+
+impl Read for Searching<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.content.read(buffer)?;
+        let Some(room) = self.work.room.get().checked_sub(length as u64) else {
+            self.work.failure.set(Some(FileError::TooLarge));
+            return Err(io::ErrorKind::FileTooLarge.into());
+        };
+        self.work.room.set(room);
+        self.stream.push(&buffer[..length]);
+        Ok(length)
+    }
+}
+
+impl Work<'_> {
+    /// Masking breaks an object for git, so there a mere shape, as a test's sample key has, is not reason enough.
+    fn in_git(&self) -> Self {
+        Self { redactor: Redactor { masks_shapes: false, ..self.redactor.clone() }, ..*self }
+    }
+
+    fn new_file(&self) -> SpooledTempFile {
+        SpooledTempFile::new_in(KEPT_IN_MEMORY, self.scratch)
+    }
+
+    fn spool(&self, content: &mut dyn Read) -> io::Result<SpooledTempFile> {
+        let (mut file, mut chunk) = (self.new_file(), vec![0; CHUNK]);
+        while let length @ 1.. = content.read(&mut chunk)? {
+            file.write_all(&chunk[..length])
+                .inspect_err(|error| self.failure.set(Some(io::Error::from(error.kind()).into())))?;
+        }
+        file.rewind().map(|()| file)
+    }
+
+    /// In its own bytes, or in what `inside` finds as it reads some of them.
+    fn search(&self, content: &mut dyn Read, inside: impl FnOnce(&mut dyn Read) -> bool) -> bool {
+        let mut searching = Searching { content, stream: self.redactor.stream_of_same_length(), work: self };
+        let is_inside = inside(&mut searching);
+        io::copy(&mut io::BufReader::with_capacity(CHUNK, &mut searching), &mut io::sink()).ok();
+        searching.stream.finish();
+        is_inside || searching.stream.has_masked()
+    }
+
+    fn holds(&self, content: &mut dyn Read, depth: usize) -> bool {
+        self.search(content, |content| self.holds_packed(content, depth).unwrap_or(false))
+    }
+
+    fn holds_packed(&self, content: &mut dyn Read, depth: usize) -> io::Result<bool> {
+        let (format, mut content) = sniff(content)?;
+        let deeper = depth + 1;
+        Ok(match format {
+            Format::Plain => false,
+            _ if depth == DEEPEST => {
+                self.failure.set(Some(FileError::TooLarge));
+                false
+            }
+            Format::Compressed => {
+                self.holds(&mut niffler::get_reader(Box::new(content)).map_err(io::Error::other)?.0, deeper)
+            }
+            Format::Zlib => self.in_git().holds(&mut ZlibDecoder::new(content), deeper),
+            Format::Tar => (tar::Archive::new(content).entries()?.map_while(Result::ok))
+                .any(|mut entry| self.holds_packed(&mut entry, deeper).unwrap_or(false)),
+            Format::Zip => {
+                let mut zip = ZipArchive::new(self.spool(&mut content)?)?;
+                (0..zip.len()).any(|index| zip.by_index(index).is_ok_and(|mut entry| self.holds(&mut entry, deeper)))
+            }
+            Format::GitPack => !self.in_git().objects_with_secrets(content).is_empty(),
+        })
+    }
+
+    fn objects_with_secrets(&self, pack: impl Read) -> Vec<std::ops::Range<u64>> {
+        let mut found = Vec::new();
+        git_pack::find_objects(pack, |object| self.search(object, |_| false), &mut found).ok();
+        found
+    }
+
+    fn mask_plain(&self, content: &mut dyn Read, output: &mut dyn Write) -> io::Result<()> {
+        let (mut stream, mut chunk) = (self.redactor.stream_of_same_length(), vec![0; CHUNK]);
+        while let length @ 1.. = content.read(&mut chunk)? {
+            output.write_all(&stream.push(&chunk[..length]))?;
+        }
+        output.write_all(&stream.finish())
+    }
+
+    fn rewrite(&self, content: &mut dyn Read, output: &mut dyn Write, depth: usize) -> io::Result<()> {
+        let (format, mut content) = sniff(content)?;
+        match format {
+            _ if depth == DEEPEST => self.mask_plain(&mut content, output),
+            Format::Plain => self.mask_plain(&mut content, output),
+            Format::Compressed => {
+                let (mut unpacked, format) = niffler::get_reader(Box::new(content)).map_err(io::Error::other)?;
+                let packer = niffler::get_writer(Box::new(output), format, niffler::Level::Three);
+                self.rewrite(&mut unpacked, &mut packer.map_err(io::Error::other)?, depth + 1)
+            }
+            Format::Zlib => {
+                let mut packer = ZlibEncoder::new(output, Compression::default());
+                self.in_git().rewrite(&mut ZlibDecoder::new(content), &mut packer, depth + 1)?;
+                packer.finish().map(drop)
+            }
+            Format::Tar => self.rewrite_tar(&mut content, output, depth + 1),
+            Format::Zip => io::copy(&mut self.rewrite_zip(self.spool(&mut content)?, depth + 1)?, output).map(drop),
+            Format::GitPack => io::copy(&mut self.in_git().rewrite_pack(self.spool(&mut content)?)?, output).map(drop),
+        }
+    }
+
+    /// The same bytes, unless they hold a secret.
+    fn without_secrets(&self, content: &mut dyn Read, depth: usize) -> io::Result<SpooledTempFile> {
+        let mut file = self.spool(content)?;
+        if self.holds(&mut file, depth) {
+            let mut original = std::mem::replace(&mut file, self.new_file());
+            original.rewind()?;
+            self.rewrite(&mut original, &mut file, depth)?;
+        }
+        file.rewind().map(|()| file)
+    }
+
+    fn rewrite_tar(&self, content: &mut dyn Read, output: &mut dyn Write, depth: usize) -> io::Result<()> {
+        let (mut archive, mut builder) = (tar::Archive::new(content), tar::Builder::new(output));
+        // Raw entries include those that hold long names, which are so masked like any content.
+        for entry in archive.entries()?.raw(true) {
+            let mut entry = entry?;
+            let (mut header, mut content) = (entry.header().clone(), self.without_secrets(&mut entry, depth)?);
+            let masked = self.redactor.bytes_of_same_length(header.as_bytes());
+            header.as_mut_bytes().copy_from_slice(&masked);
+            header.set_size(content.seek(SeekFrom::End(0))?);
+            header.set_cksum();
+            content.rewind()?;
+            builder.append(&header, content)?;
+        }
+        builder.finish()
+    }
+
+    fn rewrite_zip(&self, original: SpooledTempFile, depth: usize) -> io::Result<SpooledTempFile> {
+        let (mut zip, mut writer) = (ZipArchive::new(original)?, ZipWriter::new(self.new_file()));
+        for index in 0..zip.len() {
+            if !zip.by_index(index).is_ok_and(|mut entry| self.holds(&mut entry, depth)) {
+                writer.raw_copy_file(zip.by_index_raw(index)?)?;
+                continue;
+            }
+            let mut entry = zip.by_index(index)?;
+            let options = entry.options().compression_method(zip::CompressionMethod::Deflated);
+            writer.start_file(String::from_utf8_lossy(entry.name_raw()), options)?;
+            self.rewrite(&mut entry, &mut writer, depth)?;
+        }
+        let mut file = writer.finish()?;
+        file.rewind().map(|()| file)
+    }
+
+    /// Git finds each object by its offset, so a masked one takes the place of the old, or else zeros do.
+    fn rewrite_pack(&self, mut pack: SpooledTempFile) -> io::Result<SpooledTempFile> {
+        for object in self.objects_with_secrets(&mut pack) {
+            let (size, mut packer) =
+                (object.end - object.start, ZlibEncoder::new(self.new_file(), Compression::best()));
+            pack.seek(SeekFrom::Start(object.start))?;
+            self.mask_plain(&mut ZlibDecoder::new((&mut pack).take(size)), &mut packer)?;
+            let mut masked = packer.finish()?;
+            if masked.stream_position()? <= size {
+                masked.rewind()?;
+            }
+            pack.seek(SeekFrom::Start(object.start))?;
+            io::copy(&mut masked.chain(io::repeat(0)).take(size), &mut pack)?;
+        }
+        pack.rewind().map(|()| pack)
+    }
+}

@@ -1,0 +1,117 @@
+//! A command as the gateway knows it: its sealed credentials, and its line to the server for verdicts.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard};
+
+use glovebox_redact::{Redactor, TooLarge};
+use sandbox_client::lock;
+use sandbox_client::secrets::{Sealed, Traffic, Verdict};
+use secrecy::ExposeSecret;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::outside::Route;
+
+const MOST_UNDECIDED: usize = 32;
+/// Room for each undecided request's three messages, and for many that are being answered.
+const QUEUE: usize = 512;
+const ENDED: &str = "the command has ended";
+
+pub struct Caller {
+    /// All of its processes descend from this one.
+    pub(super) process_id: u32,
+    credentials: Vec<Sealed>,
+    pub(super) redactor: Redactor,
+    /// Cancelled when the command or its socket ends. That cuts what it has open, too.
+    pub revoked: CancellationToken,
+    traffic: mpsc::Sender<Traffic>,
+    undecided: Mutex<HashMap<u64, oneshot::Sender<Option<String>>>>,
+    /// Further requests wait for a place, each on its own connection, of which there is a bounded number.
+    places: Semaphore,
+    next_id: AtomicU64,
+}
+
+/// Tells the server if the request is dropped while it waits.
+struct Waiting<'a>(&'a Caller, u64);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        if self.0.undecided().remove(&self.1).is_some() {
+            self.0.report(Traffic::Withdrawn { id: self.1 });
+        }
+    }
+}
+
+impl Caller {
+    pub fn new(
+        process_id: u32,
+        credentials: Vec<Sealed>,
+        traffic: mpsc::Sender<Traffic>,
+        revoked: CancellationToken,
+    ) -> Result<Self, TooLarge> {
+        let redactor = Redactor::new(credentials.iter().map(|credential| &credential.token.0))?;
+        Ok(Self {
+            process_id,
+            credentials,
+            redactor,
+            revoked,
+            traffic,
+            undecided: Mutex::default(),
+            places: Semaphore::new(MOST_UNDECIDED),
+            next_id: AtomicU64::new(0),
+        })
+    }
+
+    pub fn channel() -> (mpsc::Sender<Traffic>, mpsc::Receiver<Traffic>) {
+        mpsc::channel(QUEUE)
+    }
+
+    fn undecided(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Option<String>>>> {
+        lock(&self.undecided)
+    }
+
+    pub(super) fn longest_token(&self) -> usize {
+        self.credentials.iter().map(|credential| credential.token.0.expose_secret().len()).max().unwrap_or(0)
+    }
+
+    pub(super) fn has_token_for(&self, route: &Route) -> bool {
+        self.credentials_for(route, true).next().is_some()
+    }
+
+    pub(super) fn credentials_for(&self, route: &Route, over_tls: bool) -> impl Iterator<Item = &Sealed> {
+        self.credentials.iter().filter(move |credential| {
+            credential
+                .hosts
+                .iter()
+                .any(|host| host.covers(&route.host, route.port) && (over_tls || host.allows_plain_http()))
+        })
+    }
+
+    /// Returns the question's id once the answer is yes, or else why it is not.
+    pub(super) async fn ask(&self, question: impl FnOnce(u64) -> Traffic) -> Result<u64, String> {
+        let _place = self.revoked.run_until_cancelled(self.places.acquire()).await.and_then(Result::ok).ok_or(ENDED)?;
+        let (id, (sender, verdict)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        self.undecided().insert(id, sender);
+        let _waiting = Waiting(self, id);
+        let conversation = async {
+            self.traffic.send(question(id)).await.ok()?;
+            verdict.await.ok()
+        };
+        match self.revoked.run_until_cancelled(conversation).await.flatten() {
+            Some(None) if !self.revoked.is_cancelled() => Ok(id),
+            Some(Some(refusal)) => Err(refusal),
+            _ => Err(ENDED.into()),
+        }
+    }
+
+    pub fn decide(&self, verdict: Verdict) {
+        if let Some(waiting) = self.undecided().remove(&verdict.id) {
+            waiting.send(verdict.refusal).ok();
+        }
+    }
+
+    pub(super) fn report(&self, traffic: Traffic) {
+        self.traffic.try_send(traffic).ok();
+    }
+}

@@ -1,0 +1,129 @@
+//! One connection out of a sandbox. HTTP is judged request by request, and anything else as a whole.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sandbox_client::Notice;
+use sandbox_client::secrets::{Obstacle, Traffic};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::rustls;
+
+use super::caller::Caller;
+use super::intercept;
+use super::opening::{Opening, Peer, Stream, hear_opening};
+use super::outside::Route;
+use super::{Relay, owner};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+/// A server may give up on a connection that has waited longer for a person.
+const LONGEST_UNUSED: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub(super) struct Connection {
+    pub relay: Relay,
+    pub route: Route,
+    /// The command whose judge is asked.
+    pub caller: Arc<Caller>,
+    /// If the gateway terminates TLS, the name whose certificate the server must have.
+    pub tls_name: Option<String>,
+}
+
+pub(super) async fn carry(relay: Relay, route: Route, mut inner: TcpStream) -> io::Result<()> {
+    inner.set_nodelay(true)?;
+    let caller = if route.is_gated { find_caller(&relay, &inner).await? } else { None };
+    // A reset, so that a failure does not look like an empty answer.
+    if route.is_gated && caller.is_none() {
+        return inner.set_zero_linger();
+    }
+    let Some(mut outer) = relay.dial(&route).await else { return inner.set_zero_linger() };
+    match caller {
+        Some(caller) => {
+            Connection { relay, route, caller, tls_name: None }.judge(Peer::new(inner), Peer::new(outer)).await
+        }
+        None => tokio::io::copy_bidirectional(&mut inner, &mut outer).await.map(drop),
+    }
+}
+
+/// All of a sandbox's commands answer to one person, so where the owner is not found, the latest will do.
+async fn find_caller(relay: &Relay, inner: &TcpStream) -> io::Result<Option<Arc<Caller>>> {
+    let (mut callers, from, to) = (relay.shared.callers(), inner.peer_addr()?.port(), inner.local_addr()?.port());
+    let latest = callers.pop();
+    if callers.is_empty() {
+        return Ok(latest);
+    }
+    let find = move || callers.into_iter().find(|caller| owner::has_connection(caller.process_id, from, to));
+    Ok(tokio::task::spawn_blocking(find).await?.or(latest))
+}
+
+impl Connection {
+    async fn judge(self, mut inner: Peer, mut outer: Peer) -> io::Result<()> {
+        match hear_opening(&mut inner, Some(&mut outer)).await? {
+            Opening::Tls(name) => self.terminate_tls(inner, outer, name).await,
+            opening => self.pass_on(opening, inner, Some(outer)).await,
+        }
+    }
+
+    async fn pass_on(self, opening: Opening, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
+        match opening {
+            Opening::Closed => Ok(()),
+            Opening::Http => intercept::serve(self, inner.into_stream(), outer.map(Peer::into_stream)).await,
+            Opening::Tls(_) | Opening::Other => self.pass_unread(Obstacle::NotHttp, inner, outer).await,
+        }
+    }
+
+    async fn terminate_tls(self, inner: Peer, outer: Peer, asked_for: Option<String>) -> io::Result<()> {
+        let dialled = self.route.host.to_string();
+        // Inside, `localhost` and 127.0.0.1 are one listener.
+        let twin = self.route.host.is_localhost().then(|| "localhost".to_owned());
+        let names = asked_for.iter().cloned().chain([dialled.clone()]).chain(twin).collect();
+        let secured = Self { tls_name: Some(asked_for.unwrap_or(dialled)), ..self.clone() };
+        let mut outer = match secured.secure(outer.into_stream()).await {
+            Ok(outer) => Some(Peer::new(outer)),
+            // The answer to each request will say why its token was not sent.
+            Err(_) if !self.with_token().is_empty() => None,
+            Err(error) => match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                Some(rustls::Error::InvalidMessage(_)) | None => {
+                    self.relay
+                        .notify(Notice::DialFailed { destination: self.route.authority(), cause: error.to_string() });
+                    return Ok(());
+                }
+                // The program may know this server's authority, or want to look at its certificate.
+                Some(_) => return self.pass_unread(Obstacle::Tls(error.to_string()), inner, None).await,
+            },
+        };
+        let handshake = self.relay.shared.outside.tls.acceptor_for(names)?.accept(inner.into_stream());
+        let distrust =
+            |_: &io::Error| self.relay.notify(Notice::GatewayNotTrusted { destination: self.route.authority() });
+        let mut inner = Peer::new(timeout(HANDSHAKE_TIMEOUT, handshake).await?.inspect_err(distrust)?);
+        secured.pass_on(hear_opening(&mut inner, outer.as_mut()).await?, inner, outer).await
+    }
+
+    async fn pass_unread(self, obstacle: Obstacle, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
+        let (asked_at, destination) = (Instant::now(), self.route.authority());
+        if self.caller.ask(|id| Traffic::Connecting { id, destination, obstacle }).await.is_err() {
+            return Ok(());
+        }
+        let mut outer = match outer.filter(|_| asked_at.elapsed() < LONGEST_UNUSED) {
+            Some(outer) => outer.into_stream(),
+            None => {
+                self.secure(Box::new(self.relay.dial(&self.route).await.ok_or(io::ErrorKind::HostUnreachable)?)).await?
+            }
+        };
+        tokio::io::copy_bidirectional(&mut inner.into_stream(), &mut outer).await.map(drop)
+    }
+
+    /// Adds TLS if the gateway has terminated the client's.
+    pub async fn secure(&self, stream: Box<dyn Stream>) -> io::Result<Box<dyn Stream>> {
+        let Some(name) = self.tls_name.clone() else { return Ok(stream) };
+        let handshake =
+            self.relay.shared.outside.tls.connector()?.connect(name.try_into().map_err(io::Error::other)?, stream);
+        Ok(Box::new(timeout(HANDSHAKE_TIMEOUT, handshake).await??))
+    }
+
+    /// The running commands that have a sealed token for this destination.
+    pub fn with_token(&self) -> Vec<Arc<Caller>> {
+        self.relay.shared.callers().into_iter().filter(|caller| caller.has_token_for(&self.route)).collect()
+    }
+}

@@ -1,0 +1,210 @@
+//! The changes under `/workspace` are kept before a sandbox goes, and come back in the next one.
+
+mod archive;
+mod difference;
+mod restore;
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use glovebox_redact::Redactor;
+use sandbox_client::Error;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use self::archive::Unpacked;
+use self::difference::Difference;
+use super::files::LONGEST_LOOK;
+use super::masking::{read_from_start, spool};
+use super::project::baseline::{self, WORKSPACE};
+use super::{Open, Workspace, WorkspaceError, within};
+use crate::clock;
+use crate::store::{Blobs, KeptChanges, SavedFile};
+
+/// No more is kept, even on request.
+const LARGEST: u64 = 8 << 30;
+const LONGEST_KEEPING: Duration = Duration::from_secs(600);
+/// A running command may delete a file between the survey and the packing.
+const ATTEMPTS: usize = 3;
+
+/// What the user has said about changes. Without their word, those up to `max_kept` are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Keep,
+    Discard,
+}
+
+/// Git runs what these name, and would do so with the new owner's credentials.
+fn steers_git(path: &Path) -> bool {
+    let inside: Vec<_> = path.iter().skip_while(|name| *name != ".git").collect();
+    let is_ref = inside.iter().any(|name| *name == "refs");
+    let is_of_worktree = matches!(inside[..], [_, folder, _, name] if folder == "worktrees" && name == "commondir");
+    !is_ref
+        && !is_of_worktree
+        && inside.iter().any(|name| ["hooks", "config", "config.worktree", "commondir"].iter().any(|own| own == name))
+}
+
+impl Workspace {
+    /// Stores `/workspace/out` and the changes, if there is a sandbox. Returns the changes that are stored then.
+    pub async fn keep_changes(&self, choice: Option<Choice>) -> Result<Option<KeptChanges>, WorkspaceError> {
+        let _keeping = self.keeping.lock().await;
+        if let Some(open) = self.open_for_keeping().await? {
+            match open.if_it_answers(open.keep(choice)).await {
+                Err(error) if error.is_sandbox_gone() => {}
+                Err(cause @ (WorkspaceError::Sandbox(_) | WorkspaceError::TimedOut(_))) => {
+                    return Err(WorkspaceError::ChangesNotKept(cause.into()));
+                }
+                other => other?,
+            }
+        }
+        Ok(self.fleet.store.kept_changes(&self.session_id).await?)
+    }
+
+    /// Fails if the user would have to be asked about the changes, so that no turn or job is stopped in vain.
+    pub async fn check_size_of_changes(&self) -> Result<(), WorkspaceError> {
+        let Some(open) = self.open_for_keeping().await?.filter(|_| self.task.is_none()) else { return Ok(()) };
+        let measure = async { open.measure(&open.save_out(|_| false).await?, None).await };
+        match open.if_it_answers(measure).await {
+            Err(error @ (WorkspaceError::ChangesLarge { .. } | WorkspaceError::ChangesTooLarge { .. })) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whatever the project has become since the sandbox was made.
+    pub(super) async fn open_for_keeping(&self) -> Result<Option<Open<'_>>, WorkspaceError> {
+        Ok(self.row().await?.and_then(|row| Some(Open::in_pool(self, self.fleet.pool_of(&row)?, row))))
+    }
+
+    /// Gives a copy of this session its changes. Another person's copy gets no secret and nothing that steers git.
+    pub async fn hand_over(
+        &self,
+        kept: KeptChanges,
+        copy_id: &str,
+        is_own: bool,
+    ) -> Result<Option<KeptChanges>, WorkspaceError> {
+        let ((unpacked, _), redactor) = (self.load(&kept).await?, self.file_redactor().await?);
+        let redactor = if is_own { redactor } else { redactor.with_shapes() };
+        self.store(copy_id, unpacked, (kept.attachments_version, kept.kept_at), redactor, move |path| {
+            is_own || !steers_git(path)
+        })
+        .await?;
+        Ok(self.fleet.store.kept_changes(copy_id).await?)
+    }
+
+    /// The same for a file of `/workspace/out` that another person's copy has been given. `None` if it may not keep it.
+    pub async fn hand_over_saved(&self, file: SavedFile, copy_id: &str) -> Result<Option<SavedFile>, WorkspaceError> {
+        let (blobs, key) = (&self.fleet.blobs, Blobs::key(copy_id, &file.id));
+        match self.mask_for_others(blobs.get(&key).await?).await {
+            Ok(masked) if !steers_git(Path::new(&file.path)) => {
+                let blob = blobs.put_as(copy_id, file.id.clone(), masked.content, u64::MAX).await?;
+                Ok(Some(SavedFile { size: blob.size, digest: blob.digest, ..file }))
+            }
+            Ok(_) | Err(WorkspaceError::Unsearchable(_)) => Ok(blobs.delete(&key).await.map(|()| None)?),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn load(&self, kept: &KeptChanges) -> Result<(Unpacked, Vec<PathBuf>), WorkspaceError> {
+        let (content, scratch) =
+            (self.fleet.blobs.get(&Blobs::key(&self.session_id, &kept.id)).await?, self.fleet.scratch.clone());
+        let file = spool(content, &scratch).await?;
+        let read = tokio::task::spawn_blocking(move || archive::read(file, &scratch)).await.map_err(io::Error::from)?;
+        read.map_err(|error| match error.kind() {
+            io::ErrorKind::StorageFull => error.into(),
+            _ => WorkspaceError::DamagedChanges(error),
+        })
+    }
+
+    async fn store(
+        &self,
+        session_id: &str,
+        unpacked: Unpacked,
+        (attachments_version, kept_at): (i64, i64),
+        redactor: Redactor,
+        is_wanted: impl Fn(&Path) -> bool + Send + 'static,
+    ) -> Result<(), WorkspaceError> {
+        let scratch = self.fleet.scratch.clone();
+        let write = move || archive::write(unpacked, is_wanted, &redactor, &scratch);
+        let (file, count) = tokio::task::spawn_blocking(write).await.map_err(io::Error::from)??;
+        let blob = self.fleet.blobs.put_changes(session_id, read_from_start(file)?).await?;
+        let kept = KeptChanges { id: blob.id, count: count as i64, size: blob.size, attachments_version, kept_at };
+        Ok(self.fleet.store.replace_kept_changes(session_id, Some(&kept)).await?)
+    }
+}
+
+impl Open<'_> {
+    /// A backend that is not durable loses its files with the server, so there they are kept after each step.
+    pub async fn keep_if_not_durable(&self) {
+        if self.pool.backend.capabilities().durable {
+            return;
+        }
+        let _keeping = self.workspace.keeping.lock().await;
+        if let Err(error) = self.keep(Some(Choice::Keep)).await {
+            tracing::warn!(sandbox = self.row.name, "cannot keep a step's changes: {error}");
+        }
+    }
+
+    /// The work may take long, so a sandbox that is frozen is found out first.
+    pub(super) async fn if_it_answers<T>(
+        &self,
+        work: impl Future<Output = Result<T, WorkspaceError>>,
+    ) -> Result<T, WorkspaceError> {
+        let never = CancellationToken::new();
+        within(LONGEST_LOOK, &never, async { Ok(self.sandbox.list(baseline::FILES).await.is_ok()) }).await?;
+        within(LONGEST_KEEPING, &never, work).await
+    }
+
+    async fn measure(&self, saved: &HashSet<PathBuf>, choice: Option<Choice>) -> Result<Difference, WorkspaceError> {
+        let difference = self.difference(saved).await?;
+        let (size, unasked) = (difference.size(), self.pool.config.max_kept.as_u64());
+        if size <= LARGEST && (size <= unasked || choice.is_some()) {
+            return Ok(difference);
+        }
+        let largest = self.redactor().await?.text(&difference.largest_part().to_string_lossy());
+        Err(match size > LARGEST {
+            true => WorkspaceError::ChangesTooLarge { size, limit: LARGEST, largest },
+            false => WorkspaceError::ChangesLarge { size, limit: unasked, largest },
+        })
+    }
+
+    async fn keep(&self, choice: Option<Choice>) -> Result<(), WorkspaceError> {
+        let Workspace { fleet, session_id, sink, .. } = self.workspace;
+        let saved = self.save_out(|_| true).await?;
+        for attempts_left in (0..ATTEMPTS).rev() {
+            let (kept_at, difference) = (clock::now(), self.measure(&saved, choice).await?);
+            sink.check_hold()?;
+            if difference.is_empty() {
+                return Ok(fleet.store.replace_kept_changes(session_id, None).await?);
+            }
+            let tar = match self.pack(difference.changed.into_keys().collect()).await {
+                Err(WorkspaceError::Sandbox(Error::Failed(_))) if attempts_left > 0 => continue,
+                other => other?,
+            };
+            let unpacked =
+                Unpacked { deleted: difference.deleted, commits: baseline::commits(&*self.sandbox).await?, tar };
+            let version =
+                self.workspace.row().await?.map_or(self.row.attachments_version, |row| row.attachments_version);
+            let redactor = self.workspace.file_redactor().await?;
+            return self.workspace.store(session_id, unpacked, (version, kept_at), redactor, |_| true).await;
+        }
+        Ok(())
+    }
+
+    /// The sandbox is destroyed on the strength of this file, so it is checked to be whole.
+    async fn pack(&self, paths: Vec<PathBuf>) -> Result<File, WorkspaceError> {
+        let tar = tempfile::tempfile_in(&self.workspace.fleet.scratch)?;
+        if !paths.is_empty() {
+            self.sandbox.pack(WORKSPACE, paths.clone(), tar.try_clone()?, 2 * LARGEST).await?;
+        }
+        let check = move || {
+            let packed = HashSet::<_>::from_iter(archive::paths_in(&tar).unwrap_or_default());
+            paths.iter().all(|path| packed.contains(path)).then_some(tar)
+        };
+        let whole = tokio::task::spawn_blocking(check).await.map_err(io::Error::from)?;
+        Ok(whole.ok_or_else(|| Error::Failed("it has packed only some of the changed files".into()))?)
+    }
+}

@@ -1,0 +1,60 @@
+//! Follows a `[sandboxes.*]` table through a change of its name.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::backends::place_mark;
+use crate::config::Config;
+use crate::store::{Store, StoreError};
+
+const SETTING: &str = "sandbox_tables";
+
+/// By their present names.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Tables(BTreeMap<String, Table>);
+
+#[derive(Serialize, Deserialize)]
+struct Table {
+    first_name: String,
+    place_mark: String,
+}
+
+impl Tables {
+    /// A new table is an old one renamed if they alone came and went with that backend and address.
+    pub async fn follow(config: &Config, store: &Store) -> Result<Self, StoreError> {
+        let stored = store.setting(SETTING).await?.map(|text| serde_json::from_str(&text)).transpose()?;
+        let Self(mut known) = stored.unwrap_or_default();
+        let marks: BTreeMap<_, _> = config.sandboxes.iter().map(|(name, pool)| (name, place_mark(pool))).collect();
+        let new: Vec<_> = marks.iter().filter(|(name, _)| !known.contains_key(**name)).collect();
+        for &(&name, mark) in &new {
+            let gone = known.iter().filter(|(old, table)| !marks.contains_key(old) && table.place_mark == *mark);
+            let gone: Vec<_> = gone.map(|(old, _)| old.clone()).collect();
+            let renamed = match &gone[..] {
+                [old] if new.iter().filter(|(_, other)| *other == mark).count() == 1 => known.remove(old),
+                _ => None,
+            };
+            let mut first_name = renamed.map_or_else(|| name.clone(), |table| table.first_name);
+            while known.values().any(|table| table.first_name == first_name) {
+                first_name.push('+');
+            }
+            known.insert(name.clone(), Table { first_name, place_mark: mark.clone() });
+        }
+        // One that is gone may be put back for its sandboxes.
+        let in_use = store.pools_in_use().await?;
+        known.retain(|name, _| marks.contains_key(name) || in_use.contains(name));
+        for (name, mark) in marks {
+            known.entry(name.clone()).and_modify(|table| table.place_mark = mark);
+        }
+        Ok(Self(known))
+    }
+
+    /// What its sandboxes' names and its folder are derived from.
+    pub fn first_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.0.get(name).map_or(name, |table| &table.first_name)
+    }
+
+    pub async fn save(&self, store: &Store) -> Result<(), StoreError> {
+        store.set_setting(SETTING, &serde_json::to_string(self)?).await
+    }
+}
