@@ -9,18 +9,22 @@ use std::time::Duration;
 use futures_util::{StreamExt, future, stream};
 use glovebox_tests::client::{field, of_type, text};
 use glovebox_tests::disk::Disk;
+use glovebox_tests::host::{Host, config_for};
 use glovebox_tests::issuer::Issuer;
 use glovebox_tests::model::{Model, Reply, bash, fail, say};
-use glovebox_tests::process::{children_of, is_running, processes, signal};
+use glovebox_tests::process::{Account, children_of, is_running, processes, signal};
 use glovebox_tests::server::Server;
+use glovebox_tests::tls::Authority;
+use glovebox_tests::upstream::{Fault, Relay, Upstream};
 use glovebox_tests::{Value, files_under, holds, json, setting, until};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rustix::process::Signal;
+use sandbox_client::Backend;
 use tokio_util::sync::CancellationToken;
 
-use self::user::{LINGER, User};
+use self::user::{LINGER, NEVER_UNDONE, User};
 
 const USERS: usize = 50;
 /// How much is done between one disaster and the next, and during one that lasts.
@@ -35,6 +39,9 @@ enum Disaster {
     ModelFails,
     DiskFull,
     ServerKilledOnFullDisk,
+    ProxyAnswers404,
+    ProviderHangs,
+    Backups,
 }
 
 fn misbehave(model: &Model, failing: Arc<AtomicBool>) {
@@ -68,6 +75,10 @@ async fn sign_in_all(issuer: &Issuer, server: &Server, seed: u64) -> Vec<User> {
             client: client.clone(),
             mark: mark(number),
             friend_id: text(&friend["id"]).to_owned(),
+            friend: clients[(number + 1) % USERS].clone(),
+            project: if number % 3 == 0 { "remote" } else { "default" },
+            watched: String::new(),
+            approved: Vec::new(),
             sessions: Vec::new(),
             heard: String::new(),
             random: StdRng::seed_from_u64(seed * 1000 + number as u64),
@@ -80,13 +91,18 @@ async fn sign_in_all(issuer: &Issuer, server: &Server, seed: u64) -> Vec<User> {
 /// Returns all that the user has been shown.
 async fn audit(user: &User, stranger: &User) -> String {
     let mut shown = user.heard.clone();
-    for own in &user.sessions {
+    for (index, own) in user.sessions.iter().enumerate() {
         let session = &own.session;
-        until("the turns to end", async || session.get("").await["state"] != "working").await;
+        until("the turns to end", async || ["idle", "archived"].contains(&text(&session.get("").await["state"]))).await;
         session.act("revive").await;
-        session.sh("touch still-works; cat ran 2>/dev/null; true").await;
+        let ran = session.sh("touch still-works; cat ran 2>/dev/null; true").await;
         session.assert_whole().await;
         let events = session.events().await;
+        assert!(!field(&events, "sandbox_removed", "cause").contains(&"lost"), "{events:#?}");
+        let outputs = field(&events, "tool_finished", "output").join("\n");
+        for id in outputs.lines().filter_map(|line| line.strip_prefix("wrote ")).filter(|_| index == NEVER_UNDONE) {
+            assert!(ran.lines().any(|line| line == id), "{id} is missing from {ran:?}: {events:#?}");
+        }
         assert_eq!(own.streamed, events[..own.streamed.len()]);
         let stored = field(&events, "user_message", "text");
         for message in &own.acknowledged {
@@ -98,6 +114,18 @@ async fn audit(user: &User, stranger: &User) -> String {
     assert_eq!((0..USERS).map(mark).find(|mark| *mark != user.mark && shown.contains(mark)), None, "{}", user.mark);
     assert!(!shown.contains("twice: "), "{shown}");
     shown
+}
+
+async fn back_up(server: &Server, folder: &str) {
+    let (succeeded, output) = server.command(&["backup", &format!("{folder}/data")]).await;
+    assert!(succeeded, "{output}");
+    let named = "SELECT blob_key FROM attachments UNION SELECT session_id || '/' || id FROM saved_files \
+                 UNION SELECT session_id || '/' || id FROM kept_changes";
+    let list = "import sqlite3, sys; print(*(row[0] for row in sqlite3.connect('glovebox.db').execute(sys.argv[1])))";
+    let keys = server.sh(&format!("cd {folder}/data; python3 -c {list:?} {named:?}"));
+    for key in keys.split(' ') {
+        assert!(server.folder.join(folder).join("data/blobs").join(key).is_file(), "{folder} lacks {key:?}");
+    }
 }
 
 /// Of the kinds that a session, a command or a sandbox holds.
@@ -120,7 +148,7 @@ async fn assert_nothing_is_left(server: &mut Server) {
             .all(|open| open.len() <= OWN_PIPES && open.iter().all(|link| link.starts_with("pipe:")))
     })
     .await;
-    assert_eq!(files_under(&data.join("blobs")), [] as [std::path::PathBuf; 0]);
+    until("the blobs to go", async || files_under(&data.join("blobs")).is_empty()).await;
     until("the host's processes to end", async || children_of(host).is_empty()).await;
     assert_eq!(children_of(own), [host]);
     assert!(!is_running(&LINGER) && crate::recovery::cgroups_of(server).is_empty());
@@ -137,7 +165,18 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
     misbehave(&model, failing.clone());
     let mut server = Server::prepare().on_sqlite();
     let disk = Disk::at(&server.folder.join("data"));
-    server.restart_with(&(model.config() + &issuer.config(""))).await;
+    let (host, service) = (Host::start(Account::Current, &[]).await, Upstream::start(&Authority::default()).await);
+    let proxy = Relay::to(host.port()).await;
+    let projects = ["default", "remote"].map(|name| {
+        format!(
+            "[projects.{name}]\nsandbox = '{name}'\ncredentials = [{{ env = 'TOKEN', login = 'idp' }}]\napproval_timeout = '8s'\n\
+             network = ['127.0.0.1:{}']\nenv = {{ SERVICE = '{}' }}\n",
+            service.plain.port, service.plain.url
+        )
+    });
+    let pools = config_for(&proxy.listening.url).replace("default", "remote") + "[sandboxes.default]\n";
+    let login = issuer.login("idp") + "allow = ['*']\nrecheck = '20s'\n";
+    server.restart_with(&[model.config(), login, pools, projects.concat()].concat()).await;
 
     let (done, actions) = (CancellationToken::new(), Arc::<AtomicUsize>::default());
     let working = sign_in_all(&issuer, &server, seed).await.into_iter().map(|mut user| {
@@ -158,9 +197,18 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
     };
     let (mut random, mut earlier_logs) = (StdRng::seed_from_u64(seed), String::new());
     a_while().await;
-    for _ in 0..rounds {
+    for round in 0..rounds {
         use Disaster::*;
-        let mut disasters = [ServerKilled, HostKilled, ModelFails, DiskFull, ServerKilledOnFullDisk];
+        let mut disasters = [
+            ServerKilled,
+            HostKilled,
+            ModelFails,
+            DiskFull,
+            ServerKilledOnFullDisk,
+            ProxyAnswers404,
+            ProviderHangs,
+            Backups,
+        ];
         disasters.shuffle(&mut random);
         for disaster in disasters {
             a_while().await;
@@ -169,6 +217,23 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
             match disaster {
                 HostKilled => signal(server.host_id(), Signal::KILL),
                 ServerKilled => {}
+                ProxyAnswers404 => {
+                    proxy.set(Fault::NotFound);
+                    a_while().await;
+                    proxy.set(Fault::None);
+                }
+                ProviderHangs => {
+                    let hung = issuer.behaviour().hung;
+                    issuer.behaviour().hangs = true;
+                    until("a recheck to hang", async || issuer.behaviour().hung > hung).await;
+                    a_while().await;
+                    issuer.behaviour().hangs = false;
+                }
+                Backups => {
+                    for number in 0..3 {
+                        back_up(&server, &format!("backup-{round}-{number}")).await;
+                    }
+                }
                 _ => a_while().await,
             }
             failing.store(false, Ordering::Relaxed);
@@ -192,9 +257,17 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
     let stored = files_under(&server.folder).into_iter().map(|file| {
         (file.display().to_string(), String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned())
     });
-    assert!(shown.contains("[redacted]"));
+    let watched: String = users.iter().map(|user| user.watched.as_str()).collect();
+    assert!(shown.contains("[redacted]") && watched.contains("ustar") && proxy.faulted() > 0);
+    let mut approved: Vec<_> = users.iter().flat_map(|user| &user.approved).collect();
+    let writes = service.take();
+    for write in &writes {
+        let approval = approved.iter().position(|url| **url == write.replace("DELETE ", &service.plain.url));
+        approved.swap_remove(approval.unwrap_or_else(|| panic!("nobody approved {write}")));
+    }
     for (place, content) in stored.chain([
         ("the users".into(), shown),
+        ("the watchers".into(), watched),
         ("the model".into(), sent.concat()),
         ("the log".into(), earlier_logs),
     ]) {
@@ -209,10 +282,14 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
     }
     let counts = ["user_message", "tool_finished", "undone", "shared", "archived", "revived", "model_retry"];
     let counts = counts.map(|kind| (kind, of_type(&events, kind).len()));
+    let restored =
+        of_type(&events, "sandbox_created").into_iter().filter(|event| event["restored"].is_object()).count();
+    let counts = [&counts[..], &[("writes", writes.len()), ("restored", restored)]].concat();
     println!("seed {seed}: {} actions; {counts:?}", actions.load(Ordering::Relaxed));
     assert!(
         counts.iter().all(|(_, count)| *count > 0)
             && field(&events, "turn_finished", "reason").contains(&"interrupted")
     );
+    until("the other host to be empty", async || host.backend().await.list("").await.unwrap().is_empty()).await;
     assert_nothing_is_left(&mut server).await;
 }

@@ -1,15 +1,18 @@
 //! One person doing random things. Any request may fail; what is acknowledged or seen is kept for the audit.
 
+use std::io::Read;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use glovebox_tests::client::{Client, Session, text};
+use glovebox_tests::client::{Client, Session, of_type, text};
 use glovebox_tests::process::unique_seconds;
 use glovebox_tests::{Value, json};
 use rand::Rng;
 use rand::rngs::StdRng;
 
 const MOST_SESSIONS: usize = 2;
+/// In this one of their sessions, all work must be there at the end.
+pub const NEVER_UNDONE: usize = 0;
 const SEND_ATTEMPTS: usize = 3;
 
 /// For how long each command leaves a process behind. No other test uses the same number.
@@ -28,6 +31,12 @@ pub struct User {
     pub mark: String,
     /// The only one with whom they share.
     pub friend_id: String,
+    pub friend: Client,
+    pub project: &'static str,
+    /// What their friend has downloaded of their sessions, unpacked.
+    pub watched: String,
+    /// The URL of each write that they have said yes to.
+    pub approved: Vec<String>,
     pub sessions: Vec<Own>,
     /// All of their own sessions that has reached them live.
     pub heard: String,
@@ -46,18 +55,18 @@ impl User {
     pub async fn act(&mut self) -> Option<()> {
         let index = self.random.random_range(0..MOST_SESSIONS);
         let Some(own) = self.sessions.get(index) else {
-            let created = attempt(&self.client, "POST", "/sessions", json!({})).await?;
+            let created = attempt(&self.client, "POST", "/sessions", json!({ "project": self.project })).await?;
             let session = Session { id: text(&created["id"]).to_owned(), client: self.client.clone() };
             self.sessions.push(Own { session, acknowledged: Vec::new(), streamed: Vec::new() });
             return Some(());
         };
         let session = own.session.clone();
-        let call = async |method, rest, body| attempt(&session.client, method, &session.path(rest), body).await;
-        match self.random.random_range(0..21) {
+        let call = async |method, rest: &str, body| attempt(&session.client, method, &session.path(rest), body).await;
+        match self.random.random_range(0..27) {
             0..4 => self.say(index, "!").await,
             4..8 => self.say(index, "Please run ").await,
             8 | 9 => call("POST", "/stop", Value::Null).await.map(drop),
-            10 | 11 => {
+            10 | 11 if index != NEVER_UNDONE => {
                 let steps = call("GET", "/undo", Value::Null).await?;
                 call("POST", "/undo", json!({ "call_id": steps["call_ids"][self.random.random_range(0..2)] }))
                     .await
@@ -71,16 +80,30 @@ impl User {
                 self.heard += &attempt(&self.client, "GET", "/sessions?q=private", Value::Null).await?.to_string();
                 Some(())
             }
+            18 | 19 => self.watch(&session).await,
+            20..24 => {
+                let overview = call("GET", "/overview", Value::Null).await?;
+                let held = of_type(overview["standing"].as_array()?, "approval_requested").pop()?;
+                let allow = self.random.random_bool(0.7);
+                self.approved.extend(allow.then(|| text(&held["url"]).to_owned()));
+                call("POST", &format!("/approvals/{}", text(&held["approval_id"])), json!({ "allow": allow }))
+                    .await
+                    .map(drop)
+            }
             _ => self.reconnect(index).await,
         }
     }
 
     /// The command prints and saves the token, shows all that its sandbox holds, and tells if it has run before.
+    /// Some try a write.
     async fn say(&mut self, index: usize, start: &str) -> Option<()> {
         self.said += 1;
         let (id, pause) = (format!("{}{}", self.mark, self.said), [0.0, 0.0, 0.3, 2.0][self.random.random_range(0..4)]);
+        let write =
+            if self.random.random_bool(0.3) { format!("curl -s -X DELETE $SERVICE/{id}; ") } else { String::new() };
         let message = format!(
-            "{start}echo {id} >> ran; echo $TOKEN | tee saved out/saved; cat ran attachments/* 2>/dev/null; \
+            "{start}echo {id} >> ran && echo wro''te {id}; echo $TOKEN | tee saved out/saved; tar czf out/saved.tgz saved; \
+             {write}cat ran attachments/* 2>/dev/null; \
              sort ran | uniq -d | sed 's/^/twi''ce: /'; setsid sleep {} & sleep {pause}",
             *LINGER
         );
@@ -97,6 +120,18 @@ impl User {
             }
         }
         None
+    }
+
+    async fn watch(&mut self, session: &Session) -> Option<()> {
+        let files = attempt(&self.friend, "GET", &session.path("/files"), Value::Null).await?;
+        let routes = files["out"].as_array()?.iter().map(|file| format!("/out/{}", text(&file["id"])));
+        for route in routes.chain(["/export".to_owned()]) {
+            let bytes = self.friend.request("GET", &session.path(&route)).send().await.ok()?.bytes().await.ok()?;
+            let mut unpacked = Vec::new();
+            flate2::read::GzDecoder::new(&bytes[..]).read_to_end(&mut unpacked).ok();
+            self.watched += &String::from_utf8_lossy(&[&bytes[..], &unpacked].concat());
+        }
+        Some(())
     }
 
     async fn reconnect(&mut self, index: usize) -> Option<()> {
