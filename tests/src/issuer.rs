@@ -55,8 +55,8 @@ pub struct Behaviour {
     pub lifetime: Option<u64>,
     pub refuse_refresh: bool,
     pub refuse_user_info: bool,
-    /// The user info endpoint answers as GitHub does past its rate limit.
-    pub is_rate_limited: bool,
+    /// The user info endpoint answers 403, with this many requests left and this body.
+    pub forbids: Option<(&'static str, &'static str)>,
     /// The token endpoint answers 503.
     pub down: bool,
     /// No endpoint answers until this is cleared.
@@ -242,8 +242,8 @@ async fn user(State(behaviour): Shared, headers: HeaderMap) -> axum::response::R
     let token = headers.get("authorization").and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
     let mut behaviour = behaviour.lock().unwrap();
     behaviour.user_infos += 1;
-    if behaviour.is_rate_limited {
-        return Err((StatusCode::FORBIDDEN, [("x-ratelimit-remaining", "0")], "{}").into());
+    if let Some((left, body)) = behaviour.forbids {
+        return Err((StatusCode::FORBIDDEN, [("x-ratelimit-remaining", left)], body).into());
     }
     token
         .filter(|_| !behaviour.refuse_user_info)

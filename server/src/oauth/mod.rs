@@ -285,13 +285,11 @@ impl Provider {
 
 type Sending = futures_util::future::BoxFuture<'static, Result<oauth2::HttpResponse, OAuthError>>;
 
-/// GitHub's rate limit and a firewall's page are 403 too, and say nothing about the user.
+/// A firewall's page is a 403 too, and says nothing about the user.
 fn is_refusal(answer: &oauth2::HttpResponse) -> bool {
-    let header = |name: &str| answer.headers().get(name);
-    let is_limited = header("retry-after").is_some() || header("x-ratelimit-remaining").is_some_and(|left| left == "0");
     let is_providers_own =
-        header("www-authenticate").is_some() || serde_json::from_slice::<Value>(answer.body()).is_ok();
-    answer.status() == 401 || answer.status() == 403 && is_providers_own && !is_limited
+        answer.headers().contains_key("www-authenticate") || serde_json::from_slice::<Value>(answer.body()).is_ok();
+    answer.status() == 401 || answer.status() == 403 && is_providers_own
 }
 
 fn unreachable(error: reqwest::Error) -> OAuthError {

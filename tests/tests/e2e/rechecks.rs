@@ -142,12 +142,16 @@ async fn a_token_that_cannot_be_renewed_vouches_only_until_it_expires() {
 }
 
 #[tokio::test]
-async fn a_providers_rate_limit_locks_nobody_out() {
+async fn a_rate_limit_or_a_firewall_locks_nobody_out() {
     let (issuer, server) = start(OFTEN, |habits| habits.gives_no_refresh_token = true).await;
     let alice = sign_in(&issuer, &server, "alice").await;
-    issuer.behaviour().is_rate_limited = true;
-    rechecks(&issuer).await;
-    assert!(is_in(&alice).await);
+    for answer in [("0", "{}"), ("9", "<h1>Blocked</h1>")] {
+        issuer.behaviour().forbids = Some(answer);
+        rechecks(&issuer).await;
+        assert!(is_in(&alice).await);
+    }
+    issuer.behaviour().forbids = Some(("9", r#"{"message": "suspended"}"#));
+    until("access to end", async || !is_in(&alice).await).await;
 }
 
 #[tokio::test]
