@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glovebox_redact::Redactor;
 use sandbox_client::{ByteStream, Command, Error, Exit, Notice, ROOT, Sandbox};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -30,6 +31,8 @@ pub struct Open<'a> {
     pub(super) pool: &'a Pool,
     pub(super) row: SandboxRow,
     pub(super) sandbox: Arc<dyn Sandbox>,
+    /// Set once the idle timer has been started, to whether the sandbox was still the session's.
+    touched: OnceCell<bool>,
 }
 
 /// A command that has ended.
@@ -47,14 +50,13 @@ impl<'a> Open<'a> {
 
     pub(super) fn in_pool(workspace: &'a Workspace, pool: &'a Pool, row: SandboxRow) -> Self {
         workspace.users.fetch_add(1, Ordering::Relaxed);
-        Self { sandbox: pool.backend.open(&row.name), workspace, pool, row }
+        Self { sandbox: pool.backend.open(&row.name), workspace, pool, row, touched: OnceCell::new() }
     }
 
     /// The network list may have changed with a restart, and attachments since the last call.
     pub(super) async fn bring_up_to_date(&self) -> Result<(), WorkspaceError> {
         self.pool.apply_network(&self.workspace.project()?.spec(&self.row.name, None)).await?;
-        self.place_attachments(i64::MAX).await?;
-        self.put_out_back().await?;
+        tokio::try_join!(self.place_attachments(i64::MAX), self.put_out_back())?;
         self.workspace.sink.sandbox_state(SandboxState::Running, None);
         Ok(())
     }
@@ -84,14 +86,23 @@ impl<'a> Open<'a> {
         }
     }
 
-    /// Starts the idle timer.
+    /// Starts the idle timer, once.
+    pub(super) async fn touch(&self) -> bool {
+        let touch = async || match self.workspace.fleet.store.touch_sandbox(&self.row).await {
+            Err(error) if !error.is_shutdown() => {
+                tracing::error!("{error}");
+                false
+            }
+            other => other.unwrap_or(false),
+        };
+        *self.touched.get_or_init(touch).await
+    }
+
     pub async fn close(self) {
-        let (workspace, row) = (self.workspace, self.row.clone());
+        let (workspace, is_ours) = (self.workspace, self.touch().await);
         drop(self);
-        match workspace.fleet.store.touch_sandbox(&row).await {
-            Ok(true) if !workspace.is_in_use() => workspace.sink.sandbox_state(SandboxState::Warm, None),
-            Err(error) if !error.is_shutdown() => tracing::error!("{error}"),
-            _ => {}
+        if is_ours && !workspace.is_in_use() {
+            workspace.sink.sandbox_state(SandboxState::Warm, None);
         }
     }
 

@@ -97,7 +97,8 @@ impl Open<'_> {
 
     pub async fn end_step(&self, begun: Begun<'_>, outcome: &mut Outcome, stop: &CancellationToken) {
         let may_have_written = !matches!(begun, Begun::ReadOnly);
-        self.note_changes(begun, outcome, stop).await;
+        // One waits for the sandbox, and the other for the disk.
+        tokio::join!(self.note_changes(begun, outcome, stop), self.touch());
         if may_have_written && may_touch_out(outcome.changes.as_ref()) {
             self.try_to_save_out(outcome.changes.as_ref(), stop).await;
         }
