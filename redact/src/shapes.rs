@@ -37,10 +37,11 @@ static KEYWORD: LazyLock<AhoCorasick> =
 
 /// Returns whether there was any.
 pub fn mask(text: &mut Vec<u8>, same_length: bool) -> bool {
+    if !KEYWORD.is_match(&*text) {
+        return false;
+    }
     let mut has_masked = false;
-    for shape in
-        KEYWORD.is_match(&*text).then(|| &PATTERNS[..SHAPES.len() - usize::from(same_length)]).into_iter().flatten()
-    {
+    for shape in &PATTERNS[..SHAPES.len() - usize::from(same_length)] {
         let masked = shape.replace_all(text, |found: &Captures<'_>| {
             has_masked = true;
             let (kept, secret) = found[0].split_at(found[1].len());

@@ -1,6 +1,10 @@
 //! Random identifiers and secrets, and digests.
 
+use std::io;
+
+use bytes::Bytes;
 use data_encoding::{BASE32_DNSSEC, HEXLOWER};
+use futures_util::{Stream, TryStreamExt};
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 
@@ -24,4 +28,9 @@ pub fn secret() -> SecretString {
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     HEXLOWER.encode(&Sha256::digest(bytes))
+}
+
+pub async fn sha256_of_stream(content: impl Stream<Item = io::Result<Bytes>>) -> io::Result<[u8; 32]> {
+    let add = |digest: Sha256, chunk| std::future::ready(Ok(digest.chain_update(chunk)));
+    Ok(content.try_fold(Sha256::new(), add).await?.finalize().into())
 }

@@ -14,9 +14,4 @@ impl Store {
         let query = sqlx::query_scalar("SELECT url FROM allowed_connections WHERE session_id = $1 ORDER BY url");
         Ok(query.bind(session_id).fetch_all(&self.reader).await?)
     }
-
-    pub async fn allows_connection(&self, session_id: &str, url: &str) -> Result<bool> {
-        let query = sqlx::query("SELECT url FROM allowed_connections WHERE session_id = $1 AND url = $2");
-        Ok(query.bind(session_id).bind(url).fetch_optional(&self.reader).await?.is_some())
-    }
 }

@@ -46,10 +46,6 @@ pub(super) fn parse((seq, body): (i64, String)) -> Event {
     })
 }
 
-fn parse_all(rows: Vec<(i64, String)>) -> Result<Vec<Event>> {
-    Ok(rows.into_iter().map(parse).collect())
-}
-
 /// A reply keeps its place even if the rest of its memo is lost.
 fn parse_entry((seq, body, memo): (i64, String, String)) -> Entry {
     let event = parse((seq, body));
@@ -101,7 +97,8 @@ impl Store {
 
     pub async fn events(&self, session_id: &str, after: i64, limit: i64) -> Result<Vec<Event>> {
         let sql = "SELECT seq, body FROM events WHERE session_id = $1 AND seq > $2 ORDER BY seq LIMIT $3";
-        parse_all(sqlx::query_as(sql).bind(session_id).bind(after).bind(limit).fetch_all(&self.reader).await?)
+        let rows = sqlx::query_as(sql).bind(session_id).bind(after).bind(limit).fetch_all(&self.reader).await?;
+        Ok(rows.into_iter().map(parse).collect())
     }
 
     /// What still matters, oldest first: the latest plan and report, writes to the outside, and the start of each
@@ -116,7 +113,8 @@ impl Store {
                 UNION SELECT seq FROM (SELECT seq FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'outside'
                     ORDER BY seq DESC LIMIT $2) AS outside
             ) ORDER BY seq";
-        parse_all(sqlx::query_as(sql).bind(session_id).bind(MOST_OUTSIDE).fetch_all(&self.reader).await?)
+        let rows = sqlx::query_as(sql).bind(session_id).bind(MOST_OUTSIDE).fetch_all(&self.reader).await?;
+        Ok(rows.into_iter().map(parse).collect())
     }
 
     pub async fn entries(&self, session_id: &str, after: i64) -> Result<Vec<Entry>> {

@@ -1,11 +1,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::TryStreamExt;
 use glovebox_redact::MASK;
 use serde::Deserialize;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::{SandboxTool, asker, object};
 use crate::agent::CallContext;
@@ -71,10 +69,7 @@ async fn fingerprint(
     if sandbox.is_isolated() {
         return Ok(None);
     }
-    let digest = async {
-        let add = |digest: Sha256, chunk| std::future::ready(Ok(digest.chain_update(chunk)));
-        Ok(sandbox.read(path).await?.try_fold(Sha256::new(), add).await?.finalize().into())
-    };
+    let digest = async { Ok(crate::id::sha256_of_stream(sandbox.read(path).await?).await?) };
     match within(TIMEOUT, &call.turn.stop, digest).await {
         Err(error @ (WorkspaceError::Sandbox(_) | WorkspaceError::Transfer(_))) if !error.is_sandbox_gone() => Ok(None),
         other => other.map(Some),

@@ -152,7 +152,7 @@ impl<'a> Open<'a> {
         project.wire_credentials(&mut command, &granted);
         name_failed_stages(&mut command, project.can().programs);
 
-        let (output, stop) = (Mutex::new((TextStream::new(&redactor), on_text, Instant::now())), stop.child_token());
+        let (output, stop) = (Mutex::new((TextStream::new(&redactor), on_text, None::<Instant>)), stop.child_token());
         let judge = Judge {
             workspace: self.workspace,
             project: &project.config,
@@ -162,7 +162,7 @@ impl<'a> Open<'a> {
         };
         let mut on_bytes = |bytes: &[u8]| {
             let (text, on_text, last_at) = &mut *lock(&output);
-            *last_at = Instant::now();
+            *last_at = Some(Instant::now());
             on_text(&text.push(bytes));
         };
         // A prompt or a row of dots ends no word, and must still show.
@@ -170,7 +170,7 @@ impl<'a> Open<'a> {
             loop {
                 tokio::time::sleep(PAUSE).await;
                 let (text, on_text, last_at) = &mut *lock(&output);
-                let word = (last_at.elapsed() >= PAUSE).then(|| text.release_word());
+                let word = last_at.take_if(|at| at.elapsed() >= PAUSE).map(|_| text.release_word());
                 word.iter().filter(|word| !word.is_empty()).for_each(|word| on_text(word));
             }
         };

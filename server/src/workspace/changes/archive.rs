@@ -16,6 +16,7 @@ use tar::{Archive, Builder, EntryType, Header};
 use tempfile::SpooledTempFile;
 
 use crate::workspace::WorkspaceError;
+use crate::workspace::project::baseline::WORKSPACE;
 
 const KEPT_IN_MEMORY: usize = 1 << 20;
 
@@ -31,8 +32,7 @@ pub struct Unpacked {
 /// As a full path, if it lies under `/workspace`.
 fn in_workspace(path: &Path) -> Option<PathBuf> {
     let path: PathBuf = Path::new("/").join(path).components().collect();
-    let is_inside =
-        path.parent()?.starts_with("/workspace") && path.components().all(|part| part != Component::ParentDir);
+    let is_inside = path.parent()?.starts_with(WORKSPACE) && path.components().all(|part| part != Component::ParentDir);
     is_inside.then_some(path)
 }
 

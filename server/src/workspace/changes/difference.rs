@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use futures_util::TryStreamExt;
-use sandbox_client::{ByteStream, Command, Stamp, Survey, quoted_path};
-use sha2::{Digest, Sha256};
+use sandbox_client::{Command, Stamp, Survey, quoted_path};
 use tokio_util::sync::CancellationToken;
 
+use crate::id::sha256_of_stream;
 use crate::store::BlobError;
 use crate::workspace::project::baseline::{self, WORKSPACE};
 use crate::workspace::{ATTACHMENTS_FOLDER, Open, WorkspaceError};
@@ -94,11 +92,6 @@ impl Difference {
     }
 }
 
-async fn digest(content: ByteStream) -> io::Result<[u8; 32]> {
-    let add = |digest: Sha256, chunk| std::future::ready(Ok(digest.chain_update(chunk)));
-    Ok(content.try_fold(Sha256::new(), add).await?.finalize().into())
-}
-
 impl Open<'_> {
     /// `saved` holds the files of `/workspace/out` that are stored as they are.
     pub(super) async fn difference(&self, saved: &HashSet<PathBuf>) -> Result<Difference, WorkspaceError> {
@@ -135,7 +128,8 @@ impl Open<'_> {
                 Err(BlobError::Missing) => continue,
                 other => other?,
             };
-            let (original, own) = tokio::try_join!(digest(original), digest(self.sandbox.read(&path).await?))?;
+            let (original, own) =
+                tokio::try_join!(sha256_of_stream(original), sha256_of_stream(self.sandbox.read(&path).await?))?;
             stored.extend((original == own).then(|| path.into()));
         }
         difference.leave_out(&stored);

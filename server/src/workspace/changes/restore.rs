@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sandbox_client::{Command, Error, ROOT, quoted, quoted_path};
+use sandbox_client::{Error, ROOT, quoted, quoted_path};
 use tokio_util::sync::CancellationToken;
 
 use super::archive::Unpacked;
@@ -127,7 +127,6 @@ impl Open<'_> {
 
     async fn run_own(&self, script: String, what: &'static str) -> Result<(), WorkspaceError> {
         let project = self.workspace.project()?;
-        let command = Command { script, ..project.command("") };
-        Ok(project.run(&*self.sandbox, command, what, &|_| {}).await.map_err(std::sync::Arc::new)?)
+        Ok(project.run(&*self.sandbox, project.command(&script), what, &|_| {}).await.map_err(std::sync::Arc::new)?)
     }
 }

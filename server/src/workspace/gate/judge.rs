@@ -225,7 +225,7 @@ impl<'a> Watch<'a> {
             return Ok(());
         }
         let rule = match rule_for_connection(&destination, self.judge.project) {
-            Writes::Ask if fleet.store.allows_connection(session_id, &url).await? => Writes::Allow,
+            Writes::Ask if fleet.store.allowed_connections(session_id).await?.contains(&url) => Writes::Allow,
             rule => rule,
         };
         let action = Action {
