@@ -89,8 +89,9 @@ async fn a_marked_token_is_found_nowhere_although_commands_print_save_and_daemon
     ];
     assert_eq!(search(&token[10..40], &server, &texts), [] as [String; 0]);
 
-    // The same search finds what nothing knows to be secret.
-    let planted = format!("planted-{:032x}", rand::random::<u128>());
+    // The same search finds what nothing knows to be secret. It ends in a word, because digits at the end of a line
+    // may begin a token's hex dump, and live output then waits for the next line.
+    let planted = format!("{:032x}-planted", rand::random::<u128>());
     session.ask(&planted).await;
     session.attach("planted", planted.clone()).await;
     session.start(&format!("echo {planted} | tee file; P={planted} exec -a {planted} sleep 600"), &planted).await;
