@@ -1,4 +1,4 @@
 fn main() {
-    // `sqlx::migrate!` cannot tell Cargo that a new file in this folder matters.
+    // The migrations are embedded, and Cargo would not notice a new one.
     println!("cargo:rerun-if-changed=../migrations");
 }

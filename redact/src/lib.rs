@@ -255,7 +255,7 @@ pub struct Redacting {
 #[derive(Clone, Copy, PartialEq)]
 enum Input {
     GoesOn,
-    Slackens,
+    Idle,
     Pauses,
     Ended,
 }
@@ -273,7 +273,7 @@ impl Redacting {
 
     /// Gives out an unfinished word that was held only for being one, since no more has come for a while.
     pub fn release_word(&mut self) -> Vec<u8> {
-        self.release(&[], Input::Slackens)
+        self.release(&[], Input::Idle)
     }
 
     /// A stream that was cut short may end inside a given secret, so a long unfinished one is masked too.
@@ -292,7 +292,7 @@ impl Redacting {
         }
         let mut output = std::mem::take(&mut self.open_shape);
         output.extend(known);
-        if matches!(input, Input::GoesOn | Input::Slackens) {
+        if matches!(input, Input::GoesOn | Input::Idle) {
             self.open_shape = output.split_off(shapes::open_from(&output));
         }
         self.has_masked |= shapes::mask(&mut output, self.same_length);

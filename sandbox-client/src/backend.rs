@@ -8,10 +8,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
+use sandbox_protocol::secrets::WireSecret;
+use sandbox_protocol::{Changes, Network, Status};
 use tokio_util::sync::CancellationToken;
 
-use crate::secrets::WireSecret;
-use crate::{Changes, Command, Error, Exit, Network, OutputSink, Status, Survey};
+use crate::{Command, Error, Exit, OutputSink, Survey};
 
 /// Shell code for the folder that stands for the sandbox's root. Where it is isolated, that is empty.
 pub const ROOT: &str = r#""${GLOVEBOX_ROOT-}""#;
@@ -145,7 +146,7 @@ pub trait Backend: Send + Sync {
     }
 
     /// Called regularly, for a backend that has no process of its own to put idle sandboxes to rest.
-    async fn tend(&self, _prefix: &str) -> Result<(), Error> {
+    async fn maintain(&self, _prefix: &str) -> Result<(), Error> {
         Ok(())
     }
 

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
+use sandbox_protocol::Notice;
+use sandbox_protocol::secrets::{Secrets, Traffic, Verdict};
 use secrecy::SecretString;
 use serde::Deserialize;
-
-use crate::Notice;
-use crate::secrets::{Judge, Secrets};
+use tokio::sync::mpsc;
 
 /// Receives standard output and standard error, merged in the order of writing.
 pub type OutputSink<'a> = &'a mut (dyn FnMut(&[u8]) + Send);
@@ -20,7 +20,13 @@ pub struct Command {
     pub env: Vec<(EnvName, SecretString)>,
     pub secrets: Secrets,
     /// Without one, nothing of its own passes a gate.
-    pub judge: Option<Judge>,
+    pub gate: Option<GateChannel>,
+}
+
+/// Carries the gateway's questions about a command to the gate, and the verdicts back. It closes when the command ends.
+pub struct GateChannel {
+    pub traffic: mpsc::Sender<Traffic>,
+    pub verdicts: mpsc::Receiver<Verdict>,
 }
 
 impl Command {

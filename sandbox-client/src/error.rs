@@ -10,6 +10,11 @@ pub enum Error {
     NoSuchFile { path: String },
     #[error("the sandbox service is at its limit: {message}")]
     AtLimit { message: String, retry_after: Option<Duration> },
+    /// The request was understood, and is wrong: a path that is a folder, say, or a write to a full disk.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("there is no such layer")]
+    NoSuchLayer,
     #[error("{message}")]
     Refused { status: u16, message: String },
     /// The service accepted the request, then reported a failure.
@@ -39,9 +44,18 @@ impl From<reqwest::Error> for Error {
 }
 
 impl Error {
-    /// The request was understood, and is wrong.
+    /// Whether the backend has answered that the call did not happen. After other errors it may have.
+    pub fn is_definite(&self) -> bool {
+        use Error::*;
+        matches!(self, Gone | Failed(_) | Invalid(_) | Unsupported(_) | Refused { status: 409 | 500, .. })
+    }
+
     pub(crate) fn invalid(message: impl ToString) -> Self {
-        Self::Refused { status: 400, message: message.to_string() }
+        Self::Invalid(message.to_string())
+    }
+
+    pub(crate) fn of_status(status: u16, message: String) -> Self {
+        if status == 400 { Self::Invalid(message) } else { Self::Refused { status, message } }
     }
 
     pub(crate) fn failed(cause: impl ToString) -> Self {

@@ -7,12 +7,14 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
+use sandbox_protocol::Status;
 use tokio::fs;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +23,7 @@ use crate::backend::require_plain;
 use crate::supervised::{Piece, Supervised};
 use crate::{
     Backend, ByteStream, Capabilities, Command, Error, Exit, FileInfo, FileKind, Listed, OutputSink, Sandbox, Spec,
-    Stamp, Status, Survey, lock,
+    Stamp, Survey,
 };
 
 /// All that a command inherits. The server's own secrets, and the SSH agent, are not among it.
@@ -98,7 +100,7 @@ impl Backend for Local {
     /// It follows no link, so the checkouts that the folder points to are safe.
     async fn destroy(&self, name: &str) -> Result<(), Error> {
         let root = self.root_of(name)?;
-        lock(&self.running).remove(&root).inspect(|commands| commands.cancel());
+        self.running.lock().remove(&root).inspect(|commands| commands.cancel());
         let mut removed = fs::remove_dir_all(&root).await;
         if removed.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
             // Go's module cache, for one, has read-only folders.
@@ -165,7 +167,7 @@ impl Sandbox for Folder {
         else {
             return Err(Error::OutcomeUnknown);
         };
-        let stop_or_end = lock(&self.running).entry(self.root.clone()).or_default().child_token();
+        let stop_or_end = self.running.lock().entry(self.root.clone()).or_default().child_token();
         let pieces = stream::select(
             ReaderStream::new(stdout).map(|bytes| Piece::Output(bytes.unwrap_or_default())),
             ReaderStream::new(stderr).map(|bytes| Piece::Report(bytes.unwrap_or_default())),
@@ -177,7 +179,7 @@ impl Sandbox for Folder {
             }
             tokio::time::sleep(WAIT_FOR_OUTPUT).await;
         };
-        let exit = supervised.attend(input, Box::pin(pieces.take_until(exited)), output, &stop_or_end).await;
+        let exit = supervised.run_supervised(input, Box::pin(pieces.take_until(exited)), output, &stop_or_end).await;
         // Until the supervisor has been waited for, its id cannot be another's.
         if let (None, Some(group), Some(_)) = (&exit, group, child.id()) {
             rustix::process::kill_process_group(group, Signal::KILL).ok();
@@ -186,7 +188,7 @@ impl Sandbox for Folder {
     }
 
     async fn end_commands(&self) -> Result<(), Error> {
-        lock(&self.running).remove(&self.root).inspect(|commands| commands.cancel());
+        self.running.lock().remove(&self.root).inspect(|commands| commands.cancel());
         Ok(())
     }
 

@@ -37,9 +37,9 @@ pub fn is_mark(text: &str) -> bool {
     text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// `text` as one word of a shell command.
+/// `text` as one word of a shell command. A NUL in it is refused when the command runs.
 pub fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
+    shlex::Quoter::new().allow_nul(true).quote(text).unwrap_or_default().into_owned()
 }
 
 /// The same for a path of any bytes.

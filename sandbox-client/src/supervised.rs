@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
+use sandbox_protocol::Notice;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
 use crate::shell::{self, READER};
-use crate::{Command, Error, Exit, Notice, OutputSink};
+use crate::{Command, Error, Exit, OutputSink};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_REPORT: usize = 4096;
@@ -59,7 +60,7 @@ impl Supervised {
     }
 
     /// `None` if the supervisor did not see the command out, so that its processes may still be running.
-    pub async fn attend(
+    pub async fn run_supervised(
         self,
         mut input: impl AsyncWrite + Unpin,
         mut pieces: impl Stream<Item = Piece> + Unpin,

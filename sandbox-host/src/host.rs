@@ -5,16 +5,17 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use sandbox_client::authorities::Authorities;
-use sandbox_client::{Status, lock};
+use parking_lot::{Mutex, MutexGuard};
+use sandbox_protocol::Status;
+use sandbox_protocol::authorities::Authorities;
 use tokio::io::AsyncReadExt;
 
 use crate::command::{self, Program};
 use crate::error::{Context, Error, StartError};
-use crate::gateway::Outside;
+use crate::gateway::Dialer;
 use crate::machine::purge::purge;
 use crate::machine::{Machine, cannot_isolate};
 use crate::options::Options;
@@ -27,7 +28,7 @@ const SYNC_EVERY: Duration = Duration::from_secs(15);
 pub struct Host {
     pub id: String,
     machine: Arc<Machine>,
-    outside: Arc<Outside>,
+    dialer: Arc<Dialer>,
     sandboxes: Mutex<BTreeMap<String, Arc<Sandbox>>>,
     /// Held while a sandbox is created or a shared layer removed.
     admission: Arc<tokio::sync::Mutex<()>>,
@@ -74,8 +75,8 @@ impl Host {
     pub async fn open(machine: Arc<Machine>, options: &Options) -> Result<Arc<Self>, StartError> {
         let paths = &machine.paths;
         purge(&paths.sandboxes().join(PROBE)).context("remove an old probe")?;
-        let outside = Arc::new(Outside::new(options.ca_file.as_deref()).context("set up TLS for the gateway")?);
-        let authorities = Authorities::load(options.ca_file.as_deref(), Some(outside.tls.authority_der()));
+        let dialer = Arc::new(Dialer::new(options.ca_file.as_deref()).context("set up TLS for the gateway")?);
+        let authorities = Authorities::load(options.ca_file.as_deref(), Some(dialer.tls.authority_der()));
         let for_java = authorities.for_java().context("list the authorities for Java")?;
         for (file, content) in [(paths.authorities(), authorities.pem().into_bytes()), (paths.trust_store(), for_java)]
         {
@@ -84,14 +85,14 @@ impl Host {
                 .and(fs::set_permissions(file, PermissionsExt::from_mode(0o644)))
                 .context("write the authorities")?;
         }
-        probe(&machine, &outside).await.map_err(|error| cannot_isolate(&error, machine.privilege))?;
+        probe(&machine, &dialer).await.map_err(|error| cannot_isolate(&error, machine.privilege))?;
         for warning in machine.warnings() {
             tracing::warn!("{warning}");
         }
 
         let mut sandboxes = BTreeMap::new();
         for name in names_in(&paths.sandboxes()).context("list the sandboxes")? {
-            match Sandbox::load(&machine, &outside, &name) {
+            match Sandbox::load(&machine, &dialer, &name) {
                 Ok(sandbox) => drop(sandboxes.insert(name, sandbox)),
                 // It never came to have a record that can be trusted.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -112,7 +113,7 @@ impl Host {
         Ok(Arc::new(Self {
             id: lasting_id(&paths.root.join("id")).context("store the host's id")?,
             machine,
-            outside,
+            dialer,
             sandboxes: sandboxes.into(),
             admission: Arc::default(),
             max_sandboxes,
@@ -121,7 +122,7 @@ impl Host {
     }
 
     fn table(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Sandbox>>> {
-        lock(&self.sandboxes)
+        self.sandboxes.lock()
     }
 
     pub fn get(&self, name: &str) -> Result<Arc<Sandbox>, Error> {
@@ -159,11 +160,11 @@ impl Host {
                 return Err(Error::TooManySandboxes(host.max_sandboxes));
             }
             if layer.as_ref().is_some_and(|layer| !host.layer_path(layer).exists()) {
-                return Err(Error::Invalid("there is no such layer".into()));
+                return Err(Error::NoSuchLayer);
             }
             let identity = identity(labels, layer.map(|Name(layer)| layer));
             let sandbox =
-                Sandbox::create(&host.machine, &host.outside, &name, identity).context("create the sandbox")?;
+                Sandbox::create(&host.machine, &host.dialer, &name, identity).context("create the sandbox")?;
             host.table().insert(name, sandbox.clone());
             Ok(sandbox)
         })
@@ -264,8 +265,8 @@ fn report(outcome: Result<(), Error>) {
 }
 
 /// Runs a real command in a real sandbox, so that a machine that cannot is known at start.
-async fn probe(machine: &Arc<Machine>, outside: &Arc<Outside>) -> Result<(), Error> {
-    let sandbox = Sandbox::create(machine, outside, PROBE, identity(Vec::new(), None)).context("create a sandbox")?;
+async fn probe(machine: &Arc<Machine>, dialer: &Arc<Dialer>) -> Result<(), Error> {
+    let sandbox = Sandbox::create(machine, dialer, PROBE, identity(Vec::new(), None)).context("create a sandbox")?;
     let argv = ["bash", "-c", "exit 0"].map(str::to_owned).into();
     let outcome = async {
         let program = Program { path: "/bin/bash".into(), argv, env: Vec::new(), dir: None };

@@ -1,6 +1,9 @@
-//! Times as the database holds them: milliseconds since 1970.
+//! Times as the database holds them: milliseconds since 1970. Also deadlines.
 
 use std::time::{Duration, SystemTime};
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 pub fn now() -> i64 {
     millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
@@ -13,4 +16,15 @@ pub fn millis(duration: Duration) -> i64 {
 pub fn rfc3339(millis: i64) -> String {
     let since_1970 = Duration::from_millis(millis.try_into().unwrap_or(0));
     humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + since_1970).to_string()
+}
+
+/// A token that is cancelled with `stop`, or after `timeout` if the handle lives that long.
+pub fn with_deadline(stop: &CancellationToken, timeout: Duration) -> (CancellationToken, AbortOnDropHandle<()>) {
+    let token = stop.child_token();
+    let timer = token.clone();
+    let task = tokio::spawn(async move {
+        tokio::time::sleep(timeout).await;
+        timer.cancel();
+    });
+    (token, AbortOnDropHandle::new(task))
 }

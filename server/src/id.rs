@@ -1,4 +1,4 @@
-//! Random identifiers and secrets, and digests.
+//! Ids, each with a type of its own, and random secrets and digests.
 
 use std::io;
 
@@ -8,18 +8,71 @@ use futures_util::{Stream, TryStreamExt};
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident = $prefix:literal,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        #[derive(utoipa::ToSchema)]
+        pub struct $name(String);
+
+        impl Id for $name {
+            const PREFIX: &str = $prefix;
+        }
+
+        impl From<String> for $name {
+            fn from(text: String) -> Self {
+                Self(text)
+            }
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+ids! {
+    UserId = "",
+    TokenId = "",
+    SessionId = "",
+    ShareId = "",
+    /// Names a server for as long as its lease runs.
+    ServerId = "",
+    TurnId = "turn_",
+    /// Names a tool call, or an undo, which can be undone like a call.
+    CallId = "call_",
+    JobId = "job_",
+    ApprovalId = "approval_",
+    /// Names a request that a command has sent through the gate.
+    RequestId = "request_",
+}
+
+pub trait Id: From<String> {
+    const PREFIX: &str;
+
+    fn random() -> Self {
+        format!("{}{}", Self::PREFIX, random()).into()
+    }
+
+    /// For what a client has sent. PostgreSQL refuses some text outright.
+    fn parse(text: &str) -> Option<Self> {
+        text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_').then(|| text.to_owned().into())
+    }
+}
+
 /// Sixteen characters out of `0-9a-v`.
 pub fn random() -> String {
     BASE32_DNSSEC.encode(&rand::random::<[u8; 10]>())
-}
-
-/// PostgreSQL refuses some text outright, so what a client sends as an id is checked first.
-pub fn is_plausible(id: &str) -> bool {
-    id.bytes().all(|byte| byte.is_ascii_alphanumeric())
-}
-
-pub fn prefixed(prefix: &str) -> String {
-    format!("{prefix}_{}", random())
 }
 
 pub fn secret() -> SecretString {

@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::event::Body;
+use crate::event::EventKind;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -68,9 +68,9 @@ impl Metrics {
         self.request_seconds.observe(took.as_secs_f64());
     }
 
-    pub fn observe(&self, body: &Body) {
-        match body {
-            Body::TurnFinished { reason, usage, .. } => {
+    pub fn observe(&self, kind: &EventKind) {
+        match kind {
+            EventKind::TurnFinished { reason, usage, .. } => {
                 count(&self.turns, "reason", reason, 1);
                 let usage = usage.unwrap_or_default();
                 for (kind, tokens) in
@@ -79,14 +79,14 @@ impl Metrics {
                     count(&self.tokens, "kind", kind, tokens);
                 }
             }
-            Body::ToolFinished { outcome, duration_ms, .. } => {
+            EventKind::ToolFinished { outcome, duration_ms, .. } => {
                 count(&self.calls, "failed", outcome.is_error, 1);
                 duration_ms.iter().for_each(|took| self.call_seconds.observe(*took as f64 / 1000.0));
             }
-            Body::ApprovalResolved { allow, .. } => count(&self.approvals, "allowed", allow, 1),
-            Body::ModelRetry { .. } => _ = self.model_retries.inc(),
-            Body::SandboxCreated { .. } => count(&self.sandboxes, "change", "created", 1),
-            Body::SandboxRemoved { cause, .. } => count(&self.sandboxes, "change", cause, 1),
+            EventKind::ApprovalResolved { allow, .. } => count(&self.approvals, "allowed", allow, 1),
+            EventKind::ModelRetry { .. } => _ = self.model_retries.inc(),
+            EventKind::SandboxCreated { .. } => count(&self.sandboxes, "change", "created", 1),
+            EventKind::SandboxRemoved { cause, .. } => count(&self.sandboxes, "change", cause, 1),
             _ => {}
         }
     }

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bollard::models::ContainerInspectResponse;
 use bollard::query_parameters::RenameContainerOptions;
+use sandbox_protocol::Notice;
+use sandbox_protocol::secrets::WireSecret;
 use tokio_util::sync::CancellationToken;
 
 use super::engine::{Engine, NO_NETWORK, checkpoints_of, tolerate};
-use crate::secrets::WireSecret;
-use crate::{ByteStream, Command, Error, Exit, FileInfo, Notice, OutputSink, Sandbox, Survey};
+use crate::{ByteStream, Command, Error, Exit, FileInfo, OutputSink, Sandbox, Survey};
 
 pub struct Container {
     pub name: String,
@@ -19,7 +20,7 @@ pub struct Container {
 }
 
 impl Container {
-    fn successor(&self) -> String {
+    fn replacement_name(&self) -> String {
         format!("{}.next", self.name)
     }
 
@@ -31,10 +32,10 @@ impl Container {
         }
         tolerate(
             &[404],
-            api.rename_container(&self.successor(), RenameContainerOptions { name: self.name.clone() }).await,
+            api.rename_container(&self.replacement_name(), RenameContainerOptions { name: self.name.clone() }).await,
         )?;
         match api.inspect_container(&self.name, None).await {
-            Err(_) if self.engine.lacks(&self.successor()).await? && self.engine.lacks(&self.name).await? => {
+            Err(_) if self.engine.lacks(&self.replacement_name()).await? && self.engine.lacks(&self.name).await? => {
                 Err(Error::Gone)
             }
             answer => Ok(answer?),
@@ -48,8 +49,8 @@ impl Container {
     /// The new container exists before the old one goes, so no moment is without the files.
     async fn replace(&self, checkpoint: &str, network: Option<&str>) -> Result<(), Error> {
         let image = format!("{}:{checkpoint}", checkpoints_of(&self.name));
-        self.engine.remove_container(&self.successor()).await?;
-        self.engine.create(&self.successor(), &self.name, &image, network).await?;
+        self.engine.remove_container(&self.replacement_name()).await?;
+        self.engine.create(&self.replacement_name(), &self.name, &image, network).await?;
         self.engine.remove_container(&self.name).await?;
         self.inspect().await.map(drop)
     }

@@ -1,7 +1,7 @@
 //! The Engine API, in the terms that this backend needs.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bollard::errors::Error as ApiError;
@@ -12,10 +12,11 @@ use bollard::query_parameters::{
     CommitContainerOptions, CreateContainerOptions, ListContainersOptions, ListImagesOptions, RemoveContainerOptions,
     RemoveImageOptions,
 };
+use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
 use super::Settings;
-use crate::{Error, lock};
+use crate::Error;
 
 /// On every container and checkpoint, with the sandbox's name. On a layer it is empty.
 pub const LABEL: &str = "glovebox.sandbox";
@@ -53,7 +54,7 @@ pub struct InUse {
 
 impl Drop for InUse {
     fn drop(&mut self) {
-        *lock(&self.activity.latest) = Instant::now();
+        *self.activity.latest.lock() = Instant::now();
     }
 }
 
@@ -64,7 +65,7 @@ impl From<ApiError> for Error {
             error @ ApiError::DockerResponseServerError { status_code: 404, .. } => {
                 Self::Unreachable(error.to_string())
             }
-            ApiError::DockerResponseServerError { status_code: status, message } => Self::Refused { status, message },
+            ApiError::DockerResponseServerError { status_code: status, message } => Self::of_status(status, message),
             other => Self::Unreachable(other.to_string()),
         }
     }
@@ -108,7 +109,7 @@ impl Engine {
         let new = || {
             Arc::new(Activity { commands: Arc::default(), secrets: Arc::default(), latest: Mutex::new(Instant::now()) })
         };
-        lock(&self.activity).entry(sandbox.to_owned()).or_insert_with(new).clone()
+        self.activity.lock().entry(sandbox.to_owned()).or_insert_with(new).clone()
     }
 
     pub fn secrets_in_use(&self, sandbox: &str) -> Arc<RwLock<()>> {
@@ -116,7 +117,7 @@ impl Engine {
     }
 
     pub fn forget(&self, sandbox: &str) {
-        lock(&self.activity).remove(sandbox);
+        self.activity.lock().remove(sandbox);
     }
 
     pub async fn claim_use(&self, sandbox: &str) -> InUse {
@@ -127,7 +128,7 @@ impl Engine {
     pub fn claim_if_idle(&self, sandbox: &str) -> Option<OwnedRwLockWriteGuard<()>> {
         let activity = self.activity(sandbox);
         let alone = activity.commands.clone().try_write_owned().ok()?;
-        (lock(&activity.latest).elapsed() >= self.settings.cold_after).then_some(alone)
+        (activity.latest.lock().elapsed() >= self.settings.cold_after).then_some(alone)
     }
 
     /// Nothing of a command is in this configuration, where `docker inspect` and every commit would show it.

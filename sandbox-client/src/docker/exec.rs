@@ -91,7 +91,7 @@ impl Container {
             Ok(LogOutput::StdErr { message }) => Piece::Report(message),
             other => Piece::Output(other.map(LogOutput::into_bytes).unwrap_or_default()),
         });
-        match supervised.attend(input, pieces, output, stop).await {
+        match supervised.run_supervised(input, pieces, output, stop).await {
             Some(exit) => Ok(exit),
             // With the supervisor gone, only this is sure to end what the command started.
             None => {

@@ -39,7 +39,9 @@ impl Container {
         let ask = async || {
             let options = ContainerArchiveInfoOptions { path: path.to_owned() };
             match tolerate(&[404], self.engine.api.get_container_archive_info(&self.name, Some(options)).await) {
-                Err(Error::Refused { .. }) => Err(Error::invalid(format!("{path}: the path cannot be followed"))),
+                Err(Error::Refused { .. } | Error::Invalid(_)) => {
+                    Err(Error::invalid(format!("{path}: the path cannot be followed")))
+                }
                 other => other,
             }
         };

@@ -15,11 +15,12 @@ use async_trait::async_trait;
 use bollard::models::ContainerSummaryStateEnum;
 use bollard::query_parameters::ListContainersOptions;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use sandbox_protocol::Status;
 use tokio_util::sync::CancellationToken;
 
 use self::container::Container;
 use self::engine::{Engine, LABEL, LAYERS, checkpoints_of, labelled, tolerate};
-use crate::{Backend, Capabilities, Command, Error, Listed, Reach, Sandbox, Spec, Status};
+use crate::{Backend, Capabilities, Command, Error, Listed, Reach, Sandbox, Spec};
 
 pub struct Settings {
     /// Such as `unix:///var/run/docker.sock`. Without it, `DOCKER_HOST` or the usual socket.
@@ -56,11 +57,11 @@ impl Docker {
             ..Capabilities::default()
         };
         let docker = Self { engine, capabilities };
-        let outcome = docker.try_out(probe).await;
+        let outcome = docker.probe(probe).await;
         outcome.and(docker.destroy(probe).await).map(|()| docker)
     }
 
-    async fn try_out(&self, name: &str) -> Result<(), Error> {
+    async fn probe(&self, name: &str) -> Result<(), Error> {
         let sandbox = self.create(&Spec { name: name.to_owned(), ..Spec::default() }).await?;
         let never = CancellationToken::new();
         sandbox.run(Command::new("[ -e /probe-in ]"), &mut |_| {}, &never).await?;
@@ -146,7 +147,7 @@ impl Backend for Docker {
         self.engine.remove_image(&format!("{LAYERS}:{layer}"), false).await
     }
 
-    async fn tend(&self, prefix: &str) -> Result<(), Error> {
+    async fn maintain(&self, prefix: &str) -> Result<(), Error> {
         for (id, name, status) in self.containers(labelled(None)).await? {
             if status == Status::Warm
                 && name.starts_with(prefix)

@@ -8,13 +8,13 @@ use std::path::Path;
 use bollard::models::ChangeType;
 use futures_util::StreamExt;
 use glovebox_redact::{FileError, Redactor};
+use sandbox_protocol::secrets::WireSecret;
 use tempfile::SpooledTempFile;
 use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
 use super::container::Container;
 use super::survey::Entry;
-use crate::secrets::WireSecret;
 use crate::{Command, Error, quoted};
 
 /// Its time is that at which the last search began.
@@ -25,12 +25,12 @@ const MOST_FETCHED_SINGLY: usize = 16;
 const MOST_REPORTED: usize = 20;
 
 /// The files to put back, masked.
-struct Masked {
+struct MaskedFiles {
     tar: tar::Builder<File>,
     paths: Vec<String>,
 }
 
-impl Masked {
+impl MaskedFiles {
     fn add_if_needed(&mut self, redactor: &Redactor, path: &Path, mut entry: Entry<'_>) -> io::Result<()> {
         let (mut header, mut content) = (entry.header().clone(), SpooledTempFile::new(KEPT_IN_MEMORY));
         io::copy(&mut entry, &mut content)?;
@@ -67,10 +67,10 @@ impl Container {
             new_folders.last().filter(|_| recent.len() > MOST_FETCHED_SINGLY).and_then(Path::to_str).unwrap_or(file)
         });
         let tar = tar::Builder::new(tempfile::tempfile().map_err(Error::failed)?);
-        let mut masked = Masked { tar, paths: Vec::new() };
+        let mut masked = MaskedFiles { tar, paths: Vec::new() };
         for root in BTreeSet::from_iter(roots) {
             let redactor = redactor.clone();
-            let visit = move |masked: &mut Masked, path: std::path::PathBuf, entry: Entry<'_>| {
+            let visit = move |masked: &mut MaskedFiles, path: std::path::PathBuf, entry: Entry<'_>| {
                 if entry.header().entry_type().is_file() {
                     masked.add_if_needed(&redactor, &path, entry)
                 } else {
@@ -79,7 +79,7 @@ impl Container {
             };
             masked = self.walk(root, masked, visit).await?;
         }
-        let Masked { tar, mut paths } = masked;
+        let MaskedFiles { tar, mut paths } = masked;
         let tar = with_marker(tar, began).map_err(Error::failed)?;
         self.upload(ReaderStream::new(tokio::fs::File::from_std(tar)).boxed()).await?;
         paths.truncate(MOST_REPORTED);

@@ -3,26 +3,21 @@
 use std::time::Duration;
 
 use reqwest::header::{self, HeaderMap, HeaderValue};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Upgraded};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use sandbox_protocol::wire::{ErrorBody, NO_SUCH_LAYER, SPRITE_LIMIT_EXCEEDED, SpriteList};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::handshake::client::generate_key;
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::Url;
 
 use crate::Error;
-use crate::wire::{ErrorBody, SPRITE_LIMIT_EXCEEDED, SpriteList};
 
 const RESTART_WAIT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
 const PROOF_TIMEOUT: Duration = Duration::from_secs(30);
-const LARGEST_ANSWER: usize = 16 << 20;
+pub const LARGEST_ANSWER: usize = 16 << 20;
 const LONGEST_MESSAGE: usize = 500;
-
-pub type Socket = WebSocketStream<Upgraded>;
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -103,18 +98,6 @@ pub async fn body(mut response: Response) -> Result<Vec<u8>, Error> {
     Ok(body)
 }
 
-/// Upgrades through the HTTP client, so that sockets follow the same proxy and CA settings.
-pub async fn upgrade(request: RequestBuilder) -> Result<Socket, Error> {
-    let request = request
-        .header(header::CONNECTION, "upgrade")
-        .header(header::UPGRADE, "websocket")
-        .header(header::SEC_WEBSOCKET_VERSION, "13")
-        .header(header::SEC_WEBSOCKET_KEY, generate_key());
-    let stream = send(request).await?.upgrade().await?;
-    let config = WebSocketConfig::default().read_buffer_size(16 << 10).max_message_size(Some(LARGEST_ANSWER));
-    Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
-}
-
 fn classify(url: &Url, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Error {
     let parsed: ErrorBody = serde_json::from_slice(body).unwrap_or_default();
     let at_quota = parsed.error.as_deref() == Some(SPRITE_LIMIT_EXCEEDED);
@@ -133,6 +116,7 @@ fn classify(url: &Url, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> 
             let seconds = parsed.retry_after_seconds.or_else(in_header).or((!at_quota).then_some(2));
             Error::AtLimit { message, retry_after: seconds.map(Duration::from_secs) }
         }
-        _ => Error::Refused { status: status.as_u16(), message },
+        _ if parsed.code.as_deref() == Some(NO_SUCH_LAYER) => Error::NoSuchLayer,
+        _ => Error::of_status(status.as_u16(), message),
     }
 }

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
+use sandbox_protocol::Notice;
+use sandbox_protocol::secrets::{Secrets, Traffic};
+use sandbox_protocol::wire::{ExecMessage, frame};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::Message;
 
-use super::connection::Socket;
-use crate::secrets::{Judge, Secrets, Traffic};
-use crate::wire::{ExecMessage, frame};
-use crate::{ByteStream, Error, Notice, OutputSink};
+use crate::websocket::Socket;
+use crate::{ByteStream, Error, GateChannel, OutputSink};
 
 const PING_EVERY: Duration = Duration::from_secs(15);
 const SILENCE_MEANS_LOST: Duration = Duration::from_secs(45);
@@ -23,7 +24,7 @@ const MOST_NOTICES: usize = 32;
 
 /// All that arrived besides standard output.
 #[derive(Default)]
-pub struct Transcript {
+pub struct ExecReport {
     pub session_id: Option<String>,
     pub stdout_bytes: u64,
     pub stderr: Vec<u8>,
@@ -33,18 +34,18 @@ pub struct Transcript {
 pub struct Input {
     pub secrets: Option<Secrets>,
     pub stdin: ByteStream,
-    pub judge: Option<Judge>,
+    pub gate: Option<GateChannel>,
 }
 
 /// Feeds the command and collects its output until it exits.
-pub async fn converse(
+pub async fn feed_and_collect(
     socket: Socket,
     input: Input,
     output: OutputSink<'_>,
-    transcript: &mut Transcript,
+    report: &mut ExecReport,
 ) -> Result<u8, Error> {
     let (sender, receiver) = socket.split();
-    let (traffic, verdicts) = input.judge.map(|judge| (judge.traffic, judge.verdicts)).unzip();
+    let (traffic, verdicts) = input.gate.map(|gate| (gate.traffic, gate.verdicts)).unzip();
     let secrets = stream::iter(input.secrets).map(|secrets| text(&ExecMessage::Secrets { secrets }));
     let stdin = input.stdin.flat_map(|chunk| {
         stream::iter(match chunk {
@@ -65,7 +66,7 @@ pub async fn converse(
     });
     let opening = secrets.chain(stdin).chain(stream::iter([Ok(Message::binary(vec![frame::STDIN_EOF]))]));
     tokio::select! {
-        code = receive(receiver, output, traffic, transcript) => code.ok_or(Error::OutcomeUnknown),
+        code = receive(receiver, output, traffic, report) => code.ok_or(Error::OutcomeUnknown),
         Err(error) = feed(sender, stream::select(opening, stream::select(verdicts, pings)).boxed()) => Err(error),
     }
 }
@@ -88,8 +89,8 @@ async fn feed(
 async fn receive(
     mut receiver: SplitStream<Socket>,
     output: OutputSink<'_>,
-    judge: Option<mpsc::Sender<Traffic>>,
-    transcript: &mut Transcript,
+    gate: Option<mpsc::Sender<Traffic>>,
+    report: &mut ExecReport,
 ) -> Option<u8> {
     let mut announced = None;
     loop {
@@ -100,21 +101,21 @@ async fn receive(
         match message {
             Message::Binary(bytes) => match &bytes[..] {
                 [frame::STDOUT, data @ ..] => {
-                    transcript.stdout_bytes += data.len() as u64;
+                    report.stdout_bytes += data.len() as u64;
                     output(data);
                 }
-                [frame::STDERR, data @ ..] if transcript.stderr.len() < MOST_STDERR => {
-                    transcript.stderr.extend_from_slice(data);
+                [frame::STDERR, data @ ..] if report.stderr.len() < MOST_STDERR => {
+                    report.stderr.extend_from_slice(data);
                 }
                 [frame::EXIT, code] => return Some(*code),
                 _ => {}
             },
             Message::Text(text) => match serde_json::from_str(&text) {
-                Ok(ExecMessage::SessionInfo { session_id, .. }) => transcript.session_id = Some(session_id),
+                Ok(ExecMessage::SessionInfo { session_id, .. }) => report.session_id = Some(session_id),
                 Ok(ExecMessage::Exit { exit_code }) => announced = Some(u8::try_from(exit_code).unwrap_or(u8::MAX)),
-                Ok(ExecMessage::Traffic { traffic }) => judge.as_ref()?.send(traffic).await.ok()?,
-                Ok(ExecMessage::Notice { notice }) if transcript.notices.len() < MOST_NOTICES => {
-                    transcript.notices.push(notice);
+                Ok(ExecMessage::Traffic { traffic }) => gate.as_ref()?.send(traffic).await.ok()?,
+                Ok(ExecMessage::Notice { notice }) if report.notices.len() < MOST_NOTICES => {
+                    report.notices.push(notice);
                 }
                 _ => {}
             },

@@ -6,19 +6,22 @@ mod sandbox;
 mod wrapper;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::{ExponentialBuilder, Retryable};
 use reqwest::Method;
+use sandbox_protocol::wire::{self, extension};
 use tokio::sync::watch;
 
 use self::connection::Connection;
 pub use self::connection::Endpoint;
 use self::sandbox::Sprite;
-use crate::wire::{self, extension};
 use crate::{Backend, Capabilities, Error, Listed, Reach, Sandbox, Spec};
 
-const CREATE_ATTEMPTS: u32 = 4;
+const CREATE_RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(3);
 const CREATE_TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(60);
 /// The lowest of the maximums that Fly's documents give.
@@ -41,7 +44,7 @@ impl Sprites {
         let offer: wire::Extensions = connection::json(connection.request(Method::GET, &["extensions"]).await?).await?;
         match extension::ALL.into_iter().find(|name| !offer.extensions.iter().any(|offered| offered == name)) {
             Some(missing) => Err(Error::Unsupported(missing)),
-            None => Ok(Self::offering(&extension::ALL, connection, offer.host_id)),
+            None => Ok(Self::with_extensions(&extension::ALL, connection, offer.host_id)),
         }
     }
 
@@ -50,10 +53,10 @@ impl Sprites {
         let connection = Connection::new(http, watch::channel(Some(endpoint)).1)?;
         let request = connection.request(Method::GET, &["sprites"]).await?.query(&[("max_results", "1")]);
         let organization = connection::json::<wire::SpriteList>(request).await?.name;
-        Ok(Self::offering(&[], connection, organization))
+        Ok(Self::with_extensions(&[], connection, organization))
     }
 
-    fn offering(extensions: &[&str], connection: Connection, service_id: String) -> Self {
+    fn with_extensions(extensions: &[&str], connection: Connection, service_id: String) -> Self {
         let has = |name: &str| extensions.contains(&name);
         let capabilities = Capabilities {
             layers: has(extension::LAYERS),
@@ -73,29 +76,23 @@ impl Sprites {
     }
 
     async fn create_sprite(&self, body: &wire::CreateSprite) -> Result<(), Error> {
-        let mut attempt = 1;
-        loop {
+        let is_retry = AtomicBool::new(false);
+        let is_unanswered =
+            |error: &Error| matches!(error, Error::Unreachable(_) | Error::Refused { status: 502..=504, .. });
+        let create = || async {
             let request = self.connection.request(Method::POST, &["sprites"]).await?;
-            let Err(error) = connection::send(request.json(body).timeout(CREATE_TIMEOUT)).await else {
-                return Ok(());
-            };
-            let wait = match &error {
-                Error::Refused { status: 409, .. } if attempt > 1 => return Ok(()),
-                Error::AtLimit { retry_after: Some(wait), .. } => *wait,
-                Error::Unreachable(_) | Error::Refused { status: 502..=504, .. } => {
-                    if self.exists(&body.name).await {
-                        return Ok(());
-                    }
-                    Duration::from_millis(250) * attempt
-                }
-                _ => return Err(error),
-            };
-            if attempt == CREATE_ATTEMPTS || wait > LONGEST_RETRY_WAIT {
-                return Err(error);
+            match connection::send(request.json(body).timeout(CREATE_TIMEOUT)).await {
+                // An earlier attempt has worked after all.
+                Err(Error::Refused { status: 409, .. }) if is_retry.load(Ordering::Relaxed) => Ok(()),
+                Err(error) if is_unanswered(&error) && self.exists(&body.name).await => Ok(()),
+                other => other.map(drop),
             }
-            tokio::time::sleep(wait).await;
-            attempt += 1;
-        }
+        };
+        let wait = |error: &Error, backoff: Option<Duration>| match error {
+            Error::AtLimit { retry_after, .. } => backoff.and(*retry_after).filter(|wait| *wait <= LONGEST_RETRY_WAIT),
+            other => backoff.filter(|_| is_unanswered(other)),
+        };
+        create.retry(CREATE_RETRIES).adjust(wait).notify(|_, _| is_retry.store(true, Ordering::Relaxed)).await
     }
 
     async fn exists(&self, name: &str) -> bool {
@@ -192,7 +189,7 @@ impl Backend for Sprites {
         self.require_layers()?;
         let request = self.connection.request(Method::DELETE, &["layers", layer]).await?;
         match connection::send(request).await {
-            Ok(_) | Err(Error::Refused { status: 404 | 409, .. }) => Ok(()),
+            Ok(_) | Err(Error::NoSuchLayer | Error::Refused { status: 404 | 409, .. }) => Ok(()),
             Err(error) => Err(error),
         }
     }

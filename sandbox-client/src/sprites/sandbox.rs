@@ -7,27 +7,31 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::{ConstantBuilder, ExponentialBuilder, Retryable};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::{Method, RequestBuilder};
+use sandbox_protocol::secrets::{Secrets, WireSecret};
+use sandbox_protocol::wire::{self, Action, Progress, Rule};
+use sandbox_protocol::{Changes, Destination, HostPattern, Network, Notice};
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{self, Connection, Socket};
-use super::exec::{self, Input, Transcript};
+use super::connection::{self, Connection};
+use super::exec::{self, ExecReport, Input};
 use super::wrapper;
-use crate::secrets::{Secrets, WireSecret};
 use crate::shell::{self, unique_mark};
 use crate::survey::FIND_ACTIONS;
-use crate::wire::{self, Action, Progress, Rule};
+use crate::websocket::{self, Socket};
 use crate::{
-    ByteStream, Capabilities, Changes, Command, Destination, Error, Exit, FileInfo, FileKind, HostPattern, Network,
-    Notice, OutputSink, Sandbox, Survey, quoted, quoted_path,
+    ByteStream, Capabilities, Command, Error, Exit, FileInfo, FileKind, OutputSink, Sandbox, Survey, quoted,
+    quoted_path,
 };
 
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(3600);
-const ATTACH_ATTEMPTS: u32 = 5;
+const ATTACH_RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(4);
 const LONGEST_RESTART: Duration = Duration::from_secs(120);
-const RESTART_POLL: Duration = Duration::from_millis(250);
+const RESTART_POLL: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_millis(250)).without_max_times();
 /// Fly bills for checkpoints, and never deletes them. One more is kept, since an undo takes one before it restores.
 const CHECKPOINTS_ON_FLY: usize = 20;
 /// Fly does not document deleting, so a checkpoint must stay quick if that fails.
@@ -57,16 +61,13 @@ impl Sprite {
     async fn attach(&self, argv: &[String]) -> Result<Socket, Error> {
         let mut query: Vec<_> = argv.iter().map(|argument| ("cmd", argument.as_str())).collect();
         query.extend([("path", "bash"), ("stdin", "true"), ("max_run_after_disconnect", "1ms")]);
-        let mut attempt = 1;
-        loop {
-            match connection::upgrade(self.request(Method::GET, &["exec"]).await?.query(&query)).await {
-                Err(Error::Unreachable(_) | Error::Refused { status: 502..=504, .. }) if attempt < ATTACH_ATTEMPTS => {
-                    tokio::time::sleep(Duration::from_millis(50 << attempt)).await;
-                    attempt += 1;
-                }
-                outcome => return outcome,
-            }
-        }
+        let connect = || async {
+            let request = self.request(Method::GET, &["exec"]).await?.query(&query);
+            websocket::open(request, connection::LARGEST_ANSWER, connection::send).await
+        };
+        let is_waking =
+            |error: &Error| matches!(error, Error::Unreachable(_) | Error::Refused { status: 502..=504, .. });
+        connect.retry(ATTACH_RETRIES).when(is_waking).await
     }
 
     async fn execute(
@@ -74,19 +75,19 @@ impl Sprite {
         argv: &[String],
         (command, stdin): (Command, Option<ByteStream>),
         output: OutputSink<'_>,
-        transcript: &mut Transcript,
+        report: &mut ExecReport,
     ) -> Result<u8, Error> {
         let preamble = stream::iter([Ok(shell::preamble(&command, stdin.is_some())?.into())]);
         if !command.secrets.sealed.is_empty() && !self.capabilities.gate {
             return Err(Error::Unsupported("sealed credentials"));
         }
-        let secrets = Secrets { has_judge: command.judge.is_some(), ..command.secrets };
+        let secrets = Secrets { has_gate: command.gate.is_some(), ..command.secrets };
         let input = Input {
             secrets: Some(secrets).filter(|_| self.capabilities.secret_wiping || self.capabilities.gate),
             stdin: preamble.chain(stream::iter(stdin).flatten()).boxed(),
-            judge: command.judge,
+            gate: command.gate,
         };
-        exec::converse(self.attach(argv).await?, input, output, transcript).await
+        exec::feed_and_collect(self.attach(argv).await?, input, output, report).await
     }
 
     async fn kill(&self, session_id: &str) -> Result<(), Error> {
@@ -105,7 +106,7 @@ impl Sprite {
         }
         if !self.capabilities.contained_commands {
             let sweep = Command::new(wrapper::sweep_script(mark));
-            self.execute(&wrapper::contained_argv(), (sweep, None), &mut |_| {}, &mut Transcript::default()).await?;
+            self.execute(&wrapper::contained_argv(), (sweep, None), &mut |_| {}, &mut ExecReport::default()).await?;
         }
         Ok(())
     }
@@ -165,21 +166,16 @@ impl Sprite {
 
     /// Fly reports a restore as complete before the sprite has restarted. Until then any call may fail.
     async fn wait_for_restart(&self) -> Result<(), Error> {
-        let deadline = tokio::time::Instant::now() + LONGEST_RESTART;
-        loop {
-            let mut transcript = Transcript::default();
-            match self
-                .execute(&wrapper::contained_argv(), (Command::new(":"), None), &mut |_| {}, &mut transcript)
+        let run_nothing = || async {
+            self.execute(&wrapper::contained_argv(), (Command::new(":"), None), &mut |_| {}, &mut ExecReport::default())
                 .await
-            {
-                Err(Error::Unreachable(_) | Error::OutcomeUnknown | Error::Refused { status: 409 | 500.., .. })
-                    if tokio::time::Instant::now() < deadline =>
-                {
-                    tokio::time::sleep(RESTART_POLL).await
-                }
-                outcome => return outcome.map(drop),
-            }
-        }
+        };
+        let deadline = tokio::time::Instant::now() + LONGEST_RESTART;
+        let is_restarting = |error: &Error| {
+            matches!(error, Error::Unreachable(_) | Error::OutcomeUnknown | Error::Refused { status: 409 | 500.., .. })
+                && tokio::time::Instant::now() < deadline
+        };
+        run_nothing.retry(RESTART_POLL).when(is_restarting).await.map(drop)
     }
 }
 
@@ -204,17 +200,17 @@ impl Sandbox for Sprite {
             true => wrapper::contained_argv(),
             false => wrapper::supervised_argv(&mark),
         };
-        let mut transcript = Transcript::default();
-        let outcome = stop.run_until_cancelled(self.execute(&argv, (command, None), output, &mut transcript)).await;
+        let mut report = ExecReport::default();
+        let outcome = stop.run_until_cancelled(self.execute(&argv, (command, None), output, &mut report)).await;
         if matches!(outcome, None | Some(Err(Error::OutcomeUnknown))) {
-            let clean_up = self.clean_up(transcript.session_id.as_deref(), &mark);
+            let clean_up = self.clean_up(report.session_id.as_deref(), &mark);
             if !matches!(tokio::time::timeout(CLEAN_UP_TIMEOUT, clean_up).await, Ok(Ok(()))) {
                 return Err(Error::OutcomeUnknown);
             }
         }
-        let (findings, complaints) = wrapper::read_report(&transcript.stderr, &mark, transcript.stdout_bytes);
+        let (findings, complaints) = wrapper::read_report(&report.stderr, &mark, report.stdout_bytes);
         output(complaints.as_bytes());
-        Ok(Exit { code: outcome.transpose()?, notices: [transcript.notices, findings].concat() })
+        Ok(Exit { code: outcome.transpose()?, notices: [report.notices, findings].concat() })
     }
 
     async fn end_commands(&self) -> Result<(), Error> {
@@ -261,10 +257,10 @@ impl Sandbox for Sprite {
     async fn unpack(&self, tar: ByteStream) -> Result<(), Error> {
         let (input, mut said) = ((Command::new(wrapper::UNPACK), Some(tar)), Vec::new());
         let mut listen = |bytes: &[u8]| said.extend(bytes.iter().take(LONGEST_COMPLAINT.saturating_sub(said.len())));
-        let mut transcript = Transcript::default();
-        let code = self.execute(&wrapper::contained_argv(), input, &mut listen, &mut transcript).await?;
+        let mut report = ExecReport::default();
+        let code = self.execute(&wrapper::contained_argv(), input, &mut listen, &mut report).await?;
         let complaint = format!("unpacking failed with exit code {code}: {}", String::from_utf8_lossy(&said).trim());
-        match transcript.notices.into_iter().find(|notice| matches!(notice, Notice::LimitReached { .. })) {
+        match report.notices.into_iter().find(|notice| matches!(notice, Notice::LimitReached { .. })) {
             _ if code == 0 => Ok(()),
             Some(Notice::LimitReached { limit, .. }) => Err(Error::Failed(format!("{complaint} (limit: {limit:?})"))),
             _ => Err(Error::Failed(complaint)),

@@ -1,6 +1,7 @@
 //! The shell code around a command on a service that does not contain it.
 
-use crate::Notice;
+use sandbox_protocol::Notice;
+
 use crate::shell::READER;
 
 /// Kills every process that inherited the mark `$1`, and so may hold the command's variables.

@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use axum::Json;
 use axum::body::Bytes;
 use axum::response::Response;
-use sandbox_client::Changes;
-use sandbox_client::wire::{self, CreateCheckpoint, Progress};
+use sandbox_protocol::Changes;
+use sandbox_protocol::wire::{self, CreateCheckpoint, Progress};
 
 use super::{Target, ndjson, parse_body, timestamp};
 use crate::error::Error;

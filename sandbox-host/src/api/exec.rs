@@ -10,7 +10,7 @@ use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use sandbox_client::wire::{ExecMessage, frame};
+use sandbox_protocol::wire::{ExecMessage, frame};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;

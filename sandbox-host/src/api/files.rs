@@ -11,7 +11,7 @@ use axum::Json;
 use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::extract::Query;
 use futures_util::StreamExt;
-use sandbox_client::wire::{FileEntry, FileList};
+use sandbox_protocol::wire::{FileEntry, FileList};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;

@@ -17,7 +17,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
-use sandbox_client::wire::{ErrorBody, Extensions, SPRITE_LIMIT_EXCEEDED, extension};
+use sandbox_protocol::wire::{ErrorBody, Extensions, NO_SUCH_LAYER, SPRITE_LIMIT_EXCEEDED, extension};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
@@ -106,11 +106,13 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let mut body = ErrorBody { error: Some(self.to_string()), ..ErrorBody::default() };
         let status = match self {
-            Self::NoSuchSprite
-            | Self::NoSuchCheckpoint
-            | Self::NoSuchLayer
-            | Self::NoSuchSession
-            | Self::NoSuchRoute => StatusCode::NOT_FOUND,
+            Self::NoSuchSprite | Self::NoSuchCheckpoint | Self::NoSuchSession | Self::NoSuchRoute => {
+                StatusCode::NOT_FOUND
+            }
+            Self::NoSuchLayer => {
+                body.code = Some(NO_SUCH_LAYER.into());
+                StatusCode::NOT_FOUND
+            }
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
             Self::Conflict(_) => StatusCode::CONFLICT,
             Self::TooManySandboxes(_) => {

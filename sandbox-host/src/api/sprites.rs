@@ -6,8 +6,8 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use sandbox_client::Status;
-use sandbox_client::wire::{CreateSprite, LayerList, NetworkPolicy, PublishLayer, Sprite, SpriteList};
+use sandbox_protocol::Status;
+use sandbox_protocol::wire::{CreateSprite, LayerList, NetworkPolicy, PublishLayer, Sprite, SpriteList};
 use serde::Deserialize;
 
 use super::{Target, parse_body, timestamp};

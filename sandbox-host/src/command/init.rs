@@ -19,9 +19,9 @@ use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{DumpableBehavior, Gid, Pid, PidfdFlags, Resource, Rlimit, Signal, Uid, WaitOptions, WaitStatus};
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
-use sandbox_client::{Limit, Notice};
+use sandbox_protocol::{Limit, Notice};
 
-use super::census::{Census, Connections};
+use super::counts::{Connections, ProcessCounts};
 use super::plan::{MOST_DESCRIPTORS, Plan};
 use super::seccomp;
 use crate::error::{Context, SystemError};
@@ -201,7 +201,7 @@ fn supervise(command: Pid, control: &mut UnixStream, plan: &Plan) -> io::Result<
         }
         while let Some((pid, status)) = rustix::process::wait(WaitOptions::NOHANG)? {
             if pid == command {
-                let count = Census::take(false).processes;
+                let count = ProcessCounts::take(false).processes;
                 return Ok((
                     exit_code(status),
                     Vec::from_iter((count > 0).then_some(Notice::LeftoversEnded { count })),
@@ -213,13 +213,14 @@ fn supervise(command: Pid, control: &mut UnixStream, plan: &Plan) -> io::Result<
 
 fn exceeded_limit(plan: &Plan) -> Option<Notice> {
     plan.polled_memory.or(plan.polled_processes)?;
-    let rough = Census::take(false);
-    let census = if plan.polled_memory.is_some_and(|limit| rough.memory >= limit) { Census::take(true) } else { rough };
+    let rough = ProcessCounts::take(false);
+    let counts =
+        if plan.polled_memory.is_some_and(|limit| rough.memory >= limit) { ProcessCounts::take(true) } else { rough };
     let reached = |limit, value: Option<u64>, used| {
         value.filter(|value| used >= *value).map(|value| Notice::LimitReached { limit, value })
     };
-    reached(Limit::Memory, plan.polled_memory, census.memory)
-        .or_else(|| reached(Limit::Processes, plan.polled_processes, census.threads))
+    reached(Limit::Memory, plan.polled_memory, counts.memory)
+        .or_else(|| reached(Limit::Processes, plan.polled_processes, counts.threads))
 }
 
 fn exit_code(status: WaitStatus) -> i32 {

@@ -6,9 +6,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Mutex;
 
-use sandbox_client::lock;
+use parking_lot::Mutex;
 use tokio::process::{Child, Command};
 
 use crate::INIT_SUBCOMMAND;
@@ -24,11 +23,11 @@ pub struct Launcher {
 impl Launcher {
     pub fn take(program: PathBuf) -> io::Result<Self> {
         let spare =
-            lock(&SPARE).take().and_then(|mut spare| matches!(spare.process.try_wait(), Ok(None)).then_some(spare));
+            SPARE.lock().take().and_then(|mut spare| matches!(spare.process.try_wait(), Ok(None)).then_some(spare));
         let launcher = spare.map_or_else(|| Self::start(&program), Ok)?;
         tokio::task::spawn_blocking(move || {
             let next = Self::start(&program).ok();
-            *lock(&SPARE) = next;
+            *SPARE.lock() = next;
         });
         Ok(launcher)
     }
@@ -43,5 +42,5 @@ impl Launcher {
 }
 
 pub fn release_spare() {
-    lock(&SPARE).take();
+    SPARE.lock().take();
 }

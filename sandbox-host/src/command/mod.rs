@@ -4,7 +4,7 @@
 //! (`init`), and hands it a [`Plan`] and descriptors over a socket. Closing that socket kills the
 //! command, so none outlives the host.
 
-mod census;
+mod counts;
 pub mod init;
 mod launcher;
 mod plan;
@@ -17,7 +17,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
-use sandbox_client::Notice;
+use sandbox_protocol::Notice;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::process::Child;
@@ -78,10 +78,13 @@ impl Process {
             Ok((reader.into(), writer.into()))
         };
         let (stdin, stdout, stderr) = (owned_pipe()?, owned_pipe()?, owned_pipe()?);
-        let doors = place.cgroup.doors()?;
+        let join_files = place.cgroup.join_files()?;
         let Launcher { process: launcher, control } = Launcher::take(machine.paths.init())?;
         let descriptors = [stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd(), place.mounts, place.network];
-        send_descriptors(&control, &descriptors.into_iter().chain(doors.iter().map(AsFd::as_fd)).collect::<Vec<_>>())?;
+        send_descriptors(
+            &control,
+            &descriptors.into_iter().chain(join_files.iter().map(AsFd::as_fd)).collect::<Vec<_>>(),
+        )?;
 
         let unless_enforced = |controller, limit| (!machine.cgroups.enforces(controller)).then_some(limit);
         let plan = serde_json::to_vec(&Plan {

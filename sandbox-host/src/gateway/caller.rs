@@ -2,16 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard};
 
 use glovebox_redact::{Redactor, TooLarge};
-use sandbox_client::lock;
-use sandbox_client::secrets::{Sealed, Traffic, Verdict};
+use parking_lot::{Mutex, MutexGuard};
+use sandbox_protocol::secrets::{Sealed, Traffic, Verdict};
 use secrecy::ExposeSecret;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::outside::Route;
+use super::dialer::Route;
 
 const MOST_UNDECIDED: usize = 32;
 /// Room for each undecided request's three messages, and for many that are being answered.
@@ -68,7 +67,7 @@ impl Caller {
     }
 
     fn undecided(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Option<String>>>> {
-        lock(&self.undecided)
+        self.undecided.lock()
     }
 
     pub(super) fn longest_token(&self) -> usize {

@@ -4,16 +4,16 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use sandbox_client::Notice;
-use sandbox_client::secrets::{Obstacle, Traffic};
+use sandbox_protocol::Notice;
+use sandbox_protocol::secrets::{Obstacle, Traffic};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::rustls;
 
 use super::caller::Caller;
+use super::dialer::Route;
+use super::first_bytes::{Peer, Protocol, Stream, detect_protocol};
 use super::intercept;
-use super::opening::{Opening, Peer, Stream, hear_opening};
-use super::outside::Route;
 use super::{Relay, owner};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -40,7 +40,7 @@ pub(super) async fn carry(relay: Relay, route: Route, mut inner: TcpStream) -> i
     let Some(mut outer) = relay.dial(&route).await else { return inner.set_zero_linger() };
     match caller {
         Some(caller) => {
-            Connection { relay, route, caller, tls_name: None }.judge(Peer::new(inner), Peer::new(outer)).await
+            Connection { relay, route, caller, tls_name: None }.ask_gate(Peer::new(inner), Peer::new(outer)).await
         }
         None => tokio::io::copy_bidirectional(&mut inner, &mut outer).await.map(drop),
     }
@@ -58,18 +58,18 @@ async fn find_caller(relay: &Relay, inner: &TcpStream) -> io::Result<Option<Arc<
 }
 
 impl Connection {
-    async fn judge(self, mut inner: Peer, mut outer: Peer) -> io::Result<()> {
-        match hear_opening(&mut inner, Some(&mut outer)).await? {
-            Opening::Tls(name) => self.terminate_tls(inner, outer, name).await,
-            opening => self.pass_on(opening, inner, Some(outer)).await,
+    async fn ask_gate(self, mut inner: Peer, mut outer: Peer) -> io::Result<()> {
+        match detect_protocol(&mut inner, Some(&mut outer)).await? {
+            Protocol::Tls(name) => self.terminate_tls(inner, outer, name).await,
+            protocol => self.pass_on(protocol, inner, Some(outer)).await,
         }
     }
 
-    async fn pass_on(self, opening: Opening, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
-        match opening {
-            Opening::Closed => Ok(()),
-            Opening::Http => intercept::serve(self, inner.into_stream(), outer.map(Peer::into_stream)).await,
-            Opening::Tls(_) | Opening::Other => self.pass_unread(Obstacle::NotHttp, inner, outer).await,
+    async fn pass_on(self, protocol: Protocol, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
+        match protocol {
+            Protocol::Closed => Ok(()),
+            Protocol::Http => intercept::serve(self, inner.into_stream(), outer.map(Peer::into_stream)).await,
+            Protocol::Tls(_) | Protocol::Other => self.pass_unread(Obstacle::NotHttp, inner, outer).await,
         }
     }
 
@@ -93,11 +93,11 @@ impl Connection {
                 Some(_) => return self.pass_unread(Obstacle::Tls(error.to_string()), inner, None).await,
             },
         };
-        let handshake = self.relay.shared.outside.tls.acceptor_for(names)?.accept(inner.into_stream());
+        let handshake = self.relay.shared.dialer.tls.acceptor_for(names)?.accept(inner.into_stream());
         let distrust =
             |_: &io::Error| self.relay.notify(Notice::GatewayNotTrusted { destination: self.route.authority() });
         let mut inner = Peer::new(timeout(HANDSHAKE_TIMEOUT, handshake).await?.inspect_err(distrust)?);
-        secured.pass_on(hear_opening(&mut inner, outer.as_mut()).await?, inner, outer).await
+        secured.pass_on(detect_protocol(&mut inner, outer.as_mut()).await?, inner, outer).await
     }
 
     async fn pass_unread(self, obstacle: Obstacle, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
@@ -118,7 +118,7 @@ impl Connection {
     pub async fn secure(&self, stream: Box<dyn Stream>) -> io::Result<Box<dyn Stream>> {
         let Some(name) = self.tls_name.clone() else { return Ok(stream) };
         let handshake =
-            self.relay.shared.outside.tls.connector()?.connect(name.try_into().map_err(io::Error::other)?, stream);
+            self.relay.shared.dialer.tls.connector()?.connect(name.try_into().map_err(io::Error::other)?, stream);
         Ok(Box::new(timeout(HANDSHAKE_TIMEOUT, handshake).await??))
     }
 

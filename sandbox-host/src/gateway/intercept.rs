@@ -3,7 +3,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -16,13 +16,14 @@ use hyper::http::uri::Authority;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use sandbox_client::secrets::{self, Sealed, Traffic};
-use sandbox_client::{HostPattern, lock};
+use parking_lot::Mutex;
+use sandbox_protocol::HostPattern;
+use sandbox_protocol::secrets::{self, Sealed, Traffic};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::caller::Caller;
 use super::connection::Connection;
-use super::opening::Stream;
+use super::first_bytes::Stream;
 use super::seal::{carries, masked, swap};
 use super::{ranges, request_line};
 
@@ -41,7 +42,7 @@ struct Interceptor {
     connection: Connection,
     /// A connection to the server that no token has been on.
     idle: Mutex<Option<SendRequest<Body>>>,
-    request_line: request_line::IsNext,
+    request_line: request_line::ExpectsRequestLine,
 }
 
 pub(super) async fn serve(
@@ -53,7 +54,7 @@ pub(super) async fn serve(
     let interceptor = Arc::new(Interceptor { connection, idle: Mutex::default(), request_line });
     if let Some(outer) = outer {
         let sender = interceptor.begin(outer).await.ok();
-        *lock(&interceptor.idle) = sender;
+        *interceptor.idle.lock() = sender;
     }
     let service = hyper::service::service_fn(move |request| {
         let interceptor = interceptor.clone();
@@ -259,7 +260,7 @@ impl Interceptor {
 
     /// A connection is not used again after a token, so that nothing of that identity carries over.
     async fn send(&self, request: Request<Body>, has_token: bool) -> Result<Response<Incoming>, Refusal> {
-        let mut idle = lock(&self.idle).take();
+        let mut idle = self.idle.lock().take();
         if let Some(sender) = &mut idle
             && sender.ready().await.is_err()
         {
@@ -278,7 +279,7 @@ impl Interceptor {
                 sender.send_request(request).await.map_err(bad_gateway)?
             }
         };
-        *lock(&self.idle) = Some(sender).filter(|_| !has_token);
+        *self.idle.lock() = Some(sender).filter(|_| !has_token);
         Ok(response)
     }
 }

@@ -5,10 +5,10 @@
 
 mod caller;
 mod connection;
+mod dialer;
 mod dns;
+mod first_bytes;
 mod intercept;
-mod opening;
-mod outside;
 mod owner;
 mod policy;
 mod ranges;
@@ -20,20 +20,20 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::thread::UnshareFlags;
-use sandbox_client::lock;
-use sandbox_client::{HostPattern, Notice};
+use sandbox_protocol::{HostPattern, Notice};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::{Semaphore, broadcast};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub use self::caller::Caller;
-pub use self::outside::Outside;
-use self::outside::Route;
+pub use self::dialer::Dialer;
+use self::dialer::Route;
 pub use self::policy::Policy;
 use self::policy::Reach;
 use crate::machine::{RESOLVER, namespace};
@@ -52,13 +52,13 @@ struct Shared {
     connections: Arc<Semaphore>,
     notices: broadcast::Sender<Notice>,
     callers: Mutex<Vec<Weak<Caller>>>,
-    outside: Arc<Outside>,
+    dialer: Arc<Dialer>,
 }
 
 impl Shared {
     /// The running commands that have a judge, oldest first.
     fn callers(&self) -> Vec<Arc<Caller>> {
-        lock(&self.callers).iter().filter_map(Weak::upgrade).filter(|caller| !caller.revoked.is_cancelled()).collect()
+        self.callers.lock().iter().filter_map(Weak::upgrade).filter(|caller| !caller.revoked.is_cancelled()).collect()
     }
 }
 
@@ -76,7 +76,7 @@ struct Relay {
 }
 
 impl Network {
-    pub fn create(outside: Arc<Outside>) -> io::Result<Self> {
+    pub fn create(dialer: Arc<Dialer>) -> io::Result<Self> {
         let namespace = namespace::on_disposable_thread(|| {
             sys::unshare(UnshareFlags::NEWNET)?;
             sys::loopback_up()?;
@@ -91,13 +91,13 @@ impl Network {
             notices: broadcast::Sender::new(8),
             callers: Mutex::default(),
             namespace,
-            outside,
+            dialer,
         };
         Ok(Self { shared: Arc::new(shared) })
     }
 
     pub fn add_caller(&self, caller: &Arc<Caller>) {
-        let mut callers = lock(&self.shared.callers);
+        let mut callers = self.shared.callers.lock();
         callers.retain(|caller| caller.strong_count() > 0);
         callers.push(Arc::downgrade(caller));
     }
@@ -218,6 +218,6 @@ impl Relay {
 
     /// A failure is told to the running commands.
     async fn dial(&self, route: &Route) -> Option<TcpStream> {
-        self.shared.outside.dial(route).await.map_err(|notice| self.notify(notice)).ok()
+        self.shared.dialer.dial(route).await.map_err(|notice| self.notify(notice)).ok()
     }
 }

@@ -2,8 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use sandbox_client::wire::{Action, NetworkPolicy};
-use sandbox_client::{Destination, HostPattern, WEB_PORTS};
+use sandbox_protocol::wire::{Action, NetworkPolicy};
+use sandbox_protocol::{Destination, HostPattern, WEB_PORTS};
 
 use crate::error::Error;
 

@@ -7,23 +7,23 @@ use futures_util::TryStreamExt;
 use percent_encoding::{AsciiSet, percent_encode};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::opening::Stream;
+use super::first_bytes::Stream;
 
 const REFUSED: &AsciiSet = &AsciiSet::EMPTY.add(b'"').add(b'<').add(b'>').add(b'`');
 const CHUNK: usize = 64 << 10;
 
 /// Whether the client's next bytes belong to a request's first line. A body is never altered.
 #[derive(Clone)]
-pub struct IsNext(Arc<AtomicBool>);
+pub struct ExpectsRequestLine(Arc<AtomicBool>);
 
-impl IsNext {
+impl ExpectsRequestLine {
     pub fn set(&self, is_next: bool) {
         self.0.store(is_next, Ordering::Relaxed);
     }
 }
 
 /// Goes with a body, which is dropped once it has been read.
-pub struct AfterBody(pub IsNext);
+pub struct AfterBody(pub ExpectsRequestLine);
 
 impl Drop for AfterBody {
     fn drop(&mut self) {
@@ -32,8 +32,8 @@ impl Drop for AfterBody {
 }
 
 /// Percent-encodes such characters in each request line that the stream brings.
-pub fn encoding(client: Box<dyn Stream>) -> (impl Stream, IsNext) {
-    let ((reader, writer), is_next) = (tokio::io::split(client), IsNext(Arc::new(true.into())));
+pub fn encoding(client: Box<dyn Stream>) -> (impl Stream, ExpectsRequestLine) {
+    let ((reader, writer), is_next) = (tokio::io::split(client), ExpectsRequestLine(Arc::new(true.into())));
     let shared = is_next.clone();
     let chunks = ReaderStream::with_capacity(reader, CHUNK).map_ok(move |chunk| {
         if !shared.0.load(Ordering::Relaxed) {

@@ -9,7 +9,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use glovebox_redact::Redactor;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use sandbox_client::secrets::Sealed;
+use sandbox_protocol::secrets::Sealed;
 use secrecy::ExposeSecret;
 
 /// After this much silence, the peer may be waiting for the bytes that the mask holds back.

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use rustix::fs::{FileType, Stat};
-use sandbox_client::{ChangeKind, ChangeList, Changes, LARGEST_DIFFED_FILE};
+use sandbox_protocol::{ChangeKind, ChangeList, Changes, LARGEST_DIFFED_FILE};
 
 use super::folder::{Folder, kind};
 use super::view::{Merged, Node, View};

@@ -8,11 +8,11 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use ignore::{WalkBuilder, WalkState};
+use parking_lot::Mutex;
 use rustix::fs::{CWD, FileType, Mode};
-use sandbox_client::lock;
 
 use super::purge::purge;
 use super::{Paths, Privilege, bind_read_only, etc};
@@ -69,10 +69,10 @@ impl Base {
         if !self.whole_root {
             etc::write_around_usr(&self.layer.join("r"), &self.hidden)?;
         }
-        self.give_away()
+        self.give_to_sandbox_user()
     }
 
-    fn give_away(&self) -> io::Result<()> {
+    fn give_to_sandbox_user(&self) -> io::Result<()> {
         for entry in WalkBuilder::new(&self.layer).standard_filters(false).build() {
             self.privilege.give_to_sandbox(entry.map_err(io::Error::other)?.path())?;
         }
@@ -103,7 +103,7 @@ impl Base {
             fs::create_dir_all(whiteout.parent().unwrap_or(&self.layer))?;
             rustix::fs::mknodat(CWD, &whiteout, FileType::CharacterDevice, Mode::empty(), 0)?;
         }
-        self.give_away()
+        self.give_to_sandbox_user()
     }
 }
 
@@ -113,13 +113,13 @@ fn find_private(root: &Path) -> Vec<PathBuf> {
     WalkBuilder::new(root).standard_filters(false).threads(SCAN_THREADS).build_parallel().run(|| {
         Box::new(|entry| match entry {
             Ok(entry) if !entry.metadata().is_ok_and(|metadata| etc::is_public(&metadata)) => {
-                lock(&private).push(entry.into_path());
+                private.lock().push(entry.into_path());
                 WalkState::Skip
             }
             _ => WalkState::Continue,
         })
     });
-    private.into_inner().unwrap_or_else(PoisonError::into_inner)
+    private.into_inner()
 }
 
 /// Returns a warning if the sandbox's root will not own the system.

@@ -132,7 +132,7 @@ impl Tree {
 
 impl Group {
     /// A process joins by writing `0` to each of these.
-    pub fn doors(&self) -> io::Result<Vec<File>> {
+    pub fn join_files(&self) -> io::Result<Vec<File>> {
         // Under v1, moving one thread through `tasks` avoids a machine-wide lock.
         let (file, count) = if self.0.v2 { ("cgroup.procs", 1) } else { ("tasks", Controller::ALL.len()) };
         self.0
@@ -186,7 +186,7 @@ fn claim_v2(own: &Path, name: &str, controller: Controller) -> io::Result<PathBu
     let enable = |folder: &Path| fs::write(folder.join("cgroup.subtree_control"), format!("+{}", controller.name()));
     // Only the machine's root cgroup, which has no type, is exempt from the rule on processes.
     if parent.join("cgroup.type").exists() {
-        vacate(parent)?;
+        move_to_leaf(parent)?;
     }
     enable(parent)?;
     fs::create_dir_all(parent.join(name))?;
@@ -195,7 +195,7 @@ fn claim_v2(own: &Path, name: &str, controller: Controller) -> io::Result<PathBu
 }
 
 /// Moves the host and its ancestors to a leaf. A cgroup that others share was not delegated.
-fn vacate(cgroup: &Path) -> io::Result<()> {
+fn move_to_leaf(cgroup: &Path) -> io::Result<()> {
     let parent_of = |pid: &String| {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         status.lines().find_map(|line| line.strip_prefix("PPid:")).map(|parent| parent.trim().to_owned())

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use glovebox_redact::Redactor;
-use sandbox_client::secrets::WireSecret;
-use sandbox_client::{Changes, Notice};
+use sandbox_protocol::secrets::WireSecret;
+use sandbox_protocol::{Changes, Notice};
 
 use super::record::{Checkpoint, LayerId};
 use super::{Sandbox, State};
@@ -59,7 +59,7 @@ impl Sandbox {
     }
 
     /// Leaves what was deleted to the checkpoints alone, so that their expiry can free it. Nothing expires here.
-    pub(super) fn declutter(&self, state: &mut State) -> Result<(), Error> {
+    pub(super) fn merge_for_expiry(&self, state: &mut State) -> Result<(), Error> {
         let storage = &mut state.storage;
         if self.leases.is_empty()
             && storage

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use glovebox_redact::{Redactor, TooLarge};
-use sandbox_client::secrets::{Secrets, Traffic, Verdict, WireSecret};
-use sandbox_client::{Limit, Notice};
+use sandbox_protocol::secrets::{Secrets, Traffic, Verdict, WireSecret};
+use sandbox_protocol::{Limit, Notice};
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -57,7 +57,7 @@ impl Guard {
     pub fn accept(&mut self, secrets: Secrets) -> Result<(), TooLarge> {
         let Some((traffic, network)) = self.traffic.take().zip(self.network.upgrade()) else { return Ok(()) };
         self.to_wipe.get_or_init(|| secrets.wipe);
-        if secrets.has_judge {
+        if secrets.has_gate {
             let caller = Caller::new(self.process_id, secrets.sealed, traffic, self.revoked.clone())?;
             network.add_caller(self.caller.insert(Arc::new(caller)));
         }
@@ -167,21 +167,21 @@ impl Watchdog {
         let signaller = process.signaller.clone();
         let mut ended = std::pin::pin!(process.wait());
         let cause = tokio::select! {
-            (code, notices) = &mut ended => return (code, [notices, self.findings(lease, None).await].concat()),
-            notice = self.until_breach(lease) => Some(notice),
+            (code, notices) = &mut ended => return (code, [notices, self.final_notices(lease, None).await].concat()),
+            notice = self.until_limit_exceeded(lease) => Some(notice),
             () = lease.eviction.begun.cancelled() => lease.eviction.cause.get().cloned(),
         };
         signaller.send(libc::SIGKILL);
         let (code, _) = ended.await;
-        (code, self.findings(lease, cause).await)
+        (code, self.final_notices(lease, cause).await)
     }
 
-    async fn until_breach(&mut self, lease: &Lease) -> Notice {
+    async fn until_limit_exceeded(&mut self, lease: &Lease) -> Notice {
         let mut pause = POLL_EVERY;
         loop {
             tokio::time::sleep(pause).await;
             let began = Instant::now();
-            if let Some(notice) = self.breach(lease).await {
+            if let Some(notice) = self.limit_exceeded(lease).await {
                 return notice;
             }
             // Measuring a large tree must not take much of a core.
@@ -189,7 +189,7 @@ impl Watchdog {
         }
     }
 
-    async fn breach(&mut self, lease: &Lease) -> Option<Notice> {
+    async fn limit_exceeded(&mut self, lease: &Lease) -> Option<Notice> {
         let limits = &lease.sandbox.machine.limits;
         if lease.cgroup.refused_forks() > self.refused_forks {
             return Some(Notice::LimitReached { limit: Limit::Processes, value: limits.processes });
@@ -206,10 +206,10 @@ impl Watchdog {
         expired.is_none().then_some(Notice::LimitReached { limit: Limit::Disk, value: limits.disk.as_u64() })
     }
 
-    async fn findings(&mut self, lease: &Lease, cause: Option<Notice>) -> Vec<Notice> {
+    async fn final_notices(&mut self, lease: &Lease, cause: Option<Notice>) -> Vec<Notice> {
         let mut notices = match cause {
             Some(cause) => vec![cause],
-            None => Vec::from_iter(self.breach(lease).await),
+            None => Vec::from_iter(self.limit_exceeded(lease).await),
         };
         if lease.cgroup.memory_kills() > self.memory_kills {
             let value = lease.sandbox.machine.limits.memory.as_u64();

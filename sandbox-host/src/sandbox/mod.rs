@@ -9,12 +9,12 @@ mod storage;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use sandbox_client::lock;
-use sandbox_client::wire::NetworkPolicy;
-use sandbox_client::{Notice, Status};
+use parking_lot::{Mutex, MutexGuard};
+use sandbox_protocol::wire::NetworkPolicy;
+use sandbox_protocol::{Notice, Status};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -26,7 +26,7 @@ use self::root::Root;
 use self::storage::Storage;
 pub use self::storage::SyncPoint;
 use crate::error::{Context, Error};
-use crate::gateway::{Gateway, Network, Outside, Policy};
+use crate::gateway::{Dialer, Gateway, Network, Policy};
 use crate::layers;
 use crate::machine::Machine;
 use crate::machine::cgroup::Group;
@@ -39,7 +39,7 @@ pub struct Sandbox {
     pub identity: Identity,
     pub rolled_back_at: Option<SystemTime>,
     machine: Arc<Machine>,
-    outside: Arc<Outside>,
+    dialer: Arc<Dialer>,
     /// `None` once destroyed.
     state: Arc<tokio::sync::Mutex<Option<State>>>,
     leases: TaskTracker,
@@ -141,19 +141,19 @@ impl Drop for Lease {
 impl Sandbox {
     pub fn create(
         machine: &Arc<Machine>,
-        outside: &Arc<Outside>,
+        dialer: &Arc<Dialer>,
         name: &str,
         identity: Identity,
     ) -> io::Result<Arc<Self>> {
         let storage = Storage::create(machine.clone(), machine.paths.sandboxes().join(name), identity)?;
-        Ok(Self::new(machine, outside, name, storage))
+        Ok(Self::new(machine, dialer, name, storage))
     }
 
-    pub fn load(machine: &Arc<Machine>, outside: &Arc<Outside>, name: &str) -> io::Result<Arc<Self>> {
-        Ok(Self::new(machine, outside, name, Storage::load(machine.clone(), machine.paths.sandboxes().join(name))?))
+    pub fn load(machine: &Arc<Machine>, dialer: &Arc<Dialer>, name: &str) -> io::Result<Arc<Self>> {
+        Ok(Self::new(machine, dialer, name, Storage::load(machine.clone(), machine.paths.sandboxes().join(name))?))
     }
 
-    fn new(machine: &Arc<Machine>, outside: &Arc<Outside>, name: &str, storage: Storage) -> Arc<Self> {
+    fn new(machine: &Arc<Machine>, dialer: &Arc<Dialer>, name: &str, storage: Storage) -> Arc<Self> {
         let leases = TaskTracker::new();
         // A closed tracker's `wait` returns whenever it is empty.
         leases.close();
@@ -163,7 +163,7 @@ impl Sandbox {
             identity: storage.record.identity.clone(),
             rolled_back_at: storage.record.rolled_back_at,
             machine: machine.clone(),
-            outside: outside.clone(),
+            dialer: dialer.clone(),
             state: Arc::new(
                 Some(State { storage, awake: None, root: None, eviction: Arc::default(), top_unwiped }).into(),
             ),
@@ -173,7 +173,7 @@ impl Sandbox {
     }
 
     fn activity(&self) -> MutexGuard<'_, Activity> {
-        lock(&self.activity)
+        self.activity.lock()
     }
 
     pub fn status(&self) -> Status {
@@ -217,7 +217,7 @@ impl Sandbox {
     pub async fn lease(self: &Arc<Self>) -> Result<Lease, Error> {
         self.with_state(|sandbox, state| {
             sandbox.machine.base.ensure_masked()?;
-            sandbox.declutter(state)?;
+            sandbox.merge_for_expiry(state)?;
             sandbox.wake(state)
         })
         .await
@@ -235,7 +235,7 @@ impl Sandbox {
         let awake = match &mut state.awake {
             Some(awake) => awake,
             cold => cold.insert(Awake {
-                network: Arc::new(Network::create(self.outside.clone()).context("create a network namespace")?),
+                network: Arc::new(Network::create(self.dialer.clone()).context("create a network namespace")?),
                 cgroup: Arc::new(machine.cgroups.create(&self.name, &machine.limits).context("create a cgroup")?),
                 gateway: None,
             }),

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use sandbox_client::wire::NetworkPolicy;
+use sandbox_protocol::wire::NetworkPolicy;
 use serde::{Deserialize, Serialize};
 
 const CURRENT: &str = "sandbox.json";

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::mount::{MountFlags, mount};
 use rustix::thread::UnshareFlags;
-use sandbox_client::secrets::{GATEWAY_CA, GATEWAY_TRUST_STORE};
+use sandbox_protocol::secrets::{GATEWAY_CA, GATEWAY_TRUST_STORE};
 
 use crate::error::{Context, SystemError};
 use crate::layers::{Half, Stack};

@@ -1,11 +1,11 @@
-//! Checks a call's arguments against the tool's schema, and mends harmless slips.
+//! Checks a call's arguments against the tool's schema, and corrects harmless slips.
 
 use serde_json::{Map, Value};
 
 /// JSON readers give up at some depth, and an event wraps its arguments further.
 const DEEPEST: usize = 32;
 
-/// For arguments that do not conform. If they are nested too deeply, they become text.
+/// For arguments that do not fit. If they are nested too deeply, they become text.
 pub fn storable(value: &Value) -> Value {
     if depth(value) > DEEPEST { value.to_string().into() } else { value.clone() }
 }
@@ -15,57 +15,63 @@ fn depth(value: &Value) -> usize {
     inner.map(|inner| depth(inner) + 1).max().unwrap_or(0)
 }
 
-/// Returns the mended value, or a sentence that the model can act on. Fields that the schema lacks go to `ignored`.
-pub fn conform(value: Value, schema: &Value, name: &str, ignored: &mut Vec<String>) -> Result<Value, String> {
-    let wanted = schema["type"].as_str().unwrap_or_default();
+pub struct Checked {
+    /// The corrected arguments, or a sentence that the model can act on.
+    pub input: Result<Value, String>,
+    /// The fields that the schema lacks, which were left out.
+    pub ignored: Vec<String>,
+}
+
+pub fn check(input: &Value, schema: &Value) -> Checked {
+    let mut ignored = Vec::new();
+    let input = correct(input.clone(), schema, &mut ignored);
+    Checked { input: find_mistake(&input, schema).map_or(Ok(input), Err), ignored }
+}
+
+fn find_mistake(input: &Value, schema: &Value) -> Option<String> {
+    if !input.is_object() {
+        return Some("the arguments must be one complete JSON object".to_owned());
+    } else if depth(input) > DEEPEST {
+        return Some(format!("the arguments may be nested at most {DEEPEST} deep"));
+    }
+    let validator = match jsonschema::validator_for(schema) {
+        Ok(validator) => validator,
+        Err(error) => return Some(format!("the tool's own schema is not valid ({error})")),
+    };
+    let mistake = validator.validate(input).err()?;
+    let name = format!("`{}`", mistake.instance_path().as_str().trim_start_matches('/'));
+    Some(mistake.masked_with(name).to_string())
+}
+
+/// Corrects the slips that models make, where the schema names one type and so leaves no doubt.
+fn correct(value: Value, schema: &Value, ignored: &mut Vec<String>) -> Value {
+    let Some(wanted) = schema["type"].as_str() else { return value };
     let value = match value {
         // A number, flag, list or object in quotes.
         Value::String(text) if wanted != "string" => serde_json::from_str(&text).unwrap_or(Value::String(text)),
-        Value::Number(number) if wanted == "string" => number.to_string().into(),
         other => other,
     };
-    match (wanted, value) {
-        ("object", Value::Object(fields)) => conform_fields(fields, schema, ignored).map(Value::Object),
-        ("object", _) => Err(format!("{name} must be one complete JSON object")),
-        ("array", Value::Array(items)) => {
-            items.into_iter().map(|item| conform(item, &schema["items"], &format!("each of {name}"), ignored)).collect()
+    match value {
+        Value::Number(number) if wanted == "string" => number.to_string().into(),
+        Value::Number(number) if wanted == "integer" && number.is_f64() => {
+            number.as_f64().filter(|real| real.fract() == 0.0).map_or(number.into(), |whole| (whole as i64).into())
         }
-        ("integer", Value::Number(number)) => conform_integer(number.as_f64().unwrap_or(f64::NAN), schema, name),
-        ("string", text @ Value::String(_)) => match schema["enum"].as_array() {
-            Some(choices) if !choices.contains(&text) => Err(format!("{name} must be one of {}", schema["enum"])),
-            _ => Ok(text),
-        },
-        ("boolean", flag @ Value::Bool(_)) => Ok(flag),
-        _ => Err(format!("{name} must be of type {wanted}")),
-    }
-}
-
-fn conform_fields(
-    fields: Map<String, Value>,
-    schema: &Value,
-    ignored: &mut Vec<String>,
-) -> Result<Map<String, Value>, String> {
-    let mut checked = Map::new();
-    for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
-        let Some(property) = schema["properties"].get(&key) else {
-            ignored.push(format!("`{key}`"));
-            continue;
-        };
-        let value = conform(value, property, &format!("`{key}`"), ignored)?;
-        checked.insert(key, value);
-    }
-    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    match required.find(|key| !checked.contains_key(*key)) {
-        Some(key) => Err(format!("`{key}` is missing")),
-        None => Ok(checked),
-    }
-}
-
-fn conform_integer(number: f64, schema: &Value, name: &str) -> Result<Value, String> {
-    let least = schema["minimum"].as_f64().unwrap_or(0.0);
-    let most = schema["maximum"].as_f64().unwrap_or(u32::MAX.into());
-    match number.fract() == 0.0 && (least..=most).contains(&number) {
-        true => Ok((number as i64).into()),
-        false => Err(format!("{name} must be a whole number from {least} to {most}")),
+        Value::Array(items) => items.into_iter().map(|item| correct(item, &schema["items"], ignored)).collect(),
+        Value::Object(fields) => {
+            let takes_others = ["additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf"];
+            let is_closed = schema["properties"].is_object()
+                && takes_others.iter().all(|key| schema.get(key).is_none_or(|value| value == false));
+            let corrected = fields.into_iter().filter_map(|(key, value)| match schema["properties"].get(&key) {
+                Some(property) if value.is_null() && property["type"].is_string() => None,
+                Some(property) => Some((key, correct(value, property, ignored))),
+                None if is_closed => {
+                    ignored.extend((!value.is_null()).then(|| format!("`{key}`")));
+                    None
+                }
+                None => Some((key, value)),
+            });
+            corrected.collect()
+        }
+        other => other,
     }
 }

@@ -15,7 +15,7 @@ impl Agent<'_> {
     /// The bytes that messages may take, once the prompt, the tools and a reply have theirs.
     fn room(&self, request: Request<'_>) -> usize {
         let fixed = Request { messages: &[], ..request }.size();
-        (self.mind.model.context_window() * BYTES_PER_TOKEN * 4 / 5)
+        (self.setup.model.context_window() * BYTES_PER_TOKEN * 4 / 5)
             .saturating_sub(fixed)
             .min(self.ceiling)
             .max(LEAST_ROOM)

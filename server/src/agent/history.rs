@@ -4,10 +4,12 @@
 //! happens while the model is busy waits, and appears just before the first reply that had seen it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
-use super::notes::note;
+use super::event_notes::note;
 use super::{Turn, prompt};
-use crate::event::{Body, Entry, Prompt, ReplyMemo, Section, direct_command};
+use crate::event::{EventKind, Prompt, ReplyState, Section, StoredEvent, direct_command};
+use crate::id::{CallId, TurnId};
 use crate::model::{Call, Message, Picture, Reply};
 
 const CUT: &str = "\n[… Cut here to save room. …]\n";
@@ -32,12 +34,12 @@ pub fn without_outputs(text: &str) -> String {
 }
 
 pub struct History {
-    turn_id: String,
-    parent_call_id: Option<String>,
+    turn_id: TurnId,
+    parent_call_id: Option<CallId>,
     task: Option<String>,
     /// The identity of the model that this is for.
     model: String,
-    entries: Vec<Entry>,
+    entries: Vec<Arc<StoredEvent>>,
     last_seq: i64,
     /// A summary that is not in the log yet, with the last event that it covers.
     pub draft: Option<(i64, String)>,
@@ -70,8 +72,8 @@ impl History {
     }
 
     /// An agent and its subagents each see only their own events.
-    pub fn extend(&mut self, entries: Vec<Entry>) {
-        self.last_seq = entries.last().map_or(self.last_seq, Entry::seq);
+    pub fn extend(&mut self, entries: Vec<Arc<StoredEvent>>) {
+        self.last_seq = entries.last().map_or(self.last_seq, |entry| entry.seq());
         self.entries.extend(entries.into_iter().filter(|entry| entry.event.parent_call_id == self.parent_call_id));
     }
 
@@ -79,35 +81,35 @@ impl History {
         self.last_seq
     }
 
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[Arc<StoredEvent>] {
         &self.entries
     }
 
-    pub fn latest_reply(&self) -> Option<(i64, &ReplyMemo)> {
-        self.entries.iter().rev().find_map(|entry| Some((entry.seq(), entry.memo.reply.as_ref()?)))
+    pub fn latest_reply(&self) -> Option<(i64, &ReplyState)> {
+        self.entries.iter().rev().find_map(|entry| Some((entry.seq(), entry.model_state.reply.as_ref()?)))
     }
 
     /// The last event that this very model has been shown and has taken.
     pub fn taken_seq(&self) -> i64 {
-        let mut replies = self.entries.iter().rev().filter_map(|entry| entry.memo.reply.as_ref());
+        let mut replies = self.entries.iter().rev().filter_map(|entry| entry.model_state.reply.as_ref());
         let own = replies.find(|reply| reply.replay.as_ref().is_some_and(|replay| replay.model == self.model));
         own.map_or(0, |reply| reply.saw_seq)
     }
 
     /// What the session's requests have begun with.
     pub fn prompt(&self) -> Option<&Prompt> {
-        self.entries.iter().rev().find_map(|entry| entry.memo.prompt.as_ref())
+        self.entries.iter().rev().find_map(|entry| entry.model_state.prompt.as_ref())
     }
 
     /// A summary through `through_seq` covers neither what the next reply had not seen, nor turns that were queued.
     pub fn needed_after(&self, through_seq: i64) -> i64 {
         let mut later = self.entries.iter().filter(|entry| entry.seq() > through_seq);
-        let seen = later.find_map(|entry| entry.memo.reply.as_ref()).map_or(through_seq, |reply| reply.saw_seq);
+        let seen = later.find_map(|entry| entry.model_state.reply.as_ref()).map_or(through_seq, |reply| reply.saw_seq);
         let (covered, mut open) = (seen.min(through_seq), HashMap::new());
         for entry in self.entries.iter().take_while(|entry| entry.seq() <= covered) {
-            match entry.event.body {
-                Body::UserMessage { .. } => drop(open.entry(&entry.event.turn_id).or_insert(entry.seq() - 1)),
-                Body::TurnFinished { .. } => drop(open.remove(&entry.event.turn_id)),
+            match entry.event.kind {
+                EventKind::UserMessage { .. } => drop(open.entry(&entry.event.turn_id).or_insert(entry.seq() - 1)),
+                EventKind::TurnFinished { .. } => drop(open.remove(&entry.event.turn_id)),
                 _ => {}
             }
         }
@@ -116,23 +118,22 @@ impl History {
 
     pub fn latest_request(&self) -> &str {
         let own = self.entries.iter().rev().filter(|entry| entry.event.turn_id.as_ref() == Some(&self.turn_id));
-        let said =
-            own.filter_map(
-                |entry| if let Body::UserMessage { text } = &entry.event.body { Some(text.as_str()) } else { None },
-            );
+        let said = own.filter_map(|entry| {
+            if let EventKind::UserMessage { text } = &entry.event.kind { Some(text.as_str()) } else { None }
+        });
         said.chain(self.task.as_deref()).next().unwrap_or_default()
     }
 
     /// Where things stand, for when the model cannot be asked.
-    pub fn standing(&self) -> String {
-        let bodies = || self.entries.iter().rev().map(|entry| &entry.event.body);
+    pub fn progress_summary(&self) -> String {
+        let bodies = || self.entries.iter().rev().map(|entry| &entry.event.kind);
         let calls: Vec<_> = bodies()
-            .filter_map(|body| {
-                if let Body::ToolStarted { tool, input, .. } = body { Some(describe(tool, input)) } else { None }
+            .filter_map(|kind| {
+                if let EventKind::ToolStarted { tool, input, .. } = kind { Some(describe(tool, input)) } else { None }
             })
             .collect();
         let cause =
-            bodies().find_map(|body| if let Body::Report(report) = body { report.cause.as_deref() } else { None });
+            bodies().find_map(|kind| if let EventKind::Report(report) = kind { report.cause.as_deref() } else { None });
         let latest: String =
             calls.iter().take(5).map(|call| format!("\n- {}", shorten(call, 200).replace('\n', " "))).collect();
         let found = cause.map(|cause| format!(" The reported cause: {cause}.")).unwrap_or_default();
@@ -143,17 +144,26 @@ impl History {
     /// No one text takes more than `longest`, or than it did when it was last sent, so the messages' prefix is stable.
     /// Also returns whether they end by telling of changed sections.
     pub fn messages(&self, longest: usize, next: Additions<'_>) -> (Vec<Message>, bool) {
-        let summary = self.entries.iter().rev().find_map(|entry| match &entry.event.body {
+        let summary = self.entries.iter().rev().find_map(|entry| match &entry.event.kind {
             // A copy of a session has no text in its summaries.
-            Body::Compacted { summary, through_seq } if !summary.is_empty() => Some((*through_seq, summary.as_str())),
+            EventKind::Compacted { summary, through_seq } if !summary.is_empty() => {
+                Some((*through_seq, summary.as_str()))
+            }
             _ => None,
         });
         let summary = self.draft.as_ref().map(|(seq, text)| (*seq, text.as_str())).or(summary);
         let first = self.prompt().map_or(next.sections, |prompt| &prompt.sections);
         let mut pictures = self.pictures.clone();
         pictures.retain(|seq, _| !next.refused_pictures.contains(seq));
-        let mut builder =
-            Builder { longest, summary, pictures, model: &self.model, first, told: first, ..Builder::default() };
+        let mut builder = MessageBuilder {
+            longest,
+            summary,
+            pictures,
+            model: &self.model,
+            first,
+            told: first,
+            ..MessageBuilder::default()
+        };
         builder.waiting.extend(self.task.iter().map(|task| Waiting {
             seq: 0,
             turn_id: None,
@@ -161,7 +171,7 @@ impl History {
             is_note: false,
         }));
         let cut_to = self.entries.iter().rev().scan(longest, |least, entry| {
-            *least = entry.memo.reply.as_ref().and_then(|reply| reply.longest).unwrap_or(*least).min(*least);
+            *least = entry.model_state.reply.as_ref().and_then(|reply| reply.longest).unwrap_or(*least).min(*least);
             Some(*least)
         });
         for (entry, longest) in self.entries.iter().zip(Vec::from_iter(cut_to).into_iter().rev()) {
@@ -204,7 +214,7 @@ impl Waiting<'_> {
 }
 
 #[derive(Default)]
-struct Builder<'a> {
+struct MessageBuilder<'a> {
     longest: usize,
     model: &'a str,
     /// The sections of the system prompt, and those that the model has last been told of.
@@ -229,58 +239,67 @@ struct Builder<'a> {
     descriptions: HashMap<&'a str, String>,
 }
 
-impl<'a> Builder<'a> {
-    fn add(&mut self, entry: &'a Entry) {
+impl<'a> MessageBuilder<'a> {
+    fn add(&mut self, entry: &'a StoredEvent) {
         let turn_id = entry.event.turn_id.as_deref();
         let direct = turn_id.is_some_and(|turn| self.direct_turns.contains(turn));
-        if !matches!(entry.event.body, Body::UserMessage { .. }) {
+        if !matches!(entry.event.kind, EventKind::UserMessage { .. }) {
             self.begun.extend(turn_id);
         }
-        if let Some(memo) = &entry.memo.reply {
-            if memo.refused_replays {
+        if let Some(model_state) = &entry.model_state.reply {
+            if model_state.refused_replays {
                 self.drop_replays();
             }
-            if memo.is_refusal {
-                self.withhold(memo.saw_seq);
+            if model_state.is_refusal {
+                self.withhold(model_state.saw_seq);
             }
-            self.deliver_before_reply(entry.seq(), memo.saw_seq, memo.sections.as_deref(), memo.instruction.as_deref());
+            self.deliver_before_reply(
+                entry.seq(),
+                model_state.saw_seq,
+                model_state.sections.as_deref(),
+                model_state.instruction.as_deref(),
+            );
             self.reply = self.messages.len();
-            let replay = memo.replay.clone().filter(|replay| replay.model == self.model);
-            if memo.is_refusal {
+            let replay = model_state.replay.clone().filter(|replay| replay.model == self.model);
+            if model_state.is_refusal {
                 return self.messages.push(Message::Assistant(Reply { text: REFUSAL.into(), ..Reply::default() }));
             }
             self.messages.push(Message::Assistant(Reply { replay, ..Reply::default() }));
         }
-        let text = match &entry.event.body {
-            Body::UserMessage { text } if direct_command(text).is_some() => return self.direct_turns.extend(turn_id),
-            Body::UserMessage { text } => shorten(text, self.longest),
-            Body::AssistantMessage { text, .. } => return self.edit_reply(|reply| reply.text.clone_from(text)),
-            Body::ToolStarted { call_id, tool, input } => {
+        let text = match &entry.event.kind {
+            EventKind::UserMessage { text } if direct_command(text).is_some() => {
+                return self.direct_turns.extend(turn_id);
+            }
+            EventKind::UserMessage { text } => shorten(text, self.longest),
+            EventKind::AssistantMessage { text, .. } => return self.edit_reply(|reply| reply.text.clone_from(text)),
+            EventKind::ToolStarted { call_id, tool, input } => {
                 self.descriptions.insert(call_id, shorten(&describe(tool, input), self.longest / 4));
                 if !direct {
                     self.add_call(entry, call_id, Call { id: String::new(), tool: tool.clone(), input: input.clone() });
                 }
                 return;
             }
-            Body::ToolFinished { call_id, outcome, .. } if direct => {
+            EventKind::ToolFinished { call_id, outcome, .. } if direct => {
                 format!(
                     "[The user ran {}{OUTPUT_BEGINS}{}{OUTPUT_ENDS}",
                     self.describe(call_id),
                     self.fitted(call_id, &outcome.output)
                 )
             }
-            Body::ToolFinished { call_id, outcome, .. } => {
+            EventKind::ToolFinished { call_id, outcome, .. } => {
                 let fitted = self.fitted(call_id, &outcome.output);
-                let slot = self.results.get(call_id.as_str()).and_then(|position| self.messages.get_mut(*position));
+                let slot = self.results.get(&**call_id).and_then(|position| self.messages.get_mut(*position));
                 if let Some(Message::ToolResult { output, .. }) = slot {
                     *output = fitted;
                 }
                 return;
             }
-            Body::Compacted { through_seq, .. } if self.summary.is_some_and(|(latest, _)| latest == *through_seq) => {
+            EventKind::Compacted { through_seq, .. }
+                if self.summary.is_some_and(|(latest, _)| latest == *through_seq) =>
+            {
                 return self.summed_up = Some(self.begun.clone());
             }
-            Body::Undone { call_id, undo_id } => {
+            EventKind::Undone { call_id, undo_id } => {
                 let note = format!(
                     "[The user undid work: the sandbox's files are as they were before {}.]",
                     self.describe(call_id)
@@ -293,7 +312,7 @@ impl<'a> Builder<'a> {
                 None => return,
             },
         };
-        let is_note = !matches!(entry.event.body, Body::UserMessage { .. } | Body::ToolFinished { .. });
+        let is_note = !matches!(entry.event.kind, EventKind::UserMessage { .. } | EventKind::ToolFinished { .. });
         self.waiting.push(Waiting { seq: entry.seq(), turn_id, text, is_note });
     }
 
@@ -370,7 +389,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn add_call(&mut self, entry: &'a Entry, call_id: &'a str, mut call: Call) {
+    fn add_call(&mut self, entry: &'a StoredEvent, call_id: &'a str, mut call: Call) {
         // Providers repeat their ids, and refuse each other's characters.
         let plain = |text: &str, longest| {
             (1..=longest).contains(&text.len())
@@ -378,7 +397,8 @@ impl<'a> Builder<'a> {
         };
         let is_own = matches!(self.messages.get(self.reply), Some(Message::Assistant(Reply { replay: Some(_), .. })));
         let fits = |id: &str| plain(id, 40) || (is_own && !id.is_empty());
-        let theirs = entry.memo.provider_call_id.as_deref().filter(|id| fits(id) && self.provider_ids.insert(id));
+        let theirs =
+            entry.model_state.provider_call_id.as_deref().filter(|id| fits(id) && self.provider_ids.insert(id));
         call.id = theirs.unwrap_or(call_id).to_owned();
         if !plain(&call.tool, 64) {
             call.tool = "unknown".into();

@@ -1,29 +1,31 @@
-//! The agent's loop. It is handed a model, tools, a budget, a journal and a cancel token, and knows
+//! The agent's loop. It is handed a model, tools, a budget, a log and a cancel token, and knows
 //! nothing of HTTP, SQL, providers or secrets.
 
 mod arguments;
-mod asking;
+mod calls;
 mod compaction;
+mod event_notes;
 mod history;
-mod notes;
 mod pictures;
 pub mod prompt;
 mod repetition;
 mod request;
-mod tool;
+mod retries;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use self::asking::Attempt;
+pub use self::calls::{CallKind, Toolbox, Turn, run_call};
 use self::history::History;
 use self::repetition::Repetition;
-pub use self::tool::{CallContext, Manner, Tool, Toolbox, Turn};
-use crate::event::{Body, Entry, LogUnavailable, Memo, Reason, ReplyMemo, Section, Sink, Usage};
+use self::retries::Attempt;
+use crate::event::{EventKind, EventSink, LogUnavailable, ModelState, Reason, ReplyState, Section, StoredEvent, Usage};
 use crate::model::{Model, Stop};
 
-const WRAP_UP: &str =
+const ASK_FOR_SUMMARY: &str =
     "Call no more tools. Sum up for the user: what is established, what is ruled out, and what to try next.";
 
 const CUT_OFF: &str = "the reply was cut off at the model's output limit (`max_output_tokens`)";
@@ -33,9 +35,9 @@ const LONGEST_REFUSAL: usize = 1000;
 
 /// A session's log, which the agent both reads and writes.
 #[async_trait]
-pub trait Journal: Sink {
+pub trait AgentLog: EventSink {
     /// From 0, it may leave out what the latest summary has made needless.
-    async fn entries_after(&self, seq: i64) -> Result<Vec<Entry>, LogUnavailable>;
+    async fn entries_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>, LogUnavailable>;
 
     /// `None` if it cannot be read, or is larger than `limit`.
     async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>, LogUnavailable>;
@@ -49,7 +51,7 @@ pub trait Budget: Send + Sync {
 
     fn refund_step(&self);
 
-    async fn charge(&self, usage: Usage) -> Result<(), LogUnavailable>;
+    fn charge(&self, usage: Usage);
 }
 
 pub struct Ending {
@@ -72,9 +74,9 @@ impl Ending {
     }
 }
 
-/// What an agent thinks with.
+/// What an agent and its subagents share for a turn.
 #[derive(Clone)]
-pub struct Mind {
+pub struct AgentSetup {
     pub model: Arc<dyn Model>,
     pub budget: Arc<dyn Budget>,
     /// The system prompt as it would be now.
@@ -83,24 +85,24 @@ pub struct Mind {
 
 /// One agent's work on one turn.
 pub struct Agent<'a> {
-    mind: &'a Mind,
-    tools: &'a Toolbox,
+    setup: &'a AgentSetup,
+    tools: &'a dyn Toolbox,
     turn: &'a Turn,
     history: History,
     /// The most bytes of messages that the provider seems to take.
     ceiling: usize,
     /// Pictures go to the model.
-    sees: bool,
+    shows_pictures: bool,
     /// The last thing that it said.
     pub answer: String,
 }
 
 impl<'a> Agent<'a> {
     /// With a `task`, it is a subagent that sees only that and its own work.
-    pub fn new(mind: &'a Mind, tools: &'a Toolbox, turn: &'a Turn, task: Option<String>) -> Self {
-        let sees = mind.model.can_see() && task.is_none();
-        let history = History::new(turn, task, mind.model.identity());
-        Self { mind, tools, turn, history, ceiling: usize::MAX, sees, answer: String::new() }
+    pub fn new(setup: &'a AgentSetup, tools: &'a dyn Toolbox, turn: &'a Turn, task: Option<String>) -> Self {
+        let shows_pictures = setup.model.can_see() && task.is_none();
+        let history = History::new(turn, task, setup.model.identity());
+        Self { setup, tools, turn, history, ceiling: usize::MAX, shows_pictures, answer: String::new() }
     }
 
     /// The last event that the model has been shown.
@@ -112,11 +114,11 @@ impl<'a> Agent<'a> {
     pub async fn run(&mut self) -> Result<Ending, LogUnavailable> {
         let (mut repetition, mut has_worked) = (Repetition::default(), false);
         loop {
-            if let Some(cap) = self.mind.budget.take_step().await? {
-                return self.wrap_up(Reason::Budget, cap, has_worked).await;
+            if let Some(cap) = self.setup.budget.take_step().await? {
+                return self.end_with_summary(Reason::Budget, cap, has_worked).await;
             }
-            let (mut attempt, memo) = self.think(None).await?;
-            let mut memo = self.record_text(&mut attempt, memo).await?;
+            let (mut attempt, model_state) = self.request_reply(None).await?;
+            let model_state = self.record_text(&mut attempt, model_state).await?;
             let mut reply = match attempt.outcome {
                 None => return Ok(Ending::plain(Reason::Stopped)),
                 Some(Err(error)) => return Ok(Ending::error(error)),
@@ -133,49 +135,63 @@ impl<'a> Agent<'a> {
                 }
                 Stop::Finished => return Ok(Ending::plain(Reason::Done)),
             }
-            if self.tools.are_refunded(&reply.calls) {
-                self.mind.budget.refund_step();
+            if reply.calls.iter().all(|call| self.tools.describe(call).0 == CallKind::Computes) {
+                self.setup.budget.refund_step();
             }
-            self.tools.call_all(self.turn, reply.calls, &mut memo, &mut repetition).await?;
+            calls::run_calls(self.tools, self.turn, &reply.calls, model_state, &mut repetition).await?;
             has_worked = true;
             if self.turn.stop.is_cancelled() {
                 return Ok(Ending::plain(Reason::Stopped));
             }
             if repetition.is_stuck() {
                 return self
-                    .wrap_up(Reason::Loop, "The agent kept repeating itself, so the turn was ended.".into(), true)
+                    .end_with_summary(
+                        Reason::Loop,
+                        "The agent kept repeating itself, so the turn was ended.".into(),
+                        true,
+                    )
                     .await;
             }
         }
     }
 
-    /// Returns the memo for the reply's first call, which opens the reply if there was no text.
-    async fn record_text(&mut self, attempt: &mut Attempt, memo: Memo) -> Result<Memo, LogUnavailable> {
+    /// Returns the model state for the reply's first call, which opens the reply if there was no text.
+    async fn record_text(
+        &mut self,
+        attempt: &mut Attempt,
+        model_state: ModelState,
+    ) -> Result<ModelState, LogUnavailable> {
         if attempt.text.trim().is_empty() {
             if !attempt.is_refusal() {
-                return Ok(memo);
+                return Ok(model_state);
             }
             history::REFUSAL.clone_into(&mut attempt.text);
         }
         self.answer.clone_from(&attempt.text);
         let message =
-            Body::AssistantMessage { text: std::mem::take(&mut attempt.text), item_id: attempt.item_id.clone() };
-        self.turn.record(message, memo).await.map(|()| Memo::default())
+            EventKind::AssistantMessage { text: std::mem::take(&mut attempt.text), item_id: attempt.item_id.clone() };
+        self.turn.record(message, model_state).await.map(|()| ModelState::default())
     }
 
     /// Ends a turn that was cut short with a word on where things stand: the model's if it has worked
     /// and will give one, and otherwise one made from the log.
-    async fn wrap_up(&mut self, reason: Reason, why: String, has_worked: bool) -> Result<Ending, LogUnavailable> {
-        let (mut attempt, mut memo) = match has_worked {
-            true => self.think(Some(&format!("[{why} {WRAP_UP}]"))).await?,
-            false => (Attempt::unmade(), Memo::default()),
+    async fn end_with_summary(
+        &mut self,
+        reason: Reason,
+        why: String,
+        has_worked: bool,
+    ) -> Result<Ending, LogUnavailable> {
+        let (mut attempt, mut model_state) = match has_worked {
+            true => self.request_reply(Some(&format!("[{why} {ASK_FOR_SUMMARY}]"))).await?,
+            false => (Attempt::unmade(), ModelState::default()),
         };
         if attempt.text.trim().is_empty() {
-            self.history.extend(self.turn.journal.entries_after(self.saw_seq()).await?);
-            attempt.text = self.history.standing();
-            memo.reply = Some(ReplyMemo { saw_seq: self.saw_seq(), replay: None, ..memo.reply.unwrap_or_default() });
+            self.history.extend(self.turn.log.entries_after(self.saw_seq()).await?);
+            attempt.text = self.history.progress_summary();
+            model_state.reply =
+                Some(ReplyState { saw_seq: self.saw_seq(), replay: None, ..model_state.reply.unwrap_or_default() });
         }
-        self.record_text(&mut attempt, memo).await?;
+        self.record_text(&mut attempt, model_state).await?;
         Ok(Ending { reason, detail: Some(why) })
     }
 }

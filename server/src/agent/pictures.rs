@@ -1,7 +1,9 @@
 //! The attached pictures that go to a model that can see.
 
+use std::sync::Arc;
+
 use super::Agent;
-use crate::event::{Body, Entry, LogUnavailable};
+use crate::event::{EventKind, LogUnavailable, StoredEvent};
 use crate::model::Picture;
 
 /// With more than this in a request, Anthropic takes only small pictures.
@@ -19,12 +21,12 @@ struct Attached<'a> {
 }
 
 /// A picture that was shown stays, since dropping it changes the history. Past the limits, the older half goes at once.
-fn to_show(entries: &[Entry]) -> Vec<Attached<'_>> {
+fn to_show(entries: &[Arc<StoredEvent>]) -> Vec<Attached<'_>> {
     let mut shown: Vec<Attached<'_>> = Vec::new();
     for entry in entries {
-        let refused = entry.memo.reply.as_ref().map_or(&[][..], |reply| &reply.refused_pictures);
+        let refused = entry.model_state.reply.as_ref().map_or(&[][..], |reply| &reply.refused_pictures);
         shown.retain(|picture| !refused.contains(&picture.seq));
-        let Body::AttachmentAdded { name, size, image, .. } = &entry.event.body else { continue };
+        let EventKind::AttachmentAdded { name, size, image, .. } = &entry.event.kind else { continue };
         // The file that this one replaces is no longer stored.
         shown.retain(|picture| picture.name != name);
         let media_type = image.as_deref().filter(|image| *image != "image/svg+xml" && *size <= LARGEST_PICTURE);
@@ -38,7 +40,7 @@ fn to_show(entries: &[Entry]) -> Vec<Attached<'_>> {
 
 impl Agent<'_> {
     pub(super) async fn load_pictures(&mut self) -> Result<(), LogUnavailable> {
-        if !self.sees {
+        if !self.shows_pictures {
             return Ok(());
         }
         let mut loaded = std::mem::take(&mut self.history.pictures);
@@ -46,7 +48,7 @@ impl Agent<'_> {
         for Attached { seq, name, media_type, .. } in to_show(self.history.entries()) {
             if let Some(picture) = loaded.remove(&seq) {
                 pictures.insert(seq, picture);
-            } else if let Some(bytes) = self.turn.journal.attachment(name, LARGEST_PICTURE).await? {
+            } else if let Some(bytes) = self.turn.log.attachment(name, LARGEST_PICTURE).await? {
                 let base64 = data_encoding::BASE64.encode(&bytes).into();
                 pictures.insert(seq, Picture { media_type: media_type.to_owned(), base64 });
             }

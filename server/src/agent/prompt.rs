@@ -1,7 +1,7 @@
 //! The system prompt. A session keeps the one that it began with, because providers cache it and Claude binds its
 //! reasoning to it. What changes later is told in a message.
 
-use crate::event::{Prompt, Section, ToolSpec};
+use crate::event::{Prompt, Section, ToolSchema};
 
 const ROLE: &str =
     "You are Glovebox, a troubleshooting agent. You work in a Linux sandbox that belongs to this session.";
@@ -19,7 +19,7 @@ const GATE: &str = " (reads over HTTP pass; writes, reads of secrets and other p
 
 /// What the sandbox offers, by name only.
 #[derive(Default)]
-pub struct Surroundings<'a> {
+pub struct PromptFacts<'a> {
     pub user: &'a str,
     /// Where this sandbox differs from what the method says.
     pub limits: Vec<&'a str>,
@@ -36,8 +36,8 @@ pub struct Surroundings<'a> {
     pub notes: &'a str,
 }
 
-pub fn sections(surroundings: &Surroundings<'_>) -> Vec<Section> {
-    let Surroundings {
+pub fn sections(facts: &PromptFacts<'_>) -> Vec<Section> {
+    let PromptFacts {
         user,
         limits,
         sources,
@@ -49,7 +49,7 @@ pub fn sections(surroundings: &Surroundings<'_>) -> Vec<Section> {
         instructions,
         runbooks,
         notes,
-    } = surroundings;
+    } = facts;
     let list = |items: &[String]| if items.is_empty() { "none".to_owned() } else { items.join(", ") };
     let lacking =
         if *are_copies && !sources.is_empty() { " (without other branches, or files that git ignores)" } else { "" };
@@ -82,7 +82,11 @@ pub fn system(sections: &[Section]) -> String {
 
 /// Returns what requests begin with, and the sections that hold now. A tool that was switched off stays listed. One
 /// that is new or different can be called only if the list changes, which costs the cache and Claude's reasoning once.
-pub(super) fn settle(first: Option<&Prompt>, sections: &[Section], tools: &[ToolSpec]) -> (Prompt, Vec<Section>) {
+pub(super) fn for_request(
+    first: Option<&Prompt>,
+    sections: &[Section],
+    tools: &[ToolSchema],
+) -> (Prompt, Vec<Section>) {
     let mut prompt = first.cloned().unwrap_or_else(|| Prompt { sections: sections.to_vec(), tools: Vec::new() });
     if !tools.iter().all(|tool| prompt.tools.contains(tool)) {
         prompt.tools = tools.to_vec();

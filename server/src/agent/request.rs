@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use super::asking::Attempt;
 use super::history::Additions;
+use super::retries::Attempt;
 use super::{Agent, prompt};
-use crate::event::{Body, LogUnavailable, Memo, ReplyMemo};
+use crate::event::{EventKind, LogUnavailable, ModelState, ReplyState};
 use crate::model::{Failure, Message, Request};
 
 /// What a request goes without, to see whether that is why the provider found it invalid.
@@ -17,14 +17,18 @@ struct Omitted {
 }
 
 impl Agent<'_> {
-    /// Also returns the memo that makes later requests begin as this one did.
-    pub(super) async fn think(&mut self, instruction: Option<&str>) -> Result<(Attempt, Memo), LogUnavailable> {
+    /// Also returns the model state that makes later requests begin as this one did.
+    pub(super) async fn request_reply(
+        &mut self,
+        instruction: Option<&str>,
+    ) -> Result<(Attempt, ModelState), LogUnavailable> {
         let ceiling = self.ceiling;
         let mut omitted = Omitted::default();
         loop {
-            self.history.extend(self.turn.journal.entries_after(self.saw_seq()).await?);
+            self.history.extend(self.turn.log.entries_after(self.saw_seq()).await?);
             self.load_pictures().await?;
-            let (prompt, sections) = prompt::settle(self.history.prompt(), &self.mind.sections, self.tools.specs());
+            let (prompt, sections) =
+                prompt::for_request(self.history.prompt(), &self.setup.sections, self.tools.schemas());
             let start = Request { system: &prompt::system(&prompt.sections), messages: &[], tools: &prompt.tools };
             let next = Additions {
                 sections: &sections,
@@ -34,7 +38,7 @@ impl Agent<'_> {
             };
             let (messages, has_changed) = self.fitting_messages(start, next).await?;
             let request = Request { messages: &messages, ..start };
-            let window = self.mind.model.context_window();
+            let window = self.setup.model.context_window();
             let attempt = self.ask(request, true).await?;
             // A summary is kept only once it has helped, so that an outage costs no history.
             match (&attempt.outcome, self.history.draft.take()) {
@@ -42,14 +46,15 @@ impl Agent<'_> {
                 (Some(Ok(_)), None) => {}
                 (Some(Ok(_)), Some((through_seq, summary))) => {
                     let needed_after = Some(self.history.needed_after(through_seq));
-                    let memo = Memo { needed_after, prompt: Some(prompt.clone()), ..Memo::default() };
-                    self.turn.record(Body::Compacted { summary, through_seq }, memo).await?;
+                    let model_state =
+                        ModelState { needed_after, prompt: Some(prompt.clone()), ..ModelState::default() };
+                    self.turn.record(EventKind::Compacted { summary, through_seq }, model_state).await?;
                 }
                 (Some(Err(error)), draft) => {
                     let next = self.next_omission(&omitted, request, draft.is_some());
                     let next = next.filter(|_| error.failure == Failure::Invalid);
                     let goes_on = match error.failure {
-                        Failure::Overflow => self.mind.model.context_window() < window || self.halve_room(request),
+                        Failure::Overflow => self.setup.model.context_window() < window || self.halve_room(request),
                         Failure::Invalid if next.is_some() => true,
                         Failure::Invalid => self.history_is_at_fault(request).await? && self.halve_room(request),
                         _ => false,
@@ -67,7 +72,7 @@ impl Agent<'_> {
                 }
                 (None, _) => self.ceiling = ceiling,
             }
-            let reply = ReplyMemo {
+            let reply = ReplyState {
                 saw_seq: self.saw_seq(),
                 replay: attempt.outcome.iter().flatten().find_map(|reply| reply.replay.clone()),
                 sections: has_changed.then_some(sections),
@@ -79,7 +84,10 @@ impl Agent<'_> {
             };
             // A subagent ends with its turn, in which the prompt cannot change.
             let is_new = self.turn.parent_call_id.is_none() && self.history.prompt() != Some(&prompt);
-            return Ok((attempt, Memo { reply: Some(reply), prompt: is_new.then_some(prompt), ..Memo::default() }));
+            return Ok((
+                attempt,
+                ModelState { reply: Some(reply), prompt: is_new.then_some(prompt), ..ModelState::default() },
+            ));
         }
     }
 

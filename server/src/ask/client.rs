@@ -3,17 +3,16 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Upgraded, header};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use sandbox_client::websocket::{self, Socket};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::handshake::client::generate_key;
-use tokio_tungstenite::tungstenite::protocol::Role;
 use url::Url;
 
 use crate::config::{HttpUrl, variable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_EVENT: usize = 64 << 20;
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -74,15 +73,9 @@ impl Client {
         Ok(send(request.timeout(DOWNLOAD_TIMEOUT)).await?.text().await?)
     }
 
-    pub async fn stream(&self, session_id: &str, after: i64) -> Result<WebSocketStream<Upgraded>, CallError> {
-        let request = (self.request(Method::GET, &["sessions", session_id, "stream"]))
-            .query(&[("after", after)])
-            .header(header::CONNECTION, "upgrade")
-            .header(header::UPGRADE, "websocket")
-            .header(header::SEC_WEBSOCKET_VERSION, "13")
-            .header(header::SEC_WEBSOCKET_KEY, generate_key());
-        let upgraded = send(request.timeout(CALL_TIMEOUT)).await?.upgrade().await?;
-        Ok(WebSocketStream::from_raw_socket(upgraded, Role::Client, None).await)
+    pub async fn stream(&self, session_id: &str, after: i64) -> Result<Socket, CallError> {
+        let request = self.request(Method::GET, &["sessions", session_id, "stream"]).query(&[("after", after)]);
+        websocket::open(request.timeout(CALL_TIMEOUT), LARGEST_EVENT, send).await
     }
 }
 

@@ -32,9 +32,9 @@ impl DirectOutput {
             }
             return Ok(());
         }
-        let fresh = text.get(self.heard - offset..).unwrap_or_default();
-        self.heard += fresh.len();
-        let (lines, rest) = fresh.split_at(fresh.rfind('\n').map_or(0, |end| end + 1));
+        let unshown_part = text.get(self.heard - offset..).unwrap_or_default();
+        self.heard += unshown_part.len();
+        let (lines, rest) = unshown_part.split_at(unshown_part.rfind('\n').map_or(0, |end| end + 1));
         self.open_line.push_str(lines);
         if !lines.is_empty() {
             self.flush()?;

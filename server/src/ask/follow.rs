@@ -13,7 +13,8 @@ use tokio_tungstenite::tungstenite::Message;
 use super::client::{CallError, Client};
 use super::direct::DirectOutput;
 use super::terminal::{Keyboard, Printer, approval, tell};
-use crate::event::{Body, Event, Outcome, Reason};
+use crate::event::{Event, EventKind, Outcome, Reason};
+use crate::id::ApprovalId;
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
 const RETRY_EVERY: Duration = Duration::from_millis(500);
@@ -41,7 +42,7 @@ pub struct Follower<'a> {
 #[derive(Default)]
 pub struct Approvals {
     /// Each one's id and description. The first is being asked.
-    open: VecDeque<(String, String)>,
+    open: VecDeque<(ApprovalId, String)>,
     keyboard: Option<Keyboard>,
 }
 
@@ -80,7 +81,7 @@ impl Follower<'_> {
             };
             match message {
                 None => return Ok(None),
-                Some(Message::Text(text)) => match self.hear(&text).await? {
+                Some(Message::Text(text)) => match self.handle_event(&text).await? {
                     None => {}
                     ending => return Ok(ending),
                 },
@@ -89,7 +90,7 @@ impl Follower<'_> {
         }
     }
 
-    async fn hear(&mut self, text: &str) -> anyhow::Result<Option<Reason>> {
+    async fn handle_event(&mut self, text: &str) -> anyhow::Result<Option<Reason>> {
         let value: Value = serde_json::from_str(text)?;
         self.cursor = value["seq"].as_i64().unwrap_or(self.cursor);
         if value["turn_id"].as_str().is_some_and(|turn_id| turn_id != self.turn_id) {
@@ -101,24 +102,24 @@ impl Follower<'_> {
         // A newer server may send types and values that this does not know.
         let ends = value["type"] == "turn_finished";
         let Ok(event) = serde_json::from_value::<Event>(value) else { return Ok(ends.then_some(Reason::Error)) };
-        match (&event.body, &mut self.direct) {
-            (Body::OutputDelta(delta), Some(direct)) if event.turn_id.is_some() => direct.add(delta)?,
-            (Body::ToolFinished { call_id, outcome, .. }, Some(_)) => self.complete(call_id, outcome).await?,
+        match (&event.kind, &mut self.direct) {
+            (EventKind::OutputDelta(delta), Some(direct)) if event.turn_id.is_some() => direct.add(delta)?,
+            (EventKind::ToolFinished { call_id, outcome, .. }, Some(_)) => self.complete(call_id, outcome).await?,
             _ => {}
         }
         if let Some(printer) = &mut self.printer {
             printer.print(&event)?;
         }
-        match event.body {
-            Body::TurnFinished { reason, .. } => return Ok(Some(reason)),
-            Body::ToolFinished { outcome, .. } => self.failed = outcome.is_error,
-            Body::ApprovalRequested { approval_id, subject, .. } => {
+        match event.kind {
+            EventKind::TurnFinished { reason, .. } => return Ok(Some(reason)),
+            EventKind::ToolFinished { outcome, .. } => self.failed = outcome.is_error,
+            EventKind::ApprovalRequested { approval_id, subject, .. } => {
                 self.approvals.open.push_back((approval_id, approval(&subject)));
                 if self.approvals.open.len() == 1 {
                     self.ask();
                 }
             }
-            Body::ApprovalResolved { approval_id, .. } => {
+            EventKind::ApprovalResolved { approval_id, .. } => {
                 let position = self.approvals.open.iter().position(|(id, _)| *id == approval_id);
                 self.approvals.open.retain(|(id, _)| *id != approval_id);
                 if position == Some(0) {

@@ -78,7 +78,7 @@ struct Upload {
 
 pub async fn ask(options: AskOptions) -> anyhow::Result<ExitCode> {
     let client = Client::from_environment()?;
-    let uploads = gather(&options).await?;
+    let uploads = collect_uploads(&options).await?;
     let session = match &options.session {
         Some(id) => client::call(client.request(Method::GET, &["sessions", id])).await?,
         None => {
@@ -109,7 +109,7 @@ pub async fn ask(options: AskOptions) -> anyhow::Result<ExitCode> {
 }
 
 /// Before anything is created, so that a wrong path leaves no session behind.
-async fn gather(options: &AskOptions) -> anyhow::Result<Vec<Upload>> {
+async fn collect_uploads(options: &AskOptions) -> anyhow::Result<Vec<Upload>> {
     let mut uploads: Vec<Upload> = Vec::new();
     for path in &options.attach {
         let unreadable = || format!("cannot read {}", path.display());

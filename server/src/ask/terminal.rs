@@ -6,21 +6,21 @@ use std::io::{self, BufRead, BufReader, Write};
 
 use tokio::sync::mpsc;
 
-use crate::event::{Body, Delta, Event, Outcome, Reason, Report, Subject};
+use crate::event::{ApprovalSubject, Delta, Event, EventKind, Outcome, Reason, Report};
 
 /// Without the characters by which a command's output could drive the terminal, or pose as a question.
-fn harmless(text: &str) -> String {
+fn without_controls(text: &str) -> String {
     anstream::adapter::strip_str(&text.replace("\r\n", "\n").replace('\r', "\n"))
         .to_string()
         .replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
 }
 
 pub fn tell(text: &str) {
-    write!(io::stderr(), "{}", harmless(text)).ok();
+    write!(io::stderr(), "{}", without_controls(text)).ok();
 }
 
 fn answer(text: &str) -> io::Result<()> {
-    write!(io::stdout(), "{}", harmless(text)).and_then(|()| io::stdout().flush())
+    write!(io::stdout(), "{}", without_controls(text)).and_then(|()| io::stdout().flush())
 }
 
 #[derive(Default)]
@@ -38,12 +38,12 @@ impl Printer {
     }
 
     /// After a reconnect, a delta overlaps what has been shown.
-    fn fresh(&mut self, Delta { item_id, offset, text }: &Delta) -> String {
+    fn unshown_part(&mut self, Delta { item_id, offset, text }: &Delta) -> String {
         let shown = self.shown.entry(item_id.clone()).or_default();
         let gap = if *offset > *shown { "\n[…]\n" } else { "" };
-        let fresh = format!("{gap}{}", text.get(shown.saturating_sub(*offset)..).unwrap_or_default());
+        let unshown_part = format!("{gap}{}", text.get(shown.saturating_sub(*offset)..).unwrap_or_default());
         *shown = (*shown).max(offset + text.len());
-        fresh
+        unshown_part
     }
 
     fn work(&mut self, text: &str) {
@@ -58,30 +58,32 @@ impl Printer {
     }
 
     pub fn print(&mut self, event: &Event) -> io::Result<()> {
-        match &event.body {
-            Body::TextDelta(delta) => answer(&self.fresh(delta))?,
-            Body::AssistantMessage { text, item_id } if event.parent_call_id.is_none() => {
+        match &event.kind {
+            EventKind::TextDelta(delta) => answer(&self.unshown_part(delta))?,
+            EventKind::AssistantMessage { text, item_id } if event.parent_call_id.is_none() => {
                 let rest = text.get(self.shown.remove(item_id).unwrap_or(0)..).unwrap_or_default();
                 answer(&format!("{rest}{}", if text.ends_with('\n') { "" } else { "\n" }))?;
             }
-            Body::Report(report) => answer(&findings(report))?,
-            Body::ToolStarted { tool, input, .. } if !self.is_direct => {
+            EventKind::Report(report) => answer(&findings(report))?,
+            EventKind::ToolStarted { tool, input, .. } if !self.is_direct => {
                 let subject = ["command", "code", "pattern", "path", "task"].iter().find_map(|key| input[key].as_str());
                 self.line(&format!("{} {}", if tool == "bash" { "$" } else { tool }, subject.unwrap_or_default()));
             }
-            Body::OutputDelta(delta) if event.turn_id.is_some() && !self.is_direct => {
-                let text = self.fresh(delta);
+            EventKind::OutputDelta(delta) if event.turn_id.is_some() && !self.is_direct => {
+                let text = self.unshown_part(delta);
                 self.work(&text)
             }
-            Body::ToolFinished { outcome, .. } if self.is_direct => self.work_and_notes("", notes_of_direct(outcome)),
-            Body::ToolFinished { call_id, outcome, .. } => self.finish(call_id, outcome),
-            Body::ModelRetry { cause, .. } => self.line(&format!("\n[Trying again: {cause}]")),
-            Body::FileSaved { path, .. } => self.line(&format!("[Saved /workspace/out/{path}]")),
-            Body::ApprovalResolved { allow, cause, .. } => {
+            EventKind::ToolFinished { outcome, .. } if self.is_direct => {
+                self.work_and_notes("", notes_of_direct(outcome))
+            }
+            EventKind::ToolFinished { call_id, outcome, .. } => self.finish(call_id, outcome),
+            EventKind::ModelRetry { cause, .. } => self.line(&format!("\n[Trying again: {cause}]")),
+            EventKind::FileSaved { path, .. } => self.line(&format!("[Saved /workspace/out/{path}]")),
+            EventKind::ApprovalResolved { allow, cause, .. } => {
                 let cause = cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
                 self.line(&format!("[{}{cause}]", if *allow { "Allowed" } else { "Denied" }));
             }
-            Body::TurnFinished { reason, detail, .. } if *reason != Reason::Done => {
+            EventKind::TurnFinished { reason, detail, .. } if *reason != Reason::Done => {
                 let plain =
                     if *reason == Reason::Stopped { "Stopped." } else { "The server restarted during the turn." };
                 self.line(&format!("[{}]", detail.as_deref().unwrap_or(plain)));
@@ -141,20 +143,24 @@ fn findings(Report { cause, evidence, ruled_out, not_checked, fix }: &Report) ->
     .concat()
 }
 
-pub fn approval(subject: &Subject) -> String {
+pub fn approval(subject: &ApprovalSubject) -> String {
     let indent = |text: &str| text.lines().map(|line| format!("  | {line}\n")).collect::<String>();
     let facts = match subject {
-        Subject::Request { method, url, headers, body, body_size, body_is_cut, identity, sensitive, .. } => {
+        ApprovalSubject::Request {
+            method, url, headers, body, body_size, body_is_cut, identity, sensitive, ..
+        } => {
             let cut = if *body_is_cut { format!("  | [… {body_size} bytes in all]\n") } else { String::new() };
             let why = if *sensitive { ", which reads secrets" } else { "" };
             format!("{}{}{cut}  {method} {url}\n  as {identity}{why}", indent(&headers.join("\n")), indent(body))
         }
-        Subject::Connection { destination, reason, command, .. } => format!(
+        ApprovalSubject::Connection { destination, reason, command, .. } => format!(
             "{}  connects to {destination}. Glovebox cannot see what is sent there: {reason}.\n  \
              A yes holds for the rest of this session, also for what changes things.",
             indent(command)
         ),
-        Subject::Command { command, reason, .. } => format!("{}  on the server's machine; {reason}", indent(command)),
+        ApprovalSubject::Command { command, reason, .. } => {
+            format!("{}  on the server's machine; {reason}", indent(command))
+        }
     };
     format!("Approval needed, and undo cannot reverse it:\n{facts}")
 }
@@ -179,7 +185,7 @@ impl Keyboard {
 
     pub fn ask(&mut self, question: &str) {
         while self.lines.try_recv().is_ok() {}
-        write!(self.terminal, "{}", harmless(question)).ok();
+        write!(self.terminal, "{}", without_controls(question)).ok();
     }
 
     pub async fn agrees(&mut self) -> bool {

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use super::{Admin, Auth};
-use crate::id;
+use crate::id::UserId;
 use crate::oauth::Profile;
-use crate::store::{Action, AuditFilter, AuditRow, Spent, StoreError, UserRow};
+use crate::store::{AuditEntry, AuditFilter, AuditRow, Spent, StoreError, UserRow};
 
 pub struct Member {
-    pub id: String,
+    pub id: UserId,
     pub name: String,
     pub login: String,
     pub disabled: bool,
@@ -28,14 +28,19 @@ impl Auth {
     }
 
     /// Returns whether there is such a user besides the administrator, who must not lock themselves out.
-    pub async fn set_disabled(&self, Admin(admin): &Admin, user_id: &str, disabled: bool) -> Result<bool, StoreError> {
-        if !id::is_plausible(user_id) || user_id == admin.id() || !self.store.set_disabled(user_id, disabled).await? {
+    pub async fn set_disabled(
+        &self,
+        Admin(admin): &Admin,
+        user_id: &UserId,
+        disabled: bool,
+    ) -> Result<bool, StoreError> {
+        if user_id == admin.id() || !self.store.set_disabled(user_id, disabled).await? {
             return Ok(false);
         }
         if disabled {
             self.credentials.revoke(user_id).await?;
         }
-        self.store.audit(admin.who(), "", Action::UserChanged { user_id, disabled }).await.map(|()| true)
+        self.store.audit(&admin.actor(), None, AuditEntry::UserChanged { user_id, disabled }).await.map(|()| true)
     }
 
     pub async fn audit_before(

@@ -1,10 +1,11 @@
 //! Sign-in, and who may do what.
 
+mod access;
 mod admin;
 mod people;
-mod proof;
 mod tokens;
 
+use crate::principal::Actor;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,15 +15,16 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
+pub use self::access::{Admin, Owned, OwnedToEnd, Requester, User, Visible};
+use self::access::{AuthMethod, Identity};
 pub use self::people::Audience;
-pub use self::proof::{Actor, Admin, Own, Owned, User, Visible};
-use self::proof::{Identity, Pass};
 pub use self::tokens::TokenError;
 use crate::cluster::Cluster;
 use crate::config::{Config, Membership};
 use crate::credentials::{CredentialError, Credentials, Providers, Slot};
+use crate::id::{SessionId, UserId};
 use crate::oauth::{Attempt, OAuthError, Profile, Provider, Tokens};
-use crate::store::{Action, Store, StoreError, UserRow};
+use crate::store::{AuditEntry, Store, StoreError, UserRow};
 use crate::{clock, id};
 
 /// The name, issuer and subject of the one user that there is without a provider.
@@ -52,8 +54,8 @@ pub enum SignInError {
 
 /// What a browser's session holds.
 #[derive(Serialize, Deserialize)]
-pub struct Ticket {
-    user_id: String,
+pub struct CookieData {
+    user_id: UserId,
     epoch: i64,
 }
 
@@ -104,7 +106,7 @@ impl Auth {
         self.local_token.as_ref()
     }
 
-    pub async fn sign_in_locally(&self, offered: &str) -> Result<Ticket, SignInError> {
+    pub async fn sign_in_locally(&self, offered: &str) -> Result<CookieData, SignInError> {
         let matches = |token: &SecretString| token.expose_secret().as_bytes().ct_eq(offered.as_bytes()).into();
         let printed_elsewhere = match self.store.servers().filter(|_| self.local_token.is_some()) {
             Some(servers) => servers.has_link(&id::sha256(offered)).await?,
@@ -118,7 +120,12 @@ impl Auth {
     }
 
     /// Of a stranger whom `allow` does not admit, only the audit trail keeps the name. A user loses what access they had.
-    pub async fn sign_in(&self, provider: &Provider, attempt: Attempt, code: String) -> Result<Ticket, SignInError> {
+    pub async fn sign_in(
+        &self,
+        provider: &Provider,
+        attempt: Attempt,
+        code: String,
+    ) -> Result<CookieData, SignInError> {
         let (profile, tokens) = provider.finish(attempt, code).await?;
         if !profile.matches_any(&provider.config.allow) {
             let known = self.store.user_at(provider.issuer(), &profile.subject).await?;
@@ -127,7 +134,7 @@ impl Auth {
             }
             let refusal =
                 if profile.has_too_many_groups { SignInError::TooManyGroups } else { SignInError::NotAllowed };
-            return self.refuse(("", &profile.name), &provider.name, refusal(profile.name.clone())).await;
+            return self.refuse(Actor::named(&profile.name), &provider.name, refusal(profile.name.clone())).await;
         }
         self.admit(provider.issuer(), &provider.name, &profile, Some(tokens)).await
     }
@@ -150,43 +157,45 @@ impl Auth {
         login: &str,
         profile: &Profile,
         tokens: Option<Tokens>,
-    ) -> Result<Ticket, SignInError> {
+    ) -> Result<CookieData, SignInError> {
         let text = serde_json::to_string(profile).map_err(StoreError::from)?;
         let until = clock::now() + clock::millis(SIGNED_IN_FOR);
         let user_id = self.store.save_user(issuer, &profile.subject, login, &text, until).await?;
         if self.store.user(&user_id).await?.is_none_or(|row| row.is_disabled()) {
-            return self.refuse((&user_id, &profile.name), login, SignInError::Disabled).await;
+            return self.refuse(Actor::person(&user_id, &profile.name), login, SignInError::Disabled).await;
         }
         if let Some(tokens) = tokens {
             self.credentials.save(&user_id, login, profile, tokens).await?;
         }
-        self.store.audit((&user_id, &profile.name), "", Action::SignIn { login }).await?;
+        self.store.audit(&Actor::person(&user_id, &profile.name), None, AuditEntry::SignIn { login }).await?;
         // Last, so that it undoes what a recheck of the old tokens has done meanwhile.
         let epoch = self.store.confirm_user(&user_id, until).await?;
-        Ok(Ticket { user_id, epoch })
+        Ok(CookieData { user_id, epoch })
     }
 
-    async fn refuse(&self, who: (&str, &str), login: &str, error: SignInError) -> Result<Ticket, SignInError> {
+    async fn refuse(&self, actor: Actor, login: &str, error: SignInError) -> Result<CookieData, SignInError> {
         let cause = if matches!(error, SignInError::Disabled) { "disabled" } else { "not allowed" };
-        self.store.audit(who, "", Action::SignInRefused { login, cause }).await?;
+        self.store.audit(&actor, None, AuditEntry::SignInRefused { login, cause }).await?;
         Err(error)
     }
 
-    pub async fn user(&self, ticket: &Ticket) -> Result<Option<User>, CredentialError> {
-        self.load(&ticket.user_id, Pass::Cookie { epoch: ticket.epoch }).await
+    pub async fn user(&self, cookie: &CookieData) -> Result<Option<User>, CredentialError> {
+        self.load(&cookie.user_id, AuthMethod::Cookie { epoch: cookie.epoch }).await
     }
 
     /// Applies `allow` on every request, so a change to it also holds for those already signed in.
-    async fn load(&self, user_id: &str, pass: Pass) -> Result<Option<User>, CredentialError> {
+    async fn load(&self, user_id: &UserId, method: AuthMethod) -> Result<Option<User>, CredentialError> {
         let is_valid = |row: &UserRow| {
-            !row.is_disabled() && !row.has_lapsed() && !matches!(pass, Pass::Cookie { epoch } if epoch != row.epoch)
+            !row.is_disabled()
+                && !row.has_lapsed()
+                && !matches!(method, AuthMethod::Cookie { epoch } if epoch != row.epoch)
         };
         let row = self.store.user(user_id).await?.filter(is_valid);
         let identity = row.map(|row| self.identify(row)).transpose()?.flatten();
         Ok(identity.map(|identity| User {
-            presence: self.credentials.presence(user_id, identity.epoch),
+            access_ended: self.credentials.access_ended(user_id, identity.epoch),
             identity: Arc::new(identity),
-            pass,
+            method,
         }))
     }
 
@@ -209,7 +218,7 @@ impl Auth {
         let admits = |limit: &Option<Vec<String>>| {
             limit.as_ref().is_none_or(|limit| limit.iter().any(|group| groups.contains(group)))
         };
-        let (projects, shut_out_of) = self.projects.keys().cloned().partition(|name| admits(&self.projects[name]));
+        let (projects, closed_projects) = self.projects.keys().cloned().partition(|name| admits(&self.projects[name]));
         Ok(Some(Identity {
             id: row.id,
             epoch: row.epoch,
@@ -218,27 +227,24 @@ impl Auth {
             is_admin,
             groups,
             projects,
-            shut_out_of,
+            closed_projects,
         }))
     }
 
     /// Everywhere: in all of the user's browsers, and with their commands and their sign-in's token.
     pub async fn sign_out(&self, user: &User) -> Result<(), CredentialError> {
         self.credentials.revoke(user.id()).await?;
-        match self.store.has_way_in(user.id(), clock::now()).await? {
+        match self.store.has_cookie_or_token(user.id(), clock::now()).await? {
             true => self.credentials.withhold(user.id(), user.login()).await?,
             false => self.credentials.clear(user.id(), Slot::Login(user.login())).await?,
         }
-        Ok(self.store.audit(user.who(), "", Action::SignOut {}).await?)
+        Ok(self.store.audit(&user.actor(), None, AuditEntry::SignOut {}).await?)
     }
 
     /// `None` unless the user owns the session, or it is shared with them and they may use its project.
-    pub async fn visible(&self, user: User, session_id: &str) -> Result<Option<Visible>, StoreError> {
-        if !id::is_plausible(session_id) {
-            return Ok(None);
-        }
+    pub async fn visible(&self, user: User, session_id: &SessionId) -> Result<Option<Visible>, StoreError> {
         let Some(session) = self.store.session(session_id).await? else { return Ok(None) };
-        let may_see = session.owner_id == user.id() || {
+        let may_see = session.owner.id() == user.id() || {
             let (shares, audiences) = (self.store.shares(session_id).await?, user.audiences());
             user.may_use(&session.project) && shares.iter().any(|share| audiences.contains(&share.audience))
         };
@@ -246,18 +252,18 @@ impl Auth {
     }
 
     /// Whether the project is limited to groups that the user is not in.
-    pub async fn shuts_out(&self, user_id: &str, project: &str) -> Result<bool, StoreError> {
+    pub async fn is_outside_groups(&self, user_id: &UserId, project: &str) -> Result<bool, StoreError> {
         if self.projects.get(project).is_none_or(Option::is_none) {
             return Ok(false);
         }
         let identity = self.store.user(user_id).await?.map(|row| self.identify(row)).transpose()?.flatten();
-        Ok(identity.is_none_or(|identity| identity.shut_out_of.iter().any(|closed| closed == project)))
+        Ok(identity.is_none_or(|identity| identity.closed_projects.iter().any(|closed| closed == project)))
     }
 
     /// Whether the same request would still be admitted. If that cannot be told, it would not.
     pub async fn still_sees(&self, visible: &Visible) -> bool {
-        let user = match &visible.user.pass {
-            Pass::Token { hash } => self.user_with_hash(hash).await,
+        let user = match &visible.user.method {
+            AuthMethod::Token { hash } => self.user_with_hash(hash).await,
             cookie => self.load(visible.user.id(), cookie.clone()).await,
         };
         let Ok(Some(user)) = user else { return false };

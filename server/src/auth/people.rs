@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::proof::Identity;
+use super::access::Identity;
 use super::{Auth, Owned};
 use crate::store::StoreError;
 
@@ -39,7 +39,7 @@ impl Auth {
         }
         let groups: BTreeSet<_> =
             people.iter().flat_map(|person| &person.groups).chain(self.groups.keys()).cloned().collect();
-        people.retain(|person| person.id != owned.user().id());
+        people.retain(|person| person.id != *owned.user().id());
         people.sort_by_key(|person| person.name.to_lowercase());
         let people = people.into_iter().map(|person| Audience {
             key: format!("user:{}", person.id),

@@ -5,11 +5,12 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::watch;
 
-use super::proof::Pass;
+use super::access::AuthMethod;
 use super::{Auth, User};
-use crate::cluster::Notice;
+use crate::cluster::PeerMessage;
 use crate::credentials::CredentialError;
-use crate::store::{Action, StoreError, TokenRow};
+use crate::id::{Id, TokenId};
+use crate::store::{AuditEntry, StoreError, TokenRow};
 use crate::{clock, id};
 
 /// By this, scanners and the redactor know one.
@@ -53,14 +54,14 @@ impl Auth {
         }
         let (secret, now) = (format!("{PREFIX}{}", id::secret().expose_secret()), clock::now());
         let row = TokenRow {
-            id: id::random(),
+            id: TokenId::random(),
             user_id: user.id().to_owned(),
             name: name.to_owned(),
             created_at: now,
             expires_at: now + clock::millis(life),
             last_used_at: 0,
         };
-        self.store.audit(user.who(), "", Action::TokenCreated { token_id: &row.id, name }).await?;
+        self.store.audit(&user.actor(), None, AuditEntry::TokenCreated { token_id: &row.id, name }).await?;
         self.store.add_token(&row, &id::sha256(&secret)).await?;
         Ok((row, secret.into()))
     }
@@ -70,13 +71,13 @@ impl Auth {
     }
 
     /// Returns whether the user had such a token.
-    pub async fn revoke_token(&self, user: &User, token_id: &str) -> Result<bool, StoreError> {
-        if !id::is_plausible(token_id) || !self.store.delete_token(user.id(), token_id).await? {
+    pub async fn revoke_token(&self, user: &User, token_id: &TokenId) -> Result<bool, StoreError> {
+        if !self.store.delete_token(user.id(), token_id).await? {
             return Ok(false);
         }
         self.note_token_revocation();
-        self.cluster.announce(Notice::TokenRevoked);
-        self.store.audit(user.who(), "", Action::TokenRevoked { token_id }).await.map(|()| true)
+        self.cluster.announce(PeerMessage::TokenRevoked);
+        self.store.audit(&user.actor(), None, AuditEntry::TokenRevoked { token_id }).await.map(|()| true)
     }
 
     pub fn note_token_revocation(&self) {
@@ -97,6 +98,6 @@ impl Auth {
         if clock::now() - token.last_used_at > NOTE_USE_EVERY_MS {
             self.store.note_token_use(&token.id).await?;
         }
-        self.load(&token.user_id, Pass::Token { hash: hash.to_owned() }).await
+        self.load(&token.user_id, AuthMethod::Token { hash: hash.to_owned() }).await
     }
 }

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use tokio::sync::Notify;
 
-use super::{Cluster, Notice};
+use super::{Cluster, PeerMessage};
 use crate::id;
+use crate::id::ServerId;
 use crate::store::StoreError;
-use crate::sync::lock;
 
 const POLL: Duration = Duration::from_millis(500);
-const ANSWER_ATTEMPTS: usize = 20;
+const ANSWER_RETRIES: ConstantBuilder = ConstantBuilder::new().with_delay(POLL).with_max_times(20);
 
 struct Awaited<'a> {
     cluster: &'a Cluster,
@@ -20,19 +21,19 @@ struct Awaited<'a> {
 
 impl Drop for Awaited<'_> {
     fn drop(&mut self) {
-        lock(&self.cluster.awaited).remove(&self.id);
+        self.cluster.awaited.lock().remove(&self.id);
     }
 }
 
 impl Cluster {
     /// `None` if that server went away first. It may have done the work, so the request must be safe to repeat.
     /// The caller bounds the wait.
-    pub async fn call(&self, server_id: &str, request: &str) -> Result<Option<String>, StoreError> {
+    pub async fn call(&self, server_id: &ServerId, request: &str) -> Result<Option<String>, StoreError> {
         let Some(servers) = &self.servers else { return Ok(None) };
         let (call, answered) = (Awaited { cluster: self, id: id::random() }, Arc::new(Notify::new()));
-        lock(&self.awaited).insert(call.id.clone(), answered.clone());
+        self.awaited.lock().insert(call.id.clone(), answered.clone());
         servers.add_call(&call.id, server_id, request).await?;
-        self.announce(Notice::Called { server_id: server_id.to_owned() });
+        self.announce(PeerMessage::Called { server_id: server_id.to_owned() });
         loop {
             tokio::time::timeout(POLL, answered.notified()).await.ok();
             match servers.settle_call(&call.id).await {
@@ -45,7 +46,7 @@ impl Cluster {
     }
 
     pub(super) fn wake_caller(&self, call_id: &str) {
-        if let Some(caller) = lock(&self.awaited).get(call_id) {
+        if let Some(caller) = self.awaited.lock().get(call_id) {
             caller.notify_one();
         }
     }
@@ -60,11 +61,8 @@ impl Cluster {
 
     pub async fn answer(&self, call_id: String, answer: &str) {
         let Some(servers) = &self.servers else { return };
-        for _ in 0..ANSWER_ATTEMPTS {
-            if servers.answer_call(&call_id, answer).await.is_ok() {
-                return self.announce(Notice::Answered { call_id });
-            }
-            tokio::time::sleep(POLL).await;
+        if (|| servers.answer_call(&call_id, answer)).retry(ANSWER_RETRIES).await.is_ok() {
+            self.announce(PeerMessage::Answered { call_id });
         }
     }
 }

@@ -1,35 +1,35 @@
 //! A server's lease, and the sessions that it holds under it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::Cluster;
-use crate::id;
+use crate::id::{Id, ServerId, SessionId};
 use crate::store::{Servers, StoreError};
-use crate::sync::lock;
 
 /// One unbroken run of a lease. Once it has ended it never resumes.
-pub(super) struct Term {
-    pub id: String,
+pub(super) struct ServerLease {
+    pub id: ServerId,
     /// Counted from before the database was asked, so it passes here first.
     deadline: Mutex<Option<Instant>>,
     ended: CancellationToken,
 }
 
-impl Term {
+impl ServerLease {
     pub fn new(lease: Option<Duration>) -> Arc<Self> {
         Arc::new(Self {
-            id: id::random(),
+            id: ServerId::random(),
             deadline: Mutex::new(lease.map(|lease| Instant::now() + lease)),
             ended: CancellationToken::new(),
         })
     }
 
     pub fn is_running(&self) -> bool {
-        if lock(&self.deadline).is_some_and(|deadline| deadline <= Instant::now()) {
+        if self.deadline.lock().is_some_and(|deadline| deadline <= Instant::now()) {
             self.end();
         }
         !self.ended.is_cancelled()
@@ -41,27 +41,27 @@ impl Term {
 }
 
 /// The right to work on a session. Dropping it lets any server take the session.
-pub struct Claim {
+pub struct SessionLease {
     pub fence: i64,
-    session_id: String,
-    term: Arc<Term>,
+    session_id: SessionId,
+    current: Arc<ServerLease>,
     lost: CancellationToken,
     servers: Option<Servers>,
 }
 
-pub enum Claimed {
-    Here(Claim),
+pub enum LeaseOutcome {
+    Here(SessionLease),
     /// By the server with this id, or it will be.
-    Elsewhere(String),
+    Elsewhere(ServerId),
     /// It changed hands just now, or this server is between two leases.
     NotYet,
     /// This server is stopping, and there is no other.
     Draining,
 }
 
-impl Claim {
+impl SessionLease {
     pub fn holds(&self) -> bool {
-        self.term.is_running() && !self.lost.is_cancelled()
+        self.current.is_running() && !self.lost.is_cancelled()
     }
 
     pub fn lose(&self) {
@@ -74,7 +74,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for SessionLease {
     fn drop(&mut self) {
         self.lose();
         if let Some(servers) = self.servers.take() {
@@ -86,33 +86,39 @@ impl Drop for Claim {
 }
 
 impl Cluster {
-    pub async fn claim(&self, session_id: &str) -> Result<Claimed, StoreError> {
-        let (term, draining) = (self.term(), self.is_draining());
+    pub async fn claim(&self, session_id: &SessionId) -> Result<LeaseOutcome, StoreError> {
+        let (current, draining) = (self.current_lease(), self.is_draining());
         let here = |fence| {
-            let (session_id, lost) = (session_id.to_owned(), term.ended.child_token());
-            Claimed::Here(Claim { fence, session_id, term: term.clone(), lost, servers: self.servers.clone() })
+            let (session_id, lost) = (session_id.to_owned(), current.ended.child_token());
+            LeaseOutcome::Here(SessionLease {
+                fence,
+                session_id,
+                current: current.clone(),
+                lost,
+                servers: self.servers.clone(),
+            })
         };
-        let Some(servers) = &self.servers else { return Ok(if draining { Claimed::Draining } else { here(0) }) };
+        let Some(servers) = &self.servers else { return Ok(if draining { LeaseOutcome::Draining } else { here(0) }) };
         if self.is_ready()
-            && let Some(fence) = servers.claim(session_id, &term.id).await?
+            && let Some(fence) = servers.claim(session_id, &current.id).await?
         {
             return Ok(here(fence));
         }
-        let nobody = if draining { Claimed::Draining } else { Claimed::NotYet };
-        Ok(servers.other_for(session_id, &term.id, draining).await?.map_or(nobody, Claimed::Elsewhere))
+        let nobody = if draining { LeaseOutcome::Draining } else { LeaseOutcome::NotYet };
+        Ok(servers.other_for(session_id, &current.id, draining).await?.map_or(nobody, LeaseOutcome::Elsewhere))
     }
 
     pub(super) async fn keep_lease(self: Arc<Self>, servers: Servers) {
-        let pace = self.lease / 5;
+        let poll_interval = self.lease / 5;
         loop {
-            tokio::time::sleep(pace).await;
-            let term = self.term();
-            if term.is_running() {
-                tokio::time::timeout(2 * pace, self.renew(&servers, &term)).await.ok();
+            tokio::time::sleep(poll_interval).await;
+            let current = self.current_lease();
+            if current.is_running() {
+                tokio::time::timeout(2 * poll_interval, self.renew(&servers, &current)).await.ok();
             } else if self.is_draining() {
                 return;
             } else {
-                let begun = async { self.begin_term(servers.leave(&term.id).await.map(|()| &servers)?).await };
+                let begun = async { self.begin_lease(servers.leave(&current.id).await.map(|()| &servers)?).await };
                 match tokio::time::timeout(self.lease, begun).await.unwrap_or_else(|late| Err(late.into())) {
                     Ok(()) => {
                         tracing::warn!("this server's lease ran out, which cut its turns short; it has a new one")
@@ -123,11 +129,11 @@ impl Cluster {
         }
     }
 
-    async fn renew(&self, servers: &Servers, term: &Term) {
+    async fn renew(&self, servers: &Servers, current: &ServerLease) {
         let asked_at = Instant::now();
-        match servers.renew(&term.id, self.lease, self.is_draining()).await {
-            Ok(true) if term.is_running() => *lock(&term.deadline) = Some(asked_at + self.lease),
-            Ok(_) => term.end(),
+        match servers.renew(&current.id, self.lease, self.is_draining()).await {
+            Ok(true) if current.is_running() => *current.deadline.lock() = Some(asked_at + self.lease),
+            Ok(_) => current.end(),
             Err(error) => return tracing::warn!("cannot renew this server's lease: {error}"),
         }
         if let Ok(others) = self.others().await {

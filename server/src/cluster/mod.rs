@@ -1,26 +1,27 @@
 //! Several servers on one PostgreSQL. One holds a busy session at a time; the others call it, and relay what it says.
 //! On SQLite there is one server, and all of this costs nothing.
 
-mod bus;
 mod calls;
 mod lease;
+mod messages;
 mod sharing;
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::bail;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
-pub use self::bus::{News, Notice};
-use self::lease::Term;
-pub use self::lease::{Claim, Claimed};
+use self::lease::ServerLease;
+pub use self::lease::{LeaseOutcome, SessionLease};
+pub use self::messages::{PeerMessage, SessionUpdate};
 pub use self::sharing::Shared;
-use crate::store::{Introduction, Servers, Store, StoreError};
-use crate::sync::lock;
+use crate::id::ServerId;
+use crate::store::{ServerInfo, Servers, Store, StoreError};
 
 /// Holds the id of the last server that ran on this data folder.
 const ID_FILE: &str = "server.id";
@@ -29,16 +30,16 @@ const QUEUE: usize = 4096;
 pub struct Cluster {
     servers: Option<Servers>,
     lease: Duration,
-    introduction: Introduction,
+    info: ServerInfo,
     shared: OnceLock<Shared>,
     id_file: std::path::PathBuf,
-    /// By this it knows its own notices, whatever its term.
-    voice: String,
-    term: Mutex<Arc<Term>>,
+    /// By this it knows its own messages, whatever its lease.
+    sender_id: String,
+    current: Mutex<Arc<ServerLease>>,
     draining: AtomicBool,
     /// Without any, nothing needs announcing.
     has_peers: AtomicBool,
-    outbox: mpsc::Sender<Notice>,
+    outbox: mpsc::Sender<PeerMessage>,
     /// The calls whose answers are awaited.
     awaited: Mutex<HashMap<String, Arc<Notify>>>,
 }
@@ -49,27 +50,29 @@ impl Cluster {
         store: &Store,
         data_dir: &Path,
         lease: Duration,
-        introduction: Introduction,
-    ) -> anyhow::Result<(Arc<Self>, mpsc::Receiver<Notice>)> {
+        info: ServerInfo,
+    ) -> anyhow::Result<(Arc<Self>, mpsc::Receiver<PeerMessage>)> {
         let ((outbox, unsent), (heard, inbox)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
         let cluster = Arc::new(Self {
             servers: store.servers().cloned(),
             id_file: data_dir.join(ID_FILE),
-            voice: crate::id::random(),
-            term: Mutex::new(Term::new(None)),
+            sender_id: crate::id::random(),
+            current: Mutex::new(ServerLease::new(None)),
             draining: AtomicBool::new(false),
             has_peers: AtomicBool::new(false),
             awaited: Mutex::default(),
             shared: OnceLock::new(),
             lease,
-            introduction,
+            info,
             outbox,
         });
         if let Some(servers) = store.servers() {
             let listener = servers.listen().await?;
             // It has let go of the lock, so it is dead, and its lease need not be waited out.
-            servers.leave(std::fs::read_to_string(&cluster.id_file).unwrap_or_default().trim()).await?;
-            cluster.begin_term(servers).await?;
+            servers
+                .leave(&std::fs::read_to_string(&cluster.id_file).unwrap_or_default().trim().to_owned().into())
+                .await?;
+            cluster.begin_lease(servers).await?;
             tokio::spawn(cluster.clone().keep_lease(servers.clone()));
             tokio::spawn(cluster.clone().send(servers.clone(), unsent));
             tokio::spawn(cluster.clone().receive(listener, heard));
@@ -77,44 +80,44 @@ impl Cluster {
         Ok((cluster, inbox))
     }
 
-    async fn begin_term(&self, servers: &Servers) -> anyhow::Result<()> {
-        let term = Term::new(Some(self.lease));
-        std::fs::write(&self.id_file, &term.id)?;
-        let others = servers.join(&term.id, self.lease, &self.introduction).await?;
-        let own = Some(&self.introduction.unshareable).filter(|_| !others.is_empty());
+    async fn begin_lease(&self, servers: &Servers) -> anyhow::Result<()> {
+        let current = ServerLease::new(Some(self.lease));
+        std::fs::write(&self.id_file, &*current.id)?;
+        let others = servers.join(&current.id, self.lease, &self.info).await?;
+        let own = Some(&self.info.unshareable).filter(|_| !others.is_empty());
         if let Some(reason) = own.into_iter().chain(&others).find(|reason| !reason.is_empty()) {
-            servers.leave(&term.id).await?;
+            servers.leave(&current.id).await?;
             bail!(
                 "another server is using this database, and one of the two {reason}; docs/scaling.md says what they must share"
             );
         }
         if let Some(shared) = self.shared.get()
-            && let Err(error) = shared.check(servers, &term.id).await
+            && let Err(error) = shared.check(servers, &current.id).await
         {
-            servers.leave(&term.id).await?;
+            servers.leave(&current.id).await?;
             return Err(error);
         }
         self.has_peers.store(!others.is_empty(), Ordering::Relaxed);
-        *lock(&self.term) = term;
-        self.announce(Notice::Joined);
+        *self.current.lock() = current;
+        self.announce(PeerMessage::Joined);
         Ok(())
     }
 
-    fn term(&self) -> Arc<Term> {
-        lock(&self.term).clone()
+    fn current_lease(&self) -> Arc<ServerLease> {
+        self.current.lock().clone()
     }
 
-    pub fn id(&self) -> String {
-        self.term().id.clone()
+    pub fn id(&self) -> ServerId {
+        self.current_lease().id.clone()
     }
 
     /// How often to look for what a lost notice would have told. `None` if there can be no other server.
-    pub fn pace(&self) -> Option<Duration> {
+    pub fn poll_interval(&self) -> Option<Duration> {
         self.servers.as_ref().map(|_| self.lease / 5)
     }
 
     pub fn is_ready(&self) -> bool {
-        !self.is_draining() && self.term().is_running()
+        !self.is_draining() && self.current_lease().is_running()
     }
 
     pub fn is_draining(&self) -> bool {
@@ -129,14 +132,14 @@ impl Cluster {
     /// Its turns end where they stand, and others may take their sessions at once.
     pub async fn leave(&self) {
         self.begin_draining();
-        let term = self.term();
-        term.end();
+        let current = self.current_lease();
+        current.end();
         if let Some(servers) = &self.servers {
-            tokio::time::timeout(self.lease, servers.leave(&term.id)).await.ok();
+            tokio::time::timeout(self.lease, servers.leave(&current.id)).await.ok();
         }
     }
 
-    pub async fn others(&self) -> Result<Vec<String>, StoreError> {
+    pub async fn others(&self) -> Result<Vec<ServerId>, StoreError> {
         let Some(servers) = &self.servers else { return Ok(Vec::new()) };
         let (live, own) = (servers.live().await?, self.id());
         Ok(live.into_iter().filter(|id| *id != own).collect())

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, ensure};
 
 use super::Cluster;
+use crate::id::ServerId;
 use crate::store::{Bucket, Servers};
 
 /// What this server has reached.
@@ -19,7 +20,7 @@ impl Cluster {
     /// It is checked again with each new lease.
     pub async fn check_shared(&self, shared: Shared) -> anyhow::Result<()> {
         match &self.servers {
-            Some(servers) if self.introduction.unshareable.is_empty() => {
+            Some(servers) if self.info.unshareable.is_empty() => {
                 self.shared.get_or_init(|| shared).check(servers, &self.id()).await
             }
             _ => Ok(()),
@@ -29,7 +30,7 @@ impl Cluster {
 
 impl Shared {
     /// Of two servers that check at once, at least one sees the other.
-    pub(super) async fn check(&self, servers: &Servers, id: &str) -> anyhow::Result<()> {
+    pub(super) async fn check(&self, servers: &Servers, id: &ServerId) -> anyhow::Result<()> {
         let Self { bucket, install, service_ids } = self;
         bucket.mark_server(install, id).await?;
         let others = servers.exchange_service_ids(id, &serde_json::to_string(service_ids)?).await?;

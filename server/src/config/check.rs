@@ -22,8 +22,9 @@ const RESERVED_AUTHORIZE_PARAMS: [&str; 8] = [
 ];
 
 /// Relative paths start from `folder`.
-pub fn resolve(config: &mut Config, folder: &Path) -> Result<(), Vec<Problem>> {
-    let mut check = Check { folder, problems: Vec::new(), private_paths: std::mem::take(&mut config.private_paths) };
+pub fn resolve(config: &mut Config, folder: &Path, tools: &[&str]) -> Result<(), Vec<Problem>> {
+    let mut check =
+        Check { folder, tools, problems: Vec::new(), private_paths: std::mem::take(&mut config.private_paths) };
     check.anchor(&mut config.data_dir);
     check.private_paths.push(config.data_dir.clone());
     check.server(config);
@@ -53,6 +54,7 @@ pub fn resolve(config: &mut Config, folder: &Path) -> Result<(), Vec<Problem>> {
 
 pub(super) struct Check<'a> {
     pub(super) folder: &'a Path,
+    pub(super) tools: &'a [&'a str],
     pub(super) problems: Vec<Problem>,
     pub(super) private_paths: Vec<PathBuf>,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path};
 
-use sandbox_client::{Destination, WEB_PORTS};
+use sandbox_protocol::{Destination, WEB_PORTS};
 
 use super::check::{Check, listed};
 use super::default_name;
@@ -36,6 +36,15 @@ impl Check<'_> {
         let remedy = format!("add that table, or name one that exists: {}", listed(config.sandboxes.keys()));
         self.require(config.sandboxes.contains_key(&project.sandbox), format!("{key}.sandbox"), mistake, remedy);
 
+        for (index, tool) in project.disabled_tools.iter().enumerate() {
+            let mistake = format!("there is no tool `{tool}`; expected one of {}", self.tools.join(", "));
+            self.require(
+                self.tools.contains(&tool.as_str()),
+                format!("{key}.disabled_tools[{index}]"),
+                mistake,
+                "correct the name",
+            );
+        }
         let mut names = BTreeSet::from(RESERVED_SOURCE_NAMES.map(str::to_owned));
         for (index, source) in project.sources.iter_mut().enumerate() {
             let key = format!("{key}.sources[{index}]");

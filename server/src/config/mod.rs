@@ -12,7 +12,7 @@ mod values;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use sandbox_client::Destination;
+use sandbox_protocol::Destination;
 
 pub use self::check_project::is_file_name;
 pub use self::environment::variable;
@@ -58,7 +58,8 @@ pub struct ServeOptions {
 }
 
 impl Config {
-    pub fn load(options: &ServeOptions) -> Result<Self, ConfigError> {
+    /// `tools` are the names that `disabled_tools` may hold.
+    pub fn load(options: &ServeOptions, tools: &[&str]) -> Result<Self, ConfigError> {
         let file = options.install.config.clone().or_else(|| {
             Some(PathBuf::from(environment::variable("GLOVEBOX_CONFIG_DIR").unwrap_or_default()).join(DEFAULT_FILE))
                 .filter(|file| file.exists())
@@ -70,12 +71,8 @@ impl Config {
         config.apply(options).map_err(|problem| explain(vec![problem]))?;
         let folder = absolute(file.as_deref().and_then(Path::parent).unwrap_or(Path::new("")));
         config.private_paths.extend(file.iter().map(|file| absolute(file)));
-        check::resolve(&mut config, &folder).map_err(explain)?;
+        check::resolve(&mut config, &folder, tools).map_err(explain)?;
         Ok(config)
-    }
-
-    pub fn of_install(install: InstallOptions) -> Result<Self, ConfigError> {
-        Self::load(&ServeOptions { install, ..ServeOptions::default() })
     }
 
     fn apply(&mut self, options: &ServeOptions) -> Result<(), Problem> {

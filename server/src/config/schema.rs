@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use sandbox_client::secrets::TokenHost;
-use sandbox_client::{Destination, EnvName};
+use sandbox_client::EnvName;
+use sandbox_protocol::Destination;
+use sandbox_protocol::secrets::TokenHost;
 use serde::{Deserialize, Serialize};
 
 use super::model::Model;
-use super::values::{HttpUrl, Membership, ReadPattern, Rule, Secret, ToolName, duration, optional_duration};
+use super::values::{HttpUrl, Membership, ReadPattern, Rule, Secret, duration, optional_duration};
 
 pub const FLY_API: &str = "https://api.sprites.dev";
 const MINUTE: Duration = Duration::from_secs(60);
@@ -130,7 +131,7 @@ pub struct Outbound {
 pub enum ClientAuth {
     #[default]
     Basic,
-    Body,
+    EventKind,
 }
 
 /// Where the provider's answer has each fact. A dot leads into a nested object.
@@ -249,7 +250,7 @@ pub struct Project {
     pub setup: Option<String>,
     /// Folders of skills, besides those in the sources.
     pub runbooks: Vec<PathBuf>,
-    pub disabled_tools: Vec<ToolName>,
+    pub disabled_tools: Vec<String>,
     pub deny_commands: Vec<String>,
     pub network: Vec<Destination>,
     /// Further destinations, which the gate leaves alone.
@@ -290,7 +291,7 @@ impl Project {
     }
 
     pub fn offers(&self, tool: &str) -> bool {
-        self.disabled_tools.iter().all(|disabled| disabled.0 != tool)
+        self.disabled_tools.iter().all(|disabled| disabled != tool)
     }
 }
 

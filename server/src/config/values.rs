@@ -144,25 +144,6 @@ impl TryFrom<String> for ReadPattern {
     }
 }
 
-/// The name of one of the agent's tools.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct ToolName(pub String);
-
-impl TryFrom<String> for ToolName {
-    type Error = String;
-
-    fn try_from(name: String) -> Result<Self, String> {
-        const TOOLS: &str = "bash, job, execute_code, read, write, edit, grep, find, output, checkpoint, restore, todo, delegate, \
-                             report, runbook, draft_runbook, remember, search_sessions";
-        if TOOLS.split(", ").any(|tool| tool == name) {
-            Ok(Self(name))
-        } else {
-            Err(format!("there is no tool `{name}`; expected one of {TOOLS}"))
-        }
-    }
-}
-
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
     let value = toml::Value::deserialize(deserializer)?;

@@ -9,6 +9,7 @@ use data_encoding::HEXLOWER_PERMISSIVE;
 
 use crate::config::Config;
 use crate::id;
+use crate::id::UserId;
 use crate::store::{Store, StoreError};
 
 pub const KEY_FILE: &str = "encryption.key";
@@ -74,7 +75,7 @@ impl Cipher {
         };
         save(&[new_key, old_key])?;
         let (old, new) = (Self::with(old_key), Self::with(new_key));
-        let reseal = |user_id: &str, name: &str, sealed: &[u8]| {
+        let reseal = |user_id: &UserId, name: &str, sealed: &[u8]| {
             let place = place(user_id, name);
             old.unseal(&place, sealed).and_then(|plain| new.seal(&place, &plain)).unwrap_or_default()
         };
@@ -95,7 +96,7 @@ impl Cipher {
     }
 }
 
-pub fn place(user_id: &str, name: &str) -> String {
+pub fn place(user_id: &UserId, name: &str) -> String {
     format!("{user_id}/{name}")
 }
 

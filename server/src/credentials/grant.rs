@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use glovebox_redact::Redactor;
-use sandbox_client::secrets::{Sealed, Secrets, WireSecret};
+use sandbox_protocol::secrets::{Sealed, Secrets, WireSecret};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
@@ -11,6 +11,7 @@ use super::redactors::Known;
 use super::{Credentials, Result, Slot};
 use crate::config::{Credential, Mode, TokenKind};
 use crate::id;
+use crate::principal::Principal;
 
 /// What one command gets.
 pub struct Grant<'a> {
@@ -38,7 +39,7 @@ pub struct Granted<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum CredentialStatus {
     Ready,
     /// The user must sign in, connect or paste it.
     Missing,
@@ -48,7 +49,7 @@ pub enum Standing {
 
 struct Found {
     token: Option<SecretString>,
-    standing: Standing,
+    status: CredentialStatus,
     identity: String,
 }
 
@@ -57,44 +58,47 @@ fn slot(credential: &Credential) -> Option<Slot<'_>> {
 }
 
 impl Credentials {
-    async fn find(self: &Arc<Self>, user_id: &str, credential: &Credential, waits: bool) -> Result<Found> {
+    async fn find(self: &Arc<Self>, owner: &Principal, credential: &Credential, waits: bool) -> Result<Found> {
         let Some(slot) = slot(credential) else {
             let (token, identity) =
                 (credential.secret.as_ref().map(|secret| secret.value()), format!("the team's {}", credential.env));
-            return Ok(Found { token, standing: Standing::Ready, identity });
+            return Ok(Found { token, status: CredentialStatus::Ready, identity });
         };
-        let stored =
-            if waits { self.fresh(user_id, slot, TokenKind::Access).await? } else { self.peek(user_id, slot).await? };
+        let stored = if waits {
+            self.fresh(owner.id(), slot, TokenKind::Access).await?
+        } else {
+            self.peek(owner.id(), slot).await?
+        };
         let token = stored.usable(credential.token);
-        let standing = match token {
-            Some(_) => Standing::Ready,
-            None if !stored.is_renewable() || !stored.has(credential.token) => Standing::Missing,
+        let status = match token {
+            Some(_) => CredentialStatus::Ready,
+            None if !stored.is_renewable() || !stored.has(credential.token) => CredentialStatus::Missing,
             // The next command that needs it refreshes it.
-            None if stored.is_due(credential.token) => Standing::Ready,
-            None => Standing::Unavailable,
+            None if stored.is_due(credential.token) => CredentialStatus::Ready,
+            None => CredentialStatus::Unavailable,
         };
         let identity = match slot {
             Slot::Login(login) => format!("{} at {login}", stored.account.as_deref().unwrap_or("you")),
             Slot::Personal(label) => format!("your {label}"),
         };
-        Ok(Found { token, standing, identity })
+        Ok(Found { token, status, identity })
     }
 
-    pub async fn standing(self: &Arc<Self>, user_id: &str, credential: &Credential) -> Result<Standing> {
-        Ok(self.find(user_id, credential, false).await?.standing)
+    pub async fn status(self: &Arc<Self>, owner: &Principal, credential: &Credential) -> Result<CredentialStatus> {
+        Ok(self.find(owner, credential, false).await?.status)
     }
 
-    pub async fn grant<'a>(self: &Arc<Self>, user_id: &str, wanted: &'a [Credential]) -> Result<Grant<'a>> {
+    pub async fn grant<'a>(self: &Arc<Self>, owner: &Principal, wanted: &'a [Credential]) -> Result<Grant<'a>> {
         let (mut granted, mut secrets, mut missing) = (Vec::new(), Secrets::default(), Vec::new());
         // These come first, since a refresh may end the access token.
         for slot in wanted.iter().filter(|credential| credential.token == TokenKind::Id).filter_map(slot) {
-            self.fresh(user_id, slot, TokenKind::Id).await?;
+            self.fresh(owner.id(), slot, TokenKind::Id).await?;
         }
         for credential in wanted {
-            let Found { token, standing, identity } = self.find(user_id, credential, true).await?;
+            let Found { token, status, identity } = self.find(owner, credential, true).await?;
             let Some(token) = token else {
-                missing.push(match standing {
-                    Standing::Unavailable => {
+                missing.push(match status {
+                    CredentialStatus::Unavailable => {
                         format!("{} is not set: its provider cannot refresh it just now.", credential.env)
                     }
                     _ => format!("{} is not set: the page is asking the user for it.", credential.env),
@@ -117,41 +121,42 @@ impl Credentials {
             };
             granted.push(Granted { credential, value, identity });
         }
-        Ok(Grant { granted, secrets, missing, redactor: self.redactor(user_id, wanted).await? })
+        Ok(Grant { granted, secrets, missing, redactor: self.redactor(owner, wanted).await? })
     }
 
     /// The team's secrets in `wanted`, and all of the user's tokens with those that they have replaced.
-    async fn known(&self, user_id: &str, wanted: &[Credential]) -> Result<Known> {
+    async fn known(&self, owner: &Principal, wanted: &[Credential]) -> Result<Known> {
         let mut known = Known::default();
         for credential in wanted {
             known.add(credential.mode, credential.secret.as_ref().map(|secret| secret.value()));
         }
-        for (name, sealed) in self.store.credentials_of(user_id).await?.iter().filter(|(_, sealed)| !sealed.is_empty())
+        for (name, sealed) in
+            self.store.credentials_of(owner.id()).await?.iter().filter(|(_, sealed)| !sealed.is_empty())
         {
             let is_given =
                 |own: &Credential| own.mode == Mode::Env && slot(own).is_some_and(|slot| slot.name() == *name);
             let mode = if wanted.iter().any(is_given) { Mode::Env } else { Mode::Sealed };
-            known.add(mode, self.unseal(user_id, name, Some(sealed)).secrets());
+            known.add(mode, self.unseal(owner.id(), name, Some(sealed)).secrets());
         }
         Ok(known)
     }
 
     /// Masks what is known, and whatever has the shape of a secret.
-    pub async fn redactor(&self, user_id: &str, wanted: &[Credential]) -> Result<Redactor> {
-        Ok(self.redactors.for_secrets(&self.known(user_id, wanted).await?)?)
+    pub async fn redactor(&self, owner: &Principal, wanted: &[Credential]) -> Result<Redactor> {
+        Ok(self.redactors.for_secrets(&self.known(owner, wanted).await?)?)
     }
 
     /// For files, in which a short secret such as `postgres` would ruin what has nothing to do with it.
-    pub async fn file_redactor(&self, user_id: &str, wanted: &[Credential]) -> Result<Redactor> {
-        let Known { given, withheld } = self.known(user_id, wanted).await?;
+    pub async fn file_redactor(&self, owner: &Principal, wanted: &[Credential]) -> Result<Redactor> {
+        let Known { given, withheld } = self.known(owner, wanted).await?;
         Ok(Redactor::for_files(given.iter().chain(&withheld))?)
     }
 
     /// What commands have had in their environment, for a checkpoint to leave out.
-    pub async fn to_wipe(&self, user_id: &str, wanted: &[Credential]) -> Result<Vec<WireSecret>> {
+    pub async fn to_wipe(&self, owner: &Principal, wanted: &[Credential]) -> Result<Vec<WireSecret>> {
         if wanted.iter().all(|credential| credential.mode != Mode::Env) {
             return Ok(Vec::new());
         }
-        Ok(self.known(user_id, wanted).await?.given.into_iter().map(WireSecret).collect())
+        Ok(self.known(owner, wanted).await?.given.into_iter().map(WireSecret).collect())
     }
 }

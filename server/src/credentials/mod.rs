@@ -9,22 +9,23 @@ mod refresh;
 mod stored;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use data_encoding::BASE64;
+use parking_lot::Mutex;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::cipher::{Cipher, KEY_FILE};
-pub use self::grant::{Grant, Granted, Standing};
+pub use self::grant::{CredentialStatus, Grant, Granted};
 use self::redactors::Redactors;
 use self::stored::Stored;
-use crate::cluster::{Cluster, Notice};
+use crate::cluster::{Cluster, PeerMessage};
 use crate::config::TokenKind;
+use crate::id::UserId;
 use crate::oauth::{Profile, Provider, Tokens};
 use crate::store::{Store, StoreError};
-use crate::sync::lock;
 
 const BETWEEN_SERVERS: &str = "between servers";
 const MOST_SWAPS: usize = 20;
@@ -70,7 +71,7 @@ pub struct Credentials {
     providers: Arc<Providers>,
     cluster: Arc<Cluster>,
     /// Each user's latest known epoch, and the token that ends with it.
-    presences: Mutex<HashMap<String, (i64, CancellationToken)>>,
+    epochs: Mutex<HashMap<UserId, (i64, CancellationToken)>>,
     redactors: Redactors,
     refreshes: TaskTracker,
 }
@@ -82,15 +83,15 @@ impl Credentials {
             cipher,
             providers,
             cluster,
-            presences: Mutex::default(),
-            redactors: Redactors::default(),
+            epochs: Mutex::default(),
+            redactors: Redactors::new(),
             refreshes: TaskTracker::new(),
         })
     }
 
     /// Call it regularly, so that tokens do not stay in memory once they are out of use.
     pub fn forget_redactors(&self) {
-        self.redactors.clear();
+        self.redactors.drop_expired();
     }
 
     pub fn seal_for_peer(&self, plain: &[u8]) -> Option<String> {
@@ -102,41 +103,41 @@ impl Credentials {
     }
 
     /// Cancelled when the user's access in `epoch` ends. Their sockets and turns hang from it.
-    pub fn presence(&self, user_id: &str, epoch: i64) -> CancellationToken {
-        let mut presences = lock(&self.presences);
-        let (known, token) = presences.entry(user_id.to_owned()).or_default();
+    pub fn access_ended(&self, user_id: &UserId, epoch: i64) -> CancellationToken {
+        let mut epochs = self.epochs.lock();
+        let (known, token) = epochs.entry(user_id.to_owned()).or_default();
         if epoch > *known {
             std::mem::take(token).cancel();
             *known = epoch;
         }
-        let presence = token.child_token();
+        let access_ended = token.child_token();
         if epoch < *known {
-            presence.cancel();
+            access_ended.cancel();
         }
-        presence
+        access_ended
     }
 
     /// Ends the user's cookies, sockets and commands, on every server.
-    pub async fn revoke(&self, user_id: &str) -> std::result::Result<(), StoreError> {
+    pub async fn revoke(&self, user_id: &UserId) -> std::result::Result<(), StoreError> {
         self.store.advance_epoch(user_id).await.map(|epoch| self.begin_epoch(user_id, epoch))
     }
 
-    fn begin_epoch(&self, user_id: &str, epoch: i64) {
-        self.presence(user_id, epoch);
-        self.cluster.announce(Notice::AccessEnded { user_id: user_id.to_owned(), epoch });
+    fn begin_epoch(&self, user_id: &UserId, epoch: i64) {
+        self.access_ended(user_id, epoch);
+        self.cluster.announce(PeerMessage::AccessEnded { user_id: user_id.to_owned(), epoch });
     }
 
     /// Ends the access that a lost notice would have ended.
     pub async fn catch_up(&self) -> std::result::Result<(), StoreError> {
-        self.store.epochs().await?.iter().for_each(|(user_id, epoch)| drop(self.presence(user_id, *epoch)));
+        self.store.epochs().await?.iter().for_each(|(user_id, epoch)| drop(self.access_ended(user_id, *epoch)));
         Ok(())
     }
 
-    pub async fn save(&self, user_id: &str, login: &str, profile: &Profile, tokens: Tokens) -> Result<()> {
+    pub async fn save(&self, user_id: &UserId, login: &str, profile: &Profile, tokens: Tokens) -> Result<()> {
         self.set(user_id, Slot::Login(login), Some(&profile.name), &tokens).await
     }
 
-    pub async fn save_personal(&self, user_id: &str, label: &str, token: SecretString) -> Result<()> {
+    pub async fn save_personal(&self, user_id: &UserId, label: &str, token: SecretString) -> Result<()> {
         let tokens = Tokens {
             access: token,
             id: None,
@@ -149,7 +150,7 @@ impl Credentials {
         self.set(user_id, Slot::Personal(label), None, &tokens).await
     }
 
-    async fn set(&self, user_id: &str, slot: Slot<'_>, account: Option<&str>, tokens: &Tokens) -> Result<()> {
+    async fn set(&self, user_id: &UserId, slot: Slot<'_>, account: Option<&str>, tokens: &Tokens) -> Result<()> {
         let set = |stored: &mut Stored| {
             stored.replace(Some(tokens));
             (stored.account, stored.is_withheld) = (account.map(str::to_owned), false);
@@ -158,31 +159,31 @@ impl Credentials {
     }
 
     /// The token is no longer given out, and is remembered only to be masked.
-    pub async fn clear(&self, user_id: &str, slot: Slot<'_>) -> Result<()> {
+    pub async fn clear(&self, user_id: &UserId, slot: Slot<'_>) -> Result<()> {
         self.change(user_id, &slot.name(), None, |stored| stored.replace(None)).await.map(drop)
     }
 
     /// The token is no longer given out, but still serves to ask the provider about the user.
-    pub async fn withhold(&self, user_id: &str, login: &str) -> Result<()> {
+    pub async fn withhold(&self, user_id: &UserId, login: &str) -> Result<()> {
         self.change(user_id, login, None, |stored| stored.is_withheld = true).await.map(drop)
     }
 
     /// `None` if the slot is empty, and otherwise the account's name where there is one.
-    pub async fn holder(&self, user_id: &str, slot: Slot<'_>) -> Result<Option<String>> {
+    pub async fn holder(&self, user_id: &UserId, slot: Slot<'_>) -> Result<Option<String>> {
         let stored = self.load(user_id, &slot.name()).await?;
         let filled = stored.is_renewable() || stored.usable(TokenKind::Access).is_some();
         Ok(filled.then(|| stored.account.unwrap_or_default()))
     }
 
-    async fn load(&self, user_id: &str, name: &str) -> Result<Stored> {
+    async fn load(&self, user_id: &UserId, name: &str) -> Result<Stored> {
         Ok(self.unseal(user_id, name, self.store.credential(user_id, name).await?.as_deref()))
     }
 
-    fn unseal(&self, user_id: &str, name: &str, sealed: Option<&[u8]>) -> Stored {
+    fn unseal(&self, user_id: &UserId, name: &str, sealed: Option<&[u8]>) -> Stored {
         let Some(sealed) = sealed else { return Stored::default() };
         let plain = self.cipher.unseal(&cipher::place(user_id, name), sealed);
         plain.and_then(|plain| serde_json::from_slice(&plain).ok()).unwrap_or_else(|| {
-            tracing::error!(user_id, name, "a stored token cannot be decrypted, and counts as missing");
+            tracing::error!(%user_id, name, "a stored token cannot be decrypted, and counts as missing");
             Stored::default()
         })
     }
@@ -191,7 +192,7 @@ impl Credentials {
     /// It takes no lease, so that signing in or out never waits for a refresh.
     async fn change(
         &self,
-        user_id: &str,
+        user_id: &UserId,
         name: &str,
         based_on: Option<&Stored>,
         change: impl Fn(&mut Stored),

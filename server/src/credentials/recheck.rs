@@ -9,8 +9,10 @@ use super::refresh::Purpose;
 use super::stored::Stored;
 use super::{Credentials, Result};
 use crate::clock;
+use crate::id::UserId;
 use crate::oauth::{OAuthError, Profile, Provider};
-use crate::store::{Action, StoreError, UserRow};
+use crate::principal::Actor;
+use crate::store::{AuditEntry, StoreError, UserRow};
 
 const DEFAULT_RECHECK: Duration = Duration::from_secs(5 * 60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -19,7 +21,7 @@ const MOST_AT_ONCE: usize = 8;
 /// Work that was begun with a cookie or an API token may go on for this long after that has expired.
 const LAST_WORK: Duration = Duration::from_secs(24 * 3600);
 
-pub(super) enum Verdict {
+pub(super) enum ProviderAnswer {
     Described(Profile),
     /// The user may be gone, or only their grant. Signing in tells which.
     Refused,
@@ -59,8 +61,8 @@ impl Credentials {
             return Ok(());
         }
         let stored = self.load(&user.id, &provider.name).await?;
-        if !self.store.has_way_in(&user.id, clock::now() - clock::millis(LAST_WORK)).await? {
-            return self.apply(&user.id, provider, &stored, Verdict::Needless).await;
+        if !self.store.has_cookie_or_token(&user.id, clock::now() - clock::millis(LAST_WORK)).await? {
+            return self.apply(&user.id, provider, &stored, ProviderAnswer::Needless).await;
         }
         if stored.refresh_token().is_none() {
             return self.check_without_refresh(&user.id, provider, &stored).await;
@@ -84,12 +86,12 @@ impl Credentials {
     /// Without a refresh token, the provider's word lasts no longer than the access token.
     pub(super) async fn check_without_refresh(
         &self,
-        user_id: &str,
+        user_id: &UserId,
         provider: &Provider,
         stored: &Stored,
     ) -> Result<()> {
         let Some(access) = stored.access_token() else {
-            return self.apply(user_id, provider, stored, Verdict::Refused).await;
+            return self.apply(user_id, provider, stored, ProviderAnswer::Refused).await;
         };
         let is_refused = match if stored.without_user_info { Ok(None) } else { provider.holder(&access).await } {
             Ok(Some(profile)) if user_info_suffices(provider, stored) => {
@@ -100,36 +102,42 @@ impl Credentials {
             Err(error) if error.refuses_the_token() => true,
             Err(error) => return keep_for_now(provider, &error),
         };
-        if is_refused { self.apply(user_id, provider, stored, Verdict::Refused).await } else { Ok(()) }
+        if is_refused { self.apply(user_id, provider, stored, ProviderAnswer::Refused).await } else { Ok(()) }
     }
 
     /// The ID token may have had a better name for the user.
-    async fn apply_user_info(&self, user_id: &str, provider: &Provider, stored: &Stored, told: Profile) -> Result<()> {
+    async fn apply_user_info(
+        &self,
+        user_id: &UserId,
+        provider: &Provider,
+        stored: &Stored,
+        told: Profile,
+    ) -> Result<()> {
         let profile = Profile { name: stored.account.clone().unwrap_or(told.name), ..told };
-        self.apply(user_id, provider, stored, Verdict::Described(profile)).await
+        self.apply(user_id, provider, stored, ProviderAnswer::Described(profile)).await
     }
 
-    /// Acts on a verdict about the tokens `asked`, unless a sign-in has overtaken it. Only the provider that the user
+    /// Acts on a answer about the tokens `asked`, unless a sign-in has overtaken it. Only the provider that the user
     /// signed in with can end their access.
     pub(super) async fn apply(
         &self,
-        user_id: &str,
+        user_id: &UserId,
         provider: &Provider,
         asked: &Stored,
-        verdict: Verdict,
+        answer: ProviderAnswer,
     ) -> Result<()> {
         let login = provider.name.as_str();
         // Read before the tokens are compared, so that a sign-in shows in one or the other.
         let user = self.store.user(user_id).await?.filter(|user| user.login == login);
-        match (verdict, user) {
-            (Verdict::Described(profile), Some(user)) => match self.load(user_id, login).await? {
+        match (answer, user) {
+            (ProviderAnswer::Described(profile), Some(user)) => match self.load(user_id, login).await? {
                 now if now.has_tokens_of(asked) => self.readmit(&user, provider, &profile).await,
                 _ => Ok(()),
             },
-            (Verdict::Described(_), None) => Ok(()),
-            (verdict, user) => {
+            (ProviderAnswer::Described(_), None) => Ok(()),
+            (answer, user) => {
                 let cleared = self.change(user_id, login, Some(asked), |stored| stored.replace(None)).await?;
-                let cause = matches!(verdict, Verdict::Refused).then_some("not confirmed");
+                let cause = matches!(answer, ProviderAnswer::Refused).then_some("not confirmed");
                 match cleared.and(user) {
                     Some(user) => self.lapse(&user, cause).await,
                     None => Ok(()),
@@ -159,7 +167,10 @@ impl Credentials {
         self.begin_epoch(&user.id, epoch);
         let Some(cause) = cause else { return Ok(()) };
         let name = serde_json::from_str::<Profile>(&user.profile).unwrap_or_default().name;
-        Ok(self.store.audit((&user.id, &name), "", Action::AccessEnded { login: &user.login, cause }).await?)
+        Ok(self
+            .store
+            .audit(&Actor::person(&user.id, &name), None, AuditEntry::AccessEnded { login: &user.login, cause })
+            .await?)
     }
 }
 

@@ -1,16 +1,16 @@
 //! The latest few redactors. A turn needs the same one several times, and building it takes milliseconds.
 
-use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::time::Duration;
 
 use glovebox_redact::{Redactor, TooLarge};
+use moka::sync::Cache;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
 use crate::config::Mode;
-use crate::sync::lock;
 
-const MOST_KEPT: usize = 32;
+const MOST_KEPT: u64 = 32;
+const KEPT_FOR: Duration = Duration::from_secs(10);
 
 /// Secrets to mask.
 #[derive(Default)]
@@ -26,25 +26,21 @@ impl Known {
     }
 }
 
-/// By a digest of their secrets, the latest used first.
-#[derive(Default)]
-pub struct Redactors(Mutex<VecDeque<([u8; 32], Redactor)>>);
+/// By a digest of their secrets.
+pub struct Redactors(Cache<[u8; 32], Redactor>);
 
 impl Redactors {
-    pub fn clear(&self) {
-        lock(&self.0).clear();
+    pub fn new() -> Self {
+        Self(Cache::builder().max_capacity(MOST_KEPT).time_to_live(KEPT_FOR).build())
+    }
+
+    pub fn drop_expired(&self) {
+        self.0.run_pending_tasks();
     }
 
     pub fn for_secrets(&self, Known { given, withheld }: &Known) -> Result<Redactor, TooLarge> {
         let digests = given.iter().chain(withheld).map(|secret| Sha256::digest(secret.expose_secret()));
-        let key: [u8; 32] =
-            digests.fold(Sha256::new_with_prefix(given.len().to_le_bytes()), Digest::chain_update).finalize().into();
-        let known = lock(&self.0).iter().find(|(own, _)| *own == key).map(|(_, redactor)| redactor.clone());
-        let redactor = known.map_or_else(|| Redactor::for_text(given, withheld), Ok)?;
-        let mut kept = lock(&self.0);
-        kept.retain(|(own, _)| *own != key);
-        kept.push_front((key, redactor.clone()));
-        kept.truncate(MOST_KEPT);
-        Ok(redactor)
+        let key = digests.fold(Sha256::new_with_prefix(given.len().to_le_bytes()), Digest::chain_update).finalize();
+        self.0.try_get_with(key.into(), || Redactor::for_text(given, withheld)).map_err(|_| TooLarge)
     }
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
-use super::recheck::Verdict;
+use super::recheck::ProviderAnswer;
 use super::stored::Stored;
 use super::{Credentials, Result, Slot};
 use crate::clock;
 use crate::config::TokenKind;
+use crate::id::UserId;
 use crate::oauth::Provider;
 
 /// Longer than the requests of one refresh can take.
@@ -41,7 +42,7 @@ fn is_worth_waiting(stored: &Stored, kind: TokenKind, since: i64) -> bool {
 
 impl Credentials {
     /// For a command.
-    pub(super) async fn fresh(self: &Arc<Self>, user_id: &str, slot: Slot<'_>, kind: TokenKind) -> Result<Stored> {
+    pub(super) async fn fresh(self: &Arc<Self>, user_id: &UserId, slot: Slot<'_>, kind: TokenKind) -> Result<Stored> {
         let (name, since) = (slot.name(), clock::now());
         let (mut stored, mut has_begun) = (self.load(user_id, &name).await?, false);
         while stored.is_renewable() && (stored.is_due(kind) || stored.refreshing_since().is_some()) {
@@ -62,7 +63,7 @@ impl Credentials {
     }
 
     /// For a page. Whether a token that has expired can be renewed shows at a later look.
-    pub(super) async fn peek(self: &Arc<Self>, user_id: &str, slot: Slot<'_>) -> Result<Stored> {
+    pub(super) async fn peek(self: &Arc<Self>, user_id: &UserId, slot: Slot<'_>) -> Result<Stored> {
         let stored = self.load(user_id, &slot.name()).await?;
         if stored.has_expired() && stored.is_renewable() && stored.is_due(TokenKind::Access) {
             let (this, user_id, name) = (self.clone(), user_id.to_owned(), slot.name());
@@ -80,7 +81,7 @@ impl Credentials {
     /// `None` if one is under way on any server, because a refresh token may work only once.
     pub(super) async fn begin_refresh(
         self: &Arc<Self>,
-        user_id: &str,
+        user_id: &UserId,
         login: &str,
         purpose: Purpose,
     ) -> Result<Option<JoinHandle<()>>> {
@@ -100,13 +101,13 @@ impl Credentials {
             let refreshed = refreshed.await;
             let released = this.store.release_credential(&user_id, &login, until).await;
             if let Err(error) = refreshed.and(released.map_err(Into::into)) {
-                tracing::error!(user_id, login, "a refresh cannot be stored: {error}");
+                tracing::error!(%user_id, login, "a refresh cannot be stored: {error}");
             }
         })))
     }
 
     /// `None` if another refresh has made this one needless.
-    async fn note_refresh(&self, user_id: &str, login: &str, purpose: Purpose) -> Result<Option<Stored>> {
+    async fn note_refresh(&self, user_id: &UserId, login: &str, purpose: Purpose) -> Result<Option<Stored>> {
         let stored = self.load(user_id, login).await?;
         match purpose {
             Purpose::Command(kind) if !stored.is_due(kind) => Ok(None),
@@ -115,7 +116,7 @@ impl Credentials {
         }
     }
 
-    async fn refresh(&self, user_id: &str, provider: &Provider, stored: Stored, purpose: Purpose) -> Result<()> {
+    async fn refresh(&self, user_id: &UserId, provider: &Provider, stored: Stored, purpose: Purpose) -> Result<()> {
         let (login, retry_at) = (provider.name.as_str(), || clock::now() + RETRY_AFTER_OUTAGE_MS);
         let mut tokens = match provider.refresh(&stored.refresh_token().unwrap_or_default()).await {
             Ok(tokens) => tokens,
@@ -126,7 +127,7 @@ impl Credentials {
                 return self.check_without_refresh(user_id, provider, &left).await;
             }
             Err(error) if error.ends_the_grant() => {
-                return self.apply(user_id, provider, &stored, Verdict::Refused).await;
+                return self.apply(user_id, provider, &stored, ProviderAnswer::Refused).await;
             }
             Err(error) => {
                 tracing::warn!(login, "a refresh failed, and will be tried again: {error}");
@@ -140,7 +141,7 @@ impl Credentials {
         let profile = match provider.current_profile(&mut tokens).await {
             Ok(profile) => profile,
             Err(error) if error.refuses_the_token() => {
-                return self.apply(user_id, provider, &stored, Verdict::Refused).await;
+                return self.apply(user_id, provider, &stored, ProviderAnswer::Refused).await;
             }
             Err(error) => {
                 tracing::warn!(login, "a refreshed token's holder cannot be checked: {error}");
@@ -162,8 +163,8 @@ impl Credentials {
             }
             now.user_info_suffices = tokens.user_info_suffices;
         };
-        // The verdict comes first, so that nobody who is refused is given the new token.
-        self.apply(user_id, provider, &stored, Verdict::Described(profile)).await?;
+        // The answer comes first, so that nobody who is refused is given the new token.
+        self.apply(user_id, provider, &stored, ProviderAnswer::Described(profile)).await?;
         self.change(user_id, login, Some(&stored), end).await.map(drop)
     }
 }

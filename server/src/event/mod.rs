@@ -1,17 +1,19 @@
 //! What happens in a session. The page, the API and the model's history are all views of these.
 //! Their JSON is both the public contract and the stored format, so fields are only ever added.
 
-mod memo;
+mod model_state;
 mod views;
 
 use async_trait::async_trait;
-use sandbox_client::Changes;
+use sandbox_protocol::Changes;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-pub use self::memo::{Memo, Prompt, Replay, ReplyMemo, Section, ToolSpec};
-pub use self::views::{REMEMBER, SEARCH_SESSIONS};
+pub use self::model_state::{ModelState, Prompt, Replay, ReplyState, Section, ToolSchema};
+use crate::id::{ApprovalId, CallId, JobId, RequestId, SessionId, ShareId, TurnId, UserId};
+use crate::principal::Actor;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Event {
@@ -20,19 +22,20 @@ pub struct Event {
     pub seq: Option<i64>,
     pub at: String,
     #[serde(flatten)]
-    pub body: Body,
+    pub kind: EventKind,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub turn_id: Option<String>,
+    pub turn_id: Option<TurnId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actor: Option<String>,
     /// The `delegate` call that this happened inside.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub parent_call_id: Option<String>,
+    pub parent_call_id: Option<CallId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Body {
+#[schema(as = Body)]
+pub enum EventKind {
     UserMessage {
         text: String,
     },
@@ -41,12 +44,12 @@ pub enum Body {
         item_id: String,
     },
     ToolStarted {
-        call_id: String,
+        call_id: CallId,
         tool: String,
         input: Value,
     },
     ToolFinished {
-        call_id: String,
+        call_id: CallId,
         #[serde(flatten)]
         outcome: Outcome,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,13 +74,13 @@ pub enum Body {
         through_seq: i64,
     },
     JobStarted {
-        job_id: String,
-        call_id: String,
+        job_id: JobId,
+        call_id: CallId,
         command: String,
         credentials: bool,
     },
     JobFinished {
-        job_id: String,
+        job_id: JobId,
         #[serde(flatten)]
         outcome: Outcome,
     },
@@ -109,9 +112,9 @@ pub enum Body {
     SandboxRolledBack,
     /// The files are as they were before `call_id`. Undoing `undo_id` reverses that.
     Undone {
-        call_id: String,
+        call_id: CallId,
         #[serde(skip_serializing_if = "Option::is_none")]
-        undo_id: Option<String>,
+        undo_id: Option<CallId>,
     },
     AttachmentAdded {
         name: String,
@@ -139,7 +142,7 @@ pub enum Body {
     Unshared(Share),
     /// All before this happened in the session that this one was copied from.
     CopiedFrom {
-        session_id: String,
+        session_id: SessionId,
         title: String,
         owner: String,
         /// How many changes under `/workspace` came along.
@@ -147,21 +150,21 @@ pub enum Body {
         kept_changes: Option<i64>,
     },
     CopiedTo {
-        session_id: String,
+        session_id: SessionId,
     },
     AttachmentFailed {
         name: String,
         cause: String,
     },
     ApprovalRequested {
-        approval_id: String,
-        call_id: String,
+        approval_id: ApprovalId,
+        call_id: CallId,
         #[serde(flatten)]
-        subject: Subject,
+        subject: ApprovalSubject,
     },
     ApprovalResolved {
-        approval_id: String,
-        call_id: String,
+        approval_id: ApprovalId,
+        call_id: CallId,
         allow: bool,
         /// Why it was denied without the user's word.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -169,8 +172,8 @@ pub enum Body {
     },
     /// It is logged before it leaves. An ordinary read is logged only if it carries a credential.
     Request {
-        request_id: String,
-        call_id: String,
+        request_id: RequestId,
+        call_id: CallId,
         method: String,
         url: String,
         identity: String,
@@ -185,7 +188,7 @@ pub enum Body {
     },
     /// Only for writes. Without a status, it may or may not have arrived.
     RequestAnswered {
-        request_id: String,
+        request_id: RequestId,
         #[serde(skip_serializing_if = "Option::is_none")]
         status: Option<u16>,
     },
@@ -219,16 +222,18 @@ pub struct Usage {
     pub cost: Option<f64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, JsonSchema)]
 pub struct TodoItem {
     pub text: String,
+    #[schemars(extend("enum" = ["pending", "doing", "done"]))]
     pub status: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, JsonSchema)]
 #[serde(default)]
 pub struct Report {
     /// Absent when nothing was established.
+    #[schemars(description = "")]
     pub cause: Option<String>,
     pub evidence: Vec<Evidence>,
     pub ruled_out: Vec<String>,
@@ -236,19 +241,21 @@ pub struct Report {
     pub fix: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, JsonSchema)]
 #[serde(default)]
+#[schemars(extend("required" = ["claim", "quote"]))]
 pub struct Evidence {
     pub claim: String,
     pub quote: String,
     pub call_id: String,
     /// The line of the stored output on which the server found the quote.
+    #[schemars(skip)]
     pub line: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Share {
-    pub share_id: String,
+    pub share_id: ShareId,
     /// `user:ID` or `group:NAME`.
     pub audience: String,
     /// Of the person or the group.
@@ -270,7 +277,8 @@ pub struct Restored {
 /// What a user is asked to approve.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Subject {
+#[schema(as = Subject)]
+pub enum ApprovalSubject {
     Request {
         method: String,
         url: String,
@@ -378,32 +386,52 @@ pub struct Revision {
     pub revision: String,
 }
 
-/// An event of the log with its memo.
+/// An event of the log, with what is stored beside it.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct StoredEvent {
     pub event: Event,
-    pub memo: Memo,
+    pub model_state: ModelState,
+    /// For the audit trail. Like `tool`, it is set only while the event is being stored.
+    pub actor_id: Option<UserId>,
+    pub tool: ToolFacts,
 }
 
-impl Body {
+/// What the store must know about the tool of a call that starts.
+#[derive(Clone, Debug, Default)]
+pub struct ToolFacts {
+    /// No search may find the call's arguments.
+    pub is_private: bool,
+    /// The argument that holds the code which the call runs. The audit trail keeps it.
+    pub code_argument: Option<String>,
+}
+
+impl EventKind {
+    /// The id and the outcome of the call or the job that this ends.
+    pub fn into_outcome(self) -> Option<(String, Outcome)> {
+        match self {
+            Self::ToolFinished { call_id, outcome, .. } => Some((call_id.to_string(), outcome)),
+            Self::JobFinished { job_id, outcome } => Some((job_id.to_string(), outcome)),
+            _ => None,
+        }
+    }
+
     /// The unfinished item that this is the whole of, or that it voids.
     pub fn ends_item(&self) -> Option<&str> {
         match self {
-            Self::AssistantMessage { item_id, .. }
-            | Self::ModelRetry { item_id, .. }
-            | Self::JobFinished { job_id: item_id, .. }
-            | Self::ToolFinished { call_id: item_id, .. } => Some(item_id),
+            Self::AssistantMessage { item_id, .. } | Self::ModelRetry { item_id, .. } => Some(item_id),
+            Self::JobFinished { job_id, .. } => Some(job_id),
+            Self::ToolFinished { call_id, .. } => Some(call_id),
             _ => None,
         }
     }
 }
 
 impl Event {
-    pub fn new(body: Body) -> Self {
+    pub fn new(kind: EventKind) -> Self {
         Self {
             seq: None,
             at: crate::clock::rfc3339(crate::clock::now()),
-            body,
+            kind,
             turn_id: None,
             actor: None,
             parent_call_id: None,
@@ -411,18 +439,19 @@ impl Event {
     }
 }
 
-impl Entry {
-    pub fn new(body: Body) -> Self {
-        Self { event: Event::new(body), memo: Memo::default() }
+impl StoredEvent {
+    pub fn new(kind: EventKind) -> Self {
+        Self { event: Event::new(kind), model_state: ModelState::default(), actor_id: None, tool: ToolFacts::default() }
     }
 
-    pub fn in_turn(mut self, turn_id: &str) -> Self {
+    pub fn in_turn(mut self, turn_id: &TurnId) -> Self {
         self.event.turn_id = Some(turn_id.to_owned());
         self
     }
 
-    pub fn by(mut self, actor: &str) -> Self {
-        self.event.actor = Some(actor.to_owned());
+    pub fn by(mut self, actor: &Actor) -> Self {
+        self.event.actor = Some(actor.name.clone());
+        self.actor_id.clone_from(&actor.user_id);
         self
     }
 
@@ -450,15 +479,12 @@ pub struct LogUnavailable;
 
 /// Where the parts of a session report.
 #[async_trait]
-pub trait Sink: Send + Sync {
+pub trait EventSink: Send + Sync {
     /// Stores the event, then shows it.
-    async fn record(&self, entry: Entry) -> Result<(), LogUnavailable>;
+    async fn record(&self, entry: StoredEvent) -> Result<(), LogUnavailable>;
 
     /// Adds to an unfinished item. It never waits for a client.
     fn stream(&self, channel: Channel, item_id: &str, text: &str);
 
     fn sandbox_state(&self, state: SandboxState, progress: Option<String>);
-
-    /// Fails once another server may have taken the session over. It comes before what cannot be fenced.
-    fn check_hold(&self) -> Result<(), LogUnavailable>;
 }

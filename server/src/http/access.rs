@@ -9,11 +9,12 @@ use axum::http::{HeaderValue, StatusCode, header};
 use subtle::ConstantTimeEq;
 use tower_sessions::Session;
 
-use super::App;
+use super::app::App;
 use super::extract::Segments;
 use super::problem::Problem;
-use crate::auth::{Admin, Own, Owned, User, Visible};
-use crate::session::SessionError;
+use crate::auth::{Admin, Owned, OwnedToEnd, User, Visible};
+use crate::oauth::Provider;
+use crate::sessions::SessionError;
 
 pub const USER_KEY: &str = "user";
 
@@ -50,7 +51,7 @@ async fn identify(parts: &mut Parts, app: &Arc<App>) -> Result<User, Problem> {
     }
     let browser = Session::from_request_parts(parts, app).await.map_err(|(_, cause)| Problem::internal(cause))?;
     let user = match browser.get(USER_KEY).await? {
-        Some(ticket) => app.auth.user(&ticket).await?,
+        Some(cookie) => app.auth.user(&cookie).await?,
         None => None,
     };
     user.ok_or_else(|| unknown("sign in first"))
@@ -72,25 +73,25 @@ impl FromRequestParts<Arc<App>> for Visible {
     /// A session that the user may not see looks the same as none.
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let user = User::from_request_parts(parts, app).await?;
-        let visible = app.auth.visible(user, Segments::from_request_parts(parts, app).await?.get("id")).await?;
+        let visible = app.auth.visible(user, &Segments::from_request_parts(parts, app).await?.id("id")).await?;
         visible.ok_or_else(|| {
             Problem::new(StatusCode::NOT_FOUND, "there is no such session, or it is not shared with you (any more)")
         })
     }
 }
 
-impl FromRequestParts<Arc<App>> for Own {
+impl FromRequestParts<Arc<App>> for OwnedToEnd {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let own = Visible::from_request_parts(parts, app).await?.into_own();
+        let own = Visible::from_request_parts(parts, app).await?.into_owned_to_end();
         own.ok_or_else(|| {
             Problem::new(StatusCode::FORBIDDEN, "only the session's owner may do this; continue in a copy")
         })
     }
 }
 
-pub fn owned(own: Own) -> Result<Owned, Problem> {
+pub fn owned(own: OwnedToEnd) -> Result<Owned, Problem> {
     let project = own.session().project.clone();
     own.into_owned().ok_or_else(|| SessionError::NotInGroup(project).into())
 }
@@ -99,7 +100,7 @@ impl FromRequestParts<Arc<App>> for Owned {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        owned(Own::from_request_parts(parts, app).await?)
+        owned(OwnedToEnd::from_request_parts(parts, app).await?)
     }
 }
 
@@ -113,9 +114,9 @@ impl FromRequestParts<Arc<App>> for Admin {
 }
 
 /// Someone who may read the metrics.
-pub struct Monitor;
+pub struct MetricsReader;
 
-impl FromRequestParts<Arc<App>> for Monitor {
+impl FromRequestParts<Arc<App>> for MetricsReader {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
@@ -128,9 +129,9 @@ impl FromRequestParts<Arc<App>> for Monitor {
 }
 
 /// A request that is within its address's limit on sign-ins.
-pub struct Paced;
+pub struct WithinSignInLimit;
 
-impl FromRequestParts<Arc<App>> for Paced {
+impl FromRequestParts<Arc<App>> for WithinSignInLimit {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
@@ -138,4 +139,11 @@ impl FromRequestParts<Arc<App>> for Paced {
             ConnectInfo::<SocketAddr>::from_request_parts(parts, app).await.map_err(Problem::internal)?;
         app.rates.take_sign_in(peer.ip(), &parts.headers).map(|()| Self)
     }
+}
+
+pub fn provider<'a>(app: &'a App, path: &Segments) -> Result<&'a Provider, Problem> {
+    app.auth
+        .providers()
+        .get(path.get("provider"))
+        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such provider"))
 }

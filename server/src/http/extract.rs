@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use serde::de::DeserializeOwned;
 
 use super::problem::Problem;
+use crate::id::Id;
 
 pub const LARGEST_JSON_BODY: usize = 2 << 20;
 
@@ -62,6 +63,11 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 pub struct Segments(HashMap<String, String>);
 
 impl Segments {
+    /// Text that cannot be an id stands for one that nothing has.
+    pub fn id<T: Id + Default>(&self, name: &str) -> T {
+        T::parse(self.get(name)).unwrap_or_default()
+    }
+
     pub fn get(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }

@@ -1,6 +1,5 @@
 //! For load balancers and monitoring.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
@@ -8,11 +7,11 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use utoipa_axum::routes;
 
-use super::access::Monitor;
+use super::access::MetricsReader;
+use super::app::{Routes, Shared};
 use super::problem::Problem;
-use super::{App, Routes};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(alive)).routes(routes!(ready)).routes(routes!(metrics))
@@ -26,11 +25,11 @@ async fn alive() -> &'static str {
 
 /// Whether it can take work
 #[utoipa::path(get, path = "/readyz", security(), responses((status = 200, body = String)))]
-async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
+async fn ready(State(app): Shared) -> Result<&'static str, Problem> {
     if !app.cluster.is_ready() {
         return Err(Problem::try_again("the server is stopping, or has lost its lease"));
     }
-    match tokio::time::timeout(PATIENCE, app.sessions.check_database()).await {
+    match tokio::time::timeout(TIMEOUT, app.sessions.check_database()).await {
         Ok(Ok(())) => Ok("ready\n"),
         _ => Err(Problem::try_again("the database cannot be reached")),
     }
@@ -38,8 +37,8 @@ async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
 
 /// This server's Prometheus metrics, for `metrics_token` or an administrator
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String)))]
-async fn metrics(State(app): State<Arc<App>>, _: Monitor) -> Result<impl IntoResponse, Problem> {
-    app.metrics.working.set(app.sessions.count_working() as i64);
+async fn metrics(State(app): Shared, _: MetricsReader) -> Result<impl IntoResponse, Problem> {
+    app.metrics.working.set(app.sessions.router.count_working() as i64);
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, media_type)], app.metrics.render().map_err(Problem::internal)?))
 }

@@ -1,7 +1,5 @@
 //! Signing in and out.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
@@ -11,13 +9,14 @@ use time::{Duration, OffsetDateTime};
 use tower_sessions::{Expiry, Session};
 use utoipa_axum::routes;
 
-use super::access::{Paced, USER_KEY};
+use super::access::{USER_KEY, WithinSignInLimit, provider};
+use super::app::{Routes, Shared};
 use super::extract::{Query, Segments};
 use super::pages::{render, respond};
 use super::problem::Problem;
-use super::{App, Routes};
-use crate::auth::{SIGNED_IN_FOR, SignInError, Ticket, User};
-use crate::oauth::{Attempt, Provider};
+use crate::auth::{CookieData, SIGNED_IN_FOR, SignInError, User};
+use crate::id::UserId;
+use crate::oauth::Attempt;
 
 const PENDING_KEY: &str = "pending";
 const EXPIRY_KEY: &str = "expires";
@@ -29,7 +28,7 @@ struct Pending {
     attempt: Attempt,
     next: String,
     /// The user to whose account the provider is being connected, in place of a sign-in.
-    connecting: Option<String>,
+    connecting: Option<UserId>,
 }
 
 #[derive(Deserialize)]
@@ -54,7 +53,7 @@ impl Parameters {
 
 /// The sign-in page
 #[utoipa::path(get, path = "/login", security(), responses((status = 200)))]
-async fn choose(State(app): State<Arc<App>>, Query(parameters): Query<Parameters>) -> Response {
+async fn choose(State(app): Shared, Query(parameters): Query<Parameters>) -> Response {
     let providers = app
         .auth
         .providers()
@@ -68,8 +67,8 @@ async fn choose(State(app): State<Arc<App>>, Query(parameters): Query<Parameters
 /// Sign in with the link that the server printed
 #[utoipa::path(get, path = "/login/local", security(), responses((status = 303)))]
 async fn local(
-    _: Paced,
-    State(app): State<Arc<App>>,
+    _: WithinSignInLimit,
+    State(app): Shared,
     browser: Session,
     Query(parameters): Query<Parameters>,
 ) -> Response {
@@ -80,18 +79,11 @@ async fn local(
     respond(&app, outcome.await)
 }
 
-pub fn provider<'a>(app: &'a App, path: &Segments) -> Result<&'a Provider, Problem> {
-    app.auth
-        .providers()
-        .get(path.get("provider"))
-        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such provider"))
-}
-
 /// Begin to sign in with a provider, or to connect it
 #[utoipa::path(get, path = "/login/{provider}", security(), responses((status = 303)))]
 async fn begin(
-    _: Paced,
-    State(app): State<Arc<App>>,
+    _: WithinSignInLimit,
+    State(app): Shared,
     path: Segments,
     browser: Session,
     user: Result<User, Problem>,
@@ -119,8 +111,8 @@ async fn begin(
 /// Where a provider sends the browser back
 #[utoipa::path(get, path = "/login/{provider}/callback", security(), responses((status = 303)))]
 async fn callback(
-    _: Paced,
-    State(app): State<Arc<App>>,
+    _: WithinSignInLimit,
+    State(app): Shared,
     path: Segments,
     browser: Session,
     user: Result<User, Problem>,
@@ -143,7 +135,9 @@ async fn callback(
         })?;
         match (pending.connecting, user) {
             (None, _) => enter(&browser, app.auth.sign_in(provider, pending.attempt, code).await?).await?,
-            (Some(id), Ok(user)) if id == user.id() => app.auth.connect(&user, provider, pending.attempt, code).await?,
+            (Some(id), Ok(user)) if id == *user.id() => {
+                app.auth.connect(&user, provider, pending.attempt, code).await?
+            }
             _ => return Err(Problem::bad_request("you were signed out while connecting; start again")),
         }
         Ok(app.site.redirect(&pending.next))
@@ -151,10 +145,10 @@ async fn callback(
     respond(&app, outcome.await)
 }
 
-async fn enter(browser: &Session, ticket: Ticket) -> Result<(), Problem> {
+async fn enter(browser: &Session, cookie: CookieData) -> Result<(), Problem> {
     // A new id, so that a cookie planted before the sign-in is worthless after it.
     browser.cycle_id().await?;
-    browser.insert(USER_KEY, ticket).await?;
+    browser.insert(USER_KEY, cookie).await?;
     browser.insert(EXPIRY_KEY, (OffsetDateTime::now_utc() + SIGNED_IN_FOR).unix_timestamp()).await?;
     keep_expiry(browser).await
 }
@@ -170,7 +164,7 @@ async fn keep_expiry(browser: &Session) -> Result<(), Problem> {
 
 /// Sign out in every browser
 #[utoipa::path(post, path = "/logout", responses((status = 303)))]
-async fn sign_out(State(app): State<Arc<App>>, browser: Session, user: Result<User, Problem>) -> Response {
+async fn sign_out(State(app): Shared, browser: Session, user: Result<User, Problem>) -> Response {
     let outcome = async {
         let user = user?;
         browser.flush().await?;

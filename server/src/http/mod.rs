@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod app;
 mod extract;
 mod health;
 mod login;
@@ -10,121 +11,8 @@ mod openapi;
 mod pages;
 mod problem;
 mod rates;
+mod router;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use axum::extract::DefaultBodyLimit;
-use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::{Redirect, Response};
-use axum::{Extension, Router, middleware};
-use tower_sessions::cookie::SameSite;
-use tower_sessions::{SessionManagerLayer, SessionStore};
-use url::Url;
-use utoipa_axum::router::OpenApiRouter;
-
-use self::extract::LARGEST_JSON_BODY;
-use self::problem::Problem;
+pub use self::app::{App, Site};
 pub use self::rates::Rates;
-use crate::auth::Auth;
-use crate::cluster::Cluster;
-use crate::config::Secret;
-use crate::credentials::Credentials;
-use crate::id;
-use crate::metrics::Metrics;
-use crate::session::Sessions;
-
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-                                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
-
-pub struct App {
-    pub auth: Auth,
-    pub credentials: Arc<Credentials>,
-    /// The tokens that projects ask users to paste.
-    pub personal_labels: BTreeSet<String>,
-    pub sessions: Arc<Sessions>,
-    pub site: Site,
-    pub rates: Rates,
-    /// Those that have not been answered yet.
-    pub requests: tokio_util::task::TaskTracker,
-    pub cluster: Arc<Cluster>,
-    pub metrics: Arc<Metrics>,
-    pub metrics_token: Option<Secret>,
-}
-
-/// Each route is registered with its description, so the OpenAPI document lists them all.
-type Routes = OpenApiRouter<Arc<App>>;
-
-/// Where browsers reach the server.
-#[derive(Clone)]
-pub struct Site {
-    origin: String,
-    /// Empty, or a path with no trailing slash.
-    base: String,
-}
-
-impl Site {
-    pub fn new(public_url: &Url) -> Self {
-        Self {
-            origin: public_url.origin().ascii_serialization(),
-            base: public_url.path().trim_end_matches('/').to_owned(),
-        }
-    }
-
-    pub fn url(&self, path: &str) -> String {
-        format!("{}{}{path}", self.origin, self.base)
-    }
-
-    /// Where a provider sends the browser back.
-    pub fn callback(&self, login: &str) -> String {
-        self.url(&format!("/login/{login}/callback"))
-    }
-
-    fn redirect(&self, path: &str) -> Redirect {
-        Redirect::to(&format!("{}{path}", self.base))
-    }
-}
-
-pub fn router(app: Arc<App>, browser_sessions: impl SessionStore + Clone) -> Router {
-    let site = &app.site;
-    let api = api::routes().merge(openapi::routes()).fallback(|| async {
-        Problem::new(StatusCode::NOT_FOUND, "there is no such route; /api/v1/openapi.json lists them")
-    });
-    let all = Routes::new().nest("/api/v1", api).merge(pages::routes()).merge(login::routes()).merge(health::routes());
-    let (routes, description) = all.split_for_parts();
-    let routes = routes
-        .method_not_allowed_fallback(|| async {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods")
-        })
-        .layer(Extension(openapi::Document::new(description, site)));
-
-    // A proxy may keep the prefix or strip it.
-    let routes = match site.base.as_str() {
-        "" => routes,
-        #[expect(clippy::disallowed_methods, reason = "the home page under another name")]
-        base => routes.clone().nest(base, routes).route(&format!("{base}/"), axum::routing::get(pages::home)),
-    };
-    // Cookies ignore ports, so two installs on one host need two names.
-    let cookies = SessionManagerLayer::new(browser_sessions)
-        .with_name(format!("glovebox-{}", &id::sha256(site.url(""))[..8]))
-        .with_path(if site.base.is_empty() { "/".to_owned() } else { site.base.clone() })
-        .with_secure(site.origin.starts_with("https:"))
-        .with_same_site(SameSite::Lax);
-    routes
-        .fallback(pages::not_found)
-        .layer(cookies)
-        .layer(DefaultBodyLimit::max(LARGEST_JSON_BODY))
-        .layer(middleware::map_response(harden))
-        .layer(middleware::from_fn_with_state(app.clone(), observe::observe))
-        .with_state(app)
-}
-
-async fn harden(mut response: Response) -> Response {
-    let headers = response.headers_mut();
-    headers.entry(header::CONTENT_SECURITY_POLICY).or_insert(HeaderValue::from_static(CONTENT_SECURITY_POLICY));
-    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
-    headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
-    response
-}
+pub use self::router::router;

@@ -8,7 +8,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use tracing::Instrument;
 
-use super::App;
+use super::app::App;
 use crate::id;
 use crate::logging::REQUEST_ID;
 

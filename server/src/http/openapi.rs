@@ -8,7 +8,8 @@ use utoipa::PartialSchema;
 use utoipa::openapi::OpenApi;
 use utoipa_axum::routes;
 
-use super::{Routes, Site, problem};
+use super::app::{Routes, Site};
+use super::problem;
 
 #[derive(Clone)]
 pub struct Document(Arc<Value>);

@@ -1,19 +1,17 @@
 //! The HTML pages and their assets.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use glovebox_web::{AccountPage, AdminPage, ErrorPage, Frame, HomePage, ProjectView, SessionPage, Template};
 use utoipa_axum::routes;
 
+use super::app::{App, Routes, Shared};
 use super::extract::Segments;
 use super::problem::Problem;
-use super::{App, Routes};
 use crate::auth::{Admin, User, Visible};
 use crate::config::Lifetime;
-use crate::session::LARGEST_ATTACHMENT;
+use crate::sessions::LARGEST_ATTACHMENT;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -59,7 +57,7 @@ fn frame<'a>(app: &'a App, user: &'a User) -> Frame<'a> {
 
 fn describe<'a>(app: &App, name: &'a str) -> ProjectView<'a> {
     let project = app.sessions.project(name);
-    let (grave, mild) = project.iter().flat_map(|project| project.caveats()).partition(|caveat| caveat.is_grave);
+    let (grave, mild) = project.iter().flat_map(|project| project.caveats()).partition(|caveat| caveat.is_warning);
     let [warnings, caveats] =
         [grave, mild].map(|caveats: Vec<_>| caveats.iter().map(|caveat| caveat.for_user).collect());
     let has_tasks = project.is_some_and(|project| project.config.lifetime == Lifetime::Persistent);
@@ -68,7 +66,7 @@ fn describe<'a>(app: &App, name: &'a str) -> ProjectView<'a> {
 
 /// The page that starts a session
 #[utoipa::path(get, path = "/", responses((status = 200)))]
-pub async fn home(State(app): State<Arc<App>>, user: Result<User, Problem>) -> Response {
+pub async fn home(State(app): Shared, user: Result<User, Problem>) -> Response {
     let page = user.and_then(|user| {
         let projects = user.projects().iter().map(|name| describe(&app, name)).collect();
         render(HomePage { frame: frame(&app, &user), projects })
@@ -78,7 +76,7 @@ pub async fn home(State(app): State<Arc<App>>, user: Result<User, Problem>) -> R
 
 /// A session's page
 #[utoipa::path(get, path = "/sessions/{id}", responses((status = 200)))]
-async fn session_page(State(app): State<Arc<App>>, path: Segments, visible: Result<Visible, Problem>) -> Response {
+async fn session_page(State(app): Shared, path: Segments, visible: Result<Visible, Problem>) -> Response {
     let page = visible.and_then(|visible| {
         let session = visible.session();
         render(SessionPage {
@@ -98,7 +96,7 @@ async fn session_page(State(app): State<Arc<App>>, path: Segments, visible: Resu
 
 /// The account page
 #[utoipa::path(get, path = "/account", responses((status = 200)))]
-async fn account_page(State(app): State<Arc<App>>, user: Result<User, Problem>) -> Response {
+async fn account_page(State(app): Shared, user: Result<User, Problem>) -> Response {
     let page = async {
         let user = user?;
         let account = super::api::describe_account(&app, &user).await?;
@@ -109,7 +107,7 @@ async fn account_page(State(app): State<Arc<App>>, user: Result<User, Problem>) 
 
 /// The administrators' page
 #[utoipa::path(get, path = "/account/admin", responses((status = 200)))]
-async fn admin_page(State(app): State<Arc<App>>, admin: Result<Admin, Problem>) -> Response {
+async fn admin_page(State(app): Shared, admin: Result<Admin, Problem>) -> Response {
     let page =
         admin.and_then(|admin| render(AdminPage { frame: frame(&app, admin.user()), user_id: admin.user().id() }));
     respond_or_sign_in(&app, "/account/admin", page)
@@ -117,7 +115,7 @@ async fn admin_page(State(app): State<Arc<App>>, admin: Result<Admin, Problem>) 
 
 /// A script, a style sheet or an icon
 #[utoipa::path(get, path = "/assets/{name}", security(), responses((status = 200)))]
-async fn asset(State(app): State<Arc<App>>, path: Segments, headers: HeaderMap) -> Response {
+async fn asset(State(app): Shared, path: Segments, headers: HeaderMap) -> Response {
     let Some(asset) = glovebox_web::asset(path.get("name")) else { return not_found(State(app)).await };
     let unchanged = headers.get(header::IF_NONE_MATCH).is_some_and(|tag| *tag == asset.etag);
     let headers =
@@ -129,6 +127,6 @@ async fn asset(State(app): State<Arc<App>>, path: Segments, headers: HeaderMap) 
     }
 }
 
-pub async fn not_found(State(app): State<Arc<App>>) -> Response {
+pub async fn not_found(State(app): Shared) -> Response {
     respond(&app, Err::<(), _>(Problem::new(StatusCode::NOT_FOUND, "there is no such page")))
 }

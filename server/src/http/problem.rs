@@ -11,8 +11,10 @@ use utoipa::ToSchema;
 use crate::auth::{SignInError, TokenError};
 use crate::credentials::CredentialError;
 use crate::oauth::OAuthError;
-use crate::session::{Kind, SessionError};
+use crate::sessions::{Kind, SessionError};
 use crate::store::StoreError;
+
+pub type Answer<T> = Result<T, Problem>;
 
 #[derive(Debug)]
 pub struct Problem {

@@ -4,26 +4,27 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use axum::http::{HeaderMap, StatusCode};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::problem::Problem;
 use crate::auth::User;
 use crate::config::Limits;
-use crate::sync::lock;
+use crate::id::UserId;
 
 const SIGN_INS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(600).unwrap();
 const MOST_KEYS: usize = 10_000;
 
 pub struct Rates {
     limits: Limits,
-    requests: DefaultKeyedRateLimiter<String>,
+    requests: DefaultKeyedRateLimiter<UserId>,
     sign_ins: DefaultKeyedRateLimiter<IpAddr>,
-    sockets: Mutex<HashMap<String, Weak<Semaphore>>>,
+    sockets: Mutex<HashMap<UserId, Weak<Semaphore>>>,
 }
 
 fn take<K: Clone + Eq + Hash>(
@@ -65,7 +66,7 @@ impl Rates {
     pub fn take_request(&self, user: &User) -> Result<(), Problem> {
         let limit =
             || format!("{} requests a minute (setting `limits.requests_per_minute`)", self.limits.requests_per_minute);
-        take(&self.requests, &user.id().to_owned(), limit)
+        take(&self.requests, user.id(), limit)
     }
 
     pub fn take_sign_in(&self, peer: IpAddr, headers: &HeaderMap) -> Result<(), Problem> {
@@ -75,7 +76,7 @@ impl Rates {
     }
 
     pub fn take_socket(&self, user: &User) -> Result<OwnedSemaphorePermit, Problem> {
-        let (most, mut sockets) = (self.limits.sockets_per_user, lock(&self.sockets));
+        let (most, mut sockets) = (self.limits.sockets_per_user, self.sockets.lock());
         let room = sockets
             .get(user.id())
             .and_then(Weak::upgrade)

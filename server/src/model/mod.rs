@@ -15,7 +15,7 @@ use serde_json::Value;
 
 pub use self::error::{Failure, ModelError};
 pub use self::provider::ProviderModel;
-pub use crate::event::ToolSpec;
+pub use crate::event::ToolSchema;
 use crate::event::{Replay, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,7 +65,7 @@ pub struct Call {
 pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Message],
-    pub tools: &'a [ToolSpec],
+    pub tools: &'a [ToolSchema],
 }
 
 pub type OnText<'a> = &'a mut (dyn for<'t> FnMut(&'t str) + Send);

@@ -10,7 +10,7 @@ use crate::config;
 
 /// What it has on a machine with less than 24 GiB of video memory.
 const SMALLEST_WINDOW: usize = 4096;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn has_sent(event: &Value) -> bool {
     event["system_fingerprint"] == "fp_ollama"
@@ -19,7 +19,7 @@ pub fn has_sent(event: &Value) -> bool {
 /// Only a model that is loaded is listed, as it is while it answers.
 pub async fn window(http: &reqwest::Client, model: &config::Model) -> usize {
     let listed = async {
-        let mut request = http.get(format!("{}/api/ps", model.url().trim_end_matches("/v1"))).timeout(PATIENCE);
+        let mut request = http.get(format!("{}/api/ps", model.url().trim_end_matches("/v1"))).timeout(TIMEOUT);
         if let Some(key) = &model.api_key {
             request = request.bearer_auth(key.expose());
         }

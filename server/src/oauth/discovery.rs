@@ -11,7 +11,6 @@ use url::Url;
 
 use super::{OAuthError, Provider};
 use crate::config::HttpUrl;
-use crate::sync::lock;
 
 const KEEP_FOR: Duration = Duration::from_secs(600);
 
@@ -31,11 +30,11 @@ impl Endpoints {
 
 /// Discovery waits for the first sign-in, so a provider that is down does not stop the server's start.
 #[derive(Default)]
-pub struct Cache(std::sync::Mutex<Option<(Instant, Arc<Endpoints>)>>);
+pub struct Cache(parking_lot::Mutex<Option<(Instant, Arc<Endpoints>)>>);
 
 impl Cache {
-    fn slot(&self) -> std::sync::MutexGuard<'_, Option<(Instant, Arc<Endpoints>)>> {
-        lock(&self.0)
+    fn slot(&self) -> parking_lot::MutexGuard<'_, Option<(Instant, Arc<Endpoints>)>> {
+        self.0.lock()
     }
 }
 

@@ -140,7 +140,7 @@ impl Provider {
             .set_redirect_uri(RedirectUrl::from_url(self.callback.clone()))
             .set_auth_type(match self.config.client_auth {
                 ClientAuth::Basic => AuthType::BasicAuth,
-                ClientAuth::Body => AuthType::RequestBody,
+                ClientAuth::EventKind => AuthType::RequestBody,
             });
         match &self.config.client_secret {
             Some(secret) => client.set_client_secret(ClientSecret::new(secret.expose().to_owned())),

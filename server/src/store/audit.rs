@@ -2,29 +2,30 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use sqlx::AnyConnection;
 
+use super::statements::Statement;
 use super::{Result, Store};
 use crate::clock;
-use crate::event::{Body, Event, Subject};
+use crate::event::{ApprovalSubject, EventKind, StoredEvent};
+use crate::id::{SessionId, TokenId, UserId};
+use crate::principal::Actor;
 
 /// What is audited besides a session's events.
 #[derive(Serialize)]
 #[serde(tag = "action", content = "detail", rename_all = "snake_case")]
-pub enum Action<'a> {
+pub enum AuditEntry<'a> {
     SignIn { login: &'a str },
     SignInRefused { login: &'a str, cause: &'a str },
     SignOut {},
     AccessEnded { login: &'a str, cause: &'a str },
-    TokenCreated { token_id: &'a str, name: &'a str },
-    TokenRevoked { token_id: &'a str },
-    UserChanged { user_id: &'a str, disabled: bool },
+    TokenCreated { token_id: &'a TokenId, name: &'a str },
+    TokenRevoked { token_id: &'a TokenId },
+    UserChanged { user_id: &'a UserId, disabled: bool },
     Export {},
     Delete {},
     TaskDestroyed { project: &'a str, task: &'a str },
 }
 
-#[derive(sqlx::FromRow)]
 pub struct AuditRow {
     pub id: i64,
     pub at: i64,
@@ -35,6 +36,8 @@ pub struct AuditRow {
     pub detail: String,
 }
 
+from_row!(AuditRow: id, at, user_id, actor, session_id, action, detail);
+
 /// An empty field matches everything.
 #[derive(Clone, Default)]
 pub struct AuditFilter {
@@ -43,39 +46,57 @@ pub struct AuditFilter {
     pub action: String,
 }
 
-pub(super) async fn follow(connection: &mut AnyConnection, session_id: &str, event: &Event) -> Result<()> {
-    let (action, detail) = match &event.body {
-        Body::ToolStarted { call_id, tool, input } if tool == "bash" || tool == "execute_code" => (
+/// An actor who is no user acts for the session's owner, if there is a session.
+fn insert(actor: &Actor, session_id: Option<&SessionId>, action: &str, detail: &Value) -> Statement {
+    let text = "INSERT INTO audit (at, user_id, actor, session_id, action, detail)
+                VALUES ($1, COALESCE($2, (SELECT owner_id FROM sessions WHERE id = $4), ''), $3, $4, $5, $6)";
+    let session_id = session_id.map_or("", |id| id);
+    sql!(
+        text,
+        clock::now(),
+        actor.user_id.as_deref(),
+        actor.name.replace('\0', ""),
+        session_id,
+        action,
+        detail.to_string()
+    )
+}
+
+/// The record of an event, if it is one that is audited.
+pub(super) fn of_event(session_id: &SessionId, entry: &StoredEvent) -> Option<Statement> {
+    let (action, detail) = match &entry.event.kind {
+        EventKind::ToolStarted { call_id, tool, input } => (
             "command",
-            json!({ "call_id": call_id, "tool": tool, "command": input.get(if tool == "bash" { "command" } else { "code" }) }),
+            json!({ "call_id": call_id, "tool": tool, "command": input.get(entry.tool.code_argument.as_ref()?) }),
         ),
-        Body::ApprovalRequested { approval_id, subject: Subject::Request { method, url, identity, .. }, .. } => (
+        EventKind::ApprovalRequested {
+            approval_id,
+            subject: ApprovalSubject::Request { method, url, identity, .. },
+            ..
+        } => (
             "approval_requested",
             json!({ "approval_id": approval_id, "method": method, "url": url, "identity": identity }),
         ),
-        Body::ApprovalRequested { approval_id, subject: Subject::Command { command, .. }, .. } => {
+        EventKind::ApprovalRequested { approval_id, subject: ApprovalSubject::Command { command, .. }, .. } => {
             ("approval_requested", json!({ "approval_id": approval_id, "command": command }))
         }
-        Body::ApprovalRequested { approval_id, subject: Subject::Connection { destination, .. }, .. } => {
-            ("approval_requested", json!({ "approval_id": approval_id, "destination": destination }))
-        }
-        Body::ApprovalResolved { approval_id, allow, cause, .. } => {
+        EventKind::ApprovalRequested {
+            approval_id, subject: ApprovalSubject::Connection { destination, .. }, ..
+        } => ("approval_requested", json!({ "approval_id": approval_id, "destination": destination })),
+        EventKind::ApprovalResolved { approval_id, allow, cause, .. } => {
             ("approval", json!({ "approval_id": approval_id, "allow": allow, "cause": cause }))
         }
-        Body::Request { call_id, method, url, identity, write, sensitive, sent, .. } if *write || *sensitive => (
+        EventKind::Request { call_id, method, url, identity, write, sensitive, sent, .. } if *write || *sensitive => (
             if *write { "write" } else { "sensitive_read" },
             json!({ "call_id": call_id, "method": method, "url": url, "identity": identity, "sent": sent }),
         ),
-        Body::Shared(share) => ("share", json!({ "audience": share.audience, "name": share.name })),
-        Body::Unshared(share) => ("unshare", json!({ "audience": share.audience, "name": share.name })),
-        Body::CopiedFrom { session_id, owner, .. } => ("copy", json!({ "from": session_id, "owner": owner })),
-        _ => return Ok(()),
+        EventKind::Shared(share) => ("share", json!({ "audience": share.audience, "name": share.name })),
+        EventKind::Unshared(share) => ("unshare", json!({ "audience": share.audience, "name": share.name })),
+        EventKind::CopiedFrom { session_id, owner, .. } => ("copy", json!({ "from": session_id, "owner": owner })),
+        _ => return None,
     };
-    let sql = "INSERT INTO audit (at, user_id, actor, session_id, action, detail)
-               SELECT $2, owner_id, $3, id, $4, $5 FROM sessions WHERE id = $1";
-    let query = sqlx::query(sql).bind(session_id).bind(clock::now()).bind(event.actor.as_deref().unwrap_or_default());
-    query.bind(action).bind(detail.to_string()).execute(connection).await?;
-    Ok(())
+    let actor = Actor { user_id: entry.actor_id.clone(), name: entry.event.actor.clone().unwrap_or_default() };
+    Some(insert(&actor, Some(session_id), action, &detail))
 }
 
 macro_rules! select_audit {
@@ -88,13 +109,9 @@ macro_rules! select_audit {
 }
 
 impl Store {
-    /// `who` is a user's id and name. Either, and the session's id, may be empty.
-    pub async fn audit(&self, who: (&str, &str), session_id: &str, action: Action<'_>) -> Result<()> {
-        let action: Value = serde_json::to_value(action)?;
-        let sql = "INSERT INTO audit (at, user_id, actor, session_id, action, detail) VALUES ($1, $2, $3, $4, $5, $6)";
-        let query = sqlx::query(sql).bind(clock::now()).bind(who.0).bind(who.1.replace('\0', "")).bind(session_id);
-        query.bind(action["action"].as_str()).bind(action["detail"].to_string()).execute(&self.writer).await?;
-        Ok(())
+    pub async fn audit(&self, actor: &Actor, session_id: Option<&SessionId>, entry: AuditEntry<'_>) -> Result<()> {
+        let entry = serde_json::to_value(entry)?;
+        self.write(insert(actor, session_id, entry["action"].as_str().unwrap_or_default(), &entry["detail"])).await
     }
 
     /// Newest first.
@@ -107,13 +124,17 @@ impl Store {
         self.read_audit(select_audit!("id > $4 ORDER BY id LIMIT $5"), filter, id, limit).await
     }
 
-    async fn read_audit(&self, sql: &'static str, filter: &AuditFilter, id: i64, limit: i64) -> Result<Vec<AuditRow>> {
-        let query = sqlx::query_as(sql).bind(&filter.user_id).bind(&filter.session_id).bind(&filter.action);
-        Ok(query.bind(id).bind(limit).fetch_all(&self.reader).await?)
+    async fn read_audit(
+        &self,
+        statement: &'static str,
+        filter: &AuditFilter,
+        id: i64,
+        limit: i64,
+    ) -> Result<Vec<AuditRow>> {
+        self.rows(sql!(statement, filter.user_id, filter.session_id, filter.action, id, limit)).await
     }
 
     pub async fn forget_audit_before(&self, time: i64) -> Result<()> {
-        sqlx::query("DELETE FROM audit WHERE at < $1").bind(time).execute(&self.writer).await?;
-        Ok(())
+        self.write(sql!("DELETE FROM audit WHERE at < $1", time)).await
     }
 }

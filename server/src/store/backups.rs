@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::statements::Statement;
 use super::{Result, Store};
 use crate::{clock, id};
 
@@ -24,37 +25,33 @@ impl Store {
 
     /// The one that began last.
     pub async fn backup_under_way(&self) -> Result<Option<BackupHold>> {
-        let sql = "SELECT name, value FROM settings WHERE name LIKE 'backup/%' ORDER BY value DESC LIMIT 1";
-        let latest: Option<(String, String)> = sqlx::query_as(sql).fetch_optional(&self.reader).await?;
+        let statement = "SELECT name, value FROM settings WHERE name LIKE 'backup/%' ORDER BY value DESC LIMIT 1";
+        let latest: Option<(String, String)> = self.row(sql!(statement)).await?;
         let latest = latest.map(|(name, until)| BackupHold { name, until: until.parse().unwrap_or(0) });
         Ok(latest.filter(|hold| hold.until > clock::now()))
     }
 
     /// Returns whether it has held all along.
     pub async fn end_backup(&self, hold: BackupHold) -> Result<bool> {
-        let query = sqlx::query("DELETE FROM settings WHERE name = $1").bind(hold.name);
-        Ok(query.execute(&self.writer).await?.rows_affected() > 0 && hold.until > clock::now())
+        Ok(self.changes_a_row(sql!("DELETE FROM settings WHERE name = $1", hold.name)).await?
+            && hold.until > clock::now())
     }
 
     /// A copy of a database has the hold of the backup that it came from.
     pub(super) async fn forget_backups(&self) -> Result<()> {
-        sqlx::query("DELETE FROM settings WHERE name LIKE 'backup/%'").execute(&self.writer).await?;
-        Ok(())
+        self.write(sql!("DELETE FROM settings WHERE name LIKE 'backup/%'")).await
     }
 
+    /// Each is a blob's key, or a session's id for all of its blobs.
     pub(super) async fn discarded_blobs(&self) -> Result<Vec<String>> {
-        Ok(sqlx::query_scalar("SELECT name FROM discarded_blobs LIMIT $1").bind(BATCH).fetch_all(&self.reader).await?)
+        self.values(sql!("SELECT name FROM discarded_blobs LIMIT $1", BATCH)).await
     }
 
     pub(super) async fn forget_discarded(&self, name: &str) -> Result<()> {
-        sqlx::query("DELETE FROM discarded_blobs WHERE name = $1").bind(name).execute(&self.writer).await?;
-        Ok(())
+        self.write(sql!("DELETE FROM discarded_blobs WHERE name = $1", name)).await
     }
 }
 
-/// `name` is a blob's key, or a session's id for all of its blobs.
-pub(super) async fn discard(database: impl sqlx::Executor<'_, Database = sqlx::Any>, name: &str) -> Result<()> {
-    let query = sqlx::query("INSERT INTO discarded_blobs (name) VALUES ($1) ON CONFLICT DO NOTHING");
-    query.bind(name).execute(database).await?;
-    Ok(())
+pub(super) fn discard(key: &str) -> Statement {
+    sql!("INSERT INTO discarded_blobs (name) VALUES ($1) ON CONFLICT DO NOTHING", key)
 }

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::backups::discard;
 use super::{Bucket, Store, StoreError};
 use crate::id;
+use crate::id::SessionId;
 
 const SNIFFED: usize = 1024;
 const CHANGES: &str = "changes-";
@@ -52,11 +53,8 @@ pub struct Blob {
 /// Decided by content, because names lie.
 fn image_type(start: &[u8]) -> Option<&'static str> {
     let text = String::from_utf8_lossy(start);
-    match start {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+    match infer::get(start).map(|kind| kind.mime_type()) {
+        Some(known @ ("image/png" | "image/jpeg" | "image/gif" | "image/webp")) => Some(known),
         _ if text.trim_start().starts_with('<') && text.contains("<svg") && !text.contains("<html") => {
             Some("image/svg+xml")
         }
@@ -76,18 +74,18 @@ impl Blobs {
     }
 
     /// After an error, nothing of it is left.
-    pub async fn put(&self, session_id: &str, content: ByteStream, limit: u64) -> Result<Blob, BlobError> {
+    pub async fn put(&self, session_id: &SessionId, content: ByteStream, limit: u64) -> Result<Blob, BlobError> {
         self.put_as(session_id, id::random(), content, limit).await
     }
 
     /// A copy of the session does not get these as they are.
-    pub async fn put_changes(&self, session_id: &str, content: ByteStream) -> Result<Blob, BlobError> {
+    pub async fn put_changes(&self, session_id: &SessionId, content: ByteStream) -> Result<Blob, BlobError> {
         self.put_as(session_id, format!("{CHANGES}{}", id::random()), content, u64::MAX).await
     }
 
     pub async fn put_as(
         &self,
-        session_id: &str,
+        session_id: &SessionId,
         id: String,
         content: ByteStream,
         limit: u64,
@@ -105,17 +103,21 @@ impl Blobs {
         Ok(Blob { id, key, size: size as i64, digest: format!("{:x}", digest.finalize()), image: image_type(&start) })
     }
 
-    pub fn key(session_id: &str, id: &str) -> String {
+    pub fn key(session_id: &SessionId, id: &str) -> String {
         format!("{session_id}/{id}")
     }
 
     /// The key that a blob has in a copy of its session.
-    pub fn key_in(session_id: &str, key: &str) -> String {
+    pub fn key_in(session_id: &SessionId, key: &str) -> String {
         Self::key(session_id, key.rsplit('/').next().unwrap_or(key))
     }
 
     /// Returns the keys that it has copied.
-    pub async fn copy_all(&self, from_session: &str, to_session: &str) -> Result<HashSet<String>, BlobError> {
+    pub async fn copy_all(
+        &self,
+        from_session: &SessionId,
+        to_session: &SessionId,
+    ) -> Result<HashSet<String>, BlobError> {
         let mut copied = HashSet::new();
         for blob in self.bucket.list(from_session).await? {
             if blob.filename().is_some_and(|name| name.starts_with(CHANGES)) {
@@ -135,16 +137,16 @@ impl Blobs {
         Ok(self.bucket.objects.get(&Path::from(key)).await?.into_stream().map_err(io::Error::from).boxed())
     }
 
-    fn output_path(session_id: &str, call_id: &str) -> Path {
-        Path::from_iter([session_id, &format!("output-{call_id}")])
+    fn output_path(session_id: &SessionId, call_id: &str) -> Path {
+        Path::from_iter([&**session_id, &format!("output-{call_id}")])
     }
 
     /// Keeps the fuller form of an output that was cut for the model.
-    pub async fn put_output(&self, session_id: &str, call_id: &str, text: String) -> Result<(), BlobError> {
+    pub async fn put_output(&self, session_id: &SessionId, call_id: &str, text: String) -> Result<(), BlobError> {
         Ok(self.bucket.objects.put(&Self::output_path(session_id, call_id), text.into()).await.map(drop)?)
     }
 
-    pub async fn output(&self, session_id: &str, call_id: &str) -> Result<String, BlobError> {
+    pub async fn output(&self, session_id: &SessionId, call_id: &str) -> Result<String, BlobError> {
         let bytes = self.bucket.objects.get(&Self::output_path(session_id, call_id)).await?.bytes().await?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
@@ -152,13 +154,13 @@ impl Blobs {
     /// No row may name it any longer. During a backup, it goes afterwards.
     pub async fn delete(&self, key: &str) -> Result<(), BlobError> {
         match self.store.backup_under_way().await? {
-            Some(_) => Ok(discard(&self.store.writer, key).await?),
+            Some(_) => Ok(self.store.write(discard(key)).await?),
             None => self.bucket.delete(&Path::from(key)).await,
         }
     }
 
     /// No row may name them any longer. During a backup they stay; those of a deleted session go afterwards.
-    pub async fn delete_all_of(&self, session_id: &str) -> Result<(), BlobError> {
+    pub async fn delete_all_of(&self, session_id: &SessionId) -> Result<(), BlobError> {
         if self.store.backup_under_way().await?.is_none() {
             self.bucket.delete_all_of(session_id).await?;
             self.store.forget_discarded(session_id).await?;

@@ -15,18 +15,14 @@ fn failed(error: impl ToString) -> Error {
 }
 
 impl Store {
-    async fn write_browser_session(&self, sql: &'static str, record: &Record) -> Result<()> {
+    async fn write_browser_session(&self, statement: &'static str, record: &Record) -> Result<()> {
         let data = serde_json::to_string(&record.data).map_err(failed)?;
-        let query = sqlx::query(sql).bind(id::sha256(record.id.to_string())).bind(data);
-        query.bind(record.expiry_date.unix_timestamp() * 1000).execute(&self.writer).await.map(drop).map_err(failed)
+        let expires_at = record.expiry_date.unix_timestamp() * 1000;
+        self.write(sql!(statement, id::sha256(record.id.to_string()), data, expires_at)).await.map_err(failed)
     }
 
     pub async fn delete_expired_browser_sessions(&self) -> super::Result<()> {
-        sqlx::query("DELETE FROM browser_sessions WHERE expires_at < $1")
-            .bind(clock::now())
-            .execute(&self.writer)
-            .await?;
-        Ok(())
+        self.write(sql!("DELETE FROM browser_sessions WHERE expires_at < $1", clock::now())).await
     }
 }
 
@@ -47,17 +43,16 @@ impl SessionStore for Store {
     }
 
     async fn load(&self, id: &Id) -> Result<Option<Record>> {
-        let sql = "SELECT data, expires_at FROM browser_sessions WHERE id_hash = $1 AND expires_at > $2";
-        let query = sqlx::query_as::<_, (String, i64)>(sql).bind(id::sha256(id.to_string())).bind(clock::now());
-        let Some((data, expires_at)) = query.fetch_optional(&self.reader).await.map_err(failed)? else {
-            return Ok(None);
-        };
+        let statement = "SELECT data, expires_at FROM browser_sessions WHERE id_hash = $1 AND expires_at > $2";
+        let found = self.row::<(String, i64)>(sql!(statement, id::sha256(id.to_string()), clock::now())).await;
+        let Some((data, expires_at)) = found.map_err(failed)? else { return Ok(None) };
         let expiry_date = OffsetDateTime::from_unix_timestamp(expires_at / 1000).map_err(failed)?;
         Ok(Some(Record { id: *id, data: serde_json::from_str(&data).map_err(failed)?, expiry_date }))
     }
 
     async fn delete(&self, id: &Id) -> Result<()> {
-        let query = sqlx::query("DELETE FROM browser_sessions WHERE id_hash = $1").bind(id::sha256(id.to_string()));
-        query.execute(&self.writer).await.map(drop).map_err(failed)
+        self.write(sql!("DELETE FROM browser_sessions WHERE id_hash = $1", id::sha256(id.to_string())))
+            .await
+            .map_err(failed)
     }
 }

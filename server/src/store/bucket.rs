@@ -19,11 +19,12 @@ use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 
 use super::BlobError;
 use crate::config::{Config, HttpUrl, Secret};
+use crate::id::ServerId;
 use crate::{id, private};
 
 /// S3's smallest part.
 const PART_SIZE: usize = 5 << 20;
-const S3_PATIENCE: Duration = Duration::from_secs(60);
+const S3_TIMEOUT: Duration = Duration::from_secs(60);
 /// Under a blob's key, the id of its unfinished upload to S3, whose parts no listing shows.
 const UPLOADS: &str = "uploads";
 /// Under an install's id, an empty mark for each of its servers.
@@ -45,9 +46,9 @@ enum Place {
 
 /// The client that follows `[outbound]`.
 #[derive(Debug)]
-struct Through(reqwest::Client);
+struct OutboundConnector(reqwest::Client);
 
-impl HttpConnector for Through {
+impl HttpConnector for OutboundConnector {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
         Ok(HttpClient::new(self.0.clone()))
     }
@@ -65,7 +66,7 @@ impl Bucket {
         let Config { blobs, outbound, .. } = config;
         let Some(bucket) = &blobs.bucket else { return Ok(Self::in_folder(&config.blob_folder())?) };
         let through = |http: reqwest::ClientBuilder| {
-            http.connect_timeout(S3_PATIENCE).read_timeout(S3_PATIENCE).build().map(Through)
+            http.connect_timeout(S3_TIMEOUT).read_timeout(S3_TIMEOUT).build().map(OutboundConnector)
         };
         // Some stores, Google's among them, lack the call that deletes many at once.
         let mut s3 = AmazonS3Builder::from_env().with_bucket_name(bucket).with_disable_bulk_delete(true);
@@ -78,7 +79,7 @@ impl Bucket {
         for (key, value) in settings {
             s3 = value.into_iter().fold(s3, |s3, value| s3.with_config(key, value));
         }
-        let retry = RetryConfig { max_retries: 5, retry_timeout: S3_PATIENCE, ..RetryConfig::default() };
+        let retry = RetryConfig { max_retries: 5, retry_timeout: S3_TIMEOUT, ..RetryConfig::default() };
         s3 = s3.with_retry(retry);
         // The machine's role is at an address of the machine's own, where a proxy would get the proxy's role. Only a web
         // identity is exchanged out on the internet.
@@ -201,9 +202,9 @@ impl Bucket {
         self.delete(&Path::from_iter([SERVERS, install, id])).await
     }
 
-    pub async fn marked_servers(&self, install: &str) -> Result<Vec<String>, BlobError> {
+    pub async fn marked_servers(&self, install: &str) -> Result<Vec<ServerId>, BlobError> {
         let marks = self.list(&format!("{SERVERS}/{install}")).await?;
-        Ok(marks.iter().filter_map(Path::filename).map(str::to_owned).collect())
+        Ok(marks.iter().filter_map(Path::filename).map(|id| id.to_owned().into()).collect())
     }
 }
 

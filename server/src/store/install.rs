@@ -22,7 +22,7 @@ pub struct Install {
 
 /// What has become of a database.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Fate {
+pub enum DatabaseChange {
     /// It is the same install at a new place, and keeps its sandboxes
     Moved,
     /// It is a copy, and leaves the sandboxes to the original
@@ -30,7 +30,7 @@ pub enum Fate {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Home {
+struct InstallRecord {
     identity: String,
     /// Each at which it is known to be the same database.
     addresses: Vec<String>,
@@ -52,49 +52,63 @@ impl Store {
     }
 
     /// The stored home with its text, and a new install's if it were here.
-    async fn homes(&self) -> Result<(String, Home, Home)> {
+    async fn records(&self) -> Result<(String, InstallRecord, InstallRecord)> {
         let (id, (identity, address)) = (self.setting_or(INSTALL, &id::random()).await?, self.place().await?);
-        let here = Home { identity, addresses: vec![address], id, originals: Vec::new() };
+        let here = InstallRecord { identity, addresses: vec![address], id, originals: Vec::new() };
         let stored = self.setting_or(HOME, &serde_json::to_string(&here)?).await?;
         Ok((stored.clone(), serde_json::from_str(&stored)?, here))
     }
 
     /// `None` if only the operator can tell what has become of the database, and sandboxes depend on the answer.
     pub async fn install(&self, has_sandboxes_elsewhere: bool) -> Result<Option<Install>> {
-        let (stored, known, here) = self.homes().await?;
-        let fate = match self.servers().filter(|_| known.identity == here.identity) {
+        let (stored, known, here) = self.records().await?;
+        let change = match self.servers().filter(|_| known.identity == here.identity) {
             _ if known.identity == here.identity && known.addresses.contains(&here.addresses[0]) => None,
             // A snapshot differs only in its address. But so does the same database under another name.
-            Some(servers) if servers.any_renews().await? => Some(Fate::Moved),
+            Some(servers) if servers.any_renews().await? => Some(DatabaseChange::Moved),
             Some(_) if has_sandboxes_elsewhere && !self.pools_in_use().await?.is_empty() => return Ok(None),
-            _ => Some(Fate::Copied),
+            _ => Some(DatabaseChange::Copied),
         };
-        if let Some(fate) = fate {
-            self.rehome(&stored, known, here, fate).await?;
+        if let Some(change) = change {
+            self.record_change(&stored, known, here, change).await?;
         }
-        let (_, home, Home { id, .. }) = self.homes().await?;
-        let is_new_copy = fate == Some(Fate::Copied);
+        let (_, home, InstallRecord { id, .. }) = self.records().await?;
+        let is_new_copy = change == Some(DatabaseChange::Copied);
         Ok(Some(Install { id, id_elsewhere: home.id, originals: home.originals, is_new_copy }))
     }
 
     /// Takes the operator's word for it.
-    pub async fn declare(&self, fate: Fate) -> Result<()> {
-        let (stored, known, here) = self.homes().await?;
-        self.rehome(&stored, known, here, fate).await
+    pub async fn declare(&self, change: DatabaseChange) -> Result<()> {
+        let (stored, known, here) = self.records().await?;
+        self.record_change(&stored, known, here, change).await
     }
 
     /// Of servers that start at once, the first decides.
-    async fn rehome(&self, stored: &str, known: Home, here: Home, fate: Fate) -> Result<()> {
-        let home = match fate {
-            Fate::Copied => Home { id: id::random(), originals: vec![known.id], ..here },
-            Fate::Moved => {
-                Home { identity: here.identity, addresses: [known.addresses, here.addresses].concat(), ..known }
-            }
+    async fn record_change(
+        &self,
+        stored: &str,
+        known: InstallRecord,
+        here: InstallRecord,
+        change: DatabaseChange,
+    ) -> Result<()> {
+        let home = match change {
+            DatabaseChange::Copied => InstallRecord { id: id::random(), originals: vec![known.id], ..here },
+            DatabaseChange::Moved => InstallRecord {
+                identity: here.identity,
+                addresses: [known.addresses, here.addresses].concat(),
+                ..known
+            },
         };
-        let query =
-            sqlx::query("UPDATE settings SET value = $3 WHERE name = $1 AND value = $2").bind(HOME).bind(stored);
-        let is_first = query.bind(serde_json::to_string(&home)?).execute(&self.writer).await?.rows_affected() > 0;
-        if is_first && fate == Fate::Copied {
+
+        let is_first = self
+            .changes_a_row(sql!(
+                "UPDATE settings SET value = $3 WHERE name = $1 AND value = $2",
+                HOME,
+                stored,
+                serde_json::to_string(&home)?
+            ))
+            .await?;
+        if is_first && change == DatabaseChange::Copied {
             self.forget_backups().await?;
             if let Some(servers) = self.servers() {
                 servers.forget_all().await?;
@@ -105,16 +119,15 @@ impl Store {
 
     /// The names of the tables that have made a sandbox which a session or a task still has.
     pub async fn pools_in_use(&self) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar("SELECT pool FROM sandboxes UNION SELECT pool FROM tasks");
-        Ok(query.fetch_all(&self.reader).await?)
+        self.values(sql!("SELECT pool FROM sandboxes UNION SELECT pool FROM tasks")).await
     }
 
     pub async fn refile_sandboxes(&self, prefix: &str, pool: &str) -> Result<()> {
-        for sql in [
+        for statement in [
             "UPDATE sandboxes SET pool = $2 WHERE name LIKE $1 AND pool <> $2",
             "UPDATE tasks SET pool = $2 WHERE sandbox LIKE $1 AND pool <> $2",
         ] {
-            sqlx::query(sql).bind(format!("{prefix}%")).bind(pool).execute(&self.writer).await?;
+            self.write(sql!(statement, format!("{prefix}%"), pool)).await?;
         }
         Ok(())
     }

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::backups::discard;
-use super::{Blobs, Result, Store};
+use super::{Result, Store};
+use crate::id::SessionId;
 
-#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KeptChanges {
     pub id: String,
     /// Of paths that were added, changed or deleted.
@@ -17,35 +17,30 @@ pub struct KeptChanges {
     pub kept_at: i64,
 }
 
+from_row!(KeptChanges: id, count, size, attachments_version, kept_at);
+
 impl Store {
     /// Those that the next sandbox gets.
-    pub async fn kept_changes(&self, session_id: &str) -> Result<Option<KeptChanges>> {
-        let query = sqlx::query_as("SELECT * FROM kept_changes WHERE session_id = $1 AND is_current = 1");
-        Ok(query.bind(session_id).fetch_optional(&self.reader).await?)
+    pub async fn kept_changes(&self, session_id: &SessionId) -> Result<Option<KeptChanges>> {
+        self.row(sql!("SELECT * FROM kept_changes WHERE session_id = $1 AND is_current = 1", session_id)).await
     }
 
     /// With those that could not be restored.
-    pub async fn all_kept_changes(&self, session_id: &str) -> Result<Vec<KeptChanges>> {
-        let query = sqlx::query_as("SELECT * FROM kept_changes WHERE session_id = $1 ORDER BY is_current DESC, id");
-        Ok(query.bind(session_id).fetch_all(&self.reader).await?)
+    pub async fn all_kept_changes(&self, session_id: &SessionId) -> Result<Vec<KeptChanges>> {
+        self.rows(sql!("SELECT * FROM kept_changes WHERE session_id = $1 ORDER BY is_current DESC, id", session_id))
+            .await
     }
 
     /// The blob of those that were current is discarded.
-    pub async fn replace_kept_changes(&self, session_id: &str, new: Option<&KeptChanges>) -> Result<()> {
-        let mut transaction = self.writer.begin().await?;
-        let query =
-            sqlx::query_scalar("DELETE FROM kept_changes WHERE session_id = $1 AND is_current = 1 RETURNING id");
-        let old: Vec<String> = query.bind(session_id).fetch_all(&mut *transaction).await?;
-        for id in old {
-            discard(&mut *transaction, &Blobs::key(session_id, &id)).await?;
-        }
-        if let Some(new) = new {
-            let sql = "INSERT INTO kept_changes (session_id, id, count, size, attachments_version, kept_at, is_current)
-                       VALUES ($1, $2, $3, $4, $5, $6, 1)";
-            let query = sqlx::query(sql).bind(session_id).bind(&new.id).bind(new.count).bind(new.size);
-            query.bind(new.attachments_version).bind(new.kept_at).execute(&mut *transaction).await?;
-        }
-        Ok(transaction.commit().await?)
+    pub async fn replace_kept_changes(&self, session_id: &SessionId, new: Option<&KeptChanges>) -> Result<()> {
+        let discard = "INSERT INTO discarded_blobs (name) SELECT session_id || '/' || id FROM kept_changes
+                       WHERE session_id = $1 AND is_current = 1 ON CONFLICT DO NOTHING";
+        let remove = sql!("DELETE FROM kept_changes WHERE session_id = $1 AND is_current = 1", session_id);
+        let add = "INSERT INTO kept_changes (session_id, id, count, size, attachments_version, kept_at, is_current)
+                   VALUES ($1, $2, $3, $4, $5, $6, 1)";
+        let add =
+            new.map(|new| sql!(add, session_id, new.id, new.count, new.size, new.attachments_version, new.kept_at));
+        self.transaction([sql!(discard, session_id), remove].into_iter().chain(add)).await.map(drop)
     }
 }
 

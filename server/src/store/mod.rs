@@ -1,6 +1,9 @@
 //! All SQL, and blobs. One set of queries serves SQLite and PostgreSQL through `sqlx::Any`, so they
 //! use `$1` placeholders and only the types BIGINT, TEXT and BLOB.
 
+#[macro_use]
+mod statements;
+
 mod api_tokens;
 mod attachments;
 mod audit;
@@ -10,14 +13,15 @@ mod browser_sessions;
 mod bucket;
 mod connections;
 mod credentials;
+mod derived;
 mod events;
-mod follow;
 mod index;
 mod install;
 mod kept_changes;
+mod migrations;
+mod notes;
 mod outputs;
 mod pooler;
-mod recall;
 mod sandboxes;
 mod saved_files;
 mod servers;
@@ -32,23 +36,23 @@ use std::path::Path;
 use std::time::Duration;
 
 use sqlx::any::AnyPoolOptions;
-use sqlx::migrate::{MigrateError, Migrator};
+use sqlx::migrate::MigrateError;
 use sqlx::{AnyPool, AssertSqlSafe, Executor};
 
 pub use self::api_tokens::TokenRow;
 pub use self::attachments::Attachment;
-pub use self::audit::{Action, AuditFilter, AuditRow};
+pub use self::audit::{AuditEntry, AuditFilter, AuditRow};
 pub use self::backups::LONGEST_BACKUP;
 pub use self::blobs::{Blob, BlobError, Blobs};
 pub use self::bucket::Bucket;
-pub use self::install::{Fate, Install};
+pub use self::install::{DatabaseChange, Install};
 pub use self::kept_changes::KeptChanges;
-pub use self::outputs::Outputs;
-pub use self::recall::LONGEST_NOTES;
-pub use self::sandboxes::{Admission, SandboxRow, Step};
+pub use self::notes::LONGEST_NOTES;
+pub use self::outputs::{Finished, Outputs};
+pub use self::sandboxes::{Admission, Applicant, SandboxRow, Step};
 pub use self::saved_files::{SavedFile, Stamp};
-pub use self::servers::{Introduction, Listener, Servers};
-pub use self::sessions::{Listing, SessionRow, Shelf};
+pub use self::servers::{Listener, ServerInfo, Servers};
+pub use self::sessions::{SessionFilter, SessionQuery, SessionRow};
 pub use self::spending::Spent;
 pub use self::tasks::{Handover, TaskKey, TaskRow};
 pub use self::undos::OpenUndo;
@@ -163,43 +167,7 @@ impl Store {
     }
 
     async fn sqlite_file(&self) -> Result<String> {
-        let query = sqlx::query_scalar("SELECT file FROM pragma_database_list WHERE name = 'main'");
-        Ok(query.fetch_one(&self.writer).await?)
-    }
-
-    fn migrator(&self) -> Migrator {
-        match self.engine {
-            Engine::Sqlite => sqlx::migrate!("../migrations/sqlite"),
-            Engine::Postgres(_) => sqlx::migrate!("../migrations/postgres"),
-        }
-    }
-
-    pub async fn migrate(&self) -> Result<()> {
-        self.migrator().run(&self.writer).await.map_err(|error| match error {
-            MigrateError::VersionMissing(version) => StoreError::FromNewerRelease(version),
-            other => StoreError::Migration(other),
-        })?;
-        self.index_older_sessions().await
-    }
-
-    /// The newest migration that the database has had, which is 0 for an empty one, and the newest that there is.
-    pub async fn format(&self) -> Result<(i64, i64)> {
-        let exists = match self.engine {
-            Engine::Sqlite => "SELECT COUNT(*) FROM sqlite_master WHERE name = '_sqlx_migrations'",
-            Engine::Postgres(_) => "SELECT COUNT(to_regclass('_sqlx_migrations'))",
-        };
-        let applied = match sqlx::query_scalar(exists).fetch_one(&self.reader).await? {
-            0i64 => 0,
-            _ => {
-                sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM _sqlx_migrations")
-                    .fetch_one(&self.reader)
-                    .await?
-            }
-        };
-        match self.migrator().iter().map(|migration| migration.version).max().unwrap_or(0) {
-            known if applied > known => Err(StoreError::FromNewerRelease(applied)),
-            known => Ok((applied, known)),
-        }
+        Ok(self.value(sql!("SELECT file FROM pragma_database_list WHERE name = 'main'")).await?.unwrap_or_default())
     }
 
     /// `None` on SQLite, which one server has to itself.
@@ -213,11 +181,8 @@ impl Store {
     /// Writes a consistent copy of a SQLite database, while it is in use.
     pub async fn copy_to(&self, folder: &Path) -> Result<()> {
         private::create_file(&folder.join(SQLITE_FILE)).map_err(sqlx::Error::Io)?;
-        sqlx::query("VACUUM INTO $1")
-            .bind(folder.join(SQLITE_FILE).display().to_string())
-            .execute(&self.reader)
-            .await?;
-        Ok(())
+        // On a reader, so that writes go on.
+        self.rows::<()>(sql!("VACUUM INTO $1", folder.join(SQLITE_FILE).display().to_string())).await.map(drop)
     }
 
     pub async fn close(&self) {
@@ -227,27 +192,23 @@ impl Store {
     }
 
     pub async fn ping(&self) -> Result<()> {
-        sqlx::query("SELECT 1").execute(&self.reader).await?;
-        Ok(())
+        self.rows::<()>(sql!("SELECT 1")).await.map(drop)
     }
 
     pub async fn setting(&self, name: &str) -> Result<Option<String>> {
-        Ok(sqlx::query_scalar("SELECT value FROM settings WHERE name = $1")
-            .bind(name)
-            .fetch_optional(&self.reader)
-            .await?)
+        self.value(sql!("SELECT value FROM settings WHERE name = $1", name)).await
     }
 
     pub async fn set_setting(&self, name: &str, value: &str) -> Result<()> {
-        let sql = "INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
-        sqlx::query(sql).bind(name).bind(value).execute(&self.writer).await?;
-        Ok(())
+        let statement =
+            "INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
+        self.write(sql!(statement, name, value)).await
     }
 
     /// Stores `initial` unless the setting has a value, and returns the value that holds.
     pub async fn setting_or(&self, name: &str, initial: &str) -> Result<String> {
-        let sql = "INSERT INTO settings (name, value) VALUES ($1, $2)
+        let statement = "INSERT INTO settings (name, value) VALUES ($1, $2)
                    ON CONFLICT (name) DO UPDATE SET value = settings.value RETURNING value";
-        Ok(sqlx::query_scalar(sql).bind(name).bind(initial).fetch_one(&self.writer).await?)
+        Ok(self.returning(sql!(statement, name, initial)).await?.unwrap_or_default())
     }
 }

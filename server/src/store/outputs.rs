@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use super::index::{containing, output_mark};
 use super::{BlobError, Blobs, Store, StoreError};
-use crate::event::{Body, Event, Memo, Outcome};
+use crate::event::{Event, EventKind, ModelState, Outcome};
+use crate::id::SessionId;
 
 /// Some providers give many calls the same name.
-const MOST_NAMESAKES: i64 = 20;
+const MOST_WITH_ONE_ALIAS: i64 = 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OutputError {
@@ -21,7 +22,7 @@ pub enum OutputError {
 pub struct Outputs {
     pub store: Store,
     pub blobs: Blobs,
-    pub session_id: String,
+    pub session_id: SessionId,
 }
 
 pub struct Finished {
@@ -29,7 +30,8 @@ pub struct Finished {
     pub id: String,
     /// What the model's provider called it.
     pub alias: Option<String>,
-    pub tool: String,
+    /// Absent for a job.
+    pub tool: Option<String>,
     pub input: serde_json::Value,
     pub outcome: Outcome,
 }
@@ -39,18 +41,19 @@ impl Outputs {
     pub async fn list(&self) -> Result<Vec<Finished>, StoreError> {
         let (mut started, mut finished) = (HashMap::new(), Vec::new());
         for entry in self.store.entries(&self.session_id, 0).await? {
-            match entry.event.body {
-                Body::ToolStarted { call_id, tool, input } => {
-                    drop(started.insert(call_id, (tool, input, entry.memo.provider_call_id)))
+            match entry.event.kind {
+                EventKind::ToolStarted { call_id, tool, input } => {
+                    drop(started.insert(call_id.to_string(), (Some(tool), input, entry.model_state.provider_call_id)))
                 }
-                Body::JobStarted { job_id, command, .. } => {
-                    started.insert(job_id, ("job".to_owned(), command.into(), None));
+                EventKind::JobStarted { job_id, command, .. } => {
+                    started.insert(job_id.to_string(), (None, command.into(), None));
                 }
-                Body::ToolFinished { call_id: id, outcome, .. } | Body::JobFinished { job_id: id, outcome } => {
-                    let (tool, input, alias) = started.remove(&id).unwrap_or_default();
+                other => {
+                    let Some((id, outcome)) = other.into_outcome() else { continue };
+                    let (tool, input, alias) =
+                        started.remove(&id).unwrap_or((Some(String::new()), Default::default(), None));
                     finished.push(Finished { id, alias, tool, input, outcome });
                 }
-                _ => {}
             }
         }
         finished.reverse();
@@ -75,42 +78,35 @@ impl Outputs {
     }
 
     async fn marked(&self, id: &str) -> Result<Option<Outcome>, StoreError> {
-        let sql = "SELECT body FROM events WHERE session_id = $1 AND mark <> '' AND mark = $2 LIMIT 1";
-        self.outcome_of(id, sql, output_mark(id)).await
+        let statement = "SELECT body FROM events WHERE session_id = $1 AND mark <> '' AND mark = $2 LIMIT 1";
+        self.outcome_of(id, statement, output_mark(id)).await
     }
 
     /// While servers are upgraded one at a time, those that are left mark nothing.
     async fn unmarked(&self, id: &str) -> Result<Option<Outcome>, StoreError> {
-        let sql = "SELECT body FROM events WHERE session_id = $1 AND mark = ''
+        let statement = "SELECT body FROM events WHERE session_id = $1 AND mark = ''
                    AND substr(body, 1, 200) LIKE '%_finished%' AND substr(body, 1, 200) LIKE $2 ESCAPE '!' LIMIT 1";
-        self.outcome_of(id, sql, containing(&format!("_id\":\"{id}\""))).await
+        self.outcome_of(id, statement, containing(&format!("_id\":\"{id}\""))).await
     }
 
-    async fn outcome_of(&self, id: &str, sql: &'static str, key: String) -> Result<Option<Outcome>, StoreError> {
-        let query = sqlx::query_scalar::<_, String>(sql).bind(&self.session_id).bind(key);
-        let Some(body) = query.fetch_optional(&self.store.reader).await? else { return Ok(None) };
-        Ok(match super::events::parse((0, body)).body {
-            Body::ToolFinished { call_id: own, outcome, .. } | Body::JobFinished { job_id: own, outcome } => {
-                (own == id).then_some(outcome)
-            }
-            _ => None,
-        })
+    async fn outcome_of(&self, id: &str, statement: &'static str, key: String) -> Result<Option<Outcome>, StoreError> {
+        let Some(body) = self.store.value(sql!(statement, self.session_id, key)).await? else { return Ok(None) };
+        Ok(super::events::parse((0, body)).kind.into_outcome().filter(|(own, _)| own == id).map(|(_, outcome)| outcome))
     }
 
     /// Newest first.
     async fn calls_with_alias(&self, alias: &str) -> Result<Vec<String>, StoreError> {
-        let sql = "SELECT body, memo FROM events WHERE session_id = $1 AND LOWER(memo) LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT $3";
+        let statement = "SELECT body, memo FROM events WHERE session_id = $1 AND LOWER(memo) LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT $3";
         let pattern = containing(&format!("\"provider_call_id\":{}", serde_json::to_string(alias)?));
-        let query =
-            sqlx::query_as::<_, (String, String)>(sql).bind(&self.session_id).bind(pattern).bind(MOST_NAMESAKES);
-        let called = |(body, memo): (String, String)| {
-            let is_meant = serde_json::from_str::<Memo>(&memo).ok()?.provider_call_id? == alias;
-            let Body::ToolStarted { call_id, .. } = serde_json::from_str::<Event>(&body).ok()?.body else {
+        let rows = self.store.rows(sql!(statement, self.session_id, pattern, MOST_WITH_ONE_ALIAS)).await?;
+        let called = |(body, model_state): (String, String)| {
+            let is_meant = serde_json::from_str::<ModelState>(&model_state).ok()?.provider_call_id? == alias;
+            let EventKind::ToolStarted { call_id, .. } = serde_json::from_str::<Event>(&body).ok()?.kind else {
                 return None;
             };
-            is_meant.then_some(call_id)
+            is_meant.then(|| call_id.to_string())
         };
-        Ok(query.fetch_all(&self.store.reader).await?.into_iter().filter_map(called).collect())
+        Ok(rows.into_iter().filter_map(called).collect())
     }
 
     /// All that was kept of it.

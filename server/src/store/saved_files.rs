@@ -1,12 +1,15 @@
 //! The stored copy of `/workspace/out`. Each file's bytes are a blob with the same id.
 
+use super::statements::Statement;
 use super::{Result, Store};
+use crate::id::SessionId;
 
-pub(super) const PUT_ALL_BACK: &str =
-    "UPDATE saved_files SET stamp = 'wanted' WHERE session_id = $1 AND is_current = 1";
-
-pub(super) const MARK_ALL_ABSENT: &str =
-    "UPDATE saved_files SET stamp = 'absent' WHERE session_id = $1 AND is_current = 1";
+/// It does nothing while the session has no sandbox.
+pub(super) fn stamp_all(session_id: &SessionId, stamp: &str) -> Statement {
+    let text = "UPDATE saved_files SET stamp = $2
+                WHERE session_id = $1 AND is_current = 1 AND session_id IN (SELECT session_id FROM sandboxes)";
+    sql!(text, session_id, stamp)
+}
 
 /// The stamps that do not come from a sandbox's listing.
 pub struct Stamp;
@@ -20,7 +23,7 @@ impl Stamp {
     pub const PLACED: &str = "placed";
 }
 
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct SavedFile {
     pub id: String,
     /// From `/workspace/out`.
@@ -34,6 +37,8 @@ pub struct SavedFile {
     pub saved_at: i64,
 }
 
+from_row!(SavedFile: id, path, size, digest, image, stamp, is_current, saved_at);
+
 impl SavedFile {
     pub fn is_current(&self) -> bool {
         self.is_current != 0
@@ -42,47 +47,41 @@ impl SavedFile {
 
 impl Store {
     /// Newest first.
-    pub async fn saved_files(&self, session_id: &str) -> Result<Vec<SavedFile>> {
-        let query = sqlx::query_as("SELECT * FROM saved_files WHERE session_id = $1 ORDER BY saved_at DESC");
-        Ok(query.bind(session_id).fetch_all(&self.reader).await?)
+    pub async fn saved_files(&self, session_id: &SessionId) -> Result<Vec<SavedFile>> {
+        self.rows(sql!("SELECT * FROM saved_files WHERE session_id = $1 ORDER BY saved_at DESC", session_id)).await
     }
 
-    pub async fn files_to_put_back(&self, session_id: &str) -> Result<Vec<SavedFile>> {
-        let query = sqlx::query_as("SELECT * FROM saved_files WHERE session_id = $1 AND stamp = $2 AND is_current = 1");
-        Ok(query.bind(session_id).bind(Stamp::WANTED).fetch_all(&self.reader).await?)
+    pub async fn files_to_put_back(&self, session_id: &SessionId) -> Result<Vec<SavedFile>> {
+        self.rows(sql!(
+            "SELECT * FROM saved_files WHERE session_id = $1 AND stamp = $2 AND is_current = 1",
+            session_id,
+            Stamp::WANTED
+        ))
+        .await
     }
 
     /// A current file takes the place of the one with its path.
-    pub async fn add_saved_file(&self, session_id: &str, file: &SavedFile) -> Result<()> {
-        let mut transaction = self.writer.begin().await?;
-        if file.is_current() {
-            let query = sqlx::query("UPDATE saved_files SET is_current = 0 WHERE session_id = $1 AND path = $2");
-            query.bind(session_id).bind(&file.path).execute(&mut *transaction).await?;
-        }
-        let sql = "INSERT INTO saved_files (session_id, id, path, size, digest, image, stamp, is_current, saved_at)
+    pub async fn add_saved_file(&self, session_id: &SessionId, file: &SavedFile) -> Result<()> {
+        let SavedFile { id, path, size, digest, image, stamp, is_current, saved_at } = file;
+        let retire =
+            sql!("UPDATE saved_files SET is_current = 0 WHERE session_id = $1 AND path = $2", session_id, path);
+        let add = "INSERT INTO saved_files (session_id, id, path, size, digest, image, stamp, is_current, saved_at)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-        let query =
-            sqlx::query(sql).bind(session_id).bind(&file.id).bind(&file.path).bind(file.size).bind(&file.digest);
-        let query = query.bind(&file.image).bind(&file.stamp).bind(file.is_current).bind(file.saved_at);
-        query.execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+        let add = sql!(add, session_id, id, path, size, digest, image, stamp, is_current, saved_at);
+        self.transaction(file.is_current().then_some(retire).into_iter().chain([add])).await.map(drop)
     }
 
-    pub async fn stamp_saved_file(&self, session_id: &str, id: &str, stamp: &str) -> Result<()> {
-        let query = sqlx::query("UPDATE saved_files SET stamp = $3 WHERE session_id = $1 AND id = $2");
-        query.bind(session_id).bind(id).bind(stamp).execute(&self.writer).await?;
-        Ok(())
+    pub async fn stamp_saved_file(&self, session_id: &SessionId, id: &str, stamp: &str) -> Result<()> {
+        self.write(sql!("UPDATE saved_files SET stamp = $3 WHERE session_id = $1 AND id = $2", session_id, id, stamp))
+            .await
     }
 
-    pub async fn retire_saved_file(&self, session_id: &str, id: &str) -> Result<()> {
-        let query = sqlx::query("UPDATE saved_files SET is_current = 0 WHERE session_id = $1 AND id = $2");
-        query.bind(session_id).bind(id).execute(&self.writer).await?;
-        Ok(())
+    pub async fn retire_saved_file(&self, session_id: &SessionId, id: &str) -> Result<()> {
+        self.write(sql!("UPDATE saved_files SET is_current = 0 WHERE session_id = $1 AND id = $2", session_id, id))
+            .await
     }
 
-    pub async fn forget_saved_file(&self, session_id: &str, id: &str) -> Result<()> {
-        let query = sqlx::query("DELETE FROM saved_files WHERE session_id = $1 AND id = $2");
-        query.bind(session_id).bind(id).execute(&self.writer).await?;
-        Ok(())
+    pub async fn forget_saved_file(&self, session_id: &SessionId, id: &str) -> Result<()> {
+        self.write(sql!("DELETE FROM saved_files WHERE session_id = $1 AND id = $2", session_id, id)).await
     }
 }

@@ -1,17 +1,17 @@
 //! Sessions.
 
-use sqlx::AssertSqlSafe;
-
-use super::backups::discard;
 use super::index::{containing, words};
+use super::statements::{Statement, ToValue};
 use super::{Result, Store};
+use crate::clock;
 use crate::event::SandboxState;
-use crate::{clock, id};
+use crate::id::{Id, ServerId, SessionId, UserId};
+use crate::principal::Principal;
 
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct SessionRow {
-    pub id: String,
-    pub owner_id: String,
+    pub id: SessionId,
+    pub owner: Principal,
     owner_profile: String,
     pub project: String,
     pub title: String,
@@ -28,6 +28,8 @@ pub struct SessionRow {
     pub created_at: i64,
     pub updated_at: i64,
 }
+
+from_row!(SessionRow: id, owner, owner_profile, project, title, model, task, archived, open_turns, open_jobs, open_approvals, open_undos, sandbox_state, last_seq, created_at, updated_at);
 
 impl SessionRow {
     pub fn task(&self) -> Option<&str> {
@@ -65,7 +67,7 @@ impl SessionRow {
 }
 
 /// Which sessions to list.
-pub enum Shelf<'a> {
+pub enum SessionFilter<'a> {
     All,
     Open,
     Archived,
@@ -77,9 +79,9 @@ pub enum Shelf<'a> {
     },
 }
 
-pub struct Listing<'a> {
-    pub user_id: &'a str,
-    pub shelf: Shelf<'a>,
+pub struct SessionQuery<'a> {
+    pub user_id: &'a UserId,
+    pub filter: SessionFilter<'a>,
     /// Empty, or what a title or an event must hold.
     pub text: &'a str,
     /// The time and id of the session that came before.
@@ -90,7 +92,7 @@ pub struct Listing<'a> {
 macro_rules! select_sessions {
     ($rest:literal) => {
         concat!(
-            "SELECT id, owner_id, project, title, model, task, archived, last_seq, created_at, updated_at,
+            "SELECT id, owner_id AS owner, project, title, model, task, archived, last_seq, created_at, updated_at,
                 (SELECT profile FROM users WHERE id = owner_id) AS owner_profile,
                 (SELECT COUNT(*) FROM open_turns WHERE session_id = sessions.id) AS open_turns,
                 (SELECT COUNT(*) FROM open_jobs WHERE session_id = sessions.id) AS open_jobs,
@@ -106,110 +108,101 @@ macro_rules! select_sessions {
 impl Store {
     pub async fn create_session(
         &self,
-        owner_id: &str,
+        owner: &Principal,
         project: &str,
         title: &str,
         model: &str,
         task: &str,
         copying_server: &str,
-    ) -> Result<String> {
-        let sql =
+    ) -> Result<SessionId> {
+        let statement =
             "INSERT INTO sessions (id, owner_id, project, title, words, model, is_indexed, created_at, updated_at, task,
                                    copying_server)
                    VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $7, $8, $9)";
-        let id = id::random();
-        let query = sqlx::query(sql).bind(&id).bind(owner_id).bind(project).bind(title).bind(words(title)).bind(model);
-        query.bind(clock::now()).bind(task).bind(copying_server).execute(&self.writer).await?;
+        let id = SessionId::random();
+
+        self.write(sql!(statement, id, owner, project, title, words(title), model, clock::now(), task, copying_server))
+            .await?;
         Ok(id)
     }
 
-    pub async fn session(&self, id: &str) -> Result<Option<SessionRow>> {
-        Ok(sqlx::query_as(select_sessions!("WHERE id = $1")).bind(id).fetch_optional(&self.reader).await?)
+    pub async fn session(&self, id: &SessionId) -> Result<Option<SessionRow>> {
+        self.row(sql!(select_sessions!("WHERE id = $1"), id)).await
     }
 
     /// Most recently active first.
-    pub async fn sessions(&self, listing: &Listing<'_>) -> Result<Vec<SessionRow>> {
-        // Only fixed text and the numbers of placeholders go into the query.
-        let mut values = Vec::new();
-        let mut placeholders = |more: &[String]| {
-            let numbers =
-                (values.len() + 5..).take(more.len()).map(|number| format!("${number}, ")).collect::<String>();
-            values.extend_from_slice(more);
-            format!("({numbers}'')")
+    pub async fn sessions(&self, query: &SessionQuery<'_>) -> Result<Vec<SessionRow>> {
+        let mut values = sql!("", query.user_id, query.before.0, query.before.1, query.limit).values;
+        // Only fixed text and the numbers of placeholders go into the statement.
+        let mut placeholder = |text: &String| {
+            values.push(text.to_value());
+            format!("${}", values.len())
         };
-        let shelf = match listing.shelf {
-            Shelf::All => "owner_id = $1".to_owned(),
-            Shelf::Open => "owner_id = $1 AND archived = 0".to_owned(),
-            Shelf::Archived => "owner_id = $1 AND archived = 1".to_owned(),
-            Shelf::Waiting => "owner_id = $1 AND id IN (SELECT session_id FROM open_approvals)".to_owned(),
-            Shelf::Shared { audiences, projects } => format!(
-                "owner_id <> $1 AND id IN (SELECT session_id FROM shares WHERE audience IN {}) AND project IN {}",
-                placeholders(audiences),
-                placeholders(projects)
+        let mut list = |texts: &[String]| texts.iter().map(|text| placeholder(text) + ", ").collect::<String>() + "''";
+        let filter = match query.filter {
+            SessionFilter::All => "owner_id = $1".to_owned(),
+            SessionFilter::Open => "owner_id = $1 AND archived = 0".to_owned(),
+            SessionFilter::Archived => "owner_id = $1 AND archived = 1".to_owned(),
+            SessionFilter::Waiting => "owner_id = $1 AND id IN (SELECT session_id FROM open_approvals)".to_owned(),
+            SessionFilter::Shared { audiences, projects } => format!(
+                "owner_id <> $1 AND id IN (SELECT session_id FROM shares WHERE audience IN ({})) AND project IN ({})",
+                list(audiences),
+                list(projects)
             ),
         };
         let mut matching = String::new();
-        if !listing.text.is_empty() {
-            values.push(containing(listing.text));
-            let holds = format!("words LIKE ${} ESCAPE '!'", values.len() + 4);
+        if !query.text.is_empty() {
+            let holds = format!("words LIKE {} ESCAPE '!'", placeholder(&containing(query.text)));
             matching =
                 format!("AND ({holds} OR EXISTS (SELECT 1 FROM events WHERE session_id = sessions.id AND {holds}))");
         }
-        let sql = format!(
-            "{} {shelf} {matching} AND (updated_at, id) < ($2, $3) ORDER BY updated_at DESC, id DESC LIMIT $4",
+        let text = format!(
+            "{} {filter} {matching} AND (updated_at, id) < ($2, $3) ORDER BY updated_at DESC, id DESC LIMIT $4",
             select_sessions!("WHERE copying_server = '' AND")
         );
-        let query =
-            sqlx::query_as(AssertSqlSafe(sql)).bind(listing.user_id).bind(listing.before.0).bind(listing.before.1);
-        let query = values.into_iter().fold(query.bind(listing.limit), |query, value| query.bind(value));
-        Ok(query.fetch_all(&self.reader).await?)
+        self.rows(Statement { text: text.into(), values }).await
     }
 
     /// Some of the sessions in which nothing has happened since `time`, and nothing is under way.
     pub async fn sessions_idle_since(&self, time: i64, archived_too: bool) -> Result<Vec<SessionRow>> {
-        let sql = select_sessions!(
+        let statement = select_sessions!(
             "WHERE updated_at < $1 AND archived <= $2
                 AND id NOT IN (SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs) LIMIT 100"
         );
-        Ok(sqlx::query_as(sql).bind(time).bind(i64::from(archived_too)).fetch_all(&self.reader).await?)
+        self.rows(sql!(statement, time, i64::from(archived_too))).await
     }
 
-    pub async fn set_model(&self, id: &str, model: &str) -> Result<()> {
-        sqlx::query("UPDATE sessions SET model = $2 WHERE id = $1").bind(id).bind(model).execute(&self.writer).await?;
-        Ok(())
+    pub async fn set_model(&self, id: &SessionId, model: &str) -> Result<()> {
+        self.write(sql!("UPDATE sessions SET model = $2 WHERE id = $1", id, model)).await
     }
 
-    pub async fn set_title(&self, id: &str, title: &str) -> Result<()> {
-        let query = sqlx::query("UPDATE sessions SET title = $2, words = $3 WHERE id = $1");
-        query.bind(id).bind(title).bind(words(title)).execute(&self.writer).await?;
-        Ok(())
+    pub async fn set_title(&self, id: &SessionId, title: &str) -> Result<()> {
+        self.write(sql!("UPDATE sessions SET title = $2, words = $3 WHERE id = $1", id, title, words(title))).await
     }
 
     /// Each with the server that is making it, or was.
-    pub async fn unfinished_copies(&self) -> Result<Vec<(String, String)>> {
-        let query = sqlx::query_as("SELECT id, copying_server FROM sessions WHERE copying_server <> ''");
-        Ok(query.fetch_all(&self.reader).await?)
+    pub async fn unfinished_copies(&self) -> Result<Vec<(SessionId, ServerId)>> {
+        self.rows(sql!("SELECT id, copying_server FROM sessions WHERE copying_server <> ''")).await
     }
 
     /// Leaves a copy alone that has been finished after all.
-    pub async fn delete_unfinished_copy(&self, id: &str) -> Result<()> {
+    pub async fn delete_unfinished_copy(&self, id: &SessionId) -> Result<()> {
         self.delete_session_by("DELETE FROM sessions WHERE id = $1 AND copying_server <> ''", id).await
     }
 
-    pub async fn delete_session(&self, id: &str) -> Result<()> {
+    pub async fn delete_session(&self, id: &SessionId) -> Result<()> {
         self.delete_session_by("DELETE FROM sessions WHERE id = $1", id).await
     }
 
     /// Its blobs are discarded in the same transaction, so that no crash leaves them for good.
-    async fn delete_session_by(&self, sql: &'static str, id: &str) -> Result<()> {
-        let mut transaction = self.writer.begin().await?;
-        if sqlx::query(sql).bind(id).execute(&mut *transaction).await?.rows_affected() > 0 {
-            discard(&mut *transaction, id).await?;
-        }
-        transaction.commit().await?;
+    async fn delete_session_by(&self, statement: &'static str, id: &SessionId) -> Result<()> {
+        let discard =
+            "INSERT INTO discarded_blobs (name) SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = $1)
+                       ON CONFLICT DO NOTHING";
+        self.transaction([sql!(statement, id), sql!(discard, id)]).await?;
         if self.servers().is_none() {
             // The write-ahead log still holds the pages as they were.
-            sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&self.writer).await?;
+            self.write(sql!("PRAGMA wal_checkpoint(TRUNCATE)")).await?;
         }
         Ok(())
     }

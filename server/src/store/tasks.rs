@@ -1,11 +1,15 @@
 //! Tasks, and the passing of a task's sandbox from one session to the next.
 //! A sandbox's steps go with its row, so no undo reaches past another session's work.
 
-use sqlx::AnyConnection;
+use sqlx::FromRow;
 
-use super::sandboxes::lock_admissions;
+use super::sandboxes::LOCK;
+use super::saved_files::{Stamp, stamp_all};
+use super::statements::Statement;
 use super::{Result, SandboxRow, Store};
 use crate::clock;
+use crate::id::SessionId;
+use crate::principal::Principal;
 
 /// With `$1` as a session whose sandbox has just been created.
 pub(super) const ADD: &str = "INSERT INTO tasks (owner_id, project, name, sandbox, pool, created_at, last_used_at)
@@ -13,113 +17,111 @@ pub(super) const ADD: &str = "INSERT INTO tasks (owner_id, project, name, sandbo
     FROM sandboxes JOIN sessions ON id = session_id WHERE id = $1 AND task <> ''";
 pub(super) const FORGET: &str = "DELETE FROM tasks WHERE sandbox IN (SELECT name FROM sandboxes WHERE session_id = $1)";
 
-const NOTE_VISIT: &str = "INSERT INTO task_visits (sandbox, session_id, attachments_version)
-    SELECT sandbox, session_id, attachments_version FROM sandboxes JOIN tasks ON sandbox = sandboxes.name WHERE session_id = $1
-    ON CONFLICT (session_id, sandbox) DO UPDATE SET attachments_version = excluded.attachments_version";
-
 #[derive(Clone, Copy)]
 pub struct TaskKey<'a> {
-    pub owner_id: &'a str,
+    pub owner: &'a Principal,
     pub project: &'a str,
     pub name: &'a str,
 }
 
-#[derive(sqlx::FromRow)]
 pub struct TaskRow {
     pub project: String,
     pub name: String,
-    pub sandbox: String,
-    pub pool: String,
     pub created_at: i64,
     pub last_used_at: i64,
     /// The one that has the sandbox now.
-    pub session_id: Option<String>,
+    pub session_id: Option<SessionId>,
 }
+
+from_row!(TaskRow: project, name, created_at, last_used_at, session_id);
 
 pub enum Handover {
     /// The task has no sandbox.
     Vacant,
     Busy,
-    Done(TaskRow),
+    Done {
+        sandbox: String,
+        pool: String,
+    },
 }
 
-macro_rules! select_tasks {
-    ($rest:literal) => {
-        concat!(
-            "SELECT project, tasks.name, sandbox, tasks.pool, created_at, session_id,
-                COALESCE(sandboxes.last_used_at, tasks.last_used_at) AS last_used_at
-             FROM tasks LEFT JOIN sandboxes ON sandboxes.name = sandbox WHERE owner_id = $1 ",
-            $rest
-        )
-    };
+/// The sessions on the task that `$1`, `$2` and `$3` name.
+const ON_TASK: &str = "(SELECT id FROM sessions WHERE owner_id = $1 AND project = $2 AND task = $3)";
+
+fn note_visit(sessions: &str) -> String {
+    format!(
+        "INSERT INTO task_visits (sandbox, session_id, attachments_version)
+         SELECT sandbox, session_id, attachments_version FROM sandboxes JOIN tasks ON sandbox = sandboxes.name
+         WHERE session_id IN {sessions}
+         ON CONFLICT (session_id, sandbox) DO UPDATE SET attachments_version = excluded.attachments_version"
+    )
 }
 
-/// Takes the task's sandbox from the session that has it, unless that one is at work.
-async fn release(connection: &mut AnyConnection, key: TaskKey<'_>) -> Result<Handover> {
-    lock_admissions(connection).await?;
-    // Storing a message locks this row too. So a turn either is seen below, or begins without the sandbox.
-    let sql = "UPDATE sessions SET task = task WHERE owner_id = $1 AND project = $2 AND task = $3
-               AND id IN (SELECT session_id FROM sandboxes) RETURNING id";
-    let query = sqlx::query_scalar(sql).bind(key.owner_id).bind(key.project).bind(key.name);
-    let holder: Option<String> = query.fetch_optional(&mut *connection).await?;
-    if let Some(holder) = holder {
-        sqlx::query(NOTE_VISIT).bind(&holder).execute(&mut *connection).await?;
-        let sql = "DELETE FROM sandboxes WHERE session_id = $1 AND state <> 'starting' AND session_id NOT IN (
-                SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs
-                UNION SELECT session_id FROM open_undos)";
-        if sqlx::query(sql).bind(holder).execute(&mut *connection).await?.rows_affected() == 0 {
-            return Ok(Handover::Busy);
-        }
-    }
-    let query = sqlx::query_as(select_tasks!("AND project = $2 AND tasks.name = $3"));
-    let task = query.bind(key.owner_id).bind(key.project).bind(key.name).fetch_optional(connection).await?;
-    Ok(task.map_or(Handover::Vacant, Handover::Done))
+/// Chooses the task's row, unless a session still has its sandbox.
+fn if_free() -> String {
+    format!(
+        "(owner_id, project, name) = ($1, $2, $3) AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE session_id IN {ON_TASK})"
+    )
 }
 
 impl Store {
     /// The latest used first.
-    pub async fn tasks(&self, owner_id: &str) -> Result<Vec<TaskRow>> {
-        Ok(sqlx::query_as(select_tasks!("ORDER BY 7 DESC")).bind(owner_id).fetch_all(&self.reader).await?)
+    pub async fn tasks(&self, owner: &Principal) -> Result<Vec<TaskRow>> {
+        let text = "SELECT project, tasks.name, created_at, session_id,
+                           COALESCE(sandboxes.last_used_at, tasks.last_used_at) AS last_used_at
+                    FROM tasks LEFT JOIN sandboxes ON sandboxes.name = sandbox WHERE owner_id = $1 ORDER BY 5 DESC";
+        self.rows(sql!(text, owner)).await
     }
 
     pub async fn task_sandboxes(&self) -> Result<Vec<String>> {
-        Ok(sqlx::query_scalar("SELECT sandbox FROM tasks").fetch_all(&self.reader).await?)
+        self.values(sql!("SELECT sandbox FROM tasks")).await
+    }
+
+    /// Takes the task's sandbox from the session that has it, unless that one is at work. The first of the statements
+    /// that come `next` returns the sandbox and its pool, if it was free.
+    async fn release(&self, key: TaskKey<'_>, next: Vec<Statement>) -> Result<Handover> {
+        // Storing a message locks this row too. So a turn either is seen below, or begins without the sandbox.
+        let lock_holder = format!(
+            "UPDATE sessions SET task = task WHERE id IN {ON_TASK} AND id IN (SELECT session_id FROM sandboxes)"
+        );
+        let take = format!(
+            "DELETE FROM sandboxes WHERE session_id IN {ON_TASK} AND state <> 'starting' AND session_id NOT IN (
+             SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs UNION SELECT session_id FROM open_undos)"
+        );
+        let is_busy = format!("SELECT '', '' FROM sandboxes WHERE session_id IN {ON_TASK}");
+        let with_key = |text: String| sql!(text, key.owner, key.project, key.name);
+        let first = [LOCK.to_owned(), lock_holder, note_visit(ON_TASK), take].map(with_key);
+        let rows = self.transaction(first.into_iter().chain(next).chain([with_key(is_busy)])).await?;
+        Ok(match rows.first().map(<(String, String)>::from_row).transpose()? {
+            None => Handover::Vacant,
+            Some((sandbox, _)) if sandbox.is_empty() => Handover::Busy,
+            Some((sandbox, pool)) => Handover::Done { sandbox, pool },
+        })
     }
 
     /// For a session that has no sandbox.
-    pub async fn take_task(&self, key: TaskKey<'_>, session_id: &str) -> Result<Handover> {
-        let mut transaction = self.writer.begin().await?;
-        let handover = release(&mut transaction, key).await?;
-        if let Handover::Done(task) = &handover {
-            let sql = "INSERT INTO sandboxes (name, session_id, pool, state, last_used_at, attachments_version)
-                       SELECT $1, $2, $3, 'warm', $4, COALESCE(MAX(attachments_version), 0)
-                       FROM task_visits WHERE session_id = $2 AND sandbox = $1";
-            let query = sqlx::query(sql).bind(&task.sandbox).bind(session_id).bind(&task.pool).bind(clock::now());
-            query.execute(&mut *transaction).await?;
-            // What this session has stored stays stored, whatever others have done with the folder since.
-            sqlx::query(super::saved_files::MARK_ALL_ABSENT).bind(session_id).execute(&mut *transaction).await?;
-        }
-        transaction.commit().await?;
-        Ok(handover)
+    pub async fn take_task(&self, key: TaskKey<'_>, session_id: &SessionId) -> Result<Handover> {
+        let take = format!(
+            "INSERT INTO sandboxes (name, session_id, pool, state, last_used_at, attachments_version)
+             SELECT sandbox, $4, pool, 'warm', $5, (SELECT COALESCE(MAX(attachments_version), 0) FROM task_visits
+                                                    WHERE session_id = $4 AND sandbox = tasks.sandbox)
+             FROM tasks WHERE {} RETURNING name, pool",
+            if_free()
+        );
+        let take = sql!(take, key.owner, key.project, key.name, session_id, clock::now());
+        // What this session has stored stays stored, whatever others have done with the folder since.
+        self.release(key, vec![take, stamp_all(session_id, Stamp::ABSENT)]).await
     }
 
     pub async fn remove_task(&self, key: TaskKey<'_>) -> Result<Handover> {
-        let mut transaction = self.writer.begin().await?;
-        let handover = release(&mut transaction, key).await?;
-        if let Handover::Done(task) = &handover {
-            sqlx::query("DELETE FROM tasks WHERE sandbox = $1").bind(&task.sandbox).execute(&mut *transaction).await?;
-        }
-        transaction.commit().await?;
-        Ok(handover)
+        let remove = format!("DELETE FROM tasks WHERE {} RETURNING sandbox, pool", if_free());
+        self.release(key, vec![sql!(remove, key.owner, key.project, key.name)]).await
     }
 
     /// Leaves the sandbox to its task alone.
     pub async fn park_sandbox(&self, row: &SandboxRow) -> Result<()> {
-        sqlx::query(NOTE_VISIT).bind(&row.session_id).execute(&self.writer).await?;
-        let query = sqlx::query("UPDATE tasks SET last_used_at = $2 WHERE sandbox = $1");
-        query.bind(&row.name).bind(row.last_used_at).execute(&self.writer).await?;
-        let query = sqlx::query("DELETE FROM sandboxes WHERE name = $1 AND session_id = $2");
-        query.bind(&row.name).bind(&row.session_id).execute(&self.writer).await?;
-        Ok(())
+        let touch = sql!("UPDATE tasks SET last_used_at = $2 WHERE sandbox = $1", row.name, row.last_used_at);
+        let let_go = sql!("DELETE FROM sandboxes WHERE name = $1 AND session_id = $2", row.name, row.session_id);
+        self.transaction([sql!(note_visit("($1)"), row.session_id), touch, let_go]).await.map(drop)
     }
 }

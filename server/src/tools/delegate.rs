@@ -1,49 +1,38 @@
-use async_trait::async_trait;
+use anyhow::Context;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
-use super::{TypedTool, object};
-use crate::agent::{Agent, CallContext, Mind, Toolbox, Turn};
+use super::{ToolCall, ToolSpec, Tools};
+use crate::agent::{Agent, Turn};
 use crate::event::{Outcome, Reason};
-use crate::model::ToolSpec;
 
 const BRIEF: &str =
     "[You are a subagent. Do this task, then answer with your findings, quoting the output that they rest on.]";
 
-/// Its tools do not include this one, so it goes one level deep.
-pub struct Delegate {
-    pub mind: Mind,
-    pub tools: Toolbox,
-}
-
-#[derive(Deserialize)]
-pub struct Input {
+#[derive(Deserialize, JsonSchema)]
+struct Input {
     task: String,
 }
 
-#[async_trait]
-impl TypedTool for Delegate {
-    type Input = Input;
+pub fn spec() -> ToolSpec {
+    let description = "Give a task with bulky output to a subagent in the same sandbox. It sees only the task, and returns its findings.";
+    let spec = ToolSpec::new("delegate", description, |input, call| Box::pin(run(input, call)));
+    ToolSpec { is_for_subagents: false, ..spec }
+}
 
-    fn spec() -> ToolSpec {
-        ToolSpec::new(
-            "delegate",
-            "Give a task with bulky output to a subagent in the same sandbox. It sees only the task, and returns its findings.",
-            object(json!({ "task": { "type": "string" } }), &["task"]),
-        )
-    }
-
-    async fn run(&self, input: Input, call: &CallContext<'_>) -> anyhow::Result<Outcome> {
-        let turn = Turn { parent_call_id: Some(call.id.to_owned()), ..call.turn.clone() };
-        let mut agent = Agent::new(&self.mind, &self.tools, &turn, Some(format!("{BRIEF}\n{}", input.task)));
-        let ending = agent.run().await?;
-        Ok(match ending.reason {
-            Reason::Done => Outcome::success(agent.answer),
-            _ => Outcome::failure(format!(
-                "{}\n[The subagent did not finish: {}]",
-                agent.answer,
-                ending.detail.as_deref().unwrap_or("stopped")
-            )),
-        })
-    }
+async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
+    let turn = Turn { parent_call_id: Some(call.id.to_owned()), ..call.turn.clone() };
+    // Its tools do not include this one, so it goes one level deep.
+    let tools = Tools::new(call.context.clone(), true);
+    let setup = call.context.agent.as_ref().context("No model is at work in this turn.")?;
+    let mut agent = Agent::new(setup, &tools, &turn, Some(format!("{BRIEF}\n{}", input.task)));
+    let ending = agent.run().await?;
+    Ok(match ending.reason {
+        Reason::Done => Outcome::success(agent.answer),
+        _ => Outcome::failure(format!(
+            "{}\n[The subagent did not finish: {}]",
+            agent.answer,
+            ending.detail.as_deref().unwrap_or("stopped")
+        )),
+    })
 }

@@ -1,22 +1,17 @@
 use aho_corasick::AhoCorasick;
-use async_trait::async_trait;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 use unicode_normalization::UnicodeNormalization;
 
 use super::write::{TIMEOUT, changed_meanwhile};
-use super::{SandboxTool, asker, object};
-use crate::agent::CallContext;
+use super::{ToolCall, ToolSpec};
 use crate::event::Outcome;
-use crate::model::ToolSpec;
+use crate::sandbox::{Effect, SandboxError, SandboxHandle, within};
 use crate::text::{self, NotText};
-use crate::workspace::{Effect, Open, WorkspaceError, within};
 
-pub struct Edit;
-
-#[derive(Deserialize)]
-pub struct Input {
+#[derive(Deserialize, JsonSchema)]
+struct Input {
     path: String,
     old_text: String,
     new_text: String,
@@ -44,43 +39,35 @@ enum Mismatch {
     Coloured,
 }
 
-#[async_trait]
-impl SandboxTool for Edit {
-    type Input = Input;
+pub fn spec() -> ToolSpec {
+    let description = "Replace text that occurs exactly once in a file.";
+    ToolSpec::in_sandbox(
+        "edit",
+        description,
+        |_| Effect::Likely,
+        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
+    )
+}
 
-    fn spec() -> ToolSpec {
-        let text = json!({ "type": "string" });
-        ToolSpec::new(
-            "edit",
-            "Replace text that occurs exactly once in a file.",
-            object(json!({ "path": text, "old_text": text, "new_text": text }), &["path", "old_text", "new_text"]),
-        )
-    }
-
-    fn effect(&self, _: &Input) -> Effect {
-        Effect::Likely
-    }
-
-    async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
-        let read = || within(TIMEOUT, &call.turn.stop, sandbox.read_whole(&input.path));
-        let content = read().await?;
-        let edited = match edit(&content, &input.old_text, &input.new_text) {
-            // A Mac may write an accent as a character of its own, which looks the same.
-            Err(Mismatch::Absent) => edit(&content, &input.old_text.nfd().collect::<String>(), &input.new_text),
-            other => other,
-        };
-        match edited {
-            Ok(edited) => {
-                let change = format!("Replace\n{}\nwith\n{}", input.old_text, input.new_text);
-                sandbox.admit_write(&input.path, &change, asker(call)).await?;
-                // The user can save the file while this waits for their approval.
-                if !sandbox.is_isolated() && read().await? != content {
-                    return Ok(changed_meanwhile(&input.path));
-                }
-                sandbox.write(&input.path, edited).await.map(|()| Outcome::success(format!("Edited {}.", input.path)))
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+    let read = || within(TIMEOUT, &call.turn.stop, sandbox.read_whole(&input.path));
+    let content = read().await?;
+    let edited = match edit(&content, &input.old_text, &input.new_text) {
+        // A Mac may write an accent as a character of its own, which looks the same.
+        Err(Mismatch::Absent) => edit(&content, &input.old_text.nfd().collect::<String>(), &input.new_text),
+        other => other,
+    };
+    match edited {
+        Ok(edited) => {
+            let change = format!("Replace\n{}\nwith\n{}", input.old_text, input.new_text);
+            sandbox.permit_write(&input.path, call.origin(&change), &call.turn.stop).await?;
+            // The user can save the file while this waits for their approval.
+            if !sandbox.is_isolated() && read().await? != content {
+                return Ok(changed_meanwhile(&input.path));
             }
-            Err(mismatch) => Ok(Outcome::failure(format!("{} is unchanged: {mismatch}.", input.path))),
+            sandbox.write(&input.path, edited).await.map(|()| Outcome::success(format!("Edited {}.", input.path)))
         }
+        Err(mismatch) => Ok(Outcome::failure(format!("{} is unchanged: {mismatch}.", input.path))),
     }
 }
 

@@ -1,54 +1,41 @@
-use std::sync::Arc;
-
-use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::bash::{DEFAULT_TIMEOUT_SECONDS, run_script, timeout_schema};
-use super::{Kit, SandboxTool, asker, object};
-use crate::agent::{CallContext, Manner};
+use super::bash::{Seconds, run_script};
+use super::{ToolCall, ToolSpec};
+use crate::agent::CallKind;
 use crate::event::Outcome;
+use crate::gate::Action;
 use crate::id;
-use crate::model::ToolSpec;
-use crate::workspace::{Effect, Open, WorkspaceError};
+use crate::sandbox::{Effect, SandboxError, SandboxHandle};
 
-pub struct ExecuteCode(pub Arc<Kit>);
-
-#[derive(Deserialize)]
-pub struct Input {
+#[derive(Deserialize, JsonSchema)]
+struct Input {
     code: String,
-    timeout: Option<u64>,
+    timeout: Option<Seconds>,
 }
 
-#[async_trait]
-impl SandboxTool for ExecuteCode {
-    type Input = Input;
-
-    fn spec() -> ToolSpec {
-        ToolSpec::new(
-            "execute_code",
-            "Run a Python 3 program in the sandbox, to count, join or parse data. Print the result.",
-            object(json!({ "code": { "type": "string" }, "timeout": timeout_schema() }), &["code"]),
-        )
+pub fn spec() -> ToolSpec {
+    let description = "Run a Python 3 program in the sandbox, to count, join or parse data. Print the result.";
+    let spec = ToolSpec::in_sandbox(
+        "execute_code",
+        description,
+        |_| Effect::Likely,
+        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
+    );
+    ToolSpec {
+        kind: |_| CallKind::Computes,
+        is_evidence: true,
+        code_argument: Some("code".into()),
+        needs: |backend| backend.programs,
+        ..spec
     }
+}
 
-    fn manner(&self, _: &Value) -> Manner {
-        Manner::Computes
-    }
-
-    fn effect(&self, _: &Input) -> Effect {
-        Effect::Likely
-    }
-
-    fn script<'i>(&self, input: &'i Input) -> &'i str {
-        &input.code
-    }
-
-    async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
-        sandbox.admit_python(&input.code, asker(call)).await?;
-        // The code cannot know this word, so it cannot end the here-document.
-        let end = id::prefixed("end");
-        let script = format!("python3 - <<'{end}'\n{}\n{end}", input.code);
-        run_script(&self.0, sandbox, call, &script, input.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS), true).await
-    }
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+    sandbox.permit_code(Action::LocalPython, call.origin(&input.code), &call.turn.stop).await?;
+    // The code cannot know this word, so it cannot end the here-document.
+    let end = format!("end_{}", id::random());
+    let script = format!("python3 - <<'{end}'\n{}\n{end}", input.code);
+    run_script(sandbox, call, &script, input.timeout, true).await
 }

@@ -1,71 +1,56 @@
-use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::capture::for_model;
 use super::selection::{Glob, MOST_RESULTS, PassedOver, nothing_picked};
 use super::window::{Total, Window, remark};
-use super::{SandboxTool, object};
-use crate::agent::{CallContext, Manner};
+use super::{ToolCall, ToolSpec};
+use crate::agent::CallKind;
 use crate::event::Outcome;
-use crate::model::ToolSpec;
-use crate::workspace::{Effect, EntryKind, Open, WorkspaceError};
+use crate::sandbox::{Effect, EntryKind, SandboxError, SandboxHandle};
 
-pub struct Find;
-
-#[derive(Deserialize)]
-pub struct Input {
+#[derive(Deserialize, JsonSchema)]
+struct Input {
     pattern: String,
     path: Option<String>,
     offset: Option<usize>,
 }
 
-#[async_trait]
-impl SandboxTool for Find {
-    type Input = Input;
+pub fn spec() -> ToolSpec {
+    let description = "List the files and folders that match a glob, such as *.log or src/**/*.{py,txt}.";
+    let spec = ToolSpec::in_sandbox(
+        "find",
+        description,
+        |_| Effect::None,
+        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
+    );
+    ToolSpec { kind: |_| CallKind::Reads, is_evidence: true, ..spec }
+}
 
-    fn spec() -> ToolSpec {
-        let text = json!({ "type": "string" });
-        ToolSpec::new(
-            "find",
-            "List the files and folders that match a glob, such as *.log or src/**/*.{py,txt}.",
-            object(json!({ "pattern": text, "path": text, "offset": { "type": "integer" } }), &["pattern"]),
-        )
-    }
-
-    fn manner(&self, _: &Value) -> Manner {
-        Manner::Reads
-    }
-
-    fn effect(&self, _: &Input) -> Effect {
-        Effect::None
-    }
-
-    async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
-        let tree = sandbox.tree(input.path.as_deref().unwrap_or_default(), &call.turn.stop).await?;
-        let glob = match Glob::new(&input.pattern, &tree) {
-            Ok(glob) => glob,
-            Err(error) => return Ok(Outcome::failure(error)),
-        };
-        let (mut window, mut total) = (Window::new(input.offset, Some(MOST_RESULTS)), Total::default());
-        let mut passed_over = PassedOver::default();
-        for entry in &tree.entries {
-            if glob.picks(entry) {
-                let name = tree.name_of(&entry.path).replace('\n', "␊");
-                let line = format!("{name}{}\n", if entry.kind.is_folder() { "/" } else { "" });
-                total.count(&line);
-                window.push(&line);
-            }
-            if entry.kind == EntryKind::LinkToFolder && !glob.leaves_out_a_folder_of(entry) {
-                passed_over.add(tree.name_of(&entry.path), EntryKind::LINK_TO_FOLDER);
-            }
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+    let tree = sandbox.tree(input.path.as_deref().unwrap_or_default(), &call.turn.stop).await?;
+    let glob = match Glob::new(&input.pattern, &tree) {
+        Ok(glob) => glob,
+        Err(error) => return Ok(Outcome::failure(error)),
+    };
+    let (mut window, mut total) = (Window::new(input.offset, Some(MOST_RESULTS)), Total::default());
+    let mut passed_over = PassedOver::default();
+    for entry in &tree.entries {
+        if glob.picks(entry) {
+            let name = tree.name_of(&entry.path).replace('\n', "␊");
+            let line = format!("{name}{}\n", if entry.kind.is_folder() { "/" } else { "" });
+            total.count(&line);
+            window.push(&line);
         }
-        let mut outcome = match total.is_zero() {
-            true => Outcome::success(nothing_picked(&input.pattern, &tree)),
-            false => window.into_outcome("Names", &total, str::to_owned),
-        };
-        tree.git_remark().filter(|_| total.is_zero()).inspect(|text| remark(&mut outcome, text));
-        passed_over.remark(&tree).inspect(|text| remark(&mut outcome, text));
-        Ok(Outcome { output: for_model(&outcome.output, &sandbox.redactor().await?), ..outcome })
+        if entry.kind == EntryKind::LinkToFolder && !glob.leaves_out_a_folder_of(entry) {
+            passed_over.add(tree.name_of(&entry.path), EntryKind::LINK_TO_FOLDER);
+        }
     }
+    let mut outcome = match total.is_zero() {
+        true => Outcome::success(nothing_picked(&input.pattern, &tree)),
+        false => window.into_outcome("Names", &total, str::to_owned),
+    };
+    tree.git_remark().filter(|_| total.is_zero()).inspect(|text| remark(&mut outcome, text));
+    passed_over.remark(&tree).inspect(|text| remark(&mut outcome, text));
+    Ok(Outcome { output: for_model(&outcome.output, &sandbox.redactor().await?), ..outcome })
 }

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use glovebox_redact::Redactor;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::sinks::Lossy;
 use grep_searcher::{Searcher, SearcherBuilder};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use unicode_normalization::UnicodeNormalization;
 
@@ -20,12 +19,12 @@ use super::capture::for_model;
 use super::files::text_of;
 use super::selection::{Glob, MOST_RESULTS, PassedOver, nothing_picked};
 use super::window::{Total, Window, around, remark};
-use super::{SandboxTool, object};
-use crate::agent::{CallContext, Manner};
+use super::{ToolCall, ToolSpec};
+use crate::agent::CallKind;
+use crate::clock::with_deadline;
 use crate::event::Outcome;
-use crate::model::ToolSpec;
+use crate::sandbox::{Effect, EntryKind, SandboxError, SandboxHandle, Tree, TreeEntry};
 use crate::text::{self, TextFile};
-use crate::workspace::{Effect, EntryKind, Open, Tree, TreeEntry, WorkspaceError, with_deadline};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const FILES_AT_ONCE: usize = 256;
@@ -34,10 +33,8 @@ const LARGEST_PATTERN: usize = 10 << 20;
 /// How a pattern asks for bytes that are gone from the text.
 const UNSEEN: [&str; 5] = [r"\r", r"\x0d", r"\x1b", "\x1b", r"\x00"];
 
-pub struct Grep;
-
-#[derive(Deserialize)]
-pub struct Input {
+#[derive(Deserialize, JsonSchema)]
+struct Input {
     pattern: String,
     path: Option<String>,
     glob: Option<String>,
@@ -46,85 +43,71 @@ pub struct Input {
     offset: Option<usize>,
 }
 
-#[async_trait]
-impl SandboxTool for Grep {
-    type Input = Input;
+pub fn spec() -> ToolSpec {
+    let description = "Search files as ripgrep does, hidden and gzipped ones too, in any encoding. `glob` picks files.";
+    let spec = ToolSpec::in_sandbox(
+        "grep",
+        description,
+        |_| Effect::None,
+        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
+    );
+    ToolSpec { kind: |_| CallKind::Reads, is_evidence: true, ..spec }
+}
 
-    fn spec() -> ToolSpec {
-        let text = json!({ "type": "string" });
-        let properties = json!({
-            "pattern": text, "path": text, "glob": text, "ignore_case": { "type": "boolean" }, "offset": { "type": "integer" },
-        });
-        ToolSpec::new(
-            "grep",
-            "Search files as ripgrep does, hidden and gzipped ones too, in any encoding. `glob` picks files.",
-            object(properties, &["pattern"]),
-        )
-    }
-
-    fn manner(&self, _: &Value) -> Manner {
-        Manner::Reads
-    }
-
-    fn effect(&self, _: &Input) -> Effect {
-        Effect::None
-    }
-
-    async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
-        let mut matcher = RegexMatcherBuilder::new();
-        matcher.case_insensitive(input.ignore_case).multi_line(true).line_terminator(Some(b'\n'));
-        // An accent is one character or two, and looks the same either way.
-        let spellings =
-            BTreeSet::from([input.pattern.clone(), input.pattern.nfc().collect(), input.pattern.nfd().collect()]);
-        let matcher = match matcher
-            .size_limit(LARGEST_PATTERN)
-            .dfa_size_limit(LARGEST_PATTERN)
-            .build_many(&Vec::from_iter(spellings))
-        {
-            Ok(matcher) => matcher,
-            Err(error) => {
-                return Ok(Outcome::failure(format!("Not run: {error}\nFor look-around, use `bash` with grep -P.")));
-            }
-        };
-        let tree = sandbox.tree(input.path.as_deref().unwrap_or_default(), &call.turn.stop).await?;
-        let pattern = input.glob.as_deref().filter(|_| !tree.is_one_file).unwrap_or_default();
-        let glob = match Glob::new(pattern, &tree) {
-            Ok(glob) => glob,
-            Err(error) => return Ok(Outcome::failure(error)),
-        };
-        let mut search = Search::new(matcher, sandbox.redactor().await?, input.offset);
-        let mut files = Vec::new();
-        for entry in tree.entries.iter().filter(|entry| !glob.leaves_out_a_folder_of(entry)) {
-            match entry.kind {
-                EntryKind::LinkToFolder => search.passed_over.add(tree.name_of(&entry.path), EntryKind::LINK_TO_FOLDER),
-                kind if !kind.is_folder() && glob.picks(entry) => files.push(entry),
-                _ => {}
-            }
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+    let mut matcher = RegexMatcherBuilder::new();
+    matcher.case_insensitive(input.ignore_case).multi_line(true).line_terminator(Some(b'\n'));
+    // An accent is one character or two, and looks the same either way.
+    let spellings =
+        BTreeSet::from([input.pattern.clone(), input.pattern.nfc().collect(), input.pattern.nfd().collect()]);
+    let matcher = match matcher
+        .size_limit(LARGEST_PATTERN)
+        .dfa_size_limit(LARGEST_PATTERN)
+        .build_many(&Vec::from_iter(spellings))
+    {
+        Ok(matcher) => matcher,
+        Err(error) => {
+            return Ok(Outcome::failure(format!("Not run: {error}\nFor look-around, use `bash` with grep -P.")));
         }
-        let (stop, _deadline) = with_deadline(&call.turn.stop, TIMEOUT);
-        for batch in files.chunks(FILES_AT_ONCE) {
-            search = search.in_files(batch, &tree, sandbox, &stop).await?;
+    };
+    let tree = sandbox.tree(input.path.as_deref().unwrap_or_default(), &call.turn.stop).await?;
+    let pattern = input.glob.as_deref().filter(|_| !tree.is_one_file).unwrap_or_default();
+    let glob = match Glob::new(pattern, &tree) {
+        Ok(glob) => glob,
+        Err(error) => return Ok(Outcome::failure(error)),
+    };
+    let mut search = Search::new(matcher, sandbox.redactor().await?, input.offset);
+    let mut files = Vec::new();
+    for entry in tree.entries.iter().filter(|entry| !glob.leaves_out_a_folder_of(entry)) {
+        match entry.kind {
+            EntryKind::LinkToFolder => search.passed_over.add(tree.name_of(&entry.path), EntryKind::LINK_TO_FOLDER),
+            kind if !kind.is_folder() && glob.picks(entry) => files.push(entry),
+            _ => {}
         }
-        if call.turn.stop.is_cancelled() {
-            return Err(WorkspaceError::Stopped);
-        }
-        let Search { window, total, searched, guessed, passed_over, redactor, .. } = search;
-        let mut outcome = match total.is_zero() {
-            true if files.is_empty() && !pattern.trim().is_empty() => Outcome::success(nothing_picked(pattern, &tree)),
-            true => Outcome::success(format!("[No match in the {searched} file(s) that were searched.]")),
-            false => window.into_outcome("Matches", &total, str::to_owned),
-        };
-        let unseen = UNSEEN.iter().any(|sign| input.pattern.to_lowercase().contains(sign)).then(|| {
-            "[Line ends are searched as \\n, and colour codes and runs of NUL not at all. `bash` sees the bytes.]"
-                .to_owned()
-        });
-        let guessed = (!guessed.is_empty() && !input.pattern.is_ascii() && total.is_zero()).then(|| {
-            format!("[What is not UTF-8 was read as {}, which is a guess.]", Vec::from_iter(guessed).join(" or "))
-        });
-        let remarks = [tree.git_remark().filter(|_| total.is_zero()), unseen, guessed, passed_over.remark(&tree)];
-        remarks.iter().flatten().for_each(|text| remark(&mut outcome, text));
-        Ok(Outcome { output: for_model(&outcome.output, &redactor), ..outcome })
     }
+    let (stop, _deadline) = with_deadline(&call.turn.stop, TIMEOUT);
+    for batch in files.chunks(FILES_AT_ONCE) {
+        search = search.in_files(batch, &tree, sandbox, &stop).await?;
+    }
+    if call.turn.stop.is_cancelled() {
+        return Err(SandboxError::Stopped);
+    }
+    let Search { window, total, searched, guessed, passed_over, redactor, .. } = search;
+    let mut outcome = match total.is_zero() {
+        true if files.is_empty() && !pattern.trim().is_empty() => Outcome::success(nothing_picked(pattern, &tree)),
+        true => Outcome::success(format!("[No match in the {searched} file(s) that were searched.]")),
+        false => window.into_outcome("Matches", &total, str::to_owned),
+    };
+    let unseen = UNSEEN.iter().any(|sign| input.pattern.to_lowercase().contains(sign)).then(|| {
+        "[Line ends are searched as \\n, and colour codes and runs of NUL not at all. `bash` sees the bytes.]"
+            .to_owned()
+    });
+    let guessed = (!guessed.is_empty() && !input.pattern.is_ascii() && total.is_zero()).then(|| {
+        format!("[What is not UTF-8 was read as {}, which is a guess.]", Vec::from_iter(guessed).join(" or "))
+    });
+    let remarks = [tree.git_remark().filter(|_| total.is_zero()), unseen, guessed, passed_over.remark(&tree)];
+    remarks.iter().flatten().for_each(|text| remark(&mut outcome, text));
+    Ok(Outcome { output: for_model(&outcome.output, &redactor), ..outcome })
 }
 
 struct Search {
@@ -157,9 +140,9 @@ impl Search {
         mut self,
         files: &[&TreeEntry],
         tree: &Tree,
-        sandbox: &Open<'_>,
+        sandbox: &SandboxHandle<'_>,
         stop: &CancellationToken,
-    ) -> Result<Self, WorkspaceError> {
+    ) -> Result<Self, SandboxError> {
         let mut small = sandbox.read_small_files(tree, files, stop).await?;
         for entry in files {
             let name = tree.name_of(&entry.path);

@@ -1,35 +1,34 @@
 //! Background jobs: commands that outlive their call and their turn.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use async_trait::async_trait;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::bash::{conclude, timeout_schema};
+use super::bash::{Seconds, outcome_of};
 use super::capture::{Capture, for_model};
-use super::{Kit, TypedTool, object};
-use crate::agent::{CallContext, Journal, Manner};
-use crate::event::{Body, Channel, Entry, Outcome};
-use crate::id;
-use crate::model::ToolSpec;
-use crate::sync::lock;
-use crate::workspace::{Origin, Ran, WorkspaceError};
+use super::{ToolCall, ToolContext, ToolSpec};
+use crate::agent::{AgentLog, CallKind};
+use crate::event::{Channel, EventKind, Outcome, StoredEvent};
+use crate::gate::Origin;
+use crate::id::{Id, JobId};
+use crate::sandbox::{CommandResult, SandboxError};
 
 const MOST_RUNNING: usize = 8;
 const MOST_REMEMBERED: usize = 32;
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 const SHOW_EVERY: Duration = Duration::from_millis(250);
-const DEFAULT_WAIT_SECONDS: u64 = 60;
+const DEFAULT_WAIT: Seconds = Seconds(60);
 
 #[derive(Default)]
 pub struct Jobs(Mutex<Vec<Arc<Job>>>);
 
 struct Job {
-    id: String,
+    id: JobId,
     stop: CancellationToken,
     /// Cancelled once its end is in the log.
     ended: CancellationToken,
@@ -40,7 +39,7 @@ struct Job {
 
 impl Jobs {
     fn find(&self, id: &str) -> Option<Arc<Job>> {
-        lock(&self.0).iter().find(|job| job.id == id).cloned()
+        self.0.lock().iter().find(|job| *job.id == *id).cloned()
     }
 
     fn find_running(&self, id: &str) -> Option<Arc<Job>> {
@@ -53,11 +52,11 @@ impl Jobs {
 
     /// What a running job has printed so far. It must pass a fresh redactor.
     pub(super) fn printed(&self, id: &str) -> Option<String> {
-        self.find_running(id).map(|job| lock(&job.printed).raw())
+        self.find_running(id).map(|job| job.printed.lock().raw())
     }
 
-    pub(super) fn any_is_running(&self) -> bool {
-        lock(&self.0).iter().any(|job| job.is_running())
+    pub fn any_is_running(&self) -> bool {
+        self.0.lock().iter().any(|job| job.is_running())
     }
 
     /// Returns whether it was running.
@@ -69,28 +68,27 @@ impl Jobs {
     }
 
     pub async fn stop_all(&self) {
-        let ids: Vec<_> = lock(&self.0).iter().map(|job| job.id.clone()).collect();
+        let ids: Vec<_> = self.0.lock().iter().map(|job| job.id.clone()).collect();
         futures_util::future::join_all(ids.iter().map(|id| self.stop(id))).await;
     }
 
     pub(super) async fn start(
         &self,
-        kit: &Arc<Kit>,
-        call: &CallContext<'_>,
+        call: &ToolCall<'_>,
         command: &str,
         timeout: u64,
         credentials: bool,
-    ) -> Result<Outcome, WorkspaceError> {
+    ) -> Result<Outcome, SandboxError> {
         let job = Arc::new(Job {
-            id: id::prefixed("job"),
-            stop: kit.signed_in.child_token(),
+            id: JobId::random(),
+            stop: call.context.access_ended.child_token(),
             ended: CancellationToken::new(),
             printed: Mutex::default(),
             unread: Mutex::default(),
             ending: Mutex::default(),
         });
         {
-            let mut jobs = lock(&self.0);
+            let mut jobs = self.0.lock();
             if jobs.iter().filter(|job| job.is_running()).count() >= MOST_RUNNING {
                 return Ok(Outcome::failure(format!("Not started: {MOST_RUNNING} jobs are running. Stop one first.")));
             }
@@ -102,23 +100,22 @@ impl Jobs {
             jobs.push(job.clone());
         }
         let ended = job.ended.clone().drop_guard();
-        let (journal, call_id, command) = (call.turn.journal.clone(), call.id.to_owned(), command.to_owned());
-        journal
-            .record(Entry::new(Body::JobStarted {
-                job_id: job.id.clone(),
-                call_id: call_id.clone(),
-                command: command.clone(),
-                credentials,
-            }))
-            .await?;
+        let (log, call_id, command) = (call.turn.log.clone(), call.id.to_owned(), command.to_owned());
+        log.record(StoredEvent::new(EventKind::JobStarted {
+            job_id: job.id.clone(),
+            call_id: call_id.clone(),
+            command: command.clone(),
+            credentials,
+        }))
+        .await?;
         let started = Outcome::success(format!("Started {}, for at most {timeout} s. Follow it with `job`.", job.id));
-        let kit = kit.clone();
+        let context = call.context.clone();
         tokio::spawn(async move {
             let _ended = ended;
-            let origin = Origin { turn_id: None, call_id: &call_id, command: &command, with_credentials: credentials };
-            let outcome = job.run(&kit, &*journal, origin, timeout).await.unwrap_or_else(Outcome::failure);
-            *lock(&job.ending) = Some(outcome.clone());
-            journal.record(Entry::new(Body::JobFinished { job_id: job.id.clone(), outcome })).await.ok();
+            let origin = Origin { turn_id: None, call_id: &call_id, command: &command };
+            let outcome = job.run(&context, &*log, origin, credentials, timeout).await.unwrap_or_else(Outcome::failure);
+            *job.ending.lock() = Some(outcome.clone());
+            log.record(StoredEvent::new(EventKind::JobFinished { job_id: job.id.clone(), outcome })).await.ok();
         });
         Ok(started)
     }
@@ -131,24 +128,25 @@ impl Job {
 
     async fn run(
         &self,
-        kit: &Kit,
-        journal: &dyn Journal,
+        context: &ToolContext,
+        log: &dyn AgentLog,
         origin: Origin<'_>,
+        with_credentials: bool,
         timeout: u64,
-    ) -> Result<Outcome, WorkspaceError> {
-        let sandbox = kit.workspace.open(&self.stop).await?;
+    ) -> Result<Outcome, SandboxError> {
+        let sandbox = context.sandbox.open(&self.stop).await?;
         let unshown = Mutex::<Capture>::default();
         let mut on_text = |text: &str| {
             for capture in [&self.printed, &self.unread, &unshown] {
-                lock(capture).push(text);
+                capture.lock().push(text);
             }
         };
         let ran = CancellationToken::new();
         let running = async {
             let _ran = ran.drop_guard_ref();
-            sandbox.run(origin, Duration::from_secs(timeout), &mut on_text, &self.stop).await
+            sandbox.run(origin, with_credentials, Duration::from_secs(timeout), &mut on_text, &self.stop).await
         };
-        let (ran, ()) = tokio::join!(running, self.show(kit, journal, &unshown, &ran));
+        let (ran, ()) = tokio::join!(running, self.show(context, log, &unshown, &ran));
         sandbox.try_to_save_out(None, &self.stop).await;
         sandbox.keep_if_not_durable().await;
         sandbox.close().await;
@@ -157,80 +155,69 @@ impl Job {
         } else {
             format!("The job was killed after {timeout} s.")
         };
-        let ran = Ran { redactor: kit.workspace.redactor().await?, ..ran? };
-        let capture = std::mem::take(&mut *lock(&self.printed));
-        Ok(conclude(kit, &self.id, &capture, ran, killed).await)
+        let ran = CommandResult { redactor: context.sandbox.redactor().await?, ..ran? };
+        let capture = std::mem::take(&mut *self.printed.lock());
+        Ok(outcome_of(context, &self.id, &capture, ran, killed).await)
     }
 
     /// A job can come upon a token that is newer than itself, so its output is masked afresh.
-    async fn show(&self, kit: &Kit, journal: &dyn Journal, unshown: &Mutex<Capture>, ran: &CancellationToken) {
+    async fn show(&self, context: &ToolContext, log: &dyn AgentLog, unshown: &Mutex<Capture>, ran: &CancellationToken) {
         while ran.run_until_cancelled(tokio::time::sleep(SHOW_EVERY)).await.is_some() {
-            let text = std::mem::take(&mut *lock(unshown)).raw();
+            let text = std::mem::take(&mut *unshown.lock()).raw();
             if !text.is_empty()
-                && let Ok(redactor) = kit.workspace.redactor().await
+                && let Ok(redactor) = context.sandbox.redactor().await
             {
-                journal.stream(Channel::Job, &self.id, &redactor.text(&text));
+                log.stream(Channel::Job, &self.id, &redactor.text(&text));
             }
         }
     }
 }
 
-pub struct JobTool(pub Arc<Kit>);
-
-#[derive(Deserialize)]
-pub struct Input {
+#[derive(Deserialize, JsonSchema)]
+struct Input {
     id: String,
-    action: String,
-    timeout: Option<u64>,
+    action: JobAction,
+    timeout: Option<Seconds>,
 }
 
-#[async_trait]
-impl TypedTool for JobTool {
-    type Input = Input;
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum JobAction {
+    Read,
+    Wait,
+    Stop,
+}
 
-    fn spec() -> ToolSpec {
-        let action = json!({ "type": "string", "enum": ["read", "wait", "stop"] });
-        ToolSpec::new(
-            "job",
-            "Get a background job's new output: now, after waiting for its end, or after stopping it.",
-            object(
-                json!({ "id": { "type": "string" }, "action": action, "timeout": timeout_schema() }),
-                &["id", "action"],
-            ),
-        )
-    }
+pub fn spec() -> ToolSpec {
+    let description = "Get a background job's new output: now, after waiting for its end, or after stopping it.";
+    let spec = ToolSpec::new("job", description, |input, call| Box::pin(run(input, call)));
+    ToolSpec { kind: |_| CallKind::Polls, is_evidence: true, ..spec }
+}
 
-    fn manner(&self, _: &Value) -> Manner {
-        Manner::Polls
-    }
-
-    async fn run(&self, input: Input, call: &CallContext<'_>) -> anyhow::Result<Outcome> {
-        let Some(job) = self.0.jobs.find(&input.id) else {
-            // A session that falls idle forgets its jobs, but the log does not.
-            let ended = self.0.outputs.find(&input.id, false).await?;
-            let Outcome { output, exit_code, .. } = ended.context("There is no such job.")?.1;
-            return Ok(Outcome { exit_code, ..Outcome::success(format!("{}\n[Ended.]", output.trim_end())) });
-        };
-        let patience = Duration::from_secs(input.timeout.unwrap_or(DEFAULT_WAIT_SECONDS));
-        match input.action.as_str() {
-            "stop" => {
-                self.0.jobs.stop(&job.id).await;
-            }
-            "wait" => {
-                call.turn.stop.run_until_cancelled(tokio::time::timeout(patience, job.ended.cancelled())).await;
-            }
-            _ => {}
+async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
+    let Some(job) = call.context.jobs.find(&input.id) else {
+        // A session that falls idle forgets its jobs, but the log does not.
+        let ended = call.context.outputs.find(&input.id, false).await?;
+        let Outcome { output, exit_code, .. } = ended.context("There is no such job.")?.1;
+        return Ok(Outcome { exit_code, ..Outcome::success(format!("{}\n[Ended.]", output.trim_end())) });
+    };
+    let patience = Duration::from_secs(input.timeout.unwrap_or(DEFAULT_WAIT).0);
+    match input.action {
+        JobAction::Read => {}
+        JobAction::Wait => {
+            drop(call.turn.stop.run_until_cancelled(tokio::time::timeout(patience, job.ended.cancelled())).await)
         }
-        let ending = lock(&job.ending).clone();
-        let unread = std::mem::take(&mut *lock(&job.unread));
-        let text = for_model(&unread.raw(), &self.0.workspace.redactor().await?);
-        let text = unread.excerpt(&text, &job.id).unwrap_or(text);
-        let state = match &ending {
-            None => "[Still running.]".to_owned(),
-            Some(outcome) if !outcome.is_error => "[Ended with exit code 0.]".to_owned(),
-            Some(outcome) => format!("[Ended.] {}", outcome.output.lines().last().unwrap_or_default()),
-        };
-        let output = format!("{}\n{state}", text.trim_end()).trim_start_matches('\n').to_owned();
-        Ok(Outcome { exit_code: ending.and_then(|outcome| outcome.exit_code), ..Outcome::success(output) })
+        JobAction::Stop => drop(call.context.jobs.stop(&job.id).await),
     }
+    let ending = job.ending.lock().clone();
+    let unread = std::mem::take(&mut *job.unread.lock());
+    let text = for_model(&unread.raw(), &call.context.sandbox.redactor().await?);
+    let text = unread.excerpt(&text, &job.id).unwrap_or(text);
+    let state = match &ending {
+        None => "[Still running.]".to_owned(),
+        Some(outcome) if !outcome.is_error => "[Ended with exit code 0.]".to_owned(),
+        Some(outcome) => format!("[Ended.] {}", outcome.output.lines().last().unwrap_or_default()),
+    };
+    let output = format!("{}\n{state}", text.trim_end()).trim_start_matches('\n').to_owned();
+    Ok(Outcome { exit_code: ending.and_then(|outcome| outcome.exit_code), ..Outcome::success(output) })
 }

@@ -1,65 +1,54 @@
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use glovebox_redact::Redactor;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::capture::masked;
 use super::files::text_of;
 use super::window::{Total, Window, remark};
-use super::{SandboxTool, object};
-use crate::agent::{CallContext, Manner};
+use super::{ToolCall, ToolSpec};
+use crate::agent::CallKind;
+use crate::clock::with_deadline;
 use crate::event::Outcome;
-use crate::model::ToolSpec;
+use crate::sandbox::{Effect, SandboxError, SandboxHandle, TextStream, within};
 use crate::text::{self, TextFile};
-use crate::workspace::{Effect, Open, TextStream, WorkspaceError, with_deadline, within};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Past this, the total is given as a lower bound.
 const LONGEST_COUNT: Duration = Duration::from_secs(3);
 
-pub struct Read;
-
-#[derive(Deserialize)]
-pub struct Input {
+#[derive(Deserialize, JsonSchema)]
+struct Input {
     path: String,
+    /// First line, from 1
     offset: Option<usize>,
+    /// Lines
+    #[schemars(range(min = 1))]
     limit: Option<usize>,
 }
 
-#[async_trait]
-impl SandboxTool for Read {
-    type Input = Input;
+pub fn spec() -> ToolSpec {
+    let description = "Read a text file, in any encoding, gzipped or not.";
+    let spec = ToolSpec::in_sandbox(
+        "read",
+        description,
+        |_| Effect::None,
+        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
+    );
+    ToolSpec { kind: |_| CallKind::Reads, is_evidence: true, ..spec }
+}
 
-    fn spec() -> ToolSpec {
-        let properties = json!({
-            "path": { "type": "string" },
-            "offset": { "type": "integer", "description": "First line, from 1" },
-            "limit": { "type": "integer", "minimum": 1, "description": "Lines" },
-        });
-        ToolSpec::new("read", "Read a text file, in any encoding, gzipped or not.", object(properties, &["path"]))
-    }
-
-    fn manner(&self, _: &Value) -> Manner {
-        Manner::Reads
-    }
-
-    fn effect(&self, _: &Input) -> Effect {
-        Effect::None
-    }
-
-    async fn run(&self, input: &Input, sandbox: &Open<'_>, call: &CallContext<'_>) -> Result<Outcome, WorkspaceError> {
-        let content = within(TIMEOUT, &call.turn.stop, sandbox.read(&input.path)).await?;
-        let (stop, _deadline) = with_deadline(&call.turn.stop, TIMEOUT);
-        let (open, redactor, path) = (text_of(content, &stop), sandbox.redactor().await?, input.path.clone());
-        let window = Window::new(input.offset, input.limit);
-        let work = move || match open() {
-            Ok(file) => read(file, window, &redactor),
-            Err(reason) => Outcome::failure(format!("{path} {reason}.")),
-        };
-        Ok(tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?)
-    }
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+    let content = within(TIMEOUT, &call.turn.stop, sandbox.read(&input.path)).await?;
+    let (stop, _deadline) = with_deadline(&call.turn.stop, TIMEOUT);
+    let (open, redactor, path) = (text_of(content, &stop), sandbox.redactor().await?, input.path.clone());
+    let window = Window::new(input.offset, input.limit);
+    let work = move || match open() {
+        Ok(file) => read(file, window, &redactor),
+        Err(reason) => Outcome::failure(format!("{path} {reason}.")),
+    };
+    Ok(tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?)
 }
 
 fn read(mut file: TextFile<'_>, mut window: Window, redactor: &Redactor) -> Outcome {

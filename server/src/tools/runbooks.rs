@@ -1,59 +1,51 @@
 //! Loading the project's runbooks, and drafting new ones.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::Context;
-use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::{Kit, TypedTool, object};
-use crate::agent::{CallContext, Manner};
+use super::{ToolCall, ToolContext, ToolSpec};
+use crate::agent::CallKind;
 use crate::event::Outcome;
-use crate::model::ToolSpec;
-use crate::workspace::Runbook;
+use crate::projects::{Project, Runbook};
 
-pub struct Load(pub Arc<Kit>);
+const LOAD: &str = "runbook";
 
-#[derive(Deserialize)]
-pub struct Named {
+/// None if the project has switched off the tool that loads them.
+pub async fn runbooks_of(project: &Project) -> BTreeMap<String, Runbook> {
+    if project.config.offers(LOAD) { project.runbooks().await.by_name } else { BTreeMap::new() }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Named {
     name: Option<String>,
 }
 
-#[async_trait]
-impl TypedTool for Load {
-    type Input = Named;
+/// It is offered even while there are none, so that a new runbook does not change a session's tools.
+pub fn load_spec() -> ToolSpec {
+    let description = "Load a runbook by its name, or without one list them all.";
+    let spec = ToolSpec::new(LOAD, description, |input, call| Box::pin(load(input, call)));
+    ToolSpec { kind: |_| CallKind::Reads, ..spec }
+}
 
-    fn spec() -> ToolSpec {
-        ToolSpec::new(
-            "runbook",
-            "Load a runbook by its name, or without one list them all.",
-            object(json!({ "name": { "type": "string" } }), &[]),
-        )
-    }
-
-    fn manner(&self, _: &Value) -> Manner {
-        Manner::Reads
-    }
-
-    async fn run(&self, input: Named, _: &CallContext<'_>) -> anyhow::Result<Outcome> {
-        let Kit { runbooks, workspace, .. } = &*self.0;
-        let text = match input.name.as_deref().map(str::trim).filter(|name| !name.is_empty()) {
-            None if runbooks.is_empty() => "This project has no runbooks.".to_owned(),
-            None => runbook_list(runbooks, usize::MAX),
-            Some(name) => {
-                let absent =
-                    || format!("There is no such runbook. There are {}: call this without a name.", runbooks.len());
-                let Runbook { text, place, .. } = runbooks.get(name).with_context(absent)?;
-                format!(
-                    "{}\n\n[The files beside this runbook are in {place}, where its relative paths start.]",
-                    text.trim_end()
-                )
-            }
-        };
-        Ok(Outcome::success(workspace.redactor().await?.text(&text)))
-    }
+async fn load(input: Named, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
+    let ToolContext { runbooks, sandbox, .. } = &**call.context;
+    let text = match input.name.as_deref().map(str::trim).filter(|name| !name.is_empty()) {
+        None if runbooks.is_empty() => "This project has no runbooks.".to_owned(),
+        None => runbook_list(runbooks, usize::MAX),
+        Some(name) => {
+            let absent =
+                || format!("There is no such runbook. There are {}: call this without a name.", runbooks.len());
+            let Runbook { text, place, .. } = runbooks.get(name).with_context(absent)?;
+            format!(
+                "{}\n\n[The files beside this runbook are in {place}, where its relative paths start.]",
+                text.trim_end()
+            )
+        }
+    };
+    Ok(Outcome::success(sandbox.redactor().await?.text(&text)))
 }
 
 /// A line for each, in at most about `room` bytes.
@@ -69,37 +61,28 @@ pub fn runbook_list(runbooks: &BTreeMap<String, Runbook>, room: usize) -> String
     list
 }
 
-/// Its output is the file, which the user can download like any output.
-pub struct Draft;
-
-#[derive(Deserialize)]
-pub struct Skill {
+#[derive(Deserialize, JsonSchema)]
+struct Skill {
     name: String,
     description: String,
     body: String,
 }
 
-#[async_trait]
-impl TypedTool for Draft {
-    type Input = Skill;
+/// Its output is the file, which the user can download like any output.
+pub fn draft_spec() -> ToolSpec {
+    let description =
+        "From a solved case, draft a SKILL.md for the user to download: when it applies, and the steps in Markdown.";
+    let spec = ToolSpec::new("draft_runbook", description, |input, call| Box::pin(draft(input, call)));
+    ToolSpec { is_for_subagents: false, ..spec }
+}
 
-    fn spec() -> ToolSpec {
-        let text = json!({ "type": "string" });
-        ToolSpec::new(
-            "draft_runbook",
-            "From a solved case, draft a SKILL.md for the user to download: when it applies, and the steps in Markdown.",
-            object(json!({ "name": text, "description": text, "body": text }), &["name", "description", "body"]),
-        )
-    }
-
-    async fn run(&self, Skill { name, description, body }: Skill, _: &CallContext<'_>) -> anyhow::Result<Outcome> {
-        let plain = (1..=64).contains(&name.len())
-            && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-        anyhow::ensure!(plain, "A runbook's name has up to 64 of a-z, 0-9 and -.");
-        Ok(Outcome::success(format!(
-            "---\nname: {name}\ndescription: {}\n---\n\n{}\n",
-            Value::from(description),
-            body.trim()
-        )))
-    }
+async fn draft(Skill { name, description, body }: Skill, _: &ToolCall<'_>) -> anyhow::Result<Outcome> {
+    let plain = (1..=64).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    anyhow::ensure!(plain, "A runbook's name has up to 64 of a-z, 0-9 and -.");
+    Ok(Outcome::success(format!(
+        "---\nname: {name}\ndescription: {}\n---\n\n{}\n",
+        serde_json::Value::from(description),
+        body.trim()
+    )))
 }

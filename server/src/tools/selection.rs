@@ -5,7 +5,7 @@ use std::path::Path;
 use ignore::Match;
 use ignore::overrides::{Override, OverrideBuilder};
 
-use crate::workspace::{Tree, TreeEntry};
+use crate::sandbox::{Tree, TreeEntry};
 
 pub const MOST_RESULTS: usize = 500;
 const MOST_NAMED: usize = 15;

@@ -42,7 +42,7 @@ impl std::fmt::Display for Total {
 impl Window {
     pub fn new(first: Option<usize>, count: Option<usize>) -> Self {
         let (first, count) = (first.unwrap_or(1).max(1), count.unwrap_or(MOST_LINES).clamp(1, MOST_LINES));
-        Self { first, last: first + count - 1, line: 1, text: String::new(), overflowed: false }
+        Self { first, last: first.saturating_add(count - 1), line: 1, text: String::new(), overflowed: false }
     }
 
     pub fn push(&mut self, text: &str) {
@@ -87,7 +87,7 @@ impl Window {
                  `cut -b` any part of a file's line. The next line is at offset {}.]",
                 show(text),
                 text.len(),
-                first + 1
+                first.saturating_add(1)
             ),
         })
     }

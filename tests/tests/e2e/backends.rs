@@ -10,11 +10,10 @@ use glovebox_tests::host::{Host, TOKEN, connect_to_fly, run, sh};
 use glovebox_tests::process::{self, Account, Scratch, binary, not_as_root, unique_seconds};
 use glovebox_tests::server::Server;
 use glovebox_tests::{assert_contains, holds, json, saying, tool, until, write_files};
-use sandbox_client::in_memory::{InMemory, Settings};
 use sandbox_client::local::Local;
-use sandbox_client::{
-    Backend, ByteStream, Capabilities, ChangeKind, Command, Error, FileKind, Notice, ROOT, Reach, Sandbox, Spec,
-};
+use sandbox_client::virtual_shell::{Settings, VirtualShell};
+use sandbox_client::{Backend, ByteStream, Capabilities, Command, Error, FileKind, ROOT, Reach, Sandbox, Spec};
+use sandbox_protocol::{ChangeKind, Notice};
 use tokio_util::sync::CancellationToken;
 
 fn bytes(content: &[u8]) -> ByteStream {
@@ -47,7 +46,7 @@ async fn contract(backend: &dyn Backend) {
         format!("(exec 3<>/dev/tcp/127.0.0.1/{}; echo -e 'GET / HTTP/1.0\\r\\n\\r' >&3; cat <&3)", outside.port);
     assert_eq!(run(&*other, Command::new(connect)).await.1.contains("reached"), can.reach == Reach::Anything);
     assert_eq!(sh(&*other, &format!("test -e {}; echo $?", file.path().display())).await == "1", can.isolated);
-    let list = sandbox_client::Network { allowed: vec!["example.com".parse().unwrap()], gated_except: None };
+    let list = sandbox_protocol::Network { allowed: vec!["example.com".parse().unwrap()], gated_except: None };
     assert_eq!(other.set_network(&list).await.is_ok(), can.reach == Reach::Listed);
 
     for name in ["a", "b", "b"] {
@@ -128,7 +127,7 @@ async fn files(sandbox: &dyn Sandbox) {
     assert!(listed[1].size == 3 && listed[1].modified_at.starts_with("20"));
     assert!(matches!(sandbox.list("/workspace/absent").await, Err(Error::NoSuchFile { .. })));
     assert!(matches!(read(sandbox, "/workspace/absent").await, Err(Error::NoSuchFile { .. })));
-    assert!(matches!(read(sandbox, "/workspace").await, Err(Error::Refused { status: 400, .. })));
+    assert!(matches!(read(sandbox, "/workspace").await, Err(Error::Invalid(_))));
 }
 
 async fn checkpoints(sandbox: &dyn Sandbox, can: &Capabilities) {
@@ -159,12 +158,12 @@ fn virtual_settings() -> Settings {
 
 #[tokio::test]
 async fn the_virtual_backend_keeps_the_contract() {
-    contract(&InMemory::start(virtual_settings()).await.unwrap()).await;
+    contract(&VirtualShell::start(virtual_settings()).await.unwrap()).await;
 }
 
 #[tokio::test]
 async fn the_virtual_backend_bounds_each_sandboxs_commands_on_its_own() {
-    let backend = InMemory::start(virtual_settings()).await.unwrap();
+    let backend = VirtualShell::start(virtual_settings()).await.unwrap();
     let create = async |name: &str| backend.create(&Spec { name: name.to_owned(), ..Spec::default() }).await.unwrap();
     let (greedy, other) = (create("greedy").await, create("other").await);
     let job = async |number| {
@@ -189,7 +188,7 @@ async fn on_linux_the_virtual_backend_does_not_start_if_its_interpreter_cannot_b
     write_files(&folder, &[("script", &script)]);
     // A file that this process has written is busy for as long as another thread's fork holds it open.
     process::run(std::process::Command::new("install").arg(folder.join("script")).arg(&program));
-    let refusal = InMemory::start(Settings { program, ..virtual_settings() }).await.err().unwrap();
+    let refusal = VirtualShell::start(Settings { program, ..virtual_settings() }).await.err().unwrap();
     assert_contains(&refusal.to_string(), "cannot be confined");
 }
 

@@ -10,7 +10,7 @@ use glovebox_tests::server::Server;
 use glovebox_tests::tls::Authority;
 use glovebox_tests::{assert_contains, eventually, files_holding, holds, json, until};
 use sandbox_client::Command;
-use sandbox_client::secrets::{Secrets, WireSecret};
+use sandbox_protocol::secrets::{Secrets, WireSecret};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 

@@ -9,7 +9,8 @@ use glovebox_tests::server::Server;
 use glovebox_tests::{Value, assert_contains, json, until};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use sandbox_client::{Command, Notice};
+use sandbox_client::Command;
+use sandbox_protocol::Notice;
 use tokio_util::sync::CancellationToken;
 
 const ACCOUNTS: [Account; 2] = [Account::Current, Account::Ordinary];

@@ -10,12 +10,12 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Answer, Shared};
 use crate::auth::User;
 use crate::credentials::Slot;
+use crate::http::access::provider;
+use crate::http::app::{App, Routes, Shared};
 use crate::http::extract::{Input, Segments};
-use crate::http::problem::Problem;
-use crate::http::{App, Routes, login};
+use crate::http::problem::{Answer, Problem};
 
 /// Anything shorter could not be masked without garbling ordinary text.
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 8..=16_384;
@@ -31,7 +31,7 @@ pub fn routes() -> Routes {
 pub async fn describe(app: &App, user: &User) -> Answer<Account> {
     let mut account = Account {
         name: user.name().to_owned(),
-        id: user.id().to_owned(),
+        id: user.id().to_string(),
         is_admin: user.as_admin().is_some(),
         projects: user.projects().to_vec(),
         models: app.sessions.model_names(),
@@ -66,7 +66,7 @@ async fn get_account(State(app): Shared, user: User) -> Answer<Json<Account>> {
 /// Give up the token of a connected provider
 #[utoipa::path(delete, path = "/account/connections/{provider}", responses((status = 204)))]
 async fn disconnect(State(app): Shared, user: User, path: Segments) -> Answer<StatusCode> {
-    let login = &login::provider(&app, &path)?.name;
+    let login = &provider(&app, &path)?.name;
     if login == user.login() {
         return Err(Problem::new(
             StatusCode::CONFLICT,

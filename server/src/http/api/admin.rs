@@ -15,14 +15,15 @@ use utoipa_axum::routes;
 
 use super::download::download;
 use super::events::Spending;
+use super::paging::{cut, page_size};
 use super::sessions::Person;
-use super::{Answer, Shared, cut, page_size};
 use crate::auth::Admin;
 use crate::clock;
 use crate::event::SandboxState;
-use crate::http::Routes;
+use crate::http::app::{Routes, Shared};
 use crate::http::extract::{Input, Query, Segments};
-use crate::http::problem::Problem;
+use crate::http::problem::{Answer, Problem};
+use crate::id::{SessionId, UserId};
 use crate::store::{AuditFilter, AuditRow};
 
 const RECORDS_PER_PAGE: i64 = 200;
@@ -46,7 +47,7 @@ struct Period {
 
 #[derive(Serialize, ToSchema)]
 struct Member {
-    id: String,
+    id: UserId,
     name: String,
     login: String,
     disabled: bool,
@@ -85,7 +86,7 @@ async fn change_user(
     path: Segments,
     Input(change): Input<MemberChange>,
 ) -> Answer<StatusCode> {
-    let found = app.auth.set_disabled(&admin, path.get("user_id"), change.disabled).await?;
+    let found = app.auth.set_disabled(&admin, &path.id("user_id"), change.disabled).await?;
     found
         .then_some(StatusCode::NO_CONTENT)
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such user besides you"))
@@ -96,7 +97,7 @@ struct LiveSandbox {
     name: String,
     pool: String,
     state: SandboxState,
-    session_id: String,
+    session_id: SessionId,
     project: String,
     owner: Person,
     last_used_at: String,
@@ -110,9 +111,9 @@ struct LiveSandboxes {
 /// List the sandboxes that exist
 #[utoipa::path(get, path = "/admin/sandboxes", responses((status = 200, body = LiveSandboxes)))]
 async fn list_sandboxes(State(app): Shared, admin: Admin) -> Answer<Json<LiveSandboxes>> {
-    let sandboxes = app.sessions.sandboxes(&admin).await?.into_iter().map(|(sandbox, session)| LiveSandbox {
-        state: app.sessions.sandbox_state(&session),
-        owner: Person { name: session.owner_name(), id: session.owner_id },
+    let sandboxes = app.sessions.reader.sandboxes(&admin).await?.into_iter().map(|(sandbox, session)| LiveSandbox {
+        state: app.sessions.reader.sandbox_state(&session),
+        owner: Person { name: session.owner_name(), id: session.owner.id().clone() },
         name: sandbox.name,
         pool: sandbox.pool,
         session_id: session.id,

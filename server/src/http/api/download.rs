@@ -1,6 +1,5 @@
 //! The one way in which a file leaves. Whatever it holds, it cannot run as script on this origin.
 
-use axum::body::Body;
 use axum::http::header;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -17,6 +16,6 @@ pub fn download(path: &str, media_type: Option<&str>, size: Option<i64>, content
         (header::CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{name}")),
         (header::CONTENT_SECURITY_POLICY, POLICY.to_owned()),
     ];
-    (headers, AppendHeaders(size.map(|size| (header::CONTENT_LENGTH, size))), Body::from_stream(content))
+    (headers, AppendHeaders(size.map(|size| (header::CONTENT_LENGTH, size))), axum::body::Body::from_stream(content))
         .into_response()
 }

@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
+use super::paging::{cut, page_size};
 use super::sessions::{Session, describe};
-use super::{Answer, Shared, cut, page_size};
 use crate::auth::Visible;
-use crate::event::{Body, Event};
-use crate::http::Routes;
+use crate::event::{Event, EventKind};
+use crate::http::app::{Routes, Shared};
 use crate::http::extract::{Query, Segments};
-use crate::http::problem::Problem;
+use crate::http::problem::{Answer, Problem};
 use crate::store::Spent;
 
 const EVENTS_PER_PAGE: i64 = 1000;
@@ -31,8 +31,8 @@ pub struct RenderedEvent {
 }
 
 pub async fn render(event: Event, as_html: bool) -> Answer<RenderedEvent> {
-    let html = match &event.body {
-        Body::AssistantMessage { text, .. } if as_html => {
+    let html = match &event.kind {
+        EventKind::AssistantMessage { text, .. } if as_html => {
             let text = text.clone();
             Some(tokio::task::spawn_blocking(move || glovebox_web::markdown(&text)).await.map_err(Problem::internal)?)
         }
@@ -60,7 +60,7 @@ struct EventPage {
 #[utoipa::path(get, path = "/sessions/{id}/events", params(Range), responses((status = 200, body = EventPage)))]
 async fn list_events(State(app): Shared, visible: Visible, Query(range): Query<Range>) -> Answer<Json<EventPage>> {
     let size = page_size(range.limit, EVENTS_PER_PAGE);
-    let mut stored = app.sessions.events(&visible, range.after.unwrap_or(0).into(), size + 1).await?;
+    let mut stored = app.sessions.reader.events(&visible, range.after.unwrap_or(0).into(), size + 1).await?;
     let mut page = EventPage { next: cut(&mut stored, size).and_then(|last| last.seq), events: Vec::new() };
     for event in stored {
         page.events.push(render(event, range.html == Some(true)).await?);
@@ -93,14 +93,14 @@ struct Overview {
 /// Get where a session stands, without reading its log
 #[utoipa::path(get, path = "/sessions/{id}/overview", responses((status = 200, body = Overview)))]
 async fn overview(State(app): Shared, visible: Visible) -> Answer<Json<Overview>> {
-    let mut standing = app.sessions.standing(&visible).await?;
+    let mut standing = app.sessions.reader.open_events(&visible).await?;
     standing.retain(|event| event.seq <= Some(visible.session().last_seq));
-    let spent = app.sessions.spent(&visible).await?.into();
+    let spent = app.sessions.reader.spent(&visible).await?.into();
     Ok(Json(Overview { session: describe(&app, visible.session()), spent, standing }))
 }
 
 /// Get all that was kept of a call's or a job's output
 #[utoipa::path(get, path = "/sessions/{id}/outputs/{call_id}", responses((status = 200, body = String)))]
 async fn output(State(app): Shared, visible: Visible, path: Segments) -> Answer<String> {
-    Ok(app.sessions.output(&visible, path.get("call_id")).await?)
+    Ok(app.sessions.reader.output(&visible, path.get("call_id")).await?)
 }

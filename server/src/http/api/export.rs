@@ -13,12 +13,12 @@ use utoipa_axum::routes;
 use super::download::download;
 use super::postmortem::{self, Heading};
 use super::sessions::describe;
-use super::{Answer, Shared};
 use crate::auth::Visible;
 use crate::clock;
 use crate::event::Event;
-use crate::http::Routes;
+use crate::http::app::{App, Routes, Shared};
 use crate::http::extract::Query;
+use crate::http::problem::Answer;
 
 const PAGE: i64 = 200;
 
@@ -44,10 +44,10 @@ struct Options {
 }
 
 impl Format {
-    fn write(self, event: &Event) -> String {
+    fn write(self, app: &App, event: &Event) -> String {
         match self {
             // It is made to be passed around.
-            Self::Markdown => postmortem::step(&event.clone().for_others()),
+            Self::Markdown => postmortem::step(&app.sessions.reader.for_others(event.clone())),
             Self::Json => format!("{}\n{}", if event.seq == Some(1) { "" } else { "," }, json!(event)),
         }
     }
@@ -57,7 +57,7 @@ impl Format {
 #[utoipa::path(get, path = "/sessions/{id}/export", params(Options), responses((status = 200, content_type = "*/*")))]
 async fn export(State(app): Shared, visible: Visible, Query(options): Query<Options>) -> Answer<Response> {
     let (session, format) = (visible.session().clone(), options.format.unwrap_or_default());
-    app.sessions.note_export(&visible).await?;
+    app.sessions.reader.note_export(&visible).await?;
     let (start, end, extension, media_type) = match format {
         Format::Json => (
             format!(r#"{{"session":{},"events":["#, json!(describe(&app, &session))),
@@ -74,7 +74,7 @@ async fn export(State(app): Shared, visible: Visible, Query(options): Query<Opti
                 url: &app.site.url(&format!("/sessions/{}", session.id)),
             };
             (
-                postmortem::summary(&heading, &app.sessions.standing(&visible).await?),
+                postmortem::summary(&heading, &app.sessions.reader.open_events(&visible).await?),
                 "",
                 "md",
                 "text/markdown; charset=utf-8",
@@ -84,8 +84,13 @@ async fn export(State(app): Shared, visible: Visible, Query(options): Query<Opti
     let pages = stream::iter((0..session.last_seq).step_by(PAGE as usize)).then(move |after| {
         let (app, visible) = (app.clone(), visible.clone());
         async move {
-            let events = app.sessions.events(&visible, after, PAGE.min(session.last_seq - after)).await;
-            Ok(events.map_err(io::Error::other)?.iter().map(|event| format.write(event)).collect::<String>().into())
+            let events = app.sessions.reader.events(&visible, after, PAGE.min(session.last_seq - after)).await;
+            Ok(events
+                .map_err(io::Error::other)?
+                .iter()
+                .map(|event| format.write(&app, event))
+                .collect::<String>()
+                .into())
         }
     });
     let content = stream::iter([Ok(start.into())]).chain(pages).chain(stream::iter([Ok(end.into())]));

@@ -14,11 +14,12 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::download::download;
-use super::{Answer, Shared, cut, page_size};
-use crate::auth::{Own, Owned, Visible};
+use super::paging::{cut, page_size};
+use crate::auth::{Owned, OwnedToEnd, Visible};
 use crate::event::Event;
-use crate::http::Routes;
+use crate::http::app::{Routes, Shared};
 use crate::http::extract::{Query, Segments, declared_size};
+use crate::http::problem::Answer;
 use crate::store::SavedFile;
 
 const UPLOAD_STALL: Duration = Duration::from_secs(60);
@@ -62,9 +63,10 @@ struct StoredFiles {
 async fn list_files(State(app): Shared, visible: Visible) -> Answer<Json<StoredFiles>> {
     let describe =
         |id, name, size, media_type: &str| StoredFile { id, name, size, image: image(media_type).map(str::to_owned) };
-    let (attachments, saved) = (app.sessions.attachments(&visible).await?, app.sessions.saved_files(&visible).await?);
-    let changes = match visible.clone().into_own() {
-        Some(own) => app.sessions.kept_changes(&own).await?,
+    let (attachments, saved) =
+        (app.sessions.files.attachments(&visible).await?, app.sessions.files.saved_files(&visible).await?);
+    let changes = match visible.clone().into_owned_to_end() {
+        Some(own) => app.sessions.files.kept_changes(&own).await?,
         None => Vec::new(),
     };
     Ok(Json(StoredFiles {
@@ -97,27 +99,30 @@ async fn attach(
         Ok(chunk.map(|chunk| (chunk, chunks)))
     });
     let name = path.get("name").to_owned().try_into()?;
-    Ok((StatusCode::CREATED, Json(app.sessions.attach(&owned, name, declared_size(&headers), content.boxed()).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(app.sessions.files.attach(&owned, name, declared_size(&headers), content.boxed()).await?),
+    ))
 }
 
 /// Download an attachment
 #[utoipa::path(get, path = "/sessions/{id}/attachments/{name}", responses((status = 200, content_type = "*/*")))]
 async fn get_attachment(State(app): Shared, visible: Visible, path: Segments) -> Answer<Response> {
-    let (file, content) = app.sessions.attachment(&visible, path.get("name")).await?;
+    let (file, content) = app.sessions.files.attachment(&visible, path.get("name")).await?;
     Ok(download(&file.name, image(&file.image), Some(file.size), content))
 }
 
 /// Download a file of /workspace/out, as it was stored
 #[utoipa::path(get, path = "/sessions/{id}/out/{file_id}", responses((status = 200, content_type = "*/*")))]
 async fn get_saved_file(State(app): Shared, visible: Visible, path: Segments) -> Answer<Response> {
-    let (file, content) = app.sessions.saved_file(&visible, path.get("file_id")).await?;
+    let (file, content) = app.sessions.files.saved_file(&visible, path.get("file_id")).await?;
     Ok(download(&file.path, image(&file.image), visible.is_own().then_some(file.size), content))
 }
 
 /// Download the kept changes under /workspace
 #[utoipa::path(get, path = "/sessions/{id}/changes/{changes_id}", responses((status = 200, content_type = "application/gzip")))]
-async fn get_changes(State(app): Shared, own: Own, path: Segments) -> Answer<Response> {
-    let (kept, content) = app.sessions.read_kept_changes(&own, path.get("changes_id")).await?;
+async fn get_changes(State(app): Shared, own: OwnedToEnd, path: Segments) -> Answer<Response> {
+    let (kept, content) = app.sessions.files.read_kept_changes(&own, path.get("changes_id")).await?;
     Ok(download(CHANGES_FILE, Some("application/gzip"), Some(kept.size), content))
 }
 
@@ -156,7 +161,7 @@ struct Folder {
 #[utoipa::path(get, path = "/sessions/{id}/sandbox/folder", params(Place), responses((status = 200, body = Folder)))]
 async fn list_folder(State(app): Shared, owned: Owned, Query(place): Query<Place>) -> Answer<Json<Folder>> {
     let path = absolute(place.path.as_deref());
-    let mut files = app.sessions.list_in_sandbox(&owned, &path).await?;
+    let mut files = app.sessions.files.list_in_sandbox(&owned, &path).await?;
     files.retain(|file| Some(&file.name) > place.after.as_ref());
     files.sort_by(|a, b| a.name.cmp(&b.name));
     let next = cut(&mut files, page_size(place.limit, ENTRIES_PER_PAGE)).map(|last| last.name.clone());
@@ -184,5 +189,5 @@ struct FilePlace {
 #[utoipa::path(get, path = "/sessions/{id}/sandbox/file", params(FilePlace), responses((status = 200, content_type = "*/*")))]
 async fn get_sandbox_file(State(app): Shared, owned: Owned, Query(place): Query<FilePlace>) -> Answer<Response> {
     let path = absolute(Some(&place.path));
-    Ok(download(&path, None, None, app.sessions.read_in_sandbox(&owned, &path).await?))
+    Ok(download(&path, None, None, app.sessions.files.read_in_sandbox(&owned, &path).await?))
 }

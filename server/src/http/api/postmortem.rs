@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::event::{Body, Event, Outcome, Reason, Report, Subject, direct_command};
+use crate::event::{ApprovalSubject, Event, EventKind, Outcome, Reason, Report, direct_command};
 
 /// Of each end of an output.
 const LINES_SHOWN: usize = 20;
@@ -43,18 +43,18 @@ fn time(at: &str) -> String {
     at.get(..19).unwrap_or(at).replace('T', " ")
 }
 
-pub fn summary(heading: &Heading<'_>, standing: &[Event]) -> String {
+pub fn summary(heading: &Heading<'_>, open_events: &[Event]) -> String {
     let title = if heading.title.is_empty() { "Untitled session".to_owned() } else { plain(heading.title) };
     let (project, owner, began, url) =
         (plain(heading.project), plain(heading.owner), time(heading.began_at), heading.url);
-    let report = standing
+    let report = open_events
         .iter()
         .rev()
-        .find_map(|event| if let Body::Report(report) = &event.body { Some(report) } else { None });
+        .find_map(|event| if let EventKind::Report(report) = &event.kind { Some(report) } else { None });
     format!(
         "# {title}\n\n- Project: {project}\n- Investigated by: {owner}\n- Began: {began} UTC\n- Session: <{url}>\n\n{}{}## Timeline\n\nTimes are in UTC.\n\n",
         report.map_or("## Cause\n\nNo findings were reported.\n\n".to_owned(), findings),
-        outside(standing)
+        outside(open_events)
     )
 }
 
@@ -71,15 +71,15 @@ fn findings(Report { cause, evidence, ruled_out, not_checked, fix }: &Report) ->
     .concat()
 }
 
-fn outside(standing: &[Event]) -> String {
-    let statuses: HashMap<_, _> = (standing.iter())
-        .filter_map(|event| match &event.body {
-            Body::RequestAnswered { request_id, status } => Some((request_id, (*status)?)),
+fn outside(open_events: &[Event]) -> String {
+    let statuses: HashMap<_, _> = (open_events.iter())
+        .filter_map(|event| match &event.kind {
+            EventKind::RequestAnswered { request_id, status } => Some((request_id, (*status)?)),
             _ => None,
         })
         .collect();
-    let writes = standing.iter().filter_map(|event| {
-        let Body::Request { request_id, method, url, identity, opaque, .. } = &event.body else { return None };
+    let writes = open_events.iter().filter_map(|event| {
+        let EventKind::Request { request_id, method, url, identity, opaque, .. } = &event.kind else { return None };
         if *opaque {
             return Some(format!(
                 "{}: {}",
@@ -108,41 +108,41 @@ pub fn step(event: &Event) -> String {
     let (at, actor) = (time(&event.at), plain(event.actor.as_deref().unwrap_or_default()));
     let note = |text: &str| format!("*{at}: {}*\n\n", plain(text));
     let who = event.actor.as_deref().unwrap_or_default();
-    match &event.body {
-        Body::UserMessage { text } if direct_command(text).is_none() => {
+    match &event.kind {
+        EventKind::UserMessage { text } if direct_command(text).is_none() => {
             let quoted: String = text.lines().map(|line| format!("> {}\\\n", plain(line))).collect();
             format!("### {at}, {actor}\n\n{}\n\n", quoted.trim_end().trim_end_matches('\\'))
         }
-        Body::AssistantMessage { text, .. } => {
+        EventKind::AssistantMessage { text, .. } => {
             glovebox_web::inert_markdown(text).map_or_else(|| block("text", text), |inert| inert + "\n\n")
         }
-        Body::ToolStarted { tool, input, .. } => match (input["command"].as_str(), input["code"].as_str()) {
+        EventKind::ToolStarted { tool, input, .. } => match (input["command"].as_str(), input["code"].as_str()) {
             (Some(command), _) => format!("**{at}**, as {actor}:\n\n{}", block("sh", command)),
             (_, Some(code)) => format!("**{at}**, as {actor}:\n\n{}", block("python", code)),
             _ => format!("**{at}**, {}:\n\n{}", plain(tool), block("json", &input.to_string())),
         },
-        Body::ToolFinished { outcome, .. } => result(outcome),
-        Body::JobFinished { outcome, .. } => note("A job ended.") + &result(outcome),
-        Body::ApprovalRequested { subject: Subject::Request { method, url, .. }, .. } => {
+        EventKind::ToolFinished { outcome, .. } => result(outcome),
+        EventKind::JobFinished { outcome, .. } => note("A job ended.") + &result(outcome),
+        EventKind::ApprovalRequested { subject: ApprovalSubject::Request { method, url, .. }, .. } => {
             note(&format!("Approval was asked for {method} {url}"))
         }
-        Body::ApprovalRequested { subject: Subject::Connection { destination, .. }, .. } => {
+        EventKind::ApprovalRequested { subject: ApprovalSubject::Connection { destination, .. }, .. } => {
             note(&format!("Approval was asked for connections to {destination}"))
         }
-        Body::ApprovalRequested { subject: Subject::Command { reason, .. }, .. } => {
+        EventKind::ApprovalRequested { subject: ApprovalSubject::Command { reason, .. }, .. } => {
             note(&format!("Approval was asked, because {reason}."))
         }
-        Body::ApprovalResolved { allow: true, .. } => note(&format!("{who} allowed it.")),
-        Body::ApprovalResolved { cause: Some(cause), .. } => note(&format!("It was denied: {cause}.")),
-        Body::ApprovalResolved { .. } => note(&format!("{who} denied it.")),
-        Body::TurnFinished { reason, detail, .. } if *reason != Reason::Done => {
+        EventKind::ApprovalResolved { allow: true, .. } => note(&format!("{who} allowed it.")),
+        EventKind::ApprovalResolved { cause: Some(cause), .. } => note(&format!("It was denied: {cause}.")),
+        EventKind::ApprovalResolved { .. } => note(&format!("{who} denied it.")),
+        EventKind::TurnFinished { reason, detail, .. } if *reason != Reason::Done => {
             note(detail.as_deref().unwrap_or("The turn was cut short."))
         }
-        Body::Undone { .. } => note(&format!("{who} undid work in the sandbox.")),
-        Body::AttachmentAdded { name, .. } => note(&format!("{who} attached {name}")),
-        Body::FileSaved { path, .. } => note(&format!("Saved /workspace/out/{path}")),
-        Body::CopiedFrom { owner, .. } => note(&format!("{who} took over from {owner}, in a copy.")),
-        Body::CopiedTo { .. } => note(&format!("{who} continued in a copy.")),
+        EventKind::Undone { .. } => note(&format!("{who} undid work in the sandbox.")),
+        EventKind::AttachmentAdded { name, .. } => note(&format!("{who} attached {name}")),
+        EventKind::FileSaved { path, .. } => note(&format!("Saved /workspace/out/{path}")),
+        EventKind::CopiedFrom { owner, .. } => note(&format!("{who} took over from {owner}, in a copy.")),
+        EventKind::CopiedTo { .. } => note(&format!("{who} continued in a copy.")),
         _ => String::new(),
     }
 }

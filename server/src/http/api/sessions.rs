@@ -7,16 +7,17 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{Answer, Shared, cut, page_size};
-use crate::auth::{Own, Owned, User, Visible};
+use super::paging::{cut, page_size};
+use crate::auth::{Owned, OwnedToEnd, User, Visible};
+use crate::clock;
 use crate::event::SandboxState;
+use crate::http::app::{App, Routes, Shared};
 use crate::http::extract::{Input, Query};
-use crate::http::problem::Problem;
-use crate::http::{App, Routes};
-use crate::session::{Task, Wish};
-use crate::store::{SessionRow, Shelf};
-use crate::workspace::Choice;
-use crate::{clock, id};
+use crate::http::problem::{Answer, Problem};
+use crate::id::{Id, SessionId, UserId};
+use crate::sandbox::ChangesChoice;
+use crate::sessions::{NewSession, Task};
+use crate::store::{SessionFilter, SessionRow};
 
 const SESSIONS_PER_PAGE: i64 = 50;
 const LONGEST_SEARCH: usize = 200;
@@ -46,13 +47,13 @@ struct Sandbox {
 
 #[derive(Serialize, ToSchema)]
 pub struct Person {
-    pub id: String,
+    pub id: UserId,
     pub name: String,
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct Session {
-    id: String,
+    id: SessionId,
     title: String,
     project: String,
     /// Null for the default.
@@ -83,8 +84,8 @@ pub fn describe(app: &App, session: &SessionRow) -> Session {
             session if session.is_working() => SessionState::Working,
             _ => SessionState::Idle,
         },
-        sandbox: Sandbox { state: app.sessions.sandbox_state(session) },
-        owner: Person { id: session.owner_id.clone(), name: session.owner_name() },
+        sandbox: Sandbox { state: app.sessions.reader.sandbox_state(session) },
+        owner: Person { id: session.owner.id().clone(), name: session.owner_name() },
         last_seq: session.last_seq,
         created_at: clock::rfc3339(session.created_at),
         updated_at: clock::rfc3339(session.updated_at),
@@ -94,7 +95,8 @@ pub fn describe(app: &App, session: &SessionRow) -> Session {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewSession {
+#[schema(as = NewSession)]
+struct SessionRequest {
     project: Option<String>,
     /// Only where the project's sandboxes persist. There it defaults to `default`.
     task: Option<String>,
@@ -103,17 +105,17 @@ struct NewSession {
 }
 
 /// Create a session
-#[utoipa::path(post, path = "/sessions", request_body = NewSession, responses((status = 201, body = Session)))]
+#[utoipa::path(post, path = "/sessions", request_body = SessionRequest, responses((status = 201, body = Session)))]
 async fn create_session(
     State(app): Shared,
     user: User,
-    Input(new): Input<NewSession>,
+    Input(new): Input<SessionRequest>,
 ) -> Answer<(StatusCode, Json<Session>)> {
     let (title, model) = (new.title.unwrap_or_default(), new.model.unwrap_or_default());
     let task = new.task.as_deref().map(str::trim).filter(|name| !name.is_empty()).map_or(Task::Unnamed, Task::Named);
     let session = app
         .sessions
-        .create(&user, Wish { project: new.project.as_deref(), title: &title, model: &model, task })
+        .create(&user, NewSession { project: new.project.as_deref(), title: &title, model: &model, task })
         .await?;
     Ok((StatusCode::CREATED, Json(describe(&app, &session))))
 }
@@ -147,7 +149,7 @@ struct SessionPage {
 }
 
 fn parse_cursor(cursor: &str) -> Answer<(i64, &str)> {
-    let parts = cursor.split_once('.').filter(|(_, id)| id::is_plausible(id));
+    let parts = cursor.split_once('.').filter(|(_, id)| SessionId::parse(id).is_some());
     let parsed = parts.and_then(|(time, id)| Some((time.parse().ok()?, id)));
     parsed.ok_or_else(|| Problem::bad_request("`after` must be the `next` of an earlier page"))
 }
@@ -161,17 +163,17 @@ async fn list_sessions(State(app): Shared, user: User, Query(wanted): Query<Want
     if text.chars().count() > LONGEST_SEARCH {
         return Err(Problem::bad_request(format!("`q` has at most {LONGEST_SEARCH} characters")));
     }
-    let shelf = wanted.view.map_or(Shelf::All, |view| match view {
-        View::Open => Shelf::Open,
-        View::Archived => Shelf::Archived,
-        View::Waiting => Shelf::Waiting,
-        View::Shared => Shelf::Shared { audiences: &audiences, projects: user.projects() },
+    let filter = wanted.view.map_or(SessionFilter::All, |view| match view {
+        View::Open => SessionFilter::Open,
+        View::Archived => SessionFilter::Archived,
+        View::Waiting => SessionFilter::Waiting,
+        View::Shared => SessionFilter::Shared { audiences: &audiences, projects: user.projects() },
     });
-    let mut rows = app.sessions.list(&user, shelf, text, before, size + 1).await?;
+    let mut rows = app.sessions.reader.list(&user, filter, text, before, size + 1).await?;
     let next = cut(&mut rows, size).map(|last| format!("{}.{}", last.updated_at, last.id));
     let mut sessions = Vec::new();
     for row in &rows {
-        let excerpt = if text.is_empty() { None } else { app.sessions.excerpt(row, text).await? };
+        let excerpt = if text.is_empty() { None } else { app.sessions.reader.excerpt(row, text).await? };
         sessions.push(Session { excerpt, ..describe(&app, row) });
     }
     Ok(Json(SessionPage { sessions, next }))
@@ -203,7 +205,7 @@ async fn change_session(
 
 /// Delete a session with all that it stored, but for the audit trail
 #[utoipa::path(delete, path = "/sessions/{id}", responses((status = 204)))]
-async fn delete_session(State(app): Shared, own: Own) -> Answer<StatusCode> {
+async fn delete_session(State(app): Shared, own: OwnedToEnd) -> Answer<StatusCode> {
     app.sessions.delete(&own).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -212,12 +214,16 @@ async fn delete_session(State(app): Shared, own: Own) -> Answer<StatusCode> {
 #[serde(deny_unknown_fields)]
 struct Keeping {
     /// Without it, the changes under /workspace are kept up to `max_kept`, and larger ones are answered with 409.
-    changes: Option<Choice>,
+    changes: Option<ChangesChoice>,
 }
 
 /// Stop a session, keep its changes, and destroy its sandbox
 #[utoipa::path(post, path = "/sessions/{id}/archive", request_body = Keeping, responses((status = 200, body = Session)))]
-async fn archive(State(app): Shared, own: Own, Input(Keeping { changes }): Input<Keeping>) -> Answer<Json<Session>> {
+async fn archive(
+    State(app): Shared,
+    own: OwnedToEnd,
+    Input(Keeping { changes }): Input<Keeping>,
+) -> Answer<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.archive(&own, changes).await?)))
 }
 

@@ -7,12 +7,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Answer, Shared};
-use crate::auth::{Own, Owned};
+use crate::auth::{Owned, OwnedToEnd};
 use crate::event::Share;
-use crate::http::Routes;
+use crate::http::app::{Routes, Shared};
 use crate::http::extract::{Input, Segments};
-use crate::http::problem::Problem;
+use crate::http::problem::{Answer, Problem};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_shares, share)).routes(routes!(unshare))
@@ -34,7 +33,7 @@ struct Shares {
 
 /// List who may watch a session, and who it can be shared with
 #[utoipa::path(get, path = "/sessions/{id}/shares", responses((status = 200, body = Shares)))]
-async fn list_shares(State(app): Shared, own: Own) -> Answer<Json<Shares>> {
+async fn list_shares(State(app): Shared, own: OwnedToEnd) -> Answer<Json<Shares>> {
     let directory = match own.clone().into_owned() {
         Some(owned) => app.auth.directory(&owned).await?,
         None => Vec::new(),
@@ -67,7 +66,7 @@ async fn share(State(app): Shared, owned: Owned, Input(new): Input<NewShare>) ->
 
 /// Revoke a share, and close the sockets that rest on it
 #[utoipa::path(delete, path = "/sessions/{id}/shares/{share_id}", responses((status = 204)))]
-async fn unshare(State(app): Shared, own: Own, path: Segments) -> Answer<StatusCode> {
-    app.sessions.unshare(&own, path.get("share_id").to_owned()).await?;
+async fn unshare(State(app): Shared, own: OwnedToEnd, path: Segments) -> Answer<StatusCode> {
+    app.sessions.unshare(&own, path.id("share_id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }

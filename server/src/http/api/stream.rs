@@ -14,13 +14,12 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::events::{RenderedEvent, render};
-use super::{Answer, Shared};
 use crate::auth::Visible;
-use crate::event::{Body, Event};
+use crate::event::{Event, EventKind};
+use crate::http::app::{App, Routes, Shared};
 use crate::http::extract::Query;
-use crate::http::problem::Problem;
-use crate::http::{App, Routes};
-use crate::session::Watch;
+use crate::http::problem::{Answer, Problem};
+use crate::sessions::Watch;
 
 const BACKLOG_PAGE: i64 = 200;
 const SEND_TIMEOUT: Duration = Duration::from_secs(30);
@@ -51,18 +50,18 @@ async fn stream(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Answer<Response> {
     let upgrade = upgrade.map_err(|error| Problem::new(error.status(), "this route is a WebSocket"))?;
-    let (place, watch) = (app.rates.take_socket(visible.user())?, app.sessions.watch(&visible).await?);
+    let (place, watch) = (app.rates.take_socket(visible.user())?, app.sessions.reader.watch(&visible).await?);
     let upgrade = upgrade
         .read_buffer_size(READ_BUFFER)
         .write_buffer_size(0)
         .max_message_size(READ_BUFFER)
         .max_frame_size(READ_BUFFER);
-    let presence = visible.user().while_signed_in();
+    let access_ended = visible.user().while_signed_in();
     Ok(upgrade.on_upgrade(move |socket| async move {
         let (cursor, html) = (options.after.unwrap_or(0).into(), options.html == Some(true));
         let mut client = Client { socket, app, visible, cursor, html, draft: None, ended: None };
         client.app.metrics.sockets.inc();
-        presence.run_until_cancelled(client.follow(watch)).await;
+        access_ended.run_until_cancelled(client.follow(watch)).await;
         drop(place);
         client.app.metrics.sockets.dec();
         client.send(Message::Close(None)).await;
@@ -126,8 +125,12 @@ impl Client {
 
     async fn catch_up(&mut self, to_seq: i64) -> Option<()> {
         while self.cursor < to_seq {
-            let events =
-                self.app.sessions.events(&self.visible, self.cursor, BACKLOG_PAGE.min(to_seq - self.cursor)).await;
+            let events = self
+                .app
+                .sessions
+                .reader
+                .events(&self.visible, self.cursor, BACKLOG_PAGE.min(to_seq - self.cursor))
+                .await;
             for event in events.ok().filter(|events| !events.is_empty())? {
                 self.show(event).await?;
             }
@@ -136,7 +139,7 @@ impl Client {
     }
 
     async fn show(&mut self, event: Event) -> Option<()> {
-        if matches!(event.body, Body::Unshared(_)) {
+        if matches!(event.kind, EventKind::Unshared(_)) {
             self.check_access().await?;
         }
         match event.seq {
@@ -144,24 +147,26 @@ impl Client {
             Some(seq) => self.cursor = seq,
             None => {}
         }
-        match &event.body {
-            Body::TextDelta(delta) | Body::OutputDelta(delta) if self.ended.as_ref() == Some(&delta.item_id) => {
+        match &event.kind {
+            EventKind::TextDelta(delta) | EventKind::OutputDelta(delta)
+                if self.ended.as_ref() == Some(&delta.item_id) =>
+            {
                 return Some(());
             }
             other => self.ended = other.ends_item().map(str::to_owned).or(self.ended.take()),
         }
-        let sent = Sent { draft: self.revise_draft(&event.body), event: render(event, self.html).await.ok()? };
+        let sent = Sent { draft: self.revise_draft(&event.kind), event: render(event, self.html).await.ok()? };
         self.send(Message::text(serde_json::to_string(&sent).ok()?)).await
     }
 
-    fn revise_draft(&mut self, body: &Body) -> Option<Revision> {
+    fn revise_draft(&mut self, body: &EventKind) -> Option<Revision> {
         match body {
-            Body::TextDelta(delta) if self.html => {
+            EventKind::TextDelta(delta) if self.html => {
                 self.draft.take_if(|(id, _)| *id != delta.item_id);
                 let (_, draft) = self.draft.get_or_insert_with(|| (delta.item_id.clone(), Draft::default()));
                 return Some(draft.extend(delta.offset, &delta.text));
             }
-            Body::TurnFinished { .. } => self.draft = None,
+            EventKind::TurnFinished { .. } => self.draft = None,
             _ => {}
         }
         None

@@ -7,11 +7,12 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Answer, Shared};
 use crate::auth::User;
 use crate::clock;
-use crate::http::Routes;
+use crate::http::app::{Routes, Shared};
 use crate::http::extract::Segments;
+use crate::http::problem::Answer;
+use crate::id::SessionId;
 use crate::store::TaskRow;
 
 pub fn routes() -> Routes {
@@ -23,7 +24,7 @@ struct Task {
     project: String,
     name: String,
     /// The session that has the sandbox now.
-    session_id: Option<String>,
+    session_id: Option<SessionId>,
     created_at: String,
     last_used_at: String,
 }

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Answer, Shared};
 use crate::auth::{TokenError, User};
 use crate::clock;
-use crate::http::Routes;
+use crate::http::app::{Routes, Shared};
 use crate::http::extract::{Input, Segments};
-use crate::http::problem::Problem;
+use crate::http::problem::{Answer, Problem};
+use crate::id::TokenId;
 use crate::store::TokenRow;
 
 const DEFAULT_LIFE: &str = "90d";
@@ -24,7 +24,7 @@ pub fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 struct Token {
-    id: String,
+    id: TokenId,
     name: String,
     created_at: String,
     expires_at: String,
@@ -83,6 +83,6 @@ async fn create_token(
 /// Revoke an API token
 #[utoipa::path(delete, path = "/tokens/{token_id}", responses((status = 204)))]
 async fn revoke_token(State(app): Shared, user: User, path: Segments) -> Answer<StatusCode> {
-    let found = app.auth.revoke_token(&user, path.get("token_id")).await?;
+    let found = app.auth.revoke_token(&user, &path.id("token_id")).await?;
     found.then_some(StatusCode::NO_CONTENT).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "you have no such token"))
 }

@@ -8,17 +8,17 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::sessions::{Session, describe};
-use super::{Answer, Shared};
-use crate::auth::{Own, Owned};
+use crate::auth::{Owned, OwnedToEnd};
 use crate::config::{self, Mode, Writes};
-use crate::credentials::Standing;
+use crate::credentials::CredentialStatus;
 use crate::event::Event;
-use crate::http::Routes;
 use crate::http::access::owned;
+use crate::http::app::{Routes, Shared};
 use crate::http::extract::{Input, Query, Segments};
-use crate::http::problem::Problem;
-use crate::session::SessionError;
-use crate::workspace::WorkspaceError;
+use crate::http::problem::{Answer, Problem};
+use crate::id::{ApprovalId, CallId, TurnId};
+use crate::sandbox::SandboxError;
+use crate::sessions::SessionError;
 
 const LONGEST_KEY: usize = 200;
 
@@ -59,25 +59,25 @@ async fn send(
 #[into_params(parameter_in = Query)]
 struct Which {
     /// Stops this turn alone, and answers without waiting for its end.
-    turn_id: Option<String>,
+    turn_id: Option<TurnId>,
 }
 
 /// Stop the running turn and those that wait
 #[utoipa::path(post, path = "/sessions/{id}/stop", params(Which), responses((status = 200, body = Session)))]
-async fn stop(State(app): Shared, own: Own, Query(which): Query<Which>) -> Answer<Json<Session>> {
+async fn stop(State(app): Shared, own: OwnedToEnd, Query(which): Query<Which>) -> Answer<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.stop(&own, which.turn_id).await?)))
 }
 
 /// End a background job
 #[utoipa::path(post, path = "/sessions/{id}/jobs/{job_id}/stop", responses((status = 204)))]
-async fn stop_job(State(app): Shared, own: Own, path: Segments) -> Answer<StatusCode> {
-    app.sessions.stop_job(&own, path.get("job_id")).await?;
+async fn stop_job(State(app): Shared, own: OwnedToEnd, path: Segments) -> Answer<StatusCode> {
+    app.sessions.stop_job(&own, &path.id("job_id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 #[derive(Serialize, ToSchema)]
 struct Undoable {
-    call_ids: Vec<String>,
+    call_ids: Vec<CallId>,
 }
 
 /// List the steps that can be undone now
@@ -89,7 +89,7 @@ async fn undoable(State(app): Shared, owned: Owned) -> Answer<Json<Undoable>> {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Undo {
-    call_id: String,
+    call_id: CallId,
 }
 
 /// Put the sandbox back to before a step
@@ -106,7 +106,7 @@ struct Decision {
 
 #[derive(Serialize, ToSchema)]
 struct Decided {
-    approval_id: String,
+    approval_id: ApprovalId,
     allow: bool,
 }
 
@@ -114,15 +114,15 @@ struct Decided {
 #[utoipa::path(post, path = "/sessions/{id}/approvals/{approval_id}", request_body = Decision, responses((status = 200, body = Decided)))]
 async fn decide(
     State(app): Shared,
-    own: Own,
+    own: OwnedToEnd,
     path: Segments,
     Input(Decision { allow }): Input<Decision>,
 ) -> Answer<Json<Decided>> {
     match allow {
-        true => app.sessions.allow(&owned(own)?, path.get("approval_id")).await?,
-        false => app.sessions.deny(&own, path.get("approval_id")).await?,
+        true => app.sessions.allow(&owned(own)?, &path.id("approval_id")).await?,
+        false => app.sessions.deny(&own, &path.id("approval_id")).await?,
     }
-    Ok(Json(Decided { approval_id: path.get("approval_id").to_owned(), allow }))
+    Ok(Json(Decided { approval_id: path.id("approval_id"), allow }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -132,11 +132,11 @@ struct Credential {
     personal: Option<String>,
     /// `ready`, `missing` or `unavailable`.
     #[schema(value_type = String)]
-    standing: Standing,
+    standing: CredentialStatus,
     #[schema(value_type = String)]
     mode: Mode,
     #[schema(value_type = Vec<String>)]
-    hosts: Vec<sandbox_client::secrets::TokenHost>,
+    hosts: Vec<sandbox_protocol::secrets::TokenHost>,
     #[schema(value_type = Option<String>)]
     writes: Option<Writes>,
 }
@@ -163,9 +163,10 @@ async fn access(State(app): Shared, owned: Owned) -> Answer<Json<Access>> {
     let (credentials, network) = app.sessions.access(&owned).await?;
     let name = &owned.session().project;
     let project =
-        app.sessions.project(name).ok_or_else(|| SessionError::from(WorkspaceError::NoProject(name.clone())))?;
-    let writes_with =
-        |credential: Option<&config::Credential>| project.can().gate.then(|| project.config.writes_with(credential));
+        app.sessions.project(name).ok_or_else(|| SessionError::from(SandboxError::NoProject(name.clone())))?;
+    let writes_with = |credential: Option<&config::Credential>| {
+        project.capabilities().gate.then(|| project.config.writes_with(credential))
+    };
     let describe = |(credential, standing): (config::Credential, _)| Credential {
         env: credential.env.to_string(),
         writes: writes_with(Some(&credential)),
@@ -179,7 +180,7 @@ async fn access(State(app): Shared, owned: Owned) -> Answer<Json<Access>> {
         credentials: credentials.into_iter().map(describe).collect(),
         network,
         open_network: project.open_network(),
-        isolated: project.can().isolated,
+        isolated: project.capabilities().isolated,
         writes: writes_with(None),
         pass_through: project.config.pass_through.iter().map(ToString::to_string).collect(),
         allowed_connections: app.sessions.allowed_connections(&owned).await?,

@@ -1,0 +1,11 @@
+//! What the server, the sandbox client and the sandbox host share. It makes no connection and starts no process.
+
+pub mod authorities;
+mod changes;
+mod network;
+pub mod secrets;
+pub mod wire;
+
+pub use changes::{ChangeList, LARGEST_DIFFED_FILE};
+pub use network::{Destination, HostPattern, InvalidDestination, Network, WEB_PORTS};
+pub use wire::{Change, ChangeKind, Changes, Limit, Notice, Status};

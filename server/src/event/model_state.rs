@@ -1,0 +1,87 @@
+//! What is stored beside an event and never shown, so that the model's history can be built again exactly as it was sent.
+
+use std::ops::Not;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ModelState {
+    /// On the first event of each of the model's replies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<ReplyState>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_call_id: Option<String>,
+    /// On a summary: the model's view can be built from the events after this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needed_after: Option<i64>,
+    /// What every request begins with from here on. It is on the first reply, and again on each summary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<Prompt>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReplyState {
+    /// The last event that the model had been shown.
+    pub saw_seq: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Replay>,
+    /// The prompt's sections, if they had changed since the model was last told of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sections: Option<Vec<Section>>,
+    /// What Glovebox itself asked of this reply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instruction: Option<String>,
+    /// The events whose pictures the provider would not take.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused_pictures: Vec<i64>,
+    /// The provider took the request only without the replays of earlier replies.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub refused_replays: bool,
+    /// The model refused to answer, and would go on refusing while it is shown the same.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub is_refusal: bool,
+    /// The size that texts were cut to, if the provider had taken less than its window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest: Option<usize>,
+}
+
+/// What a provider wants back with a reply, such as signed reasoning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    /// Only this model, at this address and account, accepts it.
+    pub model: String,
+    /// The digest of the request that it answered. Claude accepts its reasoning only after that very request.
+    pub prefix: String,
+    pub content: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    pub sections: Vec<Section>,
+    pub tools: Vec<ToolSchema>,
+}
+
+/// A part of the system prompt that can change by itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Section {
+    pub heading: String,
+    pub text: String,
+}
+
+/// What the model is told about a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSchema {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+impl ModelState {
+    /// Without the prompt, which holds the owner's notes, and the reasoning, which may repeat them.
+    pub fn for_others(self) -> Self {
+        let reply = self.reply.map(|reply| ReplyState { replay: None, sections: None, ..reply });
+        Self { reply, prompt: None, ..self }
+    }
+}

@@ -1,0 +1,21 @@
+//! The gate decides on all that leaves a sandbox. An [`Action`] says what is asked, `classify` says what kind of thing
+//! that is, and [`Gate::decide`] lets it pass, holds it for the session's owner or refuses it, and logs it.
+
+mod action;
+mod approvals;
+mod classify;
+mod classify_http;
+mod decide;
+mod deny_commands;
+mod gateway;
+mod local_commands;
+mod secret_reads;
+#[cfg(test)]
+mod tests;
+
+pub use self::action::{Action, WritePlace};
+pub use self::approvals::Approvals;
+pub use self::classify::Policy;
+pub use self::decide::{Caller, Gate, GateError, Origin};
+pub use self::deny_commands::denied_by;
+pub use self::gateway::gateway_channel;

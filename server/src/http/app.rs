@@ -1,0 +1,67 @@
+//! What every handler is given.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::Redirect;
+use url::Url;
+use utoipa_axum::router::OpenApiRouter;
+
+use super::rates::Rates;
+use crate::auth::Auth;
+use crate::cluster::Cluster;
+use crate::config::Secret;
+use crate::credentials::Credentials;
+use crate::metrics::Metrics;
+use crate::sessions::Sessions;
+
+pub type Shared = State<Arc<App>>;
+
+pub struct App {
+    pub auth: Auth,
+    pub credentials: Arc<Credentials>,
+    /// The tokens that projects ask users to paste.
+    pub personal_labels: BTreeSet<String>,
+    pub sessions: Arc<Sessions>,
+    pub site: Site,
+    pub rates: Rates,
+    /// Those that have not been answered yet.
+    pub requests: tokio_util::task::TaskTracker,
+    pub cluster: Arc<Cluster>,
+    pub metrics: Arc<Metrics>,
+    pub metrics_token: Option<Secret>,
+}
+
+/// Each route is registered with its description, so the OpenAPI document lists them all.
+pub type Routes = OpenApiRouter<Arc<App>>;
+
+/// Where browsers reach the server.
+#[derive(Clone)]
+pub struct Site {
+    pub(super) origin: String,
+    /// Empty, or a path with no trailing slash.
+    pub(super) base: String,
+}
+
+impl Site {
+    pub fn new(public_url: &Url) -> Self {
+        Self {
+            origin: public_url.origin().ascii_serialization(),
+            base: public_url.path().trim_end_matches('/').to_owned(),
+        }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{}{path}", self.origin, self.base)
+    }
+
+    /// Where a provider sends the browser back.
+    pub fn callback(&self, login: &str) -> String {
+        self.url(&format!("/login/{login}/callback"))
+    }
+
+    pub(super) fn redirect(&self, path: &str) -> Redirect {
+        Redirect::to(&format!("{}{path}", self.base))
+    }
+}

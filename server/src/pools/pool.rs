@@ -1,0 +1,158 @@
+//! One `[sandboxes.*]` table: a backend, and this install's share of it.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sandbox_client::{Backend, Error, Listed, Sandbox, Spec};
+
+use super::backends::place_mark;
+use crate::cluster::Cluster;
+use crate::store::StoreError;
+use crate::{config, id};
+
+const DESTROY_TIMEOUT: Duration = Duration::from_secs(20);
+/// Where it stands in a sandbox's name.
+const PLACE_MARK: Range<usize> = 16..22;
+
+pub struct Pool {
+    pub name: String,
+    pub config: config::Pool,
+    pub backend: Arc<dyn Backend>,
+    /// Starts the name of every sandbox and layer of this install and pool. No other is ever touched.
+    pub prefix: String,
+    /// It is stored in sandboxes' names, so that a change of backend or address is not taken for their loss.
+    place_mark: String,
+    cluster: Arc<Cluster>,
+    /// Sandboxes that are building a layer, and so belong to no session.
+    builders: Mutex<HashSet<String>>,
+    /// Sandboxes that are known to have the network list of the present configuration.
+    networked: Mutex<HashSet<String>>,
+    /// Sandboxes whose backend need not be asked again whether they can be reaped.
+    with_work: Mutex<HashSet<String>>,
+}
+
+/// Keeps a builder from being taken for an orphan.
+pub struct Builder<'a> {
+    pub name: String,
+    pool: &'a Pool,
+}
+
+/// A sandbox's name is this prefix, its table's place mark, a dash and a random id.
+pub fn prefix(install: &str, pool: &str) -> String {
+    format!("gb-{}-", &id::sha256(format!("{install}/{pool}"))[..12])
+}
+
+pub fn place_mark_in(sandbox: &str) -> &str {
+    sandbox.get(PLACE_MARK).unwrap_or_default()
+}
+
+impl Pool {
+    pub fn new(
+        name: &str,
+        config: config::Pool,
+        backend: Arc<dyn Backend>,
+        prefix: String,
+        cluster: Arc<Cluster>,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            place_mark: place_mark(&config),
+            config,
+            backend,
+            prefix,
+            cluster,
+            builders: Mutex::default(),
+            networked: Mutex::default(),
+            with_work: Mutex::default(),
+        }
+    }
+
+    /// Destroys all that has another install's prefix in this pool's backend. Returns how many sandboxes that was.
+    pub async fn reap_all(&self, prefix: &str) -> Result<usize, Error> {
+        let listed = self.backend.list(prefix).await?;
+        for sandbox in &listed {
+            self.backend.destroy(&sandbox.name).await?;
+        }
+        let layers = if self.backend.capabilities().layers { self.backend.layers().await? } else { Vec::new() };
+        for layer in layers.iter().filter(|layer| layer.starts_with(prefix)) {
+            self.backend.remove_layer_if_unused(layer).await?;
+        }
+        Ok(listed.len())
+    }
+
+    pub fn new_name(&self) -> String {
+        format!("{}{}-{}", self.prefix, self.place_mark, id::random())
+    }
+
+    /// Whether the table had another backend or address when it made that sandbox.
+    pub fn has_moved_since(&self, sandbox: &str) -> bool {
+        place_mark_in(sandbox) != self.place_mark
+    }
+
+    pub async fn holds(&self, sandbox: &str) -> Result<bool, Error> {
+        Ok(!self.backend.list(sandbox).await?.is_empty())
+    }
+
+    pub fn new_builder(&self) -> Builder<'_> {
+        // Its name tells other servers whose it is.
+        let name = format!("{}-{}", self.new_name(), self.cluster.id());
+        self.builders.lock().insert(name.clone());
+        Builder { name, pool: self }
+    }
+
+    pub async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
+        let sandbox = self.backend.create(spec).await?;
+        self.networked.lock().insert(spec.name.clone());
+        Ok(sandbox)
+    }
+
+    pub async fn apply_network(&self, spec: &Spec) -> Result<(), Error> {
+        let name = &spec.name;
+        if !self.networked.lock().contains(name) {
+            let sandbox = self.backend.open(name);
+            sandbox.set_network(&spec.network).await?;
+            sandbox.join_network(spec.named_network.as_deref()).await?;
+            self.networked.lock().insert(name.to_owned());
+        }
+        Ok(())
+    }
+
+    pub fn note_work(&self, name: &str) {
+        self.with_work.lock().insert(name.to_owned());
+    }
+
+    /// Without a checkpoint before each step, there is no telling.
+    pub fn is_known_to_hold_work(&self, name: &str) -> bool {
+        !self.backend.capabilities().step_checkpoints || self.with_work.lock().contains(name)
+    }
+
+    /// For a sandbox that the database has forgotten.
+    pub async fn destroy(&self, name: &str) {
+        let destroyed = tokio::time::timeout(DESTROY_TIMEOUT, self.backend.destroy(name)).await;
+        if let Err(error) = destroyed.unwrap_or_else(|late| Err(Error::Unreachable(late.to_string()))) {
+            tracing::warn!(sandbox = name, "cannot destroy a sandbox now; it will go as an orphan: {error}");
+        }
+    }
+
+    /// The sandboxes that should each belong to a session or a task.
+    pub async fn list<E: From<Error> + From<StoreError>>(&self) -> Result<Vec<Listed>, E> {
+        let mut listed = self.backend.list(&self.prefix).await?;
+        let others = self.cluster.others().await?;
+        let names: HashSet<_> = listed.iter().map(|sandbox| &sandbox.name).collect();
+        [&self.networked, &self.with_work].iter().for_each(|known| known.lock().retain(|name| names.contains(name)));
+        let builders = self.builders.lock();
+        listed.retain(|sandbox| {
+            !builders.contains(&sandbox.name) && !others.iter().any(|id| sandbox.name.ends_with(&**id))
+        });
+        Ok(listed)
+    }
+}
+
+impl Drop for Builder<'_> {
+    fn drop(&mut self) {
+        self.pool.builders.lock().remove(&self.name);
+    }
+}

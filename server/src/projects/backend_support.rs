@@ -1,0 +1,83 @@
+//! Refuses a project that asks for what its backend cannot do or enforce.
+
+use anyhow::{Context, bail};
+use sandbox_client::{Backend, Capabilities, Reach};
+
+use crate::config::{Credential, Lifetime, Mode, Project, Wire};
+
+pub async fn check_backend_support(name: &str, project: &Project, backend: &dyn Backend) -> anyhow::Result<()> {
+    let can = backend.capabilities();
+    let of_credentials = project.credentials.iter().enumerate().find_map(|(index, credential)| {
+        Some((format!("credentials[{index}]"), unsupported_credential(credential, project, can)?.to_owned()))
+    });
+    if let Some((key, why)) =
+        of_credentials.or_else(|| unsupported_setting(project, can).map(|(key, why)| (key.to_owned(), why)))
+    {
+        bail!(
+            "`projects.{name}.{key}` cannot hold, because [sandboxes.{}] {why}. docs/sandboxes.md compares the backends",
+            project.sandbox
+        );
+    }
+    if let Some(network) = &project.docker_network {
+        backend.check_named_network(network).await.with_context(|| format!("`projects.{name}.docker_network`"))?;
+    }
+    Ok(())
+}
+
+fn unsupported_credential(credential: &Credential, project: &Project, can: &Capabilities) -> Option<&'static str> {
+    let is_sealed = credential.mode == Mode::Sealed;
+    let rules = [
+        (can.reach == Reach::Nothing, "has no network on which to use a token. Remove the credential"),
+        (
+            is_sealed && !can.gate,
+            "has no gateway to keep a token sealed. Remove `mode`, or use Glovebox's own sandbox host",
+        ),
+        (
+            (credential.writes.is_some() || !credential.reads.is_empty()) && !can.gate,
+            "has no gate. Remove `writes` and `reads`, or use Glovebox's own sandbox host",
+        ),
+        (
+            credential.file.is_some() && !can.contained_commands,
+            "cannot keep a `file` private. Remove that, or use Glovebox's own sandbox host",
+        ),
+        (
+            !is_sealed && project.lifetime == Lifetime::Persistent && !can.secret_wiping,
+            "cannot mask a token that a command writes to a file, where it would persist. Remove the credential or `lifetime`",
+        ),
+        (
+            credential.wire == Some(Wire::Kubernetes) && !can.isolated,
+            "uses the machine's own kubeconfig. Remove `wire`",
+        ),
+    ];
+    rules.into_iter().find_map(|(is_broken, why)| is_broken.then_some(why))
+}
+
+/// The key, and what is wrong with it.
+fn unsupported_setting(project: &Project, can: &Capabilities) -> Option<(&'static str, String)> {
+    let listed = if can.reach == Reach::Listed { project.destinations() } else { project.network.clone() };
+    let unenforced = listed.iter().find_map(|entry| match can.reach {
+        Reach::Listed if can.port_rules || !entry.needs_port_rules() => None,
+        Reach::Listed => Some(format!("filters by name alone. List {entry} as a host name without a port")),
+        Reach::Named => {
+            Some("cannot filter by host. Remove the list, and open a whole network with `docker_network`".into())
+        }
+        Reach::Anything => Some("cannot filter the machine's network. Remove the list".into()),
+        Reach::Nothing => Some("has no network. Remove the list".into()),
+    });
+    let no_gate = "has no gate. Remove it, or use Glovebox's own sandbox host";
+    let rules = [
+        ("writes", project.writes.is_some() && !can.gate, no_gate),
+        ("reads", !project.reads.is_empty() && !can.gate, no_gate),
+        ("pass_through", !project.pass_through.is_empty() && !can.gate, no_gate),
+        ("docker_network", project.docker_network.is_some() && can.reach != Reach::Named, "is not Docker. Remove it"),
+        ("clis", !project.clis.is_empty() && !can.programs, "runs no programs. Remove them"),
+        ("files", !project.files.is_empty() && !can.isolated, "would put them on the machine itself. Remove them"),
+        (
+            "lifetime",
+            project.lifetime == Lifetime::Persistent && !can.durable,
+            "keeps nothing past a restart. Remove it",
+        ),
+    ];
+    let broken = rules.into_iter().find_map(|(key, is_broken, why)| is_broken.then(|| (key, why.to_owned())));
+    unenforced.map(|why| ("network", why)).or(broken)
+}

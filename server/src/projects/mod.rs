@@ -1,0 +1,206 @@
+//! Projects: the sources, CLIs, files and runbooks that a team gives its sandboxes.
+//!
+//! What is built here is shared by all users, so it never has a user's credentials.
+
+mod backend_support;
+pub mod baseline;
+mod bundle;
+mod caveats;
+mod checkout;
+mod cli_setup;
+mod download;
+mod error;
+mod git;
+mod history;
+mod install;
+mod layers;
+mod listing;
+mod program;
+mod repositories;
+mod runbooks;
+mod secret_files;
+mod versions;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use sandbox_client::{Capabilities, Reach, Spec};
+use sandbox_protocol::{Destination, Network};
+use tokio::sync::watch;
+
+pub use self::backend_support::check_backend_support;
+pub use self::bundle::tar_header;
+pub use self::error::ProjectError;
+use self::git::Git;
+pub use self::history::{COMMITS as HISTORY_COMMITS, FOLDER as HISTORY_FOLDER};
+use self::listing::{Generated, Plan};
+pub use self::program::Program;
+use self::repositories::Repositories;
+pub use self::runbooks::{Runbook, Runbooks};
+use self::versions::State;
+use crate::config::{self, Config};
+use crate::pools::{Pool, Pools};
+
+pub const OUT_FOLDER: &str = "/workspace/out";
+
+pub struct Projects {
+    pub by_name: BTreeMap<String, Arc<Project>>,
+}
+
+impl Projects {
+    /// Fails if a backend cannot enforce what a project asks of it.
+    pub async fn new(config: &Config, pools: &Pools) -> anyhow::Result<Self> {
+        let mut by_name = BTreeMap::new();
+        for (name, settings) in &config.projects {
+            let pool = pools.by_name.get(&settings.sandbox).context("a project names no known sandbox")?;
+            check_backend_support(name, settings, &*pool.backend).await?;
+            let project = Project::new(name, settings.clone(), pool.clone(), config);
+            for warning in project.wiping_warning().as_deref().into_iter().chain(project.gate_warning()) {
+                tracing::warn!(project = name, "{warning}");
+            }
+            by_name.insert(name.clone(), project);
+        }
+        Ok(Self { by_name })
+    }
+
+    /// None for a project that is no longer configured.
+    pub fn credentials_of(&self, project: &str) -> &[config::Credential] {
+        self.by_name.get(project).map_or(&[], |project| &project.config.credentials)
+    }
+
+    /// Removes the layers of project versions that no new sandbox would get.
+    pub async fn remove_unused_layers(&self, pool: &Pool) -> Result<(), sandbox_client::Error> {
+        let layers = if pool.backend.capabilities().layers { pool.backend.layers().await? } else { Vec::new() };
+        for layer in layers.iter().filter(|layer| layer.starts_with(&pool.prefix)) {
+            if !self.by_name.values().any(|project| project.may_need(layer)) {
+                pool.backend.remove_layer_if_unused(layer).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+type Progress<'a> = &'a (dyn Fn(&str) + Send + Sync);
+
+pub struct Project {
+    pub name: String,
+    pub config: config::Project,
+    pub pool: Arc<Pool>,
+    cache: PathBuf,
+    private_paths: Vec<PathBuf>,
+    outbound: config::Outbound,
+    state: Mutex<State>,
+    /// Held while a git source is fetched.
+    fetching: tokio::sync::Mutex<()>,
+    packing_history: tokio::sync::Mutex<()>,
+    building_whole: tokio::sync::Mutex<()>,
+    progress: watch::Sender<String>,
+}
+
+impl Project {
+    pub fn new(name: &str, config: config::Project, pool: Arc<Pool>, whole: &Config) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.to_owned(),
+            cache: whole.data_dir.join("cache").join(name),
+            private_paths: whole.private_paths.clone(),
+            outbound: whole.outbound.clone(),
+            state: Mutex::default(),
+            fetching: Default::default(),
+            packing_history: Default::default(),
+            building_whole: Default::default(),
+            progress: watch::Sender::default(),
+            config,
+            pool,
+        })
+    }
+
+    pub fn capabilities(&self) -> &Capabilities {
+        self.pool.backend.capabilities()
+    }
+
+    /// Empty unless the backend goes by a list.
+    pub fn network(&self) -> Vec<Destination> {
+        if self.capabilities().reach == Reach::Listed { self.config.destinations() } else { Vec::new() }
+    }
+
+    pub fn spec(&self, name: &str, layer: Option<&str>) -> Spec {
+        let (name, layer) = (name.to_owned(), layer.map(str::to_owned));
+        let gated_except = self.capabilities().gate.then(|| self.config.pass_through.clone());
+        Spec {
+            name,
+            layer,
+            network: Network { allowed: self.network(), gated_except },
+            named_network: self.config.docker_network.clone(),
+        }
+    }
+
+    pub fn may_have_history(&self) -> bool {
+        self.capabilities().programs && !self.config.sources.is_empty()
+    }
+
+    pub fn wiping_warning(&self) -> Option<String> {
+        let exposed = self.config.credentials.iter().any(|credential| credential.mode == config::Mode::Env);
+        (exposed && !self.capabilities().secret_wiping)
+            .then(|| "This sandbox backend cannot mask a token that a command writes to a file.".to_owned())
+    }
+
+    async fn plan(
+        &self,
+        repositories: &mut Repositories,
+        warnings: &mut Vec<String>,
+        progress: Progress<'_>,
+    ) -> Result<Plan, ProjectError> {
+        tokio::fs::create_dir_all(&self.cache).await?;
+        let mut plan = Plan::new(self.private_paths.clone());
+        plan.add_generated(OUT_FOLDER, Generated::Folder);
+        plan.add_generated(baseline::FILES, Generated::Text(String::new()));
+        for source in &self.config.sources {
+            if let Some(folder) = source.path.as_ref().filter(|_| !self.capabilities().isolated) {
+                plan.add_generated(
+                    &format!("/workspace/{}", source.name),
+                    Generated::Link(folder.display().to_string()),
+                );
+            } else if let Some(folder) = &source.path {
+                let git = Git::local(folder);
+                let (head, mut unignored) = tokio::join!(git.head(), git.tracked_but_ignored());
+                if head.is_some() {
+                    repositories.add(source, git, None).await;
+                }
+                let top = folder.clone();
+                unignored.extend(
+                    tokio::task::spawn_blocking(move || runbooks::skills_in(&top))
+                        .await
+                        .map_err(std::io::Error::from)?,
+                );
+                plan.add_folder(&source.name, folder, head, unignored);
+            } else {
+                progress(&format!("Fetching {}", source.name));
+                let _fetching = self.fetching.lock().await;
+                let checkout = checkout::latest(source, &self.outbound, &self.cache, warnings).await?;
+                repositories.add(source, Git::local(&checkout.folder), Some(&checkout.stamp)).await;
+                plan.add_checkout(&source.name, &checkout.folder, checkout.commit);
+            }
+        }
+        for (place, folder) in self.runbook_folders().filter(|_| self.capabilities().isolated) {
+            plan.add_tree(&place, folder);
+        }
+        for cli in &self.config.clis {
+            let file = match &cli.path {
+                Some(path) => path.clone(),
+                None => {
+                    progress(&format!("Downloading {}", cli.name));
+                    download::fetch(&self.outbound, cli, &self.cache).await?
+                }
+            };
+            plan.add_program(&format!("{}/{}", install::BIN, cli.name), file);
+        }
+        for (target, file) in &self.config.files {
+            plan.add_file(&install::in_bundle(target), file.clone());
+        }
+        self.plan_cli_setup(&mut plan);
+        Ok(plan)
+    }
+}

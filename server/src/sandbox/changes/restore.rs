@@ -1,0 +1,133 @@
+//! Putting kept changes into a new sandbox.
+
+use std::path::{Path, PathBuf};
+
+use sandbox_client::{Error, ROOT, quoted, quoted_path};
+use tokio_util::sync::CancellationToken;
+
+use super::archive::Unpacked;
+use crate::event::{Restored, SandboxState};
+use crate::projects::OUT_FOLDER;
+use crate::projects::ProjectError;
+use crate::projects::baseline::{self, commits_in};
+use crate::sandbox::masking::read_from_start;
+use crate::sandbox::{SandboxError, SandboxHandle, SandboxView};
+use crate::store::{BlobError, Blobs, KeptChanges};
+
+/// Each stays far below the limit on a program's arguments.
+const DELETED_AT_ONCE: usize = 100;
+
+/// Whether another attempt would end the same way.
+fn is_lasting(error: &SandboxError) -> bool {
+    match error {
+        SandboxError::Project(cause) => matches!(**cause, ProjectError::Script { .. }),
+        SandboxError::Backend(cause) => matches!(cause, Error::Failed(_) | Error::Invalid(_)),
+        SandboxError::Blob(BlobError::Missing)
+        | SandboxError::DamagedChanges(_)
+        | SandboxError::ChangesLackCommit { .. }
+        | SandboxError::ChangesInRealFolder(_) => true,
+        _ => false,
+    }
+}
+
+impl SandboxHandle<'_> {
+    /// The changes lie over the attachments and the saved files that they were made to.
+    pub(in crate::sandbox) async fn restore_changes(&self, kept: KeptChanges) -> Result<Restored, SandboxError> {
+        self.show_progress("Bringing back the changes under /workspace");
+        self.place_attachments(kept.attachments_version).await?;
+        self.put_out_back().await?;
+        let (remarks, failure) = match self.overlay(&kept).await {
+            Ok(remarks) => (remarks, None),
+            Err(error) if is_lasting(&error) => (Vec::new(), Some(self.redactor().await?.text(&error.to_string()))),
+            Err(error) => return Err(error),
+        };
+        Ok(Restored { changes_id: kept.id, count: kept.count, remarks, failure })
+    }
+
+    fn show_progress(&self, text: &str) {
+        self.session.log.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
+    }
+
+    async fn overlay(&self, kept: &KeptChanges) -> Result<Vec<String>, SandboxError> {
+        let (Unpacked { deleted, commits, tar }, changed) = self.session.load(kept).await?;
+        let touches = |place: &Path| changed.iter().chain(&deleted).any(|path: &PathBuf| path.starts_with(place));
+        let sources = self.session.project()?.config.sources.iter();
+        let mut real = sources.filter(|source| source.path.is_some() && !self.is_isolated());
+        if let Some(source) = real.find(|source| touches(&Path::new(baseline::WORKSPACE).join(&source.name))) {
+            return Err(SandboxError::ChangesInRealFolder(source.name.clone()));
+        }
+        let (present, mut remarks) = (baseline::commits(self.sandbox()?).await?, Vec::new());
+        for (latest, place) in commits_in(&present).filter(|(_, place)| touches(Path::new(place))) {
+            self.fetch_history(&CancellationToken::new(), &|text| {
+                text.iter().for_each(|text| self.show_progress(text))
+            })
+            .await?;
+            if let Some((base, _)) = commits_in(&commits).find(|(base, own)| *own == place && *base != latest) {
+                match self.bring_commit(place, base, latest).await {
+                    // Plain edits can do without it, but commits would leave the repository broken.
+                    Err(SandboxError::ChangesLackCommit { .. }) if !touches(&Path::new(place).join(".git")) => {}
+                    other => other?,
+                }
+                remarks.push(self.go_back_to(place, base, latest).await?);
+            }
+        }
+        let removals = deleted.chunks(DELETED_AT_ONCE).map(|paths| {
+            paths.iter().fold("\nrm -rf --".to_owned(), |line, path| format!("{line} {ROOT}{}", quoted_path(path)))
+        });
+        if !deleted.is_empty() {
+            self.run_own(format!("set -e{}", removals.collect::<String>()), "Deleting files").await?;
+        }
+        if !changed.is_empty() {
+            self.sandbox()?.unpack(read_from_start(tar)?).await?;
+        }
+        // A sandbox that was lost may have saved a file after its changes were last kept.
+        let SandboxView { deps, session_id, .. } = &self.session.view;
+        for file in deps.store.saved_files(session_id).await? {
+            let path = format!("{OUT_FOLDER}/{}", file.path);
+            if file.is_current() && file.saved_at > kept.kept_at && touches(Path::new(&path)) {
+                self.place(&path, &Blobs::key(session_id, &file.id), file.size).await?;
+            }
+        }
+        Ok(remarks)
+    }
+
+    /// After a rebase or a change of branch, the source's history no longer leads to it.
+    async fn bring_commit(&self, place: &str, base: &str, latest: &str) -> Result<(), SandboxError> {
+        let has_it = format!("cd {ROOT}{} && git rev-list --quiet {base}", quoted(place));
+        match self.run_own(has_it, "Looking for the commit of the changes").await {
+            Err(error) if is_lasting(&error) => {}
+            other => return other,
+        }
+        match self.session.project()?.add_commit(self.sandbox()?, place, base, latest).await {
+            Err(ProjectError::Git { .. } | ProjectError::Script { .. } | ProjectError::NoHistory) => {
+                Err(SandboxError::ChangesLackCommit { place: place.to_owned(), commit: base.to_owned() })
+            }
+            other => Ok(other.map_err(std::sync::Arc::new)?),
+        }
+    }
+
+    /// Laid over a later commit, the changes would silently revert parts of it.
+    async fn go_back_to(&self, place: &str, base: &str, latest: &str) -> Result<String, SandboxError> {
+        // The sandbox host may link a layer's files meanwhile, which changes their ctime.
+        let git = "git -c core.trustctime=false";
+        let reset = format!(
+            "{git} update-index -q --refresh; {git} reset -q --keep {base} || {{ git reset -q {base}; false; }}"
+        );
+        let script = format!("cd {ROOT}{} && {{ {reset}; }}", quoted(place));
+        let (base, latest) = (&base[..base.len().min(12)], &latest[..latest.len().min(12)]);
+        match self.run_own(script, "Going back to the commit of the changes").await {
+            Ok(()) => Ok(format!(
+                "{place} is at {base}, on which the changes were made. The source has moved on to {latest}."
+            )),
+            Err(error) if is_lasting(&error) => Ok(format!(
+                "The changes in {place} were made on {base}, and now lie over {latest}, so they may revert parts of that."
+            )),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn run_own(&self, script: String, what: &'static str) -> Result<(), SandboxError> {
+        let project = self.session.project()?;
+        Ok(project.run(self.sandbox()?, project.command(&script), what, &|_| {}).await.map_err(std::sync::Arc::new)?)
+    }
+}

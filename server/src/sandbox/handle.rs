@@ -1,0 +1,251 @@
+//! A sandbox in use: commands and files.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use glovebox_redact::Redactor;
+use parking_lot::Mutex;
+use sandbox_client::{ByteStream, Command, Error, Exit, ROOT, Sandbox};
+use sandbox_protocol::Notice;
+use tokio_util::sync::CancellationToken;
+
+use super::pipelines::name_failed_stages;
+use super::{ATTACHMENTS_FOLDER, SandboxError, SandboxView, SessionSandbox, TextStream, within};
+use crate::clock::with_deadline;
+use crate::credentials::{Grant, Granted};
+use crate::event::{EventKind, Removal, SandboxState, StoredEvent};
+use crate::gate::{Caller, Gate, Origin, Policy, gateway_channel};
+use crate::pools::Pool;
+use crate::projects::HISTORY_FOLDER;
+use crate::store::{BlobError, SandboxRow};
+
+const LARGEST_WHOLE_FILE: usize = 8 << 20;
+const PAUSE: Duration = Duration::from_millis(150);
+const GRANT_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// While one exists, the sandbox counts as running.
+pub struct SandboxHandle<'a> {
+    pub(super) session: &'a SessionSandbox,
+    pub(super) pool: &'a Pool,
+    pub(super) row: SandboxRow,
+    sandbox: Arc<dyn Sandbox>,
+    /// The event that ends a step starts the idle timer, which saves a commit.
+    pub(super) has_ended_step: AtomicBool,
+}
+
+/// A command that has ended.
+pub struct CommandResult {
+    pub exit: Result<Exit, Error>,
+    /// On credentials that were missing, and requests that were not sent.
+    pub notes: Vec<String>,
+    pub redactor: Redactor,
+}
+
+impl<'a> SandboxHandle<'a> {
+    pub(super) fn new(session: &'a SessionSandbox, row: SandboxRow) -> Result<Self, SandboxError> {
+        Ok(Self::in_pool(session, session.pool_of(&row)?, row))
+    }
+
+    pub(super) fn in_pool(session: &'a SessionSandbox, pool: &'a Pool, row: SandboxRow) -> Self {
+        session.users.fetch_add(1, Ordering::Relaxed);
+        Self { sandbox: pool.backend.open(&row.name), session, pool, row, has_ended_step: false.into() }
+    }
+
+    /// The one way to the backend. It fails once another server may have taken the session over.
+    pub(super) fn sandbox(&self) -> Result<&dyn Sandbox, SandboxError> {
+        self.session.store().map(|_| &*self.sandbox)
+    }
+
+    pub(super) fn gate<'g>(
+        &'g self,
+        origin: Origin<'g>,
+        granted: &'g [Granted<'g>],
+        redactor: &'g Redactor,
+    ) -> Result<Gate<'g>, SandboxError> {
+        let project = &self.session.project()?.config;
+        let caller = Caller { origin, log: &*self.session.log, approvals: &self.session.approvals, redactor };
+        Ok(Gate::new(Policy { project, credentials: &project.credentials, granted }, Some(caller)))
+    }
+
+    /// The network list may have changed with a restart, and attachments since the last call.
+    pub(super) async fn bring_up_to_date(&self) -> Result<(), SandboxError> {
+        self.pool.apply_network(&self.session.project()?.spec(&self.row.name, None)).await?;
+        tokio::try_join!(self.place_attachments(i64::MAX), self.put_out_back())?;
+        self.session.log.sandbox_state(SandboxState::Running, None);
+        Ok(())
+    }
+
+    pub(super) async fn place_attachments(&self, last_version: i64) -> Result<(), SandboxError> {
+        let SandboxView { deps, session_id, .. } = &self.session.view;
+        let new = deps.store.attachments(session_id, self.row.attachments_version).await?;
+        for attachment in new.into_iter().take_while(|attachment| attachment.version <= last_version) {
+            let path = format!("{ATTACHMENTS_FOLDER}/{}", attachment.name);
+            if let Some(cause) = self.place(&path, &attachment.blob_key, attachment.size).await? {
+                self.session
+                    .log
+                    .record(StoredEvent::new(EventKind::AttachmentFailed { name: attachment.name, cause }))
+                    .await?;
+            }
+            deps.store.set_attachments_version(&self.row.name, attachment.version).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes a blob to a file. A refusal is returned as text: a full disk must not block the command that would free it.
+    pub(super) async fn place(&self, path: &str, key: &str, size: i64) -> Result<Option<String>, SandboxError> {
+        let content = match self.session.deps.blobs.get(key).await {
+            Err(error @ BlobError::Missing) => return Ok(Some(error.to_string())),
+            other => other?,
+        };
+        match self.sandbox()?.write(path, size as u64, content).await {
+            Err(Error::Invalid(message)) => Ok(Some(message)),
+            other => Ok(other.map(|()| None)?),
+        }
+    }
+
+    /// Starts the idle timer.
+    pub async fn close(self) {
+        let session = self.session;
+        let is_ours = match self.has_ended_step.load(Ordering::Relaxed) {
+            true => self.is_still_ours().await,
+            false => session.deps.store.touch_sandbox(&self.row).await.unwrap_or(false),
+        };
+        drop(self);
+        if is_ours && !session.is_in_use() {
+            session.log.sandbox_state(SandboxState::Warm, None);
+        }
+    }
+
+    async fn is_still_ours(&self) -> bool {
+        self.session.row().await.is_ok_and(|row| row.is_some_and(|row| row.name == self.row.name))
+    }
+
+    pub async fn mark_lost(&self) {
+        let _changing = self.session.changing.lock().await;
+        if self.is_still_ours().await
+            && let Err(error) = self.session.remove_locked(Removal::Lost).await
+        {
+            tracing::error!("{error}");
+        }
+    }
+
+    pub fn is_isolated(&self) -> bool {
+        self.pool.backend.capabilities().isolated
+    }
+
+    pub async fn redactor(&self) -> Result<Redactor, SandboxError> {
+        self.session.redactor().await
+    }
+
+    /// Runs a script with the owner's credentials. `on_text` gets its output, already masked.
+    pub async fn run(
+        &self,
+        origin: Origin<'_>,
+        with_credentials: bool,
+        timeout: Duration,
+        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+        stop: &CancellationToken,
+    ) -> Result<CommandResult, SandboxError> {
+        let project = self.session.project()?;
+        let grant = async {
+            let wanted = &project.config.credentials;
+            Ok(match with_credentials {
+                true => self.session.deps.credentials.grant(&self.session.owner, wanted).await?,
+                false => Grant::nothing(self.redactor().await?),
+            })
+        };
+        let Grant { granted, secrets, redactor, missing } = within(GRANT_TIMEOUT, stop, grant).await?;
+        let (gateway_end, channel) = gateway_channel();
+        let mut command = Command { secrets, gate: Some(gateway_end), ..project.command(origin.command) };
+        if project.may_have_history() {
+            command.prelude.push_str(&format!("\nPATH={ROOT}{HISTORY_FOLDER}:$PATH"));
+        }
+        project.add_credentials(&mut command, &granted);
+        name_failed_stages(&mut command, project.capabilities().programs);
+
+        let output = Mutex::new((TextStream::new(&redactor), on_text, None::<Instant>));
+        let stop = stop.child_token();
+        let gate = self.gate(origin, &granted, &redactor)?;
+        let mut on_bytes = |bytes: &[u8]| {
+            let (text, on_text, last_at) = &mut *output.lock();
+            *last_at = Some(Instant::now());
+            on_text(&text.push(bytes));
+        };
+        // A prompt or a row of dots ends no word, and must still show.
+        let show_after_pauses = async {
+            loop {
+                tokio::time::sleep(PAUSE).await;
+                let (text, on_text, last_at) = &mut *output.lock();
+                let word = last_at.take_if(|at| at.elapsed() >= PAUSE).map(|_| text.release_word());
+                word.iter().filter(|word| !word.is_empty()).for_each(|word| on_text(word));
+            }
+        };
+        let stop_in_time = async {
+            gate.until_time_is_up(timeout).await;
+            stop.cancel();
+            std::future::pending().await
+        };
+        let serve = async { gate.serve_requests(channel).await.map_err(|_| stop.cancel()) };
+        let run = self.sandbox()?.run(command, &mut on_bytes, &stop);
+        let exit = tokio::select! {
+            (exit, _) = async { tokio::join!(run, serve) } => exit,
+            never = show_after_pauses => never,
+            never = stop_in_time => never,
+        };
+        let (text, on_text, _) = output.into_inner();
+        on_text(&text.finish());
+        match &exit {
+            Err(Error::Gone) => return Err(Error::Gone.into()),
+            Ok(exit) if exit.notices.contains(&Notice::SandboxDestroyed) => self.mark_lost().await,
+            _ => {}
+        }
+        Ok(CommandResult { exit, notes: [missing, gate.into_notes()].concat(), redactor })
+    }
+
+    /// Raw bytes, which must pass the redactor before anyone sees them.
+    pub async fn read(&self, path: &str) -> Result<ByteStream, SandboxError> {
+        Ok(self.sandbox()?.read(&self.absolute(path).await?).await?)
+    }
+
+    pub async fn read_whole(&self, path: &str) -> Result<Vec<u8>, SandboxError> {
+        let (mut content, mut whole) = (self.read(path).await?, Vec::new());
+        while let Some(chunk) = content.try_next().await? {
+            whole.extend_from_slice(&chunk);
+            if whole.len() > LARGEST_WHOLE_FILE {
+                return Err(SandboxError::FileTooLarge(path.to_owned()));
+            }
+        }
+        Ok(whole)
+    }
+
+    /// A stop does not cut this short, which would leave half a file.
+    pub async fn write(&self, path: &str, content: Vec<u8>) -> Result<(), SandboxError> {
+        let path = self.absolute(path).await?;
+        let write = async {
+            Ok(self.sandbox()?.write(&path, content.len() as u64, stream::iter([Ok(content.into())]).boxed()).await?)
+        };
+        within(Duration::from_secs(60), &CancellationToken::new(), write).await
+    }
+
+    pub(super) async fn absolute(&self, path: &str) -> Result<String, SandboxError> {
+        let Some(in_home) = path.strip_prefix("~/") else {
+            return Ok(std::path::Path::new("/workspace").join(path).display().to_string());
+        };
+        // Backends differ in who the user is.
+        let mut home = Vec::new();
+        let mut collect = |bytes: &[u8]| home.extend(bytes.iter().take(4096usize.saturating_sub(home.len())));
+        let (stop, _deadline) = with_deadline(&CancellationToken::new(), Duration::from_secs(10));
+        if self.sandbox()?.run(Command::new("printf %s ~"), &mut collect, &stop).await?.code != Some(0) {
+            return Err(Error::Failed("the home folder cannot be found; give a full path".into()).into());
+        }
+        Ok(format!("{}/{in_home}", String::from_utf8_lossy(&home)))
+    }
+}
+
+impl Drop for SandboxHandle<'_> {
+    fn drop(&mut self) {
+        self.session.users.fetch_sub(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,263 @@
+//! A session's sandbox: created at its first need, used through a [`SandboxHandle`], and removed.
+
+mod changes;
+mod error;
+mod files;
+mod git_history;
+mod handle;
+mod masked_text;
+mod masking;
+mod near_name;
+mod permission;
+mod pipelines;
+mod saved_files;
+mod steps;
+mod tasks;
+mod time_limits;
+mod tree;
+mod view;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+pub use self::changes::ChangesChoice;
+pub use self::error::SandboxError;
+pub use self::handle::{CommandResult, SandboxHandle};
+pub use self::masked_text::TextStream;
+pub use self::masking::MaskedFile;
+pub use self::steps::Effect;
+use self::time_limits::with_grace_after_stop;
+pub use self::time_limits::within;
+pub use self::tree::{EntryKind, Tree, TreeEntry};
+pub use self::view::{SandboxDeps, SandboxView};
+use crate::cluster::SessionLease;
+use crate::event::{EventKind, EventSink, LogUnavailable, Removal, SandboxState, StoredEvent};
+use crate::gate::Approvals;
+use crate::projects::Project;
+use crate::store::{Admission, Applicant, SandboxRow, Store};
+
+const ATTACHMENTS_FOLDER: &str = "/workspace/attachments";
+const LONGEST_ENDING: Duration = Duration::from_secs(10);
+const OPEN_ATTEMPTS: usize = 5;
+
+/// It exists only on the server that holds the session.
+pub struct SessionSandbox {
+    view: SandboxView,
+    log: Arc<dyn EventSink>,
+    lease: Arc<SessionLease>,
+    /// Held while the sandbox is created or removed, so that racing calls get the same one.
+    changing: tokio::sync::Mutex<()>,
+    users: AtomicUsize,
+    /// Held while `/workspace/out` is stored. It holds the files whose failure has been reported.
+    saving: tokio::sync::Mutex<HashSet<String>>,
+    /// Held while the changes are kept, so that older ones never replace newer.
+    keeping: tokio::sync::Mutex<()>,
+    pub approvals: Approvals,
+}
+
+/// Returns whether it was admitted, unless a limit is the reason.
+fn is_admitted(admission: Admission) -> Result<bool, SandboxError> {
+    match admission {
+        Admission::UserAtLimit(limit) => Err(SandboxError::UserAtLimit(limit)),
+        Admission::PoolAtLimit(limit) => Err(SandboxError::PoolAtLimit(limit)),
+        other => Ok(other == Admission::Admitted),
+    }
+}
+
+impl std::ops::Deref for SessionSandbox {
+    type Target = SandboxView;
+
+    fn deref(&self) -> &SandboxView {
+        &self.view
+    }
+}
+
+impl SessionSandbox {
+    pub fn new(view: SandboxView, log: Arc<dyn EventSink>, lease: Arc<SessionLease>) -> Self {
+        Self {
+            approvals: Approvals::new(view.deps.store.clone(), view.session_id.clone()),
+            view,
+            log,
+            lease,
+            changing: Default::default(),
+            users: AtomicUsize::new(0),
+            saving: Default::default(),
+            keeping: Default::default(),
+        }
+    }
+
+    /// The log is fenced, but the other tables are not. So this fails once another server may have taken the session over.
+    fn store(&self) -> Result<&Store, SandboxError> {
+        if self.lease.holds() { Ok(&self.deps.store) } else { Err(LogUnavailable.into()) }
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.users.load(Ordering::Relaxed) > 0
+    }
+
+    /// Creates the sandbox if there is none.
+    pub async fn open(&self, stop: &CancellationToken) -> Result<SandboxHandle<'_>, SandboxError> {
+        let _changing = stop.run_until_cancelled(self.changing.lock()).await.ok_or(SandboxError::Stopped)?;
+        for _ in 0..OPEN_ATTEMPTS {
+            self.wait_for_task(stop).await?;
+            let (row, is_new) = match self.row().await? {
+                Some(row) => (row, false),
+                None => match self.create(stop).await? {
+                    Some(row) => (row, true),
+                    None => continue,
+                },
+            };
+            if let Some(pool) = self.deps.pools.pool_of(&row).filter(|_| row.state() == SandboxState::Cold) {
+                let sandbox =
+                    Applicant { name: &row.name, session_id: &self.session_id, pool: &row.pool, limits: &pool.config };
+                is_admitted(self.store()?.wake_sandbox(sandbox).await?)?;
+            }
+            match stop.run_until_cancelled(self.attach(row)).await.ok_or(SandboxError::Stopped)? {
+                Err(error) if error.is_sandbox_gone() && !is_new => self.give_up(stop).await?,
+                other => return other,
+            }
+        }
+        Err(SandboxError::TaskBusy)
+    }
+
+    /// It may still exist, on a backend that its project has left.
+    async fn give_up(&self, stop: &CancellationToken) -> Result<(), SandboxError> {
+        if self.task.is_none() {
+            stop.run_until_cancelled(self.keep_changes(Some(ChangesChoice::Keep)))
+                .await
+                .ok_or(SandboxError::Stopped)??;
+        }
+        self.remove_locked(Removal::Lost).await
+    }
+
+    /// The sandbox as it is, for work on its checkpoints.
+    pub async fn open_existing(&self) -> Result<Option<SandboxHandle<'_>>, SandboxError> {
+        self.row().await?.map(|row| SandboxHandle::new(self, row)).transpose()
+    }
+
+    async fn attach(&self, row: SandboxRow) -> Result<SandboxHandle<'_>, SandboxError> {
+        let open = SandboxHandle::new(self, row)?;
+        // A new address may well lead to the same place.
+        if self.may_be_left_behind(&open.row) && !open.pool.holds(&open.row.name).await? {
+            return Err(SandboxError::TaskLeftBehind(open.row.pool.clone()));
+        }
+        open.bring_up_to_date().await?;
+        Ok(open)
+    }
+
+    /// `None` if another session has just begun to create the sandbox of this one's task.
+    async fn create(&self, stop: &CancellationToken) -> Result<Option<SandboxRow>, SandboxError> {
+        let project = self.project()?;
+        let pool = &project.pool;
+        // Clears a start that was cut short.
+        with_grace_after_stop(stop, self.remove_locked(Removal::Lost)).await?;
+        let name = pool.new_name();
+        let sandbox = Applicant { name: &name, session_id: &self.session_id, pool: &pool.name, limits: &pool.config };
+        if !is_admitted(self.store()?.admit_sandbox(sandbox).await?)? {
+            return Ok(None);
+        }
+        self.log.sandbox_state(SandboxState::Starting, None);
+        match stop.run_until_cancelled(self.provision(project, name)).await.unwrap_or(Err(SandboxError::Stopped)) {
+            Ok(created) => self.log.record(StoredEvent::new(created)).await?,
+            Err(error) => return with_grace_after_stop(stop, self.remove_locked(Removal::Lost)).await.and(Err(error)),
+        }
+        Ok(Some(self.row().await?.ok_or(sandbox_client::Error::Gone)?))
+    }
+
+    async fn provision(&self, project: &Arc<Project>, name: String) -> Result<EventKind, SandboxError> {
+        let progress = |text: &str| self.log.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
+        let attempt = async || -> Result<_, SandboxError> {
+            let version = project.latest_version(&progress).await?;
+            Ok((project.pool.create(&project.spec(&name, version.layer())).await?, version))
+        };
+        let (sandbox, version) = match attempt().await {
+            // The host has lost the layer, or a server that had moved on has removed it.
+            Err(SandboxError::Backend(sandbox_client::Error::NoSuchLayer)) => {
+                project.forget_version();
+                attempt().await?
+            }
+            other => other?,
+        };
+        project.install_unless_layered(&*sandbox, &version, &progress).await?;
+        // Before the sandbox counts as made, so that a crash cannot leave it with half of them.
+        let restored = match self.store()?.kept_changes(&self.session_id).await?.filter(|_| self.task.is_none()) {
+            Some(kept) => {
+                let row = self.store()?.sandbox_of(&self.session_id).await?.ok_or(sandbox_client::Error::Gone)?;
+                Some(SandboxHandle::new(self, row)?.restore_changes(kept).await?)
+            }
+            None => None,
+        };
+        Ok(EventKind::SandboxCreated {
+            restored,
+            sources: version.sources.clone(),
+            warnings: project.warnings(),
+            left_out: project.left_out(&version),
+            task: self.task.clone(),
+        })
+    }
+
+    /// Kills the commands that another server started.
+    pub async fn end_commands(&self) {
+        let ended = async {
+            let Some(open) = self.open_existing().await? else { return Ok(()) };
+            Ok(open.sandbox()?.end_commands().await?)
+        };
+        if let Err(error) = within(LONGEST_ENDING, &CancellationToken::new(), ended).await {
+            tracing::warn!(session_id = %self.session_id, "the last holder's commands may still run: {error}");
+        }
+    }
+
+    /// Destroys the sandbox, if there is one, and tells the user and the model. A task's is only let go, unless it is lost.
+    pub async fn remove(&self, cause: Removal) -> Result<(), SandboxError> {
+        let _changing = self.changing.lock().await;
+        self.remove_locked(cause).await
+    }
+
+    /// Stores what must outlive the sandbox. If it fails, the sandbox has the only copy, and must stay.
+    pub async fn prepare_removal(&self, choice: Option<ChangesChoice>) -> Result<(), SandboxError> {
+        if choice != Some(ChangesChoice::Discard) && self.task.is_none() {
+            return self.keep_changes(choice).await.map(drop);
+        }
+        if let Some(sandbox) = self.open_for_keeping().await? {
+            match sandbox.if_it_answers(sandbox.save_out(|_| true)).await {
+                Err(error @ (SandboxError::Blob(_) | SandboxError::Store(_))) => return Err(error),
+                Err(error) => {
+                    tracing::warn!(session_id = %self.session_id, "/workspace/out stays as last stored: {error}")
+                }
+                Ok(_) => {}
+            }
+        }
+        Ok(self.store()?.replace_kept_changes(&self.session_id, None).await?)
+    }
+
+    async fn remove_locked(&self, cause: Removal) -> Result<(), SandboxError> {
+        let Some(row) = self.store()?.sandbox_of(&self.session_id).await? else { return Ok(()) };
+        let is_lost = cause == Removal::Lost && !self.may_be_left_behind(&row);
+        if self.task.is_some() && !is_lost && row.state() != SandboxState::Starting {
+            self.store()?.park_sandbox(&row).await?;
+            self.log.sandbox_state(SandboxState::None, None);
+            return Ok(());
+        }
+        match row.state() {
+            SandboxState::Starting => self.store()?.forget_sandbox(&row.name).await?,
+            _ => {
+                let kept = self.store()?.kept_changes(&self.session_id).await?.filter(|_| self.task.is_none());
+                self.log
+                    .record(StoredEvent::new(EventKind::SandboxRemoved {
+                        cause,
+                        kept_changes: kept.map(|kept| kept.count),
+                    }))
+                    .await?
+            }
+        }
+        self.log.sandbox_state(SandboxState::None, None);
+        if let Some(pool) = self.deps.pools.pool_of(&row) {
+            pool.destroy(&row.name).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,176 @@
+//! The checkpoint before each step, what the step changed, and going back.
+
+use std::collections::HashSet;
+use std::sync::atomic::Ordering;
+
+use sandbox_protocol::Changes;
+use tokio_util::sync::CancellationToken;
+
+use super::saved_files::may_touch_out;
+use super::time_limits::{quickly, with_grace_after_stop};
+use super::{SandboxError, SandboxHandle, SandboxView};
+use crate::event::Outcome;
+use crate::id::CallId;
+use crate::shell;
+use crate::store::Step;
+
+/// Words that suggest that a command destroys something.
+const DESTRUCTIVE_WORDS: &str = "rm rmdir mv cp dd ln tee shred truncate unlink chmod chown rsync patch tar unzip install \
+    uninstall remove purge reset checkout restore clean rebase -delete --delete -i --in-place";
+
+/// Whether a call changes files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    None,
+    /// Worth a checkpoint only where those are cheap.
+    Possible,
+    Likely,
+}
+
+impl Effect {
+    /// A guess. A wrong one costs a slow checkpoint or an undo, never safety.
+    pub fn of_command(command: &str) -> Self {
+        let harmless = ["2>&1", ">&2", "> /dev/null", ">/dev/null"];
+        let command =
+            harmless.iter().fold(command.to_owned(), |command, redirection| command.replace(redirection, " "));
+        let is_destructive =
+            |word: &String| DESTRUCTIVE_WORDS.split(' ').any(|own| word.rsplit('/').next() == Some(own));
+        if command.contains('>') || shell::commands(&command).iter().flatten().any(is_destructive) {
+            Self::Likely
+        } else {
+            Self::Possible
+        }
+    }
+}
+
+pub enum StepCheckpoint<'c> {
+    ReadOnly,
+    Unprotected,
+    Protected { call_id: &'c CallId, checkpoint: String },
+}
+
+impl SandboxHandle<'_> {
+    /// A failed checkpoint does not stop the step; its result says that it cannot be undone.
+    pub async fn begin_step<'c>(
+        &self,
+        call_id: &'c CallId,
+        effect: Effect,
+        stop: &CancellationToken,
+    ) -> Result<StepCheckpoint<'c>, SandboxError> {
+        match effect {
+            Effect::None => Ok(StepCheckpoint::ReadOnly),
+            _ if !self.pool.backend.capabilities().checkpoints => Ok(StepCheckpoint::Unprotected),
+            Effect::Possible if !self.pool.backend.capabilities().step_checkpoints => Ok(StepCheckpoint::Unprotected),
+            _ => match with_grace_after_stop(stop, self.checkpoint(call_id, None)).await {
+                Ok(checkpoint) => Ok(StepCheckpoint::Protected { call_id, checkpoint }),
+                Err(error) if error.is_sandbox_gone() || stop.is_cancelled() => Err(error),
+                Err(error) => {
+                    tracing::warn!(sandbox = self.row.name, "a checkpoint failed: {error}");
+                    self.pool.note_work(&self.row.name);
+                    Ok(StepCheckpoint::Unprotected)
+                }
+            },
+        }
+    }
+
+    pub async fn end_step(&self, before: StepCheckpoint<'_>, outcome: &mut Outcome, stop: &CancellationToken) {
+        let may_have_written = !matches!(before, StepCheckpoint::ReadOnly);
+        self.has_ended_step.store(may_have_written, Ordering::Relaxed);
+        self.note_changes(before, outcome, stop).await;
+        if may_have_written && may_touch_out(outcome.changes.as_ref()) {
+            self.try_to_save_out(outcome.changes.as_ref(), stop).await;
+        }
+        if may_have_written && outcome.changes.as_ref().is_none_or(|changes| !changes.files.is_empty()) {
+            self.keep_if_not_durable().await;
+        }
+    }
+
+    async fn note_changes(&self, before: StepCheckpoint<'_>, outcome: &mut Outcome, stop: &CancellationToken) {
+        let StepCheckpoint::Protected { call_id, checkpoint } = before else {
+            outcome.undoable = matches!(before, StepCheckpoint::Unprotected).then_some(false);
+            return;
+        };
+        let changes = with_grace_after_stop(stop, self.changes_since(&checkpoint)).await;
+        outcome.undoable = Some(!changes.as_ref().is_err_and(SandboxError::is_sandbox_gone));
+        outcome.changes = changes.ok();
+        if outcome.changes.as_ref().is_none_or(|changes| !changes.files.is_empty())
+            && let Err(error) = self.session.deps.store.mark_step_changed(&self.row.name, call_id).await
+        {
+            tracing::error!("{error}");
+        }
+    }
+
+    async fn changes_since(&self, checkpoint: &str) -> Result<Changes, SandboxError> {
+        let mut changes = self.sandbox()?.changes_since(checkpoint).await?;
+        if !changes.files.is_empty() {
+            let redactor = self.redactor().await?;
+            for change in &mut changes.files {
+                change.path = redactor.text(&change.path);
+                // A diff's line prefixes would hide a wrapped secret, so one that touches any is dropped.
+                change.diff.take_if(|diff| {
+                    let sides = ['+', '-'].map(|other| {
+                        diff.lines()
+                            .filter(|line| !line.starts_with(other))
+                            .filter_map(|line| line.get(1..))
+                            .collect::<Vec<_>>()
+                            .join("\n")
+                    });
+                    sides.iter().any(|side| redactor.text(side) != *side)
+                });
+            }
+        }
+        Ok(changes)
+    }
+
+    pub async fn checkpoint(&self, call_id: &CallId, label: Option<&str>) -> Result<String, SandboxError> {
+        let SandboxView { deps, owner, .. } = &self.session.view;
+        let wipe = deps.credentials.to_wipe(owner, &self.session.project()?.config.credentials).await?;
+        let checkpoint = self.sandbox()?.checkpoint(&wipe).await?;
+        deps.store.add_step(&self.row.name, call_id, &checkpoint, label).await?;
+        Ok(checkpoint)
+    }
+
+    /// Attachments that came after the step are put back before the next call.
+    pub async fn restore(&self, step: &Step) -> Result<(), SandboxError> {
+        let _changing = self.session.changing.lock().await;
+        self.session.deps.store.set_attachments_version(&self.row.name, step.attachments_version).await?;
+        Ok(self.sandbox()?.restore(&step.checkpoint).await?)
+    }
+}
+
+impl SandboxView {
+    /// Whether it is sure that no command has changed a file anywhere in the sandbox.
+    pub async fn holds_no_work(&self) -> Result<bool, SandboxError> {
+        let Some(row) = self.row().await? else { return Ok(false) };
+        let Some(pool) = self.deps.pools.pool_of(&row) else { return Ok(false) };
+        let steps = self.deps.store.steps(&row.name).await?;
+        let holds_work = match steps.last() {
+            _ if steps.iter().any(Step::changed_files) => true,
+            // A job or a crash can leave changes that no step lists.
+            Some(first) => !pool
+                .backend
+                .open(&row.name)
+                .changes_since(&first.checkpoint)
+                .await
+                .is_ok_and(|changes| changes.files.is_empty()),
+            None => false,
+        };
+        if holds_work {
+            pool.note_work(&row.name);
+        }
+        Ok(!holds_work)
+    }
+
+    /// The steps that can still be undone, newest first.
+    pub async fn steps(&self) -> Result<Vec<Step>, SandboxError> {
+        let Some(row) = self.row().await? else { return Ok(Vec::new()) };
+        let sandbox = match self.pool_of(&row) {
+            Err(SandboxError::TaskLeftBehind(_)) => return Ok(Vec::new()),
+            pool => pool?.backend.open(&row.name),
+        };
+        let (steps, kept) = tokio::join!(self.deps.store.steps(&row.name), quickly(sandbox.checkpoints()));
+        let (mut steps, kept): (_, HashSet<_>) = (steps?, kept?.into_iter().collect());
+        steps.retain(|step| kept.contains(&step.checkpoint));
+        Ok(steps)
+    }
+}

@@ -1,0 +1,87 @@
+//! One turn's steps, and the caps on tokens and cost.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::log::{EventLog, unavailable};
+use crate::agent::Budget;
+use crate::config::Limits;
+use crate::event::{LogUnavailable, Usage};
+use crate::id::SessionId;
+use crate::principal::Principal;
+use crate::store::{Spent, Store};
+
+pub struct TurnBudget {
+    pub store: Store,
+    pub limits: Limits,
+    pub log: Arc<EventLog>,
+    pub owner: Principal,
+    pub session_id: SessionId,
+    pub tally: Mutex<Tally>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    steps: u32,
+    refunds: u32,
+    usage: Option<Usage>,
+}
+
+impl TurnBudget {
+    pub fn usage(&self) -> Option<Usage> {
+        self.tally.lock().usage
+    }
+}
+
+fn reached(spent: Spent, tokens: Option<u64>, cost: Option<f64>, scope: &str) -> Option<String> {
+    let setting = |kind| format!("A cap is reached (setting `limits.{scope}_{kind}`).");
+    let over_tokens = tokens.filter(|cap| spent.tokens as u64 >= *cap).map(|_| setting("tokens"));
+    over_tokens.or(cost.filter(|cap| spent.micro_cost as f64 >= cap * 1e6).map(|_| setting("cost")))
+}
+
+#[async_trait]
+impl Budget for TurnBudget {
+    async fn take_step(&self) -> Result<Option<String>, LogUnavailable> {
+        let Limits { steps, session_tokens, session_cost, daily_tokens, daily_cost, .. } = self.limits;
+        {
+            let mut tally = self.tally.lock();
+            if tally.steps >= steps.saturating_add(tally.refunds) {
+                return Ok(Some(format!("The turn has used its {steps} steps (setting `limits.steps`).")));
+            }
+            tally.steps += 1;
+        }
+        if session_tokens.is_some() || session_cost.is_some() {
+            let spent = self.store.spent_in_session(&self.session_id).await.map_err(unavailable)?;
+            if let Some(cap) = reached(spent, session_tokens, session_cost, "session") {
+                return Ok(Some(cap));
+            }
+        }
+        if daily_tokens.is_none() && daily_cost.is_none() {
+            return Ok(None);
+        }
+        let spent = self.store.spent_today(&self.owner).await.map_err(unavailable)?;
+        Ok(reached(spent, daily_tokens, daily_cost, "daily"))
+    }
+
+    /// Up to half as many steps again.
+    fn refund_step(&self) {
+        let mut tally = self.tally.lock();
+        tally.refunds = (tally.refunds + 1).min(self.limits.steps / 2);
+    }
+
+    fn charge(&self, usage: Usage) {
+        let mut tally = self.tally.lock();
+        let total = tally.usage.get_or_insert_default();
+        total.input_tokens += usage.input_tokens;
+        total.cached_tokens += usage.cached_tokens;
+        total.cache_write_tokens += usage.cache_write_tokens;
+        total.output_tokens += usage.output_tokens;
+        total.cost = usage.cost.map(|cost| cost + total.cost.unwrap_or(0.0));
+        let mut unstored = self.log.unstored_spending.lock();
+        let spent = unstored.get_or_insert_default();
+        spent.tokens += usage.input_tokens + usage.output_tokens;
+        spent.micro_cost += (usage.cost.unwrap_or(0.0) * 1e6).round() as i64;
+    }
+}

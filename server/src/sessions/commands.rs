@@ -1,0 +1,135 @@
+//! What changes a session. Each is done by the server that holds the session, and is safe to repeat.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::active::ActiveSession;
+use super::{Result, SessionError};
+use crate::auth::Requester;
+use crate::event::{Event, EventKind, Removal, Share, StoredEvent};
+use crate::id::{ApprovalId, CallId, JobId, SessionId, ShareId, TurnId};
+use crate::principal::Actor;
+use crate::sandbox::ChangesChoice;
+use crate::store::KeptChanges;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum SessionCommand {
+    Send {
+        text: String,
+        key: Option<String>,
+    },
+    Stop {
+        turn_id: Option<TurnId>,
+    },
+    StopJob {
+        job_id: JobId,
+    },
+    Decide {
+        approval_id: ApprovalId,
+        allow: bool,
+    },
+    Undo {
+        call_id: CallId,
+    },
+    Attach(NewAttachment),
+    /// Puts the latest attachments in the sandbox, for looking at.
+    #[serde(rename = "Furnish")]
+    SyncFiles,
+    Share(Share),
+    Unshare {
+        share_id: ShareId,
+    },
+    NoteCopy {
+        session_id: SessionId,
+    },
+    /// For a copy.
+    KeepChanges {
+        changes: Option<ChangesChoice>,
+    },
+    Archive {
+        changes: Option<ChangesChoice>,
+    },
+    Revive,
+    Delete,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NewAttachment {
+    pub name: String,
+    pub key: String,
+    pub size: i64,
+    pub image: Option<String>,
+    pub masked: bool,
+}
+
+/// What a command gives back. As JSON for another server, it is told apart by its fields.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Reply {
+    Event(Box<Event>),
+    Share(Share),
+    Changes(KeptChanges),
+    Nothing,
+}
+
+impl Reply {
+    pub fn into_event(self) -> Result<Event> {
+        if let Self::Event(event) = self { Ok(*event) } else { Err(SessionError::Unheld) }
+    }
+}
+
+impl ActiveSession {
+    pub(super) async fn perform(self: &Arc<Self>, user: &Requester, command: SessionCommand) -> Result<Reply> {
+        let _alone = match command {
+            // These concern work under way, so they must not queue behind a command that waits for it.
+            SessionCommand::Stop { .. } | SessionCommand::StopJob { .. } | SessionCommand::Decide { .. } => None,
+            // These only look, and may wait long for the sandbox.
+            SessionCommand::SyncFiles | SessionCommand::KeepChanges { .. } => None,
+            _ => Some(self.performing.lock().await),
+        };
+        let session = self.reread().await?;
+        let actor = &user.actor();
+        if session.has_open_undo() && matches!(command, SessionCommand::Send { .. } | SessionCommand::Undo { .. }) {
+            self.finish_undo().await?;
+        }
+        let event = |event| Ok(Reply::Event(Box::new(event)));
+        match command {
+            SessionCommand::Send { text, key } => {
+                return event(self.send(&session, user, &text, key.as_deref()).await?);
+            }
+            SessionCommand::Undo { call_id } => return event(self.undo(actor, call_id).await?),
+            SessionCommand::Attach(attachment) => return event(self.attach(actor, attachment).await?),
+            SessionCommand::Share(share) => return self.share(actor, share).await.map(Reply::Share),
+            SessionCommand::KeepChanges { changes } => {
+                return Ok(self.sandbox.keep_changes(changes).await?.map_or(Reply::Nothing, Reply::Changes));
+            }
+            SessionCommand::Stop { turn_id: None } => self.stop().await?,
+            SessionCommand::Stop { turn_id: Some(turn_id) } => self.stop_turn(&turn_id).await,
+            SessionCommand::StopJob { job_id } => {
+                self.jobs.stop(&job_id).await.then_some(()).ok_or(SessionError::NoSuchJob)?
+            }
+            SessionCommand::Decide { approval_id, allow } => {
+                let was_open = self.sandbox.approvals.decide(&approval_id, allow, actor.clone()).await;
+                was_open.then_some(()).ok_or(SessionError::NotAwaited)?
+            }
+            SessionCommand::SyncFiles => self.sandbox.sync_files().await?,
+            SessionCommand::Unshare { share_id } => self.unshare(actor, &share_id).await?,
+            SessionCommand::NoteCopy { session_id } => {
+                drop(self.record(actor, EventKind::CopiedTo { session_id }).await?)
+            }
+            SessionCommand::Archive { changes } => self.archive(&session, actor, changes).await?,
+            SessionCommand::Revive if session.is_archived() => {
+                self.sandbox.remove(Removal::Archived).await?;
+                self.record(actor, EventKind::Revived).await?;
+            }
+            SessionCommand::Revive => {}
+            SessionCommand::Delete => self.delete(actor).await?,
+        }
+        Ok(Reply::Nothing)
+    }
+
+    pub(super) async fn record(&self, actor: &Actor, kind: EventKind) -> Result<Event> {
+        Ok(self.log.append(StoredEvent::new(kind).by(actor), None).await?)
+    }
+}

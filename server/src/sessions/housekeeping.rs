@@ -1,0 +1,224 @@
+//! Housekeeping: after a crash, on timers, and wherever the database and a backend disagree.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sandbox_client::Listed;
+use sandbox_protocol::Status;
+
+use super::routing::Holder;
+use super::{Result, Router, SessionDeps, SessionError};
+use crate::clock;
+use crate::config::Retention;
+use crate::event::{EventKind, EventSink, Removal, SandboxState, StoredEvent};
+use crate::pools::Pool;
+use crate::principal::Actor;
+use crate::sandbox::{ChangesChoice, SandboxError};
+use crate::store::SandboxRow;
+
+/// The actor of what `[retention]` does.
+const RETENTION: &str = "retention";
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+fn report(outcome: Result<()>) {
+    match outcome {
+        Ok(()) | Err(SessionError::Deleted | SessionError::Draining) => {}
+        Err(error) => tracing::warn!("housekeeping: {error}"),
+    }
+}
+
+pub struct Housekeeping {
+    deps: Arc<SessionDeps>,
+    router: Arc<Router>,
+}
+
+impl Housekeeping {
+    pub fn new(router: Arc<Router>) -> Self {
+        Self { deps: router.deps.clone(), router }
+    }
+
+    /// Removes the copies that a server was making when it stopped.
+    async fn remove_abandoned_copies(&self) -> Result<()> {
+        let SessionDeps { store, cluster, .. } = &*self.deps;
+        for (id, server_id) in store.unfinished_copies().await? {
+            if server_id != cluster.id() && !cluster.others().await?.contains(&server_id) {
+                store.delete_unfinished_copy(&id).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Finishes what a stopped server left: open turns, sandboxes half made, archiving half done.
+    pub async fn recover(&self) -> Result<()> {
+        for id in self.deps.store.sessions_with_open_work().await? {
+            if let Holder::Here(active) = self.router.hold(&id).await? {
+                active.close_abandoned_turns().await?;
+            }
+        }
+        self.remove_abandoned_copies().await?;
+        // While a change of configuration rolls out, another server may know pools that this one does not.
+        let is_alone = self.deps.cluster.others().await?.is_empty();
+        for row in self.deps.store.sandboxes().await? {
+            if row.state() == SandboxState::Starting || (is_alone && self.deps.sandboxes.pools.pool_of(&row).is_none())
+            {
+                self.remove_if_untouched(&row, Removal::Lost).await?;
+            }
+        }
+        for id in self.deps.store.archived_sessions_with_sandboxes().await? {
+            if let Some(row) = self.deps.store.sandbox_of(&id).await? {
+                report(self.remove_if_untouched(&row, Removal::Archived).await);
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn run_for_ever(&self) {
+        let pools = self
+            .deps
+            .sandboxes
+            .pools
+            .by_name
+            .values()
+            .flat_map(|pool| pool.config.cold_after.into_iter().chain([pool.config.reap_after]));
+        let Retention { archive_after, delete_after, audit } = self.deps.retention;
+        let shortest = pools
+            .chain(self.deps.cluster.poll_interval().map(|poll_interval| 5 * poll_interval))
+            .chain([archive_after, delete_after, audit].into_iter().flatten())
+            .chain(self.deps.sandboxes.projects.by_name.values().map(|project| project.config.refresh))
+            .min();
+        let pause = (shortest.unwrap_or(LONGEST_PAUSE) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        loop {
+            for id in self.deps.store.sessions_with_open_undos().await.unwrap_or_default() {
+                report(self.router.run_if_held(&id, async |active, _| active.finish_undo().await).await);
+            }
+            report(self.deps.blobs.delete_discarded().await.map_err(Into::into));
+            for pool in self.deps.sandboxes.pools.by_name.values() {
+                report(pool.backend.maintain(&pool.prefix).await.map_err(|error| SandboxError::from(error).into()));
+                report(self.reconcile(pool).await);
+            }
+            self.deps.sandboxes.projects.by_name.values().for_each(|project| project.refresh_if_due());
+            self.router.forget_unused();
+            self.deps.credentials.forget_redactors();
+            report(self.deps.store.delete_expired_browser_sessions().await.map_err(Into::into));
+            report(self.apply_retention().await);
+            tokio::time::sleep(pause).await;
+            report(self.recover().await);
+        }
+    }
+
+    async fn apply_retention(&self) -> Result<()> {
+        let (store, Retention { archive_after, delete_after, audit }) = (&self.deps.store, self.deps.retention);
+        let ago = |age: Duration| clock::now() - clock::millis(age);
+        for (age, deletes) in [(delete_after, true), (archive_after, false)] {
+            let Some(time) = age.map(ago) else { continue };
+            for session in store.sessions_idle_since(time, deletes).await? {
+                let ended = self.router.run_if_held(&session.id, async |active, session| match deletes {
+                    _ if session.updated_at >= time => Ok(()),
+                    true => active.delete(&Actor::named(RETENTION)).await,
+                    false => active.archive(&session, &Actor::named(RETENTION), Some(ChangesChoice::Keep)).await,
+                });
+                report(ended.await);
+            }
+        }
+        if let Some(age) = audit {
+            store.forget_audit_before(ago(age)).await?;
+        }
+        Ok(())
+    }
+
+    async fn reconcile(&self, pool: &Pool) -> Result<()> {
+        // A row is written before its sandbox is made. So a sandbox is lost only if its row is older
+        // than the list, and an orphan only if it has no row after the list.
+        let before = self.deps.store.sandboxes().await?;
+        let listed = pool.list::<SandboxError>().await?;
+        let in_sessions = self.deps.store.sandboxes().await?;
+        let persistent: HashSet<_> = self.deps.store.task_sandboxes().await?.into_iter().collect();
+        let after: HashSet<_> = in_sessions.iter().map(|row| &row.name).chain(&persistent).collect();
+        for orphan in listed.iter().filter(|sandbox| !after.contains(&sandbox.name)) {
+            report(pool.backend.destroy(&orphan.name).await.map_err(|error| SandboxError::from(error).into()));
+        }
+        let listed: HashMap<_, _> = listed.iter().map(|sandbox| (&sandbox.name, sandbox)).collect();
+        let mut own: Vec<_> =
+            before.iter().filter(|row| row.pool == pool.name && row.state() != SandboxState::Starting).collect();
+        own.sort_by_key(|row| -row.last_used_at);
+        for (rank, row) in (0..).zip(own) {
+            let is_due = clock::now() - row.last_used_at >= clock::millis(pool.config.reap_after)
+                && !persistent.contains(&row.name);
+            // A backend that keeps its files in memory cannot let any number go cold.
+            let is_surplus = rank >= pool.config.max_total && !pool.backend.capabilities().durable;
+            report(match listed.get(&row.name) {
+                None => self.remove_if_missing(row).await,
+                Some(_) if is_surplus || is_due && self.holds_no_work(pool, row).await => {
+                    self.remove_if_untouched(row, Removal::Reaped).await
+                }
+                Some(sandbox) => self.observe(row, sandbox).await,
+            });
+        }
+        Ok(self.deps.sandboxes.projects.remove_unused_layers(pool).await.map_err(SandboxError::from)?)
+    }
+
+    async fn holds_no_work(&self, pool: &Pool, row: &SandboxRow) -> bool {
+        let ask = async {
+            Ok::<_, SessionError>(self.deps.view(&self.deps.session(&row.session_id).await?).holds_no_work().await?)
+        };
+        !pool.is_known_to_hold_work(&row.name) && ask.await.unwrap_or(false)
+    }
+
+    /// A list can lag or skip, so the backend is asked about this one before it is given up.
+    async fn remove_if_missing(&self, row: &SandboxRow) -> Result<()> {
+        match self.deps.view(&self.deps.session(&row.session_id).await?).steps().await {
+            Err(error) if error.is_sandbox_gone() => self.remove_if_untouched(row, Removal::Lost).await,
+            other => Ok(other.map(drop)?),
+        }
+    }
+
+    /// Leaves the sandbox alone if its session is working, or has used it since `row` was read.
+    async fn remove_if_untouched(&self, row: &SandboxRow, cause: Removal) -> Result<()> {
+        self.router
+            .run_if_held(&row.session_id, async |active, _| {
+                let is_idle = !active.is_working() && !active.sandbox.is_in_use();
+                if !is_idle || self.deps.store.sandbox_of(&row.session_id).await?.as_ref() != Some(row) {
+                    return Ok(());
+                }
+                if cause == Removal::Reaped {
+                    active.sandbox.prepare_removal(Some(ChangesChoice::Keep)).await?;
+                }
+                Ok(active.sandbox.remove(cause).await?)
+            })
+            .await
+    }
+
+    async fn observe(&self, row: &SandboxRow, sandbox: &Listed) -> Result<()> {
+        let store = &self.deps.store;
+        if let Some(at) = sandbox.rolled_back_at.as_ref().filter(|at| Some(*at) != row.rolled_back_at.as_ref()) {
+            self.router
+                .run_if_held(&row.session_id, async |active, _| {
+                    // Another server may have been quicker.
+                    if store
+                        .sandbox_of(&row.session_id)
+                        .await?
+                        .is_some_and(|now| now.rolled_back_at == row.rolled_back_at)
+                    {
+                        active.log.append(StoredEvent::new(EventKind::SandboxRolledBack), None).await?;
+                        store.note_rollback(&row.name, at).await?;
+                    }
+                    Ok(())
+                })
+                .await?;
+        }
+        let cold = sandbox.status == Status::Cold;
+        if cold != (row.state() == SandboxState::Cold) && store.observe_sandbox(row, cold).await? {
+            self.router
+                .run_if_held(&row.session_id, async |active, session| {
+                    if !active.sandbox.is_in_use() {
+                        active.log.sandbox_state(session.sandbox_state(), None);
+                    }
+                    Ok(())
+                })
+                .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! What stays in memory for a while after a turn, since the next one usually follows soon.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use moka::sync::Cache;
+
+use super::active::ActiveSession;
+use crate::event::{EventKind, StoredEvent};
+use crate::id::SessionId;
+use crate::store::{Store, StoreError};
+
+const KEPT_FOR: Duration = Duration::from_secs(60);
+const MOST_BYTES: u64 = 16 << 20;
+/// What a session counts for besides its events.
+const SESSION_BYTES: usize = 16 << 10;
+
+/// The events that the model's view is built from. The log only grows, so they never go out of date.
+#[derive(Clone, Default)]
+pub struct LoadedEvents {
+    /// Each with its size.
+    events: Vec<(Arc<StoredEvent>, usize)>,
+}
+
+impl LoadedEvents {
+    /// Reads only what is new. It leaves out what the latest summary has made needless.
+    pub async fn after(
+        &mut self,
+        seq: i64,
+        store: &Store,
+        id: &SessionId,
+    ) -> Result<Vec<Arc<StoredEvent>>, StoreError> {
+        let last = match self.events.last() {
+            Some((last, _)) => last.seq(),
+            None => store.summed_up_to(id).await?,
+        };
+        let new = store.entries(id, last).await?;
+        let is_summary = |entry: &&StoredEvent| {
+            entry.event.parent_call_id.is_none() && matches!(entry.event.kind, EventKind::Compacted { .. })
+        };
+        let needed_after = new.iter().rfind(is_summary).and_then(|summary| summary.model_state.needed_after);
+        for entry in new {
+            let size = serde_json::to_vec(&(&entry.event, &entry.model_state))?.len();
+            self.events.push((Arc::new(entry), size));
+        }
+        self.events.retain(|(entry, _)| Some(entry.seq()) > needed_after);
+        Ok(self.events.iter().map(|(entry, _)| entry).filter(|entry| entry.seq() > seq).cloned().collect())
+    }
+}
+
+#[derive(Clone)]
+struct Loaded {
+    events: LoadedEvents,
+    _session: Option<Arc<ActiveSession>>,
+}
+
+pub struct LoadedSessions(Cache<SessionId, Loaded>);
+
+impl LoadedSessions {
+    pub fn new() -> Self {
+        let weight = |_: &SessionId, loaded: &Loaded| {
+            let bytes = loaded.events.events.iter().fold(SESSION_BYTES, |sum, (_, size)| sum + size);
+            bytes.try_into().unwrap_or(u32::MAX)
+        };
+        let cache = Cache::builder().time_to_live(KEPT_FOR).weigher(weight).max_capacity(MOST_BYTES);
+        Self(cache.eviction_policy(moka::policy::EvictionPolicy::lru()).build())
+    }
+
+    /// Where other servers may want the session, only its events stay, so that its lease ends with its work.
+    pub(super) fn keep(&self, session: &Arc<ActiveSession>, events: LoadedEvents) {
+        let is_alone = session.deps.store.servers().is_none();
+        self.0.insert(session.id.clone(), Loaded { events, _session: is_alone.then(|| session.clone()) });
+    }
+
+    pub(super) fn take(&self, id: &SessionId) -> LoadedEvents {
+        self.0.remove(id).map(|loaded| loaded.events).unwrap_or_default()
+    }
+
+    pub(super) fn drop_expired(&self) {
+        self.0.run_pending_tasks();
+    }
+}

@@ -1,0 +1,128 @@
+//! What can be read of sessions. All of a log that leaves here has passed [`shown`].
+
+use std::sync::Arc;
+
+use super::subscribers::{Subscribers, Subscription};
+use super::{Result, Router, SessionDeps, SessionError};
+use crate::auth::{Admin, User, Visible};
+use crate::event::{Event, EventKind, SandboxState};
+use crate::store::{AuditEntry, SandboxRow, SessionFilter, SessionQuery, SessionRow, Spent};
+use crate::tools::Catalog;
+
+const EXCERPT_CONTEXT: usize = 30;
+
+fn shown(event: Event, is_own: bool, catalog: &Catalog) -> Event {
+    if is_own { event } else { catalog.for_others(event) }
+}
+
+/// A session as it happens.
+pub struct Watch {
+    subscription: Subscription,
+    is_own: bool,
+    catalog: Arc<Catalog>,
+    _subscribers: Arc<Subscribers>,
+}
+
+impl Watch {
+    /// The last event that was stored before the watch began.
+    pub fn last_seq(&self) -> i64 {
+        self.subscription.last_seq
+    }
+
+    pub fn take_unfinished(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.subscription.unfinished)
+    }
+
+    /// `None` once the watcher has fallen too far behind, or the session is gone.
+    pub async fn next(&mut self) -> Option<Event> {
+        Some(shown(Arc::unwrap_or_clone(self.subscription.next().await?), self.is_own, &self.catalog))
+    }
+}
+
+pub struct Reader {
+    pub(super) deps: Arc<SessionDeps>,
+    pub(super) router: Arc<Router>,
+}
+
+impl Reader {
+    pub async fn list(
+        &self,
+        user: &User,
+        filter: SessionFilter<'_>,
+        text: &str,
+        before: Option<(i64, &str)>,
+        limit: i64,
+    ) -> Result<Vec<SessionRow>> {
+        let listing =
+            SessionQuery { user_id: user.id(), filter, text, before: before.unwrap_or((i64::MAX, "")), limit };
+        Ok(self.deps.store.sessions(&listing).await?)
+    }
+
+    /// Where a listed session holds the text that was searched for.
+    pub async fn excerpt(&self, listed: &SessionRow, text: &str) -> Result<Option<String>> {
+        let found = self.deps.store.latest_match(&listed.id, text).await?;
+        Ok(found.and_then(|event| event.excerpt(text, EXCERPT_CONTEXT)))
+    }
+
+    pub fn sandbox_state(&self, session: &SessionRow) -> SandboxState {
+        let in_use = self.router.held(&session.id).is_some_and(|active| active.sandbox.is_in_use());
+        match session.sandbox_state() {
+            SandboxState::Warm | SandboxState::Cold if in_use => SandboxState::Running,
+            state => state,
+        }
+    }
+
+    pub async fn events(&self, visible: &Visible, after: i64, limit: i64) -> Result<Vec<Event>> {
+        let events = self.deps.store.events(&visible.session().id, after, limit).await?;
+        Ok(events.into_iter().map(|event| shown(event, visible.is_own(), &self.deps.catalog)).collect())
+    }
+
+    pub fn for_others(&self, event: Event) -> Event {
+        self.deps.catalog.for_others(event)
+    }
+
+    /// The events that still matter, however long ago they were.
+    pub async fn open_events(&self, visible: &Visible) -> Result<Vec<Event>> {
+        let events = self.deps.store.open_events(&visible.session().id).await?;
+        Ok(events.into_iter().map(|event| shown(event, visible.is_own(), &self.deps.catalog)).collect())
+    }
+
+    pub async fn spent(&self, visible: &Visible) -> Result<Spent> {
+        Ok(self.deps.store.spent_in_session(&visible.session().id).await?)
+    }
+
+    pub async fn output(&self, visible: &Visible, id: &str) -> Result<String> {
+        let outputs = self.deps.outputs(&visible.session().id);
+        let (id, outcome) = outputs.find(id, visible.is_own()).await?.ok_or(SessionError::NoSuch("output"))?;
+        Ok(outputs.text(&id, &outcome).await?)
+    }
+
+    pub async fn note_export(&self, visible: &Visible) -> Result<()> {
+        Ok(self.deps.store.audit(&visible.user().actor(), Some(&visible.session().id), AuditEntry::Export {}).await?)
+    }
+
+    pub async fn watch(&self, visible: &Visible) -> Result<Watch> {
+        let subscribers = self.router.subscribers(&visible.session().id);
+        let writing = subscribers.writing.lock().await;
+        let session = self.deps.session(&visible.session().id).await?;
+        let (mut subscription, state) = (subscribers.subscribe(session.last_seq), session.sandbox_state());
+        drop(writing);
+        subscription.unfinished.insert(0, Event::new(EventKind::SandboxState { state, progress: None }));
+        Ok(Watch {
+            subscription,
+            is_own: visible.is_own(),
+            catalog: self.deps.catalog.clone(),
+            _subscribers: subscribers,
+        })
+    }
+
+    /// Every sandbox with its session, the latest used first.
+    pub async fn sandboxes(&self, _: &Admin) -> Result<Vec<(SandboxRow, SessionRow)>> {
+        let mut all = Vec::new();
+        for sandbox in self.deps.store.sandboxes().await? {
+            all.extend(self.deps.store.session(&sandbox.session_id).await?.map(|session| (sandbox, session)));
+        }
+        all.sort_by_key(|(sandbox, _)| -sandbox.last_used_at);
+        Ok(all)
+    }
+}

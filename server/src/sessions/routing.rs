@@ -1,0 +1,273 @@
+//! Which server does a session's work. Any server takes a request, and the one that holds the session performs it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tracing::Instrument;
+
+use super::active::ActiveSession;
+use super::commands::{Reply, SessionCommand};
+use super::error::Kind;
+use super::subscribers::Subscribers;
+use super::{Result, SessionDeps, SessionError};
+use crate::auth::{Auth, Requester, Visible};
+use crate::cluster::{LeaseOutcome, SessionUpdate};
+use crate::id;
+use crate::id::{ServerId, SessionId};
+use crate::store::{SessionRow, StoreError};
+
+const RETRY_WAIT: Duration = Duration::from_millis(50);
+const RETRY_FOR: Duration = Duration::from_secs(60);
+/// Longer than any operation takes.
+const LONGEST_CALL: Duration = Duration::from_secs(15 * 60);
+const GROUPS_POLL: Duration = Duration::from_secs(1);
+const DRAIN_POLL: Duration = Duration::from_millis(50);
+
+/// What is in memory of each session, for as long as anything uses it.
+struct Table<T>(Mutex<HashMap<SessionId, Weak<T>>>);
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Table<T> {
+    fn get(&self, id: &SessionId) -> Option<Arc<T>> {
+        self.0.lock().get(id).and_then(Weak::upgrade)
+    }
+
+    fn prune(&self) {
+        self.0.lock().retain(|_, value| value.strong_count() > 0);
+    }
+
+    fn all(&self) -> Vec<(SessionId, Arc<T>)> {
+        self.0.lock().iter().filter_map(|(id, value)| Some((id.clone(), value.upgrade()?))).collect()
+    }
+}
+
+pub enum Holder {
+    Here(Arc<ActiveSession>),
+    Elsewhere(ServerId),
+    NotYet,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Request {
+    session_id: SessionId,
+    actor: Requester,
+    #[serde(rename = "operation")]
+    command: SessionCommand,
+    request_id: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Answer {
+    Done(Reply),
+    Failed {
+        kind: Kind,
+        message: String,
+    },
+    /// The session is not there after all.
+    Moved,
+}
+
+pub struct Router {
+    pub(super) deps: Arc<SessionDeps>,
+    /// The sessions that this server holds.
+    active: Table<ActiveSession>,
+    watched: Table<Subscribers>,
+}
+
+impl Router {
+    pub(super) fn new(deps: Arc<SessionDeps>) -> Arc<Self> {
+        Arc::new(Self { deps, active: Table::default(), watched: Table::default() })
+    }
+
+    pub(super) fn forget_unused(&self) {
+        self.deps.loaded.drop_expired();
+        self.active.prune();
+        self.watched.prune();
+    }
+
+    pub(super) fn subscribers(&self, session_id: &SessionId) -> Arc<Subscribers> {
+        let mut watched = self.watched.0.lock();
+        watched.get(session_id).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let subscribers = Subscribers::new(self.deps.cluster.clone(), session_id);
+            watched.insert(session_id.to_owned(), Arc::downgrade(&subscribers));
+            subscribers
+        })
+    }
+
+    pub(super) fn held(&self, session_id: &SessionId) -> Option<Arc<ActiveSession>> {
+        self.active.get(session_id).filter(|active| active.log.lease.holds())
+    }
+
+    pub(super) async fn hold(&self, session_id: &SessionId) -> Result<Holder> {
+        let subscribers = self.subscribers(session_id);
+        let _claiming = subscribers.claiming.lock().await;
+        if let Some(active) = self.held(session_id) {
+            return Ok(Holder::Here(active));
+        }
+        let claimed = self.deps.cluster.claim(session_id).await?;
+        let session = self.deps.session(session_id).await?;
+        match claimed {
+            LeaseOutcome::Here(lease) => {
+                let active = ActiveSession::new(&session, self.deps.clone(), subscribers.clone(), lease);
+                active.take_over(&session).await?;
+                self.active.0.lock().insert(session.id, Arc::downgrade(&active));
+                Ok(Holder::Here(active))
+            }
+            LeaseOutcome::Elsewhere(server_id) => Ok(Holder::Elsewhere(server_id)),
+            LeaseOutcome::NotYet => Ok(Holder::NotYet),
+            LeaseOutcome::Draining => Err(SessionError::Draining),
+        }
+    }
+
+    /// For work that can wait. It does nothing while another server holds the session.
+    pub(super) async fn run_if_held(
+        &self,
+        session_id: &SessionId,
+        work: impl AsyncFnOnce(&ActiveSession, SessionRow) -> Result<()>,
+    ) -> Result<()> {
+        let Holder::Here(active) = self.hold(session_id).await? else { return Ok(()) };
+        let _alone = active.performing.lock().await;
+        work(&active, active.reread().await?).await
+    }
+
+    /// In a task of its own, so that a client that hangs up cannot leave it half done.
+    pub(super) async fn perform(self: &Arc<Self>, visible: &Visible, command: SessionCommand) -> Result<Reply> {
+        let request = Request {
+            session_id: visible.session().id.clone(),
+            actor: visible.user().requester(),
+            command,
+            request_id: crate::logging::request_id(),
+        };
+        tokio::spawn(self.clone().route(request).in_current_span()).await?
+    }
+
+    async fn route(self: Arc<Self>, mut request: Request) -> Result<Reply> {
+        let (cluster, began) = (&self.deps.cluster, Instant::now());
+        if let (SessionCommand::Send { key, .. }, Some(_)) = (&mut request.command, cluster.poll_interval()) {
+            key.get_or_insert_with(id::random);
+        }
+        while began.elapsed() < RETRY_FOR + 5 * cluster.poll_interval().unwrap_or_default() {
+            let answer = match self.hold(&request.session_id).await? {
+                Holder::Here(active) => match active.perform(&request.actor, request.command.clone()).await {
+                    Err(SessionError::Store(StoreError::Fenced)) => Answer::Moved,
+                    outcome => return outcome,
+                },
+                Holder::Elsewhere(server_id) => self.call(&server_id, &request).await?,
+                Holder::NotYet => Answer::Moved,
+            };
+            match answer {
+                Answer::Done(value) => return Ok(value),
+                Answer::Failed { kind, message } => return Err(SessionError::Elsewhere(kind, message)),
+                Answer::Moved => tokio::time::sleep(RETRY_WAIT).await,
+            }
+        }
+        Err(SessionError::Unheld)
+    }
+
+    async fn call(&self, server_id: &ServerId, request: &Request) -> Result<Answer> {
+        // It goes through the database, and a message may hold a secret.
+        let request = serde_json::to_vec(request).map_err(StoreError::from)?;
+        let request = self.deps.credentials.seal_for_peer(&request).ok_or(SessionError::Unheld)?;
+        let answer = tokio::time::timeout(LONGEST_CALL, self.deps.cluster.call(server_id, &request)).await;
+        let answer = answer.map_err(|_| SessionError::Unheld)??;
+        Ok(answer.map_or(Ok(Answer::Moved), |text| serde_json::from_str(&text)).map_err(StoreError::from)?)
+    }
+
+    /// Performs what other servers have asked of this one.
+    pub async fn take_calls(self: &Arc<Self>) -> Result<()> {
+        for (call_id, request) in self.deps.cluster.take_calls().await? {
+            let sessions = self.clone();
+            tokio::spawn(async move {
+                let answer = sessions.answer(&request).await.unwrap_or_else(|error| match error {
+                    SessionError::Draining | SessionError::Store(StoreError::Fenced) => Answer::Moved,
+                    error => Answer::Failed { kind: error.kind(), message: error.to_string() },
+                });
+                sessions.deps.cluster.answer(call_id, &serde_json::json!(answer).to_string()).await;
+            });
+        }
+        Ok(())
+    }
+
+    async fn answer(&self, request: &str) -> Result<Answer> {
+        let request = self.deps.credentials.unseal_from_peer(request).ok_or(SessionError::Unheld)?;
+        let Request { session_id, actor, command, request_id } =
+            serde_json::from_slice(&request).map_err(StoreError::from)?;
+        let Holder::Here(active) = self.hold(&session_id).await? else { return Ok(Answer::Moved) };
+        let span = tracing::info_span!("request", request_id, %session_id);
+        active.perform(&actor, command).instrument(span).await.map(Answer::Done)
+    }
+
+    pub fn apply_update(&self, session_id: &SessionId, update: SessionUpdate) {
+        let Some(subscribers) = self.watched.get(session_id) else { return };
+        if matches!(update, SessionUpdate::Watching) && self.held(session_id).is_some() {
+            subscribers.repeat_sandbox_state();
+        }
+        subscribers.apply_update(update);
+    }
+
+    /// Shows watchers what a lost notice would have told them.
+    pub async fn catch_up(&self) -> Result<()> {
+        let Some(servers) = self.deps.store.servers() else { return Ok(()) };
+        let mut watched = self.watched.all();
+        watched
+            .iter()
+            .filter(|(id, _)| self.held(id).is_some())
+            .for_each(|(_, subscribers)| subscribers.repeat_output());
+        watched.retain(|(_, subscribers)| subscribers.followed_to().is_some());
+        let ids: Vec<_> = watched.iter().map(|(id, _)| &**id).collect();
+        let last_seqs: HashMap<_, _> = servers.last_seqs(&ids).await?.into_iter().collect();
+        for (id, subscribers) in watched {
+            let Some(last_seq) = last_seqs.get(&id) else {
+                subscribers.apply_update(SessionUpdate::Deleted);
+                continue;
+            };
+            let _writing = subscribers.writing.lock().await;
+            if subscribers.followed_to().is_some_and(|shown| shown < *last_seq) {
+                self.deps
+                    .store
+                    .events(&id, last_seq - 1, 1)
+                    .await?
+                    .into_iter()
+                    .for_each(|event| subscribers.apply_update(SessionUpdate::Event(event.into())));
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the turns and jobs of owners who have left their project's groups.
+    pub async fn enforce_groups_for_ever(&self, auth: &Auth) {
+        loop {
+            for (_, active) in self.active.all() {
+                let is_at_work = active.is_working() || active.jobs.any_is_running();
+                if is_at_work
+                    && auth
+                        .is_outside_groups(active.sandbox.owner.id(), &active.sandbox.project_name)
+                        .await
+                        .unwrap_or(false)
+                {
+                    active.end_work();
+                }
+            }
+            tokio::time::sleep(GROUPS_POLL).await;
+        }
+    }
+
+    pub fn count_working(&self) -> usize {
+        self.active.all().iter().filter(|(_, active)| active.is_working()).count()
+    }
+
+    /// Returns when no turn is running here.
+    pub async fn drained(&self) {
+        while self.count_working() > 0 {
+            tokio::time::sleep(DRAIN_POLL).await;
+        }
+    }
+}

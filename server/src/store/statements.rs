@@ -1,0 +1,172 @@
+//! Running SQL on either database.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::error::BoxDynError;
+use sqlx::query::Query;
+use sqlx::{Any, AssertSqlSafe, Database, Decode, Executor, FromRow, Row, Type};
+
+use super::{Result, Store};
+use crate::id::{ApprovalId, CallId, JobId, ServerId, SessionId, ShareId, TokenId, TurnId, UserId};
+use crate::principal::Principal;
+
+/// Makes a [`Statement`] from text that holds nothing of a user's, and the values of `$1`, `$2` and so on.
+macro_rules! sql {
+    ($text:expr $(, $value:expr)* $(,)?) => {
+        crate::store::statements::Statement {
+            text: $text.into(),
+            values: vec![$(crate::store::statements::ToValue::to_value(&$value)),*],
+        }
+    };
+}
+
+/// Reads these fields from the columns of the same names. The derive macro would compile each database driver twice.
+macro_rules! from_row {
+    ($name:ident: $($field:ident),*) => {
+        impl sqlx::FromRow<'_, sqlx::any::AnyRow> for $name {
+            fn from_row(row: &sqlx::any::AnyRow) -> sqlx::Result<Self> {
+                Ok(Self { $($field: sqlx::Row::try_get(row, stringify!($field))?),* })
+            }
+        }
+    };
+}
+
+pub struct Statement {
+    pub text: Cow<'static, str>,
+    pub values: Vec<Value>,
+}
+
+pub enum Value {
+    Number(i64),
+    Text(Option<String>),
+    Bytes(Vec<u8>),
+}
+
+pub trait ToValue {
+    fn to_value(&self) -> Value;
+}
+
+macro_rules! to_value {
+    ($($type:ty => $convert:expr,)*) => {$(
+        impl ToValue for $type {
+            fn to_value(&self) -> Value {
+                ($convert as fn(&$type) -> Value)(self)
+            }
+        }
+    )*};
+}
+
+to_value! {
+    i64 => |number| Value::Number(*number),
+    str => |text| Value::Text(Some(text.to_owned())),
+    String => |text| text.as_str().to_value(),
+    Option<&str> => |text| Value::Text(text.map(str::to_owned)),
+    [u8] => |bytes| Value::Bytes(bytes.to_vec()),
+}
+
+impl<T: ToValue + ?Sized> ToValue for &T {
+    fn to_value(&self) -> Value {
+        T::to_value(self)
+    }
+}
+
+macro_rules! text_columns {
+    ($($type:ty),*) => {$(
+        impl<D: Database> Type<D> for $type where String: Type<D> {
+            fn type_info() -> D::TypeInfo {
+                String::type_info()
+            }
+        }
+
+        impl<'r, D: Database> Decode<'r, D> for $type where String: Decode<'r, D> {
+            fn decode(value: D::ValueRef<'r>) -> std::result::Result<Self, BoxDynError> {
+                String::decode(value).map(Self::from)
+            }
+        }
+
+        to_value! { $type => |id| id.to_string().to_value(), }
+    )*};
+}
+
+text_columns!(ApprovalId, CallId, JobId, Principal, ServerId, SessionId, ShareId, TokenId, TurnId, UserId);
+
+impl Statement {
+    fn query(self) -> Query<'static, Any, AnyArguments> {
+        self.values.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, value| match value {
+            Value::Number(number) => query.bind(number),
+            Value::Text(text) => query.bind(text),
+            Value::Bytes(bytes) => query.bind(bytes),
+        })
+    }
+
+    /// SQLite numbers the placeholders of several statements in one run.
+    fn followed_by(mut self, next: Self) -> Self {
+        static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([0-9]+)").expect("it is valid"));
+        let renumbered = |found: &Captures<'_>| format!("${}", found[1].parse().unwrap_or(0) + self.values.len());
+        let text = PLACEHOLDER.replace_all(&next.text, renumbered);
+        self.text.to_mut().extend([";", &text]);
+        self.values.extend(next.values);
+        self
+    }
+}
+
+impl Store {
+    pub(super) async fn rows<T: for<'r> FromRow<'r, AnyRow>>(&self, select: Statement) -> Result<Vec<T>> {
+        Ok(select.query().fetch_all(&self.reader).await?.iter().map(T::from_row).collect::<sqlx::Result<_>>()?)
+    }
+
+    pub(super) async fn row<T: for<'r> FromRow<'r, AnyRow>>(&self, select: Statement) -> Result<Option<T>> {
+        Ok(self.rows(select).await?.into_iter().next())
+    }
+
+    pub(super) async fn values<T: for<'r> Decode<'r, Any> + Type<Any>>(&self, select: Statement) -> Result<Vec<T>> {
+        Ok(self.rows(select).await?.into_iter().map(|(value,)| value).collect())
+    }
+
+    pub(super) async fn value<T: for<'r> Decode<'r, Any> + Type<Any>>(&self, select: Statement) -> Result<Option<T>> {
+        Ok(self.values(select).await?.into_iter().next())
+    }
+
+    pub(super) async fn write(&self, statement: Statement) -> Result<()> {
+        self.changes_a_row(statement).await.map(drop)
+    }
+
+    pub(super) async fn changes_a_row(&self, statement: Statement) -> Result<bool> {
+        Ok(statement.query().execute(&self.writer).await?.rows_affected() > 0)
+    }
+
+    /// The value that a statement's `RETURNING` gives, if it changed a row.
+    pub(super) async fn returning<T: for<'r> Decode<'r, Any> + Type<Any>>(
+        &self,
+        statement: Statement,
+    ) -> Result<Option<T>> {
+        Ok(statement.query().fetch_all(&self.writer).await?.first().map(|row| row.try_get(0)).transpose()?)
+    }
+
+    /// Runs all of the statements or none, and returns the rows that they give. They are all known beforehand, so that
+    /// SQLite's thread gets them as one job: a hand-off between threads costs more than a statement.
+    pub(super) async fn transaction(&self, statements: impl IntoIterator<Item = Statement>) -> Result<Vec<AnyRow>> {
+        let statements = Vec::from_iter(statements);
+        if self.servers().is_some() {
+            let (mut transaction, mut rows) = (self.writer.begin().await?, Vec::new());
+            for statement in statements {
+                rows.extend(statement.query().fetch_all(&mut *transaction).await?);
+            }
+            return Ok(transaction.commit().await.map(|()| rows)?);
+        }
+        let all = statements.into_iter().chain([sql!("COMMIT")]).fold(sql!("BEGIN IMMEDIATE"), Statement::followed_by);
+        let mut connection = self.writer.acquire().await?;
+        // In a task, so that a caller who gives up cannot leave the transaction open.
+        let job = tokio::spawn(async move {
+            let rows = all.query().fetch_all(&mut *connection).await;
+            if rows.is_err() {
+                connection.execute("ROLLBACK").await.ok();
+            }
+            rows
+        });
+        Ok(job.await.map_err(|_| sqlx::Error::WorkerCrashed)??)
+    }
+}

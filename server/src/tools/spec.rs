@@ -1,0 +1,148 @@
+//! How a tool describes itself. The rest of the server goes by this description, and never by a tool's name.
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use sandbox_client::Capabilities;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::ToolCall;
+use crate::agent::CallKind;
+use crate::event::Outcome;
+use crate::model::ToolSchema;
+use crate::sandbox::{Effect, SandboxError, SandboxHandle};
+
+/// An error becomes a result that the model can read.
+type Running<'a> = BoxFuture<'a, anyhow::Result<Outcome>>;
+type Run = dyn for<'a> Fn(Value, &'a ToolCall<'a>) -> Running<'a> + Send + Sync;
+type RunInSandbox<I> =
+    for<'a> fn(I, &'a SandboxHandle<'a>, &'a ToolCall<'a>) -> BoxFuture<'a, Result<Outcome, SandboxError>>;
+
+pub struct ToolSpec {
+    pub schema: ToolSchema,
+    /// How a call with these arguments is scheduled. They have not been checked yet.
+    pub kind: fn(&Value) -> CallKind,
+    /// Its output is an observation, which a report may quote. Other tools give back the model's own words.
+    pub is_evidence: bool,
+    /// Only the session's owner sees its arguments.
+    pub is_private: bool,
+    /// The argument that holds the code which it runs. The audit trail keeps it.
+    pub code_argument: Option<String>,
+    /// Whether a backend can run it.
+    pub needs: fn(&Capabilities) -> bool,
+    pub is_for_subagents: bool,
+    pub run: Box<Run>,
+}
+
+impl ToolSpec {
+    /// For a tool whose name and JSON Schema are known only at run time.
+    pub fn with_schema(
+        schema: ToolSchema,
+        run: impl for<'a> Fn(Value, &'a ToolCall<'a>) -> Running<'a> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            schema,
+            kind: |_| CallKind::Changes,
+            is_evidence: false,
+            is_private: false,
+            code_argument: None,
+            needs: |_| true,
+            is_for_subagents: true,
+            run: Box::new(run),
+        }
+    }
+
+    /// The schema comes from the type of the arguments, and a field's comment is its description.
+    pub fn new<I: JsonSchema + DeserializeOwned + 'static>(
+        name: &str,
+        description: &str,
+        run: for<'a> fn(I, &'a ToolCall<'a>) -> Running<'a>,
+    ) -> Self {
+        Self::with_schema(schema_of::<I>(name, description), move |input, call| {
+            async move {
+                let running = run(parse(&input)?, call);
+                running.await
+            }
+            .boxed()
+        })
+    }
+
+    /// For a tool that needs the sandbox. `effect` says what a call may change there, and so whether it needs a checkpoint.
+    pub fn in_sandbox<I: JsonSchema + DeserializeOwned + Send + 'static>(
+        name: &str,
+        description: &str,
+        effect: fn(&I) -> Effect,
+        run: RunInSandbox<I>,
+    ) -> Self {
+        Self::with_schema(schema_of::<I>(name, description), move |input, call| {
+            async move {
+                let script = call.spec.code_argument.as_ref().and_then(|name| input[name].as_str()).unwrap_or_default();
+                Ok(match run_step(parse(&input)?, script, effect, run, call).await {
+                    // The sandbox had gone before the call began, so nothing has run.
+                    Err(error) if error.is_sandbox_gone() => {
+                        run_step(parse(&input)?, script, effect, run, call).await?
+                    }
+                    outcome => outcome?,
+                })
+            }
+            .boxed()
+        })
+    }
+}
+
+fn parse<I: DeserializeOwned>(input: &Value) -> anyhow::Result<I> {
+    serde_path_to_error::deserialize(input).map_err(|error| anyhow::anyhow!("Not run: {error}."))
+}
+
+/// Starts the sandbox if need be, and puts a checkpoint before the call.
+async fn run_step<I>(
+    input: I,
+    script: &str,
+    effect: fn(&I) -> Effect,
+    run: RunInSandbox<I>,
+    call: &ToolCall<'_>,
+) -> Result<Outcome, SandboxError> {
+    let stop = &call.turn.stop;
+    let sandbox = call.context.sandbox.open(stop).await?;
+    let step = async {
+        sandbox.fetch_history_for(script, stop).await?;
+        let effect = effect(&input);
+        let before = sandbox.begin_step(call.id, effect, stop).await?;
+        let mut outcome = match run(input, &sandbox, call).await {
+            Err(error) if !error.is_sandbox_gone() => Outcome::failure(sandbox.with_near_name(error).await),
+            other => other?,
+        };
+        sandbox.end_step(before, &mut outcome, stop).await;
+        Ok(outcome)
+    };
+    let outcome = step.await;
+    if outcome.as_ref().is_err_and(SandboxError::is_sandbox_gone) {
+        sandbox.mark_lost().await;
+    }
+    sandbox.close().await;
+    outcome
+}
+
+fn schema_of<I: JsonSchema>(name: &str, description: &str) -> ToolSchema {
+    let settings =
+        SchemaSettings::default().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let parameters = settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<I>();
+    ToolSchema { name: name.to_owned(), description: description.to_owned(), parameters: parameters.to_value() }
+}
+
+/// Every request carries the schemas, and some providers refuse a list of types.
+fn simplify(schema: &mut Schema) {
+    let Some(fields) = schema.as_object_mut() else { return };
+    fields.retain(|key, value| {
+        !matches!(key.as_str(), "title" | "format" | "default") && (key != "minimum" || value != 0)
+    });
+    if let Some(first) = fields.get("type").and_then(|types| types.get(0)).cloned() {
+        fields["type"] = first;
+    }
+    if fields.contains_key("properties") {
+        fields.entry("required").or_insert(json!([]));
+    }
+}
