@@ -92,3 +92,13 @@ offer_apparmor_profile() {
     fi
   fi
 }
+
+# Clippy compiles the project's own crates, so that linting and testing share one build of the dependencies.
+cargo_with_clippy() {
+  RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=--deny=warnings cargo "$1" --locked "${@:2}"
+}
+
+# The arguments go to the test programs. Tests mostly wait, so more of them run at once than there are cores.
+run_tests() {
+  RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 3))} cargo_with_clippy test --workspace --all-targets --no-fail-fast -- "$@"
+}

@@ -206,3 +206,11 @@ pub fn is_running(text: &str) -> bool {
 pub fn unique_seconds() -> String {
     format!("600.{}", rand::random::<u32>())
 }
+
+/// For a program that all tests share, which no value owns. When this process exits, so does that, and its folder goes.
+pub fn end_at_exit(pid: u32, folder: &Path) {
+    let script = r#"read -r _; kill -INT "$0"; timeout 20 tail --pid "$0" -s 0.1 -f /dev/null; rm -rf "$1""#;
+    let mut watcher = Command::new("sh");
+    watcher.args(["-c", script, &pid.to_string()]).arg(folder).stdin(Stdio::piped()).stdout(Stdio::null());
+    std::mem::forget(watcher.stderr(Stdio::null()).spawn());
+}

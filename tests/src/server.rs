@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::process::Signal;
+use tokio::sync::OnceCell;
 
 use crate::client::{Client, Session};
-use crate::process::{Account, Daemon, Scratch, children_of, memory_of};
+use crate::process::{Account, Daemon, Scratch, children_of, end_at_exit, memory_of};
 use crate::services::Postgres;
 use crate::{free_port, write_files};
 
@@ -20,7 +21,7 @@ pub struct Server {
     /// What it printed for signing in.
     pub link: String,
     /// With `GLOVEBOX_TEST_DATABASE=postgres`, each server that names no database gets one of its own.
-    postgres: Option<Postgres>,
+    postgres: Option<String>,
 }
 
 impl Server {
@@ -41,6 +42,17 @@ impl Server {
 
     pub async fn with(config: &str) -> Self {
         Self::prepare().start(config).await
+    }
+
+    /// One server with no configuration, for the tests that stay inside sessions of their own.
+    pub async fn shared() -> &'static Self {
+        static SHARED: OnceCell<Server> = OnceCell::const_new();
+        let start = || async {
+            let server = Self::with("").await;
+            end_at_exit(server.id(), &server.folder);
+            server
+        };
+        SHARED.get_or_init(start).await
     }
 
     pub fn files(self, files: &[(&str, &str)]) -> Self {
@@ -77,9 +89,7 @@ impl Server {
 
     fn glovebox(&self) -> Command {
         let mut command = self.account.glovebox(&self.folder);
-        command
-            .envs(self.postgres.as_ref().map(|postgres| ("GLOVEBOX_DATABASE_URL", postgres.url("postgres"))))
-            .envs(self.env.clone());
+        command.envs(self.postgres.as_ref().map(|postgres| ("GLOVEBOX_DATABASE_URL", postgres))).envs(self.env.clone());
         command
     }
 
@@ -92,7 +102,7 @@ impl Server {
     async fn launch(&mut self) -> bool {
         self.interrupt();
         if self.postgres.is_none() && std::env::var("GLOVEBOX_TEST_DATABASE").is_ok_and(|name| name == "postgres") {
-            self.postgres = Some(Postgres::start().await);
+            self.postgres = Some(Postgres::new_shared_database().await);
         }
         let mut command = self.glovebox();
         command.args(["serve", "--listen", &format!("127.0.0.1:{}", self.port)]).args(&self.arguments);

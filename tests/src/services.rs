@@ -3,8 +3,9 @@
 use std::process::Command;
 
 use rustix::process::Signal;
+use tokio::sync::OnceCell;
 
-use crate::process::{Daemon, Scratch, not_as_root, run};
+use crate::process::{Daemon, Scratch, end_at_exit, not_as_root, run};
 use crate::{free_port, http, tool, until, write_files};
 
 pub struct Postgres {
@@ -24,6 +25,8 @@ async fn launch(folder: &Scratch, port: u16) -> Daemon {
         &port.to_string(),
         "-c",
         "fsync=off",
+        "-c",
+        "max_connections=400",
     ]);
     let mut daemon = Daemon::spawn(&mut command, folder.join("postgres.log"));
     daemon.line_after("ready to accept").await.unwrap();
@@ -36,6 +39,20 @@ impl Postgres {
         let options = ["--no-sync", "--username=glovebox", "--encoding=UTF8", "--no-locale"];
         run(not_as_root(&tool("peers/bin/initdb")).arg("-D").arg(folder.join("db")).args(options));
         Self { daemon: launch(&folder, port).await, folder, port }
+    }
+
+    /// The address of a new, empty database on the one PostgreSQL that all tests share.
+    pub async fn new_shared_database() -> String {
+        static SHARED: OnceCell<Postgres> = OnceCell::const_new();
+        let start = || async {
+            let postgres = Self::start().await;
+            end_at_exit(postgres.daemon.id(), &postgres.folder);
+            postgres
+        };
+        let postgres = SHARED.get_or_init(start).await;
+        let name = format!("test_{}", rand::random::<u64>());
+        postgres.sql(&format!("CREATE DATABASE {name}"));
+        postgres.url(&name)
     }
 
     pub fn stop(&mut self) {

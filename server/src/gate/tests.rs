@@ -1,1 +1,215 @@
-//! Unit tests.
+//! A new case is a row. An action is written as `METHOD URL [TOKEN]`, `connect DESTINATION` or `local SCRIPT`.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use glovebox_redact::Redactor;
+use sandbox_protocol::secrets::{Obstacle, Request, Traffic};
+use tokio::sync::mpsc;
+
+use super::classify::{Class, classify};
+use super::*;
+use crate::config::{Project, Writes};
+use crate::credentials::Granted;
+use crate::event::{Channel, EventKind, EventSink, LogUnavailable, SandboxState, StoredEvent};
+use crate::id::{CallId, Id};
+use crate::principal::Actor;
+use crate::store::tests::store_with_a_session;
+
+const TOKEN: &str = "dummy-token-0123456789";
+
+fn project(settings: &str) -> Project {
+    let credential =
+        "{ env = 'KEY', mode = 'env', hosts = ['strict.test'], writes = 'deny', reads = ['POST /search'] }";
+    toml::from_str(&format!("{settings}\ncredentials = [{credential}]")).unwrap()
+}
+
+fn granted(project: &Project) -> [Granted<'_>; 1] {
+    [Granted { credential: &project.credentials[0], value: TOKEN.into(), identity: "alice".into() }]
+}
+
+fn request(id: u64, line: &str) -> Request {
+    let mut words = line.split(' ');
+    let method = words.next().unwrap().into();
+    let (host, path) = words.next().and_then(|url| url.split_once('/')).unwrap_or_default();
+    let token = words.next().map(|_| ("authorization".to_owned(), format!("Bearer {TOKEN}")));
+    let headers = token.into_iter().chain([("host".into(), host.into())]).collect();
+    Request { id, method, origin: format!("https://{host}"), target: format!("/{path}"), headers, ..Request::default() }
+}
+
+#[test]
+fn actions_of_every_protocol_get_their_class_and_their_rule() {
+    use Class::*;
+    use Writes::*;
+    for (settings, line, class, rule) in [
+        ("", "GET api.test/pods", Read, Ask),
+        ("", "DELETE api.test/pods", Write, Ask),
+        ("", "GET api.test/api/v1/secrets", Sensitive, Ask),
+        ("writes = 'allow'", "DELETE api.test/pods", Write, Allow),
+        ("writes = 'allow'", "DELETE strict.test/pods TOKEN", Write, Deny),
+        ("", "POST strict.test/search TOKEN", Read, Deny),
+        ("", "POST strict.test/search", Write, Ask),
+        ("", "POST api.test/search TOKEN", Write, Ask),
+        ("reads = ['POST /search']", "POST api.test/search", Read, Ask),
+        ("", "connect db.test:5432", Opaque, Ask),
+        ("writes = 'allow'", "connect db.test:5432", Opaque, Allow),
+        ("writes = 'allow'", "connect strict.test:443", Opaque, Deny),
+        ("", "local grep -r slow logs | sort", Read, Ask),
+        ("", "local cat a > b", Write, Ask),
+        ("", "local echo $(rm a)", Write, Ask),
+        ("writes = 'allow'", "local rm a", Write, Ask),
+    ] {
+        let project = project(settings);
+        let request = request(1, line);
+        let action = match line.split_once(' ').unwrap() {
+            ("connect", destination) => Action::Connection { destination, obstacle: &Obstacle::NotHttp },
+            ("local", script) => Action::LocalShell(script),
+            _ => Action::Http(&request),
+        };
+        let found = classify(
+            action,
+            Policy { project: &project, credentials: &project.credentials, granted: &granted(&project) },
+        );
+        assert_eq!((found.class, found.rule), (class, rule), "{line} with {settings:?}");
+    }
+}
+
+struct Log(mpsc::UnboundedSender<EventKind>);
+
+#[async_trait]
+impl EventSink for Log {
+    async fn record(&self, entry: StoredEvent) -> Result<(), LogUnavailable> {
+        self.0.send(entry.event.kind).map_err(|_| LogUnavailable)
+    }
+
+    fn stream(&self, _: Channel, _: &str, _: &str) {}
+
+    fn sandbox_state(&self, _: SandboxState, _: Option<String>) {}
+}
+
+/// Plays the gateway and the owner, who has `answer` to each question. Returns the verdicts and the log, in words.
+async fn run_command(
+    project: &Project,
+    approvals: Option<&Approvals>,
+    lines: &[&str],
+    answer: &str,
+) -> (String, String) {
+    let (sender, mut events) = mpsc::unbounded_channel();
+    let (log, call_id, granted) = (Log(sender), CallId::random(), granted(project));
+    let redactor = Redactor::for_text(&[TOKEN.into()], &[]).unwrap();
+    let origin = Origin { turn_id: None, call_id: &call_id, command: "" };
+    let caller = approvals.map(|approvals| Caller { origin, log: &log, approvals, redactor: &redactor });
+    let gate = Gate::new(Policy { project, credentials: &project.credentials, granted: &granted }, caller);
+    let (mut gateway, channel) = gateway_channel();
+    let (mut verdicts, mut logged) = (Vec::new(), Vec::new());
+    let play = async {
+        for (id, line) in (1..).zip(lines) {
+            let connecting = |to: &str| Traffic::Connecting { id, destination: to.into(), obstacle: Obstacle::NotHttp };
+            let question = line.strip_prefix("connect ").map_or_else(|| Traffic::Asked(request(id, line)), connecting);
+            gateway.traffic.send(question).await.unwrap();
+        }
+        while verdicts.len() < lines.len() {
+            tokio::select! {
+                biased;
+                Some(event) = events.recv() => {
+                    let asked = if let EventKind::ApprovalRequested { approval_id, .. } = &event { Some(approval_id.clone()) } else { None };
+                    logged.push(event);
+                    match (asked.zip(approvals), answer) {
+                        (Some((id, approvals)), "yes" | "no") => {
+                            assert!(approvals.decide(&id, answer == "yes", Actor::named("alice")).await);
+                            assert!(!approvals.decide(&id, true, Actor::named("alice")).await);
+                        }
+                        (Some(_), "withdraw") => gateway.traffic.send(Traffic::Withdrawn { id: 1 }).await.unwrap(),
+                        (Some(_), "end") => break,
+                        _ => {}
+                    }
+                }
+                Some(verdict) = gateway.verdicts.recv() => {
+                    verdicts.push(verdict.refusal.map_or("pass", |_| "refuse"));
+                    gateway.traffic.send(Traffic::Answered { id: verdict.id, status: Some(200) }).await.unwrap();
+                }
+            }
+        }
+        drop(gateway);
+    };
+    let both =
+        tokio::time::timeout(Duration::from_secs(30), async { tokio::join!(gate.serve_requests(channel), play) });
+    both.await.unwrap().0.unwrap();
+    logged.extend(std::iter::from_fn(|| events.try_recv().ok()));
+    assert!(!format!("{logged:?}").contains(TOKEN));
+    let word = |event: EventKind| match event {
+        EventKind::ApprovalRequested { .. } => "asked".to_owned(),
+        EventKind::ApprovalResolved { allow, cause, .. } => {
+            cause.unwrap_or(if allow { "allowed" } else { "denied" }.into())
+        }
+        EventKind::Request { sent, .. } => if sent { "sent" } else { "not sent" }.to_owned(),
+        EventKind::RequestAnswered { status, .. } => status.unwrap_or(0).to_string(),
+        other => panic!("{other:?}"),
+    };
+    (verdicts.join(", "), Vec::from_iter(logged.into_iter().map(word)).join(", "))
+}
+
+#[tokio::test]
+async fn nothing_but_a_read_passes_without_a_yes_and_all_is_logged_first() {
+    let (store, session_id, _folder) = store_with_a_session().await;
+    let approvals = Approvals::new(store, session_id);
+    let with_token_in_url = format!("DELETE api.test/{TOKEN}");
+    let too_long = format!("DELETE api.test/{}", "a".repeat(9000));
+    let cases: &[(&str, &[&str], &str, &str, &str)] = &[
+        ("", &["GET api.test/a"], "", "pass", ""),
+        ("", &["GET api.test/a TOKEN"], "", "pass", "sent"),
+        ("", &["DELETE api.test/a"], "yes", "pass", "asked, allowed, sent, 200"),
+        ("", &[&with_token_in_url], "no", "refuse", "asked, denied, not sent"),
+        ("", &["GET api.test/api/v1/secrets"], "yes", "pass", "asked, allowed, sent"),
+        ("", &["DELETE api.test/a"], "withdraw", "refuse", "asked, the program stopped waiting, not sent"),
+        ("", &["DELETE api.test/a"], "end", "", "asked, the command ended first, not sent"),
+        (
+            "approval_timeout = '10ms'",
+            &["PUT api.test/a"],
+            "",
+            "refuse",
+            "asked, the user did not answer in time, not sent",
+        ),
+        ("writes = 'deny'", &["DELETE api.test/a"], "yes", "refuse", "not sent"),
+        ("writes = 'allow'", &["DELETE api.test/a"], "no", "pass", "sent, 200"),
+        ("writes = 'allow'", &[&too_long], "", "refuse", ""),
+        ("", &["connect db.test:1", "connect db.test:1"], "no", "refuse, refuse", "asked, denied, not sent"),
+        ("", &["connect db.test:1", "connect db.test:1"], "yes", "pass, pass", "asked, allowed, sent"),
+        // The yes above holds for the rest of the session, and for that destination alone.
+        ("", &["connect db.test:1"], "no", "pass", "sent"),
+        ("", &["connect db.test:2"], "no", "refuse", "asked, denied, not sent"),
+    ];
+    for (settings, lines, answer, verdicts, log) in cases {
+        let found = run_command(&project(settings), Some(&approvals), lines, answer).await;
+        assert_eq!((found.0.as_str(), found.1.as_str()), (*verdicts, *log), "{settings:?} {lines:.60?} {answer}");
+    }
+}
+
+#[tokio::test]
+async fn where_nobody_can_be_asked_a_write_is_refused_at_once() {
+    let lines = ["GET api.test/a", "DELETE api.test/a", "connect db.test:1"];
+    assert_eq!(run_command(&project(""), None, &lines, "").await.0, "pass, refuse, refuse");
+}
+
+#[test]
+fn a_denied_command_is_found_however_it_is_written() {
+    let patterns = ["kubectl delete".to_owned(), "rm -*r* /".to_owned(), "fly * destroy?".to_owned()];
+    for (script, is_denied) in [
+        ("kubectl delete pod a", true),
+        ("/usr/bin/kubectl -n shop 'delete' pod a", true),
+        ("true && (kube\\ctl \\\n  delete pod a)", true),
+        ("echo $(kubectl delete pod a)", true),
+        ("bash -c 'cd /; kubectl delete pod a'", true),
+        ("kubectl -l 'a;b' delete pod", true),
+        ("bash <<END\nkubectl delete pod a\nEND", true),
+        ("import subprocess\nsubprocess.run(['kubectl', 'delete', 'pod'])", true),
+        ("rm -fr /", true),
+        ("fly apps destroy?", true),
+        ("fly apps destroys", false),
+        ("kubectl get pods | grep delete", false),
+        ("kubectl get pods\necho delete", false),
+        ("rm -f /", false),
+    ] {
+        assert_eq!(denied_by(&patterns, script).is_some(), is_denied, "{script}");
+    }
+}

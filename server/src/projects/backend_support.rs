@@ -14,7 +14,7 @@ pub async fn check_backend_support(name: &str, project: &Project, backend: &dyn 
         of_credentials.or_else(|| unsupported_setting(project, can).map(|(key, why)| (key.to_owned(), why)))
     {
         bail!(
-            "`projects.{name}.{key}` cannot hold, because [sandboxes.{}] {why}. docs/sandboxes.md compares the backends",
+            "`projects.{name}.{key}` cannot hold, because [sandboxes.{}] {why}. docs/backends.md compares the backends",
             project.sandbox
         );
     }

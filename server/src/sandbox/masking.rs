@@ -94,3 +94,41 @@ pub fn read_from_start(mut file: std::fs::File) -> io::Result<ByteStream> {
     file.rewind()?;
     Ok(ReaderStream::with_capacity(tokio::fs::File::from_std(file), CHUNK).boxed())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use flate2::read::{GzDecoder, GzEncoder};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_is_masked_whether_plain_or_packed_and_however_it_arrives() {
+        let redactor = Redactor::for_files([&"dummy-token-0123".into(), &"short".into()]).unwrap();
+        let scratch = tempfile::tempdir().unwrap();
+        let whole = |reader: &mut dyn Read| io::BufReader::new(reader).bytes().map(Result::unwrap).collect::<Vec<_>>();
+        for (text, expected) in [
+            ("key: dummy-token-0123\n", "key: ****************\n"),
+            ("dummy-to\nken-0123", "********\n********"),
+            ("a short word stays", "a short word stays"),
+            ("", ""),
+        ] {
+            for (is_gzipped, chunk_size) in [(false, 1), (false, 1000), (true, 1), (true, 1000)] {
+                let bytes = if is_gzipped {
+                    whole(&mut GzEncoder::new(text.as_bytes(), Default::default()))
+                } else {
+                    text.into()
+                };
+                let chunks = Vec::from_iter(bytes.chunks(chunk_size).map(|chunk| Ok(chunk.to_vec().into())));
+                let masked = mask(stream::iter(chunks).boxed(), redactor.clone(), scratch.path()).await.unwrap();
+                let bytes = masked.content.map_ok(Vec::from).try_concat().await.unwrap();
+                let found = if is_gzipped { whole(&mut GzDecoder::new(&bytes[..])) } else { bytes };
+                assert_eq!(
+                    (&*String::from_utf8_lossy(&found), masked.finding.held_a_secret()),
+                    (expected, text != expected)
+                );
+            }
+        }
+    }
+}

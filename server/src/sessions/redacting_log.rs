@@ -27,54 +27,16 @@ impl RedactingLog {
     pub fn new(log: Arc<dyn EventSink>, stored: Outputs, redactor: Redactor) -> Self {
         Self { log, stored, redactor, events: Default::default(), streams: Mutex::default() }
     }
-
-    fn mask_value(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.redactor.text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
-            Value::Object(fields) => {
-                fields.values_mut().for_each(|field| self.mask_value(field));
-                *fields =
-                    std::mem::take(fields).into_iter().map(|(key, field)| (self.redactor.text(&key), field)).collect();
-            }
-            _ => {}
-        }
-    }
 }
 
 #[async_trait]
 impl EventSink for RedactingLog {
     async fn record(&self, mut entry: StoredEvent) -> Result<(), LogUnavailable> {
-        match &mut entry.event.kind {
-            EventKind::AssistantMessage { text, item_id } | EventKind::ModelRetry { cause: text, item_id, .. } => {
-                let stream = self.streams.lock().remove(item_id);
-                if let Some(rest) = stream.map(|mut stream| stream.finish()) {
-                    self.log.stream(Channel::Text, item_id, &String::from_utf8_lossy(&rest));
-                }
-                *text = self.redactor.text(text);
-            }
-            EventKind::TurnFinished { detail: Some(text), .. }
-            | EventKind::Compacted { summary: text, .. }
-            | EventKind::JobStarted { command: text, .. } => *text = self.redactor.text(text),
-            EventKind::ToolFinished { outcome, .. } => outcome.output = self.redactor.text(&outcome.output),
-            EventKind::ToolStarted { tool, input, .. } => {
-                *tool = self.redactor.text(tool);
-                self.mask_value(input)
-            }
-            kind @ (EventKind::Report(_) | EventKind::Todo { .. }) => {
-                let mut value = serde_json::to_value(&kind).map_err(|_| LogUnavailable)?;
-                self.mask_value(&mut value);
-                *kind = serde_json::from_value(value).map_err(|_| LogUnavailable)?;
-            }
-            _ => {}
+        if let Some(item_id) = entry.event.kind.ends_item() {
+            let rest = self.streams.lock().remove(item_id).map(|mut stream| stream.finish());
+            rest.inspect(|rest| self.log.stream(Channel::Text, item_id, &String::from_utf8_lossy(rest)));
         }
-        if let Some(reply) = &mut entry.model_state.reply {
-            // Masking would break its signature.
-            reply.replay.take_if(|replay| {
-                let text = replay.content.to_string();
-                self.redactor.text(&text) != text
-            });
-        }
+        mask_event(&mut entry, &self.redactor).map_err(|_| LogUnavailable)?;
         self.log.record(entry).await
     }
 
@@ -104,5 +66,74 @@ impl AgentLog for RedactingLog {
         let Some(found) = all.iter().find(|file| file.name == name && file.size <= limit) else { return Ok(None) };
         let Ok(content) = blobs.get(&found.blob_key).await else { return Ok(None) };
         Ok(content.map_ok(Vec::from).try_concat().await.ok())
+    }
+}
+
+fn mask_event(entry: &mut StoredEvent, redactor: &Redactor) -> serde_json::Result<()> {
+    match &mut entry.event.kind {
+        EventKind::AssistantMessage { text, .. }
+        | EventKind::ModelRetry { cause: text, .. }
+        | EventKind::TurnFinished { detail: Some(text), .. }
+        | EventKind::Compacted { summary: text, .. }
+        | EventKind::JobStarted { command: text, .. } => *text = redactor.text(text),
+        EventKind::ToolFinished { outcome, .. } => outcome.output = redactor.text(&outcome.output),
+        EventKind::ToolStarted { tool, input, .. } => {
+            *tool = redactor.text(tool);
+            *input = masked(input.take(), redactor);
+        }
+        kind @ (EventKind::Report(_) | EventKind::Todo { .. }) => {
+            *kind = serde_json::from_value(masked(serde_json::to_value(&kind)?, redactor))?
+        }
+        _ => {}
+    }
+    if let Some(reply) = &mut entry.model_state.reply {
+        // Masking would break its signature.
+        reply.replay.take_if(|replay| {
+            let text = replay.content.to_string();
+            redactor.text(&text) != text
+        });
+    }
+    Ok(())
+}
+
+fn masked(value: Value, redactor: &Redactor) -> Value {
+    match value {
+        Value::String(text) => redactor.text(&text).into(),
+        Value::Array(items) => items.into_iter().map(|item| masked(item, redactor)).collect(),
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, field)| (redactor.text(&key), masked(field, redactor))).collect()
+        }
+        other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_event_keeps_a_token_that_the_model_has_repeated() {
+        let token = "dummy-token-0123456789";
+        let redactor = Redactor::for_text(&[token.into()], &[]).unwrap();
+        let replay = json!({ "reply": { "replay": { "model": "", "prefix": "", "content": [token] } } });
+        for event in [
+            json!({ "type": "assistant_message", "item_id": "a", "text": token }),
+            json!({ "type": "model_retry", "item_id": "a", "wait_ms": 0, "cause": token }),
+            json!({ "type": "tool_started", "call_id": "a", "tool": token, "input": { token: [{ "b": token }] } }),
+            json!({ "type": "tool_finished", "call_id": "a", "is_error": true, "output": token }),
+            json!({ "type": "job_started", "job_id": "a", "call_id": "a", "credentials": false, "command": token }),
+            json!({ "type": "turn_finished", "reason": "error", "detail": token }),
+            json!({ "type": "compacted", "through_seq": 1, "summary": token }),
+            json!({ "type": "todo", "items": [{ "text": token, "status": "done" }] }),
+            json!({ "type": "report", "evidence": [{ "quote": token }] }),
+        ] {
+            let mut entry = StoredEvent::new(serde_json::from_value(event).unwrap());
+            entry.model_state = serde_json::from_value(replay.clone()).unwrap();
+            mask_event(&mut entry, &redactor).unwrap();
+            let stored = json!([entry.event, entry.model_state]).to_string();
+            assert!(stored.contains("[redacted]") && !stored.contains(token), "{stored}");
+        }
     }
 }

@@ -29,6 +29,8 @@ mod sessions;
 mod shares;
 mod spending;
 mod tasks;
+#[cfg(test)]
+pub mod tests;
 mod undos;
 mod users;
 

@@ -8,7 +8,7 @@ use glovebox_tests::{Value, assert_contains, files_holding, json, until};
 
 #[tokio::test]
 async fn a_cookie_needs_a_matching_origin() {
-    let server = Server::with("").await;
+    let server = Server::shared().await;
     let session = server.session().await;
     for origin in [None, Some("http://127.0.0.1:1"), Some("null")] {
         let mut request = session.client.http.post(format!("{}/api/v1{}", server.url(), session.path("/archive")));
@@ -159,7 +159,7 @@ async fn a_bad_request_gets_a_clear_problem_and_changes_nothing() {
 
 #[tokio::test]
 async fn a_repeated_message_runs_once() {
-    let server = Server::with("").await;
+    let server = Server::shared().await;
     let session = server.session().await;
     let send = async |text: &str| {
         let request = session.client.request("POST", &session.path("/messages")).header("idempotency-key", "k1");

@@ -153,7 +153,7 @@ async fn ctrl_c_stops_the_turn_and_a_restart_is_reported() {
 
 #[tokio::test]
 async fn ctrl_c_on_a_queued_command_leaves_the_running_turn_alone() {
-    let server = Server::with("").await;
+    let server = Server::shared().await;
     let session = server.local_user().await.with_token().await.new_session().await;
     session.start("echo started; sleep 600", "started").await;
     let mut shell =
@@ -166,7 +166,7 @@ async fn ctrl_c_on_a_queued_command_leaves_the_running_turn_alone() {
 
 #[tokio::test]
 async fn a_commands_output_is_printed_whole_or_the_status_says_otherwise() {
-    let server = Server::with("").await;
+    let server = Server::shared().await;
     let user = server.local_user().await.with_token().await;
     let numbers = |last: usize| (1..=last).map(|number| format!("{number}\n")).collect::<String>();
     // The reader holds back until the command has ended, so live output cannot keep up.

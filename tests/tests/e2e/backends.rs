@@ -206,7 +206,7 @@ async fn docker_keeps_the_contract() {
 }
 
 #[tokio::test]
-#[ignore = "needs root, for an engine of its own; scripts/test runs it then"]
+#[ignore = "needs root, for an engine of its own; scripts/test-slow runs it then"]
 async fn gvisor_keeps_the_contract_unless_it_hides_its_files() {
     let engine = OwnEngine::start("vfs").await;
     let image = Image::on(&engine.host, &format!("{TOOLS} dmesg"));
@@ -233,7 +233,7 @@ async fn the_imitation_of_fly_keeps_the_contract() {
 }
 
 #[tokio::test]
-#[ignore = "needs Fly's real service; scripts/test runs it when SPRITES_TOKEN is set"]
+#[ignore = "needs Fly's real service; scripts/test-slow runs it when SPRITES_TOKEN is set"]
 async fn the_real_fly_keeps_the_contract() {
     contract(&connect_to_fly("https://api.sprites.dev", &std::env::var("SPRITES_TOKEN").unwrap()).await).await;
 }

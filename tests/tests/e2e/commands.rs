@@ -8,7 +8,7 @@ use glovebox_tests::{assert_contains, json};
 
 #[tokio::test]
 async fn the_model_sees_clean_output_and_the_exit_code() {
-    let server = Server::with("").await;
+    let server = Server::shared().await;
     let session = server.session().await;
     for (command, output, code) in [
         ("pwd", "/workspace\n", 0),
@@ -44,7 +44,7 @@ async fn the_model_sees_clean_output_and_the_exit_code() {
 
 #[tokio::test]
 async fn output_is_live_and_stop_kills_the_command_and_the_queue() {
-    let server = Server::with("").await;
+    let server = Server::shared().await;
     let (session, seconds) = (server.session().await, unique_seconds());
     session.start(&format!("trap '' TERM; setsid sleep {seconds} & echo started; wait; touch late"), "started").await;
     assert_eq!(session.get("").await["sandbox"]["state"], "running");

@@ -15,6 +15,7 @@ fn documented(comment: &str) -> &'static str {
 }
 
 #[tokio::test]
+#[ignore = "builds five images; run scripts/test-slow"]
 async fn compose_serves_with_no_edit_takes_a_provider_and_keeps_everything() {
     let compose = Compose::prepare();
     compose.sh("docker compose up --build --wait --quiet-pull").await;

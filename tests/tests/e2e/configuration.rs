@@ -133,6 +133,7 @@ async fn the_examples_in_the_docs_are_valid() {
         .flat_map(|page| page.split("```toml\n").skip(1))
         .map(|rest| rest.split("```").next().unwrap())
         .collect();
+    assert!(pages.iter().all(|page| page.contains("```toml\n")));
     let quoted = examples.iter().flat_map(|example| example.split('"'));
     let secrets: Vec<_> = quoted.filter(|text| text.ends_with(".secret")).map(|file| (file, "dummy")).collect();
     let mut server = Server::prepare().files(&secrets).files(&[("cli", ""), ("shop/x", "")]);
@@ -187,7 +188,7 @@ async fn the_reference_has_every_key_and_variable() {
     // That module only sets variables, for git.
     let code: String = sources
         .iter()
-        .filter(|file| !file.ends_with("project/git.rs"))
+        .filter(|file| !file.ends_with("projects/git.rs"))
         .map(|file| std::fs::read_to_string(file).unwrap())
         .collect();
     for rest in code.split("\"GLOVEBOX_").skip(1) {

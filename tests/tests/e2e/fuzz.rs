@@ -176,6 +176,7 @@ async fn no_request_gets_a_write_past_the_gateway_or_the_token_back() {
 
     let with_token: Vec<_> = upstream.take().into_iter().filter(|request| request.contains(SECRET)).collect();
     assert!(!with_token.is_empty() && with_token.iter().all(|request| request.starts_with("GET ")), "{with_token:#?}");
+    assert_ne!(session.sh("grep -ac 'HTTP/1.1 200' answers; true").await, "0");
     assert_eq!(session.sh("grep -ac production answers; true").await, "0");
     assert!(!server.log().contains("panicked"));
 }

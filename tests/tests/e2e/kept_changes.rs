@@ -209,7 +209,7 @@ async fn a_hand_off_brings_the_work_but_no_secret_and_nothing_that_steers_git() 
 
 #[tokio::test]
 async fn every_file_in_out_is_kept() {
-    let server = Server::with("").await;
+    let server = Server::shared().await;
     let session = server.session().await;
     session.sh("for n in {1..250}; do echo $n > out/$n; done").await;
     session.archive_and_revive().await;

@@ -42,6 +42,7 @@ async fn cpu_is_capped_or_the_start_says_that_it_is_not() {
             ["cpu.cfs_quota_us", "cpu.max"].into_iter().flat_map(move |file| std::fs::read_to_string(group.join(file)))
         });
         let capped = quotas.into_iter().any(|quota| quota.starts_with("50000"));
+        assert!(capped || !account.is_root(), "root can always cap it");
         assert_ne!(capped, server.log().contains("CPU is not limited"), "{account:?}");
     }
 }

@@ -56,6 +56,12 @@ async fn the_data_of_version_1_opens_whole_on_both_databases() {
         let [archived, open] =
             ["archived", "open"].map(|name| Session { id: text(&then[name]).to_owned(), client: client.clone() });
         assert_eq!(archived.download(&format!("/outputs/{}", text(&then["long_call"]))).await.lines().count(), 3000);
+        assert_contains(&archived.download("/export?format=json").await, "Pool 7 is small.");
+        assert!(!archived.copy().await.download("/export?format=json").await.contains("Pool 7 is small."));
+        assert_eq!(
+            field(archived.get("/overview").await["standing"].as_array().unwrap(), "report", "cause"),
+            ["Pool 7 overflows."]
+        );
         archived.act("revive").await;
         assert_eq!(
             archived.sh("cat attachments/a.log out/found; echo ${#KEY}").await,

@@ -157,7 +157,7 @@ async fn every_route_admits_only_those_whom_it_is_for() {
 
 #[tokio::test]
 async fn the_openapi_document_is_whole() {
-    let server = glovebox_tests::server::Server::with("").await;
+    let server = glovebox_tests::server::Server::shared().await;
     let document = server.stranger().ok("GET", "/openapi.json", Value::Null).await;
     let text = document.to_string();
     for reference in text.split(r##""$ref":"#"##).skip(1).map(|rest| rest.split('"').next().unwrap()) {

@@ -56,7 +56,7 @@ async fn the_out_folder_follows_each_step_and_outlives_its_sandbox() {
 
 #[tokio::test]
 async fn what_cannot_be_kept_is_named_and_costs_nothing_else() {
-    let server = Server::with("").await;
+    let server = Server::shared().await;
     let session = server.session().await;
     let events = session.ask("!echo kept > out/a; mkfifo out/pipe; truncate -s 3G out/sparse").await;
     assert_eq!(field(&events, "file_not_saved", "path"), ["pipe", "sparse"]);

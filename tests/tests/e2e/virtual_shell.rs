@@ -153,7 +153,7 @@ async fn on_linux_the_kernel_filters_the_interpreter() {
 }
 
 #[tokio::test]
-#[ignore = "needs the build without the feature `linux`; scripts/test makes that and runs it"]
+#[ignore = "needs the build without the feature `linux`; scripts/test-slow makes that and runs it"]
 async fn the_build_for_other_systems_says_which_backends_it_has() {
     let mut server = Server::prepare();
     assert_contains(&server.refusal("").await, r#"needs Linux; set backend = "virtual""#);
@@ -215,6 +215,8 @@ async fn the_oldest_step_that_is_listed_can_be_undone() {
     let session = server.session().await;
     let first = session.run("touch a").await;
     session.sh("touch b").await;
-    session.undo(&first["call_id"]).await;
+    let listed = session.get("/undo").await["call_ids"].clone();
+    assert_eq!((listed.as_array().unwrap().len(), &listed[1]), (2, &first["call_id"]));
+    session.undo(&listed[1]).await;
     assert_eq!(session.sh("ls").await, "out");
 }

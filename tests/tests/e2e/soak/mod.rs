@@ -158,7 +158,7 @@ async fn assert_nothing_is_left(server: &mut Server) {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs root, to mount a disk that it can fill; scripts/test runs it then"]
+#[ignore = "needs root, to mount a disk that it can fill; scripts/test-slow runs it then"]
 async fn fifty_users_lose_nothing_while_everything_breaks() {
     let (seed, rounds) = (setting("GLOVEBOX_TEST_SEED", 1), setting("GLOVEBOX_TEST_ROUNDS", 1));
     let (issuer, model, failing) = (Issuer::start().await, Model::start().await, Arc::<AtomicBool>::default());
