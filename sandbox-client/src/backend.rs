@@ -12,7 +12,7 @@ use sandbox_protocol::secrets::WireSecret;
 use sandbox_protocol::{Changes, Network, Status};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Command, Error, Exit, OutputSink, Survey};
+use crate::{Command, Error, Exit, OutputSink, Result, Survey};
 
 /// Shell code for the folder that stands for the sandbox's root. Where it is isolated, that is empty.
 pub const ROOT: &str = r#""${GLOVEBOX_ROOT-}""#;
@@ -56,7 +56,7 @@ pub struct Capabilities {
     pub contained_commands: bool,
     /// Secrets are masked in the files that a command wrote.
     pub secret_wiping: bool,
-    /// A gateway asks a judge about all that leaves, and can keep a token sealed.
+    /// A gateway asks the gate about all that leaves, and can keep a token sealed.
     pub gate: bool,
 }
 
@@ -121,37 +121,37 @@ pub trait Backend: Send + Sync {
 
     /// Creates the sandbox with its network list in force. The name must never have been used:
     /// that makes it safe to adopt what an earlier attempt with an unknown outcome left.
-    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error>;
+    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>>;
 
     /// A handle that makes no request. Its calls give [`Error::Gone`] if there is no such sandbox.
     fn open(&self, name: &str) -> Arc<dyn Sandbox>;
 
-    async fn list(&self, prefix: &str) -> Result<Vec<Listed>, Error>;
+    async fn list(&self, prefix: &str) -> Result<Vec<Listed>>;
 
     /// Succeeds if the sandbox is already gone.
-    async fn destroy(&self, name: &str) -> Result<(), Error>;
+    async fn destroy(&self, name: &str) -> Result<()>;
 
     /// Turns a sandbox's files into a layer that others can start from, and destroys the sandbox.
-    async fn publish_layer(&self, _sandbox: &str, _layer: &str) -> Result<(), Error> {
+    async fn publish_layer(&self, _sandbox: &str, _layer: &str) -> Result<()> {
         Err(Error::Unsupported("shared layers"))
     }
 
-    async fn layers(&self) -> Result<Vec<String>, Error> {
+    async fn layers(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
     /// Leaves the layer alone while any sandbox stands on it.
-    async fn remove_layer_if_unused(&self, _layer: &str) -> Result<(), Error> {
+    async fn remove_layer_if_unused(&self, _layer: &str) -> Result<()> {
         Err(Error::Unsupported("shared layers"))
     }
 
     /// Called regularly, for a backend that has no process of its own to put idle sandboxes to rest.
-    async fn maintain(&self, _prefix: &str) -> Result<(), Error> {
+    async fn maintain(&self, _prefix: &str) -> Result<()> {
         Ok(())
     }
 
     /// Fails unless sandboxes can join this network.
-    async fn check_named_network(&self, _name: &str) -> Result<(), Error> {
+    async fn check_named_network(&self, _name: &str) -> Result<()> {
         Err(Error::Unsupported("named networks"))
     }
 }
@@ -159,60 +159,60 @@ pub trait Backend: Send + Sync {
 #[async_trait]
 pub trait Sandbox: Send + Sync {
     /// Runs a command to its end, or kills it once `stop` is cancelled.
-    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error>;
+    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit>;
 
     /// Kills every running command, whoever started it.
-    async fn end_commands(&self) -> Result<(), Error>;
+    async fn end_commands(&self) -> Result<()>;
 
-    async fn read(&self, path: &str) -> Result<ByteStream, Error>;
+    async fn read(&self, path: &str) -> Result<ByteStream>;
 
     /// What a folder holds, by name; or a file alone. Links inside a folder are not followed.
-    async fn list(&self, path: &str) -> Result<Vec<FileInfo>, Error>;
+    async fn list(&self, path: &str) -> Result<Vec<FileInfo>>;
 
     /// Creates missing folders, and keeps the mode of a file that exists.
-    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error>;
+    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<()>;
 
     /// Extracts a tar stream at the root.
-    async fn unpack(&self, tar: ByteStream) -> Result<(), Error>;
+    async fn unpack(&self, tar: ByteStream) -> Result<()>;
 
     /// The files, folders and links at and under `root`, which need not exist. Links are not followed.
-    async fn survey(&self, root: &str) -> Result<Survey, Error>;
+    async fn survey(&self, root: &str) -> Result<Survey>;
 
     /// Writes a tar file of these entries of a survey of `root`, for [`Self::unpack`]. A folder goes in without what it
     /// holds. It may fail past `limit` bytes.
-    async fn pack(&self, root: &str, paths: Vec<PathBuf>, tar: File, limit: u64) -> Result<(), Error>;
+    async fn pack(&self, root: &str, paths: Vec<PathBuf>, tar: File, limit: u64) -> Result<()>;
 
-    async fn set_network(&self, network: &Network) -> Result<(), Error> {
+    async fn set_network(&self, network: &Network) -> Result<()> {
         network.allowed.first().map_or(Ok(()), |_| Err(Error::Unsupported("a network list")))
     }
 
     /// Leaves any other named network.
-    async fn join_network(&self, name: Option<&str>) -> Result<(), Error> {
+    async fn join_network(&self, name: Option<&str>) -> Result<()> {
         name.map_or(Ok(()), |_| Err(Error::Unsupported("named networks")))
     }
 
     /// Saves the filesystem's state and returns the checkpoint's id. With `secret_wiping`, it keeps none
     /// of the given secrets that a running or interrupted command has written.
-    async fn checkpoint(&self, _wipe: &[WireSecret]) -> Result<String, Error> {
+    async fn checkpoint(&self, _wipe: &[WireSecret]) -> Result<String> {
         Err(Error::Unsupported("checkpoints"))
     }
 
     /// The ids of the checkpoints that have not expired, newest first.
-    async fn checkpoints(&self) -> Result<Vec<String>, Error>;
+    async fn checkpoints(&self) -> Result<Vec<String>>;
 
     /// Ends every running command and puts the filesystem back.
-    async fn restore(&self, _checkpoint: &str) -> Result<(), Error> {
+    async fn restore(&self, _checkpoint: &str) -> Result<()> {
         Err(Error::Unsupported("checkpoints"))
     }
 
     /// How the filesystem differs now from a checkpoint.
-    async fn changes_since(&self, _checkpoint: &str) -> Result<Changes, Error> {
+    async fn changes_since(&self, _checkpoint: &str) -> Result<Changes> {
         Err(Error::Unsupported("listing changes"))
     }
 }
 
 /// For the `create` of a backend that can honour nothing in a spec but its name.
-pub(crate) fn require_plain(spec: &Spec) -> Result<(), Error> {
+pub(crate) fn require_plain(spec: &Spec) -> Result<()> {
     let is_plain = spec.layer.is_none() && spec.network.allowed.is_empty() && spec.named_network.is_none();
     is_plain.then_some(()).ok_or(Error::Unsupported("layers or a network setting"))
 }

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// No variant holds a URL: an exec URL is not for logs or models.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

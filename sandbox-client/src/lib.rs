@@ -14,6 +14,6 @@ pub mod websocket;
 
 pub use backend::{Backend, ByteStream, Capabilities, FileInfo, FileKind, Listed, ROOT, Reach, Sandbox, Spec};
 pub use command::{Command, EnvName, Exit, GateChannel, InvalidEnvName, OutputSink};
-pub use error::Error;
+pub use error::{Error, Result};
 pub use shell::{quoted, quoted_path};
 pub use survey::{Stamp, Survey};

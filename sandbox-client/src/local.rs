@@ -22,8 +22,8 @@ use tokio_util::sync::CancellationToken;
 use crate::backend::require_plain;
 use crate::supervised::{Piece, Supervised};
 use crate::{
-    Backend, ByteStream, Capabilities, Command, Error, Exit, FileInfo, FileKind, Listed, OutputSink, Sandbox, Spec,
-    Stamp, Survey,
+    Backend, ByteStream, Capabilities, Command, Error, Exit, FileInfo, FileKind, Listed, OutputSink, Result, Sandbox,
+    Spec, Stamp, Survey,
 };
 
 /// All that a command inherits. The server's own secrets, and the SSH agent, are not among it.
@@ -60,13 +60,13 @@ pub struct Local {
 
 impl Local {
     /// It keeps its sandboxes in `folder`, which must be an absolute path.
-    pub async fn new(folder: &Path) -> Result<Self, Error> {
+    pub async fn new(folder: &Path) -> Result<Self> {
         fs::create_dir_all(folder).await.map_err(Error::failed)?;
         let capabilities = Capabilities { programs: true, durable: true, ..Capabilities::default() };
         Ok(Self { folder: folder.to_owned(), running: Running::default(), capabilities })
     }
 
-    fn root_of(&self, name: &str) -> Result<PathBuf, Error> {
+    fn root_of(&self, name: &str) -> Result<PathBuf> {
         let is_plain = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         is_plain.then(|| self.folder.join(name)).ok_or_else(|| Error::invalid("that is no sandbox's name"))
     }
@@ -78,7 +78,7 @@ impl Backend for Local {
         &self.capabilities
     }
 
-    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
+    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>> {
         require_plain(spec)?;
         fs::create_dir_all(self.root_of(&spec.name)?.join("workspace")).await.map_err(Error::failed)?;
         Ok(self.open(&spec.name))
@@ -88,7 +88,7 @@ impl Backend for Local {
         Arc::new(Folder { root: self.root_of(name).unwrap_or_default(), running: self.running.clone() })
     }
 
-    async fn list(&self, prefix: &str) -> Result<Vec<Listed>, Error> {
+    async fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
         let (mut entries, mut listed) = (fs::read_dir(&self.folder).await.map_err(Error::failed)?, Vec::new());
         while let Some(entry) = entries.next_entry().await.map_err(Error::failed)? {
             let name = entry.file_name().into_string().ok().filter(|name| name.starts_with(prefix));
@@ -98,7 +98,7 @@ impl Backend for Local {
     }
 
     /// It follows no link, so the checkouts that the folder points to are safe.
-    async fn destroy(&self, name: &str) -> Result<(), Error> {
+    async fn destroy(&self, name: &str) -> Result<()> {
         let root = self.root_of(name)?;
         self.running.lock().remove(&root).inspect(|commands| commands.cancel());
         let mut removed = fs::remove_dir_all(&root).await;
@@ -121,11 +121,11 @@ struct Folder {
 }
 
 impl Folder {
-    fn check_exists(&self) -> Result<(), Error> {
+    fn check_exists(&self) -> Result<()> {
         self.root.is_dir().then_some(()).ok_or(Error::Gone)
     }
 
-    fn locate(&self, path: &str) -> Result<PathBuf, Error> {
+    fn locate(&self, path: &str) -> Result<PathBuf> {
         self.check_exists()?;
         let is_own = OWN_FOLDERS.iter().any(|folder| Path::new(path).starts_with(folder));
         Ok(if is_own { self.root.join(path.trim_start_matches('/')) } else { path.into() })
@@ -158,7 +158,7 @@ async fn refuse_special(place: &Path) -> std::io::Result<()> {
 
 #[async_trait]
 impl Sandbox for Folder {
-    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error> {
+    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit> {
         self.check_exists()?;
         let supervised = Supervised::new(&command)?;
         let mut child = self.start(&supervised.argv(SWEEP)).map_err(|error| Error::failed(format!("bash: {error}")))?;
@@ -187,19 +187,19 @@ impl Sandbox for Folder {
         exit.ok_or(Error::OutcomeUnknown)
     }
 
-    async fn end_commands(&self) -> Result<(), Error> {
+    async fn end_commands(&self) -> Result<()> {
         self.running.lock().remove(&self.root).inspect(|commands| commands.cancel());
         Ok(())
     }
 
-    async fn read(&self, path: &str) -> Result<ByteStream, Error> {
+    async fn read(&self, path: &str) -> Result<ByteStream> {
         let place = self.locate(path)?;
         refuse_special(&place).await.map_err(|error| Error::of_file(path, &error))?;
         let file = fs::File::open(place).await.map_err(|error| Error::of_file(path, &error))?;
         Ok(ReaderStream::with_capacity(file, 64 << 10).boxed())
     }
 
-    async fn list(&self, path: &str) -> Result<Vec<FileInfo>, Error> {
+    async fn list(&self, path: &str) -> Result<Vec<FileInfo>> {
         let place = self.locate(path)?;
         let listing = async {
             let metadata = fs::metadata(&place).await?;
@@ -219,7 +219,7 @@ impl Sandbox for Folder {
         listing.await.map_err(|error| Error::of_file(path, &error))
     }
 
-    async fn write(&self, path: &str, _size: u64, content: ByteStream) -> Result<(), Error> {
+    async fn write(&self, path: &str, _size: u64, content: ByteStream) -> Result<()> {
         let place = self.locate(path)?;
         let written = async {
             refuse_special(&place).await?;
@@ -229,14 +229,14 @@ impl Sandbox for Folder {
         written.await.map(drop).map_err(|error| Error::of_file(path, &error))
     }
 
-    async fn unpack(&self, tar: ByteStream) -> Result<(), Error> {
+    async fn unpack(&self, tar: ByteStream) -> Result<()> {
         self.check_exists()?;
         let (reader, root) = (SyncIoBridge::new(StreamReader::new(tar)), self.root.clone());
         let unpacked = tokio::task::spawn_blocking(move || tar::Archive::new(reader).unpack(root)).await;
         unpacked.map_err(Error::failed)?.map_err(Error::failed)
     }
 
-    async fn survey(&self, root: &str) -> Result<Survey, Error> {
+    async fn survey(&self, root: &str) -> Result<Survey> {
         self.check_exists()?;
         let (top, mut unseen) = (self.root.clone(), vec![self.locate(root)?]);
         let walk = move || -> std::io::Result<_> {
@@ -261,7 +261,7 @@ impl Sandbox for Folder {
         tokio::task::spawn_blocking(walk).await.map_err(Error::failed)?.map_err(Error::failed)
     }
 
-    async fn pack(&self, _root: &str, paths: Vec<PathBuf>, tar: std::fs::File, _limit: u64) -> Result<(), Error> {
+    async fn pack(&self, _root: &str, paths: Vec<PathBuf>, tar: std::fs::File, _limit: u64) -> Result<()> {
         let (top, mut tar) = (self.root.clone(), tar::Builder::new(tar));
         tar.follow_symlinks(false);
         tar.sparse(false);
@@ -272,7 +272,7 @@ impl Sandbox for Folder {
         tokio::task::spawn_blocking(write).await.map_err(Error::failed)?.map_err(Error::failed)
     }
 
-    async fn checkpoints(&self) -> Result<Vec<String>, Error> {
+    async fn checkpoints(&self) -> Result<Vec<String>> {
         self.check_exists().map(|()| Vec::new())
     }
 }

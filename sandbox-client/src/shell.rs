@@ -3,7 +3,7 @@
 
 use secrecy::ExposeSecret;
 
-use crate::{Command, Error};
+use crate::{Command, Error, Result};
 
 /// Reads `NAME=value` records, an empty record, the prelude and the script. Cut-off input runs nothing.
 /// It is one line, because bash counts the script's lines from that of the `eval`.
@@ -14,7 +14,7 @@ pub const READER: &str = concat!(
 );
 
 /// What [`READER`] reads. With `keeps_input`, the script gets whatever follows.
-pub fn preamble(command: &Command, keeps_input: bool) -> Result<Vec<u8>, Error> {
+pub fn preamble(command: &Command, keeps_input: bool) -> Result<Vec<u8>> {
     let close_stdin = if keeps_input { "" } else { "exec </dev/null; " };
     let variables = command.env.iter().map(|(name, value)| format!("{name}={}", value.expose_secret()));
     let mut preamble = Vec::new();

@@ -11,7 +11,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
 use crate::shell::{self, READER};
-use crate::{Command, Error, Exit, OutputSink};
+use crate::{Command, Error, Exit, OutputSink, Result};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_REPORT: usize = 4096;
@@ -45,7 +45,7 @@ pub struct Supervised {
 }
 
 impl Supervised {
-    pub fn new(command: &Command) -> Result<Self, Error> {
+    pub fn new(command: &Command) -> Result<Self> {
         if !command.secrets.sealed.is_empty() {
             return Err(Error::Unsupported("sealed credentials"));
         }

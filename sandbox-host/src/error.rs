@@ -31,6 +31,8 @@ pub enum StartError {
     System(#[from] SystemError),
 }
 
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

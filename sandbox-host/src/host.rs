@@ -14,7 +14,7 @@ use sandbox_protocol::authorities::Authorities;
 use tokio::io::AsyncReadExt;
 
 use crate::command::{self, Program};
-use crate::error::{Context, Error, StartError};
+use crate::error::{Context, Error, Result, StartError};
 use crate::gateway::Dialer;
 use crate::machine::purge::purge;
 use crate::machine::{Machine, cannot_isolate};
@@ -42,7 +42,7 @@ pub struct Name(String);
 impl TryFrom<String> for Name {
     type Error = Error;
 
-    fn try_from(name: String) -> Result<Self, Error> {
+    fn try_from(name: String) -> Result<Self> {
         let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         match (1..=63).contains(&name.len()) && name.chars().all(allowed) {
             true => Ok(Self(name)),
@@ -52,12 +52,8 @@ impl TryFrom<String> for Name {
 }
 
 fn identity(labels: Vec<String>, shared_layer: Option<String>) -> Identity {
-    Identity {
-        id: format!("sprite-{:032x}", rand::random::<u128>()),
-        created_at: SystemTime::now(),
-        labels,
-        shared_layer,
-    }
+    let id = format!("sprite-{:032x}", rand::random::<u128>());
+    Identity { id, created_at: SystemTime::now(), labels, shared_layer }
 }
 
 fn lasting_id(file: &Path) -> io::Result<String> {
@@ -125,7 +121,7 @@ impl Host {
         self.sandboxes.lock()
     }
 
-    pub fn get(&self, name: &str) -> Result<Arc<Sandbox>, Error> {
+    pub fn get(&self, name: &str) -> Result<Arc<Sandbox>> {
         self.table().get(name).cloned().ok_or(Error::NoSuchSprite)
     }
 
@@ -136,8 +132,8 @@ impl Host {
 
     async fn admitting<T: Send + 'static>(
         self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (host, admission) = (self.clone(), self.admission.clone().lock_owned().await);
         let task = tokio::task::spawn_blocking(move || {
             let _admission = admission;
@@ -151,7 +147,7 @@ impl Host {
         Name(name): Name,
         labels: Vec<String>,
         layer: Option<Name>,
-    ) -> Result<Arc<Sandbox>, Error> {
+    ) -> Result<Arc<Sandbox>> {
         self.admitting(move |host| {
             if host.get(&name).is_ok() {
                 return Err(Error::Conflict(format!("a sprite named {name} exists")));
@@ -172,7 +168,7 @@ impl Host {
     }
 
     /// With `keep_as`, the sandbox's files become that shared layer, unless it exists already.
-    pub async fn destroy(self: &Arc<Self>, sandbox: Arc<Sandbox>, keep_as: Option<Name>) -> Result<(), Error> {
+    pub async fn destroy(self: &Arc<Self>, sandbox: Arc<Sandbox>, keep_as: Option<Name>) -> Result<()> {
         let target = keep_as.map(|layer| self.layer_path(&layer)).filter(|path| !path.exists());
         let host = self.clone();
         let task = tokio::spawn(async move {
@@ -189,11 +185,11 @@ impl Host {
         self.machine.paths.shared_layers().join(layer)
     }
 
-    pub fn layers(&self) -> Result<Vec<String>, Error> {
+    pub fn layers(&self) -> Result<Vec<String>> {
         Ok(names_in(&self.machine.paths.shared_layers()).context("list the layers")?)
     }
 
-    pub async fn remove_layer(self: &Arc<Self>, layer: Name) -> Result<(), Error> {
+    pub async fn remove_layer(self: &Arc<Self>, layer: Name) -> Result<()> {
         let discarded = self.admitting(move |host| {
             if host.all().iter().any(|sandbox| sandbox.identity.shared_layer.as_ref() == Some(&layer.0)) {
                 return Err(Error::Conflict("a sprite stands on this layer".into()));
@@ -230,7 +226,7 @@ impl Host {
         tokio::join!(cool, sync);
     }
 
-    async fn sync(&self) -> Result<(), Error> {
+    async fn sync(&self) -> Result<()> {
         let mut unsynced = Vec::new();
         for sandbox in self.all() {
             if let Ok(Some(point)) = sandbox.sync_point().await {
@@ -257,7 +253,7 @@ impl Host {
     }
 }
 
-fn report(outcome: Result<(), Error>) {
+fn report(outcome: Result<()>) {
     match outcome {
         Ok(()) | Err(Error::NoSuchSprite) => {}
         Err(error) => tracing::error!("{error}"),
@@ -265,7 +261,7 @@ fn report(outcome: Result<(), Error>) {
 }
 
 /// Runs a real command in a real sandbox, so that a machine that cannot is known at start.
-async fn probe(machine: &Arc<Machine>, dialer: &Arc<Dialer>) -> Result<(), Error> {
+async fn probe(machine: &Arc<Machine>, dialer: &Arc<Dialer>) -> Result<()> {
     let sandbox = Sandbox::create(machine, dialer, PROBE, identity(Vec::new(), None)).context("create a sandbox")?;
     let argv = ["bash", "-c", "exit 0"].map(str::to_owned).into();
     let outcome = async {

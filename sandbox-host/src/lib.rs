@@ -1,4 +1,4 @@
-//! The hands: a daemon that serves the Sprites API on Linux namespaces, overlayfs and cgroups.
+//! The sandbox host: a daemon that serves the Sprites API on Linux namespaces, overlayfs and cgroups.
 //!
 //! Imports run `api → host → sandbox → command, gateway, layers → machine, filter → sys`.
 

@@ -2,6 +2,7 @@
 //! A field or type marked "extension" is unknown to Fly's service.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::secrets::{Secrets, Traffic, Verdict, WireSecret};
 
@@ -33,13 +34,12 @@ pub struct Extensions {
     pub host_id: String,
 }
 
+#[skip_serializing_none]
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct CreateSprite {
     pub name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub labels: Option<Vec<String>>,
     /// Extension.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layer: Option<String>,
 }
 
@@ -53,6 +53,7 @@ pub enum Status {
     Cold,
 }
 
+#[skip_serializing_none]
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sprite {
@@ -64,9 +65,7 @@ pub struct Sprite {
     pub created_at: String,
     pub updated_at: String,
     /// Extension: when a crash of the machine last cost the sandbox its most recent changes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rolled_back_at: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub labels: Option<Vec<String>>,
 }
 
@@ -113,16 +112,13 @@ pub struct NetworkPolicy {
     pub gated_except: Option<Vec<String>>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rule {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<Action>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub include: Option<String>,
     /// Extension.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
 }
 

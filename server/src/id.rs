@@ -1,5 +1,6 @@
 //! Ids, each with a type of its own, and random secrets and digests.
 
+use derive_more::{Deref, Display, From};
 use std::io;
 
 use bytes::Bytes;
@@ -12,31 +13,12 @@ macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident = $prefix:literal,)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-        #[derive(utoipa::ToSchema)]
+        #[derive(Deref, Display, From, utoipa::ToSchema)]
+        #[deref(forward)]
         pub struct $name(String);
 
         impl Id for $name {
             const PREFIX: &str = $prefix;
-        }
-
-        impl From<String> for $name {
-            fn from(text: String) -> Self {
-                Self(text)
-            }
-        }
-
-        impl std::ops::Deref for $name {
-            type Target = str;
-
-            fn deref(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                self.0.fmt(f)
-            }
         }
     )*};
 }

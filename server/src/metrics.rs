@@ -43,8 +43,8 @@ impl Default for Metrics {
                 metric
             }};
         }
-        let (family, seconds) =
-            (Family::<Labels, Counter>::default, || Histogram::new(exponential_buckets(0.002, 4.0, 10)));
+        let family = Family::<Labels, Counter>::default;
+        let seconds = || Histogram::new(exponential_buckets(0.002, 4.0, 10));
         Self {
             requests: register!("http_requests", "Requests, by route and status", family()),
             request_seconds: register!("http_request_seconds", "Time to a request's answer", seconds()),
@@ -73,11 +73,9 @@ impl Metrics {
             EventKind::TurnFinished { reason, usage, .. } => {
                 count(&self.turns, "reason", reason, 1);
                 let usage = usage.unwrap_or_default();
-                for (kind, tokens) in
-                    [("input", usage.input_tokens), ("cached", usage.cached_tokens), ("output", usage.output_tokens)]
-                {
-                    count(&self.tokens, "kind", kind, tokens);
-                }
+                count(&self.tokens, "kind", "input", usage.input_tokens);
+                count(&self.tokens, "kind", "cached", usage.cached_tokens);
+                count(&self.tokens, "kind", "output", usage.output_tokens);
             }
             EventKind::ToolFinished { outcome, duration_ms, .. } => {
                 count(&self.calls, "failed", outcome.is_error, 1);

@@ -1,10 +1,13 @@
 //! Whose a session is, and who has done something.
 
+use derive_more::{Display, From};
+
 use crate::id::UserId;
 
 /// The owner of a session. Its commands run with this principal's credentials, and with nobody else's.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display, From)]
 pub enum Principal {
+    #[from(String)]
     Person(UserId),
 }
 
@@ -13,18 +16,6 @@ impl Principal {
     pub fn id(&self) -> &UserId {
         let Self::Person(id) = self;
         id
-    }
-}
-
-impl From<String> for Principal {
-    fn from(id: String) -> Self {
-        Self::Person(id.into())
-    }
-}
-
-impl std::fmt::Display for Principal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.id().fmt(f)
     }
 }
 

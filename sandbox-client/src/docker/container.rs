@@ -12,7 +12,7 @@ use sandbox_protocol::secrets::WireSecret;
 use tokio_util::sync::CancellationToken;
 
 use super::engine::{Engine, NO_NETWORK, checkpoints_of, tolerate};
-use crate::{ByteStream, Command, Error, Exit, FileInfo, OutputSink, Sandbox, Survey};
+use crate::{ByteStream, Command, Error, Exit, FileInfo, OutputSink, Result, Sandbox, Survey};
 
 pub struct Container {
     pub name: String,
@@ -25,7 +25,7 @@ impl Container {
     }
 
     /// Finishes a replacement that a crash cut short.
-    pub(super) async fn inspect(&self) -> Result<ContainerInspectResponse, Error> {
+    pub(super) async fn inspect(&self) -> Result<ContainerInspectResponse> {
         let api = &self.engine.api;
         if let Some(found) = tolerate(&[404], api.inspect_container(&self.name, None).await)? {
             return Ok(found);
@@ -42,12 +42,12 @@ impl Container {
         }
     }
 
-    async fn network(&self) -> Result<Option<String>, Error> {
+    async fn network(&self) -> Result<Option<String>> {
         Ok(self.inspect().await?.host_config.and_then(|host| host.network_mode).filter(|mode| mode != NO_NETWORK))
     }
 
     /// The new container exists before the old one goes, so no moment is without the files.
-    async fn replace(&self, checkpoint: &str, network: Option<&str>) -> Result<(), Error> {
+    async fn replace(&self, checkpoint: &str, network: Option<&str>) -> Result<()> {
         let image = format!("{}:{checkpoint}", checkpoints_of(&self.name));
         self.engine.remove_container(&self.replacement_name()).await?;
         self.engine.create(&self.replacement_name(), &self.name, &image, network).await?;
@@ -58,7 +58,7 @@ impl Container {
 
 #[async_trait]
 impl Sandbox for Container {
-    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error> {
+    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit> {
         let wipe = &command.secrets.wipe;
         let secrets_in_use = self.engine.secrets_in_use(&self.name);
         let _in_use = if wipe.is_empty() { None } else { Some(secrets_in_use.read().await) };
@@ -70,42 +70,42 @@ impl Sandbox for Container {
         Ok(exit)
     }
 
-    async fn end_commands(&self) -> Result<(), Error> {
+    async fn end_commands(&self) -> Result<()> {
         self.engine.stop(&self.name).await
     }
 
-    async fn read(&self, path: &str) -> Result<ByteStream, Error> {
+    async fn read(&self, path: &str) -> Result<ByteStream> {
         self.download(path).await
     }
 
-    async fn list(&self, path: &str) -> Result<Vec<FileInfo>, Error> {
+    async fn list(&self, path: &str) -> Result<Vec<FileInfo>> {
         self.describe(path).await
     }
 
-    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {
+    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<()> {
         self.upload_file(path, size, content).await
     }
 
-    async fn unpack(&self, tar: ByteStream) -> Result<(), Error> {
+    async fn unpack(&self, tar: ByteStream) -> Result<()> {
         self.upload(tar).await
     }
 
-    async fn survey(&self, root: &str) -> Result<Survey, Error> {
+    async fn survey(&self, root: &str) -> Result<Survey> {
         self.survey_of(root).await
     }
 
-    async fn pack(&self, root: &str, paths: Vec<PathBuf>, tar: File, _limit: u64) -> Result<(), Error> {
+    async fn pack(&self, root: &str, paths: Vec<PathBuf>, tar: File, _limit: u64) -> Result<()> {
         self.pack_into(root, paths, tar).await
     }
 
-    async fn join_network(&self, name: Option<&str>) -> Result<(), Error> {
+    async fn join_network(&self, name: Option<&str>) -> Result<()> {
         if self.network().await?.as_deref() != name {
             self.replace(&self.checkpoint(&[]).await?, name).await?;
         }
         Ok(())
     }
 
-    async fn checkpoint(&self, wipe: &[WireSecret]) -> Result<String, Error> {
+    async fn checkpoint(&self, wipe: &[WireSecret]) -> Result<String> {
         self.inspect().await?;
         // A commit cannot be masked afterwards, so nothing may write a secret between the search and it.
         let secrets_in_use = self.engine.secrets_in_use(&self.name);
@@ -123,14 +123,14 @@ impl Sandbox for Container {
         Ok(id)
     }
 
-    async fn checkpoints(&self) -> Result<Vec<String>, Error> {
+    async fn checkpoints(&self) -> Result<Vec<String>> {
         self.inspect().await?;
         let mut ids = self.engine.tags(&checkpoints_of(&self.name)).await?;
         ids.truncate(self.engine.settings.checkpoints);
         Ok(ids)
     }
 
-    async fn restore(&self, checkpoint: &str) -> Result<(), Error> {
+    async fn restore(&self, checkpoint: &str) -> Result<()> {
         let network = self.network().await?;
         if !self.engine.tags(&checkpoints_of(&self.name)).await?.iter().any(|id| id == checkpoint) {
             return Err(Error::no_checkpoint(checkpoint));

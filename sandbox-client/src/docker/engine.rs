@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
 use super::Settings;
-use crate::Error;
+use crate::{Error, Result};
 
 /// On every container and checkpoint, with the sandbox's name. On a layer it is empty.
 pub const LABEL: &str = "glovebox.sandbox";
@@ -72,7 +72,7 @@ impl From<ApiError> for Error {
 }
 
 /// `None` for an answer with one of these statuses.
-pub fn tolerate<T>(statuses: &[u16], answer: Result<T, ApiError>) -> Result<Option<T>, Error> {
+pub fn tolerate<T>(statuses: &[u16], answer: Result<T, ApiError>) -> Result<Option<T>> {
     match answer {
         Err(ApiError::DockerResponseServerError { status_code, .. }) if statuses.contains(&status_code) => Ok(None),
         other => Ok(Some(other?)),
@@ -92,7 +92,7 @@ fn strings(items: &[&str]) -> Option<Vec<String>> {
 }
 
 impl Engine {
-    pub async fn connect(settings: Settings) -> Result<Self, Error> {
+    pub async fn connect(settings: Settings) -> Result<Self> {
         let api = match &settings.host {
             Some(host) => bollard::Docker::connect_with_host(host)?,
             None => bollard::Docker::connect_with_defaults()?,
@@ -132,13 +132,7 @@ impl Engine {
     }
 
     /// Nothing of a command is in this configuration, where `docker inspect` and every commit would show it.
-    pub async fn create(
-        &self,
-        container: &str,
-        sandbox: &str,
-        image: &str,
-        network: Option<&str>,
-    ) -> Result<(), Error> {
+    pub async fn create(&self, container: &str, sandbox: &str, image: &str, network: Option<&str>) -> Result<()> {
         let Settings { memory, disk, processes, cpus, runtime, .. } = &self.settings;
         let host_config = HostConfig {
             // The image's volumes are in no commit, so a successor takes them over.
@@ -174,11 +168,11 @@ impl Engine {
     }
 
     /// Ends every process in it. Its files stay.
-    pub async fn stop(&self, container: &str) -> Result<(), Error> {
+    pub async fn stop(&self, container: &str) -> Result<()> {
         tolerate(&[409], self.api.kill_container(container, None).await).map(drop)
     }
 
-    pub async fn remove_container(&self, container: &str) -> Result<(), Error> {
+    pub async fn remove_container(&self, container: &str) -> Result<()> {
         let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
         match self.api.remove_container(container, Some(options)).await {
             Err(ApiError::DockerResponseServerError { status_code: 404, .. }) if self.lacks(container).await? => Ok(()),
@@ -187,7 +181,7 @@ impl Engine {
     }
 
     /// Whether the engine's own list has no container of that name or id.
-    pub async fn lacks(&self, container: &str) -> Result<bool, Error> {
+    pub async fn lacks(&self, container: &str) -> Result<bool> {
         let options = ListContainersOptions { all: true, filters: Some(labelled(None)), ..Default::default() };
         let listed = self.api.list_containers(Some(options)).await?;
         let mut names = listed.iter().flat_map(|found| found.names.iter().flatten().chain(&found.id));
@@ -195,7 +189,7 @@ impl Engine {
     }
 
     /// It does not pause the container, which would refuse new commands meanwhile.
-    pub async fn commit(&self, container: &str, label: &str, repository: &str, tag: &str) -> Result<(), Error> {
+    pub async fn commit(&self, container: &str, label: &str, repository: &str, tag: &str) -> Result<()> {
         let options = CommitContainerOptions {
             container: Some(container.to_owned()),
             repo: Some(repository.to_owned()),
@@ -208,12 +202,12 @@ impl Engine {
         Ok(self.api.commit_container(options, config).await.map(drop)?)
     }
 
-    pub async fn images(&self, filters: Filters) -> Result<Vec<ImageSummary>, Error> {
+    pub async fn images(&self, filters: Filters) -> Result<Vec<ImageSummary>> {
         Ok(self.api.list_images(Some(ListImagesOptions { filters: Some(filters), ..Default::default() })).await?)
     }
 
     /// In descending order.
-    pub async fn tags(&self, repository: &str) -> Result<Vec<String>, Error> {
+    pub async fn tags(&self, repository: &str) -> Result<Vec<String>> {
         let images = self.images([("reference".to_owned(), vec![repository.to_owned()])].into()).await?;
         let names = images.iter().flat_map(|image| &image.repo_tags);
         let mut tags: Vec<_> = names.filter_map(|name| name.strip_prefix(repository)?.strip_prefix(':')).collect();
@@ -222,7 +216,7 @@ impl Engine {
     }
 
     /// Without `force`, an image that a container uses stays.
-    pub async fn remove_image(&self, image: &str, force: bool) -> Result<(), Error> {
+    pub async fn remove_image(&self, image: &str, force: bool) -> Result<()> {
         let options = RemoveImageOptions { force, ..Default::default() };
         tolerate(&[404, 409], self.api.remove_image(image, Some(options), None).await).map(drop)
     }

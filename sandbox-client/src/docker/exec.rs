@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::container::Container;
 use super::engine::tolerate;
 use crate::supervised::{Piece, Supervised};
-use crate::{Command, Error, Exit, OutputSink};
+use crate::{Command, Error, Exit, OutputSink, Result};
 
 /// Kills every process that no other running command accounts for, by descent, by its mark, or by being older
 /// than this one. So clearing one's environment or leaving one's session is no escape. A process that the engine
@@ -66,7 +66,7 @@ impl Container {
         command: &Command,
         output: OutputSink<'_>,
         stop: &CancellationToken,
-    ) -> Result<Exit, Error> {
+    ) -> Result<Exit> {
         let (api, supervised) = (&self.engine.api, Supervised::new(command)?);
         let _in_use = self.engine.claim_use(&self.name).await;
         let options = CreateExecOptions {

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::container::Container;
 use super::engine::tolerate;
-use crate::{ByteStream, Command, EnvName, Error, FileInfo, FileKind};
+use crate::{ByteStream, Command, EnvName, Error, FileInfo, FileKind, Result};
 
 /// Bits of Go's `FileMode`.
 const IS_FOLDER: u32 = 1 << 31;
@@ -35,7 +35,7 @@ for name; do
 done"#;
 
 impl Container {
-    pub(super) async fn stat(&self, path: &str) -> Result<Option<PathStatResponse>, Error> {
+    pub(super) async fn stat(&self, path: &str) -> Result<Option<PathStatResponse>> {
         let ask = async || {
             let options = ContainerArchiveInfoOptions { path: path.to_owned() };
             match tolerate(&[404], self.engine.api.get_container_archive_info(&self.name, Some(options)).await) {
@@ -54,7 +54,7 @@ impl Container {
     }
 
     /// The path with any link at its end followed, and what is there.
-    async fn follow(&self, path: &str) -> Result<(String, Option<PathStatResponse>), Error> {
+    async fn follow(&self, path: &str) -> Result<(String, Option<PathStatResponse>)> {
         match self.stat(path).await? {
             Some(link) if !link.link_target.is_empty() => {
                 Ok((link.link_target.clone(), self.stat(&link.link_target).await?))
@@ -70,7 +70,7 @@ impl Container {
     }
 
     /// Its user and group, which the engine tells only in an archive.
-    async fn owner_of(&self, path: &str) -> Result<(u64, u64), Error> {
+    async fn owner_of(&self, path: &str) -> Result<(u64, u64)> {
         let mut archive = self.archive_of(path.to_owned());
         let read = move || -> io::Result<_> {
             let file = archive.entries()?.next().ok_or(io::ErrorKind::UnexpectedEof)??;
@@ -79,7 +79,7 @@ impl Container {
         tokio::task::spawn_blocking(read).await.map_err(Error::failed)?.map_err(Error::failed)
     }
 
-    pub(super) async fn download(&self, path: &str) -> Result<ByteStream, Error> {
+    pub(super) async fn download(&self, path: &str) -> Result<ByteStream> {
         let (place, found) = self.follow(path).await?;
         require_regular(path, &found.ok_or_else(|| Error::NoSuchFile { path: path.to_owned() })?)?;
         let mut archive = self.archive_of(place);
@@ -101,7 +101,7 @@ impl Container {
         Ok(stream::poll_fn(move |context| chunks.poll_recv(context)).boxed())
     }
 
-    pub(super) async fn upload(&self, tar: ByteStream) -> Result<(), Error> {
+    pub(super) async fn upload(&self, tar: ByteStream) -> Result<()> {
         let options = UploadToContainerOptions {
             path: "/".to_owned(),
             no_overwrite_dir_non_dir: Some("true".to_owned()),
@@ -119,7 +119,7 @@ impl Container {
         }
     }
 
-    pub(super) async fn upload_file(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {
+    pub(super) async fn upload_file(&self, path: &str, size: u64, content: ByteStream) -> Result<()> {
         let (place, old) = self.follow(path).await?;
         old.iter().try_for_each(|old| require_regular(path, old))?;
         let (user, group) = if old.is_some() { self.owner_of(&place).await? } else { (0, 0) };
@@ -140,7 +140,7 @@ impl Container {
         self.upload(stream::iter([Ok(start)]).chain(content).chain(stream::iter([Ok(end)])).boxed()).await
     }
 
-    pub(super) async fn describe(&self, path: &str) -> Result<Vec<FileInfo>, Error> {
+    pub(super) async fn describe(&self, path: &str) -> Result<Vec<FileInfo>> {
         let (place, found) = self.follow(path).await?;
         let found = found.ok_or_else(|| Error::NoSuchFile { path: path.to_owned() })?;
         if found.file_mode & IS_FOLDER == 0 {
@@ -158,12 +158,8 @@ impl Container {
             };
             let known = facts.get(index).filter(|_| facts.len() == entries.len()).and_then(|line| {
                 let (size, time) = line.trim_end_matches(" +0000").split_once(' ')?;
-                Some(FileInfo::new(
-                    (*name).to_owned(),
-                    kind,
-                    size.parse().ok()?,
-                    humantime::parse_rfc3339_weak(time).ok(),
-                ))
+                let modified = humantime::parse_rfc3339_weak(time).ok();
+                Some(FileInfo::new((*name).to_owned(), kind, size.parse().ok()?, modified))
             });
             // The image may have no `stat`.
             files.extend(match known {
@@ -174,7 +170,7 @@ impl Container {
         Ok(files)
     }
 
-    async fn listing(&self, folder: &str) -> Result<String, Error> {
+    async fn listing(&self, folder: &str) -> Result<String> {
         let env = Vec::from_iter(EnvName::try_from("folder".to_owned()).map(|name| (name, folder.into())));
         let (command, stop, mut listing) =
             (Command { env, ..Command::new(LIST) }, CancellationToken::new(), Vec::new());
@@ -192,7 +188,7 @@ impl Container {
     }
 }
 
-fn require_regular(path: &str, found: &PathStatResponse) -> Result<(), Error> {
+fn require_regular(path: &str, found: &PathStatResponse) -> Result<()> {
     let is_regular = found.file_mode & IS_ANY_SPECIAL == 0;
     is_regular.then_some(()).ok_or_else(|| Error::invalid(format!("{path}: it is not a regular file")))
 }

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::container::Container;
 use self::engine::{Engine, LABEL, LAYERS, checkpoints_of, labelled, tolerate};
-use crate::{Backend, Capabilities, Command, Error, Listed, Reach, Sandbox, Spec};
+use crate::{Backend, Capabilities, Command, Error, Listed, Reach, Result, Sandbox, Spec};
 
 pub struct Settings {
     /// Such as `unix:///var/run/docker.sock`. Without it, `DOCKER_HOST` or the usual socket.
@@ -43,7 +43,7 @@ pub struct Docker {
 
 impl Docker {
     /// Tries a sandbox named `probe`, so that an image or a runtime that cannot work is refused now.
-    pub async fn connect(settings: Settings, probe: &str) -> Result<Self, Error> {
+    pub async fn connect(settings: Settings, probe: &str) -> Result<Self> {
         let engine = Arc::new(Engine::connect(settings).await?);
         let capabilities = Capabilities {
             isolated: true,
@@ -61,7 +61,7 @@ impl Docker {
         outcome.and(docker.destroy(probe).await).map(|()| docker)
     }
 
-    async fn probe(&self, name: &str) -> Result<(), Error> {
+    async fn probe(&self, name: &str) -> Result<()> {
         let sandbox = self.create(&Spec { name: name.to_owned(), ..Spec::default() }).await?;
         let never = CancellationToken::new();
         sandbox.run(Command::new("[ -e /probe-in ]"), &mut |_| {}, &never).await?;
@@ -80,7 +80,7 @@ impl Docker {
         Container { name: name.to_owned(), engine: self.engine.clone() }
     }
 
-    async fn containers(&self, filters: HashMap<String, Vec<String>>) -> Result<Vec<(String, String, Status)>, Error> {
+    async fn containers(&self, filters: HashMap<String, Vec<String>>) -> Result<Vec<(String, String, Status)>> {
         let options = ListContainersOptions { all: true, filters: Some(filters), ..Default::default() };
         let found = self.engine.api.list_containers(Some(options)).await?.into_iter().filter_map(|container| {
             let status =
@@ -97,7 +97,7 @@ impl Backend for Docker {
         &self.capabilities
     }
 
-    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
+    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>> {
         let container = self.container(&spec.name);
         container.set_network(&spec.network).await?;
         let image =
@@ -111,7 +111,7 @@ impl Backend for Docker {
     }
 
     /// A sandbox of which only checkpoints are left is listed too, so that those get reaped.
-    async fn list(&self, prefix: &str) -> Result<Vec<Listed>, Error> {
+    async fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
         let images = self.engine.images(labelled(None)).await?;
         let mut found: BTreeMap<_, _> =
             images.into_iter().filter_map(|mut image| Some((image.labels.remove(LABEL)?, Status::Cold))).collect();
@@ -120,7 +120,7 @@ impl Backend for Docker {
         Ok(found.into_iter().map(|(name, status)| Listed { name, status, rolled_back_at: None }).collect())
     }
 
-    async fn destroy(&self, name: &str) -> Result<(), Error> {
+    async fn destroy(&self, name: &str) -> Result<()> {
         for (id, ..) in self.containers(labelled(Some(name))).await? {
             self.engine.remove_container(&id).await?;
         }
@@ -134,20 +134,20 @@ impl Backend for Docker {
         Ok(())
     }
 
-    async fn publish_layer(&self, sandbox: &str, layer: &str) -> Result<(), Error> {
+    async fn publish_layer(&self, sandbox: &str, layer: &str) -> Result<()> {
         self.engine.commit(sandbox, "", LAYERS, layer).await?;
         self.destroy(sandbox).await
     }
 
-    async fn layers(&self) -> Result<Vec<String>, Error> {
+    async fn layers(&self) -> Result<Vec<String>> {
         self.engine.tags(LAYERS).await
     }
 
-    async fn remove_layer_if_unused(&self, layer: &str) -> Result<(), Error> {
+    async fn remove_layer_if_unused(&self, layer: &str) -> Result<()> {
         self.engine.remove_image(&format!("{LAYERS}:{layer}"), false).await
     }
 
-    async fn maintain(&self, prefix: &str) -> Result<(), Error> {
+    async fn maintain(&self, prefix: &str) -> Result<()> {
         for (id, name, status) in self.containers(labelled(None)).await? {
             if status == Status::Warm
                 && name.starts_with(prefix)
@@ -159,7 +159,7 @@ impl Backend for Docker {
         Ok(())
     }
 
-    async fn check_named_network(&self, name: &str) -> Result<(), Error> {
+    async fn check_named_network(&self, name: &str) -> Result<()> {
         let network = tolerate(&[404], self.engine.api.inspect_network(name, None).await)?;
         match network.filter(|network| network.name.as_deref() == Some(name)).map(|network| network.driver) {
             None => {

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use tar::EntryType;
 
 use super::container::Container;
-use crate::{Error, Stamp, Survey};
+use crate::{Error, Result, Stamp, Survey};
 
 pub(super) type Entry<'a> = tar::Entry<'a, Box<dyn Read + Send>>;
 
@@ -20,7 +20,7 @@ impl Container {
         root: &str,
         mut state: T,
         visit: impl Fn(&mut T, PathBuf, Entry<'_>) -> io::Result<()> + Send + 'static,
-    ) -> Result<T, Error> {
+    ) -> Result<T> {
         if self.stat(root).await?.is_none() {
             return Ok(state);
         }
@@ -37,7 +37,7 @@ impl Container {
     }
 
     /// An archive has times in whole seconds, which would miss a quick edit, so contents are compared.
-    pub(super) async fn survey_of(&self, root: &str) -> Result<Survey, Error> {
+    pub(super) async fn survey_of(&self, root: &str) -> Result<Survey> {
         self.walk(root, Survey::default(), |survey, path, mut entry| {
             let (kind, mode, size) = (entry.header().entry_type(), entry.header().mode()?, entry.size());
             let mut digest = Sha256::new_with_prefix(entry.link_name_bytes().unwrap_or_default());
@@ -55,7 +55,7 @@ impl Container {
         .await
     }
 
-    pub(super) async fn pack_into(&self, root: &str, paths: Vec<PathBuf>, tar: File) -> Result<(), Error> {
+    pub(super) async fn pack_into(&self, root: &str, paths: Vec<PathBuf>, tar: File) -> Result<()> {
         let (wanted, parent): (HashSet<_>, _) = (paths.into_iter().collect(), Path::new(root).with_file_name(""));
         let written = self.walk(root, tar::Builder::new(tar), move |tar, path, entry| {
             let (mut header, name) = (entry.header().clone(), path.strip_prefix("/").unwrap_or(&path));

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::container::Container;
 use super::survey::Entry;
-use crate::{Command, Error, quoted};
+use crate::{Command, Error, Result, quoted};
 
 /// Its time is that at which the last search began.
 const MARKER: &str = ".glovebox-searched";
@@ -49,7 +49,7 @@ impl MaskedFiles {
 
 impl Container {
     /// Returns some of the paths that held a secret.
-    pub(super) async fn wipe(&self, secrets: &[WireSecret]) -> Result<Vec<String>, Error> {
+    pub(super) async fn wipe(&self, secrets: &[WireSecret]) -> Result<Vec<String>> {
         let redactor = Redactor::for_files(secrets.iter().map(|secret| &secret.0)).map_err(Error::failed)?;
         if redactor.is_empty() {
             return Ok(Vec::new());
@@ -87,7 +87,7 @@ impl Container {
     }
 
     /// The container's time, and the files that are no older than the last search. The engine's list has no times.
-    async fn recent_among(&self, paths: impl Iterator<Item = &str>) -> Result<(u64, Vec<String>), Error> {
+    async fn recent_among(&self, paths: impl Iterator<Item = &str>) -> Result<(u64, Vec<String>)> {
         let names: String = paths.map(|path| format!(" {}", quoted(path))).collect();
         let script = format!(
             r#"printf '%(%s)T\0' -1

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use url::Url;
 
-use crate::Error;
+use crate::{Error, Result};
 
 const RESTART_WAIT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -33,13 +33,13 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(http: reqwest::ClientBuilder, endpoint: watch::Receiver<Option<Endpoint>>) -> Result<Self, Error> {
+    pub fn new(http: reqwest::ClientBuilder, endpoint: watch::Receiver<Option<Endpoint>>) -> Result<Self> {
         // WebSocket upgrades need HTTP/1.
         let http = http.http1_only().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
         Ok(Self { http: http.build()?, endpoint })
     }
 
-    pub async fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder, Error> {
+    pub async fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         let mut endpoint = self.endpoint.clone();
         let ready = tokio::time::timeout(RESTART_WAIT, endpoint.wait_for(Option::is_some)).await;
         let current = ready.ok().and_then(Result::ok).and_then(|current| current.clone());
@@ -53,7 +53,7 @@ impl Connection {
     }
 }
 
-pub async fn send(request: RequestBuilder) -> Result<Response, Error> {
+pub async fn send(request: RequestBuilder) -> Result<Response> {
     let (http, request) = request.build_split();
     let request = request?;
     let (url, token) = (request.url().clone(), request.headers().get(header::AUTHORIZATION).cloned());
@@ -71,7 +71,7 @@ pub async fn send(request: RequestBuilder) -> Result<Response, Error> {
 
 /// Whether the service's own list lacks the sprite that `url` is about. A 404 alone proves nothing: it may be a
 /// proxy's, or be about a checkpoint or a route.
-async fn is_unlisted(http: &reqwest::Client, url: &Url, token: Option<HeaderValue>) -> Result<bool, Error> {
+async fn is_unlisted(http: &reqwest::Client, url: &Url, token: Option<HeaderValue>) -> Result<bool> {
     let Some((base, rest)) = url.as_str().split_once("/v1/sprites/") else { return Ok(false) };
     let name = rest.split(['/', '?']).next().unwrap_or(rest);
     let request = http.get(format!("{base}/v1/sprites")).query(&[("prefix", name)]).timeout(PROOF_TIMEOUT);
@@ -82,12 +82,12 @@ async fn is_unlisted(http: &reqwest::Client, url: &Url, token: Option<HeaderValu
     Ok(!list.has_more && list.sprites.iter().flatten().all(|sprite| sprite.name != name))
 }
 
-pub async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
+pub async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
     let body = body(send(request).await?).await?;
     serde_json::from_slice(&body).map_err(|error| Error::Protocol(error.to_string()))
 }
 
-pub async fn body(mut response: Response) -> Result<Vec<u8>, Error> {
+pub async fn body(mut response: Response) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         body.extend_from_slice(&chunk);

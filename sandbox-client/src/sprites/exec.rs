@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::Message;
 
 use crate::websocket::Socket;
-use crate::{ByteStream, Error, GateChannel, OutputSink};
+use crate::{ByteStream, Error, GateChannel, OutputSink, Result};
 
 const PING_EVERY: Duration = Duration::from_secs(15);
 const SILENCE_MEANS_LOST: Duration = Duration::from_secs(45);
@@ -43,7 +43,7 @@ pub async fn feed_and_collect(
     input: Input,
     output: OutputSink<'_>,
     report: &mut ExecReport,
-) -> Result<u8, Error> {
+) -> Result<u8> {
     let (sender, receiver) = socket.split();
     let (traffic, verdicts) = input.gate.map(|gate| (gate.traffic, gate.verdicts)).unzip();
     let secrets = stream::iter(input.secrets).map(|secrets| text(&ExecMessage::Secrets { secrets }));
@@ -71,15 +71,12 @@ pub async fn feed_and_collect(
     }
 }
 
-fn text(message: &ExecMessage) -> Result<Message, Error> {
+fn text(message: &ExecMessage) -> Result<Message> {
     serde_json::to_string(message).map(Message::text).map_err(|error| Error::Protocol(error.to_string()))
 }
 
 /// A failed send is not an error here: the exit code may still be waiting to be read.
-async fn feed(
-    mut sender: SplitSink<Socket, Message>,
-    mut messages: BoxStream<'_, Result<Message, Error>>,
-) -> Result<(), Error> {
+async fn feed(mut sender: SplitSink<Socket, Message>, mut messages: BoxStream<'_, Result<Message>>) -> Result<()> {
     while let Some(message) = messages.next().await
         && sender.send(message?).await.is_ok()
     {}

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use self::connection::Connection;
 pub use self::connection::Endpoint;
 use self::sandbox::Sprite;
-use crate::{Backend, Capabilities, Error, Listed, Reach, Sandbox, Spec};
+use crate::{Backend, Capabilities, Error, Listed, Reach, Result, Sandbox, Spec};
 
 const CREATE_RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(3);
@@ -36,10 +36,7 @@ pub struct Sprites {
 
 impl Sprites {
     /// For Glovebox's own host, which must offer every extension. `endpoint` is `None` while it is being restarted.
-    pub async fn connect(
-        http: reqwest::ClientBuilder,
-        endpoint: watch::Receiver<Option<Endpoint>>,
-    ) -> Result<Self, Error> {
+    pub async fn connect(http: reqwest::ClientBuilder, endpoint: watch::Receiver<Option<Endpoint>>) -> Result<Self> {
         let connection = Connection::new(http, endpoint)?;
         let offer: wire::Extensions = connection::json(connection.request(Method::GET, &["extensions"]).await?).await?;
         match extension::ALL.into_iter().find(|name| !offer.extensions.iter().any(|offered| offered == name)) {
@@ -49,7 +46,7 @@ impl Sprites {
     }
 
     /// For Fly's service, which has no extension. It tries the token.
-    pub async fn connect_to_fly(http: reqwest::ClientBuilder, endpoint: Endpoint) -> Result<Self, Error> {
+    pub async fn connect_to_fly(http: reqwest::ClientBuilder, endpoint: Endpoint) -> Result<Self> {
         let connection = Connection::new(http, watch::channel(Some(endpoint)).1)?;
         let request = connection.request(Method::GET, &["sprites"]).await?.query(&[("max_results", "1")]);
         let organization = connection::json::<wire::SpriteList>(request).await?.name;
@@ -75,7 +72,7 @@ impl Sprites {
         Self { connection, capabilities, service_id }
     }
 
-    async fn create_sprite(&self, body: &wire::CreateSprite) -> Result<(), Error> {
+    async fn create_sprite(&self, body: &wire::CreateSprite) -> Result<()> {
         let is_retry = AtomicBool::new(false);
         let is_unanswered =
             |error: &Error| matches!(error, Error::Unreachable(_) | Error::Refused { status: 502..=504, .. });
@@ -102,7 +99,7 @@ impl Sprites {
         }
     }
 
-    fn require_layers(&self) -> Result<(), Error> {
+    fn require_layers(&self) -> Result<()> {
         self.capabilities.layers.then_some(()).ok_or(Error::Unsupported("shared layers"))
     }
 }
@@ -117,7 +114,7 @@ impl Backend for Sprites {
         &self.service_id
     }
 
-    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
+    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>> {
         if spec.layer.is_some() {
             self.require_layers()?;
         }
@@ -140,7 +137,7 @@ impl Backend for Sprites {
         })
     }
 
-    async fn list(&self, prefix: &str) -> Result<Vec<Listed>, Error> {
+    async fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
         let mut found = Vec::new();
         let mut cursor = None;
         for _ in 0..MOST_PAGES {
@@ -164,7 +161,7 @@ impl Backend for Sprites {
         Err(Error::Protocol("the list of sprites never ends".into()))
     }
 
-    async fn destroy(&self, name: &str) -> Result<(), Error> {
+    async fn destroy(&self, name: &str) -> Result<()> {
         let request = self.connection.request(Method::DELETE, &["sprites", name]).await?;
         match connection::send(request).await {
             Ok(_) | Err(Error::Gone) => Ok(()),
@@ -172,20 +169,20 @@ impl Backend for Sprites {
         }
     }
 
-    async fn publish_layer(&self, sandbox: &str, layer: &str) -> Result<(), Error> {
+    async fn publish_layer(&self, sandbox: &str, layer: &str) -> Result<()> {
         self.require_layers()?;
         let request = self.connection.request(Method::PUT, &["layers", layer]).await?;
         connection::send(request.json(&wire::PublishLayer { sprite: sandbox.to_owned() })).await?;
         Ok(())
     }
 
-    async fn layers(&self) -> Result<Vec<String>, Error> {
+    async fn layers(&self) -> Result<Vec<String>> {
         self.require_layers()?;
         let request = self.connection.request(Method::GET, &["layers"]).await?;
         Ok(connection::json::<wire::LayerList>(request).await?.layers)
     }
 
-    async fn remove_layer_if_unused(&self, layer: &str) -> Result<(), Error> {
+    async fn remove_layer_if_unused(&self, layer: &str) -> Result<()> {
         self.require_layers()?;
         let request = self.connection.request(Method::DELETE, &["layers", layer]).await?;
         match connection::send(request).await {

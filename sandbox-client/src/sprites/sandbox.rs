@@ -22,7 +22,7 @@ use crate::shell::{self, unique_mark};
 use crate::survey::FIND_ACTIONS;
 use crate::websocket::{self, Socket};
 use crate::{
-    ByteStream, Capabilities, Command, Error, Exit, FileInfo, FileKind, OutputSink, Sandbox, Survey, quoted,
+    ByteStream, Capabilities, Command, Error, Exit, FileInfo, FileKind, OutputSink, Result, Sandbox, Survey, quoted,
     quoted_path,
 };
 
@@ -49,16 +49,16 @@ pub struct Sprite {
 }
 
 impl Sprite {
-    async fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder, Error> {
+    async fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         self.connection.request(method, &[&["sprites", self.name.as_str()], path].concat()).await
     }
 
-    async fn file_request(&self, method: Method, verb: &str, path: &str) -> Result<RequestBuilder, Error> {
+    async fn file_request(&self, method: Method, verb: &str, path: &str) -> Result<RequestBuilder> {
         Ok(self.request(method, &["fs", verb]).await?.query(&[("path", path), ("workingDir", "/")]))
     }
 
     /// Safe to retry, as a sprite that is waking needs: nothing runs until the preamble is sent.
-    async fn attach(&self, argv: &[String]) -> Result<Socket, Error> {
+    async fn attach(&self, argv: &[String]) -> Result<Socket> {
         let mut query: Vec<_> = argv.iter().map(|argument| ("cmd", argument.as_str())).collect();
         query.extend([("path", "bash"), ("stdin", "true"), ("max_run_after_disconnect", "1ms")]);
         let connect = || async {
@@ -76,7 +76,7 @@ impl Sprite {
         (command, stdin): (Command, Option<ByteStream>),
         output: OutputSink<'_>,
         report: &mut ExecReport,
-    ) -> Result<u8, Error> {
+    ) -> Result<u8> {
         let preamble = stream::iter([Ok(shell::preamble(&command, stdin.is_some())?.into())]);
         if !command.secrets.sealed.is_empty() && !self.capabilities.gate {
             return Err(Error::Unsupported("sealed credentials"));
@@ -90,7 +90,7 @@ impl Sprite {
         exec::feed_and_collect(self.attach(argv).await?, input, output, report).await
     }
 
-    async fn kill(&self, session_id: &str) -> Result<(), Error> {
+    async fn kill(&self, session_id: &str) -> Result<()> {
         let request = self.request(Method::POST, &["exec", session_id, "kill"]).await?;
         match connection::send(request.query(&[("signal", "SIGKILL")])).await {
             Ok(response) => connection::body(response).await.map(drop),
@@ -100,7 +100,7 @@ impl Sprite {
     }
 
     /// Closing the socket already ends the command; this waits until it is dead.
-    async fn clean_up(&self, session_id: Option<&str>, mark: &str) -> Result<(), Error> {
+    async fn clean_up(&self, session_id: Option<&str>, mark: &str) -> Result<()> {
         if let Some(id) = session_id {
             self.kill(id).await?;
         }
@@ -112,13 +112,7 @@ impl Sprite {
     }
 
     /// Fails unless the script succeeds, and all of its output has arrived.
-    async fn run_into(
-        &self,
-        what: &str,
-        script: String,
-        output: &mut (dyn Write + Send),
-        limit: u64,
-    ) -> Result<(), Error> {
+    async fn run_into(&self, what: &str, script: String, output: &mut (dyn Write + Send), limit: u64) -> Result<()> {
         let (stop, mut size, mut failure) = (CancellationToken::new(), 0, None);
         let mut collect = |bytes: &[u8]| {
             size += bytes.len() as u64;
@@ -138,7 +132,7 @@ impl Sprite {
         }
     }
 
-    async fn mode_of(&self, path: &str) -> Result<Option<String>, Error> {
+    async fn mode_of(&self, path: &str) -> Result<Option<String>> {
         let request = self.file_request(Method::GET, "list", path).await?;
         match connection::json::<wire::FileList>(request).await {
             Ok(list) => {
@@ -150,14 +144,14 @@ impl Sprite {
         }
     }
 
-    async fn list_checkpoints(&self) -> Result<Vec<wire::Checkpoint>, Error> {
+    async fn list_checkpoints(&self) -> Result<Vec<wire::Checkpoint>> {
         let request = self.request(Method::GET, &["checkpoints"]).await?;
         let all: Option<Vec<wire::Checkpoint>> = connection::json(request).await?;
         Ok(all.into_iter().flatten().filter(|checkpoint| checkpoint.id != NOT_A_CHECKPOINT).collect())
     }
 
     /// Those that Glovebox made, newest first. Fly numbers them, and promises no order for its list.
-    async fn own_checkpoints_on_fly(&self) -> Result<Vec<wire::Checkpoint>, Error> {
+    async fn own_checkpoints_on_fly(&self) -> Result<Vec<wire::Checkpoint>> {
         let mut all = self.list_checkpoints().await?;
         all.retain(|checkpoint| checkpoint.comment.as_deref().is_some_and(shell::is_mark));
         all.sort_by_key(|checkpoint| Reverse(checkpoint.id.trim_start_matches('v').parse::<u64>().ok()));
@@ -165,7 +159,7 @@ impl Sprite {
     }
 
     /// Fly reports a restore as complete before the sprite has restarted. Until then any call may fail.
-    async fn wait_for_restart(&self) -> Result<(), Error> {
+    async fn wait_for_restart(&self) -> Result<()> {
         let run_nothing = || async {
             self.execute(&wrapper::contained_argv(), (Command::new(":"), None), &mut |_| {}, &mut ExecReport::default())
                 .await
@@ -180,7 +174,7 @@ impl Sprite {
 }
 
 /// Requires a `complete` line, and returns the id that it may carry.
-async fn await_completion(request: RequestBuilder) -> Result<Option<String>, Error> {
+async fn await_completion(request: RequestBuilder) -> Result<Option<String>> {
     let body = connection::body(connection::send(request).await?).await?;
     for line in body.split(|byte| *byte == b'\n') {
         match serde_json::from_slice(line) {
@@ -194,7 +188,7 @@ async fn await_completion(request: RequestBuilder) -> Result<Option<String>, Err
 
 #[async_trait]
 impl Sandbox for Sprite {
-    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error> {
+    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit> {
         let mark = unique_mark();
         let argv = match self.capabilities.contained_commands {
             true => wrapper::contained_argv(),
@@ -213,7 +207,7 @@ impl Sandbox for Sprite {
         Ok(Exit { code: outcome.transpose()?, notices: [report.notices, findings].concat() })
     }
 
-    async fn end_commands(&self) -> Result<(), Error> {
+    async fn end_commands(&self) -> Result<()> {
         let list: serde_json::Value = connection::json(self.request(Method::GET, &["exec"]).await?).await?;
         // Fly's documents disagree on the list's shape, and on the type of an id.
         for command in list.get("sessions").unwrap_or(&list).as_array().into_iter().flatten() {
@@ -222,13 +216,13 @@ impl Sandbox for Sprite {
         Ok(())
     }
 
-    async fn read(&self, path: &str) -> Result<ByteStream, Error> {
+    async fn read(&self, path: &str) -> Result<ByteStream> {
         let request = self.file_request(Method::GET, "read", path).await?.timeout(TRANSFER_TIMEOUT);
         let body = connection::send(request).await?.bytes_stream();
         Ok(body.map_err(|error| std::io::Error::other(error.without_url())).boxed())
     }
 
-    async fn list(&self, path: &str) -> Result<Vec<FileInfo>, Error> {
+    async fn list(&self, path: &str) -> Result<Vec<FileInfo>> {
         let list: wire::FileList = connection::json(self.file_request(Method::GET, "list", path).await?).await?;
         let describe = |entry: wire::FileEntry| FileInfo {
             kind: match entry.kind.as_str() {
@@ -243,18 +237,15 @@ impl Sandbox for Sprite {
         Ok(list.entries.into_iter().flatten().map(describe).collect())
     }
 
-    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {
+    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<()> {
         let mode = self.mode_of(path).await?;
         let request = self.file_request(Method::PUT, "write", path).await?.timeout(TRANSFER_TIMEOUT);
         let request = request.query(&[("mode", mode.as_deref()), ("mkdirParents", Some("true"))]);
-        connection::send(
-            request.header(reqwest::header::CONTENT_LENGTH, size).body(reqwest::Body::wrap_stream(content)),
-        )
-        .await?;
-        Ok(())
+        let request = request.header(reqwest::header::CONTENT_LENGTH, size);
+        connection::send(request.body(reqwest::Body::wrap_stream(content))).await.map(drop)
     }
 
-    async fn unpack(&self, tar: ByteStream) -> Result<(), Error> {
+    async fn unpack(&self, tar: ByteStream) -> Result<()> {
         let (input, mut said) = ((Command::new(wrapper::UNPACK), Some(tar)), Vec::new());
         let mut listen = |bytes: &[u8]| said.extend(bytes.iter().take(LONGEST_COMPLAINT.saturating_sub(said.len())));
         let mut report = ExecReport::default();
@@ -267,14 +258,14 @@ impl Sandbox for Sprite {
         }
     }
 
-    async fn survey(&self, root: &str) -> Result<Survey, Error> {
+    async fn survey(&self, root: &str) -> Result<Survey> {
         let (root, mut listed) = (quoted(root), Vec::new());
         let script = format!("[ ! -e {root} ] || find {root} -ignore_readdir_race {FIND_ACTIONS} 2>/dev/null");
         self.run_into("find", script, &mut listed, LARGEST_SURVEY).await?;
         Ok(Survey::parse(&listed))
     }
 
-    async fn pack(&self, _root: &str, paths: Vec<PathBuf>, mut tar: File, limit: u64) -> Result<(), Error> {
+    async fn pack(&self, _root: &str, paths: Vec<PathBuf>, mut tar: File, limit: u64) -> Result<()> {
         let names: String = paths.iter().map(|path| format!(" {}", quoted_path(path))).collect();
         // Status 1 says that a running command changed a file meanwhile.
         let script = format!(
@@ -283,22 +274,19 @@ impl Sandbox for Sprite {
         self.run_into("tar", script, &mut tar, limit).await
     }
 
-    async fn set_network(&self, Network { allowed: network, gated_except }: &Network) -> Result<(), Error> {
+    async fn set_network(&self, Network { allowed: network, gated_except }: &Network) -> Result<()> {
         if gated_except.is_some() && !self.capabilities.gate {
             return Err(Error::Unsupported("a gate"));
         }
         if !self.capabilities.port_rules && network.iter().any(Destination::needs_port_rules) {
             return Err(Error::Unsupported("ports or IP addresses in a network list"));
         }
-        let rule = |host: &HostPattern, action, port| Rule {
-            domain: Some(host.to_string()),
-            action: Some(action),
-            port,
-            include: None,
-        };
-        let mut rules: Vec<_> = network.iter().map(|entry| rule(&entry.host, Action::Allow, entry.port)).collect();
+        let rule =
+            |host: &HostPattern, action, port| Rule { domain: Some(host.to_string()), action, port, include: None };
+        let mut rules: Vec<_> =
+            network.iter().map(|entry| rule(&entry.host, Some(Action::Allow), entry.port)).collect();
         if !network.iter().any(|entry| entry.host == HostPattern::Any) {
-            rules.push(rule(&HostPattern::Any, Action::Deny, None));
+            rules.push(rule(&HostPattern::Any, Some(Action::Deny), None));
         }
         let request = self.request(Method::POST, &["policy", "network"]).await?;
         let gated_except = gated_except.as_ref().map(|all| all.iter().map(ToString::to_string).collect());
@@ -306,7 +294,7 @@ impl Sandbox for Sprite {
         Ok(())
     }
 
-    async fn checkpoint(&self, wipe: &[WireSecret]) -> Result<String, Error> {
+    async fn checkpoint(&self, wipe: &[WireSecret]) -> Result<String> {
         // Fly gives the new id only in prose, so there it is found by its comment.
         let comment = (!self.capabilities.step_checkpoints).then(unique_mark);
         let wipe = if self.capabilities.secret_wiping { wipe.to_vec() } else { Vec::new() };
@@ -324,7 +312,7 @@ impl Sandbox for Sprite {
         made.map(|checkpoint| checkpoint.id).ok_or_else(|| Error::Protocol("the new checkpoint is not listed".into()))
     }
 
-    async fn checkpoints(&self) -> Result<Vec<String>, Error> {
+    async fn checkpoints(&self) -> Result<Vec<String>> {
         let (all, most) = match self.capabilities.step_checkpoints {
             true => (self.list_checkpoints().await?, usize::MAX),
             false => (self.own_checkpoints_on_fly().await?, CHECKPOINTS_ON_FLY),
@@ -332,12 +320,12 @@ impl Sandbox for Sprite {
         Ok(all.into_iter().take(most).map(|checkpoint| checkpoint.id).collect())
     }
 
-    async fn restore(&self, checkpoint: &str) -> Result<(), Error> {
+    async fn restore(&self, checkpoint: &str) -> Result<()> {
         await_completion(self.request(Method::POST, &["checkpoints", checkpoint, "restore"]).await?).await?;
         if self.capabilities.step_checkpoints { Ok(()) } else { self.wait_for_restart().await }
     }
 
-    async fn changes_since(&self, checkpoint: &str) -> Result<Changes, Error> {
+    async fn changes_since(&self, checkpoint: &str) -> Result<Changes> {
         if !self.capabilities.step_checkpoints {
             return Err(Error::Unsupported("listing changes"));
         }

@@ -18,7 +18,7 @@ use tokio::process::{Child, ChildStdin};
 use super::protocol::{Answer, Call, FileFacts, Head, ScriptToRun, head};
 use super::tree::{Node, Refusal, Tree};
 use super::{INTERPRETER_SUBCOMMAND, Settings};
-use crate::{Command, Error, OutputSink};
+use crate::{Command, Error, OutputSink, Result};
 
 const LONGEST_HEAD: u64 = 1 << 20;
 const WAIT_FOR_ENDING: Duration = Duration::from_secs(5);
@@ -26,12 +26,7 @@ const WAIT_FOR_ENDING: Duration = Duration::from_secs(5);
 const CRASHED: u8 = 134;
 
 /// Returns the exit code. Dropping it ends the command.
-pub async fn run(
-    command: &Command,
-    files: &Mutex<Tree>,
-    settings: &Settings,
-    output: OutputSink<'_>,
-) -> Result<u8, Error> {
+pub async fn run(command: &Command, files: &Mutex<Tree>, settings: &Settings, output: OutputSink<'_>) -> Result<u8> {
     if !command.secrets.sealed.is_empty() {
         return Err(Error::Unsupported("sealed credentials"));
     }

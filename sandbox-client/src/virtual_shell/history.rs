@@ -7,7 +7,7 @@ use sandbox_protocol::{ChangeKind, ChangeList, Changes};
 
 use super::Settings;
 use super::tree::{Node, Tree};
-use crate::Error;
+use crate::{Error, Result};
 
 #[derive(Default)]
 pub struct History {
@@ -30,7 +30,7 @@ impl History {
         self.states.iter().take_while(fits).count().clamp(2, settings.checkpoints.max(2))
     }
 
-    pub fn find(&self, id: &str) -> Result<Tree, Error> {
+    pub fn find(&self, id: &str) -> Result<Tree> {
         let found = self.states.iter().find(|(own, _)| own == id);
         found.map(|(_, state)| state.clone()).ok_or_else(|| Error::no_checkpoint(id))
     }

@@ -21,7 +21,7 @@ pub use self::interpreter::run as run_interpreter;
 use self::sandbox::{Handle, VirtualSandbox};
 use self::tree::Tree;
 use crate::backend::require_plain;
-use crate::{Backend, Capabilities, Command, Error, Listed, Reach, Sandbox, Spec};
+use crate::{Backend, Capabilities, Command, Error, Listed, Reach, Result, Sandbox, Spec};
 
 /// The subcommand under which [`Settings::program`] must call [`run_interpreter`].
 pub const INTERPRETER_SUBCOMMAND: &str = "virtual-shell";
@@ -51,7 +51,7 @@ pub struct VirtualShell {
 
 impl VirtualShell {
     /// It runs one command, so that a machine that cannot confine the interpreter is known at once.
-    pub async fn start(settings: Settings) -> Result<Self, Error> {
+    pub async fn start(settings: Settings) -> Result<Self> {
         let (files, mut said) = (Mutex::new(Tree::new(settings.disk)), Vec::new());
         let mut collect = |bytes: &[u8]| said.extend(bytes);
         let (nothing, late) = (Command::new("true"), |_| Error::failed("the interpreter does not answer"));
@@ -76,7 +76,7 @@ impl Backend for VirtualShell {
         &self.capabilities
     }
 
-    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
+    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>> {
         require_plain(spec)?;
         let sandbox = VirtualSandbox::new(self.shared.settings.disk).map_err(Error::failed)?;
         self.shared.machines.lock().insert(spec.name.clone(), Arc::new(sandbox));
@@ -87,13 +87,13 @@ impl Backend for VirtualShell {
         Arc::new(Handle { name: name.to_owned(), shared: self.shared.clone() })
     }
 
-    async fn list(&self, prefix: &str) -> Result<Vec<Listed>, Error> {
+    async fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
         let machines = self.shared.machines.lock();
         let names = machines.keys().filter(|name| name.starts_with(prefix)).cloned();
         Ok(names.map(|name| Listed { name, status: Status::Warm, rolled_back_at: None }).collect())
     }
 
-    async fn destroy(&self, name: &str) -> Result<(), Error> {
+    async fn destroy(&self, name: &str) -> Result<()> {
         self.shared.machines.lock().remove(name).inspect(|sandbox| sandbox.end_commands());
         Ok(())
     }

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::history::{self, History};
 use super::tree::{Node, Refusal, Tree};
 use super::{DEVICES, HOME, Settings, Shared, command};
-use crate::{ByteStream, Command, Error, Exit, FileInfo, FileKind, OutputSink, Sandbox, Stamp, Survey};
+use crate::{ByteStream, Command, Error, Exit, FileInfo, FileKind, OutputSink, Result, Sandbox, Stamp, Survey};
 
 const MOST_LINKS_FOLLOWED: usize = 40;
 /// For each sandbox, so that nobody's jobs can keep another's commands waiting.
@@ -112,15 +112,15 @@ pub struct Handle {
 }
 
 impl Handle {
-    fn sandbox(&self) -> Result<Arc<VirtualSandbox>, Error> {
+    fn sandbox(&self) -> Result<Arc<VirtualSandbox>> {
         self.shared.machines.lock().get(&self.name).cloned().ok_or(Error::Gone)
     }
 
     /// For work that passes over all of the files.
     async fn off_the_runtime<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&VirtualSandbox, &Settings) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
+        work: impl FnOnce(&VirtualSandbox, &Settings) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (sandbox, shared) = (self.sandbox()?, self.shared.clone());
         tokio::task::spawn_blocking(move || work(&sandbox, &shared.settings)).await.map_err(Error::failed)?
     }
@@ -157,7 +157,7 @@ fn describe(name: &str, node: &Node) -> FileInfo {
 
 #[async_trait]
 impl Sandbox for Handle {
-    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit, Error> {
+    async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit> {
         let sandbox = self.sandbox()?;
         let ended = sandbox.commands.lock().child_token();
         let running = async {
@@ -170,11 +170,11 @@ impl Sandbox for Handle {
         Ok(Exit { code, notices: Vec::new() })
     }
 
-    async fn end_commands(&self) -> Result<(), Error> {
+    async fn end_commands(&self) -> Result<()> {
         self.sandbox().map(|sandbox| sandbox.end_commands())
     }
 
-    async fn read(&self, path: &str) -> Result<ByteStream, Error> {
+    async fn read(&self, path: &str) -> Result<ByteStream> {
         let files = self.sandbox()?.present();
         let content = files.read(&follow(&files, path)).map_err(at(path))?;
         let starts = (0..content.len()).step_by(CHUNK);
@@ -182,7 +182,7 @@ impl Sandbox for Handle {
         Ok(stream::iter(starts.map(piece)).boxed())
     }
 
-    async fn list(&self, path: &str) -> Result<Vec<FileInfo>, Error> {
+    async fn list(&self, path: &str) -> Result<Vec<FileInfo>> {
         let files = self.sandbox()?.present();
         let place = follow(&files, path);
         let found = files.get(&place).map_err(at(path))?;
@@ -192,7 +192,7 @@ impl Sandbox for Handle {
         })
     }
 
-    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<(), Error> {
+    async fn write(&self, path: &str, size: u64, content: ByteStream) -> Result<()> {
         let sandbox = self.sandbox()?;
         if size > self.shared.settings.disk {
             return Err(at(path)(Refusal::Full));
@@ -204,7 +204,7 @@ impl Sandbox for Handle {
         files.write(&place, content).map_err(at(path))
     }
 
-    async fn unpack(&self, tar: ByteStream) -> Result<(), Error> {
+    async fn unpack(&self, tar: ByteStream) -> Result<()> {
         let mut archive = tar::Archive::new(SyncIoBridge::new(StreamReader::new(tar)));
         self.off_the_runtime(move |sandbox, settings| {
             let mut entries = archive.entries().map_err(Error::failed)?;
@@ -213,18 +213,14 @@ impl Sandbox for Handle {
         .await
     }
 
-    async fn survey(&self, root: &str) -> Result<Survey, Error> {
+    async fn survey(&self, root: &str) -> Result<Survey> {
         let root = PathBuf::from(root);
         self.off_the_runtime(move |sandbox, _| {
             let (files, mut survey) = (sandbox.present(), Survey::default());
             let mut unseen = Vec::from_iter(files.get(&root).ok().map(|node| (root, node)));
             while let Some((path, node)) = unseen.pop() {
-                unseen.extend(
-                    node.entries()
-                        .into_iter()
-                        .flat_map(|all| all.iter())
-                        .map(|(name, node)| (path.join(&**name), node)),
-                );
+                let entries = node.entries().into_iter().flat_map(|all| all.iter());
+                unseen.extend(entries.map(|(name, node)| (path.join(&**name), node)));
                 let time = node.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
                 let stamp = match node.kind() {
                     FileType::Directory => Stamp::of_folder(node.mode),
@@ -237,7 +233,7 @@ impl Sandbox for Handle {
         .await
     }
 
-    async fn pack(&self, _root: &str, paths: Vec<PathBuf>, tar: std::fs::File, _limit: u64) -> Result<(), Error> {
+    async fn pack(&self, _root: &str, paths: Vec<PathBuf>, tar: std::fs::File, _limit: u64) -> Result<()> {
         self.off_the_runtime(move |sandbox, _| {
             let (files, mut tar) = (sandbox.present(), tar::Builder::new(tar));
             let mut found = paths.iter().filter_map(|path| Some((path.strip_prefix("/").ok()?, files.get(path).ok()?)));
@@ -249,15 +245,15 @@ impl Sandbox for Handle {
         .await
     }
 
-    async fn checkpoint(&self, _wipe: &[WireSecret]) -> Result<String, Error> {
+    async fn checkpoint(&self, _wipe: &[WireSecret]) -> Result<String> {
         self.off_the_runtime(|sandbox, settings| Ok(sandbox.history.lock().save(sandbox.present(), settings))).await
     }
 
-    async fn checkpoints(&self) -> Result<Vec<String>, Error> {
+    async fn checkpoints(&self) -> Result<Vec<String>> {
         self.off_the_runtime(|sandbox, settings| Ok(sandbox.history.lock().ids(settings))).await
     }
 
-    async fn restore(&self, checkpoint: &str) -> Result<(), Error> {
+    async fn restore(&self, checkpoint: &str) -> Result<()> {
         let sandbox = self.sandbox()?;
         let state = sandbox.history.lock().find(checkpoint)?;
         sandbox.end_commands();
@@ -267,7 +263,7 @@ impl Sandbox for Handle {
         Ok(())
     }
 
-    async fn changes_since(&self, checkpoint: &str) -> Result<Changes, Error> {
+    async fn changes_since(&self, checkpoint: &str) -> Result<Changes> {
         let before = self.sandbox()?.history.lock().find(checkpoint)?;
         self.off_the_runtime(move |sandbox, _| Ok(history::changes(&before, &sandbox.present()))).await
     }

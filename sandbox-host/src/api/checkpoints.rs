@@ -9,7 +9,7 @@ use sandbox_protocol::Changes;
 use sandbox_protocol::wire::{self, CreateCheckpoint, Progress};
 
 use super::{Target, ndjson, parse_body, timestamp};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::sandbox::Checkpoint;
 
 const LONGEST_COMMENT: usize = 1024;
@@ -18,7 +18,7 @@ fn describe(checkpoint: Checkpoint) -> wire::Checkpoint {
     wire::Checkpoint { id: checkpoint.id(), create_time: timestamp(checkpoint.created_at), comment: checkpoint.comment }
 }
 
-fn conclude(outcome: Result<String, Error>, verb: &str) -> Result<Response, Error> {
+fn conclude(outcome: Result<String>, verb: &str) -> Result<Response> {
     let time = timestamp(SystemTime::now());
     Ok(ndjson(&[match outcome {
         Ok(id) => Progress::Complete { data: format!("Checkpoint {id} {verb}"), time, id: Some(id) },
@@ -27,7 +27,7 @@ fn conclude(outcome: Result<String, Error>, verb: &str) -> Result<Response, Erro
     }]))
 }
 
-pub async fn create(target: Target, body: Bytes) -> Result<Response, Error> {
+pub async fn create(target: Target, body: Bytes) -> Result<Response> {
     let CreateCheckpoint { comment, wipe } = parse_body(&body)?;
     if comment.as_ref().is_some_and(|comment| comment.len() > LONGEST_COMMENT) {
         return Err(Error::Invalid(format!("a comment has at most {LONGEST_COMMENT} bytes")));
@@ -35,19 +35,19 @@ pub async fn create(target: Target, body: Bytes) -> Result<Response, Error> {
     conclude(target.sandbox.checkpoint(comment, wipe).await.map(|checkpoint| checkpoint.id()), "created")
 }
 
-pub async fn restore(target: Target) -> Result<Response, Error> {
+pub async fn restore(target: Target) -> Result<Response> {
     conclude(target.sandbox.restore(target.id.clone()).await.map(|()| target.id), "restored")
 }
 
-pub async fn list(target: Target) -> Result<Json<Vec<wire::Checkpoint>>, Error> {
+pub async fn list(target: Target) -> Result<Json<Vec<wire::Checkpoint>>> {
     Ok(Json(target.sandbox.checkpoints().await?.into_iter().rev().map(describe).collect()))
 }
 
-pub async fn get(target: Target) -> Result<Json<wire::Checkpoint>, Error> {
+pub async fn get(target: Target) -> Result<Json<wire::Checkpoint>> {
     let found = target.sandbox.checkpoints().await?.into_iter().find(|checkpoint| checkpoint.id() == target.id);
     found.map(describe).map(Json).ok_or(Error::NoSuchCheckpoint)
 }
 
-pub async fn changes(target: Target) -> Result<Json<Changes>, Error> {
+pub async fn changes(target: Target) -> Result<Json<Changes>> {
     target.sandbox.changes_since(target.id).await.map(Json)
 }

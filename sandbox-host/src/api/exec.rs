@@ -20,7 +20,7 @@ use tokio_util::io::ReaderStream;
 
 use super::{Target, ndjson, parse_body, timestamp};
 use crate::command::{Program, Signaller};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::sandbox::{Exec, Guard, Session};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -48,13 +48,13 @@ impl Parameters {
     }
 
     /// Zero means the longest.
-    fn duration(&self, key: &'static str) -> Result<Option<Duration>, Error> {
+    fn duration(&self, key: &'static str) -> Result<Option<Duration>> {
         let parse = |text| humantime::parse_duration(text).map_err(|error| Error::Invalid(format!("{key}: {error}")));
         let duration = self.one(key).map(parse).transpose()?;
         Ok(duration.map(|duration| if duration.is_zero() { LONGEST_GRACE } else { duration.min(LONGEST_GRACE) }))
     }
 
-    fn program(&self) -> Result<Program, Error> {
+    fn program(&self) -> Result<Program> {
         if self.one("tty") == Some("true") || self.one("id").is_some() {
             return Err(Error::Invalid("this host has no terminals and no reattaching".into()));
         }
@@ -88,7 +88,7 @@ pub async fn start_or_list(
     target: Target,
     RawQuery(query): RawQuery,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
-) -> Result<Response, Error> {
+) -> Result<Response> {
     let Ok(upgrade) = upgrade else { return Ok(list(target.sandbox.sessions())) };
     let parameters = Parameters::parse(query);
     let (program, wants_stdin) = (parameters.program()?, parameters.one("stdin") == Some("true"));
@@ -220,7 +220,7 @@ struct KillBody {
     timeout: Option<u32>,
 }
 
-pub async fn kill(target: Target, RawQuery(query): RawQuery, body: Bytes) -> Result<Response, Error> {
+pub async fn kill(target: Target, RawQuery(query): RawQuery, body: Bytes) -> Result<Response> {
     let (parameters, body) = (Parameters::parse(query), parse_body::<KillBody>(&body)?);
     let name = parameters.one("signal").or(body.signal.as_deref()).unwrap_or("SIGTERM");
     let signal = signal_number(name).ok_or_else(|| Error::Invalid(format!("unknown signal {name}")))?;

@@ -18,7 +18,7 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 
 use super::{Target, parse_body, timestamp};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::sandbox::Lease;
 
 const MOST_ENTRIES: usize = 50_000;
@@ -38,14 +38,14 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn resolve(&self, path: &str) -> Result<PathBuf, Error> {
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
         match path {
             "" => Err(Error::Invalid("a path is required".into())),
             path => Ok(Path::new("/").join(&self.working_dir).join(path)),
         }
     }
 
-    fn permissions(&self) -> Result<Option<Permissions>, Error> {
+    fn permissions(&self) -> Result<Option<Permissions>> {
         let parse = |mode: &str| u32::from_str_radix(mode, 8).ok().filter(|mode| *mode <= 0o7777);
         let mode = self.mode.as_deref().map(|mode| parse(mode).ok_or(Error::Invalid("the mode is not octal".into())));
         Ok(mode.transpose()?.map(Permissions::from_mode))
@@ -58,7 +58,7 @@ struct Call {
 }
 
 impl Call {
-    async fn begin(target: &Target, arguments: &Arguments) -> Result<Self, Error> {
+    async fn begin(target: &Target, arguments: &Arguments) -> Result<Self> {
         Ok(Self { path: arguments.resolve(&arguments.path)?, lease: Arc::new(target.sandbox.lease().await?) })
     }
 
@@ -66,10 +66,7 @@ impl Call {
         Error::File { path: self.path.display().to_string(), cause }
     }
 
-    async fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
-    ) -> Result<T, Error> {
+    async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static) -> Result<T> {
         let path = self.path.clone();
         self.lease.inside(move || work(&path)).await.map_err(|cause| self.failed(cause))
     }
@@ -91,14 +88,14 @@ fn octal(metadata: &Metadata) -> String {
     format!("{:04o}", metadata.permissions().mode() & 0o7777)
 }
 
-pub async fn read(target: Target, Query(arguments): Query<Arguments>) -> Result<Body, Error> {
+pub async fn read(target: Target, Query(arguments): Query<Arguments>) -> Result<Body> {
     let call = Call::begin(&target, &arguments).await?;
     let file = call.run(|path| open_regular(File::options().read(true), path)).await?;
     // The lease ends here: a reader cannot spoil a checkpoint, and a slow one must not delay it.
     Ok(Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), CHUNK)))
 }
 
-pub async fn write(target: Target, Query(arguments): Query<Arguments>, body: Body) -> Result<Json<Value>, Error> {
+pub async fn write(target: Target, Query(arguments): Query<Arguments>, body: Body) -> Result<Json<Value>> {
     let (size, mut chunks) = (body.size_hint().lower(), body.into_data_stream());
     let (permissions, call) = (arguments.permissions()?, Call::begin(&target, &arguments).await?);
     let room = call.lease.room(size).await;
@@ -157,7 +154,7 @@ fn describe(path: &Path, metadata: &Metadata) -> FileEntry {
     }
 }
 
-pub async fn list(target: Target, Query(arguments): Query<Arguments>) -> Result<Json<FileList>, Error> {
+pub async fn list(target: Target, Query(arguments): Query<Arguments>) -> Result<Json<FileList>> {
     let call = Call::begin(&target, &arguments).await?;
     let entries = call.run(|path| {
         let metadata = fs::metadata(path)?;
@@ -195,7 +192,7 @@ fn visit(root: &Path, recursive: bool, action: impl Fn(&Path, &Metadata) -> io::
     Ok(count)
 }
 
-pub async fn delete(target: Target, Query(arguments): Query<Arguments>) -> Result<Json<Value>, Error> {
+pub async fn delete(target: Target, Query(arguments): Query<Arguments>) -> Result<Json<Value>> {
     let call = Call::begin(&target, &arguments).await?;
     let remove =
         |path: &Path, found: &Metadata| if found.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) };
@@ -203,7 +200,7 @@ pub async fn delete(target: Target, Query(arguments): Query<Arguments>) -> Resul
     Ok(Json(json!({ "deleted": [call.path], "count": count })))
 }
 
-pub async fn rename(target: Target, body: Bytes) -> Result<Json<Value>, Error> {
+pub async fn rename(target: Target, body: Bytes) -> Result<Json<Value>> {
     let arguments: Arguments = parse_body(&body)?;
     let (dest, call) = (arguments.resolve(&arguments.dest)?, Call::begin(&target, &arguments).await?);
     let answer = json!({ "source": call.path, "dest": dest });
@@ -211,7 +208,7 @@ pub async fn rename(target: Target, body: Bytes) -> Result<Json<Value>, Error> {
     Ok(Json(answer))
 }
 
-pub async fn chmod(target: Target, body: Bytes) -> Result<Json<Value>, Error> {
+pub async fn chmod(target: Target, body: Bytes) -> Result<Json<Value>> {
     let arguments: Arguments = parse_body(&body)?;
     let permissions = arguments.permissions()?.ok_or(Error::Invalid("a mode is required".into()))?;
     let call = Call::begin(&target, &arguments).await?;

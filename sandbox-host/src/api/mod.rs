@@ -22,7 +22,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::sandbox::Sandbox;
 
@@ -79,7 +79,7 @@ struct Target {
 impl FromRequestParts<Arc<Host>> for Target {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Result<Self, Error> {
+    async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Result<Self> {
         let path = Path::<HashMap<String, String>>::from_request_parts(parts, host).await;
         let Path(mut path) = path.map_err(|rejection| Error::Invalid(rejection.body_text()))?;
         let mut take = |key| path.remove(key).unwrap_or_default();
@@ -88,7 +88,7 @@ impl FromRequestParts<Arc<Host>> for Target {
 }
 
 /// SDKs send a JSON content type with no body, and the reverse.
-fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
+fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
         .map_err(|error| Error::Invalid(error.to_string()))
 }

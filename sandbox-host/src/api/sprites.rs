@@ -11,7 +11,7 @@ use sandbox_protocol::wire::{CreateSprite, LayerList, NetworkPolicy, PublishLaye
 use serde::Deserialize;
 
 use super::{Target, parse_body, timestamp};
-use crate::error::Error;
+use crate::error::Result;
 use crate::host::{Host, Name};
 use crate::sandbox::Sandbox;
 
@@ -32,7 +32,7 @@ fn describe(sandbox: &Sandbox) -> Sprite {
     }
 }
 
-pub async fn create(State(host): State<Arc<Host>>, body: Bytes) -> Result<(StatusCode, Json<Sprite>), Error> {
+pub async fn create(State(host): State<Arc<Host>>, body: Bytes) -> Result<(StatusCode, Json<Sprite>)> {
     let CreateSprite { name, labels, layer } = parse_body(&body)?;
     let layer = layer.map(Name::try_from).transpose()?;
     let sandbox = host.create(name.try_into()?, labels.unwrap_or_default(), layer).await?;
@@ -70,21 +70,21 @@ pub async fn list(State(host): State<Arc<Host>>, Query(page): Query<Page>) -> Js
     })
 }
 
-pub async fn destroy(State(host): State<Arc<Host>>, target: Target) -> Result<StatusCode, Error> {
+pub async fn destroy(State(host): State<Arc<Host>>, target: Target) -> Result<StatusCode> {
     host.destroy(target.sandbox, None).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub async fn policy(target: Target) -> Result<Json<NetworkPolicy>, Error> {
+pub async fn policy(target: Target) -> Result<Json<NetworkPolicy>> {
     target.sandbox.policy().await.map(Json)
 }
 
-pub async fn set_policy(target: Target, body: Bytes) -> Result<StatusCode, Error> {
+pub async fn set_policy(target: Target, body: Bytes) -> Result<StatusCode> {
     target.sandbox.set_policy(parse_body(&body)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub async fn layers(State(host): State<Arc<Host>>) -> Result<Json<LayerList>, Error> {
+pub async fn layers(State(host): State<Arc<Host>>) -> Result<Json<LayerList>> {
     Ok(Json(LayerList { layers: host.layers()? }))
 }
 
@@ -92,13 +92,13 @@ pub async fn publish_layer(
     State(host): State<Arc<Host>>,
     Path(layer): Path<String>,
     body: Bytes,
-) -> Result<StatusCode, Error> {
+) -> Result<StatusCode> {
     let PublishLayer { sprite } = parse_body(&body)?;
     host.destroy(host.get(&sprite)?, Some(layer.try_into()?)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub async fn remove_layer(State(host): State<Arc<Host>>, Path(layer): Path<String>) -> Result<StatusCode, Error> {
+pub async fn remove_layer(State(host): State<Arc<Host>>, Path(layer): Path<String>) -> Result<StatusCode> {
     host.remove_layer(layer.try_into()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

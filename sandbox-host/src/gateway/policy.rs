@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use sandbox_protocol::wire::{Action, NetworkPolicy};
 use sandbox_protocol::{Destination, HostPattern, WEB_PORTS};
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 const MOST_RULES: usize = 256;
 
@@ -51,7 +51,7 @@ impl Rule {
 }
 
 impl Policy {
-    pub fn parse(policy: &NetworkPolicy) -> Result<Self, Error> {
+    pub fn parse(policy: &NetworkPolicy) -> Result<Self> {
         if policy.rules.len() > MOST_RULES {
             return Err(Error::Invalid(format!("a policy has at most {MOST_RULES} rules")));
         }

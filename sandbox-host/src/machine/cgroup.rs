@@ -135,12 +135,8 @@ impl Group {
     pub fn join_files(&self) -> io::Result<Vec<File>> {
         // Under v1, moving one thread through `tasks` avoids a machine-wide lock.
         let (file, count) = if self.0.v2 { ("cgroup.procs", 1) } else { ("tasks", Controller::ALL.len()) };
-        self.0
-            .folders
-            .iter()
-            .take(count)
-            .map(|(_, folder)| File::options().write(true).open(folder.join(file)))
-            .collect()
+        let folders = self.0.folders.iter().take(count);
+        folders.map(|(_, folder)| File::options().write(true).open(folder.join(file))).collect()
     }
 
     pub fn memory_kills(&self) -> u64 {

@@ -9,18 +9,13 @@ use sandbox_protocol::{Changes, Notice};
 
 use super::record::{Checkpoint, LayerId};
 use super::{Sandbox, State};
-use crate::error::{Context, Error};
+use crate::error::{Context, Error, Result};
 use crate::layers;
 
 impl State {
-    fn find(&self, id: &str) -> Result<Checkpoint, Error> {
-        self.storage
-            .record
-            .checkpoints
-            .iter()
-            .find(|checkpoint| checkpoint.id() == id)
-            .cloned()
-            .ok_or(Error::NoSuchCheckpoint)
+    fn find(&self, id: &str) -> Result<Checkpoint> {
+        let all = &self.storage.record.checkpoints;
+        all.iter().find(|checkpoint| checkpoint.id() == id).cloned().ok_or(Error::NoSuchCheckpoint)
     }
 
     fn under_top(&self) -> Option<LayerId> {
@@ -29,7 +24,7 @@ impl State {
 }
 
 impl Sandbox {
-    pub async fn checkpoints(self: &Arc<Self>) -> Result<Vec<Checkpoint>, Error> {
+    pub async fn checkpoints(self: &Arc<Self>) -> Result<Vec<Checkpoint>> {
         self.with_state(|sandbox, state| {
             let all = &state.storage.record.checkpoints;
             Ok(all[all.len().saturating_sub(sandbox.machine.limits.checkpoints)..].to_vec())
@@ -37,11 +32,7 @@ impl Sandbox {
         .await
     }
 
-    pub async fn checkpoint(
-        self: &Arc<Self>,
-        comment: Option<String>,
-        wipe: Vec<WireSecret>,
-    ) -> Result<Checkpoint, Error> {
+    pub async fn checkpoint(self: &Arc<Self>, comment: Option<String>, wipe: Vec<WireSecret>) -> Result<Checkpoint> {
         self.with_state(move |sandbox, state| {
             let needed = state.top_unwiped || !sandbox.leases.is_empty();
             let secrets = Redactor::for_files(wipe.iter().filter(|_| needed).map(|secret| &secret.0));
@@ -59,7 +50,7 @@ impl Sandbox {
     }
 
     /// Leaves what was deleted to the checkpoints alone, so that their expiry can free it. Nothing expires here.
-    pub(super) fn merge_for_expiry(&self, state: &mut State) -> Result<(), Error> {
+    pub(super) fn merge_for_expiry(&self, state: &mut State) -> Result<()> {
         let storage = &mut state.storage;
         if self.leases.is_empty()
             && storage
@@ -74,7 +65,7 @@ impl Sandbox {
     }
 
     /// Returns the layer that holds the present state.
-    fn save_top(&self, state: &mut State, secrets: &Redactor) -> Result<Option<LayerId>, Error> {
+    fn save_top(&self, state: &mut State, secrets: &Redactor) -> Result<Option<LayerId>> {
         if state.storage.top_is_empty().context("read the top layer")? {
             return Ok(state.under_top());
         }
@@ -91,7 +82,7 @@ impl Sandbox {
         Ok(Some(copy.context("copy the files of running commands")?))
     }
 
-    pub async fn restore(self: &Arc<Self>, id: String) -> Result<(), Error> {
+    pub async fn restore(self: &Arc<Self>, id: String) -> Result<()> {
         self.with_state(move |sandbox, state| {
             let target = state.find(&id)?;
             sandbox.evict(state, Some(Notice::SandboxRestored))?;
@@ -100,7 +91,7 @@ impl Sandbox {
         .await
     }
 
-    pub async fn changes_since(self: &Arc<Self>, id: String) -> Result<Changes, Error> {
+    pub async fn changes_since(self: &Arc<Self>, id: String) -> Result<Changes> {
         self.with_state(move |_, state| {
             let (layer, storage) = (state.find(&id)?.layer, &state.storage);
             if layer == state.under_top() && storage.top_is_empty().context("read the top layer")? {

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Lease;
 use crate::command::{Pipes, Place, Process, Program, Signaller};
-use crate::error::{Context, Error};
+use crate::error::{Context, Error, Result};
 use crate::gateway::{Caller, Network};
 use crate::layers;
 
@@ -94,7 +94,7 @@ impl Lease {
         }
     }
 
-    pub async fn exec(self, program: Program) -> Result<Exec, Error> {
+    pub async fn exec(self, program: Program) -> Result<Exec> {
         let sandbox = self.sandbox.clone();
         if sandbox.leases.len() > MOST_COMMANDS {
             return Err(Error::Conflict(format!("a sandbox runs at most {MOST_COMMANDS} commands at once")));
@@ -147,7 +147,7 @@ struct Watchdog {
 }
 
 impl Watchdog {
-    async fn start(lease: &Lease) -> Result<Self, Error> {
+    async fn start(lease: &Lease) -> Result<Self> {
         let limit = lease.sandbox.machine.limits.disk;
         let top_bytes = lease.top_bytes().await.ok();
         // Without this, many short commands could each overshoot a little, without end.

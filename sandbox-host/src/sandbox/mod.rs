@@ -25,7 +25,7 @@ pub use self::record::{Checkpoint, Identity};
 use self::root::Root;
 use self::storage::Storage;
 pub use self::storage::SyncPoint;
-use crate::error::{Context, Error};
+use crate::error::{Context, Error, Result};
 use crate::gateway::{Dialer, Gateway, Network, Policy};
 use crate::layers;
 use crate::machine::Machine;
@@ -195,8 +195,8 @@ impl Sandbox {
     /// Runs `work` on a blocking thread, to its end even if the caller goes away.
     async fn exclusively<T: Send + 'static>(
         self: &Arc<Self>,
-        work: impl FnOnce(&Arc<Self>, &mut Option<State>) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
+        work: impl FnOnce(&Arc<Self>, &mut Option<State>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (sandbox, mut state) = (self.clone(), self.state.clone().lock_owned().await);
         let task = tokio::task::spawn_blocking(move || {
             let outcome = work(&sandbox, &mut state);
@@ -208,13 +208,13 @@ impl Sandbox {
 
     async fn with_state<T: Send + 'static>(
         self: &Arc<Self>,
-        work: impl FnOnce(&Arc<Self>, &mut State) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
+        work: impl FnOnce(&Arc<Self>, &mut State) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         self.exclusively(|sandbox, state| work(sandbox, state.as_mut().ok_or(Error::NoSuchSprite)?)).await
     }
 
     /// Wakes the sandbox if need be.
-    pub async fn lease(self: &Arc<Self>) -> Result<Lease, Error> {
+    pub async fn lease(self: &Arc<Self>) -> Result<Lease> {
         self.with_state(|sandbox, state| {
             sandbox.machine.base.ensure_masked()?;
             sandbox.merge_for_expiry(state)?;
@@ -224,11 +224,11 @@ impl Sandbox {
     }
 
     /// For the start-up check alone, which runs nothing of a user's and so need not wait for masks.
-    pub async fn lease_unmasked(self: &Arc<Self>) -> Result<Lease, Error> {
+    pub async fn lease_unmasked(self: &Arc<Self>) -> Result<Lease> {
         self.with_state(Self::wake).await
     }
 
-    fn wake(self: &Arc<Self>, state: &mut State) -> Result<Lease, Error> {
+    fn wake(self: &Arc<Self>, state: &mut State) -> Result<Lease> {
         let (machine, storage) = (&self.machine, &mut state.storage);
         storage.before_write().context("mark the sandbox as in use")?;
         self.activity().last_used = Some(Instant::now());
@@ -264,7 +264,7 @@ impl Sandbox {
     }
 
     /// Ends all commands and file calls, and unmounts.
-    fn evict(&self, state: &mut State, cause: Option<Notice>) -> Result<(), Error> {
+    fn evict(&self, state: &mut State, cause: Option<Notice>) -> Result<()> {
         let eviction = std::mem::take(&mut state.eviction);
         if let Some(cause) = cause {
             eviction.cause.get_or_init(|| cause);
@@ -275,14 +275,14 @@ impl Sandbox {
         state.unmount()
     }
 
-    fn put_to_sleep(&self, state: &mut State, cause: Option<Notice>) -> Result<(), Error> {
+    fn put_to_sleep(&self, state: &mut State, cause: Option<Notice>) -> Result<()> {
         self.evict(state, cause)?;
         state.awake = None;
         self.activity().last_used = None;
         Ok(())
     }
 
-    pub async fn cool_if_idle_for(self: &Arc<Self>, long_enough: Duration) -> Result<(), Error> {
+    pub async fn cool_if_idle_for(self: &Arc<Self>, long_enough: Duration) -> Result<()> {
         self.with_state(move |sandbox, state| match sandbox.idle_for() {
             Some(idle) if idle >= long_enough => sandbox.put_to_sleep(state, None),
             _ => Ok(()),
@@ -290,12 +290,12 @@ impl Sandbox {
         .await
     }
 
-    pub async fn stop(self: &Arc<Self>) -> Result<(), Error> {
+    pub async fn stop(self: &Arc<Self>) -> Result<()> {
         self.with_state(|sandbox, state| sandbox.put_to_sleep(state, None)).await
     }
 
     /// Returns once the disk is free. With `keep_as`, the sandbox's changes move there as one layer.
-    pub async fn destroy(self: &Arc<Self>, keep_as: Option<PathBuf>) -> Result<(), Error> {
+    pub async fn destroy(self: &Arc<Self>, keep_as: Option<PathBuf>) -> Result<()> {
         self.exclusively(|sandbox, slot| {
             let state = slot.as_mut().ok_or(Error::NoSuchSprite)?;
             sandbox.put_to_sleep(state, Some(Notice::SandboxDestroyed))?;
@@ -309,12 +309,12 @@ impl Sandbox {
         .await
     }
 
-    pub async fn policy(self: &Arc<Self>) -> Result<NetworkPolicy, Error> {
+    pub async fn policy(self: &Arc<Self>) -> Result<NetworkPolicy> {
         self.with_state(|_, state| Ok(state.storage.record.policy.clone())).await
     }
 
     /// Cuts the connections made under the old policy.
-    pub async fn set_policy(self: &Arc<Self>, rules: NetworkPolicy) -> Result<(), Error> {
+    pub async fn set_policy(self: &Arc<Self>, rules: NetworkPolicy) -> Result<()> {
         let policy = Policy::parse(&rules)?;
         self.with_state(move |_, state| {
             if state.storage.record.policy == rules {
@@ -336,18 +336,18 @@ impl Sandbox {
         .await
     }
 
-    pub async fn sync_point(self: &Arc<Self>) -> Result<Option<(SyncPoint, bool)>, Error> {
+    pub async fn sync_point(self: &Arc<Self>) -> Result<Option<(SyncPoint, bool)>> {
         self.with_state(|sandbox, state| Ok(state.storage.sync_point().map(|point| (point, sandbox.leases.is_empty()))))
             .await
     }
 
-    pub async fn synced(self: &Arc<Self>, (point, was_idle): (SyncPoint, bool)) -> Result<(), Error> {
+    pub async fn synced(self: &Arc<Self>, (point, was_idle): (SyncPoint, bool)) -> Result<()> {
         self.with_state(move |_, state| Ok(state.storage.synced(point, was_idle).context("record a sync")?)).await
     }
 }
 
 impl State {
-    fn unmount(&mut self) -> Result<(), Error> {
+    fn unmount(&mut self) -> Result<()> {
         if self.root.take().is_some() {
             self.storage.remove_work_folders().context("clean up after a mount")?;
         }

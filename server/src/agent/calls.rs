@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::arguments::{self, Checked};
 use super::repetition::Repetition;
-use super::{AgentLog, history};
+use super::{AgentLog, Result, history};
 use crate::clock;
-use crate::event::{EventKind, LogUnavailable, ModelState, Outcome, StoredEvent, ToolFacts};
+use crate::event::{EventKind, ModelState, Outcome, StoredEvent, ToolFacts};
 use crate::id::{CallId, Id, TurnId};
 use crate::model::{Call, ToolSchema};
 use crate::principal::Actor;
@@ -30,11 +30,11 @@ pub struct Turn {
 }
 
 impl Turn {
-    pub async fn record(&self, kind: EventKind, model_state: ModelState) -> Result<(), LogUnavailable> {
+    pub async fn record(&self, kind: EventKind, model_state: ModelState) -> Result<()> {
         self.record_entry(StoredEvent { model_state, ..StoredEvent::new(kind) }).await
     }
 
-    async fn record_entry(&self, mut entry: StoredEvent) -> Result<(), LogUnavailable> {
+    async fn record_entry(&self, mut entry: StoredEvent) -> Result<()> {
         entry.event.parent_call_id.clone_from(&self.parent_call_id);
         self.log.record(entry.in_turn(&self.id)).await
     }
@@ -68,7 +68,7 @@ pub trait Toolbox: Send + Sync {
 }
 
 /// Runs a call that no model made.
-pub async fn run_call(tools: &dyn Toolbox, turn: &Turn, call: Call) -> Result<(), LogUnavailable> {
+pub async fn run_call(tools: &dyn Toolbox, turn: &Turn, call: Call) -> Result<()> {
     run_calls(tools, turn, &[call], ModelState::default(), &mut Repetition::default()).await
 }
 
@@ -80,7 +80,7 @@ pub async fn run_calls(
     calls: &[Call],
     mut model_state: ModelState,
     repetition: &mut Repetition,
-) -> Result<(), LogUnavailable> {
+) -> Result<()> {
     let calls = Vec::from_iter(calls.iter().map(|call| (call, tools.describe(call))));
     let reads_together = calls.chunk_by(|(_, (a, _)), (_, (b, _))| *a == CallKind::Reads && *b == CallKind::Reads);
     for group in Vec::from_iter(reads_together.flat_map(|group| group.chunks(MOST_AT_ONCE))) {

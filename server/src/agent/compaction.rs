@@ -1,8 +1,7 @@
 //! Keeps the history within the model's window, by summing up its older part.
 
-use super::Agent;
 use super::history::{Additions, shorten};
-use crate::event::LogUnavailable;
+use super::{Agent, Result};
 use crate::model::{BYTES_PER_TOKEN, Message, Request, Stop};
 
 const SUMMARISER: &str = "\
@@ -42,7 +41,7 @@ impl Agent<'_> {
         &mut self,
         start: Request<'_>,
         next: Additions<'_>,
-    ) -> Result<(Vec<Message>, bool), LogUnavailable> {
+    ) -> Result<(Vec<Message>, bool)> {
         let room = self.room(start);
         let whole = self.history.messages(self.longest(start), next);
         let messages = &whole.0;

@@ -33,6 +33,7 @@ pub fn without_outputs(text: &str) -> String {
     text.split(OUTPUT_ENDS).map(before).collect()
 }
 
+#[derive(Default)]
 pub struct History {
     turn_id: TurnId,
     parent_call_id: Option<CallId>,
@@ -59,16 +60,8 @@ pub struct Additions<'a> {
 
 impl History {
     pub fn new(turn: &Turn, task: Option<String>, model: &str) -> Self {
-        Self {
-            model: model.to_owned(),
-            turn_id: turn.id.clone(),
-            parent_call_id: turn.parent_call_id.clone(),
-            task,
-            entries: Vec::new(),
-            last_seq: 0,
-            draft: None,
-            pictures: BTreeMap::new(),
-        }
+        let parent_call_id = turn.parent_call_id.clone();
+        Self { model: model.to_owned(), turn_id: turn.id.clone(), parent_call_id, task, ..Self::default() }
     }
 
     /// An agent and its subagents each see only their own events.
@@ -164,12 +157,8 @@ impl History {
             told: first,
             ..MessageBuilder::default()
         };
-        builder.waiting.extend(self.task.iter().map(|task| Waiting {
-            seq: 0,
-            turn_id: None,
-            text: shorten(task, longest),
-            is_note: false,
-        }));
+        let task = self.task.iter().map(|task| shorten(task, longest));
+        builder.waiting.extend(task.map(|text| Waiting { seq: 0, turn_id: None, text, is_note: false }));
         let cut_to = self.entries.iter().rev().scan(longest, |least, entry| {
             *least = entry.model_state.reply.as_ref().and_then(|reply| reply.longest).unwrap_or(*least).min(*least);
             Some(*least)
@@ -253,12 +242,8 @@ impl<'a> MessageBuilder<'a> {
             if model_state.is_refusal {
                 self.withhold(model_state.saw_seq);
             }
-            self.deliver_before_reply(
-                entry.seq(),
-                model_state.saw_seq,
-                model_state.sections.as_deref(),
-                model_state.instruction.as_deref(),
-            );
+            let (sections, instruction) = (model_state.sections.as_deref(), model_state.instruction.as_deref());
+            self.deliver_before_reply(entry.seq(), model_state.saw_seq, sections, instruction);
             self.reply = self.messages.len();
             let replay = model_state.replay.clone().filter(|replay| replay.model == self.model);
             if model_state.is_refusal {

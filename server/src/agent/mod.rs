@@ -25,6 +25,8 @@ use self::retries::Attempt;
 use crate::event::{EventKind, EventSink, LogUnavailable, ModelState, Reason, ReplyState, Section, StoredEvent, Usage};
 use crate::model::{Model, Stop};
 
+type Result<T, E = LogUnavailable> = std::result::Result<T, E>;
+
 const ASK_FOR_SUMMARY: &str =
     "Call no more tools. Sum up for the user: what is established, what is ruled out, and what to try next.";
 
@@ -37,17 +39,17 @@ const LONGEST_REFUSAL: usize = 1000;
 #[async_trait]
 pub trait AgentLog: EventSink {
     /// From 0, it may leave out what the latest summary has made needless.
-    async fn entries_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>, LogUnavailable>;
+    async fn entries_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>>;
 
     /// `None` if it cannot be read, or is larger than `limit`.
-    async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>, LogUnavailable>;
+    async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>>;
 }
 
 /// What a turn may spend. A subagent shares its parent's.
 #[async_trait]
 pub trait Budget: Send + Sync {
     /// Takes one step, or says which cap is reached.
-    async fn take_step(&self) -> Result<Option<String>, LogUnavailable>;
+    async fn take_step(&self) -> Result<Option<String>>;
 
     fn refund_step(&self);
 
@@ -111,7 +113,7 @@ impl<'a> Agent<'a> {
     }
 
     /// Asks the model and runs its calls until it answers without any. It can be called again.
-    pub async fn run(&mut self) -> Result<Ending, LogUnavailable> {
+    pub async fn run(&mut self) -> Result<Ending> {
         let (mut repetition, mut has_worked) = (Repetition::default(), false);
         loop {
             if let Some(cap) = self.setup.budget.take_step().await? {
@@ -156,11 +158,7 @@ impl<'a> Agent<'a> {
     }
 
     /// Returns the model state for the reply's first call, which opens the reply if there was no text.
-    async fn record_text(
-        &mut self,
-        attempt: &mut Attempt,
-        model_state: ModelState,
-    ) -> Result<ModelState, LogUnavailable> {
+    async fn record_text(&mut self, attempt: &mut Attempt, model_state: ModelState) -> Result<ModelState> {
         if attempt.text.trim().is_empty() {
             if !attempt.is_refusal() {
                 return Ok(model_state);
@@ -175,12 +173,7 @@ impl<'a> Agent<'a> {
 
     /// Ends a turn that was cut short with a word on where things stand: the model's if it has worked
     /// and will give one, and otherwise one made from the log.
-    async fn end_with_summary(
-        &mut self,
-        reason: Reason,
-        why: String,
-        has_worked: bool,
-    ) -> Result<Ending, LogUnavailable> {
+    async fn end_with_summary(&mut self, reason: Reason, why: String, has_worked: bool) -> Result<Ending> {
         let (mut attempt, mut model_state) = match has_worked {
             true => self.request_reply(Some(&format!("[{why} {ASK_FOR_SUMMARY}]"))).await?,
             false => (Attempt::unmade(), ModelState::default()),

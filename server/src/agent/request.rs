@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::history::Additions;
 use super::retries::Attempt;
-use super::{Agent, prompt};
-use crate::event::{EventKind, LogUnavailable, ModelState, ReplyState};
+use super::{Agent, Result, prompt};
+use crate::event::{EventKind, ModelState, ReplyState};
 use crate::model::{Failure, Message, Request};
 
 /// What a request goes without, to see whether that is why the provider found it invalid.
@@ -18,10 +18,7 @@ struct Omitted {
 
 impl Agent<'_> {
     /// Also returns the model state that makes later requests begin as this one did.
-    pub(super) async fn request_reply(
-        &mut self,
-        instruction: Option<&str>,
-    ) -> Result<(Attempt, ModelState), LogUnavailable> {
+    pub(super) async fn request_reply(&mut self, instruction: Option<&str>) -> Result<(Attempt, ModelState)> {
         let ceiling = self.ceiling;
         let mut omitted = Omitted::default();
         loop {
@@ -105,7 +102,7 @@ impl Agent<'_> {
 
     /// Several providers tell of an overflow only in prose, with the code of any invalid request. If they take the same
     /// request without its history, a shorter history can help. If not, a summary would be paid for in vain.
-    async fn history_is_at_fault(&self, request: Request<'_>) -> Result<bool, LogUnavailable> {
+    async fn history_is_at_fault(&self, request: Request<'_>) -> Result<bool> {
         let bare = Request { messages: &[Message::user("[This tests the connection. Say OK.]")], ..request };
         Ok(self.can_shorten(request) && matches!(self.ask(bare, false).await?.outcome, Some(Ok(_))))
     }

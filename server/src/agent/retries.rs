@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Agent;
-use crate::event::{Channel, EventKind, LogUnavailable, ModelState};
+use super::{Agent, Result};
+use crate::event::{Channel, EventKind, ModelState};
 use crate::model::{Failure, ModelError, Reply, Request, Stop};
 use crate::{clock, id};
 
@@ -60,7 +60,7 @@ impl Attempt {
 }
 
 impl Agent<'_> {
-    pub(super) async fn ask(&self, request: Request<'_>, streams_text: bool) -> Result<Attempt, LogUnavailable> {
+    pub(super) async fn ask(&self, request: Request<'_>, streams_text: bool) -> Result<Attempt> {
         let mut retries = Retries::default();
         loop {
             let attempt = self.attempt(request, streams_text).await;
@@ -77,12 +77,7 @@ impl Agent<'_> {
     }
 
     /// That voids the text which the attempt has streamed.
-    pub(super) async fn announce_retry(
-        &self,
-        attempt: &Attempt,
-        error: &ModelError,
-        wait: Duration,
-    ) -> Result<(), LogUnavailable> {
+    pub(super) async fn announce_retry(&self, attempt: &Attempt, error: &ModelError, wait: Duration) -> Result<()> {
         let item_id = attempt.item_id.clone();
         let retry = EventKind::ModelRetry { item_id, cause: error.to_string(), wait_ms: clock::millis(wait) };
         self.turn.record(retry, ModelState::default()).await

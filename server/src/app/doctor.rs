@@ -53,34 +53,25 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
     let config = match install::load_config(&ServeOptions { install: options, ..ServeOptions::default() }) {
         Ok(config) => config,
         Err(error) => {
-            checks.check("configuration", async { Err(error.into()) }).await;
+            checks.report("configuration", Err(error.into()));
             return Ok(ExitCode::FAILURE);
         }
     };
     let site = install::site(&config, config.listen)?;
-    checks.check("configuration", async { Ok(format!("valid, for {}", site.url("/"))) }).await;
-    checks.check("data folder", async { data_folder(&config) }).await;
+    checks.report("configuration", Ok(format!("valid, for {}", site.url("/"))));
+    checks.report("data folder", data_folder(&config));
     checks.check("database", database(&config)).await;
-    let probe = async { Ok::<_, anyhow::Error>(Bucket::open(&config)?.probe().await?) };
-    let remedy =
-        "check [blobs]: the folder must be writable, or the bucket exist and the key be able to write and delete in it";
-    checks
-        .check("blobs", async {
-            probe.await.map(|()| "written, read and deleted".into()).map_err(|error| with_remedy(error, remedy))
-        })
-        .await;
+    checks.check("blobs", blobs(&config)).await;
     if config.models.is_empty() {
         let remedy = "set ANTHROPIC_API_KEY or OPENAI_API_KEY, or add [models.default]";
-        checks.check("model", async { Err(with_remedy("none is connected, so only ! commands work", remedy)) }).await;
+        checks.report("model", Err(with_remedy("none is connected, so only ! commands work", remedy)));
     }
     for (name, settings) in &config.models {
         // It has its own `timeout`, as in a turn. One on a CPU can take minutes.
         checks.report(&format!("models.{name}"), model(&config, settings).await);
     }
     if config.login.is_empty() {
-        checks
-            .check("sign-in", async { Ok("no provider, so one local user signs in with the printed link".into()) })
-            .await;
+        checks.report("sign-in", Ok("no provider, so one local user signs in with the printed link".into()));
     }
     for (name, provider) in install::providers(&config, &site)? {
         checks.check(&format!("login.{name}"), login(&provider, site.callback(&name))).await;
@@ -88,7 +79,7 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
     for (name, project) in
         config.projects.iter().filter(|(_, project)| project.sources.len() + project.runbooks.len() > 0)
     {
-        checks.check(&format!("runbooks of projects.{name}"), async { runbooks(&config, project) }).await;
+        checks.report(&format!("runbooks of projects.{name}"), runbooks(&config, project));
     }
     for name in config.sandboxes.keys() {
         checks.check(&format!("sandboxes.{name}"), pool(&config, name)).await;
@@ -112,6 +103,13 @@ async fn database(config: &Config) -> anyhow::Result<String> {
     Cipher::check(config, &store).await?;
     let next = if applied < known { format!("; the next start migrates it to {known}") } else { String::new() };
     Ok(format!("{engine}, in format {applied}, and the key matches{next}"))
+}
+
+async fn blobs(config: &Config) -> anyhow::Result<String> {
+    let remedy =
+        "check [blobs]: the folder must be writable, or the bucket exist and the key be able to write and delete in it";
+    let probe = async { anyhow::Ok(Bucket::open(config)?.probe().await?) };
+    probe.await.map(|()| "written, read and deleted".into()).map_err(|error| with_remedy(error, remedy))
 }
 
 /// A turn as the agent makes it: a call, its result, and an answer.
@@ -227,10 +225,8 @@ async fn examine(config: &Config, pool: &str, backend: &dyn Backend, sandbox: &d
         let problems = run(sandbox, &checks.collect::<Vec<_>>().join("\n")).await?;
         ensure!(problems.is_empty() || !is_isolated, "projects.{name}: {problems}");
     }
-    Ok(if is_isolated {
-        "a sandbox ran a command, and cannot see the data folder"
-    } else {
-        "it ran a command; nothing is isolated"
-    }
-    .into())
+    Ok(match is_isolated {
+        true => "a sandbox ran a command, and cannot see the data folder".into(),
+        false => "it ran a command; nothing is isolated".into(),
+    })
 }

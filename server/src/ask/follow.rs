@@ -5,8 +5,10 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use backon::{ConstantBuilder, Retryable};
 use futures_util::StreamExt;
 use reqwest::StatusCode;
+use sandbox_client::websocket::Socket;
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::Message;
 
@@ -65,10 +67,7 @@ impl Follower<'_> {
     }
 
     /// `None` if the socket closed first.
-    async fn listen<E>(
-        &mut self,
-        mut socket: impl StreamExt<Item = Result<Message, E>> + Unpin,
-    ) -> anyhow::Result<Option<Reason>> {
+    async fn listen(&mut self, mut socket: Socket) -> anyhow::Result<Option<Reason>> {
         loop {
             let Approvals { open, keyboard } = &mut self.approvals;
             let typed = async { Some(keyboard.as_mut().filter(|_| !open.is_empty())?.agrees().await) };
@@ -152,27 +151,21 @@ impl Follower<'_> {
     }
 
     async fn fetch_output(&self, call_id: &str) -> anyhow::Result<String> {
+        let retries = ConstantBuilder::new().with_delay(RETRY_EVERY).without_max_times();
         let began = Instant::now();
-        loop {
-            match self.client.output(self.session_id, call_id).await {
-                Err(error) if error.may_pass() && began.elapsed() < GIVE_UP_AFTER => {
-                    tokio::time::sleep(RETRY_EVERY).await
-                }
-                other => return other.context("the rest of the output cannot be fetched"),
-            }
-        }
+        let fetch = (|| self.client.output(self.session_id, call_id)).retry(retries);
+        let output = fetch.when(|error| error.may_pass() && began.elapsed() < GIVE_UP_AFTER).await;
+        output.context("the rest of the output cannot be fetched")
     }
 
     fn ask(&mut self) {
         let Approvals { open, keyboard } = &mut self.approvals;
         let Some((_, description)) = open.front() else { return };
         *keyboard = keyboard.take().or_else(Keyboard::open);
+        let page = self.client.url(&["sessions", self.session_id]);
         match keyboard {
             Some(keyboard) => keyboard.ask(&format!("\n{description}\nAllow this once? [y/N] ")),
-            None => tell(&format!(
-                "\n{description}\nThere is no terminal; decide at {}\n",
-                self.client.url(&["sessions", self.session_id])
-            )),
+            None => tell(&format!("\n{description}\nThere is no terminal; decide at {page}\n")),
         }
     }
 

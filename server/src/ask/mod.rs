@@ -79,16 +79,10 @@ struct Upload {
 pub async fn ask(options: AskOptions) -> anyhow::Result<ExitCode> {
     let client = Client::from_environment()?;
     let uploads = collect_uploads(&options).await?;
+    let new_session = json!({ "project": options.project, "model": options.model, "task": options.task });
     let session = match &options.session {
         Some(id) => client::call(client.request(Method::GET, &["sessions", id])).await?,
-        None => {
-            client
-                .post(
-                    &["sessions"],
-                    json!({ "project": options.project, "model": options.model, "task": options.task }),
-                )
-                .await?
-        }
+        None => client.post(&["sessions"], new_session).await?,
     };
     let session_id = session["id"].as_str().context("the answer is no session; check GLOVEBOX_URL")?;
     let url = client.url(&["sessions", session_id]);

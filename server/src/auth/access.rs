@@ -141,7 +141,7 @@ impl Visible {
 }
 
 /// A user's own session. That is enough to end what goes on in it, or to remove it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Deref)]
 pub struct OwnedToEnd(Visible);
 
 impl OwnedToEnd {
@@ -152,21 +152,5 @@ impl OwnedToEnd {
 }
 
 /// A session that a user may work in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Deref)]
 pub struct Owned(OwnedToEnd);
-
-impl std::ops::Deref for OwnedToEnd {
-    type Target = Visible;
-
-    fn deref(&self) -> &Visible {
-        &self.0
-    }
-}
-
-impl std::ops::Deref for Owned {
-    type Target = OwnedToEnd;
-
-    fn deref(&self) -> &OwnedToEnd {
-        &self.0
-    }
-}

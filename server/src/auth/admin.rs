@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Admin, Auth};
 use crate::id::UserId;
 use crate::oauth::Profile;
-use crate::store::{AuditEntry, AuditFilter, AuditRow, Spent, StoreError, UserRow};
+use crate::store::{AuditEntry, AuditQuery, AuditRow, Spent, StoreError, UserRow};
 
 pub struct Member {
     pub id: UserId,
@@ -43,23 +43,7 @@ impl Auth {
         self.store.audit(&admin.actor(), None, AuditEntry::UserChanged { user_id, disabled }).await.map(|()| true)
     }
 
-    pub async fn audit_before(
-        &self,
-        _: &Admin,
-        filter: &AuditFilter,
-        id: i64,
-        limit: i64,
-    ) -> Result<Vec<AuditRow>, StoreError> {
-        self.store.audit_before(filter, id, limit).await
-    }
-
-    pub async fn audit_after(
-        &self,
-        _: &Admin,
-        filter: &AuditFilter,
-        id: i64,
-        limit: i64,
-    ) -> Result<Vec<AuditRow>, StoreError> {
-        self.store.audit_after(filter, id, limit).await
+    pub async fn audit_trail(&self, _: &Admin, query: &AuditQuery) -> Result<Vec<AuditRow>, StoreError> {
+        self.store.audit_trail(query).await
     }
 }

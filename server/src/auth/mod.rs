@@ -5,7 +5,6 @@ mod admin;
 mod people;
 mod tokens;
 
-use crate::principal::Actor;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +23,7 @@ use crate::config::{Config, Membership};
 use crate::credentials::{CredentialError, Credentials, Providers, Slot};
 use crate::id::{SessionId, UserId};
 use crate::oauth::{Attempt, OAuthError, Profile, Provider, Tokens};
+use crate::principal::Actor;
 use crate::store::{AuditEntry, Store, StoreError, UserRow};
 use crate::{clock, id};
 

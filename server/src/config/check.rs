@@ -1,4 +1,4 @@
-//! Reads secrets, anchors paths, fills in names, and finds the mistakes that types cannot.
+//! Reads secrets, makes paths absolute, fills in names, and finds the mistakes that types cannot.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ const RESERVED_AUTHORIZE_PARAMS: [&str; 8] = [
 pub fn resolve(config: &mut Config, folder: &Path, tools: &[&str]) -> Result<(), Vec<Problem>> {
     let mut check =
         Check { folder, tools, problems: Vec::new(), private_paths: std::mem::take(&mut config.private_paths) };
-    check.anchor(&mut config.data_dir);
+    check.make_absolute(&mut config.data_dir);
     check.private_paths.push(config.data_dir.clone());
     check.server(config);
     check.storage(config);
@@ -71,13 +71,13 @@ impl Check<'_> {
         }
     }
 
-    fn anchor(&self, path: &mut PathBuf) {
+    fn make_absolute(&self, path: &mut PathBuf) {
         let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
         *path = in_home.unwrap_or_else(|| self.folder.join(&path));
     }
 
     pub(super) fn existing(&mut self, key: impl Display, path: &mut PathBuf, kind: &str, is_kind: fn(&Path) -> bool) {
-        self.anchor(path);
+        self.make_absolute(path);
         let remedy = "correct the path; a relative one starts from the configuration file's folder";
         self.require(is_kind(path), key, format!("there is no {kind} at {}", path.display()), remedy);
     }
@@ -89,7 +89,7 @@ impl Check<'_> {
             Origin::Variable(name) => std::env::var(&name)
                 .map_err(|_| (format!("the variable {name} is not set"), "set it in the server's environment")),
             Origin::File(path) => {
-                self.anchor(path);
+                self.make_absolute(path);
                 self.private_paths.push(path.clone());
                 let text = std::fs::read(&path).map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned());
                 text.map_err(|error| {
@@ -99,12 +99,8 @@ impl Check<'_> {
         };
         match read {
             Ok(value) => {
-                self.require(
-                    !value.trim().is_empty(),
-                    key,
-                    "the secret is empty",
-                    "give it a value, or remove the key",
-                );
+                let remedy = "give it a value, or remove the key";
+                self.require(!value.trim().is_empty(), key, "the secret is empty", remedy);
                 secret.value = value.trim().into();
             }
             Err((mistake, remedy)) => self.problems.push(Problem::new(key, mistake, remedy)),
@@ -115,12 +111,8 @@ impl Check<'_> {
         self.secret("database_url", &mut config.database_url);
         if let Some(url) = config.database_url.as_ref().map(Secret::expose).filter(|url| !url.is_empty()) {
             let known = ["postgres://", "postgresql://", "sqlite:"].iter().any(|scheme| url.starts_with(scheme));
-            self.require(
-                known,
-                "database_url",
-                "this is no database URL",
-                "write postgres://…, or remove it to use SQLite",
-            );
+            let remedy = "write postgres://…, or remove it to use SQLite";
+            self.require(known, "database_url", "this is no database URL", remedy);
             if let Some(file) =
                 url.strip_prefix("sqlite:").and_then(|rest| rest.trim_start_matches("//").split('?').next())
             {
@@ -131,12 +123,8 @@ impl Check<'_> {
         if let Some(url) = config.public_url.as_ref().map(|url| &url.0) {
             let plain_path = url.path().chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
             let plain = plain_path && url.query().is_none() && url.fragment().is_none() && !url.path().contains("//");
-            self.require(
-                plain,
-                "public_url",
-                "it has more than an origin and a plain path",
-                "write it as https://HOST/PATH",
-            );
+            let remedy = "write it as https://HOST/PATH";
+            self.require(plain, "public_url", "it has more than an origin and a plain path", remedy);
         }
         let taken =
             ["/account", "/api", "/assets", "/healthz", "/login", "/logout", "/metrics", "/readyz", "/sessions"];
@@ -144,18 +132,14 @@ impl Check<'_> {
             .public_url
             .as_ref()
             .is_none_or(|url| taken.iter().all(|route| !Path::new(url.0.path()).starts_with(route)));
-        self.require(
-            free,
-            "public_url",
-            "its path is one of Glovebox's own routes",
-            "choose another, such as /glovebox",
-        );
+        let remedy = "choose another, such as /glovebox";
+        self.require(free, "public_url", "its path is one of Glovebox's own routes", remedy);
         self.secret("outbound.proxy", &mut config.outbound.proxy);
         let proxy = config.outbound.proxy.as_ref().map(Secret::expose).filter(|url| !url.is_empty());
         let plain = proxy.is_none_or(|url| url::Url::parse(url).is_ok_and(|url| url.scheme() == "http"));
         self.require(plain, "outbound.proxy", "this is no HTTP proxy's URL", "write it as http://HOST:PORT");
         if let Some(file) = &mut config.outbound.ca_file {
-            self.anchor(file);
+            self.make_absolute(file);
             let text = std::fs::read_to_string(&file).unwrap_or_default();
             let usable = text.contains("BEGIN CERTIFICATE") && !text.contains("PRIVATE KEY");
             let mistake = format!("{} is not a PEM file of certificates alone", file.display());
@@ -166,12 +150,8 @@ impl Check<'_> {
         for (key, cap) in
             [("limits.session_cost", config.limits.session_cost), ("limits.daily_cost", config.limits.daily_cost)]
         {
-            self.require(
-                cap.is_none() || priced,
-                key,
-                "a model has no `price`, so this could never be reached",
-                "give every model one",
-            );
+            let mistake = "a model has no `price`, so this could never be reached";
+            self.require(cap.is_none() || priced, key, mistake, "give every model one");
             self.require(cap.is_none_or(|cap| cap > 0.0), key, "it is out of range", "give an amount above zero");
         }
         let chosen = config.models.is_empty() || default_name(&config.models).is_some();
@@ -183,12 +163,8 @@ impl Check<'_> {
         self.secret("encryption_key", &mut config.encryption_key);
         let is_key = |word: &str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
         let are_keys = config.encryption_key.as_ref().is_none_or(|keys| keys.expose().split_whitespace().all(is_key));
-        self.require(
-            are_keys,
-            "encryption_key",
-            "this is no key",
-            "give 64 hex digits, as from `openssl rand -hex 32`",
-        );
+        let remedy = "give 64 hex digits, as from `openssl rand -hex 32`";
+        self.require(are_keys, "encryption_key", "this is no key", remedy);
         let is_sound = (1..=3600).contains(&config.lease.as_secs());
         self.require(is_sound, "lease", "it is out of range", r#"give between "1s" and "1h""#);
 
@@ -196,24 +172,16 @@ impl Check<'_> {
         self.secret("blobs.access_key_id", &mut blobs.access_key_id);
         self.secret("blobs.secret_access_key", &mut blobs.secret_access_key);
         let has_keys = [&blobs.access_key_id, &blobs.secret_access_key].map(Option::is_some);
-        self.require(
-            has_keys[0] == has_keys[1],
-            "blobs",
-            "a key has two halves",
-            "give both `access_key_id` and `secret_access_key`",
-        );
+        let remedy = "give both `access_key_id` and `secret_access_key`";
+        self.require(has_keys[0] == has_keys[1], "blobs", "a key has two halves", remedy);
         let is_s3 = has_keys[0] || blobs.endpoint.is_some() || blobs.region.is_some() || !blobs.prefix.is_empty();
         self.require(blobs.bucket.is_some() || !is_s3, "blobs.bucket", "it is missing", "name the bucket");
         let is_name = blobs.bucket.as_ref().is_none_or(|name| !name.is_empty() && !name.contains(['/', ':', ' ']));
-        self.require(
-            is_name,
-            "blobs.bucket",
-            "this is no bucket's name",
-            "give the name alone, and a path in `prefix`",
-        );
+        let remedy = "give the name alone, and a path in `prefix`";
+        self.require(is_name, "blobs.bucket", "this is no bucket's name", remedy);
         if let Some(folder) = &mut blobs.folder {
             self.require(blobs.bucket.is_none(), "blobs", "blobs go in one place", "give one of `folder` and `bucket`");
-            self.anchor(folder);
+            self.make_absolute(folder);
             self.private_paths.push(folder.clone());
         }
     }
@@ -225,12 +193,8 @@ impl Check<'_> {
             .chain(config.projects.keys().map(|name| ("projects", name)));
         for (table, name) in names {
             let plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-            self.require(
-                plain,
-                format!("{table}.{name}"),
-                "this name goes into URLs and paths",
-                "use letters, digits, - and _",
-            );
+            let remedy = "use letters, digits, - and _";
+            self.require(plain, format!("{table}.{name}"), "this name goes into URLs and paths", remedy);
         }
         let free = !config.login.contains_key("local");
         self.require(free, "login.local", "`local` is the name of the sign-in link", "choose another name");
@@ -253,12 +217,8 @@ impl Check<'_> {
                     group.split_once("/group:").is_some_and(|(login, name)| signs_in(login) && !name.is_empty());
                 let remedy =
                     format!("write LOGIN/group:NAME, or name one of [groups]: {}", listed(config.groups.keys()));
-                self.require(
-                    providers_own || config.groups.contains_key(group),
-                    &key,
-                    format!("there is no group `{group}`"),
-                    remedy,
-                );
+                let mistake = format!("there is no group `{group}`");
+                self.require(providers_own || config.groups.contains_key(group), &key, mistake, remedy);
             }
         }
     }
@@ -266,31 +226,19 @@ impl Check<'_> {
     fn model(&mut self, key: &str, model: &mut Model) {
         let apis = r#"add api = "openai", "openai-responses" or "anthropic""#;
         self.require(model.api.is_some(), format!("{key}.api"), "it is missing", apis);
-        self.require(
-            !model.name.is_empty(),
-            format!("{key}.name"),
-            "it is missing",
-            "add the provider's name for the model",
-        );
+        let remedy = "add the provider's name for the model";
+        self.require(!model.name.is_empty(), format!("{key}.name"), "it is missing", remedy);
         let window = model.window() >= 2000;
-        self.require(
-            window,
-            format!("{key}.context_window"),
-            "it is too small",
-            "give the model's window in tokens, 2000 or more",
-        );
+        let remedy = "give the model's window in tokens, 2000 or more";
+        self.require(window, format!("{key}.context_window"), "it is too small", remedy);
         self.secret(format!("{key}.api_key"), &mut model.api_key);
         let sound = model.price.is_none_or(|price| {
             [price.input, price.output, price.cached_input(), price.cache_write()]
                 .iter()
                 .all(|rate| (0.0..1e6).contains(rate))
         });
-        self.require(
-            sound,
-            format!("{key}.price"),
-            "it is out of range",
-            "give each price per million tokens, as zero or more",
-        );
+        let remedy = "give each price per million tokens, as zero or more";
+        self.require(sound, format!("{key}.price"), "it is out of range", remedy);
         let reachable = model.api_key.is_some() || model.base_url.is_some();
         self.require(reachable, format!("{key}.api_key"), "it is missing", "add it, or a `base_url` that needs no key");
     }
@@ -299,28 +247,16 @@ impl Check<'_> {
         let urls = [&login.authorize_url, &login.token_url, &login.userinfo_url].into_iter().flatten().count();
         let remedy =
             "give `issuer` alone for OIDC, or `authorize_url`, `token_url` and `userinfo_url` for plain OAuth2";
-        self.require(
-            urls == if login.issuer.is_some() { 0 } else { 3 },
-            key,
-            "the provider's addresses do not add up",
-            remedy,
-        );
+        let mistake = "the provider's addresses do not add up";
+        self.require(urls == if login.issuer.is_some() { 0 } else { 3 }, key, mistake, remedy);
         let remedy = "add the id that the provider gave when you registered Glovebox";
         self.require(!login.client_id.is_empty(), format!("{key}.client_id"), "it is missing", remedy);
         let remedy = r#"list who may sign in, such as allow = ["group:ops"]; ["*"] admits everyone"#;
-        self.require(
-            !login.allow.is_empty() || !login.signs_in(),
-            format!("{key}.allow"),
-            "it is missing or empty",
-            remedy,
-        );
+        let mistake = "it is missing or empty";
+        self.require(!login.allow.is_empty() || !login.signs_in(), format!("{key}.allow"), mistake, remedy);
         let unruled = login.signs_in() || login.allow.len() + login.admins.len() == 0;
-        self.require(
-            unruled,
-            format!("{key}.sign_in"),
-            "nobody signs in here, so rules have no effect",
-            "remove `allow` and `admins`",
-        );
+        let remedy = "remove `allow` and `admins`";
+        self.require(unruled, format!("{key}.sign_in"), "nobody signs in here, so rules have no effect", remedy);
         for name in login.authorize_params.keys() {
             let free = !RESERVED_AUTHORIZE_PARAMS.contains(&name.as_str());
             self.require(free, format!("{key}.authorize_params.{name}"), "Glovebox sets this itself", "remove it");

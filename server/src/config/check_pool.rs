@@ -19,18 +19,10 @@ impl Check<'_> {
             self.require(false, format!("{key}.backend"), mistake, "choose another backend, or remove every [login.*]");
         }
         let (has_token, has_image) = (pool.token.is_some(), pool.image.is_some());
-        self.require(
-            pool.backend != Sprites || has_token,
-            format!("{key}.token"),
-            "it is missing",
-            "add the service's bearer token",
-        );
-        self.require(
-            pool.backend != Docker || has_image,
-            format!("{key}.image"),
-            "it is missing",
-            "name an image that has bash",
-        );
+        let remedy = "add the service's bearer token";
+        self.require(pool.backend != Sprites || has_token, format!("{key}.token"), "it is missing", remedy);
+        let remedy = "name an image that has bash";
+        self.require(pool.backend != Docker || has_image, format!("{key}.image"), "it is missing", remedy);
         self.secret(format!("{key}.token"), &mut pool.token);
 
         let is_word =

@@ -38,12 +38,8 @@ impl Check<'_> {
 
         for (index, tool) in project.disabled_tools.iter().enumerate() {
             let mistake = format!("there is no tool `{tool}`; expected one of {}", self.tools.join(", "));
-            self.require(
-                self.tools.contains(&tool.as_str()),
-                format!("{key}.disabled_tools[{index}]"),
-                mistake,
-                "correct the name",
-            );
+            let is_known = self.tools.contains(&tool.as_str());
+            self.require(is_known, format!("{key}.disabled_tools[{index}]"), mistake, "correct the name");
         }
         let mut names = BTreeSet::from(RESERVED_SOURCE_NAMES.map(str::to_owned));
         for (index, source) in project.sources.iter_mut().enumerate() {
@@ -59,24 +55,16 @@ impl Check<'_> {
         }
         for (target, file) in &mut project.files {
             let mistake = format!("`{target}` is not the full path of a file");
-            self.require(
-                is_sandbox_file(target),
-                format!("{key}.files"),
-                mistake,
-                "start it with / or ~/, and leave out `..`",
-            );
+            let remedy = "start it with / or ~/, and leave out `..`";
+            self.require(is_sandbox_file(target), format!("{key}.files"), mistake, remedy);
             self.existing(format!("{key}.files"), file, "file", Path::is_file);
         }
         for (index, folder) in project.runbooks.iter_mut().enumerate() {
             self.existing(format!("{key}.runbooks[{index}]"), folder, "folder", Path::is_dir);
         }
         let patterned = project.deny_commands.iter().all(|pattern| !pattern.trim().is_empty());
-        self.require(
-            patterned,
-            format!("{key}.deny_commands"),
-            "a pattern is empty",
-            r#"write one such as "kubectl * delete""#,
-        );
+        let remedy = r#"write one such as "kubectl * delete""#;
+        self.require(patterned, format!("{key}.deny_commands"), "a pattern is empty", remedy);
         let has_gate = config.sandboxes.get(&project.sandbox).is_some_and(Pool::has_gate);
         let mut variables: BTreeSet<_> = project.env.keys().cloned().collect();
         for (index, credential) in project.credentials.iter_mut().enumerate() {
@@ -86,7 +74,7 @@ impl Check<'_> {
             self.credential(&key, credential, config);
             let can_seal = has_gate && !credential.hosts.is_empty();
             credential.mode = credential.stated_mode.unwrap_or(if can_seal { Mode::Sealed } else { Mode::Env });
-            self.delivery(&key, credential, &project.pass_through);
+            self.credential_use(&key, credential, &project.pass_through);
         }
     }
 
@@ -100,24 +88,16 @@ impl Check<'_> {
         let natural_name = match (&mut source.path, &mut source.git) {
             (Some(path), None) => {
                 let plain = source.reference.is_none() && source.token.is_none();
-                self.require(
-                    plain,
-                    key,
-                    "a folder has no `ref` or `token`",
-                    "remove them, or use `git` in place of `path`",
-                );
+                let remedy = "remove them, or use `git` in place of `path`";
+                self.require(plain, key, "a folder has no `ref` or `token`", remedy);
                 self.existing(format!("{key}.path"), path, "folder", Path::is_dir);
                 file_name(path)
             }
             (None, Some(git)) => {
                 let url = url::Url::parse(git).ok().filter(|url| url.scheme().starts_with("http"));
                 let bare = url.as_ref().is_none_or(|url| url.password().is_none() && url.username().is_empty());
-                self.require(
-                    bare,
-                    format!("{key}.git"),
-                    "sandboxes would see the sign-in in this URL",
-                    "move it to `token`",
-                );
+                let remedy = "move it to `token`";
+                self.require(bare, format!("{key}.git"), "sandboxes would see the sign-in in this URL", remedy);
                 let fits = url.is_some() || source.token.is_none();
                 self.require(fits, format!("{key}.token"), "a token works only over HTTP", "use an https:// URL");
                 let sound = source
@@ -147,12 +127,8 @@ impl Check<'_> {
     }
 
     fn cli(&mut self, key: &str, cli: &mut Cli) {
-        self.require(
-            cli.path.is_some() != cli.url.is_some(),
-            key,
-            "a CLI is a file or a download",
-            "give one of `path` and `url`",
-        );
+        let remedy = "give one of `path` and `url`";
+        self.require(cli.path.is_some() != cli.url.is_some(), key, "a CLI is a file or a download", remedy);
         if let Some(path) = &mut cli.path {
             self.existing(format!("{key}.path"), path, "file", Path::is_file);
             self.require(cli.sha256.is_empty(), format!("{key}.sha256"), "only a download is checked", "remove it");
@@ -171,18 +147,10 @@ impl Check<'_> {
         let sources = [credential.login.is_some(), credential.personal.is_some(), credential.secret.is_some()];
         let one = sources.into_iter().filter(|given| *given).count() == 1;
         let labelled = credential.personal.as_deref().is_none_or(is_file_name);
-        self.require(
-            labelled,
-            format!("{key}.personal"),
-            "this is no label",
-            r#"name the token for its users, such as "Fly.io token", with no /"#,
-        );
-        self.require(
-            one,
-            key,
-            "a credential comes from exactly one place",
-            "give one of `login`, `personal` and `secret`",
-        );
+        let remedy = r#"name the token for its users, such as "Fly.io token", with no /"#;
+        self.require(labelled, format!("{key}.personal"), "this is no label", remedy);
+        let remedy = "give one of `login`, `personal` and `secret`";
+        self.require(one, key, "a credential comes from exactly one place", remedy);
         self.secret(format!("{key}.secret"), &mut credential.secret);
         let login = credential.login.as_ref().map(|name| (name, config.login.get(name)));
         if let Some((name, None)) = login {
@@ -191,46 +159,31 @@ impl Check<'_> {
         }
         let oidc = login.is_some_and(|(_, login)| login.is_none_or(|login| login.issuer.is_some()));
         let remedy = "remove it, or use a login that has an `issuer`";
-        self.require(
-            oidc || credential.token == TokenKind::Access,
-            format!("{key}.token"),
-            "only OIDC gives an ID token",
-            remedy,
-        );
+        let mistake = "only OIDC gives an ID token";
+        self.require(oidc || credential.token == TokenKind::Access, format!("{key}.token"), mistake, remedy);
     }
 
-    fn delivery(&mut self, key: &str, credential: &Credential, pass_through: &[Destination]) {
+    fn credential_use(&mut self, key: &str, credential: &Credential, pass_through: &[Destination]) {
         let needs_gate = credential.mode == Mode::Sealed || credential.writes.is_some() || !credential.reads.is_empty();
-        self.require(
-            !credential.hosts.is_empty() || !needs_gate && credential.wire.is_none(),
-            format!("{key}.hosts"),
-            "it is missing",
-            "list the hosts that the token is for",
-        );
+        let mistake = "it is missing";
+        let remedy = "list the hosts that the token is for";
+        let needs_hosts = needs_gate || credential.wire.is_some();
+        self.require(!credential.hosts.is_empty() || !needs_hosts, format!("{key}.hosts"), mistake, remedy);
         for Destination { host, port } in credential.hosts.iter().map(|host| &host.destination).filter(|_| needs_gate) {
             let mut ports = port.map_or(WEB_PORTS.to_vec(), |port| vec![port]).into_iter();
-            self.require(
-                !ports.any(|port| pass_through.iter().any(|entry| entry.includes(host, port))),
-                format!("{key}.hosts"),
-                format!("{host} is in `pass_through`, so the gate can neither seal the token nor judge its use"),
-                r#"take it out of that list, or set mode = "env" with no `writes` or `reads`"#,
-            );
+            let mistake =
+                format!("{host} is in `pass_through`, so the gate can neither seal the token nor judge its use");
+            let remedy = r#"take it out of that list, or set mode = "env" with no `writes` or `reads`"#;
+            let is_passed_through = ports.any(|port| pass_through.iter().any(|entry| entry.includes(host, port)));
+            self.require(!is_passed_through, format!("{key}.hosts"), mistake, remedy);
         }
         let path = credential.file.as_deref().is_none_or(is_sandbox_file);
-        self.require(
-            path,
-            format!("{key}.file"),
-            "it is not the full path of a file",
-            "start it with / or ~/, and leave out `..`",
-        );
+        let remedy = "start it with / or ~/, and leave out `..`";
+        self.require(path, format!("{key}.file"), "it is not the full path of a file", remedy);
         let fits =
             credential.template.as_ref().is_none_or(|text| credential.file.is_some() && text.contains("{token}"));
-        self.require(
-            fits,
-            format!("{key}.template"),
-            "it needs a `file`, and {token} in its text",
-            "add what is missing",
-        );
+        let remedy = "add what is missing";
+        self.require(fits, format!("{key}.template"), "it needs a `file`, and {token} in its text", remedy);
     }
 
     /// Private paths inside a source are left out while staging. Naming one outright is a mistake.
@@ -242,12 +195,8 @@ impl Check<'_> {
         for (table, path) in staged {
             let exposed = path.canonicalize().is_ok_and(|path| private.iter().any(|private| path.starts_with(private)));
             let mistake = format!("{} is Glovebox's own configuration, secret or data", path.display());
-            self.require(
-                !exposed,
-                format!("{key}.{table}"),
-                mistake,
-                "remove it; commands get secrets through `credentials`",
-            );
+            let remedy = "remove it; commands get secrets through `credentials`";
+            self.require(!exposed, format!("{key}.{table}"), mistake, remedy);
         }
     }
 }

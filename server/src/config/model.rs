@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use super::values::{HttpUrl, Secret, duration};
 
@@ -18,7 +19,7 @@ pub enum Api {
     Anthropic,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Model {
     pub(super) api: Option<Api>,
@@ -32,28 +33,11 @@ pub struct Model {
     pub(super) vision: Option<bool>,
     /// The longest silence from the provider.
     #[serde(deserialize_with = "duration")]
+    #[default(Duration::from_mins(5))]
     pub timeout: Duration,
     /// Such as `models.default`. It is `None` for the model that the environment names.
     #[serde(skip)]
     pub(super) table: Option<String>,
-}
-
-impl Default for Model {
-    fn default() -> Self {
-        Self {
-            api: None,
-            name: String::new(),
-            base_url: None,
-            api_key: None,
-            context_window: None,
-            max_output_tokens: None,
-            temperature: None,
-            price: None,
-            vision: None,
-            timeout: Duration::from_secs(300),
-            table: None,
-        }
-    }
 }
 
 /// Per million tokens, in any one currency.

@@ -11,25 +11,29 @@ use sandbox_client::EnvName;
 use sandbox_protocol::Destination;
 use sandbox_protocol::secrets::TokenHost;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::model::Model;
 use super::values::{HttpUrl, Membership, ReadPattern, Rule, Secret, duration, optional_duration};
 
 pub const FLY_API: &str = "https://api.sprites.dev";
-const MINUTE: Duration = Duration::from_secs(60);
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    #[default(([127, 0, 0, 1], 8080).into())]
     pub listen: SocketAddr,
     pub public_url: Option<HttpUrl>,
+    #[default("data".into())]
     pub data_dir: PathBuf,
     pub database_url: Option<Secret>,
     pub encryption_key: Option<Secret>,
     pub metrics_token: Option<Secret>,
     #[serde(deserialize_with = "duration")]
+    #[default(Duration::from_secs(15))]
     pub lease: Duration,
     #[serde(deserialize_with = "duration")]
+    #[default(Duration::from_secs(25))]
     pub drain_timeout: Duration,
     pub blobs: Blobs,
     pub models: BTreeMap<String, Model>,
@@ -43,31 +47,6 @@ pub struct Config {
     /// This file, its secret files and the data folder, none of which may enter a sandbox.
     #[serde(skip)]
     pub private_paths: Vec<PathBuf>,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            listen: ([127, 0, 0, 1], 8080).into(),
-            public_url: None,
-            data_dir: "data".into(),
-            database_url: None,
-            encryption_key: None,
-            metrics_token: None,
-            lease: Duration::from_secs(15),
-            drain_timeout: Duration::from_secs(25),
-            blobs: Blobs::default(),
-            models: BTreeMap::new(),
-            login: BTreeMap::new(),
-            limits: Limits::default(),
-            groups: BTreeMap::new(),
-            retention: Retention::default(),
-            outbound: Outbound::default(),
-            sandboxes: BTreeMap::new(),
-            projects: BTreeMap::new(),
-            private_paths: Vec::new(),
-        }
-    }
 }
 
 impl Config {
@@ -131,7 +110,7 @@ pub struct Outbound {
 pub enum ClientAuth {
     #[default]
     Basic,
-    EventKind,
+    Body,
 }
 
 /// Where the provider's answer has each fact. A dot leads into a nested object.
@@ -172,7 +151,7 @@ pub enum SpritesService {
 }
 
 /// A `[sandboxes.*]` table: one backend, and the rules for its sandboxes.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Pool {
     pub backend: BackendKind,
@@ -183,9 +162,13 @@ pub struct Pool {
     pub runtime: Option<String>,
     pub docker_host: Option<String>,
     #[serde(deserialize_with = "duration")]
+    #[default(Duration::from_hours(2))]
     pub reap_after: Duration,
+    #[default(ByteSize::mib(256))]
     pub max_kept: ByteSize,
+    #[default(20)]
     pub max_per_user: u32,
+    #[default(1000)]
     pub max_total: u32,
     pub base: Option<PathBuf>,
     #[serde(deserialize_with = "optional_duration")]
@@ -210,32 +193,7 @@ impl Pool {
     }
 }
 
-impl Default for Pool {
-    fn default() -> Self {
-        Self {
-            backend: BackendKind::default(),
-            service: None,
-            url: None,
-            token: None,
-            image: None,
-            runtime: None,
-            docker_host: None,
-            reap_after: MINUTE * 120,
-            max_kept: ByteSize::mib(256),
-            max_per_user: 20,
-            max_total: 1000,
-            base: None,
-            cold_after: None,
-            memory: None,
-            processes: None,
-            cpus: None,
-            disk: None,
-            checkpoints: None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Project {
     pub sandbox: String,
@@ -260,9 +218,11 @@ pub struct Project {
     pub docker_network: Option<String>,
     pub lifetime: Lifetime,
     #[serde(deserialize_with = "duration")]
+    #[default(Duration::from_mins(5))]
     pub refresh: Duration,
     pub credentials: Vec<Credential>,
     #[serde(deserialize_with = "duration")]
+    #[default(Duration::from_mins(10))]
     pub approval_timeout: Duration,
 }
 
@@ -292,33 +252,6 @@ impl Project {
 
     pub fn offers(&self, tool: &str) -> bool {
         self.disabled_tools.iter().all(|disabled| disabled != tool)
-    }
-}
-
-impl Default for Project {
-    fn default() -> Self {
-        Self {
-            sandbox: String::new(),
-            instructions: String::new(),
-            groups: None,
-            sources: Vec::new(),
-            clis: Vec::new(),
-            env: BTreeMap::new(),
-            files: BTreeMap::new(),
-            setup: None,
-            runbooks: Vec::new(),
-            disabled_tools: Vec::new(),
-            deny_commands: Vec::new(),
-            network: Vec::new(),
-            pass_through: Vec::new(),
-            writes: None,
-            reads: Vec::new(),
-            docker_network: None,
-            lifetime: Lifetime::default(),
-            refresh: MINUTE * 5,
-            credentials: Vec::new(),
-            approval_timeout: MINUTE * 10,
-        }
     }
 }
 
@@ -402,31 +335,20 @@ pub enum TokenKind {
     Id,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// Requests to the model in one turn.
+    #[default(100)]
     pub steps: u32,
     pub session_tokens: Option<u64>,
     pub session_cost: Option<f64>,
     pub daily_tokens: Option<u64>,
     pub daily_cost: Option<f64>,
+    #[default(const { NonZeroU32::new(6000).unwrap() })]
     pub requests_per_minute: NonZeroU32,
+    #[default(const { NonZeroU32::new(256).unwrap() })]
     pub sockets_per_user: NonZeroU32,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            steps: 100,
-            session_tokens: None,
-            session_cost: None,
-            daily_tokens: None,
-            daily_cost: None,
-            requests_per_minute: const { NonZeroU32::new(6000).unwrap() },
-            sockets_per_user: const { NonZeroU32::new(256).unwrap() },
-        }
-    }
 }
 
 /// Whatever has no time here is kept.

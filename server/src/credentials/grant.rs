@@ -108,12 +108,8 @@ impl Credentials {
             let value = if credential.mode == Mode::Sealed {
                 let stand_in = SecretString::from(format!("sealed_{}", id::secret().expose_secret()));
                 let (name, hosts) = (credential.env.to_string(), credential.hosts.clone());
-                secrets.sealed.push(Sealed {
-                    name,
-                    hosts,
-                    stand_in: WireSecret(stand_in.clone()),
-                    token: WireSecret(token),
-                });
+                let sealed = Sealed { name, hosts, stand_in: WireSecret(stand_in.clone()), token: WireSecret(token) };
+                secrets.sealed.push(sealed);
                 stand_in
             } else {
                 secrets.wipe.push(WireSecret(token.clone()));

@@ -138,15 +138,7 @@ impl Credentials {
     }
 
     pub async fn save_personal(&self, user_id: &UserId, label: &str, token: SecretString) -> Result<()> {
-        let tokens = Tokens {
-            access: token,
-            id: None,
-            refresh: None,
-            expires_at: None,
-            id_expires_at: None,
-            without_user_info: false,
-            user_info_suffices: false,
-        };
+        let tokens = Tokens { access: token, ..Tokens::default() };
         self.set(user_id, Slot::Personal(label), None, &tokens).await
     }
 

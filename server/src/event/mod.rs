@@ -9,29 +9,28 @@ use sandbox_protocol::Changes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 pub use self::model_state::{ModelState, Prompt, Replay, ReplyState, Section, ToolSchema};
 use crate::id::{ApprovalId, CallId, JobId, RequestId, SessionId, ShareId, TurnId, UserId};
 use crate::principal::Actor;
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Event {
     /// Absent on events that are live only.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub seq: Option<i64>,
     pub at: String,
     #[serde(flatten)]
     pub kind: EventKind,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub turn_id: Option<TurnId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub actor: Option<String>,
     /// The `delegate` call that this happened inside.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_call_id: Option<CallId>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[schema(as = Body)]
@@ -52,7 +51,6 @@ pub enum EventKind {
         call_id: CallId,
         #[serde(flatten)]
         outcome: Outcome,
-        #[serde(skip_serializing_if = "Option::is_none")]
         duration_ms: Option<i64>,
     },
     /// The text streamed under `item_id` is void.
@@ -63,9 +61,7 @@ pub enum EventKind {
     },
     TurnFinished {
         reason: Reason,
-        #[serde(skip_serializing_if = "Option::is_none")]
         detail: Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         usage: Option<Usage>,
     },
     /// For the model, `summary` stands for the log up to `through_seq`.
@@ -94,9 +90,7 @@ pub enum EventKind {
         /// What the sandbox lacks of its sources. The model is told too.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         left_out: Vec<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         task: Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         restored: Option<Restored>,
     },
     /// The session has taken up its task's sandbox. Its earlier steps can no longer be undone.
@@ -106,21 +100,18 @@ pub enum EventKind {
     SandboxRemoved {
         cause: Removal,
         /// How many changes under `/workspace` the next sandbox will get back.
-        #[serde(skip_serializing_if = "Option::is_none")]
         kept_changes: Option<i64>,
     },
     SandboxRolledBack,
     /// The files are as they were before `call_id`. Undoing `undo_id` reverses that.
     Undone {
         call_id: CallId,
-        #[serde(skip_serializing_if = "Option::is_none")]
         undo_id: Option<CallId>,
     },
     AttachmentAdded {
         name: String,
         size: i64,
         /// The media type, if it is a picture.
-        #[serde(skip_serializing_if = "Option::is_none")]
         image: Option<String>,
         /// It held a secret, which is masked in what was stored.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -131,7 +122,6 @@ pub enum EventKind {
         file_id: String,
         path: String,
         size: i64,
-        #[serde(skip_serializing_if = "Option::is_none")]
         image: Option<String>,
     },
     FileNotSaved {
@@ -146,7 +136,6 @@ pub enum EventKind {
         title: String,
         owner: String,
         /// How many changes under `/workspace` came along.
-        #[serde(skip_serializing_if = "Option::is_none")]
         kept_changes: Option<i64>,
     },
     CopiedTo {
@@ -167,7 +156,6 @@ pub enum EventKind {
         call_id: CallId,
         allow: bool,
         /// Why it was denied without the user's word.
-        #[serde(skip_serializing_if = "Option::is_none")]
         cause: Option<String>,
     },
     /// It is logged before it leaves. An ordinary read is logged only if it carries a credential.
@@ -189,7 +177,6 @@ pub enum EventKind {
     /// Only for writes. Without a status, it may or may not have arrived.
     RequestAnswered {
         request_id: RequestId,
-        #[serde(skip_serializing_if = "Option::is_none")]
         status: Option<u16>,
     },
     Archived,
@@ -203,7 +190,6 @@ pub enum EventKind {
     SandboxState {
         state: SandboxState,
         /// The latest of what start-up has to say.
-        #[serde(skip_serializing_if = "Option::is_none")]
         progress: Option<String>,
     },
 }
@@ -302,34 +288,29 @@ pub enum ApprovalSubject {
 }
 
 /// The result of a tool call.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Outcome {
     /// What the model sees.
     pub output: String,
     pub is_error: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<u8>,
     /// Present for a call that could change files.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub undoable: Option<bool>,
     /// `{files: [{path, kind, diff}], truncated}`
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub changes: Option<Changes>,
     /// `output` is cut, and more of it is stored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_full_output: bool,
     /// `output` with its colour codes, if it had any.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub display: Option<String>,
     /// It draws on the owner's other sessions, so nobody else sees `output`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub private: bool,
     /// Of a `!` command: how many bytes its live output had.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub printed_bytes: Option<usize>,
     /// Of a `!` command: this many bytes at the start of its stored output are all that it printed. Absent if a part is lost.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stored_bytes: Option<usize>,
 }
 
@@ -428,14 +409,8 @@ impl EventKind {
 
 impl Event {
     pub fn new(kind: EventKind) -> Self {
-        Self {
-            seq: None,
-            at: crate::clock::rfc3339(crate::clock::now()),
-            kind,
-            turn_id: None,
-            actor: None,
-            parent_call_id: None,
-        }
+        let at = crate::clock::rfc3339(crate::clock::now());
+        Self { seq: None, at, kind, turn_id: None, actor: None, parent_call_id: None }
     }
 }
 

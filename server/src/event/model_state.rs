@@ -4,34 +4,30 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ModelState {
     /// On the first event of each of the model's replies.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<ReplyState>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_call_id: Option<String>,
     /// On a summary: the model's view can be built from the events after this one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub needed_after: Option<i64>,
     /// What every request begins with from here on. It is on the first reply, and again on each summary.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<Prompt>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReplyState {
     /// The last event that the model had been shown.
     pub saw_seq: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub replay: Option<Replay>,
     /// The prompt's sections, if they had changed since the model was last told of them.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sections: Option<Vec<Section>>,
     /// What Glovebox itself asked of this reply.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub instruction: Option<String>,
     /// The events whose pictures the provider would not take.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -43,7 +39,6 @@ pub struct ReplyState {
     #[serde(skip_serializing_if = "Not::not")]
     pub is_refusal: bool,
     /// The size that texts were cut to, if the provider had taken less than its window.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub longest: Option<usize>,
 }
 

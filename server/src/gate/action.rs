@@ -46,7 +46,7 @@ impl Action<'_> {
     /// All that the owner needs for a decision.
     pub(super) fn detail(
         self,
-        classification: &Classification,
+        classification: &Classification<'_>,
         command: &str,
         redactor: &Redactor,
         expires_at: String,

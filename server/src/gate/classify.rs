@@ -32,7 +32,8 @@ pub struct Policy<'a> {
     pub granted: &'a [Granted<'a>],
 }
 
-pub struct Classification {
+pub struct Classification<'a> {
+    pub action: Action<'a>,
     pub class: Class,
     /// What becomes of it, unless it is a read.
     pub rule: Writes,
@@ -42,13 +43,13 @@ pub struct Classification {
     pub reason: String,
 }
 
-impl Classification {
+impl Classification<'_> {
     pub fn identity_in_words(&self) -> String {
         self.identity.as_deref().unwrap_or("an unknown identity").to_owned()
     }
 }
 
-pub fn classify(action: Action<'_>, policy: Policy<'_>) -> Classification {
+pub fn classify<'a>(action: Action<'a>, policy: Policy<'_>) -> Classification<'a> {
     let concern = match action {
         Action::Http(request) => return classify_request(request, policy),
         Action::Connection { destination, obstacle } => return classify_connection(destination, obstacle, policy),
@@ -61,10 +62,10 @@ pub fn classify(action: Action<'_>, policy: Policy<'_>) -> Classification {
         Action::LocalWrite(WritePlace::Outside) => Some("it writes outside the project's own files".into()),
     };
     let class = if concern.is_some() { Class::Write } else { Class::Read };
-    Classification { class, rule: Writes::Ask, identity: None, reason: concern.unwrap_or_default() }
+    Classification { action, class, rule: Writes::Ask, identity: None, reason: concern.unwrap_or_default() }
 }
 
-fn classify_connection(destination: &str, obstacle: &Obstacle, policy: Policy<'_>) -> Classification {
+fn classify_connection<'a>(destination: &'a str, obstacle: &'a Obstacle, policy: Policy<'_>) -> Classification<'a> {
     // Any token that commands hold may travel on it, so a credential's rule can only be stricter than the project's.
     let own = policy.credentials.iter().filter(|credential| is_for(credential, destination));
     let rule = own.map(Some).chain([None]).map(|credential| policy.project.writes_with(credential)).max();
@@ -72,10 +73,11 @@ fn classify_connection(destination: &str, obstacle: &Obstacle, policy: Policy<'_
         Obstacle::NotHttp => "it is not an ordinary web request, and may be a database connection, SSH or gRPC".into(),
         Obstacle::Tls(cause) => format!("the gate could not set up TLS with that server ({cause})"),
     };
-    Classification { class: Class::Opaque, rule: rule.unwrap_or_default(), identity: None, reason }
+    let action = Action::Connection { destination, obstacle };
+    Classification { action, class: Class::Opaque, rule: rule.unwrap_or_default(), identity: None, reason }
 }
 
-fn classify_request(request: &Request, Policy { project, granted, .. }: Policy<'_>) -> Classification {
+fn classify_request<'a>(request: &'a Request, Policy { project, granted, .. }: Policy<'_>) -> Classification<'a> {
     let used: Vec<_> = granted.iter().filter(|granted| carries(request, granted)).collect();
     let origin = url::Url::parse(&request.origin).ok();
     let destination = origin.and_then(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)));
@@ -95,6 +97,7 @@ fn classify_request(request: &Request, Policy { project, granted, .. }: Policy<'
     };
     let identities: Vec<_> = used.iter().map(|granted| granted.identity.as_str()).collect();
     Classification {
+        action: Action::Http(request),
         class,
         reason: String::new(),
         rule: settings.into_iter().map(|credential| project.writes_with(credential)).max().unwrap_or_default(),

@@ -52,6 +52,8 @@ pub struct Caller<'a> {
     pub redactor: &'a Redactor,
 }
 
+type Result<T> = std::result::Result<T, GateError>;
+
 pub struct Verdict {
     pub refusal: Option<Refusal>,
     /// Why it needed an approval.
@@ -78,14 +80,10 @@ impl<'a> Gate<'a> {
     }
 
     /// A held action is refused if it is `withdrawn` first. After an error nothing may leave, since it would go unlogged.
-    pub async fn decide(
-        &self,
-        action: Action<'_>,
-        withdrawn: impl Future<Output = Refusal>,
-    ) -> Result<Verdict, GateError> {
+    pub async fn decide(&self, action: Action<'_>, withdrawn: impl Future<Output = Refusal>) -> Result<Verdict> {
         let classification = classify(action, self.policy);
         let is_read = classification.class == Class::Read;
-        if !self.counts_toward_log(action, &classification) {
+        if !self.counts_toward_log(&classification) {
             return Ok(Verdict { refusal: (!is_read).then_some(TOO_MANY), reason: String::new(), request_id: None });
         }
         let (refusal, decision) = match (classification.rule, &self.caller) {
@@ -93,9 +91,9 @@ impl<'a> Gate<'a> {
             (Writes::Allow, _) => (None, None),
             (_, None) => (Some(NOBODY_TO_ASK), None),
             (Writes::Deny, _) => (Some(DENIED_BY_PROJECT), None),
-            (Writes::Ask, Some(caller)) => self.hold(action, &classification, caller, withdrawn).await?,
+            (Writes::Ask, Some(caller)) => self.hold(&classification, caller, withdrawn).await?,
         };
-        let request_id = self.log(action, &classification, refusal).await?;
+        let request_id = self.log(&classification, refusal).await?;
         if let Some(decision) = decision {
             decision.recorded.send(()).ok();
         }
@@ -103,9 +101,9 @@ impl<'a> Gate<'a> {
     }
 
     /// A read is logged only if it carries a credential.
-    fn counts_toward_log(&self, action: Action<'_>, classification: &Classification) -> bool {
+    fn counts_toward_log(&self, classification: &Classification<'_>) -> bool {
         let is_read = classification.class == Class::Read;
-        let is_too_long = matches!(action, Action::Http(request) if request.target.len() > LONGEST_URL);
+        let is_too_long = matches!(classification.action, Action::Http(request) if request.target.len() > LONGEST_URL);
         let logged = &mut self.logged.lock()[usize::from(is_read)];
         let counts = *logged < MOST_LOGGED && !is_too_long && (!is_read || classification.identity.is_some());
         *logged += usize::from(counts);
@@ -115,33 +113,30 @@ impl<'a> Gate<'a> {
     /// Asks the session's owner. A yes to a connection holds for the rest of the session.
     async fn hold(
         &self,
-        action: Action<'_>,
-        classification: &Classification,
+        classification: &Classification<'_>,
         caller: &Caller<'_>,
         withdrawn: impl Future<Output = Refusal>,
-    ) -> Result<(Option<Refusal>, Option<Decision>), GateError> {
+    ) -> Result<(Option<Refusal>, Option<Decision>)> {
         let Caller { origin, approvals, redactor, .. } = caller;
-        let connection = action.summary().map(|(_, url)| url).filter(|_| classification.class == Class::Opaque);
+        let connection =
+            classification.action.summary().map(|(_, url)| url).filter(|_| classification.class == Class::Opaque);
         if let Some(url) = &connection
             && approvals.has_allowed(url).await?
         {
             return Ok((None, None));
         }
         let limit = self.policy.project.approval_timeout;
-        let subject = action.detail(
-            classification,
-            origin.command,
-            redactor,
-            clock::rfc3339(clock::now() + clock::millis(limit)),
-        );
+        let expires_at = clock::rfc3339(clock::now() + clock::millis(limit));
+        let subject = classification.action.detail(classification, origin.command, redactor, expires_at);
         let mut pending = approvals.open();
         let approval_id = pending.id.clone();
+        let call_id = origin.call_id.clone();
         let requested =
-            EventKind::ApprovalRequested { approval_id: approval_id.clone(), call_id: origin.call_id.clone(), subject };
+            EventKind::ApprovalRequested { approval_id: approval_id.clone(), call_id: call_id.clone(), subject };
         self.held.send_modify(|count| *count += 1);
         caller.record(StoredEvent::new(requested)).await?;
         let answer = tokio::select! {
-            answer = timeout(limit, &mut pending.decision) => answer.ok().and_then(Result::ok).ok_or("the user did not answer in time"),
+            answer = timeout(limit, &mut pending.decision) => answer.ok().and_then(|sent| sent.ok()).ok_or("the user did not answer in time"),
             cause = withdrawn => Err(cause),
         };
         drop(pending);
@@ -149,12 +144,8 @@ impl<'a> Gate<'a> {
 
         let allow = answer.as_ref().is_ok_and(|decision| decision.allow);
         let cause = answer.as_ref().err().copied();
-        let resolved = StoredEvent::new(EventKind::ApprovalResolved {
-            approval_id,
-            call_id: origin.call_id.clone(),
-            allow,
-            cause: cause.map(str::to_owned),
-        });
+        let resolved = EventKind::ApprovalResolved { approval_id, call_id, allow, cause: cause.map(str::to_owned) };
+        let resolved = StoredEvent::new(resolved);
         caller.record(answer.iter().fold(resolved, |resolved, decision| resolved.by(&decision.actor))).await?;
         if let Some(url) = connection.filter(|_| allow) {
             approvals.remember(&url).await?;
@@ -163,13 +154,8 @@ impl<'a> Gate<'a> {
     }
 
     /// It comes before the action leaves.
-    async fn log(
-        &self,
-        action: Action<'_>,
-        classification: &Classification,
-        refusal: Option<Refusal>,
-    ) -> Result<Option<RequestId>, GateError> {
-        let Some((method, url)) = action.summary() else { return Ok(None) };
+    async fn log(&self, classification: &Classification<'_>, refusal: Option<Refusal>) -> Result<Option<RequestId>> {
+        let Some((method, url)) = classification.action.summary() else { return Ok(None) };
         let [method, url] = [method, url].map(|text| self.shown(&text));
         if let Some(refusal) = refusal {
             let mut notes = self.notes.lock();
@@ -194,9 +180,9 @@ impl<'a> Gate<'a> {
         Ok((class == Class::Write && refusal.is_none()).then_some(request_id))
     }
 
-    pub(super) async fn log_answer(&self, request_id: RequestId, status: Option<u16>) -> Result<(), GateError> {
+    pub(super) async fn log_answer(&self, request_id: RequestId, status: Option<u16>) -> Result<()> {
         let Some(caller) = &self.caller else { return Ok(()) };
-        Ok(caller.record(StoredEvent::new(EventKind::RequestAnswered { request_id, status })).await?)
+        caller.record(StoredEvent::new(EventKind::RequestAnswered { request_id, status })).await
     }
 
     fn shown(&self, text: &str) -> String {
@@ -222,8 +208,8 @@ impl<'a> Gate<'a> {
 }
 
 impl Caller<'_> {
-    async fn record(&self, mut entry: StoredEvent) -> Result<(), LogUnavailable> {
+    async fn record(&self, mut entry: StoredEvent) -> Result<()> {
         entry.event.turn_id = self.origin.turn_id.cloned();
-        self.log.record(entry).await
+        Ok(self.log.record(entry).await?)
     }
 }

@@ -24,12 +24,8 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Input<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        let too_large = || {
-            Problem::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("a body may have at most {}", bytesize::ByteSize(LARGEST_JSON_BODY as u64)),
-            )
-        };
+        let largest = bytesize::ByteSize(LARGEST_JSON_BODY as u64);
+        let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a body may have at most {largest}"));
         if declared_size(request.headers()) > Some(LARGEST_JSON_BODY as u64) {
             return Err(too_large());
         }

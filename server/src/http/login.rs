@@ -1,6 +1,5 @@
 //! Signing in and out.
 
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use serde::{Deserialize, Serialize};
@@ -31,13 +30,11 @@ struct Pending {
     connecting: Option<UserId>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct Parameters {
-    #[serde(default)]
     next: String,
-    #[serde(default)]
     token: String,
-    #[serde(default)]
     state: String,
     code: Option<String>,
     error: Option<String>,
@@ -53,25 +50,15 @@ impl Parameters {
 
 /// The sign-in page
 #[utoipa::path(get, path = "/login", security(), responses((status = 200)))]
-async fn choose(State(app): Shared, Query(parameters): Query<Parameters>) -> Response {
-    let providers = app
-        .auth
-        .providers()
-        .values()
-        .filter(|provider| provider.config.signs_in())
-        .map(|provider| provider.name.clone())
-        .collect();
+async fn choose(app: Shared, Query(parameters): Query<Parameters>) -> Response {
+    let providers = app.auth.providers().values().filter(|provider| provider.config.signs_in());
+    let providers = providers.map(|provider| provider.name.clone()).collect();
     respond(&app, render(glovebox_web::SignInPage { base: &app.site.base, providers, next: parameters.next() }))
 }
 
 /// Sign in with the link that the server printed
 #[utoipa::path(get, path = "/login/local", security(), responses((status = 303)))]
-async fn local(
-    _: WithinSignInLimit,
-    State(app): Shared,
-    browser: Session,
-    Query(parameters): Query<Parameters>,
-) -> Response {
+async fn local(_: WithinSignInLimit, app: Shared, browser: Session, Query(parameters): Query<Parameters>) -> Response {
     let outcome = async {
         enter(&browser, app.auth.sign_in_locally(&parameters.token).await?).await?;
         Ok(app.site.redirect("/"))
@@ -83,7 +70,7 @@ async fn local(
 #[utoipa::path(get, path = "/login/{provider}", security(), responses((status = 303)))]
 async fn begin(
     _: WithinSignInLimit,
-    State(app): Shared,
+    app: Shared,
     path: Segments,
     browser: Session,
     user: Result<User, Problem>,
@@ -93,10 +80,8 @@ async fn begin(
         let provider = provider(&app, &path)?;
         let connecting = user.ok().filter(|user| user.login() != provider.name).map(|user| user.id().to_owned());
         if connecting.is_none() && !provider.config.signs_in() {
-            return Err(Problem::new(
-                StatusCode::FORBIDDEN,
-                format!("{} signs nobody in; sign in first, then connect it", provider.name),
-            ));
+            let detail = format!("{} signs nobody in; sign in first, then connect it", provider.name);
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
         }
         let (url, attempt) = provider.begin().await.map_err(SignInError::from)?;
         let pending =
@@ -112,7 +97,7 @@ async fn begin(
 #[utoipa::path(get, path = "/login/{provider}/callback", security(), responses((status = 303)))]
 async fn callback(
     _: WithinSignInLimit,
-    State(app): Shared,
+    app: Shared,
     path: Segments,
     browser: Session,
     user: Result<User, Problem>,
@@ -164,7 +149,7 @@ async fn keep_expiry(browser: &Session) -> Result<(), Problem> {
 
 /// Sign out in every browser
 #[utoipa::path(post, path = "/logout", responses((status = 303)))]
-async fn sign_out(State(app): Shared, browser: Session, user: Result<User, Problem>) -> Response {
+async fn sign_out(app: Shared, browser: Session, user: Result<User, Problem>) -> Response {
     let outcome = async {
         let user = user?;
         browser.flush().await?;

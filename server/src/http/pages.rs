@@ -1,6 +1,5 @@
 //! The HTML pages and their assets.
 
-use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use glovebox_web::{AccountPage, AdminPage, ErrorPage, Frame, HomePage, ProjectView, SessionPage, Template};
@@ -66,7 +65,7 @@ fn describe<'a>(app: &App, name: &'a str) -> ProjectView<'a> {
 
 /// The page that starts a session
 #[utoipa::path(get, path = "/", responses((status = 200)))]
-pub async fn home(State(app): Shared, user: Result<User, Problem>) -> Response {
+pub async fn home(app: Shared, user: Result<User, Problem>) -> Response {
     let page = user.and_then(|user| {
         let projects = user.projects().iter().map(|name| describe(&app, name)).collect();
         render(HomePage { frame: frame(&app, &user), projects })
@@ -76,7 +75,7 @@ pub async fn home(State(app): Shared, user: Result<User, Problem>) -> Response {
 
 /// A session's page
 #[utoipa::path(get, path = "/sessions/{id}", responses((status = 200)))]
-async fn session_page(State(app): Shared, path: Segments, visible: Result<Visible, Problem>) -> Response {
+async fn session_page(app: Shared, path: Segments, visible: Result<Visible, Problem>) -> Response {
     let page = visible.and_then(|visible| {
         let session = visible.session();
         render(SessionPage {
@@ -96,7 +95,7 @@ async fn session_page(State(app): Shared, path: Segments, visible: Result<Visibl
 
 /// The account page
 #[utoipa::path(get, path = "/account", responses((status = 200)))]
-async fn account_page(State(app): Shared, user: Result<User, Problem>) -> Response {
+async fn account_page(app: Shared, user: Result<User, Problem>) -> Response {
     let page = async {
         let user = user?;
         let account = super::api::describe_account(&app, &user).await?;
@@ -107,7 +106,7 @@ async fn account_page(State(app): Shared, user: Result<User, Problem>) -> Respon
 
 /// The administrators' page
 #[utoipa::path(get, path = "/account/admin", responses((status = 200)))]
-async fn admin_page(State(app): Shared, admin: Result<Admin, Problem>) -> Response {
+async fn admin_page(app: Shared, admin: Result<Admin, Problem>) -> Response {
     let page =
         admin.and_then(|admin| render(AdminPage { frame: frame(&app, admin.user()), user_id: admin.user().id() }));
     respond_or_sign_in(&app, "/account/admin", page)
@@ -115,8 +114,8 @@ async fn admin_page(State(app): Shared, admin: Result<Admin, Problem>) -> Respon
 
 /// A script, a style sheet or an icon
 #[utoipa::path(get, path = "/assets/{name}", security(), responses((status = 200)))]
-async fn asset(State(app): Shared, path: Segments, headers: HeaderMap) -> Response {
-    let Some(asset) = glovebox_web::asset(path.get("name")) else { return not_found(State(app)).await };
+async fn asset(app: Shared, path: Segments, headers: HeaderMap) -> Response {
+    let Some(asset) = glovebox_web::asset(path.get("name")) else { return not_found(app).await };
     let unchanged = headers.get(header::IF_NONE_MATCH).is_some_and(|tag| *tag == asset.etag);
     let headers =
         [(header::CONTENT_TYPE, asset.content_type), (header::ETAG, &asset.etag), (header::CACHE_CONTROL, "no-cache")];
@@ -127,6 +126,6 @@ async fn asset(State(app): Shared, path: Segments, headers: HeaderMap) -> Respon
     }
 }
 
-pub async fn not_found(State(app): Shared) -> Response {
+pub async fn not_found(app: Shared) -> Response {
     respond(&app, Err::<(), _>(Problem::new(StatusCode::NOT_FOUND, "there is no such page")))
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use openidconnect::core::{CoreIdToken, CoreIdTokenVerifier, CoreJwsSigningAlgorithm, CoreProviderMetadata};
-use openidconnect::{ClaimsVerificationError, ClientId, ClientSecret, DiscoveryError, IssuerUrl, Nonce};
+use openidconnect::{ClaimsVerificationError, ClientId, DiscoveryError, IssuerUrl, Nonce};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{OAuthError, Provider};
+use super::{OAuthError, Provider, Result};
 use crate::config::HttpUrl;
 
 const KEEP_FOR: Duration = Duration::from_secs(600);
@@ -29,29 +29,22 @@ impl Endpoints {
 }
 
 /// Discovery waits for the first sign-in, so a provider that is down does not stop the server's start.
-#[derive(Default)]
-pub struct Cache(parking_lot::Mutex<Option<(Instant, Arc<Endpoints>)>>);
-
-impl Cache {
-    fn slot(&self) -> parking_lot::MutexGuard<'_, Option<(Instant, Arc<Endpoints>)>> {
-        self.0.lock()
-    }
-}
+pub type Cache = parking_lot::Mutex<Option<(Instant, Arc<Endpoints>)>>;
 
 fn invalid(error: impl std::error::Error + Send + Sync + 'static) -> OAuthError {
     OAuthError::Invalid(format!("{:#}", anyhow::Error::from(error)))
 }
 
 impl Provider {
-    pub(super) async fn endpoints(&self) -> Result<Arc<Endpoints>, OAuthError> {
-        let cached = self.discovered.slot().clone().filter(|(since, _)| since.elapsed() < KEEP_FOR);
+    pub(super) async fn endpoints(&self) -> Result<Arc<Endpoints>> {
+        let cached = self.discovered.lock().clone().filter(|(since, _)| since.elapsed() < KEEP_FOR);
         match cached {
             Some((_, endpoints)) => Ok(endpoints),
             None => self.discover().await,
         }
     }
 
-    async fn discover(&self) -> Result<Arc<Endpoints>, OAuthError> {
+    async fn discover(&self) -> Result<Arc<Endpoints>> {
         let lacking = || OAuthError::Invalid("it names no token endpoint".into());
         let given = |url: &Option<HttpUrl>| url.as_ref().map(|url| url.0.clone());
         let endpoints = Arc::new(match &self.config.issuer {
@@ -71,12 +64,12 @@ impl Provider {
                 }
             }
         });
-        *self.discovered.slot() = Some((Instant::now(), endpoints.clone()));
+        *self.discovered.lock() = Some((Instant::now(), endpoints.clone()));
         Ok(endpoints)
     }
 
     /// The issuer must match to the letter, and providers differ on a trailing slash.
-    async fn fetch_metadata(&self, issuer: &str) -> Result<CoreProviderMetadata, OAuthError> {
+    async fn fetch_metadata(&self, issuer: &str) -> Result<CoreProviderMetadata> {
         let transport = self.transport();
         let url = |text: String| IssuerUrl::new(text).map_err(invalid);
         let outcome = match CoreProviderMetadata::discover_async(url(issuer.to_owned())?, &transport).await {
@@ -92,11 +85,7 @@ impl Provider {
     }
 
     /// Checks signature, issuer, audience, expiry and nonce, and returns all of the token's claims.
-    pub(super) async fn verify(
-        &self,
-        token: &SecretString,
-        nonce: Option<&str>,
-    ) -> Result<Map<String, Value>, OAuthError> {
+    pub(super) async fn verify(&self, token: &SecretString, nonce: Option<&str>) -> Result<Map<String, Value>> {
         let parsed: CoreIdToken = token.expose_secret().parse().map_err(invalid)?;
         match self.check(&parsed, &*self.endpoints().await?, nonce) {
             // The provider may have rotated its keys.
@@ -121,13 +110,8 @@ impl Provider {
             endpoints.metadata.as_ref().ok_or(ClaimsVerificationError::Other("there is no issuer".into()))?;
         let (client, issuer, keys) =
             (ClientId::new(self.config.client_id.clone()), metadata.issuer().clone(), metadata.jwks().clone());
-        let verifier = match &self.config.client_secret {
-            Some(secret) => CoreIdTokenVerifier::new_confidential_client(
-                client,
-                ClientSecret::new(secret.expose().into()),
-                issuer,
-                keys,
-            ),
+        let verifier = match self.client_secret() {
+            Some(secret) => CoreIdTokenVerifier::new_confidential_client(client, secret, issuer, keys),
             None => CoreIdTokenVerifier::new_public_client(client, issuer, keys),
         };
         let algorithms = metadata.id_token_signing_alg_values_supported().iter().cloned();

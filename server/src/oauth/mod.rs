@@ -29,6 +29,8 @@ const LARGEST_ANSWER: usize = 1 << 20;
 /// Without this scope, Entra and Auth0 give no refresh token, and Keycloak's dies after half an idle hour.
 const OFFLINE_ACCESS: &str = "offline_access";
 
+pub type Result<T, E = OAuthError> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum OAuthError {
     #[error("the identity provider cannot be reached: {0}")]
@@ -73,7 +75,7 @@ pub struct Attempt {
     nonce: String,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Tokens {
     pub access: SecretString,
     pub id: Option<SecretString>,
@@ -87,15 +89,10 @@ pub struct Tokens {
     pub user_info_suffices: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, derive_more::Debug, Serialize, Deserialize)]
+#[debug("[redacted]")]
 struct IdTokenField {
     id_token: Option<String>,
-}
-
-impl std::fmt::Debug for IdTokenField {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("[redacted]")
-    }
 }
 
 impl oauth2::ExtraTokenFields for IdTokenField {}
@@ -140,16 +137,17 @@ impl Provider {
             .set_redirect_uri(RedirectUrl::from_url(self.callback.clone()))
             .set_auth_type(match self.config.client_auth {
                 ClientAuth::Basic => AuthType::BasicAuth,
-                ClientAuth::EventKind => AuthType::RequestBody,
+                ClientAuth::Body => AuthType::RequestBody,
             });
-        match &self.config.client_secret {
-            Some(secret) => client.set_client_secret(ClientSecret::new(secret.expose().to_owned())),
-            None => client,
-        }
+        self.client_secret().into_iter().fold(client, Client::set_client_secret)
+    }
+
+    fn client_secret(&self) -> Option<ClientSecret> {
+        self.config.client_secret.as_ref().map(|secret| ClientSecret::new(secret.expose().to_owned()))
     }
 
     /// Returns where to send the browser.
-    pub async fn begin(&self) -> Result<(Url, Attempt), OAuthError> {
+    pub async fn begin(&self) -> Result<(Url, Attempt)> {
         let (oidc, endpoints) = (self.config.issuer.is_some(), self.endpoints().await?);
         let usual = [("profile", oidc), ("email", oidc), (OFFLINE_ACCESS, endpoints.offers_offline_access())];
         let usual = usual.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(scope, _)| scope.to_owned());
@@ -169,7 +167,7 @@ impl Provider {
         Ok((url, Attempt { state: state.into_secret(), verifier: verifier.into_secret(), nonce }))
     }
 
-    pub async fn finish(&self, attempt: Attempt, code: String) -> Result<(Profile, Tokens), OAuthError> {
+    pub async fn finish(&self, attempt: Attempt, code: String) -> Result<(Profile, Tokens)> {
         let endpoints = self.endpoints().await?;
         let client = self.client(&endpoints);
         let request = client.exchange_code(AuthorizationCode::new(code));
@@ -192,14 +190,14 @@ impl Provider {
     }
 
     /// Whether `scopes` leaves out the one without which tokens soon end.
-    pub async fn lacks_offline_access(&self) -> Result<bool, OAuthError> {
+    pub async fn lacks_offline_access(&self) -> Result<bool> {
         let is_left_out =
             self.config.scopes.as_ref().is_some_and(|scopes| scopes.iter().all(|scope| scope != OFFLINE_ACCESS));
         Ok(is_left_out && self.endpoints().await?.offers_offline_access())
     }
 
     /// Offers the token endpoint a code that is none. Only a provider that knows this client gets as far as saying so.
-    pub async fn probe(&self) -> Result<(), OAuthError> {
+    pub async fn probe(&self) -> Result<()> {
         let client = self.client(&*self.endpoints().await?);
         let request = client.exchange_code(AuthorizationCode::new(crate::id::random()));
         let request = request.set_pkce_verifier(PkceCodeChallenge::new_random_sha256().1);
@@ -213,7 +211,7 @@ impl Provider {
         }
     }
 
-    pub async fn refresh(&self, refresh_token: &SecretString) -> Result<Tokens, OAuthError> {
+    pub async fn refresh(&self, refresh_token: &SecretString) -> Result<Tokens> {
         let client = self.client(&*self.endpoints().await?);
         let token = RefreshToken::new(refresh_token.expose_secret().to_owned());
         let mut tokens = tokens(client.exchange_refresh_token(&token).request_async(&self.transport()).await)?;
@@ -222,7 +220,7 @@ impl Provider {
     }
 
     /// What the provider now says of the holder of refreshed tokens.
-    pub async fn current_profile(&self, tokens: &mut Tokens) -> Result<Profile, OAuthError> {
+    pub async fn current_profile(&self, tokens: &mut Tokens) -> Result<Profile> {
         let claims = match tokens.id.as_ref().filter(|_| self.config.issuer.is_some()) {
             Some(id) => self.verify(id, None).await?,
             None => Map::new(),
@@ -231,18 +229,13 @@ impl Provider {
     }
 
     /// What the user info endpoint alone says of a token's holder. `None` if there is none, or it names no subject.
-    pub async fn holder(&self, access: &SecretString) -> Result<Option<Profile>, OAuthError> {
+    pub async fn holder(&self, access: &SecretString) -> Result<Option<Profile>> {
         let Some(url) = self.endpoints().await?.userinfo.clone() else { return Ok(None) };
         Ok(Profile::from_claims(&self.userinfo(&url, access).await?.into(), &self.config.fields).ok())
     }
 
     /// The ID token's `claims` win over those from the user info endpoint.
-    async fn profile(
-        &self,
-        endpoints: &Endpoints,
-        claims: Map<String, Value>,
-        tokens: &mut Tokens,
-    ) -> Result<Profile, OAuthError> {
+    async fn profile(&self, endpoints: &Endpoints, claims: Map<String, Value>, tokens: &mut Tokens) -> Result<Profile> {
         tokens.id_expires_at = claims.get("exp").and_then(Value::as_i64).map(|seconds| seconds.saturating_mul(1000));
         tokens.expires_at = tokens.expires_at.or(tokens.id_expires_at);
         let mut merged = match endpoints.userinfo.as_ref().filter(|_| !tokens.without_user_info) {
@@ -263,7 +256,7 @@ impl Provider {
         Ok(profile)
     }
 
-    async fn userinfo(&self, url: &Url, access: &SecretString) -> Result<Map<String, Value>, OAuthError> {
+    async fn userinfo(&self, url: &Url, access: &SecretString) -> Result<Map<String, Value>> {
         let request =
             self.http.get(url.clone()).bearer_auth(access.expose_secret()).header("accept", "application/json");
         let answer = send(&self.http, request.build().map_err(unreachable)?).await?;
@@ -283,7 +276,7 @@ impl Provider {
     }
 }
 
-type Sending = futures_util::future::BoxFuture<'static, Result<oauth2::HttpResponse, OAuthError>>;
+type Sending = futures_util::future::BoxFuture<'static, Result<oauth2::HttpResponse>>;
 
 /// A firewall's page is a 403 too, and says nothing about the user.
 fn is_refusal(answer: &oauth2::HttpResponse) -> bool {
@@ -296,7 +289,7 @@ fn unreachable(error: reqwest::Error) -> OAuthError {
     OAuthError::Unreachable(format!("{:#}", anyhow::Error::from(error)))
 }
 
-async fn send(http: &reqwest::Client, request: reqwest::Request) -> Result<oauth2::HttpResponse, OAuthError> {
+async fn send(http: &reqwest::Client, request: reqwest::Request) -> Result<oauth2::HttpResponse> {
     let mut response = http.execute(request).await.map_err(unreachable)?;
     let (status, headers) = (response.status(), response.headers());
     // GitHub answers 403 to someone who has asked too often.
@@ -317,7 +310,7 @@ async fn send(http: &reqwest::Client, request: reqwest::Request) -> Result<oauth
     Ok(answer)
 }
 
-fn tokens(answer: Result<Answer, RequestTokenError<OAuthError, BasicErrorResponse>>) -> Result<Tokens, OAuthError> {
+fn tokens(answer: Result<Answer, RequestTokenError<OAuthError, BasicErrorResponse>>) -> Result<Tokens> {
     let refused = |answer: BasicErrorResponse| OAuthError::Refused(answer.error().clone());
     let answer = answer.map_err(|error| match error {
         RequestTokenError::ServerResponse(answer) => refused(answer),
@@ -337,8 +330,6 @@ fn tokens(answer: Result<Answer, RequestTokenError<OAuthError, BasicErrorRespons
             .expires_in()
             .filter(|life| !life.is_zero())
             .map(|life| clock::now().saturating_add(clock::millis(life))),
-        id_expires_at: None,
-        without_user_info: false,
-        user_info_suffices: false,
+        ..Tokens::default()
     })
 }

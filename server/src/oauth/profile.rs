@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::OAuthError;
+use super::{OAuthError, Result};
 use crate::config::{Rule, UserFields};
 
 /// The second is Entra's: the address is in a domain that the tenant has verified.
@@ -32,7 +32,7 @@ fn text(value: &Value) -> Option<String> {
 }
 
 impl Profile {
-    pub(super) fn from_claims(claims: &Value, fields: &UserFields) -> Result<Self, OAuthError> {
+    pub(super) fn from_claims(claims: &Value, fields: &UserFields) -> Result<Self> {
         let at = |path: &str| {
             let nested = || path.split('.').try_fold(claims, |value, key| value.get(key));
             claims.get(path).or_else(nested).filter(|value| !value.is_null())

@@ -15,9 +15,9 @@ use rustix::fs::{Access, Mode, OFlags};
 use sandbox_protocol::authorities::Authorities;
 use sha2::{Digest, Sha256};
 
-use super::ProjectError;
 use super::listing::{Generated, Item, Listing, PrivateFiles, Tree, identity, unreadable};
 use super::repositories::named;
+use super::{ProjectError, Result};
 use crate::event::Revision;
 
 const LARGEST_BUNDLE: u64 = 8 << 30;
@@ -44,7 +44,7 @@ impl Listing {
         Some(format!("{count} path(s) that Glovebox may not read are left out, such as {first}."))
     }
 
-    pub fn pack(mut self, folder: &Path) -> Result<Bundle, ProjectError> {
+    pub fn pack(mut self, folder: &Path) -> Result<Bundle> {
         let warning = self.leave_out_unreadable();
         let left_out = self.trees.iter().flat_map(|(tree, items)| left_out_of(tree, items, &self.private)).collect();
         if self.items().map(|item| item.metadata.len()).sum::<u64>() > LARGEST_BUNDLE {

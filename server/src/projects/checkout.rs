@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::fs;
 
-use super::ProjectError;
 use super::git::{Git, GitError};
+use super::{ProjectError, Result};
 use crate::config::{Outbound, Source};
 use crate::id;
 
@@ -50,7 +50,7 @@ pub async fn latest(
     outbound: &Outbound,
     cache: &Path,
     warnings: &mut Vec<String>,
-) -> Result<Checkout, ProjectError> {
+) -> Result<Checkout> {
     let git = Git::remote(&home_of(source, cache), source, outbound).await?;
     let failed = |cause| ProjectError::Git { name: source.name.clone(), cause };
     let current = git.within("current");

@@ -9,7 +9,7 @@ use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 
-use super::ProjectError;
+use super::{ProjectError, Result};
 use crate::config::{Cli, Outbound};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -22,7 +22,7 @@ pub fn place(cli: &Cli, cache: &Path) -> PathBuf {
 }
 
 /// Returns the program's place in the cache. Nothing is unpacked before its checksum has matched.
-pub async fn fetch(outbound: &Outbound, cli: &Cli, cache: &Path) -> Result<PathBuf, ProjectError> {
+pub async fn fetch(outbound: &Outbound, cli: &Cli, cache: &Path) -> Result<PathBuf> {
     let program = place(cli, cache);
     let Some(url) = cli.url.as_ref().filter(|_| !program.exists()) else { return Ok(program) };
     let failed = |cause: anyhow::Error| ProjectError::Download { name: cli.name.clone(), cause: format!("{cause:#}") };

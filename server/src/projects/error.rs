@@ -2,6 +2,8 @@ use std::path::PathBuf;
 
 use super::git::GitError;
 
+pub type Result<T, E = ProjectError> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ProjectError {
     #[error("cannot read {}: {cause}", .path.display())]

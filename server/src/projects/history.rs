@@ -12,7 +12,7 @@ use super::bundle::Bundle;
 use super::git::{Git, GitError};
 use super::listing::{Generated, Plan};
 use super::repositories::Repository;
-use super::{Project, ProjectError, baseline, install};
+use super::{Project, ProjectError, Result, baseline, install};
 use crate::id;
 
 /// It exists in a sandbox until the history has arrived.
@@ -61,11 +61,7 @@ impl History {
 
 impl Project {
     /// Brings the history into a sandbox that waits for it.
-    pub(super) async fn add_history(
-        self: &Arc<Self>,
-        sandbox: &dyn Sandbox,
-        history: &Arc<History>,
-    ) -> Result<(), ProjectError> {
+    pub(super) async fn add_history(self: &Arc<Self>, sandbox: &dyn Sandbox, history: &Arc<History>) -> Result<()> {
         let (project, history) = (self.clone(), history.clone());
         // In a task of its own, so that a stopped turn does not waste a long fetch.
         let packed = tokio::spawn(async move {
@@ -87,13 +83,7 @@ impl Project {
     }
 
     /// Adds the history of one more commit to the repository at `place`, which has that of `known`.
-    pub async fn add_commit(
-        &self,
-        sandbox: &dyn Sandbox,
-        place: &str,
-        commit: &str,
-        known: &str,
-    ) -> Result<(), ProjectError> {
+    pub async fn add_commit(&self, sandbox: &dyn Sandbox, place: &str, commit: &str, known: &str) -> Result<()> {
         let history = self.state.lock().latest.as_ref().and_then(|version| version.history.clone());
         let repository = history.iter().flat_map(|history| &history.repositories).find(|own| own.place == place);
         let repository = Repository { commit: commit.to_owned(), ..repository.ok_or(ProjectError::NoHistory)?.clone() };
@@ -116,7 +106,7 @@ impl Project {
         &self,
         repositories: &[Repository],
         known: Option<&str>,
-    ) -> Result<(Arc<Bundle>, Option<ProjectError>), ProjectError> {
+    ) -> Result<(Arc<Bundle>, Option<ProjectError>)> {
         let scratch = self.cache.join("history");
         let _alone = self.packing_history.lock().await;
         tokio::fs::remove_dir_all(&scratch).await.ok();

@@ -7,7 +7,7 @@ use sandbox_client::{Command, EnvName, ROOT, Sandbox};
 use tokio_util::sync::CancellationToken;
 
 use super::bundle::Bundle;
-use super::{Program, Progress, Project, ProjectError, baseline, download};
+use super::{Program, Progress, Project, ProjectError, Result, baseline, download};
 use crate::clock::with_deadline;
 use crate::config::Cli;
 use crate::gate::{Gate, Policy, gateway_channel};
@@ -62,12 +62,7 @@ impl Project {
         self.config.clis.iter().filter(|_| self.capabilities().isolated).map(explain).collect::<Vec<_>>().join("\n")
     }
 
-    pub(super) async fn install(
-        &self,
-        sandbox: &dyn Sandbox,
-        bundle: &Bundle,
-        progress: Progress<'_>,
-    ) -> Result<(), ProjectError> {
+    pub(super) async fn install(&self, sandbox: &dyn Sandbox, bundle: &Bundle, progress: Progress<'_>) -> Result<()> {
         progress("Unpacking the project's files");
         unpack(sandbox, bundle).await?;
         let fill_home =
@@ -87,7 +82,7 @@ impl Project {
         command: Command,
         what: &'static str,
         progress: Progress<'_>,
-    ) -> Result<(), ProjectError> {
+    ) -> Result<()> {
         progress(what);
         let mut tail = Vec::new();
         let mut on_output = |bytes: &[u8]| {
@@ -112,7 +107,7 @@ impl Project {
     }
 }
 
-pub async fn unpack(sandbox: &dyn Sandbox, bundle: &Bundle) -> Result<(), ProjectError> {
+pub async fn unpack(sandbox: &dyn Sandbox, bundle: &Bundle) -> Result<()> {
     let unpacked = tokio::time::timeout(TIMEOUT, sandbox.unpack(bundle.content().boxed())).await;
     Ok(unpacked.map_err(std::io::Error::from)??)
 }

@@ -7,7 +7,7 @@ use sandbox_client::Sandbox;
 
 use super::bundle::Bundle;
 use super::history::History;
-use super::{Progress, Project, ProjectError};
+use super::{Progress, Project, Result};
 use crate::id;
 
 pub struct Layers {
@@ -44,15 +44,10 @@ impl Project {
         bundle: &Bundle,
         history: Option<&Arc<History>>,
         progress: Progress<'_>,
-    ) -> Result<Layers, ProjectError> {
+    ) -> Result<Layers> {
         let env: Vec<_> = self.config.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let files = self.layer_name(serde_json::json!([
-            bundle.digest,
-            self.config.setup,
-            env,
-            self.pool.config.base,
-            self.capabilities().base
-        ]));
+        let bases = (&self.pool.config.base, &self.capabilities().base);
+        let files = self.layer_name(serde_json::json!([bundle.digest, self.config.setup, env, bases.0, bases.1]));
         let existing = self.pool.backend.layers().await?;
         if !existing.contains(&files) {
             self.build_layer(&files, None, |sandbox| async move { self.install(&*sandbox, bundle, progress).await })
@@ -91,12 +86,12 @@ impl Project {
         }
     }
 
-    async fn build_layer<F: Future<Output = Result<(), ProjectError>>>(
+    async fn build_layer<F: Future<Output = Result<()>>>(
         &self,
         layer: &str,
         beneath: Option<&str>,
         fill: impl FnOnce(Arc<dyn Sandbox>) -> F,
-    ) -> Result<(), ProjectError> {
+    ) -> Result<()> {
         let builder = self.pool.new_builder();
         let sandbox = self.pool.backend.create(&self.spec(&builder.name, beneath)).await?;
         if let Err(error) = fill(sandbox).await {

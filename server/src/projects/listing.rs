@@ -13,9 +13,9 @@ use ignore::WalkBuilder;
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 
-use super::ProjectError;
 use super::git::Git;
 use super::secret_files::is_secret;
+use super::{ProjectError, Result};
 
 /// What is to go into sandboxes.
 pub struct Plan {
@@ -36,6 +36,7 @@ pub enum Generated {
     Link(String),
 }
 
+#[derive(Default)]
 pub struct Tree {
     /// Of the source, if it is one.
     pub name: Option<String>,
@@ -123,7 +124,7 @@ impl Plan {
         self.generated.push((target.trim_start_matches('/').into(), content));
     }
 
-    pub fn list(self) -> Result<Listing, ProjectError> {
+    pub fn list(self) -> Result<Listing> {
         let private = PrivateFiles(Arc::new(
             self.private_paths.iter().flat_map(fs::metadata).map(|found| identity(&found)).collect(),
         ));
@@ -162,22 +163,14 @@ impl Plan {
 
 impl Tree {
     fn new(place: &str, root: &Path) -> Self {
-        Self {
-            name: None,
-            place: place.into(),
-            root: root.to_owned(),
-            is_checkout: false,
-            commit: None,
-            unignored: Vec::new(),
-            secrets: HashSet::new(),
-        }
+        Self { place: place.into(), root: root.to_owned(), ..Self::default() }
     }
 
     fn of_source(name: &str, root: &Path) -> Self {
         Self { name: Some(name.to_owned()), ..Self::new(&format!("/workspace/{name}"), root) }
     }
 
-    fn list(&self, private: &PrivateFiles) -> Result<Vec<Item>, ProjectError> {
+    fn list(&self, private: &PrivateFiles) -> Result<Vec<Item>> {
         let root = self.root.canonicalize().map_err(unreadable(&self.root))?;
         let mut sources = self.walk(&root, private);
         let is_public = |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !private.include(&found));

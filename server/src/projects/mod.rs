@@ -34,6 +34,7 @@ use tokio::sync::watch;
 pub use self::backend_support::check_backend_support;
 pub use self::bundle::tar_header;
 pub use self::error::ProjectError;
+use self::error::Result;
 use self::git::Git;
 pub use self::history::{COMMITS as HISTORY_COMMITS, FOLDER as HISTORY_FOLDER};
 use self::listing::{Generated, Plan};
@@ -129,12 +130,8 @@ impl Project {
     pub fn spec(&self, name: &str, layer: Option<&str>) -> Spec {
         let (name, layer) = (name.to_owned(), layer.map(str::to_owned));
         let gated_except = self.capabilities().gate.then(|| self.config.pass_through.clone());
-        Spec {
-            name,
-            layer,
-            network: Network { allowed: self.network(), gated_except },
-            named_network: self.config.docker_network.clone(),
-        }
+        let network = Network { allowed: self.network(), gated_except };
+        Spec { name, layer, network, named_network: self.config.docker_network.clone() }
     }
 
     pub fn may_have_history(&self) -> bool {

@@ -12,7 +12,7 @@ use super::bundle::Bundle;
 use super::history::History;
 use super::layers::Layers;
 use super::repositories::Repositories;
-use super::{Progress, Project, ProjectError};
+use super::{Progress, Project, ProjectError, Result};
 use crate::event::Revision;
 
 /// New sessions prompt a refresh, but no more often than this.
@@ -186,7 +186,7 @@ impl Project {
         (state.building, state.checked_at, state.warnings) = (None, Some(Instant::now()), warnings);
     }
 
-    async fn build(self: &Arc<Self>, warnings: &mut Vec<String>) -> Result<Arc<ProjectVersion>, ProjectError> {
+    async fn build(self: &Arc<Self>, warnings: &mut Vec<String>) -> Result<Arc<ProjectVersion>> {
         let progress = |text: &str| drop(self.progress.send_replace(text.to_owned()));
         progress("Collecting the project's files");
         let mut repositories = Repositories::default();

@@ -10,6 +10,8 @@ use crate::gate::GateError;
 use crate::projects::ProjectError;
 use crate::store::{BlobError, StoreError};
 
+pub type Result<T, E = SandboxError> = std::result::Result<T, E>;
+
 /// The user and the model both read these.
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {

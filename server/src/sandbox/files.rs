@@ -6,11 +6,11 @@ use sandbox_client::{ByteStream, FileInfo, Sandbox};
 
 use super::masking::{MaskedFile, mask};
 use super::time_limits::quickly;
-use super::{SandboxError, SandboxView, SessionSandbox};
+use super::{Result, SandboxError, SandboxView, SessionSandbox};
 
 impl SessionSandbox {
     /// Brings a sandbox that exists up to date.
-    pub async fn sync_files(&self) -> Result<(), SandboxError> {
+    pub async fn sync_files(&self) -> Result<()> {
         // A sandbox that is being created holds the lock for long, and has no row here yet.
         self.row().await?.ok_or(SandboxError::NoSandbox)?;
         let _changing = quickly(async { Ok::<_, SandboxError>(self.changing.lock().await) }).await?;
@@ -20,29 +20,29 @@ impl SessionSandbox {
 }
 
 impl SandboxView {
-    async fn existing(&self) -> Result<Arc<dyn Sandbox>, SandboxError> {
+    async fn existing(&self) -> Result<Arc<dyn Sandbox>> {
         let row = self.row().await?.ok_or(SandboxError::NoSandbox)?;
         Ok(self.pool_of(&row)?.backend.open(&row.name))
     }
 
-    pub async fn list(&self, path: &str) -> Result<Vec<FileInfo>, SandboxError> {
+    pub async fn list(&self, path: &str) -> Result<Vec<FileInfo>> {
         let listed = quickly(self.existing().await?.list(path)).await?;
         let redactor = self.redactor().await?;
         Ok(listed.into_iter().map(|file| FileInfo { name: redactor.text(&file.name), ..file }).collect())
     }
 
-    pub async fn download(&self, path: &str) -> Result<ByteStream, SandboxError> {
+    pub async fn download(&self, path: &str) -> Result<ByteStream> {
         self.read_masked(&*self.existing().await?, path).await
     }
 
     /// A command that is still running may have left a token in the file.
-    pub(super) async fn read_masked(&self, sandbox: &dyn Sandbox, path: &str) -> Result<ByteStream, SandboxError> {
+    pub(super) async fn read_masked(&self, sandbox: &dyn Sandbox, path: &str) -> Result<ByteStream> {
         let redactor = self.file_redactor().await?;
         Ok(mask(sandbox.read(path).await?, redactor, &self.deps.scratch).await?.content)
     }
 
     /// For a file that others than the owner may get, so by shapes too.
-    pub async fn mask_for_others(&self, content: ByteStream) -> Result<MaskedFile, SandboxError> {
+    pub async fn mask_for_others(&self, content: ByteStream) -> Result<MaskedFile> {
         mask(content, self.file_redactor().await?.with_shapes(), &self.deps.scratch).await
     }
 }

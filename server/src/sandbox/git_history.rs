@@ -8,7 +8,7 @@ use regex::Regex;
 use sandbox_client::Error;
 use tokio_util::sync::CancellationToken;
 
-use super::{SandboxError, SandboxHandle, within};
+use super::{Result, SandboxError, SandboxHandle, within};
 use crate::event::SandboxState;
 use crate::projects::{HISTORY_COMMITS, HISTORY_FOLDER};
 
@@ -18,7 +18,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 impl SandboxHandle<'_> {
     /// It comes before the step's checkpoint, so that it is not among the step's changes. If it fails, the script still
     /// runs, and each git command in it says why the history is missing.
-    pub async fn fetch_history_for(&self, script: &str, stop: &CancellationToken) -> Result<(), SandboxError> {
+    pub async fn fetch_history_for(&self, script: &str, stop: &CancellationToken) -> Result<()> {
         let log = &self.session.log;
         if !self.session.project()?.may_have_history() || !NAMES_GIT.is_match(script) {
             return Ok(());
@@ -30,7 +30,7 @@ impl SandboxHandle<'_> {
         &self,
         stop: &CancellationToken,
         progress: &(dyn Fn(Option<String>) + Sync),
-    ) -> Result<(), SandboxError> {
+    ) -> Result<()> {
         let project = self.session.project()?;
         let brought = within(LONGEST_WAIT, stop, async {
             let commits = match self.sandbox()?.read(HISTORY_COMMITS).await {

@@ -12,7 +12,7 @@ use sandbox_protocol::Notice;
 use tokio_util::sync::CancellationToken;
 
 use super::pipelines::name_failed_stages;
-use super::{ATTACHMENTS_FOLDER, SandboxError, SandboxView, SessionSandbox, TextStream, within};
+use super::{ATTACHMENTS_FOLDER, Result, SandboxError, SandboxView, SessionSandbox, TextStream, within};
 use crate::clock::with_deadline;
 use crate::credentials::{Grant, Granted};
 use crate::event::{EventKind, Removal, SandboxState, StoredEvent};
@@ -35,6 +35,16 @@ pub struct SandboxHandle<'a> {
     pub(super) has_ended_step: AtomicBool,
 }
 
+type OnText<'a> = dyn FnMut(&str) + Send + 'a;
+
+/// A command of the user's or the model's.
+pub struct Script<'a> {
+    pub origin: Origin<'a>,
+    pub with_credentials: bool,
+    pub timeout: Duration,
+    pub stop: &'a CancellationToken,
+}
+
 /// A command that has ended.
 pub struct CommandResult {
     pub exit: Result<Exit, Error>,
@@ -44,7 +54,7 @@ pub struct CommandResult {
 }
 
 impl<'a> SandboxHandle<'a> {
-    pub(super) fn new(session: &'a SessionSandbox, row: SandboxRow) -> Result<Self, SandboxError> {
+    pub(super) fn new(session: &'a SessionSandbox, row: SandboxRow) -> Result<Self> {
         Ok(Self::in_pool(session, session.pool_of(&row)?, row))
     }
 
@@ -54,7 +64,7 @@ impl<'a> SandboxHandle<'a> {
     }
 
     /// The one way to the backend. It fails once another server may have taken the session over.
-    pub(super) fn sandbox(&self) -> Result<&dyn Sandbox, SandboxError> {
+    pub(super) fn sandbox(&self) -> Result<&dyn Sandbox> {
         self.session.store().map(|_| &*self.sandbox)
     }
 
@@ -63,21 +73,21 @@ impl<'a> SandboxHandle<'a> {
         origin: Origin<'g>,
         granted: &'g [Granted<'g>],
         redactor: &'g Redactor,
-    ) -> Result<Gate<'g>, SandboxError> {
+    ) -> Result<Gate<'g>> {
         let project = &self.session.project()?.config;
         let caller = Caller { origin, log: &*self.session.log, approvals: &self.session.approvals, redactor };
         Ok(Gate::new(Policy { project, credentials: &project.credentials, granted }, Some(caller)))
     }
 
     /// The network list may have changed with a restart, and attachments since the last call.
-    pub(super) async fn bring_up_to_date(&self) -> Result<(), SandboxError> {
+    pub(super) async fn bring_up_to_date(&self) -> Result<()> {
         self.pool.apply_network(&self.session.project()?.spec(&self.row.name, None)).await?;
         tokio::try_join!(self.place_attachments(i64::MAX), self.put_out_back())?;
         self.session.log.sandbox_state(SandboxState::Running, None);
         Ok(())
     }
 
-    pub(super) async fn place_attachments(&self, last_version: i64) -> Result<(), SandboxError> {
+    pub(super) async fn place_attachments(&self, last_version: i64) -> Result<()> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         let new = deps.store.attachments(session_id, self.row.attachments_version).await?;
         for attachment in new.into_iter().take_while(|attachment| attachment.version <= last_version) {
@@ -94,7 +104,7 @@ impl<'a> SandboxHandle<'a> {
     }
 
     /// Writes a blob to a file. A refusal is returned as text: a full disk must not block the command that would free it.
-    pub(super) async fn place(&self, path: &str, key: &str, size: i64) -> Result<Option<String>, SandboxError> {
+    pub(super) async fn place(&self, path: &str, key: &str, size: i64) -> Result<Option<String>> {
         let content = match self.session.deps.blobs.get(key).await {
             Err(error @ BlobError::Missing) => return Ok(Some(error.to_string())),
             other => other?,
@@ -135,19 +145,13 @@ impl<'a> SandboxHandle<'a> {
         self.pool.backend.capabilities().isolated
     }
 
-    pub async fn redactor(&self) -> Result<Redactor, SandboxError> {
+    pub async fn redactor(&self) -> Result<Redactor> {
         self.session.redactor().await
     }
 
     /// Runs a script with the owner's credentials. `on_text` gets its output, already masked.
-    pub async fn run(
-        &self,
-        origin: Origin<'_>,
-        with_credentials: bool,
-        timeout: Duration,
-        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
-        stop: &CancellationToken,
-    ) -> Result<CommandResult, SandboxError> {
+    pub async fn run(&self, script: Script<'_>, on_text: &mut OnText<'_>) -> Result<CommandResult> {
+        let Script { origin, with_credentials, timeout, stop } = script;
         let project = self.session.project()?;
         let grant = async {
             let wanted = &project.config.credentials;
@@ -205,11 +209,11 @@ impl<'a> SandboxHandle<'a> {
     }
 
     /// Raw bytes, which must pass the redactor before anyone sees them.
-    pub async fn read(&self, path: &str) -> Result<ByteStream, SandboxError> {
+    pub async fn read(&self, path: &str) -> Result<ByteStream> {
         Ok(self.sandbox()?.read(&self.absolute(path).await?).await?)
     }
 
-    pub async fn read_whole(&self, path: &str) -> Result<Vec<u8>, SandboxError> {
+    pub async fn read_whole(&self, path: &str) -> Result<Vec<u8>> {
         let (mut content, mut whole) = (self.read(path).await?, Vec::new());
         while let Some(chunk) = content.try_next().await? {
             whole.extend_from_slice(&chunk);
@@ -221,7 +225,7 @@ impl<'a> SandboxHandle<'a> {
     }
 
     /// A stop does not cut this short, which would leave half a file.
-    pub async fn write(&self, path: &str, content: Vec<u8>) -> Result<(), SandboxError> {
+    pub async fn write(&self, path: &str, content: Vec<u8>) -> Result<()> {
         let path = self.absolute(path).await?;
         let write = async {
             Ok(self.sandbox()?.write(&path, content.len() as u64, stream::iter([Ok(content.into())]).boxed()).await?)
@@ -229,7 +233,7 @@ impl<'a> SandboxHandle<'a> {
         within(Duration::from_secs(60), &CancellationToken::new(), write).await
     }
 
-    pub(super) async fn absolute(&self, path: &str) -> Result<String, SandboxError> {
+    pub(super) async fn absolute(&self, path: &str) -> Result<String> {
         let Some(in_home) = path.strip_prefix("~/") else {
             return Ok(std::path::Path::new("/workspace").join(path).display().to_string());
         };

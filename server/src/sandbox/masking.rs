@@ -12,7 +12,7 @@ use sandbox_client::ByteStream;
 use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 
-use super::SandboxError;
+use super::Result;
 
 const CHUNK: usize = 256 << 10;
 /// Of a packed file, which must rest on the server's disk to be searched.
@@ -38,7 +38,7 @@ impl Finding {
 }
 
 /// A plain file streams through. A packed one is searched whole first.
-pub async fn mask(mut content: ByteStream, redactor: Redactor, scratch: &Path) -> Result<MaskedFile, SandboxError> {
+pub async fn mask(mut content: ByteStream, redactor: Redactor, scratch: &Path) -> Result<MaskedFile> {
     let (mut start, finding) = (BytesMut::new(), Finding::default());
     if redactor.is_empty() {
         return Ok(MaskedFile { content, finding });
@@ -76,7 +76,7 @@ fn mask_plain(content: ByteStream, redactor: &Redactor, finding: Finding) -> Byt
 }
 
 /// Into a nameless file, so that a crash leaves nothing behind.
-pub async fn spool(mut content: ByteStream, scratch: &Path) -> Result<std::fs::File, SandboxError> {
+pub async fn spool(mut content: ByteStream, scratch: &Path) -> Result<std::fs::File> {
     let (mut file, mut size) = (tokio::fs::File::from_std(tempfile::tempfile_in(scratch)?), 0);
     while let Some(chunk) = content.try_next().await? {
         size += chunk.len() as u64;

@@ -25,8 +25,8 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 pub use self::changes::ChangesChoice;
-pub use self::error::SandboxError;
-pub use self::handle::{CommandResult, SandboxHandle};
+pub use self::error::{Result, SandboxError};
+pub use self::handle::{CommandResult, SandboxHandle, Script};
 pub use self::masked_text::TextStream;
 pub use self::masking::MaskedFile;
 pub use self::steps::Effect;
@@ -45,7 +45,9 @@ const LONGEST_ENDING: Duration = Duration::from_secs(10);
 const OPEN_ATTEMPTS: usize = 5;
 
 /// It exists only on the server that holds the session.
+#[derive(derive_more::Deref)]
 pub struct SessionSandbox {
+    #[deref]
     view: SandboxView,
     log: Arc<dyn EventSink>,
     lease: Arc<SessionLease>,
@@ -65,14 +67,6 @@ fn is_admitted(admission: Admission) -> Result<bool, SandboxError> {
         Admission::UserAtLimit(limit) => Err(SandboxError::UserAtLimit(limit)),
         Admission::PoolAtLimit(limit) => Err(SandboxError::PoolAtLimit(limit)),
         other => Ok(other == Admission::Admitted),
-    }
-}
-
-impl std::ops::Deref for SessionSandbox {
-    type Target = SandboxView;
-
-    fn deref(&self) -> &SandboxView {
-        &self.view
     }
 }
 
@@ -246,12 +240,8 @@ impl SessionSandbox {
             SandboxState::Starting => self.store()?.forget_sandbox(&row.name).await?,
             _ => {
                 let kept = self.store()?.kept_changes(&self.session_id).await?.filter(|_| self.task.is_none());
-                self.log
-                    .record(StoredEvent::new(EventKind::SandboxRemoved {
-                        cause,
-                        kept_changes: kept.map(|kept| kept.count),
-                    }))
-                    .await?
+                let removed = EventKind::SandboxRemoved { cause, kept_changes: kept.map(|kept| kept.count) };
+                self.log.record(StoredEvent::new(removed)).await?
             }
         }
         self.log.sandbox_state(SandboxState::None, None);

@@ -6,17 +6,12 @@ use futures_util::FutureExt;
 use sandbox_client::{Error, FileInfo, FileKind, Sandbox};
 use tokio_util::sync::CancellationToken;
 
-use super::{SandboxError, SandboxHandle};
+use super::{Result, SandboxError, SandboxHandle};
 use crate::gate::{Action, Origin, WritePlace, denied_by};
 
 impl SandboxHandle<'_> {
     /// `action` is what the command would be on the machine itself.
-    pub async fn permit_code(
-        &self,
-        action: Action<'_>,
-        origin: Origin<'_>,
-        stop: &CancellationToken,
-    ) -> Result<(), SandboxError> {
+    pub async fn permit_code(&self, action: Action<'_>, origin: Origin<'_>, stop: &CancellationToken) -> Result<()> {
         if let Some(pattern) = denied_by(&self.session.project()?.config.deny_commands, origin.command) {
             return Err(SandboxError::Denied(pattern.clone()));
         }
@@ -24,12 +19,7 @@ impl SandboxHandle<'_> {
     }
 
     /// The `origin`'s command is what the user is shown of the change.
-    pub async fn permit_write(
-        &self,
-        path: &str,
-        origin: Origin<'_>,
-        stop: &CancellationToken,
-    ) -> Result<(), SandboxError> {
+    pub async fn permit_write(&self, path: &str, origin: Origin<'_>, stop: &CancellationToken) -> Result<()> {
         if self.is_isolated() {
             return Ok(());
         }
@@ -45,12 +35,7 @@ impl SandboxHandle<'_> {
         self.ask_gate(Action::LocalWrite(place), Origin { command, ..origin }, stop).await
     }
 
-    async fn ask_gate(
-        &self,
-        action: Action<'_>,
-        origin: Origin<'_>,
-        stop: &CancellationToken,
-    ) -> Result<(), SandboxError> {
+    async fn ask_gate(&self, action: Action<'_>, origin: Origin<'_>, stop: &CancellationToken) -> Result<()> {
         let redactor = self.session.redactor().await?;
         let stopped = stop.cancelled().map(|()| "the turn was stopped");
         let verdict = self.gate(origin, &[], &redactor)?.decide(action, stopped).await?;

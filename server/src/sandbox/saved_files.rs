@@ -8,7 +8,7 @@ use sandbox_client::{Error, FileInfo, FileKind};
 use sandbox_protocol::Changes;
 use tokio_util::sync::CancellationToken;
 
-use super::{SandboxError, SandboxHandle, SandboxView, with_grace_after_stop};
+use super::{Result, SandboxError, SandboxHandle, SandboxView, with_grace_after_stop};
 use crate::clock;
 use crate::event::{EventKind, StoredEvent};
 use crate::projects::OUT_FOLDER;
@@ -46,7 +46,7 @@ impl SandboxHandle<'_> {
     }
 
     /// A file is read if its size or time is new, or it `may_differ` all the same. Returns those that are stored as they are.
-    pub(super) async fn save_out(&self, may_differ: impl Fn(&str) -> bool) -> Result<HashSet<PathBuf>, SandboxError> {
+    pub(super) async fn save_out(&self, may_differ: impl Fn(&str) -> bool) -> Result<HashSet<PathBuf>> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         let mut reported = self.session.saving.lock().await;
         let (mut found, is_whole) = self.walk_out().await?;
@@ -96,7 +96,7 @@ impl SandboxHandle<'_> {
     }
 
     /// The regular files with their paths, and whether those are all.
-    async fn walk_out(&self) -> Result<(Vec<(String, FileInfo)>, bool), SandboxError> {
+    async fn walk_out(&self) -> Result<(Vec<(String, FileInfo)>, bool)> {
         let (mut folders, mut files, mut seen) = (vec![String::new()], Vec::new(), 0);
         while let Some(folder) = folders.pop() {
             seen += 1;
@@ -120,13 +120,7 @@ impl SandboxHandle<'_> {
     }
 
     /// Returns why not, if the file itself is the cause.
-    async fn save(
-        &self,
-        path: &str,
-        file: &FileInfo,
-        old: Option<&SavedFile>,
-        room: u64,
-    ) -> Result<Option<String>, SandboxError> {
+    async fn save(&self, path: &str, file: &FileInfo, old: Option<&SavedFile>, room: u64) -> Result<Option<String>> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         let stamp = stamp(file);
         let content = match self.session.read_masked(self.sandbox()?, &format!("{OUT_FOLDER}/{path}")).await {
@@ -165,7 +159,7 @@ impl SandboxHandle<'_> {
     }
 
     /// Of what the folder no longer holds, only the latest pictures stay.
-    async fn prune(&self) -> Result<(), SandboxError> {
+    async fn prune(&self) -> Result<()> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         let (mut count, mut bytes) = (0, 0);
         for file in deps.store.saved_files(session_id).await?.iter().filter(|file| !file.is_current()) {
@@ -180,7 +174,7 @@ impl SandboxHandle<'_> {
     }
 
     /// Fills the folder of a sandbox that is new, or that a crash has set back.
-    pub(super) async fn put_out_back(&self) -> Result<(), SandboxError> {
+    pub(super) async fn put_out_back(&self) -> Result<()> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         for file in deps.store.files_to_put_back(session_id).await? {
             let key = Blobs::key(session_id, &file.id);

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::saved_files::may_touch_out;
 use super::time_limits::{quickly, with_grace_after_stop};
-use super::{SandboxError, SandboxHandle, SandboxView};
+use super::{Result, SandboxError, SandboxHandle, SandboxView};
 use crate::event::Outcome;
 use crate::id::CallId;
 use crate::shell;
@@ -56,7 +56,7 @@ impl SandboxHandle<'_> {
         call_id: &'c CallId,
         effect: Effect,
         stop: &CancellationToken,
-    ) -> Result<StepCheckpoint<'c>, SandboxError> {
+    ) -> Result<StepCheckpoint<'c>> {
         match effect {
             Effect::None => Ok(StepCheckpoint::ReadOnly),
             _ if !self.pool.backend.capabilities().checkpoints => Ok(StepCheckpoint::Unprotected),
@@ -100,7 +100,7 @@ impl SandboxHandle<'_> {
         }
     }
 
-    async fn changes_since(&self, checkpoint: &str) -> Result<Changes, SandboxError> {
+    async fn changes_since(&self, checkpoint: &str) -> Result<Changes> {
         let mut changes = self.sandbox()?.changes_since(checkpoint).await?;
         if !changes.files.is_empty() {
             let redactor = self.redactor().await?;
@@ -109,11 +109,8 @@ impl SandboxHandle<'_> {
                 // A diff's line prefixes would hide a wrapped secret, so one that touches any is dropped.
                 change.diff.take_if(|diff| {
                     let sides = ['+', '-'].map(|other| {
-                        diff.lines()
-                            .filter(|line| !line.starts_with(other))
-                            .filter_map(|line| line.get(1..))
-                            .collect::<Vec<_>>()
-                            .join("\n")
+                        let lines = diff.lines().filter(|line| !line.starts_with(other));
+                        Vec::from_iter(lines.filter_map(|line| line.get(1..))).join("\n")
                     });
                     sides.iter().any(|side| redactor.text(side) != *side)
                 });
@@ -122,7 +119,7 @@ impl SandboxHandle<'_> {
         Ok(changes)
     }
 
-    pub async fn checkpoint(&self, call_id: &CallId, label: Option<&str>) -> Result<String, SandboxError> {
+    pub async fn checkpoint(&self, call_id: &CallId, label: Option<&str>) -> Result<String> {
         let SandboxView { deps, owner, .. } = &self.session.view;
         let wipe = deps.credentials.to_wipe(owner, &self.session.project()?.config.credentials).await?;
         let checkpoint = self.sandbox()?.checkpoint(&wipe).await?;
@@ -131,7 +128,7 @@ impl SandboxHandle<'_> {
     }
 
     /// Attachments that came after the step are put back before the next call.
-    pub async fn restore(&self, step: &Step) -> Result<(), SandboxError> {
+    pub async fn restore(&self, step: &Step) -> Result<()> {
         let _changing = self.session.changing.lock().await;
         self.session.deps.store.set_attachments_version(&self.row.name, step.attachments_version).await?;
         Ok(self.sandbox()?.restore(&step.checkpoint).await?)
@@ -140,19 +137,17 @@ impl SandboxHandle<'_> {
 
 impl SandboxView {
     /// Whether it is sure that no command has changed a file anywhere in the sandbox.
-    pub async fn holds_no_work(&self) -> Result<bool, SandboxError> {
+    pub async fn holds_no_work(&self) -> Result<bool> {
         let Some(row) = self.row().await? else { return Ok(false) };
         let Some(pool) = self.deps.pools.pool_of(&row) else { return Ok(false) };
         let steps = self.deps.store.steps(&row.name).await?;
         let holds_work = match steps.last() {
             _ if steps.iter().any(Step::changed_files) => true,
             // A job or a crash can leave changes that no step lists.
-            Some(first) => !pool
-                .backend
-                .open(&row.name)
-                .changes_since(&first.checkpoint)
-                .await
-                .is_ok_and(|changes| changes.files.is_empty()),
+            Some(first) => {
+                let changes = pool.backend.open(&row.name).changes_since(&first.checkpoint).await;
+                !changes.is_ok_and(|changes| changes.files.is_empty())
+            }
             None => false,
         };
         if holds_work {
@@ -162,7 +157,7 @@ impl SandboxView {
     }
 
     /// The steps that can still be undone, newest first.
-    pub async fn steps(&self) -> Result<Vec<Step>, SandboxError> {
+    pub async fn steps(&self) -> Result<Vec<Step>> {
         let Some(row) = self.row().await? else { return Ok(Vec::new()) };
         let sandbox = match self.pool_of(&row) {
             Err(SandboxError::TaskLeftBehind(_)) => return Ok(Vec::new()),

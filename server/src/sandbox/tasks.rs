@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{SandboxDeps, SandboxError, SessionSandbox};
+use super::{Result, SandboxDeps, SandboxError, SessionSandbox};
 use crate::config::Lifetime;
 use crate::event::{EventKind, SandboxState, StoredEvent};
 use crate::store::{Handover, TaskKey};
@@ -14,7 +14,7 @@ const POLL: Duration = Duration::from_millis(250);
 
 impl SessionSandbox {
     /// Returns when this session has its task's sandbox, or when there is none to have.
-    pub(super) async fn wait_for_task(&self, stop: &CancellationToken) -> Result<(), SandboxError> {
+    pub(super) async fn wait_for_task(&self, stop: &CancellationToken) -> Result<()> {
         let Some(task) = &self.task else { return Ok(()) };
         if self.project()?.config.lifetime != Lifetime::Persistent {
             return Err(SandboxError::NotPersistent);
@@ -50,7 +50,7 @@ impl SessionSandbox {
 
 impl SandboxDeps {
     /// Returns whether there was such a task.
-    pub async fn destroy_task(&self, key: TaskKey<'_>) -> Result<bool, SandboxError> {
+    pub async fn destroy_task(&self, key: TaskKey<'_>) -> Result<bool> {
         let (sandbox, pool) = match self.store.remove_task(key).await? {
             Handover::Vacant => return Ok(false),
             Handover::Busy => return Err(SandboxError::TaskBusy),

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use sandbox_client::{Command, Error, Exit, FileKind, ROOT, quoted};
 use tokio_util::sync::CancellationToken;
 
-use super::{SandboxError, SandboxHandle, within};
+use super::{Result, SandboxError, SandboxHandle, within};
 use crate::clock::with_deadline;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -81,7 +81,7 @@ impl Tree {
 }
 
 impl SandboxHandle<'_> {
-    pub async fn tree(&self, path: &str, stop: &CancellationToken) -> Result<Tree, SandboxError> {
+    pub async fn tree(&self, path: &str, stop: &CancellationToken) -> Result<Tree> {
         let root: PathBuf = Path::new(&self.absolute(path).await?).components().collect();
         let mut tree =
             Tree { root: root.display().to_string(), entries: Vec::new(), is_one_file: false, problems: Vec::new() };
@@ -102,12 +102,7 @@ impl SandboxHandle<'_> {
     }
 
     /// Runs a script in the tree's root, with no credentials. Its exit is `None` if some output is missing.
-    async fn run_in(
-        &self,
-        tree: &Tree,
-        script: &str,
-        stop: &CancellationToken,
-    ) -> Result<(Vec<u8>, Option<Exit>), SandboxError> {
+    async fn run_in(&self, tree: &Tree, script: &str, stop: &CancellationToken) -> Result<(Vec<u8>, Option<Exit>)> {
         let is_own = ["/workspace", "/opt/glovebox"].iter().any(|own| Path::new(&tree.root).starts_with(own));
         let folder = format!("{}{}", if is_own { ROOT } else { "" }, quoted(&tree.root));
         let script = format!("[ -d {folder} ] || exit {NOT_A_FOLDER}; cd {folder} || exit\n{script}");
@@ -121,7 +116,7 @@ impl SandboxHandle<'_> {
         Ok((output, is_whole.then_some(exit)))
     }
 
-    async fn list_with_find(&self, tree: &mut Tree, stop: &CancellationToken) -> Result<bool, SandboxError> {
+    async fn list_with_find(&self, tree: &mut Tree, stop: &CancellationToken) -> Result<bool> {
         // On the machine itself the sources are links, which `find` follows only if it is given them.
         let has_links = !self.pool.backend.capabilities().isolated && tree.root == "/workspace";
         let places = if has_links { "shopt -s dotglob nullglob; set -- ./*" } else { "set -- ." };
@@ -158,7 +153,7 @@ impl SandboxHandle<'_> {
     }
 
     /// For a backend whose files are in memory, where calls cost little.
-    async fn list_by_calls(&self, tree: &mut Tree) -> Result<bool, SandboxError> {
+    async fn list_by_calls(&self, tree: &mut Tree) -> Result<bool> {
         // Only what is not a folder can be read.
         if self.sandbox()?.read(&tree.root).await.is_ok() {
             return Ok(false);
@@ -185,7 +180,7 @@ impl SandboxHandle<'_> {
         tree: &Tree,
         files: &[&TreeEntry],
         stop: &CancellationToken,
-    ) -> Result<HashMap<String, Bytes>, SandboxError> {
+    ) -> Result<HashMap<String, Bytes>> {
         let small = files.iter().filter(|entry| entry.kind == EntryKind::SmallFile);
         let names: Vec<_> = small.map(|entry| quoted(&format!("./{}", entry.path))).collect();
         if names.len() < 2 || stop.is_cancelled() {

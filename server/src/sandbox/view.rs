@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use glovebox_redact::Redactor;
 
-use super::SandboxError;
+use super::{Result, SandboxError};
 use crate::config::Credential;
 use crate::credentials::{CredentialStatus, Credentials};
 use crate::event::SandboxState;
@@ -39,16 +39,11 @@ pub struct SandboxView {
 impl SandboxView {
     pub fn new(deps: Arc<SandboxDeps>, session: &SessionRow) -> Self {
         let task = session.task().map(str::to_owned);
-        Self {
-            deps,
-            session_id: session.id.clone(),
-            owner: session.owner.clone(),
-            project_name: session.project.clone(),
-            task,
-        }
+        let SessionRow { id: session_id, owner, project: project_name, .. } = session.clone();
+        Self { deps, session_id, owner, project_name, task }
     }
 
-    pub fn project(&self) -> Result<&Arc<Project>, SandboxError> {
+    pub fn project(&self) -> Result<&Arc<Project>> {
         self.deps
             .projects
             .by_name
@@ -58,21 +53,17 @@ impl SandboxView {
 
     /// This session's project, and those that no `groups` limit. Text from any other must not reach its watchers.
     pub fn projects_in_view(&self) -> Vec<&str> {
-        let in_view = self
-            .deps
-            .projects
-            .by_name
-            .values()
-            .filter(|other| other.name == self.project_name || other.config.groups.is_none());
+        let projects = self.deps.projects.by_name.values();
+        let in_view = projects.filter(|other| other.name == self.project_name || other.config.groups.is_none());
         in_view.map(|project| project.name.as_str()).collect()
     }
 
     /// Masks the owner's tokens and the project's secrets.
-    pub async fn redactor(&self) -> Result<Redactor, SandboxError> {
+    pub async fn redactor(&self) -> Result<Redactor> {
         Ok(self.deps.credentials.redactor(&self.owner, self.deps.projects.credentials_of(&self.project_name)).await?)
     }
 
-    pub(super) async fn file_redactor(&self) -> Result<Redactor, SandboxError> {
+    pub(super) async fn file_redactor(&self) -> Result<Redactor> {
         Ok(self
             .deps
             .credentials
@@ -81,7 +72,7 @@ impl SandboxView {
     }
 
     /// Each of the project's credentials, and whether the owner has it.
-    pub async fn credentials(&self) -> Result<Vec<(Credential, CredentialStatus)>, SandboxError> {
+    pub async fn credentials(&self) -> Result<Vec<(Credential, CredentialStatus)>> {
         let mut all = Vec::new();
         for credential in &self.project()?.config.credentials {
             all.push((credential.clone(), self.deps.credentials.status(&self.owner, credential).await?));
@@ -89,14 +80,14 @@ impl SandboxView {
         Ok(all)
     }
 
-    pub(super) async fn row(&self) -> Result<Option<SandboxRow>, SandboxError> {
+    pub(super) async fn row(&self) -> Result<Option<SandboxRow>> {
         let row = self.deps.store.sandbox_of(&self.session_id).await?;
         Ok(row.filter(|row| row.state() != SandboxState::Starting))
     }
 
     /// A project may have moved to another pool, against which alone its settings were checked. So an older sandbox
     /// serves only if its backend can do the same. Otherwise a session's is given up, and a task's kept for later.
-    pub(super) fn pool_of(&self, row: &SandboxRow) -> Result<&Arc<Pool>, SandboxError> {
+    pub(super) fn pool_of(&self, row: &SandboxRow) -> Result<&Arc<Pool>> {
         let fits = |pool: &Pool| {
             self.project().map_or(true, |project| project.capabilities().are_like(pool.backend.capabilities()))
         };

@@ -169,20 +169,10 @@ impl ActiveSession {
             Some(last) => last.messages.extend(event.seq),
             None => {
                 let log = Arc::new(RedactingLog::new(self.log.clone(), self.deps.outputs(&self.id), redactor));
-                let turn = Turn {
-                    id: turn_id,
-                    actor: user.actor(),
-                    stop: self.access_ended(user).child_token(),
-                    log: log.clone(),
-                    parent_call_id: None,
-                };
-                inbox.push_back(QueuedTurn {
-                    turn: Arc::new(turn),
-                    log,
-                    user: user.clone(),
-                    command,
-                    messages: Vec::from_iter(event.seq),
-                });
+                let stop = self.access_ended(user).child_token();
+                let turn = Turn { id: turn_id, actor: user.actor(), stop, log: log.clone(), parent_call_id: None };
+                let messages = Vec::from_iter(event.seq);
+                inbox.push_back(QueuedTurn { turn: Arc::new(turn), log, user: user.clone(), command, messages });
             }
         }
         if !self.working.send_replace(true) {
@@ -229,12 +219,9 @@ impl ActiveSession {
 
     /// It does not wait, because a turn that is queued ends only when its time comes.
     pub async fn stop_turn(&self, turn_id: &TurnId) {
-        self.inbox
-            .lock()
-            .await
-            .iter()
-            .filter(|pending| pending.turn.id == *turn_id)
-            .for_each(|pending| pending.turn.stop.cancel());
+        for queued in self.inbox.lock().await.iter().filter(|queued| queued.turn.id == *turn_id) {
+            queued.turn.stop.cancel();
+        }
     }
 
     pub async fn archive(&self, session: &SessionRow, actor: &Actor, changes: Option<ChangesChoice>) -> Result<()> {

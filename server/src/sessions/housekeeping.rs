@@ -75,13 +75,8 @@ impl Housekeeping {
     }
 
     pub async fn run_for_ever(&self) {
-        let pools = self
-            .deps
-            .sandboxes
-            .pools
-            .by_name
-            .values()
-            .flat_map(|pool| pool.config.cold_after.into_iter().chain([pool.config.reap_after]));
+        let pools = self.deps.sandboxes.pools.by_name.values();
+        let pools = pools.flat_map(|pool| pool.config.cold_after.into_iter().chain([pool.config.reap_after]));
         let Retention { archive_after, delete_after, audit } = self.deps.retention;
         let shortest = pools
             .chain(self.deps.cluster.poll_interval().map(|poll_interval| 5 * poll_interval))

@@ -87,12 +87,8 @@ impl EventSink for EventLog {
 
     fn stream(&self, channel: Channel, item_id: &str, text: &str) {
         if self.lease.holds() {
-            self.subscribers.stream(
-                channel,
-                item_id,
-                self.turn_id.lock().as_ref().filter(|_| channel != Channel::Job),
-                text,
-            );
+            let turn_id = self.turn_id.lock();
+            self.subscribers.stream(channel, item_id, turn_id.as_ref().filter(|_| channel != Channel::Job), text);
         }
     }
 

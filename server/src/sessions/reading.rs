@@ -6,7 +6,7 @@ use super::subscribers::{Subscribers, Subscription};
 use super::{Result, Router, SessionDeps, SessionError};
 use crate::auth::{Admin, User, Visible};
 use crate::event::{Event, EventKind, SandboxState};
-use crate::store::{AuditEntry, SandboxRow, SessionFilter, SessionQuery, SessionRow, Spent};
+use crate::store::{AuditEntry, SandboxRow, SessionQuery, SessionRow, Spent};
 use crate::tools::Catalog;
 
 const EXCERPT_CONTEXT: usize = 30;
@@ -45,17 +45,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub async fn list(
-        &self,
-        user: &User,
-        filter: SessionFilter<'_>,
-        text: &str,
-        before: Option<(i64, &str)>,
-        limit: i64,
-    ) -> Result<Vec<SessionRow>> {
-        let listing =
-            SessionQuery { user_id: user.id(), filter, text, before: before.unwrap_or((i64::MAX, "")), limit };
-        Ok(self.deps.store.sessions(&listing).await?)
+    pub async fn list(&self, user: &User, query: &SessionQuery<'_>) -> Result<Vec<SessionRow>> {
+        Ok(self.deps.store.sessions(user.id(), query).await?)
     }
 
     /// Where a listed session holds the text that was searched for.
@@ -108,12 +99,8 @@ impl Reader {
         let (mut subscription, state) = (subscribers.subscribe(session.last_seq), session.sandbox_state());
         drop(writing);
         subscription.unfinished.insert(0, Event::new(EventKind::SandboxState { state, progress: None }));
-        Ok(Watch {
-            subscription,
-            is_own: visible.is_own(),
-            catalog: self.deps.catalog.clone(),
-            _subscribers: subscribers,
-        })
+        let catalog = self.deps.catalog.clone();
+        Ok(Watch { subscription, is_own: visible.is_own(), catalog, _subscribers: subscribers })
     }
 
     /// Every sandbox with its session, the latest used first.

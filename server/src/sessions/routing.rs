@@ -140,12 +140,9 @@ impl Router {
 
     /// In a task of its own, so that a client that hangs up cannot leave it half done.
     pub(super) async fn perform(self: &Arc<Self>, visible: &Visible, command: SessionCommand) -> Result<Reply> {
-        let request = Request {
-            session_id: visible.session().id.clone(),
-            actor: visible.user().requester(),
-            command,
-            request_id: crate::logging::request_id(),
-        };
+        let actor = visible.user().requester();
+        let request_id = crate::logging::request_id();
+        let request = Request { session_id: visible.session().id.clone(), actor, command, request_id };
         tokio::spawn(self.clone().route(request).in_current_span()).await?
     }
 
@@ -231,12 +228,9 @@ impl Router {
             };
             let _writing = subscribers.writing.lock().await;
             if subscribers.followed_to().is_some_and(|shown| shown < *last_seq) {
-                self.deps
-                    .store
-                    .events(&id, last_seq - 1, 1)
-                    .await?
-                    .into_iter()
-                    .for_each(|event| subscribers.apply_update(SessionUpdate::Event(event.into())));
+                for event in self.deps.store.events(&id, last_seq - 1, 1).await? {
+                    subscribers.apply_update(SessionUpdate::Event(event.into()));
+                }
             }
         }
         Ok(())

@@ -40,10 +40,14 @@ from_row!(AuditRow: id, at, user_id, actor, session_id, action, detail);
 
 /// An empty field matches everything.
 #[derive(Clone, Default)]
-pub struct AuditFilter {
+pub struct AuditQuery {
     pub user_id: String,
     pub session_id: String,
     pub action: String,
+    pub is_oldest_first: bool,
+    /// The id of the last record of the page before.
+    pub after: Option<i64>,
+    pub limit: i64,
 }
 
 /// An actor who is no user acts for the session's owner, if there is a session.
@@ -51,15 +55,8 @@ fn insert(actor: &Actor, session_id: Option<&SessionId>, action: &str, detail: &
     let text = "INSERT INTO audit (at, user_id, actor, session_id, action, detail)
                 VALUES ($1, COALESCE($2, (SELECT owner_id FROM sessions WHERE id = $4), ''), $3, $4, $5, $6)";
     let session_id = session_id.map_or("", |id| id);
-    sql!(
-        text,
-        clock::now(),
-        actor.user_id.as_deref(),
-        actor.name.replace('\0', ""),
-        session_id,
-        action,
-        detail.to_string()
-    )
+    let name = actor.name.replace('\0', "");
+    sql!(text, clock::now(), actor.user_id.as_deref(), name, session_id, action, detail.to_string())
 }
 
 /// The record of an event, if it is one that is audited.
@@ -114,24 +111,13 @@ impl Store {
         self.write(insert(actor, session_id, entry["action"].as_str().unwrap_or_default(), &entry["detail"])).await
     }
 
-    /// Newest first.
-    pub async fn audit_before(&self, filter: &AuditFilter, id: i64, limit: i64) -> Result<Vec<AuditRow>> {
-        self.read_audit(select_audit!("id < $4 ORDER BY id DESC LIMIT $5"), filter, id, limit).await
-    }
-
-    /// Oldest first.
-    pub async fn audit_after(&self, filter: &AuditFilter, id: i64, limit: i64) -> Result<Vec<AuditRow>> {
-        self.read_audit(select_audit!("id > $4 ORDER BY id LIMIT $5"), filter, id, limit).await
-    }
-
-    async fn read_audit(
-        &self,
-        statement: &'static str,
-        filter: &AuditFilter,
-        id: i64,
-        limit: i64,
-    ) -> Result<Vec<AuditRow>> {
-        self.rows(sql!(statement, filter.user_id, filter.session_id, filter.action, id, limit)).await
+    pub async fn audit_trail(&self, query: &AuditQuery) -> Result<Vec<AuditRow>> {
+        let select = match query.is_oldest_first {
+            true => select_audit!("id > $4 ORDER BY id LIMIT $5"),
+            false => select_audit!("id < $4 ORDER BY id DESC LIMIT $5"),
+        };
+        let after = query.after.unwrap_or(if query.is_oldest_first { 0 } else { i64::MAX });
+        self.rows(sql!(select, query.user_id, query.session_id, query.action, after, query.limit)).await
     }
 
     pub async fn forget_audit_before(&self, time: i64) -> Result<()> {

@@ -17,6 +17,8 @@ use crate::id::SessionId;
 const SNIFFED: usize = 1024;
 const CHANGES: &str = "changes-";
 
+pub type Result<T, E = BlobError> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum BlobError {
     #[error("it is larger than the limit of {}", bytesize::ByteSize(*.0))]
@@ -74,22 +76,16 @@ impl Blobs {
     }
 
     /// After an error, nothing of it is left.
-    pub async fn put(&self, session_id: &SessionId, content: ByteStream, limit: u64) -> Result<Blob, BlobError> {
+    pub async fn put(&self, session_id: &SessionId, content: ByteStream, limit: u64) -> Result<Blob> {
         self.put_as(session_id, id::random(), content, limit).await
     }
 
     /// A copy of the session does not get these as they are.
-    pub async fn put_changes(&self, session_id: &SessionId, content: ByteStream) -> Result<Blob, BlobError> {
+    pub async fn put_changes(&self, session_id: &SessionId, content: ByteStream) -> Result<Blob> {
         self.put_as(session_id, format!("{CHANGES}{}", id::random()), content, u64::MAX).await
     }
 
-    pub async fn put_as(
-        &self,
-        session_id: &SessionId,
-        id: String,
-        content: ByteStream,
-        limit: u64,
-    ) -> Result<Blob, BlobError> {
+    pub async fn put_as(&self, session_id: &SessionId, id: String, content: ByteStream, limit: u64) -> Result<Blob> {
         let key = Self::key(session_id, &id);
         let (mut size, mut start, mut digest) = (0, Vec::new(), Sha256::new());
         let measured = content.map(|chunk| {
@@ -113,11 +109,7 @@ impl Blobs {
     }
 
     /// Returns the keys that it has copied.
-    pub async fn copy_all(
-        &self,
-        from_session: &SessionId,
-        to_session: &SessionId,
-    ) -> Result<HashSet<String>, BlobError> {
+    pub async fn copy_all(&self, from_session: &SessionId, to_session: &SessionId) -> Result<HashSet<String>> {
         let mut copied = HashSet::new();
         for blob in self.bucket.list(from_session).await? {
             if blob.filename().is_some_and(|name| name.starts_with(CHANGES)) {
@@ -133,7 +125,7 @@ impl Blobs {
         Ok(copied)
     }
 
-    pub async fn get(&self, key: &str) -> Result<ByteStream, BlobError> {
+    pub async fn get(&self, key: &str) -> Result<ByteStream> {
         Ok(self.bucket.objects.get(&Path::from(key)).await?.into_stream().map_err(io::Error::from).boxed())
     }
 
@@ -142,17 +134,17 @@ impl Blobs {
     }
 
     /// Keeps the fuller form of an output that was cut for the model.
-    pub async fn put_output(&self, session_id: &SessionId, call_id: &str, text: String) -> Result<(), BlobError> {
+    pub async fn put_output(&self, session_id: &SessionId, call_id: &str, text: String) -> Result<()> {
         Ok(self.bucket.objects.put(&Self::output_path(session_id, call_id), text.into()).await.map(drop)?)
     }
 
-    pub async fn output(&self, session_id: &SessionId, call_id: &str) -> Result<String, BlobError> {
+    pub async fn output(&self, session_id: &SessionId, call_id: &str) -> Result<String> {
         let bytes = self.bucket.objects.get(&Self::output_path(session_id, call_id)).await?.bytes().await?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// No row may name it any longer. During a backup, it goes afterwards.
-    pub async fn delete(&self, key: &str) -> Result<(), BlobError> {
+    pub async fn delete(&self, key: &str) -> Result<()> {
         match self.store.backup_under_way().await? {
             Some(_) => Ok(self.store.write(discard(key)).await?),
             None => self.bucket.delete(&Path::from(key)).await,
@@ -160,7 +152,7 @@ impl Blobs {
     }
 
     /// No row may name them any longer. During a backup they stay; those of a deleted session go afterwards.
-    pub async fn delete_all_of(&self, session_id: &SessionId) -> Result<(), BlobError> {
+    pub async fn delete_all_of(&self, session_id: &SessionId) -> Result<()> {
         if self.store.backup_under_way().await?.is_none() {
             self.bucket.delete_all_of(session_id).await?;
             self.store.forget_discarded(session_id).await?;
@@ -169,7 +161,7 @@ impl Blobs {
     }
 
     /// Deletes some of what a backup, a crash or an outage has held up.
-    pub async fn delete_discarded(&self) -> Result<(), BlobError> {
+    pub async fn delete_discarded(&self) -> Result<()> {
         // In this order, since a backup that begins later needs none of them.
         let discarded = self.store.discarded_blobs().await?;
         if self.store.backup_under_way().await?.is_some() {

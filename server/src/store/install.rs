@@ -100,14 +100,8 @@ impl Store {
             },
         };
 
-        let is_first = self
-            .changes_a_row(sql!(
-                "UPDATE settings SET value = $3 WHERE name = $1 AND value = $2",
-                HOME,
-                stored,
-                serde_json::to_string(&home)?
-            ))
-            .await?;
+        let statement = "UPDATE settings SET value = $3 WHERE name = $1 AND value = $2";
+        let is_first = self.changes_a_row(sql!(statement, HOME, stored, serde_json::to_string(&home)?)).await?;
         if is_first && change == DatabaseChange::Copied {
             self.forget_backups().await?;
             if let Some(servers) = self.servers() {

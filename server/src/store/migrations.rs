@@ -17,13 +17,8 @@ impl Store {
         let read = |path: &str| {
             let (version, description) = path.strip_prefix(dialect)?.strip_suffix(".sql")?.split_once('_')?;
             let sql = AssertSqlSafe(String::from_utf8_lossy(&Files::get(path)?.data).into_owned()).into_sql_str();
-            Some(Migration::new(
-                version.parse().ok()?,
-                description.replace('_', " ").into(),
-                MigrationType::Simple,
-                sql,
-                false,
-            ))
+            let description = description.replace('_', " ").into();
+            Some(Migration::new(version.parse().ok()?, description, MigrationType::Simple, sql, false))
         };
         Files::iter().filter_map(|path| read(&path)).collect()
     }

@@ -43,7 +43,7 @@ use sqlx::{AnyPool, AssertSqlSafe, Executor};
 
 pub use self::api_tokens::TokenRow;
 pub use self::attachments::Attachment;
-pub use self::audit::{AuditEntry, AuditFilter, AuditRow};
+pub use self::audit::{AuditEntry, AuditQuery, AuditRow};
 pub use self::backups::LONGEST_BACKUP;
 pub use self::blobs::{Blob, BlobError, Blobs};
 pub use self::bucket::Bucket;

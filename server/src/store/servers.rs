@@ -51,14 +51,8 @@ impl Servers {
     pub async fn renew(&self, id: &ServerId, lease: Duration, draining: bool) -> Result<bool> {
         let statement = "UPDATE servers SET expires_at = clock_timestamp() + $2 * interval '1s', draining = $3
                    WHERE id = $1 AND expires_at > clock_timestamp()";
-        Ok(sqlx::query(statement)
-            .bind(&**id)
-            .bind(lease.as_secs_f64())
-            .bind(draining)
-            .execute(&self.0)
-            .await?
-            .rows_affected()
-            > 0)
+        let query = sqlx::query(statement).bind(&**id).bind(lease.as_secs_f64()).bind(draining);
+        Ok(query.execute(&self.0).await?.rows_affected() > 0)
     }
 
     pub async fn leave(&self, id: &ServerId) -> Result<()> {

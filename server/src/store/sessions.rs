@@ -80,7 +80,6 @@ pub enum SessionFilter<'a> {
 }
 
 pub struct SessionQuery<'a> {
-    pub user_id: &'a UserId,
     pub filter: SessionFilter<'a>,
     /// Empty, or what a title or an event must hold.
     pub text: &'a str,
@@ -131,8 +130,8 @@ impl Store {
     }
 
     /// Most recently active first.
-    pub async fn sessions(&self, query: &SessionQuery<'_>) -> Result<Vec<SessionRow>> {
-        let mut values = sql!("", query.user_id, query.before.0, query.before.1, query.limit).values;
+    pub async fn sessions(&self, user_id: &UserId, query: &SessionQuery<'_>) -> Result<Vec<SessionRow>> {
+        let mut values = sql!("", user_id, query.before.0, query.before.1, query.limit).values;
         // Only fixed text and the numbers of placeholders go into the statement.
         let mut placeholder = |text: &String| {
             values.push(text.to_value());

@@ -80,13 +80,8 @@ impl Store {
 
     /// Returns `false` if another server has been quicker.
     pub async fn claim_check(&self, user: &UserRow) -> Result<bool> {
-        self.changes_a_row(sql!(
-            "UPDATE users SET checked_at = $3 WHERE id = $1 AND checked_at = $2",
-            user.id,
-            user.checked_at,
-            clock::now()
-        ))
-        .await
+        let statement = "UPDATE users SET checked_at = $3 WHERE id = $1 AND checked_at = $2";
+        self.changes_a_row(sql!(statement, user.id, user.checked_at, clock::now())).await
     }
 
     /// Whether the user has a cookie or an API token that lasts beyond `time`.

@@ -1,4 +1,3 @@
-use crate::agent::CallKind;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -7,11 +6,12 @@ use serde_json::{Value, json};
 
 use super::capture::{Capture, MOST_BYTES, for_model};
 use super::{ToolCall, ToolContext, ToolSpec};
+use crate::agent::CallKind;
 use crate::event::{Channel, Outcome};
 use crate::gate::Action;
 use crate::model::Call;
 use crate::pools::explain;
-use crate::sandbox::{CommandResult, Effect, SandboxError, SandboxHandle};
+use crate::sandbox::{CommandResult, Effect, Result, SandboxHandle, Script};
 use crate::{shell, text};
 
 const NAME: &str = "bash";
@@ -47,16 +47,11 @@ pub fn direct_call(command: &str) -> Call {
 
 pub fn spec() -> ToolSpec {
     let description = "Run a command in a new shell in /workspace, with no terminal or input. Files persist; processes end with the shell.";
-    let spec = ToolSpec::in_sandbox(
-        NAME,
-        description,
-        |input: &Input| Effect::of_command(&input.command),
-        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
-    );
-    ToolSpec { kind, is_evidence: true, code_argument: Some("command".into()), ..spec }
+    let spec = ToolSpec::in_sandbox(NAME, description, |input, sandbox, call| Box::pin(run(input, sandbox, call)));
+    ToolSpec { kind, effect: Effect::of_command, is_evidence: true, code_argument: Some("command".into()), ..spec }
 }
 
-async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
     sandbox.permit_code(Action::LocalShell(&input.command), call.origin(&input.command), &call.turn.stop).await?;
     let with_credentials = input.credentials.unwrap_or(!input.background);
     if input.background {
@@ -72,20 +67,19 @@ pub async fn run_script(
     command: &str,
     timeout: Option<Seconds>,
     with_credentials: bool,
-) -> Result<Outcome, SandboxError> {
-    let Seconds(timeout) = timeout.unwrap_or(DEFAULT_TIMEOUT);
+) -> Result<Outcome> {
+    let (timeout, stop) = (Duration::from_secs(timeout.unwrap_or(DEFAULT_TIMEOUT).0), &call.turn.stop);
     let mut capture = if call.context.agent.is_none() { Capture::keeping_the_middle() } else { Capture::default() };
     let mut on_text = |text: &str| {
         call.turn.log.stream(Channel::Output, call.id, text);
         capture.push(text);
     };
-    let ran = sandbox
-        .run(call.origin(command), with_credentials, Duration::from_secs(timeout), &mut on_text, &call.turn.stop)
-        .await?;
+    let ran =
+        sandbox.run(Script { origin: call.origin(command), with_credentials, timeout, stop }, &mut on_text).await?;
     capture.restore_the_middle();
-    let killed = match call.turn.stop.is_cancelled() {
+    let killed = match stop.is_cancelled() {
         true => "The user stopped the command.".into(),
-        false => format!("The command was killed after {timeout} s. Raise `timeout`, or use `background`."),
+        false => format!("The command was killed after {} s. Raise `timeout`, or use `background`.", timeout.as_secs()),
     };
     Ok(outcome_of(call.context, call.id, &capture, ran, killed).await)
 }

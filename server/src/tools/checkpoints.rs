@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{ToolCall, ToolSpec};
 use crate::event::Outcome;
-use crate::sandbox::{Effect, SandboxError, SandboxHandle};
+use crate::sandbox::{Effect, Result, SandboxHandle};
 
 #[derive(Deserialize, JsonSchema)]
 struct Named {
@@ -14,16 +14,13 @@ struct Named {
 
 pub fn checkpoint_spec() -> ToolSpec {
     let description = "Name the present state of the sandbox's files, for `restore`.";
-    let spec = ToolSpec::in_sandbox(
-        "checkpoint",
-        description,
-        |_| Effect::None,
-        |input, sandbox, call| Box::pin(checkpoint(input, sandbox, call)),
-    );
-    ToolSpec { needs: |backend| backend.checkpoints, is_for_subagents: false, ..spec }
+    let spec = ToolSpec::in_sandbox("checkpoint", description, |input, sandbox, call| {
+        Box::pin(checkpoint(input, sandbox, call))
+    });
+    ToolSpec { effect: |_| Effect::None, needs: |backend| backend.checkpoints, is_for_subagents: false, ..spec }
 }
 
-async fn checkpoint(input: Named, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+async fn checkpoint(input: Named, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
     sandbox.checkpoint(call.id, Some(&label(&input.name))).await?;
     Ok(Outcome::success(format!("Saved the checkpoint `{}`.", label(&input.name))))
 }
@@ -39,16 +36,12 @@ struct Target {
 
 pub fn restore_spec() -> ToolSpec {
     let description = "Put the sandbox's files back to a checkpoint or, with no name, to before the last change.";
-    let spec = ToolSpec::in_sandbox(
-        "restore",
-        description,
-        |_| Effect::Likely,
-        |input, sandbox, call| Box::pin(restore(input, sandbox, call)),
-    );
+    let spec =
+        ToolSpec::in_sandbox("restore", description, |input, sandbox, call| Box::pin(restore(input, sandbox, call)));
     ToolSpec { needs: |backend| backend.checkpoints, is_for_subagents: false, ..spec }
 }
 
-async fn restore(input: Target, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+async fn restore(input: Target, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
     if call.context.jobs.any_is_running() {
         return Ok(Outcome::failure(
             "Not restored: stop the running jobs first. What they wrote counts as changes too.",

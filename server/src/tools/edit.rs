@@ -7,7 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::write::{TIMEOUT, changed_meanwhile};
 use super::{ToolCall, ToolSpec};
 use crate::event::Outcome;
-use crate::sandbox::{Effect, SandboxError, SandboxHandle, within};
+use crate::sandbox::{Result, SandboxHandle, within};
 use crate::text::{self, NotText};
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,15 +41,10 @@ enum Mismatch {
 
 pub fn spec() -> ToolSpec {
     let description = "Replace text that occurs exactly once in a file.";
-    ToolSpec::in_sandbox(
-        "edit",
-        description,
-        |_| Effect::Likely,
-        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
-    )
+    ToolSpec::in_sandbox("edit", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)))
 }
 
-async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
     let read = || within(TIMEOUT, &call.turn.stop, sandbox.read_whole(&input.path));
     let content = read().await?;
     let edited = match edit(&content, &input.old_text, &input.new_text) {

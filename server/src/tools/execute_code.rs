@@ -7,7 +7,7 @@ use crate::agent::CallKind;
 use crate::event::Outcome;
 use crate::gate::Action;
 use crate::id;
-use crate::sandbox::{Effect, SandboxError, SandboxHandle};
+use crate::sandbox::{Result, SandboxHandle};
 
 #[derive(Deserialize, JsonSchema)]
 struct Input {
@@ -17,22 +17,19 @@ struct Input {
 
 pub fn spec() -> ToolSpec {
     let description = "Run a Python 3 program in the sandbox, to count, join or parse data. Print the result.";
-    let spec = ToolSpec::in_sandbox(
-        "execute_code",
-        description,
-        |_| Effect::Likely,
-        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
-    );
+    let spec =
+        ToolSpec::in_sandbox("execute_code", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)));
+    let code_argument = Some("code".into());
     ToolSpec {
         kind: |_| CallKind::Computes,
         is_evidence: true,
-        code_argument: Some("code".into()),
+        code_argument,
         needs: |backend| backend.programs,
         ..spec
     }
 }
 
-async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
     sandbox.permit_code(Action::LocalPython, call.origin(&input.code), &call.turn.stop).await?;
     // The code cannot know this word, so it cannot end the here-document.
     let end = format!("end_{}", id::random());

@@ -5,9 +5,8 @@ use super::capture::for_model;
 use super::selection::{Glob, MOST_RESULTS, PassedOver, nothing_picked};
 use super::window::{Total, Window, remark};
 use super::{ToolCall, ToolSpec};
-use crate::agent::CallKind;
 use crate::event::Outcome;
-use crate::sandbox::{Effect, EntryKind, SandboxError, SandboxHandle};
+use crate::sandbox::{EntryKind, Result, SandboxHandle};
 
 #[derive(Deserialize, JsonSchema)]
 struct Input {
@@ -18,16 +17,10 @@ struct Input {
 
 pub fn spec() -> ToolSpec {
     let description = "List the files and folders that match a glob, such as *.log or src/**/*.{py,txt}.";
-    let spec = ToolSpec::in_sandbox(
-        "find",
-        description,
-        |_| Effect::None,
-        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
-    );
-    ToolSpec { kind: |_| CallKind::Reads, is_evidence: true, ..spec }
+    ToolSpec::in_sandbox("find", description, |input, sandbox, call| Box::pin(run(input, sandbox, call))).read_only()
 }
 
-async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
     let tree = sandbox.tree(input.path.as_deref().unwrap_or_default(), &call.turn.stop).await?;
     let glob = match Glob::new(&input.pattern, &tree) {
         Ok(glob) => glob,

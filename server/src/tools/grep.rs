@@ -20,10 +20,9 @@ use super::files::text_of;
 use super::selection::{Glob, MOST_RESULTS, PassedOver, nothing_picked};
 use super::window::{Total, Window, around, remark};
 use super::{ToolCall, ToolSpec};
-use crate::agent::CallKind;
 use crate::clock::with_deadline;
 use crate::event::Outcome;
-use crate::sandbox::{Effect, EntryKind, SandboxError, SandboxHandle, Tree, TreeEntry};
+use crate::sandbox::{EntryKind, Result, SandboxError, SandboxHandle, Tree, TreeEntry};
 use crate::text::{self, TextFile};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -45,16 +44,10 @@ struct Input {
 
 pub fn spec() -> ToolSpec {
     let description = "Search files as ripgrep does, hidden and gzipped ones too, in any encoding. `glob` picks files.";
-    let spec = ToolSpec::in_sandbox(
-        "grep",
-        description,
-        |_| Effect::None,
-        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
-    );
-    ToolSpec { kind: |_| CallKind::Reads, is_evidence: true, ..spec }
+    ToolSpec::in_sandbox("grep", description, |input, sandbox, call| Box::pin(run(input, sandbox, call))).read_only()
 }
 
-async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
     let mut matcher = RegexMatcherBuilder::new();
     matcher.case_insensitive(input.ignore_case).multi_line(true).line_terminator(Some(b'\n'));
     // An accent is one character or two, and looks the same either way.
@@ -142,7 +135,7 @@ impl Search {
         tree: &Tree,
         sandbox: &SandboxHandle<'_>,
         stop: &CancellationToken,
-    ) -> Result<Self, SandboxError> {
+    ) -> Result<Self> {
         let mut small = sandbox.read_small_files(tree, files, stop).await?;
         for entry in files {
             let name = tree.name_of(&entry.path);

@@ -7,6 +7,7 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::bash::{Seconds, outcome_of};
@@ -16,7 +17,7 @@ use crate::agent::{AgentLog, CallKind};
 use crate::event::{Channel, EventKind, Outcome, StoredEvent};
 use crate::gate::Origin;
 use crate::id::{Id, JobId};
-use crate::sandbox::{CommandResult, SandboxError};
+use crate::sandbox::{CommandResult, Result, Script};
 
 const MOST_RUNNING: usize = 8;
 const MOST_REMEMBERED: usize = 32;
@@ -27,6 +28,7 @@ const DEFAULT_WAIT: Seconds = Seconds(60);
 #[derive(Default)]
 pub struct Jobs(Mutex<Vec<Arc<Job>>>);
 
+#[derive(Default)]
 struct Job {
     id: JobId,
     stop: CancellationToken,
@@ -63,7 +65,7 @@ impl Jobs {
     pub async fn stop(&self, id: &str) -> bool {
         let Some(job) = self.find_running(id) else { return false };
         job.stop.cancel();
-        tokio::time::timeout(STOP_TIMEOUT, job.ended.cancelled()).await.ok();
+        timeout(STOP_TIMEOUT, job.ended.cancelled()).await.ok();
         true
     }
 
@@ -78,15 +80,9 @@ impl Jobs {
         command: &str,
         timeout: u64,
         credentials: bool,
-    ) -> Result<Outcome, SandboxError> {
-        let job = Arc::new(Job {
-            id: JobId::random(),
-            stop: call.context.access_ended.child_token(),
-            ended: CancellationToken::new(),
-            printed: Mutex::default(),
-            unread: Mutex::default(),
-            ending: Mutex::default(),
-        });
+    ) -> Result<Outcome> {
+        let job =
+            Arc::new(Job { id: JobId::random(), stop: call.context.access_ended.child_token(), ..Job::default() });
         {
             let mut jobs = self.0.lock();
             if jobs.iter().filter(|job| job.is_running()).count() >= MOST_RUNNING {
@@ -101,19 +97,16 @@ impl Jobs {
         }
         let ended = job.ended.clone().drop_guard();
         let (log, call_id, command) = (call.turn.log.clone(), call.id.to_owned(), command.to_owned());
-        log.record(StoredEvent::new(EventKind::JobStarted {
-            job_id: job.id.clone(),
-            call_id: call_id.clone(),
-            command: command.clone(),
-            credentials,
-        }))
-        .await?;
+        let job_id = job.id.clone();
+        let begun = EventKind::JobStarted { job_id, call_id: call_id.clone(), command: command.clone(), credentials };
+        log.record(StoredEvent::new(begun)).await?;
         let started = Outcome::success(format!("Started {}, for at most {timeout} s. Follow it with `job`.", job.id));
-        let context = call.context.clone();
+        let (context, timeout) = (call.context.clone(), Duration::from_secs(timeout));
         tokio::spawn(async move {
             let _ended = ended;
             let origin = Origin { turn_id: None, call_id: &call_id, command: &command };
-            let outcome = job.run(&context, &*log, origin, credentials, timeout).await.unwrap_or_else(Outcome::failure);
+            let script = Script { origin, with_credentials: credentials, timeout, stop: &job.stop };
+            let outcome = job.run(&context, &*log, script).await.unwrap_or_else(Outcome::failure);
             *job.ending.lock() = Some(outcome.clone());
             log.record(StoredEvent::new(EventKind::JobFinished { job_id: job.id.clone(), outcome })).await.ok();
         });
@@ -126,16 +119,9 @@ impl Job {
         !self.ended.is_cancelled()
     }
 
-    async fn run(
-        &self,
-        context: &ToolContext,
-        log: &dyn AgentLog,
-        origin: Origin<'_>,
-        with_credentials: bool,
-        timeout: u64,
-    ) -> Result<Outcome, SandboxError> {
+    async fn run(&self, context: &ToolContext, log: &dyn AgentLog, script: Script<'_>) -> Result<Outcome> {
         let sandbox = context.sandbox.open(&self.stop).await?;
-        let unshown = Mutex::<Capture>::default();
+        let (unshown, timeout) = (Mutex::<Capture>::default(), script.timeout.as_secs());
         let mut on_text = |text: &str| {
             for capture in [&self.printed, &self.unread, &unshown] {
                 capture.lock().push(text);
@@ -144,16 +130,15 @@ impl Job {
         let ran = CancellationToken::new();
         let running = async {
             let _ran = ran.drop_guard_ref();
-            sandbox.run(origin, with_credentials, Duration::from_secs(timeout), &mut on_text, &self.stop).await
+            sandbox.run(script, &mut on_text).await
         };
         let (ran, ()) = tokio::join!(running, self.show(context, log, &unshown, &ran));
         sandbox.try_to_save_out(None, &self.stop).await;
         sandbox.keep_if_not_durable().await;
         sandbox.close().await;
-        let killed = if self.stop.is_cancelled() {
-            "The job was stopped.".into()
-        } else {
-            format!("The job was killed after {timeout} s.")
+        let killed = match self.stop.is_cancelled() {
+            true => "The job was stopped.".into(),
+            false => format!("The job was killed after {timeout} s."),
         };
         let ran = CommandResult { redactor: context.sandbox.redactor().await?, ..ran? };
         let capture = std::mem::take(&mut *self.printed.lock());
@@ -204,10 +189,8 @@ async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
     let patience = Duration::from_secs(input.timeout.unwrap_or(DEFAULT_WAIT).0);
     match input.action {
         JobAction::Read => {}
-        JobAction::Wait => {
-            drop(call.turn.stop.run_until_cancelled(tokio::time::timeout(patience, job.ended.cancelled())).await)
-        }
-        JobAction::Stop => drop(call.context.jobs.stop(&job.id).await),
+        JobAction::Wait => _ = call.turn.stop.run_until_cancelled(timeout(patience, job.ended.cancelled())).await,
+        JobAction::Stop => _ = call.context.jobs.stop(&job.id).await,
     }
     let ending = job.ending.lock().clone();
     let unread = std::mem::take(&mut *job.unread.lock());

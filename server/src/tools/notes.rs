@@ -52,13 +52,8 @@ async fn search(query: Query, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
         outputs.store.search(&sandbox.owner, &outputs.session_id, &projects, wanted, MOST_HITS as i64 + 1).await?;
     let has_more = hits.len() > MOST_HITS;
     let lines = hits.into_iter().take(MOST_HITS).filter_map(|hit| {
-        Some(format!(
-            "{} {:?} (session {}): {}\n",
-            hit.event.at.get(..10)?,
-            hit.title,
-            hit.session_id,
-            hit.event.excerpt(wanted, CONTEXT_BYTES)?
-        ))
+        let excerpt = hit.event.excerpt(wanted, CONTEXT_BYTES)?;
+        Some(format!("{} {:?} (session {}): {excerpt}\n", hit.event.at.get(..10)?, hit.title, hit.session_id))
     });
     let found = match lines.collect::<String>() {
         none if none.is_empty() => "Nothing was found. Of a long output, only the two ends are searched.".to_owned(),

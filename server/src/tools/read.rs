@@ -8,10 +8,9 @@ use super::capture::masked;
 use super::files::text_of;
 use super::window::{Total, Window, remark};
 use super::{ToolCall, ToolSpec};
-use crate::agent::CallKind;
 use crate::clock::with_deadline;
 use crate::event::Outcome;
-use crate::sandbox::{Effect, SandboxError, SandboxHandle, TextStream, within};
+use crate::sandbox::{Result, SandboxHandle, TextStream, within};
 use crate::text::{self, TextFile};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -30,16 +29,10 @@ struct Input {
 
 pub fn spec() -> ToolSpec {
     let description = "Read a text file, in any encoding, gzipped or not.";
-    let spec = ToolSpec::in_sandbox(
-        "read",
-        description,
-        |_| Effect::None,
-        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
-    );
-    ToolSpec { kind: |_| CallKind::Reads, is_evidence: true, ..spec }
+    ToolSpec::in_sandbox("read", description, |input, sandbox, call| Box::pin(run(input, sandbox, call))).read_only()
 }
 
-async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
     let content = within(TIMEOUT, &call.turn.stop, sandbox.read(&input.path)).await?;
     let (stop, _deadline) = with_deadline(&call.turn.stop, TIMEOUT);
     let (open, redactor, path) = (text_of(content, &stop), sandbox.redactor().await?, input.path.clone());

@@ -1,6 +1,5 @@
 //! How a tool describes itself. The rest of the server goes by this description, and never by a tool's name.
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use sandbox_client::Capabilities;
 use schemars::generate::SchemaSettings;
@@ -13,18 +12,19 @@ use super::ToolCall;
 use crate::agent::CallKind;
 use crate::event::Outcome;
 use crate::model::ToolSchema;
-use crate::sandbox::{Effect, SandboxError, SandboxHandle};
+use crate::sandbox::{Effect, Result, SandboxError, SandboxHandle};
 
 /// An error becomes a result that the model can read.
 type Running<'a> = BoxFuture<'a, anyhow::Result<Outcome>>;
 type Run = dyn for<'a> Fn(Value, &'a ToolCall<'a>) -> Running<'a> + Send + Sync;
-type RunInSandbox<I> =
-    for<'a> fn(I, &'a SandboxHandle<'a>, &'a ToolCall<'a>) -> BoxFuture<'a, Result<Outcome, SandboxError>>;
+type RunInSandbox<I> = for<'a> fn(I, &'a SandboxHandle<'a>, &'a ToolCall<'a>) -> BoxFuture<'a, Result<Outcome>>;
 
 pub struct ToolSpec {
     pub schema: ToolSchema,
     /// How a call with these arguments is scheduled. They have not been checked yet.
     pub kind: fn(&Value) -> CallKind,
+    /// What a call with this code may change in the sandbox, and so whether it needs a checkpoint.
+    pub effect: fn(&str) -> Effect,
     /// Its output is an observation, which a report may quote. Other tools give back the model's own words.
     pub is_evidence: bool,
     /// Only the session's owner sees its arguments.
@@ -46,6 +46,7 @@ impl ToolSpec {
         Self {
             schema,
             kind: |_| CallKind::Changes,
+            effect: |_| Effect::Likely,
             is_evidence: false,
             is_private: false,
             code_argument: None,
@@ -62,34 +63,33 @@ impl ToolSpec {
         run: for<'a> fn(I, &'a ToolCall<'a>) -> Running<'a>,
     ) -> Self {
         Self::with_schema(schema_of::<I>(name, description), move |input, call| {
-            async move {
+            Box::pin(async move {
                 let running = run(parse(&input)?, call);
                 running.await
-            }
-            .boxed()
+            })
         })
     }
 
-    /// For a tool that needs the sandbox. `effect` says what a call may change there, and so whether it needs a checkpoint.
+    /// For a tool that needs the sandbox.
     pub fn in_sandbox<I: JsonSchema + DeserializeOwned + Send + 'static>(
         name: &str,
         description: &str,
-        effect: fn(&I) -> Effect,
         run: RunInSandbox<I>,
     ) -> Self {
         Self::with_schema(schema_of::<I>(name, description), move |input, call| {
-            async move {
-                let script = call.spec.code_argument.as_ref().and_then(|name| input[name].as_str()).unwrap_or_default();
-                Ok(match run_step(parse(&input)?, script, effect, run, call).await {
+            Box::pin(async move {
+                Ok(match run_step(parse(&input)?, &input, run, call).await {
                     // The sandbox had gone before the call began, so nothing has run.
-                    Err(error) if error.is_sandbox_gone() => {
-                        run_step(parse(&input)?, script, effect, run, call).await?
-                    }
+                    Err(error) if error.is_sandbox_gone() => run_step(parse(&input)?, &input, run, call).await?,
                     outcome => outcome?,
                 })
-            }
-            .boxed()
+            })
         })
+    }
+
+    /// It changes nothing, so its calls run together and need no checkpoint, and a report may quote them.
+    pub fn read_only(self) -> Self {
+        Self { kind: |_| CallKind::Reads, effect: |_| Effect::None, is_evidence: true, ..self }
     }
 }
 
@@ -98,19 +98,13 @@ fn parse<I: DeserializeOwned>(input: &Value) -> anyhow::Result<I> {
 }
 
 /// Starts the sandbox if need be, and puts a checkpoint before the call.
-async fn run_step<I>(
-    input: I,
-    script: &str,
-    effect: fn(&I) -> Effect,
-    run: RunInSandbox<I>,
-    call: &ToolCall<'_>,
-) -> Result<Outcome, SandboxError> {
+async fn run_step<I>(input: I, arguments: &Value, run: RunInSandbox<I>, call: &ToolCall<'_>) -> Result<Outcome> {
     let stop = &call.turn.stop;
+    let script = call.spec.code_argument.as_ref().and_then(|name| arguments[name].as_str()).unwrap_or_default();
     let sandbox = call.context.sandbox.open(stop).await?;
     let step = async {
         sandbox.fetch_history_for(script, stop).await?;
-        let effect = effect(&input);
-        let before = sandbox.begin_step(call.id, effect, stop).await?;
+        let before = sandbox.begin_step(call.id, (call.spec.effect)(script), stop).await?;
         let mut outcome = match run(input, &sandbox, call).await {
             Err(error) if !error.is_sandbox_gone() => Outcome::failure(sandbox.with_near_name(error).await),
             other => other?,

@@ -3,6 +3,7 @@ use serde_json::json;
 
 use super::*;
 use crate::event::EventKind;
+use crate::id::CallId;
 
 #[test]
 fn a_schema_is_derived_with_nothing_that_a_provider_does_not_need() {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{ToolCall, ToolSpec};
 use crate::event::Outcome;
-use crate::sandbox::{Effect, SandboxError, SandboxHandle, within};
+use crate::sandbox::{Result, SandboxError, SandboxHandle, within};
 use crate::text;
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
@@ -20,15 +20,10 @@ struct Input {
 
 pub fn spec() -> ToolSpec {
     let description = "Create or replace a file.";
-    ToolSpec::in_sandbox(
-        "write",
-        description,
-        |_| Effect::Likely,
-        |input, sandbox, call| Box::pin(run(input, sandbox, call)),
-    )
+    ToolSpec::in_sandbox("write", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)))
 }
 
-async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome, SandboxError> {
+async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
     if input.content.contains(MASK) && within(TIMEOUT, &call.turn.stop, holds_secret(sandbox, &input.path)).await? {
         return Ok(Outcome::failure(format!(
             "Not written: {} holds a secret that you saw as {MASK}, and this would replace it with that mask. \
@@ -67,7 +62,7 @@ async fn fingerprint(
     }
 }
 
-async fn holds_secret(sandbox: &SandboxHandle<'_>, path: &str) -> Result<bool, SandboxError> {
+async fn holds_secret(sandbox: &SandboxHandle<'_>, path: &str) -> Result<bool> {
     let old = match sandbox.read_whole(path).await {
         Err(SandboxError::Backend(sandbox_client::Error::NoSuchFile { .. })) => return Ok(false),
         other => other?,

@@ -106,12 +106,12 @@ async fn a_server_in_a_container_sends_its_commands_to_another() {
     let files = Server::prepare().files(&[("glovebox.toml", &image.config().replace(&image.host, "unix:///engine"))]);
     run(Command::new("cp").arg(binary()).arg(&*files.folder));
     let (folder, socket) = (files.folder.display(), image.host.trim_start_matches("unix://"));
-    let brain = image.sh(&format!(
+    let server_container = image.sh(&format!(
         "docker run -d --network host --user $(id -u):$(stat -c %g {socket}) -v {folder}:/brain -v {socket}:/engine \
          -v /usr:/usr:ro -v /etc/ssl:/etc/ssl:ro -w /brain $IMAGE ./glovebox serve --listen 127.0.0.1:{port}"
     ));
     let link = eventually("the link", async || {
-        Some(image.sh(&format!("docker logs {brain}")).split_once("Sign in at ")?.1.to_owned())
+        Some(image.sh(&format!("docker logs {server_container}")).split_once("Sign in at ")?.1.to_owned())
     })
     .await;
     let client = Client::new(&format!("http://127.0.0.1:{port}"));
@@ -119,10 +119,11 @@ async fn a_server_in_a_container_sends_its_commands_to_another() {
     let session = client.new_session().await;
 
     let identity = "cat /proc/self/mountinfo";
-    let (hands, head) = (session.sh(identity).await, image.sh(&format!("docker exec {brain} {identity}")));
+    let (inside, outside) =
+        (session.sh(identity).await, image.sh(&format!("docker exec {server_container} {identity}")));
     let sandbox = image.sh("docker ps -q --no-trunc $OURS --filter label=glovebox.sandbox");
-    assert!(head.contains(&brain) && !head.contains(&sandbox), "{head}");
-    assert!(hands.contains(&sandbox) && !hands.contains(&brain), "{hands}");
+    assert!(outside.contains(&server_container) && !outside.contains(&sandbox), "{outside}");
+    assert!(inside.contains(&sandbox) && !inside.contains(&server_container), "{inside}");
     assert_eq!(session.sh("echo /brain* /engine*").await, "/brain* /engine*");
     session.client.ok("DELETE", &session.path(""), Value::Null).await;
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
 use glovebox_web::{Account, Connection, PersonalToken};
 use serde::Deserialize;
@@ -59,13 +58,13 @@ pub async fn describe(app: &App, user: &User) -> Answer<Account> {
 
 /// Get your account, with the projects and models that you can use
 #[utoipa::path(get, path = "/account", responses((status = 200, body = Account)))]
-async fn get_account(State(app): Shared, user: User) -> Answer<Json<Account>> {
+async fn get_account(app: Shared, user: User) -> Answer<Json<Account>> {
     describe(&app, &user).await.map(Json)
 }
 
 /// Give up the token of a connected provider
 #[utoipa::path(delete, path = "/account/connections/{provider}", responses((status = 204)))]
-async fn disconnect(State(app): Shared, user: User, path: Segments) -> Answer<StatusCode> {
+async fn disconnect(app: Shared, user: User, path: Segments) -> Answer<StatusCode> {
     let login = &provider(&app, &path)?.name;
     if login == user.login() {
         return Err(Problem::new(
@@ -91,12 +90,7 @@ struct Pasted {
 
 /// Save a token that a project asks for
 #[utoipa::path(put, path = "/account/personal/{label}", request_body = Pasted, responses((status = 204)))]
-async fn set_personal(
-    State(app): Shared,
-    user: User,
-    path: Segments,
-    Input(pasted): Input<Pasted>,
-) -> Answer<StatusCode> {
+async fn set_personal(app: Shared, user: User, path: Segments, Input(pasted): Input<Pasted>) -> Answer<StatusCode> {
     let (label, token) = (label(&app, &path)?, pasted.token.trim());
     if !TOKEN_LENGTHS.contains(&token.len()) || token.contains(char::is_control) {
         let detail = format!("a token is one line of {} to {} characters", TOKEN_LENGTHS.start(), TOKEN_LENGTHS.end());
@@ -108,7 +102,7 @@ async fn set_personal(
 
 /// Remove such a token
 #[utoipa::path(delete, path = "/account/personal/{label}", responses((status = 204)))]
-async fn clear_personal(State(app): Shared, user: User, path: Segments) -> Answer<StatusCode> {
+async fn clear_personal(app: Shared, user: User, path: Segments) -> Answer<StatusCode> {
     app.credentials.clear(user.id(), Slot::Personal(label(&app, &path)?)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -121,7 +115,7 @@ struct Notes {
 
 /// Replace the agent's notes on a project
 #[utoipa::path(put, path = "/account/notes/{project}", request_body = Notes, responses((status = 204)))]
-async fn set_notes(State(app): Shared, user: User, path: Segments, Input(input): Input<Notes>) -> Answer<StatusCode> {
+async fn set_notes(app: Shared, user: User, path: Segments, Input(input): Input<Notes>) -> Answer<StatusCode> {
     app.sessions.set_notes(&user, path.get("project"), &input.notes).await?;
     Ok(StatusCode::NO_CONTENT)
 }

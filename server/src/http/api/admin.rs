@@ -1,10 +1,8 @@
 //! For administrators: users, what they spend, live sandboxes and the audit trail. None of it holds output.
 
 use std::io;
-use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
@@ -24,7 +22,7 @@ use crate::http::app::{Routes, Shared};
 use crate::http::extract::{Input, Query, Segments};
 use crate::http::problem::{Answer, Problem};
 use crate::id::{SessionId, UserId};
-use crate::store::{AuditFilter, AuditRow};
+use crate::store::{AuditQuery, AuditRow};
 
 const RECORDS_PER_PAGE: i64 = 200;
 
@@ -61,7 +59,7 @@ struct Members {
 
 /// List users, with their usage
 #[utoipa::path(get, path = "/admin/users", params(Period), responses((status = 200, body = Members)))]
-async fn list_users(State(app): Shared, admin: Admin, Query(period): Query<Period>) -> Answer<Json<Members>> {
+async fn list_users(app: Shared, admin: Admin, Query(period): Query<Period>) -> Answer<Json<Members>> {
     let users = app.auth.members(&admin, period.days.unwrap_or(30).into()).await?.into_iter().map(|member| Member {
         id: member.id,
         name: member.name,
@@ -81,7 +79,7 @@ struct MemberChange {
 /// Disable or enable a user
 #[utoipa::path(patch, path = "/admin/users/{user_id}", request_body = MemberChange, responses((status = 204)))]
 async fn change_user(
-    State(app): Shared,
+    app: Shared,
     admin: Admin,
     path: Segments,
     Input(change): Input<MemberChange>,
@@ -110,7 +108,7 @@ struct LiveSandboxes {
 
 /// List the sandboxes that exist
 #[utoipa::path(get, path = "/admin/sandboxes", responses((status = 200, body = LiveSandboxes)))]
-async fn list_sandboxes(State(app): Shared, admin: Admin) -> Answer<Json<LiveSandboxes>> {
+async fn list_sandboxes(app: Shared, admin: Admin) -> Answer<Json<LiveSandboxes>> {
     let sandboxes = app.sessions.reader.sandboxes(&admin).await?.into_iter().map(|(sandbox, session)| LiveSandbox {
         state: app.sessions.reader.sandbox_state(&session),
         owner: Person { name: session.owner_name(), id: session.owner.id().clone() },
@@ -162,10 +160,10 @@ struct Wanted {
 }
 
 impl Wanted {
-    fn filter(&self) -> AuditFilter {
+    fn query(&self, is_oldest_first: bool, limit: i64) -> AuditQuery {
         let [user_id, session_id, action] =
             [&self.user_id, &self.session_id, &self.action].map(|value| value.clone().unwrap_or_default());
-        AuditFilter { user_id, session_id, action }
+        AuditQuery { user_id, session_id, action, is_oldest_first, after: self.after, limit }
     }
 }
 
@@ -177,26 +175,22 @@ struct AuditPage {
 
 /// List the audit trail, the newest first
 #[utoipa::path(get, path = "/admin/audit", params(Wanted), responses((status = 200, body = AuditPage)))]
-async fn list_audit(State(app): Shared, admin: Admin, Query(wanted): Query<Wanted>) -> Answer<Json<AuditPage>> {
+async fn list_audit(app: Shared, admin: Admin, Query(wanted): Query<Wanted>) -> Answer<Json<AuditPage>> {
     let size = page_size(wanted.limit, RECORDS_PER_PAGE);
-    let mut rows = app.auth.audit_before(&admin, &wanted.filter(), wanted.after.unwrap_or(i64::MAX), size + 1).await?;
+    let mut rows = app.auth.audit_trail(&admin, &wanted.query(false, size + 1)).await?;
     let next = cut(&mut rows, size).map(|last| last.id);
     Ok(Json(AuditPage { records: rows.into_iter().map(AuditRecord::from).collect(), next }))
 }
 
 /// Export the audit trail as JSON Lines, the oldest first and with no limit
 #[utoipa::path(get, path = "/admin/audit/export", params(Wanted), responses((status = 200, content_type = "application/jsonl")))]
-async fn export_audit(State(app): Shared, admin: Admin, Query(wanted): Query<Wanted>) -> Response {
-    let shared = Arc::new((app, admin, wanted.filter()));
-    let lines = stream::try_unfold(wanted.after.unwrap_or(0), move |after| {
-        let shared = shared.clone();
-        async move {
-            let (app, admin, filter) = &*shared;
-            let rows = app.auth.audit_after(admin, filter, after, RECORDS_PER_PAGE).await.map_err(io::Error::other)?;
-            let last = rows.last().map(|row| row.id);
-            let lines: String = rows.into_iter().map(|row| format!("{}\n", json!(AuditRecord::from(row)))).collect();
-            Ok(last.map(|last| (lines.into(), last)))
-        }
+async fn export_audit(app: Shared, admin: Admin, Query(wanted): Query<Wanted>) -> Response {
+    let query = wanted.query(true, RECORDS_PER_PAGE);
+    let lines = stream::try_unfold((app, admin, query), async |(app, admin, mut query)| {
+        let rows = app.auth.audit_trail(&admin, &query).await.map_err(io::Error::other)?;
+        query.after = rows.last().map(|row| row.id);
+        let lines: String = rows.into_iter().map(|row| format!("{}\n", json!(AuditRecord::from(row)))).collect();
+        Ok(query.after.map(|_| (lines.into(), (app, admin, query))))
     });
     download("glovebox-audit.jsonl", Some("application/jsonl"), None, lines.boxed())
 }

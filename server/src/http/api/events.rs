@@ -1,7 +1,6 @@
 //! Reading a session's log.
 
 use axum::Json;
-use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -58,7 +57,7 @@ struct EventPage {
 
 /// List a session's events, the oldest first
 #[utoipa::path(get, path = "/sessions/{id}/events", params(Range), responses((status = 200, body = EventPage)))]
-async fn list_events(State(app): Shared, visible: Visible, Query(range): Query<Range>) -> Answer<Json<EventPage>> {
+async fn list_events(app: Shared, visible: Visible, Query(range): Query<Range>) -> Answer<Json<EventPage>> {
     let size = page_size(range.limit, EVENTS_PER_PAGE);
     let mut stored = app.sessions.reader.events(&visible, range.after.unwrap_or(0).into(), size + 1).await?;
     let mut page = EventPage { next: cut(&mut stored, size).and_then(|last| last.seq), events: Vec::new() };
@@ -92,7 +91,7 @@ struct Overview {
 
 /// Get where a session stands, without reading its log
 #[utoipa::path(get, path = "/sessions/{id}/overview", responses((status = 200, body = Overview)))]
-async fn overview(State(app): Shared, visible: Visible) -> Answer<Json<Overview>> {
+async fn overview(app: Shared, visible: Visible) -> Answer<Json<Overview>> {
     let mut standing = app.sessions.reader.open_events(&visible).await?;
     standing.retain(|event| event.seq <= Some(visible.session().last_seq));
     let spent = app.sessions.reader.spent(&visible).await?.into();
@@ -101,6 +100,6 @@ async fn overview(State(app): Shared, visible: Visible) -> Answer<Json<Overview>
 
 /// Get all that was kept of a call's or a job's output
 #[utoipa::path(get, path = "/sessions/{id}/outputs/{call_id}", responses((status = 200, body = String)))]
-async fn output(State(app): Shared, visible: Visible, path: Segments) -> Answer<String> {
+async fn output(app: Shared, visible: Visible, path: Segments) -> Answer<String> {
     Ok(app.sessions.reader.output(&visible, path.get("call_id")).await?)
 }

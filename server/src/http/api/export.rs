@@ -2,7 +2,6 @@
 
 use std::io;
 
-use axum::extract::State;
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
@@ -55,16 +54,15 @@ impl Format {
 
 /// Export a session
 #[utoipa::path(get, path = "/sessions/{id}/export", params(Options), responses((status = 200, content_type = "*/*")))]
-async fn export(State(app): Shared, visible: Visible, Query(options): Query<Options>) -> Answer<Response> {
+async fn export(app: Shared, visible: Visible, Query(options): Query<Options>) -> Answer<Response> {
     let (session, format) = (visible.session().clone(), options.format.unwrap_or_default());
     app.sessions.reader.note_export(&visible).await?;
-    let (start, end, extension, media_type) = match format {
-        Format::Json => (
-            format!(r#"{{"session":{},"events":["#, json!(describe(&app, &session))),
-            "\n]}\n",
-            "json",
-            "application/json",
-        ),
+    let (end, extension, media_type) = match format {
+        Format::Json => ("\n]}\n", "json", "application/json"),
+        Format::Markdown => ("", "md", "text/markdown; charset=utf-8"),
+    };
+    let start = match format {
+        Format::Json => format!(r#"{{"session":{},"events":["#, json!(describe(&app, &session))),
         Format::Markdown => {
             let heading = Heading {
                 title: &session.title,
@@ -73,24 +71,15 @@ async fn export(State(app): Shared, visible: Visible, Query(options): Query<Opti
                 began_at: &clock::rfc3339(session.created_at),
                 url: &app.site.url(&format!("/sessions/{}", session.id)),
             };
-            (
-                postmortem::summary(&heading, &app.sessions.reader.open_events(&visible).await?),
-                "",
-                "md",
-                "text/markdown; charset=utf-8",
-            )
+            postmortem::summary(&heading, &app.sessions.reader.open_events(&visible).await?)
         }
     };
     let pages = stream::iter((0..session.last_seq).step_by(PAGE as usize)).then(move |after| {
         let (app, visible) = (app.clone(), visible.clone());
         async move {
             let events = app.sessions.reader.events(&visible, after, PAGE.min(session.last_seq - after)).await;
-            Ok(events
-                .map_err(io::Error::other)?
-                .iter()
-                .map(|event| format.write(&app, event))
-                .collect::<String>()
-                .into())
+            let events = events.map_err(io::Error::other)?;
+            Ok(String::from_iter(events.iter().map(|event| format.write(&app, event))).into())
         }
     });
     let content = stream::iter([Ok(start.into())]).chain(pages).chain(stream::iter([Ok(end.into())]));

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use futures_util::StreamExt;
@@ -60,7 +59,7 @@ struct StoredFiles {
 
 /// List the files that outlive the sandbox
 #[utoipa::path(get, path = "/sessions/{id}/files", responses((status = 200, body = StoredFiles)))]
-async fn list_files(State(app): Shared, visible: Visible) -> Answer<Json<StoredFiles>> {
+async fn list_files(app: Shared, visible: Visible) -> Answer<Json<StoredFiles>> {
     let describe =
         |id, name, size, media_type: &str| StoredFile { id, name, size, image: image(media_type).map(str::to_owned) };
     let (attachments, saved) =
@@ -87,7 +86,7 @@ async fn list_files(State(app): Shared, visible: Visible) -> Answer<Json<StoredF
 #[utoipa::path(put, path = "/sessions/{id}/attachments/{name}", request_body(content_type = "application/octet-stream"),
     responses((status = 201, body = Event)))]
 async fn attach(
-    State(app): Shared,
+    app: Shared,
     owned: Owned,
     path: Segments,
     headers: HeaderMap,
@@ -107,21 +106,21 @@ async fn attach(
 
 /// Download an attachment
 #[utoipa::path(get, path = "/sessions/{id}/attachments/{name}", responses((status = 200, content_type = "*/*")))]
-async fn get_attachment(State(app): Shared, visible: Visible, path: Segments) -> Answer<Response> {
+async fn get_attachment(app: Shared, visible: Visible, path: Segments) -> Answer<Response> {
     let (file, content) = app.sessions.files.attachment(&visible, path.get("name")).await?;
     Ok(download(&file.name, image(&file.image), Some(file.size), content))
 }
 
 /// Download a file of /workspace/out, as it was stored
 #[utoipa::path(get, path = "/sessions/{id}/out/{file_id}", responses((status = 200, content_type = "*/*")))]
-async fn get_saved_file(State(app): Shared, visible: Visible, path: Segments) -> Answer<Response> {
+async fn get_saved_file(app: Shared, visible: Visible, path: Segments) -> Answer<Response> {
     let (file, content) = app.sessions.files.saved_file(&visible, path.get("file_id")).await?;
     Ok(download(&file.path, image(&file.image), visible.is_own().then_some(file.size), content))
 }
 
 /// Download the kept changes under /workspace
 #[utoipa::path(get, path = "/sessions/{id}/changes/{changes_id}", responses((status = 200, content_type = "application/gzip")))]
-async fn get_changes(State(app): Shared, own: OwnedToEnd, path: Segments) -> Answer<Response> {
+async fn get_changes(app: Shared, own: OwnedToEnd, path: Segments) -> Answer<Response> {
     let (kept, content) = app.sessions.files.read_kept_changes(&own, path.get("changes_id")).await?;
     Ok(download(CHANGES_FILE, Some("application/gzip"), Some(kept.size), content))
 }
@@ -159,7 +158,7 @@ struct Folder {
 
 /// List a folder of the sandbox, by name
 #[utoipa::path(get, path = "/sessions/{id}/sandbox/folder", params(Place), responses((status = 200, body = Folder)))]
-async fn list_folder(State(app): Shared, owned: Owned, Query(place): Query<Place>) -> Answer<Json<Folder>> {
+async fn list_folder(app: Shared, owned: Owned, Query(place): Query<Place>) -> Answer<Json<Folder>> {
     let path = absolute(place.path.as_deref());
     let mut files = app.sessions.files.list_in_sandbox(&owned, &path).await?;
     files.retain(|file| Some(&file.name) > place.after.as_ref());
@@ -187,7 +186,7 @@ struct FilePlace {
 
 /// Download a file of the sandbox
 #[utoipa::path(get, path = "/sessions/{id}/sandbox/file", params(FilePlace), responses((status = 200, content_type = "*/*")))]
-async fn get_sandbox_file(State(app): Shared, owned: Owned, Query(place): Query<FilePlace>) -> Answer<Response> {
+async fn get_sandbox_file(app: Shared, owned: Owned, Query(place): Query<FilePlace>) -> Answer<Response> {
     let path = absolute(Some(&place.path));
     Ok(download(&path, None, None, app.sessions.files.read_in_sandbox(&owned, &path).await?))
 }

@@ -19,18 +19,16 @@ pub use self::account::describe as describe_account;
 use super::app::Routes;
 
 pub fn routes() -> Routes {
-    let all = [
-        account::routes(),
-        admin::routes(),
-        events::routes(),
-        export::routes(),
-        files::routes(),
-        sessions::routes(),
-        sharing::routes(),
-        stream::routes(),
-        tasks::routes(),
-        tokens::routes(),
-        turns::routes(),
-    ];
-    all.into_iter().fold(Routes::new(), Routes::merge)
+    Routes::new()
+        .merge(account::routes())
+        .merge(admin::routes())
+        .merge(events::routes())
+        .merge(export::routes())
+        .merge(files::routes())
+        .merge(sessions::routes())
+        .merge(sharing::routes())
+        .merge(stream::routes())
+        .merge(tasks::routes())
+        .merge(tokens::routes())
+        .merge(turns::routes())
 }

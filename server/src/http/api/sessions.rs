@@ -1,7 +1,6 @@
 //! Sessions as a whole.
 
 use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -17,7 +16,7 @@ use crate::http::problem::{Answer, Problem};
 use crate::id::{Id, SessionId, UserId};
 use crate::sandbox::ChangesChoice;
 use crate::sessions::{NewSession, Task};
-use crate::store::{SessionFilter, SessionRow};
+use crate::store::{SessionFilter, SessionQuery, SessionRow};
 
 const SESSIONS_PER_PAGE: i64 = 50;
 const LONGEST_SEARCH: usize = 200;
@@ -107,7 +106,7 @@ struct SessionRequest {
 /// Create a session
 #[utoipa::path(post, path = "/sessions", request_body = SessionRequest, responses((status = 201, body = Session)))]
 async fn create_session(
-    State(app): Shared,
+    app: Shared,
     user: User,
     Input(new): Input<SessionRequest>,
 ) -> Answer<(StatusCode, Json<Session>)> {
@@ -156,7 +155,7 @@ fn parse_cursor(cursor: &str) -> Answer<(i64, &str)> {
 
 /// List or search sessions, the latest active first
 #[utoipa::path(get, path = "/sessions", params(Wanted), responses((status = 200, body = SessionPage)))]
-async fn list_sessions(State(app): Shared, user: User, Query(wanted): Query<Wanted>) -> Answer<Json<SessionPage>> {
+async fn list_sessions(app: Shared, user: User, Query(wanted): Query<Wanted>) -> Answer<Json<SessionPage>> {
     let (size, audiences) = (page_size(wanted.limit, SESSIONS_PER_PAGE), user.audiences());
     let (text, before) =
         (wanted.q.as_deref().unwrap_or_default().trim(), wanted.after.as_deref().map(parse_cursor).transpose()?);
@@ -169,7 +168,8 @@ async fn list_sessions(State(app): Shared, user: User, Query(wanted): Query<Want
         View::Waiting => SessionFilter::Waiting,
         View::Shared => SessionFilter::Shared { audiences: &audiences, projects: user.projects() },
     });
-    let mut rows = app.sessions.reader.list(&user, filter, text, before, size + 1).await?;
+    let query = SessionQuery { filter, text, before: before.unwrap_or((i64::MAX, "")), limit: size + 1 };
+    let mut rows = app.sessions.reader.list(&user, &query).await?;
     let next = cut(&mut rows, size).map(|last| format!("{}.{}", last.updated_at, last.id));
     let mut sessions = Vec::new();
     for row in &rows {
@@ -181,7 +181,7 @@ async fn list_sessions(State(app): Shared, user: User, Query(wanted): Query<Want
 
 /// Get a session
 #[utoipa::path(get, path = "/sessions/{id}", responses((status = 200, body = Session)))]
-async fn get_session(State(app): Shared, visible: Visible) -> Json<Session> {
+async fn get_session(app: Shared, visible: Visible) -> Json<Session> {
     Json(describe(&app, visible.session()))
 }
 
@@ -195,17 +195,13 @@ struct SessionChange {
 
 /// Rename a session, or choose its model
 #[utoipa::path(patch, path = "/sessions/{id}", request_body = SessionChange, responses((status = 200, body = Session)))]
-async fn change_session(
-    State(app): Shared,
-    owned: Owned,
-    Input(change): Input<SessionChange>,
-) -> Answer<Json<Session>> {
+async fn change_session(app: Shared, owned: Owned, Input(change): Input<SessionChange>) -> Answer<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.change(&owned, change.title.as_deref(), change.model.as_deref()).await?)))
 }
 
 /// Delete a session with all that it stored, but for the audit trail
 #[utoipa::path(delete, path = "/sessions/{id}", responses((status = 204)))]
-async fn delete_session(State(app): Shared, own: OwnedToEnd) -> Answer<StatusCode> {
+async fn delete_session(app: Shared, own: OwnedToEnd) -> Answer<StatusCode> {
     app.sessions.delete(&own).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -219,24 +215,20 @@ struct Keeping {
 
 /// Stop a session, keep its changes, and destroy its sandbox
 #[utoipa::path(post, path = "/sessions/{id}/archive", request_body = Keeping, responses((status = 200, body = Session)))]
-async fn archive(
-    State(app): Shared,
-    own: OwnedToEnd,
-    Input(Keeping { changes }): Input<Keeping>,
-) -> Answer<Json<Session>> {
+async fn archive(app: Shared, own: OwnedToEnd, Input(Keeping { changes }): Input<Keeping>) -> Answer<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.archive(&own, changes).await?)))
 }
 
 /// Take a session out of the archive
 #[utoipa::path(post, path = "/sessions/{id}/revive", responses((status = 200, body = Session)))]
-async fn revive(State(app): Shared, owned: Owned) -> Answer<Json<Session>> {
+async fn revive(app: Shared, owned: Owned) -> Answer<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.revive(&owned).await?)))
 }
 
 /// Continue in a copy of your own, with a new sandbox and your credentials
 #[utoipa::path(post, path = "/sessions/{id}/copy", request_body = Keeping, responses((status = 201, body = Session)))]
 async fn copy(
-    State(app): Shared,
+    app: Shared,
     visible: Visible,
     Input(Keeping { changes }): Input<Keeping>,
 ) -> Answer<(StatusCode, Json<Session>)> {

@@ -1,7 +1,6 @@
 //! Who may watch a session.
 
 use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -33,7 +32,7 @@ struct Shares {
 
 /// List who may watch a session, and who it can be shared with
 #[utoipa::path(get, path = "/sessions/{id}/shares", responses((status = 200, body = Shares)))]
-async fn list_shares(State(app): Shared, own: OwnedToEnd) -> Answer<Json<Shares>> {
+async fn list_shares(app: Shared, own: OwnedToEnd) -> Answer<Json<Shares>> {
     let directory = match own.clone().into_owned() {
         Some(owned) => app.auth.directory(&owned).await?,
         None => Vec::new(),
@@ -55,7 +54,7 @@ struct NewShare {
 
 /// Let a person or a group see all of a session's output, past and future
 #[utoipa::path(post, path = "/sessions/{id}/shares", request_body = NewShare, responses((status = 201, body = Share)))]
-async fn share(State(app): Shared, owned: Owned, Input(new): Input<NewShare>) -> Answer<(StatusCode, Json<Share>)> {
+async fn share(app: Shared, owned: Owned, Input(new): Input<NewShare>) -> Answer<(StatusCode, Json<Share>)> {
     let audience = app.auth.directory(&owned).await?.into_iter().find(|audience| audience.key() == new.audience);
     let audience = audience.ok_or_else(|| {
         let detail = "`audience` must be one of the candidates: a group, or another person who has signed in and may use the project";
@@ -66,7 +65,7 @@ async fn share(State(app): Shared, owned: Owned, Input(new): Input<NewShare>) ->
 
 /// Revoke a share, and close the sockets that rest on it
 #[utoipa::path(delete, path = "/sessions/{id}/shares/{share_id}", responses((status = 204)))]
-async fn unshare(State(app): Shared, own: OwnedToEnd, path: Segments) -> Answer<StatusCode> {
+async fn unshare(app: Shared, own: OwnedToEnd, path: Segments) -> Answer<StatusCode> {
     app.sessions.unshare(&own, path.id("share_id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }

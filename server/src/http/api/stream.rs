@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::Response;
@@ -44,7 +43,7 @@ struct Options {
 /// Follow a session over a WebSocket, one event a message
 #[utoipa::path(get, path = "/sessions/{id}/stream", params(Options), responses((status = 101)))]
 async fn stream(
-    State(app): Shared,
+    app: Shared,
     visible: Visible,
     Query(options): Query<Options>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
@@ -59,7 +58,7 @@ async fn stream(
     let access_ended = visible.user().while_signed_in();
     Ok(upgrade.on_upgrade(move |socket| async move {
         let (cursor, html) = (options.after.unwrap_or(0).into(), options.html == Some(true));
-        let mut client = Client { socket, app, visible, cursor, html, draft: None, ended: None };
+        let mut client = Client { socket, app: app.0, visible, cursor, html, draft: None, ended: None };
         client.app.metrics.sockets.inc();
         access_ended.run_until_cancelled(client.follow(watch)).await;
         drop(place);
@@ -125,12 +124,8 @@ impl Client {
 
     async fn catch_up(&mut self, to_seq: i64) -> Option<()> {
         while self.cursor < to_seq {
-            let events = self
-                .app
-                .sessions
-                .reader
-                .events(&self.visible, self.cursor, BACKLOG_PAGE.min(to_seq - self.cursor))
-                .await;
+            let limit = BACKLOG_PAGE.min(to_seq - self.cursor);
+            let events = self.app.sessions.reader.events(&self.visible, self.cursor, limit).await;
             for event in events.ok().filter(|events| !events.is_empty())? {
                 self.show(event).await?;
             }

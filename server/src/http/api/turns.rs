@@ -1,7 +1,6 @@
 //! What an owner does in a session.
 
 use axum::Json;
-use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -43,7 +42,7 @@ struct NewMessage {
 #[utoipa::path(post, path = "/sessions/{id}/messages", request_body = NewMessage, responses((status = 202, body = Event)),
     params(("Idempotency-Key" = Option<String>, Header, description = "With it, sending again has no effect")))]
 async fn send(
-    State(app): Shared,
+    app: Shared,
     owned: Owned,
     headers: HeaderMap,
     Input(message): Input<NewMessage>,
@@ -64,13 +63,13 @@ struct Which {
 
 /// Stop the running turn and those that wait
 #[utoipa::path(post, path = "/sessions/{id}/stop", params(Which), responses((status = 200, body = Session)))]
-async fn stop(State(app): Shared, own: OwnedToEnd, Query(which): Query<Which>) -> Answer<Json<Session>> {
+async fn stop(app: Shared, own: OwnedToEnd, Query(which): Query<Which>) -> Answer<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.stop(&own, which.turn_id).await?)))
 }
 
 /// End a background job
 #[utoipa::path(post, path = "/sessions/{id}/jobs/{job_id}/stop", responses((status = 204)))]
-async fn stop_job(State(app): Shared, own: OwnedToEnd, path: Segments) -> Answer<StatusCode> {
+async fn stop_job(app: Shared, own: OwnedToEnd, path: Segments) -> Answer<StatusCode> {
     app.sessions.stop_job(&own, &path.id("job_id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -82,7 +81,7 @@ struct Undoable {
 
 /// List the steps that can be undone now
 #[utoipa::path(get, path = "/sessions/{id}/undo", responses((status = 200, body = Undoable)))]
-async fn undoable(State(app): Shared, owned: Owned) -> Answer<Json<Undoable>> {
+async fn undoable(app: Shared, owned: Owned) -> Answer<Json<Undoable>> {
     Ok(Json(Undoable { call_ids: app.sessions.undoable(&owned).await? }))
 }
 
@@ -94,7 +93,7 @@ struct Undo {
 
 /// Put the sandbox back to before a step
 #[utoipa::path(post, path = "/sessions/{id}/undo", request_body = Undo, responses((status = 200, body = Event)))]
-async fn undo(State(app): Shared, owned: Owned, Input(undo): Input<Undo>) -> Answer<Json<Event>> {
+async fn undo(app: Shared, owned: Owned, Input(undo): Input<Undo>) -> Answer<Json<Event>> {
     Ok(Json(app.sessions.undo(&owned, undo.call_id).await?))
 }
 
@@ -113,7 +112,7 @@ struct Decided {
 /// Allow or deny what is waiting for approval
 #[utoipa::path(post, path = "/sessions/{id}/approvals/{approval_id}", request_body = Decision, responses((status = 200, body = Decided)))]
 async fn decide(
-    State(app): Shared,
+    app: Shared,
     own: OwnedToEnd,
     path: Segments,
     Input(Decision { allow }): Input<Decision>,
@@ -159,7 +158,7 @@ struct Access {
 
 /// Get what the session's commands can reach, and as whom
 #[utoipa::path(get, path = "/sessions/{id}/access", responses((status = 200, body = Access)))]
-async fn access(State(app): Shared, owned: Owned) -> Answer<Json<Access>> {
+async fn access(app: Shared, owned: Owned) -> Answer<Json<Access>> {
     let (credentials, network) = app.sessions.access(&owned).await?;
     let name = &owned.session().project;
     let project =

@@ -17,7 +17,7 @@ use tempfile::SpooledTempFile;
 
 use crate::projects::baseline::WORKSPACE;
 use crate::projects::tar_header;
-use crate::sandbox::SandboxError;
+use crate::sandbox::{Result, SandboxError};
 
 const KEPT_IN_MEMORY: usize = 1 << 20;
 
@@ -47,7 +47,7 @@ pub fn write(
     is_wanted: impl Fn(&Path) -> bool,
     redactor: &Redactor,
     scratch: &Path,
-) -> Result<(File, usize), SandboxError> {
+) -> Result<(File, usize)> {
     let mut output = Builder::new(GzEncoder::new(BufWriter::new(tempfile::tempfile_in(scratch)?), Compression::fast()));
     let deleted: HashSet<_> = deleted.iter().filter_map(|path| in_workspace(path)).collect();
     let list: Vec<_> = deleted.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::id::sha256_of_stream;
 use crate::projects::baseline::{self, WORKSPACE};
-use crate::sandbox::{ATTACHMENTS_FOLDER, SandboxError, SandboxHandle};
+use crate::sandbox::{ATTACHMENTS_FOLDER, Result, SandboxHandle};
 use crate::store::BlobError;
 
 /// What an entry takes in a tar file besides its content.
@@ -94,7 +94,7 @@ impl Difference {
 
 impl SandboxHandle<'_> {
     /// `saved` holds the files of `/workspace/out` that are stored as they are.
-    pub(super) async fn difference(&self, saved: &HashSet<PathBuf>) -> Result<Difference, SandboxError> {
+    pub(super) async fn difference(&self, saved: &HashSet<PathBuf>) -> Result<Difference> {
         let (before, now) = tokio::try_join!(baseline::files(self.sandbox()?), self.sandbox()?.survey(WORKSPACE))?;
         let (mut difference, deps) = (Difference::between(&before, &now), &self.session.deps);
         let sources = self.session.project().map_or(&[][..], |project| &project.config.sources);
@@ -137,7 +137,7 @@ impl SandboxHandle<'_> {
     }
 
     /// A folder source may have come with uncommitted work, which going back to its commit would take away.
-    async fn uncommitted_in(&self, place: &Path) -> Result<Vec<PathBuf>, SandboxError> {
+    async fn uncommitted_in(&self, place: &Path) -> Result<Vec<PathBuf>> {
         let commits = baseline::commits(self.sandbox()?).await?;
         let Some((base, _)) = baseline::commits_in(&commits).find(|(_, own)| Path::new(own) == place) else {
             return Ok(Vec::new());

@@ -19,7 +19,7 @@ use self::archive::Unpacked;
 use self::difference::Difference;
 use super::masking::{read_from_start, spool};
 use super::time_limits::quickly;
-use super::{SandboxError, SandboxHandle, SandboxView, SessionSandbox, within};
+use super::{Result, SandboxError, SandboxHandle, SandboxView, SessionSandbox, within};
 use crate::clock;
 use crate::id::SessionId;
 use crate::projects::baseline::{self, WORKSPACE};
@@ -52,7 +52,7 @@ fn steers_git(path: &Path) -> bool {
 
 impl SessionSandbox {
     /// Stores `/workspace/out` and the changes, if there is a sandbox. Returns the changes that are stored then.
-    pub async fn keep_changes(&self, choice: Option<ChangesChoice>) -> Result<Option<KeptChanges>, SandboxError> {
+    pub async fn keep_changes(&self, choice: Option<ChangesChoice>) -> Result<Option<KeptChanges>> {
         let _keeping = self.keeping.lock().await;
         if let Some(open) = self.open_for_keeping().await? {
             match open.if_it_answers(open.keep(choice)).await {
@@ -67,7 +67,7 @@ impl SessionSandbox {
     }
 
     /// Fails if the user would have to be asked about the changes, so that no turn or job is stopped in vain.
-    pub async fn check_size_of_changes(&self) -> Result<(), SandboxError> {
+    pub async fn check_size_of_changes(&self) -> Result<()> {
         let Some(open) = self.open_for_keeping().await?.filter(|_| self.task.is_none()) else { return Ok(()) };
         let measure = async { open.measure(&open.save_out(|_| false).await?, None).await };
         match open.if_it_answers(measure).await {
@@ -77,19 +77,14 @@ impl SessionSandbox {
     }
 
     /// Whatever the project has become since the sandbox was made.
-    pub(super) async fn open_for_keeping(&self) -> Result<Option<SandboxHandle<'_>>, SandboxError> {
+    pub(super) async fn open_for_keeping(&self) -> Result<Option<SandboxHandle<'_>>> {
         Ok(self.row().await?.and_then(|row| Some(SandboxHandle::in_pool(self, self.deps.pools.pool_of(&row)?, row))))
     }
 }
 
 impl SandboxView {
     /// Gives a copy of this session its changes. Another person's copy gets no secret and nothing that steers git.
-    pub async fn hand_over(
-        &self,
-        kept: KeptChanges,
-        copy_id: &SessionId,
-        is_own: bool,
-    ) -> Result<Option<KeptChanges>, SandboxError> {
+    pub async fn hand_over(&self, kept: KeptChanges, copy_id: &SessionId, is_own: bool) -> Result<Option<KeptChanges>> {
         let ((unpacked, _), redactor) = (self.load(&kept).await?, self.file_redactor().await?);
         let redactor = if is_own { redactor } else { redactor.with_shapes() };
         self.store_changes(copy_id, unpacked, (kept.attachments_version, kept.kept_at), redactor, move |path| {
@@ -100,11 +95,7 @@ impl SandboxView {
     }
 
     /// The same for a file of `/workspace/out` that another person's copy has been given. `None` if it may not keep it.
-    pub async fn hand_over_saved(
-        &self,
-        file: SavedFile,
-        copy_id: &SessionId,
-    ) -> Result<Option<SavedFile>, SandboxError> {
+    pub async fn hand_over_saved(&self, file: SavedFile, copy_id: &SessionId) -> Result<Option<SavedFile>> {
         let (blobs, key) = (&self.deps.blobs, Blobs::key(copy_id, &file.id));
         match self.mask_for_others(blobs.get(&key).await?).await {
             Ok(masked) if !steers_git(Path::new(&file.path)) => {
@@ -116,7 +107,7 @@ impl SandboxView {
         }
     }
 
-    async fn load(&self, kept: &KeptChanges) -> Result<(Unpacked, Vec<PathBuf>), SandboxError> {
+    async fn load(&self, kept: &KeptChanges) -> Result<(Unpacked, Vec<PathBuf>)> {
         let (content, scratch) =
             (self.deps.blobs.get(&Blobs::key(&self.session_id, &kept.id)).await?, self.deps.scratch.clone());
         let file = spool(content, &scratch).await?;
@@ -134,7 +125,7 @@ impl SandboxView {
         (attachments_version, kept_at): (i64, i64),
         redactor: Redactor,
         is_wanted: impl Fn(&Path) -> bool + Send + 'static,
-    ) -> Result<(), SandboxError> {
+    ) -> Result<()> {
         let scratch = self.deps.scratch.clone();
         let write = move || archive::write(unpacked, is_wanted, &redactor, &scratch);
         let (file, count) = tokio::task::spawn_blocking(write).await.map_err(io::Error::from)??;
@@ -157,19 +148,12 @@ impl SandboxHandle<'_> {
     }
 
     /// The work may take long, so a sandbox that is frozen is found out first.
-    pub(super) async fn if_it_answers<T>(
-        &self,
-        work: impl Future<Output = Result<T, SandboxError>>,
-    ) -> Result<T, SandboxError> {
+    pub(super) async fn if_it_answers<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         quickly(async { Ok::<_, SandboxError>(self.sandbox()?.list(baseline::FILES).await.is_ok()) }).await?;
         within(LONGEST_KEEPING, &CancellationToken::new(), work).await
     }
 
-    async fn measure(
-        &self,
-        saved: &HashSet<PathBuf>,
-        choice: Option<ChangesChoice>,
-    ) -> Result<Difference, SandboxError> {
+    async fn measure(&self, saved: &HashSet<PathBuf>, choice: Option<ChangesChoice>) -> Result<Difference> {
         let difference = self.difference(saved).await?;
         let (size, unasked) = (difference.size(), self.pool.config.max_kept.as_u64());
         if size <= LARGEST && (size <= unasked || choice.is_some()) {
@@ -182,7 +166,7 @@ impl SandboxHandle<'_> {
         })
     }
 
-    async fn keep(&self, choice: Option<ChangesChoice>) -> Result<(), SandboxError> {
+    async fn keep(&self, choice: Option<ChangesChoice>) -> Result<()> {
         let SandboxView { session_id, .. } = &self.session.view;
         let saved = self.save_out(|_| true).await?;
         for attempts_left in (0..ATTEMPTS).rev() {
@@ -204,7 +188,7 @@ impl SandboxHandle<'_> {
     }
 
     /// The sandbox is destroyed on the strength of this file, so it is checked to be whole.
-    async fn pack(&self, paths: Vec<PathBuf>) -> Result<File, SandboxError> {
+    async fn pack(&self, paths: Vec<PathBuf>) -> Result<File> {
         let tar = tempfile::tempfile_in(&self.session.deps.scratch)?;
         if !paths.is_empty() {
             self.sandbox()?.pack(WORKSPACE, paths.clone(), tar.try_clone()?, 2 * LARGEST).await?;

@@ -11,7 +11,7 @@ use crate::projects::OUT_FOLDER;
 use crate::projects::ProjectError;
 use crate::projects::baseline::{self, commits_in};
 use crate::sandbox::masking::read_from_start;
-use crate::sandbox::{SandboxError, SandboxHandle, SandboxView};
+use crate::sandbox::{Result, SandboxError, SandboxHandle, SandboxView};
 use crate::store::{BlobError, Blobs, KeptChanges};
 
 /// Each stays far below the limit on a program's arguments.
@@ -32,7 +32,7 @@ fn is_lasting(error: &SandboxError) -> bool {
 
 impl SandboxHandle<'_> {
     /// The changes lie over the attachments and the saved files that they were made to.
-    pub(in crate::sandbox) async fn restore_changes(&self, kept: KeptChanges) -> Result<Restored, SandboxError> {
+    pub(in crate::sandbox) async fn restore_changes(&self, kept: KeptChanges) -> Result<Restored> {
         self.show_progress("Bringing back the changes under /workspace");
         self.place_attachments(kept.attachments_version).await?;
         self.put_out_back().await?;
@@ -48,7 +48,7 @@ impl SandboxHandle<'_> {
         self.session.log.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
     }
 
-    async fn overlay(&self, kept: &KeptChanges) -> Result<Vec<String>, SandboxError> {
+    async fn overlay(&self, kept: &KeptChanges) -> Result<Vec<String>> {
         let (Unpacked { deleted, commits, tar }, changed) = self.session.load(kept).await?;
         let touches = |place: &Path| changed.iter().chain(&deleted).any(|path: &PathBuf| path.starts_with(place));
         let sources = self.session.project()?.config.sources.iter();
@@ -92,7 +92,7 @@ impl SandboxHandle<'_> {
     }
 
     /// After a rebase or a change of branch, the source's history no longer leads to it.
-    async fn bring_commit(&self, place: &str, base: &str, latest: &str) -> Result<(), SandboxError> {
+    async fn bring_commit(&self, place: &str, base: &str, latest: &str) -> Result<()> {
         let has_it = format!("cd {ROOT}{} && git rev-list --quiet {base}", quoted(place));
         match self.run_own(has_it, "Looking for the commit of the changes").await {
             Err(error) if is_lasting(&error) => {}
@@ -107,7 +107,7 @@ impl SandboxHandle<'_> {
     }
 
     /// Laid over a later commit, the changes would silently revert parts of it.
-    async fn go_back_to(&self, place: &str, base: &str, latest: &str) -> Result<String, SandboxError> {
+    async fn go_back_to(&self, place: &str, base: &str, latest: &str) -> Result<String> {
         // The sandbox host may link a layer's files meanwhile, which changes their ctime.
         let git = "git -c core.trustctime=false";
         let reset = format!(
@@ -126,7 +126,7 @@ impl SandboxHandle<'_> {
         }
     }
 
-    async fn run_own(&self, script: String, what: &'static str) -> Result<(), SandboxError> {
+    async fn run_own(&self, script: String, what: &'static str) -> Result<()> {
         let project = self.session.project()?;
         Ok(project.run(self.sandbox()?, project.command(&script), what, &|_| {}).await.map_err(std::sync::Arc::new)?)
     }
