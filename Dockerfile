@@ -4,10 +4,20 @@ ARG POSTGRES_IMAGE=postgres:17-bookworm
 
 FROM ${POSTGRES_IMAGE} AS postgres
 
-FROM ${RUST_IMAGE} AS build
+# The manifests with empty sources, which stay the same until a dependency changes.
+FROM ${RUST_IMAGE} AS manifests
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked && mv target/release/glovebox / && rm -rf target
+RUN find . -type f ! -name 'Cargo.*' -delete && find . -type d -empty -delete \
+    && for crate in */Cargo.toml; do install -D /dev/null "${crate%/*}/src/lib.rs"; done
+
+FROM ${RUST_IMAGE} AS build
+WORKDIR /source
+COPY --from=manifests /source .
+RUN cargo build --release --locked
+COPY . .
+# Cargo goes by the times of files, and the empty ones were newer.
+RUN touch ./*/src/lib.rs && cargo build --release --locked && mv target/release/glovebox /
 
 FROM ${DEBIAN_IMAGE} AS system
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git \

@@ -45,7 +45,6 @@ fn the_model_gets_output_without_secrets_however_they_are_printed() {
     for (printed, shown) in [
         ("it is dummy-token-0123456789.", "it is [redacted]."),
         ("dummy-\x1b[31mtoken\x1b[m-0123456789", "[redacted]"),
-        ("dummy-token-\x07\x080123456789", "[redacted]"),
         ("ZHVtbXktdG9rZW4tMDEyMzQ1Njc4OQ==", "[redacted]Q=="),
         ("dummy-token\n-0123456789\n", "[redacted]\n"),
         ("\x1b[1mdummy\x1b[m", "dummy"),

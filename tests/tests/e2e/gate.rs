@@ -240,7 +240,7 @@ async fn installs_and_fetches_ask_nothing_and_setup_cannot_write() {
     server.restart_with(&config("curl -fsS -d x $URL/deploy")).await;
     assert_contains(
         &server.session().await.output("true").await,
-        "/deploy was refused: nobody can approve it during `setup`",
+        "/deploy was not sent: nobody can approve it during `setup`",
     );
 }
 
