@@ -17,7 +17,7 @@ const SIEVE_BITS: u32 = 18;
 pub struct Fragments {
     sorted: Vec<u128>,
     /// Rules out nearly every run at one look.
-    sieve: Vec<u64>,
+    prefilter: Vec<u64>,
 }
 
 fn pack(bytes: &[u8]) -> u128 {
@@ -47,18 +47,19 @@ impl Fragments {
         }
         sorted.sort_unstable();
         sorted.dedup();
-        let mut sieve = vec![0; if sorted.is_empty() { 0 } else { (1 << SIEVE_BITS) / 64 }];
+        let mut prefilter = vec![0; if sorted.is_empty() { 0 } else { (1 << SIEVE_BITS) / 64 }];
         for (word, bit) in sorted.iter().copied().map(sieve_position) {
-            sieve[word] |= bit;
+            prefilter[word] |= bit;
         }
-        Self { sorted, sieve }
+        Self { sorted, prefilter }
     }
 
     pub fn find(&self, bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let searched = if self.sorted.is_empty() { &[] } else { bytes };
         searched.windows(LENGTH).map(pack).enumerate().filter_map(|(start, run)| {
             let (word, bit) = sieve_position(run);
-            (self.sieve[word] & bit != 0 && self.sorted.binary_search(&run).is_ok()).then_some(start..start + LENGTH)
+            (self.prefilter[word] & bit != 0 && self.sorted.binary_search(&run).is_ok())
+                .then_some(start..start + LENGTH)
         })
     }
 

@@ -139,8 +139,8 @@ impl Redactor {
         self.forms.is_none() && !self.masks_shapes
     }
 
-    pub fn stream(&self) -> Redacting {
-        Redacting {
+    pub fn stream(&self) -> RedactingStream {
+        RedactingStream {
             redactor: self.clone(),
             window: Vec::new(),
             shown: 0,
@@ -153,8 +153,8 @@ impl Redactor {
 
     /// For files and protocols, whose lengths and offsets must stay true. It masks whole secrets only, and holds back
     /// the same number of bytes whatever they are, so it does not tell a guesser that a guess begins well.
-    pub fn stream_of_same_length(&self) -> Redacting {
-        Redacting { same_length: true, ..self.stream() }
+    pub fn stream_of_same_length(&self) -> RedactingStream {
+        RedactingStream { same_length: true, ..self.stream() }
     }
 
     pub fn bytes_of_same_length(&self, bytes: &[u8]) -> Vec<u8> {
@@ -238,7 +238,7 @@ impl Forms {
 }
 
 /// One stream's state.
-pub struct Redacting {
+pub struct RedactingStream {
     redactor: Redactor,
     /// Input that may yet turn out to be part of a secret.
     window: Vec<u8>,
@@ -260,7 +260,7 @@ enum Input {
     Ended,
 }
 
-impl Redacting {
+impl RedactingStream {
     /// Returns what is now safe to show.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.release(chunk, Input::GoesOn)
@@ -362,7 +362,7 @@ mod tests {
         feed(Redactor::for_text(&[secret.into()], &[]).unwrap().stream(), input, sizes)
     }
 
-    fn feed(mut stream: Redacting, input: &[u8], sizes: &[usize]) -> String {
+    fn feed(mut stream: RedactingStream, input: &[u8], sizes: &[usize]) -> String {
         let (mut output, mut rest, mut sizes) = (Vec::new(), input, sizes.iter().cycle());
         while !rest.is_empty() {
             let chunk;

@@ -11,7 +11,7 @@ use flate2::write::ZlibEncoder;
 use tempfile::SpooledTempFile;
 use zip::{ZipArchive, ZipWriter};
 
-use crate::{Redacting, Redactor, git_pack};
+use crate::{RedactingStream, Redactor, git_pack};
 
 /// How much of a file's start tells whether it is packed.
 pub const SNIFFED_BYTES: usize = 512;
@@ -79,7 +79,8 @@ impl Redactor {
         }
         let room = LEAST_ROOM.saturating_add(file.seek(SeekFrom::End(0))?.saturating_mul(MOST_GROWTH));
         let search = |file: &mut dyn Read| {
-            let work = Work { redactor: self.clone(), scratch, room: &Cell::new(room), failure: &Cell::new(None) };
+            let work =
+                ScanContext { redactor: self.clone(), scratch, room: &Cell::new(room), failure: &Cell::new(None) };
             let holds = work.holds(file, 0);
             work.failure.take().map_or(Ok(holds), Err)
         };
@@ -87,7 +88,7 @@ impl Redactor {
         if !search(file)? {
             return Ok(None);
         }
-        let work = Work {
+        let work = ScanContext {
             redactor: self.clone(),
             scratch,
             room: &Cell::new(room.saturating_mul(DEEPEST as u64)),
@@ -107,7 +108,7 @@ impl Redactor {
     }
 }
 
-struct Work<'a> {
+struct ScanContext<'a> {
     redactor: Redactor,
     scratch: &'a Path,
     /// How many more bytes may be searched.
@@ -117,13 +118,13 @@ struct Work<'a> {
 }
 
 /// Searches all that is read through it.
-struct Searching<'a> {
+struct ScanningReader<'a> {
     content: &'a mut dyn Read,
-    stream: Redacting,
-    work: &'a Work<'a>,
+    stream: RedactingStream,
+    work: &'a ScanContext<'a>,
 }
 
-impl Read for Searching<'_> {
+impl Read for ScanningReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.content.read(buffer)?;
         let Some(room) = self.work.room.get().checked_sub(length as u64) else {
@@ -136,7 +137,7 @@ impl Read for Searching<'_> {
     }
 }
 
-impl Work<'_> {
+impl ScanContext<'_> {
     /// Masking breaks an object for git, so there a mere shape, as a test's sample key has, is not reason enough.
     fn in_git(&self) -> Self {
         Self { redactor: Redactor { masks_shapes: false, ..self.redactor.clone() }, ..*self }
@@ -157,7 +158,7 @@ impl Work<'_> {
 
     /// In its own bytes, or in what `inside` finds as it reads some of them.
     fn search(&self, content: &mut dyn Read, inside: impl FnOnce(&mut dyn Read) -> bool) -> bool {
-        let mut searching = Searching { content, stream: self.redactor.stream_of_same_length(), work: self };
+        let mut searching = ScanningReader { content, stream: self.redactor.stream_of_same_length(), work: self };
         let is_inside = inside(&mut searching);
         io::copy(&mut io::BufReader::with_capacity(CHUNK, &mut searching), &mut io::sink()).ok();
         searching.stream.finish();

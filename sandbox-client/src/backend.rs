@@ -21,7 +21,7 @@ pub type ByteStream = BoxStream<'static, std::io::Result<Bytes>>;
 
 /// What a backend's commands can connect to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Reach {
+pub enum NetworkAccess {
     /// Whatever the machine can.
     #[default]
     Anything,
@@ -38,7 +38,7 @@ pub struct Capabilities {
     /// Commands cannot touch the machine. Otherwise they run on it: a path into `/workspace` or
     /// `/opt/glovebox` then needs [`ROOT`] in front, except in a file call.
     pub isolated: bool,
-    pub reach: Reach,
+    pub reach: NetworkAccess,
     /// It runs executables. Otherwise there are only its shell's own commands.
     pub programs: bool,
     /// Sandboxes outlive the server's process.
@@ -73,7 +73,7 @@ pub struct Spec {
     pub name: String,
     pub layer: Option<String>,
     pub network: Network,
-    /// For [`Reach::Named`].
+    /// For [`NetworkAccess::Named`].
     pub named_network: Option<String>,
 }
 

@@ -15,8 +15,6 @@ pub enum Error {
     /// The request was understood, and is wrong: a path that is a folder, say, or a write to a full disk.
     #[error("{0}")]
     Invalid(String),
-    #[error("there is no such layer")]
-    NoSuchLayer,
     #[error("{message}")]
     Refused { status: u16, message: String },
     /// The service accepted the request, then reported a failure.

@@ -12,7 +12,7 @@ mod survey;
 pub mod virtual_shell;
 pub mod websocket;
 
-pub use backend::{Backend, ByteStream, Capabilities, FileInfo, FileKind, Listed, ROOT, Reach, Sandbox, Spec};
+pub use backend::{Backend, ByteStream, Capabilities, FileInfo, FileKind, Listed, NetworkAccess, ROOT, Sandbox, Spec};
 pub use command::{Command, EnvName, Exit, GateChannel, InvalidEnvName, OutputSink};
 pub use error::{Error, Result};
 pub use shell::{quoted, quoted_path};

@@ -156,7 +156,7 @@ impl Host {
                 return Err(Error::TooManySandboxes(host.max_sandboxes));
             }
             if layer.as_ref().is_some_and(|layer| !host.layer_path(layer).exists()) {
-                return Err(Error::NoSuchLayer);
+                return Err(Error::Invalid("there is no such layer".into()));
             }
             let identity = identity(labels, layer.map(|Name(layer)| layer));
             let sandbox =

@@ -4,11 +4,11 @@
 
 mod api;
 mod command;
-mod computing;
 mod error;
 mod filter;
 mod gateway;
 mod host;
+mod interpreter_seccomp;
 mod layers;
 mod machine;
 mod options;
@@ -24,10 +24,10 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use crate::command::init::run as run_init;
-pub use crate::computing::allow_only_computing;
 use crate::error::Context;
 pub use crate::error::StartError;
 use crate::host::Host;
+pub use crate::interpreter_seccomp::allow_only_computing;
 use crate::machine::Machine;
 pub use crate::options::{Limits, Options};
 

@@ -13,7 +13,7 @@ pub const WEB_PORTS: [u16; 2] = [80, 443];
 pub struct Network {
     /// All that the sandbox may reach. Empty means nothing.
     pub allowed: Vec<Destination>,
-    /// With this, nothing leaves without a judge's verdict, but for what goes to these destinations.
+    /// With this, nothing leaves without the gate's verdict, but for what goes to these destinations.
     pub gated_except: Option<Vec<Destination>>,
 }
 

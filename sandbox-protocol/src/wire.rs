@@ -99,8 +99,6 @@ pub struct ErrorBody {
     pub retry_after_seconds: Option<u64>,
 }
 
-/// The `code` of an error about a layer that the host does not have.
-pub const NO_SUCH_LAYER: &str = "layer_not_found";
 pub const SPRITE_LIMIT_EXCEEDED: &str = "concurrent_sprite_limit_exceeded";
 
 /// An empty list of rules leaves the network open.

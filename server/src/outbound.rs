@@ -50,9 +50,7 @@ impl Outbound {
     pub fn ca_bundle(&self) -> std::io::Result<Option<Vec<u8>>> {
         let own = first_set(&["GIT_SSL_CAINFO", "SSL_CERT_FILE"]);
         let system = own.as_deref().into_iter().chain(SYSTEM_BUNDLES).find_map(|file| std::fs::read(file).ok());
-        self.ca_file
-            .as_ref()
-            .map(|file| Ok([system.unwrap_or_default(), std::fs::read(file)?].join(&b'\n')))
-            .transpose()
+        let own = self.ca_file.as_ref().map(std::fs::read).transpose()?;
+        Ok(own.map(|own| [system.unwrap_or_default(), own].join(&b'\n')))
     }
 }

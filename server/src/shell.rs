@@ -2,8 +2,6 @@
 
 use tree_sitter::{Node, Parser, Tree};
 
-const SEPARATORS: [&str; 11] = [";", ";;", "|", "|&", "||", "&", "&&", "(", ")", "$(", "`"];
-
 pub fn parse(script: &str) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
@@ -24,8 +22,12 @@ pub fn nodes(tree: &Tree) -> impl Iterator<Item = Node<'_>> {
 /// `bash -c`. So this also serves for a script with mistakes, or one in another language.
 pub fn commands(script: &str) -> Vec<Vec<String>> {
     let mut lines = script.replace("\\\n", "  ").into_bytes();
-    for separator in parse(script).iter().flat_map(nodes).filter(|node| SEPARATORS.contains(&node.kind())) {
-        lines[separator.byte_range()].fill(b'\n');
+    for leaf in parse(script).iter().flat_map(nodes).filter(|node| node.child_count() == 0) {
+        let text = &mut lines[leaf.byte_range()];
+        // It is an operator, or text of several words.
+        if !leaf.is_named() || text.contains(&b' ') {
+            text.iter_mut().filter(|byte| b";|&()`".contains(byte)).for_each(|byte| *byte = b'\n');
+        }
     }
     let lines = String::from_utf8_lossy(&lines).replace(['"', '\'', '\\'], "");
     let words = |line: &str| {

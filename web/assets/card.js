@@ -2,13 +2,13 @@
 
 import { terminal } from "./ansi.js";
 import { copyButton } from "./clipboard.js";
-import { attempt, button, element, follower, link } from "./dom.js";
+import { attempt, autoScroll, button, element, link } from "./dom.js";
 import { duration } from "./format.js";
 import { LiveText } from "./live-text.js";
 
 const SUBJECTS = ["command", "code", "pattern", "path", "task", "name", "note", "text", "action", "id"];
-/** Their work shows elsewhere on the page. */
-const SHOWN_ELSEWHERE = ["todo", "report"];
+/** @type {Map<string, "output" | "shell" | "hidden" | "nested" | "skill">} From each tool's `ToolSpec`. */
+const DISPLAYS = new Map(Object.entries(JSON.parse(document.getElementById("session")?.dataset.tools ?? "{}")));
 const LINES_PER_BLOCK = 200;
 
 /**
@@ -39,20 +39,23 @@ export class Card {
   /**
    * @param {Omit<import("./events.js").ToolStarted, "type">} call
    * @param {string} outputUrl Where all of its output will be.
+   * @param {boolean} isJob It stands for a background job, and not for a call.
    */
-  constructor({ call_id, tool, input, actor }, outputUrl) {
-    this.tool = tool;
+  constructor({ call_id, tool, input, actor }, outputUrl, isJob) {
+    this.display = DISPLAYS.get(tool);
+    this.isJob = isJob;
     this.outputUrl = outputUrl;
     this.callId = call_id;
     this.subject = String(SUBJECTS.map((key) => input?.[key]).find((value) => value !== undefined) ?? "");
     this.status = element("span", "status", "running");
     this.output = element("pre", "output");
     this.output.tabIndex = 0;
-    this.live = new LiveText(this.output, follower(this.output));
+    this.live = new LiveText(this.output, autoScroll(this.output));
     this.output.role = "group";
     this.output.ariaLabel = "Output";
     this.footer = element("footer", "");
-    const title = [element("span", "tool", tool === "bash" ? "$" : tool), element("code", "subject", this.subject)];
+    const label = this.display === "shell" ? "$" : tool;
+    const title = [element("span", "tool", label), element("code", "subject", this.subject)];
     this.element = element(
       "article",
       "card",
@@ -126,26 +129,26 @@ export class Card {
     this.#seen = output;
     if (display || has_full_output) this.#offerBothOutputs(display, has_full_output);
     else this.output.replaceChildren(...blocks(output.split(/^/m)));
-    this.element.hidden = !is_error && SHOWN_ELSEWHERE.includes(this.tool);
+    this.element.hidden = !is_error && this.display === "hidden";
     // A subagent's answer already stands above.
-    this.output.hidden = !is_error && this.tool === "delegate";
+    this.output.hidden = !is_error && this.display === "nested";
     const shown = () => (has_full_output ? (this.output.textContent ?? "") : output);
     if (exit_code !== undefined) this.footer.append(copyButton("command", () => this.subject));
     if (!this.output.hidden) this.footer.append(copyButton("output", shown));
     if (has_full_output)
       this.footer.append(Object.assign(link(this.outputUrl, "Raw"), { className: "full", target: "_blank" }));
-    if (this.tool === "draft_runbook" && !is_error)
+    if (this.display === "skill" && !is_error)
       this.footer.append(
         Object.assign(link(this.outputUrl, "Download SKILL.md"), { className: "full", download: "SKILL.md" }),
       );
     this.element.classList.add(is_error ? "failed" : "done");
-    const failure = duration_ms === undefined && this.tool !== "job" ? "outcome unknown" : "failed";
+    const failure = duration_ms === undefined && !this.isJob ? "outcome unknown" : "failed";
     const verdict = exit_code === undefined ? (is_error ? failure : "done") : `exit ${exit_code}`;
     this.status.textContent = duration_ms === undefined ? verdict : `${verdict} · ${duration(duration_ms)}`;
     if (changes?.files.length) this.element.append(changeList(changes));
     if (undoable === false) this.footer.append(element("span", "undo", "Cannot be undone"));
     // A call that a restart cut short has no duration, and may well have a checkpoint.
-    else if (undoable || (duration_ms === undefined && this.tool !== "job"))
+    else if (undoable || (duration_ms === undefined && !this.isJob))
       this.footer.append(undoButton(this.callId, "Undo to before this"));
     if (this.footer.hasChildNodes()) this.element.append(this.footer);
   }

@@ -81,7 +81,7 @@ export function tabs(group, first, onChoice) {
  * @param {(following: boolean) => void} [onScroll]
  * @returns {() => void} Call it after each change.
  */
-export function follower(box, onScroll) {
+export function autoScroll(box, onScroll) {
   let following = true;
   let lastTop = 0;
   const look = () => {

@@ -1,7 +1,7 @@
 /** The log is loaded from its end, a page at a time, so that its length costs nothing until the reader scrolls up. */
 
 import { call } from "./api.js";
-import { attempt, byId, follower } from "./dom.js";
+import { attempt, autoScroll, byId } from "./dom.js";
 
 const FIRST_PAGE = 50;
 const LATER_PAGE = 150;
@@ -23,7 +23,7 @@ export class History {
     this.onLoad = onLoad;
     const latest = byId("latest", HTMLElement);
     const observer = new ResizeObserver(
-      follower(this.#scroller, (following) => latest.toggleAttribute("hidden", following)),
+      autoScroll(this.#scroller, (following) => latest.toggleAttribute("hidden", following)),
     );
     observer.observe(transcript.root);
     observer.observe(this.#scroller);

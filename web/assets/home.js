@@ -12,8 +12,8 @@ const [task, taskChoice] = [byId("task", HTMLInputElement), byId("task-choice", 
 let sessionId = "";
 
 setUpComposer("draft", async (text, key) => {
-  const wish = { project: project.value, model: model.value, task: taskChoice.hidden ? null : task.value };
-  sessionId ||= (await call("POST", "sessions", wish)).id;
+  const newSession = { project: project.value, model: model.value, task: taskChoice.hidden ? null : task.value };
+  sessionId ||= (await call("POST", "sessions", newSession)).id;
   project.disabled = model.disabled = task.disabled = true;
   await uploads.send(sessionId);
   await call("POST", `sessions/${sessionId}/messages`, { text }, { "Idempotency-Key": key });

@@ -105,7 +105,7 @@ export class Requests {
       Notification.requestPermission().then(() => notify.remove()),
     );
     notify.hidden = globalThis.Notification?.permission !== "default";
-    const lapse = element(
+    const expiry = element(
       "span",
       "",
       `Undo cannot reverse it. With no answer it is denied at ${new Date(expires_at).toLocaleTimeString()}.`,
@@ -121,7 +121,7 @@ export class Requests {
         notify,
       ),
       element("dl", "", ...rows),
-      element("div", "actions", lapse, deny, allow),
+      element("div", "actions", expiry, deny, allow),
     );
   }
 }

@@ -98,7 +98,7 @@ export class Transcript {
         return this.#retry(this.#orphans.splice(0));
       case "job_started": {
         const actor = event.credentials ? "a job with credentials" : "a job without credentials";
-        const job = this.#card({ call_id: event.job_id, tool: "job", input: { command: event.command }, actor });
+        const job = this.#card({ call_id: event.job_id, tool: "job", input: { command: event.command }, actor }, true);
         job.status.append(stopJobButton(event.job_id));
         this.#running().append(job.element);
         return this.#retry(this.#orphans.splice(0));
@@ -123,8 +123,8 @@ export class Transcript {
   }
 
   /** @param {Omit<import("./events.js").ToolStarted, "type">} call */
-  #card(call) {
-    const card = new Card(call, apiUrl(`sessions/${this.sessionId}/outputs/${call.call_id}`).href);
+  #card(call, isJob = false) {
+    const card = new Card(call, apiUrl(`sessions/${this.sessionId}/outputs/${call.call_id}`).href, isJob);
     this.cards.set(call.call_id, card);
     return card;
   }

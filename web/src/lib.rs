@@ -57,6 +57,7 @@ pub struct SessionPage<'a> {
     pub owner: &'a str,
     pub is_own: bool,
     pub is_archived: bool,
+    pub tool_displays: String,
 }
 
 impl SessionPage<'_> {

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::container::Container;
 use self::engine::{Engine, LABEL, LAYERS, checkpoints_of, labelled, tolerate};
-use crate::{Backend, Capabilities, Command, Error, Listed, Reach, Result, Sandbox, Spec};
+use crate::{Backend, Capabilities, Command, Error, Listed, NetworkAccess, Result, Sandbox, Spec};
 
 pub struct Settings {
     /// Such as `unix:///var/run/docker.sock`. Without it, `DOCKER_HOST` or the usual socket.
@@ -47,7 +47,7 @@ impl Docker {
         let engine = Arc::new(Engine::connect(settings).await?);
         let capabilities = Capabilities {
             isolated: true,
-            reach: Reach::Named,
+            reach: NetworkAccess::Named,
             programs: true,
             durable: true,
             checkpoints: true,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
-use sandbox_protocol::wire::{ErrorBody, NO_SUCH_LAYER, SPRITE_LIMIT_EXCEEDED, SpriteList};
+use sandbox_protocol::wire::{ErrorBody, SPRITE_LIMIT_EXCEEDED, SpriteList};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -116,7 +116,6 @@ fn classify(url: &Url, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> 
             let seconds = parsed.retry_after_seconds.or_else(in_header).or((!at_quota).then_some(2));
             Error::AtLimit { message, retry_after: seconds.map(Duration::from_secs) }
         }
-        _ if parsed.code.as_deref() == Some(NO_SUCH_LAYER) => Error::NoSuchLayer,
         _ => Error::of_status(status.as_u16(), message),
     }
 }

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use self::connection::Connection;
 pub use self::connection::Endpoint;
 use self::sandbox::Sprite;
-use crate::{Backend, Capabilities, Error, Listed, Reach, Result, Sandbox, Spec};
+use crate::{Backend, Capabilities, Error, Listed, NetworkAccess, Result, Sandbox, Spec};
 
 const CREATE_RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(3);
@@ -66,7 +66,7 @@ impl Sprites {
             checkpoints: true,
             programs: true,
             durable: true,
-            reach: Reach::Listed,
+            reach: NetworkAccess::Listed,
             ..Capabilities::default()
         };
         Self { connection, capabilities, service_id }
@@ -186,7 +186,7 @@ impl Backend for Sprites {
         self.require_layers()?;
         let request = self.connection.request(Method::DELETE, &["layers", layer]).await?;
         match connection::send(request).await {
-            Ok(_) | Err(Error::NoSuchLayer | Error::Refused { status: 404 | 409, .. }) => Ok(()),
+            Ok(_) | Err(Error::Refused { status: 404 | 409, .. }) => Ok(()),
             Err(error) => Err(error),
         }
     }

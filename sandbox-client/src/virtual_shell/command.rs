@@ -1,5 +1,5 @@
-//! One command, from the server's side. The interpreter is the hands, so it never shares the brain's process. Nor
-//! could it be bounded there: at its strictest limits, `sort` still allocates without end and `jq` outruns its clock.
+//! One command, from the server's side. The interpreter runs untrusted code, so it has a process of its own. Nor
+//! could it be bounded in the server: at its strictest limits, `sort` still allocates without end and `jq` outruns its clock.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;

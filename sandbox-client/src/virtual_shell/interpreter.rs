@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit};
 
 use super::HOME;
 use super::protocol::{Call, ScriptToRun, receive, send};
-use super::servers_files::ServersFiles;
+use super::remote_files::RemoteFilesystem;
 
 const STACK: u64 = 64 << 20;
 const MOST_OUTPUT: usize = 16 << 20;
@@ -67,7 +67,7 @@ async fn interpret(ScriptToRun { prelude, script, env, memory, disk }: ScriptToR
         ..ExecutionLimits::default()
     };
     let builder =
-        Bash::builder().fs(Arc::new(ServersFiles { disk })).username("user").hostname("virtual").env("HOME", HOME);
+        Bash::builder().fs(Arc::new(RemoteFilesystem { disk })).username("user").hostname("virtual").env("HOME", HOME);
     let builder = builder.cwd("/workspace").limits(limits).session_limits(SessionLimits::unlimited());
     let builder = builder.max_memory(memory.try_into().unwrap_or(usize::MAX));
     let mut bash = env.into_iter().fold(builder, |builder, (name, value)| builder.env(name, value)).build();

@@ -5,8 +5,8 @@ mod command;
 mod history;
 mod interpreter;
 mod protocol;
+mod remote_files;
 mod sandbox;
-mod servers_files;
 mod tree;
 
 use std::collections::HashMap;
@@ -21,7 +21,7 @@ pub use self::interpreter::run as run_interpreter;
 use self::sandbox::{Handle, VirtualSandbox};
 use self::tree::Tree;
 use crate::backend::require_plain;
-use crate::{Backend, Capabilities, Command, Error, Listed, Reach, Result, Sandbox, Spec};
+use crate::{Backend, Capabilities, Command, Error, Listed, NetworkAccess, Result, Sandbox, Spec};
 
 /// The subcommand under which [`Settings::program`] must call [`run_interpreter`].
 pub const INTERPRETER_SUBCOMMAND: &str = "virtual-shell";
@@ -40,7 +40,7 @@ pub struct Settings {
 }
 
 struct Shared {
-    machines: Mutex<HashMap<String, Arc<VirtualSandbox>>>,
+    sandboxes: Mutex<HashMap<String, Arc<VirtualSandbox>>>,
     settings: Settings,
 }
 
@@ -61,12 +61,12 @@ impl VirtualShell {
         }
         let capabilities = Capabilities {
             isolated: true,
-            reach: Reach::Nothing,
+            reach: NetworkAccess::Nothing,
             checkpoints: true,
             step_checkpoints: true,
             ..Capabilities::default()
         };
-        Ok(Self { shared: Arc::new(Shared { machines: Mutex::default(), settings }), capabilities })
+        Ok(Self { shared: Arc::new(Shared { sandboxes: Mutex::default(), settings }), capabilities })
     }
 }
 
@@ -79,7 +79,7 @@ impl Backend for VirtualShell {
     async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>> {
         require_plain(spec)?;
         let sandbox = VirtualSandbox::new(self.shared.settings.disk).map_err(Error::failed)?;
-        self.shared.machines.lock().insert(spec.name.clone(), Arc::new(sandbox));
+        self.shared.sandboxes.lock().insert(spec.name.clone(), Arc::new(sandbox));
         Ok(self.open(&spec.name))
     }
 
@@ -88,13 +88,13 @@ impl Backend for VirtualShell {
     }
 
     async fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
-        let machines = self.shared.machines.lock();
-        let names = machines.keys().filter(|name| name.starts_with(prefix)).cloned();
+        let sandboxes = self.shared.sandboxes.lock();
+        let names = sandboxes.keys().filter(|name| name.starts_with(prefix)).cloned();
         Ok(names.map(|name| Listed { name, status: Status::Warm, rolled_back_at: None }).collect())
     }
 
     async fn destroy(&self, name: &str) -> Result<()> {
-        self.shared.machines.lock().remove(name).inspect(|sandbox| sandbox.end_commands());
+        self.shared.sandboxes.lock().remove(name).inspect(|sandbox| sandbox.end_commands());
         Ok(())
     }
 }

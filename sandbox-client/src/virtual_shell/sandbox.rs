@@ -113,7 +113,7 @@ pub struct Handle {
 
 impl Handle {
     fn sandbox(&self) -> Result<Arc<VirtualSandbox>> {
-        self.shared.machines.lock().get(&self.name).cloned().ok_or(Error::Gone)
+        self.shared.sandboxes.lock().get(&self.name).cloned().ok_or(Error::Gone)
     }
 
     /// For work that passes over all of the files.
@@ -237,10 +237,8 @@ impl Sandbox for Handle {
         self.off_the_runtime(move |sandbox, _| {
             let (files, mut tar) = (sandbox.present(), tar::Builder::new(tar));
             let mut found = paths.iter().filter_map(|path| Some((path.strip_prefix("/").ok()?, files.get(path).ok()?)));
-            found
-                .try_for_each(|(name, node)| append(&mut tar, name, node))
-                .and_then(|()| tar.finish())
-                .map_err(Error::failed)
+            let appended = found.try_for_each(|(name, node)| append(&mut tar, name, node));
+            appended.and_then(|()| tar.finish()).map_err(Error::failed)
         })
         .await
     }

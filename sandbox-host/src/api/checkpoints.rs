@@ -18,7 +18,7 @@ fn describe(checkpoint: Checkpoint) -> wire::Checkpoint {
     wire::Checkpoint { id: checkpoint.id(), create_time: timestamp(checkpoint.created_at), comment: checkpoint.comment }
 }
 
-fn conclude(outcome: Result<String>, verb: &str) -> Result<Response> {
+fn completion_response(outcome: Result<String>, verb: &str) -> Result<Response> {
     let time = timestamp(SystemTime::now());
     Ok(ndjson(&[match outcome {
         Ok(id) => Progress::Complete { data: format!("Checkpoint {id} {verb}"), time, id: Some(id) },
@@ -32,11 +32,11 @@ pub async fn create(target: Target, body: Bytes) -> Result<Response> {
     if comment.as_ref().is_some_and(|comment| comment.len() > LONGEST_COMMENT) {
         return Err(Error::Invalid(format!("a comment has at most {LONGEST_COMMENT} bytes")));
     }
-    conclude(target.sandbox.checkpoint(comment, wipe).await.map(|checkpoint| checkpoint.id()), "created")
+    completion_response(target.sandbox.checkpoint(comment, wipe).await.map(|checkpoint| checkpoint.id()), "created")
 }
 
 pub async fn restore(target: Target) -> Result<Response> {
-    conclude(target.sandbox.restore(target.id.clone()).await.map(|()| target.id), "restored")
+    completion_response(target.sandbox.restore(target.id.clone()).await.map(|()| target.id), "restored")
 }
 
 pub async fn list(target: Target) -> Result<Json<Vec<wire::Checkpoint>>> {

@@ -21,7 +21,7 @@ use tokio_util::io::ReaderStream;
 use super::{Target, ndjson, parse_body, timestamp};
 use crate::command::{Program, Signaller};
 use crate::error::{Error, Result};
-use crate::sandbox::{Exec, Guard, Session};
+use crate::sandbox::{CommandSecrets, Exec, RunningCommand};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const DEFAULT_GRACE: Duration = Duration::from_secs(10);
@@ -111,8 +111,8 @@ impl Drop for KillOnDrop {
     }
 }
 
-fn list(sessions: Vec<Session>) -> Response {
-    let describe = |session: &Session| {
+fn list(sessions: Vec<RunningCommand>) -> Response {
+    let describe = |session: &RunningCommand| {
         json!({
             "id": session.id.to_string(), "command": session.command, "workdir": session.workdir,
             "created": timestamp(session.created_at), "bytes_per_second": 0, "is_active": true, "tty": false,
@@ -137,11 +137,11 @@ async fn attach(socket: WebSocket, exec: Exec, wants_stdin: bool, grace: Duratio
     let speak = async {
         let created = session.created_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
         let (session_id, command) = (session.id.to_string(), session.command.clone());
-        client.say(&ExecMessage::SessionInfo { session_id, command, created, tty: false }).await?;
+        client.send_message(&ExecMessage::SessionInfo { session_id, command, created, tty: false }).await?;
         loop {
             tokio::select! {
                 biased;
-                Some(traffic) = traffic.recv() => client.say(&ExecMessage::Traffic { traffic }).await?,
+                Some(traffic) = traffic.recv() => client.send_message(&ExecMessage::Traffic { traffic }).await?,
                 // The pings find a client that vanished during a quiet command.
                 next = timeout(PING_EVERY, output.next()) => match next.unwrap_or(Some(Message::Ping(Bytes::new()))) {
                     Some(message) => client.send(message).await?,
@@ -157,9 +157,9 @@ async fn attach(socket: WebSocket, exec: Exec, wants_stdin: bool, grace: Duratio
             }
         };
         for notice in notices {
-            client.say(&ExecMessage::Notice { notice }).await?;
+            client.send_message(&ExecMessage::Notice { notice }).await?;
         }
-        client.say(&ExecMessage::Exit { exit_code: code.into() }).await?;
+        client.send_message(&ExecMessage::Exit { exit_code: code.into() }).await?;
         client.send(Message::binary(vec![frame::EXIT, code])).await?;
         client.send(Message::Close(None)).await?;
         // Closing with input unread would reset the connection, and could discard the exit code.
@@ -181,7 +181,7 @@ impl Client {
         timeout(SEND_TIMEOUT, self.0.send(message)).await.ok()?.ok()
     }
 
-    async fn say(&mut self, message: &ExecMessage) -> Option<()> {
+    async fn send_message(&mut self, message: &ExecMessage) -> Option<()> {
         self.send(Message::text(serde_json::to_string(message).ok()?)).await
     }
 }
@@ -190,7 +190,7 @@ async fn listen(
     mut receiver: SplitStream<WebSocket>,
     mut stdin: Option<pipe::Sender>,
     signaller: &Signaller,
-    mut guard: Guard,
+    mut guard: CommandSecrets,
 ) -> Option<()> {
     while let Some(Ok(message)) = receiver.next().await {
         match message {

@@ -19,7 +19,7 @@ use tokio_util::io::ReaderStream;
 
 use super::{Target, parse_body, timestamp};
 use crate::error::{Error, Result};
-use crate::sandbox::Lease;
+use crate::sandbox::MountGuard;
 
 const MOST_ENTRIES: usize = 50_000;
 const DISK_FULL: &str = "it does not fit within the sandbox's disk limit";
@@ -53,7 +53,7 @@ impl Arguments {
 }
 
 struct Call {
-    lease: Arc<Lease>,
+    lease: Arc<MountGuard>,
     path: PathBuf,
 }
 

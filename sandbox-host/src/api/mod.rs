@@ -17,7 +17,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
-use sandbox_protocol::wire::{ErrorBody, Extensions, NO_SUCH_LAYER, SPRITE_LIMIT_EXCEEDED, extension};
+use sandbox_protocol::wire::{ErrorBody, Extensions, SPRITE_LIMIT_EXCEEDED, extension};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
@@ -109,10 +109,7 @@ impl IntoResponse for Error {
             Self::NoSuchSprite | Self::NoSuchCheckpoint | Self::NoSuchSession | Self::NoSuchRoute => {
                 StatusCode::NOT_FOUND
             }
-            Self::NoSuchLayer => {
-                body.code = Some(NO_SUCH_LAYER.into());
-                StatusCode::NOT_FOUND
-            }
+            Self::NoSuchLayer => StatusCode::NOT_FOUND,
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
             Self::Conflict(_) => StatusCode::CONFLICT,
             Self::TooManySandboxes(_) => {

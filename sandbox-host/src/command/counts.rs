@@ -30,10 +30,8 @@ impl ProcessCounts {
             counts.threads += field(&status, "Threads:").unwrap_or(1);
             let kibibytes =
                 |text: &str, names: [&str; 3]| names.into_iter().map(|name| field(text, name)).sum::<Option<u64>>();
-            let shared_out = exactly
-                .then(|| read("smaps_rollup").ok())
-                .flatten()
-                .and_then(|rollup| kibibytes(&rollup, ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]));
+            let rollup = exactly.then(|| read("smaps_rollup").ok()).flatten();
+            let shared_out = rollup.and_then(|rollup| kibibytes(&rollup, ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]));
             counts.memory +=
                 shared_out.or_else(|| kibibytes(&status, ["RssAnon:", "RssShmem:", "VmSwap:"])).unwrap_or(0) * 1024;
         }

@@ -60,7 +60,7 @@ fn launch() -> Result<Infallible, SystemError> {
     rustix::stdio::dup2_stderr(next()?).context("set standard error")?;
     namespace::join(next()?).context("join the sandbox's mounts")?;
     namespace::join(next()?).context("join the sandbox's network")?;
-    let cgroup_doors: Vec<_> = descriptors.collect();
+    let cgroup_join_files: Vec<_> = descriptors.collect();
     sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS)
         .context("create the command's namespaces")?;
 
@@ -74,9 +74,9 @@ fn launch() -> Result<Infallible, SystemError> {
     let (mut to_command, to_init) = UnixStream::pair().context("create a socket")?;
     let Some(command) = alone.fork().context("start the command")? else {
         drop(to_command);
-        return become_command(&plan, cgroup_doors, to_init);
+        return become_command(&plan, cgroup_join_files, to_init);
     };
-    drop((to_init, cgroup_doors));
+    drop((to_init, cgroup_join_files));
     to_command.read_exact(&mut [0]).context("wait for the command's user namespace")?;
     plan.privilege.map_ids(command.as_raw_pid()).context("map the command's ids")?;
     let (effective, inheritable) = (CapabilitySet::KILL, CapabilitySet::empty());
@@ -129,9 +129,13 @@ fn enter_root(root: &Path) -> Result<(), SystemError> {
         .context("leave the machine's root")
 }
 
-fn become_command(plan: &Plan, cgroup_doors: Vec<OwnedFd>, mut init: UnixStream) -> Result<Infallible, SystemError> {
-    for door in cgroup_doors {
-        rustix::io::write(door, b"0").context("join the sandbox's cgroup")?;
+fn become_command(
+    plan: &Plan,
+    cgroup_join_files: Vec<OwnedFd>,
+    mut init: UnixStream,
+) -> Result<Infallible, SystemError> {
+    for join_file in cgroup_join_files {
+        rustix::io::write(join_file, b"0").context("join the sandbox's cgroup")?;
     }
     // If the machine runs out of memory, commands go before the server does.
     fs::write("/proc/self/oom_score_adj", "1000").context("volunteer for the OOM killer")?;

@@ -39,7 +39,7 @@ pub struct Program {
 }
 
 /// Where a command runs.
-pub struct Place<'a> {
+pub struct Namespaces<'a> {
     pub mounts: BorrowedFd<'a>,
     pub network: BorrowedFd<'a>,
     pub cgroup: &'a Group,
@@ -69,7 +69,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub async fn start(machine: &Machine, place: Place<'_>, program: Program) -> io::Result<(Self, Pipes)> {
+    pub async fn start(machine: &Machine, place: Namespaces<'_>, program: Program) -> io::Result<(Self, Pipes)> {
         let owned_pipe = || -> io::Result<(OwnedFd, OwnedFd)> {
             let (reader, writer) = io::pipe()?;
             // Only a pipe's owner can open it again, which `> /dev/stderr` does.

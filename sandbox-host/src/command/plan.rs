@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Program;
 use crate::machine::Privilege;
 
-/// The three standard streams, the mount and network namespaces, then a door for each cgroup.
+/// The three standard streams, the mount and network namespaces, then a file for joining each cgroup.
 pub const MOST_DESCRIPTORS: usize = 8;
 
 #[derive(Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! A command as the gateway knows it: its sealed credentials, and its line to the server for verdicts.
+//! A command as the gateway knows it: its sealed credentials, and its channel to the server for verdicts.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,7 +27,7 @@ pub struct Caller {
     traffic: mpsc::Sender<Traffic>,
     undecided: Mutex<HashMap<u64, oneshot::Sender<Option<String>>>>,
     /// Further requests wait for a place, each on its own connection, of which there is a bounded number.
-    places: Semaphore,
+    permits: Semaphore,
     next_id: AtomicU64,
 }
 
@@ -57,7 +57,7 @@ impl Caller {
             revoked,
             traffic,
             undecided: Mutex::default(),
-            places: Semaphore::new(MOST_UNDECIDED),
+            permits: Semaphore::new(MOST_UNDECIDED),
             next_id: AtomicU64::new(0),
         })
     }
@@ -80,16 +80,15 @@ impl Caller {
 
     pub(super) fn credentials_for(&self, route: &Route, over_tls: bool) -> impl Iterator<Item = &Sealed> {
         self.credentials.iter().filter(move |credential| {
-            credential
-                .hosts
-                .iter()
-                .any(|host| host.covers(&route.host, route.port) && (over_tls || host.allows_plain_http()))
+            let mut hosts = credential.hosts.iter();
+            hosts.any(|host| host.covers(&route.host, route.port) && (over_tls || host.allows_plain_http()))
         })
     }
 
     /// Returns the question's id once the answer is yes, or else why it is not.
     pub(super) async fn ask(&self, question: impl FnOnce(u64) -> Traffic) -> Result<u64, String> {
-        let _place = self.revoked.run_until_cancelled(self.places.acquire()).await.and_then(Result::ok).ok_or(ENDED)?;
+        let _place =
+            self.revoked.run_until_cancelled(self.permits.acquire()).await.and_then(Result::ok).ok_or(ENDED)?;
         let (id, (sender, verdict)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         self.undecided().insert(id, sender);
         let _waiting = Waiting(self, id);

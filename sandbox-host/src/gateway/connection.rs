@@ -1,4 +1,4 @@
-//! One connection out of a sandbox. HTTP is judged request by request, and anything else as a whole.
+//! One connection out of a sandbox. The gate decides on HTTP by request, and on anything else as a whole.
 
 use std::io;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use super::caller::Caller;
 use super::dialer::Route;
 use super::first_bytes::{Peer, Protocol, Stream, detect_protocol};
 use super::intercept;
-use super::{Relay, owner};
+use super::{Relay, connection_owner};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A server may give up on a connection that has waited longer for a person.
@@ -24,13 +24,13 @@ const LONGEST_UNUSED: Duration = Duration::from_secs(2);
 pub(super) struct Connection {
     pub relay: Relay,
     pub route: Route,
-    /// The command whose judge is asked.
+    /// The command whose gate is asked.
     pub caller: Arc<Caller>,
     /// If the gateway terminates TLS, the name whose certificate the server must have.
     pub tls_name: Option<String>,
 }
 
-pub(super) async fn carry(relay: Relay, route: Route, mut inner: TcpStream) -> io::Result<()> {
+pub(super) async fn proxy(relay: Relay, route: Route, mut inner: TcpStream) -> io::Result<()> {
     inner.set_nodelay(true)?;
     let caller = if route.is_gated { find_caller(&relay, &inner).await? } else { None };
     // A reset, so that a failure does not look like an empty answer.
@@ -53,7 +53,7 @@ async fn find_caller(relay: &Relay, inner: &TcpStream) -> io::Result<Option<Arc<
     if callers.is_empty() {
         return Ok(latest);
     }
-    let find = move || callers.into_iter().find(|caller| owner::has_connection(caller.process_id, from, to));
+    let find = move || callers.into_iter().find(|caller| connection_owner::has_connection(caller.process_id, from, to));
     Ok(tokio::task::spawn_blocking(find).await?.or(latest))
 }
 
@@ -69,7 +69,7 @@ impl Connection {
         match protocol {
             Protocol::Closed => Ok(()),
             Protocol::Http => intercept::serve(self, inner.into_stream(), outer.map(Peer::into_stream)).await,
-            Protocol::Tls(_) | Protocol::Other => self.pass_unread(Obstacle::NotHttp, inner, outer).await,
+            Protocol::Tls(_) | Protocol::Other => self.tunnel(Obstacle::NotHttp, inner, outer).await,
         }
     }
 
@@ -90,7 +90,7 @@ impl Connection {
                     return Ok(());
                 }
                 // The program may know this server's authority, or want to look at its certificate.
-                Some(_) => return self.pass_unread(Obstacle::Tls(error.to_string()), inner, None).await,
+                Some(_) => return self.tunnel(Obstacle::Tls(error.to_string()), inner, None).await,
             },
         };
         let handshake = self.relay.shared.dialer.tls.acceptor_for(names)?.accept(inner.into_stream());
@@ -100,7 +100,7 @@ impl Connection {
         secured.pass_on(detect_protocol(&mut inner, outer.as_mut()).await?, inner, outer).await
     }
 
-    async fn pass_unread(self, obstacle: Obstacle, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
+    async fn tunnel(self, obstacle: Obstacle, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
         let (asked_at, destination) = (Instant::now(), self.route.authority());
         if self.caller.ask(|id| Traffic::Connecting { id, destination, obstacle }).await.is_err() {
             return Ok(());

@@ -1,4 +1,4 @@
-//! HTTP out of a sandbox. Each request is judged. One that carries a stand-in gets the token, which is then taken out
+//! HTTP out of a sandbox. The gate decides on each. One that carries a stand-in gets the token, which is then taken out
 //! of its answer.
 
 use std::convert::Infallible;
@@ -218,7 +218,7 @@ impl Interceptor {
         // At Azure, this wins over `Range`.
         parts.headers.remove("x-ms-range");
         for cut in cuts {
-            let around = ranges::Around::new(cut, caller.longest_token());
+            let around = ranges::BoundaryRange::new(cut, caller.longest_token());
             parts.headers.insert(header::RANGE, around.header().try_into().map_err(bad_gateway)?);
             let (answer, body) = self.send(Request::from_parts(parts.clone(), Body::empty()), true).await?.into_parts();
             let is_safe = match answer.status {

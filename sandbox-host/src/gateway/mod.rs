@@ -1,15 +1,15 @@
-//! A sandbox's network: loopback, and one door.
+//! A sandbox can reach the network only through this gateway.
 //!
 //! The namespace has no interface to the outside. The gateway answers DNS in it, gives each allowed
 //! name a loopback address, listens there, and relays. So any TCP client works, with no proxy setting.
 
 mod caller;
 mod connection;
+mod connection_owner;
 mod dialer;
 mod dns;
 mod first_bytes;
 mod intercept;
-mod owner;
 mod policy;
 mod ranges;
 mod request_line;
@@ -56,7 +56,7 @@ struct Shared {
 }
 
 impl Shared {
-    /// The running commands that have a judge, oldest first.
+    /// The running commands that have a gate, oldest first.
     fn callers(&self) -> Vec<Arc<Caller>> {
         self.callers.lock().iter().filter_map(Weak::upgrade).filter(|caller| !caller.revoked.is_cancelled()).collect()
     }
@@ -206,7 +206,7 @@ impl Relay {
             let Ok(permit) = self.shared.connections.clone().acquire_owned().await else { return };
             let (relay, route) = (self.clone(), route.clone());
             self.spawn(async move {
-                connection::carry(relay, route, inner).await.ok();
+                connection::proxy(relay, route, inner).await.ok();
                 drop(permit);
             });
         }

@@ -35,13 +35,13 @@ pub fn is_signed(request: &HeaderMap) -> bool {
 }
 
 /// The bytes on both sides of a cut.
-pub struct Around {
+pub struct BoundaryRange {
     first: u64,
     cut: u64,
     last: u64,
 }
 
-impl Around {
+impl BoundaryRange {
     pub fn new(cut: u64, longest_token: usize) -> Self {
         let margin = GROWTH * longest_token as u64;
         Self { first: cut.saturating_sub(margin), cut, last: cut.saturating_add(margin) }

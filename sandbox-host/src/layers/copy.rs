@@ -13,13 +13,13 @@ use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Stat, Timespec, Timestamp
 use super::folder::{Folder, is_whiteout, kind};
 use super::measure::changed_at;
 use super::view::{Merged, Node, REDIRECT_ATTRIBUTE, View, opaque_attribute};
-use super::{Half, Stack};
+use super::{OverlayMount, Stack};
 use crate::machine::Privilege;
 
 /// Fills the empty layer `target` with hard links so that it alone does the work of the stack's own
 /// layers. The kernel limits a mount's depth; the originals stay, for undo.
 pub fn flatten(stack: &Stack, target: &Path) -> io::Result<()> {
-    for half in Half::BOTH {
+    for half in OverlayMount::BOTH {
         let flattener = Flattener {
             own: View::open(&stack.home, stack.own_folders(half), stack.privilege)?,
             beneath: View::open(&stack.home, stack.beneath[half as usize].iter().cloned(), stack.privilege)?,
@@ -70,7 +70,7 @@ impl Flattener {
 /// changed since an `earlier` copy began are linked from that one. Returns the bytes copied.
 pub fn snapshot(top: &Path, target: &Path, earlier: Option<(&Path, SystemTime)>, room: u64) -> io::Result<u64> {
     let mut copier = Copier { unchanged_before: earlier.map_or(SystemTime::UNIX_EPOCH, |(_, began)| began), room };
-    for half in Half::BOTH {
+    for half in OverlayMount::BOTH {
         let open = |layer: &Path| Folder::open(&layer.join(half.folder()));
         copier.copy(&open(top)?, earlier.map(|(layer, _)| open(layer)).transpose()?.as_ref(), &open(target)?)?;
     }

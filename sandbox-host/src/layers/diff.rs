@@ -10,13 +10,13 @@ use sandbox_protocol::{ChangeKind, ChangeList, Changes, LARGEST_DIFFED_FILE};
 
 use super::folder::{Folder, kind};
 use super::view::{Merged, Node, View};
-use super::{Half, Stack};
+use super::{OverlayMount, Stack};
 
 const MOST_LOOK_UPS: usize = 50_000;
 
 pub fn changes(before: &Stack, after: &Stack) -> io::Result<Changes> {
     let mut found = Found { list: ChangeList::default(), look_ups: 0 };
-    for half in Half::BOTH {
+    for half in OverlayMount::BOTH {
         let open = |stack: &Stack| View::open(&stack.home, stack.folders(half), stack.privilege);
         let views = [open(before)?, open(after)?];
         let root = Path::new("/");

@@ -10,13 +10,13 @@ use rustix::fs::{FileType, Stat};
 
 use super::folder::{Folder, kind};
 use super::view::{Merged, Node, REDIRECT_ATTRIBUTE, View, opaque_attribute};
-use super::{Half, Stack};
+use super::{OverlayMount, Stack};
 use crate::machine::Privilege;
 
 /// Empty files use up inodes, so they count too.
 const LEAST_PER_ENTRY: u64 = 512;
 
-pub struct Measure {
+pub struct DiskUsage {
     pub bytes: u64,
     pub last_change: SystemTime,
     linked: HashSet<u64>,
@@ -40,7 +40,7 @@ fn cost_of_folder(folder: &Merged) -> io::Result<u64> {
     folder.parts.first().map_or(Ok(0), |(_, part)| Ok(cost(&rustix::fs::fstat(&**part)?)))
 }
 
-impl Measure {
+impl DiskUsage {
     /// Counts a file that is hard-linked once.
     pub fn of(layers: impl IntoIterator<Item = PathBuf>) -> io::Result<Self> {
         let mut measure = Self { bytes: 0, last_change: SystemTime::UNIX_EPOCH, linked: HashSet::new() };
@@ -84,7 +84,7 @@ pub fn visible_bytes(stack: &Stack) -> io::Result<u64> {
         let view = View::open(&stack.home, stack.own_folders(half), stack.privilege)?;
         size_of(&view, Node::Folder(view.folder_at("/".as_ref())?))
     };
-    Half::BOTH.into_iter().map(half_size).sum()
+    OverlayMount::BOTH.into_iter().map(half_size).sum()
 }
 
 /// No less than what a stack's first layer hides of its other own ones. It reads only where that layer has entries.
@@ -109,5 +109,5 @@ pub fn hidden_by_first(stack: &Stack) -> io::Result<u64> {
         let view = View::open(&stack.home, folders, stack.privilege)?;
         hidden(&Folder::open(&stack.home.join(first))?, &view, &view.folder_at("/".as_ref())?, stack.privilege)
     };
-    Half::BOTH.into_iter().map(half_size).sum()
+    OverlayMount::BOTH.into_iter().map(half_size).sum()
 }

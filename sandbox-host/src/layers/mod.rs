@@ -20,17 +20,17 @@ use std::path::{Path, PathBuf};
 pub use self::copy::{flatten, snapshot};
 pub use self::diff::changes;
 pub use self::folder::DEEPEST;
-pub use self::measure::{Measure, file_clock_now, hidden_by_first, visible_bytes};
+pub use self::measure::{DiskUsage, file_clock_now, hidden_by_first, visible_bytes};
 pub use self::wipe::wipe;
 use crate::machine::Privilege;
 
 #[derive(Clone, Copy)]
-pub enum Half {
+pub enum OverlayMount {
     Root,
     Usr,
 }
 
-impl Half {
+impl OverlayMount {
     pub const BOTH: [Self; 2] = [Self::Root, Self::Usr];
 
     pub fn folder(self) -> &'static str {
@@ -54,17 +54,17 @@ pub struct Stack {
 }
 
 impl Stack {
-    fn own_folders(&self, half: Half) -> impl Iterator<Item = PathBuf> {
+    fn own_folders(&self, half: OverlayMount) -> impl Iterator<Item = PathBuf> {
         self.own.iter().map(move |layer| layer.join(half.folder()))
     }
 
-    pub fn folders(&self, half: Half) -> impl Iterator<Item = PathBuf> {
+    pub fn folders(&self, half: OverlayMount) -> impl Iterator<Item = PathBuf> {
         self.own_folders(half).chain(self.beneath[half as usize].iter().cloned())
     }
 }
 
 pub fn create_empty(layer: &Path, privilege: Privilege) -> io::Result<()> {
-    for half in Half::BOTH {
+    for half in OverlayMount::BOTH {
         let folder = layer.join(half.folder());
         fs::create_dir_all(&folder)?;
         privilege.give_to_sandbox(&folder)?;
@@ -73,7 +73,7 @@ pub fn create_empty(layer: &Path, privilege: Privilege) -> io::Result<()> {
 }
 
 pub fn is_empty(layer: &Path) -> io::Result<bool> {
-    for half in Half::BOTH {
+    for half in OverlayMount::BOTH {
         if fs::read_dir(layer.join(half.folder()))?.next().is_some() {
             return Ok(false);
         }

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use glovebox_redact::{FileError, Redactor, SNIFFED_BYTES, is_packed};
 use rustix::fs::{FileType, SeekFrom};
 
-use super::Half;
+use super::OverlayMount;
 use super::folder::{Folder, kind};
 use super::measure::changed_at;
 
@@ -27,7 +27,7 @@ pub fn wipe(layer: &Path, redactor: &Redactor, since: SystemTime) -> io::Result<
         return Ok(Vec::new());
     }
     let mut wiper = Wiper { layer, redactor, since, wiped: Vec::new(), failure: None };
-    for half in Half::BOTH {
+    for half in OverlayMount::BOTH {
         wiper.folder(&Folder::open(&layer.join(half.folder()))?, &Path::new("/").join(half.mount_point()))?;
     }
     wiper.failure.map_or(Ok(wiper.wiped), Err)

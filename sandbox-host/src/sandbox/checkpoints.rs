@@ -55,7 +55,7 @@ impl Sandbox {
         if self.leases.is_empty()
             && storage
                 .top_is_empty()
-                .and_then(|empty| Ok(empty && storage.is_cluttered()?))
+                .and_then(|empty| Ok(empty && storage.has_hidden_data()?))
                 .context("measure layers")?
         {
             state.unmount()?;

@@ -10,8 +10,8 @@ use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::Lease;
-use crate::command::{Pipes, Place, Process, Program, Signaller};
+use super::MountGuard;
+use crate::command::{Namespaces, Pipes, Process, Program, Signaller};
 use crate::error::{Context, Error, Result};
 use crate::gateway::{Caller, Network};
 use crate::layers;
@@ -24,7 +24,7 @@ const DISK_GRACE: u64 = 1 << 20;
 
 /// A running command, as others see it.
 #[derive(Clone)]
-pub struct Session {
+pub struct RunningCommand {
     pub id: u32,
     pub command: String,
     pub workdir: String,
@@ -34,16 +34,16 @@ pub struct Session {
 }
 
 pub struct Exec {
-    pub session: Session,
+    pub session: RunningCommand,
     pub pipes: Pipes,
-    pub guard: Guard,
+    pub guard: CommandSecrets,
     pub traffic: mpsc::Receiver<Traffic>,
     /// Finishes after the lease is released, so a checkpoint that follows finds the sandbox idle.
     pub outcome: JoinHandle<(u8, Vec<Notice>)>,
 }
 
 /// Takes a command's secrets. Dropping it revokes its stand-ins, and denies what is being held.
-pub struct Guard {
+pub struct CommandSecrets {
     network: Weak<Network>,
     to_wipe: Arc<OnceLock<Vec<WireSecret>>>,
     process_id: u32,
@@ -52,7 +52,7 @@ pub struct Guard {
     revoked: CancellationToken,
 }
 
-impl Guard {
+impl CommandSecrets {
     /// Only the first call counts.
     pub fn accept(&mut self, secrets: Secrets) -> Result<(), TooLarge> {
         let Some((traffic, network)) = self.traffic.take().zip(self.network.upgrade()) else { return Ok(()) };
@@ -71,13 +71,13 @@ impl Guard {
     }
 }
 
-impl Drop for Guard {
+impl Drop for CommandSecrets {
     fn drop(&mut self) {
         self.revoked.cancel();
     }
 }
 
-impl Lease {
+impl MountGuard {
     async fn wipe(&self, secrets: Option<Vec<WireSecret>>, since: SystemTime) -> Option<Notice> {
         let (top, secrets) = (self.top.clone(), secrets.filter(|secrets| !secrets.is_empty())?);
         // Most commands write nothing, and building a redactor takes milliseconds.
@@ -101,17 +101,18 @@ impl Lease {
         }
         let (watchdog, began) = (Watchdog::start(&self).await?, layers::file_clock_now());
         let (command, workdir) = (program.argv.join(" "), program.dir.clone().unwrap_or_default());
-        let place = Place { mounts: self.root.namespace(), network: self.network.namespace(), cgroup: &self.cgroup };
+        let place =
+            Namespaces { mounts: self.root.namespace(), network: self.network.namespace(), cgroup: &self.cgroup };
         let (process, pipes) = Process::start(&sandbox.machine, place, program).await.context("start the command")?;
 
         let (exited, exit_code) = watch::channel(None);
         let (id, signaller) = (process.id(), process.signaller.clone());
-        let session = Session { id, command, workdir, created_at: SystemTime::now(), signaller, exit_code };
+        let session = RunningCommand { id, command, workdir, created_at: SystemTime::now(), signaller, exit_code };
         sandbox.activity().sessions.insert(id, session.clone());
         let (to_wipe, revoked, (sender, traffic)) =
             (Arc::<OnceLock<_>>::default(), CancellationToken::new(), Caller::channel());
         let network = Arc::downgrade(&self.network);
-        let guard = Guard {
+        let guard = CommandSecrets {
             network,
             to_wipe: to_wipe.clone(),
             process_id: id,
@@ -147,7 +148,7 @@ struct Watchdog {
 }
 
 impl Watchdog {
-    async fn start(lease: &Lease) -> Result<Self> {
+    async fn start(lease: &MountGuard) -> Result<Self> {
         let limit = lease.sandbox.machine.limits.disk;
         let top_bytes = lease.top_bytes().await.ok();
         // Without this, many short commands could each overshoot a little, without end.
@@ -163,7 +164,7 @@ impl Watchdog {
         })
     }
 
-    async fn watch(mut self, process: Process, lease: &Lease) -> (u8, Vec<Notice>) {
+    async fn watch(mut self, process: Process, lease: &MountGuard) -> (u8, Vec<Notice>) {
         let signaller = process.signaller.clone();
         let mut ended = std::pin::pin!(process.wait());
         let cause = tokio::select! {
@@ -176,7 +177,7 @@ impl Watchdog {
         (code, self.final_notices(lease, cause).await)
     }
 
-    async fn until_limit_exceeded(&mut self, lease: &Lease) -> Notice {
+    async fn until_limit_exceeded(&mut self, lease: &MountGuard) -> Notice {
         let mut pause = POLL_EVERY;
         loop {
             tokio::time::sleep(pause).await;
@@ -189,7 +190,7 @@ impl Watchdog {
         }
     }
 
-    async fn limit_exceeded(&mut self, lease: &Lease) -> Option<Notice> {
+    async fn limit_exceeded(&mut self, lease: &MountGuard) -> Option<Notice> {
         let limits = &lease.sandbox.machine.limits;
         if lease.cgroup.refused_forks() > self.refused_forks {
             return Some(Notice::LimitReached { limit: Limit::Processes, value: limits.processes });
@@ -206,7 +207,7 @@ impl Watchdog {
         expired.is_none().then_some(Notice::LimitReached { limit: Limit::Disk, value: limits.disk.as_u64() })
     }
 
-    async fn final_notices(&mut self, lease: &Lease, cause: Option<Notice>) -> Vec<Notice> {
+    async fn final_notices(&mut self, lease: &MountGuard, cause: Option<Notice>) -> Vec<Notice> {
         let mut notices = match cause {
             Some(cause) => vec![cause],
             None => Vec::from_iter(self.limit_exceeded(lease).await),

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-pub use self::exec::{Exec, Guard, Session};
+pub use self::exec::{CommandSecrets, Exec, RunningCommand};
 pub use self::record::{Checkpoint, Identity};
 use self::root::Root;
 use self::storage::Storage;
@@ -51,13 +51,13 @@ pub struct Sandbox {
 struct Activity {
     /// `None` when cold.
     last_used: Option<Instant>,
-    sessions: BTreeMap<u32, Session>,
+    sessions: BTreeMap<u32, RunningCommand>,
     frozen_bytes: u64,
 }
 
 struct State {
     storage: Storage,
-    awake: Option<Awake>,
+    awake: Option<WarmResources>,
     /// Absent between a checkpoint and the next use, even when awake.
     root: Option<Arc<Root>>,
     eviction: Arc<Eviction>,
@@ -65,7 +65,7 @@ struct State {
     top_unwiped: bool,
 }
 
-struct Awake {
+struct WarmResources {
     network: Arc<Network>,
     gateway: Option<Gateway>,
     cgroup: Arc<Group>,
@@ -79,7 +79,7 @@ struct Eviction {
 }
 
 /// Keeps the sandbox mounted while a command or a file call uses it.
-pub struct Lease {
+pub struct MountGuard {
     root: Arc<Root>,
     network: Arc<Network>,
     cgroup: Arc<Group>,
@@ -90,7 +90,7 @@ pub struct Lease {
     _held: TaskTrackerToken,
 }
 
-impl Lease {
+impl MountGuard {
     /// Runs blocking file operations with the sandbox's root as their own.
     pub async fn inside<T: Send + 'static>(
         self: &Arc<Self>,
@@ -128,11 +128,11 @@ impl Lease {
 
     async fn top_bytes(&self) -> io::Result<u64> {
         let top = self.top.clone();
-        Ok(tokio::task::spawn_blocking(|| layers::Measure::of([top])).await??.bytes)
+        Ok(tokio::task::spawn_blocking(|| layers::DiskUsage::of([top])).await??.bytes)
     }
 }
 
-impl Drop for Lease {
+impl Drop for MountGuard {
     fn drop(&mut self) {
         self.sandbox.activity().last_used = Some(Instant::now());
     }
@@ -188,7 +188,7 @@ impl Sandbox {
         self.activity().last_used.filter(|_| self.leases.is_empty()).map(|since| since.elapsed())
     }
 
-    pub fn sessions(&self) -> Vec<Session> {
+    pub fn sessions(&self) -> Vec<RunningCommand> {
         self.activity().sessions.values().cloned().collect()
     }
 
@@ -214,7 +214,7 @@ impl Sandbox {
     }
 
     /// Wakes the sandbox if need be.
-    pub async fn lease(self: &Arc<Self>) -> Result<Lease> {
+    pub async fn lease(self: &Arc<Self>) -> Result<MountGuard> {
         self.with_state(|sandbox, state| {
             sandbox.machine.base.ensure_masked()?;
             sandbox.merge_for_expiry(state)?;
@@ -224,17 +224,17 @@ impl Sandbox {
     }
 
     /// For the start-up check alone, which runs nothing of a user's and so need not wait for masks.
-    pub async fn lease_unmasked(self: &Arc<Self>) -> Result<Lease> {
+    pub async fn lease_unmasked(self: &Arc<Self>) -> Result<MountGuard> {
         self.with_state(Self::wake).await
     }
 
-    fn wake(self: &Arc<Self>, state: &mut State) -> Result<Lease> {
+    fn wake(self: &Arc<Self>, state: &mut State) -> Result<MountGuard> {
         let (machine, storage) = (&self.machine, &mut state.storage);
         storage.before_write().context("mark the sandbox as in use")?;
         self.activity().last_used = Some(Instant::now());
         let awake = match &mut state.awake {
             Some(awake) => awake,
-            cold => cold.insert(Awake {
+            cold => cold.insert(WarmResources {
                 network: Arc::new(Network::create(self.dialer.clone()).context("create a network namespace")?),
                 cgroup: Arc::new(machine.cgroups.create(&self.name, &machine.limits).context("create a cgroup")?),
                 gateway: None,
@@ -252,7 +252,7 @@ impl Sandbox {
                 unmounted.insert(Arc::new(root))
             }
         };
-        Ok(Lease {
+        Ok(MountGuard {
             root: root.clone(),
             network: awake.network.clone(),
             cgroup: awake.cgroup.clone(),

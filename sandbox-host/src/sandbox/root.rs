@@ -12,7 +12,7 @@ use rustix::thread::UnshareFlags;
 use sandbox_protocol::secrets::{GATEWAY_CA, GATEWAY_TRUST_STORE};
 
 use crate::error::{Context, SystemError};
-use crate::layers::{Half, Stack};
+use crate::layers::{OverlayMount, Stack};
 use crate::machine::{Paths, Privilege, bind_read_only, namespace};
 use crate::sys;
 
@@ -41,7 +41,7 @@ impl Root {
         let mounted = namespace::on_disposable_thread(|| {
             sys::unshare(UnshareFlags::FS | UnshareFlags::NEWNS).context("create a mount namespace")?;
             rustix::process::chdir(&stack.home).context("enter the sandbox's folder")?;
-            for half in Half::BOTH {
+            for half in OverlayMount::BOTH {
                 mount_overlay(stack, half, work, &mount_point).context("mount an overlay filesystem")?;
             }
             mount_kernel_folders(&mount_point, paths).context("set up /dev")?;
@@ -72,7 +72,7 @@ impl Root {
     }
 }
 
-fn mount_overlay(stack: &Stack, half: Half, work: &Path, mount_point: &Path) -> io::Result<()> {
+fn mount_overlay(stack: &Stack, half: OverlayMount, work: &Path, mount_point: &Path) -> io::Result<()> {
     let work = work.join(half.folder());
     fs::create_dir_all(&work)?;
     let mut folders = stack.folders(half).map(|folder| folder.display().to_string());

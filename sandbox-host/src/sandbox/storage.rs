@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use glovebox_redact::Redactor;
 
 use super::record::{self, Checkpoint, Identity, LAYERS_FOLDER, LayerId, Record, layer_path};
-use crate::layers::{self, Half, Measure, Stack};
+use crate::layers::{self, DiskUsage, OverlayMount, Stack};
 use crate::machine::Machine;
 use crate::machine::purge::purge;
 
@@ -32,7 +32,7 @@ pub struct Storage {
     synced_layers: BTreeSet<LayerId>,
     snapshot: Option<Snapshot>,
     /// The top under which clutter was last looked for.
-    tidy_for: Option<LayerId>,
+    checked_top: Option<LayerId>,
     /// The most that can be hidden in each of these layers and those under it. It saves measuring all of them anew.
     most_hidden: BTreeMap<LayerId, u64>,
 }
@@ -65,7 +65,7 @@ impl Storage {
             unsynced: Some(0),
             synced_layers: BTreeSet::new(),
             snapshot: None,
-            tidy_for: None,
+            checked_top: None,
             most_hidden: BTreeMap::new(),
         })
     }
@@ -86,7 +86,7 @@ impl Storage {
             unsynced,
             synced_layers: loaded.synced_layers,
             snapshot: None,
-            tidy_for: None,
+            checked_top: None,
             most_hidden: BTreeMap::new(),
         };
         storage.remove_work_folders()?;
@@ -104,7 +104,7 @@ impl Storage {
 
     pub fn stack(&self, layer: Option<LayerId>) -> Stack {
         let data_dir = Path::new("../..");
-        let beneath = Half::BOTH.map(|half| {
+        let beneath = OverlayMount::BOTH.map(|half| {
             let shared = self.shared_layer().into_iter().map(|layer| layer.join(half.folder()));
             shared.chain(self.machine.base.folders()[half as usize].iter().map(|base| data_dir.join(base))).collect()
         });
@@ -162,7 +162,7 @@ impl Storage {
     }
 
     fn size_of(&self, layers: impl Iterator<Item = LayerId>) -> io::Result<u64> {
-        Ok(Measure::of(layers.map(|layer| self.path_of(layer)))?.bytes)
+        Ok(DiskUsage::of(layers.map(|layer| self.path_of(layer)))?.bytes)
     }
 
     fn new_layer(&self, draft: &mut Record, parent: Option<LayerId>) -> io::Result<LayerId> {
@@ -222,7 +222,7 @@ impl Storage {
     pub fn snapshot_top(&mut self, secrets: &Redactor) -> io::Result<LayerId> {
         let began = layers::file_clock_now();
         let earlier = self.latest_snapshot();
-        let top = Measure::of([self.top_path()])?;
+        let top = DiskUsage::of([self.top_path()])?;
         if let Some(earlier) = earlier.filter(|earlier| top.last_change < earlier.began) {
             return Ok(earlier.layer);
         }
@@ -289,9 +289,9 @@ impl Storage {
 
     /// Whether the mounted layers hold much that later steps deleted or replaced. No expiry could free
     /// that until they are flattened. It looks once per top.
-    pub fn is_cluttered(&mut self) -> io::Result<bool> {
+    pub fn has_hidden_data(&mut self) -> io::Result<bool> {
         let disk = self.machine.limits.disk.as_u64();
-        if self.record.frozen_bytes < disk / 4 || self.tidy_for.replace(self.record.top) == Some(self.record.top) {
+        if self.record.frozen_bytes < disk / 4 || self.checked_top.replace(self.record.top) == Some(self.record.top) {
             return Ok(false);
         }
         let Some(layer) = self.record.parent(self.record.top) else { return Ok(false) };
@@ -342,11 +342,9 @@ impl Storage {
     pub fn reset_to(&mut self, target: &Checkpoint) -> io::Result<()> {
         self.snapshot = None;
         self.commit(|storage, draft| {
-            draft
-                .checkpoints
-                .iter_mut()
-                .filter(|later| later.number >= target.number)
-                .for_each(|later| later.left_behind = later.number > target.number);
+            for later in draft.checkpoints.iter_mut().filter(|later| later.number >= target.number) {
+                later.left_behind = later.number > target.number;
+            }
             draft.top = storage.new_layer(draft, target.layer)?;
             Ok(())
         })

@@ -31,10 +31,10 @@ pub struct Turn {
 
 impl Turn {
     pub async fn record(&self, kind: EventKind, model_state: ModelState) -> Result<()> {
-        self.record_entry(StoredEvent { model_state, ..StoredEvent::new(kind) }).await
+        self.record_event(StoredEvent { model_state, ..StoredEvent::new(kind) }).await
     }
 
-    async fn record_entry(&self, mut entry: StoredEvent) -> Result<()> {
+    async fn record_event(&self, mut entry: StoredEvent) -> Result<()> {
         entry.event.parent_call_id.clone_from(&self.parent_call_id);
         self.log.record(entry.in_turn(&self.id)).await
     }
@@ -95,7 +95,7 @@ pub async fn run_calls(
             let started = EventKind::ToolStarted { call_id: call_id.clone(), tool: call.tool.clone(), input };
             let model_state =
                 ModelState { provider_call_id: Some(call.id.clone()), ..std::mem::take(&mut model_state) };
-            turn.record_entry(
+            turn.record_event(
                 StoredEvent { model_state, tool: facts.clone(), ..StoredEvent::new(started) }.by(&turn.actor),
             )
             .await?;

@@ -158,7 +158,7 @@ impl History {
             ..MessageBuilder::default()
         };
         let task = self.task.iter().map(|task| shorten(task, longest));
-        builder.waiting.extend(task.map(|text| Waiting { seq: 0, turn_id: None, text, is_note: false }));
+        builder.waiting.extend(task.map(|text| UndeliveredText { seq: 0, turn_id: None, text, is_note: false }));
         let cut_to = self.entries.iter().rev().scan(longest, |least, entry| {
             *least = entry.model_state.reply.as_ref().and_then(|reply| reply.longest).unwrap_or(*least).min(*least);
             Some(*least)
@@ -184,7 +184,7 @@ fn describe(tool: &str, input: &serde_json::Value) -> String {
 }
 
 /// Text for the model that has not had its place yet.
-struct Waiting<'a> {
+struct UndeliveredText<'a> {
     seq: i64,
     turn_id: Option<&'a str>,
     text: String,
@@ -192,7 +192,7 @@ struct Waiting<'a> {
     is_note: bool,
 }
 
-impl Waiting<'_> {
+impl UndeliveredText<'_> {
     fn note(text: String) -> Self {
         Self { seq: 0, turn_id: None, text, is_note: true }
     }
@@ -213,7 +213,7 @@ struct MessageBuilder<'a> {
     summary: Option<(i64, &'a str)>,
     messages: Vec<Message>,
     pictures: BTreeMap<i64, Picture>,
-    waiting: Vec<Waiting<'a>>,
+    waiting: Vec<UndeliveredText<'a>>,
     /// A queued turn's message is in the log long before its time.
     begun: HashSet<&'a str>,
     /// Those that had begun when the summary was made. It covers no other.
@@ -242,7 +242,8 @@ impl<'a> MessageBuilder<'a> {
             if model_state.is_refusal {
                 self.withhold(model_state.saw_seq);
             }
-            let (sections, instruction) = (model_state.sections.as_deref(), model_state.instruction.as_deref());
+            let sections = model_state.sections.as_deref();
+            let instruction = model_state.instruction.as_deref();
             self.deliver_before_reply(entry.seq(), model_state.saw_seq, sections, instruction);
             self.reply = self.messages.len();
             let replay = model_state.replay.clone().filter(|replay| replay.model == self.model);
@@ -298,7 +299,7 @@ impl<'a> MessageBuilder<'a> {
             },
         };
         let is_note = !matches!(entry.event.kind, EventKind::UserMessage { .. } | EventKind::ToolFinished { .. });
-        self.waiting.push(Waiting { seq: entry.seq(), turn_id, text, is_note });
+        self.waiting.push(UndeliveredText { seq: entry.seq(), turn_id, text, is_note });
     }
 
     fn drop_replays(&mut self) {
@@ -346,7 +347,7 @@ impl<'a> MessageBuilder<'a> {
         let changes =
             sections.and_then(|sections| prompt::changes(std::mem::replace(&mut self.told, sections), sections));
         let has_changed = changes.is_some();
-        self.waiting.extend(changes.map(Waiting::note));
+        self.waiting.extend(changes.map(UndeliveredText::note));
         self.deliver(saw_seq, instruction);
         has_changed
     }
@@ -361,7 +362,7 @@ impl<'a> MessageBuilder<'a> {
         self.provider_ids.clear();
         self.told = self.first;
         let text = format!("[A summary of this session so far:]\n{summary}");
-        self.waiting.insert(0, Waiting::note(text));
+        self.waiting.insert(0, UndeliveredText::note(text));
     }
 
     fn describe(&self, call_id: &str) -> &str {

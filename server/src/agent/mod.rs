@@ -176,7 +176,7 @@ impl<'a> Agent<'a> {
     async fn end_with_summary(&mut self, reason: Reason, why: String, has_worked: bool) -> Result<Ending> {
         let (mut attempt, mut model_state) = match has_worked {
             true => self.request_reply(Some(&format!("[{why} {ASK_FOR_SUMMARY}]"))).await?,
-            false => (Attempt::unmade(), ModelState::default()),
+            false => (Attempt::not_sent(), ModelState::default()),
         };
         if attempt.text.trim().is_empty() {
             self.history.extend(self.turn.log.entries_after(self.saw_seq()).await?);

@@ -16,20 +16,20 @@ struct Retries {
     failures: u32,
     waited: Duration,
     /// The most that any of the failures deserves.
-    patience: Duration,
+    max_wait: Duration,
 }
 
 impl Retries {
     /// How long to wait before trying again, if at all.
     fn next_wait(&mut self, error: &ModelError) -> Option<Duration> {
-        self.patience = self.patience.max(match error.failure {
+        self.max_wait = self.max_wait.max(match error.failure {
             Failure::Busy => Duration::from_secs(60),
             Failure::Broken => Duration::from_secs(7),
             _ => return None,
         });
         let backoff = LONGEST_BACKOFF.min(FIRST_RETRY_WAIT * 2u32.saturating_pow(self.failures));
         let wait = backoff.max(error.retry_after.unwrap_or_default());
-        (self.waited < self.patience && wait <= LONGEST_RETRY_AFTER).then(|| {
+        (self.waited < self.max_wait && wait <= LONGEST_RETRY_AFTER).then(|| {
             self.failures += 1;
             self.waited += wait;
             wait
@@ -46,7 +46,7 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn unmade() -> Self {
+    pub fn not_sent() -> Self {
         Self { item_id: format!("item_{}", id::random()), text: String::new(), outcome: None }
     }
 
@@ -84,7 +84,7 @@ impl Agent<'_> {
     }
 
     async fn attempt(&self, request: Request<'_>, streams_text: bool) -> Attempt {
-        let Attempt { item_id, mut text, .. } = Attempt::unmade();
+        let Attempt { item_id, mut text, .. } = Attempt::not_sent();
         let mut on_text = |piece: &str| {
             if streams_text && self.turn.parent_call_id.is_none() {
                 self.turn.log.stream(Channel::Text, &item_id, piece);

@@ -15,7 +15,7 @@ use crate::principal::Actor;
 
 /// Plays the model, the log, the budget and the tools.
 #[derive(Default)]
-struct World {
+struct Fakes {
     replies: Mutex<VecDeque<&'static str>>,
     /// What the model answers when it is asked for a summary.
     summary: &'static str,
@@ -47,7 +47,7 @@ fn reply_from(script: &str) -> Result<Reply, ModelError> {
 }
 
 #[async_trait]
-impl Model for World {
+impl Model for Fakes {
     fn identity(&self) -> &str {
         "scripted"
     }
@@ -72,7 +72,7 @@ impl Model for World {
 }
 
 #[async_trait]
-impl EventSink for World {
+impl EventSink for Fakes {
     async fn record(&self, mut entry: StoredEvent) -> Result<(), LogUnavailable> {
         let mut events = self.events.lock();
         entry.event.seq = Some(events.len() as i64 + 1);
@@ -86,7 +86,7 @@ impl EventSink for World {
 }
 
 #[async_trait]
-impl AgentLog for World {
+impl AgentLog for Fakes {
     async fn entries_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>, LogUnavailable> {
         Ok(self.events.lock()[seq as usize..].to_vec())
     }
@@ -97,7 +97,7 @@ impl AgentLog for World {
 }
 
 #[async_trait]
-impl Budget for World {
+impl Budget for Fakes {
     async fn take_step(&self) -> Result<Option<String>, LogUnavailable> {
         let mut left = self.steps_left.lock();
         let cap = (*left == 0).then(|| "No step is left.".to_owned());
@@ -113,7 +113,7 @@ impl Budget for World {
 }
 
 #[async_trait]
-impl Toolbox for World {
+impl Toolbox for Fakes {
     fn schemas(&self) -> &[ToolSchema] {
         &self.schemas
     }
@@ -135,7 +135,7 @@ impl Toolbox for World {
     }
 }
 
-impl World {
+impl Fakes {
     async fn run_turn(mut self, replies: &[&'static str]) -> (Arc<Self>, Ending) {
         let parameters =
             json!({ "type": "object", "properties": { "text": { "type": "string" } }, "required": ["text"] });
@@ -143,19 +143,19 @@ impl World {
             |name: &str| ToolSchema { name: name.into(), description: String::new(), parameters: parameters.clone() };
         self.schemas = ["act", "look", "wait", "compute", "stop", "flood"].map(schema).into();
         self.replies.lock().extend(replies);
-        let world = Arc::new(self);
+        let fakes = Arc::new(self);
         let turn = Turn {
             id: TurnId::random(),
             actor: Actor::named("alice"),
             stop: Default::default(),
-            log: world.clone(),
+            log: fakes.clone(),
             parent_call_id: None,
         };
         turn.record(EventKind::UserMessage { text: "Why is it slow?".into() }, ModelState::default()).await.unwrap();
-        let setup = AgentSetup { model: world.clone(), budget: world.clone(), sections: [].into() };
-        let ending = Agent::new(&setup, &*world, &turn, None).run().await.unwrap();
-        assert!(world.replies.lock().is_empty(), "{replies:?} has replies left");
-        (world, ending)
+        let setup = AgentSetup { model: fakes.clone(), budget: fakes.clone(), sections: [].into() };
+        let ending = Agent::new(&setup, &*fakes, &turn, None).run().await.unwrap();
+        assert!(fakes.replies.lock().is_empty(), "{replies:?} has replies left");
+        (fakes, ending)
     }
 
     /// A word for each event: `tool(` for a start, the result's first word and `)` for an end, and an answer's first word.
@@ -194,10 +194,10 @@ async fn each_script_gives_its_events_and_its_ending() {
         (9, &["wait:a wait:a wait:a wait:a wait:a", "Fine"], "wait( a) wait( a) wait( a) wait( a) wait( a) Fine", Done),
     ];
     for (steps, replies, outline, reason) in cases {
-        let (world, ending) =
-            World { window: 100_000, steps_left: (*steps).into(), ..World::default() }.run_turn(replies).await;
-        assert_eq!((world.outline().as_str(), ending.reason), (*outline, *reason), "{replies:?}");
-        let requests = world.requests.lock();
+        let (fakes, ending) =
+            Fakes { window: 100_000, steps_left: (*steps).into(), ..Fakes::default() }.run_turn(replies).await;
+        assert_eq!((fakes.outline().as_str(), ending.reason), (*outline, *reason), "{replies:?}");
+        let requests = fakes.requests.lock();
         assert!(requests.windows(2).all(|pair| pair[1].starts_with(&pair[0])), "{replies:?} changes a request's start");
     }
 }
@@ -217,10 +217,10 @@ async fn a_history_is_summed_up_when_it_outgrows_the_window() {
         (100_000, too_long_for_provider, "Gist", 1, "Gist", "aa aa"),
         (5000, then_outage, "Gist", 0, "Gist", "aa aa"),
     ] {
-        let (world, _) = World { window, summary, steps_left: 9.into(), ..World::default() }.run_turn(replies).await;
+        let (fakes, _) = Fakes { window, summary, steps_left: 9.into(), ..Fakes::default() }.run_turn(replies).await;
         let summaries =
-            world.events.lock().iter().filter(|entry| matches!(entry.event.kind, EventKind::Compacted { .. })).count();
-        let last = format!("{:?}", world.requests.lock().last());
+            fakes.events.lock().iter().filter(|entry| matches!(entry.event.kind, EventKind::Compacted { .. })).count();
+        let last = format!("{:?}", fakes.requests.lock().last());
         assert_eq!(
             (summaries, last.contains(holds), last.contains(lacks)),
             (stored, true, false),

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use sandbox_client::{Backend, Command, Reach, Sandbox, Spec};
+use sandbox_client::{Backend, Command, NetworkAccess, Sandbox, Spec};
 use tokio_util::sync::CancellationToken;
 
 use super::install;
@@ -208,7 +208,7 @@ async fn run(sandbox: &dyn Sandbox, script: &str) -> anyhow::Result<String> {
 
 async fn examine(config: &Config, pool: &str, backend: &dyn Backend, sandbox: &dyn Sandbox) -> anyhow::Result<String> {
     let mark = format!(".glovebox-{}", id::random());
-    if backend.capabilities().reach == Reach::Listed {
+    if backend.capabilities().reach == NetworkAccess::Listed {
         run(sandbox, "type cp find tar").await?;
     }
     let outside = tempfile::Builder::new().prefix(&mark).rand_bytes(0).tempfile_in(&config.data_dir)?;
@@ -218,10 +218,8 @@ async fn examine(config: &Config, pool: &str, backend: &dyn Backend, sandbox: &d
     ensure!(seen.is_empty() || !is_isolated, with_remedy("a sandbox sees the data folder", "take it out of `base`"));
     for (name, project) in config.projects.iter().filter(|(_, project)| project.sandbox == pool) {
         check_backend_support(name, project, backend).await?;
-        let checks = project
-            .clis
-            .iter()
-            .filter_map(|cli| Some(Program::at(cli.path.as_ref()?).incompatibility_script(&cli.name)));
+        let check = |cli: &config::Cli| Some(Program::at(cli.path.as_ref()?).incompatibility_script(&cli.name));
+        let checks = project.clis.iter().filter_map(check);
         let problems = run(sandbox, &checks.collect::<Vec<_>>().join("\n")).await?;
         ensure!(problems.is_empty() || !is_isolated, "projects.{name}: {problems}");
     }

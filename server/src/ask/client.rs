@@ -26,7 +26,7 @@ pub enum CallError {
 
 impl CallError {
     /// A proxy answers for a server that is restarting.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_temporary(&self) -> bool {
         !matches!(self, Self::Refused { status, .. } if !status.is_server_error() && *status != StatusCode::TOO_MANY_REQUESTS)
     }
 }

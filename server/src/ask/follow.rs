@@ -59,7 +59,7 @@ impl Follower<'_> {
                     }
                     connected_at = Instant::now();
                 }
-                Err(error) if error.may_pass() && connected_at.elapsed() < GIVE_UP_AFTER => {}
+                Err(error) if error.is_temporary() && connected_at.elapsed() < GIVE_UP_AFTER => {}
                 Err(error) => return Err(error.into()),
             }
             tokio::time::sleep(RETRY_EVERY).await;
@@ -154,7 +154,7 @@ impl Follower<'_> {
         let retries = ConstantBuilder::new().with_delay(RETRY_EVERY).without_max_times();
         let began = Instant::now();
         let fetch = (|| self.client.output(self.session_id, call_id)).retry(retries);
-        let output = fetch.when(|error| error.may_pass() && began.elapsed() < GIVE_UP_AFTER).await;
+        let output = fetch.when(|error| error.is_temporary() && began.elapsed() < GIVE_UP_AFTER).await;
         output.context("the rest of the output cannot be fetched")
     }
 

@@ -109,10 +109,8 @@ async fn collect_uploads(options: &AskOptions) -> anyhow::Result<Vec<Upload>> {
         let unreadable = || format!("cannot read {}", path.display());
         let file = tokio::fs::File::open(path).await.with_context(unreadable)?;
         let metadata = file.metadata().await.with_context(unreadable)?;
-        let name = path
-            .file_name()
-            .filter(|_| !metadata.is_dir())
-            .with_context(|| format!("{} is a folder; attach a tar file", path.display()))?;
+        let name = path.file_name().filter(|_| !metadata.is_dir());
+        let name = name.with_context(|| format!("{} is a folder; attach a tar file", path.display()))?;
         let name = name.to_string_lossy().into_owned();
         anyhow::ensure!(uploads.iter().all(|other| other.name != name), "two attachments are named {name}; rename one");
         uploads.push(Upload { name, content: Box::new(file) });

@@ -67,7 +67,11 @@ impl Printer {
             EventKind::Report(report) => answer(&findings(report))?,
             EventKind::ToolStarted { tool, input, .. } if !self.is_direct => {
                 let subject = ["command", "code", "pattern", "path", "task"].iter().find_map(|key| input[key].as_str());
-                self.line(&format!("{} {}", if tool == "bash" { "$" } else { tool }, subject.unwrap_or_default()));
+                self.line(&format!(
+                    "{} {}",
+                    if input["command"].is_string() { "$" } else { tool },
+                    subject.unwrap_or_default()
+                ));
             }
             EventKind::OutputDelta(delta) if event.turn_id.is_some() && !self.is_direct => {
                 let text = self.unshown_part(delta);

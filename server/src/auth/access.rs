@@ -117,12 +117,12 @@ impl Admin {
 
 /// A session that a user may read: their own, or one that is shared with them.
 #[derive(Clone, Debug)]
-pub struct Visible {
+pub struct ReadableSession {
     pub(super) user: User,
     pub(super) session: SessionRow,
 }
 
-impl Visible {
+impl ReadableSession {
     pub fn user(&self) -> &User {
         &self.user
     }
@@ -135,22 +135,22 @@ impl Visible {
         self.session.owner.id() == self.user.id()
     }
 
-    pub fn into_owned_to_end(self) -> Option<OwnedToEnd> {
-        self.is_own().then_some(OwnedToEnd(self))
+    pub fn into_owned_to_end(self) -> Option<OwnSession> {
+        self.is_own().then_some(OwnSession(self))
     }
 }
 
 /// A user's own session. That is enough to end what goes on in it, or to remove it.
 #[derive(Clone, Debug, derive_more::Deref)]
-pub struct OwnedToEnd(Visible);
+pub struct OwnSession(ReadableSession);
 
-impl OwnedToEnd {
+impl OwnSession {
     /// `None` if the user has left the groups that its project is limited to.
-    pub fn into_owned(self) -> Option<Owned> {
-        (!self.user.identity.closed_projects.contains(&self.session.project)).then_some(Owned(self))
+    pub fn into_owned(self) -> Option<WritableSession> {
+        (!self.user.identity.closed_projects.contains(&self.session.project)).then_some(WritableSession(self))
     }
 }
 
 /// A session that a user may work in.
 #[derive(Clone, Debug, derive_more::Deref)]
-pub struct Owned(OwnedToEnd);
+pub struct WritableSession(OwnSession);

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Admin, Auth};
 use crate::id::UserId;
 use crate::oauth::Profile;
-use crate::store::{AuditEntry, AuditQuery, AuditRow, Spent, StoreError, UserRow};
+use crate::store::{AuditEntry, AuditQuery, AuditRow, Result, Spent, UserRow};
 
 pub struct Member {
     pub id: UserId,
@@ -17,7 +17,7 @@ pub struct Member {
 
 impl Auth {
     /// With what each has spent in the last `days`.
-    pub async fn members(&self, _: &Admin, days: i64) -> Result<Vec<Member>, StoreError> {
+    pub async fn members(&self, _: &Admin, days: i64) -> Result<Vec<Member>> {
         let spending: HashMap<_, _> = self.store.spent_by_users(days).await?.into_iter().collect();
         let member = |row: UserRow| {
             let profile: Profile = serde_json::from_str(&row.profile)?;
@@ -28,12 +28,7 @@ impl Auth {
     }
 
     /// Returns whether there is such a user besides the administrator, who must not lock themselves out.
-    pub async fn set_disabled(
-        &self,
-        Admin(admin): &Admin,
-        user_id: &UserId,
-        disabled: bool,
-    ) -> Result<bool, StoreError> {
+    pub async fn set_disabled(&self, Admin(admin): &Admin, user_id: &UserId, disabled: bool) -> Result<bool> {
         if user_id == admin.id() || !self.store.set_disabled(user_id, disabled).await? {
             return Ok(false);
         }
@@ -43,7 +38,7 @@ impl Auth {
         self.store.audit(&admin.actor(), None, AuditEntry::UserChanged { user_id, disabled }).await.map(|()| true)
     }
 
-    pub async fn audit_trail(&self, _: &Admin, query: &AuditQuery) -> Result<Vec<AuditRow>, StoreError> {
+    pub async fn audit_trail(&self, _: &Admin, query: &AuditQuery) -> Result<Vec<AuditRow>> {
         self.store.audit_trail(query).await
     }
 }

@@ -14,13 +14,13 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
-pub use self::access::{Admin, Owned, OwnedToEnd, Requester, User, Visible};
+pub use self::access::{Admin, OwnSession, ReadableSession, Requester, User, WritableSession};
 use self::access::{AuthMethod, Identity};
 pub use self::people::Audience;
 pub use self::tokens::TokenError;
 use crate::cluster::Cluster;
 use crate::config::{Config, Membership};
-use crate::credentials::{CredentialError, Credentials, Providers, Slot};
+use crate::credentials::{CredentialError, CredentialKey, Credentials, Providers};
 use crate::id::{SessionId, UserId};
 use crate::oauth::{Attempt, OAuthError, Profile, Provider, Tokens};
 use crate::principal::Actor;
@@ -30,6 +30,8 @@ use crate::{clock, id};
 /// The name, issuer and subject of the one user that there is without a provider.
 pub const LOCAL: &str = "local";
 pub const SIGNED_IN_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+
+type Result<T, E = SignInError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SignInError {
@@ -106,7 +108,7 @@ impl Auth {
         self.local_token.as_ref()
     }
 
-    pub async fn sign_in_locally(&self, offered: &str) -> Result<CookieData, SignInError> {
+    pub async fn sign_in_locally(&self, offered: &str) -> Result<CookieData> {
         let matches = |token: &SecretString| token.expose_secret().as_bytes().ct_eq(offered.as_bytes()).into();
         let printed_elsewhere = match self.store.servers().filter(|_| self.local_token.is_some()) {
             Some(servers) => servers.has_link(&id::sha256(offered)).await?,
@@ -120,12 +122,7 @@ impl Auth {
     }
 
     /// Of a stranger whom `allow` does not admit, only the audit trail keeps the name. A user loses what access they had.
-    pub async fn sign_in(
-        &self,
-        provider: &Provider,
-        attempt: Attempt,
-        code: String,
-    ) -> Result<CookieData, SignInError> {
+    pub async fn sign_in(&self, provider: &Provider, attempt: Attempt, code: String) -> Result<CookieData> {
         let (profile, tokens) = provider.finish(attempt, code).await?;
         if !profile.matches_any(&provider.config.allow) {
             let known = self.store.user_at(provider.issuer(), &profile.subject).await?;
@@ -140,24 +137,12 @@ impl Auth {
     }
 
     /// Gives the user's commands a token from a further provider. It never signs anyone in.
-    pub async fn connect(
-        &self,
-        user: &User,
-        provider: &Provider,
-        attempt: Attempt,
-        code: String,
-    ) -> Result<(), SignInError> {
+    pub async fn connect(&self, user: &User, provider: &Provider, attempt: Attempt, code: String) -> Result<()> {
         let (profile, tokens) = provider.finish(attempt, code).await?;
         Ok(self.credentials.save(user.id(), &provider.name, &profile, tokens).await?)
     }
 
-    async fn admit(
-        &self,
-        issuer: &str,
-        login: &str,
-        profile: &Profile,
-        tokens: Option<Tokens>,
-    ) -> Result<CookieData, SignInError> {
+    async fn admit(&self, issuer: &str, login: &str, profile: &Profile, tokens: Option<Tokens>) -> Result<CookieData> {
         let text = serde_json::to_string(profile).map_err(StoreError::from)?;
         let until = clock::now() + clock::millis(SIGNED_IN_FOR);
         let user_id = self.store.save_user(issuer, &profile.subject, login, &text, until).await?;
@@ -173,7 +158,7 @@ impl Auth {
         Ok(CookieData { user_id, epoch })
     }
 
-    async fn refuse(&self, actor: Actor, login: &str, error: SignInError) -> Result<CookieData, SignInError> {
+    async fn refuse(&self, actor: Actor, login: &str, error: SignInError) -> Result<CookieData> {
         let cause = if matches!(error, SignInError::Disabled) { "disabled" } else { "not allowed" };
         self.store.audit(&actor, None, AuditEntry::SignInRefused { login, cause }).await?;
         Err(error)
@@ -187,7 +172,7 @@ impl Auth {
     async fn load(&self, user_id: &UserId, method: AuthMethod) -> Result<Option<User>, CredentialError> {
         let is_valid = |row: &UserRow| {
             !row.is_disabled()
-                && !row.has_lapsed()
+                && !row.must_sign_in_again()
                 && !matches!(method, AuthMethod::Cookie { epoch } if epoch != row.epoch)
         };
         let row = self.store.user(user_id).await?.filter(is_valid);
@@ -236,19 +221,19 @@ impl Auth {
         self.credentials.revoke(user.id()).await?;
         match self.store.has_cookie_or_token(user.id(), clock::now()).await? {
             true => self.credentials.withhold(user.id(), user.login()).await?,
-            false => self.credentials.clear(user.id(), Slot::Login(user.login())).await?,
+            false => self.credentials.clear(user.id(), CredentialKey::Login(user.login())).await?,
         }
         Ok(self.store.audit(&user.actor(), None, AuditEntry::SignOut {}).await?)
     }
 
     /// `None` unless the user owns the session, or it is shared with them and they may use its project.
-    pub async fn visible(&self, user: User, session_id: &SessionId) -> Result<Option<Visible>, StoreError> {
+    pub async fn visible(&self, user: User, session_id: &SessionId) -> Result<Option<ReadableSession>, StoreError> {
         let Some(session) = self.store.session(session_id).await? else { return Ok(None) };
         let may_see = session.owner.id() == user.id() || {
             let (shares, audiences) = (self.store.shares(session_id).await?, user.audiences());
             user.may_use(&session.project) && shares.iter().any(|share| audiences.contains(&share.audience))
         };
-        Ok(may_see.then_some(Visible { user, session }))
+        Ok(may_see.then_some(ReadableSession { user, session }))
     }
 
     /// Whether the project is limited to groups that the user is not in.
@@ -261,7 +246,7 @@ impl Auth {
     }
 
     /// Whether the same request would still be admitted. If that cannot be told, it would not.
-    pub async fn still_sees(&self, visible: &Visible) -> bool {
+    pub async fn still_sees(&self, visible: &ReadableSession) -> bool {
         let user = match &visible.user.method {
             AuthMethod::Token { hash } => self.user_with_hash(hash).await,
             cookie => self.load(visible.user.id(), cookie.clone()).await,

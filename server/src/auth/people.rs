@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::access::Identity;
-use super::{Auth, Owned};
+use super::{Auth, WritableSession};
 use crate::store::StoreError;
 
 /// A person or a group that exists.
@@ -32,7 +32,7 @@ impl Audience {
 
 impl Auth {
     /// The others who may use the session's project, then the configured groups and those that any of them is in.
-    pub async fn directory(&self, owned: &Owned) -> Result<Vec<Audience>, StoreError> {
+    pub async fn directory(&self, owned: &WritableSession) -> Result<Vec<Audience>, StoreError> {
         let mut people: Vec<Identity> = Vec::new();
         for row in self.store.users().await?.into_iter().filter(|row| !row.is_disabled()) {
             people.extend(self.identify(row)?.filter(|person| person.projects.contains(&owned.session().project)));

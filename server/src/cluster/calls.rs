@@ -14,12 +14,12 @@ use crate::store::StoreError;
 const POLL: Duration = Duration::from_millis(500);
 const ANSWER_RETRIES: ConstantBuilder = ConstantBuilder::new().with_delay(POLL).with_max_times(20);
 
-struct Awaited<'a> {
+struct PendingCall<'a> {
     cluster: &'a Cluster,
     id: String,
 }
 
-impl Drop for Awaited<'_> {
+impl Drop for PendingCall<'_> {
     fn drop(&mut self) {
         self.cluster.awaited.lock().remove(&self.id);
     }
@@ -30,13 +30,13 @@ impl Cluster {
     /// The caller bounds the wait.
     pub async fn call(&self, server_id: &ServerId, request: &str) -> Result<Option<String>, StoreError> {
         let Some(servers) = &self.servers else { return Ok(None) };
-        let (call, answered) = (Awaited { cluster: self, id: id::random() }, Arc::new(Notify::new()));
+        let (call, answered) = (PendingCall { cluster: self, id: id::random() }, Arc::new(Notify::new()));
         self.awaited.lock().insert(call.id.clone(), answered.clone());
         servers.add_call(&call.id, server_id, request).await?;
         self.announce(PeerMessage::Called { server_id: server_id.to_owned() });
         loop {
             tokio::time::timeout(POLL, answered.notified()).await.ok();
-            match servers.settle_call(&call.id).await {
+            match servers.take_answer(&call.id).await {
                 Ok(Some(answer)) => return Ok(answer),
                 // The call is stored and will be done, so its caller must not be told that it failed.
                 Err(error) if !error.is_outage() => return Err(error),

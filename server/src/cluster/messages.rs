@@ -1,4 +1,4 @@
-//! What servers tell each other, in order, through LISTEN and NOTIFY. A notice can be lost, so none is the only
+//! What servers tell each other, in order, through LISTEN and NOTIFY. A message can be lost, so none is the only
 //! record of anything.
 
 use std::sync::Arc;
@@ -72,9 +72,9 @@ impl Cluster {
     }
 
     /// It never waits.
-    pub fn announce(&self, notice: PeerMessage) {
+    pub fn announce(&self, message: PeerMessage) {
         if self.has_peers() {
-            self.outbox.try_send(notice).ok();
+            self.outbox.try_send(message).ok();
         }
     }
 
@@ -111,10 +111,10 @@ impl Cluster {
             }
             // A newer server may say what this one does not know.
             let batch: Vec<serde_json::Value> = serde_json::from_str(&std::mem::take(&mut text)).unwrap_or_default();
-            for notice in batch.into_iter().flat_map(serde_json::from_value) {
-                match notice {
+            for message in batch.into_iter().flat_map(serde_json::from_value) {
+                match message {
                     PeerMessage::Answered { call_id } => self.wake_caller(&call_id),
-                    notice => drop(heard.send(notice).await),
+                    message => drop(heard.send(message).await),
                 }
             }
         }

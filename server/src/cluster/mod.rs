@@ -4,7 +4,7 @@
 mod calls;
 mod lease;
 mod messages;
-mod sharing;
+mod shared_storage;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -19,7 +19,7 @@ use tokio::sync::{Notify, mpsc};
 use self::lease::ServerLease;
 pub use self::lease::{LeaseOutcome, SessionLease};
 pub use self::messages::{PeerMessage, SessionUpdate};
-pub use self::sharing::Shared;
+pub use self::shared_storage::Shared;
 use crate::id::ServerId;
 use crate::store::{ServerInfo, Servers, Store, StoreError};
 
@@ -111,7 +111,7 @@ impl Cluster {
         self.current_lease().id.clone()
     }
 
-    /// How often to look for what a lost notice would have told. `None` if there can be no other server.
+    /// How often to look for what a lost message would have told. `None` if there can be no other server.
     pub fn poll_interval(&self) -> Option<Duration> {
         self.servers.as_ref().map(|_| self.lease / 5)
     }

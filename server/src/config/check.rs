@@ -128,10 +128,8 @@ impl Check<'_> {
         }
         let taken =
             ["/account", "/api", "/assets", "/healthz", "/login", "/logout", "/metrics", "/readyz", "/sessions"];
-        let free = config
-            .public_url
-            .as_ref()
-            .is_none_or(|url| taken.iter().all(|route| !Path::new(url.0.path()).starts_with(route)));
+        let path = config.public_url.as_ref().map(|url| Path::new(url.0.path()));
+        let free = path.is_none_or(|path| taken.iter().all(|route| !path.starts_with(route)));
         let remedy = "choose another, such as /glovebox";
         self.require(free, "public_url", "its path is one of Glovebox's own routes", remedy);
         self.secret("outbound.proxy", &mut config.outbound.proxy);

@@ -100,10 +100,9 @@ impl Check<'_> {
                 self.require(bare, format!("{key}.git"), "sandboxes would see the sign-in in this URL", remedy);
                 let fits = url.is_some() || source.token.is_none();
                 self.require(fits, format!("{key}.token"), "a token works only over HTTP", "use an https:// URL");
-                let sound = source
-                    .reference
-                    .as_ref()
-                    .is_none_or(|name| !name.is_empty() && !name.starts_with(['-', '+']) && !name.contains([':', '*']));
+                let is_ref =
+                    |name: &str| !name.is_empty() && !name.starts_with(['-', '+']) && !name.contains([':', '*']);
+                let sound = source.reference.as_deref().is_none_or(is_ref);
                 self.require(sound, format!("{key}.ref"), "this is no ref", "name a branch, a tag or a full commit id");
                 if !git.contains(':') {
                     *git = self.folder.join(&git).display().to_string();

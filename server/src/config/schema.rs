@@ -138,7 +138,7 @@ pub enum BackendKind {
 impl BackendKind {
     /// Outside the data folder and the process, where a copy of the install would find them too.
     pub fn keeps_sandboxes_elsewhere(self) -> bool {
-        matches!(self, Self::Sprites | Self::Docker)
+        !matches!(self, Self::Embedded | Self::Virtual | Self::Local)
     }
 }
 

@@ -110,10 +110,8 @@ fn keys(config: &Config) -> Result<Vec<Key>, KeyError> {
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(KeyError::File(path, error)),
         other => other.unwrap_or_default(),
     };
-    Ok(text
-        .split_whitespace()
-        .filter_map(|word| HEXLOWER_PERMISSIVE.decode(word.as_bytes()).ok()?.try_into().ok())
-        .collect())
+    let key = |word: &str| HEXLOWER_PERMISSIVE.decode(word.as_bytes()).ok()?.try_into().ok();
+    Ok(text.split_whitespace().filter_map(key).collect())
 }
 
 fn matching(config: &Config, keys: Vec<Key>, wanted: &str) -> Result<Key, KeyError> {

@@ -7,8 +7,8 @@ use sandbox_protocol::secrets::{Sealed, Secrets, WireSecret};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
-use super::redactors::Known;
-use super::{Credentials, Result, Slot};
+use super::redactors::SecretsToMask;
+use super::{CredentialKey, Credentials, Result};
 use crate::config::{Credential, Mode, TokenKind};
 use crate::id;
 use crate::principal::Principal;
@@ -47,22 +47,23 @@ pub enum CredentialStatus {
     Unavailable,
 }
 
-struct Found {
+struct TokenLookup {
     token: Option<SecretString>,
     status: CredentialStatus,
     identity: String,
 }
 
-fn slot(credential: &Credential) -> Option<Slot<'_>> {
-    credential.login.as_deref().map(Slot::Login).or(credential.personal.as_deref().map(Slot::Personal))
+fn slot(credential: &Credential) -> Option<CredentialKey<'_>> {
+    let login = credential.login.as_deref().map(CredentialKey::Login);
+    login.or(credential.personal.as_deref().map(CredentialKey::Personal))
 }
 
 impl Credentials {
-    async fn find(self: &Arc<Self>, owner: &Principal, credential: &Credential, waits: bool) -> Result<Found> {
+    async fn find(self: &Arc<Self>, owner: &Principal, credential: &Credential, waits: bool) -> Result<TokenLookup> {
         let Some(slot) = slot(credential) else {
             let (token, identity) =
                 (credential.secret.as_ref().map(|secret| secret.value()), format!("the team's {}", credential.env));
-            return Ok(Found { token, status: CredentialStatus::Ready, identity });
+            return Ok(TokenLookup { token, status: CredentialStatus::Ready, identity });
         };
         let stored = if waits {
             self.fresh(owner.id(), slot, TokenKind::Access).await?
@@ -78,10 +79,10 @@ impl Credentials {
             None => CredentialStatus::Unavailable,
         };
         let identity = match slot {
-            Slot::Login(login) => format!("{} at {login}", stored.account.as_deref().unwrap_or("you")),
-            Slot::Personal(label) => format!("your {label}"),
+            CredentialKey::Login(login) => format!("{} at {login}", stored.account.as_deref().unwrap_or("you")),
+            CredentialKey::Personal(label) => format!("your {label}"),
         };
-        Ok(Found { token, status, identity })
+        Ok(TokenLookup { token, status, identity })
     }
 
     pub async fn status(self: &Arc<Self>, owner: &Principal, credential: &Credential) -> Result<CredentialStatus> {
@@ -95,7 +96,7 @@ impl Credentials {
             self.fresh(owner.id(), slot, TokenKind::Id).await?;
         }
         for credential in wanted {
-            let Found { token, status, identity } = self.find(owner, credential, true).await?;
+            let TokenLookup { token, status, identity } = self.find(owner, credential, true).await?;
             let Some(token) = token else {
                 missing.push(match status {
                     CredentialStatus::Unavailable => {
@@ -121,8 +122,8 @@ impl Credentials {
     }
 
     /// The team's secrets in `wanted`, and all of the user's tokens with those that they have replaced.
-    async fn known(&self, owner: &Principal, wanted: &[Credential]) -> Result<Known> {
-        let mut known = Known::default();
+    async fn known(&self, owner: &Principal, wanted: &[Credential]) -> Result<SecretsToMask> {
+        let mut known = SecretsToMask::default();
         for credential in wanted {
             known.add(credential.mode, credential.secret.as_ref().map(|secret| secret.value()));
         }
@@ -144,7 +145,7 @@ impl Credentials {
 
     /// For files, in which a short secret such as `postgres` would ruin what has nothing to do with it.
     pub async fn file_redactor(&self, owner: &Principal, wanted: &[Credential]) -> Result<Redactor> {
-        let Known { given, withheld } = self.known(owner, wanted).await?;
+        let SecretsToMask { given, withheld } = self.known(owner, wanted).await?;
         Ok(Redactor::for_files(given.iter().chain(&withheld))?)
     }
 

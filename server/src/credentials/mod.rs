@@ -20,7 +20,7 @@ use tokio_util::task::TaskTracker;
 pub use self::cipher::{Cipher, KEY_FILE};
 pub use self::grant::{CredentialStatus, Grant, Granted};
 use self::redactors::Redactors;
-use self::stored::Stored;
+use self::stored::StoredTokens;
 use crate::cluster::{Cluster, PeerMessage};
 use crate::config::TokenKind;
 use crate::id::UserId;
@@ -50,12 +50,12 @@ type Result<T> = std::result::Result<T, CredentialError>;
 
 /// One of a user's credentials.
 #[derive(Clone, Copy)]
-pub enum Slot<'a> {
+pub enum CredentialKey<'a> {
     Login(&'a str),
     Personal(&'a str),
 }
 
-impl Slot<'_> {
+impl CredentialKey<'_> {
     /// A login's name has no colon, so the two cannot collide.
     fn name(self) -> String {
         match self {
@@ -102,7 +102,7 @@ impl Credentials {
         self.cipher.unseal(BETWEEN_SERVERS, &BASE64.decode(sealed.as_bytes()).ok()?)
     }
 
-    /// Cancelled when the user's access in `epoch` ends. Their sockets and turns hang from it.
+    /// Cancelled when the user's access in `epoch` ends. Their sockets and turns end with it.
     pub fn access_ended(&self, user_id: &UserId, epoch: i64) -> CancellationToken {
         let mut epochs = self.epochs.lock();
         let (known, token) = epochs.entry(user_id.to_owned()).or_default();
@@ -127,23 +127,29 @@ impl Credentials {
         self.cluster.announce(PeerMessage::AccessEnded { user_id: user_id.to_owned(), epoch });
     }
 
-    /// Ends the access that a lost notice would have ended.
+    /// Ends the access that a lost message would have ended.
     pub async fn catch_up(&self) -> std::result::Result<(), StoreError> {
         self.store.epochs().await?.iter().for_each(|(user_id, epoch)| drop(self.access_ended(user_id, *epoch)));
         Ok(())
     }
 
     pub async fn save(&self, user_id: &UserId, login: &str, profile: &Profile, tokens: Tokens) -> Result<()> {
-        self.set(user_id, Slot::Login(login), Some(&profile.name), &tokens).await
+        self.set(user_id, CredentialKey::Login(login), Some(&profile.name), &tokens).await
     }
 
     pub async fn save_personal(&self, user_id: &UserId, label: &str, token: SecretString) -> Result<()> {
         let tokens = Tokens { access: token, ..Tokens::default() };
-        self.set(user_id, Slot::Personal(label), None, &tokens).await
+        self.set(user_id, CredentialKey::Personal(label), None, &tokens).await
     }
 
-    async fn set(&self, user_id: &UserId, slot: Slot<'_>, account: Option<&str>, tokens: &Tokens) -> Result<()> {
-        let set = |stored: &mut Stored| {
+    async fn set(
+        &self,
+        user_id: &UserId,
+        slot: CredentialKey<'_>,
+        account: Option<&str>,
+        tokens: &Tokens,
+    ) -> Result<()> {
+        let set = |stored: &mut StoredTokens| {
             stored.replace(Some(tokens));
             (stored.account, stored.is_withheld) = (account.map(str::to_owned), false);
         };
@@ -151,7 +157,7 @@ impl Credentials {
     }
 
     /// The token is no longer given out, and is remembered only to be masked.
-    pub async fn clear(&self, user_id: &UserId, slot: Slot<'_>) -> Result<()> {
+    pub async fn clear(&self, user_id: &UserId, slot: CredentialKey<'_>) -> Result<()> {
         self.change(user_id, &slot.name(), None, |stored| stored.replace(None)).await.map(drop)
     }
 
@@ -161,22 +167,22 @@ impl Credentials {
     }
 
     /// `None` if the slot is empty, and otherwise the account's name where there is one.
-    pub async fn holder(&self, user_id: &UserId, slot: Slot<'_>) -> Result<Option<String>> {
+    pub async fn holder(&self, user_id: &UserId, slot: CredentialKey<'_>) -> Result<Option<String>> {
         let stored = self.load(user_id, &slot.name()).await?;
         let filled = stored.is_renewable() || stored.usable(TokenKind::Access).is_some();
         Ok(filled.then(|| stored.account.unwrap_or_default()))
     }
 
-    async fn load(&self, user_id: &UserId, name: &str) -> Result<Stored> {
+    async fn load(&self, user_id: &UserId, name: &str) -> Result<StoredTokens> {
         Ok(self.unseal(user_id, name, self.store.credential(user_id, name).await?.as_deref()))
     }
 
-    fn unseal(&self, user_id: &UserId, name: &str, sealed: Option<&[u8]>) -> Stored {
-        let Some(sealed) = sealed else { return Stored::default() };
+    fn unseal(&self, user_id: &UserId, name: &str, sealed: Option<&[u8]>) -> StoredTokens {
+        let Some(sealed) = sealed else { return StoredTokens::default() };
         let plain = self.cipher.unseal(&cipher::place(user_id, name), sealed);
         plain.and_then(|plain| serde_json::from_slice(&plain).ok()).unwrap_or_else(|| {
             tracing::error!(%user_id, name, "a stored token cannot be decrypted, and counts as missing");
-            Stored::default()
+            StoredTokens::default()
         })
     }
 
@@ -186,9 +192,9 @@ impl Credentials {
         &self,
         user_id: &UserId,
         name: &str,
-        based_on: Option<&Stored>,
-        change: impl Fn(&mut Stored),
-    ) -> Result<Option<Stored>> {
+        based_on: Option<&StoredTokens>,
+        change: impl Fn(&mut StoredTokens),
+    ) -> Result<Option<StoredTokens>> {
         for _ in 0..MOST_SWAPS {
             let old = self.store.credential(user_id, name).await?;
             let mut stored = self.unseal(user_id, name, old.as_deref());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, future, stream};
 
 use super::refresh::Purpose;
-use super::stored::Stored;
+use super::stored::StoredTokens;
 use super::{Credentials, Result};
 use crate::clock;
 use crate::id::UserId;
@@ -88,7 +88,7 @@ impl Credentials {
         &self,
         user_id: &UserId,
         provider: &Provider,
-        stored: &Stored,
+        stored: &StoredTokens,
     ) -> Result<()> {
         let Some(access) = stored.access_token() else {
             return self.apply(user_id, provider, stored, ProviderAnswer::Refused).await;
@@ -110,7 +110,7 @@ impl Credentials {
         &self,
         user_id: &UserId,
         provider: &Provider,
-        stored: &Stored,
+        stored: &StoredTokens,
         told: Profile,
     ) -> Result<()> {
         let profile = Profile { name: stored.account.clone().unwrap_or(told.name), ..told };
@@ -123,7 +123,7 @@ impl Credentials {
         &self,
         user_id: &UserId,
         provider: &Provider,
-        asked: &Stored,
+        asked: &StoredTokens,
         answer: ProviderAnswer,
     ) -> Result<()> {
         let login = provider.name.as_str();
@@ -139,7 +139,7 @@ impl Credentials {
                 let cleared = self.change(user_id, login, Some(asked), |stored| stored.replace(None)).await?;
                 let cause = matches!(answer, ProviderAnswer::Refused).then_some("not confirmed");
                 match cleared.and(user) {
-                    Some(user) => self.lapse(&user, cause).await,
+                    Some(user) => self.end_access_of(&user, cause).await,
                     None => Ok(()),
                 }
             }
@@ -158,24 +158,22 @@ impl Credentials {
         }
         self.store.delete_tokens_of(&user.id).await?;
         self.change(&user.id, &provider.name, None, |stored| stored.replace(None)).await?;
-        self.lapse(user, Some("not allowed")).await
+        self.end_access_of(user, Some("not allowed")).await
     }
 
     /// With a `cause`, it is audited.
-    async fn lapse(&self, user: &UserRow, cause: Option<&str>) -> Result<()> {
-        let Some(epoch) = self.store.lapse_user(user).await? else { return Ok(()) };
+    async fn end_access_of(&self, user: &UserRow, cause: Option<&str>) -> Result<()> {
+        let Some(epoch) = self.store.require_new_sign_in(user).await? else { return Ok(()) };
         self.begin_epoch(&user.id, epoch);
         let Some(cause) = cause else { return Ok(()) };
         let name = serde_json::from_str::<Profile>(&user.profile).unwrap_or_default().name;
-        Ok(self
-            .store
-            .audit(&Actor::person(&user.id, &name), None, AuditEntry::AccessEnded { login: &user.login, cause })
-            .await?)
+        let entry = AuditEntry::AccessEnded { login: &user.login, cause };
+        Ok(self.store.audit(&Actor::person(&user.id, &name), None, entry).await?)
     }
 }
 
 /// Plain OAuth2 has no other source.
-fn user_info_suffices(provider: &Provider, stored: &Stored) -> bool {
+fn user_info_suffices(provider: &Provider, stored: &StoredTokens) -> bool {
     stored.user_info_suffices || provider.config.issuer.is_none()
 }
 

@@ -14,13 +14,13 @@ const KEPT_FOR: Duration = Duration::from_secs(10);
 
 /// Secrets to mask.
 #[derive(Default)]
-pub struct Known {
+pub struct SecretsToMask {
     /// Commands have these in their environment.
     pub given: Vec<SecretString>,
     pub withheld: Vec<SecretString>,
 }
 
-impl Known {
+impl SecretsToMask {
     pub fn add(&mut self, mode: Mode, secrets: impl IntoIterator<Item = SecretString>) {
         if mode == Mode::Env { &mut self.given } else { &mut self.withheld }.extend(secrets);
     }
@@ -38,7 +38,7 @@ impl Redactors {
         self.0.run_pending_tasks();
     }
 
-    pub fn for_secrets(&self, Known { given, withheld }: &Known) -> Result<Redactor, TooLarge> {
+    pub fn for_secrets(&self, SecretsToMask { given, withheld }: &SecretsToMask) -> Result<Redactor, TooLarge> {
         let digests = given.iter().chain(withheld).map(|secret| Sha256::digest(secret.expose_secret()));
         let key = digests.fold(Sha256::new_with_prefix(given.len().to_le_bytes()), Digest::chain_update).finalize();
         self.0.try_get_with(key.into(), || Redactor::for_text(given, withheld)).map_err(|_| TooLarge)

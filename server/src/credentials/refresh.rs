@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 
 use super::recheck::ProviderAnswer;
-use super::stored::Stored;
-use super::{Credentials, Result, Slot};
+use super::stored::StoredTokens;
+use super::{CredentialKey, Credentials, Result};
 use crate::clock;
 use crate::config::TokenKind;
 use crate::id::UserId;
@@ -29,7 +29,7 @@ pub(super) enum Purpose {
 }
 
 /// Whether a command that has waited `since` a time should wait on.
-fn is_worth_waiting(stored: &Stored, kind: TokenKind, since: i64) -> bool {
+fn is_worth_waiting(stored: &StoredTokens, kind: TokenKind, since: i64) -> bool {
     let patience = match (stored.usable(kind).is_some(), stored.has_failed()) {
         (true, true) => Duration::ZERO,
         (false, false) => LONG_WAIT,
@@ -42,7 +42,12 @@ fn is_worth_waiting(stored: &Stored, kind: TokenKind, since: i64) -> bool {
 
 impl Credentials {
     /// For a command.
-    pub(super) async fn fresh(self: &Arc<Self>, user_id: &UserId, slot: Slot<'_>, kind: TokenKind) -> Result<Stored> {
+    pub(super) async fn fresh(
+        self: &Arc<Self>,
+        user_id: &UserId,
+        slot: CredentialKey<'_>,
+        kind: TokenKind,
+    ) -> Result<StoredTokens> {
         let (name, since) = (slot.name(), clock::now());
         let (mut stored, mut has_begun) = (self.load(user_id, &name).await?, false);
         while stored.is_renewable() && (stored.is_due(kind) || stored.refreshing_since().is_some()) {
@@ -63,7 +68,7 @@ impl Credentials {
     }
 
     /// For a page. Whether a token that has expired can be renewed shows at a later look.
-    pub(super) async fn peek(self: &Arc<Self>, user_id: &UserId, slot: Slot<'_>) -> Result<Stored> {
+    pub(super) async fn peek(self: &Arc<Self>, user_id: &UserId, slot: CredentialKey<'_>) -> Result<StoredTokens> {
         let stored = self.load(user_id, &slot.name()).await?;
         if stored.has_expired() && stored.is_renewable() && stored.is_due(TokenKind::Access) {
             let (this, user_id, name) = (self.clone(), user_id.to_owned(), slot.name());
@@ -107,22 +112,28 @@ impl Credentials {
     }
 
     /// `None` if another refresh has made this one needless.
-    async fn note_refresh(&self, user_id: &UserId, login: &str, purpose: Purpose) -> Result<Option<Stored>> {
+    async fn note_refresh(&self, user_id: &UserId, login: &str, purpose: Purpose) -> Result<Option<StoredTokens>> {
         let stored = self.load(user_id, login).await?;
         match purpose {
             Purpose::Command(kind) if !stored.is_due(kind) => Ok(None),
             _ if stored.refresh_token().is_none() => Ok(None),
-            _ => self.change(user_id, login, Some(&stored), Stored::begin_refresh).await,
+            _ => self.change(user_id, login, Some(&stored), StoredTokens::begin_refresh).await,
         }
     }
 
-    async fn refresh(&self, user_id: &UserId, provider: &Provider, stored: Stored, purpose: Purpose) -> Result<()> {
+    async fn refresh(
+        &self,
+        user_id: &UserId,
+        provider: &Provider,
+        stored: StoredTokens,
+        purpose: Purpose,
+    ) -> Result<()> {
         let (login, retry_at) = (provider.name.as_str(), || clock::now() + RETRY_AFTER_OUTAGE_MS);
         let mut tokens = match provider.refresh(&stored.refresh_token().unwrap_or_default()).await {
             Ok(tokens) => tokens,
             // The answer to the last attempt may have been lost, so this says nothing about the user.
             Err(error) if error.ends_the_grant() && stored.has_failed() => {
-                let left = self.change(user_id, login, Some(&stored), Stored::forget_refresh_token).await?;
+                let left = self.change(user_id, login, Some(&stored), StoredTokens::forget_refresh_token).await?;
                 let Some(left) = left else { return Ok(()) };
                 return self.check_without_refresh(user_id, provider, &left).await;
             }
@@ -145,7 +156,7 @@ impl Credentials {
             }
             Err(error) => {
                 tracing::warn!(login, "a refreshed token's holder cannot be checked: {error}");
-                let unchecked = |now: &mut Stored| now.replace_unchecked(&tokens, retry_at());
+                let unchecked = |now: &mut StoredTokens| now.replace_unchecked(&tokens, retry_at());
                 return self.change(user_id, login, Some(&stored), unchecked).await.map(drop);
             }
         };
@@ -155,7 +166,7 @@ impl Credentials {
             Some(old) => stored.without_user_info || provider.holder(&old).await.is_ok(),
             None => false,
         };
-        let end = |now: &mut Stored| {
+        let end = |now: &mut StoredTokens| {
             if keeps_old {
                 now.end_refresh()
             } else {

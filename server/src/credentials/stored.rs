@@ -14,7 +14,7 @@ const MOST_RETIRED: usize = 8;
 
 /// It has no `Debug` on purpose.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Stored {
+pub struct StoredTokens {
     /// The name of the account at the provider.
     pub account: Option<String>,
     refresh_at: Option<i64>,
@@ -39,7 +39,7 @@ pub struct Stored {
     retired: Vec<String>,
 }
 
-impl Stored {
+impl StoredTokens {
     pub fn replace(&mut self, tokens: Option<&Tokens>) {
         self.retired.extend(self.access.take().into_iter().chain(self.id.take()));
         self.retired.drain(..self.retired.len().saturating_sub(MOST_RETIRED));

@@ -10,7 +10,7 @@ use crate::event::ApprovalSubject;
 const UNREMARKABLE_HEADERS: [&str; 6] =
     ["accept", "accept-encoding", "authorization", "connection", "content-length", "user-agent"];
 
-/// A new protocol is a new variant. It needs an arm in each match below, and one in `classify`.
+/// A new protocol is a new variant. It needs an arm in each match below and in `classify`, and a way to be shown.
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
     Http(&'a Request),

@@ -50,10 +50,10 @@ impl Classification<'_> {
 }
 
 pub fn classify<'a>(action: Action<'a>, policy: Policy<'_>) -> Classification<'a> {
-    let concern = match action {
+    let reason_to_ask = match action {
         Action::Http(request) => return classify_request(request, policy),
         Action::Connection { destination, obstacle } => return classify_connection(destination, obstacle, policy),
-        Action::LocalShell(script) => local_commands::concern(script),
+        Action::LocalShell(script) => local_commands::reason_to_ask(script),
         Action::LocalPython => Some("a Python program can do anything".into()),
         Action::LocalWrite(WritePlace::InProject) => None,
         Action::LocalWrite(WritePlace::ThroughLink) => {
@@ -61,8 +61,8 @@ pub fn classify<'a>(action: Action<'a>, policy: Policy<'_>) -> Classification<'a
         }
         Action::LocalWrite(WritePlace::Outside) => Some("it writes outside the project's own files".into()),
     };
-    let class = if concern.is_some() { Class::Write } else { Class::Read };
-    Classification { action, class, rule: Writes::Ask, identity: None, reason: concern.unwrap_or_default() }
+    let class = if reason_to_ask.is_some() { Class::Write } else { Class::Read };
+    Classification { action, class, rule: Writes::Ask, identity: None, reason: reason_to_ask.unwrap_or_default() }
 }
 
 fn classify_connection<'a>(destination: &'a str, obstacle: &'a Obstacle, policy: Policy<'_>) -> Classification<'a> {

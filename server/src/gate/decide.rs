@@ -83,7 +83,7 @@ impl<'a> Gate<'a> {
     pub async fn decide(&self, action: Action<'_>, withdrawn: impl Future<Output = Refusal>) -> Result<Verdict> {
         let classification = classify(action, self.policy);
         let is_read = classification.class == Class::Read;
-        if !self.counts_toward_log(&classification) {
+        if self.caller.is_some() && !self.counts_toward_log(&classification) {
             return Ok(Verdict { refusal: (!is_read).then_some(TOO_MANY), reason: String::new(), request_id: None });
         }
         let (refusal, decision) = match (classification.rule, &self.caller) {

@@ -19,15 +19,15 @@ const WITHDRAWN: Refusal = "the program stopped waiting";
 const COMMAND_ENDED: Refusal = "the command ended first";
 
 /// The server's end of a [`GateChannel`].
-pub struct GatewayChannel {
+pub struct ServerEnd {
     traffic: mpsc::Receiver<Traffic>,
     verdicts: mpsc::Sender<Verdict>,
 }
 
-pub fn gateway_channel() -> (GateChannel, GatewayChannel) {
+pub fn gateway_channel() -> (GateChannel, ServerEnd) {
     let (traffic_sender, traffic) = mpsc::channel(QUEUE);
     let (verdicts, verdict_receiver) = mpsc::channel(QUEUE);
-    (GateChannel { traffic: traffic_sender, verdicts: verdict_receiver }, GatewayChannel { traffic, verdicts })
+    (GateChannel { traffic: traffic_sender, verdicts: verdict_receiver }, ServerEnd { traffic, verdicts })
 }
 
 /// One question of the gateway's.
@@ -46,10 +46,7 @@ impl Question<'_> {
 
 impl Gate<'_> {
     /// Returns when the command has ended, and all that it has sent is in the log.
-    pub async fn serve_requests(
-        &self,
-        GatewayChannel { mut traffic, verdicts }: GatewayChannel,
-    ) -> Result<(), GateError> {
+    pub async fn serve_requests(&self, ServerEnd { mut traffic, verdicts }: ServerEnd) -> Result<(), GateError> {
         let command_ended = CancellationToken::new();
         let mut connections = HashMap::<String, Arc<OnceCell<_>>>::new();
         let mut ends = HashMap::new();

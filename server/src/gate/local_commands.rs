@@ -26,7 +26,7 @@ fn among(list: &str, word: &str) -> bool {
 }
 
 /// Why the user should be asked, or `None`.
-pub fn concern(script: &str) -> Option<String> {
+pub fn reason_to_ask(script: &str) -> Option<String> {
     // Here the parser and bash disagree on where a word ends.
     let splits_a_word = script.match_indices("\\\n").any(|(at, _)| !script[..at].ends_with(' '));
     let is_odd = splits_a_word || script.contains(|c: char| c.is_control() && c != '\n' && c != '\t');
@@ -34,7 +34,7 @@ pub fn concern(script: &str) -> Option<String> {
     let Some(tree) = tree.filter(|tree| !tree.root_node().has_error()) else {
         return Some("it cannot be read with certainty".into());
     };
-    shell::nodes(&tree).filter(Node::is_named).find_map(|node| concern_about(node, script))
+    shell::nodes(&tree).filter(Node::is_named).find_map(|node| reason_to_ask_about(node, script))
 }
 
 fn children(node: Node<'_>) -> Vec<Node<'_>> {
@@ -52,7 +52,7 @@ fn is_own_variable(name: &str) -> bool {
 }
 
 /// The node alone, without its children.
-fn concern_about(node: Node<'_>, script: &str) -> Option<String> {
+fn reason_to_ask_about(node: Node<'_>, script: &str) -> Option<String> {
     let own = text(node, script);
     let field = |name| node.child_by_field_name(name).map_or("", |child| text(child, script));
     let is_known = match node.kind() {

@@ -209,6 +209,10 @@ fn a_denied_command_is_found_however_it_is_written() {
         ("kubectl get pods | grep delete", false),
         ("kubectl get pods\necho delete", false),
         ("rm -f /", false),
+        ("bash -c 'kubectl get pods | grep delete'", false),
+        ("watch \"kubectl get events; echo delete\"", false),
+        ("bash <<END\nkubectl get pods | grep delete\nEND", false),
+        ("run(['kubectl', 'get']); print('delete')", false),
     ] {
         assert_eq!(denied_by(&patterns, script).is_some(), is_denied, "{script}");
     }

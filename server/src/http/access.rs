@@ -1,4 +1,4 @@
-//! Who is asking. A handler that takes a [`User`], a [`Visible`] or an [`Owned`] cannot forget to check.
+//! Who is asking. A handler that takes a [`User`], a [`ReadableSession`] or an [`WritableSession`] cannot forget to check.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tower_sessions::Session;
 use super::app::App;
 use super::extract::Segments;
 use super::problem::Problem;
-use crate::auth::{Admin, Owned, OwnedToEnd, User, Visible};
+use crate::auth::{Admin, OwnSession, ReadableSession, User, WritableSession};
 use crate::oauth::Provider;
 use crate::sessions::SessionError;
 
@@ -67,7 +67,7 @@ impl FromRequestParts<Arc<App>> for User {
     }
 }
 
-impl FromRequestParts<Arc<App>> for Visible {
+impl FromRequestParts<Arc<App>> for ReadableSession {
     type Rejection = Problem;
 
     /// A session that the user may not see looks the same as none.
@@ -80,27 +80,27 @@ impl FromRequestParts<Arc<App>> for Visible {
     }
 }
 
-impl FromRequestParts<Arc<App>> for OwnedToEnd {
+impl FromRequestParts<Arc<App>> for OwnSession {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let own = Visible::from_request_parts(parts, app).await?.into_owned_to_end();
+        let own = ReadableSession::from_request_parts(parts, app).await?.into_owned_to_end();
         own.ok_or_else(|| {
             Problem::new(StatusCode::FORBIDDEN, "only the session's owner may do this; continue in a copy")
         })
     }
 }
 
-pub fn owned(own: OwnedToEnd) -> Result<Owned, Problem> {
+pub fn owned(own: OwnSession) -> Result<WritableSession, Problem> {
     let project = own.session().project.clone();
     own.into_owned().ok_or_else(|| SessionError::NotInGroup(project).into())
 }
 
-impl FromRequestParts<Arc<App>> for Owned {
+impl FromRequestParts<Arc<App>> for WritableSession {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        owned(OwnedToEnd::from_request_parts(parts, app).await?)
+        owned(OwnSession::from_request_parts(parts, app).await?)
     }
 }
 
@@ -142,8 +142,6 @@ impl FromRequestParts<Arc<App>> for WithinSignInLimit {
 }
 
 pub fn provider<'a>(app: &'a App, path: &Segments) -> Result<&'a Provider, Problem> {
-    app.auth
-        .providers()
-        .get(path.get("provider"))
-        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such provider"))
+    let provider = app.auth.providers().get(path.get("provider"));
+    provider.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such provider"))
 }

@@ -16,7 +16,7 @@ use crate::credentials::Credentials;
 use crate::metrics::Metrics;
 use crate::sessions::Sessions;
 
-pub type Shared = State<Arc<App>>;
+pub type AppState = State<Arc<App>>;
 
 pub struct App {
     pub auth: Auth,

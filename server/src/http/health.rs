@@ -7,7 +7,7 @@ use axum::response::IntoResponse;
 use utoipa_axum::routes;
 
 use super::access::MetricsReader;
-use super::app::{Routes, Shared};
+use super::app::{AppState, Routes};
 use super::problem::Problem;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -24,7 +24,7 @@ async fn alive() -> &'static str {
 
 /// Whether it can take work
 #[utoipa::path(get, path = "/readyz", security(), responses((status = 200, body = String)))]
-async fn ready(app: Shared) -> Result<&'static str, Problem> {
+async fn ready(app: AppState) -> Result<&'static str, Problem> {
     if !app.cluster.is_ready() {
         return Err(Problem::try_again("the server is stopping, or has lost its lease"));
     }
@@ -36,7 +36,7 @@ async fn ready(app: Shared) -> Result<&'static str, Problem> {
 
 /// This server's Prometheus metrics, for `metrics_token` or an administrator
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String)))]
-async fn metrics(app: Shared, _: MetricsReader) -> Result<impl IntoResponse, Problem> {
+async fn metrics(app: AppState, _: MetricsReader) -> Result<impl IntoResponse, Problem> {
     app.metrics.working.set(app.sessions.router.count_working() as i64);
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, media_type)], app.metrics.render().map_err(Problem::internal)?))

@@ -9,7 +9,7 @@ use tower_sessions::{Expiry, Session};
 use utoipa_axum::routes;
 
 use super::access::{USER_KEY, WithinSignInLimit, provider};
-use super::app::{Routes, Shared};
+use super::app::{AppState, Routes};
 use super::extract::{Query, Segments};
 use super::pages::{render, respond};
 use super::problem::Problem;
@@ -50,7 +50,7 @@ impl Parameters {
 
 /// The sign-in page
 #[utoipa::path(get, path = "/login", security(), responses((status = 200)))]
-async fn choose(app: Shared, Query(parameters): Query<Parameters>) -> Response {
+async fn choose(app: AppState, Query(parameters): Query<Parameters>) -> Response {
     let providers = app.auth.providers().values().filter(|provider| provider.config.signs_in());
     let providers = providers.map(|provider| provider.name.clone()).collect();
     respond(&app, render(glovebox_web::SignInPage { base: &app.site.base, providers, next: parameters.next() }))
@@ -58,9 +58,14 @@ async fn choose(app: Shared, Query(parameters): Query<Parameters>) -> Response {
 
 /// Sign in with the link that the server printed
 #[utoipa::path(get, path = "/login/local", security(), responses((status = 303)))]
-async fn local(_: WithinSignInLimit, app: Shared, browser: Session, Query(parameters): Query<Parameters>) -> Response {
+async fn local(
+    _: WithinSignInLimit,
+    app: AppState,
+    browser: Session,
+    Query(parameters): Query<Parameters>,
+) -> Response {
     let outcome = async {
-        enter(&browser, app.auth.sign_in_locally(&parameters.token).await?).await?;
+        start_browser_session(&browser, app.auth.sign_in_locally(&parameters.token).await?).await?;
         Ok(app.site.redirect("/"))
     };
     respond(&app, outcome.await)
@@ -70,7 +75,7 @@ async fn local(_: WithinSignInLimit, app: Shared, browser: Session, Query(parame
 #[utoipa::path(get, path = "/login/{provider}", security(), responses((status = 303)))]
 async fn begin(
     _: WithinSignInLimit,
-    app: Shared,
+    app: AppState,
     path: Segments,
     browser: Session,
     user: Result<User, Problem>,
@@ -97,7 +102,7 @@ async fn begin(
 #[utoipa::path(get, path = "/login/{provider}/callback", security(), responses((status = 303)))]
 async fn callback(
     _: WithinSignInLimit,
-    app: Shared,
+    app: AppState,
     path: Segments,
     browser: Session,
     user: Result<User, Problem>,
@@ -119,7 +124,9 @@ async fn callback(
             Problem::new(StatusCode::FORBIDDEN, format!("{} did not sign you in ({error})", provider.name))
         })?;
         match (pending.connecting, user) {
-            (None, _) => enter(&browser, app.auth.sign_in(provider, pending.attempt, code).await?).await?,
+            (None, _) => {
+                start_browser_session(&browser, app.auth.sign_in(provider, pending.attempt, code).await?).await?
+            }
             (Some(id), Ok(user)) if id == *user.id() => {
                 app.auth.connect(&user, provider, pending.attempt, code).await?
             }
@@ -130,7 +137,7 @@ async fn callback(
     respond(&app, outcome.await)
 }
 
-async fn enter(browser: &Session, cookie: CookieData) -> Result<(), Problem> {
+async fn start_browser_session(browser: &Session, cookie: CookieData) -> Result<(), Problem> {
     // A new id, so that a cookie planted before the sign-in is worthless after it.
     browser.cycle_id().await?;
     browser.insert(USER_KEY, cookie).await?;
@@ -149,7 +156,7 @@ async fn keep_expiry(browser: &Session) -> Result<(), Problem> {
 
 /// Sign out in every browser
 #[utoipa::path(post, path = "/logout", responses((status = 303)))]
-async fn sign_out(app: Shared, browser: Session, user: Result<User, Problem>) -> Response {
+async fn sign_out(app: AppState, browser: Session, user: Result<User, Problem>) -> Response {
     let outcome = async {
         let user = user?;
         browser.flush().await?;

@@ -5,10 +5,10 @@ use axum::response::{Html, IntoResponse, Response};
 use glovebox_web::{AccountPage, AdminPage, ErrorPage, Frame, HomePage, ProjectView, SessionPage, Template};
 use utoipa_axum::routes;
 
-use super::app::{App, Routes, Shared};
+use super::app::{App, AppState, Routes};
 use super::extract::Segments;
 use super::problem::Problem;
-use crate::auth::{Admin, User, Visible};
+use crate::auth::{Admin, ReadableSession, User};
 use crate::config::Lifetime;
 use crate::sessions::LARGEST_ATTACHMENT;
 
@@ -65,7 +65,7 @@ fn describe<'a>(app: &App, name: &'a str) -> ProjectView<'a> {
 
 /// The page that starts a session
 #[utoipa::path(get, path = "/", responses((status = 200)))]
-pub async fn home(app: Shared, user: Result<User, Problem>) -> Response {
+pub async fn home(app: AppState, user: Result<User, Problem>) -> Response {
     let page = user.and_then(|user| {
         let projects = user.projects().iter().map(|name| describe(&app, name)).collect();
         render(HomePage { frame: frame(&app, &user), projects })
@@ -75,7 +75,7 @@ pub async fn home(app: Shared, user: Result<User, Problem>) -> Response {
 
 /// A session's page
 #[utoipa::path(get, path = "/sessions/{id}", responses((status = 200)))]
-async fn session_page(app: Shared, path: Segments, visible: Result<Visible, Problem>) -> Response {
+async fn session_page(app: AppState, path: Segments, visible: Result<ReadableSession, Problem>) -> Response {
     let page = visible.and_then(|visible| {
         let session = visible.session();
         render(SessionPage {
@@ -88,6 +88,7 @@ async fn session_page(app: Shared, path: Segments, visible: Result<Visible, Prob
             owner: &session.owner_name(),
             is_own: visible.is_own(),
             is_archived: session.is_archived(),
+            tool_displays: app.sessions.reader.catalog().displays().to_string(),
         })
     });
     respond_or_sign_in(&app, &format!("/sessions/{}", path.get("id")), page)
@@ -95,7 +96,7 @@ async fn session_page(app: Shared, path: Segments, visible: Result<Visible, Prob
 
 /// The account page
 #[utoipa::path(get, path = "/account", responses((status = 200)))]
-async fn account_page(app: Shared, user: Result<User, Problem>) -> Response {
+async fn account_page(app: AppState, user: Result<User, Problem>) -> Response {
     let page = async {
         let user = user?;
         let account = super::api::describe_account(&app, &user).await?;
@@ -106,7 +107,7 @@ async fn account_page(app: Shared, user: Result<User, Problem>) -> Response {
 
 /// The administrators' page
 #[utoipa::path(get, path = "/account/admin", responses((status = 200)))]
-async fn admin_page(app: Shared, admin: Result<Admin, Problem>) -> Response {
+async fn admin_page(app: AppState, admin: Result<Admin, Problem>) -> Response {
     let page =
         admin.and_then(|admin| render(AdminPage { frame: frame(&app, admin.user()), user_id: admin.user().id() }));
     respond_or_sign_in(&app, "/account/admin", page)
@@ -114,7 +115,7 @@ async fn admin_page(app: Shared, admin: Result<Admin, Problem>) -> Response {
 
 /// A script, a style sheet or an icon
 #[utoipa::path(get, path = "/assets/{name}", security(), responses((status = 200)))]
-async fn asset(app: Shared, path: Segments, headers: HeaderMap) -> Response {
+async fn asset(app: AppState, path: Segments, headers: HeaderMap) -> Response {
     let Some(asset) = glovebox_web::asset(path.get("name")) else { return not_found(app).await };
     let unchanged = headers.get(header::IF_NONE_MATCH).is_some_and(|tag| *tag == asset.etag);
     let headers =
@@ -126,6 +127,6 @@ async fn asset(app: Shared, path: Segments, headers: HeaderMap) -> Response {
     }
 }
 
-pub async fn not_found(app: Shared) -> Response {
+pub async fn not_found(app: AppState) -> Response {
     respond(&app, Err::<(), _>(Problem::new(StatusCode::NOT_FOUND, "there is no such page")))
 }

@@ -15,6 +15,7 @@ use crate::sessions::{Kind, SessionError};
 use crate::store::StoreError;
 
 pub type Answer<T> = Result<T, Problem>;
+pub type Created<T> = Answer<(StatusCode, Json<T>)>;
 
 #[derive(Debug)]
 pub struct Problem {

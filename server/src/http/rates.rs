@@ -77,10 +77,8 @@ impl Rates {
 
     pub fn take_socket(&self, user: &User) -> Result<OwnedSemaphorePermit, Problem> {
         let (most, mut sockets) = (self.limits.sockets_per_user, self.sockets.lock());
-        let room = sockets
-            .get(user.id())
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| Arc::new(Semaphore::new(most.get() as usize)));
+        let in_use = sockets.get(user.id()).and_then(Weak::upgrade);
+        let room = in_use.unwrap_or_else(|| Arc::new(Semaphore::new(most.get() as usize)));
         sockets.insert(user.id().to_owned(), Arc::downgrade(&room));
         room.try_acquire_owned().map_err(|_| {
             let detail =

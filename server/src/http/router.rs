@@ -47,12 +47,12 @@ pub fn router(app: Arc<App>, browser_sessions: impl SessionStore + Clone) -> Rou
         .fallback(pages::not_found)
         .layer(cookies)
         .layer(DefaultBodyLimit::max(LARGEST_JSON_BODY))
-        .layer(middleware::map_response(harden))
+        .layer(middleware::map_response(add_security_headers))
         .layer(middleware::from_fn_with_state(app.clone(), observe::observe))
         .with_state(app)
 }
 
-async fn harden(mut response: Response) -> Response {
+async fn add_security_headers(mut response: Response) -> Response {
     let headers = response.headers_mut();
     headers.entry(header::CONTENT_SECURITY_POLICY).or_insert(HeaderValue::from_static(CONTENT_SECURITY_POLICY));
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));

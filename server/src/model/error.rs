@@ -30,50 +30,18 @@ pub enum Failure {
 }
 
 /// The values of `code`, `type` and the like that say more than the status.
-const CODES: [(Failure, &[&str]); 7] = [
-    (Failure::Overflow, &["context_length_exceeded", "exceed_context_size_error", "request_too_large"]),
-    (
-        Failure::QuotaEmpty,
-        &[
-            "insufficient_quota",
-            "billing_error",
-            "billing_hard_limit_reached",
-            "contract_spend_limit_reached",
-            "enforced_spend_limit_reached",
-            "linked_organization_spend_limit_reached",
-        ],
-    ),
-    (
-        Failure::Refused,
-        &[
-            "bio_policy",
-            "content_filter",
-            "content_policy_violation",
-            "invalid_prompt",
-            "misalignment_policy_violation",
-        ],
-    ),
-    (Failure::UnknownModel, &["model_not_found", "not_found_error"]),
-    (Failure::Unauthorized, &["API_KEY_INVALID", "authentication_error", "invalid_api_key", "permission_error"]),
-    (Failure::Busy, &["overloaded_error", "rate_limit_error", "rate_limit_exceeded", "server_is_overloaded"]),
-    (
-        Failure::Invalid,
-        &[
-            "data_residency_mismatch",
-            "empty_image_file",
-            "image_content_policy_violation",
-            "image_file_too_large",
-            "image_parse_error",
-            "image_too_large",
-            "image_too_small",
-            "invalid_base64_image",
-            "invalid_image",
-            "invalid_image_format",
-            "invalid_image_mode",
-            "invalid_image_url",
-            "unsupported_image_media_type",
-        ],
-    ),
+const CODES: &[(Failure, &str)] = &[
+    (Failure::Overflow, "context_length_exceeded exceed_context_size_error request_too_large"),
+    (Failure::QuotaEmpty, "insufficient_quota billing_error billing_hard_limit_reached contract_spend_limit_reached"),
+    (Failure::QuotaEmpty, "enforced_spend_limit_reached linked_organization_spend_limit_reached"),
+    (Failure::Refused, "bio_policy content_filter content_policy_violation invalid_prompt"),
+    (Failure::Refused, "misalignment_policy_violation"),
+    (Failure::UnknownModel, "model_not_found not_found_error"),
+    (Failure::Unauthorized, "API_KEY_INVALID authentication_error invalid_api_key permission_error"),
+    (Failure::Busy, "overloaded_error rate_limit_error rate_limit_exceeded server_is_overloaded"),
+    (Failure::Invalid, "data_residency_mismatch empty_image_file image_content_policy_violation image_file_too_large"),
+    (Failure::Invalid, "image_parse_error image_too_large image_too_small invalid_base64_image invalid_image"),
+    (Failure::Invalid, "invalid_image_format invalid_image_mode invalid_image_url unsupported_image_media_type"),
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -98,12 +66,9 @@ impl ModelError {
         let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
         let codes = [&error["details"]["error_code"], &error["details"][0]["reason"], &error["code"], &error["type"]]
             .map(Value::as_str);
-        let by_code = CODES.iter().find(|(_, known)| codes.iter().flatten().any(|code| known.contains(code)));
-        let by_status = || match status
-            .filter(|status| !status.is_success())
-            .map(|status| status.as_u16().into())
-            .or(error["code"].as_u64())
-        {
+        let by_code = CODES.iter().find(|(_, known)| known.split(' ').any(|code| codes.contains(&Some(code))));
+        let failed = status.filter(|status| !status.is_success()).map(|status| status.as_u16().into());
+        let by_status = || match failed.or(error["code"].as_u64()) {
             Some(402) => Failure::QuotaEmpty,
             // OpenRouter names what its moderation flagged.
             Some(403) if error["metadata"]["reasons"].is_array() => Failure::Refused,

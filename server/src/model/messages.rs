@@ -165,15 +165,11 @@ impl Reader for Stream {
             }
         }
         let tokens = |name| self.usage.get(name).map_or(0, count);
-        let (cached_tokens, cache_write_tokens) =
-            (tokens("cache_read_input_tokens"), tokens("cache_creation_input_tokens"));
-        let usage = Usage {
-            input_tokens: tokens("input_tokens") + cached_tokens + cache_write_tokens,
-            cached_tokens,
-            cache_write_tokens,
-            output_tokens: tokens("output_tokens"),
-            cost: None,
-        };
+        let cached_tokens = tokens("cache_read_input_tokens");
+        let cache_write_tokens = tokens("cache_creation_input_tokens");
+        let input_tokens = tokens("input_tokens") + cached_tokens + cache_write_tokens;
+        let output_tokens = tokens("output_tokens");
+        let usage = Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, cost: None };
         self.has_ended.then_some(Parts { calls, replay: replay.into(), stop: self.stop, usage })
     }
 }

@@ -78,7 +78,7 @@ pub async fn connect(
 }
 
 /// A short digest of where the table keeps its sandboxes. It is stored, so what goes into it must not change.
-pub fn place_mark(settings: &config::Pool) -> String {
+pub fn location_hash(settings: &config::Pool) -> String {
     let (backend, address) = match settings.backend {
         BackendKind::Embedded => ("embedded", None),
         BackendKind::Sprites => ("sprites", settings.url.as_ref().map(|url| url.0.to_string())),

@@ -13,10 +13,10 @@ use anyhow::{Context, ensure};
 use sandbox_client::Error;
 
 pub use self::backends::connect;
-use self::backends::place_mark;
+use self::backends::location_hash;
 pub use self::notices::explain;
 pub use self::pool::Pool;
-use self::pool::{place_mark_in, prefix};
+use self::pool::{location_hash_in, prefix};
 use self::renames::Tables;
 use self::system::EmbeddedHost;
 pub use self::system::{HostOptions, become_helper_if_asked, serve_host};
@@ -58,10 +58,10 @@ impl Pools {
     /// Fails if a session's sandbox was made by a table that is gone, or that now points where the sandbox is not.
     /// A task's is left out: it waits for its table to come back.
     pub async fn check_none_stranded(&self) -> anyhow::Result<()> {
-        let virtual_shell = place_mark(&config::Pool { backend: BackendKind::Virtual, ..config::Pool::default() });
+        let virtual_shell = location_hash(&config::Pool { backend: BackendKind::Virtual, ..config::Pool::default() });
         let persistent = self.store.task_sandboxes().await?;
         for row in self.store.sandboxes().await? {
-            let holds_work = row.state() != SandboxState::Starting && place_mark_in(&row.name) != virtual_shell;
+            let holds_work = row.state() != SandboxState::Starting && location_hash_in(&row.name) != virtual_shell;
             if !holds_work || persistent.contains(&row.name) {
                 continue;
             }
@@ -85,7 +85,7 @@ impl Pools {
     pub async fn record_names(&self) -> Result<(), StoreError> {
         self.tables.save(&self.store).await?;
         for pool in self.by_name.values() {
-            self.store.refile_sandboxes(&pool.prefix, &pool.name).await?;
+            self.store.rename_pool(&pool.prefix, &pool.name).await?;
         }
         Ok(())
     }

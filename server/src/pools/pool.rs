@@ -8,14 +8,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use sandbox_client::{Backend, Error, Listed, Sandbox, Spec};
 
-use super::backends::place_mark;
+use super::backends::location_hash;
 use crate::cluster::Cluster;
 use crate::store::StoreError;
 use crate::{config, id};
 
 const DESTROY_TIMEOUT: Duration = Duration::from_secs(20);
 /// Where it stands in a sandbox's name.
-const PLACE_MARK: Range<usize> = 16..22;
+const LOCATION_HASH: Range<usize> = 16..22;
 
 pub struct Pool {
     pub name: String,
@@ -24,7 +24,7 @@ pub struct Pool {
     /// Starts the name of every sandbox and layer of this install and pool. No other is ever touched.
     pub prefix: String,
     /// It is stored in sandboxes' names, so that a change of backend or address is not taken for their loss.
-    place_mark: String,
+    location_hash: String,
     cluster: Arc<Cluster>,
     /// Sandboxes that are building a layer, and so belong to no session.
     builders: Mutex<HashSet<String>>,
@@ -45,8 +45,8 @@ pub fn prefix(install: &str, pool: &str) -> String {
     format!("gb-{}-", &id::sha256(format!("{install}/{pool}"))[..12])
 }
 
-pub fn place_mark_in(sandbox: &str) -> &str {
-    sandbox.get(PLACE_MARK).unwrap_or_default()
+pub fn location_hash_in(sandbox: &str) -> &str {
+    sandbox.get(LOCATION_HASH).unwrap_or_default()
 }
 
 impl Pool {
@@ -59,7 +59,7 @@ impl Pool {
     ) -> Self {
         Self {
             name: name.to_owned(),
-            place_mark: place_mark(&config),
+            location_hash: location_hash(&config),
             config,
             backend,
             prefix,
@@ -84,12 +84,12 @@ impl Pool {
     }
 
     pub fn new_name(&self) -> String {
-        format!("{}{}-{}", self.prefix, self.place_mark, id::random())
+        format!("{}{}-{}", self.prefix, self.location_hash, id::random())
     }
 
     /// Whether the table had another backend or address when it made that sandbox.
     pub fn has_moved_since(&self, sandbox: &str) -> bool {
-        place_mark_in(sandbox) != self.place_mark
+        location_hash_in(sandbox) != self.location_hash
     }
 
     pub async fn holds(&self, sandbox: &str) -> Result<bool, Error> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::backends::place_mark;
+use super::backends::location_hash;
 use crate::config::Config;
 use crate::store::{Store, StoreError};
 
@@ -17,7 +17,8 @@ pub struct Tables(BTreeMap<String, Table>);
 #[derive(Serialize, Deserialize)]
 struct Table {
     first_name: String,
-    place_mark: String,
+    #[serde(rename = "place_mark")]
+    location_hash: String,
 }
 
 impl Tables {
@@ -25,10 +26,10 @@ impl Tables {
     pub async fn follow(config: &Config, store: &Store) -> Result<Self, StoreError> {
         let stored = store.setting(SETTING).await?.map(|text| serde_json::from_str(&text)).transpose()?;
         let Self(mut known) = stored.unwrap_or_default();
-        let marks: BTreeMap<_, _> = config.sandboxes.iter().map(|(name, pool)| (name, place_mark(pool))).collect();
+        let marks: BTreeMap<_, _> = config.sandboxes.iter().map(|(name, pool)| (name, location_hash(pool))).collect();
         let new: Vec<_> = marks.iter().filter(|(name, _)| !known.contains_key(**name)).collect();
         for &(&name, mark) in &new {
-            let gone = known.iter().filter(|(old, table)| !marks.contains_key(old) && table.place_mark == *mark);
+            let gone = known.iter().filter(|(old, table)| !marks.contains_key(old) && table.location_hash == *mark);
             let gone: Vec<_> = gone.map(|(old, _)| old.clone()).collect();
             let renamed = match &gone[..] {
                 [old] if new.iter().filter(|(_, other)| *other == mark).count() == 1 => known.remove(old),
@@ -38,13 +39,13 @@ impl Tables {
             while known.values().any(|table| table.first_name == first_name) {
                 first_name.push('+');
             }
-            known.insert(name.clone(), Table { first_name, place_mark: mark.clone() });
+            known.insert(name.clone(), Table { first_name, location_hash: mark.clone() });
         }
         // One that is gone may be put back for its sandboxes.
         let in_use = store.pools_in_use().await?;
         known.retain(|name, _| marks.contains_key(name) || in_use.contains(name));
         for (name, mark) in marks {
-            known.entry(name.clone()).and_modify(|table| table.place_mark = mark);
+            known.entry(name.clone()).and_modify(|table| table.location_hash = mark);
         }
         Ok(Self(known))
     }

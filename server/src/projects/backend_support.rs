@@ -1,7 +1,7 @@
 //! Refuses a project that asks for what its backend cannot do or enforce.
 
 use anyhow::{Context, bail};
-use sandbox_client::{Backend, Capabilities, Reach};
+use sandbox_client::{Backend, Capabilities, NetworkAccess};
 
 use crate::config::{Credential, Lifetime, Mode, Project, Wire};
 
@@ -27,7 +27,7 @@ pub async fn check_backend_support(name: &str, project: &Project, backend: &dyn 
 fn unsupported_credential(credential: &Credential, project: &Project, can: &Capabilities) -> Option<&'static str> {
     let is_sealed = credential.mode == Mode::Sealed;
     let rules = [
-        (can.reach == Reach::Nothing, "has no network on which to use a token. Remove the credential"),
+        (can.reach == NetworkAccess::Nothing, "has no network on which to use a token. Remove the credential"),
         (
             is_sealed && !can.gate,
             "has no gateway to keep a token sealed. Remove `mode`, or use Glovebox's own sandbox host",
@@ -54,22 +54,26 @@ fn unsupported_credential(credential: &Credential, project: &Project, can: &Capa
 
 /// The key, and what is wrong with it.
 fn unsupported_setting(project: &Project, can: &Capabilities) -> Option<(&'static str, String)> {
-    let listed = if can.reach == Reach::Listed { project.destinations() } else { project.network.clone() };
+    let listed = if can.reach == NetworkAccess::Listed { project.destinations() } else { project.network.clone() };
     let unenforced = listed.iter().find_map(|entry| match can.reach {
-        Reach::Listed if can.port_rules || !entry.needs_port_rules() => None,
-        Reach::Listed => Some(format!("filters by name alone. List {entry} as a host name without a port")),
-        Reach::Named => {
+        NetworkAccess::Listed if can.port_rules || !entry.needs_port_rules() => None,
+        NetworkAccess::Listed => Some(format!("filters by name alone. List {entry} as a host name without a port")),
+        NetworkAccess::Named => {
             Some("cannot filter by host. Remove the list, and open a whole network with `docker_network`".into())
         }
-        Reach::Anything => Some("cannot filter the machine's network. Remove the list".into()),
-        Reach::Nothing => Some("has no network. Remove the list".into()),
+        NetworkAccess::Anything => Some("cannot filter the machine's network. Remove the list".into()),
+        NetworkAccess::Nothing => Some("has no network. Remove the list".into()),
     });
     let no_gate = "has no gate. Remove it, or use Glovebox's own sandbox host";
     let rules = [
         ("writes", project.writes.is_some() && !can.gate, no_gate),
         ("reads", !project.reads.is_empty() && !can.gate, no_gate),
         ("pass_through", !project.pass_through.is_empty() && !can.gate, no_gate),
-        ("docker_network", project.docker_network.is_some() && can.reach != Reach::Named, "is not Docker. Remove it"),
+        (
+            "docker_network",
+            project.docker_network.is_some() && can.reach != NetworkAccess::Named,
+            "is not Docker. Remove it",
+        ),
         ("clis", !project.clis.is_empty() && !can.programs, "runs no programs. Remove them"),
         ("files", !project.files.is_empty() && !can.isolated, "would put them on the machine itself. Remove them"),
         (

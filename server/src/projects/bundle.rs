@@ -51,7 +51,7 @@ impl Listing {
             return Err(ProjectError::TooLarge(LARGEST_BUNDLE));
         }
         let mut tar = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(folder)?));
-        let mut alike = Alike::new();
+        let mut alike = LookalikeCounts::new();
         let mut pack = |items: &[Item]| {
             let mut hasher = Sha256::new();
             items.iter().try_for_each(|item| {
@@ -133,10 +133,15 @@ fn left_out_of(tree: &Tree, items: &[Item], private: &PrivateFiles) -> Vec<Strin
 }
 
 /// How many files have had each size and time.
-type Alike = HashMap<(u64, u64), u32>;
+type LookalikeCounts = HashMap<(u64, u64), u32>;
 
 impl Item {
-    fn append(&self, tar: &mut tar::Builder<impl Write>, hasher: &mut Sha256, alike: &mut Alike) -> io::Result<()> {
+    fn append(
+        &self,
+        tar: &mut tar::Builder<impl Write>,
+        hasher: &mut Sha256,
+        alike: &mut LookalikeCounts,
+    ) -> io::Result<()> {
         let target = self.target.strip_prefix("/").unwrap_or(&self.target);
         let mut header = tar::Header::new_gnu();
         header.set_metadata(&self.metadata);

@@ -1,6 +1,6 @@
 //! What a project's backend cannot do, in words for the user and for the model.
 
-use sandbox_client::Reach;
+use sandbox_client::NetworkAccess;
 
 use super::Project;
 
@@ -64,7 +64,7 @@ impl Project {
     /// What commands can reach that no list filters.
     pub fn open_network(&self) -> Option<String> {
         match self.capabilities().reach {
-            Reach::Anything => Some("all that this machine can reach".into()),
+            NetworkAccess::Anything => Some("all that this machine can reach".into()),
             _ => self.config.docker_network.as_ref().map(|name| format!("all that the network {name} reaches")),
         }
     }

@@ -18,10 +18,8 @@ pub struct Layers {
 
 impl Layers {
     pub fn best(&self) -> &str {
-        self.whole
-            .as_ref()
-            .filter(|(_, is_ready)| is_ready.load(Ordering::Relaxed))
-            .map_or(&self.files, |(name, _)| name)
+        let ready = self.whole.as_ref().filter(|(_, is_ready)| is_ready.load(Ordering::Relaxed));
+        ready.map_or(&self.files, |(name, _)| name)
     }
 
     pub fn includes(&self, layer: &str) -> bool {

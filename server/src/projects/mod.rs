@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use sandbox_client::{Capabilities, Reach, Spec};
+use sandbox_client::{Capabilities, NetworkAccess, Spec};
 use sandbox_protocol::{Destination, Network};
 use tokio::sync::watch;
 
@@ -124,7 +124,7 @@ impl Project {
 
     /// Empty unless the backend goes by a list.
     pub fn network(&self) -> Vec<Destination> {
-        if self.capabilities().reach == Reach::Listed { self.config.destinations() } else { Vec::new() }
+        if self.capabilities().reach == NetworkAccess::Listed { self.config.destinations() } else { Vec::new() }
     }
 
     pub fn spec(&self, name: &str, layer: Option<&str>) -> Spec {
@@ -149,7 +149,7 @@ impl Project {
         repositories: &mut Repositories,
         warnings: &mut Vec<String>,
         progress: Progress<'_>,
-    ) -> Result<Plan, ProjectError> {
+    ) -> Result<Plan> {
         tokio::fs::create_dir_all(&self.cache).await?;
         let mut plan = Plan::new(self.private_paths.clone());
         plan.add_generated(OUT_FOLDER, Generated::Folder);

@@ -155,11 +155,8 @@ impl Runbooks {
                 self.problems
                     .push(format!("Only {MOST_FILES} files of {} are searched for runbooks.", folder.display()));
             }
-            let skills: Vec<_> = found
-                .iter()
-                .filter(|entry| is_named(entry.path(), "SKILL.md"))
-                .filter_map(|entry| entry.path().parent())
-                .collect();
+            let skill_files = found.iter().filter(|entry| is_named(entry.path(), "SKILL.md"));
+            let skills: Vec<_> = skill_files.filter_map(|entry| entry.path().parent()).collect();
             let takes_plain_files = root.source.is_none() || folder.ends_with("runbooks");
             let shared = if takes_plain_files { root.shared_in(&folder) } else { HashSet::new() };
             let is_plain = |file: &Path| {

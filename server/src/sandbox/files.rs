@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sandbox_client::{ByteStream, FileInfo, Sandbox};
 
 use super::masking::{MaskedFile, mask};
-use super::time_limits::quickly;
+use super::time_limits::with_short_timeout;
 use super::{Result, SandboxError, SandboxView, SessionSandbox};
 
 impl SessionSandbox {
@@ -13,7 +13,7 @@ impl SessionSandbox {
     pub async fn sync_files(&self) -> Result<()> {
         // A sandbox that is being created holds the lock for long, and has no row here yet.
         self.row().await?.ok_or(SandboxError::NoSandbox)?;
-        let _changing = quickly(async { Ok::<_, SandboxError>(self.changing.lock().await) }).await?;
+        let _changing = with_short_timeout(async { Ok::<_, SandboxError>(self.changing.lock().await) }).await?;
         self.attach(self.row().await?.ok_or(SandboxError::NoSandbox)?).await?.close().await;
         Ok(())
     }
@@ -26,7 +26,7 @@ impl SandboxView {
     }
 
     pub async fn list(&self, path: &str) -> Result<Vec<FileInfo>> {
-        let listed = quickly(self.existing().await?.list(path)).await?;
+        let listed = with_short_timeout(self.existing().await?.list(path)).await?;
         let redactor = self.redactor().await?;
         Ok(listed.into_iter().map(|file| FileInfo { name: redactor.text(&file.name), ..file }).collect())
     }

@@ -82,7 +82,7 @@ impl<'a> SandboxHandle<'a> {
     /// The network list may have changed with a restart, and attachments since the last call.
     pub(super) async fn bring_up_to_date(&self) -> Result<()> {
         self.pool.apply_network(&self.session.project()?.spec(&self.row.name, None)).await?;
-        tokio::try_join!(self.place_attachments(i64::MAX), self.put_out_back())?;
+        tokio::try_join!(self.place_attachments(i64::MAX), self.restore_out_folder())?;
         self.session.log.sandbox_state(SandboxState::Running, None);
         Ok(())
     }
@@ -93,10 +93,8 @@ impl<'a> SandboxHandle<'a> {
         for attachment in new.into_iter().take_while(|attachment| attachment.version <= last_version) {
             let path = format!("{ATTACHMENTS_FOLDER}/{}", attachment.name);
             if let Some(cause) = self.place(&path, &attachment.blob_key, attachment.size).await? {
-                self.session
-                    .log
-                    .record(StoredEvent::new(EventKind::AttachmentFailed { name: attachment.name, cause }))
-                    .await?;
+                let failed = EventKind::AttachmentFailed { name: attachment.name, cause };
+                self.session.log.record(StoredEvent::new(failed)).await?;
             }
             deps.store.set_attachments_version(&self.row.name, attachment.version).await?;
         }

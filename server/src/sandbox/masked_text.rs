@@ -1,12 +1,12 @@
 //! The one path by which a stream from a sandbox is masked.
 
 use encoding_rs::{Decoder, UTF_8};
-use glovebox_redact::{Redacting, Redactor};
+use glovebox_redact::{RedactingStream, Redactor};
 
 /// Decodes and masks a stream. A character or a secret may be split across chunks.
 pub struct TextStream {
     decoder: Decoder,
-    redacting: Redacting,
+    redacting: RedactingStream,
 }
 
 impl TextStream {

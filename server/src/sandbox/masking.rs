@@ -20,14 +20,14 @@ const LARGEST_PACKED: u64 = 16 << 30;
 
 pub struct MaskedFile {
     pub content: ByteStream,
-    pub finding: Finding,
+    pub finding: SecretFound,
 }
 
 /// It is final once the content has been read.
 #[derive(Clone, Default)]
-pub struct Finding(Arc<AtomicBool>);
+pub struct SecretFound(Arc<AtomicBool>);
 
-impl Finding {
+impl SecretFound {
     pub fn held_a_secret(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
@@ -39,7 +39,7 @@ impl Finding {
 
 /// A plain file streams through. A packed one is searched whole first.
 pub async fn mask(mut content: ByteStream, redactor: Redactor, scratch: &Path) -> Result<MaskedFile> {
-    let (mut start, finding) = (BytesMut::new(), Finding::default());
+    let (mut start, finding) = (BytesMut::new(), SecretFound::default());
     if redactor.is_empty() {
         return Ok(MaskedFile { content, finding });
     }
@@ -63,7 +63,7 @@ pub async fn mask(mut content: ByteStream, redactor: Redactor, scratch: &Path) -
     Ok(MaskedFile { content: read_from_start(file)?, finding })
 }
 
-fn mask_plain(content: ByteStream, redactor: &Redactor, finding: Finding) -> ByteStream {
+fn mask_plain(content: ByteStream, redactor: &Redactor, finding: SecretFound) -> ByteStream {
     let start = Some((content, redactor.stream_of_same_length(), finding));
     let pieces = stream::try_unfold(start, |state| async {
         let Some((mut content, mut redacting, finding)) = state else { return Ok(None) };

@@ -38,7 +38,7 @@ use crate::cluster::SessionLease;
 use crate::event::{EventKind, EventSink, LogUnavailable, Removal, SandboxState, StoredEvent};
 use crate::gate::Approvals;
 use crate::projects::Project;
-use crate::store::{Admission, Applicant, SandboxRow, Store};
+use crate::store::{Admission, AdmissionRequest, SandboxRow, Store};
 
 const ATTACHMENTS_FOLDER: &str = "/workspace/attachments";
 const LONGEST_ENDING: Duration = Duration::from_secs(10);
@@ -62,7 +62,7 @@ pub struct SessionSandbox {
 }
 
 /// Returns whether it was admitted, unless a limit is the reason.
-fn is_admitted(admission: Admission) -> Result<bool, SandboxError> {
+fn is_admitted(admission: Admission) -> Result<bool> {
     match admission {
         Admission::UserAtLimit(limit) => Err(SandboxError::UserAtLimit(limit)),
         Admission::PoolAtLimit(limit) => Err(SandboxError::PoolAtLimit(limit)),
@@ -85,7 +85,7 @@ impl SessionSandbox {
     }
 
     /// The log is fenced, but the other tables are not. So this fails once another server may have taken the session over.
-    fn store(&self) -> Result<&Store, SandboxError> {
+    fn store(&self) -> Result<&Store> {
         if self.lease.holds() { Ok(&self.deps.store) } else { Err(LogUnavailable.into()) }
     }
 
@@ -94,7 +94,7 @@ impl SessionSandbox {
     }
 
     /// Creates the sandbox if there is none.
-    pub async fn open(&self, stop: &CancellationToken) -> Result<SandboxHandle<'_>, SandboxError> {
+    pub async fn open(&self, stop: &CancellationToken) -> Result<SandboxHandle<'_>> {
         let _changing = stop.run_until_cancelled(self.changing.lock()).await.ok_or(SandboxError::Stopped)?;
         for _ in 0..OPEN_ATTEMPTS {
             self.wait_for_task(stop).await?;
@@ -106,8 +106,12 @@ impl SessionSandbox {
                 },
             };
             if let Some(pool) = self.deps.pools.pool_of(&row).filter(|_| row.state() == SandboxState::Cold) {
-                let sandbox =
-                    Applicant { name: &row.name, session_id: &self.session_id, pool: &row.pool, limits: &pool.config };
+                let sandbox = AdmissionRequest {
+                    name: &row.name,
+                    session_id: &self.session_id,
+                    pool: &row.pool,
+                    limits: &pool.config,
+                };
                 is_admitted(self.store()?.wake_sandbox(sandbox).await?)?;
             }
             match stop.run_until_cancelled(self.attach(row)).await.ok_or(SandboxError::Stopped)? {
@@ -119,7 +123,7 @@ impl SessionSandbox {
     }
 
     /// It may still exist, on a backend that its project has left.
-    async fn give_up(&self, stop: &CancellationToken) -> Result<(), SandboxError> {
+    async fn give_up(&self, stop: &CancellationToken) -> Result<()> {
         if self.task.is_none() {
             stop.run_until_cancelled(self.keep_changes(Some(ChangesChoice::Keep)))
                 .await
@@ -129,11 +133,11 @@ impl SessionSandbox {
     }
 
     /// The sandbox as it is, for work on its checkpoints.
-    pub async fn open_existing(&self) -> Result<Option<SandboxHandle<'_>>, SandboxError> {
+    pub async fn open_existing(&self) -> Result<Option<SandboxHandle<'_>>> {
         self.row().await?.map(|row| SandboxHandle::new(self, row)).transpose()
     }
 
-    async fn attach(&self, row: SandboxRow) -> Result<SandboxHandle<'_>, SandboxError> {
+    async fn attach(&self, row: SandboxRow) -> Result<SandboxHandle<'_>> {
         let open = SandboxHandle::new(self, row)?;
         // A new address may well lead to the same place.
         if self.may_be_left_behind(&open.row) && !open.pool.holds(&open.row.name).await? {
@@ -144,13 +148,14 @@ impl SessionSandbox {
     }
 
     /// `None` if another session has just begun to create the sandbox of this one's task.
-    async fn create(&self, stop: &CancellationToken) -> Result<Option<SandboxRow>, SandboxError> {
+    async fn create(&self, stop: &CancellationToken) -> Result<Option<SandboxRow>> {
         let project = self.project()?;
         let pool = &project.pool;
         // Clears a start that was cut short.
         with_grace_after_stop(stop, self.remove_locked(Removal::Lost)).await?;
         let name = pool.new_name();
-        let sandbox = Applicant { name: &name, session_id: &self.session_id, pool: &pool.name, limits: &pool.config };
+        let sandbox =
+            AdmissionRequest { name: &name, session_id: &self.session_id, pool: &pool.name, limits: &pool.config };
         if !is_admitted(self.store()?.admit_sandbox(sandbox).await?)? {
             return Ok(None);
         }
@@ -162,15 +167,15 @@ impl SessionSandbox {
         Ok(Some(self.row().await?.ok_or(sandbox_client::Error::Gone)?))
     }
 
-    async fn provision(&self, project: &Arc<Project>, name: String) -> Result<EventKind, SandboxError> {
+    async fn provision(&self, project: &Arc<Project>, name: String) -> Result<EventKind> {
         let progress = |text: &str| self.log.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
-        let attempt = async || -> Result<_, SandboxError> {
+        let attempt = async || -> Result<_> {
             let version = project.latest_version(&progress).await?;
             Ok((project.pool.create(&project.spec(&name, version.layer())).await?, version))
         };
         let (sandbox, version) = match attempt().await {
             // The host has lost the layer, or a server that had moved on has removed it.
-            Err(SandboxError::Backend(sandbox_client::Error::NoSuchLayer)) => {
+            Err(SandboxError::Backend(sandbox_client::Error::Invalid(_))) => {
                 project.forget_version();
                 attempt().await?
             }
@@ -206,18 +211,18 @@ impl SessionSandbox {
     }
 
     /// Destroys the sandbox, if there is one, and tells the user and the model. A task's is only let go, unless it is lost.
-    pub async fn remove(&self, cause: Removal) -> Result<(), SandboxError> {
+    pub async fn remove(&self, cause: Removal) -> Result<()> {
         let _changing = self.changing.lock().await;
         self.remove_locked(cause).await
     }
 
     /// Stores what must outlive the sandbox. If it fails, the sandbox has the only copy, and must stay.
-    pub async fn prepare_removal(&self, choice: Option<ChangesChoice>) -> Result<(), SandboxError> {
+    pub async fn prepare_removal(&self, choice: Option<ChangesChoice>) -> Result<()> {
         if choice != Some(ChangesChoice::Discard) && self.task.is_none() {
             return self.keep_changes(choice).await.map(drop);
         }
         if let Some(sandbox) = self.open_for_keeping().await? {
-            match sandbox.if_it_answers(sandbox.save_out(|_| true)).await {
+            match sandbox.unless_frozen(sandbox.save_out(|_| true)).await {
                 Err(error @ (SandboxError::Blob(_) | SandboxError::Store(_))) => return Err(error),
                 Err(error) => {
                     tracing::warn!(session_id = %self.session_id, "/workspace/out stays as last stored: {error}")
@@ -228,11 +233,11 @@ impl SessionSandbox {
         Ok(self.store()?.replace_kept_changes(&self.session_id, None).await?)
     }
 
-    async fn remove_locked(&self, cause: Removal) -> Result<(), SandboxError> {
+    async fn remove_locked(&self, cause: Removal) -> Result<()> {
         let Some(row) = self.store()?.sandbox_of(&self.session_id).await? else { return Ok(()) };
         let is_lost = cause == Removal::Lost && !self.may_be_left_behind(&row);
         if self.task.is_some() && !is_lost && row.state() != SandboxState::Starting {
-            self.store()?.park_sandbox(&row).await?;
+            self.store()?.detach_from_session(&row).await?;
             self.log.sandbox_state(SandboxState::None, None);
             return Ok(());
         }

@@ -11,7 +11,7 @@ use super::{SandboxError, SandboxHandle};
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Its letters and digits, without accents or case.
-fn looks(name: &str) -> String {
+fn normalized(name: &str) -> String {
     name.nfkd().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
@@ -43,9 +43,11 @@ impl SandboxHandle<'_> {
             let Component::Normal(name) = part else { continue };
             if matches!(self.sandbox().ok()?.list(found.to_str()?).await, Err(Error::NoSuchFile { .. })) {
                 found.pop();
-                let wanted = looks(name.to_str()?);
+                let wanted = normalized(name.to_str()?);
                 let siblings = self.sandbox().ok()?.list(found.to_str()?).await.ok()?;
-                found.push(siblings.into_iter().find(|file| !wanted.is_empty() && looks(&file.name) == wanted)?.name);
+                found.push(
+                    siblings.into_iter().find(|file| !wanted.is_empty() && normalized(&file.name) == wanted)?.name,
+                );
             }
         }
         Some(found)

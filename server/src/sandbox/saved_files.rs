@@ -151,10 +151,8 @@ impl SandboxHandle<'_> {
             saved_at: clock::now(),
         };
         deps.store.add_saved_file(session_id, &saved).await?;
-        self.session
-            .log
-            .record(StoredEvent::new(EventKind::FileSaved { file_id: blob.id, path, size: blob.size, image }))
-            .await?;
+        let announcement = EventKind::FileSaved { file_id: blob.id, path, size: blob.size, image };
+        self.session.log.record(StoredEvent::new(announcement)).await?;
         Ok(None)
     }
 
@@ -174,7 +172,7 @@ impl SandboxHandle<'_> {
     }
 
     /// Fills the folder of a sandbox that is new, or that a crash has set back.
-    pub(super) async fn put_out_back(&self) -> Result<()> {
+    pub(super) async fn restore_out_folder(&self) -> Result<()> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         for file in deps.store.files_to_put_back(session_id).await? {
             let key = Blobs::key(session_id, &file.id);

@@ -7,7 +7,7 @@ use sandbox_protocol::Changes;
 use tokio_util::sync::CancellationToken;
 
 use super::saved_files::may_touch_out;
-use super::time_limits::{quickly, with_grace_after_stop};
+use super::time_limits::{with_grace_after_stop, with_short_timeout};
 use super::{Result, SandboxError, SandboxHandle, SandboxView};
 use crate::event::Outcome;
 use crate::id::CallId;
@@ -163,7 +163,7 @@ impl SandboxView {
             Err(SandboxError::TaskLeftBehind(_)) => return Ok(Vec::new()),
             pool => pool?.backend.open(&row.name),
         };
-        let (steps, kept) = tokio::join!(self.deps.store.steps(&row.name), quickly(sandbox.checkpoints()));
+        let (steps, kept) = tokio::join!(self.deps.store.steps(&row.name), with_short_timeout(sandbox.checkpoints()));
         let (mut steps, kept): (_, HashSet<_>) = (steps?, kept?.into_iter().collect());
         steps.retain(|step| kept.contains(&step.checkpoint));
         Ok(steps)

@@ -25,7 +25,7 @@ pub async fn with_grace_after_stop<T>(stop: &CancellationToken, work: impl Futur
 }
 
 /// For a call that a sound sandbox answers at once.
-pub async fn quickly<T, E: Into<SandboxError>>(call: impl Future<Output = Result<T, E>>) -> Result<T> {
+pub async fn with_short_timeout<T, E: Into<SandboxError>>(call: impl Future<Output = Result<T, E>>) -> Result<T> {
     let outcome = tokio::time::timeout(QUICK_CALL_TIMEOUT, call).await;
     outcome.map_err(|_| SandboxError::TimedOut(QUICK_CALL_TIMEOUT))?.map_err(Into::into)
 }

@@ -44,11 +44,8 @@ impl SandboxView {
     }
 
     pub fn project(&self) -> Result<&Arc<Project>> {
-        self.deps
-            .projects
-            .by_name
-            .get(&self.project_name)
-            .ok_or_else(|| SandboxError::NoProject(self.project_name.clone()))
+        let project = self.deps.projects.by_name.get(&self.project_name);
+        project.ok_or_else(|| SandboxError::NoProject(self.project_name.clone()))
     }
 
     /// This session's project, and those that no `groups` limit. Text from any other must not reach its watchers.
@@ -64,11 +61,8 @@ impl SandboxView {
     }
 
     pub(super) async fn file_redactor(&self) -> Result<Redactor> {
-        Ok(self
-            .deps
-            .credentials
-            .file_redactor(&self.owner, self.deps.projects.credentials_of(&self.project_name))
-            .await?)
+        let credentials = self.deps.projects.credentials_of(&self.project_name);
+        Ok(self.deps.credentials.file_redactor(&self.owner, credentials).await?)
     }
 
     /// Each of the project's credentials, and whether the owner has it.

@@ -93,7 +93,7 @@ impl ActiveSession {
         Ok(())
     }
 
-    /// Cancelled when the owner's access ends, or this server's hold on the session. Turns and jobs hang from it.
+    /// Cancelled when the owner's access ends, or this server's hold on the session. Turns and jobs end with it.
     pub fn access_ended(&self, owner: &Requester) -> CancellationToken {
         let mut latest = self.access_ended.lock();
         if let Some((_, token)) = latest.as_ref().filter(|(epoch, _)| *epoch == owner.epoch) {
@@ -203,7 +203,7 @@ impl ActiveSession {
                 tracing::warn!(turn_id = %turn.id, "a turn was cut short");
                 let mut inbox = self.inbox.lock().await;
                 inbox.retain(|pending| pending.turn.id != turn.id);
-                // If the database is down, the sweeper or the next start does this.
+                // If the database is down, housekeeping or the next start does this.
                 self.close_turns_except(&inbox, Ending::error("the server failed; see its log")).await.ok();
             }
         }

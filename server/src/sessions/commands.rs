@@ -75,7 +75,7 @@ pub enum Reply {
 
 impl Reply {
     pub fn into_event(self) -> Result<Event> {
-        if let Self::Event(event) = self { Ok(*event) } else { Err(SessionError::Unheld) }
+        if let Self::Event(event) = self { Ok(*event) } else { Err(SessionError::NoLease) }
     }
 }
 
@@ -111,7 +111,7 @@ impl ActiveSession {
             }
             SessionCommand::Decide { approval_id, allow } => {
                 let was_open = self.sandbox.approvals.decide(&approval_id, allow, actor.clone()).await;
-                was_open.then_some(()).ok_or(SessionError::NotAwaited)?
+                was_open.then_some(()).ok_or(SessionError::NoSuchApproval)?
             }
             SessionCommand::SyncFiles => self.sandbox.sync_files().await?,
             SessionCommand::Unshare { share_id } => self.unshare(actor, &share_id).await?,

@@ -7,7 +7,7 @@ use super::commands::{Reply, SessionCommand};
 use super::routing::Holder;
 use super::unfinished::{Cause, Unfinished};
 use super::{Result, Router, SessionDeps, SessionError};
-use crate::auth::Visible;
+use crate::auth::ReadableSession;
 use crate::event::{EventKind, Outcome, Reason, StoredEvent};
 use crate::id::SessionId;
 use crate::sandbox::{ChangesChoice, SandboxError};
@@ -23,7 +23,7 @@ const COPIED: Cause = Cause {
 pub async fn fill_or_remove(
     router: &Arc<Router>,
     copy_id: &SessionId,
-    original: &Visible,
+    original: &ReadableSession,
     changes: Option<ChangesChoice>,
 ) -> Result<()> {
     let filled = fill(router, copy_id, original, changes).await;
@@ -38,10 +38,10 @@ pub async fn fill_or_remove(
 async fn fill(
     router: &Arc<Router>,
     copy_id: &SessionId,
-    original: &Visible,
+    original: &ReadableSession,
     changes: Option<ChangesChoice>,
 ) -> Result<()> {
-    let Holder::Here(active) = router.hold(copy_id).await? else { return Err(SessionError::Unheld) };
+    let Holder::Here(active) = router.hold(copy_id).await? else { return Err(SessionError::NoLease) };
     let (from, _alone) = (original.session(), active.performing.lock().await);
     let kept_changes = copy_all_files(router, original, copy_id, changes).await?;
     copy_events(&router.deps, from, copy_id, active.log.lease.fence).await?;
@@ -58,7 +58,7 @@ async fn fill(
 /// The original is not held up meanwhile, so a file may be replaced under way. Returns how many changes came along.
 async fn copy_all_files(
     router: &Arc<Router>,
-    original: &Visible,
+    original: &ReadableSession,
     to: &SessionId,
     changes: Option<ChangesChoice>,
 ) -> Result<Option<i64>> {
@@ -114,7 +114,7 @@ async fn copy_events(
 ) -> Result<()> {
     let (mut open, mut turns, mut jobs) = (Unfinished::default(), BTreeSet::new(), BTreeSet::new());
     for after in (0..original.last_seq).step_by(BATCH as usize) {
-        let mut entries = store.entries_between(&original.id, after, original.last_seq.min(after + BATCH)).await?;
+        let mut entries = store.stored_between(&original.id, after, original.last_seq.min(after + BATCH)).await?;
         for entry in &mut entries {
             entry.event = catalog.for_others(entry.event.clone());
             entry.model_state = std::mem::take(&mut entry.model_state).for_others();

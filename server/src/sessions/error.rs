@@ -29,7 +29,7 @@ pub enum SessionError {
     #[error("that step cannot be undone: it has no checkpoint, the checkpoint expired, or its sandbox is gone")]
     NotUndoable,
     #[error("no request is waiting for that approval; it was decided already, or has lapsed")]
-    NotAwaited,
+    NoSuchApproval,
     #[error("no such job is running")]
     NoSuchJob,
     #[error("the turn is slow to stop; try again in a moment")]
@@ -43,7 +43,7 @@ pub enum SessionError {
     #[error("the server is restarting; try again in a moment")]
     Draining,
     #[error("no server could take up the session; try again in a moment")]
-    Unheld,
+    NoLease,
     /// It happened on the server that holds the session.
     #[error("{1}")]
     Elsewhere(Kind, String),
@@ -80,7 +80,7 @@ impl SessionError {
             | Blob(BlobError::Missing)
             | Sandbox(SandboxError::Backend(BackendError::NoSuchFile { .. })) => Kind::NotFound,
             NotInGroup(_) => Kind::Forbidden,
-            Archived | Working | Changing | NotAwaited | NoSuchJob | NotUndoable => Kind::Conflict,
+            Archived | Working | Changing | NoSuchApproval | NoSuchJob | NotUndoable => Kind::Conflict,
             Sandbox(
                 SandboxError::TaskBusy
                 | SandboxError::ChangesLarge { .. }
@@ -93,7 +93,7 @@ impl SessionError {
                 | SandboxError::Backend(BackendError::Gone),
             ) => Kind::Conflict,
             InboxFull => Kind::TooMany,
-            SlowToStop | Draining | Unheld | Sandbox(SandboxError::Log(_)) => Kind::TryAgain,
+            SlowToStop | Draining | NoLease | Sandbox(SandboxError::Log(_)) => Kind::TryAgain,
             Store(error) if error.is_outage() => Kind::TryAgain,
             Sandbox(SandboxError::Backend(_) | SandboxError::TimedOut(_) | SandboxError::ChangesNotKept(_)) => {
                 Kind::Backend

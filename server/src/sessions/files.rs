@@ -9,7 +9,7 @@ use tracing::Instrument;
 use super::active::ActiveSession;
 use super::commands::{NewAttachment, Reply, SessionCommand};
 use super::{Kind, Result, Router, SessionDeps, SessionError};
-use crate::auth::{Owned, OwnedToEnd, Visible};
+use crate::auth::{OwnSession, ReadableSession, WritableSession};
 use crate::event::{Event, EventKind};
 use crate::principal::Actor;
 use crate::sandbox::{MaskedFile, SandboxError, SandboxView};
@@ -62,7 +62,7 @@ pub struct Files {
 impl Files {
     pub async fn attach(
         &self,
-        owned: &Owned,
+        owned: &WritableSession,
         AttachmentName(name): AttachmentName,
         size: Option<u64>,
         content: ByteStream,
@@ -99,23 +99,23 @@ impl Files {
         tokio::spawn(task.in_current_span()).await?
     }
 
-    pub async fn attachments(&self, visible: &Visible) -> Result<Vec<Attachment>> {
+    pub async fn attachments(&self, visible: &ReadableSession) -> Result<Vec<Attachment>> {
         Ok(self.deps.store.attachments(&visible.session().id, 0).await?)
     }
 
-    pub async fn attachment(&self, visible: &Visible, name: &str) -> Result<(Attachment, ByteStream)> {
+    pub async fn attachment(&self, visible: &ReadableSession, name: &str) -> Result<(Attachment, ByteStream)> {
         let found = self.attachments(visible).await?.into_iter().find(|file| file.name == name);
         let file = found.ok_or(SessionError::NoSuch("attachment"))?;
         let content = self.deps.blobs.get(&file.blob_key).await?;
         Ok((file, content))
     }
 
-    pub async fn saved_files(&self, visible: &Visible) -> Result<Vec<SavedFile>> {
+    pub async fn saved_files(&self, visible: &ReadableSession) -> Result<Vec<SavedFile>> {
         Ok(self.deps.store.saved_files(&visible.session().id).await?)
     }
 
     /// It is stored with the keys that its owner may have made, which are masked for a watcher.
-    pub async fn saved_file(&self, visible: &Visible, id: &str) -> Result<(SavedFile, ByteStream)> {
+    pub async fn saved_file(&self, visible: &ReadableSession, id: &str) -> Result<(SavedFile, ByteStream)> {
         let found = self.saved_files(visible).await?.into_iter().find(|file| file.id == id);
         let file = found.ok_or(SessionError::NoSuch("file"))?;
         let content = self.deps.blobs.get(&Blobs::key(&visible.session().id, &file.id)).await?;
@@ -125,27 +125,27 @@ impl Files {
         }
     }
 
-    pub async fn kept_changes(&self, own: &OwnedToEnd) -> Result<Vec<KeptChanges>> {
+    pub async fn kept_changes(&self, own: &OwnSession) -> Result<Vec<KeptChanges>> {
         Ok(self.deps.store.all_kept_changes(&own.session().id).await?)
     }
 
-    pub async fn read_kept_changes(&self, own: &OwnedToEnd, id: &str) -> Result<(KeptChanges, ByteStream)> {
+    pub async fn read_kept_changes(&self, own: &OwnSession, id: &str) -> Result<(KeptChanges, ByteStream)> {
         let found = self.kept_changes(own).await?.into_iter().find(|kept| kept.id == id);
         let kept = found.ok_or(SessionError::NoSuch("set of changes"))?;
         let content = self.deps.blobs.get(&Blobs::key(&own.session().id, &kept.id)).await?;
         Ok((kept, content))
     }
 
-    async fn with_files_synced(&self, owned: &Owned) -> Result<SandboxView> {
+    async fn with_files_synced(&self, owned: &WritableSession) -> Result<SandboxView> {
         self.router.perform(owned, SessionCommand::SyncFiles).await?;
         Ok(self.deps.view(owned.session()))
     }
 
-    pub async fn list_in_sandbox(&self, owned: &Owned, path: &str) -> Result<Vec<FileInfo>> {
+    pub async fn list_in_sandbox(&self, owned: &WritableSession, path: &str) -> Result<Vec<FileInfo>> {
         Ok(self.with_files_synced(owned).await?.list(path).await?)
     }
 
-    pub async fn read_in_sandbox(&self, owned: &Owned, path: &str) -> Result<ByteStream> {
+    pub async fn read_in_sandbox(&self, owned: &WritableSession, path: &str) -> Result<ByteStream> {
         Ok(self.with_files_synced(owned).await?.download(path).await?)
     }
 }

@@ -8,7 +8,7 @@ use moka::sync::Cache;
 use super::active::ActiveSession;
 use crate::event::{EventKind, StoredEvent};
 use crate::id::SessionId;
-use crate::store::{Store, StoreError};
+use crate::store::{Result, Store};
 
 const KEPT_FOR: Duration = Duration::from_secs(60);
 const MOST_BYTES: u64 = 16 << 20;
@@ -24,19 +24,16 @@ pub struct LoadedEvents {
 
 impl LoadedEvents {
     /// Reads only what is new. It leaves out what the latest summary has made needless.
-    pub async fn after(
-        &mut self,
-        seq: i64,
-        store: &Store,
-        id: &SessionId,
-    ) -> Result<Vec<Arc<StoredEvent>>, StoreError> {
+    pub async fn after(&mut self, seq: i64, store: &Store, id: &SessionId) -> Result<Vec<Arc<StoredEvent>>> {
         let last = match self.events.last() {
             Some((last, _)) => last.seq(),
             None => store.summed_up_to(id).await?,
         };
         let new = store.entries(id, last).await?;
         let is_summary = |entry: &&StoredEvent| {
-            entry.event.parent_call_id.is_none() && matches!(entry.event.kind, EventKind::Compacted { .. })
+            // A copy of a session has its summaries emptied.
+            entry.event.parent_call_id.is_none()
+                && matches!(&entry.event.kind, EventKind::Compacted { summary, .. } if !summary.is_empty())
         };
         let needed_after = new.iter().rfind(is_summary).and_then(|summary| summary.model_state.needed_after);
         for entry in new {
@@ -78,5 +75,28 @@ impl LoadedSessions {
 
     pub(super) fn drop_expired(&self) {
         self.0.run_pending_tasks();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::tests::store_with_a_session;
+
+    #[tokio::test]
+    async fn events_are_dropped_only_when_a_summary_stands_for_them() {
+        for (summary, kept) in [("So far", vec![2]), ("", vec![1, 2])] {
+            let (store, id, _folder) = store_with_a_session().await;
+            let mut loaded = LoadedEvents::default();
+            let mut compacted = StoredEvent::new(EventKind::Compacted { summary: summary.into(), through_seq: 1 });
+            compacted.model_state.needed_after = Some(1);
+            store.append(&id, 0, &StoredEvent::new(EventKind::Revived), None, None).await.unwrap();
+            loaded.after(0, &store, &id).await.unwrap();
+            store.append(&id, 0, &compacted, None, None).await.unwrap();
+            for mut loaded in [loaded, LoadedEvents::default()] {
+                let events = loaded.after(0, &store, &id).await.unwrap();
+                assert_eq!(Vec::from_iter(events.iter().map(|event| event.seq())), kept, "{summary:?}");
+            }
+        }
     }
 }

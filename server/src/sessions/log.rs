@@ -46,11 +46,14 @@ impl EventLog {
 
     pub async fn append(&self, mut entry: StoredEvent, idempotency_key: Option<&str>) -> Result<Event, StoreError> {
         let _writing = self.subscribers.writing.lock().await;
-        if !self.lease.holds() {
-            return Err(StoreError::Fenced);
-        }
         let spent = self.unstored_spending.lock().take();
-        let stored = self.deps.store.append(&self.session_id, self.lease.fence, &entry, idempotency_key, spent).await;
+        let stored = match self.lease.holds() {
+            true => self.deps.store.append(&self.session_id, self.lease.fence, &entry, idempotency_key, spent).await,
+            false => Err(StoreError::Fenced),
+        };
+        if let (Err(_), Some(spent)) = (&stored, spent) {
+            self.deps.store.add_spending(&self.session_id, spent).await.ok();
+        }
         if matches!(stored, Err(StoreError::Fenced)) {
             self.lease.lose();
         }

@@ -35,7 +35,7 @@ use self::reading::Reader;
 pub use self::reading::Watch;
 use self::routing::Router;
 pub use self::tasks::Task;
-use crate::auth::{Audience, Owned, OwnedToEnd, User, Visible};
+use crate::auth::{Audience, OwnSession, ReadableSession, User, WritableSession};
 use crate::config::{self, is_file_name};
 use crate::credentials::CredentialStatus;
 use crate::event::{Event, Share, direct_command};
@@ -91,7 +91,12 @@ impl Sessions {
     }
 
     /// The model holds from the next turn on. An empty title is replaced by the next message's start.
-    pub async fn change(&self, owned: &Owned, title: Option<&str>, model: Option<&str>) -> Result<SessionRow> {
+    pub async fn change(
+        &self,
+        owned: &WritableSession,
+        title: Option<&str>,
+        model: Option<&str>,
+    ) -> Result<SessionRow> {
         let (store, id, title) = (&self.deps.store, &owned.session().id, title.map(check_title).transpose()?);
         if let Some(model) = model {
             self.check_model(model)?;
@@ -129,45 +134,41 @@ impl Sessions {
             "" => String::new(),
             title => self.deps.redactor(&user.principal(), &project.name).await?.text(title),
         };
-        let id = self
-            .deps
-            .store
-            .create_session(&user.principal(), &project.name, &title, model, task, copying_server)
-            .await?;
+        let owner = user.principal();
+        let id = self.deps.store.create_session(&owner, &project.name, &title, model, task, copying_server).await?;
         self.deps.session(&id).await
     }
 
-    pub async fn allow(&self, owned: &Owned, approval_id: &ApprovalId) -> Result<()> {
-        self.router
-            .perform(owned, SessionCommand::Decide { approval_id: approval_id.to_owned(), allow: true })
-            .await
-            .map(drop)
+    pub async fn allow(&self, owned: &WritableSession, approval_id: &ApprovalId) -> Result<()> {
+        let command = SessionCommand::Decide { approval_id: approval_id.to_owned(), allow: true };
+        self.router.perform(owned, command).await.map(drop)
     }
 
-    pub async fn deny(&self, own: &OwnedToEnd, approval_id: &ApprovalId) -> Result<()> {
-        self.router
-            .perform(own, SessionCommand::Decide { approval_id: approval_id.to_owned(), allow: false })
-            .await
-            .map(drop)
+    pub async fn deny(&self, own: &OwnSession, approval_id: &ApprovalId) -> Result<()> {
+        let command = SessionCommand::Decide { approval_id: approval_id.to_owned(), allow: false };
+        self.router.perform(own, command).await.map(drop)
     }
 
     pub fn project(&self, name: &str) -> Option<&Project> {
         self.deps.sandboxes.projects.by_name.get(name).map(Arc::as_ref)
     }
 
-    /// The project's credentials with the owner's standing, and its network list.
-    pub async fn access(&self, owned: &Owned) -> Result<(Vec<(config::Credential, CredentialStatus)>, Vec<String>)> {
+    /// The project's credentials with whether the owner has each, and its network list.
+    pub async fn access(
+        &self,
+        owned: &WritableSession,
+    ) -> Result<(Vec<(config::Credential, CredentialStatus)>, Vec<String>)> {
         let view = self.deps.view(owned.session());
         let network = view.project()?.network().iter().map(ToString::to_string).collect();
         Ok((view.credentials().await?, network))
     }
 
-    pub async fn allowed_connections(&self, owned: &Owned) -> Result<Vec<String>> {
+    pub async fn allowed_connections(&self, owned: &WritableSession) -> Result<Vec<String>> {
         Ok(self.deps.store.allowed_connections(&owned.session().id).await?)
     }
 
     /// Returns the stored message. With a key that was used before, that is the earlier one.
-    pub async fn send(&self, owned: &Owned, text: String, key: Option<String>) -> Result<Event> {
+    pub async fn send(&self, owned: &WritableSession, text: String, key: Option<String>) -> Result<Event> {
         if direct_command(&text).unwrap_or(&text).trim().is_empty() {
             return Err(SessionError::Invalid("`text` is empty; write a message, or `!` and a command".into()));
         }
@@ -178,28 +179,28 @@ impl Sessions {
         self.router.perform(owned, SessionCommand::Send { text, key }).await?.into_event()
     }
 
-    async fn perform_and_reread(&self, own: &OwnedToEnd, command: SessionCommand) -> Result<SessionRow> {
+    async fn perform_and_reread(&self, own: &OwnSession, command: SessionCommand) -> Result<SessionRow> {
         self.router.perform(own, command).await?;
         self.deps.session(&own.session().id).await
     }
 
-    pub async fn stop(&self, own: &OwnedToEnd, turn_id: Option<TurnId>) -> Result<SessionRow> {
+    pub async fn stop(&self, own: &OwnSession, turn_id: Option<TurnId>) -> Result<SessionRow> {
         self.perform_and_reread(own, SessionCommand::Stop { turn_id }).await
     }
 
-    pub async fn stop_job(&self, own: &OwnedToEnd, job_id: &JobId) -> Result<()> {
+    pub async fn stop_job(&self, own: &OwnSession, job_id: &JobId) -> Result<()> {
         self.router.perform(own, SessionCommand::StopJob { job_id: job_id.to_owned() }).await.map(drop)
     }
 
-    pub async fn archive(&self, own: &OwnedToEnd, changes: Option<ChangesChoice>) -> Result<SessionRow> {
+    pub async fn archive(&self, own: &OwnSession, changes: Option<ChangesChoice>) -> Result<SessionRow> {
         self.perform_and_reread(own, SessionCommand::Archive { changes }).await
     }
 
-    pub async fn revive(&self, owned: &Owned) -> Result<SessionRow> {
+    pub async fn revive(&self, owned: &WritableSession) -> Result<SessionRow> {
         self.perform_and_reread(owned, SessionCommand::Revive).await
     }
 
-    pub async fn delete(&self, own: &OwnedToEnd) -> Result<()> {
+    pub async fn delete(&self, own: &OwnSession) -> Result<()> {
         self.router.perform(own, SessionCommand::Delete).await.map(drop)
     }
 
@@ -230,12 +231,12 @@ impl Sessions {
         Ok(self.deps.store.audit(&user.actor(), None, AuditEntry::TaskDestroyed { project, task: name }).await?)
     }
 
-    pub async fn shares(&self, own: &OwnedToEnd) -> Result<Vec<Share>> {
+    pub async fn shares(&self, own: &OwnSession) -> Result<Vec<Share>> {
         Ok(self.deps.store.shares(&own.session().id).await?)
     }
 
     /// Sharing again with the same audience changes nothing.
-    pub async fn share(&self, owned: &Owned, audience: &Audience) -> Result<Share> {
+    pub async fn share(&self, owned: &WritableSession, audience: &Audience) -> Result<Share> {
         let share = Share {
             share_id: ShareId::random(),
             audience: audience.key().to_owned(),
@@ -243,27 +244,31 @@ impl Sessions {
         };
         match self.router.perform(owned, SessionCommand::Share(share)).await? {
             Reply::Share(share) => Ok(share),
-            _ => Err(SessionError::Unheld),
+            _ => Err(SessionError::NoLease),
         }
     }
 
-    pub async fn unshare(&self, own: &OwnedToEnd, share_id: ShareId) -> Result<()> {
+    pub async fn unshare(&self, own: &OwnSession, share_id: ShareId) -> Result<()> {
         self.router.perform(own, SessionCommand::Unshare { share_id }).await.map(drop)
     }
 
     /// The ids of the calls and undos that can be undone now.
-    pub async fn undoable(&self, owned: &Owned) -> Result<Vec<CallId>> {
+    pub async fn undoable(&self, owned: &WritableSession) -> Result<Vec<CallId>> {
         match self.deps.view(owned.session()).steps().await {
             Err(error) if error.is_sandbox_gone() => Ok(Vec::new()),
             steps => Ok(steps?.into_iter().map(|step| step.call_id).collect()),
         }
     }
 
-    pub async fn undo(&self, owned: &Owned, call_id: CallId) -> Result<Event> {
+    pub async fn undo(&self, owned: &WritableSession, call_id: CallId) -> Result<Event> {
         self.router.perform(owned, SessionCommand::Undo { call_id }).await?.into_event()
     }
 
-    pub async fn copy(self: &Arc<Self>, original: &Visible, changes: Option<ChangesChoice>) -> Result<SessionRow> {
+    pub async fn copy(
+        self: &Arc<Self>,
+        original: &ReadableSession,
+        changes: Option<ChangesChoice>,
+    ) -> Result<SessionRow> {
         let (sessions, original) = (self.clone(), original.clone());
         // In a task, so that a client that hangs up cannot leave it half done.
         let task = tokio::spawn(async move {

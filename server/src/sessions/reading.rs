@@ -1,17 +1,17 @@
-//! What can be read of sessions. All of a log that leaves here has passed [`shown`].
+//! What can be read of sessions. All of a log that leaves here has passed [`for_viewer`].
 
 use std::sync::Arc;
 
 use super::subscribers::{Subscribers, Subscription};
 use super::{Result, Router, SessionDeps, SessionError};
-use crate::auth::{Admin, User, Visible};
+use crate::auth::{Admin, ReadableSession, User};
 use crate::event::{Event, EventKind, SandboxState};
 use crate::store::{AuditEntry, SandboxRow, SessionQuery, SessionRow, Spent};
 use crate::tools::Catalog;
 
 const EXCERPT_CONTEXT: usize = 30;
 
-fn shown(event: Event, is_own: bool, catalog: &Catalog) -> Event {
+fn for_viewer(event: Event, is_own: bool, catalog: &Catalog) -> Event {
     if is_own { event } else { catalog.for_others(event) }
 }
 
@@ -35,7 +35,7 @@ impl Watch {
 
     /// `None` once the watcher has fallen too far behind, or the session is gone.
     pub async fn next(&mut self) -> Option<Event> {
-        Some(shown(Arc::unwrap_or_clone(self.subscription.next().await?), self.is_own, &self.catalog))
+        Some(for_viewer(Arc::unwrap_or_clone(self.subscription.next().await?), self.is_own, &self.catalog))
     }
 }
 
@@ -63,36 +63,36 @@ impl Reader {
         }
     }
 
-    pub async fn events(&self, visible: &Visible, after: i64, limit: i64) -> Result<Vec<Event>> {
+    pub async fn events(&self, visible: &ReadableSession, after: i64, limit: i64) -> Result<Vec<Event>> {
         let events = self.deps.store.events(&visible.session().id, after, limit).await?;
-        Ok(events.into_iter().map(|event| shown(event, visible.is_own(), &self.deps.catalog)).collect())
+        Ok(events.into_iter().map(|event| for_viewer(event, visible.is_own(), &self.deps.catalog)).collect())
     }
 
-    pub fn for_others(&self, event: Event) -> Event {
-        self.deps.catalog.for_others(event)
+    pub fn catalog(&self) -> &Catalog {
+        &self.deps.catalog
     }
 
     /// The events that still matter, however long ago they were.
-    pub async fn open_events(&self, visible: &Visible) -> Result<Vec<Event>> {
+    pub async fn open_events(&self, visible: &ReadableSession) -> Result<Vec<Event>> {
         let events = self.deps.store.open_events(&visible.session().id).await?;
-        Ok(events.into_iter().map(|event| shown(event, visible.is_own(), &self.deps.catalog)).collect())
+        Ok(events.into_iter().map(|event| for_viewer(event, visible.is_own(), &self.deps.catalog)).collect())
     }
 
-    pub async fn spent(&self, visible: &Visible) -> Result<Spent> {
+    pub async fn spent(&self, visible: &ReadableSession) -> Result<Spent> {
         Ok(self.deps.store.spent_in_session(&visible.session().id).await?)
     }
 
-    pub async fn output(&self, visible: &Visible, id: &str) -> Result<String> {
+    pub async fn output(&self, visible: &ReadableSession, id: &str) -> Result<String> {
         let outputs = self.deps.outputs(&visible.session().id);
         let (id, outcome) = outputs.find(id, visible.is_own()).await?.ok_or(SessionError::NoSuch("output"))?;
         Ok(outputs.text(&id, &outcome).await?)
     }
 
-    pub async fn note_export(&self, visible: &Visible) -> Result<()> {
+    pub async fn note_export(&self, visible: &ReadableSession) -> Result<()> {
         Ok(self.deps.store.audit(&visible.user().actor(), Some(&visible.session().id), AuditEntry::Export {}).await?)
     }
 
-    pub async fn watch(&self, visible: &Visible) -> Result<Watch> {
+    pub async fn watch(&self, visible: &ReadableSession) -> Result<Watch> {
         let subscribers = self.router.subscribers(&visible.session().id);
         let writing = subscribers.writing.lock().await;
         let session = self.deps.session(&visible.session().id).await?;

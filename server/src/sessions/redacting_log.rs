@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
-use glovebox_redact::{Redacting, Redactor};
+use glovebox_redact::{RedactingStream, Redactor};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -20,7 +20,7 @@ pub struct RedactingLog {
     stored: Outputs,
     pub events: tokio::sync::Mutex<LoadedEvents>,
     redactor: Redactor,
-    streams: Mutex<HashMap<String, Redacting>>,
+    streams: Mutex<HashMap<String, RedactingStream>>,
 }
 
 impl RedactingLog {

@@ -13,7 +13,7 @@ use super::commands::{Reply, SessionCommand};
 use super::error::Kind;
 use super::subscribers::Subscribers;
 use super::{Result, SessionDeps, SessionError};
-use crate::auth::{Auth, Requester, Visible};
+use crate::auth::{Auth, ReadableSession, Requester};
 use crate::cluster::{LeaseOutcome, SessionUpdate};
 use crate::id;
 use crate::id::{ServerId, SessionId};
@@ -27,15 +27,15 @@ const GROUPS_POLL: Duration = Duration::from_secs(1);
 const DRAIN_POLL: Duration = Duration::from_millis(50);
 
 /// What is in memory of each session, for as long as anything uses it.
-struct Table<T>(Mutex<HashMap<SessionId, Weak<T>>>);
+struct WeakSessionMap<T>(Mutex<HashMap<SessionId, Weak<T>>>);
 
-impl<T> Default for Table<T> {
+impl<T> Default for WeakSessionMap<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Table<T> {
+impl<T> WeakSessionMap<T> {
     fn get(&self, id: &SessionId) -> Option<Arc<T>> {
         self.0.lock().get(id).and_then(Weak::upgrade)
     }
@@ -78,13 +78,13 @@ enum Answer {
 pub struct Router {
     pub(super) deps: Arc<SessionDeps>,
     /// The sessions that this server holds.
-    active: Table<ActiveSession>,
-    watched: Table<Subscribers>,
+    active: WeakSessionMap<ActiveSession>,
+    watched: WeakSessionMap<Subscribers>,
 }
 
 impl Router {
     pub(super) fn new(deps: Arc<SessionDeps>) -> Arc<Self> {
-        Arc::new(Self { deps, active: Table::default(), watched: Table::default() })
+        Arc::new(Self { deps, active: WeakSessionMap::default(), watched: WeakSessionMap::default() })
     }
 
     pub(super) fn forget_unused(&self) {
@@ -139,7 +139,7 @@ impl Router {
     }
 
     /// In a task of its own, so that a client that hangs up cannot leave it half done.
-    pub(super) async fn perform(self: &Arc<Self>, visible: &Visible, command: SessionCommand) -> Result<Reply> {
+    pub(super) async fn perform(self: &Arc<Self>, visible: &ReadableSession, command: SessionCommand) -> Result<Reply> {
         let actor = visible.user().requester();
         let request_id = crate::logging::request_id();
         let request = Request { session_id: visible.session().id.clone(), actor, command, request_id };
@@ -166,15 +166,15 @@ impl Router {
                 Answer::Moved => tokio::time::sleep(RETRY_WAIT).await,
             }
         }
-        Err(SessionError::Unheld)
+        Err(SessionError::NoLease)
     }
 
     async fn call(&self, server_id: &ServerId, request: &Request) -> Result<Answer> {
         // It goes through the database, and a message may hold a secret.
         let request = serde_json::to_vec(request).map_err(StoreError::from)?;
-        let request = self.deps.credentials.seal_for_peer(&request).ok_or(SessionError::Unheld)?;
+        let request = self.deps.credentials.seal_for_peer(&request).ok_or(SessionError::NoLease)?;
         let answer = tokio::time::timeout(LONGEST_CALL, self.deps.cluster.call(server_id, &request)).await;
-        let answer = answer.map_err(|_| SessionError::Unheld)??;
+        let answer = answer.map_err(|_| SessionError::NoLease)??;
         Ok(answer.map_or(Ok(Answer::Moved), |text| serde_json::from_str(&text)).map_err(StoreError::from)?)
     }
 
@@ -194,7 +194,7 @@ impl Router {
     }
 
     async fn answer(&self, request: &str) -> Result<Answer> {
-        let request = self.deps.credentials.unseal_from_peer(request).ok_or(SessionError::Unheld)?;
+        let request = self.deps.credentials.unseal_from_peer(request).ok_or(SessionError::NoLease)?;
         let Request { session_id, actor, command, request_id } =
             serde_json::from_slice(&request).map_err(StoreError::from)?;
         let Holder::Here(active) = self.hold(&session_id).await? else { return Ok(Answer::Moved) };
@@ -210,14 +210,13 @@ impl Router {
         subscribers.apply_update(update);
     }
 
-    /// Shows watchers what a lost notice would have told them.
+    /// Shows watchers what a lost message would have told them.
     pub async fn catch_up(&self) -> Result<()> {
         let Some(servers) = self.deps.store.servers() else { return Ok(()) };
         let mut watched = self.watched.all();
-        watched
-            .iter()
-            .filter(|(id, _)| self.held(id).is_some())
-            .for_each(|(_, subscribers)| subscribers.repeat_output());
+        for (_, subscribers) in watched.iter().filter(|(id, _)| self.held(id).is_some()) {
+            subscribers.repeat_output();
+        }
         watched.retain(|(_, subscribers)| subscribers.followed_to().is_some());
         let ids: Vec<_> = watched.iter().map(|(id, _)| &**id).collect();
         let last_seqs: HashMap<_, _> = servers.last_seqs(&ids).await?.into_iter().collect();

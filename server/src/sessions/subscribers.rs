@@ -192,11 +192,11 @@ impl Subscribers {
         state.item(channel, item_id, turn_id, true).push(text);
         if !state.gathering && self.flush(&mut state) {
             state.gathering = true;
-            tokio::spawn(Self::gather(self.this.clone()));
+            tokio::spawn(Self::schedule_flush(self.this.clone()));
         }
     }
 
-    async fn gather(this: Weak<Self>) {
+    async fn schedule_flush(this: Weak<Self>) {
         loop {
             tokio::time::sleep(DELTA_INTERVAL).await;
             let Some(subscribers) = this.upgrade() else { return };

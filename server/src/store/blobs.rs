@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io;
 
 use futures_util::{StreamExt, TryStreamExt};
+use imagesize::ImageType;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use sandbox_client::ByteStream;
@@ -55,8 +56,11 @@ pub struct Blob {
 /// Decided by content, because names lie.
 fn image_type(start: &[u8]) -> Option<&'static str> {
     let text = String::from_utf8_lossy(start);
-    match infer::get(start).map(|kind| kind.mime_type()) {
-        Some(known @ ("image/png" | "image/jpeg" | "image/gif" | "image/webp")) => Some(known),
+    match imagesize::image_type(start) {
+        Ok(ImageType::Png) => Some("image/png"),
+        Ok(ImageType::Jpeg) => Some("image/jpeg"),
+        Ok(ImageType::Gif) => Some("image/gif"),
+        Ok(ImageType::Webp) => Some("image/webp"),
         _ if text.trim_start().starts_with('<') && text.contains("<svg") && !text.contains("<html") => {
             Some("image/svg+xml")
         }
@@ -175,5 +179,20 @@ impl Blobs {
             self.store.forget_discarded(&name).await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_that_begins_like_a_picture_is_none() {
+        for (start, media_type) in [
+            ("GIF89a\x01\0\x01\0\0\0\0", Some("image/gif")),
+            ("RIFF\x10\0\0\0WEBPVP8 ", Some("image/webp")),
+            ("GIFT_CARD_ID,AMOUNT\n", None),
+            ("COUNTRY,WEBPAGE,VISITS\n", None),
+        ] {
+            assert_eq!(super::image_type(start.as_bytes()), media_type, "{start}");
+        }
     }
 }

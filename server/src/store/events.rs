@@ -32,7 +32,7 @@ fn insert(session_id: &SessionId, fence: i64, entry: &StoredEvent) -> Result<[St
 /// What can still be read of an event that cannot be read whole.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Outline {
+struct PartialEvent {
     r#type: String,
     at: String,
     turn_id: Option<TurnId>,
@@ -45,7 +45,7 @@ struct Outline {
 pub(super) fn parse((seq, body): (i64, String)) -> Event {
     serde_json::from_str(&body).unwrap_or_else(|error| {
         tracing::warn!(seq, "a stored event cannot be read: {:?}", error.classify());
-        let Outline { r#type, at, turn_id, parent_call_id, call_id, tool } =
+        let PartialEvent { r#type, at, turn_id, parent_call_id, call_id, tool } =
             serde_json::from_str(&body).unwrap_or_default();
         // Its result is there, and needs its call.
         let call = EventKind::ToolStarted { call_id, tool, input: serde_json::json!({}) };
@@ -56,7 +56,7 @@ pub(super) fn parse((seq, body): (i64, String)) -> Event {
 }
 
 /// A reply keeps its place even if the rest of its model state is lost.
-fn parse_entry((seq, body, model_state): (i64, String, String)) -> StoredEvent {
+fn parse_event((seq, body, model_state): (i64, String, String)) -> StoredEvent {
     let event = parse((seq, body));
     let reply = Some(ReplyState { saw_seq: seq - 1, ..ReplyState::default() });
     let model_state = match event.kind {
@@ -128,7 +128,7 @@ impl Store {
     }
 
     pub async fn entries(&self, session_id: &SessionId, after: i64) -> Result<Vec<StoredEvent>> {
-        self.entries_between(session_id, after, i64::MAX).await
+        self.stored_between(session_id, after, i64::MAX).await
     }
 
     /// The last event that the latest summary has made needless to the model, or 0.
@@ -142,10 +142,10 @@ impl Store {
             .unwrap_or(0))
     }
 
-    pub async fn entries_between(&self, session_id: &SessionId, after: i64, through: i64) -> Result<Vec<StoredEvent>> {
+    pub async fn stored_between(&self, session_id: &SessionId, after: i64, through: i64) -> Result<Vec<StoredEvent>> {
         let statement = "SELECT seq, body, COALESCE(memo, '{}') FROM events WHERE session_id = $1 AND seq > $2 AND seq <= $3 ORDER BY seq";
 
-        Ok(self.rows(sql!(statement, session_id, after, through)).await?.into_iter().map(parse_entry).collect())
+        Ok(self.rows(sql!(statement, session_id, after, through)).await?.into_iter().map(parse_event).collect())
     }
 
     pub async fn event_with_key(&self, session_id: &SessionId, key: &str) -> Result<Option<Event>> {

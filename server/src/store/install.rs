@@ -8,7 +8,7 @@ use super::{Engine, Result, Store};
 use crate::id;
 
 const INSTALL: &str = "install";
-const HOME: &str = "home";
+const INSTALL_RECORD: &str = "home";
 
 /// The names that an install's sandboxes are derived from.
 pub struct Install {
@@ -55,7 +55,7 @@ impl Store {
     async fn records(&self) -> Result<(String, InstallRecord, InstallRecord)> {
         let (id, (identity, address)) = (self.setting_or(INSTALL, &id::random()).await?, self.place().await?);
         let here = InstallRecord { identity, addresses: vec![address], id, originals: Vec::new() };
-        let stored = self.setting_or(HOME, &serde_json::to_string(&here)?).await?;
+        let stored = self.setting_or(INSTALL_RECORD, &serde_json::to_string(&here)?).await?;
         Ok((stored.clone(), serde_json::from_str(&stored)?, here))
     }
 
@@ -101,7 +101,8 @@ impl Store {
         };
 
         let statement = "UPDATE settings SET value = $3 WHERE name = $1 AND value = $2";
-        let is_first = self.changes_a_row(sql!(statement, HOME, stored, serde_json::to_string(&home)?)).await?;
+        let is_first =
+            self.changes_a_row(sql!(statement, INSTALL_RECORD, stored, serde_json::to_string(&home)?)).await?;
         if is_first && change == DatabaseChange::Copied {
             self.forget_backups().await?;
             if let Some(servers) = self.servers() {
@@ -116,7 +117,7 @@ impl Store {
         self.values(sql!("SELECT pool FROM sandboxes UNION SELECT pool FROM tasks")).await
     }
 
-    pub async fn refile_sandboxes(&self, prefix: &str, pool: &str) -> Result<()> {
+    pub async fn rename_pool(&self, prefix: &str, pool: &str) -> Result<()> {
         for statement in [
             "UPDATE sandboxes SET pool = $2 WHERE name LIKE $1 AND pool <> $2",
             "UPDATE tasks SET pool = $2 WHERE sandbox LIKE $1 AND pool <> $2",

@@ -51,7 +51,7 @@ pub use self::install::{DatabaseChange, Install};
 pub use self::kept_changes::KeptChanges;
 pub use self::notes::LONGEST_NOTES;
 pub use self::outputs::{Finished, Outputs};
-pub use self::sandboxes::{Admission, Applicant, SandboxRow, Step};
+pub use self::sandboxes::{Admission, AdmissionRequest, SandboxRow, Step};
 pub use self::saved_files::{SavedFile, Stamp};
 pub use self::servers::{Listener, ServerInfo, Servers};
 pub use self::sessions::{SessionFilter, SessionQuery, SessionRow};
@@ -62,7 +62,7 @@ pub use self::users::UserRow;
 use crate::private;
 
 const SQLITE_FILE: &str = "glovebox.db";
-/// With the six for leases and notices, that leaves room in PgBouncer's default pool of 20 for `doctor` and `backup`.
+/// With the six for leases and messages, that leaves room in PgBouncer's default pool of 20 for `doctor` and `backup`.
 const SHARED_CONNECTIONS: u32 = 10;
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -114,7 +114,7 @@ impl From<serde_json::Error> for StoreError {
     }
 }
 
-type Result<T> = std::result::Result<T, StoreError>;
+pub type Result<T> = std::result::Result<T, StoreError>;
 
 #[derive(Clone, Debug)]
 pub struct Store {

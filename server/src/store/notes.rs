@@ -18,10 +18,8 @@ pub struct Hit {
 
 impl Store {
     pub async fn notes(&self, owner: &Principal, project: &str) -> Result<String> {
-        Ok(self
-            .value(sql!("SELECT notes FROM memories WHERE user_id = $1 AND project = $2", owner, project))
-            .await?
-            .unwrap_or_default())
+        let select = sql!("SELECT notes FROM memories WHERE user_id = $1 AND project = $2", owner, project);
+        Ok(self.value(select).await?.unwrap_or_default())
     }
 
     /// Adds `text` to the notes, or replaces them. Returns whether the result fitted.
@@ -58,10 +56,9 @@ impl Store {
                    WHERE copying_server = '' AND owner_id = $1 AND id <> $2 AND replace($5, '/' || project || '/', '') <> $5
                    AND events.words LIKE $3 ESCAPE '!' ORDER BY updated_at DESC, seq DESC LIMIT $4";
 
-        let rows = self
-            .rows(sql!(statement, owner, except_session, containing(text), limit, format!("/{}/", projects.join("/"))))
-            .await?
-            .into_iter();
+        let projects = format!("/{}/", projects.join("/"));
+        let rows =
+            self.rows(sql!(statement, owner, except_session, containing(text), limit, projects)).await?.into_iter();
         Ok(rows.map(|(session_id, title, seq, body)| Hit { session_id, title, event: parse((seq, body)) }).collect())
     }
 

@@ -1,5 +1,5 @@
 //! Glovebox needs connections of its own, for prepared statements, settings and `LISTEN`. A pooler that shares them
-//! would lose notices without a word, so it is found at start.
+//! would lose messages without a word, so it is found at start.
 
 use std::time::Duration;
 

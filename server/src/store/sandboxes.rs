@@ -81,7 +81,7 @@ const TASK_HAS_ONE: &str = "EXISTS (SELECT 1 FROM sessions own WHERE id = $1 AND
                WHERE (owner_id, project, task) = (own.owner_id, own.project, own.task))))";
 
 /// A request for room in a pool.
-pub struct Applicant<'a> {
+pub struct AdmissionRequest<'a> {
     pub name: &'a str,
     pub session_id: &'a SessionId,
     pub pool: &'a str,
@@ -90,7 +90,7 @@ pub struct Applicant<'a> {
 
 impl Store {
     /// Notes that a cold sandbox is about to work again, if the limits leave room for that.
-    pub async fn wake_sandbox(&self, sandbox: Applicant<'_>) -> Result<Admission> {
+    pub async fn wake_sandbox(&self, sandbox: AdmissionRequest<'_>) -> Result<Admission> {
         let wake = format!(
             "UPDATE sandboxes SET state = 'warm', last_used_at = $6 WHERE name = $5 AND {REACHED_LIMIT} = 'none'"
         );
@@ -98,7 +98,7 @@ impl Store {
     }
 
     /// Notes a sandbox that is about to be created, if the limits leave room for it.
-    pub async fn admit_sandbox(&self, sandbox: Applicant<'_>) -> Result<Admission> {
+    pub async fn admit_sandbox(&self, sandbox: AdmissionRequest<'_>) -> Result<Admission> {
         let add = format!(
             "INSERT INTO sandboxes (name, session_id, pool, state, last_used_at)
              SELECT $5, $1, $2, 'starting', $6 WHERE NOT {TASK_HAS_ONE} AND {REACHED_LIMIT} = 'none'"
@@ -111,12 +111,12 @@ impl Store {
     /// The first row is that of the `change` if it was made, and otherwise says why it was not.
     async fn admit(
         &self,
-        sandbox: Applicant<'_>,
+        sandbox: AdmissionRequest<'_>,
         change: String,
         then: Option<Statement>,
         why_not: &str,
     ) -> Result<Admission> {
-        let Applicant { name, session_id, pool, limits } = sandbox;
+        let AdmissionRequest { name, session_id, pool, limits } = sandbox;
         let (per_user, total) = (i64::from(limits.max_per_user), i64::from(limits.max_total));
         let with_values = |text: String| sql!(text, session_id, pool, per_user, total, name, clock::now());
         let statements =

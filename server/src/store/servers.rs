@@ -150,7 +150,7 @@ impl Servers {
     }
 
     /// Removes the call if it is answered or its server is gone, and then returns the answer, if any.
-    pub async fn settle_call(&self, id: &str) -> Result<Option<Option<String>>> {
+    pub async fn take_answer(&self, id: &str) -> Result<Option<Option<String>>> {
         let statement = "DELETE FROM calls WHERE id = $1 AND (answer IS NOT NULL
                    OR NOT EXISTS (SELECT FROM servers WHERE id = server_id AND expires_at > clock_timestamp())) RETURNING answer";
         Ok(sqlx::query_scalar(statement).bind(id).fetch_optional(&self.0).await?)

@@ -35,6 +35,10 @@ pub(super) fn add(session_id: &SessionId, spent: Spent) -> Statement {
 }
 
 impl Store {
+    pub async fn add_spending(&self, session_id: &SessionId, spent: Spent) -> Result<()> {
+        self.write(add(session_id, spent)).await
+    }
+
     pub async fn spent_in_session(&self, session_id: &SessionId) -> Result<Spent> {
         Ok(self.row(sql!(total!("session_id = $1"), session_id)).await?.unwrap_or_default())
     }

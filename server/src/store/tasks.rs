@@ -48,7 +48,7 @@ pub enum Handover {
 /// The sessions on the task that `$1`, `$2` and `$3` name.
 const ON_TASK: &str = "(SELECT id FROM sessions WHERE owner_id = $1 AND project = $2 AND task = $3)";
 
-fn note_visit(sessions: &str) -> String {
+fn record_task_use(sessions: &str) -> String {
     format!(
         "INSERT INTO task_visits (sandbox, session_id, attachments_version)
          SELECT sandbox, session_id, attachments_version FROM sandboxes JOIN tasks ON sandbox = sandboxes.name
@@ -90,7 +90,7 @@ impl Store {
         );
         let is_busy = format!("SELECT '', '' FROM sandboxes WHERE session_id IN {ON_TASK}");
         let with_key = |text: String| sql!(text, key.owner, key.project, key.name);
-        let first = [LOCK.to_owned(), lock_holder, note_visit(ON_TASK), take].map(with_key);
+        let first = [sql!(LOCK), with_key(lock_holder), with_key(record_task_use(ON_TASK)), with_key(take)];
         let rows = self.transaction(first.into_iter().chain(next).chain([with_key(is_busy)])).await?;
         Ok(match rows.first().map(<(String, String)>::from_row).transpose()? {
             None => Handover::Vacant,
@@ -119,9 +119,9 @@ impl Store {
     }
 
     /// Leaves the sandbox to its task alone.
-    pub async fn park_sandbox(&self, row: &SandboxRow) -> Result<()> {
+    pub async fn detach_from_session(&self, row: &SandboxRow) -> Result<()> {
         let touch = sql!("UPDATE tasks SET last_used_at = $2 WHERE sandbox = $1", row.name, row.last_used_at);
         let let_go = sql!("DELETE FROM sandboxes WHERE name = $1 AND session_id = $2", row.name, row.session_id);
-        self.transaction([sql!(note_visit("($1)"), row.session_id), touch, let_go]).await.map(drop)
+        self.transaction([sql!(record_task_use("($1)"), row.session_id), touch, let_go]).await.map(drop)
     }
 }

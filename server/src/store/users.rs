@@ -26,7 +26,7 @@ impl UserRow {
     }
 
     /// Their provider no longer vouches for them, and only a new sign-in changes that.
-    pub fn has_lapsed(&self) -> bool {
+    pub fn must_sign_in_again(&self) -> bool {
         self.lapsed != 0
     }
 }
@@ -99,7 +99,7 @@ impl Store {
     }
 
     /// Voids the user's cookies too. Returns the new epoch, or `None` if they have lapsed or signed in since `user` was read.
-    pub async fn lapse_user(&self, user: &UserRow) -> Result<Option<i64>> {
+    pub async fn require_new_sign_in(&self, user: &UserRow) -> Result<Option<i64>> {
         let statement = "UPDATE users SET lapsed = 1, epoch = epoch + 1 WHERE id = $1 AND checked_at = $2 AND lapsed = 0 RETURNING epoch";
         self.returning(sql!(statement, user.id, user.checked_at)).await
     }

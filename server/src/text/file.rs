@@ -56,9 +56,9 @@ pub struct TextFile<'a> {
     pub is_mixed: bool,
 }
 
-struct Failing(Option<io::Error>);
+struct ErrorReader(Option<io::Error>);
 
-impl Read for Failing {
+impl Read for ErrorReader {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
         self.0.take().map_or(Ok(0), Err)
     }
@@ -68,7 +68,7 @@ impl Read for Failing {
 fn peek(mut bytes: Bytes<'_>) -> (Vec<u8>, Bytes<'_>) {
     let mut start = Vec::new();
     if let Err(error) = bytes.by_ref().take(SAMPLE as u64).read_to_end(&mut start) {
-        bytes = Box::new(Failing(Some(error)));
+        bytes = Box::new(ErrorReader(Some(error)));
     }
     (start.clone(), Box::new(Cursor::new(start).chain(bytes)))
 }
@@ -130,10 +130,8 @@ pub fn has_cr_lines(start: &[u8]) -> bool {
 /// At most `limit` bytes of text.
 pub fn to_string(content: impl Read + Send, limit: u64) -> io::Result<String> {
     let mut text = Vec::new();
-    TextFile::open(content)
-        .map_err(|reason| io::Error::other(format!("it {reason}")))?
-        .take(limit)
-        .read_to_end(&mut text)?;
+    let file = TextFile::open(content).map_err(|reason| io::Error::other(format!("it {reason}")))?;
+    file.take(limit).read_to_end(&mut text)?;
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 

@@ -50,10 +50,8 @@ fn redraws(state: &str, next: &str) -> bool {
         Some((parts.get(1)?.as_str(), parts[2].parse().ok()?))
     }
     fn words(state: &str) -> HashSet<&str> {
-        state
-            .split(|letter: char| !letter.is_alphanumeric())
-            .filter(|word| word.starts_with(char::is_alphabetic))
-            .collect()
+        let parts = state.split(|letter: char| !letter.is_alphanumeric());
+        parts.filter(|word| word.starts_with(char::is_alphabetic)).collect()
     }
     read(state).zip(read(next)).is_some_and(|((label, done), (same, more))| label == same && done <= more)
         && words(state).is_subset(&words(next))

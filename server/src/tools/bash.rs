@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::capture::{Capture, MOST_BYTES, for_model};
-use super::{ToolCall, ToolContext, ToolSpec};
+use super::{Display, ToolCall, ToolContext, ToolSpec};
 use crate::agent::CallKind;
 use crate::event::{Channel, Outcome};
 use crate::gate::Action;
@@ -48,7 +48,8 @@ pub fn direct_call(command: &str) -> Call {
 pub fn spec() -> ToolSpec {
     let description = "Run a command in a new shell in /workspace, with no terminal or input. Files persist; processes end with the shell.";
     let spec = ToolSpec::in_sandbox(NAME, description, |input, sandbox, call| Box::pin(run(input, sandbox, call)));
-    ToolSpec { kind, effect: Effect::of_command, is_evidence: true, code_argument: Some("command".into()), ..spec }
+    let code_argument = Some("command".into());
+    ToolSpec { kind, effect: Effect::of_command, is_evidence: true, code_argument, display: Display::Shell, ..spec }
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
@@ -74,14 +75,14 @@ pub async fn run_script(
         call.turn.log.stream(Channel::Output, call.id, text);
         capture.push(text);
     };
-    let ran =
+    let result =
         sandbox.run(Script { origin: call.origin(command), with_credentials, timeout, stop }, &mut on_text).await?;
     capture.restore_the_middle();
     let killed = match stop.is_cancelled() {
         true => "The user stopped the command.".into(),
         false => format!("The command was killed after {} s. Raise `timeout`, or use `background`.", timeout.as_secs()),
     };
-    Ok(outcome_of(call.context, call.id, &capture, ran, killed).await)
+    Ok(outcome_of(call.context, call.id, &capture, result, killed).await)
 }
 
 /// `killed` is what to say if the command did not exit by itself.
@@ -89,10 +90,10 @@ pub async fn outcome_of(
     context: &ToolContext,
     id: &str,
     capture: &Capture,
-    ran: CommandResult,
+    result: CommandResult,
     killed: String,
 ) -> Outcome {
-    let CommandResult { exit, mut notes, redactor } = ran;
+    let CommandResult { exit, mut notes, redactor } = result;
     let exit_code = exit.as_ref().ok().and_then(|exit| exit.code);
     match exit {
         Ok(exit) => {

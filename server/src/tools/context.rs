@@ -22,7 +22,7 @@ pub struct ToolContext {
     /// Absent if the turn is a `!` command, whose output is for the user.
     pub agent: Option<AgentSetup>,
     pub runbooks: BTreeMap<String, Runbook>,
-    /// Cancelled when the user's access ends. Jobs hang from it, since they outlive the turn.
+    /// Cancelled when the user's access ends. Jobs end with it, since they outlive the turn.
     pub access_ended: CancellationToken,
     /// Keeps the session in memory for as long as a job holds this context.
     pub _session: Arc<dyn Send + Sync>,

@@ -2,7 +2,7 @@ use anyhow::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ToolCall, ToolSpec, Tools};
+use super::{Display, ToolCall, ToolSpec, Tools};
 use crate::agent::{Agent, Turn};
 use crate::event::{Outcome, Reason};
 
@@ -17,7 +17,7 @@ struct Input {
 pub fn spec() -> ToolSpec {
     let description = "Give a task with bulky output to a subagent in the same sandbox. It sees only the task, and returns its findings.";
     let spec = ToolSpec::new("delegate", description, |input, call| Box::pin(run(input, call)));
-    ToolSpec { is_for_subagents: false, ..spec }
+    ToolSpec { is_for_subagents: false, display: Display::Nested, ..spec }
 }
 
 async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {

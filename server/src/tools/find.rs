@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::capture::for_model;
 use super::selection::{Glob, MOST_RESULTS, PassedOver, nothing_picked};
-use super::window::{Total, Window, remark};
+use super::window::{LineCounter, Window, remark};
 use super::{ToolCall, ToolSpec};
 use crate::event::Outcome;
 use crate::sandbox::{EntryKind, Result, SandboxHandle};
@@ -26,7 +26,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
         Ok(glob) => glob,
         Err(error) => return Ok(Outcome::failure(error)),
     };
-    let (mut window, mut total) = (Window::new(input.offset, Some(MOST_RESULTS)), Total::default());
+    let (mut window, mut total) = (Window::new(input.offset, Some(MOST_RESULTS)), LineCounter::default());
     let mut passed_over = PassedOver::default();
     for entry in &tree.entries {
         if glob.picks(entry) {

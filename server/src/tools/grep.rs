@@ -18,7 +18,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::capture::for_model;
 use super::files::text_of;
 use super::selection::{Glob, MOST_RESULTS, PassedOver, nothing_picked};
-use super::window::{Total, Window, around, remark};
+use super::window::{LineCounter, Window, around, remark};
 use super::{ToolCall, ToolSpec};
 use crate::clock::with_deadline;
 use crate::event::Outcome;
@@ -108,7 +108,7 @@ struct Search {
     searcher: Searcher,
     redactor: Redactor,
     window: Window,
-    total: Total,
+    total: LineCounter,
     searched: usize,
     /// The encodings that files were taken to be in.
     guessed: BTreeSet<&'static str>,
@@ -122,7 +122,7 @@ impl Search {
             searcher: SearcherBuilder::new().bom_sniffing(false).heap_limit(Some(LONGEST_LINE)).build(),
             redactor,
             window: Window::new(offset, Some(MOST_RESULTS)),
-            total: Total::default(),
+            total: LineCounter::default(),
             searched: 0,
             guessed: BTreeSet::new(),
             passed_over: PassedOver::default(),

@@ -27,14 +27,14 @@ mod write;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::bash::direct_call;
 use self::context::ToolCall;
 pub use self::context::ToolContext;
 pub use self::jobs::Jobs;
 pub use self::runbooks::{runbook_list, runbooks_of};
-use self::spec::ToolSpec;
+use self::spec::{Display, ToolSpec};
 use crate::agent::{CallKind, Toolbox, Turn};
 use crate::event::{Event, Outcome, ToolFacts};
 use crate::id::CallId;
@@ -71,13 +71,18 @@ impl Catalog {
         self.0.iter().map(|spec| &spec.schema)
     }
 
+    /// A JSON object, by name.
+    pub fn displays(&self) -> Value {
+        self.0.iter().map(|spec| (&spec.schema.name, json!(spec.display))).collect()
+    }
+
     fn get(&self, name: &str) -> Option<&ToolSpec> {
         self.0.iter().find(|spec| spec.schema.name == name)
     }
 
-    /// The event as anyone but the session's owner may see it.
+    /// The event as anyone but the session's owner may see it. A tool that is not known may have been private.
     pub fn for_others(&self, event: Event) -> Event {
-        event.for_others(|tool| self.get(tool).is_some_and(|spec| spec.is_private))
+        event.for_others(|tool| self.get(tool).is_none_or(|spec| spec.is_private))
     }
 }
 

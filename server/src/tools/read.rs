@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::capture::masked;
 use super::files::text_of;
-use super::window::{Total, Window, remark};
+use super::window::{LineCounter, Window, remark};
 use super::{ToolCall, ToolSpec};
 use crate::clock::with_deadline;
 use crate::event::Outcome;
@@ -45,7 +45,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
 }
 
 fn read(mut file: TextFile<'_>, mut window: Window, redactor: &Redactor) -> Outcome {
-    let (mut masking, mut total, mut full_since) = (TextStream::new(redactor), Total::default(), None);
+    let (mut masking, mut total, mut full_since) = (TextStream::new(redactor), LineCounter::default(), None);
     let mut broken = None;
     while let Some(lines) = file.next_lines().map_err(|error| broken = Some(error)).ok().flatten() {
         total.count(&lines);

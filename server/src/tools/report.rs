@@ -1,6 +1,6 @@
 //! The findings, with every quote checked against stored output.
 
-use super::{ToolCall, ToolSpec};
+use super::{Display, ToolCall, ToolSpec};
 use crate::event::{EventKind, ModelState, Outcome, Report};
 use crate::store::Finished;
 
@@ -19,7 +19,7 @@ fn line_of(quote: &str, output: &str) -> Option<usize> {
 pub fn spec() -> ToolSpec {
     let description = "Give your findings. Each quote must be copied exactly from a tool's output, and is checked. Leave out `cause` if none was established.";
     let spec = ToolSpec::new("report", description, |input, call| Box::pin(run(input, call)));
-    ToolSpec { is_for_subagents: false, ..spec }
+    ToolSpec { is_for_subagents: false, display: Display::Hidden, ..spec }
 }
 
 async fn run(mut report: Report, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ToolCall, ToolContext, ToolSpec};
+use super::{Display, ToolCall, ToolContext, ToolSpec};
 use crate::agent::CallKind;
 use crate::event::Outcome;
 use crate::projects::{Project, Runbook};
@@ -73,7 +73,7 @@ pub fn draft_spec() -> ToolSpec {
     let description =
         "From a solved case, draft a SKILL.md for the user to download: when it applies, and the steps in Markdown.";
     let spec = ToolSpec::new("draft_runbook", description, |input, call| Box::pin(draft(input, call)));
-    ToolSpec { is_for_subagents: false, ..spec }
+    ToolSpec { is_for_subagents: false, display: Display::Skill, ..spec }
 }
 
 async fn draft(Skill { name, description, body }: Skill, _: &ToolCall<'_>) -> anyhow::Result<Outcome> {

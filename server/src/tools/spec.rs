@@ -5,6 +5,7 @@ use sandbox_client::Capabilities;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -19,6 +20,20 @@ type Running<'a> = BoxFuture<'a, anyhow::Result<Outcome>>;
 type Run = dyn for<'a> Fn(Value, &'a ToolCall<'a>) -> Running<'a> + Send + Sync;
 type RunInSandbox<I> = for<'a> fn(I, &'a SandboxHandle<'a>, &'a ToolCall<'a>) -> BoxFuture<'a, Result<Outcome>>;
 
+/// How the page shows a call. `web/assets/card.js` knows these.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Display {
+    Output,
+    Shell,
+    /// Its work has an event of its own, so only a failure is shown.
+    Hidden,
+    /// The steps inside it stand for its output.
+    Nested,
+    /// Its output can be downloaded as `SKILL.md`.
+    Skill,
+}
+
 pub struct ToolSpec {
     pub schema: ToolSchema,
     /// How a call with these arguments is scheduled. They have not been checked yet.
@@ -27,13 +42,14 @@ pub struct ToolSpec {
     pub effect: fn(&str) -> Effect,
     /// Its output is an observation, which a report may quote. Other tools give back the model's own words.
     pub is_evidence: bool,
-    /// Only the session's owner sees its arguments.
+    /// Only the session's owner sees its arguments. For its output, set `Outcome::private`.
     pub is_private: bool,
     /// The argument that holds the code which it runs. The audit trail keeps it.
     pub code_argument: Option<String>,
     /// Whether a backend can run it.
     pub needs: fn(&Capabilities) -> bool,
     pub is_for_subagents: bool,
+    pub display: Display,
     pub run: Box<Run>,
 }
 
@@ -52,6 +68,7 @@ impl ToolSpec {
             code_argument: None,
             needs: |_| true,
             is_for_subagents: true,
+            display: Display::Output,
             run: Box::new(run),
         }
     }

@@ -32,7 +32,7 @@ fn a_tool_that_arrives_at_run_time_is_treated_as_its_spec_says() {
         ..ToolSpec::with_schema(schema(name), |_, _| Box::pin(async { Ok(Outcome::default()) }))
     };
     let catalog = Catalog(vec![spec("diary", true), spec("tickets", false)]);
-    for (tool, is_shown) in [("diary", false), ("tickets", true)] {
+    for (tool, is_shown) in [("diary", false), ("tickets", true), ("removed", false)] {
         let started =
             EventKind::ToolStarted { call_id: CallId::default(), tool: tool.into(), input: json!({ "text": "mine" }) };
         assert_eq!(json!(catalog.for_others(Event::new(started))).to_string().contains("mine"), is_shown);

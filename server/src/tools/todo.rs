@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ToolCall, ToolSpec};
+use super::{Display, ToolCall, ToolSpec};
 use crate::event::{EventKind, ModelState, Outcome, TodoItem};
 
 const MOST_ITEMS: usize = 50;
@@ -14,7 +14,7 @@ struct Input {
 pub fn spec() -> ToolSpec {
     let description = "Replace your plan, which the user sees.";
     let spec = ToolSpec::new("todo", description, |input, call| Box::pin(run(input, call)));
-    ToolSpec { is_for_subagents: false, ..spec }
+    ToolSpec { is_for_subagents: false, display: Display::Hidden, ..spec }
 }
 
 async fn run(Input { items }: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {

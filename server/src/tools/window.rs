@@ -15,14 +15,14 @@ pub struct Window {
 
 /// Counts a text's lines as it goes by.
 #[derive(Default)]
-pub struct Total {
+pub struct LineCounter {
     ended: usize,
     is_in_line: bool,
     /// The text goes on past what was counted.
     pub is_partial: bool,
 }
 
-impl Total {
+impl LineCounter {
     pub fn is_zero(&self) -> bool {
         self.ended == 0 && !self.is_in_line
     }
@@ -33,7 +33,7 @@ impl Total {
     }
 }
 
-impl std::fmt::Display for Total {
+impl std::fmt::Display for LineCounter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}{}", if self.is_partial { "at least " } else { "" }, self.ended + usize::from(self.is_in_line))
     }
@@ -69,7 +69,7 @@ impl Window {
     }
 
     /// `unit` is what a line stands for, in the plural. `show` makes the lines fit for the model.
-    pub fn into_outcome(self, unit: &str, total: &Total, show: impl Fn(&str) -> String) -> Outcome {
+    pub fn into_outcome(self, unit: &str, total: &LineCounter, show: impl Fn(&str) -> String) -> Outcome {
         let Self { first, line, text, .. } = &self;
         Outcome::success(match (self.overflowed, text.rfind('\n')) {
             (false, _) if text.is_empty() && *first > 1 => {

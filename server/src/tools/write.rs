@@ -47,11 +47,7 @@ pub fn changed_meanwhile(path: &str) -> Outcome {
 }
 
 /// Of a file that the user can save while a write waits for their approval. `None` if it is missing or unreadable.
-async fn fingerprint(
-    sandbox: &SandboxHandle<'_>,
-    path: &str,
-    call: &ToolCall<'_>,
-) -> Result<Option<[u8; 32]>, SandboxError> {
+async fn fingerprint(sandbox: &SandboxHandle<'_>, path: &str, call: &ToolCall<'_>) -> Result<Option<[u8; 32]>> {
     if sandbox.is_isolated() {
         return Ok(None);
     }

@@ -12,7 +12,7 @@ use glovebox_tests::server::Server;
 use glovebox_tests::{assert_contains, holds, json, saying, tool, until, write_files};
 use sandbox_client::local::Local;
 use sandbox_client::virtual_shell::{Settings, VirtualShell};
-use sandbox_client::{Backend, ByteStream, Capabilities, Command, Error, FileKind, ROOT, Reach, Sandbox, Spec};
+use sandbox_client::{Backend, ByteStream, Capabilities, Command, Error, FileKind, NetworkAccess, ROOT, Sandbox, Spec};
 use sandbox_protocol::{ChangeKind, Notice};
 use tokio_util::sync::CancellationToken;
 
@@ -44,10 +44,10 @@ async fn contract(backend: &dyn Backend) {
     let (outside, file) = (saying("reached").await, tempfile::NamedTempFile::new().unwrap());
     let connect =
         format!("(exec 3<>/dev/tcp/127.0.0.1/{}; echo -e 'GET / HTTP/1.0\\r\\n\\r' >&3; cat <&3)", outside.port);
-    assert_eq!(run(&*other, Command::new(connect)).await.1.contains("reached"), can.reach == Reach::Anything);
+    assert_eq!(run(&*other, Command::new(connect)).await.1.contains("reached"), can.reach == NetworkAccess::Anything);
     assert_eq!(sh(&*other, &format!("test -e {}; echo $?", file.path().display())).await == "1", can.isolated);
     let list = sandbox_protocol::Network { allowed: vec!["example.com".parse().unwrap()], gated_except: None };
-    assert_eq!(other.set_network(&list).await.is_ok(), can.reach == Reach::Listed);
+    assert_eq!(other.set_network(&list).await.is_ok(), can.reach == NetworkAccess::Listed);
 
     for name in ["a", "b", "b"] {
         backend.destroy(&spec(name).name).await.unwrap();

@@ -55,6 +55,9 @@ async fn a_session_is_staged_limited_undone_stopped_when_idle_and_reaped() {
         image.sh("docker ps -aq $OURS; docker images $OURS --format '{{.Repository}}' | grep -v $IMAGE"),
         "glovebox-layers"
     );
+
+    image.sh("docker rmi $(docker images glovebox-layers $OURS --format '{{.Repository}}:{{.Tag}}')");
+    assert_eq!(server.session().await.sh("ls app").await, "built\nx");
 }
 
 #[tokio::test]

@@ -10,9 +10,9 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::auth::User;
-use crate::credentials::Slot;
+use crate::credentials::CredentialKey;
 use crate::http::access::provider;
-use crate::http::app::{App, Routes, Shared};
+use crate::http::app::{App, AppState, Routes};
 use crate::http::extract::{Input, Segments};
 use crate::http::problem::{Answer, Problem};
 
@@ -39,7 +39,7 @@ pub async fn describe(app: &App, user: &User) -> Answer<Account> {
         notes: BTreeMap::new(),
     };
     for login in app.auth.providers().keys() {
-        let holder = app.credentials.holder(user.id(), Slot::Login(login)).await?;
+        let holder = app.credentials.holder(user.id(), CredentialKey::Login(login)).await?;
         account.connections.push(Connection {
             login: login.clone(),
             account: holder,
@@ -47,7 +47,7 @@ pub async fn describe(app: &App, user: &User) -> Answer<Account> {
         });
     }
     for label in &app.personal_labels {
-        let is_set = app.credentials.holder(user.id(), Slot::Personal(label)).await?.is_some();
+        let is_set = app.credentials.holder(user.id(), CredentialKey::Personal(label)).await?.is_some();
         account.personal.push(PersonalToken { label: label.clone(), is_set });
     }
     for project in user.projects() {
@@ -58,13 +58,13 @@ pub async fn describe(app: &App, user: &User) -> Answer<Account> {
 
 /// Get your account, with the projects and models that you can use
 #[utoipa::path(get, path = "/account", responses((status = 200, body = Account)))]
-async fn get_account(app: Shared, user: User) -> Answer<Json<Account>> {
+async fn get_account(app: AppState, user: User) -> Answer<Json<Account>> {
     describe(&app, &user).await.map(Json)
 }
 
 /// Give up the token of a connected provider
 #[utoipa::path(delete, path = "/account/connections/{provider}", responses((status = 204)))]
-async fn disconnect(app: Shared, user: User, path: Segments) -> Answer<StatusCode> {
+async fn disconnect(app: AppState, user: User, path: Segments) -> Answer<StatusCode> {
     let login = &provider(&app, &path)?.name;
     if login == user.login() {
         return Err(Problem::new(
@@ -72,7 +72,7 @@ async fn disconnect(app: Shared, user: User, path: Segments) -> Answer<StatusCod
             "you signed in with this provider; sign out to give up its token",
         ));
     }
-    app.credentials.clear(user.id(), Slot::Login(login)).await?;
+    app.credentials.clear(user.id(), CredentialKey::Login(login)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -90,7 +90,7 @@ struct Pasted {
 
 /// Save a token that a project asks for
 #[utoipa::path(put, path = "/account/personal/{label}", request_body = Pasted, responses((status = 204)))]
-async fn set_personal(app: Shared, user: User, path: Segments, Input(pasted): Input<Pasted>) -> Answer<StatusCode> {
+async fn set_personal(app: AppState, user: User, path: Segments, Input(pasted): Input<Pasted>) -> Answer<StatusCode> {
     let (label, token) = (label(&app, &path)?, pasted.token.trim());
     if !TOKEN_LENGTHS.contains(&token.len()) || token.contains(char::is_control) {
         let detail = format!("a token is one line of {} to {} characters", TOKEN_LENGTHS.start(), TOKEN_LENGTHS.end());
@@ -102,8 +102,8 @@ async fn set_personal(app: Shared, user: User, path: Segments, Input(pasted): In
 
 /// Remove such a token
 #[utoipa::path(delete, path = "/account/personal/{label}", responses((status = 204)))]
-async fn clear_personal(app: Shared, user: User, path: Segments) -> Answer<StatusCode> {
-    app.credentials.clear(user.id(), Slot::Personal(label(&app, &path)?)).await?;
+async fn clear_personal(app: AppState, user: User, path: Segments) -> Answer<StatusCode> {
+    app.credentials.clear(user.id(), CredentialKey::Personal(label(&app, &path)?)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -115,7 +115,7 @@ struct Notes {
 
 /// Replace the agent's notes on a project
 #[utoipa::path(put, path = "/account/notes/{project}", request_body = Notes, responses((status = 204)))]
-async fn set_notes(app: Shared, user: User, path: Segments, Input(input): Input<Notes>) -> Answer<StatusCode> {
+async fn set_notes(app: AppState, user: User, path: Segments, Input(input): Input<Notes>) -> Answer<StatusCode> {
     app.sessions.set_notes(&user, path.get("project"), &input.notes).await?;
     Ok(StatusCode::NO_CONTENT)
 }

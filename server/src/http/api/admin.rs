@@ -18,7 +18,7 @@ use super::sessions::Person;
 use crate::auth::Admin;
 use crate::clock;
 use crate::event::SandboxState;
-use crate::http::app::{Routes, Shared};
+use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Query, Segments};
 use crate::http::problem::{Answer, Problem};
 use crate::id::{SessionId, UserId};
@@ -59,7 +59,7 @@ struct Members {
 
 /// List users, with their usage
 #[utoipa::path(get, path = "/admin/users", params(Period), responses((status = 200, body = Members)))]
-async fn list_users(app: Shared, admin: Admin, Query(period): Query<Period>) -> Answer<Json<Members>> {
+async fn list_users(app: AppState, admin: Admin, Query(period): Query<Period>) -> Answer<Json<Members>> {
     let users = app.auth.members(&admin, period.days.unwrap_or(30).into()).await?.into_iter().map(|member| Member {
         id: member.id,
         name: member.name,
@@ -79,7 +79,7 @@ struct MemberChange {
 /// Disable or enable a user
 #[utoipa::path(patch, path = "/admin/users/{user_id}", request_body = MemberChange, responses((status = 204)))]
 async fn change_user(
-    app: Shared,
+    app: AppState,
     admin: Admin,
     path: Segments,
     Input(change): Input<MemberChange>,
@@ -108,7 +108,7 @@ struct LiveSandboxes {
 
 /// List the sandboxes that exist
 #[utoipa::path(get, path = "/admin/sandboxes", responses((status = 200, body = LiveSandboxes)))]
-async fn list_sandboxes(app: Shared, admin: Admin) -> Answer<Json<LiveSandboxes>> {
+async fn list_sandboxes(app: AppState, admin: Admin) -> Answer<Json<LiveSandboxes>> {
     let sandboxes = app.sessions.reader.sandboxes(&admin).await?.into_iter().map(|(sandbox, session)| LiveSandbox {
         state: app.sessions.reader.sandbox_state(&session),
         owner: Person { name: session.owner_name(), id: session.owner.id().clone() },
@@ -150,7 +150,7 @@ impl From<AuditRow> for AuditRecord {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Wanted {
+struct AuditParams {
     user_id: Option<String>,
     session_id: Option<String>,
     action: Option<String>,
@@ -159,7 +159,7 @@ struct Wanted {
     limit: Option<i64>,
 }
 
-impl Wanted {
+impl AuditParams {
     fn query(&self, is_oldest_first: bool, limit: i64) -> AuditQuery {
         let [user_id, session_id, action] =
             [&self.user_id, &self.session_id, &self.action].map(|value| value.clone().unwrap_or_default());
@@ -174,18 +174,18 @@ struct AuditPage {
 }
 
 /// List the audit trail, the newest first
-#[utoipa::path(get, path = "/admin/audit", params(Wanted), responses((status = 200, body = AuditPage)))]
-async fn list_audit(app: Shared, admin: Admin, Query(wanted): Query<Wanted>) -> Answer<Json<AuditPage>> {
-    let size = page_size(wanted.limit, RECORDS_PER_PAGE);
-    let mut rows = app.auth.audit_trail(&admin, &wanted.query(false, size + 1)).await?;
+#[utoipa::path(get, path = "/admin/audit", params(AuditParams), responses((status = 200, body = AuditPage)))]
+async fn list_audit(app: AppState, admin: Admin, Query(params): Query<AuditParams>) -> Answer<Json<AuditPage>> {
+    let size = page_size(params.limit, RECORDS_PER_PAGE);
+    let mut rows = app.auth.audit_trail(&admin, &params.query(false, size + 1)).await?;
     let next = cut(&mut rows, size).map(|last| last.id);
     Ok(Json(AuditPage { records: rows.into_iter().map(AuditRecord::from).collect(), next }))
 }
 
 /// Export the audit trail as JSON Lines, the oldest first and with no limit
-#[utoipa::path(get, path = "/admin/audit/export", params(Wanted), responses((status = 200, content_type = "application/jsonl")))]
-async fn export_audit(app: Shared, admin: Admin, Query(wanted): Query<Wanted>) -> Response {
-    let query = wanted.query(true, RECORDS_PER_PAGE);
+#[utoipa::path(get, path = "/admin/audit/export", params(AuditParams), responses((status = 200, content_type = "application/jsonl")))]
+async fn export_audit(app: AppState, admin: Admin, Query(params): Query<AuditParams>) -> Response {
+    let query = params.query(true, RECORDS_PER_PAGE);
     let lines = stream::try_unfold((app, admin, query), async |(app, admin, mut query)| {
         let rows = app.auth.audit_trail(&admin, &query).await.map_err(io::Error::other)?;
         query.after = rows.last().map(|row| row.id);

@@ -7,9 +7,9 @@ use utoipa_axum::routes;
 
 use super::paging::{cut, page_size};
 use super::sessions::{Session, describe};
-use crate::auth::Visible;
+use crate::auth::ReadableSession;
 use crate::event::{Event, EventKind};
-use crate::http::app::{Routes, Shared};
+use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Query, Segments};
 use crate::http::problem::{Answer, Problem};
 use crate::store::Spent;
@@ -57,7 +57,7 @@ struct EventPage {
 
 /// List a session's events, the oldest first
 #[utoipa::path(get, path = "/sessions/{id}/events", params(Range), responses((status = 200, body = EventPage)))]
-async fn list_events(app: Shared, visible: Visible, Query(range): Query<Range>) -> Answer<Json<EventPage>> {
+async fn list_events(app: AppState, visible: ReadableSession, Query(range): Query<Range>) -> Answer<Json<EventPage>> {
     let size = page_size(range.limit, EVENTS_PER_PAGE);
     let mut stored = app.sessions.reader.events(&visible, range.after.unwrap_or(0).into(), size + 1).await?;
     let mut page = EventPage { next: cut(&mut stored, size).and_then(|last| last.seq), events: Vec::new() };
@@ -91,7 +91,7 @@ struct Overview {
 
 /// Get where a session stands, without reading its log
 #[utoipa::path(get, path = "/sessions/{id}/overview", responses((status = 200, body = Overview)))]
-async fn overview(app: Shared, visible: Visible) -> Answer<Json<Overview>> {
+async fn overview(app: AppState, visible: ReadableSession) -> Answer<Json<Overview>> {
     let mut standing = app.sessions.reader.open_events(&visible).await?;
     standing.retain(|event| event.seq <= Some(visible.session().last_seq));
     let spent = app.sessions.reader.spent(&visible).await?.into();
@@ -100,6 +100,6 @@ async fn overview(app: Shared, visible: Visible) -> Answer<Json<Overview>> {
 
 /// Get all that was kept of a call's or a job's output
 #[utoipa::path(get, path = "/sessions/{id}/outputs/{call_id}", responses((status = 200, body = String)))]
-async fn output(app: Shared, visible: Visible, path: Segments) -> Answer<String> {
+async fn output(app: AppState, visible: ReadableSession, path: Segments) -> Answer<String> {
     Ok(app.sessions.reader.output(&visible, path.get("call_id")).await?)
 }

@@ -12,10 +12,10 @@ use utoipa_axum::routes;
 use super::download::download;
 use super::postmortem::{self, Heading};
 use super::sessions::describe;
-use crate::auth::Visible;
+use crate::auth::ReadableSession;
 use crate::clock;
 use crate::event::Event;
-use crate::http::app::{App, Routes, Shared};
+use crate::http::app::{App, AppState, Routes};
 use crate::http::extract::Query;
 use crate::http::problem::Answer;
 
@@ -46,7 +46,7 @@ impl Format {
     fn write(self, app: &App, event: &Event) -> String {
         match self {
             // It is made to be passed around.
-            Self::Markdown => postmortem::step(&app.sessions.reader.for_others(event.clone())),
+            Self::Markdown => postmortem::step(&app.sessions.reader.catalog().for_others(event.clone())),
             Self::Json => format!("{}\n{}", if event.seq == Some(1) { "" } else { "," }, json!(event)),
         }
     }
@@ -54,7 +54,7 @@ impl Format {
 
 /// Export a session
 #[utoipa::path(get, path = "/sessions/{id}/export", params(Options), responses((status = 200, content_type = "*/*")))]
-async fn export(app: Shared, visible: Visible, Query(options): Query<Options>) -> Answer<Response> {
+async fn export(app: AppState, visible: ReadableSession, Query(options): Query<Options>) -> Answer<Response> {
     let (session, format) = (visible.session().clone(), options.format.unwrap_or_default());
     app.sessions.reader.note_export(&visible).await?;
     let (end, extension, media_type) = match format {

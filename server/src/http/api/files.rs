@@ -14,11 +14,11 @@ use utoipa_axum::routes;
 
 use super::download::download;
 use super::paging::{cut, page_size};
-use crate::auth::{Owned, OwnedToEnd, Visible};
+use crate::auth::{OwnSession, ReadableSession, WritableSession};
 use crate::event::Event;
-use crate::http::app::{Routes, Shared};
+use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Query, Segments, declared_size};
-use crate::http::problem::Answer;
+use crate::http::problem::{Answer, Created};
 use crate::store::SavedFile;
 
 const UPLOAD_STALL: Duration = Duration::from_secs(60);
@@ -59,7 +59,7 @@ struct StoredFiles {
 
 /// List the files that outlive the sandbox
 #[utoipa::path(get, path = "/sessions/{id}/files", responses((status = 200, body = StoredFiles)))]
-async fn list_files(app: Shared, visible: Visible) -> Answer<Json<StoredFiles>> {
+async fn list_files(app: AppState, visible: ReadableSession) -> Answer<Json<StoredFiles>> {
     let describe =
         |id, name, size, media_type: &str| StoredFile { id, name, size, image: image(media_type).map(str::to_owned) };
     let (attachments, saved) =
@@ -86,12 +86,12 @@ async fn list_files(app: Shared, visible: Visible) -> Answer<Json<StoredFiles>> 
 #[utoipa::path(put, path = "/sessions/{id}/attachments/{name}", request_body(content_type = "application/octet-stream"),
     responses((status = 201, body = Event)))]
 async fn attach(
-    app: Shared,
-    owned: Owned,
+    app: AppState,
+    owned: WritableSession,
     path: Segments,
     headers: HeaderMap,
     body: Body,
-) -> Answer<(StatusCode, Json<Event>)> {
+) -> Created<Event> {
     let content = futures_util::stream::try_unfold(body.into_data_stream(), |mut chunks| async {
         let chunk =
             tokio::time::timeout(UPLOAD_STALL, chunks.next()).await?.transpose().map_err(std::io::Error::other)?;
@@ -106,28 +106,28 @@ async fn attach(
 
 /// Download an attachment
 #[utoipa::path(get, path = "/sessions/{id}/attachments/{name}", responses((status = 200, content_type = "*/*")))]
-async fn get_attachment(app: Shared, visible: Visible, path: Segments) -> Answer<Response> {
+async fn get_attachment(app: AppState, visible: ReadableSession, path: Segments) -> Answer<Response> {
     let (file, content) = app.sessions.files.attachment(&visible, path.get("name")).await?;
     Ok(download(&file.name, image(&file.image), Some(file.size), content))
 }
 
 /// Download a file of /workspace/out, as it was stored
 #[utoipa::path(get, path = "/sessions/{id}/out/{file_id}", responses((status = 200, content_type = "*/*")))]
-async fn get_saved_file(app: Shared, visible: Visible, path: Segments) -> Answer<Response> {
+async fn get_saved_file(app: AppState, visible: ReadableSession, path: Segments) -> Answer<Response> {
     let (file, content) = app.sessions.files.saved_file(&visible, path.get("file_id")).await?;
     Ok(download(&file.path, image(&file.image), visible.is_own().then_some(file.size), content))
 }
 
 /// Download the kept changes under /workspace
 #[utoipa::path(get, path = "/sessions/{id}/changes/{changes_id}", responses((status = 200, content_type = "application/gzip")))]
-async fn get_changes(app: Shared, own: OwnedToEnd, path: Segments) -> Answer<Response> {
+async fn get_changes(app: AppState, own: OwnSession, path: Segments) -> Answer<Response> {
     let (kept, content) = app.sessions.files.read_kept_changes(&own, path.get("changes_id")).await?;
     Ok(download(CHANGES_FILE, Some("application/gzip"), Some(kept.size), content))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Place {
+struct FolderParams {
     /// Absolute, or from /workspace.
     path: Option<String>,
     /// The `next` of the page before.
@@ -157,8 +157,8 @@ struct Folder {
 }
 
 /// List a folder of the sandbox, by name
-#[utoipa::path(get, path = "/sessions/{id}/sandbox/folder", params(Place), responses((status = 200, body = Folder)))]
-async fn list_folder(app: Shared, owned: Owned, Query(place): Query<Place>) -> Answer<Json<Folder>> {
+#[utoipa::path(get, path = "/sessions/{id}/sandbox/folder", params(FolderParams), responses((status = 200, body = Folder)))]
+async fn list_folder(app: AppState, owned: WritableSession, Query(place): Query<FolderParams>) -> Answer<Json<Folder>> {
     let path = absolute(place.path.as_deref());
     let mut files = app.sessions.files.list_in_sandbox(&owned, &path).await?;
     files.retain(|file| Some(&file.name) > place.after.as_ref());
@@ -179,14 +179,14 @@ async fn list_folder(app: Shared, owned: Owned, Query(place): Query<Place>) -> A
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct FilePlace {
+struct FileParams {
     /// Absolute, or from /workspace.
     path: String,
 }
 
 /// Download a file of the sandbox
-#[utoipa::path(get, path = "/sessions/{id}/sandbox/file", params(FilePlace), responses((status = 200, content_type = "*/*")))]
-async fn get_sandbox_file(app: Shared, owned: Owned, Query(place): Query<FilePlace>) -> Answer<Response> {
+#[utoipa::path(get, path = "/sessions/{id}/sandbox/file", params(FileParams), responses((status = 200, content_type = "*/*")))]
+async fn get_sandbox_file(app: AppState, owned: WritableSession, Query(place): Query<FileParams>) -> Answer<Response> {
     let path = absolute(Some(&place.path));
     Ok(download(&path, None, None, app.sessions.files.read_in_sandbox(&owned, &path).await?))
 }

@@ -7,12 +7,12 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::paging::{cut, page_size};
-use crate::auth::{Owned, OwnedToEnd, User, Visible};
+use crate::auth::{OwnSession, ReadableSession, User, WritableSession};
 use crate::clock;
 use crate::event::SandboxState;
-use crate::http::app::{App, Routes, Shared};
+use crate::http::app::{App, AppState, Routes};
 use crate::http::extract::{Input, Query};
-use crate::http::problem::{Answer, Problem};
+use crate::http::problem::{Answer, Created, Problem};
 use crate::id::{Id, SessionId, UserId};
 use crate::sandbox::ChangesChoice;
 use crate::sessions::{NewSession, Task};
@@ -105,17 +105,11 @@ struct SessionRequest {
 
 /// Create a session
 #[utoipa::path(post, path = "/sessions", request_body = SessionRequest, responses((status = 201, body = Session)))]
-async fn create_session(
-    app: Shared,
-    user: User,
-    Input(new): Input<SessionRequest>,
-) -> Answer<(StatusCode, Json<Session>)> {
+async fn create_session(app: AppState, user: User, Input(new): Input<SessionRequest>) -> Created<Session> {
     let (title, model) = (new.title.unwrap_or_default(), new.model.unwrap_or_default());
     let task = new.task.as_deref().map(str::trim).filter(|name| !name.is_empty()).map_or(Task::Unnamed, Task::Named);
-    let session = app
-        .sessions
-        .create(&user, NewSession { project: new.project.as_deref(), title: &title, model: &model, task })
-        .await?;
+    let new = NewSession { project: new.project.as_deref(), title: &title, model: &model, task };
+    let session = app.sessions.create(&user, new).await?;
     Ok((StatusCode::CREATED, Json(describe(&app, &session))))
 }
 
@@ -130,7 +124,7 @@ enum View {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Wanted {
+struct ListParams {
     /// Without it, all of your own. `shared` lists other people's.
     #[param(inline)]
     view: Option<View>,
@@ -154,8 +148,8 @@ fn parse_cursor(cursor: &str) -> Answer<(i64, &str)> {
 }
 
 /// List or search sessions, the latest active first
-#[utoipa::path(get, path = "/sessions", params(Wanted), responses((status = 200, body = SessionPage)))]
-async fn list_sessions(app: Shared, user: User, Query(wanted): Query<Wanted>) -> Answer<Json<SessionPage>> {
+#[utoipa::path(get, path = "/sessions", params(ListParams), responses((status = 200, body = SessionPage)))]
+async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParams>) -> Answer<Json<SessionPage>> {
     let (size, audiences) = (page_size(wanted.limit, SESSIONS_PER_PAGE), user.audiences());
     let (text, before) =
         (wanted.q.as_deref().unwrap_or_default().trim(), wanted.after.as_deref().map(parse_cursor).transpose()?);
@@ -181,7 +175,7 @@ async fn list_sessions(app: Shared, user: User, Query(wanted): Query<Wanted>) ->
 
 /// Get a session
 #[utoipa::path(get, path = "/sessions/{id}", responses((status = 200, body = Session)))]
-async fn get_session(app: Shared, visible: Visible) -> Json<Session> {
+async fn get_session(app: AppState, visible: ReadableSession) -> Json<Session> {
     Json(describe(&app, visible.session()))
 }
 
@@ -195,13 +189,17 @@ struct SessionChange {
 
 /// Rename a session, or choose its model
 #[utoipa::path(patch, path = "/sessions/{id}", request_body = SessionChange, responses((status = 200, body = Session)))]
-async fn change_session(app: Shared, owned: Owned, Input(change): Input<SessionChange>) -> Answer<Json<Session>> {
+async fn change_session(
+    app: AppState,
+    owned: WritableSession,
+    Input(change): Input<SessionChange>,
+) -> Answer<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.change(&owned, change.title.as_deref(), change.model.as_deref()).await?)))
 }
 
 /// Delete a session with all that it stored, but for the audit trail
 #[utoipa::path(delete, path = "/sessions/{id}", responses((status = 204)))]
-async fn delete_session(app: Shared, own: OwnedToEnd) -> Answer<StatusCode> {
+async fn delete_session(app: AppState, own: OwnSession) -> Answer<StatusCode> {
     app.sessions.delete(&own).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -215,22 +213,18 @@ struct Keeping {
 
 /// Stop a session, keep its changes, and destroy its sandbox
 #[utoipa::path(post, path = "/sessions/{id}/archive", request_body = Keeping, responses((status = 200, body = Session)))]
-async fn archive(app: Shared, own: OwnedToEnd, Input(Keeping { changes }): Input<Keeping>) -> Answer<Json<Session>> {
+async fn archive(app: AppState, own: OwnSession, Input(Keeping { changes }): Input<Keeping>) -> Answer<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.archive(&own, changes).await?)))
 }
 
 /// Take a session out of the archive
 #[utoipa::path(post, path = "/sessions/{id}/revive", responses((status = 200, body = Session)))]
-async fn revive(app: Shared, owned: Owned) -> Answer<Json<Session>> {
+async fn revive(app: AppState, owned: WritableSession) -> Answer<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.revive(&owned).await?)))
 }
 
 /// Continue in a copy of your own, with a new sandbox and your credentials
 #[utoipa::path(post, path = "/sessions/{id}/copy", request_body = Keeping, responses((status = 201, body = Session)))]
-async fn copy(
-    app: Shared,
-    visible: Visible,
-    Input(Keeping { changes }): Input<Keeping>,
-) -> Answer<(StatusCode, Json<Session>)> {
+async fn copy(app: AppState, visible: ReadableSession, Input(Keeping { changes }): Input<Keeping>) -> Created<Session> {
     Ok((StatusCode::CREATED, Json(describe(&app, &app.sessions.copy(&visible, changes).await?))))
 }

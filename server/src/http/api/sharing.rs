@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use crate::auth::{Owned, OwnedToEnd};
+use crate::auth::{OwnSession, WritableSession};
 use crate::event::Share;
-use crate::http::app::{Routes, Shared};
+use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Segments};
-use crate::http::problem::{Answer, Problem};
+use crate::http::problem::{Answer, Created, Problem};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_shares, share)).routes(routes!(unshare))
@@ -32,7 +32,7 @@ struct Shares {
 
 /// List who may watch a session, and who it can be shared with
 #[utoipa::path(get, path = "/sessions/{id}/shares", responses((status = 200, body = Shares)))]
-async fn list_shares(app: Shared, own: OwnedToEnd) -> Answer<Json<Shares>> {
+async fn list_shares(app: AppState, own: OwnSession) -> Answer<Json<Shares>> {
     let directory = match own.clone().into_owned() {
         Some(owned) => app.auth.directory(&owned).await?,
         None => Vec::new(),
@@ -54,7 +54,7 @@ struct NewShare {
 
 /// Let a person or a group see all of a session's output, past and future
 #[utoipa::path(post, path = "/sessions/{id}/shares", request_body = NewShare, responses((status = 201, body = Share)))]
-async fn share(app: Shared, owned: Owned, Input(new): Input<NewShare>) -> Answer<(StatusCode, Json<Share>)> {
+async fn share(app: AppState, owned: WritableSession, Input(new): Input<NewShare>) -> Created<Share> {
     let audience = app.auth.directory(&owned).await?.into_iter().find(|audience| audience.key() == new.audience);
     let audience = audience.ok_or_else(|| {
         let detail = "`audience` must be one of the candidates: a group, or another person who has signed in and may use the project";
@@ -65,7 +65,7 @@ async fn share(app: Shared, owned: Owned, Input(new): Input<NewShare>) -> Answer
 
 /// Revoke a share, and close the sockets that rest on it
 #[utoipa::path(delete, path = "/sessions/{id}/shares/{share_id}", responses((status = 204)))]
-async fn unshare(app: Shared, own: OwnedToEnd, path: Segments) -> Answer<StatusCode> {
+async fn unshare(app: AppState, own: OwnSession, path: Segments) -> Answer<StatusCode> {
     app.sessions.unshare(&own, path.id("share_id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -13,9 +13,9 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::events::{RenderedEvent, render};
-use crate::auth::Visible;
+use crate::auth::ReadableSession;
 use crate::event::{Event, EventKind};
-use crate::http::app::{App, Routes, Shared};
+use crate::http::app::{App, AppState, Routes};
 use crate::http::extract::Query;
 use crate::http::problem::{Answer, Problem};
 use crate::sessions::Watch;
@@ -43,8 +43,8 @@ struct Options {
 /// Follow a session over a WebSocket, one event a message
 #[utoipa::path(get, path = "/sessions/{id}/stream", params(Options), responses((status = 101)))]
 async fn stream(
-    app: Shared,
-    visible: Visible,
+    app: AppState,
+    visible: ReadableSession,
     Query(options): Query<Options>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Answer<Response> {
@@ -70,7 +70,7 @@ async fn stream(
 struct Client {
     socket: WebSocket,
     app: Arc<App>,
-    visible: Visible,
+    visible: ReadableSession,
     /// The last stored event that the client has.
     cursor: i64,
     html: bool,
@@ -116,7 +116,7 @@ impl Client {
         }
     }
 
-    /// An owner's cookie ends only with their presence. A share, a group or a token can end by itself.
+    /// An owner's cookie ends only with their access. A share, a group or a token can end by itself.
     async fn check_access(&mut self) -> Option<()> {
         let lasts = self.visible.is_own() && !self.visible.user().has_api_token();
         (lasts || self.app.auth.still_sees(&self.visible).await).then_some(())

@@ -9,9 +9,9 @@ use utoipa_axum::routes;
 
 use crate::auth::{TokenError, User};
 use crate::clock;
-use crate::http::app::{Routes, Shared};
+use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Segments};
-use crate::http::problem::{Answer, Problem};
+use crate::http::problem::{Answer, Created, Problem};
 use crate::id::TokenId;
 use crate::store::TokenRow;
 
@@ -53,7 +53,7 @@ struct Tokens {
 
 /// List your API tokens
 #[utoipa::path(get, path = "/tokens", responses((status = 200, body = Tokens)))]
-async fn list_tokens(app: Shared, user: User) -> Answer<Json<Tokens>> {
+async fn list_tokens(app: AppState, user: User) -> Answer<Json<Tokens>> {
     Ok(Json(Tokens { tokens: app.auth.tokens(&user).await?.into_iter().map(Token::from).collect() }))
 }
 
@@ -68,7 +68,7 @@ struct NewToken {
 
 /// Create an API token; this takes a browser's cookie
 #[utoipa::path(post, path = "/tokens", request_body = NewToken, responses((status = 201, body = Token)))]
-async fn create_token(app: Shared, user: User, Input(new): Input<NewToken>) -> Answer<(StatusCode, Json<Token>)> {
+async fn create_token(app: AppState, user: User, Input(new): Input<NewToken>) -> Created<Token> {
     let life =
         humantime::parse_duration(new.expires_in.as_deref().unwrap_or(DEFAULT_LIFE)).map_err(|_| TokenError::Life)?;
     let (row, secret) = app.auth.create_token(&user, &new.name, life).await?;
@@ -77,7 +77,7 @@ async fn create_token(app: Shared, user: User, Input(new): Input<NewToken>) -> A
 
 /// Revoke an API token
 #[utoipa::path(delete, path = "/tokens/{token_id}", responses((status = 204)))]
-async fn revoke_token(app: Shared, user: User, path: Segments) -> Answer<StatusCode> {
+async fn revoke_token(app: AppState, user: User, path: Segments) -> Answer<StatusCode> {
     let found = app.auth.revoke_token(&user, &path.id("token_id")).await?;
     found.then_some(StatusCode::NO_CONTENT).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "you have no such token"))
 }

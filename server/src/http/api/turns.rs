@@ -7,14 +7,14 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::sessions::{Session, describe};
-use crate::auth::{Owned, OwnedToEnd};
+use crate::auth::{OwnSession, WritableSession};
 use crate::config::{self, Mode, Writes};
 use crate::credentials::CredentialStatus;
 use crate::event::Event;
 use crate::http::access::owned;
-use crate::http::app::{Routes, Shared};
+use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Query, Segments};
-use crate::http::problem::{Answer, Problem};
+use crate::http::problem::{Answer, Created, Problem};
 use crate::id::{ApprovalId, CallId, TurnId};
 use crate::sandbox::SandboxError;
 use crate::sessions::SessionError;
@@ -42,11 +42,11 @@ struct NewMessage {
 #[utoipa::path(post, path = "/sessions/{id}/messages", request_body = NewMessage, responses((status = 202, body = Event)),
     params(("Idempotency-Key" = Option<String>, Header, description = "With it, sending again has no effect")))]
 async fn send(
-    app: Shared,
-    owned: Owned,
+    app: AppState,
+    owned: WritableSession,
     headers: HeaderMap,
     Input(message): Input<NewMessage>,
-) -> Answer<(StatusCode, Json<Event>)> {
+) -> Created<Event> {
     let key = headers.get("idempotency-key").map(|key| {
         let key = key.to_str().ok().filter(|key| (1..=LONGEST_KEY).contains(&key.len())).map(str::to_owned);
         key.ok_or_else(|| Problem::bad_request(format!("an Idempotency-Key has 1 to {LONGEST_KEY} ASCII characters")))
@@ -56,20 +56,20 @@ async fn send(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Which {
+struct StopParams {
     /// Stops this turn alone, and answers without waiting for its end.
     turn_id: Option<TurnId>,
 }
 
 /// Stop the running turn and those that wait
-#[utoipa::path(post, path = "/sessions/{id}/stop", params(Which), responses((status = 200, body = Session)))]
-async fn stop(app: Shared, own: OwnedToEnd, Query(which): Query<Which>) -> Answer<Json<Session>> {
+#[utoipa::path(post, path = "/sessions/{id}/stop", params(StopParams), responses((status = 200, body = Session)))]
+async fn stop(app: AppState, own: OwnSession, Query(which): Query<StopParams>) -> Answer<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.stop(&own, which.turn_id).await?)))
 }
 
 /// End a background job
 #[utoipa::path(post, path = "/sessions/{id}/jobs/{job_id}/stop", responses((status = 204)))]
-async fn stop_job(app: Shared, own: OwnedToEnd, path: Segments) -> Answer<StatusCode> {
+async fn stop_job(app: AppState, own: OwnSession, path: Segments) -> Answer<StatusCode> {
     app.sessions.stop_job(&own, &path.id("job_id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -81,7 +81,7 @@ struct Undoable {
 
 /// List the steps that can be undone now
 #[utoipa::path(get, path = "/sessions/{id}/undo", responses((status = 200, body = Undoable)))]
-async fn undoable(app: Shared, owned: Owned) -> Answer<Json<Undoable>> {
+async fn undoable(app: AppState, owned: WritableSession) -> Answer<Json<Undoable>> {
     Ok(Json(Undoable { call_ids: app.sessions.undoable(&owned).await? }))
 }
 
@@ -93,7 +93,7 @@ struct Undo {
 
 /// Put the sandbox back to before a step
 #[utoipa::path(post, path = "/sessions/{id}/undo", request_body = Undo, responses((status = 200, body = Event)))]
-async fn undo(app: Shared, owned: Owned, Input(undo): Input<Undo>) -> Answer<Json<Event>> {
+async fn undo(app: AppState, owned: WritableSession, Input(undo): Input<Undo>) -> Answer<Json<Event>> {
     Ok(Json(app.sessions.undo(&owned, undo.call_id).await?))
 }
 
@@ -112,8 +112,8 @@ struct Decided {
 /// Allow or deny what is waiting for approval
 #[utoipa::path(post, path = "/sessions/{id}/approvals/{approval_id}", request_body = Decision, responses((status = 200, body = Decided)))]
 async fn decide(
-    app: Shared,
-    own: OwnedToEnd,
+    app: AppState,
+    own: OwnSession,
     path: Segments,
     Input(Decision { allow }): Input<Decision>,
 ) -> Answer<Json<Decided>> {
@@ -158,7 +158,7 @@ struct Access {
 
 /// Get what the session's commands can reach, and as whom
 #[utoipa::path(get, path = "/sessions/{id}/access", responses((status = 200, body = Access)))]
-async fn access(app: Shared, owned: Owned) -> Answer<Json<Access>> {
+async fn access(app: AppState, owned: WritableSession) -> Answer<Json<Access>> {
     let (credentials, network) = app.sessions.access(&owned).await?;
     let name = &owned.session().project;
     let project =

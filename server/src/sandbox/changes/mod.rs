@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use self::archive::Unpacked;
 use self::difference::Difference;
 use super::masking::{read_from_start, spool};
-use super::time_limits::quickly;
+use super::time_limits::with_short_timeout;
 use super::{Result, SandboxError, SandboxHandle, SandboxView, SessionSandbox, within};
 use crate::clock;
 use crate::id::SessionId;
@@ -41,7 +41,7 @@ pub enum ChangesChoice {
 }
 
 /// Git runs what these name, and would do so with the new owner's credentials.
-fn steers_git(path: &Path) -> bool {
+fn is_git_hook_or_config(path: &Path) -> bool {
     let inside: Vec<_> = path.iter().skip_while(|name| *name != ".git").collect();
     let is_ref = inside.iter().any(|name| *name == "refs");
     let is_of_worktree = matches!(inside[..], [_, folder, _, name] if folder == "worktrees" && name == "commondir");
@@ -55,7 +55,7 @@ impl SessionSandbox {
     pub async fn keep_changes(&self, choice: Option<ChangesChoice>) -> Result<Option<KeptChanges>> {
         let _keeping = self.keeping.lock().await;
         if let Some(open) = self.open_for_keeping().await? {
-            match open.if_it_answers(open.keep(choice)).await {
+            match open.unless_frozen(open.keep(choice)).await {
                 Err(error) if error.is_sandbox_gone() => {}
                 Err(cause @ (SandboxError::Backend(_) | SandboxError::TimedOut(_))) => {
                     return Err(SandboxError::ChangesNotKept(cause.into()));
@@ -70,7 +70,7 @@ impl SessionSandbox {
     pub async fn check_size_of_changes(&self) -> Result<()> {
         let Some(open) = self.open_for_keeping().await?.filter(|_| self.task.is_none()) else { return Ok(()) };
         let measure = async { open.measure(&open.save_out(|_| false).await?, None).await };
-        match open.if_it_answers(measure).await {
+        match open.unless_frozen(measure).await {
             Err(error @ (SandboxError::ChangesLarge { .. } | SandboxError::ChangesTooLarge { .. })) => Err(error),
             _ => Ok(()),
         }
@@ -88,7 +88,7 @@ impl SandboxView {
         let ((unpacked, _), redactor) = (self.load(&kept).await?, self.file_redactor().await?);
         let redactor = if is_own { redactor } else { redactor.with_shapes() };
         self.store_changes(copy_id, unpacked, (kept.attachments_version, kept.kept_at), redactor, move |path| {
-            is_own || !steers_git(path)
+            is_own || !is_git_hook_or_config(path)
         })
         .await?;
         Ok(self.deps.store.kept_changes(copy_id).await?)
@@ -98,7 +98,7 @@ impl SandboxView {
     pub async fn hand_over_saved(&self, file: SavedFile, copy_id: &SessionId) -> Result<Option<SavedFile>> {
         let (blobs, key) = (&self.deps.blobs, Blobs::key(copy_id, &file.id));
         match self.mask_for_others(blobs.get(&key).await?).await {
-            Ok(masked) if !steers_git(Path::new(&file.path)) => {
+            Ok(masked) if !is_git_hook_or_config(Path::new(&file.path)) => {
                 let blob = blobs.put_as(copy_id, file.id.clone(), masked.content, u64::MAX).await?;
                 Ok(Some(SavedFile { size: blob.size, digest: blob.digest, ..file }))
             }
@@ -148,8 +148,9 @@ impl SandboxHandle<'_> {
     }
 
     /// The work may take long, so a sandbox that is frozen is found out first.
-    pub(super) async fn if_it_answers<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        quickly(async { Ok::<_, SandboxError>(self.sandbox()?.list(baseline::FILES).await.is_ok()) }).await?;
+    pub(super) async fn unless_frozen<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        with_short_timeout(async { Ok::<_, SandboxError>(self.sandbox()?.list(baseline::FILES).await.is_ok()) })
+            .await?;
         within(LONGEST_KEEPING, &CancellationToken::new(), work).await
     }
 

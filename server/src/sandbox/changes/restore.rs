@@ -18,7 +18,7 @@ use crate::store::{BlobError, Blobs, KeptChanges};
 const DELETED_AT_ONCE: usize = 100;
 
 /// Whether another attempt would end the same way.
-fn is_lasting(error: &SandboxError) -> bool {
+fn is_permanent(error: &SandboxError) -> bool {
     match error {
         SandboxError::Project(cause) => matches!(**cause, ProjectError::Script { .. }),
         SandboxError::Backend(cause) => matches!(cause, Error::Failed(_) | Error::Invalid(_)),
@@ -35,10 +35,10 @@ impl SandboxHandle<'_> {
     pub(in crate::sandbox) async fn restore_changes(&self, kept: KeptChanges) -> Result<Restored> {
         self.show_progress("Bringing back the changes under /workspace");
         self.place_attachments(kept.attachments_version).await?;
-        self.put_out_back().await?;
+        self.restore_out_folder().await?;
         let (remarks, failure) = match self.overlay(&kept).await {
             Ok(remarks) => (remarks, None),
-            Err(error) if is_lasting(&error) => (Vec::new(), Some(self.redactor().await?.text(&error.to_string()))),
+            Err(error) if is_permanent(&error) => (Vec::new(), Some(self.redactor().await?.text(&error.to_string()))),
             Err(error) => return Err(error),
         };
         Ok(Restored { changes_id: kept.id, count: kept.count, remarks, failure })
@@ -75,7 +75,7 @@ impl SandboxHandle<'_> {
             paths.iter().fold("\nrm -rf --".to_owned(), |line, path| format!("{line} {ROOT}{}", quoted_path(path)))
         });
         if !deleted.is_empty() {
-            self.run_own(format!("set -e{}", removals.collect::<String>()), "Deleting files").await?;
+            self.run_internal_script(format!("set -e{}", removals.collect::<String>()), "Deleting files").await?;
         }
         if !changed.is_empty() {
             self.sandbox()?.unpack(read_from_start(tar)?).await?;
@@ -94,8 +94,8 @@ impl SandboxHandle<'_> {
     /// After a rebase or a change of branch, the source's history no longer leads to it.
     async fn bring_commit(&self, place: &str, base: &str, latest: &str) -> Result<()> {
         let has_it = format!("cd {ROOT}{} && git rev-list --quiet {base}", quoted(place));
-        match self.run_own(has_it, "Looking for the commit of the changes").await {
-            Err(error) if is_lasting(&error) => {}
+        match self.run_internal_script(has_it, "Looking for the commit of the changes").await {
+            Err(error) if is_permanent(&error) => {}
             other => return other,
         }
         match self.session.project()?.add_commit(self.sandbox()?, place, base, latest).await {
@@ -115,18 +115,18 @@ impl SandboxHandle<'_> {
         );
         let script = format!("cd {ROOT}{} && {{ {reset}; }}", quoted(place));
         let (base, latest) = (&base[..base.len().min(12)], &latest[..latest.len().min(12)]);
-        match self.run_own(script, "Going back to the commit of the changes").await {
+        match self.run_internal_script(script, "Going back to the commit of the changes").await {
             Ok(()) => Ok(format!(
                 "{place} is at {base}, on which the changes were made. The source has moved on to {latest}."
             )),
-            Err(error) if is_lasting(&error) => Ok(format!(
+            Err(error) if is_permanent(&error) => Ok(format!(
                 "The changes in {place} were made on {base}, and now lie over {latest}, so they may revert parts of that."
             )),
             Err(error) => Err(error),
         }
     }
 
-    async fn run_own(&self, script: String, what: &'static str) -> Result<()> {
+    async fn run_internal_script(&self, script: String, what: &'static str) -> Result<()> {
         let project = self.session.project()?;
         Ok(project.run(self.sandbox()?, project.command(&script), what, &|_| {}).await.map_err(std::sync::Arc::new)?)
     }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::DEVICES;
 use super::protocol::{Answer, Call, FileFacts, receive, send};
 
-pub struct ServersFiles {
+pub struct RemoteFilesystem {
     pub disk: u64,
 }
 
@@ -36,7 +36,7 @@ fn store(call: fn(PathBuf) -> Call, path: &Path, content: &[u8]) -> Result<()> {
 }
 
 #[async_trait]
-impl FileSystemExt for ServersFiles {
+impl FileSystemExt for RemoteFilesystem {
     fn usage(&self) -> FsUsage {
         let (bytes, files, folders) = ask(Call::Usage).unwrap_or_default();
         FsUsage::new(bytes, files, folders)
@@ -52,7 +52,7 @@ impl FileSystemExt for ServersFiles {
 }
 
 #[async_trait]
-impl FileSystem for ServersFiles {
+impl FileSystem for RemoteFilesystem {
     async fn read_file(&self, path: &Path) -> Result<Vec<u8>> {
         match bashkit::normalize_path(path).to_str() {
             Some("/dev/null") => Ok(Vec::new()),
