@@ -100,5 +100,6 @@ cargo_with_clippy() {
 
 # The arguments go to the test programs. Tests mostly wait, so more of them run at once than there are cores.
 run_tests() {
-  RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 3))} cargo_with_clippy test --workspace --all-targets --no-fail-fast -- "$@"
+  RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 3))} cargo_with_clippy test --workspace --all-targets --no-fail-fast -- "$@" 2>&1 |
+    sed -E '/^$|^ +Running |^running 0 tests|^test result: ok. 0 passed/d'
 }
