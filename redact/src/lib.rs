@@ -47,8 +47,8 @@ pub struct Redactor {
 
 struct Forms {
     /// Those of the secrets that commands are given.
-    given: Vec<Vec<u8>>,
-    has_withheld: bool,
+    in_commands: Vec<Vec<u8>>,
+    has_server_only: bool,
     finder: AhoCorasick,
     longest: usize,
     fragments: Fragments,
@@ -114,11 +114,11 @@ impl Redactor {
         Self::new(secrets.into_iter().filter(|secret| secret.expose_secret().len() >= SHORTEST_IN_FILES))
     }
 
-    /// For all that people and models read. Of the secrets that commands are `given`, it masks pieces too, as `cut` or a
-    /// hex dump prints. Those that are `withheld` are masked only whole, since a masked piece would confirm a guess.
-    pub fn for_text(given: &[SecretString], withheld: &[SecretString]) -> Result<Self, TooLarge> {
-        let plain = given.iter().map(|secret| Visible::of(secret.expose_secret().as_bytes()).bytes);
-        Ok(Self::build(forms_of_all(given), forms_of_all(withheld), Fragments::of(plain))?.with_shapes())
+    /// For all that people and models read. Of the secrets `in_commands`, it masks pieces too, as `cut` or a
+    /// hex dump prints. Those that are `server_only` are masked only whole, since a masked piece would confirm a guess.
+    pub fn for_text(in_commands: &[SecretString], server_only: &[SecretString]) -> Result<Self, TooLarge> {
+        let plain = in_commands.iter().map(|secret| Visible::of(secret.expose_secret().as_bytes()).bytes);
+        Ok(Self::build(forms_of_all(in_commands), forms_of_all(server_only), Fragments::of(plain))?.with_shapes())
     }
 
     /// Also masks what has the shape of a secret, such as a private key.
@@ -126,12 +126,12 @@ impl Redactor {
         Self { masks_shapes: true, ..self }
     }
 
-    fn build(given: Vec<Vec<u8>>, withheld: Vec<Vec<u8>>, fragments: Fragments) -> Result<Self, TooLarge> {
-        let all = || given.iter().chain(&withheld);
+    fn build(in_commands: Vec<Vec<u8>>, server_only: Vec<Vec<u8>>, fragments: Fragments) -> Result<Self, TooLarge> {
+        let all = || in_commands.iter().chain(&server_only);
         let Some(longest) = all().map(Vec::len).max() else { return Ok(Self { forms: None, masks_shapes: false }) };
         let finder =
             AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(all()).map_err(|_| TooLarge)?;
-        let forms = Forms { given, has_withheld: !withheld.is_empty(), finder, longest, fragments };
+        let forms = Forms { in_commands, has_server_only: !server_only.is_empty(), finder, longest, fragments };
         Ok(Self { forms: Some(Arc::new(forms)), masks_shapes: false })
     }
 
@@ -158,15 +158,15 @@ impl Redactor {
     }
 
     pub fn bytes_of_same_length(&self, bytes: &[u8]) -> Vec<u8> {
-        self.stream_of_same_length().release(bytes, Input::Ended)
+        self.stream_of_same_length().release(bytes, StreamState::Ended)
     }
 
     pub fn text(&self, text: &str) -> String {
         let (mut stream, mut masked) = (self.stream(), Vec::with_capacity(text.len()));
         for piece in text.as_bytes().chunks(LARGEST_PIECE) {
-            masked.extend(stream.release_known(piece, Input::GoesOn));
+            masked.extend(stream.release_known(piece, StreamState::GoesOn));
         }
-        masked.extend(stream.release_known(&[], Input::Ended));
+        masked.extend(stream.release_known(&[], StreamState::Ended));
         if self.masks_shapes {
             shapes::mask(&mut masked, false);
         }
@@ -231,7 +231,7 @@ impl Forms {
     fn open_ending(&self, bytes: &[u8]) -> usize {
         let could_go_on = |length: &usize| {
             let ending = &bytes[bytes.len() - length..];
-            self.given.iter().any(|form| form[0] == ending[0] && form.len() > *length && form.starts_with(ending))
+            self.in_commands.iter().any(|form| form[0] == ending[0] && form.len() > *length && form.starts_with(ending))
         };
         (1..=self.longest.min(bytes.len())).rev().find(could_go_on).unwrap_or(0).max(self.fragments.open_ending(bytes))
     }
@@ -253,7 +253,7 @@ pub struct RedactingStream {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Input {
+enum StreamState {
     GoesOn,
     Idle,
     Pauses,
@@ -263,43 +263,43 @@ enum Input {
 impl RedactingStream {
     /// Returns what is now safe to show.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
-        self.release(chunk, Input::GoesOn)
+        self.release(chunk, StreamState::GoesOn)
     }
 
     /// Gives out what is held back, for a peer that is waiting for it. Should it begin a secret, the rest is masked.
     pub fn flush(&mut self) -> Vec<u8> {
-        self.release(&[], Input::Pauses)
+        self.release(&[], StreamState::Pauses)
     }
 
     /// Gives out an unfinished word that was held only for being one, since no more has come for a while.
     pub fn release_word(&mut self) -> Vec<u8> {
-        self.release(&[], Input::Idle)
+        self.release(&[], StreamState::Idle)
     }
 
     /// A stream that was cut short may end inside a given secret, so a long unfinished one is masked too.
     pub fn finish(&mut self) -> Vec<u8> {
-        self.release(&[], Input::Ended)
+        self.release(&[], StreamState::Ended)
     }
 
     pub fn has_masked(&self) -> bool {
         self.has_masked
     }
 
-    fn release(&mut self, chunk: &[u8], input: Input) -> Vec<u8> {
+    fn release(&mut self, chunk: &[u8], input: StreamState) -> Vec<u8> {
         let known = self.release_known(chunk, input);
         if !self.redactor.masks_shapes {
             return known;
         }
         let mut output = std::mem::take(&mut self.open_shape);
         output.extend(known);
-        if matches!(input, Input::GoesOn | Input::Idle) {
+        if matches!(input, StreamState::GoesOn | StreamState::Idle) {
             self.open_shape = output.split_off(shapes::open_from(&output));
         }
         self.has_masked |= shapes::mask(&mut output, self.same_length);
         output
     }
 
-    fn release_known(&mut self, chunk: &[u8], input: Input) -> Vec<u8> {
+    fn release_known(&mut self, chunk: &[u8], input: StreamState) -> Vec<u8> {
         let Some(forms) = &self.redactor.forms else { return chunk.to_vec() };
         self.window.extend_from_slice(chunk);
         let (visible, end) = (Visible::of(&self.window), self.window.len());
@@ -307,7 +307,7 @@ impl RedactingStream {
             |count: usize| visible.positions.get(visible.bytes.len().saturating_sub(count)).copied().unwrap_or(end);
         let open = if self.same_length { forms.longest } else { forms.open_ending(&visible.bytes) };
         let keep_from = start_of_last(open).min(visible.unfinished.unwrap_or(end));
-        let giving_up = input == Input::Ended || end - keep_from > MOST_HELD;
+        let giving_up = input == StreamState::Ended || end - keep_from > MOST_HELD;
         let mut secrets = forms.find(&visible);
         if giving_up && !self.same_length && open >= 2 * SHORTEST_ENCODED {
             secrets.push(keep_from..visible.positions.last().map_or(end, |last| last + 1));
@@ -316,8 +316,8 @@ impl RedactingStream {
         let harmless = open <= HARMLESS_START && self.window.last().is_some_and(u8::is_ascii_whitespace);
         let word = self.window.iter().rev().take(forms.longest).take_while(|byte| byte.is_ascii_graphic()).count();
         let show_to = match () {
-            () if giving_up || harmless || input == Input::Pauses => end,
-            () if input == Input::GoesOn && forms.has_withheld && word >= SHORTEST_HELD_WORD => {
+            () if giving_up || harmless || input == StreamState::Pauses => end,
+            () if input == StreamState::GoesOn && forms.has_server_only && word >= SHORTEST_HELD_WORD => {
                 keep_from.min(end - word)
             }
             () => keep_from,
@@ -341,7 +341,7 @@ impl RedactingStream {
             self.shown = self.shown.max(secret.end);
         }
         // Some of what was shown stays, in case it is the start of a fragment or of a withheld secret.
-        let context = if forms.has_withheld { forms.longest } else { HARMLESS_START };
+        let context = if forms.has_server_only { forms.longest } else { HARMLESS_START };
         let context = start_of_last(context).max(end.saturating_sub(2 * context + LONGEST_ESCAPE));
         let done = if giving_up { end } else { keep_from.min(context).min(self.shown) };
         self.window.drain(..done);

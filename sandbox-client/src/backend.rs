@@ -12,7 +12,7 @@ use sandbox_protocol::secrets::WireSecret;
 use sandbox_protocol::{Changes, Network, Status};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Command, Error, Exit, OutputSink, Result, Survey};
+use crate::{Command, Error, Exit, FileIndex, OutputSink, Result};
 
 /// Shell code for the folder that stands for the sandbox's root. Where it is isolated, that is empty.
 pub const ROOT: &str = r#""${GLOVEBOX_ROOT-}""#;
@@ -55,7 +55,7 @@ pub struct Capabilities {
     /// Nothing that a command starts can outlive it, and its `/dev/shm` is its own.
     pub contained_commands: bool,
     /// Secrets are masked in the files that a command wrote.
-    pub secret_wiping: bool,
+    pub masks_files: bool,
     /// A gateway asks the gate about all that leaves, and can keep a token sealed.
     pub gate: bool,
 }
@@ -69,7 +69,7 @@ impl Capabilities {
 
 /// A sandbox to create.
 #[derive(Clone, Debug, Default)]
-pub struct Spec {
+pub struct SandboxSpec {
     pub name: String,
     pub layer: Option<String>,
     pub network: Network,
@@ -78,7 +78,7 @@ pub struct Spec {
 }
 
 #[derive(Clone, Debug)]
-pub struct Listed {
+pub struct SandboxInfo {
     pub name: String,
     pub status: Status,
     /// When a crash of its machine last cost it its most recent changes.
@@ -121,12 +121,12 @@ pub trait Backend: Send + Sync {
 
     /// Creates the sandbox with its network list in force. The name must never have been used:
     /// that makes it safe to adopt what an earlier attempt with an unknown outcome left.
-    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>>;
+    async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>>;
 
     /// A handle that makes no request. Its calls give [`Error::Gone`] if there is no such sandbox.
     fn open(&self, name: &str) -> Arc<dyn Sandbox>;
 
-    async fn list(&self, prefix: &str) -> Result<Vec<Listed>>;
+    async fn list(&self, prefix: &str) -> Result<Vec<SandboxInfo>>;
 
     /// Succeeds if the sandbox is already gone.
     async fn destroy(&self, name: &str) -> Result<()>;
@@ -176,9 +176,9 @@ pub trait Sandbox: Send + Sync {
     async fn unpack(&self, tar: ByteStream) -> Result<()>;
 
     /// The files, folders and links at and under `root`, which need not exist. Links are not followed.
-    async fn survey(&self, root: &str) -> Result<Survey>;
+    async fn index_files(&self, root: &str) -> Result<FileIndex>;
 
-    /// Writes a tar file of these entries of a survey of `root`, for [`Self::unpack`]. A folder goes in without what it
+    /// Writes a tar file of these entries of an index of `root`, for [`Self::unpack`]. A folder goes in without what it
     /// holds. It may fail past `limit` bytes.
     async fn pack(&self, root: &str, paths: Vec<PathBuf>, tar: File, limit: u64) -> Result<()>;
 
@@ -191,9 +191,9 @@ pub trait Sandbox: Send + Sync {
         name.map_or(Ok(()), |_| Err(Error::Unsupported("named networks")))
     }
 
-    /// Saves the filesystem's state and returns the checkpoint's id. With `secret_wiping`, it keeps none
+    /// Saves the filesystem's state and returns the checkpoint's id. With `masks_files`, it keeps none
     /// of the given secrets that a running or interrupted command has written.
-    async fn checkpoint(&self, _wipe: &[WireSecret]) -> Result<String> {
+    async fn checkpoint(&self, _to_mask: &[WireSecret]) -> Result<String> {
         Err(Error::Unsupported("checkpoints"))
     }
 
@@ -212,7 +212,7 @@ pub trait Sandbox: Send + Sync {
 }
 
 /// For the `create` of a backend that can honour nothing in a spec but its name.
-pub(crate) fn require_plain(spec: &Spec) -> Result<()> {
+pub(crate) fn require_plain(spec: &SandboxSpec) -> Result<()> {
     let is_plain = spec.layer.is_none() && spec.network.allowed.is_empty() && spec.named_network.is_none();
     is_plain.then_some(()).ok_or(Error::Unsupported("layers or a network setting"))
 }

@@ -20,11 +20,11 @@ pub struct Command {
     pub env: Vec<(EnvName, SecretString)>,
     pub secrets: Secrets,
     /// Without one, nothing of its own passes a gate.
-    pub gate: Option<GateChannel>,
+    pub gate: Option<GatewayEnd>,
 }
 
 /// Carries the gateway's questions about a command to the gate, and the verdicts back. It closes when the command ends.
-pub struct GateChannel {
+pub struct GatewayEnd {
     pub traffic: mpsc::Sender<Traffic>,
     pub verdicts: mpsc::Receiver<Verdict>,
 }

@@ -4,16 +4,18 @@ mod backend;
 mod command;
 pub mod docker;
 mod error;
+mod file_index;
 pub mod local;
 mod shell;
 pub mod sprites;
 mod supervised;
-mod survey;
 pub mod virtual_shell;
 pub mod websocket;
 
-pub use backend::{Backend, ByteStream, Capabilities, FileInfo, FileKind, Listed, NetworkAccess, ROOT, Sandbox, Spec};
-pub use command::{Command, EnvName, Exit, GateChannel, InvalidEnvName, OutputSink};
+pub use backend::{
+    Backend, ByteStream, Capabilities, FileInfo, FileKind, NetworkAccess, ROOT, Sandbox, SandboxInfo, SandboxSpec,
+};
+pub use command::{Command, EnvName, Exit, GatewayEnd, InvalidEnvName, OutputSink};
 pub use error::{Error, Result};
+pub use file_index::{FileIndex, FileVersion};
 pub use shell::{quoted, quoted_path};
-pub use survey::{Stamp, Survey};

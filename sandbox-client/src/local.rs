@@ -22,8 +22,8 @@ use tokio_util::sync::CancellationToken;
 use crate::backend::require_plain;
 use crate::supervised::{Piece, Supervised};
 use crate::{
-    Backend, ByteStream, Capabilities, Command, Error, Exit, FileInfo, FileKind, Listed, OutputSink, Result, Sandbox,
-    Spec, Stamp, Survey,
+    Backend, ByteStream, Capabilities, Command, Error, Exit, FileIndex, FileInfo, FileKind, FileVersion, OutputSink,
+    Result, Sandbox, SandboxInfo, SandboxSpec,
 };
 
 /// All that a command inherits. The server's own secrets, and the SSH agent, are not among it.
@@ -78,7 +78,7 @@ impl Backend for Local {
         &self.capabilities
     }
 
-    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>> {
+    async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>> {
         require_plain(spec)?;
         fs::create_dir_all(self.root_of(&spec.name)?.join("workspace")).await.map_err(Error::failed)?;
         Ok(self.open(&spec.name))
@@ -88,11 +88,11 @@ impl Backend for Local {
         Arc::new(Folder { root: self.root_of(name).unwrap_or_default(), running: self.running.clone() })
     }
 
-    async fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
+    async fn list(&self, prefix: &str) -> Result<Vec<SandboxInfo>> {
         let (mut entries, mut listed) = (fs::read_dir(&self.folder).await.map_err(Error::failed)?, Vec::new());
         while let Some(entry) = entries.next_entry().await.map_err(Error::failed)? {
             let name = entry.file_name().into_string().ok().filter(|name| name.starts_with(prefix));
-            listed.extend(name.map(|name| Listed { name, status: Status::Warm, rolled_back_at: None }));
+            listed.extend(name.map(|name| SandboxInfo { name, status: Status::Warm, rolled_back_at: None }));
         }
         Ok(listed)
     }
@@ -236,27 +236,27 @@ impl Sandbox for Folder {
         unpacked.map_err(Error::failed)?.map_err(Error::failed)
     }
 
-    async fn survey(&self, root: &str) -> Result<Survey> {
+    async fn index_files(&self, root: &str) -> Result<FileIndex> {
         self.check_exists()?;
         let (top, mut unseen) = (self.root.clone(), vec![self.locate(root)?]);
         let walk = move || -> std::io::Result<_> {
-            let mut survey = Survey::default();
+            let mut index = FileIndex::default();
             while let Some(place) = unseen.pop() {
-                let stamp = match place.symlink_metadata() {
+                let file_version = match place.symlink_metadata() {
                     Ok(found) if found.is_dir() => {
                         unseen.extend(place.read_dir()?.flatten().map(|entry| entry.path()));
-                        Stamp::of_folder(found.mode())
+                        FileVersion::of_folder(found.mode())
                     }
                     Ok(found) if found.is_file() || found.is_symlink() => {
                         let time = format_args!("{}.{}", found.mtime(), found.mtime_nsec());
-                        Stamp::of_leaf(found.is_symlink(), found.mode(), found.len(), time)
+                        FileVersion::of_leaf(found.is_symlink(), found.mode(), found.len(), time)
                     }
                     Err(error) if error.kind() != std::io::ErrorKind::NotFound => return Err(error),
                     _ => continue,
                 };
-                survey.0.insert(Path::new("/").join(place.strip_prefix(&top).unwrap_or(&place)), stamp);
+                index.0.insert(Path::new("/").join(place.strip_prefix(&top).unwrap_or(&place)), file_version);
             }
-            Ok(survey)
+            Ok(index)
         };
         tokio::task::spawn_blocking(walk).await.map_err(Error::failed)?.map_err(Error::failed)
     }

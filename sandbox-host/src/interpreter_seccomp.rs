@@ -6,7 +6,7 @@ use std::io;
 use libc::*;
 use seccompiler::{BackendError, BpfProgram, SeccompCmpOp};
 
-use crate::filter::{allowing, first_argument, install};
+use crate::seccomp::{allowing, first_argument, install};
 
 #[rustfmt::skip]
 const ALLOWED: &[c_long] = &[

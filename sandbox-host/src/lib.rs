@@ -5,7 +5,6 @@
 mod api;
 mod command;
 mod error;
-mod filter;
 mod gateway;
 mod host;
 mod interpreter_seccomp;
@@ -13,6 +12,7 @@ mod layers;
 mod machine;
 mod options;
 mod sandbox;
+mod seccomp;
 #[allow(unsafe_code)]
 mod sys;
 

@@ -30,7 +30,8 @@ impl Serialize for WireSecret {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Secrets {
     /// To be masked in the files that the command writes.
-    pub wipe: Vec<WireSecret>,
+    #[serde(rename = "wipe")]
+    pub to_mask: Vec<WireSecret>,
     pub sealed: Vec<Sealed>,
     /// The client gives verdicts on the command's traffic.
     #[serde(default, rename = "has_judge")]

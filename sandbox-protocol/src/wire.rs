@@ -21,9 +21,9 @@ pub mod extension {
     pub const PORT_RULES: &str = "port-rules";
     pub const STEP_CHECKPOINTS: &str = "step-checkpoints";
     pub const CONTAINED_COMMANDS: &str = "contained-commands";
-    pub const SECRET_WIPING: &str = "secret-wiping";
+    pub const FILE_MASKING: &str = "secret-wiping";
     pub const GATE: &str = "gate";
-    pub const ALL: [&str; 6] = [LAYERS, PORT_RULES, STEP_CHECKPOINTS, CONTAINED_COMMANDS, SECRET_WIPING, GATE];
+    pub const ALL: [&str; 6] = [LAYERS, PORT_RULES, STEP_CHECKPOINTS, CONTAINED_COMMANDS, FILE_MASKING, GATE];
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -190,10 +190,12 @@ pub enum Notice {
     GatewayNotTrusted {
         destination: String,
     },
-    SecretsWiped {
+    #[serde(rename = "secrets_wiped")]
+    SecretsMasked {
         paths: Vec<String>,
     },
-    WipeFailed {
+    #[serde(rename = "wipe_failed")]
+    MaskingFailed {
         cause: String,
     },
     OutputLost {
@@ -238,9 +240,9 @@ pub struct FileEntry {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct CreateCheckpoint {
     pub comment: Option<String>,
-    /// Extension: what the checkpoint must not keep, should a command not have been wiped after.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub wipe: Vec<WireSecret>,
+    /// Extension: what the checkpoint must not keep, if it is still in the files that a command wrote.
+    #[serde(rename = "wipe", default, skip_serializing_if = "Vec::is_empty")]
+    pub to_mask: Vec<WireSecret>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

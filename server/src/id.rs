@@ -1,10 +1,10 @@
 //! Ids, each with a type of its own, and random secrets and digests.
 
-use derive_more::{Deref, Display, From};
 use std::io;
 
 use bytes::Bytes;
 use data_encoding::{BASE32_DNSSEC, HEXLOWER};
+use derive_more::{Deref, Display, From};
 use futures_util::{Stream, TryStreamExt};
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
@@ -34,9 +34,29 @@ ids! {
     /// Names a tool call, or an undo, which can be undone like a call.
     CallId = "call_",
     JobId = "job_",
+    /// Names what streams and is then stored: a message, or the output of a call or a job.
+    ItemId = "item_",
+    /// Names a saved file or a set of kept changes, within its session.
+    BlobId = "",
+    /// Names a request from one server to another.
+    PeerCallId = "",
+    /// Its pool's prefix, a hash of where the pool pointed at the time, a dash and a random id.
+    SandboxName = "",
     ApprovalId = "approval_",
     /// Names a request that a command has sent through the gate.
     RequestId = "request_",
+}
+
+impl From<&CallId> for ItemId {
+    fn from(id: &CallId) -> Self {
+        Self(id.0.clone())
+    }
+}
+
+impl From<&JobId> for ItemId {
+    fn from(id: &JobId) -> Self {
+        Self(id.0.clone())
+    }
 }
 
 pub trait Id: From<String> {
@@ -48,7 +68,17 @@ pub trait Id: From<String> {
 
     /// For what a client has sent. PostgreSQL refuses some text outright.
     fn parse(text: &str) -> Option<Self> {
-        text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_').then(|| text.to_owned().into())
+        text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)).then(|| text.to_owned().into())
+    }
+}
+
+impl SandboxName {
+    pub fn new(prefix: &str, location_hash: &str) -> Self {
+        Self(format!("{prefix}{location_hash}-{}", random()))
+    }
+
+    pub fn location_hash(&self) -> &str {
+        self.split('-').nth(2).unwrap_or_default()
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustix::process::Signal;
 use sandbox_client::sprites::{Endpoint, Sprites};
-use sandbox_client::{Backend, Command, Exit, Sandbox, Spec};
+use sandbox_client::{Backend, Command, Exit, Sandbox, SandboxSpec};
 use tokio_util::sync::CancellationToken;
 
 use crate::free_port;
@@ -47,7 +47,7 @@ impl Host {
     }
 
     pub async fn sandbox(&self, name: &str) -> Arc<dyn Sandbox> {
-        self.backend().await.create(&Spec { name: name.to_owned(), ..Spec::default() }).await.unwrap()
+        self.backend().await.create(&SandboxSpec { name: name.to_owned(), ..SandboxSpec::default() }).await.unwrap()
     }
 
     /// A `[sandboxes.default]` table that more keys can follow.

@@ -2,7 +2,7 @@
 
 import { showAccess } from "./access.js";
 import { call, isRefusal } from "./api.js";
-import { announceChange, setTitle } from "./attention.js";
+import { announceChange, setTitle } from "./approval-alerts.js";
 import { keepingChanges } from "./changes.js";
 import { setUpComposer } from "./composer.js";
 import { setUpDialogs } from "./dialogs.js";

@@ -1,7 +1,7 @@
 /** The list of sessions, with its search. */
 
 import { call, sessionUrl } from "./api.js";
-import { checkWaiting } from "./attention.js";
+import { checkWaiting } from "./approval-alerts.js";
 import { byId, element, link, tabs } from "./dom.js";
 import { ago } from "./format.js";
 

@@ -6,7 +6,7 @@ import { Card, stopJobButton } from "./card.js";
 import { element } from "./dom.js";
 import { findings } from "./findings.js";
 import { cost, moment } from "./format.js";
-import { note, notes } from "./notes.js";
+import { note, notes } from "./event-lines.js";
 
 /** @typedef {import("./events.js").SessionEvent} SessionEvent */
 

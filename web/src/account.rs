@@ -4,7 +4,7 @@ use askama::Template;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::Frame;
+use crate::Layout;
 
 #[derive(Serialize, ToSchema)]
 pub struct Account {
@@ -36,7 +36,7 @@ pub struct PersonalToken {
 #[derive(Template)]
 #[template(path = "account.html")]
 pub struct AccountPage<'a> {
-    pub frame: Frame<'a>,
+    pub layout: Layout<'a>,
     pub account: Account,
     /// For `GLOVEBOX_URL`.
     pub url: &'a str,

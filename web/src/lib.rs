@@ -14,7 +14,7 @@ pub use self::draft::{Draft, Revision};
 pub use self::markdown::{inert_markdown, markdown};
 
 /// What surrounds every page of a signed-in user.
-pub struct Frame<'a> {
+pub struct Layout<'a> {
     /// The path that the site is served under: empty, or with no trailing slash.
     pub base: &'a str,
     pub user: &'a str,
@@ -24,7 +24,7 @@ pub struct Frame<'a> {
     pub largest_attachment: u64,
 }
 
-impl Frame<'_> {
+impl Layout<'_> {
     fn has_model(&self, name: &str) -> bool {
         self.models.iter().any(|own| own == name)
     }
@@ -41,14 +41,14 @@ pub struct ProjectView<'a> {
 #[derive(Template)]
 #[template(path = "home.html")]
 pub struct HomePage<'a> {
-    pub frame: Frame<'a>,
+    pub layout: Layout<'a>,
     pub projects: Vec<ProjectView<'a>>,
 }
 
 #[derive(Template)]
 #[template(path = "session.html")]
 pub struct SessionPage<'a> {
-    pub frame: Frame<'a>,
+    pub layout: Layout<'a>,
     pub id: &'a str,
     pub title: &'a str,
     pub project: ProjectView<'a>,
@@ -69,7 +69,7 @@ impl SessionPage<'_> {
 #[derive(Template)]
 #[template(path = "admin.html")]
 pub struct AdminPage<'a> {
-    pub frame: Frame<'a>,
+    pub layout: Layout<'a>,
     pub user_id: &'a str,
 }
 

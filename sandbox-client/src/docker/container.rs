@@ -12,7 +12,7 @@ use sandbox_protocol::secrets::WireSecret;
 use tokio_util::sync::CancellationToken;
 
 use super::engine::{Engine, NO_NETWORK, checkpoints_of, tolerate};
-use crate::{ByteStream, Command, Error, Exit, FileInfo, OutputSink, Result, Sandbox, Survey};
+use crate::{ByteStream, Command, Error, Exit, FileIndex, FileInfo, OutputSink, Result, Sandbox};
 
 pub struct Container {
     pub name: String,
@@ -59,13 +59,13 @@ impl Container {
 #[async_trait]
 impl Sandbox for Container {
     async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit> {
-        let wipe = &command.secrets.wipe;
+        let to_mask = &command.secrets.to_mask;
         let secrets_in_use = self.engine.secrets_in_use(&self.name);
-        let _in_use = if wipe.is_empty() { None } else { Some(secrets_in_use.read().await) };
+        let _in_use = if to_mask.is_empty() { None } else { Some(secrets_in_use.read().await) };
         let mut exit = self.execute(&command, output, stop).await?;
-        exit.notices.extend(match self.wipe(wipe).await {
-            Ok(paths) => (!paths.is_empty()).then_some(Notice::SecretsWiped { paths }),
-            Err(error) => Some(Notice::WipeFailed { cause: error.to_string() }),
+        exit.notices.extend(match self.mask_files(to_mask).await {
+            Ok(paths) => (!paths.is_empty()).then_some(Notice::SecretsMasked { paths }),
+            Err(error) => Some(Notice::MaskingFailed { cause: error.to_string() }),
         });
         Ok(exit)
     }
@@ -90,8 +90,8 @@ impl Sandbox for Container {
         self.upload(tar).await
     }
 
-    async fn survey(&self, root: &str) -> Result<Survey> {
-        self.survey_of(root).await
+    async fn index_files(&self, root: &str) -> Result<FileIndex> {
+        self.index_of(root).await
     }
 
     async fn pack(&self, root: &str, paths: Vec<PathBuf>, tar: File, _limit: u64) -> Result<()> {
@@ -105,12 +105,12 @@ impl Sandbox for Container {
         Ok(())
     }
 
-    async fn checkpoint(&self, wipe: &[WireSecret]) -> Result<String> {
+    async fn checkpoint(&self, to_mask: &[WireSecret]) -> Result<String> {
         self.inspect().await?;
         // A commit cannot be masked afterwards, so nothing may write a secret between the search and it.
         let secrets_in_use = self.engine.secrets_in_use(&self.name);
         let _alone = secrets_in_use.try_write().map_err(|_| Error::failed("a job that has a token is running"))?;
-        self.wipe(wipe).await?;
+        self.mask_files(to_mask).await?;
         let repository = checkpoints_of(&self.name);
         let earlier = self.engine.tags(&repository).await?;
         let latest: u64 = earlier.first().and_then(|id| id.strip_prefix('v')?.parse().ok()).unwrap_or(0);

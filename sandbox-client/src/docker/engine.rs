@@ -120,12 +120,12 @@ impl Engine {
         self.activity.lock().remove(sandbox);
     }
 
-    pub async fn claim_use(&self, sandbox: &str) -> InUse {
+    pub async fn mark_in_use(&self, sandbox: &str) -> InUse {
         let activity = self.activity(sandbox);
         InUse { _reading: activity.commands.clone().read_owned().await, activity }
     }
 
-    pub fn claim_if_idle(&self, sandbox: &str) -> Option<OwnedRwLockWriteGuard<()>> {
+    pub fn lock_if_idle(&self, sandbox: &str) -> Option<OwnedRwLockWriteGuard<()>> {
         let activity = self.activity(sandbox);
         let alone = activity.commands.clone().try_write_owned().ok()?;
         (activity.latest.lock().elapsed() >= self.settings.cold_after).then_some(alone)

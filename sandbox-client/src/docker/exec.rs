@@ -68,7 +68,7 @@ impl Container {
         stop: &CancellationToken,
     ) -> Result<Exit> {
         let (api, supervised) = (&self.engine.api, Supervised::new(command)?);
-        let _in_use = self.engine.claim_use(&self.name).await;
+        let _in_use = self.engine.mark_in_use(&self.name).await;
         let options = CreateExecOptions {
             cmd: Some(supervised.argv(SWEEP).into()),
             attach_stdin: Some(true),

@@ -3,9 +3,9 @@
 mod container;
 mod engine;
 mod exec;
+mod file_index;
 mod files;
-mod survey;
-mod wipe;
+mod mask_files;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::container::Container;
 use self::engine::{Engine, LABEL, LAYERS, checkpoints_of, labelled, tolerate};
-use crate::{Backend, Capabilities, Command, Error, Listed, NetworkAccess, Result, Sandbox, Spec};
+use crate::{Backend, Capabilities, Command, Error, NetworkAccess, Result, Sandbox, SandboxInfo, SandboxSpec};
 
 pub struct Settings {
     /// Such as `unix:///var/run/docker.sock`. Without it, `DOCKER_HOST` or the usual socket.
@@ -52,7 +52,7 @@ impl Docker {
             durable: true,
             checkpoints: true,
             layers: true,
-            secret_wiping: true,
+            masks_files: true,
             base: engine.image_id.clone(),
             ..Capabilities::default()
         };
@@ -62,7 +62,7 @@ impl Docker {
     }
 
     async fn probe(&self, name: &str) -> Result<()> {
-        let sandbox = self.create(&Spec { name: name.to_owned(), ..Spec::default() }).await?;
+        let sandbox = self.create(&SandboxSpec { name: name.to_owned(), ..SandboxSpec::default() }).await?;
         let never = CancellationToken::new();
         sandbox.run(Command::new("[ -e /probe-in ]"), &mut |_| {}, &never).await?;
         sandbox.write("/probe-in", 2, stream::iter([Ok("x\n".into())]).boxed()).await?;
@@ -97,7 +97,7 @@ impl Backend for Docker {
         &self.capabilities
     }
 
-    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>> {
+    async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>> {
         let container = self.container(&spec.name);
         container.set_network(&spec.network).await?;
         let image =
@@ -111,13 +111,13 @@ impl Backend for Docker {
     }
 
     /// A sandbox of which only checkpoints are left is listed too, so that those get reaped.
-    async fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
+    async fn list(&self, prefix: &str) -> Result<Vec<SandboxInfo>> {
         let images = self.engine.images(labelled(None)).await?;
         let mut found: BTreeMap<_, _> =
             images.into_iter().filter_map(|mut image| Some((image.labels.remove(LABEL)?, Status::Cold))).collect();
         found.extend(self.containers(labelled(None)).await?.into_iter().map(|(_, name, status)| (name, status)));
         found.retain(|name, _| !name.is_empty() && name.starts_with(prefix));
-        Ok(found.into_iter().map(|(name, status)| Listed { name, status, rolled_back_at: None }).collect())
+        Ok(found.into_iter().map(|(name, status)| SandboxInfo { name, status, rolled_back_at: None }).collect())
     }
 
     async fn destroy(&self, name: &str) -> Result<()> {
@@ -151,7 +151,7 @@ impl Backend for Docker {
         for (id, name, status) in self.containers(labelled(None)).await? {
             if status == Status::Warm
                 && name.starts_with(prefix)
-                && let Some(_alone) = self.engine.claim_if_idle(&name)
+                && let Some(_alone) = self.engine.lock_if_idle(&name)
             {
                 self.engine.stop(&id).await?;
             }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::Message;
 
 use crate::websocket::Socket;
-use crate::{ByteStream, Error, GateChannel, OutputSink, Result};
+use crate::{ByteStream, Error, GatewayEnd, OutputSink, Result};
 
 const PING_EVERY: Duration = Duration::from_secs(15);
 const SILENCE_MEANS_LOST: Duration = Duration::from_secs(45);
@@ -31,16 +31,16 @@ pub struct ExecReport {
     pub notices: Vec<Notice>,
 }
 
-pub struct Input {
+pub struct CommandInput {
     pub secrets: Option<Secrets>,
     pub stdin: ByteStream,
-    pub gate: Option<GateChannel>,
+    pub gate: Option<GatewayEnd>,
 }
 
 /// Feeds the command and collects its output until it exits.
 pub async fn feed_and_collect(
     socket: Socket,
-    input: Input,
+    input: CommandInput,
     output: OutputSink<'_>,
     report: &mut ExecReport,
 ) -> Result<u8> {

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use self::connection::Connection;
 pub use self::connection::Endpoint;
 use self::sandbox::Sprite;
-use crate::{Backend, Capabilities, Error, Listed, NetworkAccess, Result, Sandbox, Spec};
+use crate::{Backend, Capabilities, Error, NetworkAccess, Result, Sandbox, SandboxInfo, SandboxSpec};
 
 const CREATE_RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(3);
@@ -60,7 +60,7 @@ impl Sprites {
             port_rules: has(extension::PORT_RULES),
             step_checkpoints: has(extension::STEP_CHECKPOINTS),
             contained_commands: has(extension::CONTAINED_COMMANDS),
-            secret_wiping: has(extension::SECRET_WIPING),
+            masks_files: has(extension::FILE_MASKING),
             gate: has(extension::GATE),
             isolated: true,
             checkpoints: true,
@@ -114,7 +114,7 @@ impl Backend for Sprites {
         &self.service_id
     }
 
-    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>> {
+    async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>> {
         if spec.layer.is_some() {
             self.require_layers()?;
         }
@@ -137,7 +137,7 @@ impl Backend for Sprites {
         })
     }
 
-    async fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
+    async fn list(&self, prefix: &str) -> Result<Vec<SandboxInfo>> {
         let mut found = Vec::new();
         let mut cursor = None;
         for _ in 0..MOST_PAGES {
@@ -148,7 +148,7 @@ impl Backend for Sprites {
             let page: wire::SpriteList = connection::json(request).await?;
             // Callers destroy what is listed, so the service's filter is not taken on trust.
             let ours = page.sprites.into_iter().flatten().filter(|sprite| sprite.name.starts_with(prefix));
-            found.extend(ours.map(|sprite| Listed {
+            found.extend(ours.map(|sprite| SandboxInfo {
                 name: sprite.name,
                 status: sprite.status,
                 rolled_back_at: sprite.rolled_back_at,

@@ -16,13 +16,13 @@ use sandbox_protocol::{Changes, Destination, HostPattern, Network, Notice};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{self, Connection};
-use super::exec::{self, ExecReport, Input};
+use super::exec::{self, CommandInput, ExecReport};
 use super::wrapper;
+use crate::file_index::FIND_ACTIONS;
 use crate::shell::{self, unique_mark};
-use crate::survey::FIND_ACTIONS;
 use crate::websocket::{self, Socket};
 use crate::{
-    ByteStream, Capabilities, Command, Error, Exit, FileInfo, FileKind, OutputSink, Result, Sandbox, Survey, quoted,
+    ByteStream, Capabilities, Command, Error, Exit, FileIndex, FileInfo, FileKind, OutputSink, Result, Sandbox, quoted,
     quoted_path,
 };
 
@@ -38,7 +38,7 @@ const CHECKPOINTS_ON_FLY: usize = 20;
 const MOST_DELETED_AT_ONCE: usize = 3;
 const LONGEST_COMPLAINT: usize = 4000;
 /// This is about two million names.
-const LARGEST_SURVEY: u64 = 256 << 20;
+const LARGEST_INDEX: u64 = 256 << 20;
 /// Fly lists the live state among the checkpoints under this id.
 const NOT_A_CHECKPOINT: &str = "Current";
 
@@ -82,8 +82,8 @@ impl Sprite {
             return Err(Error::Unsupported("sealed credentials"));
         }
         let secrets = Secrets { has_gate: command.gate.is_some(), ..command.secrets };
-        let input = Input {
-            secrets: Some(secrets).filter(|_| self.capabilities.secret_wiping || self.capabilities.gate),
+        let input = CommandInput {
+            secrets: Some(secrets).filter(|_| self.capabilities.masks_files || self.capabilities.gate),
             stdin: preamble.chain(stream::iter(stdin).flatten()).boxed(),
             gate: command.gate,
         };
@@ -258,11 +258,11 @@ impl Sandbox for Sprite {
         }
     }
 
-    async fn survey(&self, root: &str) -> Result<Survey> {
+    async fn index_files(&self, root: &str) -> Result<FileIndex> {
         let (root, mut listed) = (quoted(root), Vec::new());
         let script = format!("[ ! -e {root} ] || find {root} -ignore_readdir_race {FIND_ACTIONS} 2>/dev/null");
-        self.run_into("find", script, &mut listed, LARGEST_SURVEY).await?;
-        Ok(Survey::parse(&listed))
+        self.run_into("find", script, &mut listed, LARGEST_INDEX).await?;
+        Ok(FileIndex::parse(&listed))
     }
 
     async fn pack(&self, _root: &str, paths: Vec<PathBuf>, mut tar: File, limit: u64) -> Result<()> {
@@ -294,11 +294,11 @@ impl Sandbox for Sprite {
         Ok(())
     }
 
-    async fn checkpoint(&self, wipe: &[WireSecret]) -> Result<String> {
+    async fn checkpoint(&self, to_mask: &[WireSecret]) -> Result<String> {
         // Fly gives the new id only in prose, so there it is found by its comment.
         let comment = (!self.capabilities.step_checkpoints).then(unique_mark);
-        let wipe = if self.capabilities.secret_wiping { wipe.to_vec() } else { Vec::new() };
-        let body = wire::CreateCheckpoint { comment, wipe };
+        let to_mask = if self.capabilities.masks_files { to_mask.to_vec() } else { Vec::new() };
+        let body = wire::CreateCheckpoint { comment, to_mask };
         let id = await_completion(self.request(Method::POST, &["checkpoint"]).await?.json(&body)).await?;
         if let Some(id) = id.filter(|_| self.capabilities.step_checkpoints) {
             return Ok(id);

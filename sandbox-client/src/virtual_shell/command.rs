@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin};
 
-use super::protocol::{Answer, Call, FileFacts, Head, ScriptToRun, head};
+use super::protocol::{Call, FileFacts, FileResult, Head, ScriptToRun, head};
 use super::tree::{Node, Refusal, Tree};
 use super::{INTERPRETER_SUBCOMMAND, Settings};
 use crate::{Command, Error, OutputSink, Result};
@@ -93,7 +93,7 @@ async fn serve(
     }
 }
 
-fn perform(call: Call, bytes: Vec<u8>, files: &mut Tree, content: &mut Arc<Vec<u8>>) -> Answer {
+fn perform(call: Call, bytes: Vec<u8>, files: &mut Tree, content: &mut Arc<Vec<u8>>) -> FileResult {
     match call {
         Call::Stat(path) => return Ok(json!(FileFacts(files.get(&path)?.metadata()))),
         Call::ReadLink(path) => return Ok(json!(files.read_link(&path)?)),

@@ -21,7 +21,7 @@ pub use self::interpreter::run as run_interpreter;
 use self::sandbox::{Handle, VirtualSandbox};
 use self::tree::Tree;
 use crate::backend::require_plain;
-use crate::{Backend, Capabilities, Command, Error, Listed, NetworkAccess, Result, Sandbox, Spec};
+use crate::{Backend, Capabilities, Command, Error, NetworkAccess, Result, Sandbox, SandboxInfo, SandboxSpec};
 
 /// The subcommand under which [`Settings::program`] must call [`run_interpreter`].
 pub const INTERPRETER_SUBCOMMAND: &str = "virtual-shell";
@@ -39,13 +39,13 @@ pub struct Settings {
     pub checkpoints: usize,
 }
 
-struct Shared {
+struct BackendState {
     sandboxes: Mutex<HashMap<String, Arc<VirtualSandbox>>>,
     settings: Settings,
 }
 
 pub struct VirtualShell {
-    shared: Arc<Shared>,
+    shared: Arc<BackendState>,
     capabilities: Capabilities,
 }
 
@@ -66,7 +66,7 @@ impl VirtualShell {
             step_checkpoints: true,
             ..Capabilities::default()
         };
-        Ok(Self { shared: Arc::new(Shared { sandboxes: Mutex::default(), settings }), capabilities })
+        Ok(Self { shared: Arc::new(BackendState { sandboxes: Mutex::default(), settings }), capabilities })
     }
 }
 
@@ -76,7 +76,7 @@ impl Backend for VirtualShell {
         &self.capabilities
     }
 
-    async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>> {
+    async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>> {
         require_plain(spec)?;
         let sandbox = VirtualSandbox::new(self.shared.settings.disk).map_err(Error::failed)?;
         self.shared.sandboxes.lock().insert(spec.name.clone(), Arc::new(sandbox));
@@ -87,10 +87,10 @@ impl Backend for VirtualShell {
         Arc::new(Handle { name: name.to_owned(), shared: self.shared.clone() })
     }
 
-    async fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
+    async fn list(&self, prefix: &str) -> Result<Vec<SandboxInfo>> {
         let sandboxes = self.shared.sandboxes.lock();
         let names = sandboxes.keys().filter(|name| name.starts_with(prefix)).cloned();
-        Ok(names.map(|name| Listed { name, status: Status::Warm, rolled_back_at: None }).collect())
+        Ok(names.map(|name| SandboxInfo { name, status: Status::Warm, rolled_back_at: None }).collect())
     }
 
     async fn destroy(&self, name: &str) -> Result<()> {

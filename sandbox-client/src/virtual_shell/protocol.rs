@@ -29,7 +29,7 @@ pub struct ScriptToRun {
     pub disk: u64,
 }
 
-/// All but the first two get an [`Answer`].
+/// All but the first two get an [`FileResult`].
 #[derive(Serialize, Deserialize)]
 pub enum Call {
     Output,
@@ -51,7 +51,7 @@ pub enum Call {
     SetTime(PathBuf, SystemTime),
 }
 
-pub type Answer = Result<serde_json::Value, Refusal>;
+pub type FileResult = Result<serde_json::Value, Refusal>;
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "FileType")]

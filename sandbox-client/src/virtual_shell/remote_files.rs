@@ -9,7 +9,7 @@ use bashkit::{DirEntry, FileSystem, FileSystemExt, FsLimits, FsUsage, Metadata, 
 use serde::de::DeserializeOwned;
 
 use super::DEVICES;
-use super::protocol::{Answer, Call, FileFacts, receive, send};
+use super::protocol::{Call, FileFacts, FileResult, receive, send};
 
 pub struct RemoteFilesystem {
     pub disk: u64,
@@ -19,7 +19,7 @@ fn exchange<T: DeserializeOwned>(call: Call, bytes: &[u8]) -> Result<(T, Vec<u8>
     // Its lock keeps another thread's call from coming between this one and its answer.
     let _alone = io::stdout().lock();
     send(call, bytes)?;
-    let (answer, bytes) = receive::<Answer>()?;
+    let (answer, bytes) = receive::<FileResult>()?;
     Ok((serde_json::from_value(answer.map_err(io::Error::from)?).map_err(io::Error::from)?, bytes))
 }
 

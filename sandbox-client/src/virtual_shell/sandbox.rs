@@ -20,8 +20,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::history::{self, History};
 use super::tree::{Node, Refusal, Tree};
-use super::{DEVICES, HOME, Settings, Shared, command};
-use crate::{ByteStream, Command, Error, Exit, FileInfo, FileKind, OutputSink, Result, Sandbox, Stamp, Survey};
+use super::{BackendState, DEVICES, HOME, Settings, command};
+use crate::{
+    ByteStream, Command, Error, Exit, FileIndex, FileInfo, FileKind, FileVersion, OutputSink, Result, Sandbox,
+};
 
 const MOST_LINKS_FOLLOWED: usize = 40;
 /// For each sandbox, so that nobody's jobs can keep another's commands waiting.
@@ -66,7 +68,7 @@ impl VirtualSandbox {
             return Ok(());
         }
         entry.take(room + 1).read_to_end(&mut bytes)?;
-        // A survey tells files apart by size and time, and an archive has times in whole seconds.
+        // An index tells files apart by size and time, and an archive has times in whole seconds.
         let fraction =
             Duration::from_nanos(BuildHasherDefault::<DefaultHasher>::new().hash_one(&bytes) % 1_000_000_000);
         let mut files = self.files.lock();
@@ -108,7 +110,7 @@ fn follow(files: &Tree, path: &str) -> PathBuf {
 
 pub struct Handle {
     pub name: String,
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: Arc<BackendState>,
 }
 
 impl Handle {
@@ -213,22 +215,22 @@ impl Sandbox for Handle {
         .await
     }
 
-    async fn survey(&self, root: &str) -> Result<Survey> {
+    async fn index_files(&self, root: &str) -> Result<FileIndex> {
         let root = PathBuf::from(root);
         self.off_the_runtime(move |sandbox, _| {
-            let (files, mut survey) = (sandbox.present(), Survey::default());
+            let (files, mut index) = (sandbox.present(), FileIndex::default());
             let mut unseen = Vec::from_iter(files.get(&root).ok().map(|node| (root, node)));
             while let Some((path, node)) = unseen.pop() {
                 let entries = node.entries().into_iter().flat_map(|all| all.iter());
                 unseen.extend(entries.map(|(name, node)| (path.join(&**name), node)));
                 let time = node.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-                let stamp = match node.kind() {
-                    FileType::Directory => Stamp::of_folder(node.mode),
-                    kind => Stamp::of_leaf(kind == FileType::Symlink, node.mode, node.metadata().size, time),
+                let file_version = match node.kind() {
+                    FileType::Directory => FileVersion::of_folder(node.mode),
+                    kind => FileVersion::of_leaf(kind == FileType::Symlink, node.mode, node.metadata().size, time),
                 };
-                survey.0.insert(path, stamp);
+                index.0.insert(path, file_version);
             }
-            Ok(survey)
+            Ok(index)
         })
         .await
     }
@@ -243,7 +245,7 @@ impl Sandbox for Handle {
         .await
     }
 
-    async fn checkpoint(&self, _wipe: &[WireSecret]) -> Result<String> {
+    async fn checkpoint(&self, _to_mask: &[WireSecret]) -> Result<String> {
         self.off_the_runtime(|sandbox, settings| Ok(sandbox.history.lock().save(sandbox.present(), settings))).await
     }
 

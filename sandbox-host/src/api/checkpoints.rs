@@ -28,11 +28,11 @@ fn completion_response(outcome: Result<String>, verb: &str) -> Result<Response> 
 }
 
 pub async fn create(target: Target, body: Bytes) -> Result<Response> {
-    let CreateCheckpoint { comment, wipe } = parse_body(&body)?;
+    let CreateCheckpoint { comment, to_mask } = parse_body(&body)?;
     if comment.as_ref().is_some_and(|comment| comment.len() > LONGEST_COMMENT) {
         return Err(Error::Invalid(format!("a comment has at most {LONGEST_COMMENT} bytes")));
     }
-    completion_response(target.sandbox.checkpoint(comment, wipe).await.map(|checkpoint| checkpoint.id()), "created")
+    completion_response(target.sandbox.checkpoint(comment, to_mask).await.map(|checkpoint| checkpoint.id()), "created")
 }
 
 pub async fn restore(target: Target) -> Result<Response> {

@@ -149,7 +149,7 @@ async fn attach(socket: WebSocket, exec: Exec, wants_stdin: bool, grace: Duratio
                 },
             }
         }
-        // Wiping a lot of files takes time, and the client gives up on a silent socket.
+        // Masking a lot of files takes time, and the client gives up on a silent socket.
         let (code, notices) = loop {
             match timeout(PING_EVERY, &mut outcome).await {
                 Ok(ended) => break ended.ok()?,

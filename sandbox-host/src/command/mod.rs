@@ -69,7 +69,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub async fn start(machine: &Machine, place: Namespaces<'_>, program: Program) -> io::Result<(Self, Pipes)> {
+    pub async fn start(machine: &Machine, namespaces: Namespaces<'_>, program: Program) -> io::Result<(Self, Pipes)> {
         let owned_pipe = || -> io::Result<(OwnedFd, OwnedFd)> {
             let (reader, writer) = io::pipe()?;
             // Only a pipe's owner can open it again, which `> /dev/stderr` does.
@@ -78,9 +78,9 @@ impl Process {
             Ok((reader.into(), writer.into()))
         };
         let (stdin, stdout, stderr) = (owned_pipe()?, owned_pipe()?, owned_pipe()?);
-        let join_files = place.cgroup.join_files()?;
+        let join_files = namespaces.cgroup.join_files()?;
         let Launcher { process: launcher, control } = Launcher::take(machine.paths.init())?;
-        let descriptors = [stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd(), place.mounts, place.network];
+        let descriptors = [stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd(), namespaces.mounts, namespaces.network];
         send_descriptors(
             &control,
             &descriptors.into_iter().chain(join_files.iter().map(AsFd::as_fd)).collect::<Vec<_>>(),

@@ -7,8 +7,8 @@ use std::io;
 use libc::*;
 use seccompiler::{BackendError, BpfProgram, SeccompCmpOp};
 
-use crate::filter::{allowing, answering, first_argument, install};
 use crate::machine::Privilege;
+use crate::seccomp::{allowing, answering, first_argument, install};
 
 #[rustfmt::skip]
 const ALLOWED: &[c_long] = &[

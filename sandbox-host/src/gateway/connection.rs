@@ -10,9 +10,9 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::rustls;
 
-use super::caller::Caller;
 use super::dialer::Route;
 use super::first_bytes::{Peer, Protocol, Stream, detect_protocol};
+use super::gated_command::GatedCommand;
 use super::intercept;
 use super::{Relay, connection_owner};
 
@@ -25,35 +25,36 @@ pub(super) struct Connection {
     pub relay: Relay,
     pub route: Route,
     /// The command whose gate is asked.
-    pub caller: Arc<Caller>,
+    pub command: Arc<GatedCommand>,
     /// If the gateway terminates TLS, the name whose certificate the server must have.
     pub tls_name: Option<String>,
 }
 
 pub(super) async fn proxy(relay: Relay, route: Route, mut inner: TcpStream) -> io::Result<()> {
     inner.set_nodelay(true)?;
-    let caller = if route.is_gated { find_caller(&relay, &inner).await? } else { None };
+    let command = if route.is_gated { find_command(&relay, &inner).await? } else { None };
     // A reset, so that a failure does not look like an empty answer.
-    if route.is_gated && caller.is_none() {
+    if route.is_gated && command.is_none() {
         return inner.set_zero_linger();
     }
     let Some(mut outer) = relay.dial(&route).await else { return inner.set_zero_linger() };
-    match caller {
-        Some(caller) => {
-            Connection { relay, route, caller, tls_name: None }.ask_gate(Peer::new(inner), Peer::new(outer)).await
+    match command {
+        Some(command) => {
+            Connection { relay, route, command, tls_name: None }.ask_gate(Peer::new(inner), Peer::new(outer)).await
         }
         None => tokio::io::copy_bidirectional(&mut inner, &mut outer).await.map(drop),
     }
 }
 
 /// All of a sandbox's commands answer to one person, so where the owner is not found, the latest will do.
-async fn find_caller(relay: &Relay, inner: &TcpStream) -> io::Result<Option<Arc<Caller>>> {
-    let (mut callers, from, to) = (relay.shared.callers(), inner.peer_addr()?.port(), inner.local_addr()?.port());
-    let latest = callers.pop();
-    if callers.is_empty() {
+async fn find_command(relay: &Relay, inner: &TcpStream) -> io::Result<Option<Arc<GatedCommand>>> {
+    let (mut commands, from, to) = (relay.shared.commands(), inner.peer_addr()?.port(), inner.local_addr()?.port());
+    let latest = commands.pop();
+    if commands.is_empty() {
         return Ok(latest);
     }
-    let find = move || callers.into_iter().find(|caller| connection_owner::has_connection(caller.process_id, from, to));
+    let find =
+        move || commands.into_iter().find(|command| connection_owner::has_connection(command.process_id, from, to));
     Ok(tokio::task::spawn_blocking(find).await?.or(latest))
 }
 
@@ -79,7 +80,7 @@ impl Connection {
         let twin = self.route.host.is_localhost().then(|| "localhost".to_owned());
         let names = asked_for.iter().cloned().chain([dialled.clone()]).chain(twin).collect();
         let secured = Self { tls_name: Some(asked_for.unwrap_or(dialled)), ..self.clone() };
-        let mut outer = match secured.secure(outer.into_stream()).await {
+        let mut outer = match secured.start_tls(outer.into_stream()).await {
             Ok(outer) => Some(Peer::new(outer)),
             // The answer to each request will say why its token was not sent.
             Err(_) if !self.with_token().is_empty() => None,
@@ -102,20 +103,21 @@ impl Connection {
 
     async fn tunnel(self, obstacle: Obstacle, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
         let (asked_at, destination) = (Instant::now(), self.route.authority());
-        if self.caller.ask(|id| Traffic::Connecting { id, destination, obstacle }).await.is_err() {
+        if self.command.ask(|id| Traffic::Connecting { id, destination, obstacle }).await.is_err() {
             return Ok(());
         }
         let mut outer = match outer.filter(|_| asked_at.elapsed() < LONGEST_UNUSED) {
             Some(outer) => outer.into_stream(),
             None => {
-                self.secure(Box::new(self.relay.dial(&self.route).await.ok_or(io::ErrorKind::HostUnreachable)?)).await?
+                self.start_tls(Box::new(self.relay.dial(&self.route).await.ok_or(io::ErrorKind::HostUnreachable)?))
+                    .await?
             }
         };
         tokio::io::copy_bidirectional(&mut inner.into_stream(), &mut outer).await.map(drop)
     }
 
     /// Adds TLS if the gateway has terminated the client's.
-    pub async fn secure(&self, stream: Box<dyn Stream>) -> io::Result<Box<dyn Stream>> {
+    pub async fn start_tls(&self, stream: Box<dyn Stream>) -> io::Result<Box<dyn Stream>> {
         let Some(name) = self.tls_name.clone() else { return Ok(stream) };
         let handshake =
             self.relay.shared.dialer.tls.connector()?.connect(name.try_into().map_err(io::Error::other)?, stream);
@@ -123,7 +125,7 @@ impl Connection {
     }
 
     /// The running commands that have a sealed token for this destination.
-    pub fn with_token(&self) -> Vec<Arc<Caller>> {
-        self.relay.shared.callers().into_iter().filter(|caller| caller.has_token_for(&self.route)).collect()
+    pub fn with_token(&self) -> Vec<Arc<GatedCommand>> {
+        self.relay.shared.commands().into_iter().filter(|command| command.has_token_for(&self.route)).collect()
     }
 }

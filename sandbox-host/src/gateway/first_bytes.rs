@@ -17,24 +17,24 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 /// One end of a connection, with what has been read of it.
 pub struct Peer {
     stream: Box<dyn Stream>,
-    heard: Vec<u8>,
+    received: Vec<u8>,
 }
 
 impl Peer {
     pub fn new(stream: impl Stream + 'static) -> Self {
-        Self { stream: Box::new(stream), heard: Vec::new() }
+        Self { stream: Box::new(stream), received: Vec::new() }
     }
 
     /// Returns whether there was more.
     async fn listen(&mut self) -> io::Result<bool> {
-        self.heard.reserve(4096);
-        Ok(self.stream.read_buf(&mut self.heard).await? > 0)
+        self.received.reserve(4096);
+        Ok(self.stream.read_buf(&mut self.received).await? > 0)
     }
 
     /// From its first byte.
     pub fn into_stream(self) -> Box<dyn Stream> {
         let (reader, writer) = tokio::io::split(self.stream);
-        Box::new(tokio::io::join(Cursor::new(self.heard).chain(reader), writer))
+        Box::new(tokio::io::join(Cursor::new(self.received).chain(reader), writer))
     }
 }
 
@@ -80,14 +80,14 @@ fn recognise_tls(mut bytes: &[u8]) -> Option<Protocol> {
 /// In some protocols the server speaks first, so both ends are heard.
 pub async fn detect_protocol(client: &mut Peer, mut server: Option<&mut Peer>) -> io::Result<Protocol> {
     loop {
-        if let Some(protocol) = recognise(&client.heard) {
+        if let Some(protocol) = recognise(&client.received) {
             return Ok(protocol);
         }
-        let has_begun = !client.heard.is_empty();
+        let has_begun = !client.received.is_empty();
         let from_server = async {
             let server = server.as_mut()?;
             // A web server may say that it is closing an unused connection.
-            Some(server.listen().await.unwrap_or(false) && !server.heard.starts_with(b"HTTP/"))
+            Some(server.listen().await.unwrap_or(false) && !server.received.starts_with(b"HTTP/"))
         };
         tokio::select! {
             more = client.listen() => if !more? {

@@ -21,9 +21,9 @@ use sandbox_protocol::HostPattern;
 use sandbox_protocol::secrets::{self, Sealed, Traffic};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::caller::Caller;
 use super::connection::Connection;
 use super::first_bytes::Stream;
+use super::gated_command::GatedCommand;
 use super::seal::{carries, masked, swap};
 use super::{ranges, request_line};
 
@@ -80,11 +80,11 @@ impl Interceptor {
     }
 
     async fn handle(&self, mut request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
-        let (Connection { relay, route, caller, .. }, with_token) = (&self.connection, self.connection.with_token());
-        let carried = |caller: &Caller, over_tls| {
-            caller.credentials_for(route, over_tls).any(|own| carries(request.headers(), own))
+        let (Connection { relay, route, command, .. }, with_token) = (&self.connection, self.connection.with_token());
+        let carried = |command: &GatedCommand, over_tls| {
+            command.credentials_for(route, over_tls).any(|own| carries(request.headers(), own))
         };
-        let lender = with_token.iter().find(|caller| carried(caller, true));
+        let lender = with_token.iter().find(|command| carried(command, true));
         let host = self.named_host(&request);
         if lender.is_some_and(|lender| !carried(lender, self.is_secure())) {
             return Err(Refusal(StatusCode::FORBIDDEN, "this host gets the token only over https".into()));
@@ -103,11 +103,11 @@ impl Interceptor {
             parts.headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
             parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
-        let caller = lender.unwrap_or(caller);
+        let command = lender.unwrap_or(command);
         let host = host.map_or_else(|| route.authority(), |host| host.to_string());
-        let mut response = self.send_if_allowed(caller, &host, parts, body).await?;
+        let mut response = self.send_if_allowed(command, &host, parts, body).await?;
 
-        let redactors: Vec<_> = with_token.iter().map(|caller| caller.redactor.clone()).collect();
+        let redactors: Vec<_> = with_token.iter().map(|command| command.redactor.clone()).collect();
         let ended = lender.map_or_else(|| relay.closed.clone(), |lender| lender.revoked.clone());
         let status = response.status();
         if status == StatusCode::SWITCHING_PROTOCOLS || method == Method::CONNECT && status.is_success() {
@@ -154,7 +154,7 @@ impl Interceptor {
 
     async fn send_if_allowed(
         &self,
-        caller: &Caller,
+        command: &GatedCommand,
         host: &str,
         mut parts: Parts,
         body: Incoming,
@@ -163,7 +163,7 @@ impl Interceptor {
         let (start, rest) = read_start(body).await?;
         let after_body = request_line::AfterBody(self.request_line.clone());
         let rest = rest.map(move |rest| rest.into_data_stream().inspect(move |_| _ = &after_body));
-        let own = caller.credentials_for(&self.connection.route, self.is_secure());
+        let own = command.credentials_for(&self.connection.route, self.is_secure());
         let used: Vec<&Sealed> = own.filter(|own| carries(&parts.headers, own)).collect();
         let headers = parts
             .headers
@@ -179,7 +179,7 @@ impl Interceptor {
             body_start: start[..start.len().min(SHOWN_BYTES)].to_vec(),
             body_size: stated_size.max(start.len()),
         };
-        let verdict = caller.ask(|id| Traffic::Asked(secrets::Request { id, ..question })).await;
+        let verdict = command.ask(|id| Traffic::Asked(secrets::Request { id, ..question })).await;
         let id = verdict.map_err(|refusal| Refusal(StatusCode::FORBIDDEN, refusal))?;
 
         for (name, value) in &mut parts.headers {
@@ -195,7 +195,7 @@ impl Interceptor {
         };
         let (sent, has_token) = (parts.clone(), !used.is_empty());
         let response = self.send(Request::from_parts(parts, body), has_token).await;
-        caller.report(Traffic::Answered {
+        command.report(Traffic::Answered {
             id,
             status: response.as_ref().ok().map(|response| response.status().as_u16()),
         });
@@ -205,20 +205,20 @@ impl Interceptor {
             && ranges::is_of_bytes(response.headers())
             && sent.method != Method::HEAD
         {
-            self.check_range(caller, sent, response.headers()).await?;
+            self.check_range(command, sent, response.headers()).await?;
         }
         Ok(response)
     }
 
     /// A token that a range cuts in two would not be recognised, so the bytes around each cut are fetched and looked at.
-    async fn check_range(&self, caller: &Caller, mut parts: Parts, answer: &HeaderMap) -> Result<(), Refusal> {
+    async fn check_range(&self, command: &GatedCommand, mut parts: Parts, answer: &HeaderMap) -> Result<(), Refusal> {
         let cuts = ranges::cuts(answer).filter(|_| parts.method == Method::GET);
         let cuts = cuts.ok_or_else(|| bad_gateway("with a token, only a GET of one range can be checked for it"))?;
         parts.headers.remove(header::CONTENT_LENGTH);
         // At Azure, this wins over `Range`.
         parts.headers.remove("x-ms-range");
         for cut in cuts {
-            let around = ranges::BoundaryRange::new(cut, caller.longest_token());
+            let around = ranges::BoundaryRange::new(cut, command.longest_token());
             parts.headers.insert(header::RANGE, around.header().try_into().map_err(bad_gateway)?);
             let (answer, body) = self.send(Request::from_parts(parts.clone(), Body::empty()), true).await?.into_parts();
             let is_safe = match answer.status {
@@ -226,7 +226,7 @@ impl Interceptor {
                 StatusCode::FORBIDDEN if ranges::is_signed(&parts.headers) => true,
                 StatusCode::PARTIAL_CONTENT if around.is_answered_by(&answer.headers) => {
                     let bytes = axum::body::to_bytes(Body::new(body), around.size()).await.map_err(bad_gateway)?;
-                    !around.cuts_a_secret(&bytes, &caller.redactor)
+                    !around.cuts_a_secret(&bytes, &command.redactor)
                 }
                 other => return Err(bad_gateway(format!("the range cannot be checked for the token: {other}"))),
             };
@@ -255,7 +255,7 @@ impl Interceptor {
         let stream = relay.dial(route).await.ok_or_else(|| bad_gateway(format!("{host} cannot be reached")))?;
         let advice =
             |error| bad_gateway(format!("TLS to {host} failed ({error}); a private CA goes in `outbound.ca_file`"));
-        self.begin(self.connection.secure(Box::new(stream)).await.map_err(advice)?).await
+        self.begin(self.connection.start_tls(Box::new(stream)).await.map_err(advice)?).await
     }
 
     /// A connection is not used again after a token, so that nothing of that identity carries over.

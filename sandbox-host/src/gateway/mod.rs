@@ -3,12 +3,12 @@
 //! The namespace has no interface to the outside. The gateway answers DNS in it, gives each allowed
 //! name a loopback address, listens there, and relays. So any TCP client works, with no proxy setting.
 
-mod caller;
 mod connection;
 mod connection_owner;
 mod dialer;
 mod dns;
 mod first_bytes;
+mod gated_command;
 mod intercept;
 mod policy;
 mod ranges;
@@ -31,9 +31,9 @@ use tokio::sync::{Semaphore, broadcast};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-pub use self::caller::Caller;
 pub use self::dialer::Dialer;
 use self::dialer::Route;
+pub use self::gated_command::GatedCommand;
 pub use self::policy::Policy;
 use self::policy::Reach;
 use crate::machine::{RESOLVER, namespace};
@@ -44,21 +44,26 @@ const MOST_NAMES: usize = 64;
 const MOST_CONNECTIONS: usize = 256;
 
 pub struct Network {
-    shared: Arc<Shared>,
+    shared: Arc<GatewayState>,
 }
 
-struct Shared {
+struct GatewayState {
     namespace: OwnedFd,
     connections: Arc<Semaphore>,
     notices: broadcast::Sender<Notice>,
-    callers: Mutex<Vec<Weak<Caller>>>,
+    commands: Mutex<Vec<Weak<GatedCommand>>>,
     dialer: Arc<Dialer>,
 }
 
-impl Shared {
+impl GatewayState {
     /// The running commands that have a gate, oldest first.
-    fn callers(&self) -> Vec<Arc<Caller>> {
-        self.callers.lock().iter().filter_map(Weak::upgrade).filter(|caller| !caller.revoked.is_cancelled()).collect()
+    fn commands(&self) -> Vec<Arc<GatedCommand>> {
+        self.commands
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(|command| !command.revoked.is_cancelled())
+            .collect()
     }
 }
 
@@ -70,7 +75,7 @@ pub struct Gateway {
 
 #[derive(Clone)]
 struct Relay {
-    shared: Arc<Shared>,
+    shared: Arc<GatewayState>,
     closed: CancellationToken,
     tasks: TaskTracker,
 }
@@ -86,20 +91,20 @@ impl Network {
             std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").ok();
             namespace::current("net")
         })??;
-        let shared = Shared {
+        let shared = GatewayState {
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
             notices: broadcast::Sender::new(8),
-            callers: Mutex::default(),
+            commands: Mutex::default(),
             namespace,
             dialer,
         };
         Ok(Self { shared: Arc::new(shared) })
     }
 
-    pub fn add_caller(&self, caller: &Arc<Caller>) {
-        let mut callers = self.shared.callers.lock();
-        callers.retain(|caller| caller.strong_count() > 0);
-        callers.push(Arc::downgrade(caller));
+    pub fn add_command(&self, command: &Arc<GatedCommand>) {
+        let mut commands = self.shared.commands.lock();
+        commands.retain(|command| command.strong_count() > 0);
+        commands.push(Arc::downgrade(command));
     }
 
     pub fn namespace(&self) -> BorrowedFd<'_> {

@@ -9,9 +9,9 @@
 mod copy;
 mod diff;
 mod folder;
+mod mask_files;
 mod measure;
 mod view;
-mod wipe;
 
 use std::fs;
 use std::io;
@@ -20,8 +20,8 @@ use std::path::{Path, PathBuf};
 pub use self::copy::{flatten, snapshot};
 pub use self::diff::changes;
 pub use self::folder::DEEPEST;
+pub use self::mask_files::mask_files;
 pub use self::measure::{DiskUsage, file_clock_now, hidden_by_first, visible_bytes};
-pub use self::wipe::wipe;
 use crate::machine::Privilege;
 
 #[derive(Clone, Copy)]

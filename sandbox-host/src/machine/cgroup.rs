@@ -51,14 +51,14 @@ impl Tree {
         let name = format!("glovebox-{}", data_encoding::HEXLOWER.encode(&digest[..6]));
         let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
         let v2 = Path::new(MOUNT).join("cgroup.controllers").exists();
-        let claim = |controller: Controller| {
+        let create = |controller: Controller| {
             let folder = match v2 {
-                true => claim_v2(&own_cgroup(&membership, "")?, &name, controller),
-                false => claim_v1(&own_cgroup(&membership, controller.name())?, &name),
+                true => create_v2(&own_cgroup(&membership, "")?, &name, controller),
+                false => create_v1(&own_cgroup(&membership, controller.name())?, &name),
             };
             Some((controller, folder.ok()?))
         };
-        let tree = Self { v2, folders: Controller::ALL.into_iter().filter_map(claim).collect() };
+        let tree = Self { v2, folders: Controller::ALL.into_iter().filter_map(create).collect() };
         let deadline = Instant::now() + Duration::from_secs(5);
         for child in tree.folders.iter().flat_map(|(_, folder)| fs::read_dir(folder)).flatten().flatten() {
             // The commands of a host that was killed take a moment to die.
@@ -171,13 +171,13 @@ fn own_cgroup(membership: &str, controller: &str) -> Option<PathBuf> {
     Some(if own.exists() { own } else { hierarchy })
 }
 
-fn claim_v1(own: &Path, name: &str) -> io::Result<PathBuf> {
+fn create_v1(own: &Path, name: &str) -> io::Result<PathBuf> {
     File::options().write(true).open(own.join("tasks"))?;
     fs::create_dir_all(own.join(name))?;
     Ok(own.join(name))
 }
 
-fn claim_v2(own: &Path, name: &str, controller: Controller) -> io::Result<PathBuf> {
+fn create_v2(own: &Path, name: &str, controller: Controller) -> io::Result<PathBuf> {
     let parent = if own.ends_with(OWN_LEAF) { own.parent().unwrap_or(own) } else { own };
     let enable = |folder: &Path| fs::write(folder.join("cgroup.subtree_control"), format!("+{}", controller.name()));
     // Only the machine's root cgroup, which has no type, is exempt from the rule on processes.

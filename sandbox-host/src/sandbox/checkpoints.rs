@@ -32,14 +32,15 @@ impl Sandbox {
         .await
     }
 
-    pub async fn checkpoint(self: &Arc<Self>, comment: Option<String>, wipe: Vec<WireSecret>) -> Result<Checkpoint> {
+    pub async fn checkpoint(self: &Arc<Self>, comment: Option<String>, to_mask: Vec<WireSecret>) -> Result<Checkpoint> {
         self.with_state(move |sandbox, state| {
-            let needed = state.top_unwiped || !sandbox.leases.is_empty();
-            let secrets = Redactor::for_files(wipe.iter().filter(|_| needed).map(|secret| &secret.0));
+            let needed = state.top_is_unmasked || !sandbox.leases.is_empty();
+            let secrets = Redactor::for_files(to_mask.iter().filter(|_| needed).map(|secret| &secret.0));
             let secrets = secrets.map_err(|error| Error::Invalid(error.to_string()))?;
-            if state.top_unwiped {
-                layers::wipe(&state.storage.top_path(), &secrets, SystemTime::UNIX_EPOCH).context("wipe secrets")?;
-                state.top_unwiped = false;
+            if state.top_is_unmasked {
+                layers::mask_files(&state.storage.top_path(), &secrets, SystemTime::UNIX_EPOCH)
+                    .context("mask secrets")?;
+                state.top_is_unmasked = false;
             }
             let layer = sandbox.save_top(state, &secrets)?;
             let checkpoint = state.storage.add_checkpoint(layer, comment).context("record the checkpoint")?;

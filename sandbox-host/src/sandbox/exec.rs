@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::MountGuard;
 use crate::command::{Namespaces, Pipes, Process, Program, Signaller};
 use crate::error::{Context, Error, Result};
-use crate::gateway::{Caller, Network};
+use crate::gateway::{GatedCommand, Network};
 use crate::layers;
 
 const MOST_COMMANDS: usize = 32;
@@ -45,9 +45,9 @@ pub struct Exec {
 /// Takes a command's secrets. Dropping it revokes its stand-ins, and denies what is being held.
 pub struct CommandSecrets {
     network: Weak<Network>,
-    to_wipe: Arc<OnceLock<Vec<WireSecret>>>,
+    to_mask: Arc<OnceLock<Vec<WireSecret>>>,
     process_id: u32,
-    caller: Option<Arc<Caller>>,
+    gated: Option<Arc<GatedCommand>>,
     traffic: Option<mpsc::Sender<Traffic>>,
     revoked: CancellationToken,
 }
@@ -56,17 +56,17 @@ impl CommandSecrets {
     /// Only the first call counts.
     pub fn accept(&mut self, secrets: Secrets) -> Result<(), TooLarge> {
         let Some((traffic, network)) = self.traffic.take().zip(self.network.upgrade()) else { return Ok(()) };
-        self.to_wipe.get_or_init(|| secrets.wipe);
+        self.to_mask.get_or_init(|| secrets.to_mask);
         if secrets.has_gate {
-            let caller = Caller::new(self.process_id, secrets.sealed, traffic, self.revoked.clone())?;
-            network.add_caller(self.caller.insert(Arc::new(caller)));
+            let gated = GatedCommand::new(self.process_id, secrets.sealed, traffic, self.revoked.clone())?;
+            network.add_command(self.gated.insert(Arc::new(gated)));
         }
         Ok(())
     }
 
     pub fn decide(&self, verdict: Verdict) {
-        if let Some(caller) = &self.caller {
-            caller.decide(verdict);
+        if let Some(gated) = &self.gated {
+            gated.decide(verdict);
         }
     }
 }
@@ -78,19 +78,19 @@ impl Drop for CommandSecrets {
 }
 
 impl MountGuard {
-    async fn wipe(&self, secrets: Option<Vec<WireSecret>>, since: SystemTime) -> Option<Notice> {
+    async fn mask_files(&self, secrets: Option<Vec<WireSecret>>, since: SystemTime) -> Option<Notice> {
         let (top, secrets) = (self.top.clone(), secrets.filter(|secrets| !secrets.is_empty())?);
         // Most commands write nothing, and building a redactor takes milliseconds.
         if layers::is_empty(&top).unwrap_or(false) {
             return None;
         }
-        let wipe = move || {
+        let mask = move || {
             let secrets = Redactor::for_files(secrets.iter().map(|secret| &secret.0)).map_err(std::io::Error::other)?;
-            layers::wipe(&top, &secrets, since)
+            layers::mask_files(&top, &secrets, since)
         };
-        match tokio::task::spawn_blocking(wipe).await.unwrap_or_else(|error| Err(error.into())) {
-            Ok(paths) => (!paths.is_empty()).then_some(Notice::SecretsWiped { paths }),
-            Err(error) => Some(Notice::WipeFailed { cause: error.to_string() }),
+        match tokio::task::spawn_blocking(mask).await.unwrap_or_else(|error| Err(error.into())) {
+            Ok(paths) => (!paths.is_empty()).then_some(Notice::SecretsMasked { paths }),
+            Err(error) => Some(Notice::MaskingFailed { cause: error.to_string() }),
         }
     }
 
@@ -109,14 +109,14 @@ impl MountGuard {
         let (id, signaller) = (process.id(), process.signaller.clone());
         let session = RunningCommand { id, command, workdir, created_at: SystemTime::now(), signaller, exit_code };
         sandbox.activity().sessions.insert(id, session.clone());
-        let (to_wipe, revoked, (sender, traffic)) =
-            (Arc::<OnceLock<_>>::default(), CancellationToken::new(), Caller::channel());
+        let (to_mask, revoked, (sender, traffic)) =
+            (Arc::<OnceLock<_>>::default(), CancellationToken::new(), GatedCommand::channel());
         let network = Arc::downgrade(&self.network);
         let guard = CommandSecrets {
             network,
-            to_wipe: to_wipe.clone(),
+            to_mask: to_mask.clone(),
             process_id: id,
-            caller: None,
+            gated: None,
             traffic: Some(sender),
             revoked: revoked.clone(),
         };
@@ -127,7 +127,7 @@ impl MountGuard {
                 notices.push(Notice::LimitReached { limit: Limit::Disk, value: sandbox.machine.limits.disk.as_u64() });
                 notices.dedup();
             }
-            notices.extend(self.wipe(to_wipe.get().cloned(), began).await);
+            notices.extend(self.mask_files(to_mask.get().cloned(), began).await);
             sandbox.activity().sessions.remove(&id);
             drop(self);
             exited.send_replace(Some(code));

@@ -61,8 +61,8 @@ struct State {
     /// Absent between a checkpoint and the next use, even when awake.
     root: Option<Arc<Root>>,
     eviction: Arc<Eviction>,
-    /// The host may have died before it could wipe up after a command.
-    top_unwiped: bool,
+    /// The host may have died before it could mask the files that a command wrote.
+    top_is_unmasked: bool,
 }
 
 struct WarmResources {
@@ -157,7 +157,7 @@ impl Sandbox {
         let leases = TaskTracker::new();
         // A closed tracker's `wait` returns whenever it is empty.
         leases.close();
-        let top_unwiped = !storage.top_is_empty().unwrap_or(false);
+        let top_is_unmasked = !storage.top_is_empty().unwrap_or(false);
         Arc::new(Self {
             name: name.to_owned(),
             identity: storage.record.identity.clone(),
@@ -165,7 +165,7 @@ impl Sandbox {
             machine: machine.clone(),
             dialer: dialer.clone(),
             state: Arc::new(
-                Some(State { storage, awake: None, root: None, eviction: Arc::default(), top_unwiped }).into(),
+                Some(State { storage, awake: None, root: None, eviction: Arc::default(), top_is_unmasked }).into(),
             ),
             leases,
             activity: Mutex::default(),

@@ -233,7 +233,7 @@ impl Storage {
         let room = self.machine.limits.disk.as_u64();
         let earlier = earlier.as_ref().map(|(path, began)| (path.as_path(), *began));
         let copied = layers::snapshot(&self.top_path(), &self.path_of(copy), earlier, room);
-        match copied.and_then(|copied| layers::wipe(&self.path_of(copy), secrets, began).map(|_| copied)) {
+        match copied.and_then(|copied| layers::mask_files(&self.path_of(copy), secrets, began).map(|_| copied)) {
             Ok(copied) => draft.frozen_bytes += copied,
             Err(error) => return self.remove_unused_layers().and(Err(error)),
         }

@@ -34,9 +34,9 @@ impl Turn {
         self.record_event(StoredEvent { model_state, ..StoredEvent::new(kind) }).await
     }
 
-    async fn record_event(&self, mut entry: StoredEvent) -> Result<()> {
-        entry.event.parent_call_id.clone_from(&self.parent_call_id);
-        self.log.record(entry.in_turn(&self.id)).await
+    async fn record_event(&self, mut stored: StoredEvent) -> Result<()> {
+        stored.event.parent_call_id.clone_from(&self.parent_call_id);
+        self.log.record(stored.in_turn(&self.id)).await
     }
 }
 

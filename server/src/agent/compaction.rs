@@ -16,7 +16,7 @@ impl Agent<'_> {
         let fixed = Request { messages: &[], ..request }.size();
         (self.setup.model.context_window() * BYTES_PER_TOKEN * 4 / 5)
             .saturating_sub(fixed)
-            .min(self.ceiling)
+            .min(self.accepted_bytes)
             .max(LEAST_ROOM)
     }
 
@@ -32,7 +32,7 @@ impl Agent<'_> {
     /// The window may be smaller than configured, so a request that overflows is tried shorter, if it can be.
     pub(super) fn halve_room(&mut self, request: Request<'_>) -> bool {
         let can_shorten = self.can_shorten(request);
-        self.ceiling = size(request.messages).min(self.room(request)) / 2;
+        self.accepted_bytes = size(request.messages).min(self.room(request)) / 2;
         can_shorten
     }
 

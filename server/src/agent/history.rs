@@ -40,8 +40,8 @@ pub struct History {
     task: Option<String>,
     /// The identity of the model that this is for.
     model: String,
-    entries: Vec<Arc<StoredEvent>>,
-    last_seq: i64,
+    pub events: Vec<Arc<StoredEvent>>,
+    pub last_seq: i64,
     /// A summary that is not in the log yet, with the last event that it covers.
     pub draft: Option<(i64, String)>,
     /// By the event that attached each.
@@ -65,44 +65,37 @@ impl History {
     }
 
     /// An agent and its subagents each see only their own events.
-    pub fn extend(&mut self, entries: Vec<Arc<StoredEvent>>) {
-        self.last_seq = entries.last().map_or(self.last_seq, |entry| entry.seq());
-        self.entries.extend(entries.into_iter().filter(|entry| entry.event.parent_call_id == self.parent_call_id));
-    }
-
-    pub fn last_seq(&self) -> i64 {
-        self.last_seq
-    }
-
-    pub fn entries(&self) -> &[Arc<StoredEvent>] {
-        &self.entries
+    pub fn extend(&mut self, events: Vec<Arc<StoredEvent>>) {
+        self.last_seq = events.last().map_or(self.last_seq, |stored| stored.seq());
+        self.events.extend(events.into_iter().filter(|stored| stored.event.parent_call_id == self.parent_call_id));
     }
 
     pub fn latest_reply(&self) -> Option<(i64, &ReplyState)> {
-        self.entries.iter().rev().find_map(|entry| Some((entry.seq(), entry.model_state.reply.as_ref()?)))
+        self.events.iter().rev().find_map(|stored| Some((stored.seq(), stored.model_state.reply.as_ref()?)))
     }
 
     /// The last event that this very model has been shown and has taken.
     pub fn taken_seq(&self) -> i64 {
-        let mut replies = self.entries.iter().rev().filter_map(|entry| entry.model_state.reply.as_ref());
+        let mut replies = self.events.iter().rev().filter_map(|stored| stored.model_state.reply.as_ref());
         let own = replies.find(|reply| reply.replay.as_ref().is_some_and(|replay| replay.model == self.model));
         own.map_or(0, |reply| reply.saw_seq)
     }
 
     /// What the session's requests have begun with.
     pub fn prompt(&self) -> Option<&Prompt> {
-        self.entries.iter().rev().find_map(|entry| entry.model_state.prompt.as_ref())
+        self.events.iter().rev().find_map(|stored| stored.model_state.prompt.as_ref())
     }
 
     /// A summary through `through_seq` covers neither what the next reply had not seen, nor turns that were queued.
     pub fn needed_after(&self, through_seq: i64) -> i64 {
-        let mut later = self.entries.iter().filter(|entry| entry.seq() > through_seq);
-        let seen = later.find_map(|entry| entry.model_state.reply.as_ref()).map_or(through_seq, |reply| reply.saw_seq);
+        let mut later = self.events.iter().filter(|stored| stored.seq() > through_seq);
+        let seen =
+            later.find_map(|stored| stored.model_state.reply.as_ref()).map_or(through_seq, |reply| reply.saw_seq);
         let (covered, mut open) = (seen.min(through_seq), HashMap::new());
-        for entry in self.entries.iter().take_while(|entry| entry.seq() <= covered) {
-            match entry.event.kind {
-                EventKind::UserMessage { .. } => drop(open.entry(&entry.event.turn_id).or_insert(entry.seq() - 1)),
-                EventKind::TurnFinished { .. } => drop(open.remove(&entry.event.turn_id)),
+        for stored in self.events.iter().take_while(|stored| stored.seq() <= covered) {
+            match stored.event.kind {
+                EventKind::UserMessage { .. } => drop(open.entry(&stored.event.turn_id).or_insert(stored.seq() - 1)),
+                EventKind::TurnFinished { .. } => drop(open.remove(&stored.event.turn_id)),
                 _ => {}
             }
         }
@@ -110,16 +103,16 @@ impl History {
     }
 
     pub fn latest_request(&self) -> &str {
-        let own = self.entries.iter().rev().filter(|entry| entry.event.turn_id.as_ref() == Some(&self.turn_id));
-        let said = own.filter_map(|entry| {
-            if let EventKind::UserMessage { text } = &entry.event.kind { Some(text.as_str()) } else { None }
+        let own = self.events.iter().rev().filter(|stored| stored.event.turn_id.as_ref() == Some(&self.turn_id));
+        let said = own.filter_map(|stored| {
+            if let EventKind::UserMessage { text } = &stored.event.kind { Some(text.as_str()) } else { None }
         });
         said.chain(self.task.as_deref()).next().unwrap_or_default()
     }
 
     /// Where things stand, for when the model cannot be asked.
     pub fn progress_summary(&self) -> String {
-        let bodies = || self.entries.iter().rev().map(|entry| &entry.event.kind);
+        let bodies = || self.events.iter().rev().map(|stored| &stored.event.kind);
         let calls: Vec<_> = bodies()
             .filter_map(|kind| {
                 if let EventKind::ToolStarted { tool, input, .. } = kind { Some(describe(tool, input)) } else { None }
@@ -137,13 +130,7 @@ impl History {
     /// No one text takes more than `longest`, or than it did when it was last sent, so the messages' prefix is stable.
     /// Also returns whether they end by telling of changed sections.
     pub fn messages(&self, longest: usize, next: Additions<'_>) -> (Vec<Message>, bool) {
-        let summary = self.entries.iter().rev().find_map(|entry| match &entry.event.kind {
-            // A copy of a session has no text in its summaries.
-            EventKind::Compacted { summary, through_seq } if !summary.is_empty() => {
-                Some((*through_seq, summary.as_str()))
-            }
-            _ => None,
-        });
+        let summary = self.events.iter().rev().find_map(|stored| stored.event.summary());
         let summary = self.draft.as_ref().map(|(seq, text)| (*seq, text.as_str())).or(summary);
         let first = self.prompt().map_or(next.sections, |prompt| &prompt.sections);
         let mut pictures = self.pictures.clone();
@@ -159,13 +146,13 @@ impl History {
         };
         let task = self.task.iter().map(|task| shorten(task, longest));
         builder.waiting.extend(task.map(|text| UndeliveredText { seq: 0, turn_id: None, text, is_note: false }));
-        let cut_to = self.entries.iter().rev().scan(longest, |least, entry| {
-            *least = entry.model_state.reply.as_ref().and_then(|reply| reply.longest).unwrap_or(*least).min(*least);
+        let cut_to = self.events.iter().rev().scan(longest, |least, stored| {
+            *least = stored.model_state.reply.as_ref().and_then(|reply| reply.longest).unwrap_or(*least).min(*least);
             Some(*least)
         });
-        for (entry, longest) in self.entries.iter().zip(Vec::from_iter(cut_to).into_iter().rev()) {
+        for (stored, longest) in self.events.iter().zip(Vec::from_iter(cut_to).into_iter().rev()) {
             builder.longest = longest;
-            builder.add(entry);
+            builder.add(stored);
         }
         if next.refused_replays {
             builder.drop_replays();
@@ -229,13 +216,13 @@ struct MessageBuilder<'a> {
 }
 
 impl<'a> MessageBuilder<'a> {
-    fn add(&mut self, entry: &'a StoredEvent) {
-        let turn_id = entry.event.turn_id.as_deref();
+    fn add(&mut self, stored: &'a StoredEvent) {
+        let turn_id = stored.event.turn_id.as_deref();
         let direct = turn_id.is_some_and(|turn| self.direct_turns.contains(turn));
-        if !matches!(entry.event.kind, EventKind::UserMessage { .. }) {
+        if !matches!(stored.event.kind, EventKind::UserMessage { .. }) {
             self.begun.extend(turn_id);
         }
-        if let Some(model_state) = &entry.model_state.reply {
+        if let Some(model_state) = &stored.model_state.reply {
             if model_state.refused_replays {
                 self.drop_replays();
             }
@@ -244,7 +231,7 @@ impl<'a> MessageBuilder<'a> {
             }
             let sections = model_state.sections.as_deref();
             let instruction = model_state.instruction.as_deref();
-            self.deliver_before_reply(entry.seq(), model_state.saw_seq, sections, instruction);
+            self.deliver_before_reply(stored.seq(), model_state.saw_seq, sections, instruction);
             self.reply = self.messages.len();
             let replay = model_state.replay.clone().filter(|replay| replay.model == self.model);
             if model_state.is_refusal {
@@ -252,7 +239,7 @@ impl<'a> MessageBuilder<'a> {
             }
             self.messages.push(Message::Assistant(Reply { replay, ..Reply::default() }));
         }
-        let text = match &entry.event.kind {
+        let text = match &stored.event.kind {
             EventKind::UserMessage { text } if direct_command(text).is_some() => {
                 return self.direct_turns.extend(turn_id);
             }
@@ -261,7 +248,11 @@ impl<'a> MessageBuilder<'a> {
             EventKind::ToolStarted { call_id, tool, input } => {
                 self.descriptions.insert(call_id, shorten(&describe(tool, input), self.longest / 4));
                 if !direct {
-                    self.add_call(entry, call_id, Call { id: String::new(), tool: tool.clone(), input: input.clone() });
+                    self.add_call(
+                        stored,
+                        call_id,
+                        Call { id: String::new(), tool: tool.clone(), input: input.clone() },
+                    );
                 }
                 return;
             }
@@ -293,13 +284,13 @@ impl<'a> MessageBuilder<'a> {
                 self.descriptions.extend(undo_id.as_deref().map(|id| (id, "an earlier undo".to_owned())));
                 note
             }
-            other => match note(other, self.pictures.contains_key(&entry.seq())).filter(|_| !direct) {
+            other => match note(other, self.pictures.contains_key(&stored.seq())).filter(|_| !direct) {
                 Some(note) => note,
                 None => return,
             },
         };
-        let is_note = !matches!(entry.event.kind, EventKind::UserMessage { .. } | EventKind::ToolFinished { .. });
-        self.waiting.push(UndeliveredText { seq: entry.seq(), turn_id, text, is_note });
+        let is_note = !matches!(stored.event.kind, EventKind::UserMessage { .. } | EventKind::ToolFinished { .. });
+        self.waiting.push(UndeliveredText { seq: stored.seq(), turn_id, text, is_note });
     }
 
     fn drop_replays(&mut self) {
@@ -375,7 +366,7 @@ impl<'a> MessageBuilder<'a> {
         }
     }
 
-    fn add_call(&mut self, entry: &'a StoredEvent, call_id: &'a str, mut call: Call) {
+    fn add_call(&mut self, stored: &'a StoredEvent, call_id: &'a str, mut call: Call) {
         // Providers repeat their ids, and refuse each other's characters.
         let plain = |text: &str, longest| {
             (1..=longest).contains(&text.len())
@@ -384,7 +375,7 @@ impl<'a> MessageBuilder<'a> {
         let is_own = matches!(self.messages.get(self.reply), Some(Message::Assistant(Reply { replay: Some(_), .. })));
         let fits = |id: &str| plain(id, 40) || (is_own && !id.is_empty());
         let theirs =
-            entry.model_state.provider_call_id.as_deref().filter(|id| fits(id) && self.provider_ids.insert(id));
+            stored.model_state.provider_call_id.as_deref().filter(|id| fits(id) && self.provider_ids.insert(id));
         call.id = theirs.unwrap_or(call_id).to_owned();
         if !plain(&call.tool, 64) {
             call.tool = "unknown".into();

@@ -33,13 +33,14 @@ const ASK_FOR_SUMMARY: &str =
 const CUT_OFF: &str = "the reply was cut off at the model's output limit (`max_output_tokens`)";
 const AFTER_REFUSAL: &str =
     "No call in that reply was run, and what the model had just been given is not shown to it again.";
+const REPEATING: &str = "The agent kept repeating itself, so the turn was ended.";
 const LONGEST_REFUSAL: usize = 1000;
 
 /// A session's log, which the agent both reads and writes.
 #[async_trait]
 pub trait AgentLog: EventSink {
     /// From 0, it may leave out what the latest summary has made needless.
-    async fn entries_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>>;
+    async fn events_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>>;
 
     /// `None` if it cannot be read, or is larger than `limit`.
     async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>>;
@@ -92,7 +93,7 @@ pub struct Agent<'a> {
     turn: &'a Turn,
     history: History,
     /// The most bytes of messages that the provider seems to take.
-    ceiling: usize,
+    accepted_bytes: usize,
     /// Pictures go to the model.
     shows_pictures: bool,
     /// The last thing that it said.
@@ -104,12 +105,12 @@ impl<'a> Agent<'a> {
     pub fn new(setup: &'a AgentSetup, tools: &'a dyn Toolbox, turn: &'a Turn, task: Option<String>) -> Self {
         let shows_pictures = setup.model.can_see() && task.is_none();
         let history = History::new(turn, task, setup.model.identity());
-        Self { setup, tools, turn, history, ceiling: usize::MAX, shows_pictures, answer: String::new() }
+        Self { setup, tools, turn, history, accepted_bytes: usize::MAX, shows_pictures, answer: String::new() }
     }
 
     /// The last event that the model has been shown.
     pub fn saw_seq(&self) -> i64 {
-        self.history.last_seq()
+        self.history.last_seq
     }
 
     /// Asks the model and runs its calls until it answers without any. It can be called again.
@@ -145,14 +146,8 @@ impl<'a> Agent<'a> {
             if self.turn.stop.is_cancelled() {
                 return Ok(Ending::plain(Reason::Stopped));
             }
-            if repetition.is_stuck() {
-                return self
-                    .end_with_summary(
-                        Reason::Loop,
-                        "The agent kept repeating itself, so the turn was ended.".into(),
-                        true,
-                    )
-                    .await;
+            if repetition.is_stuck {
+                return self.end_with_summary(Reason::Loop, REPEATING.into(), true).await;
             }
         }
     }
@@ -179,7 +174,7 @@ impl<'a> Agent<'a> {
             false => (Attempt::not_sent(), ModelState::default()),
         };
         if attempt.text.trim().is_empty() {
-            self.history.extend(self.turn.log.entries_after(self.saw_seq()).await?);
+            self.history.extend(self.turn.log.events_after(self.saw_seq()).await?);
             attempt.text = self.history.progress_summary();
             model_state.reply =
                 Some(ReplyState { saw_seq: self.saw_seq(), replay: None, ..model_state.reply.unwrap_or_default() });

@@ -21,16 +21,16 @@ struct Attached<'a> {
 }
 
 /// A picture that was shown stays, since dropping it changes the history. Past the limits, the older half goes at once.
-fn to_show(entries: &[Arc<StoredEvent>]) -> Vec<Attached<'_>> {
+fn to_show(events: &[Arc<StoredEvent>]) -> Vec<Attached<'_>> {
     let mut shown: Vec<Attached<'_>> = Vec::new();
-    for entry in entries {
-        let refused = entry.model_state.reply.as_ref().map_or(&[][..], |reply| &reply.refused_pictures);
+    for stored in events {
+        let refused = stored.model_state.reply.as_ref().map_or(&[][..], |reply| &reply.refused_pictures);
         shown.retain(|picture| !refused.contains(&picture.seq));
-        let EventKind::AttachmentAdded { name, size, image, .. } = &entry.event.kind else { continue };
+        let EventKind::AttachmentAdded { name, size, image, .. } = &stored.event.kind else { continue };
         // The file that this one replaces is no longer stored.
         shown.retain(|picture| picture.name != name);
         let media_type = image.as_deref().filter(|image| *image != "image/svg+xml" && *size <= LARGEST_PICTURE);
-        shown.extend(media_type.map(|media_type| Attached { seq: entry.seq(), name, media_type, size: *size }));
+        shown.extend(media_type.map(|media_type| Attached { seq: stored.seq(), name, media_type, size: *size }));
         while shown.len() > MOST_PICTURES || shown.iter().map(|picture| picture.size).sum::<i64>() > MOST_BYTES {
             shown.drain(..shown.len() / 2);
         }
@@ -45,7 +45,7 @@ impl Agent<'_> {
         }
         let mut loaded = std::mem::take(&mut self.history.pictures);
         let mut pictures = std::collections::BTreeMap::new();
-        for Attached { seq, name, media_type, .. } in to_show(self.history.entries()) {
+        for Attached { seq, name, media_type, .. } in to_show(&self.history.events) {
             if let Some(picture) = loaded.remove(&seq) {
                 pictures.insert(seq, picture);
             } else if let Some(bytes) = self.turn.log.attachment(name, LARGEST_PICTURE).await? {

@@ -15,7 +15,7 @@ const STUCK_AT: usize = 5;
 #[derive(Default)]
 pub struct Repetition {
     calls: Vec<u64>,
-    stuck: bool,
+    pub is_stuck: bool,
 }
 
 impl Repetition {
@@ -31,13 +31,9 @@ impl Repetition {
             cycles.take_while(|cycle| Some(*cycle) == last).count()
         };
         let times = (1..=LONGEST_CYCLE).map(repeats).max().unwrap_or(0);
-        self.stuck |= times >= STUCK_AT;
+        self.is_stuck |= times >= STUCK_AT;
         (times >= if outcome.is_error { WARN_AT_WHEN_FAILING } else { WARN_AT }).then(|| {
             format!("[You have done this {times} times with the same result. Try something else; at {STUCK_AT} the turn ends.]")
         })
-    }
-
-    pub fn is_stuck(&self) -> bool {
-        self.stuck
     }
 }

@@ -19,10 +19,10 @@ struct Omitted {
 impl Agent<'_> {
     /// Also returns the model state that makes later requests begin as this one did.
     pub(super) async fn request_reply(&mut self, instruction: Option<&str>) -> Result<(Attempt, ModelState)> {
-        let ceiling = self.ceiling;
+        let accepted_bytes = self.accepted_bytes;
         let mut omitted = Omitted::default();
         loop {
-            self.history.extend(self.turn.log.entries_after(self.saw_seq()).await?);
+            self.history.extend(self.turn.log.events_after(self.saw_seq()).await?);
             self.load_pictures().await?;
             let (prompt, sections) =
                 prompt::for_request(self.history.prompt(), &self.setup.sections, self.tools.schemas());
@@ -65,9 +65,9 @@ impl Agent<'_> {
                         }
                         continue;
                     }
-                    self.ceiling = ceiling;
+                    self.accepted_bytes = accepted_bytes;
                 }
-                (None, _) => self.ceiling = ceiling,
+                (None, _) => self.accepted_bytes = accepted_bytes,
             }
             let reply = ReplyState {
                 saw_seq: self.saw_seq(),
@@ -77,7 +77,7 @@ impl Agent<'_> {
                 refused_pictures: omitted.pictures,
                 refused_replays: omitted.replays,
                 is_refusal: attempt.is_refusal(),
-                longest: (self.ceiling < usize::MAX).then(|| self.longest(start)),
+                longest: (self.accepted_bytes < usize::MAX).then(|| self.longest(start)),
             };
             // A subagent ends with its turn, in which the prompt cannot change.
             let is_new = self.turn.parent_call_id.is_none() && self.history.prompt() != Some(&prompt);

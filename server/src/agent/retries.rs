@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::{Agent, Result};
+use crate::clock;
 use crate::event::{Channel, EventKind, ModelState};
+use crate::id::{Id, ItemId};
 use crate::model::{Failure, ModelError, Reply, Request, Stop};
-use crate::{clock, id};
 
 const FIRST_RETRY_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -39,7 +40,7 @@ impl Retries {
 
 /// One request, with what it streamed.
 pub struct Attempt {
-    pub item_id: String,
+    pub item_id: ItemId,
     pub text: String,
     /// `None` if the turn was stopped.
     pub outcome: Option<Result<Reply, ModelError>>,
@@ -47,7 +48,7 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn not_sent() -> Self {
-        Self { item_id: format!("item_{}", id::random()), text: String::new(), outcome: None }
+        Self { item_id: ItemId::random(), text: String::new(), outcome: None }
     }
 
     pub fn is_refusal(&self) -> bool {

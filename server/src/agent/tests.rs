@@ -73,21 +73,21 @@ impl Model for Fakes {
 
 #[async_trait]
 impl EventSink for Fakes {
-    async fn record(&self, mut entry: StoredEvent) -> Result<(), LogUnavailable> {
+    async fn record(&self, mut stored: StoredEvent) -> Result<(), LogUnavailable> {
         let mut events = self.events.lock();
-        entry.event.seq = Some(events.len() as i64 + 1);
-        events.push(Arc::new(entry));
+        stored.event.seq = Some(events.len() as i64 + 1);
+        events.push(Arc::new(stored));
         Ok(())
     }
 
-    fn stream(&self, _: Channel, _: &str, _: &str) {}
+    fn stream(&self, _: Channel, _: &crate::id::ItemId, _: &str) {}
 
     fn sandbox_state(&self, _: SandboxState, _: Option<String>) {}
 }
 
 #[async_trait]
 impl AgentLog for Fakes {
-    async fn entries_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>, LogUnavailable> {
+    async fn events_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>, LogUnavailable> {
         Ok(self.events.lock()[seq as usize..].to_vec())
     }
 
@@ -161,7 +161,7 @@ impl Fakes {
     /// A word for each event: `tool(` for a start, the result's first word and `)` for an end, and an answer's first word.
     fn outline(&self) -> String {
         let first_word = |text: &str| text.split_whitespace().next().unwrap_or_default().to_owned();
-        let word = |entry: &Arc<StoredEvent>| match &entry.event.kind {
+        let word = |stored: &Arc<StoredEvent>| match &stored.event.kind {
             EventKind::AssistantMessage { text, .. } => Some(first_word(text)),
             EventKind::ToolStarted { tool, .. } => Some(format!("{tool}(")),
             EventKind::ToolFinished { outcome, .. } if outcome.is_error => Some("error)".into()),
@@ -218,8 +218,12 @@ async fn a_history_is_summed_up_when_it_outgrows_the_window() {
         (5000, then_outage, "Gist", 0, "Gist", "aa aa"),
     ] {
         let (fakes, _) = Fakes { window, summary, steps_left: 9.into(), ..Fakes::default() }.run_turn(replies).await;
-        let summaries =
-            fakes.events.lock().iter().filter(|entry| matches!(entry.event.kind, EventKind::Compacted { .. })).count();
+        let summaries = fakes
+            .events
+            .lock()
+            .iter()
+            .filter(|stored| matches!(stored.event.kind, EventKind::Compacted { .. }))
+            .count();
         let last = format!("{:?}", fakes.requests.lock().last());
         assert_eq!(
             (summaries, last.contains(holds), last.contains(lacks)),

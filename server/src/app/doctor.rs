@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use sandbox_client::{Backend, Command, NetworkAccess, Sandbox, Spec};
+use sandbox_client::{Backend, Command, NetworkAccess, Sandbox, SandboxSpec};
 use tokio_util::sync::CancellationToken;
 
 use super::install;
@@ -183,7 +183,7 @@ async fn pool(config: &Config, name: &str) -> anyhow::Result<String> {
     // Beside the real host's folder, which may be in use.
     let folder = tempfile::Builder::new().prefix("doctor-").tempdir_in(&config.data_dir)?;
     let (backend, host) = pools::connect(&config.sandboxes[name], config, folder.path(), "gb-doctor-").await?;
-    let spec = Spec { name: format!("gb-doctor-{}", id::random()), ..Spec::default() };
+    let spec = SandboxSpec { name: format!("gb-doctor-{}", id::random()), ..SandboxSpec::default() };
     let examined = async { examine(config, name, &*backend, &*backend.create(&spec).await?).await };
     // Sooner than the check's own deadline, which would leave the sandbox behind.
     let outcome =

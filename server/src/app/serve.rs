@@ -16,7 +16,7 @@ use tokio::sync::{Notify, mpsc};
 
 use super::install::{self, connect, lock_data_dir, providers, site};
 use crate::auth::{self, Auth};
-use crate::cluster::{Cluster, PeerMessage, Shared};
+use crate::cluster::{Cluster, PeerMessage, SharedStorage};
 use crate::config::{self, BackendKind, Config, ServeOptions};
 use crate::credentials::{Cipher, Credentials};
 use crate::http::{self, App, Rates};
@@ -74,8 +74,8 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     });
     let pools = &sandboxes.pools;
     let checked = async {
-        let (install_id, service_ids) = (install.id_elsewhere.clone(), pools.service_ids());
-        cluster.check_shared(Shared { bucket, install: install_id, service_ids }).await?;
+        let (install_id, service_ids) = (install.external_id.clone(), pools.service_ids());
+        cluster.check_shared(SharedStorage { bucket, install: install_id, service_ids }).await?;
         let may_abandon = options.abandon_sandboxes || install.is_new_copy;
         if may_abandon { Ok(()) } else { pools.check_none_stranded().await }
     };

@@ -10,6 +10,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::config::{HttpUrl, variable};
+use crate::id::{CallId, SessionId};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_EVENT: usize = 64 << 20;
@@ -68,12 +69,12 @@ impl Client {
         call(self.request(Method::POST, path).json(&body)).await
     }
 
-    pub async fn output(&self, session_id: &str, call_id: &str) -> Result<String, CallError> {
+    pub async fn output(&self, session_id: &SessionId, call_id: &CallId) -> Result<String, CallError> {
         let request = self.request(Method::GET, &["sessions", session_id, "outputs", call_id]);
         Ok(send(request.timeout(DOWNLOAD_TIMEOUT)).await?.text().await?)
     }
 
-    pub async fn stream(&self, session_id: &str, after: i64) -> Result<Socket, CallError> {
+    pub async fn stream(&self, session_id: &SessionId, after: i64) -> Result<Socket, CallError> {
         let request = self.request(Method::GET, &["sessions", session_id, "stream"]).query(&[("after", after)]);
         websocket::open(request.timeout(CALL_TIMEOUT), LARGEST_EVENT, send).await
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use sha2::{Digest, Sha256};
 
-use super::terminal::tell;
+use super::terminal::print_to_stderr;
 use crate::event::{Delta, Outcome};
 use crate::text;
 
@@ -15,7 +15,7 @@ const LONGEST_LINE: usize = 1 << 20;
 #[derive(Default)]
 pub struct DirectOutput {
     /// How many bytes of live output have been taken in.
-    heard: usize,
+    received_bytes: usize,
     /// Lines are printed whole and clean, because that is how they are stored.
     open_line: String,
     has_gap: bool,
@@ -26,14 +26,14 @@ pub struct DirectOutput {
 impl DirectOutput {
     /// After a reconnect, a delta overlaps what has been heard.
     pub fn add(&mut self, Delta { offset, text, .. }: &Delta) -> io::Result<()> {
-        if *offset > self.heard || self.open_line.len() > LONGEST_LINE {
+        if *offset > self.received_bytes || self.open_line.len() > LONGEST_LINE {
             if !std::mem::replace(&mut self.has_gap, true) {
-                tell("[The output comes too fast to follow. The rest is printed when the command ends.]\n");
+                print_to_stderr("[The output comes too fast to follow. The rest is printed when the command ends.]\n");
             }
             return Ok(());
         }
-        let unshown_part = text.get(self.heard - offset..).unwrap_or_default();
-        self.heard += unshown_part.len();
+        let unshown_part = text.get(self.received_bytes - offset..).unwrap_or_default();
+        self.received_bytes += unshown_part.len();
         let (lines, rest) = unshown_part.split_at(unshown_part.rfind('\n').map_or(0, |end| end + 1));
         self.open_line.push_str(lines);
         if !lines.is_empty() {
@@ -53,7 +53,7 @@ impl DirectOutput {
 
     /// Whether the live output has left a part out.
     pub fn is_behind(&self, outcome: &Outcome) -> bool {
-        outcome.printed_bytes.is_some_and(|all| self.heard < all)
+        outcome.printed_bytes.is_some_and(|all| self.received_bytes < all)
     }
 
     /// Returns `false` if `stored` does not begin with what has been printed, as when more of it is masked.

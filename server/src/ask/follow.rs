@@ -14,9 +14,9 @@ use tokio_tungstenite::tungstenite::Message;
 
 use super::client::{CallError, Client};
 use super::direct::DirectOutput;
-use super::terminal::{Keyboard, Printer, approval, tell};
+use super::terminal::{Keyboard, Printer, approval, print_to_stderr};
 use crate::event::{Event, EventKind, Outcome, Reason};
-use crate::id::ApprovalId;
+use crate::id::{ApprovalId, CallId, SessionId, TurnId};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
 const RETRY_EVERY: Duration = Duration::from_millis(500);
@@ -27,8 +27,8 @@ const INCOMPLETE: &str = "[The output is incomplete: its end is missing. To get 
 
 pub struct Follower<'a> {
     pub client: &'a Client,
-    pub session_id: &'a str,
-    pub turn_id: &'a str,
+    pub session_id: &'a SessionId,
+    pub turn_id: &'a TurnId,
     pub cursor: i64,
     /// Without one, events are printed as they come.
     pub printer: Option<Printer>,
@@ -92,7 +92,7 @@ impl Follower<'_> {
     async fn handle_event(&mut self, text: &str) -> anyhow::Result<Option<Reason>> {
         let value: Value = serde_json::from_str(text)?;
         self.cursor = value["seq"].as_i64().unwrap_or(self.cursor);
-        if value["turn_id"].as_str().is_some_and(|turn_id| turn_id != self.turn_id) {
+        if value["turn_id"].as_str().is_some_and(|turn_id| *turn_id != **self.turn_id) {
             return Ok(None);
         }
         if self.printer.is_none() {
@@ -131,7 +131,7 @@ impl Follower<'_> {
     }
 
     /// Prints what the live output has left out. A quick command has ended before the socket is open.
-    async fn complete(&mut self, call_id: &str, outcome: &Outcome) -> anyhow::Result<()> {
+    async fn complete(&mut self, call_id: &CallId, outcome: &Outcome) -> anyhow::Result<()> {
         let Some(mut direct) = self.direct.take() else { return Ok(()) };
         if !direct.is_behind(outcome) {
             return Ok(direct.flush()?);
@@ -145,12 +145,12 @@ impl Follower<'_> {
             None => true,
         };
         if self.is_incomplete {
-            tell(INCOMPLETE);
+            print_to_stderr(INCOMPLETE);
         }
         Ok(())
     }
 
-    async fn fetch_output(&self, call_id: &str) -> anyhow::Result<String> {
+    async fn fetch_output(&self, call_id: &CallId) -> anyhow::Result<String> {
         let retries = ConstantBuilder::new().with_delay(RETRY_EVERY).without_max_times();
         let began = Instant::now();
         let fetch = (|| self.client.output(self.session_id, call_id)).retry(retries);
@@ -165,14 +165,16 @@ impl Follower<'_> {
         let page = self.client.url(&["sessions", self.session_id]);
         match keyboard {
             Some(keyboard) => keyboard.ask(&format!("\n{description}\nAllow this once? [y/N] ")),
-            None => tell(&format!("\n{description}\nThere is no terminal; decide at {page}\n")),
+            None => print_to_stderr(&format!("\n{description}\nThere is no terminal; decide at {page}\n")),
         }
     }
 
     async fn decide(&mut self, allow: bool) -> anyhow::Result<()> {
         let Some((id, _)) = self.approvals.open.pop_front() else { return Ok(()) };
         match self.client.post(&["sessions", self.session_id, "approvals", &id], json!({ "allow": allow })).await {
-            Err(CallError::Refused { status: StatusCode::CONFLICT, detail }) => tell(&format!("[{detail}]\n")),
+            Err(CallError::Refused { status: StatusCode::CONFLICT, detail }) => {
+                print_to_stderr(&format!("[{detail}]\n"))
+            }
             other => drop(other?),
         }
         self.ask();

@@ -19,9 +19,9 @@ use tokio_util::io::ReaderStream;
 use self::client::Client;
 use self::direct::DirectOutput;
 use self::follow::Follower;
-use self::terminal::{Printer, tell};
+use self::terminal::{Printer, print_to_stderr};
 use crate::event::{Reason, direct_command};
-use crate::id;
+use crate::id::{self, Id, SessionId, TurnId};
 
 const CHUNK: usize = 256 << 10;
 const INTERRUPTED: u8 = 130;
@@ -84,11 +84,12 @@ pub async fn ask(options: AskOptions) -> anyhow::Result<ExitCode> {
         Some(id) => client::call(client.request(Method::GET, &["sessions", id])).await?,
         None => client.post(&["sessions"], new_session).await?,
     };
-    let session_id = session["id"].as_str().context("the answer is no session; check GLOVEBOX_URL")?;
+    let session_id =
+        &session["id"].as_str().and_then(SessionId::parse).context("the answer is no session; check GLOVEBOX_URL")?;
     let url = client.url(&["sessions", session_id]);
     match options.json {
         true => writeln!(std::io::stdout(), "{}", json!({ "type": "session", "url": url, "session": session }))?,
-        false => tell(&format!("Session {url}\n")),
+        false => print_to_stderr(&format!("Session {url}\n")),
     }
     for Upload { name, content } in uploads {
         let request = client.request(Method::PUT, &["sessions", session_id, "attachments", &name]);
@@ -96,7 +97,7 @@ pub async fn ask(options: AskOptions) -> anyhow::Result<ExitCode> {
         client::send(request.body(body)).await.with_context(|| format!("cannot attach {name}"))?;
     }
     if session["state"] == "working" || session["state"] == "waiting" {
-        tell("[A turn is running there. A question joins it, and a ! command waits for it.]\n");
+        print_to_stderr("[A turn is running there. A question joins it, and a ! command waits for it.]\n");
     }
     let message = client.post(&["sessions", session_id, "messages"], json!({ "text": options.text })).await?;
     follow(&client, session_id, &message, &options).await.map(ExitCode::from)
@@ -128,14 +129,14 @@ async fn collect_uploads(options: &AskOptions) -> anyhow::Result<Vec<Upload>> {
 /// A script may hand down an input that never says anything.
 async fn has_content(input: &mut BufReader<Stdin>) -> std::io::Result<bool> {
     if tokio::time::timeout(Duration::from_secs(1), input.fill_buf()).await.is_err() {
-        tell("[Waiting for standard input; --no-stdin skips it.]\n");
+        print_to_stderr("[Waiting for standard input; --no-stdin skips it.]\n");
     }
     Ok(!input.fill_buf().await?.is_empty())
 }
 
-async fn follow(client: &Client, session_id: &str, message: &Value, options: &AskOptions) -> anyhow::Result<u8> {
-    let (is_direct, turn_id) =
-        (direct_command(&options.text).is_some(), message["turn_id"].as_str().unwrap_or_default());
+async fn follow(client: &Client, session_id: &SessionId, message: &Value, options: &AskOptions) -> anyhow::Result<u8> {
+    let is_direct = direct_command(&options.text).is_some();
+    let turn_id = &message["turn_id"].as_str().and_then(TurnId::parse).unwrap_or_default();
     let mut follower = Follower {
         client,
         session_id,
@@ -150,7 +151,7 @@ async fn follow(client: &Client, session_id: &str, message: &Value, options: &As
     let reason = tokio::select! {
         reason = follower.run() => reason?,
         _ = tokio::signal::ctrl_c() => {
-            tell("\n[Stopping. Press Ctrl-C again to leave it running.]\n");
+            print_to_stderr("\n[Stopping. Press Ctrl-C again to leave it running.]\n");
             let stop = client.request(Method::POST, &["sessions", session_id, "stop"]).query(&[("turn_id", turn_id)]);
             tokio::select! {
                 stopped = client::call(stop) => drop(stopped?),

@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use tokio::sync::mpsc;
 
 use crate::event::{ApprovalSubject, Delta, Event, EventKind, Outcome, Reason, Report};
+use crate::id::{CallId, ItemId};
 
 /// Without the characters by which a command's output could drive the terminal, or pose as a question.
 fn without_controls(text: &str) -> String {
@@ -15,18 +16,18 @@ fn without_controls(text: &str) -> String {
         .replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
 }
 
-pub fn tell(text: &str) {
+pub fn print_to_stderr(text: &str) {
     write!(io::stderr(), "{}", without_controls(text)).ok();
 }
 
-fn answer(text: &str) -> io::Result<()> {
+fn print_to_stdout(text: &str) -> io::Result<()> {
     write!(io::stdout(), "{}", without_controls(text)).and_then(|()| io::stdout().flush())
 }
 
 #[derive(Default)]
 pub struct Printer {
     /// How many bytes of each item have been shown.
-    shown: HashMap<String, usize>,
+    shown: HashMap<ItemId, usize>,
     /// The turn is a `!` command, whose output is the answer and is printed elsewhere.
     is_direct: bool,
     mid_line: bool,
@@ -49,7 +50,7 @@ impl Printer {
     fn work(&mut self, text: &str) {
         if !text.is_empty() {
             self.mid_line = !text.ends_with('\n');
-            tell(text);
+            print_to_stderr(text);
         }
     }
 
@@ -59,12 +60,12 @@ impl Printer {
 
     pub fn print(&mut self, event: &Event) -> io::Result<()> {
         match &event.kind {
-            EventKind::TextDelta(delta) => answer(&self.unshown_part(delta))?,
+            EventKind::TextDelta(delta) => print_to_stdout(&self.unshown_part(delta))?,
             EventKind::AssistantMessage { text, item_id } if event.parent_call_id.is_none() => {
                 let rest = text.get(self.shown.remove(item_id).unwrap_or(0)..).unwrap_or_default();
-                answer(&format!("{rest}{}", if text.ends_with('\n') { "" } else { "\n" }))?;
+                print_to_stdout(&format!("{rest}{}", if text.ends_with('\n') { "" } else { "\n" }))?;
             }
-            EventKind::Report(report) => answer(&findings(report))?,
+            EventKind::Report(report) => print_to_stdout(&findings(report))?,
             EventKind::ToolStarted { tool, input, .. } if !self.is_direct => {
                 let subject = ["command", "code", "pattern", "path", "task"].iter().find_map(|key| input[key].as_str());
                 self.line(&format!(
@@ -98,8 +99,8 @@ impl Printer {
     }
 
     /// A quick command has ended before the socket is open, so some of its output may never have streamed.
-    fn finish(&mut self, call_id: &str, outcome: &Outcome) {
-        let text = match self.shown.remove(call_id) {
+    fn finish(&mut self, call_id: &CallId, outcome: &Outcome) {
+        let text = match self.shown.remove(&call_id.into()) {
             Some(shown) if !outcome.has_full_output => {
                 outcome.display.as_ref().unwrap_or(&outcome.output).get(shown..).unwrap_or_default()
             }

@@ -111,7 +111,7 @@ impl Auth {
     pub async fn sign_in_locally(&self, offered: &str) -> Result<CookieData> {
         let matches = |token: &SecretString| token.expose_secret().as_bytes().ct_eq(offered.as_bytes()).into();
         let printed_elsewhere = match self.store.servers().filter(|_| self.local_token.is_some()) {
-            Some(servers) => servers.has_link(&id::sha256(offered)).await?,
+            Some(servers) => servers.knows_sign_in_link(&id::sha256(offered)).await?,
             None => false,
         };
         if !self.local_token.as_ref().is_some_and(matches) && !printed_elsewhere {

@@ -7,8 +7,7 @@ use backon::{ConstantBuilder, Retryable};
 use tokio::sync::Notify;
 
 use super::{Cluster, PeerMessage};
-use crate::id;
-use crate::id::ServerId;
+use crate::id::{Id, PeerCallId, ServerId};
 use crate::store::StoreError;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -16,7 +15,7 @@ const ANSWER_RETRIES: ConstantBuilder = ConstantBuilder::new().with_delay(POLL).
 
 struct PendingCall<'a> {
     cluster: &'a Cluster,
-    id: String,
+    id: PeerCallId,
 }
 
 impl Drop for PendingCall<'_> {
@@ -30,7 +29,7 @@ impl Cluster {
     /// The caller bounds the wait.
     pub async fn call(&self, server_id: &ServerId, request: &str) -> Result<Option<String>, StoreError> {
         let Some(servers) = &self.servers else { return Ok(None) };
-        let (call, answered) = (PendingCall { cluster: self, id: id::random() }, Arc::new(Notify::new()));
+        let (call, answered) = (PendingCall { cluster: self, id: PeerCallId::random() }, Arc::new(Notify::new()));
         self.awaited.lock().insert(call.id.clone(), answered.clone());
         servers.add_call(&call.id, server_id, request).await?;
         self.announce(PeerMessage::Called { server_id: server_id.to_owned() });
@@ -45,21 +44,21 @@ impl Cluster {
         }
     }
 
-    pub(super) fn wake_caller(&self, call_id: &str) {
+    pub(super) fn wake_caller(&self, call_id: &PeerCallId) {
         if let Some(caller) = self.awaited.lock().get(call_id) {
             caller.notify_one();
         }
     }
 
     /// The id and request of each new call to this server.
-    pub async fn take_calls(&self) -> Result<Vec<(String, String)>, StoreError> {
+    pub async fn take_calls(&self) -> Result<Vec<(PeerCallId, String)>, StoreError> {
         match &self.servers {
             Some(servers) => servers.take_calls(&self.id()).await,
             None => Ok(Vec::new()),
         }
     }
 
-    pub async fn answer(&self, call_id: String, answer: &str) {
+    pub async fn answer(&self, call_id: PeerCallId, answer: &str) {
         let Some(servers) = &self.servers else { return };
         if (|| servers.answer_call(&call_id, answer)).retry(ANSWER_RETRIES).await.is_ok() {
             self.announce(PeerMessage::Answered { call_id });

@@ -68,7 +68,7 @@ impl SessionLease {
         self.lost.cancel();
     }
 
-    /// Cancelled when the claim is lost or dropped.
+    /// Cancelled when the lease is lost or dropped.
     pub fn until_over(&self) -> CancellationToken {
         self.lost.clone()
     }
@@ -79,14 +79,14 @@ impl Drop for SessionLease {
         self.lose();
         if let Some(servers) = self.servers.take() {
             let (session_id, fence) = (std::mem::take(&mut self.session_id), self.fence);
-            // If this fails, others go on calling this server, which claims the session anew.
+            // If this fails, others go on calling this server, which takes the lease anew.
             tokio::spawn(async move { servers.release(&session_id, fence).await });
         }
     }
 }
 
 impl Cluster {
-    pub async fn claim(&self, session_id: &SessionId) -> Result<LeaseOutcome, StoreError> {
+    pub async fn take_lease(&self, session_id: &SessionId) -> Result<LeaseOutcome, StoreError> {
         let (current, draining) = (self.current_lease(), self.is_draining());
         let here = |fence| {
             let (session_id, lost) = (session_id.to_owned(), current.ended.child_token());
@@ -100,7 +100,7 @@ impl Cluster {
         };
         let Some(servers) = &self.servers else { return Ok(if draining { LeaseOutcome::Draining } else { here(0) }) };
         if self.is_ready()
-            && let Some(fence) = servers.claim(session_id, &current.id).await?
+            && let Some(fence) = servers.take_lease(session_id, &current.id).await?
         {
             return Ok(here(fence));
         }

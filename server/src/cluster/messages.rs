@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::Cluster;
 use crate::event::{Channel, Delta, Event};
-use crate::id::{ServerId, SessionId, TurnId, UserId};
+use crate::id::{PeerCallId, ServerId, SessionId, TurnId, UserId};
 use crate::store::{Listener, Servers};
 
 /// PostgreSQL takes 8000 bytes.
@@ -31,7 +31,7 @@ pub enum PeerMessage {
         server_id: ServerId,
     },
     Answered {
-        call_id: String,
+        call_id: PeerCallId,
     },
     AccessEnded {
         user_id: UserId,
@@ -90,7 +90,7 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn receive(self: Arc<Self>, mut listener: Listener, heard: mpsc::Sender<PeerMessage>) {
+    pub(super) async fn receive(self: Arc<Self>, mut listener: Listener, received: mpsc::Sender<PeerMessage>) {
         let mut text = String::new();
         loop {
             let Ok(piece) = listener.next().await else {
@@ -114,7 +114,7 @@ impl Cluster {
             for message in batch.into_iter().flat_map(serde_json::from_value) {
                 match message {
                     PeerMessage::Answered { call_id } => self.wake_caller(&call_id),
-                    message => drop(heard.send(message).await),
+                    message => drop(received.send(message).await),
                 }
             }
         }

@@ -19,7 +19,7 @@ use tokio::sync::{Notify, mpsc};
 use self::lease::ServerLease;
 pub use self::lease::{LeaseOutcome, SessionLease};
 pub use self::messages::{PeerMessage, SessionUpdate};
-pub use self::shared_storage::Shared;
+pub use self::shared_storage::SharedStorage;
 use crate::id::ServerId;
 use crate::store::{ServerInfo, Servers, Store, StoreError};
 
@@ -31,7 +31,7 @@ pub struct Cluster {
     servers: Option<Servers>,
     lease: Duration,
     info: ServerInfo,
-    shared: OnceLock<Shared>,
+    shared: OnceLock<SharedStorage>,
     id_file: std::path::PathBuf,
     /// By this it knows its own messages, whatever its lease.
     sender_id: String,
@@ -41,7 +41,7 @@ pub struct Cluster {
     has_peers: AtomicBool,
     outbox: mpsc::Sender<PeerMessage>,
     /// The calls whose answers are awaited.
-    awaited: Mutex<HashMap<String, Arc<Notify>>>,
+    awaited: Mutex<HashMap<crate::id::PeerCallId, Arc<Notify>>>,
 }
 
 impl Cluster {
@@ -52,7 +52,7 @@ impl Cluster {
         lease: Duration,
         info: ServerInfo,
     ) -> anyhow::Result<(Arc<Self>, mpsc::Receiver<PeerMessage>)> {
-        let ((outbox, unsent), (heard, inbox)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
+        let ((outbox, unsent), (received, inbox)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
         let cluster = Arc::new(Self {
             servers: store.servers().cloned(),
             id_file: data_dir.join(ID_FILE),
@@ -75,7 +75,7 @@ impl Cluster {
             cluster.begin_lease(servers).await?;
             tokio::spawn(cluster.clone().keep_lease(servers.clone()));
             tokio::spawn(cluster.clone().send(servers.clone(), unsent));
-            tokio::spawn(cluster.clone().receive(listener, heard));
+            tokio::spawn(cluster.clone().receive(listener, received));
         }
         Ok((cluster, inbox))
     }

@@ -9,7 +9,7 @@ use crate::id::ServerId;
 use crate::store::{Bucket, Servers};
 
 /// What this server has reached.
-pub struct Shared {
+pub struct SharedStorage {
     pub bucket: Bucket,
     pub install: String,
     /// By pool.
@@ -18,7 +18,7 @@ pub struct Shared {
 
 impl Cluster {
     /// It is checked again with each new lease.
-    pub async fn check_shared(&self, shared: Shared) -> anyhow::Result<()> {
+    pub async fn check_shared(&self, shared: SharedStorage) -> anyhow::Result<()> {
         match &self.servers {
             Some(servers) if self.info.unshareable.is_empty() => {
                 self.shared.get_or_init(|| shared).check(servers, &self.id()).await
@@ -28,7 +28,7 @@ impl Cluster {
     }
 }
 
-impl Shared {
+impl SharedStorage {
     /// Of two servers that check at once, at least one sees the other.
     pub(super) async fn check(&self, servers: &Servers, id: &ServerId) -> anyhow::Result<()> {
         let Self { bucket, install, service_ids } = self;

@@ -7,19 +7,11 @@ use super::default_name;
 use super::model::Model;
 use super::problem::Problem;
 use super::schema::*;
-use super::values::{Origin, Secret};
+use super::values::{Secret, SecretSource};
 
 /// The parameters that protect a sign-in.
-const RESERVED_AUTHORIZE_PARAMS: [&str; 8] = [
-    "client_id",
-    "code_challenge",
-    "code_challenge_method",
-    "nonce",
-    "redirect_uri",
-    "response_type",
-    "scope",
-    "state",
-];
+const RESERVED_AUTHORIZE_PARAMS: &str =
+    "client_id code_challenge code_challenge_method nonce redirect_uri response_type scope state";
 
 /// Relative paths start from `folder`.
 pub fn resolve(config: &mut Config, folder: &Path, tools: &[&str]) -> Result<(), Vec<Problem>> {
@@ -85,10 +77,10 @@ impl Check<'_> {
     pub(super) fn secret(&mut self, key: impl Display, secret: &mut Option<Secret>) {
         let Some(secret) = secret else { return };
         let read = match &mut secret.origin {
-            Origin::Literal => Ok(secret.expose().to_owned()),
-            Origin::Variable(name) => std::env::var(&name)
+            SecretSource::Literal => Ok(secret.expose().to_owned()),
+            SecretSource::Variable(name) => std::env::var(&name)
                 .map_err(|_| (format!("the variable {name} is not set"), "set it in the server's environment")),
-            Origin::File(path) => {
+            SecretSource::File(path) => {
                 self.make_absolute(path);
                 self.private_paths.push(path.clone());
                 let text = std::fs::read(&path).map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned());
@@ -256,7 +248,7 @@ impl Check<'_> {
         let remedy = "remove `allow` and `admins`";
         self.require(unruled, format!("{key}.sign_in"), "nobody signs in here, so rules have no effect", remedy);
         for name in login.authorize_params.keys() {
-            let free = !RESERVED_AUTHORIZE_PARAMS.contains(&name.as_str());
+            let free = RESERVED_AUTHORIZE_PARAMS.split(' ').all(|reserved| reserved != name);
             self.require(free, format!("{key}.authorize_params.{name}"), "Glovebox sets this itself", "remove it");
         }
         self.secret(format!("{key}.client_secret"), &mut login.client_secret);

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::model::{Api, Model};
 use super::problem::Problem;
 use super::schema::*;
-use super::values::{Origin, Secret};
+use super::values::{Secret, SecretSource};
 use super::{DEFAULT_NAME, absolute, default_name};
 
 const LOGIN_NAME: &str = "sso";
@@ -32,7 +32,8 @@ fn list<T: DeserializeOwned>(name: &str) -> Result<Vec<T>, Problem> {
 
 /// From `NAME`, or from the file that `NAME_FILE` names.
 fn secret(name: &str) -> Option<Secret> {
-    let in_file = |path: String| Secret { origin: Origin::File(absolute(Path::new(&path))), value: Default::default() };
+    let in_file =
+        |path: String| Secret { origin: SecretSource::File(absolute(Path::new(&path))), value: Default::default() };
     variable(name).map(Secret::literal).or_else(|| variable(&format!("{name}_FILE")).map(in_file))
 }
 

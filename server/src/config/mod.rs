@@ -94,11 +94,8 @@ impl Config {
             return Ok(());
         }
         if let Some(absent) = options.source.iter().find(|path| !path.is_dir()) {
-            return Err(Problem::new(
-                "--source",
-                format!("there is no folder at {}", absolute(absent).display()),
-                "correct the path",
-            ));
+            let mistake = format!("there is no folder at {}", absolute(absent).display());
+            return Err(Problem::new("--source", mistake, "correct the path"));
         }
         let name = default_name(&self.projects).map(str::to_owned);
         let project = name.and_then(|name| self.projects.get_mut(&name)).ok_or_else(|| {

@@ -35,10 +35,10 @@ impl ConfigError {
         for problem in problems {
             let offset = problem.offset.or_else(|| locate(text, &problem.key));
             let line = offset.map(|offset| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1);
-            let place = file.zip(line).map(|(file, line)| format!("{}, line {line}: ", file.display()));
+            let location = file.zip(line).map(|(file, line)| format!("{}, line {line}: ", file.display()));
             let key = Some(problem.key).filter(|key| key.len() > 1).map(|key| format!("`{key}`: "));
-            let (place, key) = (place.unwrap_or_default(), key.unwrap_or_default());
-            write!(report, "\n\n{place}{key}{}\n  To mend it: {}", problem.mistake.trim(), problem.remedy).ok();
+            let (location, key) = (location.unwrap_or_default(), key.unwrap_or_default());
+            write!(report, "\n\n{location}{key}{}\n  To mend it: {}", problem.mistake.trim(), problem.remedy).ok();
         }
         Self::Mistakes(report)
     }

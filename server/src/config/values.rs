@@ -11,12 +11,12 @@ use url::Url;
 /// A string, `{ env = … }` or `{ file = … }`. It cannot be printed.
 #[derive(Clone, Debug)]
 pub struct Secret {
-    pub(super) origin: Origin,
+    pub(super) origin: SecretSource,
     pub(super) value: SecretString,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Origin {
+pub(super) enum SecretSource {
     Literal,
     Variable(String),
     File(PathBuf),
@@ -24,7 +24,7 @@ pub(super) enum Origin {
 
 impl Secret {
     pub(super) fn literal(value: String) -> Self {
-        Self { origin: Origin::Literal, value: value.into() }
+        Self { origin: SecretSource::Literal, value: value.into() }
     }
 
     pub fn expose(&self) -> &str {
@@ -43,8 +43,8 @@ impl<'de> Deserialize<'de> for Secret {
             toml::Value::Table(table) if table.len() == 1 => {
                 let field = |name| table.get(name).and_then(toml::Value::as_str);
                 field("env")
-                    .map(|name| Origin::Variable(name.into()))
-                    .or(field("file").map(|path| Origin::File(path.into())))
+                    .map(|name| SecretSource::Variable(name.into()))
+                    .or(field("file").map(|path| SecretSource::File(path.into())))
             }
             _ => None,
         };

@@ -8,8 +8,7 @@ use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use data_encoding::HEXLOWER_PERMISSIVE;
 
 use crate::config::Config;
-use crate::id;
-use crate::id::UserId;
+use crate::id::{self, UserId};
 use crate::store::{Store, StoreError};
 
 pub const KEY_FILE: &str = "encryption.key";
@@ -76,27 +75,29 @@ impl Cipher {
         save(&[new_key, old_key])?;
         let (old, new) = (Self::with(old_key), Self::with(new_key));
         let reseal = |user_id: &UserId, name: &str, sealed: &[u8]| {
-            let place = place(user_id, name);
-            old.unseal(&place, sealed).and_then(|plain| new.seal(&place, &plain)).unwrap_or_default()
+            let associated_data = associated_data(user_id, name);
+            old.unseal(&associated_data, sealed)
+                .and_then(|plain| new.seal(&associated_data, &plain))
+                .unwrap_or_default()
         };
         let count = store.reseal_credentials((FINGERPRINT_SETTING, &fingerprint(&new_key)), reseal).await?;
         save(&[new_key]).map(|()| count)
     }
 
-    /// `place` is authenticated too, so a value that is moved to another user's row does not open.
-    pub fn seal(&self, place: &str, plain: &[u8]) -> Option<Vec<u8>> {
+    /// `associated_data` is authenticated too, so a value that is moved to another user's row does not open.
+    pub fn seal(&self, associated_data: &str, plain: &[u8]) -> Option<Vec<u8>> {
         let nonce: [u8; NONCE_SIZE] = rand::random();
-        let sealed = self.0.encrypt(&nonce.into(), Payload { msg: plain, aad: place.as_bytes() }).ok()?;
+        let sealed = self.0.encrypt(&nonce.into(), Payload { msg: plain, aad: associated_data.as_bytes() }).ok()?;
         Some([&nonce[..], &sealed].concat())
     }
 
-    pub fn unseal(&self, place: &str, sealed: &[u8]) -> Option<Vec<u8>> {
+    pub fn unseal(&self, associated_data: &str, sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, sealed) = sealed.split_first_chunk::<NONCE_SIZE>()?;
-        self.0.decrypt(&(*nonce).into(), Payload { msg: sealed, aad: place.as_bytes() }).ok()
+        self.0.decrypt(&(*nonce).into(), Payload { msg: sealed, aad: associated_data.as_bytes() }).ok()
     }
 }
 
-pub fn place(user_id: &UserId, name: &str) -> String {
+pub fn associated_data(user_id: &UserId, name: &str) -> String {
     format!("{user_id}/{name}")
 }
 

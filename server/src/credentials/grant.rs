@@ -113,7 +113,7 @@ impl Credentials {
                 secrets.sealed.push(sealed);
                 stand_in
             } else {
-                secrets.wipe.push(WireSecret(token.clone()));
+                secrets.to_mask.push(WireSecret(token.clone()));
                 token
             };
             granted.push(Granted { credential, value, identity });
@@ -145,15 +145,15 @@ impl Credentials {
 
     /// For files, in which a short secret such as `postgres` would ruin what has nothing to do with it.
     pub async fn file_redactor(&self, owner: &Principal, wanted: &[Credential]) -> Result<Redactor> {
-        let SecretsToMask { given, withheld } = self.known(owner, wanted).await?;
-        Ok(Redactor::for_files(given.iter().chain(&withheld))?)
+        let SecretsToMask { in_commands, server_only } = self.known(owner, wanted).await?;
+        Ok(Redactor::for_files(in_commands.iter().chain(&server_only))?)
     }
 
     /// What commands have had in their environment, for a checkpoint to leave out.
-    pub async fn to_wipe(&self, owner: &Principal, wanted: &[Credential]) -> Result<Vec<WireSecret>> {
+    pub async fn secrets_to_mask(&self, owner: &Principal, wanted: &[Credential]) -> Result<Vec<WireSecret>> {
         if wanted.iter().all(|credential| credential.mode != Mode::Env) {
             return Ok(Vec::new());
         }
-        Ok(self.known(owner, wanted).await?.given.into_iter().map(WireSecret).collect())
+        Ok(self.known(owner, wanted).await?.in_commands.into_iter().map(WireSecret).collect())
     }
 }

@@ -167,7 +167,7 @@ impl Credentials {
     }
 
     /// `None` if the slot is empty, and otherwise the account's name where there is one.
-    pub async fn holder(&self, user_id: &UserId, slot: CredentialKey<'_>) -> Result<Option<String>> {
+    pub async fn account_of(&self, user_id: &UserId, slot: CredentialKey<'_>) -> Result<Option<String>> {
         let stored = self.load(user_id, &slot.name()).await?;
         let filled = stored.is_renewable() || stored.usable(TokenKind::Access).is_some();
         Ok(filled.then(|| stored.account.unwrap_or_default()))
@@ -179,7 +179,7 @@ impl Credentials {
 
     fn unseal(&self, user_id: &UserId, name: &str, sealed: Option<&[u8]>) -> StoredTokens {
         let Some(sealed) = sealed else { return StoredTokens::default() };
-        let plain = self.cipher.unseal(&cipher::place(user_id, name), sealed);
+        let plain = self.cipher.unseal(&cipher::associated_data(user_id, name), sealed);
         plain.and_then(|plain| serde_json::from_slice(&plain).ok()).unwrap_or_else(|| {
             tracing::error!(%user_id, name, "a stored token cannot be decrypted, and counts as missing");
             StoredTokens::default()
@@ -203,7 +203,7 @@ impl Credentials {
             }
             change(&mut stored);
             let plain = serde_json::to_vec(&stored).ok();
-            let new = plain.and_then(|plain| self.cipher.seal(&cipher::place(user_id, name), &plain));
+            let new = plain.and_then(|plain| self.cipher.seal(&cipher::associated_data(user_id, name), &plain));
             let new = new.ok_or(CredentialError::Encryption)?;
             if self.store.swap_credential(user_id, name, &old.unwrap_or_default(), &new).await? {
                 return Ok(Some(stored));

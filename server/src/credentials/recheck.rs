@@ -57,7 +57,7 @@ impl Credentials {
 
     /// A refresh may end the token that a running command has, so the user info endpoint is asked where that will do.
     async fn recheck(self: &Arc<Self>, user: &UserRow, provider: &Provider) -> Result<()> {
-        if !self.store.claim_check(user).await? {
+        if !self.store.begin_check(user).await? {
             return Ok(());
         }
         let stored = self.load(&user.id, &provider.name).await?;
@@ -70,7 +70,7 @@ impl Credentials {
         if user_info_suffices(provider, &stored)
             && (!stored.is_self_contained() || self.store.is_at_work(&user.id).await?)
         {
-            match provider.holder(&stored.access_token().unwrap_or_default()).await {
+            match provider.account_of(&stored.access_token().unwrap_or_default()).await {
                 Ok(Some(profile)) => return self.apply_user_info(&user.id, provider, &stored, profile).await,
                 // Perhaps it has only expired.
                 Ok(None) | Err(OAuthError::UserInfo { .. }) => {}
@@ -93,7 +93,7 @@ impl Credentials {
         let Some(access) = stored.access_token() else {
             return self.apply(user_id, provider, stored, ProviderAnswer::Refused).await;
         };
-        let is_refused = match if stored.without_user_info { Ok(None) } else { provider.holder(&access).await } {
+        let is_refused = match if stored.without_user_info { Ok(None) } else { provider.account_of(&access).await } {
             Ok(Some(profile)) if user_info_suffices(provider, stored) => {
                 return self.apply_user_info(user_id, provider, stored, profile).await;
             }

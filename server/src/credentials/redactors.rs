@@ -16,13 +16,13 @@ const KEPT_FOR: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct SecretsToMask {
     /// Commands have these in their environment.
-    pub given: Vec<SecretString>,
-    pub withheld: Vec<SecretString>,
+    pub in_commands: Vec<SecretString>,
+    pub server_only: Vec<SecretString>,
 }
 
 impl SecretsToMask {
     pub fn add(&mut self, mode: Mode, secrets: impl IntoIterator<Item = SecretString>) {
-        if mode == Mode::Env { &mut self.given } else { &mut self.withheld }.extend(secrets);
+        if mode == Mode::Env { &mut self.in_commands } else { &mut self.server_only }.extend(secrets);
     }
 }
 
@@ -38,9 +38,13 @@ impl Redactors {
         self.0.run_pending_tasks();
     }
 
-    pub fn for_secrets(&self, SecretsToMask { given, withheld }: &SecretsToMask) -> Result<Redactor, TooLarge> {
-        let digests = given.iter().chain(withheld).map(|secret| Sha256::digest(secret.expose_secret()));
-        let key = digests.fold(Sha256::new_with_prefix(given.len().to_le_bytes()), Digest::chain_update).finalize();
-        self.0.try_get_with(key.into(), || Redactor::for_text(given, withheld)).map_err(|_| TooLarge)
+    pub fn for_secrets(
+        &self,
+        SecretsToMask { in_commands, server_only }: &SecretsToMask,
+    ) -> Result<Redactor, TooLarge> {
+        let digests = in_commands.iter().chain(server_only).map(|secret| Sha256::digest(secret.expose_secret()));
+        let key =
+            digests.fold(Sha256::new_with_prefix(in_commands.len().to_le_bytes()), Digest::chain_update).finalize();
+        self.0.try_get_with(key.into(), || Redactor::for_text(in_commands, server_only)).map_err(|_| TooLarge)
     }
 }

@@ -163,7 +163,7 @@ impl Credentials {
         // Only so many replaced tokens are masked, so a mere recheck keeps one that still works.
         let old = stored.access_token().filter(|_| purpose == Purpose::Recheck && !stored.is_due(TokenKind::Access));
         let keeps_old = match old {
-            Some(old) => stored.without_user_info || provider.holder(&old).await.is_ok(),
+            Some(old) => stored.without_user_info || provider.account_of(&old).await.is_ok(),
             None => false,
         };
         let end = |now: &mut StoredTokens| {

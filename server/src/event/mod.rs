@@ -13,7 +13,7 @@ use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 pub use self::model_state::{ModelState, Prompt, Replay, ReplyState, Section, ToolSchema};
-use crate::id::{ApprovalId, CallId, JobId, RequestId, SessionId, ShareId, TurnId, UserId};
+use crate::id::{ApprovalId, BlobId, CallId, ItemId, JobId, RequestId, SessionId, ShareId, TurnId, UserId};
 use crate::principal::Actor;
 
 #[skip_serializing_none]
@@ -40,7 +40,7 @@ pub enum EventKind {
     },
     AssistantMessage {
         text: String,
-        item_id: String,
+        item_id: ItemId,
     },
     ToolStarted {
         call_id: CallId,
@@ -55,7 +55,7 @@ pub enum EventKind {
     },
     /// The text streamed under `item_id` is void.
     ModelRetry {
-        item_id: String,
+        item_id: ItemId,
         cause: String,
         wait_ms: i64,
     },
@@ -119,7 +119,7 @@ pub enum EventKind {
     },
     /// A file in `/workspace/out` is new or has changed, and is now stored.
     FileSaved {
-        file_id: String,
+        file_id: BlobId,
         path: String,
         size: i64,
         image: Option<String>,
@@ -233,7 +233,8 @@ pub struct Report {
 pub struct Evidence {
     pub claim: String,
     pub quote: String,
-    pub call_id: String,
+    #[schemars(with = "String")]
+    pub call_id: ItemId,
     /// The line of the stored output on which the server found the quote.
     #[schemars(skip)]
     pub line: usize,
@@ -251,7 +252,7 @@ pub struct Share {
 /// What has become of the kept changes in a new sandbox.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Restored {
-    pub changes_id: String,
+    pub changes_id: BlobId,
     pub count: i64,
     /// Sentences on sources that have moved on since.
     pub remarks: Vec<String>,
@@ -326,7 +327,7 @@ impl Outcome {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Delta {
-    pub item_id: String,
+    pub item_id: ItemId,
     /// In bytes of UTF-8. It jumps ahead where a flood was skipped.
     pub offset: usize,
     pub text: String,
@@ -388,26 +389,34 @@ pub struct ToolFacts {
 
 impl EventKind {
     /// The id and the outcome of the call or the job that this ends.
-    pub fn into_outcome(self) -> Option<(String, Outcome)> {
+    pub fn into_outcome(self) -> Option<(ItemId, Outcome)> {
         match self {
-            Self::ToolFinished { call_id, outcome, .. } => Some((call_id.to_string(), outcome)),
-            Self::JobFinished { job_id, outcome } => Some((job_id.to_string(), outcome)),
+            Self::ToolFinished { call_id, outcome, .. } => Some((ItemId::from(&call_id), outcome)),
+            Self::JobFinished { job_id, outcome } => Some((ItemId::from(&job_id), outcome)),
             _ => None,
         }
     }
 
     /// The unfinished item that this is the whole of, or that it voids.
-    pub fn ends_item(&self) -> Option<&str> {
+    pub fn ends_item(&self) -> Option<ItemId> {
         match self {
-            Self::AssistantMessage { item_id, .. } | Self::ModelRetry { item_id, .. } => Some(item_id),
-            Self::JobFinished { job_id, .. } => Some(job_id),
-            Self::ToolFinished { call_id, .. } => Some(call_id),
+            Self::AssistantMessage { item_id, .. } | Self::ModelRetry { item_id, .. } => Some(item_id.clone()),
+            Self::JobFinished { job_id, .. } => Some(job_id.into()),
+            Self::ToolFinished { call_id, .. } => Some(call_id.into()),
             _ => None,
         }
     }
 }
 
 impl Event {
+    /// The last event that a summary covers, and its text. In a copy of a session, summaries are emptied.
+    pub fn summary(&self) -> Option<(i64, &str)> {
+        match &self.kind {
+            EventKind::Compacted { summary, through_seq } if !summary.is_empty() => Some((*through_seq, summary)),
+            _ => None,
+        }
+    }
+
     pub fn new(kind: EventKind) -> Self {
         let at = crate::clock::rfc3339(crate::clock::now());
         Self { seq: None, at, kind, turn_id: None, actor: None, parent_call_id: None }
@@ -456,10 +465,10 @@ pub struct LogUnavailable;
 #[async_trait]
 pub trait EventSink: Send + Sync {
     /// Stores the event, then shows it.
-    async fn record(&self, entry: StoredEvent) -> Result<(), LogUnavailable>;
+    async fn record(&self, stored: StoredEvent) -> Result<(), LogUnavailable>;
 
     /// Adds to an unfinished item. It never waits for a client.
-    fn stream(&self, channel: Channel, item_id: &str, text: &str);
+    fn stream(&self, channel: Channel, item_id: &ItemId, text: &str);
 
     fn sandbox_state(&self, state: SandboxState, progress: Option<String>);
 }

@@ -22,25 +22,33 @@ pub enum Action<'a> {
     /// This and the next two happen on the machine itself, where the backend isolates nothing.
     LocalShell(&'a str),
     LocalPython,
-    LocalWrite(WritePlace),
+    LocalWrite(WriteTarget),
 }
 
 #[derive(Clone, Copy)]
-pub enum WritePlace {
+pub enum WriteTarget {
     InProject,
     /// It is inside the project by its path, but a link may lead elsewhere.
     ThroughLink,
     Outside,
 }
 
+/// An action in one line, whatever its protocol. The log has these as `method` and `url`.
+#[derive(Default)]
+pub struct Summary {
+    pub operation: String,
+    pub target: String,
+}
+
 impl Action<'_> {
-    /// The method and the URL that the log has for it. An action on the machine itself is in the log as a call already.
-    pub(super) fn summary(self) -> Option<(String, String)> {
-        match self {
-            Self::Http(request) => Some((request.method.clone(), format!("{}{}", request.origin, request.target))),
-            Self::Connection { destination, .. } => Some(("CONNECT".to_owned(), format!("tcp://{destination}"))),
-            Self::LocalShell(_) | Self::LocalPython | Self::LocalWrite(_) => None,
-        }
+    /// An action on the machine itself has none, because it is in the log as a call already.
+    pub(super) fn summary(self) -> Option<Summary> {
+        let (operation, target) = match self {
+            Self::Http(request) => (request.method.as_str(), format!("{}{}", request.origin, request.target)),
+            Self::Connection { destination, .. } => ("CONNECT", format!("tcp://{destination}")),
+            Self::LocalShell(_) | Self::LocalPython | Self::LocalWrite(_) => return None,
+        };
+        Some(Summary { operation: operation.to_owned(), target })
     }
 
     /// All that the owner needs for a decision.
@@ -51,9 +59,9 @@ impl Action<'_> {
         redactor: &Redactor,
         expires_at: String,
     ) -> ApprovalSubject {
-        let show = |text: &str| shown(text, redactor);
+        let show = |text: &str| sanitize(text, redactor);
         let reason = show(&classification.reason);
-        let (method, url) = self.summary().unwrap_or_default();
+        let Summary { operation, target } = self.summary().unwrap_or_default();
         match self {
             Self::Http(request) => {
                 let remarkable = request.headers.iter().filter(|(name, value)| match name.as_str() {
@@ -61,8 +69,8 @@ impl Action<'_> {
                     name => !UNREMARKABLE_HEADERS.contains(&name),
                 });
                 ApprovalSubject::Request {
-                    method: show(&method),
-                    url: show(&url),
+                    method: show(&operation),
+                    url: show(&target),
                     headers: remarkable.map(|(name, value)| show(&format!("{name}: {value}"))).collect(),
                     body: show(&String::from_utf8_lossy(&request.body_start)),
                     body_size: request.body_size,
@@ -87,7 +95,7 @@ impl Action<'_> {
 }
 
 /// Masked, and without the characters by which a text could hide or reorder parts of itself.
-pub(super) fn shown(text: &str, redactor: &Redactor) -> String {
+pub(super) fn sanitize(text: &str, redactor: &Redactor) -> String {
     let is_deceptive = |c: char| {
         (c.is_control() && c != '\n' && c != '\t')
             || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -5,7 +5,7 @@ use sandbox_protocol::Destination;
 use sandbox_protocol::secrets::{Obstacle, Request};
 use secrecy::ExposeSecret;
 
-use super::action::{Action, WritePlace};
+use super::action::{Action, WriteTarget};
 use super::classify_http::is_read;
 use super::local_commands;
 use super::secret_reads::hands_out_secrets;
@@ -55,11 +55,11 @@ pub fn classify<'a>(action: Action<'a>, policy: Policy<'_>) -> Classification<'a
         Action::Connection { destination, obstacle } => return classify_connection(destination, obstacle, policy),
         Action::LocalShell(script) => local_commands::reason_to_ask(script),
         Action::LocalPython => Some("a Python program can do anything".into()),
-        Action::LocalWrite(WritePlace::InProject) => None,
-        Action::LocalWrite(WritePlace::ThroughLink) => {
+        Action::LocalWrite(WriteTarget::InProject) => None,
+        Action::LocalWrite(WriteTarget::ThroughLink) => {
             Some("a link may lead it outside the project's own files".into())
         }
-        Action::LocalWrite(WritePlace::Outside) => Some("it writes outside the project's own files".into()),
+        Action::LocalWrite(WriteTarget::Outside) => Some("it writes outside the project's own files".into()),
     };
     let class = if reason_to_ask.is_some() { Class::Write } else { Class::Read };
     Classification { action, class, rule: Writes::Ask, identity: None, reason: reason_to_ask.unwrap_or_default() }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
-use super::action::{Action, shown};
+use super::action::{Action, Summary, sanitize};
 use super::approvals::{Approvals, Decision};
 use super::classify::{Class, Classification, Policy, classify};
 use crate::clock;
@@ -18,7 +18,7 @@ use crate::store::StoreError;
 
 /// Of one command's reads, and of the rest. Further reads pass unlogged, and all else is refused.
 const MOST_LOGGED: usize = 5000;
-const LONGEST_URL: usize = 8192;
+const LONGEST_TARGET: usize = 8192;
 const MOST_NOTES: usize = 10;
 const TOO_MANY: &str = "a command may send 5000 writes, with URLs of up to 8192 bytes";
 const NOBODY_TO_ASK: &str = "nobody can approve it during `setup`; see the setting `pass_through`";
@@ -37,7 +37,7 @@ pub enum GateError {
 
 /// The call that a command belongs to.
 #[derive(Clone, Copy)]
-pub struct Origin<'a> {
+pub struct CallContext<'a> {
     /// A job belongs to no turn.
     pub turn_id: Option<&'a TurnId>,
     pub call_id: &'a CallId,
@@ -45,8 +45,8 @@ pub struct Origin<'a> {
 }
 
 /// The session in which a command runs.
-pub struct Caller<'a> {
-    pub origin: Origin<'a>,
+pub struct SessionContext<'a> {
+    pub call: CallContext<'a>,
     pub log: &'a dyn EventSink,
     pub approvals: &'a Approvals,
     pub redactor: &'a Redactor,
@@ -58,7 +58,9 @@ pub struct Verdict {
     pub refusal: Option<Refusal>,
     /// Why it needed an approval.
     pub reason: String,
-    /// Set for a write that may leave, whose answer is to be logged under this id.
+    /// Where a service can itself refuse writes, a protocol runs what was taken for a read in that way.
+    pub class: Class,
+    /// It is in the log under this id.
     pub request_id: Option<RequestId>,
 }
 
@@ -66,7 +68,7 @@ pub struct Verdict {
 pub struct Gate<'a> {
     policy: Policy<'a>,
     /// Without one, nobody can be asked and nothing is logged.
-    caller: Option<Caller<'a>>,
+    session: Option<SessionContext<'a>>,
     /// How many actions are waiting for approval.
     held: watch::Sender<usize>,
     /// How many reads and how many other actions have been logged.
@@ -75,35 +77,41 @@ pub struct Gate<'a> {
 }
 
 impl<'a> Gate<'a> {
-    pub fn new(policy: Policy<'a>, caller: Option<Caller<'a>>) -> Self {
-        Self { policy, caller, held: watch::Sender::new(0), logged: Mutex::default(), notes: Mutex::default() }
+    pub fn new(policy: Policy<'a>, session: Option<SessionContext<'a>>) -> Self {
+        Self { policy, session, held: watch::Sender::new(0), logged: Mutex::default(), notes: Mutex::default() }
     }
 
     /// A held action is refused if it is `withdrawn` first. After an error nothing may leave, since it would go unlogged.
     pub async fn decide(&self, action: Action<'_>, withdrawn: impl Future<Output = Refusal>) -> Result<Verdict> {
         let classification = classify(action, self.policy);
-        let is_read = classification.class == Class::Read;
-        if self.caller.is_some() && !self.counts_toward_log(&classification) {
-            return Ok(Verdict { refusal: (!is_read).then_some(TOO_MANY), reason: String::new(), request_id: None });
+        let class = classification.class;
+        let is_read = class == Class::Read;
+        if self.session.is_some() && !self.counts_toward_log(&classification) {
+            return Ok(Verdict {
+                refusal: (!is_read).then_some(TOO_MANY),
+                reason: String::new(),
+                class,
+                request_id: None,
+            });
         }
-        let (refusal, decision) = match (classification.rule, &self.caller) {
+        let (refusal, decision) = match (classification.rule, &self.session) {
             _ if is_read => (None, None),
             (Writes::Allow, _) => (None, None),
             (_, None) => (Some(NOBODY_TO_ASK), None),
             (Writes::Deny, _) => (Some(DENIED_BY_PROJECT), None),
-            (Writes::Ask, Some(caller)) => self.hold(&classification, caller, withdrawn).await?,
+            (Writes::Ask, Some(session)) => self.hold(&classification, session, withdrawn).await?,
         };
         let request_id = self.log(&classification, refusal).await?;
         if let Some(decision) = decision {
             decision.recorded.send(()).ok();
         }
-        Ok(Verdict { refusal, reason: self.shown(&classification.reason), request_id })
+        Ok(Verdict { refusal, reason: self.sanitize(&classification.reason), class, request_id })
     }
 
     /// A read is logged only if it carries a credential.
     fn counts_toward_log(&self, classification: &Classification<'_>) -> bool {
         let is_read = classification.class == Class::Read;
-        let is_too_long = matches!(classification.action, Action::Http(request) if request.target.len() > LONGEST_URL);
+        let is_too_long = classification.action.summary().is_some_and(|summary| summary.target.len() > LONGEST_TARGET);
         let logged = &mut self.logged.lock()[usize::from(is_read)];
         let counts = *logged < MOST_LOGGED && !is_too_long && (!is_read || classification.identity.is_some());
         *logged += usize::from(counts);
@@ -114,12 +122,15 @@ impl<'a> Gate<'a> {
     async fn hold(
         &self,
         classification: &Classification<'_>,
-        caller: &Caller<'_>,
+        session: &SessionContext<'_>,
         withdrawn: impl Future<Output = Refusal>,
     ) -> Result<(Option<Refusal>, Option<Decision>)> {
-        let Caller { origin, approvals, redactor, .. } = caller;
-        let connection =
-            classification.action.summary().map(|(_, url)| url).filter(|_| classification.class == Class::Opaque);
+        let SessionContext { call, approvals, redactor, .. } = session;
+        let connection = classification
+            .action
+            .summary()
+            .map(|summary| summary.target)
+            .filter(|_| classification.class == Class::Opaque);
         if let Some(url) = &connection
             && approvals.has_allowed(url).await?
         {
@@ -127,14 +138,14 @@ impl<'a> Gate<'a> {
         }
         let limit = self.policy.project.approval_timeout;
         let expires_at = clock::rfc3339(clock::now() + clock::millis(limit));
-        let subject = classification.action.detail(classification, origin.command, redactor, expires_at);
+        let subject = classification.action.detail(classification, call.command, redactor, expires_at);
         let mut pending = approvals.open();
         let approval_id = pending.id.clone();
-        let call_id = origin.call_id.clone();
+        let call_id = call.call_id.clone();
         let requested =
             EventKind::ApprovalRequested { approval_id: approval_id.clone(), call_id: call_id.clone(), subject };
         self.held.send_modify(|count| *count += 1);
-        caller.record(StoredEvent::new(requested)).await?;
+        session.record(StoredEvent::new(requested)).await?;
         let answer = tokio::select! {
             answer = timeout(limit, &mut pending.decision) => answer.ok().and_then(|sent| sent.ok()).ok_or("the user did not answer in time"),
             cause = withdrawn => Err(cause),
@@ -146,7 +157,7 @@ impl<'a> Gate<'a> {
         let cause = answer.as_ref().err().copied();
         let resolved = EventKind::ApprovalResolved { approval_id, call_id, allow, cause: cause.map(str::to_owned) };
         let resolved = StoredEvent::new(resolved);
-        caller.record(answer.iter().fold(resolved, |resolved, decision| resolved.by(&decision.actor))).await?;
+        session.record(answer.iter().fold(resolved, |resolved, decision| resolved.by(&decision.actor))).await?;
         if let Some(url) = connection.filter(|_| allow) {
             approvals.remember(&url).await?;
         }
@@ -155,19 +166,19 @@ impl<'a> Gate<'a> {
 
     /// It comes before the action leaves.
     async fn log(&self, classification: &Classification<'_>, refusal: Option<Refusal>) -> Result<Option<RequestId>> {
-        let Some((method, url)) = classification.action.summary() else { return Ok(None) };
-        let [method, url] = [method, url].map(|text| self.shown(&text));
+        let Some(Summary { operation, target }) = classification.action.summary() else { return Ok(None) };
+        let [method, url] = [operation, target].map(|text| self.sanitize(&text));
         if let Some(refusal) = refusal {
             let mut notes = self.notes.lock();
             notes.push(format!("{method} {url} was not sent: {refusal}."));
             notes.truncate(MOST_NOTES);
         }
-        let Some(caller) = &self.caller else { return Ok(None) };
+        let Some(session) = &self.session else { return Ok(None) };
         let class = classification.class;
         let request_id = RequestId::random();
         let request = EventKind::Request {
             request_id: request_id.clone(),
-            call_id: caller.origin.call_id.clone(),
+            call_id: session.call.call_id.clone(),
             method,
             url,
             identity: classification.identity_in_words(),
@@ -176,17 +187,17 @@ impl<'a> Gate<'a> {
             sensitive: class == Class::Sensitive,
             opaque: class == Class::Opaque,
         };
-        caller.record(StoredEvent::new(request)).await?;
-        Ok((class == Class::Write && refusal.is_none()).then_some(request_id))
+        session.record(StoredEvent::new(request)).await?;
+        Ok(Some(request_id))
     }
 
     pub(super) async fn log_answer(&self, request_id: RequestId, status: Option<u16>) -> Result<()> {
-        let Some(caller) = &self.caller else { return Ok(()) };
-        caller.record(StoredEvent::new(EventKind::RequestAnswered { request_id, status })).await
+        let Some(session) = &self.session else { return Ok(()) };
+        session.record(StoredEvent::new(EventKind::RequestAnswered { request_id, status })).await
     }
 
-    fn shown(&self, text: &str) -> String {
-        self.caller.as_ref().map_or_else(|| text.to_owned(), |caller| shown(text, caller.redactor))
+    fn sanitize(&self, text: &str) -> String {
+        self.session.as_ref().map_or_else(|| text.to_owned(), |session| sanitize(text, session.redactor))
     }
 
     /// Returns once the command has had this much time. Its clock stands still while the owner is being asked.
@@ -207,9 +218,9 @@ impl<'a> Gate<'a> {
     }
 }
 
-impl Caller<'_> {
-    async fn record(&self, mut entry: StoredEvent) -> Result<()> {
-        entry.event.turn_id = self.origin.turn_id.cloned();
-        Ok(self.log.record(entry).await?)
+impl SessionContext<'_> {
+    async fn record(&self, mut stored: StoredEvent) -> Result<()> {
+        stored.event.turn_id = self.call.turn_id.cloned();
+        Ok(self.log.record(stored).await?)
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
-use sandbox_client::GateChannel;
+use sandbox_client::GatewayEnd;
 use sandbox_protocol::secrets::{Obstacle, Request, Traffic, Verdict};
 use tokio::sync::{OnceCell, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::action::Action;
+use super::classify::Class;
 use super::decide::{Gate, GateError, Refusal};
 
 /// The gateway has fewer questions open than this, so a verdict always fits.
@@ -18,16 +19,16 @@ const QUEUE: usize = 64;
 const WITHDRAWN: Refusal = "the program stopped waiting";
 const COMMAND_ENDED: Refusal = "the command ended first";
 
-/// The server's end of a [`GateChannel`].
+/// The server's end of a [`GatewayEnd`].
 pub struct ServerEnd {
     traffic: mpsc::Receiver<Traffic>,
     verdicts: mpsc::Sender<Verdict>,
 }
 
-pub fn gateway_channel() -> (GateChannel, ServerEnd) {
+pub fn gateway_channel() -> (GatewayEnd, ServerEnd) {
     let (traffic_sender, traffic) = mpsc::channel(QUEUE);
     let (verdicts, verdict_receiver) = mpsc::channel(QUEUE);
-    (GateChannel { traffic: traffic_sender, verdicts: verdict_receiver }, ServerEnd { traffic, verdicts })
+    (GatewayEnd { traffic: traffic_sender, verdicts: verdict_receiver }, ServerEnd { traffic, verdicts })
 }
 
 /// One question of the gateway's.
@@ -83,7 +84,9 @@ impl Gate<'_> {
         let withdrawn = async { (&mut question.end).await.map_or(COMMAND_ENDED, |_| WITHDRAWN) };
         let verdict = self.decide(Action::Http(&request), withdrawn).await?;
         question.answer(verdict.refusal);
-        if let Some(request_id) = verdict.request_id {
+        if let Some(request_id) =
+            verdict.request_id.filter(|_| verdict.class == Class::Write && verdict.refusal.is_none())
+        {
             self.log_answer(request_id, question.end.await.ok().flatten()).await?;
         }
         Ok(question.id)

@@ -13,9 +13,9 @@ mod secret_reads;
 #[cfg(test)]
 mod tests;
 
-pub use self::action::{Action, WritePlace};
+pub use self::action::{Action, WriteTarget};
 pub use self::approvals::Approvals;
 pub use self::classify::Policy;
-pub use self::decide::{Caller, Gate, GateError, Origin};
+pub use self::decide::{CallContext, Gate, GateError, SessionContext};
 pub use self::deny_commands::denied_by;
 pub use self::gateway::gateway_channel;

@@ -78,11 +78,11 @@ struct Log(mpsc::UnboundedSender<EventKind>);
 
 #[async_trait]
 impl EventSink for Log {
-    async fn record(&self, entry: StoredEvent) -> Result<(), LogUnavailable> {
-        self.0.send(entry.event.kind).map_err(|_| LogUnavailable)
+    async fn record(&self, stored: StoredEvent) -> Result<(), LogUnavailable> {
+        self.0.send(stored.event.kind).map_err(|_| LogUnavailable)
     }
 
-    fn stream(&self, _: Channel, _: &str, _: &str) {}
+    fn stream(&self, _: Channel, _: &crate::id::ItemId, _: &str) {}
 
     fn sandbox_state(&self, _: SandboxState, _: Option<String>) {}
 }
@@ -97,9 +97,9 @@ async fn run_command(
     let (sender, mut events) = mpsc::unbounded_channel();
     let (log, call_id, granted) = (Log(sender), CallId::random(), granted(project));
     let redactor = Redactor::for_text(&[TOKEN.into()], &[]).unwrap();
-    let origin = Origin { turn_id: None, call_id: &call_id, command: "" };
-    let caller = approvals.map(|approvals| Caller { origin, log: &log, approvals, redactor: &redactor });
-    let gate = Gate::new(Policy { project, credentials: &project.credentials, granted: &granted }, caller);
+    let call = CallContext { turn_id: None, call_id: &call_id, command: "" };
+    let session = approvals.map(|approvals| SessionContext { call, log: &log, approvals, redactor: &redactor });
+    let gate = Gate::new(Policy { project, credentials: &project.credentials, granted: &granted }, session);
     let (mut gateway, channel) = gateway_channel();
     let (mut verdicts, mut logged) = (Vec::new(), Vec::new());
     let play = async {

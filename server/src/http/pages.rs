@@ -2,7 +2,7 @@
 
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use glovebox_web::{AccountPage, AdminPage, ErrorPage, Frame, HomePage, ProjectView, SessionPage, Template};
+use glovebox_web::{AccountPage, AdminPage, ErrorPage, HomePage, Layout, ProjectView, SessionPage, Template};
 use utoipa_axum::routes;
 
 use super::app::{App, AppState, Routes};
@@ -44,8 +44,8 @@ fn respond_or_sign_in(app: &App, path: &str, outcome: Result<Html<String>, Probl
     }
 }
 
-fn frame<'a>(app: &'a App, user: &'a User) -> Frame<'a> {
-    Frame {
+fn layout<'a>(app: &'a App, user: &'a User) -> Layout<'a> {
+    Layout {
         base: &app.site.base,
         user: user.name(),
         is_admin: user.as_admin().is_some(),
@@ -68,7 +68,7 @@ fn describe<'a>(app: &App, name: &'a str) -> ProjectView<'a> {
 pub async fn home(app: AppState, user: Result<User, Problem>) -> Response {
     let page = user.and_then(|user| {
         let projects = user.projects().iter().map(|name| describe(&app, name)).collect();
-        render(HomePage { frame: frame(&app, &user), projects })
+        render(HomePage { layout: layout(&app, &user), projects })
     });
     respond_or_sign_in(&app, "/", page)
 }
@@ -79,7 +79,7 @@ async fn session_page(app: AppState, path: Segments, visible: Result<ReadableSes
     let page = visible.and_then(|visible| {
         let session = visible.session();
         render(SessionPage {
-            frame: frame(&app, visible.user()),
+            layout: layout(&app, visible.user()),
             id: &session.id,
             title: &session.title,
             project: describe(&app, &session.project),
@@ -87,7 +87,7 @@ async fn session_page(app: AppState, path: Segments, visible: Result<ReadableSes
             model: &session.model,
             owner: &session.owner_name(),
             is_own: visible.is_own(),
-            is_archived: session.is_archived(),
+            is_archived: session.is_archived,
             tool_displays: app.sessions.reader.catalog().displays().to_string(),
         })
     });
@@ -100,7 +100,7 @@ async fn account_page(app: AppState, user: Result<User, Problem>) -> Response {
     let page = async {
         let user = user?;
         let account = super::api::describe_account(&app, &user).await?;
-        render(AccountPage { frame: frame(&app, &user), account, url: &app.site.url("") })
+        render(AccountPage { layout: layout(&app, &user), account, url: &app.site.url("") })
     };
     respond_or_sign_in(&app, "/account", page.await)
 }
@@ -109,7 +109,7 @@ async fn account_page(app: AppState, user: Result<User, Problem>) -> Response {
 #[utoipa::path(get, path = "/account/admin", responses((status = 200)))]
 async fn admin_page(app: AppState, admin: Result<Admin, Problem>) -> Response {
     let page =
-        admin.and_then(|admin| render(AdminPage { frame: frame(&app, admin.user()), user_id: admin.user().id() }));
+        admin.and_then(|admin| render(AdminPage { layout: layout(&app, admin.user()), user_id: admin.user().id() }));
     respond_or_sign_in(&app, "/account/admin", page)
 }
 

@@ -14,8 +14,8 @@ use crate::oauth::OAuthError;
 use crate::sessions::{Kind, SessionError};
 use crate::store::StoreError;
 
-pub type Answer<T> = Result<T, Problem>;
-pub type Created<T> = Answer<(StatusCode, Json<T>)>;
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+pub type Created<T> = Result<(StatusCode, Json<T>)>;
 
 #[derive(Debug)]
 pub struct Problem {

@@ -181,10 +181,8 @@ impl Reader for Stream {
         match text(&choice["finish_reason"]) {
             "" => {}
             reason @ ("error" | "abort" | "insufficient_system_resource") => {
-                return Err(ModelError::new(
-                    Failure::Busy,
-                    format!("the model's provider gave up in mid-reply: {reason}"),
-                ));
+                let message = format!("the model's provider gave up in mid-reply: {reason}");
+                return Err(ModelError::new(Failure::Busy, message));
             }
             reason if reason.ends_with("MALFORMED_FUNCTION_CALL") => {
                 return Err(ModelError::new(Failure::Broken, "the model wrote a call that its provider cannot read"));

@@ -97,10 +97,10 @@ struct IdTokenField {
 
 impl oauth2::ExtraTokenFields for IdTokenField {}
 
-type Answer = StandardTokenResponse<IdTokenField, BasicTokenType>;
+type TokenReply = StandardTokenResponse<IdTokenField, BasicTokenType>;
 type Client<Url = EndpointSet> = oauth2::Client<
     BasicErrorResponse,
-    Answer,
+    TokenReply,
     BasicTokenIntrospectionResponse,
     StandardRevocableToken,
     BasicRevocationErrorResponse,
@@ -229,7 +229,7 @@ impl Provider {
     }
 
     /// What the user info endpoint alone says of a token's holder. `None` if there is none, or it names no subject.
-    pub async fn holder(&self, access: &SecretString) -> Result<Option<Profile>> {
+    pub async fn account_of(&self, access: &SecretString) -> Result<Option<Profile>> {
         let Some(url) = self.endpoints().await?.userinfo.clone() else { return Ok(None) };
         Ok(Profile::from_claims(&self.userinfo(&url, access).await?.into(), &self.config.fields).ok())
     }
@@ -310,7 +310,7 @@ async fn send(http: &reqwest::Client, request: reqwest::Request) -> Result<oauth
     Ok(answer)
 }
 
-fn tokens(answer: Result<Answer, RequestTokenError<OAuthError, BasicErrorResponse>>) -> Result<Tokens> {
+fn tokens(answer: Result<TokenReply, RequestTokenError<OAuthError, BasicErrorResponse>>) -> Result<Tokens> {
     let refused = |answer: BasicErrorResponse| OAuthError::Refused(answer.error().clone());
     let answer = answer.map_err(|error| match error {
         RequestTokenError::ServerResponse(answer) => refused(answer),

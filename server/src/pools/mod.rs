@@ -16,13 +16,14 @@ pub use self::backends::connect;
 use self::backends::location_hash;
 pub use self::notices::explain;
 pub use self::pool::Pool;
-use self::pool::{location_hash_in, prefix};
+use self::pool::prefix;
 use self::renames::Tables;
 use self::system::EmbeddedHost;
 pub use self::system::{HostOptions, become_helper_if_asked, serve_host};
 use crate::cluster::Cluster;
 use crate::config::{self, BackendKind, Config};
 use crate::event::SandboxState;
+use crate::id::SandboxName;
 use crate::store::{Install, SandboxRow, Store, StoreError};
 
 pub struct Pools {
@@ -41,10 +42,9 @@ impl Pools {
         install: &Install,
     ) -> anyhow::Result<Self> {
         let (mut pools, mut hosts) = (BTreeMap::new(), Vec::new());
-        let tables = Tables::follow(config, &store).await?;
+        let tables = Tables::detect_renames(config, &store).await?;
         for (name, settings) in &config.sandboxes {
-            let install =
-                if settings.backend.keeps_sandboxes_elsewhere() { &install.id_elsewhere } else { &install.id };
+            let install = if settings.backend.keeps_sandboxes_elsewhere() { &install.external_id } else { &install.id };
             let first_name = tables.first_name(name);
             let (folder, prefix) = (config.data_dir.join("hosts").join(first_name), prefix(install, first_name));
             let (backend, host) =
@@ -61,7 +61,7 @@ impl Pools {
         let virtual_shell = location_hash(&config::Pool { backend: BackendKind::Virtual, ..config::Pool::default() });
         let persistent = self.store.task_sandboxes().await?;
         for row in self.store.sandboxes().await? {
-            let holds_work = row.state() != SandboxState::Starting && location_hash_in(&row.name) != virtual_shell;
+            let holds_work = row.state() != SandboxState::Starting && row.name.location_hash() != virtual_shell;
             if !holds_work || persistent.contains(&row.name) {
                 continue;
             }
@@ -102,12 +102,12 @@ impl Pools {
         self.pool_holding(&sandbox.name)
     }
 
-    pub fn pool_holding(&self, sandbox: &str) -> Option<&Arc<Pool>> {
+    pub fn pool_holding(&self, sandbox: &SandboxName) -> Option<&Arc<Pool>> {
         self.by_name.values().find(|pool| sandbox.starts_with(&pool.prefix))
     }
 
     /// Whether the table that made a sandbox is gone, or now points elsewhere.
-    pub fn has_moved_since(&self, pool: &str, sandbox: &str) -> bool {
+    pub fn has_moved_since(&self, pool: &str, sandbox: &SandboxName) -> bool {
         self.pool_holding(sandbox).or(self.by_name.get(pool)).is_none_or(|pool| pool.has_moved_since(sandbox))
     }
 

@@ -40,10 +40,10 @@ pub fn explain(notice: &Notice) -> String {
             "A program would not take the gate's certificate for {destination}. Have it trust $SSL_CERT_FILE, or put that \
              host in the project's `pass_through` setting."
         ),
-        Notice::SecretsWiped { paths } => {
+        Notice::SecretsMasked { paths } => {
             format!("The command wrote a token to disk. It is now masked in: {}.", paths.join(", "))
         }
-        Notice::WipeFailed { cause } => {
+        Notice::MaskingFailed { cause } => {
             format!("Some files could not be searched for tokens ({cause}). Undo this step if it may have saved one.")
         }
         Notice::OutputLost { bytes } => {

@@ -1,21 +1,20 @@
 //! One `[sandboxes.*]` table: a backend, and this install's share of it.
 
 use std::collections::HashSet;
-use std::ops::Range;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandbox_client::{Backend, Error, Listed, Sandbox, Spec};
+use sandbox_client::{Backend, Error, Sandbox, SandboxInfo, SandboxSpec};
 
 use super::backends::location_hash;
 use crate::cluster::Cluster;
+use crate::id::SandboxName;
 use crate::store::StoreError;
 use crate::{config, id};
 
 const DESTROY_TIMEOUT: Duration = Duration::from_secs(20);
-/// Where it stands in a sandbox's name.
-const LOCATION_HASH: Range<usize> = 16..22;
 
 pub struct Pool {
     pub name: String,
@@ -40,13 +39,8 @@ pub struct Builder<'a> {
     pool: &'a Pool,
 }
 
-/// A sandbox's name is this prefix, its table's place mark, a dash and a random id.
 pub fn prefix(install: &str, pool: &str) -> String {
     format!("gb-{}-", &id::sha256(format!("{install}/{pool}"))[..12])
-}
-
-pub fn location_hash_in(sandbox: &str) -> &str {
-    sandbox.get(LOCATION_HASH).unwrap_or_default()
 }
 
 impl Pool {
@@ -83,16 +77,16 @@ impl Pool {
         Ok(listed.len())
     }
 
-    pub fn new_name(&self) -> String {
-        format!("{}{}-{}", self.prefix, self.location_hash, id::random())
+    pub fn new_name(&self) -> SandboxName {
+        SandboxName::new(&self.prefix, &self.location_hash)
     }
 
     /// Whether the table had another backend or address when it made that sandbox.
-    pub fn has_moved_since(&self, sandbox: &str) -> bool {
-        location_hash_in(sandbox) != self.location_hash
+    pub fn has_moved_since(&self, sandbox: &SandboxName) -> bool {
+        sandbox.location_hash() != self.location_hash
     }
 
-    pub async fn holds(&self, sandbox: &str) -> Result<bool, Error> {
+    pub async fn holds(&self, sandbox: &SandboxName) -> Result<bool, Error> {
         Ok(!self.backend.list(sandbox).await?.is_empty())
     }
 
@@ -103,13 +97,13 @@ impl Pool {
         Builder { name, pool: self }
     }
 
-    pub async fn create(&self, spec: &Spec) -> Result<Arc<dyn Sandbox>, Error> {
+    pub async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>, Error> {
         let sandbox = self.backend.create(spec).await?;
         self.networked.lock().insert(spec.name.clone());
         Ok(sandbox)
     }
 
-    pub async fn apply_network(&self, spec: &Spec) -> Result<(), Error> {
+    pub async fn apply_network(&self, spec: &SandboxSpec) -> Result<(), Error> {
         let name = &spec.name;
         if !self.networked.lock().contains(name) {
             let sandbox = self.backend.open(name);
@@ -120,13 +114,13 @@ impl Pool {
         Ok(())
     }
 
-    pub fn note_work(&self, name: &str) {
-        self.with_work.lock().insert(name.to_owned());
+    pub fn note_work(&self, name: &SandboxName) {
+        self.with_work.lock().insert(name.to_string());
     }
 
     /// Without a checkpoint before each step, there is no telling.
-    pub fn is_known_to_hold_work(&self, name: &str) -> bool {
-        !self.backend.capabilities().step_checkpoints || self.with_work.lock().contains(name)
+    pub fn is_known_to_hold_work(&self, name: &SandboxName) -> bool {
+        !self.backend.capabilities().step_checkpoints || self.with_work.lock().contains(&**name)
     }
 
     /// For a sandbox that the database has forgotten.
@@ -138,7 +132,7 @@ impl Pool {
     }
 
     /// The sandboxes that should each belong to a session or a task.
-    pub async fn list<E: From<Error> + From<StoreError>>(&self) -> Result<Vec<Listed>, E> {
+    pub async fn list<E: From<Error> + From<StoreError>>(&self) -> Result<Vec<SandboxInfo>, E> {
         let mut listed = self.backend.list(&self.prefix).await?;
         let others = self.cluster.others().await?;
         let names: HashSet<_> = listed.iter().map(|sandbox| &sandbox.name).collect();

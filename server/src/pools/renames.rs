@@ -23,29 +23,29 @@ struct Table {
 
 impl Tables {
     /// A new table is an old one renamed if they alone came and went with that backend and address.
-    pub async fn follow(config: &Config, store: &Store) -> Result<Self, StoreError> {
+    pub async fn detect_renames(config: &Config, store: &Store) -> Result<Self, StoreError> {
         let stored = store.setting(SETTING).await?.map(|text| serde_json::from_str(&text)).transpose()?;
         let Self(mut known) = stored.unwrap_or_default();
-        let marks: BTreeMap<_, _> = config.sandboxes.iter().map(|(name, pool)| (name, location_hash(pool))).collect();
-        let new: Vec<_> = marks.iter().filter(|(name, _)| !known.contains_key(**name)).collect();
-        for &(&name, mark) in &new {
-            let gone = known.iter().filter(|(old, table)| !marks.contains_key(old) && table.location_hash == *mark);
+        let hashes: BTreeMap<_, _> = config.sandboxes.iter().map(|(name, pool)| (name, location_hash(pool))).collect();
+        let new: Vec<_> = hashes.iter().filter(|(name, _)| !known.contains_key(**name)).collect();
+        for &(&name, hash) in &new {
+            let gone = known.iter().filter(|(old, table)| !hashes.contains_key(old) && table.location_hash == *hash);
             let gone: Vec<_> = gone.map(|(old, _)| old.clone()).collect();
             let renamed = match &gone[..] {
-                [old] if new.iter().filter(|(_, other)| *other == mark).count() == 1 => known.remove(old),
+                [old] if new.iter().filter(|(_, other)| *other == hash).count() == 1 => known.remove(old),
                 _ => None,
             };
             let mut first_name = renamed.map_or_else(|| name.clone(), |table| table.first_name);
             while known.values().any(|table| table.first_name == first_name) {
                 first_name.push('+');
             }
-            known.insert(name.clone(), Table { first_name, location_hash: mark.clone() });
+            known.insert(name.clone(), Table { first_name, location_hash: hash.clone() });
         }
         // One that is gone may be put back for its sandboxes.
         let in_use = store.pools_in_use().await?;
-        known.retain(|name, _| marks.contains_key(name) || in_use.contains(name));
-        for (name, mark) in marks {
-            known.entry(name.clone()).and_modify(|table| table.location_hash = mark);
+        known.retain(|name, _| hashes.contains_key(name) || in_use.contains(name));
+        for (name, hash) in hashes {
+            known.entry(name.clone()).and_modify(|table| table.location_hash = hash);
         }
         Ok(Self(known))
     }

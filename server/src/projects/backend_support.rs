@@ -41,7 +41,7 @@ fn unsupported_credential(credential: &Credential, project: &Project, can: &Capa
             "cannot keep a `file` private. Remove that, or use Glovebox's own sandbox host",
         ),
         (
-            !is_sealed && project.lifetime == Lifetime::Persistent && !can.secret_wiping,
+            !is_sealed && project.lifetime == Lifetime::Persistent && !can.masks_files,
             "cannot mask a token that a command writes to a file, where it would persist. Remove the credential or `lifetime`",
         ),
         (

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use sandbox_client::{Error, Sandbox, Survey};
+use sandbox_client::{Error, FileIndex, Sandbox};
 
 pub const WORKSPACE: &str = "/workspace";
-/// A survey of [`WORKSPACE`].
+/// An index of [`WORKSPACE`].
 pub const FILES: &str = "/opt/glovebox/baseline";
 /// A line for each repository, with its commit and its place.
 pub const COMMITS: &str = "/opt/glovebox/baseline-commits";
@@ -27,8 +27,8 @@ async fn read(sandbox: &dyn Sandbox, path: &str) -> Result<Vec<u8>, Error> {
     Ok(whole)
 }
 
-pub async fn files(sandbox: &dyn Sandbox) -> Result<Survey, Error> {
-    Ok(Survey::parse(&read(sandbox, FILES).await?))
+pub async fn files(sandbox: &dyn Sandbox) -> Result<FileIndex, Error> {
+    Ok(FileIndex::parse(&read(sandbox, FILES).await?))
 }
 
 pub async fn commits(sandbox: &dyn Sandbox) -> Result<String, Error> {
@@ -41,13 +41,13 @@ pub fn commits_in(list: &str) -> impl Iterator<Item = (&str, &str)> {
     list.lines().filter_map(|line| line.split_once(' ')).filter(move |(commit, _)| is_id(commit))
 }
 
-async fn write(sandbox: &dyn Sandbox, survey: &Survey) -> Result<(), Error> {
-    let bytes = survey.to_bytes();
+async fn write(sandbox: &dyn Sandbox, index: &FileIndex) -> Result<(), Error> {
+    let bytes = index.to_bytes();
     sandbox.write(FILES, bytes.len() as u64, stream::iter([Ok(bytes.into())]).boxed()).await
 }
 
 pub async fn record(sandbox: &dyn Sandbox) -> Result<(), Error> {
-    write(sandbox, &sandbox.survey(WORKSPACE).await?).await
+    write(sandbox, &sandbox.index_files(WORKSPACE).await?).await
 }
 
 pub fn is_gits_own(path: &Path) -> bool {
@@ -55,9 +55,11 @@ pub fn is_gits_own(path: &Path) -> bool {
 }
 
 /// Adds what has happened in `.git` folders since `before`, which was Glovebox's own doing.
-pub async fn absorb_history(sandbox: &dyn Sandbox, Survey(before): Survey) -> Result<(), Error> {
-    let (Survey(mut baseline), Survey(after)) = tokio::try_join!(files(sandbox), sandbox.survey(WORKSPACE))?;
+pub async fn absorb_history(sandbox: &dyn Sandbox, FileIndex(before): FileIndex) -> Result<(), Error> {
+    let (FileIndex(mut baseline), FileIndex(after)) = tokio::try_join!(files(sandbox), sandbox.index_files(WORKSPACE))?;
     baseline.retain(|path, _| !is_gits_own(path) || after.contains_key(path) || !before.contains_key(path));
-    baseline.extend(after.into_iter().filter(|(path, stamp)| is_gits_own(path) && before.get(path) != Some(stamp)));
-    write(sandbox, &Survey(baseline)).await
+    baseline.extend(
+        after.into_iter().filter(|(path, file_version)| is_gits_own(path) && before.get(path) != Some(file_version)),
+    );
+    write(sandbox, &FileIndex(baseline)).await
 }

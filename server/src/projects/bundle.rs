@@ -65,7 +65,9 @@ impl Listing {
             let short = |digest: &str| digest.chars().take(12).collect::<String>();
             let (digest, revision) = match tree.commit {
                 // Two fetches of one commit differ inside `.git`.
-                Some(commit) if tree.is_checkout => (format!("{}:{commit}", tree.place.display()), short(&commit)),
+                Some(commit) if tree.is_checkout => {
+                    (format!("{}:{commit}", tree.sandbox_path.display()), short(&commit))
+                }
                 Some(commit) => (content, format!("working copy at {}", short(&commit))),
                 None => (content.clone(), format!("folder {}", short(&content))),
             };
@@ -128,7 +130,9 @@ fn left_out_of(tree: &Tree, items: &[Item], private: &PrivateFiles) -> Vec<Strin
     ];
     let reasons = reasons.into_iter().filter(|(paths, _)| !paths.is_empty());
     reasons
-        .map(|(paths, why)| format!("These are not in {}, since {why}: {}.", tree.place.display(), named(&paths)))
+        .map(|(paths, why)| {
+            format!("These are not in {}, since {why}: {}.", tree.sandbox_path.display(), named(&paths))
+        })
         .collect()
 }
 

@@ -17,13 +17,13 @@ const LARGEST: u64 = 2 << 30;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const TAR_MAGIC_AT: usize = 257;
 
-pub fn place(cli: &Cli, cache: &Path) -> PathBuf {
+pub fn cached_path(cli: &Cli, cache: &Path) -> PathBuf {
     cache.join(format!("cli-{}-{}", cli.sha256, cli.name))
 }
 
 /// Returns the program's place in the cache. Nothing is unpacked before its checksum has matched.
 pub async fn fetch(outbound: &Outbound, cli: &Cli, cache: &Path) -> Result<PathBuf> {
-    let program = place(cli, cache);
+    let program = cached_path(cli, cache);
     let Some(url) = cli.url.as_ref().filter(|_| !program.exists()) else { return Ok(program) };
     let failed = |cause: anyhow::Error| ProjectError::Download { name: cli.name.clone(), cause: format!("{cause:#}") };
     let (download, found) = download(outbound, url.0.clone(), cache).await.map_err(failed)?;

@@ -37,15 +37,16 @@ impl History {
     /// Adds what a sandbox needs to wait for it.
     pub fn planned(repositories: Vec<Repository>, plan: &mut Plan) -> Self {
         let lines = repositories.iter().map(|repository| {
-            let Repository { place, commit, branch, .. } = repository;
-            format!("add {} {} {commit} {}\n", repository.id(), quoted(place), quoted(branch))
+            let Repository { sandbox_path, commit, branch, .. } = repository;
+            format!("add {} {} {commit} {}\n", repository.id(), quoted(sandbox_path), quoted(branch))
         });
         let lines: String = lines.collect();
         let script = format!("{}{lines}finish\n", include_str!("add-history.sh"));
         plan.add_generated(&format!("{FOLDER}/add"), Generated::Text(script));
         plan.add_generated(&format!("{FOLDER}/git"), Generated::Script(include_str!("git-without-history.sh")));
-        let places = repositories.iter().map(|Repository { commit, place, .. }| format!("{commit} {place}\n"));
-        plan.add_generated(baseline::COMMITS, Generated::Text(places.collect()));
+        let paths =
+            repositories.iter().map(|Repository { commit, sandbox_path, .. }| format!("{commit} {sandbox_path}\n"));
+        plan.add_generated(baseline::COMMITS, Generated::Text(paths.collect()));
         let commits = id::sha256(&lines);
         plan.add_generated(COMMITS, Generated::Text(commits.clone()));
         let key = id::sha256(repositories.iter().fold(lines, |all, repository| all + &repository.tags));
@@ -76,16 +77,17 @@ impl Project {
         let (bundle, failure) = packed.await.map_err(std::io::Error::from)??;
         install::unpack(sandbox, &bundle).await?;
         let command = Command { prelude: self.command("").prelude, ..Command::new(format!(". {ROOT}{FOLDER}/add")) };
-        let before = sandbox.survey(baseline::WORKSPACE).await?;
+        let before = sandbox.index_files(baseline::WORKSPACE).await?;
         let added = self.run(sandbox, command, "Adding the git history", &|_| {}).await;
         baseline::absorb_history(sandbox, before).await?;
         failure.map_or(added, Err)
     }
 
-    /// Adds the history of one more commit to the repository at `place`, which has that of `known`.
-    pub async fn add_commit(&self, sandbox: &dyn Sandbox, place: &str, commit: &str, known: &str) -> Result<()> {
+    /// Adds the history of one more commit to the repository at `sandbox_path`, which has that of `known`.
+    pub async fn add_commit(&self, sandbox: &dyn Sandbox, sandbox_path: &str, commit: &str, known: &str) -> Result<()> {
         let history = self.state.lock().latest.as_ref().and_then(|version| version.history.clone());
-        let repository = history.iter().flat_map(|history| &history.repositories).find(|own| own.place == place);
+        let repository =
+            history.iter().flat_map(|history| &history.repositories).find(|own| own.sandbox_path == sandbox_path);
         let repository = Repository { commit: commit.to_owned(), ..repository.ok_or(ProjectError::NoHistory)?.clone() };
         let (bundle, failure) = self.pack_history(std::slice::from_ref(&repository), Some(known)).await?;
         failure.map_or(Ok(()), Err)?;
@@ -95,7 +97,7 @@ impl Project {
             mv -f \"$new\"/pack-* \"$(git rev-parse --git-dir)/objects/pack/\"; git update-ref --stdin <\"$new/refs\"
             rm -rf \"$new\"; git rev-list --quiet {commit}",
             repository.id(),
-            quoted(place)
+            quoted(sandbox_path)
         );
         let command = Command { prelude: self.command("").prelude, ..Command::new(script) };
         self.run(sandbox, command, "Adding a commit", &|_| {}).await
@@ -113,9 +115,9 @@ impl Project {
         let (mut plan, mut failure) = (Plan::new(Vec::new()), None);
         for repository in repositories {
             let packed = async {
-                self.pack(repository, known, &self.whole_copy(repository).await?, &scratch.join(repository.id())).await
+                self.pack(repository, known, &self.full_clone(repository).await?, &scratch.join(repository.id())).await
             };
-            let note = |cause| failure = Some(ProjectError::Git { name: repository.place.clone(), cause });
+            let note = |cause| failure = Some(ProjectError::Git { name: repository.sandbox_path.clone(), cause });
             let Ok(files) = packed.await.map_err(note) else { continue };
             for file in std::fs::read_dir(files)? {
                 let file = file?;
@@ -130,7 +132,7 @@ impl Project {
     }
 
     /// A folder's own repository, or a mirror that is kept so that only the first fetch is large.
-    async fn whole_copy(&self, repository: &Repository) -> Result<Git, GitError> {
+    async fn full_clone(&self, repository: &Repository) -> Result<Git, GitError> {
         let working_copy = Git::local(&repository.folder);
         let Some(source) = &repository.fetched_for else { return Ok(working_copy) };
         let url = working_copy.run(&["config", "remote.origin.url"]).await?;

@@ -55,7 +55,7 @@ impl Project {
 
     fn explain_incompatible_clis(&self) -> String {
         let explain = |cli: &Cli| {
-            let file = cli.path.clone().unwrap_or_else(|| download::place(cli, &self.cache));
+            let file = cli.path.clone().unwrap_or_else(|| download::cached_path(cli, &self.cache));
             Program::at(&file).explaining_script(BIN, &cli.name)
         };
         // On the machine itself, a CLI for that machine fits.

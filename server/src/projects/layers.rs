@@ -13,17 +13,17 @@ use crate::id;
 pub struct Layers {
     files: String,
     /// The same with the git history, and whether that is ready.
-    whole: Option<(String, Arc<AtomicBool>)>,
+    full: Option<(String, Arc<AtomicBool>)>,
 }
 
 impl Layers {
     pub fn best(&self) -> &str {
-        let ready = self.whole.as_ref().filter(|(_, is_ready)| is_ready.load(Ordering::Relaxed));
+        let ready = self.full.as_ref().filter(|(_, is_ready)| is_ready.load(Ordering::Relaxed));
         ready.map_or(&self.files, |(name, _)| name)
     }
 
     pub fn includes(&self, layer: &str) -> bool {
-        self.files == layer || self.whole.as_ref().is_some_and(|(name, _)| name == layer)
+        self.files == layer || self.full.as_ref().is_some_and(|(name, _)| name == layer)
     }
 }
 
@@ -51,32 +51,32 @@ impl Project {
             self.build_layer(&files, None, |sandbox| async move { self.install(&*sandbox, bundle, progress).await })
                 .await?;
         }
-        let whole = history.map(|history| {
-            let whole = self.layer_name(serde_json::json!([files, history.key]));
-            let is_ready = Arc::new(AtomicBool::new(existing.contains(&whole)));
-            if !existing.contains(&whole) {
-                tokio::spawn(self.clone().build_whole(files.clone(), whole.clone(), history.clone(), is_ready.clone()));
+        let full = history.map(|history| {
+            let full = self.layer_name(serde_json::json!([files, history.key]));
+            let is_ready = Arc::new(AtomicBool::new(existing.contains(&full)));
+            if !existing.contains(&full) {
+                tokio::spawn(self.clone().build_full(files.clone(), full.clone(), history.clone(), is_ready.clone()));
             }
-            (whole, is_ready)
+            (full, is_ready)
         });
-        Ok(Layers { files, whole })
+        Ok(Layers { files, full })
     }
 
-    async fn build_whole(
+    async fn build_full(
         self: Arc<Self>,
         files: String,
-        whole: String,
+        full: String,
         history: Arc<History>,
         is_ready: Arc<AtomicBool>,
     ) {
-        let _alone = self.building_whole.lock().await;
+        let _alone = self.full_layer_lock.lock().await;
         // A version that has been replaced meanwhile holds its flag no longer.
         if Arc::strong_count(&is_ready) == 1 {
             return;
         }
         let project = self.clone();
         let fill = |sandbox: Arc<dyn Sandbox>| async move { project.add_history(&*sandbox, &history).await };
-        match self.build_layer(&whole, Some(&files), fill).await {
+        match self.build_layer(&full, Some(&files), fill).await {
             Ok(()) => is_ready.store(true, Ordering::Relaxed),
             Err(error) => {
                 tracing::warn!(project = self.name, "each sandbox will get the git history by itself: {error}")

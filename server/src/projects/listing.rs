@@ -41,7 +41,7 @@ pub struct Tree {
     /// Of the source, if it is one.
     pub name: Option<String>,
     /// In a sandbox.
-    pub place: PathBuf,
+    pub sandbox_path: PathBuf,
     root: PathBuf,
     /// A checkout goes in whole. A folder may hold what its owner never meant to share.
     pub is_checkout: bool,
@@ -100,8 +100,8 @@ impl Plan {
         Self { private_paths, trees: Vec::new(), files: Vec::new(), generated: Vec::new() }
     }
 
-    pub fn add_tree(&mut self, place: &str, root: &Path) {
-        self.trees.push(Tree::new(place, root));
+    pub fn add_tree(&mut self, sandbox_path: &str, root: &Path) {
+        self.trees.push(Tree::new(sandbox_path, root));
     }
 
     pub fn add_folder(&mut self, name: &str, root: &Path, head: Option<String>, unignored: Vec<PathBuf>) {
@@ -148,11 +148,8 @@ impl Plan {
         hasher.update(listing.trees.iter().map(|(tree, _)| tree.secrets.len()).sum::<usize>().to_le_bytes());
         for Item { target, metadata, .. } in listing.items() {
             hasher.update(target.as_os_str().as_bytes());
-            let changed = if metadata.is_dir() {
-                [0; 3]
-            } else {
-                [metadata.len() as i64, metadata.ctime(), metadata.ctime_nsec()]
-            };
+            let version = [metadata.len() as i64, metadata.ctime(), metadata.ctime_nsec()];
+            let changed = if metadata.is_dir() { [0; 3] } else { version };
             hasher.update([0]);
             hasher.update(metadata.mode().to_le_bytes());
             changed.iter().for_each(|number| hasher.update(number.to_le_bytes()));
@@ -162,8 +159,8 @@ impl Plan {
 }
 
 impl Tree {
-    fn new(place: &str, root: &Path) -> Self {
-        Self { place: place.into(), root: root.to_owned(), ..Self::default() }
+    fn new(sandbox_path: &str, root: &Path) -> Self {
+        Self { sandbox_path: sandbox_path.into(), root: root.to_owned(), ..Self::default() }
     }
 
     fn of_source(name: &str, root: &Path) -> Self {
@@ -190,7 +187,7 @@ impl Tree {
             let Ok(metadata) = fs::symlink_metadata(&source) else { continue };
             let is_ordinary = metadata.is_file() || metadata.is_dir() || metadata.is_symlink();
             if is_ordinary && !private.include(&metadata) {
-                let target = self.place.join(source.strip_prefix(&root).unwrap_or(&source));
+                let target = self.sandbox_path.join(source.strip_prefix(&root).unwrap_or(&source));
                 items.push(Item { mode: metadata.mode(), target, source, metadata });
             }
         }

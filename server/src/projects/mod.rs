@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use sandbox_client::{Capabilities, NetworkAccess, Spec};
+use sandbox_client::{Capabilities, NetworkAccess, SandboxSpec};
 use sandbox_protocol::{Destination, Network};
 use tokio::sync::watch;
 
@@ -59,7 +59,7 @@ impl Projects {
             let pool = pools.by_name.get(&settings.sandbox).context("a project names no known sandbox")?;
             check_backend_support(name, settings, &*pool.backend).await?;
             let project = Project::new(name, settings.clone(), pool.clone(), config);
-            for warning in project.wiping_warning().as_deref().into_iter().chain(project.gate_warning()) {
+            for warning in project.masking_warning().as_deref().into_iter().chain(project.gate_warning()) {
                 tracing::warn!(project = name, "{warning}");
             }
             by_name.insert(name.clone(), project);
@@ -97,21 +97,21 @@ pub struct Project {
     /// Held while a git source is fetched.
     fetching: tokio::sync::Mutex<()>,
     packing_history: tokio::sync::Mutex<()>,
-    building_whole: tokio::sync::Mutex<()>,
+    full_layer_lock: tokio::sync::Mutex<()>,
     progress: watch::Sender<String>,
 }
 
 impl Project {
-    pub fn new(name: &str, config: config::Project, pool: Arc<Pool>, whole: &Config) -> Arc<Self> {
+    pub fn new(name: &str, config: config::Project, pool: Arc<Pool>, server: &Config) -> Arc<Self> {
         Arc::new(Self {
             name: name.to_owned(),
-            cache: whole.data_dir.join("cache").join(name),
-            private_paths: whole.private_paths.clone(),
-            outbound: whole.outbound.clone(),
+            cache: server.data_dir.join("cache").join(name),
+            private_paths: server.private_paths.clone(),
+            outbound: server.outbound.clone(),
             state: Mutex::default(),
             fetching: Default::default(),
             packing_history: Default::default(),
-            building_whole: Default::default(),
+            full_layer_lock: Default::default(),
             progress: watch::Sender::default(),
             config,
             pool,
@@ -127,20 +127,20 @@ impl Project {
         if self.capabilities().reach == NetworkAccess::Listed { self.config.destinations() } else { Vec::new() }
     }
 
-    pub fn spec(&self, name: &str, layer: Option<&str>) -> Spec {
+    pub fn spec(&self, name: &str, layer: Option<&str>) -> SandboxSpec {
         let (name, layer) = (name.to_owned(), layer.map(str::to_owned));
         let gated_except = self.capabilities().gate.then(|| self.config.pass_through.clone());
         let network = Network { allowed: self.network(), gated_except };
-        Spec { name, layer, network, named_network: self.config.docker_network.clone() }
+        SandboxSpec { name, layer, network, named_network: self.config.docker_network.clone() }
     }
 
     pub fn may_have_history(&self) -> bool {
         self.capabilities().programs && !self.config.sources.is_empty()
     }
 
-    pub fn wiping_warning(&self) -> Option<String> {
+    pub fn masking_warning(&self) -> Option<String> {
         let exposed = self.config.credentials.iter().any(|credential| credential.mode == config::Mode::Env);
-        (exposed && !self.capabilities().secret_wiping)
+        (exposed && !self.capabilities().masks_files)
             .then(|| "This sandbox backend cannot mask a token that a command writes to a file.".to_owned())
     }
 
@@ -181,8 +181,8 @@ impl Project {
                 plan.add_checkout(&source.name, &checkout.folder, checkout.commit);
             }
         }
-        for (place, folder) in self.runbook_folders().filter(|_| self.capabilities().isolated) {
-            plan.add_tree(&place, folder);
+        for (sandbox_path, folder) in self.runbook_folders().filter(|_| self.capabilities().isolated) {
+            plan.add_tree(&sandbox_path, folder);
         }
         for cli in &self.config.clis {
             let file = match &cli.path {

@@ -27,7 +27,7 @@ const PARTIAL_CHECKOUTS: [(&[&str], &str); 3] = [
 #[derive(Clone)]
 pub struct Repository {
     /// In a sandbox.
-    pub place: String,
+    pub sandbox_path: String,
     /// Its working copy on the server.
     pub folder: PathBuf,
     pub commit: String,
@@ -42,7 +42,7 @@ pub struct Repository {
 impl Repository {
     /// Names its folder in the history's bundle.
     pub fn id(&self) -> String {
-        id::sha256(&self.place)[..16].to_owned()
+        id::sha256(&self.sandbox_path)[..16].to_owned()
     }
 }
 
@@ -61,55 +61,56 @@ pub fn named(names: &[String]) -> String {
 }
 
 impl Repositories {
-    /// `git` is in the source's folder, which is in a repository. `stamp` is that of a checkout.
-    pub async fn add(&mut self, source: &Source, git: Git, stamp: Option<&str>) {
+    /// `git` is in the source's folder, which is in a repository. `file_version` is that of a checkout.
+    pub async fn add(&mut self, source: &Source, git: Git, file_version: Option<&str>) {
         let mut ahead = vec![(format!("/workspace/{}", source.name), git)];
         for _ in 0..=MOST_SUBMODULES {
-            let Some((place, git)) = ahead.pop() else { return };
+            let Some((sandbox_path, git)) = ahead.pop() else { return };
             if !git.folder.join(".git").exists() {
                 // The history of the whole would give away all that is outside the folder.
-                self.left_out.push(format!("{place} is a part of a larger repository, so it has no git history here."));
+                self.left_out
+                    .push(format!("{sandbox_path} is a part of a larger repository, so it has no git history here."));
                 continue;
             }
             let Some(commit) = git.head().await else { continue };
             let (branch, tags) = tokio::join!(git.run(&["symbolic-ref", "HEAD"]), git.run(&["show-ref", "--tags"]));
             let (branch, tags) = (branch.unwrap_or_else(|_| "HEAD".into()), tags.unwrap_or_default());
             for path in git.submodules().await {
-                let (place, git) = (format!("{place}/{path}"), git.within(&path));
+                let (sandbox_path, git) = (format!("{sandbox_path}/{path}"), git.within(&path));
                 match git.folder.join(".git").exists() && !git.folder.is_symlink() {
-                    true => ahead.push((place, git)),
+                    true => ahead.push((sandbox_path, git)),
                     false => self.left_out.push(format!(
-                        "The submodule {place} is not here: it could not be fetched, or is not checked out."
+                        "The submodule {sandbox_path} is not here: it could not be fetched, or is not checked out."
                     )),
                 }
             }
-            let (tags, fetched_for) = (id::sha256(stamp.unwrap_or(&tags)), stamp.map(|_| source.clone()));
-            self.found.push(Repository { place, folder: git.folder, commit, branch, tags, fetched_for });
+            let (tags, fetched_for) = (id::sha256(file_version.unwrap_or(&tags)), file_version.map(|_| source.clone()));
+            self.found.push(Repository { sandbox_path, folder: git.folder, commit, branch, tags, fetched_for });
         }
     }
 
     /// It reads files, so it is asked only of a new version. `nested` are the places of all checkouts in the folders.
     pub async fn left_out(&self, mut nested: Vec<String>) -> Vec<String> {
         let mut all = self.left_out.clone();
-        nested.retain(|place| self.found.iter().all(|known| known.place != *place));
+        nested.retain(|sandbox_path| self.found.iter().all(|known| known.sandbox_path != *sandbox_path));
         if !nested.is_empty() {
             all.push(format!(
                 "These folders are git repositories of their own, whose history is not here: {}.",
                 named(&nested)
             ));
         }
-        for Repository { place, folder, fetched_for, .. } in &self.found {
+        for Repository { sandbox_path, folder, fetched_for, .. } in &self.found {
             let git = Git::local(folder);
             let pointers = git.lfs_pointers().await;
             if !pointers.is_empty() {
                 all.push(format!(
-                    "In {place}, these files are only Git LFS pointers, without their content: {}.",
+                    "In {sandbox_path}, these files are only Git LFS pointers, without their content: {}.",
                     named(&pointers)
                 ));
             }
             for (question, lack) in PARTIAL_CHECKOUTS.iter().filter(|_| fetched_for.is_none()) {
                 if git.run(question).await.is_ok_and(|said| said.ends_with("true")) {
-                    all.push(format!("{place} is a copy of {lack}."));
+                    all.push(format!("{sandbox_path} is a copy of {lack}."));
                 }
             }
         }

@@ -25,7 +25,7 @@ pub struct Runbook {
     pub description: String,
     pub text: String,
     /// The folder in a sandbox that has it and the files beside it.
-    pub place: String,
+    pub sandbox_path: String,
 }
 
 #[derive(Default)]
@@ -38,7 +38,7 @@ pub struct Runbooks {
 /// A source, or one of the project's `runbooks` folders.
 struct Root {
     folder: PathBuf,
-    place: String,
+    sandbox_path: String,
     /// The name of the source.
     source: Option<String>,
     /// All in it is committed.
@@ -108,17 +108,17 @@ impl Runbooks {
         private: &[PathBuf],
         is_isolated: bool,
     ) -> Self {
-        let own = own_folders(project, is_isolated).map(|(place, folder)| (folder, place, None));
+        let own = own_folders(project, is_isolated).map(|(sandbox_path, folder)| (folder, sandbox_path, None));
         let sources = project.sources.iter().filter_map(|source| {
             let folder = source.path.as_deref().or_else(|| Some(checkouts.get(&source.name)?))?;
             Some((folder, format!("/workspace/{}", source.name), Some(source.name.clone())))
         });
         let private: Vec<_> = private.iter().flat_map(|path| path.canonicalize()).collect();
         let mut all = Self::default();
-        for (folder, place, source) in own.chain(sources) {
+        for (folder, sandbox_path, source) in own.chain(sources) {
             let Ok(folder) = folder.canonicalize() else { continue };
             let is_checkout = source.as_ref().is_some_and(|name| checkouts.contains_key(name));
-            let root = Root { folder, place, source, is_checkout };
+            let root = Root { folder, sandbox_path, source, is_checkout };
             for file in all.files_in(&root, &private) {
                 if let Err(problem) = all.add(&root, &file) {
                     all.problems.push(format!("The runbook {} is not offered: {problem}.", file.display()));
@@ -193,15 +193,16 @@ impl Runbooks {
                 (name.unwrap_or_else(|| own_name.map_or(stem, |name| name.to_string_lossy()).into_owned()), description)
             }
         };
-        let place = Path::new(&root.place).join(folder).display().to_string().trim_end_matches('/').to_owned();
+        let sandbox_path =
+            Path::new(&root.sandbox_path).join(folder).display().to_string().trim_end_matches('/').to_owned();
         match self.by_name.get(&name) {
             // The same skill is often linked from several folders.
             Some(same) if same.text == text => return Ok(()),
-            Some(_) => name = format!("{name} ({})", Path::new(&root.place).join(relative).display()),
+            Some(_) => name = format!("{name} ({})", Path::new(&root.sandbox_path).join(relative).display()),
             None => {}
         }
         anyhow::ensure!(self.by_name.len() < MOST_RUNBOOKS, "there are more than {MOST_RUNBOOKS}");
-        self.by_name.insert(name, Runbook { description, text, place });
+        self.by_name.insert(name, Runbook { description, text, sandbox_path });
         Ok(())
     }
 

@@ -31,10 +31,10 @@ pub struct ProjectVersion {
     pub(super) history: Option<Arc<History>>,
     /// Of names, sizes and times: cheap, and enough to tell that nothing has changed.
     fingerprint: String,
-    form: Form,
+    delivery: Delivery,
 }
 
-enum Form {
+enum Delivery {
     Layers(Layers),
     /// For a backend without layers, where each sandbox unpacks it and runs `setup`.
     Bundle(Bundle),
@@ -42,9 +42,9 @@ enum Form {
 
 impl ProjectVersion {
     pub fn layer(&self) -> Option<&str> {
-        match &self.form {
-            Form::Layers(layers) => Some(layers.best()),
-            Form::Bundle(_) => None,
+        match &self.delivery {
+            Delivery::Layers(layers) => Some(layers.best()),
+            Delivery::Bundle(_) => None,
         }
     }
 }
@@ -69,7 +69,7 @@ impl Project {
         let state = self.state.lock();
         let behind =
             state.building.as_ref().map(|_| "A refresh is under way, so these sources may be out of date.".to_owned());
-        state.warnings.iter().cloned().chain(behind).chain(self.wiping_warning()).collect()
+        state.warnings.iter().cloned().chain(behind).chain(self.masking_warning()).collect()
     }
 
     /// What the model must know that its sources lack.
@@ -208,11 +208,11 @@ impl Project {
         let bundle = bundle?;
         let (sources, warning) = (bundle.sources.clone(), bundle.warning.clone());
         let left_out = [bundle.left_out.clone(), repositories.left_out(checkouts).await].concat();
-        let form = match self.capabilities().layers {
-            true => Form::Layers(self.layers_for(&bundle, history.as_ref(), &progress).await?),
-            false => Form::Bundle(bundle),
+        let delivery = match self.capabilities().layers {
+            true => Delivery::Layers(self.layers_for(&bundle, history.as_ref(), &progress).await?),
+            false => Delivery::Bundle(bundle),
         };
-        Ok(Arc::new(ProjectVersion { sources, warning, left_out, history, fingerprint, form }))
+        Ok(Arc::new(ProjectVersion { sources, warning, left_out, history, fingerprint, delivery }))
     }
 
     /// Gives a new sandbox what it did not get from a layer.
@@ -222,9 +222,9 @@ impl Project {
         version: &ProjectVersion,
         progress: Progress<'_>,
     ) -> Result<(), Arc<ProjectError>> {
-        match &version.form {
-            Form::Layers(_) => Ok(()),
-            Form::Bundle(bundle) => self.install(sandbox, bundle, progress).await.map_err(Arc::new),
+        match &version.delivery {
+            Delivery::Layers(_) => Ok(()),
+            Delivery::Bundle(bundle) => self.install(sandbox, bundle, progress).await.map_err(Arc::new),
         }
     }
 
@@ -234,7 +234,7 @@ impl Project {
         let undecided = state.latest.is_none() || state.building.is_some();
         let mut versions = state.handed_out.iter().filter_map(Weak::upgrade);
         let handed_out =
-            versions.any(|version| matches!(&version.form, Form::Layers(layers) if layers.includes(layer)));
+            versions.any(|version| matches!(&version.delivery, Delivery::Layers(layers) if layers.includes(layer)));
         layer.starts_with(&self.layer_prefix()) && (undecided || handed_out)
     }
 }

@@ -57,8 +57,8 @@ pub enum SandboxError {
     UnsearchableChange { path: String, cause: FileError },
     #[error("the changes under /workspace cannot be kept just now. Try again, or discard the `changes`. {0}")]
     ChangesNotKept(Box<Self>),
-    #[error("they were made in {place} on the commit {commit}, which its source no longer has")]
-    ChangesLackCommit { place: String, commit: String },
+    #[error("they were made in {sandbox_path} on the commit {commit}, which its source no longer has")]
+    ChangesLackCommit { sandbox_path: String, commit: String },
     #[error("the stored changes cannot be read: {0}")]
     DamagedChanges(std::io::Error),
     #[error("they would change the real files of the source `{0}`")]

@@ -13,7 +13,8 @@ impl SessionSandbox {
     pub async fn sync_files(&self) -> Result<()> {
         // A sandbox that is being created holds the lock for long, and has no row here yet.
         self.row().await?.ok_or(SandboxError::NoSandbox)?;
-        let _changing = with_short_timeout(async { Ok::<_, SandboxError>(self.changing.lock().await) }).await?;
+        let _lifecycle_lock =
+            with_short_timeout(async { Ok::<_, SandboxError>(self.lifecycle_lock.lock().await) }).await?;
         self.attach(self.row().await?.ok_or(SandboxError::NoSandbox)?).await?.close().await;
         Ok(())
     }

@@ -8,7 +8,7 @@ use regex::Regex;
 use sandbox_client::Error;
 use tokio_util::sync::CancellationToken;
 
-use super::{Result, SandboxError, SandboxHandle, within};
+use super::{Result, SandboxError, SandboxHandle, with_timeout};
 use crate::event::SandboxState;
 use crate::projects::{HISTORY_COMMITS, HISTORY_FOLDER};
 
@@ -32,7 +32,7 @@ impl SandboxHandle<'_> {
         progress: &(dyn Fn(Option<String>) + Sync),
     ) -> Result<()> {
         let project = self.session.project()?;
-        let brought = within(LONGEST_WAIT, stop, async {
+        let brought = with_timeout(LONGEST_WAIT, stop, async {
             let commits = match self.sandbox()?.read(HISTORY_COMMITS).await {
                 Err(Error::NoSuchFile { .. }) => return Ok(()),
                 waiting => waiting?.try_next().await?.unwrap_or_default(),

@@ -12,11 +12,11 @@ use sandbox_protocol::Notice;
 use tokio_util::sync::CancellationToken;
 
 use super::pipelines::name_failed_stages;
-use super::{ATTACHMENTS_FOLDER, Result, SandboxError, SandboxView, SessionSandbox, TextStream, within};
+use super::{ATTACHMENTS_FOLDER, Result, SandboxError, SandboxView, SessionSandbox, TextStream, with_timeout};
 use crate::clock::with_deadline;
 use crate::credentials::{Grant, Granted};
 use crate::event::{EventKind, Removal, SandboxState, StoredEvent};
-use crate::gate::{Caller, Gate, Origin, Policy, gateway_channel};
+use crate::gate::{CallContext, Gate, Policy, SessionContext, gateway_channel};
 use crate::pools::Pool;
 use crate::projects::HISTORY_FOLDER;
 use crate::store::{BlobError, SandboxRow};
@@ -39,7 +39,7 @@ type OnText<'a> = dyn FnMut(&str) + Send + 'a;
 
 /// A command of the user's or the model's.
 pub struct Script<'a> {
-    pub origin: Origin<'a>,
+    pub call: CallContext<'a>,
     pub with_credentials: bool,
     pub timeout: Duration,
     pub stop: &'a CancellationToken,
@@ -70,29 +70,29 @@ impl<'a> SandboxHandle<'a> {
 
     pub(super) fn gate<'g>(
         &'g self,
-        origin: Origin<'g>,
+        call: CallContext<'g>,
         granted: &'g [Granted<'g>],
         redactor: &'g Redactor,
     ) -> Result<Gate<'g>> {
         let project = &self.session.project()?.config;
-        let caller = Caller { origin, log: &*self.session.log, approvals: &self.session.approvals, redactor };
-        Ok(Gate::new(Policy { project, credentials: &project.credentials, granted }, Some(caller)))
+        let session = SessionContext { call, log: &*self.session.log, approvals: &self.session.approvals, redactor };
+        Ok(Gate::new(Policy { project, credentials: &project.credentials, granted }, Some(session)))
     }
 
     /// The network list may have changed with a restart, and attachments since the last call.
     pub(super) async fn bring_up_to_date(&self) -> Result<()> {
         self.pool.apply_network(&self.session.project()?.spec(&self.row.name, None)).await?;
-        tokio::try_join!(self.place_attachments(i64::MAX), self.restore_out_folder())?;
+        tokio::try_join!(self.write_attachments(i64::MAX), self.restore_out_folder())?;
         self.session.log.sandbox_state(SandboxState::Running, None);
         Ok(())
     }
 
-    pub(super) async fn place_attachments(&self, last_version: i64) -> Result<()> {
+    pub(super) async fn write_attachments(&self, last_version: i64) -> Result<()> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         let new = deps.store.attachments(session_id, self.row.attachments_version).await?;
         for attachment in new.into_iter().take_while(|attachment| attachment.version <= last_version) {
             let path = format!("{ATTACHMENTS_FOLDER}/{}", attachment.name);
-            if let Some(cause) = self.place(&path, &attachment.blob_key, attachment.size).await? {
+            if let Some(cause) = self.write_blob(&path, &attachment.blob_key, attachment.size).await? {
                 let failed = EventKind::AttachmentFailed { name: attachment.name, cause };
                 self.session.log.record(StoredEvent::new(failed)).await?;
             }
@@ -102,7 +102,7 @@ impl<'a> SandboxHandle<'a> {
     }
 
     /// Writes a blob to a file. A refusal is returned as text: a full disk must not block the command that would free it.
-    pub(super) async fn place(&self, path: &str, key: &str, size: i64) -> Result<Option<String>> {
+    pub(super) async fn write_blob(&self, path: &str, key: &str, size: i64) -> Result<Option<String>> {
         let content = match self.session.deps.blobs.get(key).await {
             Err(error @ BlobError::Missing) => return Ok(Some(error.to_string())),
             other => other?,
@@ -131,7 +131,7 @@ impl<'a> SandboxHandle<'a> {
     }
 
     pub async fn mark_lost(&self) {
-        let _changing = self.session.changing.lock().await;
+        let _lifecycle_lock = self.session.lifecycle_lock.lock().await;
         if self.is_still_ours().await
             && let Err(error) = self.session.remove_locked(Removal::Lost).await
         {
@@ -149,7 +149,7 @@ impl<'a> SandboxHandle<'a> {
 
     /// Runs a script with the owner's credentials. `on_text` gets its output, already masked.
     pub async fn run(&self, script: Script<'_>, on_text: &mut OnText<'_>) -> Result<CommandResult> {
-        let Script { origin, with_credentials, timeout, stop } = script;
+        let Script { call, with_credentials, timeout, stop } = script;
         let project = self.session.project()?;
         let grant = async {
             let wanted = &project.config.credentials;
@@ -158,9 +158,9 @@ impl<'a> SandboxHandle<'a> {
                 false => Grant::nothing(self.redactor().await?),
             })
         };
-        let Grant { granted, secrets, redactor, missing } = within(GRANT_TIMEOUT, stop, grant).await?;
+        let Grant { granted, secrets, redactor, missing } = with_timeout(GRANT_TIMEOUT, stop, grant).await?;
         let (gateway_end, channel) = gateway_channel();
-        let mut command = Command { secrets, gate: Some(gateway_end), ..project.command(origin.command) };
+        let mut command = Command { secrets, gate: Some(gateway_end), ..project.command(call.command) };
         if project.may_have_history() {
             command.prelude.push_str(&format!("\nPATH={ROOT}{HISTORY_FOLDER}:$PATH"));
         }
@@ -169,7 +169,7 @@ impl<'a> SandboxHandle<'a> {
 
         let output = Mutex::new((TextStream::new(&redactor), on_text, None::<Instant>));
         let stop = stop.child_token();
-        let gate = self.gate(origin, &granted, &redactor)?;
+        let gate = self.gate(call, &granted, &redactor)?;
         let mut on_bytes = |bytes: &[u8]| {
             let (text, on_text, last_at) = &mut *output.lock();
             *last_at = Some(Instant::now());
@@ -228,7 +228,7 @@ impl<'a> SandboxHandle<'a> {
         let write = async {
             Ok(self.sandbox()?.write(&path, content.len() as u64, stream::iter([Ok(content.into())]).boxed()).await?)
         };
-        within(Duration::from_secs(60), &CancellationToken::new(), write).await
+        with_timeout(Duration::from_secs(60), &CancellationToken::new(), write).await
     }
 
     pub(super) async fn absolute(&self, path: &str) -> Result<String> {

@@ -31,12 +31,14 @@ pub use self::masked_text::TextStream;
 pub use self::masking::MaskedFile;
 pub use self::steps::Effect;
 use self::time_limits::with_grace_after_stop;
-pub use self::time_limits::within;
+pub use self::time_limits::with_timeout;
 pub use self::tree::{EntryKind, Tree, TreeEntry};
 pub use self::view::{SandboxDeps, SandboxView};
 use crate::cluster::SessionLease;
 use crate::event::{EventKind, EventSink, LogUnavailable, Removal, SandboxState, StoredEvent};
 use crate::gate::Approvals;
+use crate::id::SandboxName;
+use crate::pools::Pool;
 use crate::projects::Project;
 use crate::store::{Admission, AdmissionRequest, SandboxRow, Store};
 
@@ -52,12 +54,12 @@ pub struct SessionSandbox {
     log: Arc<dyn EventSink>,
     lease: Arc<SessionLease>,
     /// Held while the sandbox is created or removed, so that racing calls get the same one.
-    changing: tokio::sync::Mutex<()>,
+    lifecycle_lock: tokio::sync::Mutex<()>,
     users: AtomicUsize,
     /// Held while `/workspace/out` is stored. It holds the files whose failure has been reported.
-    saving: tokio::sync::Mutex<HashSet<String>>,
+    out_folder_lock: tokio::sync::Mutex<HashSet<String>>,
     /// Held while the changes are kept, so that older ones never replace newer.
-    keeping: tokio::sync::Mutex<()>,
+    kept_changes_lock: tokio::sync::Mutex<()>,
     pub approvals: Approvals,
 }
 
@@ -77,10 +79,10 @@ impl SessionSandbox {
             view,
             log,
             lease,
-            changing: Default::default(),
+            lifecycle_lock: Default::default(),
             users: AtomicUsize::new(0),
-            saving: Default::default(),
-            keeping: Default::default(),
+            out_folder_lock: Default::default(),
+            kept_changes_lock: Default::default(),
         }
     }
 
@@ -95,7 +97,8 @@ impl SessionSandbox {
 
     /// Creates the sandbox if there is none.
     pub async fn open(&self, stop: &CancellationToken) -> Result<SandboxHandle<'_>> {
-        let _changing = stop.run_until_cancelled(self.changing.lock()).await.ok_or(SandboxError::Stopped)?;
+        let _lifecycle_lock =
+            stop.run_until_cancelled(self.lifecycle_lock.lock()).await.ok_or(SandboxError::Stopped)?;
         for _ in 0..OPEN_ATTEMPTS {
             self.wait_for_task(stop).await?;
             let (row, is_new) = match self.row().await? {
@@ -106,24 +109,22 @@ impl SessionSandbox {
                 },
             };
             if let Some(pool) = self.deps.pools.pool_of(&row).filter(|_| row.state() == SandboxState::Cold) {
-                let sandbox = AdmissionRequest {
-                    name: &row.name,
-                    session_id: &self.session_id,
-                    pool: &row.pool,
-                    limits: &pool.config,
-                };
-                is_admitted(self.store()?.wake_sandbox(sandbox).await?)?;
+                is_admitted(self.store()?.wake_sandbox(self.room_in(pool, &row.name)).await?)?;
             }
             match stop.run_until_cancelled(self.attach(row)).await.ok_or(SandboxError::Stopped)? {
-                Err(error) if error.is_sandbox_gone() && !is_new => self.give_up(stop).await?,
+                Err(error) if error.is_sandbox_gone() && !is_new => self.abandon(stop).await?,
                 other => return other,
             }
         }
         Err(SandboxError::TaskBusy)
     }
 
+    fn room_in<'a>(&'a self, pool: &'a Pool, name: &'a SandboxName) -> AdmissionRequest<'a> {
+        AdmissionRequest { name, session_id: &self.session_id, pool: &pool.name, limits: &pool.config }
+    }
+
     /// It may still exist, on a backend that its project has left.
-    async fn give_up(&self, stop: &CancellationToken) -> Result<()> {
+    async fn abandon(&self, stop: &CancellationToken) -> Result<()> {
         if self.task.is_none() {
             stop.run_until_cancelled(self.keep_changes(Some(ChangesChoice::Keep)))
                 .await
@@ -154,9 +155,7 @@ impl SessionSandbox {
         // Clears a start that was cut short.
         with_grace_after_stop(stop, self.remove_locked(Removal::Lost)).await?;
         let name = pool.new_name();
-        let sandbox =
-            AdmissionRequest { name: &name, session_id: &self.session_id, pool: &pool.name, limits: &pool.config };
-        if !is_admitted(self.store()?.admit_sandbox(sandbox).await?)? {
+        if !is_admitted(self.store()?.admit_sandbox(self.room_in(pool, &name)).await?)? {
             return Ok(None);
         }
         self.log.sandbox_state(SandboxState::Starting, None);
@@ -167,7 +166,7 @@ impl SessionSandbox {
         Ok(Some(self.row().await?.ok_or(sandbox_client::Error::Gone)?))
     }
 
-    async fn provision(&self, project: &Arc<Project>, name: String) -> Result<EventKind> {
+    async fn provision(&self, project: &Arc<Project>, name: SandboxName) -> Result<EventKind> {
         let progress = |text: &str| self.log.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
         let attempt = async || -> Result<_> {
             let version = project.latest_version(&progress).await?;
@@ -205,14 +204,14 @@ impl SessionSandbox {
             let Some(open) = self.open_existing().await? else { return Ok(()) };
             Ok(open.sandbox()?.end_commands().await?)
         };
-        if let Err(error) = within(LONGEST_ENDING, &CancellationToken::new(), ended).await {
+        if let Err(error) = with_timeout(LONGEST_ENDING, &CancellationToken::new(), ended).await {
             tracing::warn!(session_id = %self.session_id, "the last holder's commands may still run: {error}");
         }
     }
 
     /// Destroys the sandbox, if there is one, and tells the user and the model. A task's is only let go, unless it is lost.
     pub async fn remove(&self, cause: Removal) -> Result<()> {
-        let _changing = self.changing.lock().await;
+        let _lifecycle_lock = self.lifecycle_lock.lock().await;
         self.remove_locked(cause).await
     }
 

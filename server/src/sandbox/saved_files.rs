@@ -12,7 +12,7 @@ use super::{Result, SandboxError, SandboxHandle, SandboxView, with_grace_after_s
 use crate::clock;
 use crate::event::{EventKind, StoredEvent};
 use crate::projects::OUT_FOLDER;
-use crate::store::{BlobError, Blobs, SavedFile, Stamp};
+use crate::store::{BlobError, Blobs, SavedFile, SyncState};
 
 const MOST_FILES: usize = 2000;
 /// How far the folder is searched.
@@ -30,7 +30,7 @@ pub fn may_touch_out(changes: Option<&Changes>) -> bool {
     changes.is_none_or(|changes| changes.truncated || changes.files.iter().any(|change| touches(&change.path)))
 }
 
-fn stamp(file: &FileInfo) -> String {
+fn size_and_time(file: &FileInfo) -> String {
     format!("{} {}", file.size, file.modified_at)
 }
 
@@ -41,22 +41,23 @@ impl SandboxHandle<'_> {
             changes.is_some_and(|changes| changes.truncated || changes.files.iter().any(|change| change.path == path))
         };
         if let Err(error) = with_grace_after_stop(stop, self.save_out(changed)).await {
-            tracing::warn!(sandbox = self.row.name, "cannot store {OUT_FOLDER}: {error}");
+            tracing::warn!(sandbox = %self.row.name, "cannot store {OUT_FOLDER}: {error}");
         }
     }
 
     /// A file is read if its size or time is new, or it `may_differ` all the same. Returns those that are stored as they are.
     pub(super) async fn save_out(&self, may_differ: impl Fn(&str) -> bool) -> Result<HashSet<PathBuf>> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
-        let mut reported = self.session.saving.lock().await;
+        let mut reported = self.session.out_folder_lock.lock().await;
         let (mut found, is_whole) = self.walk_out().await?;
         let stored = deps.store.saved_files(session_id).await?;
         let mut known: HashMap<_, _> =
-            stored.iter().filter(|file| file.is_current()).map(|file| (&file.path, file)).collect();
+            stored.iter().filter(|file| file.is_current).map(|file| (&file.path, file)).collect();
         // What is kept already stays up to date, however much else comes.
         found.sort_by_key(|(path, _)| !known.contains_key(path));
         let found: Vec<_> = found.iter().map(|(path, file)| (path, file, known.remove(path))).collect();
-        let is_deleted = |file: &&SavedFile| is_whole && ![Stamp::WANTED, Stamp::ABSENT].contains(&file.stamp.as_str());
+        let is_deleted =
+            |file: &&SavedFile| is_whole && ![SyncState::WANTED, SyncState::ABSENT].contains(&file.sync_state.as_str());
         let (deleted, unseen): (Vec<_>, Vec<_>) = known.into_values().partition(is_deleted);
         let mut places = MOST_FILES.saturating_sub(unseen.len());
         let mut room = MOST_BYTES.saturating_sub(unseen.iter().map(|file| file.size.unsigned_abs()).sum());
@@ -70,7 +71,9 @@ impl SandboxHandle<'_> {
                 Some(format!("at most {MOST_FILES} files and {} are saved", ByteSize(MOST_BYTES)))
             } else if redactor.text(path) != *path || path.contains(char::is_control) {
                 Some("its name cannot be stored".to_owned())
-            } else if old.is_some_and(|old| old.stamp == stamp(file)) && !may_differ(&format!("{OUT_FOLDER}/{path}")) {
+            } else if old.is_some_and(|old| old.sync_state == size_and_time(file))
+                && !may_differ(&format!("{OUT_FOLDER}/{path}"))
+            {
                 None
             } else {
                 self.save(path, file, old, room).await?
@@ -122,7 +125,7 @@ impl SandboxHandle<'_> {
     /// Returns why not, if the file itself is the cause.
     async fn save(&self, path: &str, file: &FileInfo, old: Option<&SavedFile>, room: u64) -> Result<Option<String>> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
-        let stamp = stamp(file);
+        let sync_state = size_and_time(file);
         let content = match self.session.read_masked(self.sandbox()?, &format!("{OUT_FOLDER}/{path}")).await {
             Err(SandboxError::Backend(error @ (Error::NoSuchFile { .. } | Error::Invalid(_)))) => {
                 return Ok(Some(error.to_string()));
@@ -136,7 +139,7 @@ impl SandboxHandle<'_> {
         };
         if let Some(same) = old.filter(|old| old.digest == blob.digest) {
             deps.blobs.delete(&blob.key).await?;
-            deps.store.stamp_saved_file(session_id, &same.id, &stamp).await?;
+            deps.store.set_sync_state(session_id, &same.id, &sync_state).await?;
             return Ok(None);
         }
         let (path, image) = (path.to_owned(), blob.image.map(str::to_owned));
@@ -146,8 +149,8 @@ impl SandboxHandle<'_> {
             size: blob.size,
             digest: blob.digest,
             image: image.clone().unwrap_or_default(),
-            stamp,
-            is_current: 1,
+            sync_state,
+            is_current: true,
             saved_at: clock::now(),
         };
         deps.store.add_saved_file(session_id, &saved).await?;
@@ -160,7 +163,7 @@ impl SandboxHandle<'_> {
     async fn prune(&self) -> Result<()> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         let (mut count, mut bytes) = (0, 0);
-        for file in deps.store.saved_files(session_id).await?.iter().filter(|file| !file.is_current()) {
+        for file in deps.store.saved_files(session_id).await?.iter().filter(|file| !file.is_current) {
             if !file.image.is_empty() && count < MOST_EARLIER && bytes + file.size <= MOST_EARLIER_BYTES {
                 (count, bytes) = (count + 1, bytes + file.size);
                 continue;
@@ -176,9 +179,9 @@ impl SandboxHandle<'_> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         for file in deps.store.files_to_put_back(session_id).await? {
             let key = Blobs::key(session_id, &file.id);
-            let refusal = self.place(&format!("{OUT_FOLDER}/{}", file.path), &key, file.size).await?;
-            let stamp = if refusal.is_some() { Stamp::ABSENT } else { Stamp::PLACED };
-            deps.store.stamp_saved_file(session_id, &file.id, stamp).await?;
+            let refusal = self.write_blob(&format!("{OUT_FOLDER}/{}", file.path), &key, file.size).await?;
+            let sync_state = if refusal.is_some() { SyncState::ABSENT } else { SyncState::PLACED };
+            deps.store.set_sync_state(session_id, &file.id, sync_state).await?;
         }
         Ok(())
     }

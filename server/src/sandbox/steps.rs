@@ -65,7 +65,7 @@ impl SandboxHandle<'_> {
                 Ok(checkpoint) => Ok(StepCheckpoint::Protected { call_id, checkpoint }),
                 Err(error) if error.is_sandbox_gone() || stop.is_cancelled() => Err(error),
                 Err(error) => {
-                    tracing::warn!(sandbox = self.row.name, "a checkpoint failed: {error}");
+                    tracing::warn!(sandbox = %self.row.name, "a checkpoint failed: {error}");
                     self.pool.note_work(&self.row.name);
                     Ok(StepCheckpoint::Unprotected)
                 }
@@ -121,15 +121,15 @@ impl SandboxHandle<'_> {
 
     pub async fn checkpoint(&self, call_id: &CallId, label: Option<&str>) -> Result<String> {
         let SandboxView { deps, owner, .. } = &self.session.view;
-        let wipe = deps.credentials.to_wipe(owner, &self.session.project()?.config.credentials).await?;
-        let checkpoint = self.sandbox()?.checkpoint(&wipe).await?;
+        let to_mask = deps.credentials.secrets_to_mask(owner, &self.session.project()?.config.credentials).await?;
+        let checkpoint = self.sandbox()?.checkpoint(&to_mask).await?;
         deps.store.add_step(&self.row.name, call_id, &checkpoint, label).await?;
         Ok(checkpoint)
     }
 
     /// Attachments that came after the step are put back before the next call.
     pub async fn restore(&self, step: &Step) -> Result<()> {
-        let _changing = self.session.changing.lock().await;
+        let _lifecycle_lock = self.session.lifecycle_lock.lock().await;
         self.session.deps.store.set_attachments_version(&self.row.name, step.attachments_version).await?;
         Ok(self.sandbox()?.restore(&step.checkpoint).await?)
     }
@@ -142,7 +142,7 @@ impl SandboxView {
         let Some(pool) = self.deps.pools.pool_of(&row) else { return Ok(false) };
         let steps = self.deps.store.steps(&row.name).await?;
         let holds_work = match steps.last() {
-            _ if steps.iter().any(Step::changed_files) => true,
+            _ if steps.iter().any(|step| step.changed) => true,
             // A job or a crash can leave changes that no step lists.
             Some(first) => {
                 let changes = pool.backend.open(&row.name).changes_since(&first.checkpoint).await;

@@ -27,10 +27,8 @@ impl SessionSandbox {
             match self.store()?.take_task(key, &self.session_id).await? {
                 Handover::Vacant => return Ok(()),
                 Handover::Done { .. } => {
-                    return Ok(self
-                        .log
-                        .record(StoredEvent::new(EventKind::SandboxResumed { task: task.clone() }))
-                        .await?);
+                    let resumed = EventKind::SandboxResumed { task: task.clone() };
+                    return Ok(self.log.record(StoredEvent::new(resumed)).await?);
                 }
                 Handover::Busy if polls == 0 => {
                     let progress =
@@ -60,8 +58,7 @@ impl SandboxDeps {
             pool.destroy(&sandbox).await;
         }
         if self.pools.has_moved_since(&pool, &sandbox) {
-            tracing::warn!(
-                sandbox,
+            tracing::warn!(%sandbox,
                 "a destroyed task's sandbox may remain where [sandboxes.{pool}] used to point; remove it there"
             );
         }

@@ -11,7 +11,11 @@ const QUICK_CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const GRACE_AFTER_STOP: Duration = Duration::from_secs(5);
 
 /// Gives up on `work` at a deadline, or when the user stops the turn.
-pub async fn within<T>(limit: Duration, stop: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn with_timeout<T>(
+    limit: Duration,
+    stop: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
     let outcome = stop.run_until_cancelled(tokio::time::timeout(limit, work)).await;
     outcome.ok_or(SandboxError::Stopped)?.map_err(|_| SandboxError::TimedOut(limit))?
 }

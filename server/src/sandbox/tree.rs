@@ -10,7 +10,7 @@ use bytes::Bytes;
 use sandbox_client::{Command, Error, Exit, FileKind, ROOT, quoted};
 use tokio_util::sync::CancellationToken;
 
-use super::{Result, SandboxError, SandboxHandle, within};
+use super::{Result, SandboxError, SandboxHandle, with_timeout};
 use crate::clock::with_deadline;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -87,11 +87,11 @@ impl SandboxHandle<'_> {
             Tree { root: root.display().to_string(), entries: Vec::new(), is_one_file: false, problems: Vec::new() };
         let is_folder = match self.pool.backend.capabilities().programs {
             true => self.list_with_find(&mut tree, stop).await?,
-            false => within(TIMEOUT, stop, self.list_by_calls(&mut tree)).await?,
+            false => with_timeout(TIMEOUT, stop, self.list_by_calls(&mut tree)).await?,
         };
         if !is_folder {
             // This fails if there is no such file.
-            within(TIMEOUT, stop, async { Ok(self.sandbox()?.list(&tree.root).await?) }).await?;
+            with_timeout(TIMEOUT, stop, async { Ok(self.sandbox()?.list(&tree.root).await?) }).await?;
             let name = root.file_name().unwrap_or_default().to_string_lossy().into_owned();
             tree.root = root.parent().unwrap_or(&root).display().to_string();
             tree.entries = vec![TreeEntry { path: name, kind: EntryKind::File }];

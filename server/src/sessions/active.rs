@@ -83,7 +83,7 @@ impl ActiveSession {
 
     /// Ends what the last holder left open. If that one is only frozen, its commands are still running.
     pub async fn take_over(&self, session: &SessionRow) -> Result<()> {
-        if session.is_working() || session.has_jobs() {
+        if session.is_working || session.has_jobs {
             if self.deps.store.servers().is_some() {
                 self.sandbox.end_commands().await;
             }
@@ -130,10 +130,10 @@ impl ActiveSession {
             let same = matches!(&earlier.kind, EventKind::UserMessage { text: sent } if *sent == redactor.text(text));
             return if same { Ok(earlier) } else { Err(SessionError::KeyReused) };
         }
-        if session.is_archived() {
+        if session.is_archived {
             return Err(SessionError::Archived);
         }
-        if session.is_working() {
+        if session.is_working {
             self.close_abandoned_turns().await?;
         }
         self.accept(user, text, redactor, key).await
@@ -231,7 +231,7 @@ impl ActiveSession {
         self.stop().await?;
         self.jobs.stop_all().await;
         self.finish_undo().await?;
-        if !session.is_archived() {
+        if !session.is_archived {
             self.sandbox.prepare_removal(changes).await?;
             self.record(actor, EventKind::Archived).await?;
         }
@@ -267,12 +267,13 @@ impl ActiveSession {
             {
                 continue;
             }
-            let outside_turns =
-                store.entries(&self.id, first_seq).await?.into_iter().filter(|entry| entry.event.turn_id.is_none());
-            let ended = EventKind::JobFinished {
-                job_id,
-                outcome: Outcome::failure("[The server stopped, and that ended the job.]"),
-            };
+            let outside_turns = store
+                .stored_events(&self.id, first_seq)
+                .await?
+                .into_iter()
+                .filter(|stored| stored.event.turn_id.is_none());
+            let outcome = Outcome::failure("[The server stopped, and that ended the job.]");
+            let ended = EventKind::JobFinished { job_id, outcome };
             for kind in Unfinished::of(outside_turns, &SERVER_STOPPED).chain([ended]) {
                 self.log.append(StoredEvent::new(kind), None).await?;
             }
@@ -285,13 +286,11 @@ impl ActiveSession {
             if inbox.iter().any(|pending| pending.turn.id == turn_id) {
                 continue;
             }
-            let entries = self.deps.store.entries(&self.id, first_seq).await?;
-            let own = entries.into_iter().filter(|entry| entry.event.turn_id.as_ref() == Some(&turn_id));
-            for kind in Unfinished::of(own, &SERVER_STOPPED).chain([EventKind::TurnFinished {
-                reason: ending.reason,
-                detail: ending.detail.clone(),
-                usage: None,
-            }]) {
+            let stored_events = self.deps.store.stored_events(&self.id, first_seq).await?;
+            let own = stored_events.into_iter().filter(|stored| stored.event.turn_id.as_ref() == Some(&turn_id));
+            let finished =
+                EventKind::TurnFinished { reason: ending.reason, detail: ending.detail.clone(), usage: None };
+            for kind in Unfinished::of(own, &SERVER_STOPPED).chain([finished]) {
                 self.log.append(StoredEvent::new(kind).in_turn(&turn_id), None).await?;
             }
         }

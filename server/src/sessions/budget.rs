@@ -9,16 +9,14 @@ use super::log::{EventLog, unavailable};
 use crate::agent::Budget;
 use crate::config::Limits;
 use crate::event::{LogUnavailable, Usage};
-use crate::id::SessionId;
+
 use crate::principal::Principal;
-use crate::store::{Spent, Store};
+use crate::store::Spent;
 
 pub struct TurnBudget {
-    pub store: Store,
     pub limits: Limits,
     pub log: Arc<EventLog>,
     pub owner: Principal,
-    pub session_id: SessionId,
     pub tally: Mutex<Tally>,
 }
 
@@ -53,7 +51,7 @@ impl Budget for TurnBudget {
             tally.steps += 1;
         }
         if session_tokens.is_some() || session_cost.is_some() {
-            let spent = self.store.spent_in_session(&self.session_id).await.map_err(unavailable)?;
+            let spent = self.log.deps.store.spent_in_session(&self.log.session_id).await.map_err(unavailable)?;
             if let Some(cap) = reached(spent, session_tokens, session_cost, "session") {
                 return Ok(Some(cap));
             }
@@ -61,7 +59,7 @@ impl Budget for TurnBudget {
         if daily_tokens.is_none() && daily_cost.is_none() {
             return Ok(None);
         }
-        let spent = self.store.spent_today(&self.owner).await.map_err(unavailable)?;
+        let spent = self.log.deps.store.spent_today(&self.owner).await.map_err(unavailable)?;
         Ok(reached(spent, daily_tokens, daily_cost, "daily"))
     }
 
@@ -79,9 +77,6 @@ impl Budget for TurnBudget {
         total.cache_write_tokens += usage.cache_write_tokens;
         total.output_tokens += usage.output_tokens;
         total.cost = usage.cost.map(|cost| cost + total.cost.unwrap_or(0.0));
-        let mut unstored = self.log.unstored_spending.lock();
-        let spent = unstored.get_or_insert_default();
-        spent.tokens += usage.input_tokens + usage.output_tokens;
-        spent.micro_cost += (usage.cost.unwrap_or(0.0) * 1e6).round() as i64;
+        self.log.spend(usage);
     }
 }

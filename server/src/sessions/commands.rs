@@ -75,7 +75,7 @@ pub enum Reply {
 
 impl Reply {
     pub fn into_event(self) -> Result<Event> {
-        if let Self::Event(event) = self { Ok(*event) } else { Err(SessionError::NoLease) }
+        if let Self::Event(event) = self { Ok(*event) } else { Err(SessionError::WrongReply) }
     }
 }
 
@@ -90,7 +90,7 @@ impl ActiveSession {
         };
         let session = self.reread().await?;
         let actor = &user.actor();
-        if session.has_open_undo() && matches!(command, SessionCommand::Send { .. } | SessionCommand::Undo { .. }) {
+        if session.has_open_undo && matches!(command, SessionCommand::Send { .. } | SessionCommand::Undo { .. }) {
             self.finish_undo().await?;
         }
         let event = |event| Ok(Reply::Event(Box::new(event)));
@@ -119,7 +119,7 @@ impl ActiveSession {
                 drop(self.record(actor, EventKind::CopiedTo { session_id }).await?)
             }
             SessionCommand::Archive { changes } => self.archive(&session, actor, changes).await?,
-            SessionCommand::Revive if session.is_archived() => {
+            SessionCommand::Revive if session.is_archived => {
                 self.sandbox.remove(Removal::Archived).await?;
                 self.record(actor, EventKind::Revived).await?;
             }

@@ -11,7 +11,7 @@ use crate::auth::ReadableSession;
 use crate::event::{EventKind, Outcome, Reason, StoredEvent};
 use crate::id::SessionId;
 use crate::sandbox::{ChangesChoice, SandboxError};
-use crate::store::{BlobError, Blobs, KeptChanges, SavedFile, SessionRow, Stamp};
+use crate::store::{BlobError, Blobs, KeptChanges, SavedFile, SessionRow, SyncState};
 
 const BATCH: i64 = 200;
 const ATTEMPTS: usize = 3;
@@ -98,7 +98,7 @@ async fn copy_all_files(
                 false => router.deps.view(from).hand_over_saved(file, to).await?,
             };
             let Some(file) = file else { continue };
-            store.add_saved_file(to, &SavedFile { stamp: Stamp::WANTED.to_owned(), ..file }).await?;
+            store.add_saved_file(to, &SavedFile { sync_state: SyncState::WANTED.to_owned(), ..file }).await?;
         }
         return Ok(handed_over?.map(|kept| kept.count));
     }
@@ -114,20 +114,20 @@ async fn copy_events(
 ) -> Result<()> {
     let (mut open, mut turns, mut jobs) = (Unfinished::default(), BTreeSet::new(), BTreeSet::new());
     for after in (0..original.last_seq).step_by(BATCH as usize) {
-        let mut entries = store.stored_between(&original.id, after, original.last_seq.min(after + BATCH)).await?;
-        for entry in &mut entries {
-            entry.event = catalog.for_others(entry.event.clone());
-            entry.model_state = std::mem::take(&mut entry.model_state).for_others();
-            open.note(entry, &COPIED);
-            match &entry.event.kind {
-                EventKind::UserMessage { .. } => turns.insert(entry.event.turn_id.clone()),
-                EventKind::TurnFinished { .. } => turns.remove(&entry.event.turn_id),
+        let mut stored_events = store.stored_between(&original.id, after, original.last_seq.min(after + BATCH)).await?;
+        for stored in &mut stored_events {
+            stored.event = catalog.for_others(stored.event.clone());
+            stored.model_state = std::mem::take(&mut stored.model_state).for_others();
+            open.note(stored, &COPIED);
+            match &stored.event.kind {
+                EventKind::UserMessage { .. } => turns.insert(stored.event.turn_id.clone()),
+                EventKind::TurnFinished { .. } => turns.remove(&stored.event.turn_id),
                 EventKind::JobStarted { job_id, .. } => jobs.insert(job_id.clone()),
                 EventKind::JobFinished { job_id, .. } => jobs.remove(job_id),
                 _ => continue,
             };
         }
-        store.append_copies(copy_id, fence, &entries).await?;
+        store.append_copies(copy_id, fence, &stored_events).await?;
     }
     let jobs = jobs
         .into_iter()

@@ -44,6 +44,8 @@ pub enum SessionError {
     Draining,
     #[error("no server could take up the session; try again in a moment")]
     NoLease,
+    #[error("the server that holds the session gave a reply of the wrong kind")]
+    WrongReply,
     /// It happened on the server that holds the session.
     #[error("{1}")]
     Elsewhere(Kind, String),
@@ -98,7 +100,7 @@ impl SessionError {
             Sandbox(SandboxError::Backend(_) | SandboxError::TimedOut(_) | SandboxError::ChangesNotKept(_)) => {
                 Kind::Backend
             }
-            Sandbox(_) | Blob(_) | Store(_) | Task(_) => Kind::Internal,
+            Sandbox(_) | Blob(_) | Store(_) | Task(_) | WrongReply => Kind::Internal,
             Elsewhere(kind, _) => *kind,
         }
     }

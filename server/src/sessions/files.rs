@@ -11,6 +11,7 @@ use super::commands::{NewAttachment, Reply, SessionCommand};
 use super::{Kind, Result, Router, SessionDeps, SessionError};
 use crate::auth::{OwnSession, ReadableSession, WritableSession};
 use crate::event::{Event, EventKind};
+use crate::id::BlobId;
 use crate::principal::Actor;
 use crate::sandbox::{MaskedFile, SandboxError, SandboxView};
 use crate::store::{Attachment, Blob, BlobError, Blobs, KeptChanges, SavedFile};
@@ -67,7 +68,7 @@ impl Files {
         size: Option<u64>,
         content: ByteStream,
     ) -> Result<Event> {
-        if owned.session().is_archived() {
+        if owned.session().is_archived {
             return Err(SessionError::Archived);
         }
         if size > Some(LARGEST_ATTACHMENT) {
@@ -115,8 +116,8 @@ impl Files {
     }
 
     /// It is stored with the keys that its owner may have made, which are masked for a watcher.
-    pub async fn saved_file(&self, visible: &ReadableSession, id: &str) -> Result<(SavedFile, ByteStream)> {
-        let found = self.saved_files(visible).await?.into_iter().find(|file| file.id == id);
+    pub async fn saved_file(&self, visible: &ReadableSession, id: &BlobId) -> Result<(SavedFile, ByteStream)> {
+        let found = self.saved_files(visible).await?.into_iter().find(|file| file.id == *id);
         let file = found.ok_or(SessionError::NoSuch("file"))?;
         let content = self.deps.blobs.get(&Blobs::key(&visible.session().id, &file.id)).await?;
         match visible.is_own() {
@@ -129,8 +130,8 @@ impl Files {
         Ok(self.deps.store.all_kept_changes(&own.session().id).await?)
     }
 
-    pub async fn read_kept_changes(&self, own: &OwnSession, id: &str) -> Result<(KeptChanges, ByteStream)> {
-        let found = self.kept_changes(own).await?.into_iter().find(|kept| kept.id == id);
+    pub async fn read_kept_changes(&self, own: &OwnSession, id: &BlobId) -> Result<(KeptChanges, ByteStream)> {
+        let found = self.kept_changes(own).await?.into_iter().find(|kept| kept.id == *id);
         let kept = found.ok_or(SessionError::NoSuch("set of changes"))?;
         let content = self.deps.blobs.get(&Blobs::key(&own.session().id, &kept.id)).await?;
         Ok((kept, content))

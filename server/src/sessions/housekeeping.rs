@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use sandbox_client::Listed;
+use sandbox_client::SandboxInfo;
 use sandbox_protocol::Status;
 
 use super::routing::Holder;
@@ -130,11 +130,12 @@ impl Housekeeping {
         let listed = pool.list::<SandboxError>().await?;
         let in_sessions = self.deps.store.sandboxes().await?;
         let persistent: HashSet<_> = self.deps.store.task_sandboxes().await?.into_iter().collect();
-        let after: HashSet<_> = in_sessions.iter().map(|row| &row.name).chain(&persistent).collect();
-        for orphan in listed.iter().filter(|sandbox| !after.contains(&sandbox.name)) {
+        let after: HashSet<_> =
+            in_sessions.iter().map(|row| &row.name).chain(&persistent).map(|name| &**name).collect();
+        for orphan in listed.iter().filter(|sandbox| !after.contains(sandbox.name.as_str())) {
             report(pool.backend.destroy(&orphan.name).await.map_err(|error| SandboxError::from(error).into()));
         }
-        let listed: HashMap<_, _> = listed.iter().map(|sandbox| (&sandbox.name, sandbox)).collect();
+        let listed: HashMap<_, _> = listed.iter().map(|sandbox| (sandbox.name.as_str(), sandbox)).collect();
         let mut own: Vec<_> =
             before.iter().filter(|row| row.pool == pool.name && row.state() != SandboxState::Starting).collect();
         own.sort_by_key(|row| -row.last_used_at);
@@ -143,7 +144,7 @@ impl Housekeeping {
                 && !persistent.contains(&row.name);
             // A backend that keeps its files in memory cannot let any number go cold.
             let is_surplus = rank >= pool.config.max_total && !pool.backend.capabilities().durable;
-            report(match listed.get(&row.name) {
+            report(match listed.get(&*row.name) {
                 None => self.remove_if_missing(row).await,
                 Some(_) if is_surplus || is_due && self.holds_no_work(pool, row).await => {
                     self.remove_if_untouched(row, Removal::Reaped).await
@@ -185,7 +186,7 @@ impl Housekeeping {
             .await
     }
 
-    async fn observe(&self, row: &SandboxRow, sandbox: &Listed) -> Result<()> {
+    async fn observe(&self, row: &SandboxRow, sandbox: &SandboxInfo) -> Result<()> {
         let store = &self.deps.store;
         if let Some(at) = sandbox.rolled_back_at.as_ref().filter(|at| Some(*at) != row.rolled_back_at.as_ref()) {
             self.router

@@ -6,7 +6,7 @@ use std::time::Duration;
 use moka::sync::Cache;
 
 use super::active::ActiveSession;
-use crate::event::{EventKind, StoredEvent};
+use crate::event::StoredEvent;
 use crate::id::SessionId;
 use crate::store::{Result, Store};
 
@@ -29,19 +29,16 @@ impl LoadedEvents {
             Some((last, _)) => last.seq(),
             None => store.summed_up_to(id).await?,
         };
-        let new = store.entries(id, last).await?;
-        let is_summary = |entry: &&StoredEvent| {
-            // A copy of a session has its summaries emptied.
-            entry.event.parent_call_id.is_none()
-                && matches!(&entry.event.kind, EventKind::Compacted { summary, .. } if !summary.is_empty())
-        };
+        let new = store.stored_events(id, last).await?;
+        let is_summary =
+            |stored: &&StoredEvent| stored.event.parent_call_id.is_none() && stored.event.summary().is_some();
         let needed_after = new.iter().rfind(is_summary).and_then(|summary| summary.model_state.needed_after);
-        for entry in new {
-            let size = serde_json::to_vec(&(&entry.event, &entry.model_state))?.len();
-            self.events.push((Arc::new(entry), size));
+        for stored in new {
+            let size = serde_json::to_vec(&(&stored.event, &stored.model_state))?.len();
+            self.events.push((Arc::new(stored), size));
         }
-        self.events.retain(|(entry, _)| Some(entry.seq()) > needed_after);
-        Ok(self.events.iter().map(|(entry, _)| entry).filter(|entry| entry.seq() > seq).cloned().collect())
+        self.events.retain(|(stored, _)| Some(stored.seq()) > needed_after);
+        Ok(self.events.iter().map(|(stored, _)| stored).filter(|stored| stored.seq() > seq).cloned().collect())
     }
 }
 
@@ -81,6 +78,7 @@ impl LoadedSessions {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::event::EventKind;
     use crate::store::tests::store_with_a_session;
 
     #[tokio::test]

@@ -9,21 +9,20 @@ use parking_lot::Mutex;
 use super::SessionDeps;
 use super::subscribers::Subscribers;
 use crate::cluster::SessionLease;
-use crate::event::{Channel, Event, EventKind, EventSink, LogUnavailable, SandboxState, StoredEvent};
-use crate::id::{SessionId, TurnId};
+use crate::event::{Channel, Event, EventKind, EventSink, LogUnavailable, SandboxState, StoredEvent, Usage};
+use crate::id::{ItemId, SessionId, TurnId};
 use crate::store::{Spent, StoreError};
 
 pub struct EventLog {
     pub subscribers: Arc<Subscribers>,
     pub lease: Arc<SessionLease>,
-    deps: Arc<SessionDeps>,
-    session_id: SessionId,
+    pub deps: Arc<SessionDeps>,
+    pub session_id: SessionId,
     /// The turn that deltas belong to.
     turn_id: Mutex<Option<TurnId>>,
     /// The last event that the main agent has been shown.
     read_seq: AtomicI64,
-    /// It is stored with the next event, which saves a commit.
-    pub unstored_spending: Mutex<Option<Spent>>,
+    unstored_spending: Mutex<Option<Spent>>,
 }
 
 impl EventLog {
@@ -44,26 +43,34 @@ impl EventLog {
         })
     }
 
-    pub async fn append(&self, mut entry: StoredEvent, idempotency_key: Option<&str>) -> Result<Event, StoreError> {
+    pub async fn append(&self, mut stored: StoredEvent, idempotency_key: Option<&str>) -> Result<Event, StoreError> {
         let _writing = self.subscribers.writing.lock().await;
         let spent = self.unstored_spending.lock().take();
-        let stored = match self.lease.holds() {
-            true => self.deps.store.append(&self.session_id, self.lease.fence, &entry, idempotency_key, spent).await,
+        let appended = match self.lease.holds() {
+            true => self.deps.store.append(&self.session_id, self.lease.fence, &stored, idempotency_key, spent).await,
             false => Err(StoreError::Fenced),
         };
-        if let (Err(_), Some(spent)) = (&stored, spent) {
+        if let (Err(_), Some(spent)) = (&appended, spent) {
             self.deps.store.add_spending(&self.session_id, spent).await.ok();
         }
-        if matches!(stored, Err(StoreError::Fenced)) {
+        if matches!(appended, Err(StoreError::Fenced)) {
             self.lease.lose();
         }
-        entry.event.seq = Some(stored?);
-        if let Some(reply) = entry.model_state.reply.as_ref().filter(|_| entry.event.parent_call_id.is_none()) {
+        stored.event.seq = Some(appended?);
+        if let Some(reply) = stored.model_state.reply.as_ref().filter(|_| stored.event.parent_call_id.is_none()) {
             self.read_seq.store(reply.saw_seq, Ordering::Relaxed);
         }
-        self.deps.metrics.observe(&entry.event.kind);
-        self.subscribers.publish(entry.event.clone());
-        Ok(entry.event)
+        self.deps.metrics.observe(&stored.event.kind);
+        self.subscribers.publish(stored.event.clone());
+        Ok(stored.event)
+    }
+
+    /// It is stored with the next event, which saves a commit.
+    pub fn spend(&self, usage: Usage) {
+        let mut unstored = self.unstored_spending.lock();
+        let spent = unstored.get_or_insert_default();
+        spent.tokens += usage.input_tokens + usage.output_tokens;
+        spent.micro_cost += (usage.cost.unwrap_or(0.0) * 1e6).round() as i64;
     }
 
     pub fn read_seq(&self) -> i64 {
@@ -84,11 +91,11 @@ pub fn unavailable(error: StoreError) -> LogUnavailable {
 
 #[async_trait]
 impl EventSink for EventLog {
-    async fn record(&self, entry: StoredEvent) -> Result<(), LogUnavailable> {
-        self.append(entry, None).await.map(drop).map_err(unavailable)
+    async fn record(&self, stored: StoredEvent) -> Result<(), LogUnavailable> {
+        self.append(stored, None).await.map(drop).map_err(unavailable)
     }
 
-    fn stream(&self, channel: Channel, item_id: &str, text: &str) {
+    fn stream(&self, channel: Channel, item_id: &ItemId, text: &str) {
         if self.lease.holds() {
             let turn_id = self.turn_id.lock();
             self.subscribers.stream(channel, item_id, turn_id.as_ref().filter(|_| channel != Channel::Job), text);

@@ -237,14 +237,11 @@ impl Sessions {
 
     /// Sharing again with the same audience changes nothing.
     pub async fn share(&self, owned: &WritableSession, audience: &Audience) -> Result<Share> {
-        let share = Share {
-            share_id: ShareId::random(),
-            audience: audience.key().to_owned(),
-            name: audience.name().to_owned(),
-        };
+        let name = audience.name().to_owned();
+        let share = Share { share_id: ShareId::random(), audience: audience.key().to_owned(), name };
         match self.router.perform(owned, SessionCommand::Share(share)).await? {
             Reply::Share(share) => Ok(share),
-            _ => Err(SessionError::NoLease),
+            _ => Err(SessionError::WrongReply),
         }
     }
 

@@ -17,22 +17,13 @@ fn for_viewer(event: Event, is_own: bool, catalog: &Catalog) -> Event {
 
 /// A session as it happens.
 pub struct Watch {
-    subscription: Subscription,
+    pub subscription: Subscription,
     is_own: bool,
     catalog: Arc<Catalog>,
     _subscribers: Arc<Subscribers>,
 }
 
 impl Watch {
-    /// The last event that was stored before the watch began.
-    pub fn last_seq(&self) -> i64 {
-        self.subscription.last_seq
-    }
-
-    pub fn take_unfinished(&mut self) -> Vec<Event> {
-        std::mem::take(&mut self.subscription.unfinished)
-    }
-
     /// `None` once the watcher has fallen too far behind, or the session is gone.
     pub async fn next(&mut self) -> Option<Event> {
         Some(for_viewer(Arc::unwrap_or_clone(self.subscription.next().await?), self.is_own, &self.catalog))

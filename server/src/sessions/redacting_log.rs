@@ -13,6 +13,7 @@ use super::loaded::LoadedEvents;
 use super::log::unavailable;
 use crate::agent::AgentLog;
 use crate::event::{Channel, EventKind, EventSink, LogUnavailable, SandboxState, StoredEvent};
+use crate::id::ItemId;
 use crate::store::Outputs;
 
 pub struct RedactingLog {
@@ -20,7 +21,7 @@ pub struct RedactingLog {
     stored: Outputs,
     pub events: tokio::sync::Mutex<LoadedEvents>,
     redactor: Redactor,
-    streams: Mutex<HashMap<String, RedactingStream>>,
+    streams: Mutex<HashMap<ItemId, RedactingStream>>,
 }
 
 impl RedactingLog {
@@ -31,16 +32,16 @@ impl RedactingLog {
 
 #[async_trait]
 impl EventSink for RedactingLog {
-    async fn record(&self, mut entry: StoredEvent) -> Result<(), LogUnavailable> {
-        if let Some(item_id) = entry.event.kind.ends_item() {
+    async fn record(&self, mut stored: StoredEvent) -> Result<(), LogUnavailable> {
+        if let Some(item_id) = &stored.event.kind.ends_item() {
             let rest = self.streams.lock().remove(item_id).map(|mut stream| stream.finish());
             rest.inspect(|rest| self.log.stream(Channel::Text, item_id, &String::from_utf8_lossy(rest)));
         }
-        mask_event(&mut entry, &self.redactor).map_err(|_| LogUnavailable)?;
-        self.log.record(entry).await
+        mask_event(&mut stored, &self.redactor).map_err(|_| LogUnavailable)?;
+        self.log.record(stored).await
     }
 
-    fn stream(&self, channel: Channel, item_id: &str, text: &str) {
+    fn stream(&self, channel: Channel, item_id: &ItemId, text: &str) {
         if channel != Channel::Text {
             return self.log.stream(channel, item_id, text);
         }
@@ -56,7 +57,7 @@ impl EventSink for RedactingLog {
 
 #[async_trait]
 impl AgentLog for RedactingLog {
-    async fn entries_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>, LogUnavailable> {
+    async fn events_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>, LogUnavailable> {
         self.events.lock().await.after(seq, &self.stored.store, &self.stored.session_id).await.map_err(unavailable)
     }
 
@@ -69,8 +70,8 @@ impl AgentLog for RedactingLog {
     }
 }
 
-fn mask_event(entry: &mut StoredEvent, redactor: &Redactor) -> serde_json::Result<()> {
-    match &mut entry.event.kind {
+fn mask_event(stored: &mut StoredEvent, redactor: &Redactor) -> serde_json::Result<()> {
+    match &mut stored.event.kind {
         EventKind::AssistantMessage { text, .. }
         | EventKind::ModelRetry { cause: text, .. }
         | EventKind::TurnFinished { detail: Some(text), .. }
@@ -86,7 +87,7 @@ fn mask_event(entry: &mut StoredEvent, redactor: &Redactor) -> serde_json::Resul
         }
         _ => {}
     }
-    if let Some(reply) = &mut entry.model_state.reply {
+    if let Some(reply) = &mut stored.model_state.reply {
         // Masking would break its signature.
         reply.replay.take_if(|replay| {
             let text = replay.content.to_string();
@@ -129,10 +130,10 @@ mod tests {
             json!({ "type": "todo", "items": [{ "text": token, "status": "done" }] }),
             json!({ "type": "report", "evidence": [{ "quote": token }] }),
         ] {
-            let mut entry = StoredEvent::new(serde_json::from_value(event).unwrap());
-            entry.model_state = serde_json::from_value(replay.clone()).unwrap();
-            mask_event(&mut entry, &redactor).unwrap();
-            let stored = json!([entry.event, entry.model_state]).to_string();
+            let mut stored = StoredEvent::new(serde_json::from_value(event).unwrap());
+            stored.model_state = serde_json::from_value(replay.clone()).unwrap();
+            mask_event(&mut stored, &redactor).unwrap();
+            let stored = json!([stored.event, stored.model_state]).to_string();
             assert!(stored.contains("[redacted]") && !stored.contains(token), "{stored}");
         }
     }

@@ -15,8 +15,7 @@ use super::subscribers::Subscribers;
 use super::{Result, SessionDeps, SessionError};
 use crate::auth::{Auth, ReadableSession, Requester};
 use crate::cluster::{LeaseOutcome, SessionUpdate};
-use crate::id;
-use crate::id::{ServerId, SessionId};
+use crate::id::{self, ServerId, SessionId};
 use crate::store::{SessionRow, StoreError};
 
 const RETRY_WAIT: Duration = Duration::from_millis(50);
@@ -27,13 +26,8 @@ const GROUPS_POLL: Duration = Duration::from_secs(1);
 const DRAIN_POLL: Duration = Duration::from_millis(50);
 
 /// What is in memory of each session, for as long as anything uses it.
+#[derive(smart_default::SmartDefault)]
 struct WeakSessionMap<T>(Mutex<HashMap<SessionId, Weak<T>>>);
-
-impl<T> Default for WeakSessionMap<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
 
 impl<T> WeakSessionMap<T> {
     fn get(&self, id: &SessionId) -> Option<Arc<T>> {
@@ -65,7 +59,7 @@ struct Request {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Answer {
+enum PeerReply {
     Done(Reply),
     Failed {
         kind: Kind,
@@ -108,13 +102,13 @@ impl Router {
 
     pub(super) async fn hold(&self, session_id: &SessionId) -> Result<Holder> {
         let subscribers = self.subscribers(session_id);
-        let _claiming = subscribers.claiming.lock().await;
+        let _taking_lease = subscribers.taking_lease.lock().await;
         if let Some(active) = self.held(session_id) {
             return Ok(Holder::Here(active));
         }
-        let claimed = self.deps.cluster.claim(session_id).await?;
+        let outcome = self.deps.cluster.take_lease(session_id).await?;
         let session = self.deps.session(session_id).await?;
-        match claimed {
+        match outcome {
             LeaseOutcome::Here(lease) => {
                 let active = ActiveSession::new(&session, self.deps.clone(), subscribers.clone(), lease);
                 active.take_over(&session).await?;
@@ -154,28 +148,28 @@ impl Router {
         while began.elapsed() < RETRY_FOR + 5 * cluster.poll_interval().unwrap_or_default() {
             let answer = match self.hold(&request.session_id).await? {
                 Holder::Here(active) => match active.perform(&request.actor, request.command.clone()).await {
-                    Err(SessionError::Store(StoreError::Fenced)) => Answer::Moved,
+                    Err(SessionError::Store(StoreError::Fenced)) => PeerReply::Moved,
                     outcome => return outcome,
                 },
                 Holder::Elsewhere(server_id) => self.call(&server_id, &request).await?,
-                Holder::NotYet => Answer::Moved,
+                Holder::NotYet => PeerReply::Moved,
             };
             match answer {
-                Answer::Done(value) => return Ok(value),
-                Answer::Failed { kind, message } => return Err(SessionError::Elsewhere(kind, message)),
-                Answer::Moved => tokio::time::sleep(RETRY_WAIT).await,
+                PeerReply::Done(value) => return Ok(value),
+                PeerReply::Failed { kind, message } => return Err(SessionError::Elsewhere(kind, message)),
+                PeerReply::Moved => tokio::time::sleep(RETRY_WAIT).await,
             }
         }
         Err(SessionError::NoLease)
     }
 
-    async fn call(&self, server_id: &ServerId, request: &Request) -> Result<Answer> {
+    async fn call(&self, server_id: &ServerId, request: &Request) -> Result<PeerReply> {
         // It goes through the database, and a message may hold a secret.
         let request = serde_json::to_vec(request).map_err(StoreError::from)?;
         let request = self.deps.credentials.seal_for_peer(&request).ok_or(SessionError::NoLease)?;
         let answer = tokio::time::timeout(LONGEST_CALL, self.deps.cluster.call(server_id, &request)).await;
         let answer = answer.map_err(|_| SessionError::NoLease)??;
-        Ok(answer.map_or(Ok(Answer::Moved), |text| serde_json::from_str(&text)).map_err(StoreError::from)?)
+        Ok(answer.map_or(Ok(PeerReply::Moved), |text| serde_json::from_str(&text)).map_err(StoreError::from)?)
     }
 
     /// Performs what other servers have asked of this one.
@@ -184,8 +178,8 @@ impl Router {
             let sessions = self.clone();
             tokio::spawn(async move {
                 let answer = sessions.answer(&request).await.unwrap_or_else(|error| match error {
-                    SessionError::Draining | SessionError::Store(StoreError::Fenced) => Answer::Moved,
-                    error => Answer::Failed { kind: error.kind(), message: error.to_string() },
+                    SessionError::Draining | SessionError::Store(StoreError::Fenced) => PeerReply::Moved,
+                    error => PeerReply::Failed { kind: error.kind(), message: error.to_string() },
                 });
                 sessions.deps.cluster.answer(call_id, &serde_json::json!(answer).to_string()).await;
             });
@@ -193,13 +187,13 @@ impl Router {
         Ok(())
     }
 
-    async fn answer(&self, request: &str) -> Result<Answer> {
+    async fn answer(&self, request: &str) -> Result<PeerReply> {
         let request = self.deps.credentials.unseal_from_peer(request).ok_or(SessionError::NoLease)?;
         let Request { session_id, actor, command, request_id } =
             serde_json::from_slice(&request).map_err(StoreError::from)?;
-        let Holder::Here(active) = self.hold(&session_id).await? else { return Ok(Answer::Moved) };
+        let Holder::Here(active) = self.hold(&session_id).await? else { return Ok(PeerReply::Moved) };
         let span = tracing::info_span!("request", request_id, %session_id);
-        active.perform(&actor, command).instrument(span).await.map(Answer::Done)
+        active.perform(&actor, command).instrument(span).await.map(PeerReply::Done)
     }
 
     pub fn apply_update(&self, session_id: &SessionId, update: SessionUpdate) {

@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::cluster::{Cluster, PeerMessage, SessionUpdate};
 use crate::event::{Channel, Delta, Event, EventKind, SandboxState};
-use crate::id::{SessionId, TurnId};
+use crate::id::{ItemId, SessionId, TurnId};
 
 /// A subscriber that falls this many bytes behind is dropped, and resumes from its cursor.
 const SUBSCRIBER_ROOM: usize = 4 << 20;
@@ -28,8 +28,8 @@ pub struct Subscribers {
     session_id: SessionId,
     /// Held from storing an event to showing it, so that a new subscriber sees both or neither.
     pub writing: tokio::sync::Mutex<()>,
-    /// Held while this server claims the session.
-    pub claiming: tokio::sync::Mutex<()>,
+    /// Held while this server takes the session's lease.
+    pub taking_lease: tokio::sync::Mutex<()>,
     state: Mutex<State>,
 }
 
@@ -64,7 +64,7 @@ impl Subscriber {
 /// Text or output that is still arriving.
 struct Item {
     channel: Channel,
-    id: String,
+    id: ItemId,
     turn_id: Option<TurnId>,
     /// It comes from this server's work.
     is_own: bool,
@@ -83,7 +83,7 @@ pub struct Subscription {
 
 impl Subscription {
     /// `None` once the subscriber has been dropped.
-    pub async fn next(&mut self) -> Option<Arc<Event>> {
+    pub(super) async fn next(&mut self) -> Option<Arc<Event>> {
         self.events.recv().await.map(|(event, _room)| event)
     }
 }
@@ -126,8 +126,8 @@ impl State {
         self.subscribers.retain(|subscriber| subscriber.offer(&event));
     }
 
-    fn item(&mut self, channel: Channel, id: &str, turn_id: Option<&TurnId>, is_own: bool) -> &mut Item {
-        let position = self.items.iter().position(|item| item.id == id).unwrap_or(self.items.len());
+    fn item(&mut self, channel: Channel, id: &ItemId, turn_id: Option<&TurnId>, is_own: bool) -> &mut Item {
+        let position = self.items.iter().position(|item| item.id == *id).unwrap_or(self.items.len());
         if position == self.items.len() {
             let (id, turn_id) = (id.to_owned(), turn_id.cloned());
             self.items.push(Item { channel, id, turn_id, is_own, tail: String::new(), skipped: 0, sent: 0 });
@@ -141,7 +141,10 @@ impl State {
             EventKind::SandboxState { state, .. } => {
                 self.sandbox = matches!(state, SandboxState::Starting | SandboxState::Running).then(|| event.clone());
             }
-            other => self.items.retain(|item| other.ends_item() != Some(&item.id)),
+            other => {
+                let ended = other.ends_item();
+                self.items.retain(|item| ended.as_ref() != Some(&item.id));
+            }
         }
         self.last_seq = self.last_seq.max(event.seq.unwrap_or(0));
         self.offer(event);
@@ -155,7 +158,7 @@ impl Subscribers {
             cluster,
             session_id: session_id.to_owned(),
             writing: Default::default(),
-            claiming: Default::default(),
+            taking_lease: Default::default(),
             state: Mutex::default(),
         })
     }
@@ -187,7 +190,7 @@ impl Subscribers {
         state.show(event);
     }
 
-    pub fn stream(&self, channel: Channel, item_id: &str, turn_id: Option<&TurnId>, text: &str) {
+    pub fn stream(&self, channel: Channel, item_id: &ItemId, turn_id: Option<&TurnId>, text: &str) {
         let mut state = self.state.lock();
         state.item(channel, item_id, turn_id, true).push(text);
         if !state.gathering && self.flush(&mut state) {

@@ -79,11 +79,9 @@ impl ActiveSession {
             ..prompt_facts(&user.name, project)
         });
         let budget = Arc::new(TurnBudget {
-            store: store.clone(),
             limits: *limits,
             log: self.log.clone(),
             owner: self.sandbox.owner.clone(),
-            session_id: self.id.clone(),
             tally: Default::default(),
         });
         let setup = AgentSetup { model, budget: budget.clone(), sections: sections.into() };
@@ -135,21 +133,21 @@ async fn finish(
         .await
 }
 
-fn prompt_facts<'a>(user: &'a str, whole: &'a Project) -> PromptFacts<'a> {
-    let (project, can) = (&whole.config, whole.capabilities());
+fn prompt_facts<'a>(user: &'a str, project: &'a Project) -> PromptFacts<'a> {
+    let (settings, can) = (&project.config, project.capabilities());
     let workspace = if can.isolated { "/workspace" } else { "." };
     PromptFacts {
         user,
-        limits: whole.caveats().into_iter().map(|caveat| caveat.for_model).collect(),
-        sources: project.sources.iter().map(|source| format!("{workspace}/{}", source.name)).collect(),
+        limits: project.caveats().into_iter().map(|caveat| caveat.for_model).collect(),
+        sources: settings.sources.iter().map(|source| format!("{workspace}/{}", source.name)).collect(),
         are_copies: can.isolated,
-        clis: project.clis.iter().map(|cli| cli.name.clone()).collect(),
-        credentials: project.credentials.iter().map(describe).collect(),
-        network: whole
+        clis: settings.clis.iter().map(|cli| cli.name.clone()).collect(),
+        credentials: settings.credentials.iter().map(describe).collect(),
+        network: project
             .open_network()
-            .map_or_else(|| whole.network().iter().map(ToString::to_string).collect(), |all| vec![all]),
+            .map_or_else(|| project.network().iter().map(ToString::to_string).collect(), |all| vec![all]),
         has_gate: can.gate,
-        instructions: &project.instructions,
+        instructions: &settings.instructions,
         runbooks: "",
         notes: "",
     }

@@ -17,14 +17,14 @@ pub const SERVER_STOPPED: Cause = Cause {
 pub struct Unfinished(Vec<(String, StoredEvent)>);
 
 impl Unfinished {
-    pub fn of(entries: impl Iterator<Item = StoredEvent>, cause: &Cause) -> impl Iterator<Item = EventKind> {
+    pub fn of(stored_events: impl Iterator<Item = StoredEvent>, cause: &Cause) -> impl Iterator<Item = EventKind> {
         let mut open = Self::default();
-        entries.for_each(|entry| open.note(&entry, cause));
-        open.endings().map(|entry| entry.event.kind)
+        stored_events.for_each(|stored| open.note(&stored, cause));
+        open.endings().map(|stored| stored.event.kind)
     }
 
-    pub fn note(&mut self, entry: &StoredEvent, cause: &Cause) {
-        let (id, ending): (&str, _) = match &entry.event.kind {
+    pub fn note(&mut self, stored: &StoredEvent, cause: &Cause) {
+        let (id, ending): (&str, _) = match &stored.event.kind {
             EventKind::ToolStarted { call_id, .. } => {
                 let outcome = Outcome::failure(cause.call);
                 (call_id, EventKind::ToolFinished { call_id: call_id.clone(), outcome, duration_ms: None })
@@ -42,7 +42,7 @@ impl Unfinished {
             _ => return,
         };
         let mut ending = StoredEvent::new(ending);
-        ending.event.turn_id.clone_from(&entry.event.turn_id);
+        ending.event.turn_id.clone_from(&stored.event.turn_id);
         self.0.push((id.to_owned(), ending));
     }
 

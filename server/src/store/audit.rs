@@ -60,11 +60,11 @@ fn insert(actor: &Actor, session_id: Option<&SessionId>, action: &str, detail: &
 }
 
 /// The record of an event, if it is one that is audited.
-pub(super) fn of_event(session_id: &SessionId, entry: &StoredEvent) -> Option<Statement> {
-    let (action, detail) = match &entry.event.kind {
+pub(super) fn of_event(session_id: &SessionId, stored: &StoredEvent) -> Option<Statement> {
+    let (action, detail) = match &stored.event.kind {
         EventKind::ToolStarted { call_id, tool, input } => (
             "command",
-            json!({ "call_id": call_id, "tool": tool, "command": input.get(entry.tool.code_argument.as_ref()?) }),
+            json!({ "call_id": call_id, "tool": tool, "command": input.get(stored.tool.code_argument.as_ref()?) }),
         ),
         EventKind::ApprovalRequested {
             approval_id,
@@ -92,7 +92,7 @@ pub(super) fn of_event(session_id: &SessionId, entry: &StoredEvent) -> Option<St
         EventKind::CopiedFrom { session_id, owner, .. } => ("copy", json!({ "from": session_id, "owner": owner })),
         _ => return None,
     };
-    let actor = Actor { user_id: entry.actor_id.clone(), name: entry.event.actor.clone().unwrap_or_default() };
+    let actor = Actor { user_id: stored.actor_id.clone(), name: stored.event.actor.clone().unwrap_or_default() };
     Some(insert(&actor, Some(session_id), action, &detail))
 }
 

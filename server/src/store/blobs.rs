@@ -12,8 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::backups::discard;
 use super::{Bucket, Store, StoreError};
-use crate::id;
-use crate::id::SessionId;
+use crate::id::{BlobId, Id, ItemId, SessionId};
 
 const SNIFFED: usize = 1024;
 const CHANGES: &str = "changes-";
@@ -45,7 +44,7 @@ impl From<object_store::Error> for BlobError {
 
 /// A blob that has just been stored.
 pub struct Blob {
-    pub id: String,
+    pub id: BlobId,
     pub key: String,
     pub size: i64,
     pub digest: String,
@@ -81,15 +80,15 @@ impl Blobs {
 
     /// After an error, nothing of it is left.
     pub async fn put(&self, session_id: &SessionId, content: ByteStream, limit: u64) -> Result<Blob> {
-        self.put_as(session_id, id::random(), content, limit).await
+        self.put_as(session_id, BlobId::random(), content, limit).await
     }
 
     /// A copy of the session does not get these as they are.
     pub async fn put_changes(&self, session_id: &SessionId, content: ByteStream) -> Result<Blob> {
-        self.put_as(session_id, format!("{CHANGES}{}", id::random()), content, u64::MAX).await
+        self.put_as(session_id, format!("{CHANGES}{}", BlobId::random()).into(), content, u64::MAX).await
     }
 
-    pub async fn put_as(&self, session_id: &SessionId, id: String, content: ByteStream, limit: u64) -> Result<Blob> {
+    pub async fn put_as(&self, session_id: &SessionId, id: BlobId, content: ByteStream, limit: u64) -> Result<Blob> {
         let key = Self::key(session_id, &id);
         let (mut size, mut start, mut digest) = (0, Vec::new(), Sha256::new());
         let measured = content.map(|chunk| {
@@ -103,13 +102,13 @@ impl Blobs {
         Ok(Blob { id, key, size: size as i64, digest: format!("{:x}", digest.finalize()), image: image_type(&start) })
     }
 
-    pub fn key(session_id: &SessionId, id: &str) -> String {
+    pub fn key(session_id: &SessionId, id: &BlobId) -> String {
         format!("{session_id}/{id}")
     }
 
     /// The key that a blob has in a copy of its session.
     pub fn key_in(session_id: &SessionId, key: &str) -> String {
-        Self::key(session_id, key.rsplit('/').next().unwrap_or(key))
+        format!("{session_id}/{}", key.rsplit('/').next().unwrap_or(key))
     }
 
     /// Returns the keys that it has copied.
@@ -133,17 +132,17 @@ impl Blobs {
         Ok(self.bucket.objects.get(&Path::from(key)).await?.into_stream().map_err(io::Error::from).boxed())
     }
 
-    fn output_path(session_id: &SessionId, call_id: &str) -> Path {
-        Path::from_iter([&**session_id, &format!("output-{call_id}")])
+    fn output_path(session_id: &SessionId, id: &ItemId) -> Path {
+        Path::from_iter([&**session_id, &format!("output-{id}")])
     }
 
     /// Keeps the fuller form of an output that was cut for the model.
-    pub async fn put_output(&self, session_id: &SessionId, call_id: &str, text: String) -> Result<()> {
-        Ok(self.bucket.objects.put(&Self::output_path(session_id, call_id), text.into()).await.map(drop)?)
+    pub async fn put_output(&self, session_id: &SessionId, id: &ItemId, text: String) -> Result<()> {
+        Ok(self.bucket.objects.put(&Self::output_path(session_id, id), text.into()).await.map(drop)?)
     }
 
-    pub async fn output(&self, session_id: &SessionId, call_id: &str) -> Result<String> {
-        let bytes = self.bucket.objects.get(&Self::output_path(session_id, call_id)).await?.bytes().await?;
+    pub async fn output(&self, session_id: &SessionId, id: &ItemId) -> Result<String> {
+        let bytes = self.bucket.objects.get(&Self::output_path(session_id, id)).await?.bytes().await?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 

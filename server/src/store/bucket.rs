@@ -35,11 +35,11 @@ type Content<'a> = BoxStream<'a, Result<Bytes, BlobError>>;
 #[derive(Clone)]
 pub struct Bucket {
     pub(super) objects: Arc<dyn ObjectStore>,
-    place: Place,
+    storage: Storage,
 }
 
 #[derive(Clone)]
-enum Place {
+enum Storage {
     Folder(PathBuf),
     S3(Arc<dyn MultipartStore>),
 }
@@ -58,7 +58,7 @@ impl Bucket {
     pub fn in_folder(folder: &std::path::Path) -> Result<Self, BlobError> {
         private::create_folder(folder).map_err(BlobError::Storage)?;
         let objects = LocalFileSystem::new_with_prefix(folder)?.with_automatic_cleanup(true).with_fsync(true);
-        Ok(Self { objects: Arc::new(objects), place: Place::Folder(folder.to_owned()) })
+        Ok(Self { objects: Arc::new(objects), storage: Storage::Folder(folder.to_owned()) })
     }
 
     /// What is not configured comes from the usual `AWS_*` variables, or from the machine's role.
@@ -89,7 +89,7 @@ impl Bucket {
         }
         let s3 = s3.with_http_connector(through(outbound.http()?)?).build()?;
         let s3 = Arc::new(PrefixStore::new(s3, blobs.prefix.as_str()));
-        Ok(Self { objects: s3.clone(), place: Place::S3(s3) })
+        Ok(Self { objects: s3.clone(), storage: Storage::S3(s3) })
     }
 
     /// Writes, reads and deletes a blob.
@@ -120,7 +120,7 @@ impl Bucket {
 
     /// After an error, nothing of it is left.
     pub(super) async fn write(&self, path: Path, mut content: Content<'_>) -> Result<(), BlobError> {
-        if let Place::S3(s3) = &self.place {
+        if let Storage::S3(s3) = &self.storage {
             return self.upload(&**s3, path, content.fuse().boxed()).await;
         }
         let mut writer = BufWriter::with_capacity(self.objects.clone(), path, PART_SIZE).with_max_concurrency(1);
@@ -170,9 +170,9 @@ impl Bucket {
 
     /// With what crashes have left of uploads.
     pub(super) async fn delete_all_of(&self, session_id: &str) -> Result<(), BlobError> {
-        let s3 = match &self.place {
-            Place::S3(s3) => s3,
-            Place::Folder(folder) => {
+        let s3 = match &self.storage {
+            Storage::S3(s3) => s3,
+            Storage::Folder(folder) => {
                 return match tokio::fs::remove_dir_all(folder.join(session_id)).await {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
                     other => other.map_err(BlobError::Storage),

@@ -16,16 +16,16 @@ use crate::id::{CallId, JobId, SessionId, TurnId};
 const MOST_OUTSIDE: i64 = 1000;
 
 /// Numbers the event, in its body too. If the session has another `fence`, the number is NULL, and the statement fails.
-fn insert(session_id: &SessionId, fence: i64, entry: &StoredEvent) -> Result<[Statement; 2]> {
+fn insert(session_id: &SessionId, fence: i64, stored: &StoredEvent) -> Result<[Statement; 2]> {
     let count =
         "UPDATE sessions SET last_seq = last_seq + 1, updated_at = $3 WHERE id = $1 AND fence = $2 RETURNING last_seq";
     let add = r#"INSERT INTO events (session_id, seq, body, memo, words, mark)
                  SELECT $1, seq, '{"seq":' || seq || ',' || substr($3, 2), $4, $5, $6
                  FROM (SELECT MAX(last_seq) AS seq FROM sessions WHERE id = $1 AND fence = $2) AS counted"#;
-    let body = serde_json::to_string(&Event { seq: None, ..entry.event.clone() })?;
-    let model_state = Some(serde_json::to_string(&entry.model_state)?).filter(|text| text != "{}");
-    let words = if entry.tool.is_private { String::new() } else { words(&entry.event.searchable()) };
-    let add = sql!(add, session_id, fence, body, model_state.as_deref(), words, mark(&entry.event));
+    let body = serde_json::to_string(&Event { seq: None, ..stored.event.clone() })?;
+    let model_state = Some(serde_json::to_string(&stored.model_state)?).filter(|text| text != "{}");
+    let words = if stored.tool.is_private { String::new() } else { words(&stored.event.searchable()) };
+    let add = sql!(add, session_id, fence, body, model_state.as_deref(), words, mark(&stored.event));
     Ok([sql!(count, session_id, fence, clock::now()), add])
 }
 
@@ -75,17 +75,17 @@ impl Store {
         &self,
         session_id: &SessionId,
         fence: i64,
-        entry: &StoredEvent,
+        stored: &StoredEvent,
         idempotency_key: Option<&str>,
         spent: Option<Spent>,
     ) -> Result<i64> {
         let note_key =
             "INSERT INTO idempotency_keys (session_id, name, seq) SELECT id, $2, last_seq FROM sessions WHERE id = $1";
-        let mut statements = Vec::from(insert(session_id, fence, entry)?);
+        let mut statements = Vec::from(insert(session_id, fence, stored)?);
         statements.extend(idempotency_key.map(|key| sql!(note_key, session_id, key)));
         statements.extend(spent.map(|spent| spending::add(session_id, spent)));
-        statements.extend(audit::of_event(session_id, entry));
-        statements.extend(derived::updates(session_id, &entry.event));
+        statements.extend(audit::of_event(session_id, stored));
+        statements.extend(derived::updates(session_id, &stored.event));
         let rows = self.insert_events(statements).await?;
         Ok(rows.first().ok_or(StoreError::Fenced)?.try_get(0)?)
     }
@@ -100,8 +100,8 @@ impl Store {
     }
 
     /// Adds what happened in another session. Nothing is derived from it here.
-    pub async fn append_copies(&self, session_id: &SessionId, fence: i64, entries: &[StoredEvent]) -> Result<()> {
-        let statements: Result<Vec<_>> = entries.iter().map(|entry| insert(session_id, fence, entry)).collect();
+    pub async fn append_copies(&self, session_id: &SessionId, fence: i64, stored_events: &[StoredEvent]) -> Result<()> {
+        let statements: Result<Vec<_>> = stored_events.iter().map(|stored| insert(session_id, fence, stored)).collect();
         self.insert_events(statements?.into_iter().flatten().collect()).await.map(drop)
     }
 
@@ -127,7 +127,7 @@ impl Store {
         Ok(rows.into_iter().map(parse).collect())
     }
 
-    pub async fn entries(&self, session_id: &SessionId, after: i64) -> Result<Vec<StoredEvent>> {
+    pub async fn stored_events(&self, session_id: &SessionId, after: i64) -> Result<Vec<StoredEvent>> {
         self.stored_between(session_id, after, i64::MAX).await
     }
 

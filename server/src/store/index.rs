@@ -21,8 +21,7 @@ pub fn mark(event: &Event) -> String {
     let mark = match &event.kind {
         EventKind::ToolFinished { call_id, .. } => return output_mark(call_id),
         EventKind::JobFinished { job_id, .. } => return output_mark(job_id),
-        // A copy of a session has no text in its summaries.
-        EventKind::Compacted { summary, .. } if !summary.is_empty() && event.parent_call_id.is_none() => "summary",
+        _ if event.summary().is_some() && event.parent_call_id.is_none() => "summary",
         EventKind::Todo { .. } => "todo",
         EventKind::Report(_) => "report",
         EventKind::Request { write: true, sent: true, .. } | EventKind::RequestAnswered { .. } => "outside",

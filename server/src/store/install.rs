@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Result, Store};
+use super::{Result, Store};
 use crate::id;
 
 const INSTALL: &str = "install";
@@ -14,8 +14,9 @@ const INSTALL_RECORD: &str = "home";
 pub struct Install {
     /// For sandboxes in the data folder, which a copy shares with nobody.
     pub id: String,
-    pub id_elsewhere: String,
-    /// The `id_elsewhere` of the install that this one was copied from. That one's own original may be alive and well.
+    /// For sandboxes on a service that the original may be using too.
+    pub external_id: String,
+    /// The `external_id` of the install that this one was copied from. That one's own original may be alive and well.
     pub originals: Vec<String>,
     pub is_new_copy: bool,
 }
@@ -39,11 +40,11 @@ struct InstallRecord {
 }
 
 impl Store {
-    /// What the database is, and where it is reached.
-    async fn place(&self) -> Result<(String, String)> {
-        Ok(match &self.engine {
-            Engine::Postgres(servers) => (servers.identity().await?, servers.address()),
-            Engine::Sqlite => {
+    /// What the database is, and where it is reached. A restored one has another identity, and a snapshot another address.
+    async fn identity_and_address(&self) -> Result<(String, String)> {
+        Ok(match self.servers() {
+            Some(servers) => (servers.identity().await?, servers.address()),
+            None => {
                 let file = std::fs::metadata(self.sqlite_file().await?).map_err(sqlx::Error::Io)?;
                 let born = file.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
                 (format!("{} {}", file.ino(), born.unwrap_or_default().as_nanos()), String::new())
@@ -51,9 +52,10 @@ impl Store {
         })
     }
 
-    /// The stored home with its text, and a new install's if it were here.
+    /// The stored record with its text, and a new install's if it were here.
     async fn records(&self) -> Result<(String, InstallRecord, InstallRecord)> {
-        let (id, (identity, address)) = (self.setting_or(INSTALL, &id::random()).await?, self.place().await?);
+        let (id, (identity, address)) =
+            (self.setting_or(INSTALL, &id::random()).await?, self.identity_and_address().await?);
         let here = InstallRecord { identity, addresses: vec![address], id, originals: Vec::new() };
         let stored = self.setting_or(INSTALL_RECORD, &serde_json::to_string(&here)?).await?;
         Ok((stored.clone(), serde_json::from_str(&stored)?, here))
@@ -72,9 +74,9 @@ impl Store {
         if let Some(change) = change {
             self.record_change(&stored, known, here, change).await?;
         }
-        let (_, home, InstallRecord { id, .. }) = self.records().await?;
+        let (_, record, InstallRecord { id, .. }) = self.records().await?;
         let is_new_copy = change == Some(DatabaseChange::Copied);
-        Ok(Some(Install { id, id_elsewhere: home.id, originals: home.originals, is_new_copy }))
+        Ok(Some(Install { id, external_id: record.id, originals: record.originals, is_new_copy }))
     }
 
     /// Takes the operator's word for it.
@@ -91,7 +93,7 @@ impl Store {
         here: InstallRecord,
         change: DatabaseChange,
     ) -> Result<()> {
-        let home = match change {
+        let record = match change {
             DatabaseChange::Copied => InstallRecord { id: id::random(), originals: vec![known.id], ..here },
             DatabaseChange::Moved => InstallRecord {
                 identity: here.identity,
@@ -102,7 +104,7 @@ impl Store {
 
         let statement = "UPDATE settings SET value = $3 WHERE name = $1 AND value = $2";
         let is_first =
-            self.changes_a_row(sql!(statement, INSTALL_RECORD, stored, serde_json::to_string(&home)?)).await?;
+            self.changes_a_row(sql!(statement, INSTALL_RECORD, stored, serde_json::to_string(&record)?)).await?;
         if is_first && change == DatabaseChange::Copied {
             self.forget_backups().await?;
             if let Some(servers) = self.servers() {

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Result, Store};
-use crate::id::SessionId;
+use crate::id::{BlobId, SessionId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KeptChanges {
-    pub id: String,
+    pub id: BlobId,
     /// Of paths that were added, changed or deleted.
     pub count: i64,
     /// Of the blob.

@@ -52,7 +52,7 @@ pub use self::kept_changes::KeptChanges;
 pub use self::notes::LONGEST_NOTES;
 pub use self::outputs::{Finished, Outputs};
 pub use self::sandboxes::{Admission, AdmissionRequest, SandboxRow, Step};
-pub use self::saved_files::{SavedFile, Stamp};
+pub use self::saved_files::{SavedFile, SyncState};
 pub use self::servers::{Listener, ServerInfo, Servers};
 pub use self::sessions::{SessionFilter, SessionQuery, SessionRow};
 pub use self::spending::Spent;
@@ -121,13 +121,7 @@ pub struct Store {
     reader: AnyPool,
     /// On SQLite this has one connection, so writers queue fairly instead of polling a lock.
     writer: AnyPool,
-    engine: Engine,
-}
-
-#[derive(Clone, Debug)]
-enum Engine {
-    Sqlite,
-    Postgres(Servers),
+    servers: Option<Servers>,
 }
 
 impl Store {
@@ -151,7 +145,7 @@ impl Store {
             let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
             let sqlite = |connections| pool(connections, pragmas.to_owned()).test_before_acquire(false);
             let (writer, reader) = (sqlite(1).connect(url).await?, sqlite(4).connect_lazy(url)?);
-            let store = Self { writer, reader, engine: Engine::Sqlite };
+            let store = Self { writer, reader, servers: None };
             let file = store.sqlite_file().await?;
             for suffix in ["", "-wal", "-shm"] {
                 private::restrict(format!("{file}{suffix}").as_ref()).map_err(sqlx::Error::Io)?;
@@ -161,11 +155,7 @@ impl Store {
         let set_up = format!("SET idle_in_transaction_session_timeout = {}", lease.as_millis());
         let shared = pool(SHARED_CONNECTIONS, set_up).connect(url).await.map_err(pooler::explain)?;
         pooler::check(url, ACQUIRE_TIMEOUT).await?;
-        Ok(Self {
-            reader: shared.clone(),
-            writer: shared,
-            engine: Engine::Postgres(Servers::at(url, ACQUIRE_TIMEOUT)?),
-        })
+        Ok(Self { reader: shared.clone(), writer: shared, servers: Some(Servers::at(url, ACQUIRE_TIMEOUT)?) })
     }
 
     async fn sqlite_file(&self) -> Result<String> {
@@ -174,10 +164,7 @@ impl Store {
 
     /// `None` on SQLite, which one server has to itself.
     pub fn servers(&self) -> Option<&Servers> {
-        match &self.engine {
-            Engine::Sqlite => None,
-            Engine::Postgres(servers) => Some(servers),
-        }
+        self.servers.as_ref()
     }
 
     /// Writes a consistent copy of a SQLite database, while it is in use.

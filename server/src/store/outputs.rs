@@ -5,18 +5,10 @@ use std::collections::HashMap;
 use super::index::{containing, output_mark};
 use super::{BlobError, Blobs, Store, StoreError};
 use crate::event::{Event, EventKind, ModelState, Outcome};
-use crate::id::SessionId;
+use crate::id::{ItemId, SessionId};
 
 /// Some providers give many calls the same name.
 const MOST_WITH_ONE_ALIAS: i64 = 20;
-
-#[derive(Debug, thiserror::Error)]
-pub enum OutputError {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Blob(#[from] BlobError),
-}
 
 #[derive(Clone)]
 pub struct Outputs {
@@ -27,7 +19,7 @@ pub struct Outputs {
 
 pub struct Finished {
     /// Of the call or the job.
-    pub id: String,
+    pub id: ItemId,
     /// What the model's provider called it.
     pub alias: Option<String>,
     /// Absent for a job.
@@ -40,13 +32,13 @@ impl Outputs {
     /// Newest first.
     pub async fn list(&self) -> Result<Vec<Finished>, StoreError> {
         let (mut started, mut finished) = (HashMap::new(), Vec::new());
-        for entry in self.store.entries(&self.session_id, 0).await? {
-            match entry.event.kind {
-                EventKind::ToolStarted { call_id, tool, input } => {
-                    drop(started.insert(call_id.to_string(), (Some(tool), input, entry.model_state.provider_call_id)))
-                }
+        for stored in self.store.stored_events(&self.session_id, 0).await? {
+            match stored.event.kind {
+                EventKind::ToolStarted { call_id, tool, input } => drop(
+                    started.insert(ItemId::from(&call_id), (Some(tool), input, stored.model_state.provider_call_id)),
+                ),
                 EventKind::JobStarted { job_id, command, .. } => {
-                    started.insert(job_id.to_string(), (None, command.into(), None));
+                    started.insert(ItemId::from(&job_id), (None, command.into(), None));
                 }
                 other => {
                     let Some((id, outcome)) = other.into_outcome() else { continue };
@@ -61,20 +53,20 @@ impl Outputs {
     }
 
     /// The id and outcome of the latest finished call or job that is called `name`, without reading the rest of the log.
-    pub async fn find(&self, name: &str, with_private: bool) -> Result<Option<(String, Outcome)>, StoreError> {
+    pub async fn find(&self, name: &str, with_private: bool) -> Result<Option<(ItemId, Outcome)>, StoreError> {
         if name.is_empty() || name.contains('\0') {
             return Ok(None);
         }
         let is_shown = |outcome: &Outcome| with_private || !outcome.private;
         if let Some(outcome) = self.marked(name).await? {
-            return Ok(is_shown(&outcome).then(|| (name.to_owned(), outcome)));
+            return Ok(is_shown(&outcome).then(|| (name.to_owned().into(), outcome)));
         }
         for id in self.calls_with_alias(name).await? {
             if let Some(outcome) = self.marked(&id).await?.filter(is_shown) {
                 return Ok(Some((id, outcome)));
             }
         }
-        Ok(self.unmarked(name).await?.filter(is_shown).map(|outcome| (name.to_owned(), outcome)))
+        Ok(self.unmarked(name).await?.filter(is_shown).map(|outcome| (name.to_owned().into(), outcome)))
     }
 
     async fn marked(&self, id: &str) -> Result<Option<Outcome>, StoreError> {
@@ -91,11 +83,15 @@ impl Outputs {
 
     async fn outcome_of(&self, id: &str, statement: &'static str, key: String) -> Result<Option<Outcome>, StoreError> {
         let Some(body) = self.store.value(sql!(statement, self.session_id, key)).await? else { return Ok(None) };
-        Ok(super::events::parse((0, body)).kind.into_outcome().filter(|(own, _)| own == id).map(|(_, outcome)| outcome))
+        Ok(super::events::parse((0, body))
+            .kind
+            .into_outcome()
+            .filter(|(own, _)| **own == *id)
+            .map(|(_, outcome)| outcome))
     }
 
     /// Newest first.
-    async fn calls_with_alias(&self, alias: &str) -> Result<Vec<String>, StoreError> {
+    async fn calls_with_alias(&self, alias: &str) -> Result<Vec<ItemId>, StoreError> {
         let statement = "SELECT body, memo FROM events WHERE session_id = $1 AND LOWER(memo) LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT $3";
         let pattern = containing(&format!("\"provider_call_id\":{}", serde_json::to_string(alias)?));
         let rows = self.store.rows(sql!(statement, self.session_id, pattern, MOST_WITH_ONE_ALIAS)).await?;
@@ -104,13 +100,13 @@ impl Outputs {
             let EventKind::ToolStarted { call_id, .. } = serde_json::from_str::<Event>(&body).ok()?.kind else {
                 return None;
             };
-            is_meant.then(|| call_id.to_string())
+            is_meant.then(|| ItemId::from(&call_id))
         };
         Ok(rows.into_iter().filter_map(called).collect())
     }
 
     /// All that was kept of it.
-    pub async fn text(&self, id: &str, outcome: &Outcome) -> Result<String, BlobError> {
+    pub async fn text(&self, id: &ItemId, outcome: &Outcome) -> Result<String, BlobError> {
         match outcome.has_full_output {
             true => self.blobs.output(&self.session_id, id).await,
             false => Ok(outcome.output.clone()),
@@ -118,7 +114,7 @@ impl Outputs {
     }
 
     /// Never a private one, which would otherwise come back under a call that is not.
-    pub async fn text_of(&self, name: &str) -> Result<Option<String>, OutputError> {
+    pub async fn text_of(&self, name: &str) -> Result<Option<String>, BlobError> {
         match self.find(name, false).await? {
             Some((id, outcome)) => Ok(Some(self.text(&id, &outcome).await?)),
             None => Ok(None),
@@ -128,6 +124,6 @@ impl Outputs {
 
 impl Finished {
     pub fn is_called(&self, id: &str) -> bool {
-        self.id == id || self.alias.as_deref() == Some(id)
+        *self.id == *id || self.alias.as_deref() == Some(id)
     }
 }

@@ -2,16 +2,16 @@
 
 use sqlx::Row;
 
-use super::saved_files::{Stamp, stamp_all};
+use super::saved_files::{SyncState, set_sync_states};
 use super::statements::Statement;
 use super::{Result, Store};
 use crate::event::SandboxState;
-use crate::id::{CallId, SessionId};
+use crate::id::{CallId, SandboxName, SessionId};
 use crate::{clock, config};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SandboxRow {
-    pub name: String,
+    pub name: SandboxName,
     pub session_id: SessionId,
     pub pool: String,
     state: String,
@@ -42,17 +42,11 @@ pub struct Step {
     pub call_id: CallId,
     pub checkpoint: String,
     pub label: Option<String>,
-    changed: i64,
+    pub changed: bool,
     pub attachments_version: i64,
 }
 
-from_row!(Step: call_id, checkpoint, label, changed, attachments_version);
-
-impl Step {
-    pub fn changed_files(&self) -> bool {
-        self.changed != 0
-    }
-}
+from_row!(Step: call_id, checkpoint, label, attachments_version; changed);
 
 #[derive(PartialEq)]
 pub enum Admission {
@@ -82,7 +76,7 @@ const TASK_HAS_ONE: &str = "EXISTS (SELECT 1 FROM sessions own WHERE id = $1 AND
 
 /// A request for room in a pool.
 pub struct AdmissionRequest<'a> {
-    pub name: &'a str,
+    pub name: &'a SandboxName,
     pub session_id: &'a SessionId,
     pub pool: &'a str,
     pub limits: &'a config::Pool,
@@ -104,7 +98,7 @@ impl Store {
              SELECT $5, $1, $2, 'starting', $6 WHERE NOT {TASK_HAS_ONE} AND {REACHED_LIMIT} = 'none'"
         );
         let why_not = format!("CASE WHEN {TASK_HAS_ONE} THEN 'task' ELSE NULLIF({REACHED_LIMIT}, 'none') END");
-        let want_files = stamp_all(sandbox.session_id, Stamp::WANTED);
+        let want_files = set_sync_states(sandbox.session_id, SyncState::WANTED);
         self.admit(sandbox, add, Some(want_files), &why_not).await
     }
 
@@ -144,7 +138,7 @@ impl Store {
         self.values(sql!(statement)).await
     }
 
-    pub async fn forget_sandbox(&self, name: &str) -> Result<()> {
+    pub async fn forget_sandbox(&self, name: &SandboxName) -> Result<()> {
         self.write(sql!("DELETE FROM sandboxes WHERE name = $1", name)).await
     }
 
@@ -161,17 +155,23 @@ impl Store {
         self.changes_a_row(sql!(statement, row.name, if cold { "cold" } else { "warm" }, row.last_used_at)).await
     }
 
-    pub async fn note_rollback(&self, name: &str, at: &str) -> Result<()> {
+    pub async fn note_rollback(&self, name: &SandboxName, at: &str) -> Result<()> {
         let statement = "UPDATE sandboxes SET rolled_back_at = $2, attachments_version = 0 WHERE name = $1";
         self.write(sql!(statement, name, at)).await
     }
 
-    pub async fn set_attachments_version(&self, name: &str, version: i64) -> Result<()> {
+    pub async fn set_attachments_version(&self, name: &SandboxName, version: i64) -> Result<()> {
         let statement = "UPDATE sandboxes SET attachments_version = $2 WHERE name = $1 AND attachments_version <> $2";
         self.write(sql!(statement, name, version)).await
     }
 
-    pub async fn add_step(&self, sandbox: &str, call_id: &CallId, checkpoint: &str, label: Option<&str>) -> Result<()> {
+    pub async fn add_step(
+        &self,
+        sandbox: &SandboxName,
+        call_id: &CallId,
+        checkpoint: &str,
+        label: Option<&str>,
+    ) -> Result<()> {
         let statement = "INSERT INTO steps (sandbox, call_id, checkpoint, label, position, attachments_version)
                    SELECT name, $2, $3, $4, (SELECT COALESCE(MAX(position), 0) + 1 FROM steps WHERE sandbox = $1),
                           attachments_version
@@ -179,12 +179,12 @@ impl Store {
         self.write(sql!(statement, sandbox, call_id, checkpoint, label)).await
     }
 
-    pub async fn mark_step_changed(&self, sandbox: &str, call_id: &CallId) -> Result<()> {
+    pub async fn mark_step_changed(&self, sandbox: &SandboxName, call_id: &CallId) -> Result<()> {
         self.write(sql!("UPDATE steps SET changed = 1 WHERE sandbox = $1 AND call_id = $2", sandbox, call_id)).await
     }
 
     /// Newest first.
-    pub async fn steps(&self, sandbox: &str) -> Result<Vec<Step>> {
+    pub async fn steps(&self, sandbox: &SandboxName) -> Result<Vec<Step>> {
         self.rows(sql!("SELECT * FROM steps WHERE sandbox = $1 ORDER BY position DESC", sandbox)).await
     }
 }

@@ -2,19 +2,19 @@
 
 use super::statements::Statement;
 use super::{Result, Store};
-use crate::id::SessionId;
+use crate::id::{BlobId, SessionId};
 
 /// It does nothing while the session has no sandbox.
-pub(super) fn stamp_all(session_id: &SessionId, stamp: &str) -> Statement {
+pub(super) fn set_sync_states(session_id: &SessionId, sync_state: &str) -> Statement {
     let text = "UPDATE saved_files SET stamp = $2
                 WHERE session_id = $1 AND is_current = 1 AND session_id IN (SELECT session_id FROM sandboxes)";
-    sql!(text, session_id, stamp)
+    sql!(text, session_id, sync_state)
 }
 
-/// The stamps that do not come from a sandbox's listing.
-pub struct Stamp;
+/// How a saved file stands to the sandbox, while its size and time there are not known.
+pub struct SyncState;
 
-impl Stamp {
+impl SyncState {
     /// It has yet to be put in the sandbox.
     pub const WANTED: &str = "wanted";
     /// It did not fit in the sandbox, or another session has had that, so its absence there is no deletion.
@@ -25,63 +25,67 @@ impl Stamp {
 
 #[derive(Clone, Debug)]
 pub struct SavedFile {
-    pub id: String,
+    pub id: BlobId,
     /// From `/workspace/out`.
     pub path: String,
     pub size: i64,
     pub digest: String,
     pub image: String,
-    pub stamp: String,
+    /// Its size and time in the sandbox, or a [`SyncState`].
+    pub sync_state: String,
     /// Otherwise it is a picture that has been replaced or deleted, and that the transcript still shows.
-    pub is_current: i64,
+    pub is_current: bool,
     pub saved_at: i64,
 }
 
-from_row!(SavedFile: id, path, size, digest, image, stamp, is_current, saved_at);
-
-impl SavedFile {
-    pub fn is_current(&self) -> bool {
-        self.is_current != 0
-    }
-}
+from_row!(SavedFile: id, path, size, digest, image, sync_state, saved_at; is_current);
 
 impl Store {
     /// Newest first.
     pub async fn saved_files(&self, session_id: &SessionId) -> Result<Vec<SavedFile>> {
-        self.rows(sql!("SELECT * FROM saved_files WHERE session_id = $1 ORDER BY saved_at DESC", session_id)).await
+        self.rows(sql!(
+            "SELECT *, stamp AS sync_state FROM saved_files WHERE session_id = $1 ORDER BY saved_at DESC",
+            session_id
+        ))
+        .await
     }
 
     pub async fn files_to_put_back(&self, session_id: &SessionId) -> Result<Vec<SavedFile>> {
         self.rows(sql!(
-            "SELECT * FROM saved_files WHERE session_id = $1 AND stamp = $2 AND is_current = 1",
+            "SELECT *, stamp AS sync_state FROM saved_files WHERE session_id = $1 AND stamp = $2 AND is_current = 1",
             session_id,
-            Stamp::WANTED
+            SyncState::WANTED
         ))
         .await
     }
 
     /// A current file takes the place of the one with its path.
     pub async fn add_saved_file(&self, session_id: &SessionId, file: &SavedFile) -> Result<()> {
-        let SavedFile { id, path, size, digest, image, stamp, is_current, saved_at } = file;
+        let SavedFile { id, path, size, digest, image, sync_state, is_current, saved_at } = file;
         let retire =
             sql!("UPDATE saved_files SET is_current = 0 WHERE session_id = $1 AND path = $2", session_id, path);
         let add = "INSERT INTO saved_files (session_id, id, path, size, digest, image, stamp, is_current, saved_at)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-        let add = sql!(add, session_id, id, path, size, digest, image, stamp, is_current, saved_at);
-        self.transaction(file.is_current().then_some(retire).into_iter().chain([add])).await.map(drop)
+        let add = sql!(add, session_id, id, path, size, digest, image, sync_state, is_current, saved_at);
+        self.transaction(file.is_current.then_some(retire).into_iter().chain([add])).await.map(drop)
     }
 
-    pub async fn stamp_saved_file(&self, session_id: &SessionId, id: &str, stamp: &str) -> Result<()> {
-        self.write(sql!("UPDATE saved_files SET stamp = $3 WHERE session_id = $1 AND id = $2", session_id, id, stamp))
-            .await
+    pub async fn set_sync_state(&self, session_id: &SessionId, id: &BlobId, sync_state: &str) -> Result<()> {
+        self.write(sql!(
+            "UPDATE saved_files SET stamp = $3 WHERE session_id = $1 AND id = $2",
+            session_id,
+            id,
+            sync_state
+        ))
+        .await
     }
 
-    pub async fn retire_saved_file(&self, session_id: &SessionId, id: &str) -> Result<()> {
+    pub async fn retire_saved_file(&self, session_id: &SessionId, id: &BlobId) -> Result<()> {
         self.write(sql!("UPDATE saved_files SET is_current = 0 WHERE session_id = $1 AND id = $2", session_id, id))
             .await
     }
 
-    pub async fn forget_saved_file(&self, session_id: &SessionId, id: &str) -> Result<()> {
+    pub async fn forget_saved_file(&self, session_id: &SessionId, id: &BlobId) -> Result<()> {
         self.write(sql!("DELETE FROM saved_files WHERE session_id = $1 AND id = $2", session_id, id)).await
     }
 }

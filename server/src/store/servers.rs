@@ -7,7 +7,7 @@ use sqlx::PgPool;
 use sqlx::postgres::{PgListener, PgPoolOptions};
 
 use super::Result;
-use crate::id::{ServerId, SessionId};
+use crate::id::{PeerCallId, ServerId, SessionId};
 
 const CHANNEL: &str = "glovebox";
 
@@ -88,7 +88,7 @@ impl Servers {
         }
     }
 
-    pub async fn has_link(&self, hash: &str) -> Result<bool> {
+    pub async fn knows_sign_in_link(&self, hash: &str) -> Result<bool> {
         let statement = "SELECT EXISTS (SELECT FROM servers WHERE link_hash = $1 AND expires_at > clock_timestamp())";
         Ok(sqlx::query_scalar(statement).bind(hash).fetch_one(&self.0).await?)
     }
@@ -107,7 +107,7 @@ impl Servers {
     }
 
     /// Returns the new fence, unless another live server holds the session.
-    pub async fn claim(&self, session_id: &SessionId, id: &ServerId) -> Result<Option<i64>> {
+    pub async fn take_lease(&self, session_id: &SessionId, id: &ServerId) -> Result<Option<i64>> {
         let statement = "UPDATE sessions SET holder = $2, fence = fence + 1 WHERE id = $1 AND (holder = $2
                    OR NOT EXISTS (SELECT FROM servers WHERE id = holder AND expires_at > clock_timestamp())) RETURNING fence";
         Ok(sqlx::query_scalar(statement).bind(&**session_id).bind(&**id).fetch_optional(&self.0).await?)
@@ -132,28 +132,28 @@ impl Servers {
         Ok(query.bind(session_ids).fetch_all(&self.0).await?)
     }
 
-    pub async fn add_call(&self, id: &str, server_id: &ServerId, request: &str) -> Result<()> {
+    pub async fn add_call(&self, id: &PeerCallId, server_id: &ServerId, request: &str) -> Result<()> {
         let query = sqlx::query("INSERT INTO calls (id, server_id, request) VALUES ($1, $2, $3)");
-        query.bind(id).bind(&**server_id).bind(request).execute(&self.0).await?;
+        query.bind(&**id).bind(&**server_id).bind(request).execute(&self.0).await?;
         Ok(())
     }
 
     /// Each call is given out once, with its request.
-    pub async fn take_calls(&self, server_id: &ServerId) -> Result<Vec<(String, String)>> {
+    pub async fn take_calls(&self, server_id: &ServerId) -> Result<Vec<(PeerCallId, String)>> {
         let statement = "UPDATE calls SET taken = TRUE WHERE server_id = $1 AND NOT taken RETURNING id, request";
         Ok(sqlx::query_as(statement).bind(&**server_id).fetch_all(&self.0).await?)
     }
 
-    pub async fn answer_call(&self, id: &str, answer: &str) -> Result<()> {
-        sqlx::query("UPDATE calls SET answer = $2 WHERE id = $1").bind(id).bind(answer).execute(&self.0).await?;
+    pub async fn answer_call(&self, id: &PeerCallId, answer: &str) -> Result<()> {
+        sqlx::query("UPDATE calls SET answer = $2 WHERE id = $1").bind(&**id).bind(answer).execute(&self.0).await?;
         Ok(())
     }
 
     /// Removes the call if it is answered or its server is gone, and then returns the answer, if any.
-    pub async fn take_answer(&self, id: &str) -> Result<Option<Option<String>>> {
+    pub async fn take_answer(&self, id: &PeerCallId) -> Result<Option<Option<String>>> {
         let statement = "DELETE FROM calls WHERE id = $1 AND (answer IS NOT NULL
                    OR NOT EXISTS (SELECT FROM servers WHERE id = server_id AND expires_at > clock_timestamp())) RETURNING answer";
-        Ok(sqlx::query_scalar(statement).bind(id).fetch_optional(&self.0).await?)
+        Ok(sqlx::query_scalar(statement).bind(&**id).fetch_optional(&self.0).await?)
     }
 
     /// They arrive in order, with nothing between them.

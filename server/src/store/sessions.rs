@@ -18,46 +18,27 @@ pub struct SessionRow {
     /// Empty for the default.
     pub model: String,
     task: String,
-    archived: i64,
-    open_turns: i64,
-    open_jobs: i64,
-    open_approvals: i64,
-    open_undos: i64,
+    pub is_archived: bool,
+    pub is_working: bool,
+    pub has_jobs: bool,
+    pub is_waiting: bool,
+    pub has_open_undo: bool,
     sandbox_state: Option<String>,
     pub last_seq: i64,
     pub created_at: i64,
     pub updated_at: i64,
 }
 
-from_row!(SessionRow: id, owner, owner_profile, project, title, model, task, archived, open_turns, open_jobs, open_approvals, open_undos, sandbox_state, last_seq, created_at, updated_at);
+from_row!(SessionRow: id, owner, owner_profile, project, title, model, task, sandbox_state, last_seq, created_at, updated_at;
+    is_archived, is_working, has_jobs, is_waiting, has_open_undo);
 
 impl SessionRow {
     pub fn task(&self) -> Option<&str> {
         Some(self.task.as_str()).filter(|name| !name.is_empty())
     }
 
-    pub fn is_archived(&self) -> bool {
-        self.archived != 0
-    }
-
     pub fn sandbox_state(&self) -> SandboxState {
         super::sandboxes::parse_state(self.sandbox_state.as_deref())
-    }
-
-    pub fn is_working(&self) -> bool {
-        self.open_turns > 0
-    }
-
-    pub fn has_jobs(&self) -> bool {
-        self.open_jobs > 0
-    }
-
-    pub fn is_waiting(&self) -> bool {
-        self.open_approvals > 0
-    }
-
-    pub fn has_open_undo(&self) -> bool {
-        self.open_undos > 0
     }
 
     pub fn owner_name(&self) -> String {
@@ -91,12 +72,12 @@ pub struct SessionQuery<'a> {
 macro_rules! select_sessions {
     ($rest:literal) => {
         concat!(
-            "SELECT id, owner_id AS owner, project, title, model, task, archived, last_seq, created_at, updated_at,
+            "SELECT id, owner_id AS owner, project, title, model, task, archived AS is_archived, last_seq, created_at, updated_at,
                 (SELECT profile FROM users WHERE id = owner_id) AS owner_profile,
-                (SELECT COUNT(*) FROM open_turns WHERE session_id = sessions.id) AS open_turns,
-                (SELECT COUNT(*) FROM open_jobs WHERE session_id = sessions.id) AS open_jobs,
-                (SELECT COUNT(*) FROM open_approvals WHERE session_id = sessions.id) AS open_approvals,
-                (SELECT COUNT(*) FROM open_undos WHERE session_id = sessions.id) AS open_undos,
+                (SELECT COUNT(*) FROM open_turns WHERE session_id = sessions.id) AS is_working,
+                (SELECT COUNT(*) FROM open_jobs WHERE session_id = sessions.id) AS has_jobs,
+                (SELECT COUNT(*) FROM open_approvals WHERE session_id = sessions.id) AS is_waiting,
+                (SELECT COUNT(*) FROM open_undos WHERE session_id = sessions.id) AS has_open_undo,
                 (SELECT state FROM sandboxes WHERE session_id = sessions.id) AS sandbox_state
             FROM sessions ",
             $rest
@@ -168,7 +149,7 @@ impl Store {
             "WHERE updated_at < $1 AND archived <= $2
                 AND id NOT IN (SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs) LIMIT 100"
         );
-        self.rows(sql!(statement, time, i64::from(archived_too))).await
+        self.rows(sql!(statement, time, archived_too)).await
     }
 
     pub async fn set_model(&self, id: &SessionId, model: &str) -> Result<()> {

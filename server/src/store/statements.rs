@@ -10,7 +10,7 @@ use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Database, Decode, Executor, FromRow, Row, Type};
 
 use super::{Result, Store};
-use crate::id::{ApprovalId, CallId, JobId, ServerId, SessionId, ShareId, TokenId, TurnId, UserId};
+use crate::id;
 use crate::principal::Principal;
 
 /// Makes a [`Statement`] from text that holds nothing of a user's, and the values of `$1`, `$2` and so on.
@@ -23,12 +23,16 @@ macro_rules! sql {
     };
 }
 
-/// Reads these fields from the columns of the same names. The derive macro would compile each database driver twice.
+/// Reads these fields from the columns of the same names. After a semicolon come flags, which are stored as numbers.
+/// The derive macro would compile each database driver twice.
 macro_rules! from_row {
-    ($name:ident: $($field:ident),*) => {
+    ($name:ident: $($field:ident),* $(; $($flag:ident),*)?) => {
         impl sqlx::FromRow<'_, sqlx::any::AnyRow> for $name {
             fn from_row(row: &sqlx::any::AnyRow) -> sqlx::Result<Self> {
-                Ok(Self { $($field: sqlx::Row::try_get(row, stringify!($field))?),* })
+                Ok(Self {
+                    $($field: sqlx::Row::try_get(row, stringify!($field))?,)*
+                    $($($flag: sqlx::Row::try_get::<i64, _>(row, stringify!($flag))? != 0,)*)?
+                })
             }
         }
     };
@@ -61,6 +65,7 @@ macro_rules! to_value {
 
 to_value! {
     i64 => |number| Value::Number(*number),
+    bool => |flag| Value::Number((*flag).into()),
     str => |text| Value::Text(Some(text.to_owned())),
     String => |text| text.as_str().to_value(),
     Option<&str> => |text| Value::Text(text.map(str::to_owned)),
@@ -91,7 +96,8 @@ macro_rules! text_columns {
     )*};
 }
 
-text_columns!(ApprovalId, CallId, JobId, Principal, ServerId, SessionId, ShareId, TokenId, TurnId, UserId);
+text_columns!(Principal, id::ApprovalId, id::BlobId, id::CallId, id::JobId, id::PeerCallId, id::SandboxName);
+text_columns!(id::ServerId, id::SessionId, id::ShareId, id::TokenId, id::TurnId, id::UserId);
 
 impl Statement {
     fn query(self) -> Query<'static, Any, AnyArguments> {

@@ -4,11 +4,11 @@
 use sqlx::FromRow;
 
 use super::sandboxes::LOCK;
-use super::saved_files::{Stamp, stamp_all};
+use super::saved_files::{SyncState, set_sync_states};
 use super::statements::Statement;
 use super::{Result, SandboxRow, Store};
 use crate::clock;
-use crate::id::SessionId;
+use crate::id::{SandboxName, SessionId};
 use crate::principal::Principal;
 
 /// With `$1` as a session whose sandbox has just been created.
@@ -40,7 +40,7 @@ pub enum Handover {
     Vacant,
     Busy,
     Done {
-        sandbox: String,
+        sandbox: SandboxName,
         pool: String,
     },
 }
@@ -73,7 +73,7 @@ impl Store {
         self.rows(sql!(text, owner)).await
     }
 
-    pub async fn task_sandboxes(&self) -> Result<Vec<String>> {
+    pub async fn task_sandboxes(&self) -> Result<Vec<SandboxName>> {
         self.values(sql!("SELECT sandbox FROM tasks")).await
     }
 
@@ -92,7 +92,7 @@ impl Store {
         let with_key = |text: String| sql!(text, key.owner, key.project, key.name);
         let first = [sql!(LOCK), with_key(lock_holder), with_key(record_task_use(ON_TASK)), with_key(take)];
         let rows = self.transaction(first.into_iter().chain(next).chain([with_key(is_busy)])).await?;
-        Ok(match rows.first().map(<(String, String)>::from_row).transpose()? {
+        Ok(match rows.first().map(<(SandboxName, String)>::from_row).transpose()? {
             None => Handover::Vacant,
             Some((sandbox, _)) if sandbox.is_empty() => Handover::Busy,
             Some((sandbox, pool)) => Handover::Done { sandbox, pool },
@@ -110,7 +110,7 @@ impl Store {
         );
         let take = sql!(take, key.owner, key.project, key.name, session_id, clock::now());
         // What this session has stored stays stored, whatever others have done with the folder since.
-        self.release(key, vec![take, stamp_all(session_id, Stamp::ABSENT)]).await
+        self.release(key, vec![take, set_sync_states(session_id, SyncState::ABSENT)]).await
     }
 
     pub async fn remove_task(&self, key: TaskKey<'_>) -> Result<Handover> {

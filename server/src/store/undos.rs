@@ -2,13 +2,13 @@
 
 use super::sandboxes::LOCK;
 use super::{Result, Store};
-use crate::id::{CallId, SessionId};
+use crate::id::{CallId, SandboxName, SessionId};
 use crate::principal::Actor;
 
 pub(super) const CLOSE: &str = "DELETE FROM open_undos WHERE session_id = $1";
 
 pub struct OpenUndo {
-    pub sandbox: String,
+    pub sandbox: SandboxName,
     pub call_id: CallId,
     pub undo_id: CallId,
     pub actor: String,

@@ -79,7 +79,7 @@ impl Store {
     }
 
     /// Returns `false` if another server has been quicker.
-    pub async fn claim_check(&self, user: &UserRow) -> Result<bool> {
+    pub async fn begin_check(&self, user: &UserRow) -> Result<bool> {
         let statement = "UPDATE users SET checked_at = $3 WHERE id = $1 AND checked_at = $2";
         self.changes_a_row(sql!(statement, user.id, user.checked_at, clock::now())).await
     }

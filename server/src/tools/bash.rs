@@ -9,6 +9,7 @@ use super::{Display, ToolCall, ToolContext, ToolSpec};
 use crate::agent::CallKind;
 use crate::event::{Channel, Outcome};
 use crate::gate::Action;
+use crate::id::ItemId;
 use crate::model::Call;
 use crate::pools::explain;
 use crate::sandbox::{CommandResult, Effect, Result, SandboxHandle, Script};
@@ -53,7 +54,7 @@ pub fn spec() -> ToolSpec {
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
-    sandbox.permit_code(Action::LocalShell(&input.command), call.origin(&input.command), &call.turn.stop).await?;
+    sandbox.permit_code(Action::LocalShell(&input.command), call.of_command(&input.command), &call.turn.stop).await?;
     let with_credentials = input.credentials.unwrap_or(!input.background);
     if input.background {
         let timeout = input.timeout.unwrap_or(LONGEST_TIMEOUT).0;
@@ -71,24 +72,25 @@ pub async fn run_script(
 ) -> Result<Outcome> {
     let (timeout, stop) = (Duration::from_secs(timeout.unwrap_or(DEFAULT_TIMEOUT).0), &call.turn.stop);
     let mut capture = if call.context.agent.is_none() { Capture::keeping_the_middle() } else { Capture::default() };
+    let id = ItemId::from(call.id);
     let mut on_text = |text: &str| {
-        call.turn.log.stream(Channel::Output, call.id, text);
+        call.turn.log.stream(Channel::Output, &id, text);
         capture.push(text);
     };
     let result =
-        sandbox.run(Script { origin: call.origin(command), with_credentials, timeout, stop }, &mut on_text).await?;
+        sandbox.run(Script { call: call.of_command(command), with_credentials, timeout, stop }, &mut on_text).await?;
     capture.restore_the_middle();
     let killed = match stop.is_cancelled() {
         true => "The user stopped the command.".into(),
         false => format!("The command was killed after {} s. Raise `timeout`, or use `background`.", timeout.as_secs()),
     };
-    Ok(outcome_of(call.context, call.id, &capture, result, killed).await)
+    Ok(outcome_of(call.context, &id, &capture, result, killed).await)
 }
 
 /// `killed` is what to say if the command did not exit by itself.
 pub async fn outcome_of(
     context: &ToolContext,
-    id: &str,
+    id: &ItemId,
     capture: &Capture,
     result: CommandResult,
     killed: String,
@@ -117,7 +119,7 @@ pub async fn outcome_of(
     // So is output with text before a carriage return, which a terminal would hide.
     let has_colours = raw.contains('\x1b') && raw.len() <= MOST_BYTES && !whole.contains('␍');
     let display = (has_colours && whole == text::clean(&raw)).then(|| annotated(raw));
-    let printed_bytes = context.agent.is_none().then_some(capture.bytes());
+    let printed_bytes = context.agent.is_none().then_some(capture.bytes);
     let stored_bytes = (context.agent.is_none() && capture.lost() == 0).then_some(whole.len());
     let is_error = exit_code != Some(0);
     let outcome = Outcome { exit_code, is_error, display, printed_bytes, stored_bytes, ..Outcome::default() };

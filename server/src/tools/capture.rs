@@ -22,7 +22,7 @@ const RUN_AGAIN: &str = "For all of it, run the command again into a file, and `
 pub struct Capture {
     head: String,
     tail: String,
-    bytes: usize,
+    pub bytes: usize,
     lines: usize,
     /// All of it, unless that is too much or the disk is full.
     whole: Option<SpooledTempFile>,
@@ -40,10 +40,6 @@ impl Capture {
         if file.rewind().and_then(|()| file.read_to_string(&mut whole)).is_ok() {
             (self.head, self.tail) = (whole, String::new());
         }
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
     }
 
     pub fn push(&mut self, text: &str) {

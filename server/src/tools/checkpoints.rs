@@ -49,8 +49,7 @@ async fn restore(input: Target, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>
     }
     let steps = call.context.sandbox.steps().await?;
     let name = input.name.as_deref().map(label).filter(|name| !name.is_empty());
-    let Some(step) = steps.iter().find(|step| if name.is_some() { step.label == name } else { step.changed_files() })
-    else {
+    let Some(step) = steps.iter().find(|step| if name.is_some() { step.label == name } else { step.changed }) else {
         let names: Vec<_> = steps.iter().filter_map(|step| step.label.as_deref()).take(20).collect();
         return Ok(Outcome::failure(format!(
             "There is no such state to go back to. Checkpoints: [{}].",

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Catalog, Jobs, ToolSpec};
 use crate::agent::{AgentSetup, Turn};
-use crate::gate::Origin;
+use crate::gate::CallContext;
 use crate::id::CallId;
 use crate::projects::Runbook;
 use crate::sandbox::SessionSandbox;
@@ -36,7 +36,7 @@ pub struct ToolCall<'a> {
 }
 
 impl ToolCall<'_> {
-    pub fn origin<'a>(&'a self, command: &'a str) -> Origin<'a> {
-        Origin { turn_id: Some(&self.turn.id), call_id: self.id, command }
+    pub fn of_command<'a>(&'a self, command: &'a str) -> CallContext<'a> {
+        CallContext { turn_id: Some(&self.turn.id), call_id: self.id, command }
     }
 }

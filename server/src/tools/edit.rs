@@ -7,7 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::write::{TIMEOUT, changed_meanwhile};
 use super::{ToolCall, ToolSpec};
 use crate::event::Outcome;
-use crate::sandbox::{Result, SandboxHandle, within};
+use crate::sandbox::{Result, SandboxHandle, with_timeout};
 use crate::text::{self, NotText};
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,7 +45,7 @@ pub fn spec() -> ToolSpec {
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
-    let read = || within(TIMEOUT, &call.turn.stop, sandbox.read_whole(&input.path));
+    let read = || with_timeout(TIMEOUT, &call.turn.stop, sandbox.read_whole(&input.path));
     let content = read().await?;
     let edited = match edit(&content, &input.old_text, &input.new_text) {
         // A Mac may write an accent as a character of its own, which looks the same.
@@ -55,7 +55,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
     match edited {
         Ok(edited) => {
             let change = format!("Replace\n{}\nwith\n{}", input.old_text, input.new_text);
-            sandbox.permit_write(&input.path, call.origin(&change), &call.turn.stop).await?;
+            sandbox.permit_write(&input.path, call.of_command(&change), &call.turn.stop).await?;
             // The user can save the file while this waits for their approval.
             if !sandbox.is_isolated() && read().await? != content {
                 return Ok(changed_meanwhile(&input.path));

@@ -19,18 +19,12 @@ pub fn spec() -> ToolSpec {
     let description = "Run a Python 3 program in the sandbox, to count, join or parse data. Print the result.";
     let spec =
         ToolSpec::in_sandbox("execute_code", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)));
-    let code_argument = Some("code".into());
-    ToolSpec {
-        kind: |_| CallKind::Computes,
-        is_evidence: true,
-        code_argument,
-        needs: |backend| backend.programs,
-        ..spec
-    }
+    let spec = ToolSpec { code_argument: Some("code".into()), is_evidence: true, ..spec };
+    ToolSpec { kind: |_| CallKind::Computes, needs: |backend| backend.programs, ..spec }
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
-    sandbox.permit_code(Action::LocalPython, call.origin(&input.code), &call.turn.stop).await?;
+    sandbox.permit_code(Action::LocalPython, call.of_command(&input.code), &call.turn.stop).await?;
     // The code cannot know this word, so it cannot end the here-document.
     let end = format!("end_{}", id::random());
     let script = format!("python3 - <<'{end}'\n{}\n{end}", input.code);

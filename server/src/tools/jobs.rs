@@ -15,7 +15,7 @@ use super::capture::{Capture, for_model};
 use super::{ToolCall, ToolContext, ToolSpec};
 use crate::agent::{AgentLog, CallKind};
 use crate::event::{Channel, EventKind, Outcome, StoredEvent};
-use crate::gate::Origin;
+use crate::gate::CallContext;
 use crate::id::{Id, JobId};
 use crate::sandbox::{CommandResult, Result, Script};
 
@@ -48,7 +48,7 @@ impl Jobs {
         self.find(id).filter(|job| job.is_running())
     }
 
-    pub fn is_running(&self, id: &str) -> bool {
+    pub fn is_running(&self, id: &JobId) -> bool {
         self.find_running(id).is_some()
     }
 
@@ -62,7 +62,7 @@ impl Jobs {
     }
 
     /// Returns whether it was running.
-    pub async fn stop(&self, id: &str) -> bool {
+    pub async fn stop(&self, id: &JobId) -> bool {
         let Some(job) = self.find_running(id) else { return false };
         job.stop.cancel();
         timeout(STOP_TIMEOUT, job.ended.cancelled()).await.ok();
@@ -104,8 +104,8 @@ impl Jobs {
         let (context, timeout) = (call.context.clone(), Duration::from_secs(timeout));
         tokio::spawn(async move {
             let _ended = ended;
-            let origin = Origin { turn_id: None, call_id: &call_id, command: &command };
-            let script = Script { origin, with_credentials: credentials, timeout, stop: &job.stop };
+            let call = CallContext { turn_id: None, call_id: &call_id, command: &command };
+            let script = Script { call, with_credentials: credentials, timeout, stop: &job.stop };
             let outcome = job.run(&context, &*log, script).await.unwrap_or_else(Outcome::failure);
             *job.ending.lock() = Some(outcome.clone());
             log.record(StoredEvent::new(EventKind::JobFinished { job_id: job.id.clone(), outcome })).await.ok();
@@ -127,12 +127,12 @@ impl Job {
                 capture.lock().push(text);
             }
         };
-        let ran = CancellationToken::new();
+        let exited = CancellationToken::new();
         let running = async {
-            let _ran = ran.drop_guard_ref();
+            let _exited = exited.drop_guard_ref();
             sandbox.run(script, &mut on_text).await
         };
-        let (ran, ()) = tokio::join!(running, self.show(context, log, &unshown, &ran));
+        let (result, ()) = tokio::join!(running, self.show(context, log, &unshown, &exited));
         sandbox.try_to_save_out(None, &self.stop).await;
         sandbox.keep_if_not_durable().await;
         sandbox.close().await;
@@ -140,19 +140,25 @@ impl Job {
             true => "The job was stopped.".into(),
             false => format!("The job was killed after {timeout} s."),
         };
-        let ran = CommandResult { redactor: context.sandbox.redactor().await?, ..ran? };
+        let result = CommandResult { redactor: context.sandbox.redactor().await?, ..result? };
         let capture = std::mem::take(&mut *self.printed.lock());
-        Ok(outcome_of(context, &self.id, &capture, ran, killed).await)
+        Ok(outcome_of(context, &(&self.id).into(), &capture, result, killed).await)
     }
 
     /// A job can come upon a token that is newer than itself, so its output is masked afresh.
-    async fn show(&self, context: &ToolContext, log: &dyn AgentLog, unshown: &Mutex<Capture>, ran: &CancellationToken) {
-        while ran.run_until_cancelled(tokio::time::sleep(SHOW_EVERY)).await.is_some() {
+    async fn show(
+        &self,
+        context: &ToolContext,
+        log: &dyn AgentLog,
+        unshown: &Mutex<Capture>,
+        exited: &CancellationToken,
+    ) {
+        while exited.run_until_cancelled(tokio::time::sleep(SHOW_EVERY)).await.is_some() {
             let text = std::mem::take(&mut *unshown.lock()).raw();
             if !text.is_empty()
                 && let Ok(redactor) = context.sandbox.redactor().await
             {
-                log.stream(Channel::Job, &self.id, &redactor.text(&text));
+                log.stream(Channel::Job, &(&self.id).into(), &redactor.text(&text));
             }
         }
     }

@@ -10,7 +10,7 @@ use super::window::{LineCounter, Window, remark};
 use super::{ToolCall, ToolSpec};
 use crate::clock::with_deadline;
 use crate::event::Outcome;
-use crate::sandbox::{Result, SandboxHandle, TextStream, within};
+use crate::sandbox::{Result, SandboxHandle, TextStream, with_timeout};
 use crate::text::{self, TextFile};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -33,7 +33,7 @@ pub fn spec() -> ToolSpec {
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
-    let content = within(TIMEOUT, &call.turn.stop, sandbox.read(&input.path)).await?;
+    let content = with_timeout(TIMEOUT, &call.turn.stop, sandbox.read(&input.path)).await?;
     let (stop, _deadline) = with_deadline(&call.turn.stop, TIMEOUT);
     let (open, redactor, path) = (text_of(content, &stop), sandbox.redactor().await?, input.path.clone());
     let window = Window::new(input.offset, input.limit);

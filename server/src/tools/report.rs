@@ -39,7 +39,7 @@ async fn run(mut report: Report, call: &ToolCall<'_>) -> anyhow::Result<Outcome>
     // Such a call, as `output` or `delegate`, can only have passed on what another one printed.
     for evidence in &mut report.evidence {
         if others.iter().any(|other| other.is_called(&evidence.call_id)) {
-            evidence.call_id.clear();
+            evidence.call_id = Default::default();
         }
     }
     for finished in &observations {

@@ -38,9 +38,9 @@ async fn load(input: Named, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
         Some(name) => {
             let absent =
                 || format!("There is no such runbook. There are {}: call this without a name.", runbooks.len());
-            let Runbook { text, place, .. } = runbooks.get(name).with_context(absent)?;
+            let Runbook { text, sandbox_path, .. } = runbooks.get(name).with_context(absent)?;
             format!(
-                "{}\n\n[The files beside this runbook are in {place}, where its relative paths start.]",
+                "{}\n\n[The files beside this runbook are in {sandbox_path}, where its relative paths start.]",
                 text.trim_end()
             )
         }

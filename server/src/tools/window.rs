@@ -14,7 +14,8 @@ pub struct Window {
 }
 
 /// Counts a text's lines as it goes by.
-#[derive(Default)]
+#[derive(Default, derive_more::Display)]
+#[display("{}{}", if *is_partial { "at least " } else { "" }, ended + usize::from(*is_in_line))]
 pub struct LineCounter {
     ended: usize,
     is_in_line: bool,
@@ -30,12 +31,6 @@ impl LineCounter {
     pub fn count(&mut self, text: &str) {
         self.ended += text.matches('\n').count();
         self.is_in_line = text.bytes().last().map_or(self.is_in_line, |last| last != b'\n');
-    }
-}
-
-impl std::fmt::Display for LineCounter {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{}", if self.is_partial { "at least " } else { "" }, self.ended + usize::from(self.is_in_line))
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{ToolCall, ToolSpec};
 use crate::event::Outcome;
-use crate::sandbox::{Result, SandboxError, SandboxHandle, within};
+use crate::sandbox::{Result, SandboxError, SandboxHandle, with_timeout};
 use crate::text;
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
@@ -24,7 +24,9 @@ pub fn spec() -> ToolSpec {
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
-    if input.content.contains(MASK) && within(TIMEOUT, &call.turn.stop, holds_secret(sandbox, &input.path)).await? {
+    if input.content.contains(MASK)
+        && with_timeout(TIMEOUT, &call.turn.stop, holds_secret(sandbox, &input.path)).await?
+    {
         return Ok(Outcome::failure(format!(
             "Not written: {} holds a secret that you saw as {MASK}, and this would replace it with that mask. \
              Use `edit` on the other lines.",
@@ -32,7 +34,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
         )));
     }
     let before = fingerprint(sandbox, &input.path, call).await?;
-    sandbox.permit_write(&input.path, call.origin(&input.content), &call.turn.stop).await?;
+    sandbox.permit_write(&input.path, call.of_command(&input.content), &call.turn.stop).await?;
     if fingerprint(sandbox, &input.path, call).await? != before {
         return Ok(changed_meanwhile(&input.path));
     }
@@ -52,7 +54,7 @@ async fn fingerprint(sandbox: &SandboxHandle<'_>, path: &str, call: &ToolCall<'_
         return Ok(None);
     }
     let digest = async { Ok(crate::id::sha256_of_stream(sandbox.read(path).await?).await?) };
-    match within(TIMEOUT, &call.turn.stop, digest).await {
+    match with_timeout(TIMEOUT, &call.turn.stop, digest).await {
         Err(error @ (SandboxError::Backend(_) | SandboxError::Transfer(_))) if !error.is_sandbox_gone() => Ok(None),
         other => other.map(Some),
     }

@@ -12,7 +12,9 @@ use glovebox_tests::server::Server;
 use glovebox_tests::{assert_contains, holds, json, saying, tool, until, write_files};
 use sandbox_client::local::Local;
 use sandbox_client::virtual_shell::{Settings, VirtualShell};
-use sandbox_client::{Backend, ByteStream, Capabilities, Command, Error, FileKind, NetworkAccess, ROOT, Sandbox, Spec};
+use sandbox_client::{
+    Backend, ByteStream, Capabilities, Command, Error, FileKind, NetworkAccess, ROOT, Sandbox, SandboxSpec,
+};
 use sandbox_protocol::{ChangeKind, Notice};
 use tokio_util::sync::CancellationToken;
 
@@ -27,7 +29,7 @@ async fn read(sandbox: &dyn Sandbox, path: &str) -> Result<Vec<u8>, Error> {
 /// What a backend declares decides what is asked of it. Nothing is touched outside its own `/workspace`.
 async fn contract(backend: &dyn Backend) {
     let (prefix, can) = (format!("gb-test-{:08x}-", rand::random::<u32>()), backend.capabilities());
-    let spec = |name| Spec { name: format!("{prefix}{name}"), ..Spec::default() };
+    let spec = |name| SandboxSpec { name: format!("{prefix}{name}"), ..SandboxSpec::default() };
     let (sandbox, other) = (backend.create(&spec("a")).await.unwrap(), backend.create(&spec("b")).await.unwrap());
     assert_eq!(backend.list(&prefix).await.unwrap().len(), 2);
     commands(&*sandbox).await;
@@ -164,7 +166,9 @@ async fn the_virtual_backend_keeps_the_contract() {
 #[tokio::test]
 async fn the_virtual_backend_bounds_each_sandboxs_commands_on_its_own() {
     let backend = VirtualShell::start(virtual_settings()).await.unwrap();
-    let create = async |name: &str| backend.create(&Spec { name: name.to_owned(), ..Spec::default() }).await.unwrap();
+    let create = async |name: &str| {
+        backend.create(&SandboxSpec { name: name.to_owned(), ..SandboxSpec::default() }).await.unwrap()
+    };
     let (greedy, other) = (create("greedy").await, create("other").await);
     let job = async |number| {
         let command = Command::new(format!("touch /tmp/{number}; sleep 600"));
@@ -212,7 +216,7 @@ async fn gvisor_keeps_the_contract_unless_it_hides_its_files() {
     let image = Image::on(&engine.host, &format!("{TOOLS} dmesg"));
     let backend = image.backend(Some("runsc")).await.unwrap();
     contract(&backend).await;
-    let sandbox = backend.create(&Spec { name: "kernel".into(), ..Spec::default() }).await.unwrap();
+    let sandbox = backend.create(&SandboxSpec { name: "kernel".into(), ..SandboxSpec::default() }).await.unwrap();
     assert_contains(&sh(&*sandbox, "dmesg").await, "gVisor");
     assert_contains(&image.backend(Some("runsc-private")).await.err().unwrap().to_string(), "--overlay2=none");
 }

@@ -108,23 +108,23 @@ async fn a_marked_token_is_found_nowhere_although_commands_print_save_and_daemon
 async fn no_checkpoint_keeps_what_a_running_or_interrupted_command_wrote() {
     let mut host = Host::start(Account::Current, &[]).await;
     let (sandbox, secret, stop) = (host.sandbox("a").await, "dummy-secret-0123456789", CancellationToken::new());
-    let (wipe, data) = (vec![WireSecret(secret.into())], host.folder.join("data"));
+    let (to_mask, data) = (vec![WireSecret(secret.into())], host.folder.join("data"));
     let env = vec![("KEY".to_owned().try_into().unwrap(), secret.into())];
     let command = Command {
         env,
-        secrets: Secrets { wipe: wipe.clone(), ..Secrets::default() },
+        secrets: Secrets { to_mask: to_mask.clone(), ..Secrets::default() },
         ..Command::new("echo $KEY > saved; sleep 600")
     };
     let mut ignore = |_: &[u8]| {};
     let meanwhile = async {
         until("the file", async || files_holding(&data, secret).len() == 1).await;
-        sandbox.checkpoint(&wipe).await.unwrap();
+        sandbox.checkpoint(&to_mask).await.unwrap();
         assert_eq!(files_holding(&data, secret).len(), 1);
         host.daemon.end(rustix::process::Signal::KILL);
     };
     assert!(tokio::join!(sandbox.run(command, &mut ignore, &stop), meanwhile).0.is_err());
     host.restart().await;
-    sandbox.checkpoint(&wipe).await.unwrap();
+    sandbox.checkpoint(&to_mask).await.unwrap();
     assert!(files_holding(&data, secret).is_empty());
 }
 

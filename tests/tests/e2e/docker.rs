@@ -11,7 +11,7 @@ use glovebox_tests::model::Model;
 use glovebox_tests::process::{binary, is_running, run, unique_seconds};
 use glovebox_tests::server::Server;
 use glovebox_tests::{Value, assert_contains, eventually, free_port, json, until};
-use sandbox_client::{Backend, Spec};
+use sandbox_client::{Backend, SandboxSpec};
 use tokio_util::sync::CancellationToken;
 
 const SECRET: &str = "dummy-team-secret-0123456789";
@@ -149,7 +149,7 @@ async fn an_undo_leaves_the_images_volumes_alone_and_archiving_removes_them() {
 async fn a_command_spares_anothers_daemon_that_hides_its_mark_and_a_write_keeps_the_owner() {
     let (image, seconds) = (Image::with(&format!("{TOOLS} chown")), unique_seconds());
     let backend = image.backend(None).await.unwrap();
-    let sandbox = backend.create(&Spec { name: image.name.clone(), ..Spec::default() }).await.unwrap();
+    let sandbox = backend.create(&SandboxSpec { name: image.name.clone(), ..SandboxSpec::default() }).await.unwrap();
     let is_alive = || is_running(&format!("/bin/sleep\0{seconds}"));
     let (stop, mut ignore) = (CancellationToken::new(), |_: &[u8]| {});
     let job = sandbox_client::Command::new(format!("(setsid env -i /bin/sleep {seconds} &); sleep 600"));

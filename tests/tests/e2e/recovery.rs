@@ -139,7 +139,7 @@ async fn the_reconciler_removes_this_installs_orphans_and_no_others() {
     foreign.sh("echo theirs > note").await;
     host.sandbox("somebody-elses").await;
     // The server may remove the orphan before its creation has been answered.
-    let orphan = sandbox_client::Spec { name: format!("{name}-orphan"), ..Default::default() };
+    let orphan = sandbox_client::SandboxSpec { name: format!("{name}-orphan"), ..Default::default() };
     assert!(matches!(backend.create(&orphan).await, Ok(_) | Err(sandbox_client::Error::Gone)));
     until("the orphan to go", async || backend.list(&name).await.unwrap().len() == 1).await;
     assert_eq!((backend.list("").await.unwrap().len(), backend.layers().await.unwrap().len()), (3, 2));

@@ -316,7 +316,7 @@ async fn the_page_asks_for_a_token_and_an_approval_and_lists_what_changed_outsid
         (browser.page.window().await.unwrap(), browser.page.new_window(true).await.unwrap().handle);
     browser.page.switch_to_window(other_tab).await.unwrap();
     browser.open(&setting.server.url()).await;
-    browser.until_text("#attention", "Approval needed in !echo").await;
+    browser.until_text("#approval-alerts", "Approval needed in !echo").await;
     browser.until_title("Approval needed").await;
     browser.review("approval-elsewhere").await;
     browser.page.switch_to_window(first_tab).await.unwrap();

@@ -213,7 +213,7 @@ async fn any_history_of_changes_is_kept_exactly() {
         let (backend, builder) = (host.backend().await, host.sandbox("builder").await);
         sh(&*builder, "mkdir -p {a,b,c}/{a,b}/a; for d in {a,b,c}{,/a,/b,/a/a}; do echo $d > $d/f; done").await;
         sandbox_client::Backend::publish_layer(&backend, "builder", "seed").await.unwrap();
-        let spec = sandbox_client::Spec { name: "a".into(), layer: Some("seed".into()), ..Default::default() };
+        let spec = sandbox_client::SandboxSpec { name: "a".into(), layer: Some("seed".into()), ..Default::default() };
         let sandbox = sandbox_client::Backend::create(&backend, &spec).await.unwrap();
         let mut states = Vec::new();
         for step in 0..140 {

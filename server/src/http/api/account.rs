@@ -14,7 +14,7 @@ use crate::credentials::CredentialKey;
 use crate::http::access::provider;
 use crate::http::app::{App, AppState, Routes};
 use crate::http::extract::{Input, Segments};
-use crate::http::problem::{Answer, Problem};
+use crate::http::problem::{Problem, Result};
 
 /// Anything shorter could not be masked without garbling ordinary text.
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 8..=16_384;
@@ -27,7 +27,7 @@ pub fn routes() -> Routes {
         .routes(routes!(set_notes))
 }
 
-pub async fn describe(app: &App, user: &User) -> Answer<Account> {
+pub async fn describe(app: &App, user: &User) -> Result<Account> {
     let mut account = Account {
         name: user.name().to_owned(),
         id: user.id().to_string(),
@@ -39,7 +39,7 @@ pub async fn describe(app: &App, user: &User) -> Answer<Account> {
         notes: BTreeMap::new(),
     };
     for login in app.auth.providers().keys() {
-        let holder = app.credentials.holder(user.id(), CredentialKey::Login(login)).await?;
+        let holder = app.credentials.account_of(user.id(), CredentialKey::Login(login)).await?;
         account.connections.push(Connection {
             login: login.clone(),
             account: holder,
@@ -47,7 +47,7 @@ pub async fn describe(app: &App, user: &User) -> Answer<Account> {
         });
     }
     for label in &app.personal_labels {
-        let is_set = app.credentials.holder(user.id(), CredentialKey::Personal(label)).await?.is_some();
+        let is_set = app.credentials.account_of(user.id(), CredentialKey::Personal(label)).await?.is_some();
         account.personal.push(PersonalToken { label: label.clone(), is_set });
     }
     for project in user.projects() {
@@ -58,13 +58,13 @@ pub async fn describe(app: &App, user: &User) -> Answer<Account> {
 
 /// Get your account, with the projects and models that you can use
 #[utoipa::path(get, path = "/account", responses((status = 200, body = Account)))]
-async fn get_account(app: AppState, user: User) -> Answer<Json<Account>> {
+async fn get_account(app: AppState, user: User) -> Result<Json<Account>> {
     describe(&app, &user).await.map(Json)
 }
 
 /// Give up the token of a connected provider
 #[utoipa::path(delete, path = "/account/connections/{provider}", responses((status = 204)))]
-async fn disconnect(app: AppState, user: User, path: Segments) -> Answer<StatusCode> {
+async fn disconnect(app: AppState, user: User, path: Segments) -> Result<StatusCode> {
     let login = &provider(&app, &path)?.name;
     if login == user.login() {
         return Err(Problem::new(
@@ -76,7 +76,7 @@ async fn disconnect(app: AppState, user: User, path: Segments) -> Answer<StatusC
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn label<'a>(app: &'a App, path: &Segments) -> Answer<&'a String> {
+fn label<'a>(app: &'a App, path: &Segments) -> Result<&'a String> {
     app.personal_labels
         .get(path.get("label"))
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no project asks for such a token"))
@@ -84,13 +84,19 @@ fn label<'a>(app: &'a App, path: &Segments) -> Answer<&'a String> {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Pasted {
+#[schema(as = Pasted)]
+struct PersonalTokenRequest {
     token: String,
 }
 
 /// Save a token that a project asks for
-#[utoipa::path(put, path = "/account/personal/{label}", request_body = Pasted, responses((status = 204)))]
-async fn set_personal(app: AppState, user: User, path: Segments, Input(pasted): Input<Pasted>) -> Answer<StatusCode> {
+#[utoipa::path(put, path = "/account/personal/{label}", request_body = PersonalTokenRequest, responses((status = 204)))]
+async fn set_personal(
+    app: AppState,
+    user: User,
+    path: Segments,
+    Input(pasted): Input<PersonalTokenRequest>,
+) -> Result<StatusCode> {
     let (label, token) = (label(&app, &path)?, pasted.token.trim());
     if !TOKEN_LENGTHS.contains(&token.len()) || token.contains(char::is_control) {
         let detail = format!("a token is one line of {} to {} characters", TOKEN_LENGTHS.start(), TOKEN_LENGTHS.end());
@@ -102,7 +108,7 @@ async fn set_personal(app: AppState, user: User, path: Segments, Input(pasted): 
 
 /// Remove such a token
 #[utoipa::path(delete, path = "/account/personal/{label}", responses((status = 204)))]
-async fn clear_personal(app: AppState, user: User, path: Segments) -> Answer<StatusCode> {
+async fn clear_personal(app: AppState, user: User, path: Segments) -> Result<StatusCode> {
     app.credentials.clear(user.id(), CredentialKey::Personal(label(&app, &path)?)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -115,7 +121,7 @@ struct Notes {
 
 /// Replace the agent's notes on a project
 #[utoipa::path(put, path = "/account/notes/{project}", request_body = Notes, responses((status = 204)))]
-async fn set_notes(app: AppState, user: User, path: Segments, Input(input): Input<Notes>) -> Answer<StatusCode> {
+async fn set_notes(app: AppState, user: User, path: Segments, Input(input): Input<Notes>) -> Result<StatusCode> {
     app.sessions.set_notes(&user, path.get("project"), &input.notes).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -20,8 +20,8 @@ use crate::clock;
 use crate::event::SandboxState;
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Query, Segments};
-use crate::http::problem::{Answer, Problem};
-use crate::id::{SessionId, UserId};
+use crate::http::problem::{Problem, Result};
+use crate::id::{SandboxName, SessionId, UserId};
 use crate::store::{AuditQuery, AuditRow};
 
 const RECORDS_PER_PAGE: i64 = 200;
@@ -59,7 +59,7 @@ struct Members {
 
 /// List users, with their usage
 #[utoipa::path(get, path = "/admin/users", params(Period), responses((status = 200, body = Members)))]
-async fn list_users(app: AppState, admin: Admin, Query(period): Query<Period>) -> Answer<Json<Members>> {
+async fn list_users(app: AppState, admin: Admin, Query(period): Query<Period>) -> Result<Json<Members>> {
     let users = app.auth.members(&admin, period.days.unwrap_or(30).into()).await?.into_iter().map(|member| Member {
         id: member.id,
         name: member.name,
@@ -83,7 +83,7 @@ async fn change_user(
     admin: Admin,
     path: Segments,
     Input(change): Input<MemberChange>,
-) -> Answer<StatusCode> {
+) -> Result<StatusCode> {
     let found = app.auth.set_disabled(&admin, &path.id("user_id"), change.disabled).await?;
     found
         .then_some(StatusCode::NO_CONTENT)
@@ -92,7 +92,7 @@ async fn change_user(
 
 #[derive(Serialize, ToSchema)]
 struct LiveSandbox {
-    name: String,
+    name: SandboxName,
     pool: String,
     state: SandboxState,
     session_id: SessionId,
@@ -108,7 +108,7 @@ struct LiveSandboxes {
 
 /// List the sandboxes that exist
 #[utoipa::path(get, path = "/admin/sandboxes", responses((status = 200, body = LiveSandboxes)))]
-async fn list_sandboxes(app: AppState, admin: Admin) -> Answer<Json<LiveSandboxes>> {
+async fn list_sandboxes(app: AppState, admin: Admin) -> Result<Json<LiveSandboxes>> {
     let sandboxes = app.sessions.reader.sandboxes(&admin).await?.into_iter().map(|(sandbox, session)| LiveSandbox {
         state: app.sessions.reader.sandbox_state(&session),
         owner: Person { name: session.owner_name(), id: session.owner.id().clone() },
@@ -175,7 +175,7 @@ struct AuditPage {
 
 /// List the audit trail, the newest first
 #[utoipa::path(get, path = "/admin/audit", params(AuditParams), responses((status = 200, body = AuditPage)))]
-async fn list_audit(app: AppState, admin: Admin, Query(params): Query<AuditParams>) -> Answer<Json<AuditPage>> {
+async fn list_audit(app: AppState, admin: Admin, Query(params): Query<AuditParams>) -> Result<Json<AuditPage>> {
     let size = page_size(params.limit, RECORDS_PER_PAGE);
     let mut rows = app.auth.audit_trail(&admin, &params.query(false, size + 1)).await?;
     let next = cut(&mut rows, size).map(|last| last.id);

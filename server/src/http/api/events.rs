@@ -11,7 +11,7 @@ use crate::auth::ReadableSession;
 use crate::event::{Event, EventKind};
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Query, Segments};
-use crate::http::problem::{Answer, Problem};
+use crate::http::problem::{Problem, Result};
 use crate::store::Spent;
 
 const EVENTS_PER_PAGE: i64 = 1000;
@@ -29,7 +29,7 @@ pub struct RenderedEvent {
     pub html: Option<String>,
 }
 
-pub async fn render(event: Event, as_html: bool) -> Answer<RenderedEvent> {
+pub async fn render(event: Event, as_html: bool) -> Result<RenderedEvent> {
     let html = match &event.kind {
         EventKind::AssistantMessage { text, .. } if as_html => {
             let text = text.clone();
@@ -57,7 +57,7 @@ struct EventPage {
 
 /// List a session's events, the oldest first
 #[utoipa::path(get, path = "/sessions/{id}/events", params(Range), responses((status = 200, body = EventPage)))]
-async fn list_events(app: AppState, visible: ReadableSession, Query(range): Query<Range>) -> Answer<Json<EventPage>> {
+async fn list_events(app: AppState, visible: ReadableSession, Query(range): Query<Range>) -> Result<Json<EventPage>> {
     let size = page_size(range.limit, EVENTS_PER_PAGE);
     let mut stored = app.sessions.reader.events(&visible, range.after.unwrap_or(0).into(), size + 1).await?;
     let mut page = EventPage { next: cut(&mut stored, size).and_then(|last| last.seq), events: Vec::new() };
@@ -86,20 +86,21 @@ struct Overview {
     spent: Spending,
     /// Up to the session's `last_seq`: the latest plan and report, writes to the outside, and the start of each
     /// turn, job and approval that is open.
-    standing: Vec<Event>,
+    #[serde(rename = "standing")]
+    open_events: Vec<Event>,
 }
 
 /// Get where a session stands, without reading its log
 #[utoipa::path(get, path = "/sessions/{id}/overview", responses((status = 200, body = Overview)))]
-async fn overview(app: AppState, visible: ReadableSession) -> Answer<Json<Overview>> {
-    let mut standing = app.sessions.reader.open_events(&visible).await?;
-    standing.retain(|event| event.seq <= Some(visible.session().last_seq));
+async fn overview(app: AppState, visible: ReadableSession) -> Result<Json<Overview>> {
+    let mut open_events = app.sessions.reader.open_events(&visible).await?;
+    open_events.retain(|event| event.seq <= Some(visible.session().last_seq));
     let spent = app.sessions.reader.spent(&visible).await?.into();
-    Ok(Json(Overview { session: describe(&app, visible.session()), spent, standing }))
+    Ok(Json(Overview { session: describe(&app, visible.session()), spent, open_events }))
 }
 
 /// Get all that was kept of a call's or a job's output
 #[utoipa::path(get, path = "/sessions/{id}/outputs/{call_id}", responses((status = 200, body = String)))]
-async fn output(app: AppState, visible: ReadableSession, path: Segments) -> Answer<String> {
+async fn output(app: AppState, visible: ReadableSession, path: Segments) -> Result<String> {
     Ok(app.sessions.reader.output(&visible, path.get("call_id")).await?)
 }

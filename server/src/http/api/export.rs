@@ -17,7 +17,7 @@ use crate::clock;
 use crate::event::Event;
 use crate::http::app::{App, AppState, Routes};
 use crate::http::extract::Query;
-use crate::http::problem::Answer;
+use crate::http::problem::Result;
 
 const PAGE: i64 = 200;
 
@@ -54,7 +54,7 @@ impl Format {
 
 /// Export a session
 #[utoipa::path(get, path = "/sessions/{id}/export", params(Options), responses((status = 200, content_type = "*/*")))]
-async fn export(app: AppState, visible: ReadableSession, Query(options): Query<Options>) -> Answer<Response> {
+async fn export(app: AppState, visible: ReadableSession, Query(options): Query<Options>) -> Result<Response> {
     let (session, format) = (visible.session().clone(), options.format.unwrap_or_default());
     app.sessions.reader.note_export(&visible).await?;
     let (end, extension, media_type) = match format {

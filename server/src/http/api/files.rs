@@ -18,8 +18,7 @@ use crate::auth::{OwnSession, ReadableSession, WritableSession};
 use crate::event::Event;
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Query, Segments, declared_size};
-use crate::http::problem::{Answer, Created};
-use crate::store::SavedFile;
+use crate::http::problem::{Created, Result};
 
 const UPLOAD_STALL: Duration = Duration::from_secs(60);
 const ENTRIES_PER_PAGE: i64 = 500;
@@ -59,26 +58,24 @@ struct StoredFiles {
 
 /// List the files that outlive the sandbox
 #[utoipa::path(get, path = "/sessions/{id}/files", responses((status = 200, body = StoredFiles)))]
-async fn list_files(app: AppState, visible: ReadableSession) -> Answer<Json<StoredFiles>> {
-    let describe =
-        |id, name, size, media_type: &str| StoredFile { id, name, size, image: image(media_type).map(str::to_owned) };
-    let (attachments, saved) =
-        (app.sessions.files.attachments(&visible).await?, app.sessions.files.saved_files(&visible).await?);
-    let changes = match visible.clone().into_owned_to_end() {
-        Some(own) => app.sessions.files.kept_changes(&own).await?,
+async fn list_files(app: AppState, visible: ReadableSession) -> Result<Json<StoredFiles>> {
+    let files = &app.sessions.files;
+    let describe = |id: &str, name: &str, size, media_type: &str| StoredFile {
+        id: id.to_owned(),
+        name: name.to_owned(),
+        size,
+        image: image(media_type).map(str::to_owned),
+    };
+    let attachments = files.attachments(&visible).await?;
+    let out = files.saved_files(&visible).await?.into_iter().filter(|file| file.is_current);
+    let changes = match visible.into_owned_to_end() {
+        Some(own) => files.kept_changes(&own).await?,
         None => Vec::new(),
     };
     Ok(Json(StoredFiles {
-        changes: changes.into_iter().map(|kept| describe(kept.id, CHANGES_FILE.to_owned(), kept.size, "")).collect(),
-        attachments: attachments
-            .into_iter()
-            .map(|file| describe(file.name.clone(), file.name, file.size, &file.image))
-            .collect(),
-        out: saved
-            .into_iter()
-            .filter(SavedFile::is_current)
-            .map(|file| describe(file.id, file.path, file.size, &file.image))
-            .collect(),
+        changes: changes.iter().map(|kept| describe(&kept.id, CHANGES_FILE, kept.size, "")).collect(),
+        attachments: attachments.iter().map(|file| describe(&file.name, &file.name, file.size, &file.image)).collect(),
+        out: out.map(|file| describe(&file.id, &file.path, file.size, &file.image)).collect(),
     }))
 }
 
@@ -98,30 +95,28 @@ async fn attach(
         Ok(chunk.map(|chunk| (chunk, chunks)))
     });
     let name = path.get("name").to_owned().try_into()?;
-    Ok((
-        StatusCode::CREATED,
-        Json(app.sessions.files.attach(&owned, name, declared_size(&headers), content.boxed()).await?),
-    ))
+    let added = app.sessions.files.attach(&owned, name, declared_size(&headers), content.boxed()).await?;
+    Ok((StatusCode::CREATED, Json(added)))
 }
 
 /// Download an attachment
 #[utoipa::path(get, path = "/sessions/{id}/attachments/{name}", responses((status = 200, content_type = "*/*")))]
-async fn get_attachment(app: AppState, visible: ReadableSession, path: Segments) -> Answer<Response> {
+async fn get_attachment(app: AppState, visible: ReadableSession, path: Segments) -> Result<Response> {
     let (file, content) = app.sessions.files.attachment(&visible, path.get("name")).await?;
     Ok(download(&file.name, image(&file.image), Some(file.size), content))
 }
 
 /// Download a file of /workspace/out, as it was stored
 #[utoipa::path(get, path = "/sessions/{id}/out/{file_id}", responses((status = 200, content_type = "*/*")))]
-async fn get_saved_file(app: AppState, visible: ReadableSession, path: Segments) -> Answer<Response> {
-    let (file, content) = app.sessions.files.saved_file(&visible, path.get("file_id")).await?;
+async fn get_saved_file(app: AppState, visible: ReadableSession, path: Segments) -> Result<Response> {
+    let (file, content) = app.sessions.files.saved_file(&visible, &path.id("file_id")).await?;
     Ok(download(&file.path, image(&file.image), visible.is_own().then_some(file.size), content))
 }
 
 /// Download the kept changes under /workspace
 #[utoipa::path(get, path = "/sessions/{id}/changes/{changes_id}", responses((status = 200, content_type = "application/gzip")))]
-async fn get_changes(app: AppState, own: OwnSession, path: Segments) -> Answer<Response> {
-    let (kept, content) = app.sessions.files.read_kept_changes(&own, path.get("changes_id")).await?;
+async fn get_changes(app: AppState, own: OwnSession, path: Segments) -> Result<Response> {
+    let (kept, content) = app.sessions.files.read_kept_changes(&own, &path.id("changes_id")).await?;
     Ok(download(CHANGES_FILE, Some("application/gzip"), Some(kept.size), content))
 }
 
@@ -158,12 +153,16 @@ struct Folder {
 
 /// List a folder of the sandbox, by name
 #[utoipa::path(get, path = "/sessions/{id}/sandbox/folder", params(FolderParams), responses((status = 200, body = Folder)))]
-async fn list_folder(app: AppState, owned: WritableSession, Query(place): Query<FolderParams>) -> Answer<Json<Folder>> {
-    let path = absolute(place.path.as_deref());
+async fn list_folder(
+    app: AppState,
+    owned: WritableSession,
+    Query(params): Query<FolderParams>,
+) -> Result<Json<Folder>> {
+    let path = absolute(params.path.as_deref());
     let mut files = app.sessions.files.list_in_sandbox(&owned, &path).await?;
-    files.retain(|file| Some(&file.name) > place.after.as_ref());
+    files.retain(|file| Some(&file.name) > params.after.as_ref());
     files.sort_by(|a, b| a.name.cmp(&b.name));
-    let next = cut(&mut files, page_size(place.limit, ENTRIES_PER_PAGE)).map(|last| last.name.clone());
+    let next = cut(&mut files, page_size(params.limit, ENTRIES_PER_PAGE)).map(|last| last.name.clone());
     let entries = files.into_iter().map(|file| FolderEntry {
         kind: match file.kind {
             FileKind::File => "file",
@@ -186,7 +185,7 @@ struct FileParams {
 
 /// Download a file of the sandbox
 #[utoipa::path(get, path = "/sessions/{id}/sandbox/file", params(FileParams), responses((status = 200, content_type = "*/*")))]
-async fn get_sandbox_file(app: AppState, owned: WritableSession, Query(place): Query<FileParams>) -> Answer<Response> {
-    let path = absolute(Some(&place.path));
+async fn get_sandbox_file(app: AppState, owned: WritableSession, Query(params): Query<FileParams>) -> Result<Response> {
+    let path = absolute(Some(&params.path));
     Ok(download(&path, None, None, app.sessions.files.read_in_sandbox(&owned, &path).await?))
 }

@@ -12,7 +12,7 @@ use crate::clock;
 use crate::event::SandboxState;
 use crate::http::app::{App, AppState, Routes};
 use crate::http::extract::{Input, Query};
-use crate::http::problem::{Answer, Created, Problem};
+use crate::http::problem::{Created, Problem, Result};
 use crate::id::{Id, SessionId, UserId};
 use crate::sandbox::ChangesChoice;
 use crate::sessions::{NewSession, Task};
@@ -78,9 +78,9 @@ pub fn describe(app: &App, session: &SessionRow) -> Session {
         model: Some(session.model.clone()).filter(|model| !model.is_empty()),
         task: session.task().map(str::to_owned),
         state: match session {
-            session if session.is_archived() => SessionState::Archived,
-            session if session.is_waiting() => SessionState::Waiting,
-            session if session.is_working() => SessionState::Working,
+            session if session.is_archived => SessionState::Archived,
+            session if session.is_waiting => SessionState::Waiting,
+            session if session.is_working => SessionState::Working,
             _ => SessionState::Idle,
         },
         sandbox: Sandbox { state: app.sessions.reader.sandbox_state(session) },
@@ -141,7 +141,7 @@ struct SessionPage {
     next: Option<String>,
 }
 
-fn parse_cursor(cursor: &str) -> Answer<(i64, &str)> {
+fn parse_cursor(cursor: &str) -> Result<(i64, &str)> {
     let parts = cursor.split_once('.').filter(|(_, id)| SessionId::parse(id).is_some());
     let parsed = parts.and_then(|(time, id)| Some((time.parse().ok()?, id)));
     parsed.ok_or_else(|| Problem::bad_request("`after` must be the `next` of an earlier page"))
@@ -149,7 +149,7 @@ fn parse_cursor(cursor: &str) -> Answer<(i64, &str)> {
 
 /// List or search sessions, the latest active first
 #[utoipa::path(get, path = "/sessions", params(ListParams), responses((status = 200, body = SessionPage)))]
-async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParams>) -> Answer<Json<SessionPage>> {
+async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParams>) -> Result<Json<SessionPage>> {
     let (size, audiences) = (page_size(wanted.limit, SESSIONS_PER_PAGE), user.audiences());
     let (text, before) =
         (wanted.q.as_deref().unwrap_or_default().trim(), wanted.after.as_deref().map(parse_cursor).transpose()?);
@@ -193,38 +193,39 @@ async fn change_session(
     app: AppState,
     owned: WritableSession,
     Input(change): Input<SessionChange>,
-) -> Answer<Json<Session>> {
+) -> Result<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.change(&owned, change.title.as_deref(), change.model.as_deref()).await?)))
 }
 
 /// Delete a session with all that it stored, but for the audit trail
 #[utoipa::path(delete, path = "/sessions/{id}", responses((status = 204)))]
-async fn delete_session(app: AppState, own: OwnSession) -> Answer<StatusCode> {
+async fn delete_session(app: AppState, own: OwnSession) -> Result<StatusCode> {
     app.sessions.delete(&own).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Keeping {
+#[schema(as = Keeping)]
+struct ChangesRequest {
     /// Without it, the changes under /workspace are kept up to `max_kept`, and larger ones are answered with 409.
     changes: Option<ChangesChoice>,
 }
 
 /// Stop a session, keep its changes, and destroy its sandbox
-#[utoipa::path(post, path = "/sessions/{id}/archive", request_body = Keeping, responses((status = 200, body = Session)))]
-async fn archive(app: AppState, own: OwnSession, Input(Keeping { changes }): Input<Keeping>) -> Answer<Json<Session>> {
-    Ok(Json(describe(&app, &app.sessions.archive(&own, changes).await?)))
+#[utoipa::path(post, path = "/sessions/{id}/archive", request_body = ChangesRequest, responses((status = 200, body = Session)))]
+async fn archive(app: AppState, own: OwnSession, Input(request): Input<ChangesRequest>) -> Result<Json<Session>> {
+    Ok(Json(describe(&app, &app.sessions.archive(&own, request.changes).await?)))
 }
 
 /// Take a session out of the archive
 #[utoipa::path(post, path = "/sessions/{id}/revive", responses((status = 200, body = Session)))]
-async fn revive(app: AppState, owned: WritableSession) -> Answer<Json<Session>> {
+async fn revive(app: AppState, owned: WritableSession) -> Result<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.revive(&owned).await?)))
 }
 
 /// Continue in a copy of your own, with a new sandbox and your credentials
-#[utoipa::path(post, path = "/sessions/{id}/copy", request_body = Keeping, responses((status = 201, body = Session)))]
-async fn copy(app: AppState, visible: ReadableSession, Input(Keeping { changes }): Input<Keeping>) -> Created<Session> {
-    Ok((StatusCode::CREATED, Json(describe(&app, &app.sessions.copy(&visible, changes).await?))))
+#[utoipa::path(post, path = "/sessions/{id}/copy", request_body = ChangesRequest, responses((status = 201, body = Session)))]
+async fn copy(app: AppState, visible: ReadableSession, Input(request): Input<ChangesRequest>) -> Created<Session> {
+    Ok((StatusCode::CREATED, Json(describe(&app, &app.sessions.copy(&visible, request.changes).await?))))
 }

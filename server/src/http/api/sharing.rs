@@ -10,7 +10,7 @@ use crate::auth::{OwnSession, WritableSession};
 use crate::event::Share;
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Segments};
-use crate::http::problem::{Answer, Created, Problem};
+use crate::http::problem::{Created, Problem, Result};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_shares, share)).routes(routes!(unshare))
@@ -32,7 +32,7 @@ struct Shares {
 
 /// List who may watch a session, and who it can be shared with
 #[utoipa::path(get, path = "/sessions/{id}/shares", responses((status = 200, body = Shares)))]
-async fn list_shares(app: AppState, own: OwnSession) -> Answer<Json<Shares>> {
+async fn list_shares(app: AppState, own: OwnSession) -> Result<Json<Shares>> {
     let directory = match own.clone().into_owned() {
         Some(owned) => app.auth.directory(&owned).await?,
         None => Vec::new(),
@@ -65,7 +65,7 @@ async fn share(app: AppState, owned: WritableSession, Input(new): Input<NewShare
 
 /// Revoke a share, and close the sockets that rest on it
 #[utoipa::path(delete, path = "/sessions/{id}/shares/{share_id}", responses((status = 204)))]
-async fn unshare(app: AppState, own: OwnSession, path: Segments) -> Answer<StatusCode> {
+async fn unshare(app: AppState, own: OwnSession, path: Segments) -> Result<StatusCode> {
     app.sessions.unshare(&own, path.id("share_id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }

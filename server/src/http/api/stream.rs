@@ -17,7 +17,8 @@ use crate::auth::ReadableSession;
 use crate::event::{Event, EventKind};
 use crate::http::app::{App, AppState, Routes};
 use crate::http::extract::Query;
-use crate::http::problem::{Answer, Problem};
+use crate::http::problem::{Problem, Result};
+use crate::id::ItemId;
 use crate::sessions::Watch;
 
 const BACKLOG_PAGE: i64 = 200;
@@ -47,9 +48,9 @@ async fn stream(
     visible: ReadableSession,
     Query(options): Query<Options>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
-) -> Answer<Response> {
+) -> Result<Response> {
     let upgrade = upgrade.map_err(|error| Problem::new(error.status(), "this route is a WebSocket"))?;
-    let (place, watch) = (app.rates.take_socket(visible.user())?, app.sessions.reader.watch(&visible).await?);
+    let (permit, watch) = (app.rates.take_socket(visible.user())?, app.sessions.reader.watch(&visible).await?);
     let upgrade = upgrade
         .read_buffer_size(READ_BUFFER)
         .write_buffer_size(0)
@@ -61,7 +62,7 @@ async fn stream(
         let mut client = Client { socket, app: app.0, visible, cursor, html, draft: None, ended: None };
         client.app.metrics.sockets.inc();
         access_ended.run_until_cancelled(client.follow(watch)).await;
-        drop(place);
+        drop(permit);
         client.app.metrics.sockets.dec();
         client.send(Message::Close(None)).await;
     }))
@@ -75,9 +76,9 @@ struct Client {
     cursor: i64,
     html: bool,
     /// The answer that is arriving, with its id.
-    draft: Option<(String, Draft)>,
+    draft: Option<(ItemId, Draft)>,
     /// The last item that has ended. Another server's pieces of it may still be on their way.
-    ended: Option<String>,
+    ended: Option<ItemId>,
 }
 
 #[derive(Serialize)]
@@ -93,8 +94,8 @@ impl Client {
     async fn follow(&mut self, mut watch: Watch) -> Option<()> {
         let mut revocations = self.app.auth.token_revocations();
         self.check_access().await?;
-        self.catch_up(watch.last_seq()).await?;
-        for event in watch.take_unfinished() {
+        self.catch_up(watch.subscription.last_seq).await?;
+        for event in std::mem::take(&mut watch.subscription.unfinished) {
             self.show(event).await?;
         }
         let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
@@ -148,7 +149,7 @@ impl Client {
             {
                 return Some(());
             }
-            other => self.ended = other.ends_item().map(str::to_owned).or(self.ended.take()),
+            other => self.ended = other.ends_item().or(self.ended.take()),
         }
         let sent = Sent { draft: self.revise_draft(&event.kind), event: render(event, self.html).await.ok()? };
         self.send(Message::text(serde_json::to_string(&sent).ok()?)).await

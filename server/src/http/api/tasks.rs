@@ -10,7 +10,7 @@ use crate::auth::User;
 use crate::clock;
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::Segments;
-use crate::http::problem::Answer;
+use crate::http::problem::Result;
 use crate::id::SessionId;
 use crate::store::TaskRow;
 
@@ -35,7 +35,7 @@ struct Tasks {
 
 /// List your persistent sandboxes
 #[utoipa::path(get, path = "/tasks", responses((status = 200, body = Tasks)))]
-async fn list_tasks(app: AppState, user: User) -> Answer<Json<Tasks>> {
+async fn list_tasks(app: AppState, user: User) -> Result<Json<Tasks>> {
     let describe = |TaskRow { project, name, session_id, created_at, last_used_at, .. }| Task {
         project,
         name,
@@ -48,7 +48,7 @@ async fn list_tasks(app: AppState, user: User) -> Answer<Json<Tasks>> {
 
 /// Destroy a persistent sandbox; its sessions stay
 #[utoipa::path(delete, path = "/tasks/{project}/{name}", responses((status = 204)))]
-async fn destroy_task(app: AppState, user: User, path: Segments) -> Answer<StatusCode> {
+async fn destroy_task(app: AppState, user: User, path: Segments) -> Result<StatusCode> {
     app.sessions.destroy_task(&user, path.get("project"), path.get("name")).await?;
     Ok(StatusCode::NO_CONTENT)
 }

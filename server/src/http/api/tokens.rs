@@ -11,7 +11,7 @@ use crate::auth::{TokenError, User};
 use crate::clock;
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Segments};
-use crate::http::problem::{Answer, Created, Problem};
+use crate::http::problem::{Created, Problem, Result};
 use crate::id::TokenId;
 use crate::store::TokenRow;
 
@@ -53,7 +53,7 @@ struct Tokens {
 
 /// List your API tokens
 #[utoipa::path(get, path = "/tokens", responses((status = 200, body = Tokens)))]
-async fn list_tokens(app: AppState, user: User) -> Answer<Json<Tokens>> {
+async fn list_tokens(app: AppState, user: User) -> Result<Json<Tokens>> {
     Ok(Json(Tokens { tokens: app.auth.tokens(&user).await?.into_iter().map(Token::from).collect() }))
 }
 
@@ -77,7 +77,7 @@ async fn create_token(app: AppState, user: User, Input(new): Input<NewToken>) ->
 
 /// Revoke an API token
 #[utoipa::path(delete, path = "/tokens/{token_id}", responses((status = 204)))]
-async fn revoke_token(app: AppState, user: User, path: Segments) -> Answer<StatusCode> {
+async fn revoke_token(app: AppState, user: User, path: Segments) -> Result<StatusCode> {
     let found = app.auth.revoke_token(&user, &path.id("token_id")).await?;
     found.then_some(StatusCode::NO_CONTENT).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "you have no such token"))
 }

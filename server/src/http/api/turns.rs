@@ -14,7 +14,7 @@ use crate::event::Event;
 use crate::http::access::owned;
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Query, Segments};
-use crate::http::problem::{Answer, Created, Problem};
+use crate::http::problem::{Created, Problem, Result};
 use crate::id::{ApprovalId, CallId, TurnId};
 use crate::sandbox::SandboxError;
 use crate::sessions::SessionError;
@@ -63,13 +63,13 @@ struct StopParams {
 
 /// Stop the running turn and those that wait
 #[utoipa::path(post, path = "/sessions/{id}/stop", params(StopParams), responses((status = 200, body = Session)))]
-async fn stop(app: AppState, own: OwnSession, Query(which): Query<StopParams>) -> Answer<Json<Session>> {
+async fn stop(app: AppState, own: OwnSession, Query(which): Query<StopParams>) -> Result<Json<Session>> {
     Ok(Json(describe(&app, &app.sessions.stop(&own, which.turn_id).await?)))
 }
 
 /// End a background job
 #[utoipa::path(post, path = "/sessions/{id}/jobs/{job_id}/stop", responses((status = 204)))]
-async fn stop_job(app: AppState, own: OwnSession, path: Segments) -> Answer<StatusCode> {
+async fn stop_job(app: AppState, own: OwnSession, path: Segments) -> Result<StatusCode> {
     app.sessions.stop_job(&own, &path.id("job_id")).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -81,7 +81,7 @@ struct Undoable {
 
 /// List the steps that can be undone now
 #[utoipa::path(get, path = "/sessions/{id}/undo", responses((status = 200, body = Undoable)))]
-async fn undoable(app: AppState, owned: WritableSession) -> Answer<Json<Undoable>> {
+async fn undoable(app: AppState, owned: WritableSession) -> Result<Json<Undoable>> {
     Ok(Json(Undoable { call_ids: app.sessions.undoable(&owned).await? }))
 }
 
@@ -93,7 +93,7 @@ struct Undo {
 
 /// Put the sandbox back to before a step
 #[utoipa::path(post, path = "/sessions/{id}/undo", request_body = Undo, responses((status = 200, body = Event)))]
-async fn undo(app: AppState, owned: WritableSession, Input(undo): Input<Undo>) -> Answer<Json<Event>> {
+async fn undo(app: AppState, owned: WritableSession, Input(undo): Input<Undo>) -> Result<Json<Event>> {
     Ok(Json(app.sessions.undo(&owned, undo.call_id).await?))
 }
 
@@ -116,7 +116,7 @@ async fn decide(
     own: OwnSession,
     path: Segments,
     Input(Decision { allow }): Input<Decision>,
-) -> Answer<Json<Decided>> {
+) -> Result<Json<Decided>> {
     match allow {
         true => app.sessions.allow(&owned(own)?, &path.id("approval_id")).await?,
         false => app.sessions.deny(&own, &path.id("approval_id")).await?,
@@ -158,7 +158,7 @@ struct Access {
 
 /// Get what the session's commands can reach, and as whom
 #[utoipa::path(get, path = "/sessions/{id}/access", responses((status = 200, body = Access)))]
-async fn access(app: AppState, owned: WritableSession) -> Answer<Json<Access>> {
+async fn access(app: AppState, owned: WritableSession) -> Result<Json<Access>> {
     let (credentials, network) = app.sessions.access(&owned).await?;
     let name = &owned.session().project;
     let project =

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use sandbox_client::{Command, Stamp, Survey, quoted_path};
+use sandbox_client::{Command, FileIndex, FileVersion, quoted_path};
 use tokio_util::sync::CancellationToken;
 
 use crate::id::sha256_of_stream;
@@ -21,14 +21,14 @@ const LONGEST_LIST: usize = 64 << 20;
 
 pub struct Difference {
     /// Added ones too.
-    pub changed: BTreeMap<PathBuf, Stamp>,
+    pub changed: BTreeMap<PathBuf, FileVersion>,
     /// Of a folder that is gone, only the folder.
     pub deleted: Vec<PathBuf>,
 }
 
 impl Difference {
-    fn between(Survey(before): &Survey, Survey(now): &Survey) -> Self {
-        let is_inside = |(path, _): &(&PathBuf, &Stamp)| *path != Path::new(WORKSPACE);
+    fn between(FileIndex(before): &FileIndex, FileIndex(now): &FileIndex) -> Self {
+        let is_inside = |(path, _): &(&PathBuf, &FileVersion)| *path != Path::new(WORKSPACE);
         let mut deleted = Vec::<PathBuf>::new();
         for (path, old) in before.iter().filter(is_inside) {
             let is_gone = now.get(path).is_none_or(|new| new.is_folder() != old.is_folder());
@@ -37,7 +37,7 @@ impl Difference {
             }
         }
         // Git touches an object that it would have written again, and never changes one.
-        let is_same = |path: &Path, new: &Stamp| {
+        let is_same = |path: &Path, new: &FileVersion| {
             let is_object = || path.ancestors().any(|above| above.ends_with(".git/objects"));
             before.get(path).is_some_and(|old| old == new || old.size() == new.size() && is_object())
         };
@@ -47,25 +47,25 @@ impl Difference {
         // Even `git status` rewrites the index, so it is no change by itself.
         let indexes =
             difference.changed.extract_if(.., |path, _| path.ends_with("index") && baseline::is_gits_own(path));
-        for (index, stamp) in Vec::from_iter(indexes) {
+        for (index, file_version) in Vec::from_iter(indexes) {
             if difference.touches(&index.iter().take_while(|name| *name != ".git").collect::<PathBuf>()) {
-                difference.changed.insert(index, stamp);
+                difference.changed.insert(index, file_version);
             }
         }
         difference
     }
 
-    fn touches(&self, place: &Path) -> bool {
-        let first = self.changed.range(place.to_owned()..).next().map(|(path, _)| path);
-        first.into_iter().chain(&self.deleted).any(|path| path.starts_with(place))
+    fn touches(&self, sandbox_path: &Path) -> bool {
+        let first = self.changed.range(sandbox_path.to_owned()..).next().map(|(path, _)| path);
+        first.into_iter().chain(&self.deleted).any(|path| path.starts_with(sandbox_path))
     }
 
     /// Leaves out those files and the folders that they bring with them, unless a mode is special.
     fn leave_out(&mut self, stored: &HashSet<PathBuf>) {
         let folders: HashSet<_> = stored.iter().flat_map(|path| path.ancestors().skip(1)).collect();
-        self.changed.retain(|path, stamp| {
-            !(stamp.is_ordinary_file() && stored.contains(path)
-                || stamp.is_ordinary_folder() && folders.contains(path.as_path()))
+        self.changed.retain(|path, file_version| {
+            !(file_version.is_ordinary_file() && stored.contains(path)
+                || file_version.is_ordinary_folder() && folders.contains(path.as_path()))
         });
     }
 
@@ -74,7 +74,7 @@ impl Difference {
     }
 
     fn sizes(&self) -> impl Iterator<Item = (&PathBuf, u64)> {
-        self.changed.iter().map(|(path, stamp)| (path, stamp.size().saturating_add(ENTRY_BYTES)))
+        self.changed.iter().map(|(path, file_version)| (path, file_version.size().saturating_add(ENTRY_BYTES)))
     }
 
     pub fn size(&self) -> u64 {
@@ -95,22 +95,22 @@ impl Difference {
 impl SandboxHandle<'_> {
     /// `saved` holds the files of `/workspace/out` that are stored as they are.
     pub(super) async fn difference(&self, saved: &HashSet<PathBuf>) -> Result<Difference> {
-        let (before, now) = tokio::try_join!(baseline::files(self.sandbox()?), self.sandbox()?.survey(WORKSPACE))?;
+        let (before, now) = tokio::try_join!(baseline::files(self.sandbox()?), self.sandbox()?.index_files(WORKSPACE))?;
         let (mut difference, deps) = (Difference::between(&before, &now), &self.session.deps);
         let sources = self.session.project().map_or(&[][..], |project| &project.config.sources);
         for source in sources {
-            let place = Path::new(WORKSPACE).join(&source.name);
+            let sandbox_path = Path::new(WORKSPACE).join(&source.name);
             if source.path.is_some() && !self.is_isolated() {
                 // It is a link to the real folder.
-                difference.changed.remove(&place);
+                difference.changed.remove(&sandbox_path);
             } else if before.0.is_empty() {
                 // Without a baseline, deletions are known only by replacing the whole.
-                difference.deleted.extend(now.0.contains_key(&place).then_some(place));
-            } else if source.path.is_some() && difference.touches(&place) {
-                for path in self.uncommitted_in(&place).await? {
+                difference.deleted.extend(now.0.contains_key(&sandbox_path).then_some(sandbox_path));
+            } else if source.path.is_some() && difference.touches(&sandbox_path) {
+                for path in self.uncommitted_in(&sandbox_path).await? {
                     match now.0.get(&path) {
-                        Some(stamp) if stamp.size() > LARGEST_UNCOMMITTED => {}
-                        Some(stamp) => drop(difference.changed.insert(path, stamp.clone())),
+                        Some(file_version) if file_version.size() > LARGEST_UNCOMMITTED => {}
+                        Some(file_version) => drop(difference.changed.insert(path, file_version.clone())),
                         None => difference.deleted.push(path),
                     }
                 }
@@ -119,8 +119,9 @@ impl SandboxHandle<'_> {
         let mut stored = saved.clone();
         for attachment in deps.store.attachments(&self.session.session_id, 0).await? {
             let path = format!("{ATTACHMENTS_FOLDER}/{}", attachment.name);
-            let may_be_same =
-                |stamp: &Stamp| stamp.is_ordinary_file() && stamp.size() == attachment.size.unsigned_abs();
+            let may_be_same = |file_version: &FileVersion| {
+                file_version.is_ordinary_file() && file_version.size() == attachment.size.unsigned_abs()
+            };
             if !difference.changed.get(Path::new(&path)).is_some_and(may_be_same) {
                 continue;
             }
@@ -137,16 +138,16 @@ impl SandboxHandle<'_> {
     }
 
     /// A folder source may have come with uncommitted work, which going back to its commit would take away.
-    async fn uncommitted_in(&self, place: &Path) -> Result<Vec<PathBuf>> {
+    async fn uncommitted_in(&self, sandbox_path: &Path) -> Result<Vec<PathBuf>> {
         let commits = baseline::commits(self.sandbox()?).await?;
-        let Some((base, _)) = baseline::commits_in(&commits).find(|(_, own)| Path::new(own) == place) else {
+        let Some((base, _)) = baseline::commits_in(&commits).find(|(_, own)| Path::new(own) == sandbox_path) else {
             return Ok(Vec::new());
         };
         let (stop, mut listed) = (CancellationToken::new(), Vec::new());
         self.fetch_history(&stop, &|_| {}).await?;
         let script = format!(
             "cd {} && git diff -z --name-only --no-renames {base} && git ls-files -z --others --exclude-standard",
-            quoted_path(place)
+            quoted_path(sandbox_path)
         );
         let mut collect = |bytes: &[u8]| match listed.len() < LONGEST_LIST {
             true => listed.extend_from_slice(bytes),
@@ -156,6 +157,6 @@ impl SandboxHandle<'_> {
             self.sandbox()?.run(Command::new(format!("{{ {script}; }} 2>/dev/null")), &mut collect, &stop).await?;
         // Without git there is no going back either.
         let names = listed.split(|byte| *byte == 0).filter(|name| exit.code == Some(0) && !name.is_empty());
-        Ok(names.map(|name| place.join(OsStr::from_bytes(name)).components().collect()).collect())
+        Ok(names.map(|name| sandbox_path.join(OsStr::from_bytes(name)).components().collect()).collect())
     }
 }

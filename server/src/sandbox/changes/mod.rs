@@ -19,7 +19,7 @@ use self::archive::Unpacked;
 use self::difference::Difference;
 use super::masking::{read_from_start, spool};
 use super::time_limits::with_short_timeout;
-use super::{Result, SandboxError, SandboxHandle, SandboxView, SessionSandbox, within};
+use super::{Result, SandboxError, SandboxHandle, SandboxView, SessionSandbox, with_timeout};
 use crate::clock;
 use crate::id::SessionId;
 use crate::projects::baseline::{self, WORKSPACE};
@@ -28,7 +28,7 @@ use crate::store::{Blobs, KeptChanges, SavedFile};
 /// No more is kept, even on request.
 const LARGEST: u64 = 8 << 30;
 const LONGEST_KEEPING: Duration = Duration::from_secs(600);
-/// A running command may delete a file between the survey and the packing.
+/// A running command may delete a file between the index and the packing.
 const ATTEMPTS: usize = 3;
 
 /// What the user has said about changes. Without their word, those up to `max_kept` are kept.
@@ -53,7 +53,7 @@ fn is_git_hook_or_config(path: &Path) -> bool {
 impl SessionSandbox {
     /// Stores `/workspace/out` and the changes, if there is a sandbox. Returns the changes that are stored then.
     pub async fn keep_changes(&self, choice: Option<ChangesChoice>) -> Result<Option<KeptChanges>> {
-        let _keeping = self.keeping.lock().await;
+        let _keeping = self.kept_changes_lock.lock().await;
         if let Some(open) = self.open_for_keeping().await? {
             match open.unless_frozen(open.keep(choice)).await {
                 Err(error) if error.is_sandbox_gone() => {}
@@ -141,9 +141,9 @@ impl SandboxHandle<'_> {
         if self.pool.backend.capabilities().durable {
             return;
         }
-        let _keeping = self.session.keeping.lock().await;
+        let _keeping = self.session.kept_changes_lock.lock().await;
         if let Err(error) = self.keep(Some(ChangesChoice::Keep)).await {
-            tracing::warn!(sandbox = self.row.name, "cannot keep a step's changes: {error}");
+            tracing::warn!(sandbox = %self.row.name, "cannot keep a step's changes: {error}");
         }
     }
 
@@ -151,7 +151,7 @@ impl SandboxHandle<'_> {
     pub(super) async fn unless_frozen<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         with_short_timeout(async { Ok::<_, SandboxError>(self.sandbox()?.list(baseline::FILES).await.is_ok()) })
             .await?;
-        within(LONGEST_KEEPING, &CancellationToken::new(), work).await
+        with_timeout(LONGEST_KEEPING, &CancellationToken::new(), work).await
     }
 
     async fn measure(&self, saved: &HashSet<PathBuf>, choice: Option<ChangesChoice>) -> Result<Difference> {

@@ -34,7 +34,7 @@ impl SandboxHandle<'_> {
     /// The changes lie over the attachments and the saved files that they were made to.
     pub(in crate::sandbox) async fn restore_changes(&self, kept: KeptChanges) -> Result<Restored> {
         self.show_progress("Bringing back the changes under /workspace");
-        self.place_attachments(kept.attachments_version).await?;
+        self.write_attachments(kept.attachments_version).await?;
         self.restore_out_folder().await?;
         let (remarks, failure) = match self.overlay(&kept).await {
             Ok(remarks) => (remarks, None),
@@ -50,25 +50,27 @@ impl SandboxHandle<'_> {
 
     async fn overlay(&self, kept: &KeptChanges) -> Result<Vec<String>> {
         let (Unpacked { deleted, commits, tar }, changed) = self.session.load(kept).await?;
-        let touches = |place: &Path| changed.iter().chain(&deleted).any(|path: &PathBuf| path.starts_with(place));
+        let touches =
+            |sandbox_path: &Path| changed.iter().chain(&deleted).any(|path: &PathBuf| path.starts_with(sandbox_path));
         let sources = self.session.project()?.config.sources.iter();
         let mut real = sources.filter(|source| source.path.is_some() && !self.is_isolated());
         if let Some(source) = real.find(|source| touches(&Path::new(baseline::WORKSPACE).join(&source.name))) {
             return Err(SandboxError::ChangesInRealFolder(source.name.clone()));
         }
         let (present, mut remarks) = (baseline::commits(self.sandbox()?).await?, Vec::new());
-        for (latest, place) in commits_in(&present).filter(|(_, place)| touches(Path::new(place))) {
+        for (latest, sandbox_path) in commits_in(&present).filter(|(_, sandbox_path)| touches(Path::new(sandbox_path)))
+        {
             self.fetch_history(&CancellationToken::new(), &|text| {
                 text.iter().for_each(|text| self.show_progress(text))
             })
             .await?;
-            if let Some((base, _)) = commits_in(&commits).find(|(base, own)| *own == place && *base != latest) {
-                match self.bring_commit(place, base, latest).await {
+            if let Some((base, _)) = commits_in(&commits).find(|(base, own)| *own == sandbox_path && *base != latest) {
+                match self.bring_commit(sandbox_path, base, latest).await {
                     // Plain edits can do without it, but commits would leave the repository broken.
-                    Err(SandboxError::ChangesLackCommit { .. }) if !touches(&Path::new(place).join(".git")) => {}
+                    Err(SandboxError::ChangesLackCommit { .. }) if !touches(&Path::new(sandbox_path).join(".git")) => {}
                     other => other?,
                 }
-                remarks.push(self.go_back_to(place, base, latest).await?);
+                remarks.push(self.go_back_to(sandbox_path, base, latest).await?);
             }
         }
         let removals = deleted.chunks(DELETED_AT_ONCE).map(|paths| {
@@ -84,43 +86,43 @@ impl SandboxHandle<'_> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         for file in deps.store.saved_files(session_id).await? {
             let path = format!("{OUT_FOLDER}/{}", file.path);
-            if file.is_current() && file.saved_at > kept.kept_at && touches(Path::new(&path)) {
-                self.place(&path, &Blobs::key(session_id, &file.id), file.size).await?;
+            if file.is_current && file.saved_at > kept.kept_at && touches(Path::new(&path)) {
+                self.write_blob(&path, &Blobs::key(session_id, &file.id), file.size).await?;
             }
         }
         Ok(remarks)
     }
 
     /// After a rebase or a change of branch, the source's history no longer leads to it.
-    async fn bring_commit(&self, place: &str, base: &str, latest: &str) -> Result<()> {
-        let has_it = format!("cd {ROOT}{} && git rev-list --quiet {base}", quoted(place));
+    async fn bring_commit(&self, sandbox_path: &str, base: &str, latest: &str) -> Result<()> {
+        let has_it = format!("cd {ROOT}{} && git rev-list --quiet {base}", quoted(sandbox_path));
         match self.run_internal_script(has_it, "Looking for the commit of the changes").await {
             Err(error) if is_permanent(&error) => {}
             other => return other,
         }
-        match self.session.project()?.add_commit(self.sandbox()?, place, base, latest).await {
+        match self.session.project()?.add_commit(self.sandbox()?, sandbox_path, base, latest).await {
             Err(ProjectError::Git { .. } | ProjectError::Script { .. } | ProjectError::NoHistory) => {
-                Err(SandboxError::ChangesLackCommit { place: place.to_owned(), commit: base.to_owned() })
+                Err(SandboxError::ChangesLackCommit { sandbox_path: sandbox_path.to_owned(), commit: base.to_owned() })
             }
             other => Ok(other.map_err(std::sync::Arc::new)?),
         }
     }
 
     /// Laid over a later commit, the changes would silently revert parts of it.
-    async fn go_back_to(&self, place: &str, base: &str, latest: &str) -> Result<String> {
+    async fn go_back_to(&self, sandbox_path: &str, base: &str, latest: &str) -> Result<String> {
         // The sandbox host may link a layer's files meanwhile, which changes their ctime.
         let git = "git -c core.trustctime=false";
         let reset = format!(
             "{git} update-index -q --refresh; {git} reset -q --keep {base} || {{ git reset -q {base}; false; }}"
         );
-        let script = format!("cd {ROOT}{} && {{ {reset}; }}", quoted(place));
+        let script = format!("cd {ROOT}{} && {{ {reset}; }}", quoted(sandbox_path));
         let (base, latest) = (&base[..base.len().min(12)], &latest[..latest.len().min(12)]);
         match self.run_internal_script(script, "Going back to the commit of the changes").await {
             Ok(()) => Ok(format!(
-                "{place} is at {base}, on which the changes were made. The source has moved on to {latest}."
+                "{sandbox_path} is at {base}, on which the changes were made. The source has moved on to {latest}."
             )),
             Err(error) if is_permanent(&error) => Ok(format!(
-                "The changes in {place} were made on {base}, and now lie over {latest}, so they may revert parts of that."
+                "The changes in {sandbox_path} were made on {base}, and now lie over {latest}, so they may revert parts of that."
             )),
             Err(error) => Err(error),
         }

@@ -27,7 +27,7 @@ export async function checkWaiting() {
   setTitle(plainTitle.replace(/ · Glovebox$/, ""));
   icon.href = waiting.length ? new URL("assets/alert.svg", root).href : plainIcon;
   const elsewhere = waiting.filter(({ id }) => sessionUrl(id).pathname !== location.pathname);
-  byId("attention", HTMLElement).replaceChildren(
+  byId("approval-alerts", HTMLElement).replaceChildren(
     ...elsewhere.map(({ id, title }) => element("p", "", "Approval needed in ", link(sessionUrl(id), title))),
   );
   for (const session of waiting) if (!known.includes(session.id)) notify(session);

@@ -1,4 +1,4 @@
-//! Surveying and packing a container's folder. The engine can only send a folder whole, so both read all of it.
+//! Indexing and packing a container's folder. The engine can only send a folder whole, so both read all of it.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use tar::EntryType;
 
 use super::container::Container;
-use crate::{Error, Result, Stamp, Survey};
+use crate::{Error, FileIndex, FileVersion, Result};
 
 pub(super) type Entry<'a> = tar::Entry<'a, Box<dyn Read + Send>>;
 
@@ -37,19 +37,19 @@ impl Container {
     }
 
     /// An archive has times in whole seconds, which would miss a quick edit, so contents are compared.
-    pub(super) async fn survey_of(&self, root: &str) -> Result<Survey> {
-        self.walk(root, Survey::default(), |survey, path, mut entry| {
+    pub(super) async fn index_of(&self, root: &str) -> Result<FileIndex> {
+        self.walk(root, FileIndex::default(), |index, path, mut entry| {
             let (kind, mode, size) = (entry.header().entry_type(), entry.header().mode()?, entry.size());
             let mut digest = Sha256::new_with_prefix(entry.link_name_bytes().unwrap_or_default());
             io::copy(&mut entry, &mut digest)?;
-            let stamp = match kind {
-                EntryType::Directory => Stamp::of_folder(mode),
+            let file_version = match kind {
+                EntryType::Directory => FileVersion::of_folder(mode),
                 EntryType::Regular | EntryType::Link | EntryType::Symlink => {
-                    Stamp::of_leaf(kind.is_symlink(), mode, size, format_args!("{:.32x}", digest.finalize()))
+                    FileVersion::of_leaf(kind.is_symlink(), mode, size, format_args!("{:.32x}", digest.finalize()))
                 }
                 _ => return Ok(()),
             };
-            survey.0.insert(path, stamp);
+            index.0.insert(path, file_version);
             Ok(())
         })
         .await

@@ -22,27 +22,27 @@ const OVERLAP: usize = 64 << 10;
 const MOST_REPORTED: usize = 20;
 
 /// Looks only at what changed from `since` on. Returns some of the paths that held a secret.
-pub fn wipe(layer: &Path, redactor: &Redactor, since: SystemTime) -> io::Result<Vec<String>> {
+pub fn mask_files(layer: &Path, redactor: &Redactor, since: SystemTime) -> io::Result<Vec<String>> {
     if redactor.is_empty() {
         return Ok(Vec::new());
     }
-    let mut wiper = Wiper { layer, redactor, since, wiped: Vec::new(), failure: None };
+    let mut masker = FileMasker { layer, redactor, since, masked: Vec::new(), failure: None };
     for half in OverlayMount::BOTH {
-        wiper.folder(&Folder::open(&layer.join(half.folder()))?, &Path::new("/").join(half.mount_point()))?;
+        masker.folder(&Folder::open(&layer.join(half.folder()))?, &Path::new("/").join(half.mount_point()))?;
     }
-    wiper.failure.map_or(Ok(wiper.wiped), Err)
+    masker.failure.map_or(Ok(masker.masked), Err)
 }
 
-struct Wiper<'a> {
+struct FileMasker<'a> {
     layer: &'a Path,
     redactor: &'a Redactor,
     since: SystemTime,
-    wiped: Vec<String>,
+    masked: Vec<String>,
     /// One file that cannot be searched must not spare the rest.
     failure: Option<io::Error>,
 }
 
-impl Wiper<'_> {
+impl FileMasker<'_> {
     fn folder(&mut self, folder: &Folder, path: &Path) -> io::Result<()> {
         for name in folder.names()? {
             if let Err(error) = self.entry(folder, &name, &path.join(&name)) {
@@ -61,9 +61,9 @@ impl Wiper<'_> {
             && changed_at(&stat) >= self.since
             && let Some(file) = folder.file(name)?
             && let Some(remark) = self.file(&file, path)?
-            && self.wiped.len() < MOST_REPORTED
+            && self.masked.len() < MOST_REPORTED
         {
-            self.wiped.push(self.redactor.text(&path.to_string_lossy()) + remark);
+            self.masked.push(self.redactor.text(&path.to_string_lossy()) + remark);
         }
         Ok(())
     }

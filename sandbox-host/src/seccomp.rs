@@ -1,4 +1,4 @@
-//! The makings of seccomp filters.
+//! Building and installing seccomp filters.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -14,7 +14,7 @@ use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
 use super::container::Container;
-use super::survey::Entry;
+use super::file_index::Entry;
 use crate::{Command, Error, Result, quoted};
 
 /// Its time is that at which the last search began.
@@ -49,7 +49,7 @@ impl MaskedFiles {
 
 impl Container {
     /// Returns some of the paths that held a secret.
-    pub(super) async fn wipe(&self, secrets: &[WireSecret]) -> Result<Vec<String>> {
+    pub(super) async fn mask_files(&self, secrets: &[WireSecret]) -> Result<Vec<String>> {
         let redactor = Redactor::for_files(secrets.iter().map(|secret| &secret.0)).map_err(Error::failed)?;
         if redactor.is_empty() {
             return Ok(Vec::new());

@@ -17,7 +17,7 @@ const MOST_UNDECIDED: usize = 32;
 const QUEUE: usize = 512;
 const ENDED: &str = "the command has ended";
 
-pub struct Caller {
+pub struct GatedCommand {
     /// All of its processes descend from this one.
     pub(super) process_id: u32,
     credentials: Vec<Sealed>,
@@ -32,7 +32,7 @@ pub struct Caller {
 }
 
 /// Tells the server if the request is dropped while it waits.
-struct Waiting<'a>(&'a Caller, u64);
+struct Waiting<'a>(&'a GatedCommand, u64);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
@@ -42,7 +42,7 @@ impl Drop for Waiting<'_> {
     }
 }
 
-impl Caller {
+impl GatedCommand {
     pub fn new(
         process_id: u32,
         credentials: Vec<Sealed>,

@@ -6,15 +6,15 @@ use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-/// For `find`. It prints what [`Survey::parse`] reads.
+/// For `find`. It prints what [`FileIndex::parse`] reads.
 pub(crate) const FIND_ACTIONS: &str =
     r"-type d -printf 'd %m\0%p\0' -o \( -type f -o -type l \) -printf '%y %m %s %T@\0%p\0'";
 
 /// It differs once an entry has changed. A folder's does not change with what it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stamp(String);
+pub struct FileVersion(String);
 
-impl Stamp {
+impl FileVersion {
     pub(crate) fn of_folder(mode: u32) -> Self {
         Self(format!("d {:o}", mode & 0o7777))
     }
@@ -44,21 +44,23 @@ impl Stamp {
 
 /// By full path, so a folder comes before what it holds.
 #[derive(Clone, Debug, Default)]
-pub struct Survey(pub BTreeMap<PathBuf, Stamp>);
+pub struct FileIndex(pub BTreeMap<PathBuf, FileVersion>);
 
-impl Survey {
+impl FileIndex {
     pub fn parse(bytes: &[u8]) -> Self {
         let mut fields = bytes.split(|byte| *byte == 0);
         let entry = || {
-            let stamp = Stamp(String::from_utf8_lossy(fields.next()?).into_owned());
-            Some((OsStr::from_bytes(fields.next()?).into(), stamp))
+            let file_version = FileVersion(String::from_utf8_lossy(fields.next()?).into_owned());
+            Some((OsStr::from_bytes(fields.next()?).into(), file_version))
         };
         Self(std::iter::from_fn(entry).collect())
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let fields =
-            self.0.iter().flat_map(|(path, stamp)| [stamp.0.as_bytes(), b"\0", path.as_os_str().as_bytes(), b"\0"]);
+        let fields = self
+            .0
+            .iter()
+            .flat_map(|(path, file_version)| [file_version.0.as_bytes(), b"\0", path.as_os_str().as_bytes(), b"\0"]);
         fields.collect::<Vec<_>>().concat()
     }
 }
