@@ -273,8 +273,8 @@ impl ScanContext<'_> {
     /// Git finds each object by its offset, so a masked one takes the place of the old, or else zeros do.
     fn rewrite_pack(&self, mut pack: SpooledTempFile) -> io::Result<SpooledTempFile> {
         for object in self.objects_with_secrets(&mut pack) {
-            let (size, mut packer) =
-                (object.end - object.start, ZlibEncoder::new(self.new_file(), Compression::best()));
+            let size = object.end - object.start;
+            let mut packer = ZlibEncoder::new(self.new_file(), Compression::best());
             pack.seek(SeekFrom::Start(object.start))?;
             self.mask_plain(&mut ZlibDecoder::new((&mut pack).take(size)), &mut packer)?;
             let mut masked = packer.finish()?;

@@ -112,8 +112,8 @@ impl Interceptor {
         let status = response.status();
         if status == StatusCode::SWITCHING_PROTOCOLS || method == Method::CONNECT && status.is_success() {
             self.request_line.set(false);
-            let (splice, ended) =
-                (splice(upgrade, hyper::upgrade::on(&mut response), redactors.clone()), ended.clone());
+            let splice = splice(upgrade, hyper::upgrade::on(&mut response), redactors.clone());
+            let ended = ended.clone();
             relay.spawn(async move { drop(ended.run_until_cancelled(splice).await) });
         }
         if redactors.is_empty() {

@@ -61,8 +61,8 @@ fn slot(credential: &Credential) -> Option<CredentialKey<'_>> {
 impl Credentials {
     async fn find(self: &Arc<Self>, owner: &Principal, credential: &Credential, waits: bool) -> Result<TokenLookup> {
         let Some(slot) = slot(credential) else {
-            let (token, identity) =
-                (credential.secret.as_ref().map(|secret| secret.value()), format!("the team's {}", credential.env));
+            let token = credential.secret.as_ref().map(|secret| secret.value());
+            let identity = format!("the team's {}", credential.env);
             return Ok(TokenLookup { token, status: CredentialStatus::Ready, identity });
         };
         let stored = if waits {

@@ -148,8 +148,8 @@ impl Credentials {
 
     /// Applies `allow` to what the provider now says of a user. One whom it refuses loses their API tokens for good.
     pub async fn readmit(&self, user: &UserRow, provider: &Provider, profile: &Profile) -> Result<()> {
-        let (is_same_person, text) =
-            (user.subject == profile.subject, serde_json::to_string(profile).map_err(StoreError::from)?);
+        let is_same_person = user.subject == profile.subject;
+        let text = serde_json::to_string(profile).map_err(StoreError::from)?;
         if is_same_person && text != user.profile {
             self.store.save_profile(&user.id, &text).await?;
         }

@@ -44,8 +44,8 @@ impl Event {
         let pattern = regex::RegexBuilder::new(&regex::escape(wanted)).case_insensitive(true).build().ok()?;
         let text = self.searchable();
         let at = pattern.find(&text)?.start();
-        let (start, end) =
-            (text.floor_char_boundary(at.saturating_sub(context)), text.floor_char_boundary(at + 2 * context));
+        let start = text.floor_char_boundary(at.saturating_sub(context));
+        let end = text.floor_char_boundary(at + 2 * context);
         let words = text[start..end].split_whitespace().collect::<Vec<_>>().join(" ");
         Some(format!("{}{words}", if start > 0 { "…" } else { "" }))
     }

@@ -181,8 +181,8 @@ impl Runbooks {
         let text = text::to_string(fs::File::open(file)?, LARGEST + 1)?;
         anyhow::ensure!(text.len() as u64 <= LARGEST, "it is larger than {}", ByteSize(LARGEST));
         let relative = file.strip_prefix(&root.folder)?;
-        let (folder, stem) =
-            (relative.parent().unwrap_or(relative), file.file_stem().unwrap_or_default().to_string_lossy());
+        let folder = relative.parent().unwrap_or(relative);
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
         let (mut name, description) = match &root.source {
             Some(source) if relative.components().count() == 1 => {
                 (format!("{source}/AGENTS.md"), format!("How to work in {source}. Read it first."))

@@ -99,8 +99,8 @@ impl ActiveSession {
         if let Some((_, token)) = latest.as_ref().filter(|(epoch, _)| *epoch == owner.epoch) {
             return token.clone();
         }
-        let (token, held) =
-            (self.deps.credentials.access_ended(&owner.id, owner.epoch).child_token(), self.log.lease.until_over());
+        let token = self.deps.credentials.access_ended(&owner.id, owner.epoch).child_token();
+        let held = self.log.lease.until_over();
         *latest = Some((owner.epoch, token.clone()));
         let ends = token.clone().drop_guard();
         tokio::spawn(async move {

@@ -54,8 +54,8 @@ impl Store {
 
     /// The stored record with its text, and a new install's if it were here.
     async fn records(&self) -> Result<(String, InstallRecord, InstallRecord)> {
-        let (id, (identity, address)) =
-            (self.setting_or(INSTALL, &id::random()).await?, self.identity_and_address().await?);
+        let id = self.setting_or(INSTALL, &id::random()).await?;
+        let (identity, address) = self.identity_and_address().await?;
         let here = InstallRecord { identity, addresses: vec![address], id, originals: Vec::new() };
         let stored = self.setting_or(INSTALL_RECORD, &serde_json::to_string(&here)?).await?;
         Ok((stored.clone(), serde_json::from_str(&stored)?, here))

@@ -151,8 +151,8 @@ fn parse_cursor(cursor: &str) -> Result<(i64, &str)> {
 #[utoipa::path(get, path = "/sessions", params(ListParams), responses((status = 200, body = SessionPage)))]
 async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParams>) -> Result<Json<SessionPage>> {
     let (size, audiences) = (page_size(wanted.limit, SESSIONS_PER_PAGE), user.audiences());
-    let (text, before) =
-        (wanted.q.as_deref().unwrap_or_default().trim(), wanted.after.as_deref().map(parse_cursor).transpose()?);
+    let text = wanted.q.as_deref().unwrap_or_default().trim();
+    let before = wanted.after.as_deref().map(parse_cursor).transpose()?;
     if text.chars().count() > LONGEST_SEARCH {
         return Err(Problem::bad_request(format!("`q` has at most {LONGEST_SEARCH} characters")));
     }

@@ -108,8 +108,8 @@ impl SandboxView {
     }
 
     async fn load(&self, kept: &KeptChanges) -> Result<(Unpacked, Vec<PathBuf>)> {
-        let (content, scratch) =
-            (self.deps.blobs.get(&Blobs::key(&self.session_id, &kept.id)).await?, self.deps.scratch.clone());
+        let content = self.deps.blobs.get(&Blobs::key(&self.session_id, &kept.id)).await?;
+        let scratch = self.deps.scratch.clone();
         let file = spool(content, &scratch).await?;
         let read = tokio::task::spawn_blocking(move || archive::read(file, &scratch)).await.map_err(io::Error::from)?;
         read.map_err(|error| match error.kind() {
