@@ -29,7 +29,7 @@ const SHORTEST_IN_FILES: usize = 12;
 /// Most lines end in a letter that could begin a secret. To show them at once, a start this short
 /// is let through when white space follows it. If the secret does go on, the rest is masked.
 const HARMLESS_START: usize = 3;
-/// While there are withheld secrets, an unfinished word this long waits for its end, whatever it is.
+/// While there are server-only secrets, an unfinished word this long waits for its end, whatever it is.
 const SHORTEST_HELD_WORD: usize = 8;
 /// Bounds what is held back when a possible secret is followed by nothing but padding.
 const MOST_HELD: usize = 1 << 20;
@@ -340,7 +340,7 @@ impl RedactingStream {
             }
             self.shown = self.shown.max(secret.end);
         }
-        // Some of what was shown stays, in case it is the start of a fragment or of a withheld secret.
+        // Some of what was shown stays, in case it is the start of a fragment or of a server-only secret.
         let context = if forms.has_server_only { forms.longest } else { HARMLESS_START };
         let context = start_of_last(context).max(end.saturating_sub(2 * context + LONGEST_ESCAPE));
         let done = if giving_up { end } else { keep_from.min(context).min(self.shown) };
@@ -426,7 +426,7 @@ mod tests {
         }
 
         #[test]
-        fn a_right_guess_at_a_withheld_secret_fares_like_a_wrong_one(secret in "[a-f0-9]{40}", known in 1usize..38) {
+        fn a_right_guess_at_a_server_only_secret_fares_like_a_wrong_one(secret in "[a-f0-9]{40}", known in 1usize..38) {
             let redactor = Redactor::for_text(&[], &[secret.as_str().into()]).unwrap();
             for mut stream in [redactor.stream(), redactor.stream_of_same_length()] {
                 prop_assert!(!String::from_utf8_lossy(&[stream.push(secret.as_bytes()), stream.finish()].concat()).contains(&secret[..8]));

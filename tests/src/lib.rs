@@ -103,7 +103,11 @@ pub struct Listening {
 }
 
 pub async fn listen(router: axum::Router) -> Listening {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    listen_at(0, router).await
+}
+
+pub async fn listen_at(port: u16, router: axum::Router) -> Listening {
+    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
     let port = listener.local_addr().unwrap().port();
     let router = router.layer(axum::extract::DefaultBodyLimit::disable());
     let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));

@@ -47,12 +47,13 @@ impl Server {
     /// One server with no configuration, for the tests that stay inside sessions of their own.
     pub async fn shared() -> &'static Self {
         static SHARED: OnceCell<Server> = OnceCell::const_new();
-        let start = || async {
-            let server = Self::with("").await;
-            end_at_exit(server.id(), &server.folder);
-            server
-        };
-        SHARED.get_or_init(start).await
+        SHARED.get_or_init(|| Self::until_exit("")).await
+    }
+
+    pub(crate) async fn until_exit(config: &str) -> Self {
+        let server = Self::with(config).await;
+        end_at_exit(server.id(), &server.folder);
+        server
     }
 
     pub fn files(self, files: &[(&str, &str)]) -> Self {

@@ -16,7 +16,7 @@ const REMOVALS = {
  * @param {string} tone
  * @param {...(Node | string)} content
  */
-export function note(tone, ...content) {
+export function line(tone, ...content) {
   return element("p", `note ${tone}`, ...content);
 }
 
@@ -27,7 +27,7 @@ export function note(tone, ...content) {
  * @param {{size: number, image?: string}} facts
  */
 function file(verb, path, url, facts) {
-  const caption = note("", `${verb} `, link(url, path), ` (${size(facts.size)})`);
+  const caption = line("", `${verb} `, link(url, path), ` (${size(facts.size)})`);
   if (!facts.image) return caption;
   const picture = Object.assign(element("img", ""), { loading: "lazy", alt: path, src: url.href });
   // It has been replaced, or only began as a picture does.
@@ -42,9 +42,9 @@ function file(verb, path, url, facts) {
 function restored({ changes_id, count, remarks, failure }, sessionId) {
   const download = link(apiUrl(`sessions/${sessionId}/changes/${changes_id}`), "download them");
   const outcome = failure
-    ? note("warning", `The changes under /workspace are not all back (${failure}). The owner can `, download, ".")
-    : note("", `${count} ${count === 1 ? "change under /workspace is" : "changes under /workspace are"} back.`);
-  return [outcome, ...remarks.map((text) => note("", text))];
+    ? line("warning", `The changes under /workspace are not all back (${failure}). The owner can `, download, ".")
+    : line("", `${count} ${count === 1 ? "change under /workspace is" : "changes under /workspace are"} back.`);
+  return [outcome, ...remarks.map((text) => line("", text))];
 }
 
 /**
@@ -53,66 +53,66 @@ function restored({ changes_id, count, remarks, failure }, sessionId) {
  * @param {(callId: string) => string | undefined} subjectOf
  * @returns {HTMLElement[]}
  */
-export function notes(event, sessionId, subjectOf) {
+export function linesOf(event, sessionId, subjectOf) {
   switch (event.type) {
     case "sandbox_created": {
       const sources = event.sources.map(({ name, revision }) => `${name} (${revision})`).join(", ");
       return [
-        note("", sources ? `New sandbox with ${sources}` : "New sandbox"),
+        line("", sources ? `New sandbox with ${sources}` : "New sandbox"),
         ...(event.restored ? restored(event.restored, sessionId) : []),
-        ...event.warnings.map((text) => note("warning", text)),
-        ...(event.left_out ?? []).map((text) => note("", text)),
+        ...event.warnings.map((text) => line("warning", text)),
+        ...(event.left_out ?? []).map((text) => line("", text)),
       ];
     }
     case "sandbox_resumed":
-      return [note("", `Resumed the sandbox of the task “${event.task}”. Steps above can no longer be undone.`)];
+      return [line("", `Resumed the sandbox of the task “${event.task}”. Steps above can no longer be undone.`)];
     case "sandbox_removed": {
       const when = event.cause === "lost" ? "that were last kept" : "are kept, and";
       const kept = event.kept_changes ? ` The changes under /workspace ${when} will come back.` : "";
-      return [note("", REMOVALS[event.cause] ?? "The sandbox is gone.", kept)];
+      return [line("", REMOVALS[event.cause] ?? "The sandbox is gone.", kept)];
     }
     case "unreadable":
-      return [note("warning", "One stored event cannot be read.")];
+      return [line("warning", "One stored event cannot be read.")];
     case "sandbox_rolled_back":
-      return [note("warning", "The sandbox's machine crashed. Its most recent file changes may be gone.")];
+      return [line("warning", "The sandbox's machine crashed. Its most recent file changes may be gone.")];
     case "undone": {
       const subject = subjectOf(event.call_id)?.split("\n")[0] ?? "an earlier step";
       const text = event.call_id.startsWith("undo") ? "The undo was reversed." : `Files are back to before: ${subject}`;
-      return [note("", text, " ", event.undo_id ? undoButton(event.undo_id, "Reverse this") : "")];
+      return [line("", text, " ", event.undo_id ? undoButton(event.undo_id, "Reverse this") : "")];
     }
     case "attachment_added": {
       const url = apiUrl(`sessions/${sessionId}/attachments/${encodeURIComponent(event.name)}`);
-      const masked = event.masked ? [note("warning", `${event.name} held a secret, which is now masked in it.`)] : [];
+      const masked = event.masked ? [line("warning", `${event.name} held a secret, which is now masked in it.`)] : [];
       return [file("Attached", `/workspace/attachments/${event.name}`, url, event), ...masked];
     }
     case "attachment_failed":
       return [
-        note("warning", `${event.name} is not in the sandbox: ${event.cause}. Attach it again when there is room.`),
+        line("warning", `${event.name} is not in the sandbox: ${event.cause}. Attach it again when there is room.`),
       ];
     case "file_saved":
       return [
         file("Saved", `/workspace/out/${event.path}`, apiUrl(`sessions/${sessionId}/out/${event.file_id}`), event),
       ];
     case "file_not_saved":
-      return [note("warning", `/workspace/out/${event.path} is not among the saved files: ${event.cause}.`)];
+      return [line("warning", `/workspace/out/${event.path} is not among the saved files: ${event.cause}.`)];
     case "shared":
-      return [note("sharing", `${event.actor} shared the session with ${event.name}.`)];
+      return [line("sharing", `${event.actor} shared the session with ${event.name}.`)];
     case "unshared":
-      return [note("sharing", `${event.actor} stopped sharing it with ${event.name}.`)];
+      return [line("sharing", `${event.actor} stopped sharing it with ${event.name}.`)];
     case "copied_from": {
       const original = link(sessionUrl(event.session_id), `${event.owner}'s session`);
       return [
-        note("divider", element("span", "", `${event.actor} continues here from `, original, ", in a new sandbox.")),
+        line("divider", element("span", "", `${event.actor} continues here from `, original, ", in a new sandbox.")),
       ];
     }
     case "copied_to":
-      return [note("", `${event.actor} continued in `, link(sessionUrl(event.session_id), "a copy"), ".")];
+      return [line("", `${event.actor} continued in `, link(sessionUrl(event.session_id), "a copy"), ".")];
     case "compacted":
-      return [note("", "Earlier steps were summed up, to fit the model's window.")];
+      return [line("", "Earlier steps were summed up, to fit the model's window.")];
     case "archived":
-      return [note("", event.actor === "retention" ? "Archived, after lying idle." : "Archived.")];
+      return [line("", event.actor === "retention" ? "Archived, after lying idle." : "Archived.")];
     case "revived":
-      return [note("", "Revived. The next command gets a sandbox.")];
+      return [line("", "Revived. The next command gets a sandbox.")];
     default:
       return [];
   }

@@ -6,7 +6,7 @@ import { Card, stopJobButton } from "./card.js";
 import { element } from "./dom.js";
 import { findings } from "./findings.js";
 import { cost, moment } from "./format.js";
-import { note, notes } from "./event-lines.js";
+import { line, linesOf } from "./event-lines.js";
 
 /** @typedef {import("./events.js").SessionEvent} SessionEvent */
 
@@ -89,7 +89,7 @@ export class Transcript {
         return void this.#answers.delete(event.item_id);
       case "model_retry":
         this.#answer(event.item_id, turn).element.replaceWith(
-          note("warning", `Trying again in ${event.wait_ms / 1000} s: ${event.cause}`),
+          line("warning", `Trying again in ${event.wait_ms / 1000} s: ${event.cause}`),
         );
         return void this.#answers.delete(event.item_id);
       case "tool_started":
@@ -117,7 +117,7 @@ export class Transcript {
       default:
         return this.#aside(
           event,
-          notes(event, this.sessionId, (id) => this.cards.get(id)?.subject),
+          linesOf(event, this.sessionId, (id) => this.cards.get(id)?.subject),
         );
     }
   }
@@ -173,10 +173,10 @@ export class Transcript {
  */
 function finish(turn, { reason, detail, usage }) {
   for (const unfinished of turn.querySelectorAll(".streaming")) unfinished.remove();
-  if (reason !== "done") turn.append(note(reason === "error" ? "error" : "", detail ?? ENDINGS[reason] ?? reason));
+  if (reason !== "done") turn.append(line(reason === "error" ? "error" : "", detail ?? ENDINGS[reason] ?? reason));
   if (usage) {
     const tokens = `${usage.input_tokens.toLocaleString()} tokens in, ${usage.output_tokens.toLocaleString()} out`;
-    turn.append(note("usage", tokens + cost(usage.cost)));
+    turn.append(line("usage", tokens + cost(usage.cost)));
   }
   turn.classList.add("finished");
 }

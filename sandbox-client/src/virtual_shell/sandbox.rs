@@ -57,7 +57,7 @@ impl VirtualSandbox {
         std::mem::take(&mut *self.commands.lock()).cancel();
     }
 
-    fn present(&self) -> Tree {
+    fn files_now(&self) -> Tree {
         self.files.lock().clone()
     }
 
@@ -177,7 +177,7 @@ impl Sandbox for Handle {
     }
 
     async fn read(&self, path: &str) -> Result<ByteStream> {
-        let files = self.sandbox()?.present();
+        let files = self.sandbox()?.files_now();
         let content = files.read(&follow(&files, path)).map_err(at(path))?;
         let starts = (0..content.len()).step_by(CHUNK);
         let piece = move |start: usize| Ok(Bytes::copy_from_slice(&content[start..content.len().min(start + CHUNK)]));
@@ -185,7 +185,7 @@ impl Sandbox for Handle {
     }
 
     async fn list(&self, path: &str) -> Result<Vec<FileInfo>> {
-        let files = self.sandbox()?.present();
+        let files = self.sandbox()?.files_now();
         let place = follow(&files, path);
         let found = files.get(&place).map_err(at(path))?;
         Ok(match found.entries() {
@@ -218,7 +218,7 @@ impl Sandbox for Handle {
     async fn index_files(&self, root: &str) -> Result<FileIndex> {
         let root = PathBuf::from(root);
         self.off_the_runtime(move |sandbox, _| {
-            let (files, mut index) = (sandbox.present(), FileIndex::default());
+            let (files, mut index) = (sandbox.files_now(), FileIndex::default());
             let mut unseen = Vec::from_iter(files.get(&root).ok().map(|node| (root, node)));
             while let Some((path, node)) = unseen.pop() {
                 let entries = node.entries().into_iter().flat_map(|all| all.iter());
@@ -237,7 +237,7 @@ impl Sandbox for Handle {
 
     async fn pack(&self, _root: &str, paths: Vec<PathBuf>, tar: std::fs::File, _limit: u64) -> Result<()> {
         self.off_the_runtime(move |sandbox, _| {
-            let (files, mut tar) = (sandbox.present(), tar::Builder::new(tar));
+            let (files, mut tar) = (sandbox.files_now(), tar::Builder::new(tar));
             let mut found = paths.iter().filter_map(|path| Some((path.strip_prefix("/").ok()?, files.get(path).ok()?)));
             let appended = found.try_for_each(|(name, node)| append(&mut tar, name, node));
             appended.and_then(|()| tar.finish()).map_err(Error::failed)
@@ -246,7 +246,7 @@ impl Sandbox for Handle {
     }
 
     async fn checkpoint(&self, _to_mask: &[WireSecret]) -> Result<String> {
-        self.off_the_runtime(|sandbox, settings| Ok(sandbox.history.lock().save(sandbox.present(), settings))).await
+        self.off_the_runtime(|sandbox, settings| Ok(sandbox.history.lock().save(sandbox.files_now(), settings))).await
     }
 
     async fn checkpoints(&self) -> Result<Vec<String>> {
@@ -265,6 +265,6 @@ impl Sandbox for Handle {
 
     async fn changes_since(&self, checkpoint: &str) -> Result<Changes> {
         let before = self.sandbox()?.history.lock().find(checkpoint)?;
-        self.off_the_runtime(move |sandbox, _| Ok(history::changes(&before, &sandbox.present()))).await
+        self.off_the_runtime(move |sandbox, _| Ok(history::changes(&before, &sandbox.files_now()))).await
     }
 }

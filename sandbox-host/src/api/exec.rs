@@ -93,7 +93,7 @@ pub async fn start_or_list(
     let parameters = Parameters::parse(query);
     let (program, wants_stdin) = (parameters.program()?, parameters.one("stdin") == Some("true"));
     let grace = parameters.duration("max_run_after_disconnect")?.unwrap_or(DEFAULT_GRACE);
-    let exec = target.sandbox.lease().await?.exec(program).await?;
+    let exec = target.sandbox.keep_mounted().await?.exec(program).await?;
     let guard = KillOnDrop(exec.session.signaller.clone());
     let upgrade = upgrade.read_buffer_size(CHUNK).write_buffer_size(0).max_message_size(LARGEST_MESSAGE);
     let response = upgrade.on_upgrade(move |socket| async move {

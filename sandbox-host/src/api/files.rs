@@ -59,7 +59,7 @@ struct Call {
 
 impl Call {
     async fn begin(target: &Target, arguments: &Arguments) -> Result<Self> {
-        Ok(Self { path: arguments.resolve(&arguments.path)?, lease: Arc::new(target.sandbox.lease().await?) })
+        Ok(Self { path: arguments.resolve(&arguments.path)?, lease: Arc::new(target.sandbox.keep_mounted().await?) })
     }
 
     fn failed(&self, cause: io::Error) -> Error {

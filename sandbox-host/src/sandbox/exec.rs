@@ -202,7 +202,7 @@ impl Watchdog {
             }
             other => other.unwrap_or(u64::MAX),
         };
-        let expired = if top > before + DISK_GRACE { lease.fit(top).await } else { Some(0) };
+        let expired = if top > before + DISK_GRACE { lease.fit_into_quota(top).await } else { Some(0) };
         self.expired += expired.unwrap_or(0);
         expired.is_none().then_some(Notice::LimitReached { limit: Limit::Disk, value: limits.disk.as_u64() })
     }

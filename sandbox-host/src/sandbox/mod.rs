@@ -106,7 +106,7 @@ impl MountGuard {
 
     /// Makes the limit allow for a top of `bytes`, by expiring checkpoints only if that is needed and
     /// enough. Returns how many expired, or `None` if it does not fit.
-    async fn fit(&self, bytes: u64) -> Option<usize> {
+    async fn fit_into_quota(&self, bytes: u64) -> Option<usize> {
         let allowed = self.sandbox.machine.limits.disk.as_u64().checked_sub(bytes)?;
         if self.sandbox.activity().frozen_bytes <= allowed {
             return Some(0);
@@ -121,7 +121,7 @@ impl MountGuard {
     /// How many more bytes the disk limit allows, once it has tried to allow `wanted`.
     pub async fn room(&self, wanted: u64) -> u64 {
         let top = self.top_bytes().await.unwrap_or(u64::MAX);
-        self.fit(top.saturating_add(wanted)).await;
+        self.fit_into_quota(top.saturating_add(wanted)).await;
         let used = top.saturating_add(self.sandbox.activity().frozen_bytes);
         self.sandbox.machine.limits.disk.as_u64().saturating_sub(used)
     }
@@ -214,7 +214,7 @@ impl Sandbox {
     }
 
     /// Wakes the sandbox if need be.
-    pub async fn lease(self: &Arc<Self>) -> Result<MountGuard> {
+    pub async fn keep_mounted(self: &Arc<Self>) -> Result<MountGuard> {
         self.with_state(|sandbox, state| {
             sandbox.machine.base.ensure_masked()?;
             sandbox.merge_for_expiry(state)?;

@@ -21,7 +21,7 @@ impl Agent<'_> {
     }
 
     /// The most bytes that one text may take.
-    pub(super) fn longest(&self, request: Request<'_>) -> usize {
+    pub(super) fn max_text_bytes(&self, request: Request<'_>) -> usize {
         self.room(request) / 2
     }
 
@@ -43,7 +43,7 @@ impl Agent<'_> {
         next: Additions<'_>,
     ) -> Result<(Vec<Message>, bool)> {
         let room = self.room(start);
-        let whole = self.history.messages(self.longest(start), next);
+        let whole = self.history.messages(self.max_text_bytes(start), next);
         let messages = &whole.0;
         if size(messages) <= room {
             return Ok(whole);
@@ -71,7 +71,7 @@ impl Agent<'_> {
             shorten(self.history.latest_request(), room / 4)
         );
         self.history.draft = Some((through_seq, summary));
-        Ok(self.history.messages(self.longest(start), next))
+        Ok(self.history.messages(self.max_text_bytes(start), next))
     }
 }
 

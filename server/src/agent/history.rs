@@ -315,7 +315,7 @@ impl<'a> MessageBuilder<'a> {
         }
     }
 
-    fn fitted(&self, call_id: &str, output: &str) -> String {
+    fn fitted(&self, call_id: &CallId, output: &str) -> String {
         let hint = if output.len() > self.longest {
             format!("\n[`output` has the rest, under the id {call_id}.]")
         } else {
@@ -356,8 +356,8 @@ impl<'a> MessageBuilder<'a> {
         self.waiting.insert(0, UndeliveredText::note(text));
     }
 
-    fn describe(&self, call_id: &str) -> &str {
-        self.descriptions.get(call_id).map_or("an earlier step", String::as_str)
+    fn describe(&self, call_id: &CallId) -> &str {
+        self.descriptions.get(&**call_id).map_or("an earlier step", String::as_str)
     }
 
     fn edit_reply(&mut self, edit: impl FnOnce(&mut Reply)) {

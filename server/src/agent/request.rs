@@ -77,7 +77,7 @@ impl Agent<'_> {
                 refused_pictures: omitted.pictures,
                 refused_replays: omitted.replays,
                 is_refusal: attempt.is_refusal(),
-                longest: (self.accepted_bytes < usize::MAX).then(|| self.longest(start)),
+                longest: (self.accepted_bytes < usize::MAX).then(|| self.max_text_bytes(start)),
             };
             // A subagent ends with its turn, in which the prompt cannot change.
             let is_new = self.turn.parent_call_id.is_none() && self.history.prompt() != Some(&prompt);

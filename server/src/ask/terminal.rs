@@ -47,7 +47,7 @@ impl Printer {
         unshown_part
     }
 
-    fn work(&mut self, text: &str) {
+    fn print_progress(&mut self, text: &str) {
         if !text.is_empty() {
             self.mid_line = !text.ends_with('\n');
             print_to_stderr(text);
@@ -55,7 +55,7 @@ impl Printer {
     }
 
     fn line(&mut self, text: &str) {
-        self.work(&format!("{}{}\n", if self.mid_line { "\n" } else { "" }, text.trim_end()));
+        self.print_progress(&format!("{}{}\n", if self.mid_line { "\n" } else { "" }, text.trim_end()));
     }
 
     pub fn print(&mut self, event: &Event) -> io::Result<()> {
@@ -76,10 +76,10 @@ impl Printer {
             }
             EventKind::OutputDelta(delta) if event.turn_id.is_some() && !self.is_direct => {
                 let text = self.unshown_part(delta);
-                self.work(&text)
+                self.print_progress(&text)
             }
             EventKind::ToolFinished { outcome, .. } if self.is_direct => {
-                self.work_and_notes("", notes_of_direct(outcome))
+                self.print_with_notes("", notes_of_direct(outcome))
             }
             EventKind::ToolFinished { call_id, outcome, .. } => self.finish(call_id, outcome),
             EventKind::ModelRetry { cause, .. } => self.line(&format!("\n[Trying again: {cause}]")),
@@ -108,11 +108,11 @@ impl Printer {
             _ => "",
         };
         let (output, notes) = split_notes(text);
-        self.work_and_notes(output, notes);
+        self.print_with_notes(output, notes);
     }
 
-    fn work_and_notes(&mut self, output: &str, notes: &str) {
-        self.work(output);
+    fn print_with_notes(&mut self, output: &str, notes: &str) {
+        self.print_progress(output);
         if !notes.is_empty() {
             self.line(notes);
         }

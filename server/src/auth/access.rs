@@ -135,7 +135,7 @@ impl ReadableSession {
         self.session.owner.id() == self.user.id()
     }
 
-    pub fn into_owned_to_end(self) -> Option<OwnSession> {
+    pub fn into_own(self) -> Option<OwnSession> {
         self.is_own().then_some(OwnSession(self))
     }
 }
@@ -146,7 +146,7 @@ pub struct OwnSession(ReadableSession);
 
 impl OwnSession {
     /// `None` if the user has left the groups that its project is limited to.
-    pub fn into_owned(self) -> Option<WritableSession> {
+    pub fn into_writable(self) -> Option<WritableSession> {
         (!self.user.identity.closed_projects.contains(&self.session.project)).then_some(WritableSession(self))
     }
 }

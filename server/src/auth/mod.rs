@@ -125,7 +125,7 @@ impl Auth {
     pub async fn sign_in(&self, provider: &Provider, attempt: Attempt, code: String) -> Result<CookieData> {
         let (profile, tokens) = provider.finish(attempt, code).await?;
         if !profile.matches_any(&provider.config.allow) {
-            let known = self.store.user_at(provider.issuer(), &profile.subject).await?;
+            let known = self.store.user_by_subject(provider.issuer(), &profile.subject).await?;
             if let Some(user) = known.filter(|user| user.login == provider.name) {
                 self.credentials.readmit(&user, provider, &profile).await?;
             }

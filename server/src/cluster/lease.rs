@@ -69,7 +69,7 @@ impl SessionLease {
     }
 
     /// Cancelled when the lease is lost or dropped.
-    pub fn until_over(&self) -> CancellationToken {
+    pub fn ended(&self) -> CancellationToken {
         self.lost.clone()
     }
 }
@@ -105,7 +105,7 @@ impl Cluster {
             return Ok(here(fence));
         }
         let nobody = if draining { LeaseOutcome::Draining } else { LeaseOutcome::NotYet };
-        Ok(servers.other_for(session_id, &current.id, draining).await?.map_or(nobody, LeaseOutcome::Elsewhere))
+        Ok(servers.peer_for_session(session_id, &current.id, draining).await?.map_or(nobody, LeaseOutcome::Elsewhere))
     }
 
     pub(super) async fn keep_lease(self: Arc<Self>, servers: Servers) {

@@ -53,14 +53,14 @@ struct TokenLookup {
     identity: String,
 }
 
-fn slot(credential: &Credential) -> Option<CredentialKey<'_>> {
+fn key_of(credential: &Credential) -> Option<CredentialKey<'_>> {
     let login = credential.login.as_deref().map(CredentialKey::Login);
     login.or(credential.personal.as_deref().map(CredentialKey::Personal))
 }
 
 impl Credentials {
     async fn find(self: &Arc<Self>, owner: &Principal, credential: &Credential, waits: bool) -> Result<TokenLookup> {
-        let Some(slot) = slot(credential) else {
+        let Some(slot) = key_of(credential) else {
             let token = credential.secret.as_ref().map(|secret| secret.value());
             let identity = format!("the team's {}", credential.env);
             return Ok(TokenLookup { token, status: CredentialStatus::Ready, identity });
@@ -92,7 +92,7 @@ impl Credentials {
     pub async fn grant<'a>(self: &Arc<Self>, owner: &Principal, wanted: &'a [Credential]) -> Result<Grant<'a>> {
         let (mut granted, mut secrets, mut missing) = (Vec::new(), Secrets::default(), Vec::new());
         // These come first, since a refresh may end the access token.
-        for slot in wanted.iter().filter(|credential| credential.token == TokenKind::Id).filter_map(slot) {
+        for slot in wanted.iter().filter(|credential| credential.token == TokenKind::Id).filter_map(key_of) {
             self.fresh(owner.id(), slot, TokenKind::Id).await?;
         }
         for credential in wanted {
@@ -122,7 +122,7 @@ impl Credentials {
     }
 
     /// The team's secrets in `wanted`, and all of the user's tokens with those that they have replaced.
-    async fn known(&self, owner: &Principal, wanted: &[Credential]) -> Result<SecretsToMask> {
+    async fn all_secrets(&self, owner: &Principal, wanted: &[Credential]) -> Result<SecretsToMask> {
         let mut known = SecretsToMask::default();
         for credential in wanted {
             known.add(credential.mode, credential.secret.as_ref().map(|secret| secret.value()));
@@ -131,7 +131,7 @@ impl Credentials {
             self.store.credentials_of(owner.id()).await?.iter().filter(|(_, sealed)| !sealed.is_empty())
         {
             let is_given =
-                |own: &Credential| own.mode == Mode::Env && slot(own).is_some_and(|slot| slot.name() == *name);
+                |own: &Credential| own.mode == Mode::Env && key_of(own).is_some_and(|slot| slot.name() == *name);
             let mode = if wanted.iter().any(is_given) { Mode::Env } else { Mode::Sealed };
             known.add(mode, self.unseal(owner.id(), name, Some(sealed)).secrets());
         }
@@ -140,12 +140,12 @@ impl Credentials {
 
     /// Masks what is known, and whatever has the shape of a secret.
     pub async fn redactor(&self, owner: &Principal, wanted: &[Credential]) -> Result<Redactor> {
-        Ok(self.redactors.for_secrets(&self.known(owner, wanted).await?)?)
+        Ok(self.redactors.for_secrets(&self.all_secrets(owner, wanted).await?)?)
     }
 
     /// For files, in which a short secret such as `postgres` would ruin what has nothing to do with it.
     pub async fn file_redactor(&self, owner: &Principal, wanted: &[Credential]) -> Result<Redactor> {
-        let SecretsToMask { in_commands, server_only } = self.known(owner, wanted).await?;
+        let SecretsToMask { in_commands, server_only } = self.all_secrets(owner, wanted).await?;
         Ok(Redactor::for_files(in_commands.iter().chain(&server_only))?)
     }
 
@@ -154,6 +154,6 @@ impl Credentials {
         if wanted.iter().all(|credential| credential.mode != Mode::Env) {
             return Ok(Vec::new());
         }
-        Ok(self.known(owner, wanted).await?.in_commands.into_iter().map(WireSecret).collect())
+        Ok(self.all_secrets(owner, wanted).await?.in_commands.into_iter().map(WireSecret).collect())
     }
 }

@@ -6,6 +6,7 @@ use sandbox_protocol::secrets::{Obstacle, Request};
 use super::classify::{Class, Classification};
 use crate::event::ApprovalSubject;
 
+const LONGEST_PATH: usize = 8192;
 /// These say nothing about what a request does, or hold its credential.
 const UNREMARKABLE_HEADERS: [&str; 6] =
     ["accept", "accept-encoding", "authorization", "connection", "content-length", "user-agent"];
@@ -49,6 +50,10 @@ impl Action<'_> {
             Self::LocalShell(_) | Self::LocalPython | Self::LocalWrite(_) => return None,
         };
         Some(Summary { operation: operation.to_owned(), target })
+    }
+
+    pub(super) fn is_too_long_to_log(self) -> bool {
+        matches!(self, Self::Http(request) if request.target.len() > LONGEST_PATH)
     }
 
     /// All that the owner needs for a decision.

@@ -18,7 +18,6 @@ use crate::store::StoreError;
 
 /// Of one command's reads, and of the rest. Further reads pass unlogged, and all else is refused.
 const MOST_LOGGED: usize = 5000;
-const LONGEST_TARGET: usize = 8192;
 const MOST_NOTES: usize = 10;
 const TOO_MANY: &str = "a command may send 5000 writes, with URLs of up to 8192 bytes";
 const NOBODY_TO_ASK: &str = "nobody can approve it during `setup`; see the setting `pass_through`";
@@ -45,7 +44,7 @@ pub struct CallContext<'a> {
 }
 
 /// The session in which a command runs.
-pub struct SessionContext<'a> {
+pub struct ApprovalContext<'a> {
     pub call: CallContext<'a>,
     pub log: &'a dyn EventSink,
     pub approvals: &'a Approvals,
@@ -68,7 +67,7 @@ pub struct Verdict {
 pub struct Gate<'a> {
     policy: Policy<'a>,
     /// Without one, nobody can be asked and nothing is logged.
-    session: Option<SessionContext<'a>>,
+    session: Option<ApprovalContext<'a>>,
     /// How many actions are waiting for approval.
     held: watch::Sender<usize>,
     /// How many reads and how many other actions have been logged.
@@ -77,7 +76,7 @@ pub struct Gate<'a> {
 }
 
 impl<'a> Gate<'a> {
-    pub fn new(policy: Policy<'a>, session: Option<SessionContext<'a>>) -> Self {
+    pub fn new(policy: Policy<'a>, session: Option<ApprovalContext<'a>>) -> Self {
         Self { policy, session, held: watch::Sender::new(0), logged: Mutex::default(), notes: Mutex::default() }
     }
 
@@ -111,7 +110,7 @@ impl<'a> Gate<'a> {
     /// A read is logged only if it carries a credential.
     fn counts_toward_log(&self, classification: &Classification<'_>) -> bool {
         let is_read = classification.class == Class::Read;
-        let is_too_long = classification.action.summary().is_some_and(|summary| summary.target.len() > LONGEST_TARGET);
+        let is_too_long = classification.action.is_too_long_to_log();
         let logged = &mut self.logged.lock()[usize::from(is_read)];
         let counts = *logged < MOST_LOGGED && !is_too_long && (!is_read || classification.identity.is_some());
         *logged += usize::from(counts);
@@ -122,10 +121,10 @@ impl<'a> Gate<'a> {
     async fn hold(
         &self,
         classification: &Classification<'_>,
-        session: &SessionContext<'_>,
+        session: &ApprovalContext<'_>,
         withdrawn: impl Future<Output = Refusal>,
     ) -> Result<(Option<Refusal>, Option<Decision>)> {
-        let SessionContext { call, approvals, redactor, .. } = session;
+        let ApprovalContext { call, approvals, redactor, .. } = session;
         let connection = classification
             .action
             .summary()
@@ -218,7 +217,7 @@ impl<'a> Gate<'a> {
     }
 }
 
-impl SessionContext<'_> {
+impl ApprovalContext<'_> {
     async fn record(&self, mut stored: StoredEvent) -> Result<()> {
         stored.event.turn_id = self.call.turn_id.cloned();
         Ok(self.log.record(stored).await?)

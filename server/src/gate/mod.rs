@@ -16,6 +16,6 @@ mod tests;
 pub use self::action::{Action, WriteTarget};
 pub use self::approvals::Approvals;
 pub use self::classify::Policy;
-pub use self::decide::{CallContext, Gate, GateError, SessionContext};
+pub use self::decide::{ApprovalContext, CallContext, Gate, GateError};
 pub use self::deny_commands::denied_by;
 pub use self::gateway::gateway_channel;

@@ -98,7 +98,7 @@ async fn run_command(
     let (log, call_id, granted) = (Log(sender), CallId::random(), granted(project));
     let redactor = Redactor::for_text(&[TOKEN.into()], &[]).unwrap();
     let call = CallContext { turn_id: None, call_id: &call_id, command: "" };
-    let session = approvals.map(|approvals| SessionContext { call, log: &log, approvals, redactor: &redactor });
+    let session = approvals.map(|approvals| ApprovalContext { call, log: &log, approvals, redactor: &redactor });
     let gate = Gate::new(Policy { project, credentials: &project.credentials, granted: &granted }, session);
     let (mut gateway, channel) = gateway_channel();
     let (mut verdicts, mut logged) = (Vec::new(), Vec::new());
@@ -154,7 +154,7 @@ async fn nothing_but_a_read_passes_without_a_yes_and_all_is_logged_first() {
     let (store, session_id, _folder) = store_with_a_session().await;
     let approvals = Approvals::new(store, session_id);
     let with_token_in_url = format!("DELETE api.test/{TOKEN}");
-    let too_long = format!("DELETE api.test/{}", "a".repeat(9000));
+    let [longest, too_long] = [8191, 8192].map(|length| format!("DELETE api.test/{}", "a".repeat(length)));
     let cases: &[(&str, &[&str], &str, &str, &str)] = &[
         ("", &["GET api.test/a"], "", "pass", ""),
         ("", &["GET api.test/a TOKEN"], "", "pass", "sent"),
@@ -172,6 +172,7 @@ async fn nothing_but_a_read_passes_without_a_yes_and_all_is_logged_first() {
         ),
         ("writes = 'deny'", &["DELETE api.test/a"], "yes", "refuse", "not sent"),
         ("writes = 'allow'", &["DELETE api.test/a"], "no", "pass", "sent, 200"),
+        ("writes = 'allow'", &[&longest], "", "pass", "sent, 200"),
         ("writes = 'allow'", &[&too_long], "", "refuse", ""),
         ("", &["connect db.test:1", "connect db.test:1"], "no", "refuse, refuse", "asked, denied, not sent"),
         ("", &["connect db.test:1", "connect db.test:1"], "yes", "pass, pass", "asked, allowed, sent"),

@@ -84,7 +84,7 @@ impl FromRequestParts<Arc<App>> for OwnSession {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let own = ReadableSession::from_request_parts(parts, app).await?.into_owned_to_end();
+        let own = ReadableSession::from_request_parts(parts, app).await?.into_own();
         own.ok_or_else(|| {
             Problem::new(StatusCode::FORBIDDEN, "only the session's owner may do this; continue in a copy")
         })
@@ -93,7 +93,7 @@ impl FromRequestParts<Arc<App>> for OwnSession {
 
 pub fn owned(own: OwnSession) -> Result<WritableSession, Problem> {
     let project = own.session().project.clone();
-    own.into_owned().ok_or_else(|| SessionError::NotInGroup(project).into())
+    own.into_writable().ok_or_else(|| SessionError::NotInGroup(project).into())
 }
 
 impl FromRequestParts<Arc<App>> for WritableSession {

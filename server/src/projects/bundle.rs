@@ -118,7 +118,7 @@ fn left_out_of(tree: &Tree, items: &[Item], private: &PrivateFiles) -> Vec<Strin
     let (first, repeats): (Vec<_>, Vec<_>) = absent.iter().partition(|path| names.insert(path.file_name()));
     let (mut ignored, mut own, mut secret) = (Vec::new(), Vec::new(), Vec::new());
     for path in first.into_iter().chain(repeats) {
-        let is_own = fs::metadata(path).is_ok_and(|found| private.include(&found));
+        let is_own = fs::metadata(path).is_ok_and(|found| private.contains(&found));
         let (name, end) = (path.strip_prefix(root).unwrap_or(path).display(), if path.is_dir() { "/" } else { "" });
         let others = if tree.secrets.contains(path) { &mut secret } else { &mut ignored };
         if is_own { &mut own } else { others }.push(format!("{name}{end}"));

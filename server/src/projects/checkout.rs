@@ -19,7 +19,7 @@ pub struct Checkout {
     pub folder: PathBuf,
     pub commit: String,
     /// What the forge said of the ref and the tags.
-    pub stamp: String,
+    pub advertised_refs: String,
 }
 
 fn home_of(source: &Source, cache: &Path) -> PathBuf {
@@ -27,7 +27,7 @@ fn home_of(source: &Source, cache: &Path) -> PathBuf {
 }
 
 /// The checkout that is there, however old. Only if there is none does it fetch one, and not for long.
-pub async fn any(
+pub async fn existing_or_fetched(
     source: &Source,
     outbound: &Outbound,
     cache: &Path,
@@ -61,19 +61,19 @@ pub async fn latest(
         warnings.push(format!("An earlier copy is in use: {}", failed(cause)));
     }
     let commit = current.head().await.ok_or_else(|| failed(GitError("its checkout has no commit".into())))?;
-    let stamp = fs::read_to_string(git.folder.join("stamp")).await.unwrap_or_default();
-    Ok(Checkout { folder: current.folder, commit, stamp })
+    let advertised_refs = fs::read_to_string(git.folder.join("stamp")).await.unwrap_or_default();
+    Ok(Checkout { folder: current.folder, commit, advertised_refs })
 }
 
 /// Fetches into a new folder, so that a crash never leaves the one in use half changed.
 async fn update(git: &Git, source: &Source) -> Result<(), GitError> {
     let (url, reference) = (source.git.as_deref().unwrap_or_default(), source.reference.as_deref().unwrap_or("HEAD"));
-    let [current, next, old, stamp, incomplete] =
+    let [current, next, old, refs_file, incomplete] =
         ["current", "next", "old", "stamp", "incomplete"].map(|name| git.folder.join(name));
     let advertised = git.run(&["ls-remote", "--symref", "--", url, reference, "refs/tags/*"]).await?;
     let failed_at = fs::metadata(&incomplete).await.and_then(|file| file.modified());
     let is_due = failed_at.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > RETRY_SUBMODULES_AFTER));
-    if current.exists() && !is_due && fs::read_to_string(&stamp).await.is_ok_and(|known| known == advertised) {
+    if current.exists() && !is_due && fs::read_to_string(&refs_file).await.is_ok_and(|known| known == advertised) {
         return Ok(());
     }
     fs::remove_dir_all(&next).await.ok();
@@ -92,7 +92,7 @@ async fn update(git: &Git, source: &Source) -> Result<(), GitError> {
     }
     let is_whole = add_submodules(git, url).await;
 
-    fs::write(&stamp, "unfinished").await?;
+    fs::write(&refs_file, "unfinished").await?;
     fs::remove_dir_all(&old).await.ok();
     fs::rename(&current, &old).await.ok();
     fs::rename(&next, &current).await?;
@@ -101,7 +101,7 @@ async fn update(git: &Git, source: &Source) -> Result<(), GitError> {
     if !is_whole {
         fs::write(&incomplete, "").await?;
     }
-    Ok(fs::write(&stamp, advertised).await?)
+    Ok(fs::write(&refs_file, advertised).await?)
 }
 
 /// The branch that a ref stands for, going by `git ls-remote --symref`. As in git, a tag wins over a branch.

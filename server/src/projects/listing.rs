@@ -72,7 +72,7 @@ pub struct Listing {
 pub struct PrivateFiles(Arc<HashSet<(u64, u64)>>);
 
 impl PrivateFiles {
-    pub fn include(&self, file: &Metadata) -> bool {
+    pub fn contains(&self, file: &Metadata) -> bool {
         self.0.contains(&identity(file))
     }
 }
@@ -138,7 +138,7 @@ impl Plan {
         for (target, source, mode) in self.files {
             let source = source.canonicalize().map_err(unreadable(&source))?;
             let metadata = fs::metadata(&source).map_err(unreadable(&source))?;
-            if listing.private.include(&metadata) {
+            if listing.private.contains(&metadata) {
                 return Err(unreadable(&source)(io::Error::other("it is one of Glovebox's own private files")));
             }
             listing.files.push(Item { mode: mode.unwrap_or(metadata.mode()), target, source, metadata });
@@ -170,7 +170,7 @@ impl Tree {
     fn list(&self, private: &PrivateFiles) -> Result<Vec<Item>> {
         let root = self.root.canonicalize().map_err(unreadable(&self.root))?;
         let mut sources = self.walk(&root, private);
-        let is_public = |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !private.include(&found));
+        let is_public = |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !private.contains(&found));
         let unignored = self.unignored.iter().map(|path| root.join(path)).filter(|path| {
             let direct = path.parent().is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real == folder));
             direct && path.ancestors().take_while(|above| *above != root).all(is_public)
@@ -186,7 +186,7 @@ impl Tree {
         for source in sources {
             let Ok(metadata) = fs::symlink_metadata(&source) else { continue };
             let is_ordinary = metadata.is_file() || metadata.is_dir() || metadata.is_symlink();
-            if is_ordinary && !private.include(&metadata) {
+            if is_ordinary && !private.contains(&metadata) {
                 let target = self.sandbox_path.join(source.strip_prefix(&root).unwrap_or(&source));
                 items.push(Item { mode: metadata.mode(), target, source, metadata });
             }
@@ -220,7 +220,7 @@ impl Tree {
             let unshared = !is_checkout && entry.file_name() == ".git";
             // A file is checked later, where it is looked at anyway.
             let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
-            !unshared && (is_file || entry.metadata().is_ok_and(|found| !secret.include(&found)))
+            !unshared && (is_file || entry.metadata().is_ok_and(|found| !secret.contains(&found)))
         });
         // The walk's errors are folders that it cannot read, which packing reports.
         walk.build().flatten().map(ignore::DirEntry::into_path).collect()

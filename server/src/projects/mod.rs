@@ -177,7 +177,7 @@ impl Project {
                 progress(&format!("Fetching {}", source.name));
                 let _fetching = self.fetching.lock().await;
                 let checkout = checkout::latest(source, &self.outbound, &self.cache, warnings).await?;
-                repositories.add(source, Git::local(&checkout.folder), Some(&checkout.stamp)).await;
+                repositories.add(source, Git::local(&checkout.folder), Some(&checkout.advertised_refs)).await;
                 plan.add_checkout(&source.name, &checkout.folder, checkout.commit);
             }
         }

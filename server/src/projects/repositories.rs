@@ -61,8 +61,8 @@ pub fn named(names: &[String]) -> String {
 }
 
 impl Repositories {
-    /// `git` is in the source's folder, which is in a repository. `file_version` is that of a checkout.
-    pub async fn add(&mut self, source: &Source, git: Git, file_version: Option<&str>) {
+    /// `git` is in the source's folder, which is in a repository. `advertised_refs` are those of a checkout.
+    pub async fn add(&mut self, source: &Source, git: Git, advertised_refs: Option<&str>) {
         let mut ahead = vec![(format!("/workspace/{}", source.name), git)];
         for _ in 0..=MOST_SUBMODULES {
             let Some((sandbox_path, git)) = ahead.pop() else { return };
@@ -84,7 +84,8 @@ impl Repositories {
                     )),
                 }
             }
-            let (tags, fetched_for) = (id::sha256(file_version.unwrap_or(&tags)), file_version.map(|_| source.clone()));
+            let (tags, fetched_for) =
+                (id::sha256(advertised_refs.unwrap_or(&tags)), advertised_refs.map(|_| source.clone()));
             self.found.push(Repository { sandbox_path, folder: git.folder, commit, branch, tags, fetched_for });
         }
     }

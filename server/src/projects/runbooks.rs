@@ -85,7 +85,7 @@ impl Project {
     pub async fn runbooks(&self) -> Runbooks {
         let mut checkouts = BTreeMap::new();
         for source in self.config.sources.iter().filter(|source| source.path.is_none()) {
-            let checkout = checkout::any(source, &self.outbound, &self.cache, &self.fetching).await;
+            let checkout = checkout::existing_or_fetched(source, &self.outbound, &self.cache, &self.fetching).await;
             checkouts.extend(checkout.map(|folder| (source.name.clone(), folder)));
         }
         let (project, private, is_isolated) =

@@ -16,7 +16,7 @@ use super::{ATTACHMENTS_FOLDER, Result, SandboxError, SandboxView, SessionSandbo
 use crate::clock::with_deadline;
 use crate::credentials::{Grant, Granted};
 use crate::event::{EventKind, Removal, SandboxState, StoredEvent};
-use crate::gate::{CallContext, Gate, Policy, SessionContext, gateway_channel};
+use crate::gate::{ApprovalContext, CallContext, Gate, Policy, gateway_channel};
 use crate::pools::Pool;
 use crate::projects::HISTORY_FOLDER;
 use crate::store::{BlobError, SandboxRow};
@@ -75,7 +75,7 @@ impl<'a> SandboxHandle<'a> {
         redactor: &'g Redactor,
     ) -> Result<Gate<'g>> {
         let project = &self.session.project()?.config;
-        let session = SessionContext { call, log: &*self.session.log, approvals: &self.session.approvals, redactor };
+        let session = ApprovalContext { call, log: &*self.session.log, approvals: &self.session.approvals, redactor };
         Ok(Gate::new(Policy { project, credentials: &project.credentials, granted }, Some(session)))
     }
 

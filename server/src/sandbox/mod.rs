@@ -109,7 +109,7 @@ impl SessionSandbox {
                 },
             };
             if let Some(pool) = self.deps.pools.pool_of(&row).filter(|_| row.state() == SandboxState::Cold) {
-                is_admitted(self.store()?.wake_sandbox(self.room_in(pool, &row.name)).await?)?;
+                is_admitted(self.store()?.wake_sandbox(self.admission_request(pool, &row.name)).await?)?;
             }
             match stop.run_until_cancelled(self.attach(row)).await.ok_or(SandboxError::Stopped)? {
                 Err(error) if error.is_sandbox_gone() && !is_new => self.abandon(stop).await?,
@@ -119,7 +119,7 @@ impl SessionSandbox {
         Err(SandboxError::TaskBusy)
     }
 
-    fn room_in<'a>(&'a self, pool: &'a Pool, name: &'a SandboxName) -> AdmissionRequest<'a> {
+    fn admission_request<'a>(&'a self, pool: &'a Pool, name: &'a SandboxName) -> AdmissionRequest<'a> {
         AdmissionRequest { name, session_id: &self.session_id, pool: &pool.name, limits: &pool.config }
     }
 
@@ -155,7 +155,7 @@ impl SessionSandbox {
         // Clears a start that was cut short.
         with_grace_after_stop(stop, self.remove_locked(Removal::Lost)).await?;
         let name = pool.new_name();
-        if !is_admitted(self.store()?.admit_sandbox(self.room_in(pool, &name)).await?)? {
+        if !is_admitted(self.store()?.admit_sandbox(self.admission_request(pool, &name)).await?)? {
             return Ok(None);
         }
         self.log.sandbox_state(SandboxState::Starting, None);
@@ -221,7 +221,7 @@ impl SessionSandbox {
             return self.keep_changes(choice).await.map(drop);
         }
         if let Some(sandbox) = self.open_for_keeping().await? {
-            match sandbox.unless_frozen(sandbox.save_out(|_| true)).await {
+            match sandbox.ping_then_run(sandbox.save_out(|_| true)).await {
                 Err(error @ (SandboxError::Blob(_) | SandboxError::Store(_))) => return Err(error),
                 Err(error) => {
                     tracing::warn!(session_id = %self.session_id, "/workspace/out stays as last stored: {error}")

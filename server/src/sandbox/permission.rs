@@ -46,10 +46,10 @@ impl SandboxHandle<'_> {
     async fn surely_crosses_no_link(&self, sandbox: &dyn Sandbox, path: &Path) -> bool {
         let sources = self.session.project().into_iter().flat_map(|project| &project.config.sources);
         let own: Vec<_> = sources.map(|source| Path::new("/workspace").join(&source.name)).collect();
-        for target in
-            path.ancestors().take_while(|target| *target != "/workspace" && !own.iter().any(|own| own == target))
+        for ancestor in
+            path.ancestors().take_while(|ancestor| *ancestor != "/workspace" && !own.iter().any(|own| own == ancestor))
         {
-            let (Some(folder), Some(name)) = (target.parent(), target.file_name()) else { return false };
+            let (Some(folder), Some(name)) = (ancestor.parent(), ancestor.file_name()) else { return false };
             // The disk may ignore case.
             let name = name.to_string_lossy().to_lowercase();
             let is_this_link = |file: &FileInfo| file.kind == FileKind::Link && file.name.to_lowercase() == name;

@@ -12,7 +12,7 @@ use super::{Result, SandboxError, SandboxHandle, SandboxView, with_grace_after_s
 use crate::clock;
 use crate::event::{EventKind, StoredEvent};
 use crate::projects::OUT_FOLDER;
-use crate::store::{BlobError, Blobs, SavedFile, SyncState};
+use crate::store::{BlobError, Blobs, LastSeen, SavedFile};
 
 const MOST_FILES: usize = 2000;
 /// How far the folder is searched.
@@ -57,7 +57,7 @@ impl SandboxHandle<'_> {
         found.sort_by_key(|(path, _)| !known.contains_key(path));
         let found: Vec<_> = found.iter().map(|(path, file)| (path, file, known.remove(path))).collect();
         let is_deleted =
-            |file: &&SavedFile| is_whole && ![SyncState::WANTED, SyncState::ABSENT].contains(&file.sync_state.as_str());
+            |file: &&SavedFile| is_whole && ![LastSeen::WANTED, LastSeen::ABSENT].contains(&file.last_seen.as_str());
         let (deleted, unseen): (Vec<_>, Vec<_>) = known.into_values().partition(is_deleted);
         let mut places = MOST_FILES.saturating_sub(unseen.len());
         let mut room = MOST_BYTES.saturating_sub(unseen.iter().map(|file| file.size.unsigned_abs()).sum());
@@ -71,7 +71,7 @@ impl SandboxHandle<'_> {
                 Some(format!("at most {MOST_FILES} files and {} are saved", ByteSize(MOST_BYTES)))
             } else if redactor.text(path) != *path || path.contains(char::is_control) {
                 Some("its name cannot be stored".to_owned())
-            } else if old.is_some_and(|old| old.sync_state == size_and_time(file))
+            } else if old.is_some_and(|old| old.last_seen == size_and_time(file))
                 && !may_differ(&format!("{OUT_FOLDER}/{path}"))
             {
                 None
@@ -125,7 +125,7 @@ impl SandboxHandle<'_> {
     /// Returns why not, if the file itself is the cause.
     async fn save(&self, path: &str, file: &FileInfo, old: Option<&SavedFile>, room: u64) -> Result<Option<String>> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
-        let sync_state = size_and_time(file);
+        let last_seen = size_and_time(file);
         let content = match self.session.read_masked(self.sandbox()?, &format!("{OUT_FOLDER}/{path}")).await {
             Err(SandboxError::Backend(error @ (Error::NoSuchFile { .. } | Error::Invalid(_)))) => {
                 return Ok(Some(error.to_string()));
@@ -139,7 +139,7 @@ impl SandboxHandle<'_> {
         };
         if let Some(same) = old.filter(|old| old.digest == blob.digest) {
             deps.blobs.delete(&blob.key).await?;
-            deps.store.set_sync_state(session_id, &same.id, &sync_state).await?;
+            deps.store.set_last_seen(session_id, &same.id, &last_seen).await?;
             return Ok(None);
         }
         let (path, image) = (path.to_owned(), blob.image.map(str::to_owned));
@@ -149,7 +149,7 @@ impl SandboxHandle<'_> {
             size: blob.size,
             digest: blob.digest,
             image: image.clone().unwrap_or_default(),
-            sync_state,
+            last_seen,
             is_current: true,
             saved_at: clock::now(),
         };
@@ -180,8 +180,8 @@ impl SandboxHandle<'_> {
         for file in deps.store.files_to_put_back(session_id).await? {
             let key = Blobs::key(session_id, &file.id);
             let refusal = self.write_blob(&format!("{OUT_FOLDER}/{}", file.path), &key, file.size).await?;
-            let sync_state = if refusal.is_some() { SyncState::ABSENT } else { SyncState::PLACED };
-            deps.store.set_sync_state(session_id, &file.id, sync_state).await?;
+            let last_seen = if refusal.is_some() { LastSeen::ABSENT } else { LastSeen::PLACED };
+            deps.store.set_last_seen(session_id, &file.id, last_seen).await?;
         }
         Ok(())
     }

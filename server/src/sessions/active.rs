@@ -100,7 +100,7 @@ impl ActiveSession {
             return token.clone();
         }
         let token = self.deps.credentials.access_ended(&owner.id, owner.epoch).child_token();
-        let held = self.log.lease.until_over();
+        let held = self.log.lease.ended();
         *latest = Some((owner.epoch, token.clone()));
         let ends = token.clone().drop_guard();
         tokio::spawn(async move {

@@ -11,7 +11,7 @@ use crate::auth::ReadableSession;
 use crate::event::{EventKind, Outcome, Reason, StoredEvent};
 use crate::id::SessionId;
 use crate::sandbox::{ChangesChoice, SandboxError};
-use crate::store::{BlobError, Blobs, KeptChanges, SavedFile, SessionRow, SyncState};
+use crate::store::{BlobError, Blobs, KeptChanges, LastSeen, SavedFile, SessionRow};
 
 const BATCH: i64 = 200;
 const ATTEMPTS: usize = 3;
@@ -41,7 +41,7 @@ async fn fill(
     original: &ReadableSession,
     changes: Option<ChangesChoice>,
 ) -> Result<()> {
-    let Holder::Here(active) = router.hold(copy_id).await? else { return Err(SessionError::NoLease) };
+    let Holder::Here(active) = router.find_holder(copy_id).await? else { return Err(SessionError::NoLease) };
     let (from, _alone) = (original.session(), active.performing.lock().await);
     let kept_changes = copy_all_files(router, original, copy_id, changes).await?;
     copy_events(&router.deps, from, copy_id, active.log.lease.fence).await?;
@@ -81,7 +81,7 @@ async fn copy_all_files(
                 // The copy numbers its attachments anew.
                 let earlier = attachments.iter().filter(|file| file.version <= kept.attachments_version).count();
                 let kept = KeptChanges { attachments_version: earlier as i64, ..kept };
-                router.deps.view(from).hand_over(kept, to, original.is_own()).await
+                router.deps.view(from).copy_changes_to(kept, to, original.is_own()).await
             }
             None => Ok(None),
         };
@@ -98,7 +98,7 @@ async fn copy_all_files(
                 false => router.deps.view(from).hand_over_saved(file, to).await?,
             };
             let Some(file) = file else { continue };
-            store.add_saved_file(to, &SavedFile { sync_state: SyncState::WANTED.to_owned(), ..file }).await?;
+            store.add_saved_file(to, &SavedFile { last_seen: LastSeen::WANTED.to_owned(), ..file }).await?;
         }
         return Ok(handed_over?.map(|kept| kept.count));
     }

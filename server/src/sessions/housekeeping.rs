@@ -53,7 +53,7 @@ impl Housekeeping {
     /// Finishes what a stopped server left: open turns, sandboxes half made, archiving half done.
     pub async fn recover(&self) -> Result<()> {
         for id in self.deps.store.sessions_with_open_work().await? {
-            if let Holder::Here(active) = self.router.hold(&id).await? {
+            if let Holder::Here(active) = self.router.find_holder(&id).await? {
                 active.close_abandoned_turns().await?;
             }
         }

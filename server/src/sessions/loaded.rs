@@ -27,7 +27,7 @@ impl LoadedEvents {
     pub async fn after(&mut self, seq: i64, store: &Store, id: &SessionId) -> Result<Vec<Arc<StoredEvent>>> {
         let last = match self.events.last() {
             Some((last, _)) => last.seq(),
-            None => store.summed_up_to(id).await?,
+            None => store.last_summarised_seq(id).await?,
         };
         let new = store.stored_events(id, last).await?;
         let is_summary =

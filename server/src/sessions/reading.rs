@@ -47,7 +47,7 @@ impl Reader {
     }
 
     pub fn sandbox_state(&self, session: &SessionRow) -> SandboxState {
-        let in_use = self.router.held(&session.id).is_some_and(|active| active.sandbox.is_in_use());
+        let in_use = self.router.active_here(&session.id).is_some_and(|active| active.sandbox.is_in_use());
         match session.sandbox_state() {
             SandboxState::Warm | SandboxState::Cold if in_use => SandboxState::Running,
             state => state,

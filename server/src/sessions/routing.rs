@@ -96,14 +96,14 @@ impl Router {
         })
     }
 
-    pub(super) fn held(&self, session_id: &SessionId) -> Option<Arc<ActiveSession>> {
+    pub(super) fn active_here(&self, session_id: &SessionId) -> Option<Arc<ActiveSession>> {
         self.active.get(session_id).filter(|active| active.log.lease.holds())
     }
 
-    pub(super) async fn hold(&self, session_id: &SessionId) -> Result<Holder> {
+    pub(super) async fn find_holder(&self, session_id: &SessionId) -> Result<Holder> {
         let subscribers = self.subscribers(session_id);
         let _taking_lease = subscribers.taking_lease.lock().await;
-        if let Some(active) = self.held(session_id) {
+        if let Some(active) = self.active_here(session_id) {
             return Ok(Holder::Here(active));
         }
         let outcome = self.deps.cluster.take_lease(session_id).await?;
@@ -127,7 +127,7 @@ impl Router {
         session_id: &SessionId,
         work: impl AsyncFnOnce(&ActiveSession, SessionRow) -> Result<()>,
     ) -> Result<()> {
-        let Holder::Here(active) = self.hold(session_id).await? else { return Ok(()) };
+        let Holder::Here(active) = self.find_holder(session_id).await? else { return Ok(()) };
         let _alone = active.performing.lock().await;
         work(&active, active.reread().await?).await
     }
@@ -146,7 +146,7 @@ impl Router {
             key.get_or_insert_with(id::random);
         }
         while began.elapsed() < RETRY_FOR + 5 * cluster.poll_interval().unwrap_or_default() {
-            let answer = match self.hold(&request.session_id).await? {
+            let answer = match self.find_holder(&request.session_id).await? {
                 Holder::Here(active) => match active.perform(&request.actor, request.command.clone()).await {
                     Err(SessionError::Store(StoreError::Fenced)) => PeerReply::Moved,
                     outcome => return outcome,
@@ -191,14 +191,14 @@ impl Router {
         let request = self.deps.credentials.unseal_from_peer(request).ok_or(SessionError::NoLease)?;
         let Request { session_id, actor, command, request_id } =
             serde_json::from_slice(&request).map_err(StoreError::from)?;
-        let Holder::Here(active) = self.hold(&session_id).await? else { return Ok(PeerReply::Moved) };
+        let Holder::Here(active) = self.find_holder(&session_id).await? else { return Ok(PeerReply::Moved) };
         let span = tracing::info_span!("request", request_id, %session_id);
         active.perform(&actor, command).instrument(span).await.map(PeerReply::Done)
     }
 
     pub fn apply_update(&self, session_id: &SessionId, update: SessionUpdate) {
         let Some(subscribers) = self.watched.get(session_id) else { return };
-        if matches!(update, SessionUpdate::Watching) && self.held(session_id).is_some() {
+        if matches!(update, SessionUpdate::Watching) && self.active_here(session_id).is_some() {
             subscribers.repeat_sandbox_state();
         }
         subscribers.apply_update(update);
@@ -208,7 +208,7 @@ impl Router {
     pub async fn catch_up(&self) -> Result<()> {
         let Some(servers) = self.deps.store.servers() else { return Ok(()) };
         let mut watched = self.watched.all();
-        for (_, subscribers) in watched.iter().filter(|(id, _)| self.held(id).is_some()) {
+        for (_, subscribers) in watched.iter().filter(|(id, _)| self.active_here(id).is_some()) {
             subscribers.repeat_output();
         }
         watched.retain(|(_, subscribers)| subscribers.followed_to().is_some());

@@ -29,9 +29,9 @@ pub enum AuditEntry<'a> {
 pub struct AuditRow {
     pub id: i64,
     pub at: i64,
-    pub user_id: String,
+    pub user_id: UserId,
     pub actor: String,
-    pub session_id: String,
+    pub session_id: SessionId,
     pub action: String,
     pub detail: String,
 }
@@ -41,8 +41,8 @@ from_row!(AuditRow: id, at, user_id, actor, session_id, action, detail);
 /// An empty field matches everything.
 #[derive(Clone, Default)]
 pub struct AuditQuery {
-    pub user_id: String,
-    pub session_id: String,
+    pub user_id: UserId,
+    pub session_id: SessionId,
     pub action: String,
     pub is_oldest_first: bool,
     /// The id of the last record of the page before.

@@ -194,11 +194,11 @@ impl Bucket {
         Ok(self.objects.list(Some(&Path::from(folder))).map_ok(|blob| blob.location).try_collect().await?)
     }
 
-    pub async fn mark_server(&self, install: &str, id: &str) -> Result<(), BlobError> {
+    pub async fn mark_server(&self, install: &str, id: &ServerId) -> Result<(), BlobError> {
         Ok(self.objects.put(&Path::from_iter([SERVERS, install, id]), "".into()).await.map(drop)?)
     }
 
-    pub async fn unmark_server(&self, install: &str, id: &str) -> Result<(), BlobError> {
+    pub async fn unmark_server(&self, install: &str, id: &ServerId) -> Result<(), BlobError> {
         self.delete(&Path::from_iter([SERVERS, install, id])).await
     }
 

@@ -49,7 +49,7 @@ pub fn updates(id: &SessionId, event: &Event) -> Vec<Statement> {
             let all = ["UPDATE sandboxes SET state = 'warm' WHERE session_id = $1", tasks::ADD];
             all.into_iter().chain(set_aside).map(|text| sql!(text, id)).collect()
         }
-        EventKind::SandboxRolledBack => vec![saved_files::set_sync_states(id, saved_files::SyncState::WANTED)],
+        EventKind::SandboxRolledBack => vec![saved_files::set_all_last_seen(id, saved_files::LastSeen::WANTED)],
         EventKind::SandboxRemoved { .. } => {
             vec![sql!(tasks::FORGET, id), sql!("DELETE FROM sandboxes WHERE session_id = $1", id)]
         }

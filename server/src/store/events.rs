@@ -132,7 +132,7 @@ impl Store {
     }
 
     /// The last event that the latest summary has made needless to the model, or 0.
-    pub async fn summed_up_to(&self, session_id: &SessionId) -> Result<i64> {
+    pub async fn last_summarised_seq(&self, session_id: &SessionId) -> Result<i64> {
         let statement =
             "SELECT COALESCE(memo, '{}') FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'summary'
                    ORDER BY seq DESC LIMIT 1";

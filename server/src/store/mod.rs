@@ -52,7 +52,7 @@ pub use self::kept_changes::KeptChanges;
 pub use self::notes::LONGEST_NOTES;
 pub use self::outputs::{Finished, Outputs};
 pub use self::sandboxes::{Admission, AdmissionRequest, SandboxRow, Step};
-pub use self::saved_files::{SavedFile, SyncState};
+pub use self::saved_files::{LastSeen, SavedFile};
 pub use self::servers::{Listener, ServerInfo, Servers};
 pub use self::sessions::{SessionFilter, SessionQuery, SessionRow};
 pub use self::spending::Spent;

@@ -2,7 +2,7 @@
 
 use sqlx::Row;
 
-use super::saved_files::{SyncState, set_sync_states};
+use super::saved_files::{LastSeen, set_all_last_seen};
 use super::statements::Statement;
 use super::{Result, Store};
 use crate::event::SandboxState;
@@ -98,7 +98,7 @@ impl Store {
              SELECT $5, $1, $2, 'starting', $6 WHERE NOT {TASK_HAS_ONE} AND {REACHED_LIMIT} = 'none'"
         );
         let why_not = format!("CASE WHEN {TASK_HAS_ONE} THEN 'task' ELSE NULLIF({REACHED_LIMIT}, 'none') END");
-        let want_files = set_sync_states(sandbox.session_id, SyncState::WANTED);
+        let want_files = set_all_last_seen(sandbox.session_id, LastSeen::WANTED);
         self.admit(sandbox, add, Some(want_files), &why_not).await
     }
 

@@ -5,16 +5,16 @@ use super::{Result, Store};
 use crate::id::{BlobId, SessionId};
 
 /// It does nothing while the session has no sandbox.
-pub(super) fn set_sync_states(session_id: &SessionId, sync_state: &str) -> Statement {
+pub(super) fn set_all_last_seen(session_id: &SessionId, last_seen: &str) -> Statement {
     let text = "UPDATE saved_files SET stamp = $2
                 WHERE session_id = $1 AND is_current = 1 AND session_id IN (SELECT session_id FROM sandboxes)";
-    sql!(text, session_id, sync_state)
+    sql!(text, session_id, last_seen)
 }
 
-/// How a saved file stands to the sandbox, while its size and time there are not known.
-pub struct SyncState;
+/// What stands in place of a saved file's size and time in the sandbox, while those are not known.
+pub struct LastSeen;
 
-impl SyncState {
+impl LastSeen {
     /// It has yet to be put in the sandbox.
     pub const WANTED: &str = "wanted";
     /// It did not fit in the sandbox, or another session has had that, so its absence there is no deletion.
@@ -31,20 +31,20 @@ pub struct SavedFile {
     pub size: i64,
     pub digest: String,
     pub image: String,
-    /// Its size and time in the sandbox, or a [`SyncState`].
-    pub sync_state: String,
+    /// Its size and time in the sandbox, or a [`LastSeen`].
+    pub last_seen: String,
     /// Otherwise it is a picture that has been replaced or deleted, and that the transcript still shows.
     pub is_current: bool,
     pub saved_at: i64,
 }
 
-from_row!(SavedFile: id, path, size, digest, image, sync_state, saved_at; is_current);
+from_row!(SavedFile: id, path, size, digest, image, last_seen, saved_at; is_current);
 
 impl Store {
     /// Newest first.
     pub async fn saved_files(&self, session_id: &SessionId) -> Result<Vec<SavedFile>> {
         self.rows(sql!(
-            "SELECT *, stamp AS sync_state FROM saved_files WHERE session_id = $1 ORDER BY saved_at DESC",
+            "SELECT *, stamp AS last_seen FROM saved_files WHERE session_id = $1 ORDER BY saved_at DESC",
             session_id
         ))
         .await
@@ -52,30 +52,30 @@ impl Store {
 
     pub async fn files_to_put_back(&self, session_id: &SessionId) -> Result<Vec<SavedFile>> {
         self.rows(sql!(
-            "SELECT *, stamp AS sync_state FROM saved_files WHERE session_id = $1 AND stamp = $2 AND is_current = 1",
+            "SELECT *, stamp AS last_seen FROM saved_files WHERE session_id = $1 AND stamp = $2 AND is_current = 1",
             session_id,
-            SyncState::WANTED
+            LastSeen::WANTED
         ))
         .await
     }
 
     /// A current file takes the place of the one with its path.
     pub async fn add_saved_file(&self, session_id: &SessionId, file: &SavedFile) -> Result<()> {
-        let SavedFile { id, path, size, digest, image, sync_state, is_current, saved_at } = file;
+        let SavedFile { id, path, size, digest, image, last_seen, is_current, saved_at } = file;
         let retire =
             sql!("UPDATE saved_files SET is_current = 0 WHERE session_id = $1 AND path = $2", session_id, path);
         let add = "INSERT INTO saved_files (session_id, id, path, size, digest, image, stamp, is_current, saved_at)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-        let add = sql!(add, session_id, id, path, size, digest, image, sync_state, is_current, saved_at);
+        let add = sql!(add, session_id, id, path, size, digest, image, last_seen, is_current, saved_at);
         self.transaction(file.is_current.then_some(retire).into_iter().chain([add])).await.map(drop)
     }
 
-    pub async fn set_sync_state(&self, session_id: &SessionId, id: &BlobId, sync_state: &str) -> Result<()> {
+    pub async fn set_last_seen(&self, session_id: &SessionId, id: &BlobId, last_seen: &str) -> Result<()> {
         self.write(sql!(
             "UPDATE saved_files SET stamp = $3 WHERE session_id = $1 AND id = $2",
             session_id,
             id,
-            sync_state
+            last_seen
         ))
         .await
     }

@@ -120,7 +120,7 @@ impl Servers {
     }
 
     /// Another live server that holds the session or, if `any` will do, that takes new work.
-    pub async fn other_for(&self, session_id: &SessionId, id: &ServerId, any: bool) -> Result<Option<ServerId>> {
+    pub async fn peer_for_session(&self, session_id: &SessionId, id: &ServerId, any: bool) -> Result<Option<ServerId>> {
         let statement = "SELECT servers.id FROM servers JOIN sessions ON sessions.id = $1
                    WHERE servers.id <> $2 AND expires_at > clock_timestamp() AND (servers.id = holder OR $3 AND NOT draining)
                    ORDER BY servers.id = holder DESC LIMIT 1";

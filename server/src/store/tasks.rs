@@ -4,7 +4,7 @@
 use sqlx::FromRow;
 
 use super::sandboxes::LOCK;
-use super::saved_files::{SyncState, set_sync_states};
+use super::saved_files::{LastSeen, set_all_last_seen};
 use super::statements::Statement;
 use super::{Result, SandboxRow, Store};
 use crate::clock;
@@ -110,7 +110,7 @@ impl Store {
         );
         let take = sql!(take, key.owner, key.project, key.name, session_id, clock::now());
         // What this session has stored stays stored, whatever others have done with the folder since.
-        self.release(key, vec![take, set_sync_states(session_id, SyncState::ABSENT)]).await
+        self.release(key, vec![take, set_all_last_seen(session_id, LastSeen::ABSENT)]).await
     }
 
     pub async fn remove_task(&self, key: TaskKey<'_>) -> Result<Handover> {

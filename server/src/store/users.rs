@@ -64,7 +64,7 @@ impl Store {
         self.row(sql!("SELECT * FROM users WHERE id = $1", id)).await
     }
 
-    pub async fn user_at(&self, issuer: &str, subject: &str) -> Result<Option<UserRow>> {
+    pub async fn user_by_subject(&self, issuer: &str, subject: &str) -> Result<Option<UserRow>> {
         self.row(sql!("SELECT * FROM users WHERE issuer = $1 AND subject = $2", issuer, subject)).await
     }
 

@@ -54,7 +54,7 @@ pub fn spec() -> ToolSpec {
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
-    sandbox.permit_code(Action::LocalShell(&input.command), call.of_command(&input.command), &call.turn.stop).await?;
+    sandbox.permit_code(Action::LocalShell(&input.command), call.for_gate(&input.command), &call.turn.stop).await?;
     let with_credentials = input.credentials.unwrap_or(!input.background);
     if input.background {
         let timeout = input.timeout.unwrap_or(LONGEST_TIMEOUT).0;
@@ -78,7 +78,7 @@ pub async fn run_script(
         capture.push(text);
     };
     let result =
-        sandbox.run(Script { call: call.of_command(command), with_credentials, timeout, stop }, &mut on_text).await?;
+        sandbox.run(Script { call: call.for_gate(command), with_credentials, timeout, stop }, &mut on_text).await?;
     capture.restore_the_middle();
     let killed = match stop.is_cancelled() {
         true => "The user stopped the command.".into(),

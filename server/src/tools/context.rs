@@ -36,7 +36,7 @@ pub struct ToolCall<'a> {
 }
 
 impl ToolCall<'_> {
-    pub fn of_command<'a>(&'a self, command: &'a str) -> CallContext<'a> {
+    pub fn for_gate<'a>(&'a self, command: &'a str) -> CallContext<'a> {
         CallContext { turn_id: Some(&self.turn.id), call_id: self.id, command }
     }
 }

@@ -55,7 +55,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
     match edited {
         Ok(edited) => {
             let change = format!("Replace\n{}\nwith\n{}", input.old_text, input.new_text);
-            sandbox.permit_write(&input.path, call.of_command(&change), &call.turn.stop).await?;
+            sandbox.permit_write(&input.path, call.for_gate(&change), &call.turn.stop).await?;
             // The user can save the file while this waits for their approval.
             if !sandbox.is_isolated() && read().await? != content {
                 return Ok(changed_meanwhile(&input.path));

@@ -24,7 +24,7 @@ pub fn spec() -> ToolSpec {
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
-    sandbox.permit_code(Action::LocalPython, call.of_command(&input.code), &call.turn.stop).await?;
+    sandbox.permit_code(Action::LocalPython, call.for_gate(&input.code), &call.turn.stop).await?;
     // The code cannot know this word, so it cannot end the here-document.
     let end = format!("end_{}", id::random());
     let script = format!("python3 - <<'{end}'\n{}\n{end}", input.code);

@@ -34,7 +34,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
         )));
     }
     let before = fingerprint(sandbox, &input.path, call).await?;
-    sandbox.permit_write(&input.path, call.of_command(&input.content), &call.turn.stop).await?;
+    sandbox.permit_write(&input.path, call.for_gate(&input.content), &call.turn.stop).await?;
     if fingerprint(sandbox, &input.path, call).await? != before {
         return Ok(changed_meanwhile(&input.path));
     }

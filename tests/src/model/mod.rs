@@ -3,6 +3,7 @@
 
 mod chat;
 mod rules;
+mod shared;
 mod wire;
 
 use std::collections::VecDeque;
@@ -18,7 +19,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 pub use self::chat::Dialect;
-use crate::{Listening, listen};
+use crate::{Listening, listen_at};
 
 pub const APIS: [&str; 3] = ["openai", "openai-responses", "anthropic"];
 pub const API_KEY: &str = "dummy-model-key-0123456789";
@@ -149,10 +150,14 @@ impl Model {
 
     /// Its chat API is that of this server.
     pub async fn speaking(dialect: Dialect) -> Self {
+        Self::at(0, dialect).await
+    }
+
+    async fn at(port: u16, dialect: Dialect) -> Self {
         let script = Arc::new(Mutex::new(Script { dialect, ..Script::default() }));
         let loaded = json!({ "models": [{ "name": "scripted:latest", "context_length": chat::OLLAMA_WINDOW }] });
         let router = Router::new().route("/api/ps", axum::routing::get(Json(loaded))).fallback(answer);
-        Self { server: listen(router.with_state(script.clone())).await, script }
+        Self { server: listen_at(port, router.with_state(script.clone())).await, script }
     }
 
     /// For a test that breaks a rule on purpose.

@@ -36,12 +36,11 @@ async fn the_agent_uses_its_tools_on_every_api() {
 
 #[tokio::test]
 async fn reads_overlap_and_changes_take_turns() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
+    let model = Model::on_shared_server().await;
     let batch =
         bash("echo one > a").and_call("read", json!({ "path": "a" })).and_call("grep", json!({ "pattern": "one" }));
     model.will([batch.and_call("bash", json!({ "command": "rm a" }))]);
-    let events = server.session().await.ask("Go").await;
+    let events = model.session().await.ask("Go").await;
     let order = events.iter().filter_map(|event| event["type"].as_str()?.strip_prefix("tool_"));
     let expected = "started finished started started finished finished started finished";
     assert_eq!(order.collect::<Vec<_>>().join(" "), expected);
@@ -79,9 +78,8 @@ async fn text_streams_and_a_late_client_gets_the_unfinished_part() {
 
 #[tokio::test]
 async fn stop_keeps_what_was_said_and_runs_no_unfinished_call() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     let mut stream = session.stream(0).await;
     model.will([say("I will").and_call("bash", json!({ "command": "true" })).held_by(&CancellationToken::new())]);
     session.send("Go").await;
@@ -119,9 +117,8 @@ async fn a_message_in_mid_turn_arrives_after_the_batch() {
 
 #[tokio::test]
 async fn a_bad_call_gets_a_result_that_the_model_can_act_on() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     for (tool, arguments, expected) in [
         ("bash", r#"{"command": "echo"#, "one complete JSON object"),
         ("bash", "{}", r#""command" is a required property"#),

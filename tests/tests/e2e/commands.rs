@@ -60,9 +60,8 @@ async fn output_is_live_and_stop_kills_the_command_and_the_queue() {
 
 #[tokio::test]
 async fn nothing_outlives_its_command_or_its_timeout() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let (session, seconds) = (server.session().await, unique_seconds());
+    let model = Model::on_shared_server().await;
+    let (session, seconds) = (model.session().await, unique_seconds());
     let output = session
         .sh(&format!("cd /tmp && setsid nohup sleep {seconds} & while :; do echo noise; sleep 0.1; done &"))
         .await;

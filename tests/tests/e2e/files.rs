@@ -2,14 +2,12 @@
 
 use glovebox_tests::client::text;
 use glovebox_tests::model::Model;
-use glovebox_tests::server::Server;
 use glovebox_tests::{assert_contains, json};
 
 #[tokio::test]
 async fn read_gives_a_bounded_window_or_says_what_the_file_is() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     let make = r"seq 5000 > lines; printf '\377\376h\0i\0\n\0' > utf16; cp /usr/bin/ls binary; mkfifo fifo; : > empty
         { yes 'a log line' | head -c 200000000; } > huge; head -c 99999 /dev/zero | tr '\0' x > wide; echo mine > ~/note";
     session.sh(make).await;
@@ -41,9 +39,8 @@ async fn read_gives_a_bounded_window_or_says_what_the_file_is() {
 
 #[tokio::test]
 async fn edit_changes_no_byte_outside_its_match() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     for (before, old, new, after, message) in [
         (r"\357\273\277a\r\nb\r\nc\r\n", "a\nb", "x\ny", r"\357\273\277x\r\ny\r\nc\r\n", "Edited"),
         (r"a\r\nb\r\n", "\nb", "\nc\nd", r"a\r\nc\r\nd\r\n", "Edited"),
@@ -69,9 +66,8 @@ async fn edit_changes_no_byte_outside_its_match() {
 
 #[tokio::test]
 async fn any_file_name_stays_a_name() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     for path in ["a b/$(touch x);'\"&?#%2F+.txt", "-rf", "é/\n/☃"] {
         assert_eq!(model.calls(&session, "write", json!({ "path": path, "content": path })).await["is_error"], false);
         assert_eq!(model.calls(&session, "read", json!({ "path": path })).await["output"], path);

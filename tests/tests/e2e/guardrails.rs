@@ -12,9 +12,8 @@ fn is_summarising(request: &Request) -> bool {
 
 #[tokio::test]
 async fn repetition_earns_a_warning_and_then_ends_the_turn_but_polling_does_not() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     for (cycle, first_warning, reason) in [
         (&["echo same"][..], Some(2), "loop"),
         (&["date +%N; false"], Some(1), "loop"),
@@ -193,18 +192,16 @@ async fn a_project_can_switch_tools_off_and_deny_commands() {
 
 #[tokio::test]
 async fn a_stream_that_gives_its_reason_for_ending_needs_no_last_frame() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
+    let model = Model::on_shared_server().await;
     model.will([Reply { omits_done: true, ..bash("echo ran") }]);
-    let events = server.session().await.ask("Go").await;
+    let events = model.session().await.ask("Go").await;
     assert_eq!(field(&events, "tool_finished", "output"), ["ran\n"]);
 }
 
 #[tokio::test]
 async fn a_smaller_window_than_configured_is_found_and_an_outage_costs_no_history() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     for round in 0..6 {
         session.ask(&format!("Finding {round}: {}", "x".repeat(10_000))).await;
     }
@@ -221,9 +218,8 @@ async fn a_smaller_window_than_configured_is_found_and_an_outage_costs_no_histor
 
 #[tokio::test]
 async fn messages_that_the_agent_has_read_leave_room_for_more() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     model.otherwise(|_| bash("sleep 0.01"));
     for round in 0..5 {
         for _ in 0..10 {

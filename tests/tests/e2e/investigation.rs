@@ -11,9 +11,8 @@ const SHOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/shop");
 
 #[tokio::test]
 async fn files_and_cut_output_can_be_searched() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     session.sh("mkdir -p a/b; echo \"It's Here\" > a/b/x.log; echo here > a/y.txt; mkfifo a/pipe").await;
     let cut = session.run("seq 3000").await;
     let id = text(&cut["call_id"]);
@@ -44,9 +43,8 @@ async fn files_and_cut_output_can_be_searched() {
 
 #[tokio::test]
 async fn a_report_stands_only_on_what_a_tool_really_printed() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     let (seen, other) = (session.run("seq -f 'pool  size %g' 3000").await, session.run("echo echoed").await);
     model.calls(&session, "draft_runbook", json!({ "name": "a", "description": "b", "body": "made up" })).await;
     let quoting = |quote: &str, call: &Value| json!({ "cause": "The pool", "evidence": [{ "claim": "Full", "quote": quote, "call_id": call }] });
@@ -69,9 +67,8 @@ async fn a_report_stands_only_on_what_a_tool_really_printed() {
 
 #[tokio::test]
 async fn a_subagent_shares_the_sandbox_and_the_budget_but_not_the_context() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     session.sh("echo bulky > note").await;
     model.will([call("delegate", json!({ "task": "Read the note" })), bash("rev note"), say("It is short.")]);
     let events = session.ask("Private question").await;

@@ -22,9 +22,8 @@ async fn until_printed(stream: &mut Stream, part: &str) {
 
 #[tokio::test]
 async fn a_job_runs_beside_later_commands_and_gives_only_its_new_output() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     let mut stream = session.stream(0).await;
     let command = "echo one; until [ -e /workspace/go ]; do sleep 0.05; done; echo two | tee /workspace/made";
     let id = start(&model, &session, json!({ "command": command })).await;

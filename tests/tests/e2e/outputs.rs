@@ -39,9 +39,8 @@ db.commit()";
 
 #[tokio::test]
 async fn the_model_opens_an_output_by_its_providers_name_for_the_call() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     let own = model.calls(&session, "bash", json!({ "command": "echo found" })).await["call_id"].clone();
     let Some(Item::Result { id, .. }) = model.last_request().items.pop() else { panic!("there is no result") };
     assert_ne!(own, id);

@@ -93,9 +93,8 @@ async fn each_compatible_server_works_through_rounds_of_calls_a_restart_and_a_su
 
 #[tokio::test]
 async fn streamed_calls_are_told_apart_however_they_are_numbered() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     let (start, a, b) = (r#"{"command": "echo "#, r#"a"}"#, r#"b"}"#);
     let (whole_a, whole_b) = (&*format!("{start}{a}"), &*format!("{start}{b}"));
     let none = None::<u8>;

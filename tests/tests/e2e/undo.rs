@@ -111,9 +111,8 @@ async fn a_step_shows_its_changes_and_one_without_any_costs_no_layer() {
 
 #[tokio::test]
 async fn an_undo_can_be_undone_is_told_to_the_model_and_loses_no_attachment() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     let first = session.run("echo one > note").await;
     assert_eq!(session.attach("log.txt", "attached\n").await, 201);
     assert_eq!(changes(&session.run("echo two > note").await), ["changed /workspace/note"]);
@@ -135,9 +134,8 @@ async fn an_undo_can_be_undone_is_told_to_the_model_and_loses_no_attachment() {
 
 #[tokio::test]
 async fn the_agent_can_save_and_restore() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
-    let session = server.session().await;
+    let model = Model::on_shared_server().await;
+    let session = model.session().await;
     session.sh("echo good > note").await;
     model.calls(&session, "checkpoint", json!({ "name": "known good" })).await;
     for command in ["echo worse > note", "echo worst > note", "ls"] {

@@ -126,23 +126,22 @@ struct AuditRecord {
     id: i64,
     at: String,
     action: String,
-    user_id: Option<String>,
+    user_id: Option<UserId>,
     /// The name of who acted. Null if nobody did, as when an approval lapses.
     actor: Option<String>,
-    session_id: Option<String>,
+    session_id: Option<SessionId>,
     detail: Value,
 }
 
 impl From<AuditRow> for AuditRecord {
     fn from(row: AuditRow) -> Self {
-        let given = |text: String| Some(text).filter(|text| !text.is_empty());
         Self {
             id: row.id,
             at: clock::rfc3339(row.at),
             action: row.action,
-            user_id: given(row.user_id),
-            actor: given(row.actor),
-            session_id: given(row.session_id),
+            user_id: Some(row.user_id).filter(|text| !text.is_empty()),
+            actor: Some(row.actor).filter(|text| !text.is_empty()),
+            session_id: Some(row.session_id).filter(|text| !text.is_empty()),
             detail: serde_json::from_str(&row.detail).unwrap_or_default(),
         }
     }
@@ -163,6 +162,7 @@ impl AuditParams {
     fn query(&self, is_oldest_first: bool, limit: i64) -> AuditQuery {
         let [user_id, session_id, action] =
             [&self.user_id, &self.session_id, &self.action].map(|value| value.clone().unwrap_or_default());
+        let (user_id, session_id) = (user_id.into(), session_id.into());
         AuditQuery { user_id, session_id, action, is_oldest_first, after: self.after, limit }
     }
 }

@@ -68,7 +68,7 @@ async fn list_files(app: AppState, visible: ReadableSession) -> Result<Json<Stor
     };
     let attachments = files.attachments(&visible).await?;
     let out = files.saved_files(&visible).await?.into_iter().filter(|file| file.is_current);
-    let changes = match visible.into_owned_to_end() {
+    let changes = match visible.into_own() {
         Some(own) => files.kept_changes(&own).await?,
         None => Vec::new(),
     };

@@ -54,7 +54,7 @@ pub fn summary(heading: &Heading<'_>, open_events: &[Event]) -> String {
     format!(
         "# {title}\n\n- Project: {project}\n- Investigated by: {owner}\n- Began: {began} UTC\n- Session: <{url}>\n\n{}{}## Timeline\n\nTimes are in UTC.\n\n",
         report.map_or("## Cause\n\nNo findings were reported.\n\n".to_owned(), findings),
-        outside(open_events)
+        outside_changes(open_events)
     )
 }
 
@@ -71,7 +71,7 @@ fn findings(Report { cause, evidence, ruled_out, not_checked, fix }: &Report) ->
     .concat()
 }
 
-fn outside(open_events: &[Event]) -> String {
+fn outside_changes(open_events: &[Event]) -> String {
     let statuses: HashMap<_, _> = (open_events.iter())
         .filter_map(|event| match &event.kind {
             EventKind::RequestAnswered { request_id, status } => Some((request_id, (*status)?)),

@@ -33,7 +33,7 @@ struct Shares {
 /// List who may watch a session, and who it can be shared with
 #[utoipa::path(get, path = "/sessions/{id}/shares", responses((status = 200, body = Shares)))]
 async fn list_shares(app: AppState, own: OwnSession) -> Result<Json<Shares>> {
-    let directory = match own.clone().into_owned() {
+    let directory = match own.clone().into_writable() {
         Some(owned) => app.auth.directory(&owned).await?,
         None => Vec::new(),
     };

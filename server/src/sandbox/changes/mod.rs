@@ -55,7 +55,7 @@ impl SessionSandbox {
     pub async fn keep_changes(&self, choice: Option<ChangesChoice>) -> Result<Option<KeptChanges>> {
         let _keeping = self.kept_changes_lock.lock().await;
         if let Some(open) = self.open_for_keeping().await? {
-            match open.unless_frozen(open.keep(choice)).await {
+            match open.ping_then_run(open.keep(choice)).await {
                 Err(error) if error.is_sandbox_gone() => {}
                 Err(cause @ (SandboxError::Backend(_) | SandboxError::TimedOut(_))) => {
                     return Err(SandboxError::ChangesNotKept(cause.into()));
@@ -70,7 +70,7 @@ impl SessionSandbox {
     pub async fn check_size_of_changes(&self) -> Result<()> {
         let Some(open) = self.open_for_keeping().await?.filter(|_| self.task.is_none()) else { return Ok(()) };
         let measure = async { open.measure(&open.save_out(|_| false).await?, None).await };
-        match open.unless_frozen(measure).await {
+        match open.ping_then_run(measure).await {
             Err(error @ (SandboxError::ChangesLarge { .. } | SandboxError::ChangesTooLarge { .. })) => Err(error),
             _ => Ok(()),
         }
@@ -84,7 +84,12 @@ impl SessionSandbox {
 
 impl SandboxView {
     /// Gives a copy of this session its changes. Another person's copy gets no secret and nothing that steers git.
-    pub async fn hand_over(&self, kept: KeptChanges, copy_id: &SessionId, is_own: bool) -> Result<Option<KeptChanges>> {
+    pub async fn copy_changes_to(
+        &self,
+        kept: KeptChanges,
+        copy_id: &SessionId,
+        is_own: bool,
+    ) -> Result<Option<KeptChanges>> {
         let ((unpacked, _), redactor) = (self.load(&kept).await?, self.file_redactor().await?);
         let redactor = if is_own { redactor } else { redactor.with_shapes() };
         self.store_changes(copy_id, unpacked, (kept.attachments_version, kept.kept_at), redactor, move |path| {
@@ -148,7 +153,7 @@ impl SandboxHandle<'_> {
     }
 
     /// The work may take long, so a sandbox that is frozen is found out first.
-    pub(super) async fn unless_frozen<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(super) async fn ping_then_run<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         with_short_timeout(async { Ok::<_, SandboxError>(self.sandbox()?.list(baseline::FILES).await.is_ok()) })
             .await?;
         with_timeout(LONGEST_KEEPING, &CancellationToken::new(), work).await
