@@ -4,9 +4,9 @@ import { Answer } from "./answer.js";
 import { apiUrl } from "./api.js";
 import { Card, stopJobButton } from "./card.js";
 import { element } from "./dom.js";
+import { line, linesOf } from "./event-lines.js";
 import { findings } from "./findings.js";
 import { cost, moment } from "./format.js";
-import { line, linesOf } from "./event-lines.js";
 
 /** @typedef {import("./events.js").SessionEvent} SessionEvent */
 
