@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 /// JSON readers give up at some depth, and an event wraps its arguments further.
 const DEEPEST: usize = 32;
+const SCHEMA_URL: &str = "tool:///arguments";
 
 /// For arguments that do not fit. If they are nested too deeply, they become text.
 pub fn storable(value: &Value) -> Value {
@@ -34,13 +35,16 @@ fn find_mistake(input: &Value, schema: &Value) -> Option<String> {
     } else if depth(input) > DEEPEST {
         return Some(format!("the arguments may be nested at most {DEEPEST} deep"));
     }
-    let validator = match jsonschema::validator_for(schema) {
-        Ok(validator) => validator,
-        Err(error) => return Some(format!("the tool's own schema is not valid ({error})")),
-    };
-    let mistake = validator.validate(input).err()?;
-    let name = format!("`{}`", mistake.instance_path().as_str().trim_start_matches('/'));
-    Some(mistake.masked_with(name).to_string())
+    let mut compiler = boon::Compiler::new();
+    // The default loader would let a schema refer to the server's files.
+    compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+    let mut compiled = boon::Schemas::new();
+    let mistake =
+        match compiler.add_resource(SCHEMA_URL, schema.clone()).and(compiler.compile(SCHEMA_URL, &mut compiled)) {
+            Ok(index) => compiled.validate(input, index).err()?,
+            Err(error) => return Some(format!("the tool's own schema is not valid ({error})")),
+        };
+    Some(format!("{:.500}", mistake.causes.first().unwrap_or(&mistake).to_string()))
 }
 
 /// Corrects the slips that models make, where the schema names one type and so leaves no doubt.

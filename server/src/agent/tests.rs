@@ -261,9 +261,9 @@ fn arguments_are_corrected_or_refused_under_any_schema() {
         ),
         (r#"{"name": "a", "colour": "red"}"#, Ok(r#"{"name":"a"}"#), "`colour`"),
         (r#"{"count": 1}"#, Err("name"), ""),
-        (r#"{"name": "a", "count": 0}"#, Err("`count`"), ""),
-        (r#"{"name": "a", "either": 3}"#, Err("`either`"), ""),
-        (r#"{"name": "a", "point": {}}"#, Err("\"x\""), ""),
+        (r#"{"name": "a", "count": 0}"#, Err("'/count': must be >=1"), ""),
+        (r#"{"name": "a", "either": 3}"#, Err("'/either'"), ""),
+        (r#"{"name": "a", "point": {}}"#, Err("'/point': missing properties 'x'"), ""),
         (r#""{\"name\": ""#, Err("one complete JSON object"), ""),
         (&nested, Err("nested"), ""),
     ] {
@@ -278,4 +278,12 @@ fn arguments_are_corrected_or_refused_under_any_schema() {
         }
         assert_eq!(checked.ignored.concat(), ignored);
     }
+}
+
+#[test]
+fn a_schema_cannot_refer_to_a_file() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "{}").unwrap();
+    let checked = arguments::check(&json!({}), &json!({ "$ref": format!("file://{}", file.path().display()) }));
+    assert!(checked.input.unwrap_err().contains("own schema is not valid"));
 }

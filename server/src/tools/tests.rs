@@ -19,7 +19,9 @@ fn a_schema_is_derived_with_nothing_that_a_provider_does_not_need() {
         json!({ "type": "object", "properties": properties, "required": ["command"] })
     );
     for spec in &catalog.0 {
-        assert!(jsonschema::meta::is_valid(&spec.schema.parameters), "{}", spec.schema.name);
+        let mut compiler = boon::Compiler::new();
+        compiler.add_resource("tool:///", spec.schema.parameters.clone()).unwrap();
+        compiler.compile("tool:///", &mut boon::Schemas::new()).expect(&spec.schema.name);
         assert!(spec.code_argument.iter().all(|name| spec.schema.parameters["properties"][name].is_object()));
     }
 }

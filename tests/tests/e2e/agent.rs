@@ -121,10 +121,10 @@ async fn a_bad_call_gets_a_result_that_the_model_can_act_on() {
     let session = model.session().await;
     for (tool, arguments, expected) in [
         ("bash", r#"{"command": "echo"#, "one complete JSON object"),
-        ("bash", "{}", r#""command" is a required property"#),
+        ("bash", "{}", "missing properties 'command'"),
         ("bash", r#"{"cmd": "ls"}"#, "no such argument: `cmd`"),
-        ("bash", r#"{"command": "ls", "timeout": -1}"#, "`timeout` is less than the minimum of 1"),
-        ("bash", r#"{"command": ["ls"]}"#, r#"`command` is not of type "string""#),
+        ("bash", r#"{"command": "ls", "timeout": -1}"#, "'/timeout': must be >=1"),
+        ("bash", r#"{"command": ["ls"]}"#, "'/command': want string, but got array"),
         ("sh ell", "{}", "There is no tool"),
         ("bash", r#"{"command": "echo fine", "timeout": "5"}"#, "fine\n"),
     ] {
