@@ -45,6 +45,8 @@ need_programs() {
 need_build_tools() {
   have cargo || die "Rust is missing; install it from https://rustup.rs"
   need_programs cc:build-essential:gcc git:git tar:tar
+  # triage is linked statically. Debian has this library with its compiler.
+  if have dnf; then need_programs /usr/lib64/libc.a:libc6-dev:glibc-static; fi
 }
 
 # Installs conda-forge packages under target/tools/$1, unless that list is there already.

@@ -9,6 +9,7 @@ mod clock;
 mod cluster;
 mod config;
 mod credentials;
+mod eval;
 mod event;
 mod gate;
 mod http;
@@ -26,7 +27,6 @@ mod sandbox;
 mod sessions;
 mod shell;
 mod store;
-mod text;
 mod tools;
 
 pub use app::main;

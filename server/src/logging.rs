@@ -16,13 +16,13 @@ pub fn request_id() -> Option<String> {
     REQUEST_ID.try_with(String::clone).ok()
 }
 
-pub fn start_logging() {
+pub fn start_logging(usual_filter: &str) {
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
     let lines = match std::env::var(LOG_FORMAT).as_deref() {
         Ok("json") => lines.json().flatten_event(true).with_span_list(false).boxed(),
         _ => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
     };
-    let wanted = EnvFilter::try_from_env("GLOVEBOX_LOG").unwrap_or_else(|_| EnvFilter::new("info,sqlx=warn"));
+    let wanted = EnvFilter::try_from_env("GLOVEBOX_LOG").unwrap_or_else(|_| EnvFilter::new(usual_filter));
     tracing_subscriber::registry().with(wanted).with(filter_fn(is_safe_to_log)).with(lines).init();
 }
 

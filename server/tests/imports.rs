@@ -9,7 +9,7 @@ use regex::Regex;
 /// A module may import only those in later rows.
 const ORDER: &[&[&str]] = &[
     &["app"],
-    &["http", "ask"],
+    &["http", "ask", "eval"],
     &["sessions"],
     &["tools"],
     &["sandbox"],
@@ -24,7 +24,7 @@ const ORDER: &[&[&str]] = &[
     &["model", "oauth", "outbound"],
     &["event", "config"],
     &["principal"],
-    &["clock", "id", "logging", "private", "shell", "text"],
+    &["clock", "id", "logging", "private", "shell"],
 ];
 
 type Module = Vec<String>;

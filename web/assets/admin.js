@@ -58,6 +58,15 @@ async function showUsers() {
   if (people.length === 1) people.append(...users.map(({ id, name }) => new Option(name, id)));
 }
 
+async function showMarks() {
+  /** @type {{models: {model: string, marked: number, right: number}[]}} */
+  const { models } = await call("GET", "admin/marks");
+  const rows = models.map(({ model, marked, right }) =>
+    row(model || "Not recorded", String(marked), String(right), `${Math.round((100 * right) / marked)}%`),
+  );
+  byId("marks", HTMLElement).replaceChildren(...(rows.length ? rows : [row("None yet.")]));
+}
+
 /** @param {AuditRecord["detail"]} detail */
 function summary(detail) {
   const telling = Object.entries(detail).filter(
@@ -87,4 +96,4 @@ async function showAudit(after) {
 
 filter.addEventListener("change", () => attempt(() => showAudit()));
 older.addEventListener("click", () => attempt(() => showAudit(next)));
-attempt(() => showUsers().then(() => showAudit()));
+attempt(() => Promise.all([showMarks(), showUsers().then(() => showAudit())]));

@@ -52,3 +52,13 @@ export async function call(method, path, body, headers = {}) {
   if (!response.ok) throw new ApiError(response.status, answer.detail ?? `Glovebox answered ${response.status}`);
   return answer;
 }
+
+/**
+ * @param {string} sessionId
+ * @param {string} text
+ * @param {string} key With it, sending again has no effect.
+ */
+export function sendMessage(sessionId, text, key) {
+  const headers = { "Idempotency-Key": key, "Time-Zone": Intl.DateTimeFormat().resolvedOptions().timeZone };
+  return call("POST", `sessions/${sessionId}/messages`, { text }, headers);
+}

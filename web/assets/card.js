@@ -94,11 +94,11 @@ export class Card {
   }
 
   /** @param {import("./events.js").Evidence} evidence Shows all of the output, with its line marked. */
-  async reveal({ line, quote }) {
+  async reveal({ line, last_line, quote }) {
     this.element.hidden = false;
     await this.#showOutput(true);
     const lines = await this.#allLines();
-    const end = line - 1 + quote.trim().split("\n").length;
+    const end = last_line || line - 1 + quote.trim().split("\n").length;
     const mark = element("mark", "", lines.slice(line - 1, end).join(""));
     this.output.replaceChildren(...blocks(lines.slice(0, line - 1)), mark, ...blocks(lines.slice(end)));
     this.output.focus({ preventScroll: true });

@@ -9,9 +9,10 @@ import { apiUrl, call, isRefusal } from "./api.js";
  * @typedef {{type: "tool_finished", call_id: string, output: string, is_error: boolean, exit_code?: number,
  *   duration_ms?: number, undoable?: boolean, changes?: Changes, display?: string,
  *   has_full_output?: boolean}} ToolFinished
- * @typedef {{claim: string, quote: string, call_id: string, line: number}} Evidence
+ * @typedef {{claim: string, quote: string, call_id: string, line: number, last_line: number, command: string}} Evidence
  * @typedef {{type: "report", cause: string | null, evidence: Evidence[], ruled_out: string[], not_checked: string[],
- *   fix: string | null}} Report
+ *   fix: string | null, onset: string | null, first_failing: string | null, mechanism: string | null,
+ *   kind: "change" | "outside" | "unknown" | null, ruled_out_evidence: Evidence[]}} Report
  * @typedef {{input_tokens: number, output_tokens: number, cost?: number}} Usage
  * @typedef {{type: "text_delta" | "output_delta", item_id: string, offset: number, text: string,
  *   draft?: {reset: boolean, settled: string, open: string}}} Delta
@@ -30,7 +31,8 @@ import { apiUrl, call, isRefusal } from "./api.js";
  *   | {type: "approval_resolved", approval_id: string}
  *   | {type: "request_answered", request_id: string, status?: number}
  *   | {type: "attachment_failed", name: string, cause: string}
- *   | {type: "user_message", text: string}
+ *   | {type: "user_message" | "thinking", text: string}
+ *   | {type: "report_marked", report_seq: number, right: boolean, cause?: string}
  *   | {type: "assistant_message", item_id: string, text: string, html: string}
  *   | {type: "model_retry", item_id: string, cause: string, wait_ms: number}
  *   | {type: "turn_finished", reason: string, detail?: string, usage?: Usage}

@@ -1,6 +1,6 @@
 /** The first page: one message starts a session. */
 
-import { call, sessionUrl } from "./api.js";
+import { call, sendMessage, sessionUrl } from "./api.js";
 import { setUpComposer } from "./composer.js";
 import { byId, element } from "./dom.js";
 import { Uploads } from "./uploads.js";
@@ -16,7 +16,7 @@ setUpComposer("draft", async (text, key) => {
   sessionId ||= (await call("POST", "sessions", newSession)).id;
   project.disabled = model.disabled = task.disabled = true;
   await uploads.send(sessionId);
-  await call("POST", `sessions/${sessionId}/messages`, { text }, { "Idempotency-Key": key });
+  await sendMessage(sessionId, text, key);
   sessionStorage.removeItem("view");
   location.assign(sessionUrl(sessionId));
 });

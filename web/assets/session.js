@@ -1,7 +1,7 @@
 /** The session page: it hands each event to the parts, and keeps the state that they share. */
 
 import { showAccess } from "./access.js";
-import { call, isRefusal } from "./api.js";
+import { call, isRefusal, sendMessage } from "./api.js";
 import { announceChange, setTitle } from "./approval-alerts.js";
 import { keepingChanges } from "./changes.js";
 import { setUpComposer } from "./composer.js";
@@ -130,7 +130,7 @@ function openOrRetry() {
 setUpComposer(`draft-${id}`, async (text, key) => {
   history.toEnd();
   await uploads.send(id);
-  await call("POST", `${path}/messages`, { text }, { "Idempotency-Key": key });
+  await sendMessage(id, text, key);
 });
 for (const action of ["stop", "revive"]) {
   byId(action, HTMLButtonElement).addEventListener("click", () => attempt(() => call("POST", `${path}/${action}`)));

@@ -5,7 +5,7 @@ import { apiUrl } from "./api.js";
 import { Card, stopJobButton } from "./card.js";
 import { element } from "./dom.js";
 import { line, linesOf } from "./event-lines.js";
-import { findings } from "./findings.js";
+import { Findings } from "./findings.js";
 import { cost, moment } from "./format.js";
 
 /** @typedef {import("./events.js").SessionEvent} SessionEvent */
@@ -23,13 +23,20 @@ function cardIdOf(event) {
   return event.type === "output_delta" ? event.item_id : event.parent_call_id;
 }
 
+/** @param {string} text */
+function thinking(text) {
+  return element("details", "thinking", element("summary", "", "Thinking"), element("p", "", text));
+}
+
 export class Transcript {
   /** @type {Map<string, HTMLElement>} */
   #turns = new Map();
   /** @type {Map<string, Answer>} */
   #answers = new Map();
-  /** @type {SessionEvent[]} Those whose card is not here yet. */
+  /** @type {SessionEvent[]} Those whose card or report is not here yet. */
   #orphans = [];
+  /** @type {Map<number | undefined, Findings>} */
+  #reports = new Map();
 
   /**
    * @param {HTMLElement} root
@@ -56,6 +63,7 @@ export class Transcript {
       } else this.#turns.set(id, section);
     }
     this.root.prepend(...earlier.root.children);
+    for (const [seq, report] of earlier.#reports) this.#reports.set(seq, report);
     const waiting = this.#orphans;
     this.#orphans = earlier.#orphans;
     this.#retry(waiting);
@@ -110,8 +118,19 @@ export class Transcript {
         return card?.live.add(event);
       case "request":
         return card?.addRequest(event);
-      case "report":
-        return turn.append(findings(event, this.reveal));
+      case "thinking":
+        // It is stored after the answer that it led to has been streamed.
+        if (event.text) turn.insertBefore(thinking(event.text), turn.querySelector(":scope > .streaming"));
+        return;
+      case "report": {
+        const report = new Findings(event, this.sessionId, this.reveal);
+        this.#reports.set(event.seq, report);
+        return turn.append(report.element);
+      }
+      case "report_marked": {
+        const report = this.#reports.get(event.report_seq);
+        return report ? report.showMark(event) : void this.#orphans.push(event);
+      }
       case "turn_finished":
         return finish(turn, event);
       default:

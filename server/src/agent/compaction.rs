@@ -13,16 +13,20 @@ const LEAST_ROOM: usize = 1500;
 impl Agent<'_> {
     /// The bytes that messages may take, once the prompt, the tools and a reply have theirs.
     fn room(&self, request: Request<'_>) -> usize {
+        self.room_at(self.history.bytes_per_token().unwrap_or(BYTES_PER_TOKEN as f64), request)
+    }
+
+    fn room_at(&self, bytes_per_token: f64, request: Request<'_>) -> usize {
         let fixed = Request { messages: &[], ..request }.size();
-        (self.setup.model.context_window() * BYTES_PER_TOKEN * 4 / 5)
+        ((self.setup.model.context_window() as f64 * bytes_per_token * 0.8) as usize)
             .saturating_sub(fixed)
             .min(self.accepted_bytes)
             .max(LEAST_ROOM)
     }
 
-    /// The most bytes that one text may take.
+    /// The most bytes that one text may take. It does not follow the counts, since that would change earlier messages.
     pub(super) fn max_text_bytes(&self, request: Request<'_>) -> usize {
-        self.room(request) / 2
+        self.room_at(BYTES_PER_TOKEN as f64, request) / 2
     }
 
     pub(super) fn can_shorten(&self, request: Request<'_>) -> bool {

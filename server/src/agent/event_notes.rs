@@ -1,6 +1,6 @@
 //! What the model is told of an event that is not part of the conversation.
 
-use crate::event::{EventKind, Reason, Removal, Restored};
+use crate::event::{EventKind, Mark, Reason, Removal, Restored};
 
 /// `is_shown` says whether the event's picture, if it has one, goes to the model.
 pub fn note(kind: &EventKind, is_shown: bool) -> Option<String> {
@@ -46,6 +46,11 @@ pub fn note(kind: &EventKind, is_shown: bool) -> Option<String> {
         }
         EventKind::AttachmentFailed { name, cause } => {
             &format!("The attachment {name} is not in the sandbox: {cause}.")
+        }
+        EventKind::ReportMarked(Mark { right, cause, .. }) => {
+            let cause =
+                cause.as_ref().map(|cause| format!(" They give the true cause as: {cause}")).unwrap_or_default();
+            &format!("The user marked your report as {}.{cause}", if *right { "right" } else { "wrong" })
         }
         EventKind::JobFinished { job_id, .. } => &format!("The job {job_id} has ended."),
         EventKind::SandboxRolledBack => "The sandbox's machine crashed, and its most recent file changes may be gone.",

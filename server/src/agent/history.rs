@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::event_notes::note;
-use super::{Turn, prompt};
+use super::{LONGEST_RESULT, Turn, prompt};
 use crate::event::{EventKind, Prompt, ReplyState, Section, StoredEvent, direct_command};
 use crate::id::{CallId, TurnId};
 use crate::model::{Call, Message, Picture, Reply};
@@ -72,6 +72,12 @@ impl History {
 
     pub fn latest_reply(&self) -> Option<(i64, &ReplyState)> {
         self.events.iter().rev().find_map(|stored| Some((stored.seq(), stored.model_state.reply.as_ref()?)))
+    }
+
+    /// By the provider's latest count, if that was this model's.
+    pub fn bytes_per_token(&self) -> Option<f64> {
+        let (_, reply) = self.latest_reply()?;
+        reply.bytes_per_token.filter(|_| reply.replay.as_ref().is_some_and(|replay| replay.model == self.model))
     }
 
     /// The last event that this very model has been shown and has taken.
@@ -243,7 +249,11 @@ impl<'a> MessageBuilder<'a> {
             EventKind::UserMessage { text } if direct_command(text).is_some() => {
                 return self.direct_turns.extend(turn_id);
             }
-            EventKind::UserMessage { text } => shorten(text, self.longest),
+            EventKind::UserMessage { text } => stored
+                .model_state
+                .sent
+                .iter()
+                .fold(shorten(text, self.longest), |text, sent| format!("{text}\n\n{sent}")),
             EventKind::AssistantMessage { text, .. } => return self.edit_reply(|reply| reply.text.clone_from(text)),
             EventKind::ToolStarted { call_id, tool, input } => {
                 self.descriptions.insert(call_id, shorten(&describe(tool, input), self.longest / 4));
@@ -260,16 +270,21 @@ impl<'a> MessageBuilder<'a> {
                 format!(
                     "[The user ran {}{OUTPUT_BEGINS}{}{OUTPUT_ENDS}",
                     self.describe(call_id),
-                    self.fitted(call_id, &outcome.output)
+                    self.fitted(call_id, &outcome.output, self.longest.min(LONGEST_RESULT))
                 )
             }
             EventKind::ToolFinished { call_id, outcome, .. } => {
-                let fitted = self.fitted(call_id, &outcome.output);
+                let fitted = self.fitted(call_id, &outcome.output, self.longest);
                 let slot = self.results.get(&**call_id).and_then(|position| self.messages.get_mut(*position));
                 if let Some(Message::ToolResult { output, .. }) = slot {
                     *output = fitted;
                 }
-                return;
+                // Only some providers take a picture inside a result.
+                match (&outcome.picture, self.pictures.contains_key(&stored.seq())) {
+                    (None, _) => return,
+                    (_, true) => format!("[This is the picture from {}.]", self.describe(call_id)),
+                    (_, false) => format!("[The picture from {} cannot be shown.]", self.describe(call_id)),
+                }
             }
             EventKind::Compacted { through_seq, .. }
                 if self.summary.is_some_and(|(latest, _)| latest == *through_seq) =>
@@ -315,13 +330,15 @@ impl<'a> MessageBuilder<'a> {
         }
     }
 
-    fn fitted(&self, call_id: &CallId, output: &str) -> String {
-        let hint = if output.len() > self.longest {
-            format!("\n[`output` has the rest, under the id {call_id}.]")
-        } else {
-            String::new()
-        };
-        shorten(output, self.longest) + &hint
+    fn fitted(&self, call_id: &CallId, output: &str, longest: usize) -> String {
+        if output.len() <= longest {
+            return output.to_owned();
+        }
+        format!(
+            "{}\n[{longest} of {} bytes are shown. `output` has the rest, under the id {call_id}.]",
+            shorten(output, longest),
+            output.len()
+        )
     }
 
     /// Adds what a reply had been told. Returns whether that includes changed sections.

@@ -20,21 +20,26 @@ use async_trait::async_trait;
 
 pub use self::calls::{CallKind, Toolbox, Turn, run_call};
 use self::history::History;
+pub use self::pictures::LARGEST_PICTURE;
 use self::repetition::Repetition;
 use self::retries::Attempt;
 use crate::event::{EventKind, EventSink, LogUnavailable, ModelState, Reason, ReplyState, Section, StoredEvent, Usage};
-use crate::model::{Model, Stop};
+use crate::id::BlobId;
+use crate::model::{Failure, Model, ModelError, Stop};
 
 type Result<T, E = LogUnavailable> = std::result::Result<T, E>;
 
 const ASK_FOR_SUMMARY: &str =
     "Call no more tools. Sum up for the user: what is established, what is ruled out, and what to try next.";
 
+/// In bytes, besides a few remarks. More would crowd out the model's own reasoning.
+pub const LONGEST_RESULT: usize = 15_000;
 const CUT_OFF: &str = "the reply was cut off at the model's output limit (`max_output_tokens`)";
 const AFTER_REFUSAL: &str =
     "No call in that reply was run, and what the model had just been given is not shown to it again.";
 const REPEATING: &str = "The agent kept repeating itself, so the turn was ended.";
 const LONGEST_REFUSAL: usize = 1000;
+const LONGEST_THINKING: usize = 64 << 10;
 
 /// A session's log, which the agent both reads and writes.
 #[async_trait]
@@ -44,6 +49,9 @@ pub trait AgentLog: EventSink {
 
     /// `None` if it cannot be read, or is larger than `limit`.
     async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>>;
+
+    /// One that a call has read. `None` if it is no longer stored.
+    async fn picture(&self, id: &BlobId) -> Option<Vec<u8>>;
 }
 
 /// What a turn may spend. A subagent shares its parent's.
@@ -60,15 +68,26 @@ pub trait Budget: Send + Sync {
 pub struct Ending {
     pub reason: Reason,
     pub detail: Option<String>,
+    pub provider_failed: bool,
 }
 
 impl Ending {
     pub fn plain(reason: Reason) -> Self {
-        Self { reason, detail: None }
+        Self { reason, detail: None, provider_failed: false }
     }
 
     pub fn error(detail: impl ToString) -> Self {
-        Self { reason: Reason::Error, detail: Some(detail.to_string()) }
+        Self { detail: Some(detail.to_string()), ..Self::plain(Reason::Error) }
+    }
+
+    /// A request that is invalid only once the model `has_worked` is so through what the model wrote.
+    fn failed(error: ModelError, has_worked: bool) -> Self {
+        let provider_failed = match error.failure {
+            Failure::Refused | Failure::Overflow | Failure::TooLarge => false,
+            Failure::Invalid => !has_worked,
+            _ => true,
+        };
+        Self { provider_failed, ..Self::error(error) }
     }
 
     fn refused(reason: &str) -> Self {
@@ -94,8 +113,6 @@ pub struct Agent<'a> {
     history: History,
     /// The most bytes of messages that the provider seems to take.
     accepted_bytes: usize,
-    /// Pictures go to the model.
-    shows_pictures: bool,
     /// The last thing that it said.
     pub answer: String,
 }
@@ -103,9 +120,8 @@ pub struct Agent<'a> {
 impl<'a> Agent<'a> {
     /// With a `task`, it is a subagent that sees only that and its own work.
     pub fn new(setup: &'a AgentSetup, tools: &'a dyn Toolbox, turn: &'a Turn, task: Option<String>) -> Self {
-        let shows_pictures = setup.model.can_see() && task.is_none();
         let history = History::new(turn, task, setup.model.identity());
-        Self { setup, tools, turn, history, accepted_bytes: usize::MAX, shows_pictures, answer: String::new() }
+        Self { setup, tools, turn, history, accepted_bytes: usize::MAX, answer: String::new() }
     }
 
     /// The last event that the model has been shown.
@@ -124,7 +140,7 @@ impl<'a> Agent<'a> {
             let model_state = self.record_text(&mut attempt, model_state).await?;
             let mut reply = match attempt.outcome {
                 None => return Ok(Ending::plain(Reason::Stopped)),
-                Some(Err(error)) => return Ok(Ending::error(error)),
+                Some(Err(error)) => return Ok(Ending::failed(error, has_worked)),
                 Some(Ok(reply)) => reply,
             };
             // The last call of a reply that was cut off may only look whole.
@@ -154,6 +170,12 @@ impl<'a> Agent<'a> {
 
     /// Returns the model state for the reply's first call, which opens the reply if there was no text.
     async fn record_text(&mut self, attempt: &mut Attempt, model_state: ModelState) -> Result<ModelState> {
+        if let Some(Ok(reply)) = &mut attempt.outcome
+            && !reply.thinking.trim().is_empty()
+        {
+            let text = history::shorten(std::mem::take(&mut reply.thinking).trim(), LONGEST_THINKING);
+            self.turn.record(EventKind::Thinking { text }, ModelState::default()).await?;
+        }
         if attempt.text.trim().is_empty() {
             if !attempt.is_refusal() {
                 return Ok(model_state);
@@ -180,6 +202,6 @@ impl<'a> Agent<'a> {
                 Some(ReplyState { saw_seq: self.saw_seq(), replay: None, ..model_state.reply.unwrap_or_default() });
         }
         self.record_text(&mut attempt, model_state).await?;
-        Ok(Ending { reason, detail: Some(why) })
+        Ok(Ending { detail: Some(why), ..Ending::plain(reason) })
     }
 }

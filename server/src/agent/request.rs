@@ -77,6 +77,7 @@ impl Agent<'_> {
                 refused_pictures: omitted.pictures,
                 refused_replays: omitted.replays,
                 is_refusal: attempt.is_refusal(),
+                bytes_per_token: attempt.outcome.iter().flatten().find_map(|reply| reply.bytes_per_token),
                 longest: (self.accepted_bytes < usize::MAX).then(|| self.max_text_bytes(start)),
             };
             // A subagent ends with its turn, in which the prompt cannot change.

@@ -52,6 +52,10 @@ impl Model for Fakes {
         "scripted"
     }
 
+    fn name(&self) -> &str {
+        "scripted"
+    }
+
     fn context_window(&self) -> usize {
         self.window
     }
@@ -93,6 +97,10 @@ impl AgentLog for Fakes {
 
     async fn attachment(&self, _: &str, _: i64) -> Result<Option<Vec<u8>>, LogUnavailable> {
         Ok(None)
+    }
+
+    async fn picture(&self, _: &BlobId) -> Option<Vec<u8>> {
+        None
     }
 }
 

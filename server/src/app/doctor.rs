@@ -114,7 +114,7 @@ async fn blobs(config: &Config) -> anyhow::Result<String> {
 
 /// A turn as the agent makes it: a call, its result, and an answer.
 async fn model(config: &Config, settings: &config::Model) -> anyhow::Result<String> {
-    let model = ProviderModel::new(settings.clone(), config.outbound.http()?)?;
+    let model = ProviderModel::new(settings.clone(), &config.outbound)?;
     let system = prompt::system(&prompt::sections(&Default::default()));
     let tools = Vec::from_iter(Catalog::built_in().schemas().cloned());
     let ask = async |messages: &[Message]| {

@@ -1,7 +1,9 @@
 //! The command line. Each subcommand builds the parts that it needs.
 
 mod doctor;
+mod eval;
 mod install;
+mod parts;
 mod serve;
 
 use std::process::ExitCode;
@@ -9,6 +11,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::config::{InstallOptions, ServeOptions};
+use crate::eval::EvalOptions;
 use crate::{ask, logging, pools};
 
 /// A self-hosted troubleshooting agent that works as you, in a sandbox.
@@ -25,6 +28,8 @@ enum Command {
     Serve(ServeOptions),
     /// Ask a running server, and follow the work; standard input is attached
     Ask(ask::AskOptions),
+    /// Score a model on cases in Harbor's format
+    Eval(EvalOptions),
     /// Check the configuration, database, model, identity provider and isolation
     Doctor(InstallOptions),
     /// Copy the key, the blobs and a SQLite database to a folder, while the server runs
@@ -41,7 +46,8 @@ pub fn main() -> ExitCode {
     // A helper runs once per command, so it skips the set-up below.
     pools::become_helper_if_asked();
     let command = Cli::parse().command;
-    logging::start_logging();
+    // Its progress bar has the terminal.
+    logging::start_logging(if matches!(command, Command::Eval(_)) { "warn" } else { "info,sqlx=warn" });
     match run(command) {
         Ok(code) => code,
         Err(error) => {
@@ -62,6 +68,7 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Ask(options) => return block_on(ask::ask(options)),
+        Command::Eval(options) => return block_on(eval::eval(options)),
         Command::Doctor(options) => return block_on(doctor::doctor(options)),
         Command::Backup(options) => block_on(install::backup(options))?,
         Command::Declare(options) => block_on(install::declare(options))?,

@@ -1,34 +1,21 @@
-//! Start-up and shutdown: the one place that builds every part.
+//! `glovebox serve`: listening, the background loops, and a graceful end.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use axum::serve::ListenerExt;
-use rustix::process::{Resource, Rlimit};
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, mpsc};
 
-use super::install::{self, connect, lock_data_dir, providers, site};
-use crate::auth::{self, Auth};
-use crate::cluster::{Cluster, PeerMessage, SharedStorage};
-use crate::config::{self, BackendKind, Config, ServeOptions};
-use crate::credentials::{Cipher, Credentials};
-use crate::http::{self, App, Rates};
-use crate::id;
-use crate::metrics::Metrics;
-use crate::model::{Model, ProviderModel};
-use crate::pools::Pools;
-use crate::projects::Projects;
-use crate::sandbox::SandboxDeps;
-use crate::sessions::{Housekeeping, LoadedSessions, SessionDeps, Sessions};
-use crate::store::{Blobs, Bucket, ServerInfo};
-use crate::tools::Catalog;
+use super::install::{self, lock_data_dir, site};
+use super::parts::Parts;
+use crate::cluster::PeerMessage;
+use crate::config::ServeOptions;
+use crate::http::{self, App};
 
 /// For the last events to reach sockets and other servers.
 const LAST_EVENTS_WAIT: Duration = Duration::from_millis(250);
@@ -41,88 +28,8 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let listener = listener
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", config.listen))?;
     let site = site(&config, listener.local_addr()?)?;
-    raise_open_file_limit();
-
-    let store = connect(&config).await?;
-    store.migrate().await?;
-    let cipher = Cipher::open(&config, &store).await?;
-    let has_sandboxes_elsewhere = config.sandboxes.values().any(|pool| pool.backend.keeps_sandboxes_elsewhere());
-    let install = store.install(has_sandboxes_elsewhere).await?.context(
-        "the database has a new address. If it is the same one, run `glovebox declare moved`, which keeps its \
-         sandboxes. If it is a snapshot of another, run `glovebox declare copied`",
-    )?;
-    let bucket = Bucket::open(&config).context("check [blobs]")?;
-    bucket.probe().await.context("check [blobs]")?;
-    let blobs = Blobs::new(bucket.clone(), store.clone());
-    let local_token = auth::new_local_token(&config);
-    let link_hash = local_token.as_ref().map(|token| id::sha256(token.expose_secret())).unwrap_or_default();
-    let info = ServerInfo { unshareable: unshareable(&config).to_owned(), link_hash };
-    let (cluster, messages) = Cluster::join(&store, &config.data_dir, config.lease, info).await?;
-
-    let providers = Arc::new(providers(&config, &site)?);
-    let credentials = Credentials::new(store.clone(), cipher, providers.clone(), cluster.clone());
-    let pools = Pools::start(&config, store.clone(), &cluster, &install).await?;
-    let projects = Projects::new(&config, &pools).await?;
-    let scratch = config.data_dir.join("cache");
-    let sandboxes = Arc::new(SandboxDeps {
-        pools,
-        projects,
-        store: store.clone(),
-        blobs: blobs.clone(),
-        credentials: credentials.clone(),
-        scratch,
-    });
-    let pools = &sandboxes.pools;
-    let checked = async {
-        let (install_id, service_ids) = (install.external_id.clone(), pools.service_ids());
-        cluster.check_shared(SharedStorage { bucket, install: install_id, service_ids }).await?;
-        let may_abandon = options.abandon_sandboxes || install.is_new_copy;
-        if may_abandon { Ok(()) } else { pools.check_none_stranded().await }
-    };
-    if let Err(error) = checked.await {
-        cluster.leave().await;
-        pools.shut_down().await;
-        return Err(error);
-    }
-    pools.record_names().await?;
-    if options.reap_original {
-        tracing::info!("{} sandbox(es) of the original install were destroyed", pools.reap_originals(&install).await?);
-    } else if install.is_new_copy && has_sandboxes_elsewhere {
-        tracing::warn!(
-            "this database is a copy, so the sandboxes that it knew are left to the original. \
-             If that is gone for good, start once with --reap-original"
-        );
-    }
-    let metrics = Arc::new(Metrics::default());
-    let sessions = Sessions::new(SessionDeps {
-        store: store.clone(),
-        blobs,
-        sandboxes: sandboxes.clone(),
-        catalog: Arc::new(Catalog::built_in()),
-        loaded: LoadedSessions::new(),
-        cluster: cluster.clone(),
-        credentials: credentials.clone(),
-        metrics: metrics.clone(),
-        models: models(&config)?,
-        limits: config.limits,
-        retention: config.retention,
-    });
-    let housekeeping = Housekeeping::new(sessions.router.clone());
-    housekeeping.recover().await?;
-
-    let wanted = config.projects.values().flat_map(|project| &project.credentials);
-    let app = Arc::new(App {
-        auth: Auth::new(store.clone(), credentials.clone(), providers, cluster.clone(), local_token, &config),
-        personal_labels: wanted.flat_map(|credential| credential.personal.clone()).collect(),
-        requests: Default::default(),
-        rates: Rates::new(&config.limits),
-        metrics_token: config.metrics_token.clone(),
-        credentials,
-        sessions: Arc::new(sessions),
-        cluster,
-        metrics,
-        site,
-    });
+    let (parts, messages) = Parts::start(&config, &options, site).await?;
+    let Parts { app, store, housekeeping, .. } = &parts;
     let router = http::router(app.clone(), store.clone()).into_make_service_with_connect_info::<SocketAddr>();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let path =
@@ -131,34 +38,21 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let drained = async {
         terminate.recv().await;
         tokio::select! {
-            () = drain(&app, config.drain_timeout) => {}
+            () = drain(app, config.drain_timeout) => {}
             _ = terminate.recv() => {}
         }
     };
     tokio::select! {
         served = axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router) => served?,
         () = housekeeping.run_for_ever() => {}
-        () = follow_peers(&app, messages) => {}
+        () = follow_peers(app, messages) => {}
         () = app.credentials.recheck_for_ever() => {}
         () = app.sessions.router.enforce_groups_for_ever(&app.auth) => {}
         () = drained => {}
         _ = interrupt.recv() => {}
     }
-    app.credentials.finish_refreshes().await;
-    // With the lease gone first, turns end where they stand, and the next holder calls them interrupted.
-    app.cluster.leave().await;
-    store.close().await;
-    pools.shut_down().await;
+    parts.shut_down().await;
     Ok(())
-}
-
-/// Each connection takes a file, and a process often starts with room for 1,024 or fewer.
-fn raise_open_file_limit() {
-    /// macOS may call its limit infinite, and yet refuse more than this.
-    const ALWAYS_POSSIBLE: u64 = 10_240;
-    let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
-    let set = |current| rustix::process::setrlimit(Resource::Nofile, Rlimit { current, maximum });
-    set(maximum).or_else(|_| set(current.map(|files| files.max(ALWAYS_POSSIBLE)))).ok();
 }
 
 async fn drain(app: &App, limit: Duration) {
@@ -211,29 +105,4 @@ async fn follow_peers(app: &App, mut messages: mpsc::Receiver<PeerMessage>) {
         }
     };
     tokio::join!(listen, answer, catch_up);
-}
-
-/// Why no other server could work beside this one.
-fn unshareable(config: &Config) -> &'static str {
-    if config.sandboxes.values().any(|pool| pool.backend == BackendKind::Embedded) {
-        "has an embedded sandbox host"
-    } else if config.sandboxes.values().any(|pool| pool.backend != BackendKind::Sprites) {
-        "has a sandbox backend that only it can drive"
-    } else if config.blobs.bucket.is_none() && config.blobs.folder.is_none() {
-        "keeps blobs in its own data folder"
-    } else {
-        ""
-    }
-}
-
-fn models(config: &Config) -> anyhow::Result<BTreeMap<String, Arc<dyn Model>>> {
-    if config.models.is_empty() {
-        tracing::warn!("no model is connected, so only ! commands work; set ANTHROPIC_API_KEY or OPENAI_API_KEY");
-    }
-    let model = |(name, settings): (&String, &config::Model)| {
-        settings.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        let model: Arc<dyn Model> = Arc::new(ProviderModel::new(settings.clone(), config.outbound.http()?)?);
-        Ok((name.clone(), model))
-    };
-    config.models.iter().map(model).collect()
 }

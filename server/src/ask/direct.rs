@@ -3,11 +3,11 @@
 
 use std::io::{self, Write};
 
+use glovebox_text as text;
 use sha2::{Digest, Sha256};
 
 use super::terminal::print_to_stderr;
 use crate::event::{Delta, Outcome};
-use crate::text;
 
 /// A longer one is left to the stored output.
 const LONGEST_LINE: usize = 1 << 20;

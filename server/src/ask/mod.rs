@@ -99,7 +99,10 @@ pub async fn ask(options: AskOptions) -> anyhow::Result<ExitCode> {
     if session["state"] == "working" || session["state"] == "waiting" {
         print_to_stderr("[A turn is running there. A question joins it, and a ! command waits for it.]\n");
     }
-    let message = client.post(&["sessions", session_id, "messages"], json!({ "text": options.text })).await?;
+    let request =
+        client.request(Method::POST, &["sessions", session_id, "messages"]).json(&json!({ "text": options.text }));
+    let message =
+        client::call(request.header("time-zone", jiff::tz::TimeZone::system().iana_name().unwrap_or_default())).await?;
     follow(&client, session_id, &message, &options).await.map(ExitCode::from)
 }
 

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Write};
 
 use tokio::sync::mpsc;
 
-use crate::event::{ApprovalSubject, Delta, Event, EventKind, Outcome, Reason, Report};
+use crate::event::{ApprovalSubject, Delta, Event, EventKind, Evidence, Outcome, Reason, Report};
 use crate::id::{CallId, ItemId};
 
 /// Without the characters by which a command's output could drive the terminal, or pose as a question.
@@ -133,15 +133,21 @@ fn notes_of_direct(outcome: &Outcome) -> &str {
     }
 }
 
-fn findings(Report { cause, evidence, ruled_out, not_checked, fix }: &Report) -> String {
+fn findings(report: &Report) -> String {
+    let Report { cause, evidence, ruled_out, not_checked, fix, .. } = report;
     let list =
         |label: &str, items: &[String]| items.iter().map(|item| format!("{label}: {item}\n")).collect::<String>();
-    let evidence: Vec<_> = evidence.iter().map(|piece| format!("{} ({})", piece.claim, piece.quote.trim())).collect();
+    let quoted = |piece: &Evidence| {
+        format!("{} ({})\n  from: {}", piece.claim, piece.quote.trim(), piece.command.replace('\n', "\n        "))
+    };
+    let evidence: Vec<_> = evidence.iter().map(quoted).collect();
+    let ruled_out = Vec::from_iter(ruled_out.iter().map(|entry| report.quote_for(entry).map_or(entry.clone(), quoted)));
     let cause = format!("Cause: {}\n", cause.as_deref().unwrap_or("nothing was established."));
     [
         cause,
+        report.course().iter().map(|(label, text)| format!("{label}: {text}\n")).collect(),
         list("Evidence", &evidence),
-        list("Ruled out", ruled_out),
+        list("Ruled out", &ruled_out),
         list("Not checked", not_checked),
         list("Fix", fix.as_slice()),
     ]

@@ -45,6 +45,9 @@ pub struct Requester {
     pub name: String,
     /// Their work ends when this does.
     pub epoch: i64,
+    /// Of the shares that reach them.
+    #[serde(default)]
+    pub audiences: Vec<String>,
 }
 
 impl Requester {
@@ -63,7 +66,12 @@ impl User {
     }
 
     pub fn requester(&self) -> Requester {
-        Requester { id: self.id().to_owned(), name: self.name().to_owned(), epoch: self.identity.epoch }
+        Requester {
+            id: self.id().to_owned(),
+            name: self.name().to_owned(),
+            epoch: self.identity.epoch,
+            audiences: self.audiences(),
+        }
     }
 
     pub fn actor(&self) -> Actor {

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use super::cloud::Cloud;
 use super::default_name;
 use super::model::Model;
 use super::problem::Problem;
@@ -229,8 +230,48 @@ impl Check<'_> {
         });
         let remedy = "give each price per million tokens, as zero or more";
         self.require(sound, format!("{key}.price"), "it is out of range", remedy);
-        let reachable = model.api_key.is_some() || model.base_url.is_some();
+        self.cloud(key, model);
+        let reachable = model.api_key.is_some() || model.base_url.is_some() || model.cloud.is_some();
         self.require(reachable, format!("{key}.api_key"), "it is missing", "add it, or a `base_url` that needs no key");
+    }
+
+    fn cloud(&mut self, key: &str, model: &mut Model) {
+        let (has_region, has_project) =
+            (matches!(model.cloud, Some(Cloud::Bedrock | Cloud::Vertex)), model.cloud == Some(Cloud::Vertex));
+        model.cloud.inspect(|cloud| cloud.complete(model));
+        // They become a part of the address.
+        let is_plain =
+            |text: &String| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:@".contains(c));
+        for (name, value, is_needed) in
+            [("region", &model.region, has_region), ("project", &model.project, has_project)]
+        {
+            let key = format!("{key}.{name}");
+            self.require(
+                is_needed || value.is_none(),
+                &key,
+                "this model's `cloud` has no use for it",
+                "remove it, or set `cloud`",
+            );
+            self.require(
+                !is_needed || value.as_ref().is_some_and(is_plain),
+                &key,
+                "it is missing or malformed",
+                "give its id at the cloud",
+            );
+        }
+        self.require(
+            !has_project || is_plain(&model.name),
+            format!("{key}.name"),
+            "it is no name at Vertex",
+            "give the model's id there",
+        );
+        let remedy = "give the resource's endpoint, such as https://NAME.services.ai.azure.com";
+        self.require(
+            model.cloud != Some(Cloud::Azure) || model.base_url.is_some(),
+            format!("{key}.base_url"),
+            "it is missing",
+            remedy,
+        );
     }
 
     fn login(&mut self, key: &str, login: &mut Login) {

@@ -3,6 +3,7 @@
 mod check;
 mod check_pool;
 mod check_project;
+mod cloud;
 mod environment;
 mod model;
 mod problem;
@@ -15,8 +16,9 @@ use std::path::{Path, PathBuf};
 use sandbox_protocol::Destination;
 
 pub use self::check_project::is_file_name;
+pub use self::cloud::Cloud;
 pub use self::environment::variable;
-pub use self::model::{Api, Model};
+pub use self::model::{Api, KnownModel, Model};
 pub use self::problem::ConfigError;
 use self::problem::Problem;
 pub use self::schema::*;

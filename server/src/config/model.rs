@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
+use super::cloud::{Cloud, makers_name};
 use super::values::{HttpUrl, Secret, duration};
 
 const USUAL_WINDOW: usize = 128_000;
@@ -26,6 +27,10 @@ pub struct Model {
     pub name: String,
     pub base_url: Option<HttpUrl>,
     pub api_key: Option<Secret>,
+    pub cloud: Option<Cloud>,
+    pub region: Option<String>,
+    /// Of Google Cloud.
+    pub(super) project: Option<String>,
     pub context_window: Option<usize>,
     pub max_output_tokens: Option<u32>,
     pub(super) temperature: Option<f64>,
@@ -72,6 +77,7 @@ pub struct KnownModel {
     default_for: Option<Api>,
     fixed_temperature: bool,
     pub wants_reasoning: bool,
+    pub thinks: bool,
     pub retired: Option<String>,
 }
 
@@ -109,11 +115,15 @@ impl Api {
 
 impl Model {
     pub fn known(&self) -> Option<&'static KnownModel> {
-        KNOWN.iter().find(|known| known.names.contains(&self.name))
+        let name = if self.cloud.is_some() { makers_name(&self.name) } else { &self.name };
+        KNOWN.iter().find(|known| known.names.iter().any(|own| own == name))
     }
 
     /// Without a slash at its end.
     pub fn url(&self) -> String {
+        if let Some(cloud) = self.cloud {
+            return cloud.url(self);
+        }
         match &self.base_url {
             Some(url) if url.0.path() == "/" => format!("{}/v1", url.without_trailing_slash()),
             Some(url) => url.without_trailing_slash().to_owned(),
@@ -128,7 +138,9 @@ impl Model {
 
     pub fn api(&self) -> Api {
         match self.api.unwrap_or(Api::Openai) {
-            Api::Openai if self.is_at_maker() => self.known().and_then(|known| known.api).unwrap_or(Api::Openai),
+            Api::Openai if self.is_at_maker() || self.cloud.is_some() => {
+                self.known().and_then(|known| known.api).unwrap_or(Api::Openai)
+            }
             api => api,
         }
     }
@@ -158,7 +170,7 @@ impl Model {
 
     /// The makers' own models take pictures. Of one behind another address, that is not known.
     pub fn can_see(&self) -> bool {
-        self.vision.unwrap_or(self.is_at_maker())
+        self.vision.unwrap_or(self.is_at_maker() || self.cloud.is_some() && self.known().is_some())
     }
 
     /// What the operator must change to set `key`.

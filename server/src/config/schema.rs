@@ -224,6 +224,20 @@ pub struct Project {
     #[serde(deserialize_with = "duration")]
     #[default(Duration::from_mins(10))]
     pub approval_timeout: Duration,
+    /// Only `glovebox eval` sets it.
+    #[serde(skip)]
+    pub case: Option<CaseSettings>,
+}
+
+/// What a project that stands for a case of `glovebox eval` has beyond others.
+#[derive(Clone, Debug)]
+pub struct CaseSettings {
+    /// Commands and relative paths start here, and not in `/workspace`.
+    pub work_dir: String,
+    /// Shell code that sets the case's variables.
+    pub exports: String,
+    /// The model gets a shell and nothing else: no method, no `triage` and no other tool.
+    pub is_bare: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
@@ -248,6 +262,10 @@ impl Project {
     /// What becomes of a write with that credential to its hosts, or else of any other.
     pub fn writes_with(&self, credential: Option<&Credential>) -> Writes {
         credential.and_then(|credential| credential.writes).or(self.writes).unwrap_or_default()
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.case.as_ref().is_some_and(|case| case.is_bare)
     }
 
     pub fn offers(&self, tool: &str) -> bool {

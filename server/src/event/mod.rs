@@ -2,6 +2,7 @@
 //! Their JSON is both the public contract and the stored format, so fields are only ever added.
 
 mod model_state;
+mod report;
 mod views;
 
 use async_trait::async_trait;
@@ -13,6 +14,7 @@ use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 pub use self::model_state::{ModelState, Prompt, Replay, ReplyState, Section, ToolSchema};
+pub use self::report::{CauseKind, Evidence, Mark, Report};
 use crate::id::{ApprovalId, BlobId, CallId, ItemId, JobId, RequestId, SessionId, ShareId, TurnId, UserId};
 use crate::principal::Actor;
 
@@ -41,6 +43,10 @@ pub enum EventKind {
     AssistantMessage {
         text: String,
         item_id: ItemId,
+    },
+    /// What the model thought before its reply, as far as its provider tells. Only the session's owner gets the text.
+    Thinking {
+        text: String,
     },
     ToolStarted {
         call_id: CallId,
@@ -83,7 +89,8 @@ pub enum EventKind {
     Todo {
         items: Vec<TodoItem>,
     },
-    Report(Report),
+    Report(Box<Report>),
+    ReportMarked(Mark),
     SandboxCreated {
         sources: Vec<Revision>,
         warnings: Vec<String>,
@@ -215,31 +222,6 @@ pub struct TodoItem {
     pub status: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, JsonSchema)]
-#[serde(default)]
-pub struct Report {
-    /// Absent when nothing was established.
-    #[schemars(description = "")]
-    pub cause: Option<String>,
-    pub evidence: Vec<Evidence>,
-    pub ruled_out: Vec<String>,
-    pub not_checked: Vec<String>,
-    pub fix: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, JsonSchema)]
-#[serde(default)]
-#[schemars(extend("required" = ["claim", "quote"]))]
-pub struct Evidence {
-    pub claim: String,
-    pub quote: String,
-    #[schemars(with = "String")]
-    pub call_id: ItemId,
-    /// The line of the stored output on which the server found the quote.
-    #[schemars(skip)]
-    pub line: usize,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Share {
     pub share_id: ShareId,
@@ -313,6 +295,15 @@ pub struct Outcome {
     pub printed_bytes: Option<usize>,
     /// Of a `!` command: this many bytes at the start of its stored output are all that it printed. Absent if a part is lost.
     pub stored_bytes: Option<usize>,
+    /// It goes to the model after `output`.
+    pub picture: Option<StoredPicture>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct StoredPicture {
+    pub file_id: BlobId,
+    pub media_type: String,
+    pub size: i64,
 }
 
 impl Outcome {

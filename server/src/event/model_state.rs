@@ -16,6 +16,11 @@ pub struct ModelState {
     pub needed_after: Option<i64>,
     /// What every request begins with from here on. It is on the first reply, and again on each summary.
     pub prompt: Option<Prompt>,
+    /// On a user's message: the date, time and zone that the model is told after it.
+    pub sent: Option<String>,
+    /// On the end of a turn: it ended because the provider failed, and not through anything that the model did.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub provider_failed: bool,
 }
 
 #[skip_serializing_none]
@@ -40,6 +45,8 @@ pub struct ReplyState {
     pub is_refusal: bool,
     /// The size that texts were cut to, if the provider had taken less than its window.
     pub longest: Option<usize>,
+    /// Of the request that it answered, by the provider's count.
+    pub bytes_per_token: Option<f64>,
 }
 
 /// What a provider wants back with a reply, such as signed reasoning.

@@ -7,12 +7,12 @@ use super::{Event, EventKind, Report};
 const WITHHELD: &str = "[Only the session's owner can see this.]";
 
 impl Event {
-    /// Without the owner's notes and other sessions. A summary may repeat either.
+    /// Without the owner's notes and other sessions. A summary or the model's thinking may repeat either.
     pub fn for_others(mut self, is_private: impl Fn(&str) -> bool) -> Self {
         match &mut self.kind {
             EventKind::ToolStarted { tool, input, .. } if is_private(tool) => *input = json!({}),
             EventKind::ToolFinished { outcome, .. } if outcome.private => outcome.output = WITHHELD.into(),
-            EventKind::Compacted { summary, .. } => summary.clear(),
+            EventKind::Compacted { summary: text, .. } | EventKind::Thinking { text } => text.clear(),
             _ => {}
         }
         self
@@ -29,11 +29,14 @@ impl Event {
             EventKind::ToolFinished { outcome, .. } | EventKind::JobFinished { outcome, .. } if !outcome.private => {
                 outcome.output.clone()
             }
-            EventKind::Report(Report { cause, evidence, ruled_out, not_checked, fix }) => {
+            EventKind::Report(report) => {
+                let Report { cause, evidence, ruled_out, not_checked, fix, .. } = &**report;
                 let claims = evidence.iter().flat_map(|piece| [&piece.claim, &piece.quote]);
                 let parts = cause.iter().chain(claims).chain(ruled_out).chain(not_checked).chain(fix);
-                parts.map(String::as_str).collect::<Vec<_>>().join("\n")
+                let course = [&report.onset, &report.first_failing, &report.mechanism].into_iter().flatten();
+                parts.chain(course).map(String::as_str).collect::<Vec<_>>().join("\n")
             }
+            EventKind::ReportMarked(mark) => mark.cause.clone().unwrap_or_default(),
             EventKind::AttachmentAdded { name, .. } | EventKind::FileSaved { path: name, .. } => name.clone(),
             _ => String::new(),
         }

@@ -151,6 +151,13 @@ fn concern_about_command(node: Node<'_>, script: &str) -> Option<String> {
         node.children_by_field_name("argument", &mut node.walk()).map(|word| literal(word, script)).collect();
     let is_harmless = match program.as_str() {
         program if among(HARMLESS_PROGRAMS, program) => true,
+        "triage"
+            if arguments
+                .first()
+                .is_some_and(|verb| among("timeline metrics patterns", verb.as_deref().unwrap_or_default())) =>
+        {
+            true
+        }
         "printf" => {
             arguments.first().is_some_and(|format| format.as_ref().is_some_and(|format| !format.starts_with('-')))
         }
@@ -177,7 +184,7 @@ fn only_reads(program: &str, arguments: &[&str]) -> bool {
         ("test", _) => lacks(&["-v"]),
         ("find", _) => lacks(&["-delete", "-exec", "-ok", "-fprint", "-fls"]),
         ("rg", _) => lacks(&["--pre", "--hostname-bin"]),
-        ("sort", _) => lacks(&["--o", "--co"]) && lacks_flag('o'),
+        ("sort" | "triage", _) => lacks(&["--o", "--co"]) && lacks_flag('o'),
         ("sed", ["-n", lines, files @ ..]) => {
             let is_range = lines
                 .strip_suffix('p')

@@ -19,7 +19,7 @@ use crate::sessions::Sessions;
 pub type AppState = State<Arc<App>>;
 
 pub struct App {
-    pub auth: Auth,
+    pub auth: Arc<Auth>,
     pub credentials: Arc<Credentials>,
     /// The tokens that projects ask users to paste.
     pub personal_labels: BTreeSet<String>,

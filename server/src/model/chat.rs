@@ -3,7 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::format::{
-    Format, Parts, Progress, Reader, append, arguments, cache_key, count, data_url, each, parse_arguments, text,
+    Format, Parts, Progress, Reader, append, arguments, cache_key, count, data_url, each, paragraphs, parse_arguments,
+    text,
 };
 use super::{Call, Failure, Message, ModelError, Reply, Request, Stop};
 use crate::config;
@@ -217,6 +218,10 @@ impl Reader for Stream {
             Some("length") => Stop::CutOff,
             _ => Stop::Finished,
         };
+        // Some servers send the same text in several of these.
+        let thinking = self.reasoning.values().map(text).find(|text| !text.is_empty()).map(str::to_owned);
+        let thinking = thinking
+            .unwrap_or_else(|| paragraphs(self.details.iter().flat_map(|block| [&block["text"], &block["summary"]])));
         let mut replay = self.reasoning;
         if !self.details.is_empty() {
             replay.insert("reasoning_details".into(), self.details.into());
@@ -236,6 +241,6 @@ impl Reader for Stream {
             output_tokens: count(&usage["completion_tokens"]).max(count(&usage["total_tokens"]) - input_tokens),
             cost: None,
         };
-        Some(Parts { calls: calls.collect(), replay: replay.into(), stop, usage })
+        Some(Parts { calls: calls.collect(), replay: replay.into(), thinking, stop, usage })
     }
 }

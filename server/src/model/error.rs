@@ -96,6 +96,10 @@ impl ModelError {
             Failure::UnknownModel | Failure::Invalid if model.retirement().is_some() => model.retirement()?,
             Failure::UnknownModel => format!("check the model's name in {name}, and {url}, which usually ends in /v1"),
             Failure::Invalid if model.known().is_none() => format!("if the model's name is at fault, change {name}"),
+            Failure::Unauthorized if model.cloud.is_some() && model.api_key.is_none() => format!(
+                "check the server's credentials for {}, and that they may use this model; docs/models.md lists them",
+                model.setting("cloud")
+            ),
             Failure::Unauthorized => format!("check {}", model.setting("api_key")),
             Failure::QuotaEmpty => "the account's quota is used up, so raise it at the provider".to_owned(),
             Failure::Refused => {

@@ -16,6 +16,11 @@ pub trait Format: Send + Sync {
     /// A field that is null is left out.
     fn body(&self, model: &config::Model, request: &Request<'_>, items: Vec<Value>) -> Value;
 
+    /// The field with which a request asks to be told the model's thinking, if that takes one.
+    fn request_for_thinking(&self, _: &config::KnownModel) -> Option<(&'static str, Value)> {
+        None
+    }
+
     fn reader(&self) -> Box<dyn Reader>;
 }
 
@@ -40,6 +45,7 @@ pub enum Progress {
 pub struct Parts {
     pub calls: Vec<Call>,
     pub replay: Value,
+    pub thinking: String,
     pub stop: Stop,
     /// A count that the provider did not give is zero.
     pub usage: Usage,
@@ -51,6 +57,10 @@ pub fn text(value: &Value) -> &str {
 
 pub fn each(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
+}
+
+pub fn paragraphs<'a>(texts: impl Iterator<Item = &'a Value>) -> String {
+    Vec::from_iter(texts.map(text).filter(|text| !text.is_empty())).join("\n\n")
 }
 
 pub fn count(value: &Value) -> i64 {

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::format::{Format, Parts, Progress, Reader, append, arguments, count, parse_arguments, replayed, text};
+use super::format::{
+    Format, Parts, Progress, Reader, append, arguments, count, paragraphs, parse_arguments, replayed, text,
+};
 use super::{Call, Message, ModelError, Reply, Request, Stop};
 use crate::config;
 use crate::event::Usage;
@@ -65,6 +67,10 @@ impl Format for Messages {
             "tools": (!request.tools.is_empty()).then(|| tools.collect::<Vec<_>>()),
             "messages": items,
         })
+    }
+
+    fn request_for_thinking(&self, model: &config::KnownModel) -> Option<(&'static str, Value)> {
+        model.thinks.then(|| ("thinking", json!({ "type": "adaptive", "display": "summarized" })))
     }
 
     fn reader(&self) -> Box<dyn Reader> {
@@ -170,6 +176,7 @@ impl Reader for Stream {
         let input_tokens = tokens("input_tokens") + cached_tokens + cache_write_tokens;
         let output_tokens = tokens("output_tokens");
         let usage = Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, cost: None };
-        self.has_ended.then_some(Parts { calls, replay: replay.into(), stop: self.stop, usage })
+        let thinking = paragraphs(replay.iter().map(|block| &block["thinking"]));
+        self.has_ended.then_some(Parts { calls, thinking, replay: replay.into(), stop: self.stop, usage })
     }
 }

@@ -7,6 +7,7 @@ mod messages;
 mod ollama;
 mod provider;
 mod responses;
+mod sign_in;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ pub use crate::event::ToolSchema;
 use crate::event::{Replay, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "every second message is a reply")]
 pub enum Message {
     User { text: String, pictures: Vec<Picture> },
     Assistant(Reply),
@@ -39,6 +41,10 @@ pub struct Reply {
     pub replay: Option<Replay>,
     pub stop: Stop,
     pub usage: Usage,
+    /// As far as the provider tells it. It is for people, and a request has only the replay.
+    pub thinking: String,
+    /// Of the request, if the provider counted its tokens.
+    pub bytes_per_token: Option<f64>,
 }
 
 /// Why a reply ended.
@@ -74,6 +80,9 @@ pub type OnText<'a> = &'a mut (dyn for<'t> FnMut(&'t str) + Send);
 pub trait Model: Send + Sync {
     /// What [`Replay::model`] is in its replies.
     fn identity(&self) -> &str;
+
+    /// The provider's name for it.
+    fn name(&self) -> &str;
 
     /// In tokens. It may change with a reply, if the server tells its own.
     fn context_window(&self) -> usize;

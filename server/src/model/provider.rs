@@ -1,6 +1,6 @@
 //! One request to a provider, and its stream, in any of the three formats.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -15,8 +15,9 @@ use super::chat::Chat;
 use super::format::{Format, Parts, Progress};
 use super::messages::Messages;
 use super::responses::Responses;
+use super::sign_in::SignIn;
 use super::{BYTES_PER_TOKEN, Failure, Message, Model, ModelError, OnText, Reply, Request, ollama};
-use crate::config::{self, Api};
+use crate::config::{self, Api, Cloud, Outbound};
 use crate::event::{Replay, Usage};
 use crate::id;
 
@@ -27,6 +28,8 @@ const LARGEST_ERROR_BODY: usize = 1 << 20;
 const LARGEST_REPLY: usize = 4 << 20;
 const LARGEST_STREAM: usize = 128 << 20;
 const LONGEST_REPLY: Duration = Duration::from_secs(3600);
+/// In bytes for each token. A count outside this is of a part of the request, or is made up.
+const PLAUSIBLE_DENSITY: std::ops::RangeInclusive<f64> = 1.0..=6.0;
 
 pub struct ProviderModel {
     http: reqwest::Client,
@@ -34,6 +37,9 @@ pub struct ProviderModel {
     format: &'static dyn Format,
     identity: String,
     window: AtomicUsize,
+    sign_in: SignIn,
+    /// Until the provider has refused that, as OpenAI does to an organisation that is not verified.
+    asks_for_thinking: AtomicBool,
 }
 
 fn too_large() -> ModelError {
@@ -48,7 +54,7 @@ fn within_origin(attempt: redirect::Attempt<'_>) -> redirect::Action {
 }
 
 impl ProviderModel {
-    pub fn new(config: config::Model, http: reqwest::ClientBuilder) -> reqwest::Result<Self> {
+    pub fn new(config: config::Model, outbound: &Outbound) -> anyhow::Result<Self> {
         let format: &dyn Format = match config.api() {
             Api::Anthropic => &Messages,
             Api::OpenaiResponses => &Responses,
@@ -57,7 +63,13 @@ impl ProviderModel {
         let account =
             id::sha256(format!("{} {}", config.url(), config.api_key.as_ref().map_or("", |key| key.expose())));
         Ok(Self {
-            http: http.read_timeout(config.timeout).redirect(redirect::Policy::custom(within_origin)).build()?,
+            sign_in: SignIn::new(&config, outbound)?,
+            asks_for_thinking: true.into(),
+            http: outbound
+                .http()?
+                .read_timeout(config.timeout)
+                .redirect(redirect::Policy::custom(within_origin))
+                .build()?,
             identity: format!("{} {} {}", format.path(), config.name, &account[..12]),
             window: config.window().into(),
             format,
@@ -85,15 +97,46 @@ impl ProviderModel {
         (body, digest(&prefix))
     }
 
+    /// Asks for the model's thinking too, unless the provider takes the request only without that.
+    async fn start_stream(&self, body: Value) -> Result<Response, ModelError> {
+        let known = self.config.known().filter(|_| self.asks_for_thinking.load(Ordering::Relaxed));
+        let Some((field, value)) = known.and_then(|known| self.format.request_for_thinking(known)) else {
+            return self.send(body).await;
+        };
+        let mut asking = body.clone();
+        asking[field] = value;
+        match self.send(asking).await {
+            Err(error) if error.failure == Failure::Invalid => {
+                self.send(body).await.inspect(|_| self.asks_for_thinking.store(false, Ordering::Relaxed))
+            }
+            other => other,
+        }
+    }
+
+    async fn signed_request(&self, mut body: Value) -> Result<reqwest::Request, ModelError> {
+        let mut request = axum::http::Request::post(format!("{}/{}", self.config.url(), self.format.path()));
+        match (self.config.api(), self.config.cloud) {
+            (Api::Anthropic, Some(Cloud::Vertex)) => {
+                request = request.uri(format!("{}/models/{}:streamRawPredict", self.config.url(), self.config.name));
+                body["anthropic_version"] = "vertex-2023-10-16".into();
+                body.as_object_mut().and_then(|fields| fields.shift_remove("model"));
+            }
+            (Api::Anthropic, _) => request = request.header("anthropic-version", "2023-06-01"),
+            _ => {}
+        }
+        let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
+        let (mut parts, body) = request.map_err(|error| self.unreachable(&error))?.into_parts();
+        self.sign_in.sign(&mut parts, body.as_bytes()).await?;
+        axum::http::Request::from_parts(parts, body)
+            .try_into()
+            .map_err(|error: reqwest::Error| self.unreachable(&error))
+    }
+
     /// Returns an answer that is a stream.
     async fn send(&self, body: Value) -> Result<Response, ModelError> {
-        let request = self.http.post(format!("{}/{}", self.config.url(), self.format.path())).json(&body);
-        let key = self.config.api_key.as_ref().map_or("none", |key| key.expose());
-        let request = match self.config.api() {
-            Api::Anthropic => request.header("x-api-key", key).header("anthropic-version", "2023-06-01"),
-            Api::Openai | Api::OpenaiResponses => request.bearer_auth(key),
-        };
-        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
+        let request = self.signed_request(body).await?;
+        let tokens = ["authorization", "x-amz-security-token"].map(|name| request.headers().get(name).cloned());
+        let response = self.http.execute(request).await.map_err(|error| self.unreachable(&error))?;
         let (status, headers) = (response.status(), response.headers());
         let is_json = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
         if status.is_success() && !is_json {
@@ -109,7 +152,17 @@ impl ProviderModel {
         if status.is_success() && body["error"].is_null() {
             return Err(ModelError::new(Failure::Invalid, "the model's provider did not stream its reply"));
         }
-        Err(ModelError { retry_after, ..ModelError::reported(Some(status), &body) })
+        let mut error = ModelError { retry_after, ..ModelError::reported(Some(status), &body) };
+        // AWS repeats the headers of a request whose signature it refuses.
+        for token in tokens
+            .iter()
+            .flatten()
+            .filter_map(|value| value.to_str().ok())
+            .filter(|_| self.config.api_key.is_none() && self.config.cloud.is_some())
+        {
+            error.message = error.message.replace(token.trim_start_matches("Bearer "), "[the token]");
+        }
+        Err(error)
     }
 
     fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> ModelError {
@@ -132,7 +185,7 @@ impl ProviderModel {
     async fn stream(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         let (body, prefix) = self.encode(&request);
         let received = AtomicUsize::new(0);
-        let bytes = self.send(body).await?.bytes_stream().try_take_while(|chunk| {
+        let bytes = self.start_stream(body).await?.bytes_stream().try_take_while(|chunk| {
             std::future::ready(Ok(received.fetch_add(chunk.len(), Ordering::Relaxed) <= LARGEST_STREAM))
         });
         // Some servers leave out the blank line after their last event.
@@ -172,7 +225,7 @@ impl ProviderModel {
         if received.load(Ordering::Relaxed) > LARGEST_STREAM {
             return Err(too_large());
         }
-        let Parts { calls, replay: content, stop, usage } =
+        let Parts { calls, replay: content, thinking, stop, usage } =
             reader.finish(was_marked).ok_or_else(|| ModelError::new(Failure::Broken, "the model's reply broke off"))?;
         // Ollama fills its window with what is left of a prompt that it has cut.
         if has_overflowed || (is_ollama && usage.input_tokens as usize > self.context_window() * 9 / 10) {
@@ -180,10 +233,13 @@ impl ProviderModel {
             return Err(ModelError { usage, ..ModelError::new(Failure::Overflow, "the model's window is full") });
         }
         let replay = Some(Replay { model: self.identity.clone(), prefix, content });
-        let reply = Reply { text, calls, replay, stop, usage };
+        let request_size = request.size();
+        let bytes_per_token =
+            Some(request_size as f64 / usage.input_tokens as f64).filter(|ratio| PLAUSIBLE_DENSITY.contains(ratio));
+        let reply = Reply { text, calls, replay, stop, usage, thinking, bytes_per_token };
         match reply.size() {
             size if size > LARGEST_REPLY => Err(too_large()),
-            size => Ok(Reply { usage: self.priced(usage, request.size(), size), ..reply }),
+            size => Ok(Reply { usage: self.priced(usage, request_size, size), ..reply }),
         }
     }
 
@@ -211,6 +267,10 @@ impl ProviderModel {
 impl Model for ProviderModel {
     fn identity(&self) -> &str {
         &self.identity
+    }
+
+    fn name(&self) -> &str {
+        &self.config.name
     }
 
     fn context_window(&self) -> usize {

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::format::{
-    Format, Parts, Progress, Reader, arguments, cache_key, count, data_url, each, parse_arguments, replayed, text,
+    Format, Parts, Progress, Reader, arguments, cache_key, count, data_url, each, paragraphs, parse_arguments,
+    replayed, text,
 };
 use super::{Call, Message, ModelError, Reply, Request, Stop};
 use crate::config;
@@ -49,6 +50,10 @@ impl Format for Responses {
             "tools": (!request.tools.is_empty()).then(|| tools.collect::<Vec<_>>()),
             "input": items,
         })
+    }
+
+    fn request_for_thinking(&self, _: &config::KnownModel) -> Option<(&'static str, Value)> {
+        Some(("reasoning", json!({ "summary": "auto" })))
     }
 
     fn reader(&self) -> Box<dyn Reader> {
@@ -134,6 +139,10 @@ impl Reader for Stream {
             output_tokens: count(&usage["output_tokens"]),
             cost: None,
         };
-        Some(Parts { calls, replay: if can_go_back { items.into() } else { Value::Null }, stop, usage })
+        let reasoning = items.iter().filter(|item| item["type"] == "reasoning");
+        let thinking = paragraphs(
+            reasoning.flat_map(|item| each(&item["summary"]).chain(each(&item["content"]))).map(|part| &part["text"]),
+        );
+        Some(Parts { calls, thinking, replay: if can_go_back { items.into() } else { Value::Null }, stop, usage })
     }
 }

@@ -80,6 +80,7 @@ impl Listing {
                 Generated::Folder => (tar::EntryType::Directory, 0o755, Vec::new()),
                 Generated::Text(text) => (tar::EntryType::Regular, 0o644, text.into()),
                 Generated::Script(text) => (tar::EntryType::Regular, 0o755, text.into()),
+                Generated::Triage(bytes) => (tar::EntryType::Regular, 0o755, bytes.into()),
                 Generated::TrustStore(file) => {
                     (tar::EntryType::Regular, 0o644, Authorities::load(Some(&file), None).for_java()?)
                 }

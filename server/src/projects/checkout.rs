@@ -26,6 +26,10 @@ fn home_of(source: &Source, cache: &Path) -> PathBuf {
     cache.join(format!("git-{}", &id::sha256(format!("{:?} {:?}", source.git, source.reference))[..16]))
 }
 
+pub fn current_folder(source: &Source, cache: &Path) -> PathBuf {
+    home_of(source, cache).join("current")
+}
+
 /// The checkout that is there, however old. Only if there is none does it fetch one, and not for long.
 pub async fn existing_or_fetched(
     source: &Source,
@@ -33,7 +37,7 @@ pub async fn existing_or_fetched(
     cache: &Path,
     fetching: &tokio::sync::Mutex<()>,
 ) -> Option<PathBuf> {
-    let current = home_of(source, cache).join("current");
+    let current = current_folder(source, cache);
     if !current.exists() {
         let fetch = async {
             let _fetching = fetching.lock().await;

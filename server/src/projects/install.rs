@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use sandbox_client::{Command, EnvName, ROOT, Sandbox};
+use sandbox_client::{Command, EnvName, ROOT, Sandbox, quoted};
 use tokio_util::sync::CancellationToken;
 
 use super::bundle::Bundle;
@@ -46,7 +46,11 @@ impl Project {
             .iter()
             .filter_map(|(name, value)| Some((EnvName::try_from(name.to_string()).ok()?, (*value).into())));
         let settings = self.config.env.iter().map(|(name, value)| (name.clone(), value.as_str().into()));
-        let prelude = format!("PATH={ROOT}{BIN}:$PATH; cd {ROOT}/workspace");
+        let mut prelude = format!("PATH={ROOT}{BIN}:$PATH; cd {ROOT}/workspace");
+        if let Some(case) = &self.config.case {
+            // The folder is not there until `setup` has made it.
+            prelude = format!("{}\n{prelude}; cd {} 2>/dev/null", case.exports, quoted(&case.work_dir));
+        }
         let mut command = Command { prelude, env: defaults.collect(), ..Command::new(script) };
         self.add_settings(&mut command);
         command.env.extend(settings);
@@ -67,8 +71,14 @@ impl Project {
         unpack(sandbox, bundle).await?;
         let fill_home =
             format!("shopt -s dotglob nullglob; for file in {ROOT}{HOME_TEMPLATE}/*; do cp -a \"$file\" ~/; done");
-        let script =
-            ["set -e".to_owned(), fill_home, self.cli_setup_script(), self.explain_incompatible_clis()].join("\n");
+        let script = [
+            "set -e".to_owned(),
+            fill_home,
+            self.cli_setup_script(),
+            self.explain_incompatible_clis(),
+            self.explain_incompatible_triage(),
+        ]
+        .join("\n");
         self.run(sandbox, Command::new(script), "Putting the project's files in place", progress).await?;
         if let Some(setup) = &self.config.setup {
             self.run(sandbox, self.command(setup), "The project's `setup`", progress).await?;
@@ -83,6 +93,17 @@ impl Project {
         what: &'static str,
         progress: Progress<'_>,
     ) -> Result<()> {
+        self.output_of(sandbox, command, what, progress).await.map(drop)
+    }
+
+    /// Returns the end of what the command printed.
+    pub async fn output_of(
+        &self,
+        sandbox: &dyn Sandbox,
+        command: Command,
+        what: &'static str,
+        progress: Progress<'_>,
+    ) -> Result<String> {
         progress(what);
         let mut tail = Vec::new();
         let mut on_output = |bytes: &[u8]| {
@@ -97,7 +118,7 @@ impl Project {
         let (exit, _) = tokio::join!(sandbox.run(command, &mut on_output, &stop), gate.serve_requests(channel));
         let exit = exit?;
         let ending = match exit.code {
-            Some(0) => return Ok(()),
+            Some(0) => return Ok(String::from_utf8_lossy(&tail).into_owned()),
             Some(code) => format!("failed with exit code {code}"),
             None => format!("did not finish in {}", humantime::format_duration(TIMEOUT)),
         };

@@ -26,11 +26,14 @@ pub struct Plan {
     generated: Vec<(PathBuf, Generated)>,
 }
 
-#[derive(Debug)]
+#[derive(derive_more::Debug)]
 pub enum Generated {
     Folder,
     Text(String),
     Script(&'static str),
+    /// Its digest stands for it where layers are named.
+    #[debug("{}", *super::triage::DIGEST)]
+    Triage(&'static [u8]),
     /// For Java, with the authorities in this file.
     TrustStore(PathBuf),
     Link(String),

@@ -19,6 +19,8 @@ mod program;
 mod repositories;
 mod runbooks;
 mod secret_files;
+mod surroundings;
+pub mod triage;
 mod versions;
 
 use std::collections::BTreeMap;
@@ -198,6 +200,7 @@ impl Project {
             plan.add_file(&install::in_bundle(target), file.clone());
         }
         self.plan_cli_setup(&mut plan);
+        self.plan_triage(&mut plan);
         Ok(plan)
     }
 }

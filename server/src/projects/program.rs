@@ -44,10 +44,14 @@ impl Program {
     pub fn at(path: &Path) -> Self {
         let mut start = Vec::new();
         File::open(path).and_then(|file| file.take(HEADER).read_to_end(&mut start)).ok();
+        Self::of(&start)
+    }
+
+    pub fn of(start: &[u8]) -> Self {
         match start[..] {
             [0xce | 0xcf, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe, ..] => Self::Foreign("macOS"),
             [b'M', b'Z', ..] if !start.starts_with(b"MZqFpD") => Self::Foreign("Windows"),
-            _ => linux_program(&start).unwrap_or(Self::Other),
+            _ => linux_program(start).unwrap_or(Self::Other),
         }
     }
 

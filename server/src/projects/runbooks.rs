@@ -5,11 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+use glovebox_text as text;
 use ignore::WalkBuilder;
 
 use super::listing::walker;
 use super::{Project, checkout};
-use crate::{config, text};
+use crate::config;
 
 /// Where a source may keep skills.
 const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".claude/skills", "skills", "runbooks"];

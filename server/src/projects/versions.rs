@@ -12,6 +12,7 @@ use super::bundle::Bundle;
 use super::history::History;
 use super::layers::Layers;
 use super::repositories::Repositories;
+use super::surroundings::Probe;
 use super::{Progress, Project, ProjectError, Result};
 use crate::event::Revision;
 
@@ -61,6 +62,7 @@ pub(super) struct State {
     warnings: Vec<String>,
     /// Those that have been logged.
     pub runbook_problems: Vec<String>,
+    pub probe: Option<Probe>,
 }
 
 impl Project {

@@ -211,6 +211,10 @@ impl<'a> SandboxHandle<'a> {
         Ok(self.sandbox()?.read(&self.absolute(path).await?).await?)
     }
 
+    pub async fn read_masked(&self, path: &str) -> Result<ByteStream> {
+        self.session.read_masked(self.sandbox()?, &self.absolute(path).await?).await
+    }
+
     pub async fn read_whole(&self, path: &str) -> Result<Vec<u8>> {
         let (mut content, mut whole) = (self.read(path).await?, Vec::new());
         while let Some(chunk) = content.try_next().await? {
@@ -233,7 +237,8 @@ impl<'a> SandboxHandle<'a> {
 
     pub(super) async fn absolute(&self, path: &str) -> Result<String> {
         let Some(in_home) = path.strip_prefix("~/") else {
-            return Ok(std::path::Path::new("/workspace").join(path).display().to_string());
+            let start = self.session.project()?.config.case.as_ref().map_or("/workspace", |case| &case.work_dir);
+            return Ok(std::path::Path::new(start).join(path).display().to_string());
         };
         // Backends differ in who the user is.
         let mut home = Vec::new();

@@ -13,8 +13,8 @@ use super::log::EventLog;
 use super::redacting_log::RedactingLog;
 use super::subscribers::Subscribers;
 use super::unfinished::{SERVER_STOPPED, Unfinished};
-use super::{Result, SessionDeps, SessionError};
-use crate::agent::{Ending, Turn};
+use super::{NewMessage, Result, SessionDeps, SessionError};
+use crate::agent::{Ending, Turn, prompt};
 use crate::auth::Requester;
 use crate::cluster::SessionLease;
 use crate::event::{Event, EventKind, EventSink, Outcome, Reason, Removal, StoredEvent, direct_command};
@@ -115,13 +115,8 @@ impl ActiveSession {
         self.access_ended.lock().take().inspect(|(_, token)| token.cancel());
     }
 
-    pub async fn send(
-        self: &Arc<Self>,
-        session: &SessionRow,
-        user: &Requester,
-        text: &str,
-        key: Option<&str>,
-    ) -> Result<Event> {
+    pub async fn send(self: &Arc<Self>, session: &SessionRow, user: &Requester, message: &NewMessage) -> Result<Event> {
+        let NewMessage { text, key, .. } = message;
         self.sandbox.project()?;
         let redactor = self.deps.redactor(&session.owner, &session.project).await?;
         if let Some(key) = key
@@ -136,16 +131,15 @@ impl ActiveSession {
         if session.is_working {
             self.close_abandoned_turns().await?;
         }
-        self.accept(user, text, redactor, key).await
+        self.accept(user, message, redactor).await
     }
 
     /// Stores a message. It steers the last turn if that is a conversation, and otherwise starts one.
     async fn accept(
         self: &Arc<Self>,
         user: &Requester,
-        text: &str,
+        NewMessage { text, key, zone }: &NewMessage,
         redactor: Redactor,
-        idempotency_key: Option<&str>,
     ) -> Result<Event> {
         let mut inbox = self.inbox.lock().await;
         if let Some(running) = inbox.front_mut() {
@@ -162,9 +156,10 @@ impl ActiveSession {
             return Err(SessionError::Draining);
         }
         let turn_id = steered.as_ref().map_or_else(TurnId::random, |last| last.turn.id.clone());
-        let message =
+        let mut message =
             StoredEvent::new(EventKind::UserMessage { text: redactor.text(text) }).in_turn(&turn_id).by(&user.actor());
-        let event = self.log.append(message, idempotency_key).await?;
+        message.model_state.sent = command.is_none().then(|| prompt::sent_now(zone.as_deref()));
+        let event = self.log.append(message, key.as_deref()).await?;
         match steered {
             Some(last) => last.messages.extend(event.seq),
             None => {

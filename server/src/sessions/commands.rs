@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::active::ActiveSession;
 use super::{Result, SessionError};
 use crate::auth::Requester;
-use crate::event::{Event, EventKind, Removal, Share, StoredEvent};
+use crate::event::{Event, EventKind, Mark, Removal, Share, StoredEvent};
 use crate::id::{ApprovalId, CallId, JobId, SessionId, ShareId, TurnId};
 use crate::principal::Actor;
 use crate::sandbox::ChangesChoice;
@@ -15,10 +15,9 @@ use crate::store::KeptChanges;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum SessionCommand {
-    Send {
-        text: String,
-        key: Option<String>,
-    },
+    Send(NewMessage),
+    Mark(Mark),
+    OpenSandbox,
     Stop {
         turn_id: Option<TurnId>,
     },
@@ -52,6 +51,15 @@ pub enum SessionCommand {
     },
     Revive,
     Delete,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct NewMessage {
+    pub text: String,
+    /// With it, sending again has no effect.
+    pub key: Option<String>,
+    /// The user's, such as `Europe/Berlin`.
+    pub zone: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -90,14 +98,13 @@ impl ActiveSession {
         };
         let session = self.reread().await?;
         let actor = &user.actor();
-        if session.has_open_undo && matches!(command, SessionCommand::Send { .. } | SessionCommand::Undo { .. }) {
+        if session.has_open_undo && matches!(command, SessionCommand::Send(_) | SessionCommand::Undo { .. }) {
             self.finish_undo().await?;
         }
         let event = |event| Ok(Reply::Event(Box::new(event)));
         match command {
-            SessionCommand::Send { text, key } => {
-                return event(self.send(&session, user, &text, key.as_deref()).await?);
-            }
+            SessionCommand::Send(message) => return event(self.send(&session, user, &message).await?),
+            SessionCommand::Mark(mark) => return event(self.mark(&session, actor, mark).await?),
             SessionCommand::Undo { call_id } => return event(self.undo(actor, call_id).await?),
             SessionCommand::Attach(attachment) => return event(self.attach(actor, attachment).await?),
             SessionCommand::Share(share) => return self.share(actor, share).await.map(Reply::Share),
@@ -113,6 +120,7 @@ impl ActiveSession {
                 let was_open = self.sandbox.approvals.decide(&approval_id, allow, actor.clone()).await;
                 was_open.then_some(()).ok_or(SessionError::NoSuchApproval)?
             }
+            SessionCommand::OpenSandbox => self.sandbox.open(&self.access_ended(user)).await?.close().await,
             SessionCommand::SyncFiles => self.sandbox.sync_files().await?,
             SessionCommand::Unshare { share_id } => self.unshare(actor, &share_id).await?,
             SessionCommand::NoteCopy { session_id } => {

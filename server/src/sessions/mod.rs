@@ -4,6 +4,7 @@
 
 mod active;
 mod budget;
+mod cases;
 mod commands;
 mod copy;
 mod deps;
@@ -24,6 +25,7 @@ mod unfinished;
 
 use std::sync::Arc;
 
+pub use self::commands::NewMessage;
 use self::commands::{Reply, SessionCommand};
 pub use self::deps::SessionDeps;
 pub use self::error::{Kind, SessionError};
@@ -38,7 +40,7 @@ pub use self::tasks::Task;
 use crate::auth::{Audience, OwnSession, ReadableSession, User, WritableSession};
 use crate::config::{self, is_file_name};
 use crate::credentials::CredentialStatus;
-use crate::event::{Event, Share, direct_command};
+use crate::event::{Event, Mark, Share, direct_command};
 use crate::id::{ApprovalId, CallId, Id, JobId, ShareId, TurnId};
 use crate::projects::Project;
 use crate::sandbox::ChangesChoice;
@@ -168,15 +170,35 @@ impl Sessions {
     }
 
     /// Returns the stored message. With a key that was used before, that is the earlier one.
-    pub async fn send(&self, owned: &WritableSession, text: String, key: Option<String>) -> Result<Event> {
-        if direct_command(&text).unwrap_or(&text).trim().is_empty() {
+    pub async fn send(&self, owned: &WritableSession, message: NewMessage) -> Result<Event> {
+        let text = &message.text;
+        if direct_command(text).unwrap_or(text).trim().is_empty() {
             return Err(SessionError::Invalid("`text` is empty; write a message, or `!` and a command".into()));
         }
         if text.len() > LONGEST_MESSAGE {
             return Err(SessionError::TooLarge("a message", LONGEST_MESSAGE as u64));
         }
 
-        self.router.perform(owned, SessionCommand::Send { text, key }).await?.into_event()
+        self.router.perform(owned, SessionCommand::Send(message)).await?.into_event()
+    }
+
+    /// `cause` is the true one, if the person knows it.
+    pub async fn mark(
+        &self,
+        owned: &WritableSession,
+        report_seq: i64,
+        right: bool,
+        cause: Option<String>,
+    ) -> Result<Event> {
+        self.router
+            .perform(owned, SessionCommand::Mark(Mark { report_seq, right, cause, model: String::new() }))
+            .await?
+            .into_event()
+    }
+
+    /// Makes the sandbox now, and not at the first need for it.
+    pub async fn open_sandbox(&self, owned: &WritableSession) -> Result<()> {
+        self.router.perform(owned, SessionCommand::OpenSandbox).await.map(drop)
     }
 
     async fn perform_and_reread(&self, own: &OwnSession, command: SessionCommand) -> Result<SessionRow> {

@@ -6,7 +6,7 @@ use super::subscribers::{Subscribers, Subscription};
 use super::{Result, Router, SessionDeps, SessionError};
 use crate::auth::{Admin, ReadableSession, User};
 use crate::event::{Event, EventKind, SandboxState};
-use crate::store::{AuditEntry, SandboxRow, SessionQuery, SessionRow, Spent};
+use crate::store::{AuditEntry, ModelMarks, SandboxRow, SessionQuery, SessionRow, Spent};
 use crate::tools::Catalog;
 
 const EXCERPT_CONTEXT: usize = 30;
@@ -44,6 +44,10 @@ impl Reader {
     pub async fn excerpt(&self, listed: &SessionRow, text: &str) -> Result<Option<String>> {
         let found = self.deps.store.latest_match(&listed.id, text).await?;
         Ok(found.and_then(|event| event.excerpt(text, EXCERPT_CONTEXT)))
+    }
+
+    pub async fn marks_by_model(&self, _: &Admin) -> Result<Vec<ModelMarks>> {
+        Ok(self.deps.store.marks_by_model().await?)
     }
 
     pub fn sandbox_state(&self, session: &SessionRow) -> SandboxState {

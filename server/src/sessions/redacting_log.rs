@@ -13,8 +13,8 @@ use super::loaded::LoadedEvents;
 use super::log::unavailable;
 use crate::agent::AgentLog;
 use crate::event::{Channel, EventKind, EventSink, LogUnavailable, SandboxState, StoredEvent};
-use crate::id::ItemId;
-use crate::store::Outputs;
+use crate::id::{BlobId, ItemId};
+use crate::store::{Blobs, Outputs};
 
 pub struct RedactingLog {
     log: Arc<dyn EventSink>,
@@ -27,6 +27,10 @@ pub struct RedactingLog {
 impl RedactingLog {
     pub fn new(log: Arc<dyn EventSink>, stored: Outputs, redactor: Redactor) -> Self {
         Self { log, stored, redactor, events: Default::default(), streams: Mutex::default() }
+    }
+
+    async fn blob(&self, key: &str) -> Option<Vec<u8>> {
+        self.stored.blobs.get(key).await.ok()?.map_ok(Vec::from).try_concat().await.ok()
     }
 }
 
@@ -62,17 +66,21 @@ impl AgentLog for RedactingLog {
     }
 
     async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>, LogUnavailable> {
-        let Outputs { store, blobs, session_id } = &self.stored;
+        let Outputs { store, session_id, .. } = &self.stored;
         let all = store.attachments(session_id, 0).await.map_err(unavailable)?;
         let Some(found) = all.iter().find(|file| file.name == name && file.size <= limit) else { return Ok(None) };
-        let Ok(content) = blobs.get(&found.blob_key).await else { return Ok(None) };
-        Ok(content.map_ok(Vec::from).try_concat().await.ok())
+        Ok(self.blob(&found.blob_key).await)
+    }
+
+    async fn picture(&self, id: &BlobId) -> Option<Vec<u8>> {
+        self.blob(&Blobs::key(&self.stored.session_id, id)).await
     }
 }
 
 fn mask_event(stored: &mut StoredEvent, redactor: &Redactor) -> serde_json::Result<()> {
     match &mut stored.event.kind {
         EventKind::AssistantMessage { text, .. }
+        | EventKind::Thinking { text }
         | EventKind::ModelRetry { cause: text, .. }
         | EventKind::TurnFinished { detail: Some(text), .. }
         | EventKind::Compacted { summary: text, .. }
@@ -121,6 +129,7 @@ mod tests {
         let replay = json!({ "reply": { "replay": { "model": "", "prefix": "", "content": [token] } } });
         for event in [
             json!({ "type": "assistant_message", "item_id": "a", "text": token }),
+            json!({ "type": "thinking", "text": token }),
             json!({ "type": "model_retry", "item_id": "a", "wait_ms": 0, "cause": token }),
             json!({ "type": "tool_started", "call_id": "a", "tool": token, "input": { token: [{ "b": token }] } }),
             json!({ "type": "tool_finished", "call_id": "a", "is_error": true, "output": token }),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tracing::Instrument;
 
 use super::active::ActiveSession;
-use super::commands::{Reply, SessionCommand};
+use super::commands::{NewMessage, Reply, SessionCommand};
 use super::error::Kind;
 use super::subscribers::Subscribers;
 use super::{Result, SessionDeps, SessionError};
@@ -142,7 +142,8 @@ impl Router {
 
     async fn route(self: Arc<Self>, mut request: Request) -> Result<Reply> {
         let (cluster, began) = (&self.deps.cluster, Instant::now());
-        if let (SessionCommand::Send { key, .. }, Some(_)) = (&mut request.command, cluster.poll_interval()) {
+        if let (SessionCommand::Send(NewMessage { key, .. }), Some(_)) = (&mut request.command, cluster.poll_interval())
+        {
             key.get_or_insert_with(id::random);
         }
         while began.elapsed() < RETRY_FOR + 5 * cluster.poll_interval().unwrap_or_default() {

@@ -68,16 +68,29 @@ impl ActiveSession {
         turn: &Turn,
         user: &Requester,
         model: Arc<dyn Model>,
-        project: &Project,
+        project: &Arc<Project>,
     ) -> Result<(), LogUnavailable> {
         let SessionDeps { store, limits, .. } = &*self.deps;
-        let runbooks = turn.stop.run_until_cancelled(tools::runbooks_of(project)).await.unwrap_or_default();
+        // The runbooks fetch a source that is not here yet, so they come before its top.
+        let of_sources = async { (tools::runbooks_of(project).await, project.tops_of_sources().await) };
+        let found = turn.stop.run_until_cancelled(futures_util::future::join(of_sources, project.programs())).await;
+        let ((runbooks, tops), programs) = found.unwrap_or_default();
         let notes = store.notes(&self.sandbox.owner, &project.name).await.map_err(unavailable)?;
-        let sections = prompt::sections(&PromptFacts {
-            runbooks: &tools::runbook_list(&runbooks, model.context_window().min(LONGEST_RUNBOOK_LIST * 4) / 4),
-            notes: &notes,
-            ..prompt_facts(&user.name, project)
-        });
+        let sections = match project.config.is_bare() {
+            true => prompt::bare_sections(&project.config.instructions),
+            false => prompt::sections(&PromptFacts {
+                runbooks: &tools::runbook_list(&runbooks, model.context_window().min(LONGEST_RUNBOOK_LIST * 4) / 4),
+                notes: &notes,
+                cases: &self.like_cases(turn, user, &project.name).await?,
+                tops: tops
+                    .iter()
+                    .filter(|(_, top)| !top.is_empty())
+                    .map(|(name, top)| format!("{name}: {top}\n"))
+                    .collect(),
+                programs: &programs,
+                ..prompt_facts(&user.name, project)
+            }),
+        };
         let budget = Arc::new(TurnBudget {
             limits: *limits,
             log: self.log.clone(),
@@ -129,8 +142,11 @@ async fn finish(
 ) -> Result<(), LogUnavailable> {
     inbox.pop_front();
     tracing::info!(turn_id = %turn.id, reason = ?ending.reason, "a turn has ended");
-    turn.record(EventKind::TurnFinished { reason: ending.reason, detail: ending.detail, usage }, ModelState::default())
-        .await
+    turn.record(
+        EventKind::TurnFinished { reason: ending.reason, detail: ending.detail, usage },
+        ModelState { provider_failed: ending.provider_failed, ..ModelState::default() },
+    )
+    .await
 }
 
 fn prompt_facts<'a>(user: &'a str, project: &'a Project) -> PromptFacts<'a> {
@@ -138,6 +154,7 @@ fn prompt_facts<'a>(user: &'a str, project: &'a Project) -> PromptFacts<'a> {
     let workspace = if can.isolated { "/workspace" } else { "." };
     PromptFacts {
         user,
+        start: settings.case.as_ref().map_or(workspace, |case| &case.work_dir),
         limits: project.caveats().into_iter().map(|caveat| caveat.for_model).collect(),
         sources: settings.sources.iter().map(|source| format!("{workspace}/{}", source.name)).collect(),
         are_copies: can.isolated,
@@ -148,8 +165,8 @@ fn prompt_facts<'a>(user: &'a str, project: &'a Project) -> PromptFacts<'a> {
             .map_or_else(|| project.network().iter().map(ToString::to_string).collect(), |all| vec![all]),
         has_gate: can.gate,
         instructions: &settings.instructions,
-        runbooks: "",
-        notes: "",
+        has_triage: project.has_triage(),
+        ..PromptFacts::default()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::index::words;
 use super::statements::Statement;
-use super::{kept_changes, saved_files, tasks, undos};
+use super::{kept_changes, marks, saved_files, tasks, undos};
 use crate::clock;
 use crate::event::{Event, EventKind};
 use crate::id::SessionId;
@@ -60,6 +60,7 @@ pub fn updates(id: &SessionId, event: &Event) -> Vec<Statement> {
         EventKind::Unshared(share) => {
             vec![sql!("DELETE FROM shares WHERE session_id = $1 AND id = $2", id, share.share_id)]
         }
+        EventKind::ReportMarked(mark) => vec![marks::save(id, mark)],
         EventKind::Undone { .. } => vec![sql!(undos::CLOSE, id)],
         EventKind::CopiedTo { session_id } => {
             vec![sql!("UPDATE sessions SET copying_server = '' WHERE id = $1", session_id)]

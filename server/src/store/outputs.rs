@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::index::{containing, output_mark};
 use super::{BlobError, Blobs, Store, StoreError};
 use crate::event::{Event, EventKind, ModelState, Outcome};
-use crate::id::{ItemId, SessionId};
+use crate::id::{ItemId, SessionId, TurnId};
 
 /// Some providers give many calls the same name.
 const MOST_WITH_ONE_ALIAS: i64 = 20;
@@ -24,6 +24,9 @@ pub struct Finished {
     pub alias: Option<String>,
     /// Absent for a job.
     pub tool: Option<String>,
+    /// Of the job that it is, or that its argument `id` names.
+    pub job_command: Option<String>,
+    pub turn_id: Option<TurnId>,
     pub input: serde_json::Value,
     pub outcome: Outcome,
 }
@@ -31,20 +34,30 @@ pub struct Finished {
 impl Outputs {
     /// Newest first.
     pub async fn list(&self) -> Result<Vec<Finished>, StoreError> {
-        let (mut started, mut finished) = (HashMap::new(), Vec::new());
+        let (mut started, mut commands, mut finished) = (HashMap::new(), HashMap::new(), Vec::new());
         for stored in self.store.stored_events(&self.session_id, 0).await? {
             match stored.event.kind {
                 EventKind::ToolStarted { call_id, tool, input } => drop(
                     started.insert(ItemId::from(&call_id), (Some(tool), input, stored.model_state.provider_call_id)),
                 ),
                 EventKind::JobStarted { job_id, command, .. } => {
-                    started.insert(ItemId::from(&job_id), (None, command.into(), None));
+                    started.insert(ItemId::from(&job_id), Default::default());
+                    commands.insert(job_id.to_string(), command);
                 }
                 other => {
                     let Some((id, outcome)) = other.into_outcome() else { continue };
                     let (tool, input, alias) =
                         started.remove(&id).unwrap_or((Some(String::new()), Default::default(), None));
-                    finished.push(Finished { id, alias, tool, input, outcome });
+                    let job_command = commands.get(input["id"].as_str().unwrap_or(&id)).cloned();
+                    finished.push(Finished {
+                        id,
+                        alias,
+                        tool,
+                        job_command,
+                        turn_id: stored.event.turn_id,
+                        input,
+                        outcome,
+                    });
                 }
             }
         }

@@ -1,10 +1,12 @@
 use std::time::Duration;
 
+use glovebox_text as text;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::capture::{Capture, MOST_BYTES, for_model};
+use super::capture::{Capture, MOST_BYTES_FOR_USER, for_model};
+use super::report::OwnWords;
 use super::{Display, ToolCall, ToolContext, ToolSpec};
 use crate::agent::CallKind;
 use crate::event::{Channel, Outcome};
@@ -13,7 +15,7 @@ use crate::id::ItemId;
 use crate::model::Call;
 use crate::pools::explain;
 use crate::sandbox::{CommandResult, Effect, Result, SandboxHandle, Script};
-use crate::{shell, text};
+use crate::shell;
 
 const NAME: &str = "bash";
 const DEFAULT_TIMEOUT: Seconds = Seconds(120);
@@ -47,16 +49,27 @@ pub fn direct_call(command: &str) -> Call {
 }
 
 pub fn spec() -> ToolSpec {
-    let description = "Run a command in a new shell in /workspace, with no terminal or input. Files persist; processes end with the shell.";
+    let description =
+        "Run a command in a new shell, with no terminal or input. Files persist; processes end with the shell.";
     let spec = ToolSpec::in_sandbox(NAME, description, |input, sandbox, call| Box::pin(run(input, sandbox, call)));
     let code_argument = Some("command".into());
-    ToolSpec { kind, effect: Effect::of_command, is_evidence: true, code_argument, display: Display::Shell, ..spec }
+    let own_words = |input: &Value| OwnWords::of_script(input["command"].as_str().unwrap_or_default());
+    ToolSpec {
+        kind,
+        own_words,
+        effect: Effect::of_command,
+        is_evidence: true,
+        code_argument,
+        display: Display::Shell,
+        ..spec
+    }
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
     sandbox.permit_code(Action::LocalShell(&input.command), call.for_gate(&input.command), &call.turn.stop).await?;
     let with_credentials = input.credentials.unwrap_or(!input.background);
-    if input.background {
+    // A bare shell has no tool with which to read a job.
+    if input.background && !call.context.sandbox.project()?.config.is_bare() {
         let timeout = input.timeout.unwrap_or(LONGEST_TIMEOUT).0;
         return call.context.jobs.start(call, &input.command, timeout, with_credentials).await;
     }
@@ -114,19 +127,14 @@ pub async fn outcome_of(
     let raw = capture.raw();
     let clean = || for_model(&raw, &redactor);
     // Much output takes long enough to hold up other tasks.
-    let whole = if raw.len() > MOST_BYTES { tokio::task::block_in_place(clean) } else { clean() };
+    let whole = if raw.len() > MOST_BYTES_FOR_USER { tokio::task::block_in_place(clean) } else { clean() };
     // Colour codes could hide a secret's shape, so output with one is shown plain.
     // So is output with text before a carriage return, which a terminal would hide.
-    let has_colours = raw.contains('\x1b') && raw.len() <= MOST_BYTES && !whole.contains('␍');
+    let has_colours = raw.contains('\x1b') && raw.len() <= MOST_BYTES_FOR_USER && !whole.contains('␍');
     let display = (has_colours && whole == text::clean(&raw)).then(|| annotated(raw));
     let printed_bytes = context.agent.is_none().then_some(capture.bytes);
     let stored_bytes = (context.agent.is_none() && capture.lost() == 0).then_some(whole.len());
     let is_error = exit_code != Some(0);
     let outcome = Outcome { exit_code, is_error, display, printed_bytes, stored_bytes, ..Outcome::default() };
-    let Some(excerpt) = capture.excerpt(&whole, id) else { return Outcome { output: annotated(whole), ..outcome } };
-    let kept = context.outputs.blobs.put_output(&context.outputs.session_id, id, annotated(whole)).await;
-    let has_full_output = kept.inspect_err(|error| tracing::error!("{error}")).is_ok();
-    let lost = if has_full_output { "" } else { "\n[Storing this output failed, so `output` has only what is shown.]" };
-    let stored_bytes = stored_bytes.filter(|_| has_full_output);
-    Outcome { output: annotated(excerpt + lost), has_full_output, stored_bytes, ..outcome }
+    capture.cut_to_fit(context, id, whole, outcome, annotated).await
 }

@@ -4,12 +4,17 @@ use std::io::{Read, Seek, Write};
 
 use bytesize::ByteSize;
 use glovebox_redact::Redactor;
+use glovebox_text as text;
 use tempfile::SpooledTempFile;
 
-use crate::text;
+use super::ToolContext;
+use crate::agent::LONGEST_RESULT;
+use crate::event::Outcome;
+use crate::id::ItemId;
 
 pub const MOST_LINES: usize = 2000;
-pub const MOST_BYTES: usize = 50_000;
+/// Of a `!` command, which is for a person. The model's history cuts it further.
+pub const MOST_BYTES_FOR_USER: usize = 50_000;
 /// How much of each end is kept.
 const HEAD_BYTES: usize = 2 << 20;
 const TAIL_BYTES: usize = 256 << 10;
@@ -30,7 +35,7 @@ pub struct Capture {
 
 impl Capture {
     pub fn keeping_the_middle() -> Self {
-        Self { whole: Some(SpooledTempFile::new(MOST_BYTES)), ..Self::default() }
+        Self { whole: Some(SpooledTempFile::new(MOST_BYTES_FOR_USER)), ..Self::default() }
     }
 
     /// Call it when the command has ended.
@@ -67,14 +72,14 @@ impl Capture {
         }
     }
 
-    /// The two ends of `whole` with its size, or `None` if all of it fits.
-    pub fn excerpt(&self, whole: &str, id: &str) -> Option<String> {
-        if whole.len() <= MOST_BYTES && whole.lines().count() <= MOST_LINES {
+    /// The two ends of `whole` with its size, or `None` if all of it fits. `id` is where `output` finds the rest.
+    pub fn excerpt(&self, whole: &str, most_bytes: usize, id: Option<&str>) -> Option<String> {
+        if whole.len() <= most_bytes && whole.lines().count() <= MOST_LINES {
             return None;
         }
-        let head = &whole[..whole.floor_char_boundary(MOST_BYTES / 2)];
+        let head = &whole[..whole.floor_char_boundary(most_bytes / 2)];
         let head = head.match_indices('\n').take(MOST_LINES / 2).last().map_or(head, |(end, _)| &head[..end]);
-        let tail = whole[whole.ceil_char_boundary(whole.len().saturating_sub(MOST_BYTES / 2))..].trim_end();
+        let tail = whole[whole.ceil_char_boundary(whole.len().saturating_sub(most_bytes / 2))..].trim_end();
         let tail = tail.rmatch_indices('\n').take(MOST_LINES / 2).last().map_or(tail, |(start, _)| &tail[start + 1..]);
         let end = if whole.ends_with('\n') { "\n" } else { "" };
         let (lines, size) = (self.lines, ByteSize(self.bytes as u64));
@@ -82,9 +87,35 @@ impl Capture {
             0 => String::new(),
             lost => format!(", but for {} in the middle that were not kept", ByteSize(lost as u64)),
         };
+        let way_to_the_rest = id.map_or("For the rest, filter it".to_owned(), |id| {
+            format!("`output` can page and search it under the id {id}")
+        });
+        let shown = head.lines().count() + tail.lines().count();
         Some(format!(
-            "{head}\n[… The middle is cut: there were {lines} lines, {size}. `output` can page and search it under the id {id}{kept}. …]\n{tail}{end}"
+            "{head}\n[… The middle is cut: there were {lines} lines, {size}, and {shown} lines are shown. {way_to_the_rest}{kept}. …]\n{tail}{end}"
         ))
+    }
+
+    /// Gives `outcome` the output `whole`, or its two ends if it is long, and then stores all of it. `annotated` adds remarks.
+    pub async fn cut_to_fit(
+        &self,
+        context: &ToolContext,
+        id: &ItemId,
+        whole: String,
+        outcome: Outcome,
+        annotated: impl Fn(String) -> String,
+    ) -> Outcome {
+        let most_bytes = if context.agent.is_some() { LONGEST_RESULT } else { MOST_BYTES_FOR_USER };
+        let is_bare = context.sandbox.project().is_ok_and(|project| project.config.is_bare());
+        let Some(excerpt) = self.excerpt(&whole, most_bytes, (!is_bare).then_some(id)) else {
+            return Outcome { output: annotated(whole), ..outcome };
+        };
+        let kept = context.outputs.blobs.put_output(&context.outputs.session_id, id, annotated(whole)).await;
+        let has_full_output = kept.inspect_err(|error| tracing::error!("{error}")).is_ok();
+        let lost =
+            if has_full_output { "" } else { "\n[Storing this output failed, so `output` has only what is shown.]" };
+        let stored_bytes = outcome.stored_bytes.filter(|_| has_full_output);
+        Outcome { output: annotated(excerpt + lost), has_full_output, stored_bytes, ..outcome }
     }
 }
 
@@ -131,8 +162,8 @@ mod properties {
             let mut capture = Capture::default();
             pieces.iter().for_each(|(piece, times)| capture.push(&piece.repeat(*times)));
             let whole = capture.raw();
-            let shown = capture.excerpt(&whole, "id").unwrap_or(whole);
-            prop_assert!(shown.len() < MOST_BYTES + 250 && shown.lines().count() < MOST_LINES + 5);
+            let shown = capture.excerpt(&whole, LONGEST_RESULT, Some("id")).unwrap_or(whole);
+            prop_assert!(shown.len() < LONGEST_RESULT + 250 && shown.lines().count() < MOST_LINES + 5);
         }
     }
 }

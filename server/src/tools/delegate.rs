@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Display, ToolCall, ToolSpec, Tools};
-use crate::agent::{Agent, Turn};
+use crate::agent::{Agent, Turn, prompt};
 use crate::event::{Outcome, Reason};
 
 const BRIEF: &str =
@@ -25,7 +25,8 @@ async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
     // Its tools do not include this one, so it goes one level deep.
     let tools = Tools::new(call.context.clone(), true);
     let setup = call.context.agent.as_ref().context("No model is at work in this turn.")?;
-    let mut agent = Agent::new(setup, &tools, &turn, Some(format!("{BRIEF}\n{}", input.task)));
+    let mut agent =
+        Agent::new(setup, &tools, &turn, Some(format!("{BRIEF}\n{}\n\n{}", input.task, prompt::sent_now(None))));
     let ending = agent.run().await?;
     Ok(match ending.reason {
         Reason::Done => Outcome::success(agent.answer),

@@ -1,14 +1,15 @@
 use aho_corasick::AhoCorasick;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use glovebox_text::{self as text, NotText};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization;
 
+use super::report::OwnWords;
 use super::write::{TIMEOUT, changed_meanwhile};
 use super::{ToolCall, ToolSpec};
 use crate::event::Outcome;
 use crate::sandbox::{Result, SandboxHandle, with_timeout};
-use crate::text::{self, NotText};
 
 #[derive(Deserialize, JsonSchema)]
 struct Input {
@@ -41,7 +42,12 @@ enum Mismatch {
 
 pub fn spec() -> ToolSpec {
     let description = "Replace text that occurs exactly once in a file.";
-    ToolSpec::in_sandbox("edit", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)))
+    let spec = ToolSpec::in_sandbox("edit", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)));
+    let own_words = |input: &serde_json::Value| {
+        let text = |name: &str| input[name].as_str().unwrap_or_default();
+        OwnWords::of_file(text("path"), text("new_text"), text("old_text"))
+    };
+    ToolSpec { own_words, ..spec }
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {

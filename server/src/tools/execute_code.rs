@@ -2,6 +2,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::bash::{Seconds, run_script};
+use super::report::OwnWords;
 use super::{ToolCall, ToolSpec};
 use crate::agent::CallKind;
 use crate::event::Outcome;
@@ -20,6 +21,7 @@ pub fn spec() -> ToolSpec {
     let spec =
         ToolSpec::in_sandbox("execute_code", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)));
     let spec = ToolSpec { code_argument: Some("code".into()), is_evidence: true, ..spec };
+    let spec = ToolSpec { own_words: |input| OwnWords::of_program(input["code"].as_str().unwrap_or_default()), ..spec };
     ToolSpec { kind: |_| CallKind::Computes, needs: |backend| backend.programs, ..spec }
 }
 

@@ -2,11 +2,10 @@
 
 use std::io::{self, Read};
 
+use glovebox_text::{NotText, TextFile};
 use sandbox_client::ByteStream;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use tokio_util::sync::CancellationToken;
-
-use crate::text::{NotText, TextFile};
 
 /// Fails once `stop` is cancelled, also while it waits for the sandbox.
 struct Stoppable<R> {

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use glovebox_redact::Redactor;
+use glovebox_text::{self as text, TextFile};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::sinks::Lossy;
-use grep_searcher::{Searcher, SearcherBuilder};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -23,10 +23,10 @@ use super::{ToolCall, ToolSpec};
 use crate::clock::with_deadline;
 use crate::event::Outcome;
 use crate::sandbox::{EntryKind, Result, SandboxError, SandboxHandle, Tree, TreeEntry};
-use crate::text::{self, TextFile};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const FILES_AT_ONCE: usize = 256;
+const MOST_CONTEXT: usize = 100;
 const LONGEST_LINE: usize = 64 << 20;
 const LARGEST_PATTERN: usize = 10 << 20;
 /// How a pattern asks for bytes that are gone from the text.
@@ -39,6 +39,12 @@ struct Input {
     glob: Option<String>,
     #[serde(default)]
     ignore_case: bool,
+    /// Give each file's number of matching lines instead
+    #[serde(default)]
+    count: bool,
+    /// Lines around each match
+    #[schemars(range(max = MOST_CONTEXT))]
+    context: Option<usize>,
     offset: Option<usize>,
 }
 
@@ -69,7 +75,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
         Ok(glob) => glob,
         Err(error) => return Ok(Outcome::failure(error)),
     };
-    let mut search = Search::new(matcher, sandbox.redactor().await?, input.offset);
+    let mut search = Search::new(matcher, sandbox.redactor().await?, &input);
     let mut files = Vec::new();
     for entry in tree.entries.iter().filter(|entry| !glob.leaves_out_a_folder_of(entry)) {
         match entry.kind {
@@ -85,11 +91,16 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
     if call.turn.stop.is_cancelled() {
         return Err(SandboxError::Stopped);
     }
-    let Search { window, total, searched, guessed, passed_over, redactor, .. } = search;
+    let Search { found: Found { window, total, matches, .. }, searched, guessed, passed_over, redactor, .. } = search;
     let mut outcome = match total.is_zero() {
         true if files.is_empty() && !pattern.trim().is_empty() => Outcome::success(nothing_picked(pattern, &tree)),
         true => Outcome::success(format!("[No match in the {searched} file(s) that were searched.]")),
-        false => window.into_outcome("Matches", &total, str::to_owned),
+        false if input.count => {
+            let mut outcome = window.into_outcome("Files", &total, str::to_owned);
+            remark(&mut outcome, &format!("[{matches} matching line(s) in {total} of {searched} file(s).]"));
+            outcome
+        }
+        false => window.into_outcome(if input.context > Some(0) { "Lines" } else { "Matches" }, &total, str::to_owned),
     };
     let unseen = UNSEEN.iter().any(|sign| input.pattern.to_lowercase().contains(sign)).then(|| {
         "[Line ends are searched as \\n, and colour codes and runs of NUL not at all. `bash` sees the bytes.]"
@@ -107,22 +118,88 @@ struct Search {
     matcher: RegexMatcher,
     searcher: Searcher,
     redactor: Redactor,
-    window: Window,
-    total: LineCounter,
+    counts_only: bool,
+    found: Found,
     searched: usize,
     /// The encodings that files were taken to be in.
     guessed: BTreeSet<&'static str>,
     passed_over: PassedOver,
 }
 
+struct Found {
+    window: Window,
+    /// Of the result's own lines.
+    total: LineCounter,
+    matches: u64,
+}
+
+impl Found {
+    fn add(&mut self, line: impl FnOnce() -> String) {
+        self.total.count("\n");
+        let line = if self.window.wants_next_line() { line() } else { String::new() };
+        self.window.push(&(line + "\n"));
+    }
+}
+
+/// Takes the lines that are found in one file.
+struct FileSink<'a> {
+    name: &'a str,
+    matcher: &'a RegexMatcher,
+    redactor: &'a Redactor,
+    /// Absent if they are only counted.
+    found: Option<&'a mut Found>,
+    matches: u64,
+    stop: &'a CancellationToken,
+}
+
+impl FileSink<'_> {
+    fn add(&mut self, number: Option<u64>, mark: char, bytes: &[u8]) -> io::Result<bool> {
+        let Self { name, matcher, redactor, .. } = *self;
+        let show = || {
+            // Masked before it is cut, which could leave half a secret.
+            let line = redactor.text(String::from_utf8_lossy(bytes).trim_end_matches('\n'));
+            let at = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
+            let (at, line) = (text::visible(&line[..line.floor_char_boundary(at)]).len(), text::visible(&line));
+            format!("{name}{mark}{}{mark}{}", number.unwrap_or_default(), around(&line, at))
+        };
+        if let Some(found) = &mut self.found {
+            found.add(show);
+        }
+        Ok(!self.stop.is_cancelled())
+    }
+}
+
+impl Sink for FileSink<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
+        self.matches += 1;
+        self.add(line.line_number(), ':', line.bytes())
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
+        self.add(line.line_number(), '-', line.bytes())
+    }
+}
+
 impl Search {
-    fn new(matcher: RegexMatcher, redactor: Redactor, offset: Option<usize>) -> Self {
+    fn new(matcher: RegexMatcher, redactor: Redactor, input: &Input) -> Self {
+        let context = input.context.unwrap_or(0);
         Self {
             matcher,
-            searcher: SearcherBuilder::new().bom_sniffing(false).heap_limit(Some(LONGEST_LINE)).build(),
+            searcher: SearcherBuilder::new()
+                .bom_sniffing(false)
+                .heap_limit(Some(LONGEST_LINE))
+                .before_context(context)
+                .after_context(context)
+                .build(),
             redactor,
-            window: Window::new(offset, Some(MOST_RESULTS)),
-            total: LineCounter::default(),
+            counts_only: input.count,
+            found: Found {
+                window: Window::new(input.offset, Some(MOST_RESULTS)),
+                total: LineCounter::default(),
+                matches: 0,
+            },
             searched: 0,
             guessed: BTreeSet::new(),
             passed_over: PassedOver::default(),
@@ -168,21 +245,23 @@ impl Search {
     }
 
     fn in_file(&mut self, name: String, mut file: TextFile<'_>, stop: CancellationToken) {
-        let Self { matcher, searcher, redactor, window, total, .. } = self;
-        let sink = Lossy(|number, line: &str| {
-            total.count("\n");
-            if window.wants_next_line() {
-                // Masked before it is cut, which could leave half a secret.
-                let line = redactor.text(line.trim_end_matches('\n'));
-                let at = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
-                let (at, line) = (text::visible(&line[..line.floor_char_boundary(at)]).len(), text::visible(&line));
-                window.push(&format!("{}:{number}:{}\n", name.replace('\n', "␊"), around(&line, at)));
-            } else {
-                window.push("\n");
-            }
-            Ok(!stop.is_cancelled())
-        });
-        match searcher.search_reader(&*matcher, &mut file, sink) {
+        let (Self { matcher, searcher, redactor, found, counts_only, .. }, shown) =
+            (&mut *self, name.replace('\n', "␊"));
+        let mut sink = FileSink {
+            name: &shown,
+            matcher,
+            redactor,
+            found: (!*counts_only).then_some(&mut *found),
+            matches: 0,
+            stop: &stop,
+        };
+        let outcome = searcher.search_reader(&*matcher, &mut file, &mut sink);
+        let matches = sink.matches;
+        found.matches += matches;
+        if *counts_only && matches > 0 {
+            found.add(|| format!("{shown}:{matches}"));
+        }
+        match outcome {
             Ok(()) if file.is_mixed => self.passed_over.add(name, text::MIXED),
             Ok(()) if !stop.is_cancelled() => self.searched += 1,
             Ok(()) => self.passed_over.add(name, "was searched only in part: the time ran out"),

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::bash::{Seconds, outcome_of};
 use super::capture::{Capture, for_model};
 use super::{ToolCall, ToolContext, ToolSpec};
-use crate::agent::{AgentLog, CallKind};
+use crate::agent::{AgentLog, CallKind, LONGEST_RESULT};
 use crate::event::{Channel, EventKind, Outcome, StoredEvent};
 use crate::gate::CallContext;
 use crate::id::{Id, JobId};
@@ -201,7 +201,7 @@ async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
     let ending = job.ending.lock().clone();
     let unread = std::mem::take(&mut *job.unread.lock());
     let text = for_model(&unread.raw(), &call.context.sandbox.redactor().await?);
-    let text = unread.excerpt(&text, &job.id).unwrap_or(text);
+    let text = unread.excerpt(&text, LONGEST_RESULT, Some(&job.id)).unwrap_or(text);
     let state = match &ending {
         None => "[Still running.]".to_owned(),
         Some(outcome) if !outcome.is_error => "[Ended with exit code 0.]".to_owned(),

@@ -13,6 +13,7 @@ mod grep;
 mod jobs;
 mod notes;
 mod output;
+mod picture;
 mod read;
 mod report;
 mod runbooks;
@@ -30,15 +31,19 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 pub use self::bash::direct_call;
+use self::capture::Capture;
 use self::context::ToolCall;
 pub use self::context::ToolContext;
 pub use self::jobs::Jobs;
 pub use self::runbooks::{runbook_list, runbooks_of};
 use self::spec::{Display, ToolSpec};
-use crate::agent::{CallKind, Toolbox, Turn};
+use crate::agent::{CallKind, LONGEST_RESULT, Toolbox, Turn};
 use crate::event::{Event, Outcome, ToolFacts};
 use crate::id::CallId;
 use crate::model::{Call, ToolSchema};
+
+/// With the remarks that a tool adds to what it has cut itself.
+const LARGEST_UNCUT: usize = LONGEST_RESULT + 1400;
 
 /// Every tool that there is, in the order in which the model is told of them.
 pub struct Catalog(Vec<ToolSpec>);
@@ -119,6 +124,20 @@ impl Toolbox for Tools {
     async fn run(&self, tool: &str, input: Value, id: &CallId, turn: &Turn) -> Outcome {
         let Some(spec) = self.context.catalog.get(tool) else { return Outcome::failure("There is no such tool.") };
         let call = ToolCall { spec, id, turn, context: &self.context };
-        (spec.run)(input, &call).await.unwrap_or_else(Outcome::failure)
+        let outcome = (spec.run)(input, &call).await.unwrap_or_else(Outcome::failure);
+        // A command's output has been cut already. A private one must not be stored apart.
+        if outcome.output.len() <= LARGEST_UNCUT
+            || spec.code_argument.is_some()
+            || outcome.has_full_output
+            || outcome.private
+        {
+            return outcome;
+        }
+        let Ok(redactor) = self.context.sandbox.redactor().await else {
+            return Outcome::failure("The output cannot be masked.");
+        };
+        let (whole, mut capture) = (redactor.text(&outcome.output), Capture::default());
+        capture.push(&whole);
+        capture.cut_to_fit(&self.context, &id.into(), whole, outcome, |text| text).await
     }
 }

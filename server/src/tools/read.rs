@@ -1,21 +1,23 @@
 use std::time::{Duration, Instant};
 
 use glovebox_redact::Redactor;
+use glovebox_text::{self as text, NotText, TextFile};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::capture::masked;
 use super::files::text_of;
-use super::window::{LineCounter, Window, remark};
-use super::{ToolCall, ToolSpec};
+use super::window::{LineCounter, Tail, Window, remark};
+use super::{ToolCall, ToolSpec, picture};
 use crate::clock::with_deadline;
 use crate::event::Outcome;
 use crate::sandbox::{Result, SandboxHandle, TextStream, with_timeout};
-use crate::text::{self, TextFile};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Past this, the total is given as a lower bound.
 const LONGEST_COUNT: Duration = Duration::from_secs(3);
+const DATA_ENDINGS: [&str; 5] = [".log", ".csv", ".tsv", ".jsonl", ".ndjson"];
+const USE_TRIAGE: &str = "[This is only its start. If it holds logs or metrics, `triage` in `bash` sums up all of it.]";
 
 #[derive(Deserialize, JsonSchema)]
 struct Input {
@@ -25,26 +27,50 @@ struct Input {
     /// Lines
     #[schemars(range(min = 1))]
     limit: Option<usize>,
+    /// The last lines instead
+    #[schemars(range(min = 1))]
+    tail: Option<usize>,
 }
 
 pub fn spec() -> ToolSpec {
-    let description = "Read a text file, in any encoding, gzipped or not.";
+    let description = "Read a text file, in any encoding, gzipped or not, or look at a picture.";
     ToolSpec::in_sandbox("read", description, |input, sandbox, call| Box::pin(run(input, sandbox, call))).read_only()
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
+    if input.tail.is_some() && input.offset > Some(1) {
+        return Ok(Outcome::failure("Not run: give `tail` or `offset`, and not both."));
+    }
     let content = with_timeout(TIMEOUT, &call.turn.stop, sandbox.read(&input.path)).await?;
     let (stop, _deadline) = with_deadline(&call.turn.stop, TIMEOUT);
-    let (open, redactor, path) = (text_of(content, &stop), sandbox.redactor().await?, input.path.clone());
-    let window = Window::new(input.offset, input.limit);
-    let work = move || match open() {
-        Ok(file) => read(file, window, &redactor),
-        Err(reason) => Outcome::failure(format!("{path} {reason}.")),
+    let (open, redactor) = (text_of(content, &stop), sandbox.redactor().await?);
+    let is_data = DATA_ENDINGS.iter().any(|ending| input.path.to_lowercase().contains(ending));
+    let suggests_triage =
+        is_data && input.offset.or(input.limit).is_none() && call.context.sandbox.project()?.has_triage();
+    let work = move || {
+        let mut file = open()?;
+        let mut outcome = match input.tail {
+            Some(count) => read_end(&mut file, Tail::new(count), &redactor),
+            None => read(&mut file, Window::new(input.offset, input.limit), suggests_triage, &redactor),
+        };
+        let remarks = [
+            file.guessed.map(|encoding| format!("[What is not UTF-8 in this file is read as {}.]", encoding.name())),
+            file.had_padding.then(|| "[Runs of NUL bytes, as a crash leaves them, are left out.]".to_owned()),
+            file.is_mixed.then(|| format!("[This file {}.]", text::MIXED)),
+        ];
+        remarks.iter().flatten().for_each(|text| remark(&mut outcome, text));
+        Ok(outcome)
     };
-    Ok(tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?)
+    match tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)? {
+        Ok(outcome) => Ok(outcome),
+        Err(NotText::Picture) => {
+            with_timeout(TIMEOUT, &call.turn.stop, picture::read(&input.path, sandbox, call)).await
+        }
+        Err(reason) => Ok(Outcome::failure(format!("{} {reason}.", input.path))),
+    }
 }
 
-fn read(mut file: TextFile<'_>, mut window: Window, redactor: &Redactor) -> Outcome {
+fn read(file: &mut TextFile<'_>, mut window: Window, suggests_triage: bool, redactor: &Redactor) -> Outcome {
     let (mut masking, mut total, mut full_since) = (TextStream::new(redactor), LineCounter::default(), None);
     let mut broken = None;
     while let Some(lines) = file.next_lines().map_err(|error| broken = Some(error)).ok().flatten() {
@@ -62,13 +88,27 @@ fn read(mut file: TextFile<'_>, mut window: Window, redactor: &Redactor) -> Outc
     }
     let broken = broken.map(|error| format!("[The file cannot be read past line {total}: {error}.]"));
     total.is_partial |= broken.is_some();
+    let advice = (suggests_triage && window.overflowed).then(|| USE_TRIAGE.to_owned());
     let mut outcome = window.into_outcome("Lines", &total, |lines| masked(lines, text::visible, redactor));
-    let remarks = [
-        file.guessed.map(|encoding| format!("[What is not UTF-8 in this file is read as {}.]", encoding.name())),
-        file.had_padding.then(|| "[Runs of NUL bytes, as a crash leaves them, are left out.]".to_owned()),
-        file.is_mixed.then(|| format!("[This file {}.]", text::MIXED)),
-        broken,
-    ];
-    remarks.iter().flatten().for_each(|text| remark(&mut outcome, text));
+    [broken, advice].iter().flatten().for_each(|text| remark(&mut outcome, text));
+    outcome
+}
+
+fn read_end(file: &mut TextFile<'_>, mut tail: Tail, redactor: &Redactor) -> Outcome {
+    let (mut masking, mut total, mut broken) = (TextStream::new(redactor), LineCounter::default(), None);
+    while let Some(lines) = file.next_lines().map_err(|error| broken = Some(error)).ok().flatten() {
+        total.count(&lines);
+        tail.push(&masking.push(lines.as_bytes()));
+    }
+    tail.push(&masking.finish());
+    let mut outcome = tail.into_outcome(&total, |lines| masked(lines, text::visible, redactor));
+    broken.inspect(|error| {
+        remark(
+            &mut outcome,
+            &format!(
+                "[This is not the end: the file cannot be read past line {total}: {error}. Try `tail` in `bash`.]"
+            ),
+        )
+    });
     outcome
 }

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::ToolCall;
+use super::report::OwnWords;
 use crate::agent::CallKind;
 use crate::event::Outcome;
 use crate::model::ToolSchema;
@@ -42,6 +43,8 @@ pub struct ToolSpec {
     pub effect: fn(&str) -> Effect,
     /// Its output is an observation, which a report may quote. Other tools give back the model's own words.
     pub is_evidence: bool,
+    /// What a call with these arguments writes or prints in the agent's own words, which a report may not quote.
+    pub own_words: fn(&Value) -> OwnWords,
     /// Only the session's owner sees its arguments. For its output, set `Outcome::private`.
     pub is_private: bool,
     /// The argument that holds the code which it runs. The audit trail keeps it.
@@ -64,6 +67,7 @@ impl ToolSpec {
             kind: |_| CallKind::Changes,
             effect: |_| Effect::Likely,
             is_evidence: false,
+            own_words: |_| OwnWords::default(),
             is_private: false,
             code_argument: None,
             needs: |_| true,

@@ -1,6 +1,9 @@
 //! A range of a text's lines, and the words that say what lies outside it.
 
-use super::capture::{MOST_BYTES, MOST_LINES};
+use std::collections::VecDeque;
+
+use super::capture::MOST_LINES;
+use crate::agent::LONGEST_RESULT;
 use crate::event::Outcome;
 
 pub struct Window {
@@ -15,7 +18,7 @@ pub struct Window {
 
 /// Counts a text's lines as it goes by.
 #[derive(Default, derive_more::Display)]
-#[display("{}{}", if *is_partial { "at least " } else { "" }, ended + usize::from(*is_in_line))]
+#[display("{}{}", if *is_partial { "at least " } else { "" }, self.lines())]
 pub struct LineCounter {
     ended: usize,
     is_in_line: bool,
@@ -24,6 +27,10 @@ pub struct LineCounter {
 }
 
 impl LineCounter {
+    pub fn lines(&self) -> usize {
+        self.ended + usize::from(self.is_in_line)
+    }
+
     pub fn is_zero(&self) -> bool {
         self.ended == 0 && !self.is_in_line
     }
@@ -47,7 +54,7 @@ impl Window {
                 return;
             }
             if self.line >= self.first {
-                let fitting = &piece[..piece.floor_char_boundary(MOST_BYTES - self.text.len())];
+                let fitting = &piece[..piece.floor_char_boundary(LONGEST_RESULT - self.text.len())];
                 self.text.push_str(fitting);
                 self.overflowed = fitting.len() < piece.len();
             }
@@ -85,6 +92,49 @@ impl Window {
                 first.saturating_add(1)
             ),
         })
+    }
+}
+
+/// The last lines of a text, as many as were asked for and fit.
+pub struct Tail {
+    count: usize,
+    lines: VecDeque<String>,
+    bytes: usize,
+}
+
+impl Tail {
+    pub fn new(count: usize) -> Self {
+        Self { count: count.clamp(1, MOST_LINES), lines: VecDeque::new(), bytes: 0 }
+    }
+
+    pub fn push(&mut self, text: &str) {
+        for piece in text.split_inclusive('\n') {
+            match self.lines.back_mut().filter(|last| !last.ends_with('\n')) {
+                Some(last) => last.push_str(piece),
+                None => self.lines.push_back(piece.to_owned()),
+            }
+            self.bytes += piece.len();
+            while self.lines.len() > self.count || self.bytes > LONGEST_RESULT && self.lines.len() > 1 {
+                self.bytes -= self.lines.pop_front().map_or(0, |line| line.len());
+            }
+            if let Some(long) = self.lines.front_mut().filter(|line| line.len() > LONGEST_RESULT) {
+                long.replace_range(..long.ceil_char_boundary(long.len() - LONGEST_RESULT + 20), "[… cut …]");
+                self.bytes = long.len();
+            }
+        }
+    }
+
+    pub fn into_outcome(self, total: &LineCounter, show: impl Fn(&str) -> String) -> Outcome {
+        let (last, shown) = (total.lines(), self.lines.len());
+        let mut outcome =
+            Outcome::success(if shown == 0 { "[Empty.]".to_owned() } else { show(&String::from_iter(self.lines)) });
+        if last > shown {
+            remark(
+                &mut outcome,
+                &format!("[Lines {} to {last} of {total}. For earlier ones, use offset.]", last - shown + 1),
+            );
+        }
+        outcome
     }
 }
 

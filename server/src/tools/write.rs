@@ -1,13 +1,14 @@
 use std::time::Duration;
 
 use glovebox_redact::MASK;
+use glovebox_text as text;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::report::OwnWords;
 use super::{ToolCall, ToolSpec};
 use crate::event::Outcome;
 use crate::sandbox::{Result, SandboxError, SandboxHandle, with_timeout};
-use crate::text;
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 const LARGEST_CHECKED: u64 = 32 << 20;
@@ -20,7 +21,12 @@ struct Input {
 
 pub fn spec() -> ToolSpec {
     let description = "Create or replace a file.";
-    ToolSpec::in_sandbox("write", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)))
+    let spec = ToolSpec::in_sandbox("write", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)));
+    let own_words = |input: &serde_json::Value| {
+        let text = |name: &str| input[name].as_str().unwrap_or_default();
+        OwnWords::of_file(text("path"), text("content"), "")
+    };
+    ToolSpec { own_words, ..spec }
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {

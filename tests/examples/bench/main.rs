@@ -9,12 +9,13 @@ mod latency;
 mod model;
 mod rig;
 mod scale;
+mod triage;
 
 use std::path::PathBuf;
 
 use rustix::process::{Resource, Rlimit};
 
-const PARTS: [&str; 6] = ["latency", "backends", "history", "cost", "growth", "scale"];
+const PARTS: [&str; 7] = ["latency", "backends", "history", "cost", "growth", "scale", "triage"];
 
 #[tokio::main]
 async fn main() {
@@ -34,7 +35,8 @@ async fn main() {
             "history" => history::measure(&stage).await,
             "cost" => cost::measure(&stage).await,
             "growth" => growth::measure(&stage).await,
-            _ => scale::measure(&stage).await,
+            "scale" => scale::measure(&stage).await,
+            _ => triage::measure(&stage).await,
         }
     }
 }

@@ -89,7 +89,11 @@ fn anthropic(request: &Request) -> Verdict {
         ["x-api-key", "anthropic-version"].iter().all(|name| request.headers.contains_key(*name)),
         "a header is missing",
     )?;
-    only_fields(body, "model max_tokens messages system tools stream temperature")?;
+    only_fields(body, "model max_tokens messages system tools stream temperature thinking")?;
+    // SDK: `types/thinking_config_adaptive_param.py`. The migration guides: Haiku 4.5 refuses it.
+    let may_think = body["thinking"] == json!({ "type": "adaptive", "display": "summarized" })
+        && body["model"] != "claude-haiku-4-5";
+    require(body["thinking"].is_null() || may_think, "this model takes no such `thinking`")?;
     require(body["max_tokens"].as_u64().is_some_and(|most| (1..=128_000).contains(&most)), "max_tokens is required")?;
     let blocks = || each(&body["messages"]).flat_map(|message| each(&message["content"]));
     // The guide "Prompt caching": at most four marks, and none on thinking.
@@ -113,11 +117,10 @@ fn anthropic(request: &Request) -> Verdict {
 }
 
 fn responses(body: &Value, issued: &Issued) -> Verdict {
-    // SDK: `types/responses/response_create_params.py`. An unverified organisation gets 400 for `reasoning.summary`
-    // (BerriAI/litellm#16032), so `reasoning` is not among these.
+    // SDK: `types/responses/response_create_params.py`.
     only_fields(
         body,
-        "model input instructions tools stream store include temperature max_output_tokens prompt_cache_key",
+        "model input instructions tools stream store include temperature max_output_tokens prompt_cache_key reasoning",
     )?;
     // SDK: `function_tool_param.py` requires `strict`, which makes all arguments required (BasisResearch/effectful#367).
     require(each(&body["tools"]).all(|tool| tool["strict"] == false), "a strict schema has no optional argument")?;

@@ -26,9 +26,15 @@ pub fn each(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
+fn without_times(text: &str) -> String {
+    let mut parts = text.split("\n\n[Sent ");
+    parts.next().into_iter().chain(parts.map(|part| part.split_once(".]").map_or(part, |(_, rest)| rest))).collect()
+}
+
 fn spoken(role: &Value, content: &Value) -> Item {
     match role.as_str().unwrap() {
-        "user" => Item::User(string(content)),
+        // Without the time that follows each message, which differs from run to run.
+        "user" => Item::User(without_times(&string(content))),
         "assistant" => Item::Assistant(string(content)),
         _ => Item::System(string(content)),
     }

@@ -21,7 +21,7 @@ async fn compose_serves_with_no_edit_takes_a_provider_and_keeps_everything() {
     compose.sh("docker compose up --build --wait --quiet-pull").await;
     let session = compose.local_user().await.new_session().await;
     session.prove_sandboxed().await;
-    session.sh("type git curl jq rg python3 psql dig").await;
+    session.sh("type git curl jq rg python3 psql dig && triage --version").await;
     let step = session
         .run("rm /usr/bin/jq && useradd x && install -o x -g x -m 2750 -d /srv/x && chmod u+s /usr/bin/env")
         .await;

@@ -20,7 +20,7 @@ async fn read_gives_a_bounded_window_or_says_what_the_file_is() {
         (json!({ "path": "lines" }), false, "2000\n[Lines 1 to 2000 of 5000."),
         (json!({ "path": "lines", "offset": 5000 }), false, "5000\n"),
         (json!({ "path": "lines", "offset": 6000 }), true, "nothing at offset 6000. Lines in all: 5000."),
-        (json!({ "path": "huge" }), false, "For more, use offset 2001"),
+        (json!({ "path": "huge" }), false, "For more, use offset 1364"),
         (json!({ "path": "wide" }), false, "[Line 1 of 1 is cut here"),
         (json!({ "path": "utf16" }), false, "hi\n"),
         (json!({ "path": "empty" }), false, "[Empty.]"),
@@ -33,7 +33,7 @@ async fn read_gives_a_bounded_window_or_says_what_the_file_is() {
     ] {
         let result = model.calls(&session, "read", arguments.clone()).await;
         assert_contains(text(&result["output"]), expected);
-        assert!(result["is_error"] == is_error && text(&result["output"]).len() < 51_000, "{arguments}");
+        assert!(result["is_error"] == is_error && text(&result["output"]).len() < 16_000, "{arguments}");
     }
 }
 

@@ -78,7 +78,7 @@ async fn what_is_cut_or_passed_over_is_named_with_the_way_to_the_rest() {
         (
             "grep",
             &json!({ "pattern": "row", "path": "table" }),
-            "[Matches 1 to 500 of 6000. For more, use offset 501.]",
+            "[Matches 1 to 447 of 6000. For more, use offset 448.]",
         ),
         ("grep", &json!({ "pattern": "row", "path": "table", "offset": 6000 }), "table:6000:row 6000 "),
         ("grep", &json!({ "pattern": "absent", "path": "logs" }), "[No match in the 1 file(s) that were searched.]"),
@@ -96,11 +96,11 @@ async fn what_is_cut_or_passed_over_is_named_with_the_way_to_the_rest() {
         ("bash", &json!({ "command": r"printf '10%%,1\r20%%,2\n10%% sda\r20%% sdb'" }), "10%,1␍20%,2\n10% sda␍20% sdb"),
         ("bash", &json!({ "command": r"printf 'ghp_%036d\na\001b' 7" }), "[redacted]\na␁b"),
         ("read", &json!({ "path": "fields" }), "a␁b\nsent␍ERROR\n"),
-        ("read", &json!({ "path": "table" }), "[Lines 1 to 2000 of 6000. For more, use offset 2001.]"),
+        ("read", &json!({ "path": "table" }), "[Lines 1 to 629 of 6000. For more, use offset 630.]"),
         ("read", &json!({ "path": "odd/cut.gz", "limit": 1 }), "[The file cannot be read past line "),
         ("read", &json!({ "path": "mixed" }), "is read as windows-1252"),
         ("output", &json!({ "id": id, "pattern": "^600000$" }), "were not kept, so they cannot be searched"),
-        ("output", &json!({ "id": id, "pattern": "^[0-9]{4}$" }), "[Matches 1 to 2000 of 9000."),
+        ("output", &json!({ "id": id, "pattern": "^[0-9]{4}$" }), "[Matches 1 to 1500 of 9000."),
         (
             "bash",
             &json!({ "command": "echo ran", "description": "Says so" }),

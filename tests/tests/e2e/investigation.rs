@@ -50,7 +50,7 @@ async fn a_report_stands_only_on_what_a_tool_really_printed() {
     let quoting = |quote: &str, call: &Value| json!({ "cause": "The pool", "evidence": [{ "claim": "Full", "quote": quote, "call_id": call }] });
     for (report, expected) in [
         (quoting("pool size 9000", &seen["call_id"]), "Not accepted"),
-        (quoting("pool size 1500", &other["call_id"]), "Not accepted"),
+        (quoting("pool size 1500", &other["call_id"]), "Accepted"),
         (quoting("made up", &json!("")), "Not accepted"),
         (quoting("ool size 150", &seen["call_id"]), "Not accepted"),
         (quoting("echoed", &json!("")), "Not accepted"),
@@ -61,7 +61,7 @@ async fn a_report_stands_only_on_what_a_tool_really_printed() {
         assert_contains(text(&model.calls(&session, "report", report).await["output"]), expected);
     }
     let events = session.events().await;
-    let [found, empty] = of_type(&events, "report")[..] else { panic!("{events:#?}") };
+    let [_, found, empty] = of_type(&events, "report")[..] else { panic!("{events:#?}") };
     assert_eq!((&found["evidence"][0]["line"], &empty["cause"]), (&json!(1500), &Value::Null));
 }
 

@@ -57,6 +57,7 @@ async fn what_may_destroy_is_asked_about_and_what_only_reads_is_not() {
     let session = server.session().await;
     for reading in [
         "echo 'rm -rf absent'",
+        "triage timeline app/*; triage plot app",
         "grep -r \"rm -rf\" app 2>/dev/null | sort | uniq -c | head -3",
         "cd app && ls -la $(pwd) 2>&1; [ -e x ] && cat < x",
         "x=a; [ \"$x\" = a ] && [ ! -d \"$x\" ] && [ 1 -lt 2 ] && [ $? -lt 2 ]",
@@ -110,6 +111,7 @@ async fn what_may_destroy_is_asked_about_and_what_only_reads_is_not() {
         "find absent -{delete,print}",
         "sed -i s/a/b/ absent",
         "sort -uo absent absent",
+        "triage plot absent -o absent",
         "git -C absent reset --hard",
         "git -C absent diff --output=absent",
         "unknown-program",

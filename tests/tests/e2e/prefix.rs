@@ -60,7 +60,7 @@ async fn what_changes_is_appended() {
             _ => assert_eq!(count(&last, "data:image/png"), 6),
         }
         let shown = json!(session.events().await).to_string();
-        assert!(!shown.contains("Hmm.") && !shown.contains("secret-") && !shown.contains("Be brief."));
+        assert!(!shown.contains("signature") && !shown.contains("secret-") && !shown.contains("Be brief."));
     }
 }
 

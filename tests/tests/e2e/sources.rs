@@ -182,7 +182,9 @@ async fn runbooks_arrive_whole_with_the_files_beside_them() {
     let session = server.session().await;
     let load =
         async |name: &str| text(&model.calls(&session, "runbook", json!({ "name": name })).await["output"]).to_owned();
-    assert!(load("app/AGENTS.md").await.starts_with(&long));
+    let cut = model.calls(&session, "runbook", json!({ "name": "app/AGENTS.md" })).await;
+    assert_contains(text(&cut["output"]), "`output` can page and search it");
+    assert!(session.download(&format!("/outputs/{}", text(&cut["call_id"]))).await.starts_with(&long));
     for line in [
         "- slow: Say \"hi\"\n",
         "- slow (/opt/glovebox/runbooks/1/web/slow/skill.md): One. Two.",

@@ -143,7 +143,8 @@ async fn an_export_is_a_post_mortem_or_the_whole_log() {
     let markdown = session.download("/export?format=markdown").await;
     for part in [
         "# Why is \\*it\\* slow?\n\n- Project: default\n- Investigated by: alice\n",
-        "## Cause\n\nThe pool is \\<b\\>full\\</b\\>.\n\n## Evidence\n\nThe log says so\n\n```text\npool 100 of 100\n```\n\n## Ruled out\n\n- DNS\n",
+        "## Cause\n\nThe pool is \\<b\\>full\\</b\\>.\n\n## Evidence\n\nThe log says so\n\n```text\npool 100 of 100\n```\n\nIt was printed by:\n\n````sh\necho",
+        "seq 99\n````\n\n## Ruled out\n\n- DNS\n",
         "Exit code 0:\n\n````text\n```\npool 100 of 100\n",
         "[… 61 lines …]",
         "See \\![x](http://a.test/x) \\<img src=y>\n```sh\nopen\n```\n",

@@ -1,4 +1,4 @@
-//! For administrators: users, what they spend, live sandboxes and the audit trail. None of it holds output.
+//! For administrators: users, what they spend, live sandboxes, marks and the audit trail. None of it holds output.
 
 use std::io;
 
@@ -22,7 +22,7 @@ use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Query, Segments};
 use crate::http::problem::{Problem, Result};
 use crate::id::{SandboxName, SessionId, UserId};
-use crate::store::{AuditQuery, AuditRow};
+use crate::store::{AuditQuery, AuditRow, ModelMarks};
 
 const RECORDS_PER_PAGE: i64 = 200;
 
@@ -31,6 +31,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_users))
         .routes(routes!(change_user))
         .routes(routes!(list_sandboxes))
+        .routes(routes!(list_marks))
         .routes(routes!(list_audit))
         .routes(routes!(export_audit))
 }
@@ -119,6 +120,28 @@ async fn list_sandboxes(app: AppState, admin: Admin) -> Result<Json<LiveSandboxe
         last_used_at: clock::rfc3339(sandbox.last_used_at),
     });
     Ok(Json(LiveSandboxes { sandboxes: sandboxes.collect() }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct MarksOfModel {
+    /// Empty for reports from before models were recorded.
+    model: String,
+    marked: i64,
+    right: i64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Marks {
+    models: Vec<MarksOfModel>,
+}
+
+/// Count the reports that were marked, and those marked right, by model
+#[utoipa::path(get, path = "/admin/marks", responses((status = 200, body = Marks)))]
+async fn list_marks(app: AppState, admin: Admin) -> Result<Json<Marks>> {
+    let models = app.sessions.reader.marks_by_model(&admin).await?.into_iter();
+    Ok(Json(Marks {
+        models: models.map(|ModelMarks { model, marked, right }| MarksOfModel { model, marked, right }).collect(),
+    }))
 }
 
 #[derive(Serialize, ToSchema)]

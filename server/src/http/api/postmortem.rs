@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::event::{ApprovalSubject, Event, EventKind, Outcome, Reason, Report, direct_command};
+use crate::event::{ApprovalSubject, Event, EventKind, Evidence, Mark, Outcome, Reason, Report, direct_command};
 
 /// Of each end of an output.
 const LINES_SHOWN: usize = 20;
@@ -50,7 +50,7 @@ pub fn summary(heading: &Heading<'_>, open_events: &[Event]) -> String {
     let report = open_events
         .iter()
         .rev()
-        .find_map(|event| if let EventKind::Report(report) = &event.kind { Some(report) } else { None });
+        .find_map(|event| if let EventKind::Report(report) = &event.kind { Some(&**report) } else { None });
     format!(
         "# {title}\n\n- Project: {project}\n- Investigated by: {owner}\n- Began: {began} UTC\n- Session: <{url}>\n\n{}{}## Timeline\n\nTimes are in UTC.\n\n",
         report.map_or("## Cause\n\nNo findings were reported.\n\n".to_owned(), findings),
@@ -58,13 +58,22 @@ pub fn summary(heading: &Heading<'_>, open_events: &[Event]) -> String {
     )
 }
 
-fn findings(Report { cause, evidence, ruled_out, not_checked, fix }: &Report) -> String {
-    let quotes: String =
-        evidence.iter().map(|piece| format!("{}\n\n{}", plain(&piece.claim), block("text", &piece.quote))).collect();
+fn quoted(evidence: &Evidence) -> String {
+    // An older report does not say what printed its quotes.
+    let source = Some(&evidence.command).filter(|command| !command.is_empty());
+    let source = source.map(|command| format!("It was printed by:\n\n{}", block("sh", command)));
+    format!("{}\n\n{}{}", plain(&evidence.claim), block("text", &evidence.quote), source.unwrap_or_default())
+}
+
+fn findings(report: &Report) -> String {
+    let Report { cause, evidence, ruled_out, not_checked, fix, .. } = report;
+    let quotes: String = evidence.iter().map(quoted).collect();
     [
         format!("## Cause\n\n{}\n\n", plain(cause.as_deref().unwrap_or("Nothing was established."))),
+        section("How it went", report.course().into_iter().map(|(label, text)| format!("{label}: {}", plain(text)))),
         if quotes.is_empty() { quotes } else { format!("## Evidence\n\n{quotes}") },
         section("Ruled out", ruled_out.iter().map(|item| plain(item))),
+        report.ruled_out_evidence.iter().map(quoted).collect(),
         section("Not checked", not_checked.iter().map(|item| plain(item))),
         section("Proposed fix", fix.as_deref().map(plain)),
     ]
@@ -137,6 +146,10 @@ pub fn step(event: &Event) -> String {
         EventKind::ApprovalResolved { .. } => note(&format!("{who} denied it.")),
         EventKind::TurnFinished { reason, detail, .. } if *reason != Reason::Done => {
             note(detail.as_deref().unwrap_or("The turn was cut short."))
+        }
+        EventKind::ReportMarked(Mark { right, cause, .. }) => {
+            let cause = cause.as_ref().map(|cause| format!(" The true cause: {cause}")).unwrap_or_default();
+            note(&format!("{who} marked the report as {}.{cause}", if *right { "right" } else { "wrong" }))
         }
         EventKind::Undone { .. } => note(&format!("{who} undid work in the sandbox.")),
         EventKind::AttachmentAdded { name, .. } => note(&format!("{who} attached {name}")),

@@ -17,13 +17,14 @@ use crate::http::extract::{Input, Query, Segments};
 use crate::http::problem::{Created, Problem, Result};
 use crate::id::{ApprovalId, CallId, TurnId};
 use crate::sandbox::SandboxError;
-use crate::sessions::SessionError;
+use crate::sessions::{self, SessionError};
 
 const LONGEST_KEY: usize = 200;
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(send))
+        .routes(routes!(mark))
         .routes(routes!(stop))
         .routes(routes!(stop_job))
         .routes(routes!(undoable, undo))
@@ -40,7 +41,8 @@ struct NewMessage {
 
 /// Send a message
 #[utoipa::path(post, path = "/sessions/{id}/messages", request_body = NewMessage, responses((status = 202, body = Event)),
-    params(("Idempotency-Key" = Option<String>, Header, description = "With it, sending again has no effect")))]
+    params(("Idempotency-Key" = Option<String>, Header, description = "With it, sending again has no effect"),
+        ("Time-Zone" = Option<String>, Header, description = "The user's, such as Europe/Berlin, which the model is told")))]
 async fn send(
     app: AppState,
     owned: WritableSession,
@@ -51,7 +53,28 @@ async fn send(
         let key = key.to_str().ok().filter(|key| (1..=LONGEST_KEY).contains(&key.len())).map(str::to_owned);
         key.ok_or_else(|| Problem::bad_request(format!("an Idempotency-Key has 1 to {LONGEST_KEY} ASCII characters")))
     });
-    Ok((StatusCode::ACCEPTED, Json(app.sessions.send(&owned, message.text, key.transpose()?).await?)))
+    let zone = headers.get("time-zone").and_then(|zone| zone.to_str().ok()).map(str::to_owned);
+    let message = sessions::NewMessage { text: message.text, key: key.transpose()?, zone };
+    Ok((StatusCode::ACCEPTED, Json(app.sessions.send(&owned, message).await?)))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewMark {
+    right: bool,
+    /// The true cause.
+    cause: Option<String>,
+}
+
+/// Mark a report as right or wrong
+#[utoipa::path(put, path = "/sessions/{id}/reports/{seq}/mark", request_body = NewMark, responses((status = 200, body = Event)))]
+async fn mark(
+    app: AppState,
+    owned: WritableSession,
+    path: Segments,
+    Input(mark): Input<NewMark>,
+) -> Result<Json<Event>> {
+    Ok(Json(app.sessions.mark(&owned, path.get("seq").parse().unwrap_or(0), mark.right, mark.cause).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

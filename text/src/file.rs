@@ -1,4 +1,4 @@
-//! A file's bytes as UTF-8 with plain line ends, however it was saved. The tools and the runbooks all read through this.
+//! A file's bytes as UTF-8 with plain line ends, however it was saved. All that reads users' files goes through this.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::sync::LazyLock;
@@ -33,6 +33,8 @@ type Bytes<'a> = Box<dyn Read + Send + 'a>;
 pub enum NotText {
     #[error("is a {0} archive, which `bash` can unpack")]
     Archive(&'static str),
+    #[error("is a picture")]
+    Picture,
     #[error("is a binary file, which `bash` can inspect with file, xxd or strings")]
     Binary,
     #[error("is in UTF-32, which `bash` can convert with iconv")]
@@ -94,6 +96,7 @@ fn wide_encoding(start: &[u8]) -> Result<Option<&'static Encoding>, NotText> {
         Some(kind) if infer::is_archive(start) && kind.extension() != "sqlite" && kind.extension() != "pdf" => {
             Err(NotText::Archive(kind.extension()))
         }
+        Some(kind) if ["png", "jpg", "gif", "webp"].contains(&kind.extension()) => Err(NotText::Picture),
         Some(_) => Err(NotText::Binary),
         None if odd > 8 && odd > start.len() / 32 => Err(NotText::Binary),
         None if start.starts_with(LFS_POINTER) => Err(NotText::LfsPointer),

@@ -1,0 +1,122 @@
+//! A person's mark on a report, and the confirmed cases that a later session is offered.
+
+use std::collections::{HashMap, HashSet};
+
+use super::active::ActiveSession;
+use super::log::unavailable;
+use super::{Result, SessionError};
+use crate::agent::Turn;
+use crate::auth::Requester;
+use crate::event::{Event, EventKind, LogUnavailable, Mark};
+use crate::principal::Actor;
+use crate::store::{ConfirmedCase, SessionRow};
+
+const LONGEST_CAUSE: usize = 2000;
+const MOST_OFFERED: usize = 3;
+const LONGEST_PART: usize = 400;
+/// Of each of the user's latest messages, the start is compared.
+const MOST_QUESTIONS: usize = 20;
+const LONGEST_QUESTION: usize = 4000;
+/// They say nothing about what a case is like.
+const COMMON_WORDS: &str = "the and are was were has have had for from with why what when where which who how that this \
+    these those not but can could did does our you your its their there since after before into out about again now \
+    please look find help see check any all some been being get gets got going today morning";
+
+impl ActiveSession {
+    pub(super) async fn mark(&self, session: &SessionRow, actor: &Actor, mark: Mark) -> Result<Event> {
+        let cause = mark.cause.as_deref().map(str::trim).filter(|cause| !cause.is_empty());
+        if cause.is_some_and(|cause| cause.chars().count() > LONGEST_CAUSE || cause.contains('\0')) {
+            return Err(SessionError::Invalid(format!("`cause` must be text of at most {LONGEST_CAUSE} characters")));
+        }
+        let found = self.deps.store.events(&self.id, mark.report_seq.saturating_sub(1), 1).await?.pop();
+        let Some(EventKind::Report(report)) =
+            found.filter(|event| event.seq == Some(mark.report_seq)).map(|event| event.kind)
+        else {
+            return Err(SessionError::NoSuch("report"));
+        };
+        let redactor = self.deps.redactor(&session.owner, &session.project).await?;
+        let mark = Mark { cause: cause.map(|cause| redactor.text(cause)), model: report.model, ..mark };
+        self.record(actor, EventKind::ReportMarked(mark)).await
+    }
+
+    /// A line for each case that is like what the user has asked, of those that they may read.
+    pub(super) async fn like_cases(
+        &self,
+        turn: &Turn,
+        user: &Requester,
+        project: &str,
+    ) -> std::result::Result<String, LogUnavailable> {
+        let cases = self.deps.store.confirmed_cases(project, &self.sandbox.owner, &user.audiences, &self.id).await;
+        let mut cases = cases.map_err(unavailable)?;
+        let mut sessions = HashSet::new();
+        cases.retain(|case| {
+            (case.report.cause.is_some() || !case.true_cause.is_empty()) && sessions.insert(case.session_id.clone())
+        });
+        if cases.is_empty() {
+            return Ok(String::new());
+        }
+        let events = turn.log.events_after(0).await?;
+        let questions = events.iter().rev().filter_map(|stored| match &stored.event.kind {
+            EventKind::UserMessage { text } => Some(terms(&text[..text.floor_char_boundary(LONGEST_QUESTION)])),
+            _ => None,
+        });
+        Ok(most_like(&cases, &Vec::from_iter(questions.take(MOST_QUESTIONS))).into_iter().map(describe).collect())
+    }
+}
+
+fn terms(text: &str) -> HashSet<String> {
+    let text = text.to_lowercase();
+    let words = text.split(|c: char| !c.is_alphanumeric());
+    let telling = words.filter(|word| word.len() > 2 && COMMON_WORDS.split(' ').all(|common| common != *word));
+    let stem = |word: &str| {
+        let stem = ["ures", "ure", "ing", "ed", "es", "s", "e"].iter().find_map(|ending| word.strip_suffix(ending));
+        stem.filter(|stem| stem.len() > 2).unwrap_or(word).to_owned()
+    };
+    telling.map(stem).collect()
+}
+
+/// Each shared term counts for more, the fewer cases have it. One alone is enough only for a very short question.
+fn most_like<'a>(cases: &'a [ConfirmedCase], questions: &[HashSet<String>]) -> Vec<&'a ConfirmedCase> {
+    let terms_of = |ConfirmedCase { title, true_cause, report, is_right, .. }: &ConfirmedCase| {
+        let found = [&report.cause, &report.first_failing, &report.mechanism].into_iter().flatten();
+        let quotes = report.evidence.iter().map(|evidence| &evidence.quote);
+        terms(
+            &Vec::from_iter(
+                [title, true_cause].into_iter().chain(found.filter(|_| *is_right)).chain(quotes).map(String::as_str),
+            )
+            .join(" "),
+        )
+    };
+    let (all, mut uses) = (Vec::from_iter(cases.iter().map(terms_of)), HashMap::new());
+    all.iter().flatten().for_each(|term| *uses.entry(term).or_insert(0.0) += 1.0);
+    let score = |own: &HashSet<String>| {
+        let with_question = |question: &HashSet<String>| {
+            let weights =
+                Vec::from_iter(question.intersection(own).map(|term| (1.0 + cases.len() as f64 / uses[term]).ln()));
+            if weights.len() >= 2 || question.len() <= 2 { weights.iter().sum() } else { 0.0 }
+        };
+        questions.iter().map(with_question).fold(0.0, f64::max)
+    };
+    let mut scored = Vec::from_iter(all.iter().map(score).zip(cases).filter(|(score, _)| *score > 0.0));
+    // In whole hundredths, so that the order of a sum cannot change the prompt.
+    scored.sort_by_key(|(score, _)| -(score * 100.0).round() as i64);
+    scored.into_iter().take(MOST_OFFERED).map(|(_, case)| case).collect()
+}
+
+fn describe(ConfirmedCase { title, at, is_right, true_cause, report, .. }: &ConfirmedCase) -> String {
+    let true_cause = Some(true_cause).filter(|cause| !cause.is_empty());
+    let parts = match is_right {
+        true => vec![
+            ("Cause", report.cause.as_ref()),
+            ("A person added", true_cause),
+            ("First to fail", report.first_failing.as_ref()),
+            ("Mechanism", report.mechanism.as_ref()),
+            ("Fix", report.fix.as_ref()),
+        ],
+        false => vec![("True cause", true_cause), ("Wrongly blamed", report.cause.as_ref())],
+    };
+    let parts = parts
+        .into_iter()
+        .filter_map(|(label, text)| Some(format!(" {label}: {:?}", &text?[..text?.floor_char_boundary(LONGEST_PART)])));
+    format!("- {} {title:?}.{}\n", at.get(..10).unwrap_or_default(), parts.collect::<String>())
+}
