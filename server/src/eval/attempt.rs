@@ -99,6 +99,16 @@ impl Runner {
             if provider_failed || ending == Reason::Interrupted {
                 bail!("{}", detail.unwrap_or("the turn was cut short".to_owned()));
             }
+            let mut from_provider = events.iter().map(|stored| &stored.event.kind).filter(|kind| {
+                matches!(
+                    kind,
+                    EventKind::ModelRetry { .. } | EventKind::AssistantMessage { .. } | EventKind::ToolStarted { .. }
+                )
+            });
+            ensure!(
+                !timed_out || !matches!(from_provider.next_back(), Some(EventKind::ModelRetry { .. })),
+                "the time ran out while the provider was failing"
+            );
             let calls =
                 events.iter().filter(|stored| matches!(stored.event.kind, EventKind::ToolStarted { .. })).count();
             let (reward, verifier_output) = match started.verify().await? {

@@ -99,7 +99,8 @@ impl Evaluation {
             model.temperature(),
             model.window(),
             model.max_output_tokens,
-            config.limits.steps,
+            (model.api(), model.can_see(), model.price(0)),
+            config.limits,
         );
         let digest = id::sha256(format!(
             "{given:?} {settings:?} {:?} {:?} {} {}",

@@ -48,7 +48,10 @@ impl SignIn {
             .with_http_send(reqsign_http_send_reqwest::ReqwestHttpSend::new(http.clone()));
         Ok(match cloud {
             Cloud::Bedrock => {
-                let service = if model.url().contains("bedrock-mantle") { "bedrock-mantle" } else { "bedrock" };
+                // A private endpoint need not say which of the two it leads to.
+                let is_mantle = model.url().contains("bedrock-mantle")
+                    || model.api() != config::Api::Anthropic && !model.url().contains("bedrock-runtime");
+                let service = if is_mantle { "bedrock-mantle" } else { "bedrock" };
                 let signer = reqsign_aws_v4::RequestSigner::new(service, model.region.as_deref().unwrap_or_default());
                 Self::Aws(Signer::new(context, reqsign_aws_v4::DefaultCredentialProvider::new(), signer))
             }

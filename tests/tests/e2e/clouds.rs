@@ -98,7 +98,7 @@ async fn each_cloud_is_reached_with_its_usual_credentials() {
             "",
             "/anthropic/v1/messages eu-west-1/bedrock/aws4_request",
         ),
-        ("bedrock", "openai", "openai.gpt-6.2-sol", "", "/openai/v1/responses eu-west-1/bedrock/aws4_request"),
+        ("bedrock", "openai", "openai.gpt-6.2-sol", "", "/openai/v1/responses eu-west-1/bedrock-mantle/aws4_request"),
         (
             "bedrock",
             "anthropic",

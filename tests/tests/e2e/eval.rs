@@ -1,5 +1,8 @@
 //! `glovebox eval`, with a scripted model.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
+
 use glovebox_tests::model::{Item, Model, Request, bash, fail, say};
 use glovebox_tests::process::{Account, Scratch};
 use glovebox_tests::{Value, assert_contains, json, write_files};
@@ -147,9 +150,9 @@ async fn a_case_that_cannot_be_judged_is_named_and_never_counts_against_the_mode
 
 #[tokio::test]
 async fn each_incident_takes_its_own_solution_and_refuses_its_decoy() {
-    let model = Model::start().await;
+    let (model, tried) = (Model::start().await, Mutex::new(HashSet::new()));
     let folder = folder_for(&model);
-    model.otherwise(once(|request| {
+    model.otherwise(once(move |request| {
         let cases = std::fs::read_dir(INCIDENTS).unwrap().map(|entry| entry.unwrap().path());
         let is_asked = |case: &std::path::PathBuf| {
             std::fs::read_to_string(case.join("instruction.md")).is_ok_and(|own| own.trim() == request.last_text())
@@ -158,11 +161,23 @@ async fn each_incident_takes_its_own_solution_and_refuses_its_decoy() {
             &std::fs::read(cases.into_iter().find(is_asked).unwrap().join("tests/expected.json")).unwrap(),
         )
         .unwrap();
-        answer["cause"] = answer["decoy"].clone();
+        if tried.lock().unwrap().insert(request.last_text().to_owned()) {
+            answer["cause"] = answer["decoy"].clone();
+        }
         format!("echo '{answer}' >answer.json")
     }));
-    let result = score(&folder, INCIDENTS).await;
-    assert_eq!(json!([result["attempts"], result["score"]]), json!([6, 0.0]));
+    let result = score(&folder, &format!("{INCIDENTS} --attempts 2")).await;
+    assert_eq!(Vec::from_iter(result["cases"].as_array().unwrap().iter().map(|case| &case["score"])), [&json!(0.5); 6]);
+    assert!(result["seconds"].as_f64() > Some(0.0));
+}
+
+#[tokio::test]
+async fn time_that_runs_out_while_the_provider_fails_does_not_count_against_the_model() {
+    let model = Model::start().await;
+    let folder = folder_for(&model);
+    write_case(&folder, "one", &[("task.toml", "[agent]\ntimeout_sec = 8")]);
+    model.otherwise(|_| fail(503, Some(20), "overloaded"));
+    assert_contains(&eval(Account::Current, &folder, "cases").await.2, "is not counted: the time ran out while");
 }
 
 #[tokio::test]

@@ -153,15 +153,22 @@ async fn thinking_is_recorded_on_each_api_for_the_owner_alone() {
 
 #[tokio::test]
 async fn a_provider_that_refuses_to_tell_the_thinking_is_not_asked_again() {
-    let model = Model::start().await;
-    let server = Server::with(&model.config_for("openai-responses").replace("scripted", "gpt-6.1-sol")).await;
-    let session = server.session().await;
-    model.will([fail(400, None, "Your organization must be verified to generate reasoning summaries.")]);
-    for _ in 0..2 {
-        assert_eq!(field(&session.ask("Why?").await, "turn_finished", "reason"), ["done"]);
+    let (gpt, claude) = (
+        ("openai-responses", "gpt-6.1-sol", "/reasoning/summary"),
+        ("anthropic", "claude-sonnet-5-6", "/thinking/display"),
+    );
+    for (api, name, field_that_asks) in [gpt, claude] {
+        let model = Model::start().await;
+        let server = Server::with(&model.config_for(api).replace("scripted", name)).await;
+        let session = server.session().await;
+        model.will([fail(400, None, "Your organization must be verified to generate reasoning summaries.")]);
+        for _ in 0..2 {
+            assert_eq!(field(&session.ask("Why?").await, "turn_finished", "reason"), ["done"]);
+        }
+        let asked =
+            Vec::from_iter(model.requests().iter().map(|request| request.body.pointer(field_that_asks).is_some()));
+        assert_eq!(asked, [true, false, false], "{api}");
     }
-    let asked = Vec::from_iter(model.requests().iter().map(|request| request.body["reasoning"]["summary"] == "auto"));
-    assert_eq!(asked, [true, false, false]);
 }
 
 #[tokio::test]

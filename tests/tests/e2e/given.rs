@@ -56,6 +56,8 @@ async fn the_time_follows_each_message_and_the_surroundings_are_known_before_any
     }
     let [first, second] = &model.requests()[..] else { panic!() };
     assert!(second.prefix().starts_with(&first.prefix()) && !first.system().contains("Sent"));
+    let method = first.system().split_once("How to work:").unwrap().1.split_once("Your surroundings:").unwrap().0;
+    assert!(method.contains("Require a mechanism") && method.contains("triage timeline") && method.len() < 1800);
     let listed = |label: &str| {
         Vec::from_iter(first.system().lines().find_map(|line| line.strip_prefix(label)).unwrap().split(' '))
     };

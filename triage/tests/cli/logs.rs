@@ -140,3 +140,11 @@ fn each_shipped_incident_is_told_truly() {
         line(&String::from_utf8(printed.concat()).unwrap(), expected);
     }
 }
+
+#[test]
+fn lokis_answer_is_a_log() {
+    let answer = format!(
+        r#"{{"data":{{"result":[{{"stream":{{"app":"web"}},"values":[["{START}000000000","ERROR no pool"]]}}]}}}}"#
+    );
+    line(line(&triage("patterns", &[("loki.json", &answer)]), "first=2026-03-10T10:00:00Z"), "ERROR no pool");
+}

@@ -148,7 +148,7 @@ fn counters_and_missing_samples_are_understood() {
 }
 
 #[test]
-fn in_each_incident_the_onset_is_found_and_the_decoy_is_not_next_to_it() {
+fn in_each_incident_the_onset_is_found_and_the_decoy_is_listed() {
     let cases = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../incidents")).unwrap();
     let cases = Vec::from_iter(cases.map(|entry| entry.unwrap().path()).filter(|case| case.join("task.toml").exists()));
     assert_eq!(cases.len(), 6);

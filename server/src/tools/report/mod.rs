@@ -160,7 +160,8 @@ async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
     }
     anyhow::ensure!(
         refusals.is_empty(),
-        "Not accepted yet:{refusals}\nAll else is kept. Call `report` with only these items, corrected, or with {{}} to drop them."
+        "Not accepted yet:{refusals}\nAll else is kept. Call `report` with only these items, corrected, or with {{}} to drop them. \
+         Leave out `cause`, unless you mean to start a new report."
     );
     anyhow::ensure!(
         report.cause.is_none() || !report.evidence.is_empty(),

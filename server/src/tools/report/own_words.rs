@@ -18,6 +18,7 @@ const SHELLS: &str = "bash sh dash zsh eval";
 /// A script of nothing else observes nothing, however it changes its text.
 const READ_NO_FILE: &str = "echo printf yes tr";
 const FILTERS: &str = "base64 base32 xxd rev cat head tail gunzip sort";
+const HISTORY_COMMANDS: [&str; 2] = ["show", "log"];
 const DEEPEST_SHELL: usize = 4;
 /// Text of this many words is known again in any later output. Less is known only where its file is named.
 const DISTINCTIVE: usize = 3;
@@ -164,6 +165,12 @@ impl OwnWords {
         };
         let mut reads_nothing =
             !script.contains(['$', '`', '*', '?']) && !script.replace("<<", "").replace("<<<", "").contains('<');
+        // Its variables can then only be patterns or paths.
+        let only_searches = script.contains("grep ")
+            && !script.contains("<<")
+            && !script.split_whitespace().any(|word| {
+                [PRINTERS, INTERPRETERS].iter().any(|names| is_among(names, word.trim_start_matches(['$', '('])))
+            });
         for node in shell::nodes(&tree) {
             match node.kind() {
                 "heredoc_body" => {
@@ -178,7 +185,7 @@ impl OwnWords {
                     }
                 }
                 "herestring_redirect" => self.add_printed(text(node)),
-                "variable_assignment" => self
+                "variable_assignment" if !only_searches => self
                     .add(Kind::Literal, &EXPANSION.replace_all(text(node).split_once('=').unwrap_or_default().1, " ")),
                 "command" => {
                     let name = node.child_by_field_name("name").map_or("", text);
@@ -211,6 +218,12 @@ impl OwnWords {
                 operands.iter().for_each(|operand| self.add_printed(operand));
             }
             _ if is_among(PRINTERS, name) => self.add_printed(&operands.join(" ")),
+            "git" if operands.contains(&"commit") => {
+                let messages = operands.windows(2).filter(|pair| pair[0].starts_with('-') && pair[0].ends_with('m'));
+                messages.flat_map(|pair| pair[1].lines()).for_each(|line| self.add(Kind::Part, line));
+                // They come back through these commands, as a file does through its name.
+                self.files.extend(HISTORY_COMMANDS.map(str::to_owned));
+            }
             "sed" => {
                 let found = operands.iter().flat_map(|operand| REPLACEMENT.captures_iter(operand));
                 found
@@ -240,10 +253,10 @@ pub fn in_output<'a>(output: &'a str, quoted: Range<usize>, words: &[OwnWords], 
     let is_read = |earlier: &OwnWords| earlier.files.iter().any(|file| names.contains(file.as_str()));
     let mut texts = Vec::from_iter(&words[0].texts);
     // History is older than anything that the agent has put in a file.
-    let reads_history = names.contains("git") && ["show", "log"].iter().any(|command| names.contains(command));
-    for earlier in words[1..].iter().filter(|earlier| !earlier.files.is_empty() && !reads_history) {
+    let reads_history = names.contains("git") && HISTORY_COMMANDS.iter().any(|command| names.contains(command));
+    for earlier in words[1..].iter().filter(|earlier| !earlier.files.is_empty()) {
         let is_read = is_read(earlier);
-        texts.extend(earlier.texts.iter().filter(|text| is_read || text.count >= DISTINCTIVE));
+        texts.extend(earlier.texts.iter().filter(|text| is_read || !reads_history && text.count >= DISTINCTIVE));
     }
     let mut start = quoted.start;
     output[quoted].split('\n').find(|part| {
