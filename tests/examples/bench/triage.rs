@@ -34,7 +34,7 @@ pub async fn measure(stage: &Stage) {
         let mut figures = Vec::new();
         for megabytes in [100, 1000] {
             tab.turn(&format!("!awk 'BEGIN {{ for (i = 0; ; i++) {{ t = 1773136800 + i / 200; {print} }} }}' | head -c {megabytes}000000 >/tmp/input")).await;
-            let (_, result) = tab.turn(&format!("!{MEASURE} triage {command} /tmp/input")).await;
+            let (_, result) = tab.turn(&format!("!{MEASURE} triage {command} --limit 0 /tmp/input")).await;
             let (seconds, memory) = result["output"].as_str().unwrap().split_once(' ').unwrap();
             let (seconds, memory) = (seconds.parse::<f64>().unwrap(), memory.parse::<f64>().unwrap() / 1000.0);
             println!("triage {command}, {megabytes} MB of {kind}: {seconds:.1} s, {memory:.0} MB");
