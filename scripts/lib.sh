@@ -78,6 +78,17 @@ need_python_packages() {
   echo "$*" >"$tools/$name/.python-packages"
 }
 
+# The same without a Python, for tests that give the folder to a sandbox.
+need_python_libraries() {
+  local folder=$tools/$1
+  shift
+  [ "$(cat "$folder/.python-packages" 2>/dev/null)" != "$*" ] || return 0
+  say "Installing with pip into $folder: $*"
+  rm -rf "$folder"
+  "$tools/sdk/bin/python" -m pip install --quiet --root-user-action=ignore --no-compile --target "$folder" "$@"
+  echo "$*" >"$folder/.python-packages"
+}
+
 apparmor_restricts_us() {
   [ "$(id -u)" != 0 ] && [ "$(cat /proc/sys/kernel/apparmor_restrict_unprivileged_userns 2>/dev/null)" = 1 ]
 }

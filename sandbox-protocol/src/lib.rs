@@ -3,6 +3,7 @@
 pub mod authorities;
 mod changes;
 mod network;
+pub mod postgres;
 pub mod secrets;
 pub mod wire;
 

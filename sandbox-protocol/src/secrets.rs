@@ -3,12 +3,15 @@
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
+use crate::postgres::{Database, Query, Step};
 use crate::{Destination, HostPattern, InvalidDestination};
 
 /// Where a sandbox finds the authority with which its gateway terminates TLS, together with the host's own.
 pub const GATEWAY_CA: &str = "/dev/gateway-ca.pem";
 /// The same for Java.
 pub const GATEWAY_TRUST_STORE: &str = "/dev/gateway-ca.jks";
+/// An AWS signature covers the body, so the gateway must hold all of it. S3's clients state the hash themselves.
+pub const LARGEST_HASHED_BODY: usize = 1 << 20;
 
 /// A secret that can go on the exec socket, and still cannot be printed.
 #[derive(Clone, Debug, Deserialize)]
@@ -33,6 +36,8 @@ pub struct Secrets {
     #[serde(rename = "wipe")]
     pub to_mask: Vec<WireSecret>,
     pub sealed: Vec<Sealed>,
+    #[serde(default)]
+    pub databases: Vec<Database>,
     /// The client gives verdicts on the command's traffic.
     #[serde(default, rename = "has_judge")]
     pub has_gate: bool,
@@ -45,6 +50,18 @@ pub struct Sealed {
     pub stand_in: WireSecret,
     pub token: WireSecret,
     pub hosts: Vec<TokenHost>,
+    #[serde(default)]
+    pub default_header: Option<DefaultHeader>,
+}
+
+/// A header with the stand-in, which the gateway adds to the command's requests to a service. So any client is signed in.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DefaultHeader {
+    pub host: TokenHost,
+    /// It is added at this path and below. It does not end in a slash.
+    pub path: String,
+    pub name: String,
+    pub value: WireSecret,
 }
 
 /// `HOST[:PORT]`, where a token may go. It goes over TLS, unless the host is loopback or is written
@@ -98,6 +115,7 @@ impl TokenHost {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Traffic {
     Asked(Request),
+    Queried(Query),
     /// A connection whose content the gateway cannot read.
     Connecting {
         id: u64,
@@ -112,6 +130,11 @@ pub enum Traffic {
     Answered {
         id: u64,
         status: Option<u16>,
+    },
+    /// What the database said to a write.
+    Executed {
+        id: u64,
+        outcome: String,
     },
 }
 
@@ -138,6 +161,20 @@ pub struct Request {
     pub body_start: Vec<u8>,
     /// Of a long body that does not state its size, as much as has arrived.
     pub body_size: usize,
+    /// Only for a request with an AWS signature, and only if the gateway holds the whole body.
+    #[serde(default)]
+    pub body_sha256: Option<String>,
+    /// What a `GET` of the same path gives. The gateway looks it up when the gate asks for it.
+    #[serde(default)]
+    pub current: Option<Current>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Current {
+    Found(String),
+    Absent,
+    Unknown,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -145,4 +182,20 @@ pub struct Verdict {
     pub id: u64,
     /// Why it is refused, or `None` to let it through.
     pub refusal: Option<String>,
+    #[serde(default)]
+    pub instruction: Option<Instruction>,
+}
+
+/// What the gateway must do besides sending or refusing.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Instruction {
+    /// Send nothing yet. Look up what a person needs to judge this, and ask again. It comes with a refusal.
+    LookUp,
+    /// Send the request with these headers in the place of its signature.
+    Sign(Vec<(String, WireSecret)>),
+    /// Run the query in these steps.
+    Steps(Vec<Step>),
+    /// Run the query as it is, with the right to write.
+    Write,
 }

@@ -23,7 +23,8 @@ pub mod extension {
     pub const CONTAINED_COMMANDS: &str = "contained-commands";
     pub const FILE_MASKING: &str = "secret-wiping";
     pub const GATE: &str = "gate";
-    pub const ALL: [&str; 6] = [LAYERS, PORT_RULES, STEP_CHECKPOINTS, CONTAINED_COMMANDS, FILE_MASKING, GATE];
+    pub const SERVICES: &str = "services";
+    pub const ALL: [&str; 7] = [LAYERS, PORT_RULES, STEP_CHECKPOINTS, CONTAINED_COMMANDS, FILE_MASKING, GATE, SERVICES];
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -184,6 +185,11 @@ pub enum Notice {
     ConnectionFailed,
     DialFailed {
         destination: String,
+        cause: String,
+    },
+    /// The cause follows the service's name in a sentence.
+    ServiceFailed {
+        service: String,
         cause: String,
     },
     /// A program would not take the gateway's certificate for this destination.

@@ -24,6 +24,7 @@ mod principal;
 mod private;
 mod projects;
 mod sandbox;
+mod services;
 mod sessions;
 mod shell;
 mod store;

@@ -15,7 +15,7 @@ const ORDER: &[&[&str]] = &[
     &["sandbox"],
     &["projects"],
     &["gate"],
-    &["pools"],
+    &["pools", "services"],
     &["auth"],
     &["credentials"],
     &["cluster"],

@@ -12,9 +12,8 @@ use tokio_rustls::rustls;
 
 use super::dialer::Route;
 use super::first_bytes::{Peer, Protocol, Stream, detect_protocol};
-use super::gated_command::GatedCommand;
-use super::intercept;
-use super::{Relay, connection_owner};
+use super::gated_command::{Answer, GatedCommand};
+use super::{Relay, connection_owner, intercept, postgres};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A server may give up on a connection that has waited longer for a person.
@@ -26,12 +25,18 @@ pub(super) struct Connection {
     pub route: Route,
     /// The command whose gate is asked.
     pub command: Arc<GatedCommand>,
+    /// The connection is known to be that command's own, so it may get the command's credentials unasked.
+    pub is_owner_known: bool,
     /// If the gateway terminates TLS, the name whose certificate the server must have.
     pub tls_name: Option<String>,
 }
 
 pub(super) async fn proxy(relay: Relay, route: Route, mut inner: TcpStream) -> io::Result<()> {
     inner.set_nodelay(true)?;
+    if route.is_gated && relay.shared.commands().iter().any(|command| command.databases.at(&route).next().is_some()) {
+        postgres::serve(&relay, &route, inner).await;
+        return Ok(());
+    }
     let command = if route.is_gated { find_command(&relay, &inner).await? } else { None };
     // A reset, so that a failure does not look like an empty answer.
     if route.is_gated && command.is_none() {
@@ -39,23 +44,26 @@ pub(super) async fn proxy(relay: Relay, route: Route, mut inner: TcpStream) -> i
     }
     let Some(mut outer) = relay.dial(&route).await else { return inner.set_zero_linger() };
     match command {
-        Some(command) => {
-            Connection { relay, route, command, tls_name: None }.ask_gate(Peer::new(inner), Peer::new(outer)).await
+        Some((command, is_owner_known)) => {
+            Connection { relay, route, command, is_owner_known, tls_name: None }
+                .ask_gate(Peer::new(inner), Peer::new(outer))
+                .await
         }
         None => tokio::io::copy_bidirectional(&mut inner, &mut outer).await.map(drop),
     }
 }
 
 /// All of a sandbox's commands answer to one person, so where the owner is not found, the latest will do.
-async fn find_command(relay: &Relay, inner: &TcpStream) -> io::Result<Option<Arc<GatedCommand>>> {
-    let (mut commands, from, to) = (relay.shared.commands(), inner.peer_addr()?.port(), inner.local_addr()?.port());
-    let latest = commands.pop();
-    if commands.is_empty() {
+/// Also returns whether it was found.
+async fn find_command(relay: &Relay, inner: &TcpStream) -> io::Result<Option<(Arc<GatedCommand>, bool)>> {
+    let (commands, from, to) = (relay.shared.commands(), inner.peer_addr()?.port(), inner.local_addr()?.port());
+    let latest = commands.last().map(|command| (command.clone(), commands.len() == 1));
+    if commands.len() <= 1 {
         return Ok(latest);
     }
     let find =
         move || commands.into_iter().find(|command| connection_owner::has_connection(command.process_id, from, to));
-    Ok(tokio::task::spawn_blocking(find).await?.or(latest))
+    Ok(tokio::task::spawn_blocking(find).await?.map(|owner| (owner, true)).or(latest))
 }
 
 impl Connection {
@@ -103,9 +111,9 @@ impl Connection {
 
     async fn tunnel(self, obstacle: Obstacle, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
         let (asked_at, destination) = (Instant::now(), self.route.authority());
-        if self.command.ask(|id| Traffic::Connecting { id, destination, obstacle }).await.is_err() {
+        let Answer::Pass(..) = self.command.ask(|id| Traffic::Connecting { id, destination, obstacle }).await else {
             return Ok(());
-        }
+        };
         let mut outer = match outer.filter(|_| asked_at.elapsed() < LONGEST_UNUSED) {
             Some(outer) => outer.into_stream(),
             None => {

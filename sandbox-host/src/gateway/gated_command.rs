@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use glovebox_redact::{Redactor, TooLarge};
 use parking_lot::{Mutex, MutexGuard};
-use sandbox_protocol::secrets::{Sealed, Traffic, Verdict};
+use sandbox_protocol::postgres::Database;
+use sandbox_protocol::secrets::{Instruction, Sealed, Traffic, Verdict};
 use secrecy::ExposeSecret;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::dialer::Route;
+use super::postgres::Databases;
 
 const MOST_UNDECIDED: usize = 32;
 /// Room for each undecided request's three messages, and for many that are being answered.
@@ -21,14 +23,23 @@ pub struct GatedCommand {
     /// All of its processes descend from this one.
     pub(super) process_id: u32,
     credentials: Vec<Sealed>,
+    pub(super) databases: Databases,
     pub(super) redactor: Redactor,
     /// Cancelled when the command or its socket ends. That cuts what it has open, too.
     pub revoked: CancellationToken,
     traffic: mpsc::Sender<Traffic>,
-    undecided: Mutex<HashMap<u64, oneshot::Sender<Option<String>>>>,
+    undecided: Mutex<HashMap<u64, oneshot::Sender<Verdict>>>,
     /// Further requests wait for a place, each on its own connection, of which there is a bounded number.
     permits: Semaphore,
     next_id: AtomicU64,
+}
+
+/// What the gate says to a question.
+pub(super) enum Answer {
+    /// With the question's id.
+    Pass(u64, Option<Instruction>),
+    LookUp,
+    Refuse(String),
 }
 
 /// Tells the server if the request is dropped while it waits.
@@ -46,6 +57,7 @@ impl GatedCommand {
     pub fn new(
         process_id: u32,
         credentials: Vec<Sealed>,
+        databases: Vec<Database>,
         traffic: mpsc::Sender<Traffic>,
         revoked: CancellationToken,
     ) -> Result<Self, TooLarge> {
@@ -53,6 +65,7 @@ impl GatedCommand {
         Ok(Self {
             process_id,
             credentials,
+            databases: Databases::new(databases),
             redactor,
             revoked,
             traffic,
@@ -66,7 +79,7 @@ impl GatedCommand {
         mpsc::channel(QUEUE)
     }
 
-    fn undecided(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Option<String>>>> {
+    fn undecided(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Verdict>>> {
         self.undecided.lock()
     }
 
@@ -85,31 +98,35 @@ impl GatedCommand {
         })
     }
 
-    /// Returns the question's id once the answer is yes, or else why it is not.
-    pub(super) async fn ask(&self, question: impl FnOnce(u64) -> Traffic) -> Result<u64, String> {
-        let _place =
-            self.revoked.run_until_cancelled(self.permits.acquire()).await.and_then(Result::ok).ok_or(ENDED)?;
-        let (id, (sender, verdict)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
-        self.undecided().insert(id, sender);
-        let _waiting = Waiting(self, id);
+    pub(super) async fn ask(&self, question: impl FnOnce(u64) -> Traffic) -> Answer {
         let conversation = async {
+            let _place = self.permits.acquire().await.ok()?;
+            let (id, (sender, verdict)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+            self.undecided().insert(id, sender);
+            let _waiting = Waiting(self, id);
             self.traffic.send(question(id)).await.ok()?;
             verdict.await.ok()
         };
         match self.revoked.run_until_cancelled(conversation).await.flatten() {
-            Some(None) if !self.revoked.is_cancelled() => Ok(id),
-            Some(Some(refusal)) => Err(refusal),
-            _ => Err(ENDED.into()),
+            Some(Verdict { instruction: Some(Instruction::LookUp), .. }) => Answer::LookUp,
+            Some(Verdict { refusal: Some(refusal), .. }) => Answer::Refuse(refusal),
+            Some(Verdict { id, instruction, .. }) if !self.revoked.is_cancelled() => Answer::Pass(id, instruction),
+            _ => Answer::Refuse(ENDED.into()),
         }
     }
 
     pub fn decide(&self, verdict: Verdict) {
         if let Some(waiting) = self.undecided().remove(&verdict.id) {
-            waiting.send(verdict.refusal).ok();
+            waiting.send(verdict).ok();
         }
     }
 
     pub(super) fn report(&self, traffic: Traffic) {
         self.traffic.try_send(traffic).ok();
+    }
+
+    /// For reports that come in numbers, and must wait for room.
+    pub(super) async fn report_in_turn(&self, traffic: Traffic) {
+        self.traffic.send(traffic).await.ok();
     }
 }

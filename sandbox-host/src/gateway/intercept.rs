@@ -4,44 +4,40 @@
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glovebox_redact::Redactor;
 use hyper::body::Incoming;
-use hyper::client::conn::http1::SendRequest;
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use parking_lot::Mutex;
 use sandbox_protocol::HostPattern;
-use sandbox_protocol::secrets::{self, Sealed, Traffic};
+use sandbox_protocol::secrets::{self, Current, Instruction, LARGEST_HASHED_BODY, Sealed, Traffic, WireSecret};
+use secrecy::ExposeSecret;
+use sha2::{Digest, Sha256};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::connection::Connection;
 use super::first_bytes::Stream;
-use super::gated_command::GatedCommand;
-use super::seal::{carries, masked, swap};
+use super::forward::{Forwarder, MOST_HEADERS, Refusal, bad_gateway};
+use super::gated_command::{Answer, GatedCommand};
+use super::seal::{add_default_headers, carries, masked, swap};
 use super::{ranges, request_line};
 
 /// So much of a body waits in memory for the verdict, and the rest is not read until then.
 const HELD_BYTES: usize = 256 << 10;
-const MOST_HEADERS: usize = 500;
 const SHOWN_BYTES: usize = 64 << 10;
-
-struct Refusal(StatusCode, String);
-
-fn bad_gateway(cause: impl ToString) -> Refusal {
-    Refusal(StatusCode::BAD_GATEWAY, cause.to_string())
-}
+const LARGEST_CURRENT: usize = 2 << 20;
+const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Interceptor {
     connection: Connection,
-    /// A connection to the server that no token has been on.
-    idle: Mutex<Option<SendRequest<Body>>>,
+    forwarder: Forwarder,
     request_line: request_line::ExpectsRequestLine,
 }
 
@@ -51,11 +47,8 @@ pub(super) async fn serve(
     outer: Option<Box<dyn Stream>>,
 ) -> io::Result<()> {
     let (inner, request_line) = request_line::encoding(inner);
-    let interceptor = Arc::new(Interceptor { connection, idle: Mutex::default(), request_line });
-    if let Some(outer) = outer {
-        let sender = interceptor.begin(outer).await.ok();
-        *interceptor.idle.lock() = sender;
-    }
+    let forwarder = Forwarder::new(connection.clone(), outer).await;
+    let interceptor = Arc::new(Interceptor { connection, forwarder, request_line });
     let service = hyper::service::service_fn(move |request| {
         let interceptor = interceptor.clone();
         async move { Ok::<_, Infallible>(interceptor.handle(request).await.unwrap_or_else(Refusal::into_response)) }
@@ -65,15 +58,6 @@ pub(super) async fn serve(
     server.serve_connection(TokioIo::new(inner), service).with_upgrades().await.map_err(io::Error::other)
 }
 
-impl Refusal {
-    /// In the form of a Kubernetes status, which kubectl prints and others can read.
-    fn into_response(self) -> Response<Body> {
-        let message = format!("Glovebox's gateway did not complete this request: {}", self.1);
-        let status = serde_json::json!({ "kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "code": self.0.as_u16() });
-        axum::response::IntoResponse::into_response((self.0, axum::Json(status)))
-    }
-}
-
 impl Interceptor {
     fn is_secure(&self) -> bool {
         self.connection.tls_name.is_some()
@@ -81,11 +65,15 @@ impl Interceptor {
 
     async fn handle(&self, mut request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
         let (Connection { relay, route, command, .. }, with_token) = (&self.connection, self.connection.with_token());
+        let host = self.named_host(&request);
+        if self.connection.is_owner_known && host.is_some() {
+            let (path, own) = (request.uri().path().to_owned(), command.credentials_for(route, self.is_secure()));
+            add_default_headers(request.headers_mut(), &path, route, own);
+        }
         let carried = |command: &GatedCommand, over_tls| {
             command.credentials_for(route, over_tls).any(|own| carries(request.headers(), own))
         };
         let lender = with_token.iter().find(|command| carried(command, true));
-        let host = self.named_host(&request);
         if lender.is_some_and(|lender| !carried(lender, self.is_secure())) {
             return Err(Refusal(StatusCode::FORBIDDEN, "this host gets the token only over https".into()));
         } else if lender.is_some() && host.is_none() {
@@ -105,9 +93,16 @@ impl Interceptor {
         }
         let command = lender.unwrap_or(command);
         let host = host.map_or_else(|| route.authority(), |host| host.to_string());
-        let mut response = self.send_if_allowed(command, &host, parts, body).await?;
+        let (mut response, signature) = self.send_if_allowed(command, &host, parts, body).await?;
 
-        let redactors: Vec<_> = with_token.iter().map(|command| command.redactor.clone()).collect();
+        let mut redactors: Vec<_> = with_token.iter().map(|command| command.redactor.clone()).collect();
+        // AWS repeats a request's headers in some errors. They cannot sign another, so downloads are not searched for them.
+        if !signature.is_empty() && response.status().as_u16() >= 400 {
+            let is_secret = |(name, _): &&(String, _)| name == "authorization" || name == "x-amz-security-token";
+            redactors.push(
+                Redactor::new(signature.iter().filter(is_secret).map(|(_, value)| &value.0)).map_err(bad_gateway)?,
+            );
+        }
         let ended = lender.map_or_else(|| relay.closed.clone(), |lender| lender.revoked.clone());
         let status = response.status();
         if status == StatusCode::SWITCHING_PROTOCOLS || method == Method::CONNECT && status.is_success() {
@@ -152,15 +147,18 @@ impl Interceptor {
             .then_some(named)
     }
 
+    /// Also returns the headers with which the gate has signed it.
     async fn send_if_allowed(
         &self,
         command: &GatedCommand,
         host: &str,
         mut parts: Parts,
         body: Incoming,
-    ) -> Result<Response<Incoming>, Refusal> {
+    ) -> Result<(Response<Incoming>, Vec<(String, WireSecret)>), Refusal> {
         let stated_size = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        let (start, rest) = read_start(body).await?;
+        let is_for_aws =
+            parts.headers.get(header::AUTHORIZATION).is_some_and(|value| value.as_bytes().starts_with(b"AWS4-"));
+        let (start, rest) = read_start(body, if is_for_aws { LARGEST_HASHED_BODY } else { HELD_BYTES }).await?;
         let after_body = request_line::AfterBody(self.request_line.clone());
         let rest = rest.map(move |rest| rest.into_data_stream().inspect(move |_| _ = &after_body));
         let own = command.credentials_for(&self.connection.route, self.is_secure());
@@ -169,7 +167,7 @@ impl Interceptor {
             .headers
             .iter()
             .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()));
-        let question = secrets::Request {
+        let mut question = secrets::Request {
             id: 0,
             credentials: used.iter().map(|credential| credential.name.clone()).collect(),
             method: parts.method.to_string(),
@@ -178,13 +176,25 @@ impl Interceptor {
             headers: headers.collect(),
             body_start: start[..start.len().min(SHOWN_BYTES)].to_vec(),
             body_size: stated_size.max(start.len()),
+            body_sha256: (is_for_aws && rest.is_none()).then(|| format!("{:x}", Sha256::digest(&start))),
+            current: None,
         };
-        let verdict = command.ask(|id| Traffic::Asked(secrets::Request { id, ..question })).await;
-        let id = verdict.map_err(|refusal| Refusal(StatusCode::FORBIDDEN, refusal))?;
-
         for (name, value) in &mut parts.headers {
             *value =
                 used.iter().fold(value.clone(), |value, credential| swap(name, &value, credential).unwrap_or(value));
+        }
+        let (id, signature) = loop {
+            match command.ask(|id| Traffic::Asked(secrets::Request { id, ..question.clone() })).await {
+                Answer::Pass(id, Some(Instruction::Sign(headers))) => break (id, headers),
+                Answer::Pass(id, _) => break (id, Vec::new()),
+                Answer::LookUp if question.current.is_none() => question.current = Some(self.look_up(&parts).await),
+                Answer::LookUp => return Err(bad_gateway("the gate gave no verdict")),
+                Answer::Refuse(refusal) => return Err(Refusal(StatusCode::FORBIDDEN, refusal)),
+            }
+        };
+        for (name, value) in &signature {
+            let value = value.0.expose_secret().try_into().map_err(bad_gateway)?;
+            parts.headers.insert(HeaderName::try_from(name).map_err(bad_gateway)?, value);
         }
         if rest.is_none() && parts.headers.remove(header::TRANSFER_ENCODING).is_some() {
             parts.headers.insert(header::CONTENT_LENGTH, start.len().into());
@@ -194,7 +204,7 @@ impl Interceptor {
             Some(rest) => Body::from_stream(stream::iter([Ok(start.into())]).chain(rest)),
         };
         let (sent, has_token) = (parts.clone(), !used.is_empty());
-        let response = self.send(Request::from_parts(parts, body), has_token).await;
+        let response = self.forwarder.send(Request::from_parts(parts, body), has_token || !signature.is_empty()).await;
         command.report(Traffic::Answered {
             id,
             status: response.as_ref().ok().map(|response| response.status().as_u16()),
@@ -207,7 +217,25 @@ impl Interceptor {
         {
             self.check_range(command, sent, response.headers()).await?;
         }
-        Ok(response)
+        Ok((response, signature))
+    }
+
+    /// Reads what a request would change, as the same identity. Only the gate sees the answer.
+    async fn look_up(&self, change: &Parts) -> Current {
+        let read = async {
+            let mut request = Request::get(change.uri.path()).header(header::ACCEPT, "application/json");
+            for name in [header::HOST, header::AUTHORIZATION] {
+                request =
+                    change.headers.get_all(&name).iter().fold(request, |request, value| request.header(&name, value));
+            }
+            let answer = self.forwarder.send(request.body(Body::empty()).ok()?, true).await.ok()?;
+            if answer.status() != StatusCode::OK {
+                return (answer.status() == StatusCode::NOT_FOUND).then_some(Current::Absent);
+            }
+            let body = axum::body::to_bytes(Body::new(answer.into_body()), LARGEST_CURRENT).await.ok()?;
+            String::from_utf8(body.into()).ok().map(Current::Found)
+        };
+        tokio::time::timeout(LOOK_UP_TIMEOUT, read).await.ok().flatten().unwrap_or(Current::Unknown)
     }
 
     /// A token that a range cuts in two would not be recognised, so the bytes around each cut are fetched and looked at.
@@ -220,7 +248,8 @@ impl Interceptor {
         for cut in cuts {
             let around = ranges::BoundaryRange::new(cut, command.longest_token());
             parts.headers.insert(header::RANGE, around.header().try_into().map_err(bad_gateway)?);
-            let (answer, body) = self.send(Request::from_parts(parts.clone(), Body::empty()), true).await?.into_parts();
+            let (answer, body) =
+                self.forwarder.send(Request::from_parts(parts.clone(), Body::empty()), true).await?.into_parts();
             let is_safe = match answer.status {
                 // The range is signed, as at S3, which stores files and echoes nothing.
                 StatusCode::FORBIDDEN if ranges::is_signed(&parts.headers) => true,
@@ -236,58 +265,12 @@ impl Interceptor {
         }
         Ok(())
     }
-
-    async fn begin(&self, stream: Box<dyn Stream>) -> Result<SendRequest<Body>, Refusal> {
-        let (sender, connection) = hyper::client::conn::http1::Builder::new()
-            .preserve_header_case(true)
-            .max_headers(MOST_HEADERS)
-            .allow_obsolete_multiline_headers_in_responses(true)
-            .allow_spaces_after_header_name_in_responses(true)
-            .handshake(TokioIo::new(stream))
-            .await
-            .map_err(bad_gateway)?;
-        self.connection.relay.spawn(async { drop(connection.with_upgrades().await) });
-        Ok(sender)
-    }
-
-    async fn connect(&self) -> Result<SendRequest<Body>, Refusal> {
-        let (Connection { relay, route, .. }, host) = (&self.connection, self.connection.route.authority());
-        let stream = relay.dial(route).await.ok_or_else(|| bad_gateway(format!("{host} cannot be reached")))?;
-        let advice =
-            |error| bad_gateway(format!("TLS to {host} failed ({error}); a private CA goes in `outbound.ca_file`"));
-        self.begin(self.connection.start_tls(Box::new(stream)).await.map_err(advice)?).await
-    }
-
-    /// A connection is not used again after a token, so that nothing of that identity carries over.
-    async fn send(&self, request: Request<Body>, has_token: bool) -> Result<Response<Incoming>, Refusal> {
-        let mut idle = self.idle.lock().take();
-        if let Some(sender) = &mut idle
-            && sender.ready().await.is_err()
-        {
-            idle = None;
-        }
-        let mut sender = match idle {
-            Some(sender) => sender,
-            None => self.connect().await?,
-        };
-        let response = match sender.try_send_request(request).await {
-            Ok(response) => response,
-            // The server closed the connection before any of the request was sent.
-            Err(mut failure) => {
-                let request = failure.take_message().ok_or_else(|| bad_gateway(failure.into_error()))?;
-                sender = self.connect().await?;
-                sender.send_request(request).await.map_err(bad_gateway)?
-            }
-        };
-        *self.idle.lock() = Some(sender).filter(|_| !has_token);
-        Ok(response)
-    }
 }
 
 /// Returns the rest too, unless that was all.
-async fn read_start(body: Incoming) -> Result<(Vec<u8>, Option<Body>), Refusal> {
+async fn read_start(body: Incoming, limit: usize) -> Result<(Vec<u8>, Option<Body>), Refusal> {
     let (mut chunks, mut start) = (Body::new(body).into_data_stream(), Vec::new());
-    while start.len() < HELD_BYTES {
+    while start.len() <= limit {
         match chunks.try_next().await.map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))? {
             Some(chunk) => start.extend_from_slice(&chunk),
             None => return Ok((start, None)),

@@ -9,14 +9,38 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use glovebox_redact::Redactor;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use sandbox_protocol::secrets::Sealed;
+use sandbox_protocol::secrets::{DefaultHeader, Sealed};
 use secrecy::ExposeSecret;
+
+use super::dialer::Route;
 
 /// After this much silence, the peer may be waiting for the bytes that the mask holds back.
 const LONGEST_HOLD: Duration = Duration::from_millis(250);
 
 pub(super) fn carries(headers: &HeaderMap, credential: &Sealed) -> bool {
     headers.iter().any(|(name, value)| swap(name, value, credential).is_some())
+}
+
+/// Of several services on one host, the one with the longest path comes first. A header that the client has set stays.
+pub(super) fn add_default_headers<'a>(
+    headers: &mut HeaderMap,
+    path: &str,
+    route: &Route,
+    credentials: impl Iterator<Item = &'a Sealed>,
+) {
+    let is_for_request = |added: &&DefaultHeader| {
+        let rest = path.strip_prefix(&added.path);
+        added.host.covers(&route.host, route.port) && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let unused = credentials.filter(|credential| !carries(headers, credential));
+    let mut all =
+        Vec::from_iter(unused.filter_map(|credential| credential.default_header.as_ref()).filter(is_for_request));
+    all.sort_by_key(|added| std::cmp::Reverse(added.path.len()));
+    for DefaultHeader { name, value, .. } in all {
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), value.0.expose_secret().try_into()) {
+            headers.entry(name).or_insert(value);
+        }
+    }
 }
 
 /// The header's value with the token in place of the stand-in, if it holds that.

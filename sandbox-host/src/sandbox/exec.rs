@@ -58,7 +58,8 @@ impl CommandSecrets {
         let Some((traffic, network)) = self.traffic.take().zip(self.network.upgrade()) else { return Ok(()) };
         self.to_mask.get_or_init(|| secrets.to_mask);
         if secrets.has_gate {
-            let gated = GatedCommand::new(self.process_id, secrets.sealed, traffic, self.revoked.clone())?;
+            let gated =
+                GatedCommand::new(self.process_id, secrets.sealed, secrets.databases, traffic, self.revoked.clone())?;
             network.add_command(self.gated.insert(Arc::new(gated)));
         }
         Ok(())

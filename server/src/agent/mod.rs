@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use self::arguments::check as check_arguments;
 pub use self::calls::{CallKind, Toolbox, Turn, run_call};
 use self::history::History;
 pub use self::pictures::LARGEST_PICTURE;

@@ -46,6 +46,8 @@ pub struct PromptFacts<'a> {
     pub credentials: Vec<String>,
     pub network: Vec<String>,
     pub has_gate: bool,
+    /// A line for each, on how to use it.
+    pub services: String,
     pub instructions: &'a str,
     /// A line for each, with its name and description.
     pub runbooks: &'a str,
@@ -74,6 +76,10 @@ pub fn sections(facts: &PromptFacts<'_>) -> Vec<Section> {
         ("How to work", METHOD),
         ("The program `triage`", if facts.has_triage { TRIAGE } else { "" }),
         ("Your surroundings", &format!("{setting}\n{}", facts.programs)),
+        (
+            "Services. You are signed in to each. Read them freely; a change, or a read of secrets, waits for the user",
+            &facts.services,
+        ),
         ("The top of the sources", &facts.tops),
         ("This sandbox differs from the above", &facts.limits.join("\n")),
         ("The team's instructions", facts.instructions),

@@ -17,6 +17,7 @@ use crate::id::{CallId, Id};
 use crate::model::{Failure, Message, Model, ProviderModel, Request, Stop};
 use crate::oauth::{OAuthError, Provider};
 use crate::projects::{Program, Runbooks, check_backend_support};
+use crate::services::{Clients, ServiceError};
 use crate::store::Bucket;
 use crate::tools::Catalog;
 use crate::{id, pools};
@@ -80,6 +81,12 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
         config.projects.iter().filter(|(_, project)| project.sources.len() + project.runbooks.len() > 0)
     {
         checks.report(&format!("runbooks of projects.{name}"), runbooks(&config, project));
+    }
+    let clients = Clients::new(&config.outbound);
+    for (name, project) in &config.projects {
+        for service in project.services.values() {
+            checks.check(&format!("projects.{name}.services.{}", service.name), try_service(&clients, service)).await;
+        }
     }
     for name in config.sandboxes.keys() {
         checks.check(&format!("sandboxes.{name}"), pool(&config, name)).await;
@@ -160,6 +167,17 @@ fn runbooks(config: &Config, project: &config::Project) -> anyhow::Result<String
     let runbooks = Runbooks::collect(project, &Default::default(), &config.private_paths, true);
     ensure!(runbooks.problems.is_empty(), "{}", runbooks.problems.join("\n"));
     Ok(format!("{} in its folders", runbooks.by_name.len()))
+}
+
+async fn try_service(clients: &Clients, service: &config::Service) -> anyhow::Result<String> {
+    clients.check(service).await.map_err(|error| {
+        let remedy = match error {
+            ServiceError::Unreachable(_) => "check its `url`, and [outbound] for a proxy or a private authority",
+            ServiceError::Unauthorized(_) => "give it a `secret`, `login` or `personal` that it accepts",
+            ServiceError::Refused(_) | ServiceError::NoAnswer(_) => "check its `url` and its `kind`",
+        };
+        with_remedy(format!("it {error}"), remedy)
+    })
 }
 
 async fn login(provider: &Provider, callback: String) -> anyhow::Result<String> {

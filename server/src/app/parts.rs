@@ -58,6 +58,8 @@ impl Parts {
 
         let providers = Arc::new(providers(config, &site)?);
         let credentials = Credentials::new(store.clone(), cipher, providers.clone(), cluster.clone());
+        let auth =
+            Arc::new(Auth::new(store.clone(), credentials.clone(), providers, cluster.clone(), local_token, config));
         let pools = Pools::start(config, store.clone(), &cluster, &install).await?;
         let projects = Projects::new(config, &pools).await?;
         let scratch = config.data_dir.join("cache");
@@ -67,6 +69,7 @@ impl Parts {
             store: store.clone(),
             blobs: blobs.clone(),
             credentials: credentials.clone(),
+            auth: auth.clone(),
             scratch,
         });
         let pools = &sandboxes.pools;
@@ -112,14 +115,7 @@ impl Parts {
 
         let wanted = config.projects.values().flat_map(|project| &project.credentials);
         let app = Arc::new(App {
-            auth: Arc::new(Auth::new(
-                store.clone(),
-                credentials.clone(),
-                providers,
-                cluster.clone(),
-                local_token,
-                config,
-            )),
+            auth,
             personal_labels: wanted.flat_map(|credential| credential.personal.clone()).collect(),
             requests: Default::default(),
             rates: Rates::new(&config.limits),

@@ -112,8 +112,11 @@ impl Follower<'_> {
         match event.kind {
             EventKind::TurnFinished { reason, .. } => return Ok(Some(reason)),
             EventKind::ToolFinished { outcome, .. } => self.failed = outcome.is_error,
-            EventKind::ApprovalRequested { approval_id, subject, .. } => {
-                self.approvals.open.push_back((approval_id, approval(&subject)));
+            EventKind::ApprovalRequested { explanation, .. } if explanation.second => {
+                print_to_stderr("[Waiting for a second person.]\n")
+            }
+            EventKind::ApprovalRequested { approval_id, subject, explanation, .. } => {
+                self.approvals.open.push_back((approval_id, approval(&subject, &explanation)));
                 if self.approvals.open.len() == 1 {
                     self.ask();
                 }

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Write};
 
 use tokio::sync::mpsc;
 
-use crate::event::{ApprovalSubject, Delta, Event, EventKind, Evidence, Outcome, Reason, Report};
+use crate::event::{ApprovalSubject, Delta, Event, EventKind, Evidence, Explanation, Outcome, Reason, Report};
 use crate::id::{CallId, ItemId};
 
 /// Without the characters by which a command's output could drive the terminal, or pose as a question.
@@ -154,7 +154,7 @@ fn findings(report: &Report) -> String {
     .concat()
 }
 
-pub fn approval(subject: &ApprovalSubject) -> String {
+pub fn approval(subject: &ApprovalSubject, Explanation { summary, detail, approvers, .. }: &Explanation) -> String {
     let indent = |text: &str| text.lines().map(|line| format!("  | {line}\n")).collect::<String>();
     let facts = match subject {
         ApprovalSubject::Request {
@@ -173,7 +173,13 @@ pub fn approval(subject: &ApprovalSubject) -> String {
             format!("{}  on the server's machine; {reason}", indent(command))
         }
     };
-    format!("Approval needed, and undo cannot reverse it:\n{facts}")
+    let second = approvers.as_ref().map(|group| format!("\nA second person from {group} must approve it after you."));
+    // The summary comes last, so that a long body cannot scroll it away.
+    format!(
+        "Approval needed, and undo cannot reverse it:\n{facts}\n{}{summary}{}",
+        indent(detail.as_deref().unwrap_or_default()),
+        second.unwrap_or_default()
+    )
 }
 
 /// The terminal itself, since standard input may be a pipe.

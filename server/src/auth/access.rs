@@ -54,6 +54,10 @@ impl Requester {
     pub fn actor(&self) -> Actor {
         Actor::person(&self.id, &self.name)
     }
+
+    pub fn is_in(&self, group: &str) -> bool {
+        self.audiences.contains(&format!("group:{group}"))
+    }
 }
 
 impl User {

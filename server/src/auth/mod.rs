@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod people;
+mod second_approval;
 mod tokens;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use tokio::sync::watch;
 pub use self::access::{Admin, OwnSession, ReadableSession, Requester, User, WritableSession};
 use self::access::{AuthMethod, Identity};
 pub use self::people::Audience;
+pub use self::second_approval::SecondApproval;
 pub use self::tokens::TokenError;
 use crate::cluster::Cluster;
 use crate::config::{Config, Membership};

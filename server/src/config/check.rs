@@ -25,6 +25,7 @@ pub fn resolve(config: &mut Config, folder: &Path, tools: &[&str]) -> Result<(),
     for (name, model) in &mut config.models {
         check.model(&format!("models.{name}"), model);
     }
+    super::check_service::point_logins_at_mcp_servers(config);
     for (name, login) in &mut config.login {
         check.login(&format!("login.{name}"), login);
     }
@@ -203,15 +204,17 @@ impl Check<'_> {
         for (name, project) in &config.projects {
             let (key, Some(groups)) = (format!("projects.{name}.groups"), &project.groups) else { continue };
             self.require(!groups.is_empty(), &key, "it would admit nobody", "name a group, or remove the key");
-            for group in groups {
-                let providers_own =
-                    group.split_once("/group:").is_some_and(|(login, name)| signs_in(login) && !name.is_empty());
-                let remedy =
-                    format!("write LOGIN/group:NAME, or name one of [groups]: {}", listed(config.groups.keys()));
-                let mistake = format!("there is no group `{group}`");
-                self.require(providers_own || config.groups.contains_key(group), &key, mistake, remedy);
-            }
+            groups.iter().for_each(|group| self.group(&key, group, config));
         }
+    }
+
+    pub(super) fn group(&mut self, key: &str, group: &str, config: &Config) {
+        let signs_in = |login: &str| config.login.get(login).is_some_and(Login::signs_in);
+        let providers_own =
+            group.split_once("/group:").is_some_and(|(login, name)| signs_in(login) && !name.is_empty());
+        let remedy = format!("write LOGIN/group:NAME, or name one of [groups]: {}", listed(config.groups.keys()));
+        let mistake = format!("there is no group `{group}`");
+        self.require(providers_own || config.groups.contains_key(group), key, mistake, remedy);
     }
 
     fn model(&mut self, key: &str, model: &mut Model) {
@@ -279,7 +282,8 @@ impl Check<'_> {
         let remedy =
             "give `issuer` alone for OIDC, or `authorize_url`, `token_url` and `userinfo_url` for plain OAuth2";
         let mistake = "the provider's addresses do not add up";
-        self.require(urls == if login.issuer.is_some() { 0 } else { 3 }, key, mistake, remedy);
+        let is_discovered = login.issuer.is_some() || login.resource.is_some() && !login.signs_in() && urls == 0;
+        self.require(urls == if is_discovered { 0 } else { 3 }, key, mistake, remedy);
         let remedy = "add the id that the provider gave when you registered Glovebox";
         self.require(!login.client_id.is_empty(), format!("{key}.client_id"), "it is missing", remedy);
         let remedy = r#"list who may sign in, such as allow = ["group:ops"]; ["*"] admits everyone"#;

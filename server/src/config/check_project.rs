@@ -9,6 +9,7 @@ use super::check::{Check, listed};
 use super::default_name;
 use super::problem::Problem;
 use super::schema::*;
+use super::service::ServiceKind;
 
 /// Folders of `/workspace` that Glovebox uses itself.
 const RESERVED_SOURCE_NAMES: [&str; 2] = ["attachments", "out"];
@@ -76,6 +77,23 @@ impl Check<'_> {
             credential.mode = credential.stated_mode.unwrap_or(if can_seal { Mode::Sealed } else { Mode::Env });
             self.credential_use(&key, credential, &project.pass_through);
         }
+        let (mut services, mut addresses) = (std::mem::take(&mut project.services), BTreeSet::new());
+        for (name, service) in &mut services {
+            let key = format!("{key}.services.{name}");
+            name.clone_into(&mut service.name);
+            let credential = self.service(&key, service, project, config);
+            project.credentials.extend(credential);
+            for variable in ["URL", "TOKEN"].into_iter().flat_map(|suffix| service.variable(suffix).try_into()) {
+                let mistake = format!("its variable {variable} is set twice");
+                self.require(variables.insert(variable), &key, mistake, "rename the service, or remove the other");
+            }
+            // A request tells them apart by nothing else.
+            let is_shared = service.kind == ServiceKind::Aws
+                || addresses
+                    .insert((service.address(), service.user().filter(|_| service.kind == ServiceKind::Postgres)));
+            self.require(is_shared, format!("{key}.url"), "another service has this address", "keep one of them");
+        }
+        project.services = services;
     }
 
     fn distinct_name(&mut self, key: &str, name: &str, taken: &mut BTreeSet<String>) {
@@ -142,7 +160,7 @@ impl Check<'_> {
         }
     }
 
-    fn credential(&mut self, key: &str, credential: &mut Credential, config: &Config) {
+    pub(super) fn credential(&mut self, key: &str, credential: &mut Credential, config: &Config) {
         let sources = [credential.login.is_some(), credential.personal.is_some(), credential.secret.is_some()];
         let one = sources.into_iter().filter(|given| *given).count() == 1;
         let labelled = credential.personal.as_deref().is_none_or(is_file_name);

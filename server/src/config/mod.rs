@@ -3,11 +3,13 @@
 mod check;
 mod check_pool;
 mod check_project;
+mod check_service;
 mod cloud;
 mod environment;
 mod model;
 mod problem;
 mod schema;
+mod service;
 mod values;
 
 use std::net::SocketAddr;
@@ -22,6 +24,7 @@ pub use self::model::{Api, KnownModel, Model};
 pub use self::problem::ConfigError;
 use self::problem::Problem;
 pub use self::schema::*;
+pub use self::service::{Service, ServiceKind, ToolEffect};
 pub use self::values::{HttpUrl, Membership, Rule, Secret};
 
 pub const DEFAULT_NAME: &str = "default";

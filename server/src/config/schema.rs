@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::model::Model;
+use super::service::Service;
 use super::values::{HttpUrl, Membership, ReadPattern, Rule, Secret, duration, optional_duration};
 
 pub const FLY_API: &str = "https://api.sprites.dev";
@@ -75,6 +76,8 @@ pub struct Login {
     pub authorize_url: Option<HttpUrl>,
     pub token_url: Option<HttpUrl>,
     pub userinfo_url: Option<HttpUrl>,
+    /// What the token is asked for. Without other addresses, its provider is the one that this names.
+    pub resource: Option<HttpUrl>,
     pub client_id: String,
     pub client_secret: Option<Secret>,
     pub client_auth: ClientAuth,
@@ -220,7 +223,9 @@ pub struct Project {
     #[serde(deserialize_with = "duration")]
     #[default(Duration::from_mins(5))]
     pub refresh: Duration,
+    /// Once the file is checked, those of the services are among them.
     pub credentials: Vec<Credential>,
+    pub services: BTreeMap<String, Service>,
     #[serde(deserialize_with = "duration")]
     #[default(Duration::from_mins(10))]
     pub approval_timeout: Duration,
@@ -249,11 +254,12 @@ pub enum Lifetime {
 }
 
 impl Project {
-    /// `network`, `pass_through`, and the hosts that its credentials are for.
+    /// `network`, `pass_through`, and the hosts of its credentials and services.
     pub fn destinations(&self) -> Vec<Destination> {
         let mut all = self.network.clone();
         let hosts = self.credentials.iter().flat_map(|credential| &credential.hosts).map(|host| &host.destination);
-        for destination in self.pass_through.iter().chain(hosts) {
+        let of_services = Vec::from_iter(self.services.values().flat_map(Service::destinations));
+        for destination in self.pass_through.iter().chain(hosts).chain(&of_services) {
             all.extend((!all.contains(destination)).then(|| destination.clone()));
         }
         all
@@ -262,6 +268,14 @@ impl Project {
     /// What becomes of a write with that credential to its hosts, or else of any other.
     pub fn writes_with(&self, credential: Option<&Credential>) -> Writes {
         credential.and_then(|credential| credential.writes).or(self.writes).unwrap_or_default()
+    }
+
+    pub fn writes_at(&self, service: &Service) -> Writes {
+        service.writes.or(self.writes).unwrap_or_default()
+    }
+
+    pub fn service_of(&self, credential: &Credential) -> Option<&Service> {
+        self.services.get(credential.service.as_ref()?)
     }
 
     pub fn is_bare(&self) -> bool {
@@ -318,6 +332,9 @@ pub struct Credential {
     pub file: Option<String>,
     /// That file's text, with `{token}` in it.
     pub template: Option<String>,
+    /// The name of the service that it belongs to.
+    #[serde(skip)]
+    pub service: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq)]

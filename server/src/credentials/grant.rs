@@ -33,6 +33,10 @@ pub struct Granted<'a> {
     pub credential: &'a Credential,
     /// The token, or in `sealed` mode its stand-in.
     pub value: SecretString,
+    /// It never goes in a command unless it is `value` too.
+    pub token: SecretString,
+    /// The name of the account at its provider, if it has one.
+    pub account: Option<String>,
     /// Whom the token speaks for, in words.
     pub identity: String,
 }
@@ -51,6 +55,12 @@ struct TokenLookup {
     token: Option<SecretString>,
     status: CredentialStatus,
     identity: String,
+    account: Option<String>,
+}
+
+/// What a command has in the place of a sealed token.
+pub fn stand_in() -> SecretString {
+    format!("sealed_{}", id::secret().expose_secret()).into()
 }
 
 fn key_of(credential: &Credential) -> Option<CredentialKey<'_>> {
@@ -62,8 +72,9 @@ impl Credentials {
     async fn find(self: &Arc<Self>, owner: &Principal, credential: &Credential, waits: bool) -> Result<TokenLookup> {
         let Some(slot) = key_of(credential) else {
             let token = credential.secret.as_ref().map(|secret| secret.value());
-            let identity = format!("the team's {}", credential.env);
-            return Ok(TokenLookup { token, status: CredentialStatus::Ready, identity });
+            let what = if credential.service.is_some() { "account".into() } else { credential.env.to_string() };
+            let identity = format!("the team's {what}");
+            return Ok(TokenLookup { token, status: CredentialStatus::Ready, identity, account: None });
         };
         let stored = if waits {
             self.fresh(owner.id(), slot, TokenKind::Access).await?
@@ -82,43 +93,55 @@ impl Credentials {
             CredentialKey::Login(login) => format!("{} at {login}", stored.account.as_deref().unwrap_or("you")),
             CredentialKey::Personal(label) => format!("your {label}"),
         };
-        Ok(TokenLookup { token, status, identity })
+        Ok(TokenLookup { token, status, identity, account: stored.account })
     }
 
     pub async fn status(self: &Arc<Self>, owner: &Principal, credential: &Credential) -> Result<CredentialStatus> {
         Ok(self.find(owner, credential, false).await?.status)
     }
 
-    pub async fn grant<'a>(self: &Arc<Self>, owner: &Principal, wanted: &'a [Credential]) -> Result<Grant<'a>> {
+    /// Of a project's credentials, only the wanted ones are given, but all are masked.
+    pub async fn grant<'a>(
+        self: &Arc<Self>,
+        owner: &Principal,
+        all: &'a [Credential],
+        is_wanted: impl Fn(&Credential) -> bool,
+    ) -> Result<Grant<'a>> {
         let (mut granted, mut secrets, mut missing) = (Vec::new(), Secrets::default(), Vec::new());
+        let wanted = Vec::from_iter(all.iter().filter(|credential| is_wanted(credential)));
         // These come first, since a refresh may end the access token.
-        for slot in wanted.iter().filter(|credential| credential.token == TokenKind::Id).filter_map(key_of) {
+        let with_id_token = wanted.iter().copied().filter(|credential| credential.token == TokenKind::Id);
+        for slot in Vec::from_iter(with_id_token.filter_map(key_of)) {
             self.fresh(owner.id(), slot, TokenKind::Id).await?;
         }
         for credential in wanted {
-            let TokenLookup { token, status, identity } = self.find(owner, credential, true).await?;
+            let TokenLookup { token, status, identity, account } = self.find(owner, credential, true).await?;
             let Some(token) = token else {
+                let lack = match &credential.service {
+                    Some(service) => format!("The service `{service}` has no credential"),
+                    None => format!("{} is not set", credential.env),
+                };
                 missing.push(match status {
-                    CredentialStatus::Unavailable => {
-                        format!("{} is not set: its provider cannot refresh it just now.", credential.env)
-                    }
-                    _ => format!("{} is not set: the page is asking the user for it.", credential.env),
+                    CredentialStatus::Unavailable => format!("{lack}: its provider cannot refresh it just now."),
+                    _ => format!("{lack}: the page is asking the user for it."),
                 });
                 continue;
             };
             let value = if credential.mode == Mode::Sealed {
-                let stand_in = SecretString::from(format!("sealed_{}", id::secret().expose_secret()));
+                let stand_in = stand_in();
                 let (name, hosts) = (credential.env.to_string(), credential.hosts.clone());
-                let sealed = Sealed { name, hosts, stand_in: WireSecret(stand_in.clone()), token: WireSecret(token) };
-                secrets.sealed.push(sealed);
+                let [own, token] = [&stand_in, &token].map(|secret| WireSecret(secret.clone()));
+                // A service's kind says how its credential is sent.
+                let sealed = Sealed { name, hosts, stand_in: own, token, default_header: None };
+                secrets.sealed.extend(credential.service.is_none().then_some(sealed));
                 stand_in
             } else {
                 secrets.to_mask.push(WireSecret(token.clone()));
-                token
+                token.clone()
             };
-            granted.push(Granted { credential, value, identity });
+            granted.push(Granted { credential, value, token, identity, account });
         }
-        Ok(Grant { granted, secrets, missing, redactor: self.redactor(owner, wanted).await? })
+        Ok(Grant { granted, secrets, missing, redactor: self.redactor(owner, all).await? })
     }
 
     /// The team's secrets in `wanted`, and all of the user's tokens with those that they have replaced.

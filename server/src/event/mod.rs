@@ -1,6 +1,7 @@
 //! What happens in a session. The page, the API and the model's history are all views of these.
 //! Their JSON is both the public contract and the stored format, so fields are only ever added.
 
+mod approval;
 mod model_state;
 mod report;
 mod views;
@@ -13,6 +14,7 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
+pub use self::approval::{ApprovalSubject, Explanation};
 pub use self::model_state::{ModelState, Prompt, Replay, ReplyState, Section, ToolSchema};
 pub use self::report::{CauseKind, Evidence, Mark, Report};
 use crate::id::{ApprovalId, BlobId, CallId, ItemId, JobId, RequestId, SessionId, ShareId, TurnId, UserId};
@@ -157,13 +159,20 @@ pub enum EventKind {
         call_id: CallId,
         #[serde(flatten)]
         subject: ApprovalSubject,
+        #[serde(flatten)]
+        explanation: Box<Explanation>,
     },
     ApprovalResolved {
         approval_id: ApprovalId,
         call_id: CallId,
         allow: bool,
-        /// Why it was denied without the user's word.
+        /// Why it was decided without a person's word.
         cause: Option<String>,
+        /// What the person said with their no.
+        reason: Option<String>,
+        /// The yes covers the approval's `scope` for the rest of the turn.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        for_turn: bool,
     },
     /// It is logged before it leaves. An ordinary read is logged only if it carries a credential.
     Request {
@@ -180,11 +189,18 @@ pub enum EventKind {
         /// It is a connection that the gate cannot read. It counts as a write, and gets no answer.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         opaque: bool,
+        service: Option<String>,
+        /// As in an approval. An ordinary read over HTTP has none.
+        summary: Option<String>,
+        /// Of a query or an MCP call that is no ordinary read: its text or its arguments.
+        body: Option<String>,
     },
-    /// Only for writes. Without a status, it may or may not have arrived.
+    /// Only for writes. Without a status or an outcome, it may or may not have arrived.
     RequestAnswered {
         request_id: RequestId,
         status: Option<u16>,
+        /// What a database or an MCP server said, such as `UPDATE 3`.
+        outcome: Option<String>,
     },
     Archived,
     Revived,
@@ -241,33 +257,6 @@ pub struct Restored {
     /// Why they are not all back. They can then still be downloaded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
-}
-
-/// What a user is asked to approve.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-#[schema(as = Subject)]
-pub enum ApprovalSubject {
-    Request {
-        method: String,
-        url: String,
-        /// Those that may change its meaning.
-        headers: Vec<String>,
-        /// As text, and perhaps only its start.
-        body: String,
-        body_size: usize,
-        body_is_cut: bool,
-        identity: String,
-        command: String,
-        expires_at: String,
-        /// It is a read that hands out secrets.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        sensitive: bool,
-    },
-    /// The gate cannot read it. A yes holds for that destination for the rest of the session.
-    Connection { destination: String, reason: String, command: String, expires_at: String },
-    /// It would run on the machine itself.
-    Command { command: String, reason: String, expires_at: String },
 }
 
 /// The result of a tool call.

@@ -1,25 +1,73 @@
-//! The approvals that a session's commands are waiting for, and the connections that its owner has allowed.
+//! The approvals that a session's commands are waiting for, and what earlier ones have allowed in advance.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{oneshot, watch};
 
-use crate::id::{ApprovalId, Id, SessionId};
+use crate::auth::{Auth, Requester};
+use crate::id::{ApprovalId, Id, SessionId, TurnId, UserId};
 use crate::principal::Actor;
 use crate::store::{Store, StoreError};
 
-pub struct Decision {
+/// What a person says to an approval.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Answer {
     pub allow: bool,
+    /// With a no. The model is told.
+    pub reason: Option<String>,
+    /// With a yes: it covers the approval's scope for the rest of the turn.
+    pub for_turn: bool,
+}
+
+pub struct Decision {
+    pub answer: Answer,
     pub actor: Actor,
     /// Answered once the decision is in the log.
     pub recorded: oneshot::Sender<()>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum AnswerError {
+    #[error("no request is waiting for that approval; it was decided already, or has lapsed")]
+    NotOpen,
+    #[error("this approval waits for someone else")]
+    NotYours,
+    #[error("this approval has no `scope`, so a yes can cover only the one action")]
+    NoScope,
+}
+
+/// Who is in which group.
+#[async_trait]
+pub trait Groups: Send + Sync {
+    async fn has_member_besides(&self, group: &str, user_id: &UserId) -> Result<bool, StoreError>;
+}
+
+#[async_trait]
+impl Groups for Auth {
+    async fn has_member_besides(&self, group: &str, user_id: &UserId) -> Result<bool, StoreError> {
+        Ok(self.members_of(group).await?.iter().any(|member| member != user_id))
+    }
+}
+
+/// The actions that one yes covers: the turn, and what they have in common.
+pub(super) type Cover = (TurnId, String);
+
+struct Waiting {
+    decision: oneshot::Sender<Decision>,
+    /// The group whose yes it needs. Without one, it needs the owner's.
+    group: Option<String>,
+    has_scope: bool,
+}
+
 pub struct Approvals {
     store: Store,
     session_id: SessionId,
-    pending: Mutex<HashMap<ApprovalId, oneshot::Sender<Decision>>>,
+    pub(super) owner: UserId,
+    pending: Mutex<HashMap<ApprovalId, Waiting>>,
+    covers: watch::Sender<HashSet<Cover>>,
 }
 
 /// The approval can be decided for as long as this lives.
@@ -30,22 +78,52 @@ pub struct PendingApproval<'a> {
 }
 
 impl Approvals {
-    pub fn new(store: Store, session_id: SessionId) -> Self {
-        Self { store, session_id, pending: Mutex::default() }
+    pub fn new(store: Store, session_id: SessionId, owner: UserId) -> Self {
+        Self { store, session_id, owner, pending: Mutex::default(), covers: watch::Sender::default() }
     }
 
-    pub(super) fn open(&self) -> PendingApproval<'_> {
+    pub(super) fn open(&self, group: Option<&str>, has_scope: bool) -> PendingApproval<'_> {
         let id = ApprovalId::random();
         let (sender, decision) = oneshot::channel();
-        self.pending.lock().insert(id.clone(), sender);
+        self.pending
+            .lock()
+            .insert(id.clone(), Waiting { decision: sender, group: group.map(str::to_owned), has_scope });
         PendingApproval { approvals: self, id, decision }
     }
 
-    /// Returns whether the approval was still open. Only the first decision counts.
-    pub async fn decide(&self, approval_id: &ApprovalId, allow: bool, actor: Actor) -> bool {
-        let Some(waiting) = self.pending.lock().remove(approval_id) else { return false };
+    /// Only the first decision counts. The owner can always say no.
+    pub async fn decide(&self, approval_id: &ApprovalId, answer: Answer, user: &Requester) -> Result<(), AnswerError> {
+        let waiting = {
+            let mut pending = self.pending.lock();
+            let Waiting { group, has_scope, .. } = pending.get(approval_id).ok_or(AnswerError::NotOpen)?;
+            let may_answer = match group {
+                Some(group) if user.id != self.owner => user.is_in(group),
+                Some(_) => !answer.allow,
+                None => user.id == self.owner,
+            };
+            may_answer.then_some(()).ok_or(AnswerError::NotYours)?;
+            (*has_scope || !answer.for_turn).then_some(()).ok_or(AnswerError::NoScope)?;
+            pending.remove(approval_id).ok_or(AnswerError::NotOpen)?
+        };
         let (recorded, confirmation) = oneshot::channel();
-        waiting.send(Decision { allow, actor, recorded }).is_ok() && confirmation.await.is_ok()
+        waiting.decision.send(Decision { answer, actor: user.actor(), recorded }).ok();
+        confirmation.await.map_err(|_| AnswerError::NotOpen)
+    }
+
+    pub(super) fn is_covered(&self, cover: &Cover) -> bool {
+        self.covers.borrow().contains(cover)
+    }
+
+    pub(super) async fn until_covered(&self, cover: &Cover) {
+        self.covers.subscribe().wait_for(|covers| covers.contains(cover)).await.ok();
+    }
+
+    /// Those of earlier turns are forgotten.
+    pub(super) fn add_cover(&self, cover: Cover) {
+        self.covers.send_modify(|covers| {
+            covers.retain(|(turn_id, _)| *turn_id == cover.0);
+            covers.insert(cover);
+        });
     }
 
     pub(super) async fn has_allowed(&self, connection: &String) -> Result<bool, StoreError> {

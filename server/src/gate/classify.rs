@@ -1,18 +1,30 @@
 //! What kind of thing an action is, and which rule the project has for it. All of this is pure.
 
 use data_encoding::BASE64;
-use sandbox_protocol::Destination;
+use sandbox_protocol::postgres::Query;
 use sandbox_protocol::secrets::{Obstacle, Request};
 use secrecy::ExposeSecret;
 
-use super::action::{Action, WriteTarget};
+use super::action::{Action, ToolUse, WriteTarget};
+use super::classify_aws::{AwsCall, aws_call};
 use super::classify_http::is_read;
+use super::classify_sql::{Statement, statements};
 use super::local_commands;
 use super::secret_reads::hands_out_secrets;
-use crate::config::{Credential, Mode, Project, Writes};
+use super::service_rules::{Candidates, host_and_port, path_of, services_at};
+use crate::config::{Credential, Mode, Project, Service, ServiceKind, ToolEffect, Writes};
 use crate::credentials::Granted;
+use crate::services::aws::Scope;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// In the name of an MCP tool that reads.
+const SECRET_WORDS: [&str; 6] = ["secret", "credential", "password", "token", "apikey", "privatekey"];
+const NEEDS_CREDENTIAL: &str =
+    "a database is reached only with the credential of its service, which this command lacks";
+const NEEDS_READING: &str =
+    "a second person must judge each change to that service, and the gate cannot read this connection";
+
+/// From the most harmless to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
     Read,
     /// A read that hands out secrets.
@@ -32,26 +44,66 @@ pub struct Policy<'a> {
     pub granted: &'a [Granted<'a>],
 }
 
+impl<'a> Policy<'a> {
+    fn granted_for(self, service: &Service) -> Option<&'a Granted<'a>> {
+        self.granted.iter().find(|granted| granted.credential.service.as_ref() == Some(&service.name))
+    }
+}
+
 pub struct Classification<'a> {
     pub action: Action<'a>,
     pub class: Class,
     /// What becomes of it, unless it is a read.
     pub rule: Writes,
+    /// The group from which a second person must approve it.
+    pub approvers: Option<&'a str>,
+    pub service: Option<&'a Service>,
     /// Whom its credentials speak for, if it has any of the project's.
     pub identity: Option<String>,
     /// Why it is no read, where its method does not say so.
     pub reason: String,
+    /// Why it cannot happen, whatever the rule.
+    pub impossible: Option<&'static str>,
+    pub parsed: Parsed<'a>,
 }
 
-impl Classification<'_> {
+/// What was learnt about an action on the way to its class.
+pub enum Parsed<'a> {
+    Nothing,
+    Aws(AwsCall<'a>, &'a Granted<'a>),
+    Sql(Vec<Statement>),
+}
+
+impl<'a> Classification<'a> {
+    fn new(action: Action<'a>, class: Class, rule: Writes) -> Self {
+        let (reason, parsed) = (String::new(), Parsed::Nothing);
+        Self { action, class, rule, approvers: None, service: None, identity: None, reason, impossible: None, parsed }
+    }
+
+    /// For an action that surely goes to this service, with the service's own credential.
+    fn at(service: &'a Service, action: Action<'a>, class: Class, policy: Policy<'a>) -> Self {
+        let identity = policy.granted_for(service).map(|granted| granted.identity.clone());
+        let approvers = service.approvers.as_deref();
+        Self {
+            approvers,
+            service: Some(service),
+            identity,
+            ..Self::new(action, class, policy.project.writes_at(service))
+        }
+    }
+
     pub fn identity_in_words(&self) -> String {
         self.identity.as_deref().unwrap_or("an unknown identity").to_owned()
     }
 }
 
-pub fn classify<'a>(action: Action<'a>, policy: Policy<'_>) -> Classification<'a> {
+pub fn classify<'a>(action: Action<'a>, policy: Policy<'a>) -> Classification<'a> {
     let reason_to_ask = match action {
-        Action::Http(request) => return classify_request(request, policy),
+        Action::Http(request) => {
+            return classify_aws(request, policy).unwrap_or_else(|| classify_request(request, policy));
+        }
+        Action::Sql(query) => return classify_query(query, policy),
+        Action::Tool(tool) => return Classification::at(tool.service, action, class_of_tool(tool), policy),
         Action::Connection { destination, obstacle } => return classify_connection(destination, obstacle, policy),
         Action::LocalShell(script) => local_commands::reason_to_ask(script),
         Action::LocalPython => Some("a Python program can do anything".into()),
@@ -62,52 +114,122 @@ pub fn classify<'a>(action: Action<'a>, policy: Policy<'_>) -> Classification<'a
         Action::LocalWrite(WriteTarget::Outside) => Some("it writes outside the project's own files".into()),
     };
     let class = if reason_to_ask.is_some() { Class::Write } else { Class::Read };
-    Classification { action, class, rule: Writes::Ask, identity: None, reason: reason_to_ask.unwrap_or_default() }
+    Classification { reason: reason_to_ask.unwrap_or_default(), ..Classification::new(action, class, Writes::Ask) }
 }
 
-fn classify_connection<'a>(destination: &'a str, obstacle: &'a Obstacle, policy: Policy<'_>) -> Classification<'a> {
+fn classify_connection<'a>(destination: &'a str, obstacle: &'a Obstacle, policy: Policy<'a>) -> Classification<'a> {
     // Any token that commands hold may travel on it, so a credential's rule can only be stricter than the project's.
     let own = policy.credentials.iter().filter(|credential| is_for(credential, destination));
-    let rule = own.map(Some).chain([None]).map(|credential| policy.project.writes_with(credential)).max();
+    let services = services_at(policy.project, destination);
+    let rules = own.map(Some).chain([None]).map(|credential| policy.project.writes_with(credential));
+    let rule = rules.chain(services.iter().map(|service| policy.project.writes_at(service))).max().unwrap_or_default();
     let reason = match obstacle {
         Obstacle::NotHttp => "it is not an ordinary web request, and may be a database connection, SSH or gRPC".into(),
         Obstacle::Tls(cause) => format!("the gate could not set up TLS with that server ({cause})"),
     };
+    let impossible = services.iter().find_map(|service| match service.kind {
+        ServiceKind::Postgres => Some(NEEDS_CREDENTIAL),
+        _ => service.approvers.as_ref().map(|_| NEEDS_READING),
+    });
     let action = Action::Connection { destination, obstacle };
-    Classification { action, class: Class::Opaque, rule: rule.unwrap_or_default(), identity: None, reason }
+    Classification {
+        reason,
+        impossible,
+        service: services.first().copied(),
+        ..Classification::new(action, Class::Opaque, rule)
+    }
 }
 
-fn classify_request<'a>(request: &'a Request, Policy { project, granted, .. }: Policy<'_>) -> Classification<'a> {
-    let used: Vec<_> = granted.iter().filter(|granted| carries(request, granted)).collect();
+fn destination_of(request: &Request) -> String {
     let origin = url::Url::parse(&request.origin).ok();
-    let destination = origin.and_then(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)));
+    origin.and_then(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))).unwrap_or_default()
+}
+
+/// `None` unless the request has the stand-in key of an AWS service.
+fn classify_aws<'a>(request: &'a Request, policy: Policy<'a>) -> Option<Classification<'a>> {
+    let scope = Scope::of(request)?;
+    let granted = policy.granted.iter().find(|granted| granted.value.expose_secret() == scope.key_id)?;
+    let service = policy.project.service_of(granted.credential).filter(|service| service.kind == ServiceKind::Aws)?;
+    let is_own_host = host_and_port(&destination_of(request)).is_some_and(|(host, port)| service.is_at(&host, port));
+    let is_own_scheme =
+        request.origin.starts_with(if service.address().starts_with("http:") { "http:" } else { "https:" });
+    let is_elsewhere = !is_own_host || !is_own_scheme || !request.target.starts_with('/');
+    let impossible = is_elsewhere.then_some("the key of an AWS service signs only for that service's own addresses");
+    let impossible = impossible.or(scope.body_hash(request).err());
+    let call = aws_call(request, scope);
+    let classification = Classification::at(service, Action::Http(request), call.class, policy);
+    Some(Classification { impossible, parsed: Parsed::Aws(call, granted), ..classification })
+}
+
+fn classify_request<'a>(request: &'a Request, policy: Policy<'a>) -> Classification<'a> {
+    let (project, destination) = (policy.project, destination_of(request));
+    let used: Vec<_> = policy.granted.iter().filter(|granted| carries(request, granted)).collect();
+    let services = Candidates::find(project, &destination, request);
     // A credential's settings hold only for its own hosts.
-    let mut settings: Vec<_> = (used.iter().map(|granted| granted.credential))
-        .map(|credential| Some(credential).filter(|own| destination.as_ref().is_some_and(|to| is_for(own, to))))
-        .collect();
+    let mut settings: Vec<_> =
+        used.iter().map(|granted| Some(granted.credential).filter(|own| is_for(own, &destination))).collect();
+    // Where it is not certain which service is meant, the strictest rule holds.
+    let mut concerned = services.certain.map_or_else(|| services.all.clone(), |service| vec![service]);
+    concerned.extend(used.iter().filter_map(|granted| project.service_of(granted.credential)));
+    let of_project = (used.is_empty() && services.certain.is_none()).then_some(None);
+    let rules = settings.iter().copied().chain(of_project).map(|credential| project.writes_with(credential));
+    let rule = rules.chain(concerned.iter().map(|service| policy.project.writes_at(service))).max().unwrap_or_default();
+
     settings.extend(used.is_empty().then_some(None));
+    let own_path = services.lists_as_read(request).then(|| path_of(request));
     let reads = |credential: &Option<&Credential>| {
         let listed = credential.iter().flat_map(|credential| &credential.reads).chain(&project.reads);
-        is_read(request, listed.map(|pattern| pattern.0.as_str()))
+        is_read(request, listed.map(|pattern| pattern.0.as_str()).chain(own_path))
     };
-    let class = match settings.iter().all(reads) {
-        true if hands_out_secrets(request) => Class::Sensitive,
+    let class = match settings.iter().all(reads) && !services.always_writes(request) {
+        true if hands_out_secrets(request) || services.hands_out_secrets(request) => Class::Sensitive,
         true => Class::Read,
         false => Class::Write,
     };
     let identities: Vec<_> = used.iter().map(|granted| granted.identity.as_str()).collect();
+    let mut groups = concerned.iter().filter_map(|service| service.approvers.as_deref());
+    let approvers = groups.next();
+    let is_torn = class != Class::Read && groups.any(|other| Some(other) != approvers);
     Classification {
-        action: Action::Http(request),
-        class,
-        reason: String::new(),
-        rule: settings.into_iter().map(|credential| project.writes_with(credential)).max().unwrap_or_default(),
+        approvers,
+        impossible: is_torn.then_some("it may concern services with different `approvers`"),
+        service: services.certain,
         identity: (!used.is_empty()).then(|| identities.join(" and ")),
+        ..Classification::new(Action::Http(request), class, rule)
+    }
+}
+
+fn classify_query<'a>(query: &'a Query, policy: Policy<'a>) -> Classification<'a> {
+    let Some(service) = policy.project.services.get(&query.service) else {
+        return Classification {
+            impossible: Some(NEEDS_CREDENTIAL),
+            ..Classification::new(Action::Sql(query), Class::Write, Writes::Deny)
+        };
+    };
+    let statements = statements(query);
+    let class = statements.iter().flatten().map(|statement| statement.class).max().unwrap_or(Class::Write);
+    let classification = Classification::at(service, Action::Sql(query), class, policy);
+    let account = classification.identity.as_ref().map(|identity| format!(" ({identity})")).unwrap_or_default();
+    let parsed = statements.map_or(Parsed::Nothing, Parsed::Sql);
+    Classification { identity: Some(format!("{}{account}", query.user)), parsed, ..classification }
+}
+
+/// The operator has chosen the server, so its own word counts unless the service's `tools` say otherwise.
+pub fn class_of_tool(ToolUse { service, tool, .. }: ToolUse<'_>) -> Class {
+    let name = tool.name.to_ascii_lowercase().replace(['_', '-'], "");
+    match service.tools.get(&tool.name) {
+        Some(ToolEffect::Read) => Class::Read,
+        Some(ToolEffect::Sensitive) => Class::Sensitive,
+        None if tool.annotations["readOnlyHint"] == true && SECRET_WORDS.iter().any(|word| name.contains(word)) => {
+            Class::Sensitive
+        }
+        None if tool.annotations["readOnlyHint"] == true => Class::Read,
+        None | Some(ToolEffect::Write) => Class::Write,
     }
 }
 
 fn is_for(credential: &Credential, destination: &str) -> bool {
-    let Ok(Destination { host, port: Some(port) }) = destination.parse() else { return false };
-    credential.hosts.iter().any(|own| own.covers(&host, port))
+    host_and_port(destination).is_some_and(|(host, port)| credential.hosts.iter().any(|own| own.covers(&host, port)))
 }
 
 fn carries(request: &Request, Granted { credential, value, .. }: &Granted<'_>) -> bool {

@@ -100,7 +100,7 @@ fn names_a_method(body: &[u8]) -> bool {
         || String::from_utf8_lossy(body).contains("\"_method\"")
 }
 
-fn matches(pattern: &str, path: &str) -> bool {
+pub(super) fn matches(pattern: &str, path: &str) -> bool {
     let same = |(wanted, segment): (&str, &str)| wanted == segment || (wanted == "*" && !segment.is_empty());
     pattern.split('/').count() == path.split('/').count() && pattern.split('/').zip(path.split('/')).all(same)
 }
@@ -111,7 +111,7 @@ fn is_pod_action(segments: &[String]) -> bool {
         if namespaces == "namespaces" && pods == "pods" && KUBERNETES_ACTIONS.contains(&action.as_str()))
 }
 
-fn header<'a>(request: &'a Request, name: &str) -> &'a str {
+pub(super) fn header<'a>(request: &'a Request, name: &str) -> &'a str {
     let mut values = request.headers.iter().filter(|(own, _)| own == name).map(|(_, value)| value.as_str());
     match (values.next(), values.next()) {
         (Some(only), None) => only,
@@ -155,15 +155,15 @@ fn serves_an_install(request: &Request, path: &str) -> bool {
 /// With no other field and none twice, the server cannot run anything but this query.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct GraphQl {
-    query: String,
+pub(super) struct GraphQl {
+    pub query: String,
     #[serde(rename = "variables")]
     _variables: Option<IgnoredAny>,
     #[serde(rename = "operationName")]
     _operation_name: Option<String>,
 }
 
-fn is_graphql_query(request: &Request, path: &str) -> bool {
+pub(super) fn is_graphql_query(request: &Request, path: &str) -> bool {
     let whole =
         request.body_start.len() == request.body_size && request.body_start.trim_ascii_start().starts_with(b"{");
     let is_json = header(request, "content-type").split(';').next() == Some("application/json");

@@ -1,4 +1,4 @@
-//! The one path by which an action passes, is held for approval or is refused, and the one by which that is logged.
+//! The one path by which an action passes, is held or is refused, and the one by which that is logged.
 
 use std::time::Duration;
 
@@ -7,13 +7,15 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
-use super::action::{Action, Summary, sanitize};
-use super::approvals::{Approvals, Decision};
-use super::classify::{Class, Classification, Policy, classify};
-use crate::clock;
+use super::action::{Action, Address, sanitize};
+use super::approvals::{Approvals, Groups};
+use super::classify::{Class, Classification, Parsed, Policy, classify};
+use super::describe::Description;
+use super::hold::Held;
 use crate::config::Writes;
 use crate::event::{EventKind, EventSink, LogUnavailable, StoredEvent};
 use crate::id::{CallId, Id, RequestId, TurnId};
+use crate::services::Clients;
 use crate::store::StoreError;
 
 /// Of one command's reads, and of the rest. Further reads pass unlogged, and all else is refused.
@@ -21,10 +23,10 @@ const MOST_LOGGED: usize = 5000;
 const MOST_NOTES: usize = 10;
 const TOO_MANY: &str = "a command may send 5000 writes, with URLs of up to 8192 bytes";
 const NOBODY_TO_ASK: &str = "nobody can approve it during `setup`; see the setting `pass_through`";
-const DENIED_BY_PROJECT: &str = r#"the project allows nothing but ordinary reads (writes = "deny")"#;
+const DENIED_BY_PROJECT: &str = r#"the project allows nothing but ordinary reads there (writes = "deny")"#;
 
 /// Why an action does not happen, in words.
-pub type Refusal = &'static str;
+pub type Refusal = String;
 
 #[derive(Debug, thiserror::Error)]
 pub enum GateError {
@@ -48,6 +50,8 @@ pub struct ApprovalContext<'a> {
     pub call: CallContext<'a>,
     pub log: &'a dyn EventSink,
     pub approvals: &'a Approvals,
+    pub groups: &'a dyn Groups,
+    pub clients: &'a Clients,
     pub redactor: &'a Redactor,
 }
 
@@ -65,11 +69,11 @@ pub struct Verdict {
 
 /// The gate of one command.
 pub struct Gate<'a> {
-    policy: Policy<'a>,
+    pub(super) policy: Policy<'a>,
     /// Without one, nobody can be asked and nothing is logged.
-    session: Option<ApprovalContext<'a>>,
+    pub(super) session: Option<ApprovalContext<'a>>,
     /// How many actions are waiting for approval.
-    held: watch::Sender<usize>,
+    pub(super) held: watch::Sender<usize>,
     /// How many reads and how many other actions have been logged.
     logged: Mutex<[usize; 2]>,
     notes: Mutex<Vec<String>>,
@@ -81,29 +85,38 @@ impl<'a> Gate<'a> {
     }
 
     /// A held action is refused if it is `withdrawn` first. After an error nothing may leave, since it would go unlogged.
-    pub async fn decide(&self, action: Action<'_>, withdrawn: impl Future<Output = Refusal>) -> Result<Verdict> {
-        let classification = classify(action, self.policy);
+    pub async fn decide(&self, action: Action<'_>, withdrawn: impl Future<Output = &'static str>) -> Result<Verdict> {
+        self.decide_on(&classify(action, self.policy), withdrawn).await
+    }
+
+    pub(super) async fn decide_on(
+        &self,
+        classification: &Classification<'_>,
+        withdrawn: impl Future<Output = &'static str>,
+    ) -> Result<Verdict> {
         let class = classification.class;
-        let is_read = class == Class::Read;
-        if self.session.is_some() && !self.counts_toward_log(&classification) {
-            return Ok(Verdict {
-                refusal: (!is_read).then_some(TOO_MANY),
-                reason: String::new(),
-                class,
-                request_id: None,
-            });
+        let is_read = class == Class::Read && classification.impossible.is_none();
+        if self.session.is_some() && !self.counts_toward_log(classification) {
+            let refusal = (!is_read).then(|| classification.impossible.unwrap_or(TOO_MANY).into());
+            return Ok(Verdict { refusal, reason: String::new(), class, request_id: None });
         }
-        let (refusal, decision) = match (classification.rule, &self.session) {
-            _ if is_read => (None, None),
-            (Writes::Allow, _) => (None, None),
-            (_, None) => (Some(NOBODY_TO_ASK), None),
-            (Writes::Deny, _) => (Some(DENIED_BY_PROJECT), None),
-            (Writes::Ask, Some(session)) => self.hold(&classification, session, withdrawn).await?,
+        // Of a read over HTTP, the address says all.
+        let is_described = !is_read
+            || !matches!(classification.action, Action::Http(_))
+            || matches!(classification.parsed, Parsed::Aws(..));
+        let description = is_described.then(|| classification.describe());
+        let Held { refusal, recorded } = match (classification.rule, &self.session, &description) {
+            _ if is_read => Held::default(),
+            _ if let Some(why) = classification.impossible => Held::refused(why),
+            (Writes::Allow, ..) => Held::default(),
+            (Writes::Ask, Some(session), Some(description)) => {
+                self.hold(classification, description, session, withdrawn).await?
+            }
+            (_, None, _) => Held::refused(NOBODY_TO_ASK),
+            _ => Held::refused(DENIED_BY_PROJECT),
         };
-        let request_id = self.log(&classification, refusal).await?;
-        if let Some(decision) = decision {
-            decision.recorded.send(()).ok();
-        }
+        let request_id = self.log(classification, description.as_ref(), refusal.as_deref()).await?;
+        recorded.map(|recorded| recorded.send(()));
         Ok(Verdict { refusal, reason: self.sanitize(&classification.reason), class, request_id })
     }
 
@@ -117,60 +130,20 @@ impl<'a> Gate<'a> {
         counts
     }
 
-    /// Asks the session's owner. A yes to a connection holds for the rest of the session.
-    async fn hold(
+    /// It comes before the action leaves.
+    async fn log(
         &self,
         classification: &Classification<'_>,
-        session: &ApprovalContext<'_>,
-        withdrawn: impl Future<Output = Refusal>,
-    ) -> Result<(Option<Refusal>, Option<Decision>)> {
-        let ApprovalContext { call, approvals, redactor, .. } = session;
-        let connection = classification
-            .action
-            .summary()
-            .map(|summary| summary.target)
-            .filter(|_| classification.class == Class::Opaque);
-        if let Some(url) = &connection
-            && approvals.has_allowed(url).await?
-        {
-            return Ok((None, None));
-        }
-        let limit = self.policy.project.approval_timeout;
-        let expires_at = clock::rfc3339(clock::now() + clock::millis(limit));
-        let subject = classification.action.detail(classification, call.command, redactor, expires_at);
-        let mut pending = approvals.open();
-        let approval_id = pending.id.clone();
-        let call_id = call.call_id.clone();
-        let requested =
-            EventKind::ApprovalRequested { approval_id: approval_id.clone(), call_id: call_id.clone(), subject };
-        self.held.send_modify(|count| *count += 1);
-        session.record(StoredEvent::new(requested)).await?;
-        let answer = tokio::select! {
-            answer = timeout(limit, &mut pending.decision) => answer.ok().and_then(|sent| sent.ok()).ok_or("the user did not answer in time"),
-            cause = withdrawn => Err(cause),
-        };
-        drop(pending);
-        self.held.send_modify(|count| *count -= 1);
-
-        let allow = answer.as_ref().is_ok_and(|decision| decision.allow);
-        let cause = answer.as_ref().err().copied();
-        let resolved = EventKind::ApprovalResolved { approval_id, call_id, allow, cause: cause.map(str::to_owned) };
-        let resolved = StoredEvent::new(resolved);
-        session.record(answer.iter().fold(resolved, |resolved, decision| resolved.by(&decision.actor))).await?;
-        if let Some(url) = connection.filter(|_| allow) {
-            approvals.remember(&url).await?;
-        }
-        Ok(((!allow).then(|| cause.unwrap_or("the user denied it")), answer.ok()))
-    }
-
-    /// It comes before the action leaves.
-    async fn log(&self, classification: &Classification<'_>, refusal: Option<Refusal>) -> Result<Option<RequestId>> {
-        let Some(Summary { operation, target }) = classification.action.summary() else { return Ok(None) };
+        description: Option<&Description>,
+        refusal: Option<&str>,
+    ) -> Result<Option<RequestId>> {
+        let Some(Address { operation, target }) = classification.action.address() else { return Ok(None) };
         let [method, url] = [operation, target].map(|text| self.sanitize(&text));
         if let Some(refusal) = refusal {
-            let mut notes = self.notes.lock();
-            notes.push(format!("{method} {url} was not sent: {refusal}."));
-            notes.truncate(MOST_NOTES);
+            let what = description
+                .filter(|_| classification.service.is_some())
+                .map(|description| format!("\"{}\"", description.what));
+            self.note(&format!("{} was not sent: {refusal}.", what.unwrap_or_else(|| format!("{method} {url}"))));
         }
         let Some(session) = &self.session else { return Ok(None) };
         let class = classification.class;
@@ -185,14 +158,32 @@ impl<'a> Gate<'a> {
             sent: refusal.is_none(),
             sensitive: class == Class::Sensitive,
             opaque: class == Class::Opaque,
+            service: classification.service.map(|service| service.name.clone()),
+            summary: description.map(|description| self.sanitize(&classification.in_one_line(description))),
+            body: classification
+                .action
+                .body()
+                .zip(description)
+                .filter(|_| class != Class::Read)
+                .map(|(body, description)| self.sanitize(format!("{body}\n{}", description.detail).trim_end())),
         };
         session.record(StoredEvent::new(request)).await?;
         Ok(Some(request_id))
     }
 
-    pub(super) async fn log_answer(&self, request_id: RequestId, status: Option<u16>) -> Result<()> {
+    /// `outcome` is for a protocol that has no statuses. With neither, the outcome is unknown.
+    pub async fn log_answer(&self, request_id: RequestId, status: Option<u16>, outcome: Option<&str>) -> Result<()> {
         let Some(session) = &self.session else { return Ok(()) };
-        session.record(StoredEvent::new(EventKind::RequestAnswered { request_id, status })).await
+        let outcome = outcome.map(|outcome| self.sanitize(outcome));
+        session.record(StoredEvent::new(EventKind::RequestAnswered { request_id, status, outcome })).await
+    }
+
+    /// For the model and the user, below the command's output.
+    pub(super) fn note(&self, text: &str) {
+        let (mut notes, text) = (self.notes.lock(), self.sanitize(text));
+        if notes.len() < MOST_NOTES && !notes.contains(&text) {
+            notes.push(text);
+        }
     }
 
     fn sanitize(&self, text: &str) -> String {
@@ -211,14 +202,14 @@ impl<'a> Gate<'a> {
         }
     }
 
-    /// What was refused, for the model.
+    /// What was refused, and what has failed.
     pub fn into_notes(self) -> Vec<String> {
         self.notes.into_inner()
     }
 }
 
 impl ApprovalContext<'_> {
-    async fn record(&self, mut stored: StoredEvent) -> Result<()> {
+    pub(super) async fn record(&self, mut stored: StoredEvent) -> Result<()> {
         stored.event.turn_id = self.call.turn_id.cloned();
         Ok(self.log.record(stored).await?)
     }

@@ -1,4 +1,4 @@
-//! Answers the sandbox host's gateway, which asks about each request and connection of a command before it forwards it.
+//! Answers the sandbox host's gateway, which asks about each request, query and connection of a command before it forwards it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,18 +6,21 @@ use std::sync::Arc;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use sandbox_client::GatewayEnd;
-use sandbox_protocol::secrets::{Obstacle, Request, Traffic, Verdict};
+use sandbox_protocol::postgres::Query;
+use sandbox_protocol::secrets::{Instruction, Obstacle, Request, Traffic, Verdict};
 use tokio::sync::{OnceCell, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::action::Action;
-use super::classify::Class;
+use super::classify::{Class, Classification, Parsed, classify};
 use super::decide::{Gate, GateError, Refusal};
+use crate::config::Writes;
+use crate::services::aws;
 
 /// The gateway has fewer questions open than this, so a verdict always fits.
 const QUEUE: usize = 64;
-const WITHDRAWN: Refusal = "the program stopped waiting";
-const COMMAND_ENDED: Refusal = "the command ended first";
+const WITHDRAWN: &str = "the program stopped waiting";
+const COMMAND_ENDED: &str = "the command ended first";
 
 /// The server's end of a [`GatewayEnd`].
 pub struct ServerEnd {
@@ -35,13 +38,29 @@ pub fn gateway_channel() -> (GatewayEnd, ServerEnd) {
 struct Question<'a> {
     id: u64,
     verdicts: &'a mpsc::Sender<Verdict>,
-    /// Gets the answer's status, or `None` if the question is withdrawn. It closes when the command ends.
-    end: oneshot::Receiver<Option<u16>>,
+    /// It closes when the command ends.
+    end: oneshot::Receiver<End>,
+}
+
+/// What has become of a question.
+enum End {
+    Withdrawn,
+    Status(Option<u16>),
+    Outcome(String),
 }
 
 impl Question<'_> {
-    fn answer(&self, refusal: Option<Refusal>) {
-        self.verdicts.try_send(Verdict { id: self.id, refusal: refusal.map(str::to_owned) }).ok();
+    fn answer(&self, refusal: Option<Refusal>, instruction: Option<Instruction>) -> u64 {
+        self.verdicts.try_send(Verdict { id: self.id, refusal, instruction }).ok();
+        self.id
+    }
+
+    fn ask_to_look_up(&self) -> u64 {
+        self.answer(Some("the gate must know more".into()), Some(Instruction::LookUp))
+    }
+
+    async fn withdrawn(&mut self) -> &'static str {
+        (&mut self.end).await.map_or(COMMAND_ENDED, |_| WITHDRAWN)
     }
 }
 
@@ -64,14 +83,20 @@ impl Gate<'_> {
             };
             match message {
                 Some(Traffic::Asked(request)) => open.push(self.serve_request(question(request.id), request).boxed()),
+                Some(Traffic::Queried(query)) => open.push(self.serve_query(question(query.id), query).boxed()),
                 Some(Traffic::Connecting { id, destination, obstacle }) => {
                     let shared = connections.entry(destination.clone()).or_default().clone();
                     open.push(
                         self.serve_connection(question(id), destination, obstacle, shared, &command_ended).boxed(),
                     );
                 }
-                Some(Traffic::Withdrawn { id }) => drop(ends.remove(&id).map(|end| end.send(None))),
-                Some(Traffic::Answered { id, status }) => drop(ends.remove(&id).map(|end| end.send(status))),
+                Some(Traffic::Withdrawn { id }) => drop(ends.remove(&id).map(|end| end.send(End::Withdrawn))),
+                Some(Traffic::Answered { id, status }) => {
+                    drop(ends.remove(&id).map(|end| end.send(End::Status(status))))
+                }
+                Some(Traffic::Executed { id, outcome }) => {
+                    drop(ends.remove(&id).map(|end| end.send(End::Outcome(outcome))))
+                }
                 None => break,
             }
         }
@@ -81,15 +106,105 @@ impl Gate<'_> {
     }
 
     async fn serve_request(&self, mut question: Question<'_>, request: Request) -> Result<u64, GateError> {
-        let withdrawn = async { (&mut question.end).await.map_or(COMMAND_ENDED, |_| WITHDRAWN) };
-        let verdict = self.decide(Action::Http(&request), withdrawn).await?;
-        question.answer(verdict.refusal);
-        if let Some(request_id) =
-            verdict.request_id.filter(|_| verdict.class == Class::Write && verdict.refusal.is_none())
-        {
-            self.log_answer(request_id, question.end.await.ok().flatten()).await?;
+        let classification = classify(Action::Http(&request), self.policy);
+        let may_leave = classification.impossible.is_none()
+            && (classification.class == Class::Read || classification.rule != Writes::Deny);
+        if may_leave && self.session.is_some() && classification.needs_look_up() {
+            return Ok(question.ask_to_look_up());
         }
-        Ok(question.id)
+        // Nobody is asked about what could not be signed.
+        if may_leave && let Err(refusal) = self.signature(&request, &classification).await {
+            return Ok(question.answer(Some(refusal), None));
+        }
+        let verdict = self.decide_on(&classification, question.withdrawn()).await?;
+        if verdict.refusal.is_some() {
+            return Ok(question.answer(verdict.refusal, None));
+        }
+        // Once more, since a signature lasts only minutes.
+        let signature = self.signature(&request, &classification).await;
+        let is_sent = signature.is_ok();
+        let id = question.answer(signature.as_ref().err().cloned(), signature.ok().flatten());
+        let write_id = verdict.request_id.filter(|_| verdict.class == Class::Write);
+        let status = match is_sent && (write_id.is_some() || classification.service.is_some()) {
+            true if let Ok(End::Status(status)) = question.end.await => {
+                self.note_failure(&classification, status);
+                status
+            }
+            _ => None,
+        };
+        if let Some(request_id) = write_id {
+            self.log_answer(request_id, status, (!is_sent).then_some("not sent")).await?;
+        }
+        Ok(id)
+    }
+
+    /// Only a request to AWS gets one.
+    async fn signature(
+        &self,
+        request: &Request,
+        classification: &Classification<'_>,
+    ) -> Result<Option<Instruction>, Refusal> {
+        let (Parsed::Aws(call, granted), Some(service), Some(session)) =
+            (&classification.parsed, classification.service, &self.session)
+        else {
+            return Ok(None);
+        };
+        let signed = match session.clients.aws_session(service, granted, classification.class == Class::Read).await {
+            Ok(keys) => aws::sign(request, &call.scope, &keys)
+                .await
+                .map_err(|error| format!("cannot get this request signed: {error}")),
+            Err(error) => Err(error.to_string()),
+        };
+        signed.map(|headers| Some(Instruction::Sign(headers))).map_err(|cause| {
+            self.note(&format!("The service `{}` {cause}.", service.name));
+            format!("the service `{}` {cause}", service.name)
+        })
+    }
+
+    /// A pipe can turn a service's error into an empty result, so it is told apart from the output.
+    fn note_failure(&self, classification: &Classification<'_>, status: Option<u16>) {
+        let Some(service) = classification.service else { return };
+        let failure = match status {
+            // git first tries without its credential.
+            Some(401) if classification.identity.is_none() && service.has_credential() => return,
+            Some(401) if classification.identity.is_none() => {
+                "asks for a credential, and has none configured (401)".into()
+            }
+            Some(401) => "refused the credential (401)".into(),
+            Some(403) => "did not allow this with the credential (403)".into(),
+            Some(429) => "is limiting requests (429)".into(),
+            Some(status @ 500..) => format!("is down or has failed ({status})"),
+            None => "gave no answer".into(),
+            Some(_) => return,
+        };
+        self.note(&format!("The service `{}` {failure}.", service.name));
+    }
+
+    async fn serve_query(&self, mut question: Question<'_>, query: Query) -> Result<u64, GateError> {
+        let classification = classify(Action::Sql(&query), self.policy);
+        if classification.rule != Writes::Deny && classification.needs_look_up() {
+            return Ok(question.ask_to_look_up());
+        }
+        let verdict = self.decide_on(&classification, question.withdrawn()).await?;
+        let instruction = match &classification.parsed {
+            _ if verdict.refusal.is_some() => return Ok(question.answer(verdict.refusal, None)),
+            Parsed::Sql(all) if verdict.class != Class::Write => {
+                Instruction::Steps(all.iter().map(|one| one.step.clone()).collect())
+            }
+            _ => Instruction::Write,
+        };
+        let id = question.answer(None, Some(instruction));
+        if let Some(request_id) = verdict.request_id.filter(|_| verdict.class == Class::Write) {
+            let outcome = match question.end.await {
+                Ok(End::Outcome(outcome)) => Some(outcome),
+                _ => None,
+            };
+            if outcome.is_none() {
+                self.note("A write was approved, and its outcome is unknown. Check whether it has happened before you repeat it.");
+            }
+            self.log_answer(request_id, None, outcome.as_deref()).await?;
+        }
+        Ok(id)
     }
 
     /// A pool opens many connections, so all of a command's to one destination share one decision.
@@ -109,8 +224,7 @@ impl Gate<'_> {
             command_ended.cancelled().map(|()| COMMAND_ENDED).await
         };
         let decided = self.decide(Action::Connection { destination: &destination, obstacle: &obstacle }, withdrawn);
-        let refusal = *shared.get_or_try_init(|| decided.map(|verdict| verdict.map(|verdict| verdict.refusal))).await?;
-        question.answer(refusal);
-        Ok(question.id)
+        let refusal = shared.get_or_try_init(|| decided.map(|verdict| verdict.map(|verdict| verdict.refusal))).await?;
+        Ok(question.answer(refusal.clone(), None))
     }
 }

@@ -4,18 +4,24 @@
 mod action;
 mod approvals;
 mod classify;
+mod classify_aws;
 mod classify_http;
+mod classify_sql;
 mod decide;
 mod deny_commands;
+mod describe;
 mod gateway;
+mod hold;
 mod local_commands;
 mod secret_reads;
+mod service_rules;
+mod sql_tokens;
 #[cfg(test)]
 mod tests;
 
-pub use self::action::{Action, WriteTarget};
-pub use self::approvals::Approvals;
-pub use self::classify::Policy;
+pub use self::action::{Action, ToolUse, WriteTarget};
+pub use self::approvals::{Answer, AnswerError, Approvals};
+pub use self::classify::{Class, Policy, class_of_tool};
 pub use self::decide::{ApprovalContext, CallContext, Gate, GateError};
 pub use self::deny_commands::denied_by;
 pub use self::gateway::gateway_channel;

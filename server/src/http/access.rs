@@ -12,7 +12,7 @@ use tower_sessions::Session;
 use super::app::App;
 use super::extract::Segments;
 use super::problem::Problem;
-use crate::auth::{Admin, OwnSession, ReadableSession, User, WritableSession};
+use crate::auth::{Admin, OwnSession, ReadableSession, SecondApproval, User, WritableSession};
 use crate::oauth::Provider;
 use crate::sessions::SessionError;
 
@@ -88,6 +88,36 @@ impl FromRequestParts<Arc<App>> for OwnSession {
         own.ok_or_else(|| {
             Problem::new(StatusCode::FORBIDDEN, "only the session's owner may do this; continue in a copy")
         })
+    }
+}
+
+/// Someone who may answer the approval in the path.
+pub enum Approver {
+    Owner(Box<OwnSession>),
+    Second(Box<SecondApproval>),
+}
+
+impl FromRequestParts<Arc<App>> for Approver {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let refusal = match OwnSession::from_request_parts(parts, app).await {
+            Ok(own) => return Ok(Self::Owner(Box::new(own))),
+            Err(refusal) => refusal,
+        };
+        let (user, path) =
+            (User::from_request_parts(parts, app).await?, Segments::from_request_parts(parts, app).await?);
+        let is_meant = |approval: &SecondApproval| {
+            *approval.session_id() == path.id("id") && *approval.approval_id() == path.id("approval_id")
+        };
+        app.auth
+            .second_approvals(&user)
+            .await?
+            .into_iter()
+            .find(is_meant)
+            .map(Box::new)
+            .map(Self::Second)
+            .ok_or(refusal)
     }
 }
 

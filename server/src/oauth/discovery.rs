@@ -18,6 +18,8 @@ pub struct Endpoints {
     pub authorize: Url,
     pub token: Url,
     pub userinfo: Option<Url>,
+    /// Those of the protected resource through which the provider was found.
+    pub scopes: Vec<String>,
     metadata: Option<CoreProviderMetadata>,
 }
 
@@ -47,19 +49,26 @@ impl Provider {
     async fn discover(&self) -> Result<Arc<Endpoints>> {
         let lacking = || OAuthError::Invalid("it names no token endpoint".into());
         let given = |url: &Option<HttpUrl>| url.as_ref().map(|url| url.0.clone());
-        let endpoints = Arc::new(match &self.config.issuer {
-            None => Endpoints {
+        let endpoints = Arc::new(match (&self.config.issuer, &self.config.resource) {
+            (None, Some(resource)) if self.config.token_url.is_none() => {
+                let (server, scopes) = self.authorization_server_of(&resource.0).await?;
+                let (authorize, token) = (server.authorization_endpoint, server.token_endpoint);
+                Endpoints { authorize, token, userinfo: None, scopes, metadata: None }
+            }
+            (None, _) => Endpoints {
+                scopes: Vec::new(),
                 authorize: given(&self.config.authorize_url).ok_or_else(lacking)?,
                 token: given(&self.config.token_url).ok_or_else(lacking)?,
                 userinfo: given(&self.config.userinfo_url),
                 metadata: None,
             },
-            Some(issuer) => {
+            (Some(issuer), _) => {
                 let metadata = self.fetch_metadata(issuer.without_trailing_slash()).await?;
                 Endpoints {
                     authorize: metadata.authorization_endpoint().url().clone(),
                     token: metadata.token_endpoint().ok_or_else(lacking)?.url().clone(),
                     userinfo: metadata.userinfo_endpoint().map(|endpoint| endpoint.url().clone()),
+                    scopes: Vec::new(),
                     metadata: Some(metadata),
                 }
             }

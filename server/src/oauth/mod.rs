@@ -2,6 +2,7 @@
 
 mod discovery;
 mod profile;
+mod resource;
 
 use std::time::Duration;
 
@@ -146,12 +147,17 @@ impl Provider {
         self.config.client_secret.as_ref().map(|secret| ClientSecret::new(secret.expose().to_owned()))
     }
 
+    /// The parameter of RFC 8707, which binds a token to one service.
+    fn resource(&self) -> Option<(&str, &str)> {
+        self.config.resource.as_ref().map(|url| ("resource", url.0.as_str()))
+    }
+
     /// Returns where to send the browser.
     pub async fn begin(&self) -> Result<(Url, Attempt)> {
         let (oidc, endpoints) = (self.config.issuer.is_some(), self.endpoints().await?);
         let usual = [("profile", oidc), ("email", oidc), (OFFLINE_ACCESS, endpoints.offers_offline_access())];
         let usual = usual.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(scope, _)| scope.to_owned());
-        let mut scopes = self.config.scopes.clone().unwrap_or_else(|| usual.collect());
+        let mut scopes = self.config.scopes.clone().unwrap_or_else(|| usual.chain(endpoints.scopes.clone()).collect());
         if oidc && !scopes.iter().any(|scope| scope == "openid") {
             scopes.insert(0, "openid".into());
         }
@@ -160,7 +166,8 @@ impl Provider {
         let client = self.client(&endpoints);
         let mut request = client.authorize_url(CsrfToken::new_random).set_pkce_challenge(challenge);
         request = request.add_scopes(scopes.into_iter().map(Scope::new));
-        for (name, value) in &self.config.authorize_params {
+        let own = self.config.authorize_params.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        for (name, value) in own.chain(self.resource()) {
             request = request.add_extra_param(name, value);
         }
         let (url, state) = if oidc { request.add_extra_param("nonce", &nonce) } else { request }.url();
@@ -172,6 +179,8 @@ impl Provider {
         let client = self.client(&endpoints);
         let request = client.exchange_code(AuthorizationCode::new(code));
         let request = request.set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier));
+        let request =
+            self.resource().into_iter().fold(request, |request, (name, value)| request.add_extra_param(name, value));
         let mut tokens = tokens(request.request_async(&self.transport()).await)?;
         let claims = match (&self.config.issuer, &tokens.id) {
             (None, _) => Map::new(),
@@ -214,7 +223,10 @@ impl Provider {
     pub async fn refresh(&self, refresh_token: &SecretString) -> Result<Tokens> {
         let client = self.client(&*self.endpoints().await?);
         let token = RefreshToken::new(refresh_token.expose_secret().to_owned());
-        let mut tokens = tokens(client.exchange_refresh_token(&token).request_async(&self.transport()).await)?;
+        let request = client.exchange_refresh_token(&token);
+        let request =
+            self.resource().into_iter().fold(request, |request, (name, value)| request.add_extra_param(name, value));
+        let mut tokens = tokens(request.request_async(&self.transport()).await)?;
         tokens.refresh.get_or_insert_with(|| refresh_token.clone());
         Ok(tokens)
     }
@@ -236,6 +248,10 @@ impl Provider {
 
     /// The ID token's `claims` win over those from the user info endpoint.
     async fn profile(&self, endpoints: &Endpoints, claims: Map<String, Value>, tokens: &mut Tokens) -> Result<Profile> {
+        // The provider of a resource need not say who the user is. It signs nobody in.
+        if self.config.issuer.is_none() && endpoints.userinfo.is_none() {
+            return Ok(Profile { name: "you".into(), ..Profile::default() });
+        }
         tokens.id_expires_at = claims.get("exp").and_then(Value::as_i64).map(|seconds| seconds.saturating_mul(1000));
         tokens.expires_at = tokens.expires_at.or(tokens.id_expires_at);
         let mut merged = match endpoints.userinfo.as_ref().filter(|_| !tokens.without_user_info) {

@@ -36,6 +36,7 @@ pub fn explain(notice: &Notice) -> String {
         Notice::DialFailed { destination, cause } => {
             format!("{destination} is allowed, but cannot be reached: {cause}.")
         }
+        Notice::ServiceFailed { service, cause } => format!("The service `{service}` {cause}."),
         Notice::GatewayNotTrusted { destination } => format!(
             "A program would not take the gate's certificate for {destination}. Have it trust $SSL_CERT_FILE, or put that \
              host in the project's `pass_through` setting."

@@ -3,15 +3,24 @@
 use anyhow::{Context, bail};
 use sandbox_client::{Backend, Capabilities, NetworkAccess};
 
-use crate::config::{Credential, Lifetime, Mode, Project, Wire};
+use crate::config::{Credential, Lifetime, Mode, Project, ServiceKind, Wire};
 
 pub async fn check_backend_support(name: &str, project: &Project, backend: &dyn Backend) -> anyhow::Result<()> {
     let can = backend.capabilities();
-    let of_credentials = project.credentials.iter().enumerate().find_map(|(index, credential)| {
+    let needs_gate = project.services.values().find(|service| service.kind != ServiceKind::Mcp && !can.gate);
+    let of_services = needs_gate.map(|service| {
+        (
+            format!("services.{}", service.name),
+            "has no gate. Remove the service, or use Glovebox's own sandbox host".to_owned(),
+        )
+    });
+    let own = project.credentials.iter().filter(|credential| credential.service.is_none());
+    let of_credentials = own.enumerate().find_map(|(index, credential)| {
         Some((format!("credentials[{index}]"), unsupported_credential(credential, project, can)?.to_owned()))
     });
-    if let Some((key, why)) =
-        of_credentials.or_else(|| unsupported_setting(project, can).map(|(key, why)| (key.to_owned(), why)))
+    if let Some((key, why)) = of_services
+        .or(of_credentials)
+        .or_else(|| unsupported_setting(project, can).map(|(key, why)| (key.to_owned(), why)))
     {
         bail!(
             "`projects.{name}.{key}` cannot hold, because [sandboxes.{}] {why}. docs/backends.md compares the backends",

@@ -11,11 +11,13 @@ use serde_json::json;
 use super::Project;
 use super::install::in_bundle;
 use super::listing::{Generated, Plan};
-use crate::config::{Credential, Wire};
+use crate::config::{Credential, Service, ServiceKind, Wire};
 use crate::credentials::Granted;
 use crate::outbound::SYSTEM_BUNDLES;
+use crate::services;
 
 const KUBECONFIG: &str = "/opt/glovebox/kubeconfig";
+const AMTOOL_CONFIG: &str = "~/.config/amtool/config.yml";
 const TEAM_CA: &str = "/opt/glovebox/team-ca.pem";
 const TEAM_BUNDLE: &str = "/opt/glovebox/ca-bundle.pem";
 const TEAM_TRUST_STORE: &str = "/opt/glovebox/ca-bundle.jks";
@@ -34,6 +36,14 @@ fn trust(bundle: &str) -> String {
     CA_VARIABLES.split(' ').fold(start, |line, name| format!("{line} {name}={bundle}"))
 }
 
+/// A kubeconfig's user, who gets the token by running a helper that prints the variable.
+fn kubernetes_helper(variable: &str) -> serde_json::Value {
+    let version = "client.authentication.k8s.io/v1";
+    let answer = json!({ "apiVersion": version, "kind": "ExecCredential", "status": { "token": "%s" } });
+    let script = format!(r#"printf '{answer}' "${{{variable}:?is missing}}""#);
+    json!({ "exec": { "apiVersion": version, "command": "bash", "args": ["-c", script], "interactiveMode": "Never" } })
+}
+
 fn set(command: &mut Command, name: impl ToString, value: impl Into<SecretString>) {
     command.env.extend(EnvName::try_from(name.to_string()).map(|name| (name, value.into())));
 }
@@ -48,13 +58,30 @@ impl Project {
         self.config.credentials.iter().filter(move |credential| credential.wire == Some(wire))
     }
 
+    fn services(&self, kind: ServiceKind) -> impl Iterator<Item = &Service> {
+        self.config.services.values().filter(move |service| service.kind == kind)
+    }
+
+    fn has_kubeconfig(&self) -> bool {
+        self.wired(Wire::Kubernetes).next().is_some() || self.services(ServiceKind::Kubernetes).next().is_some()
+    }
+
     pub(super) fn plan_cli_setup(&self, plan: &mut Plan) {
         if let Some(file) = self.team_ca() {
             plan.add_file(TEAM_CA, file.clone());
             plan.add_generated(TEAM_TRUST_STORE, Generated::TrustStore(file.clone()));
         }
-        if self.wired(Wire::Kubernetes).next().is_some() {
+        if self.has_kubeconfig() {
             plan.add_generated(KUBECONFIG, Generated::Text(self.kubeconfig()));
+        }
+        // amtool takes its address from no variable.
+        if let Some(service) =
+            self.services(ServiceKind::Alertmanager).next().filter(|_| !self.config.files.contains_key(AMTOOL_CONFIG))
+        {
+            plan.add_generated(
+                &in_bundle(AMTOOL_CONFIG),
+                Generated::Text(json!({ "alertmanager.url": service.address() }).to_string()),
+            );
         }
         for credential in &self.config.credentials {
             if let Some(file) = &credential.file {
@@ -69,16 +96,25 @@ impl Project {
         self.team_ca().map(join).unwrap_or_default()
     }
 
-    /// A context for each host. kubectl gets the token by running a helper that prints the variable.
+    /// A context for each service, and for each host of a credential.
     fn kubeconfig(&self) -> String {
         let (mut clusters, mut users, mut contexts) = (Vec::new(), Vec::new(), Vec::new());
+        for service in self.services(ServiceKind::Kubernetes) {
+            let [cluster, context] = services::kubernetes_context(service);
+            let variable = service.variable("TOKEN");
+            // Over https, kubectl asks for a name unless it has some token.
+            let user = if service.has_credential() {
+                kubernetes_helper(&variable)
+            } else {
+                json!({ "username": "anonymous" })
+            };
+            users.push(json!({ "name": variable, "user": user }));
+            clusters.push(cluster);
+            contexts.push(context);
+        }
         for credential in self.wired(Wire::Kubernetes) {
-            let (user, version) = (credential.env.to_string(), "client.authentication.k8s.io/v1");
-            let answer = json!({ "apiVersion": version, "kind": "ExecCredential", "status": { "token": "%s" } });
-            let script = format!(r#"printf '{answer}' "${{{user}:?is missing}}""#);
-            let exec =
-                json!({ "apiVersion": version, "command": "bash", "args": ["-c", script], "interactiveMode": "Never" });
-            users.push(json!({ "name": user, "user": { "exec": exec } }));
+            let user = credential.env.to_string();
+            users.push(json!({ "name": user, "user": kubernetes_helper(&user) }));
             for name in credential.hosts.iter().map(|host| host.destination.to_string()) {
                 clusters.push(json!({ "name": name, "cluster": { "server": format!("https://{name}") } }));
                 contexts.push(json!({ "name": name, "context": { "cluster": name, "user": user } }));
@@ -105,14 +141,15 @@ impl Project {
                 "\nexport JAVA_TOOL_OPTIONS=\"{JAVA_OPTION}={TEAM_TRUST_STORE} ${{JAVA_TOOL_OPTIONS-}}\""
             ));
         }
-        if self.wired(Wire::Kubernetes).next().is_some() {
+        if self.has_kubeconfig() {
             set(command, "KUBECONFIG", KUBECONFIG);
         }
     }
 
     pub fn add_credentials(&self, command: &mut Command, granted: &[Granted<'_>]) {
+        services::add_to_command(command, &self.config, granted);
         let mut git_settings = Vec::new();
-        for Granted { credential, value, .. } in granted {
+        for Granted { credential, value, token, .. } in granted {
             let name = &credential.env;
             command.env.push((name.clone(), value.clone()));
             if let Some(file) = &credential.file {
@@ -131,10 +168,15 @@ impl Project {
             for host in credential.hosts.iter().filter(|_| credential.wire == Some(Wire::Git)) {
                 for scheme in ["https"].into_iter().chain(host.allows_plain_http().then_some("http")) {
                     let key = format!("credential.{scheme}://{}.helper", host.destination);
+                    let user = self
+                        .config
+                        .service_of(credential)
+                        .and_then(|service| services::user_and_password(service, token.expose_secret()));
+                    let user = sandbox_client::quoted(&user.map_or("oauth2".into(), |(user, _)| user));
                     // The empty value drops other helpers, which might store the token.
                     git_settings.push((key.clone(), String::new()));
                     git_settings
-                        .push((key, format!(r#"!f() {{ echo username=oauth2; echo "password=${name}"; }}; f"#)));
+                        .push((key, format!(r#"!f() {{ echo username={user}; echo "password=${name}"; }}; f"#)));
                 }
             }
         }

@@ -46,6 +46,7 @@ pub use self::runbooks::{Runbook, Runbooks};
 use self::versions::State;
 use crate::config::{self, Config};
 use crate::pools::{Pool, Pools};
+use crate::services::Clients;
 
 pub const OUT_FOLDER: &str = "/workspace/out";
 
@@ -92,6 +93,7 @@ pub struct Project {
     pub name: String,
     pub config: config::Project,
     pub pool: Arc<Pool>,
+    pub clients: Clients,
     cache: PathBuf,
     private_paths: Vec<PathBuf>,
     outbound: config::Outbound,
@@ -110,6 +112,7 @@ impl Project {
             cache: server.data_dir.join("cache").join(name),
             private_paths: server.private_paths.clone(),
             outbound: server.outbound.clone(),
+            clients: Clients::new(&server.outbound),
             state: Mutex::default(),
             fetching: Default::default(),
             packing_history: Default::default(),

@@ -22,7 +22,7 @@ pub enum SandboxError {
     #[error("Not run: the project denies commands that match `{0}` (setting `deny_commands`).")]
     Denied(String),
     #[error("Not run: it needs the user's approval, because {reason}, and {cause}.")]
-    NotApproved { reason: String, cause: &'static str },
+    NotApproved { reason: String, cause: String },
     #[error("Another session is working in this task's sandbox. Stop it, or try again when it has finished.")]
     TaskBusy,
     #[error("This session is on a task, but its project no longer keeps sandboxes. Continue in a copy.")]

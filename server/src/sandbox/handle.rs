@@ -14,16 +14,17 @@ use tokio_util::sync::CancellationToken;
 use super::pipelines::name_failed_stages;
 use super::{ATTACHMENTS_FOLDER, Result, SandboxError, SandboxView, SessionSandbox, TextStream, with_timeout};
 use crate::clock::with_deadline;
-use crate::credentials::{Grant, Granted};
+use crate::config::{Credential, ServiceKind};
+use crate::credentials::Grant;
 use crate::event::{EventKind, Removal, SandboxState, StoredEvent};
-use crate::gate::{ApprovalContext, CallContext, Gate, Policy, gateway_channel};
+use crate::gate::{CallContext, gateway_channel};
 use crate::pools::Pool;
 use crate::projects::HISTORY_FOLDER;
+use crate::services::name_the_service;
 use crate::store::{BlobError, SandboxRow};
 
 const LARGEST_WHOLE_FILE: usize = 8 << 20;
 const PAUSE: Duration = Duration::from_millis(150);
-const GRANT_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// While one exists, the sandbox counts as running.
 pub struct SandboxHandle<'a> {
@@ -66,17 +67,6 @@ impl<'a> SandboxHandle<'a> {
     /// The one way to the backend. It fails once another server may have taken the session over.
     pub(super) fn sandbox(&self) -> Result<&dyn Sandbox> {
         self.session.store().map(|_| &*self.sandbox)
-    }
-
-    pub(super) fn gate<'g>(
-        &'g self,
-        call: CallContext<'g>,
-        granted: &'g [Granted<'g>],
-        redactor: &'g Redactor,
-    ) -> Result<Gate<'g>> {
-        let project = &self.session.project()?.config;
-        let session = ApprovalContext { call, log: &*self.session.log, approvals: &self.session.approvals, redactor };
-        Ok(Gate::new(Policy { project, credentials: &project.credentials, granted }, Some(session)))
     }
 
     /// The network list may have changed with a restart, and attachments since the last call.
@@ -151,14 +141,14 @@ impl<'a> SandboxHandle<'a> {
     pub async fn run(&self, script: Script<'_>, on_text: &mut OnText<'_>) -> Result<CommandResult> {
         let Script { call, with_credentials, timeout, stop } = script;
         let project = self.session.project()?;
-        let grant = async {
-            let wanted = &project.config.credentials;
-            Ok(match with_credentials {
-                true => self.session.deps.credentials.grant(&self.session.owner, wanted).await?,
-                false => Grant::nothing(self.redactor().await?),
-            })
+        // The server itself calls an MCP service.
+        let is_for_commands = |credential: &Credential| {
+            project.config.service_of(credential).is_none_or(|service| service.kind != ServiceKind::Mcp)
         };
-        let Grant { granted, secrets, redactor, missing } = with_timeout(GRANT_TIMEOUT, stop, grant).await?;
+        let Grant { granted, secrets, redactor, missing } = match with_credentials {
+            true => self.session.grant(is_for_commands, stop).await?,
+            false => Grant::nothing(self.redactor().await?),
+        };
         let (gateway_end, channel) = gateway_channel();
         let mut command = Command { secrets, gate: Some(gateway_end), ..project.command(call.command) };
         if project.may_have_history() {
@@ -169,7 +159,7 @@ impl<'a> SandboxHandle<'a> {
 
         let output = Mutex::new((TextStream::new(&redactor), on_text, None::<Instant>));
         let stop = stop.child_token();
-        let gate = self.gate(call, &granted, &redactor)?;
+        let gate = self.session.gate(call, &granted, &redactor)?;
         let mut on_bytes = |bytes: &[u8]| {
             let (text, on_text, last_at) = &mut *output.lock();
             *last_at = Some(Instant::now());
@@ -191,13 +181,13 @@ impl<'a> SandboxHandle<'a> {
         };
         let serve = async { gate.serve_requests(channel).await.map_err(|_| stop.cancel()) };
         let run = self.sandbox()?.run(command, &mut on_bytes, &stop);
-        let exit = tokio::select! {
-            (exit, _) = async { tokio::join!(run, serve) } => exit,
+        let mut exit = tokio::select! { (exit, _) = async { tokio::join!(run, serve) } => exit,
             never = show_after_pauses => never,
             never = stop_in_time => never,
         };
         let (text, on_text, _) = output.into_inner();
         on_text(&text.finish());
+        exit.iter_mut().flat_map(|exit| &mut exit.notices).for_each(|notice| name_the_service(notice, &project.config));
         match &exit {
             Err(Error::Gone) => return Err(Error::Gone.into()),
             Ok(exit) if exit.notices.contains(&Notice::SandboxDestroyed) => self.mark_lost().await,

@@ -75,7 +75,7 @@ fn is_admitted(admission: Admission) -> Result<bool> {
 impl SessionSandbox {
     pub fn new(view: SandboxView, log: Arc<dyn EventSink>, lease: Arc<SessionLease>) -> Self {
         Self {
-            approvals: Approvals::new(view.deps.store.clone(), view.session_id.clone()),
+            approvals: Approvals::new(view.deps.store.clone(), view.session_id.clone(), view.owner.id().clone()),
             view,
             log,
             lease,

@@ -1,13 +1,43 @@
 //! What must hold before a command runs or a file is written. Where nothing is isolated, the gate is asked.
 
 use std::path::{Component, Path};
+use std::time::Duration;
 
 use futures_util::FutureExt;
+use glovebox_redact::Redactor;
 use sandbox_client::{Error, FileInfo, FileKind, Sandbox};
 use tokio_util::sync::CancellationToken;
 
-use super::{Result, SandboxError, SandboxHandle};
-use crate::gate::{Action, CallContext, WriteTarget, denied_by};
+use super::{Result, SandboxError, SandboxHandle, SessionSandbox, with_timeout};
+use crate::config::Credential;
+use crate::credentials::{Grant, Granted};
+use crate::gate::{Action, ApprovalContext, CallContext, Gate, Policy, WriteTarget, denied_by};
+
+const GRANT_TIMEOUT: Duration = Duration::from_secs(90);
+
+impl SessionSandbox {
+    /// Those of the owner's credentials for this project that are wanted.
+    pub async fn grant(&self, is_wanted: impl Fn(&Credential) -> bool, stop: &CancellationToken) -> Result<Grant<'_>> {
+        let all = &self.project()?.config.credentials;
+        with_timeout(GRANT_TIMEOUT, stop, async { Ok(self.deps.credentials.grant(&self.owner, all, is_wanted).await?) })
+            .await
+    }
+
+    pub fn gate<'a>(
+        &'a self,
+        call: CallContext<'a>,
+        granted: &'a [Granted<'a>],
+        redactor: &'a Redactor,
+    ) -> Result<Gate<'a>> {
+        let (project, groups) = (self.project()?, &*self.deps.auth);
+        let (approvals, clients) = (&self.approvals, &project.clients);
+        let session = ApprovalContext { call, log: &*self.log, approvals, groups, clients, redactor };
+        Ok(Gate::new(
+            Policy { project: &project.config, credentials: &project.config.credentials, granted },
+            Some(session),
+        ))
+    }
+}
 
 impl SandboxHandle<'_> {
     /// `action` is what the command would be on the machine itself.
@@ -38,7 +68,7 @@ impl SandboxHandle<'_> {
     async fn ask_gate(&self, action: Action<'_>, call: CallContext<'_>, stop: &CancellationToken) -> Result<()> {
         let redactor = self.session.redactor().await?;
         let stopped = stop.cancelled().map(|()| "the turn was stopped");
-        let verdict = self.gate(call, &[], &redactor)?.decide(action, stopped).await?;
+        let verdict = self.session.gate(call, &[], &redactor)?.decide(action, stopped).await?;
         verdict.refusal.map_or(Ok(()), |cause| Err(SandboxError::NotApproved { reason: verdict.reason, cause }))
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use glovebox_redact::Redactor;
 
 use super::{Result, SandboxError};
+use crate::auth::Auth;
 use crate::config::Credential;
 use crate::credentials::{CredentialStatus, Credentials};
 use crate::event::SandboxState;
@@ -22,6 +23,7 @@ pub struct SandboxDeps {
     pub store: Store,
     pub blobs: Blobs,
     pub credentials: Arc<Credentials>,
+    pub auth: Arc<Auth>,
     /// For nameless files that are too large for memory.
     pub scratch: PathBuf,
 }

@@ -8,6 +8,7 @@ use super::active::ActiveSession;
 use super::{Result, SessionError};
 use crate::auth::Requester;
 use crate::event::{Event, EventKind, Mark, Removal, Share, StoredEvent};
+use crate::gate::Answer;
 use crate::id::{ApprovalId, CallId, JobId, SessionId, ShareId, TurnId};
 use crate::principal::Actor;
 use crate::sandbox::ChangesChoice;
@@ -26,7 +27,7 @@ pub enum SessionCommand {
     },
     Decide {
         approval_id: ApprovalId,
-        allow: bool,
+        answer: Answer,
     },
     Undo {
         call_id: CallId,
@@ -116,9 +117,8 @@ impl ActiveSession {
             SessionCommand::StopJob { job_id } => {
                 self.jobs.stop(&job_id).await.then_some(()).ok_or(SessionError::NoSuchJob)?
             }
-            SessionCommand::Decide { approval_id, allow } => {
-                let was_open = self.sandbox.approvals.decide(&approval_id, allow, actor.clone()).await;
-                was_open.then_some(()).ok_or(SessionError::NoSuchApproval)?
+            SessionCommand::Decide { approval_id, answer } => {
+                self.sandbox.approvals.decide(&approval_id, answer, user).await?
             }
             SessionCommand::OpenSandbox => self.sandbox.open(&self.access_ended(user)).await?.close().await,
             SessionCommand::SyncFiles => self.sandbox.sync_files().await?,

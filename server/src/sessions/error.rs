@@ -1,6 +1,7 @@
 use glovebox_redact::FileError;
 use serde::{Deserialize, Serialize};
 
+use crate::gate::AnswerError;
 use crate::sandbox::SandboxError;
 use crate::store::{BlobError, StoreError};
 
@@ -28,8 +29,8 @@ pub enum SessionError {
     KeyReused,
     #[error("that step cannot be undone: it has no checkpoint, the checkpoint expired, or its sandbox is gone")]
     NotUndoable,
-    #[error("no request is waiting for that approval; it was decided already, or has lapsed")]
-    NoSuchApproval,
+    #[error(transparent)]
+    Answer(#[from] AnswerError),
     #[error("no such job is running")]
     NoSuchJob,
     #[error("the turn is slow to stop; try again in a moment")]
@@ -81,8 +82,9 @@ impl SessionError {
             | NoSuch(_)
             | Blob(BlobError::Missing)
             | Sandbox(SandboxError::Backend(BackendError::NoSuchFile { .. })) => Kind::NotFound,
-            NotInGroup(_) => Kind::Forbidden,
-            Archived | Working | Changing | NoSuchApproval | NoSuchJob | NotUndoable => Kind::Conflict,
+            NotInGroup(_) | Answer(AnswerError::NotYours) => Kind::Forbidden,
+            Answer(AnswerError::NoScope) => Kind::Invalid,
+            Archived | Working | Changing | Answer(AnswerError::NotOpen) | NoSuchJob | NotUndoable => Kind::Conflict,
             Sandbox(
                 SandboxError::TaskBusy
                 | SandboxError::ChangesLarge { .. }

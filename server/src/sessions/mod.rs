@@ -37,10 +37,11 @@ use self::reading::Reader;
 pub use self::reading::Watch;
 use self::routing::Router;
 pub use self::tasks::Task;
-use crate::auth::{Audience, OwnSession, ReadableSession, User, WritableSession};
+use crate::auth::{Audience, OwnSession, ReadableSession, SecondApproval, User, WritableSession};
 use crate::config::{self, is_file_name};
 use crate::credentials::CredentialStatus;
 use crate::event::{Event, Mark, Share, direct_command};
+use crate::gate::Answer;
 use crate::id::{ApprovalId, CallId, Id, JobId, ShareId, TurnId};
 use crate::projects::Project;
 use crate::sandbox::ChangesChoice;
@@ -141,14 +142,19 @@ impl Sessions {
         self.deps.session(&id).await
     }
 
-    pub async fn allow(&self, owned: &WritableSession, approval_id: &ApprovalId) -> Result<()> {
-        let command = SessionCommand::Decide { approval_id: approval_id.to_owned(), allow: true };
-        self.router.perform(owned, command).await.map(drop)
+    pub async fn allow(&self, owned: &WritableSession, approval_id: ApprovalId, for_turn: bool) -> Result<()> {
+        let answer = Answer { allow: true, reason: None, for_turn };
+        self.router.perform(owned, SessionCommand::Decide { approval_id, answer }).await.map(drop)
     }
 
-    pub async fn deny(&self, own: &OwnSession, approval_id: &ApprovalId) -> Result<()> {
-        let command = SessionCommand::Decide { approval_id: approval_id.to_owned(), allow: false };
-        self.router.perform(own, command).await.map(drop)
+    pub async fn deny(&self, own: &OwnSession, approval_id: ApprovalId, reason: Option<String>) -> Result<()> {
+        let answer = Answer { allow: false, reason, for_turn: false };
+        self.router.perform(own, SessionCommand::Decide { approval_id, answer }).await.map(drop)
+    }
+
+    pub async fn decide_as_second(&self, approval: &SecondApproval, answer: Answer) -> Result<()> {
+        let command = SessionCommand::Decide { approval_id: approval.approval_id().clone(), answer };
+        self.router.perform_as(approval.user(), approval.session_id(), command).await.map(drop)
     }
 
     pub fn project(&self, name: &str) -> Option<&Project> {

@@ -13,7 +13,7 @@ use super::commands::{NewMessage, Reply, SessionCommand};
 use super::error::Kind;
 use super::subscribers::Subscribers;
 use super::{Result, SessionDeps, SessionError};
-use crate::auth::{Auth, ReadableSession, Requester};
+use crate::auth::{Auth, ReadableSession, Requester, User};
 use crate::cluster::{LeaseOutcome, SessionUpdate};
 use crate::id::{self, ServerId, SessionId};
 use crate::store::{SessionRow, StoreError};
@@ -134,9 +134,17 @@ impl Router {
 
     /// In a task of its own, so that a client that hangs up cannot leave it half done.
     pub(super) async fn perform(self: &Arc<Self>, visible: &ReadableSession, command: SessionCommand) -> Result<Reply> {
-        let actor = visible.user().requester();
+        self.perform_as(visible.user(), &visible.session().id, command).await
+    }
+
+    pub(super) async fn perform_as(
+        self: &Arc<Self>,
+        user: &User,
+        session_id: &SessionId,
+        command: SessionCommand,
+    ) -> Result<Reply> {
         let request_id = crate::logging::request_id();
-        let request = Request { session_id: visible.session().id.clone(), actor, command, request_id };
+        let request = Request { session_id: session_id.clone(), actor: user.requester(), command, request_id };
         tokio::spawn(self.clone().route(request).in_current_span()).await?
     }
 

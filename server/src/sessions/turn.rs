@@ -16,6 +16,7 @@ use crate::config;
 use crate::event::{EventKind, LogUnavailable, ModelState, Reason, Usage};
 use crate::model::Model;
 use crate::projects::{Project, Runbook};
+use crate::services;
 use crate::tools::{self, ToolContext, Tools};
 
 const NO_MODEL: &str = "No model is connected. Start Glovebox with ANTHROPIC_API_KEY or OPENAI_API_KEY set, or add \
@@ -126,6 +127,7 @@ impl ActiveSession {
             outputs: self.deps.outputs(&self.id),
             jobs: self.jobs.clone(),
             access_ended: self.access_ended(user),
+            unknown_outcomes: Default::default(),
             _session: self.clone(),
             runbooks,
             agent,
@@ -159,7 +161,13 @@ fn prompt_facts<'a>(user: &'a str, project: &'a Project) -> PromptFacts<'a> {
         sources: settings.sources.iter().map(|source| format!("{workspace}/{}", source.name)).collect(),
         are_copies: can.isolated,
         clis: settings.clis.iter().map(|cli| cli.name.clone()).collect(),
-        credentials: settings.credentials.iter().map(describe).collect(),
+        credentials: settings
+            .credentials
+            .iter()
+            .filter(|credential| credential.service.is_none())
+            .map(describe)
+            .collect(),
+        services: settings.services.values().map(services::prompt_line).collect(),
         network: project
             .open_network()
             .map_or_else(|| project.network().iter().map(ToString::to_string).collect(), |all| vec![all]),

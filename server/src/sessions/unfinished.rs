@@ -31,10 +31,20 @@ impl Unfinished {
             }
             EventKind::ApprovalRequested { approval_id: id, call_id, .. } => {
                 let (approval_id, call_id, cause) = (id.clone(), call_id.clone(), Some(cause.approval.to_owned()));
-                (id, EventKind::ApprovalResolved { approval_id, call_id, allow: false, cause })
+                (
+                    id,
+                    EventKind::ApprovalResolved {
+                        approval_id,
+                        call_id,
+                        allow: false,
+                        cause,
+                        reason: None,
+                        for_turn: false,
+                    },
+                )
             }
             EventKind::Request { request_id, write: true, sent: true, opaque: false, .. } => {
-                (request_id, EventKind::RequestAnswered { request_id: request_id.clone(), status: None })
+                (request_id, EventKind::RequestAnswered { request_id: request_id.clone(), status: None, outcome: None })
             }
             EventKind::ToolFinished { call_id, .. } => return self.finish(call_id),
             EventKind::ApprovalResolved { approval_id, .. } => return self.finish(approval_id),

@@ -61,7 +61,7 @@ fn insert(actor: &Actor, session_id: Option<&SessionId>, action: &str, detail: &
 
 /// The record of an event, if it is one that is audited.
 pub(super) fn of_event(session_id: &SessionId, stored: &StoredEvent) -> Option<Statement> {
-    let (action, detail) = match &stored.event.kind {
+    let (action, mut detail) = match &stored.event.kind {
         EventKind::ToolStarted { call_id, tool, input } => (
             "command",
             json!({ "call_id": call_id, "tool": tool, "command": input.get(stored.tool.code_argument.as_ref()?) }),
@@ -92,6 +92,20 @@ pub(super) fn of_event(session_id: &SessionId, stored: &StoredEvent) -> Option<S
         EventKind::CopiedFrom { session_id, owner, .. } => ("copy", json!({ "from": session_id, "owner": owner })),
         _ => return None,
     };
+    let further = match &stored.event.kind {
+        EventKind::ApprovalRequested { explanation, .. } => {
+            json!({ "service": explanation.service, "summary": explanation.summary, "scope": explanation.scope })
+        }
+        EventKind::ApprovalResolved { reason, for_turn, .. } => {
+            json!({ "reason": reason, "for_turn": for_turn.then_some(true) })
+        }
+        EventKind::Request { service, summary, body, .. } => {
+            json!({ "service": service, "summary": summary, "body": body })
+        }
+        _ => json!({}),
+    };
+    // A merge leaves out what is null.
+    json_patch::merge(&mut detail, &further);
     let actor = Actor { user_id: stored.actor_id.clone(), name: stored.event.actor.clone().unwrap_or_default() };
     Some(insert(&actor, Some(session_id), action, &detail))
 }

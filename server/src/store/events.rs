@@ -14,6 +14,7 @@ use crate::id::{CallId, JobId, SessionId, TurnId};
 
 /// The most writes to the outside, with their answers, that a session's overview lists.
 const MOST_OUTSIDE: i64 = 1000;
+const MOST_OPEN_APPROVALS: i64 = 1000;
 
 /// Numbers the event, in its body too. If the session has another `fence`, the number is NULL, and the statement fails.
 fn insert(session_id: &SessionId, fence: i64, stored: &StoredEvent) -> Result<[Statement; 2]> {
@@ -125,6 +126,15 @@ impl Store {
             ) ORDER BY seq";
         let rows = self.rows(sql!(statement, session_id, MOST_OUTSIDE)).await?;
         Ok(rows.into_iter().map(parse).collect())
+    }
+
+    /// The open approvals of all sessions that may be waiting for a second person.
+    pub async fn open_second_approvals(&self) -> Result<Vec<(SessionId, Event)>> {
+        let statement = "SELECT events.session_id, seq, body FROM open_approvals
+                         JOIN events ON events.session_id = open_approvals.session_id AND seq = first_seq
+                         WHERE body LIKE '%\"second\":true%' LIMIT $1";
+        let rows: Vec<(SessionId, i64, String)> = self.rows(sql!(statement, MOST_OPEN_APPROVALS)).await?;
+        Ok(rows.into_iter().map(|(session_id, seq, body)| (session_id, parse((seq, body)))).collect())
     }
 
     pub async fn stored_events(&self, session_id: &SessionId, after: i64) -> Result<Vec<StoredEvent>> {

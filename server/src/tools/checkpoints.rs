@@ -17,7 +17,12 @@ pub fn checkpoint_spec() -> ToolSpec {
     let spec = ToolSpec::in_sandbox("checkpoint", description, |input, sandbox, call| {
         Box::pin(checkpoint(input, sandbox, call))
     });
-    ToolSpec { effect: |_| Effect::None, needs: |backend| backend.checkpoints, is_for_subagents: false, ..spec }
+    ToolSpec {
+        effect: |_| Effect::None,
+        needs: |project| project.capabilities().checkpoints,
+        is_for_subagents: false,
+        ..spec
+    }
 }
 
 async fn checkpoint(input: Named, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {
@@ -38,7 +43,7 @@ pub fn restore_spec() -> ToolSpec {
     let description = "Put the sandbox's files back to a checkpoint or, with no name, to before the last change.";
     let spec =
         ToolSpec::in_sandbox("restore", description, |input, sandbox, call| Box::pin(restore(input, sandbox, call)));
-    ToolSpec { needs: |backend| backend.checkpoints, is_for_subagents: false, ..spec }
+    ToolSpec { needs: |project| project.capabilities().checkpoints, is_for_subagents: false, ..spec }
 }
 
 async fn restore(input: Target, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {

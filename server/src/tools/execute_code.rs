@@ -22,7 +22,7 @@ pub fn spec() -> ToolSpec {
         ToolSpec::in_sandbox("execute_code", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)));
     let spec = ToolSpec { code_argument: Some("code".into()), is_evidence: true, ..spec };
     let spec = ToolSpec { own_words: |input| OwnWords::of_program(input["code"].as_str().unwrap_or_default()), ..spec };
-    ToolSpec { kind: |_| CallKind::Computes, needs: |backend| backend.programs, ..spec }
+    ToolSpec { kind: |_| CallKind::Computes, needs: |project| project.capabilities().programs, ..spec }
 }
 
 async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> Result<Outcome> {

@@ -18,6 +18,7 @@ mod read;
 mod report;
 mod runbooks;
 mod selection;
+mod services;
 mod spec;
 #[cfg(test)]
 mod tests;
@@ -69,6 +70,8 @@ impl Catalog {
             runbooks::draft_spec(),
             notes::remember_spec(),
             notes::search_spec(),
+            services::list_spec(),
+            services::call_spec(),
         ])
     }
 
@@ -101,9 +104,7 @@ impl Tools {
     pub fn new(context: Arc<ToolContext>, is_subagent: bool) -> Self {
         let is_offered = |spec: &&ToolSpec| {
             let Ok(project) = context.sandbox.project() else { return false };
-            project.config.offers(&spec.schema.name)
-                && (spec.needs)(project.capabilities())
-                && (spec.is_for_subagents || !is_subagent)
+            project.config.offers(&spec.schema.name) && (spec.needs)(project) && (spec.is_for_subagents || !is_subagent)
         };
         let schemas = context.catalog.0.iter().filter(is_offered).map(|spec| spec.schema.clone()).collect();
         Self { context, schemas }

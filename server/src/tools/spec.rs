@@ -1,7 +1,7 @@
 //! How a tool describes itself. The rest of the server goes by this description, and never by a tool's name.
 
 use futures_util::future::BoxFuture;
-use sandbox_client::Capabilities;
+
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -14,6 +14,7 @@ use super::report::OwnWords;
 use crate::agent::CallKind;
 use crate::event::Outcome;
 use crate::model::ToolSchema;
+use crate::projects::Project;
 use crate::sandbox::{Effect, Result, SandboxError, SandboxHandle};
 
 /// An error becomes a result that the model can read.
@@ -49,8 +50,8 @@ pub struct ToolSpec {
     pub is_private: bool,
     /// The argument that holds the code which it runs. The audit trail keeps it.
     pub code_argument: Option<String>,
-    /// Whether a backend can run it.
-    pub needs: fn(&Capabilities) -> bool,
+    /// Whether a project has what it takes.
+    pub needs: fn(&Project) -> bool,
     pub is_for_subagents: bool,
     pub display: Display,
     pub run: Box<Run>,

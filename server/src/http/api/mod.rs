@@ -2,6 +2,7 @@
 
 mod account;
 mod admin;
+mod approvals;
 mod download;
 mod events;
 mod export;
@@ -22,6 +23,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .merge(account::routes())
         .merge(admin::routes())
+        .merge(approvals::routes())
         .merge(events::routes())
         .merge(export::routes())
         .merge(files::routes())

@@ -83,12 +83,16 @@ fn findings(report: &Report) -> String {
 fn outside_changes(open_events: &[Event]) -> String {
     let statuses: HashMap<_, _> = (open_events.iter())
         .filter_map(|event| match &event.kind {
-            EventKind::RequestAnswered { request_id, status } => Some((request_id, (*status)?)),
+            EventKind::RequestAnswered { request_id, status, outcome } => {
+                Some((request_id, outcome.clone().or(status.map(|status| status.to_string()))?))
+            }
             _ => None,
         })
         .collect();
     let writes = open_events.iter().filter_map(|event| {
-        let EventKind::Request { request_id, method, url, identity, opaque, .. } = &event.kind else { return None };
+        let EventKind::Request { request_id, method, url, identity, opaque, service, summary, .. } = &event.kind else {
+            return None;
+        };
         if *opaque {
             return Some(format!(
                 "{}: {}",
@@ -98,7 +102,9 @@ fn outside_changes(open_events: &[Event]) -> String {
         }
         let answer =
             statuses.get(request_id).map_or("outcome unknown".to_owned(), |status| format!("answered {status}"));
-        Some(format!("{}: {}", time(&event.at), plain(&format!("{method} {url} as {identity}, {answer}"))))
+        let what =
+            summary.clone().filter(|_| service.is_some()).unwrap_or_else(|| format!("{method} {url} as {identity}"));
+        Some(format!("{}: {}", time(&event.at), plain(&format!("{what}, {answer}"))))
     });
     section("Changes made outside the sandbox", writes)
 }
@@ -132,6 +138,11 @@ pub fn step(event: &Event) -> String {
         },
         EventKind::ToolFinished { outcome, .. } => result(outcome),
         EventKind::JobFinished { outcome, .. } => note("A job ended.") + &result(outcome),
+        EventKind::ApprovalRequested { explanation, .. } if explanation.service.is_some() => note(&format!(
+            "{} was asked for: {}",
+            if explanation.second { "A second approval" } else { "Approval" },
+            explanation.summary
+        )),
         EventKind::ApprovalRequested { subject: ApprovalSubject::Request { method, url, .. }, .. } => {
             note(&format!("Approval was asked for {method} {url}"))
         }
@@ -141,6 +152,13 @@ pub fn step(event: &Event) -> String {
         EventKind::ApprovalRequested { subject: ApprovalSubject::Command { reason, .. }, .. } => {
             note(&format!("Approval was asked, because {reason}."))
         }
+        EventKind::ApprovalResolved { allow: true, cause: Some(cause), .. } => {
+            note(&format!("It was allowed: {cause}."))
+        }
+        EventKind::ApprovalResolved { for_turn: true, .. } => {
+            note(&format!("{who} allowed it, and the like for the rest of the turn."))
+        }
+        EventKind::ApprovalResolved { reason: Some(reason), .. } => note(&format!("{who} denied it: {reason}")),
         EventKind::ApprovalResolved { allow: true, .. } => note(&format!("{who} allowed it.")),
         EventKind::ApprovalResolved { cause: Some(cause), .. } => note(&format!("It was denied: {cause}.")),
         EventKind::ApprovalResolved { .. } => note(&format!("{who} denied it.")),

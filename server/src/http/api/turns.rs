@@ -8,14 +8,14 @@ use utoipa_axum::routes;
 
 use super::sessions::{Session, describe};
 use crate::auth::{OwnSession, WritableSession};
-use crate::config::{self, Mode, Writes};
+use crate::config::{self, Mode, ServiceKind, Writes};
 use crate::credentials::CredentialStatus;
 use crate::event::Event;
-use crate::http::access::owned;
+
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Query, Segments};
 use crate::http::problem::{Created, Problem, Result};
-use crate::id::{ApprovalId, CallId, TurnId};
+use crate::id::{CallId, TurnId};
 use crate::sandbox::SandboxError;
 use crate::sessions::{self, SessionError};
 
@@ -28,7 +28,6 @@ pub fn routes() -> Routes {
         .routes(routes!(stop))
         .routes(routes!(stop_job))
         .routes(routes!(undoable, undo))
-        .routes(routes!(decide))
         .routes(routes!(access))
 }
 
@@ -120,36 +119,11 @@ async fn undo(app: AppState, owned: WritableSession, Input(undo): Input<Undo>) -
     Ok(Json(app.sessions.undo(&owned, undo.call_id).await?))
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Decision {
-    allow: bool,
-}
-
-#[derive(Serialize, ToSchema)]
-struct Decided {
-    approval_id: ApprovalId,
-    allow: bool,
-}
-
-/// Allow or deny what is waiting for approval
-#[utoipa::path(post, path = "/sessions/{id}/approvals/{approval_id}", request_body = Decision, responses((status = 200, body = Decided)))]
-async fn decide(
-    app: AppState,
-    own: OwnSession,
-    path: Segments,
-    Input(Decision { allow }): Input<Decision>,
-) -> Result<Json<Decided>> {
-    match allow {
-        true => app.sessions.allow(&owned(own)?, &path.id("approval_id")).await?,
-        false => app.sessions.deny(&own, &path.id("approval_id")).await?,
-    }
-    Ok(Json(Decided { approval_id: path.id("approval_id"), allow }))
-}
-
 #[derive(Serialize, ToSchema)]
 struct Credential {
     env: String,
+    /// The one that it belongs to.
+    service: Option<String>,
     login: Option<String>,
     personal: Option<String>,
     /// `ready`, `missing` or `unavailable`.
@@ -164,7 +138,19 @@ struct Credential {
 }
 
 #[derive(Serialize, ToSchema)]
+struct Service {
+    name: String,
+    #[schema(value_type = String)]
+    kind: ServiceKind,
+    #[schema(value_type = String)]
+    writes: Writes,
+    /// The group from which a second person must approve.
+    approvers: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
 struct Access {
+    services: Vec<Service>,
     credentials: Vec<Credential>,
     network: Vec<String>,
     /// What commands reach that no list filters, in words.
@@ -192,13 +178,21 @@ async fn access(app: AppState, owned: WritableSession) -> Result<Json<Access>> {
     let describe = |(credential, standing): (config::Credential, _)| Credential {
         env: credential.env.to_string(),
         writes: writes_with(Some(&credential)),
+        service: credential.service,
         login: credential.login,
         personal: credential.personal,
         mode: credential.mode,
         hosts: credential.hosts,
         standing,
     };
+    let service = |service: &config::Service| Service {
+        name: service.name.clone(),
+        kind: service.kind,
+        writes: project.config.writes_at(service),
+        approvers: service.approvers.clone(),
+    };
     Ok(Json(Access {
+        services: project.config.services.values().map(service).collect(),
         credentials: credentials.into_iter().map(describe).collect(),
         network,
         open_network: project.open_network(),

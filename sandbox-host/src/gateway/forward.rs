@@ -1,0 +1,92 @@
+//! Sends an allowed request on to its server.
+
+use axum::body::Body;
+use hyper::body::Incoming;
+use hyper::client::conn::http1::SendRequest;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+
+use super::connection::Connection;
+use super::first_bytes::Stream;
+
+pub const MOST_HEADERS: usize = 500;
+
+pub struct Refusal(pub StatusCode, pub String);
+
+pub fn bad_gateway(cause: impl ToString) -> Refusal {
+    Refusal(StatusCode::BAD_GATEWAY, cause.to_string())
+}
+
+impl Refusal {
+    /// In the form of a Kubernetes status, which kubectl prints and others can read.
+    pub fn into_response(self) -> Response<Body> {
+        let message = format!("Glovebox's gateway did not complete this request: {}", self.1);
+        let status = serde_json::json!({ "kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "code": self.0.as_u16() });
+        axum::response::IntoResponse::into_response((self.0, axum::Json(status)))
+    }
+}
+
+pub struct Forwarder {
+    connection: Connection,
+    /// A connection to the server that no token has been on.
+    idle: Mutex<Option<SendRequest<Body>>>,
+}
+
+impl Forwarder {
+    /// `outer` is a connection to the server that is open already.
+    pub async fn new(connection: Connection, outer: Option<Box<dyn Stream>>) -> Self {
+        let forwarder = Self { connection, idle: Mutex::default() };
+        if let Some(outer) = outer {
+            let sender = forwarder.begin(outer).await.ok();
+            *forwarder.idle.lock() = sender;
+        }
+        forwarder
+    }
+
+    async fn begin(&self, stream: Box<dyn Stream>) -> Result<SendRequest<Body>, Refusal> {
+        let (sender, connection) = hyper::client::conn::http1::Builder::new()
+            .preserve_header_case(true)
+            .max_headers(MOST_HEADERS)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .allow_spaces_after_header_name_in_responses(true)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(bad_gateway)?;
+        self.connection.relay.spawn(async { drop(connection.with_upgrades().await) });
+        Ok(sender)
+    }
+
+    async fn connect(&self) -> Result<SendRequest<Body>, Refusal> {
+        let (Connection { relay, route, .. }, host) = (&self.connection, self.connection.route.authority());
+        let stream = relay.dial(route).await.ok_or_else(|| bad_gateway(format!("{host} cannot be reached")))?;
+        let advice =
+            |error| bad_gateway(format!("TLS to {host} failed ({error}); a private CA goes in `outbound.ca_file`"));
+        self.begin(self.connection.start_tls(Box::new(stream)).await.map_err(advice)?).await
+    }
+
+    /// A connection is not used again after a token, so that nothing of that identity carries over.
+    pub async fn send(&self, request: Request<Body>, has_token: bool) -> Result<Response<Incoming>, Refusal> {
+        let mut idle = self.idle.lock().take();
+        if let Some(sender) = &mut idle
+            && sender.ready().await.is_err()
+        {
+            idle = None;
+        }
+        let mut sender = match idle {
+            Some(sender) => sender,
+            None => self.connect().await?,
+        };
+        let response = match sender.try_send_request(request).await {
+            Ok(response) => response,
+            // The server closed the connection before any of the request was sent.
+            Err(mut failure) => {
+                let request = failure.take_message().ok_or_else(|| bad_gateway(failure.into_error()))?;
+                sender = self.connect().await?;
+                sender.send_request(request).await.map_err(bad_gateway)?
+            }
+        };
+        *self.idle.lock() = Some(sender).filter(|_| !has_token);
+        Ok(response)
+    }
+}

@@ -1,0 +1,94 @@
+//! What a query will do.
+
+use sandbox_protocol::postgres::Query;
+
+use super::{Description, listed, short};
+use crate::gate::classify::Class;
+use crate::gate::classify_sql::{Statement, WRITING_WORDS, is_among, outer_words};
+use crate::gate::sql_tokens::Token;
+
+const IN_TRANSACTION: &str =
+    "It is part of an open transaction. The locks of its earlier writes are held while this waits.";
+const COPIES_IN: &str = "The rows that it copies in come afterwards, and are not shown.";
+
+/// `statements` are absent if the text could not be read.
+pub fn describe(query: &Query, statements: Option<&[Statement]>) -> Description {
+    let held = Vec::from_iter(statements.into_iter().flatten().filter(|statement| statement.class != Class::Read));
+    let sentences = Vec::from_iter(held.iter().map(|statement| sentence(query, statement)));
+    let what = match statements {
+        Some(_) if held.is_empty() => short(&query.sql),
+        Some(_) => listed(&sentences, "; "),
+        None => "Run SQL that Glovebox cannot read with certainty".into(),
+    };
+    let parameters = (1..).zip(&query.parameters).map(|(number, value)| format!("${number} = {value}"));
+    let search_path = query.search_path.as_ref().map(|path| format!("search_path = {path}"));
+    let copies_in =
+        held.iter().any(|statement| outer_words(&statement.tokens).windows(2).any(|pair| pair == ["from", "stdin"]));
+    let remarks = [(query.is_in_transaction, IN_TRANSACTION), (copies_in, COPIES_IN)];
+    let remarks = remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned());
+    let scope = match (statements, &query.search_path) {
+        (Some([only]), Some(path)) => {
+            change_of_rows(query, only).filter(|_| only.calls.is_empty()).map(|(verb, table, rows)| {
+                let rows = if rows == "ALL rows" { "" } else { " some" };
+                format!(
+                    "any statement that {verb}s{rows} rows in {table} of {}, with the search_path {path}",
+                    query.database
+                )
+            })
+        }
+        _ => None,
+    };
+    Description { what, detail: Vec::from_iter(parameters.chain(search_path).chain(remarks)).join("\n"), scope }
+}
+
+/// The verb, the table and which rows, if it is a plain `INSERT`, `UPDATE` or `DELETE` that holds no other.
+fn change_of_rows<'a>(
+    query: &'a Query,
+    Statement { tokens, places, .. }: &Statement,
+) -> Option<(&'static str, &'a str, &'static str)> {
+    let outer = outer_words(tokens);
+    let (verb, mut start) = match outer[..] {
+        ["insert", "into", ..] => ("insert", 2),
+        ["update", ..] => ("update", 1),
+        ["delete", "from", ..] => ("delete", 2),
+        _ => return None,
+    };
+    let has_another = tokens[start..].iter().any(|token| is_among(WRITING_WORDS, token.word()));
+    start += usize::from(tokens.get(start)?.word() == "only");
+    let further_parts =
+        tokens.get(start + 1..)?.chunks_exact(2).take_while(|pair| pair[0] == Token::Symbol(b'.')).count();
+    let table = &query.sql[places[start].start..places[start + 2 * further_parts].end];
+    let rows = if verb == "insert" || outer.contains(&"where") { "rows" } else { "ALL rows" };
+    (!has_another && !table.contains("--") && !table.contains("/*")).then_some((verb, table, rows))
+}
+
+fn sentence(query: &Query, statement: &Statement) -> String {
+    let Statement { tokens, places, calls, class, .. } = statement;
+    // Without comments, which could push the statement itself out of view.
+    let spaced = places.iter().zip(0..).map(|(place, index): (_, usize)| {
+        let is_apart = index.checked_sub(1).is_some_and(|before| places[before].end < place.start);
+        format!("{}{}", if is_apart { " " } else { "" }, &query.sql[place.clone()])
+    });
+    let text = short(&spaced.collect::<String>());
+    let is_query = outer_words(tokens).first().is_some_and(|first| is_among("select with explain copy", first));
+    let mut inside = Vec::from_iter(
+        tokens
+            .iter()
+            .skip(1)
+            .map(Token::word)
+            .filter(|word| is_query && is_among(WRITING_WORDS, word))
+            .map(str::to_uppercase),
+    );
+    inside.dedup();
+    let calls = listed(&Vec::from_iter(calls.iter().map(|name| format!("{name}()"))), ", ");
+    let start = match change_of_rows(query, statement) {
+        _ if *class == Class::Sensitive => return format!("Read passwords with {text}"),
+        Some(("insert", table, _)) => format!("Insert rows into {table}"),
+        Some(("update", table, rows)) => format!("Update {rows} of {table}"),
+        Some((_, table, rows)) => format!("Delete {rows} of {table}"),
+        None if !inside.is_empty() => format!("Run a query with {}: {text}", listed(&inside, ", ")),
+        None if is_query && !calls.is_empty() => return format!("Call {calls}"),
+        None => format!("Run {text}"),
+    };
+    if calls.is_empty() { start } else { format!("{start}, and call {calls}") }
+}
