@@ -1,5 +1,5 @@
-//! A real kube-apiserver that trusts Gitea's ID tokens. The namespace `prod` has a pod `web`, which the
-//! group `ops` may list and delete.
+//! A real kube-apiserver that trusts Gitea's ID tokens. The namespace `prod` has a pod `web` and a
+//! deployment `checkout`, which the group `ops` may change.
 
 use std::process::Command;
 
@@ -58,7 +58,8 @@ impl Kubernetes {
         for step in [
             "create namespace prod",
             "run web --image example.test/web",
-            "create role operator --verb get,list,watch,delete,create --resource pods,pods/exec",
+            "create deployment checkout --image example.test/checkout:1 --replicas 6",
+            "create role operator --verb get,list,watch,delete,create,patch --resource pods,pods/exec,deployments,deployments/scale",
             "create rolebinding ops --role operator --group ops",
         ] {
             run(&mut cluster.kubectl(step));

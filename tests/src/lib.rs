@@ -14,6 +14,7 @@ pub mod issuer;
 pub mod kubernetes;
 pub mod model;
 pub mod process;
+pub mod production;
 pub mod server;
 pub mod services;
 pub mod team;

@@ -1,21 +1,24 @@
 //! A real PostgreSQL, PgBouncer, S3 service and reverse proxy.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::Signal;
 use tokio::sync::OnceCell;
 
 use crate::process::{Daemon, Scratch, end_at_exit, not_as_root, run};
+use crate::tls::Authority;
 use crate::{free_port, http, tool, until, write_files};
 
 pub struct Postgres {
     daemon: Daemon,
     folder: Scratch,
     pub port: u16,
+    programs: PathBuf,
 }
 
-async fn launch(folder: &Scratch, port: u16) -> Daemon {
-    let mut command = not_as_root(&tool("peers/bin/postgres"));
+async fn launch(programs: &Path, folder: &Scratch, port: u16) -> Daemon {
+    let mut command = not_as_root(&programs.join("postgres"));
     command.arg("-D").arg(folder.join("db")).args([
         "-h",
         "127.0.0.1",
@@ -35,10 +38,32 @@ async fn launch(folder: &Scratch, port: u16) -> Daemon {
 
 impl Postgres {
     pub async fn start() -> Self {
+        Self::start_with(tool("peers/bin"), |_| {}).await
+    }
+
+    /// Version 15, whose read-only transactions are the easiest to leave. Every role but `glovebox` needs SCRAM, and TLS
+    /// if there is an authority. With `GLOVEBOX_TEST_NEWEST_POSTGRES` set, it is the newest version.
+    pub async fn with_passwords(authority: Option<&Authority>) -> Self {
+        let is_newest = std::env::var_os("GLOVEBOX_TEST_NEWEST_POSTGRES").is_some();
+        Self::start_with(tool(if is_newest { "peers/bin" } else { "services/bin" }), |data| {
+            let kind = if authority.is_some() { "hostssl" } else { "host" };
+            let rules = format!("host all glovebox all trust\n{kind} all all all scram-sha-256\n");
+            write_files(data, &[("pg_hba.conf", &rules)]);
+            let Some(authority) = authority else { return };
+            for (from, to) in [("tls.pem", "server.crt"), ("tls.key", "server.key")] {
+                run(Command::new("install").args(["-m600", &authority.path(from)]).arg(data.join(to)));
+            }
+            write_files(data, &[("postgresql.auto.conf", "ssl = on\n")]);
+        })
+        .await
+    }
+
+    async fn start_with(programs: PathBuf, set_up: impl Fn(&Path)) -> Self {
         let (folder, port) = (Scratch::default(), free_port());
         let options = ["--no-sync", "--username=glovebox", "--encoding=UTF8", "--no-locale"];
-        run(not_as_root(&tool("peers/bin/initdb")).arg("-D").arg(folder.join("db")).args(options));
-        Self { daemon: launch(&folder, port).await, folder, port }
+        run(not_as_root(&programs.join("initdb")).arg("-D").arg(folder.join("db")).args(options));
+        set_up(&folder.join("db"));
+        Self { daemon: launch(&programs, &folder, port).await, folder, port, programs }
     }
 
     /// The address of a new, empty database on the one PostgreSQL that all tests share.
@@ -61,7 +86,7 @@ impl Postgres {
 
     pub async fn restart(&mut self) {
         self.stop();
-        self.daemon = launch(&self.folder, self.port).await;
+        self.daemon = launch(&self.programs, &self.folder, self.port).await;
     }
 
     pub fn url(&self, database: &str) -> String {

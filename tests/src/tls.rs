@@ -56,8 +56,11 @@ impl Authority {
 
     /// Serves TLS in front of a plain server.
     pub async fn front(&self, plain: &Listening) -> Listening {
-        let (listener, acceptor, behind) =
-            (TcpListener::bind("127.0.0.1:0").await.unwrap(), self.acceptor.clone(), plain.port);
+        self.front_of(plain.port).await
+    }
+
+    pub async fn front_of(&self, behind: u16) -> Listening {
+        let (listener, acceptor) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), self.acceptor.clone());
         let port = listener.local_addr().unwrap().port();
         let task = tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {

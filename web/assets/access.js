@@ -5,9 +5,10 @@ import { attempt, byId, element } from "./dom.js";
 
 /**
  * @typedef {{env: string, login: string | null, personal: string | null, standing: string, mode: string,
- *   hosts: string[], writes: Writes}} Credential
+ *   hosts: string[], writes: Writes, service: string | null}} Credential
+ * @typedef {{name: string, kind: string, writes: NonNullable<Writes>, approvers: string | null}} Service
  * @typedef {"ask" | "allow" | "deny" | null} Writes Null where the backend has no gate.
- * @typedef {{credentials: Credential[], network: string[], open_network: string | null, writes: Writes,
+ * @typedef {{credentials: Credential[], services: Service[], network: string[], open_network: string | null, writes: Writes,
  *   pass_through: string[], allowed_connections: string[]}} Access
  */
 
@@ -41,11 +42,18 @@ export async function showAccess(sessionId) {
 }
 
 /** @param {Access} access */
-function describe({ credentials, network, open_network, writes, pass_through, allowed_connections }) {
-  const lines = credentials.map(({ env, mode, hosts, writes: own }) => {
-    const place = mode === "sealed" ? `is sealed for ${hosts.join(", ")}` : "is given to each command";
-    return `${env} ${place}${own && own !== writes ? `, and on its hosts ${WRITES[own]}` : ""}.`;
+function describe({ credentials, services, network, open_network, writes, pass_through, allowed_connections }) {
+  const ofServices = services.map(({ name, kind, writes: own, approvers }) => {
+    const second = approvers && own === "ask" ? `, and for a second person from ${approvers}` : "";
+    return `On the service ${name} (${kind}), reads pass and ${WRITES[own]}${second}.`;
   });
+  const ofCredentials = credentials
+    .filter(({ service }) => !service)
+    .map(({ env, mode, hosts, writes: own }) => {
+      const place = mode === "sealed" ? `is sealed for ${hosts.join(", ")}` : "is given to each command";
+      return `${env} ${place}${own && own !== writes ? `, and on its hosts ${WRITES[own]}` : ""}.`;
+    });
+  const lines = [...ofServices, ...ofCredentials];
   const gated = writes ? network.filter((host) => !pass_through.includes(host)) : [];
   const unseen = open_network ?? (writes ? pass_through : network).join(", ");
   if (writes && gated.length)
@@ -57,7 +65,7 @@ function describe({ credentials, network, open_network, writes, pass_through, al
   const allowed = allowed_connections.join(", ");
   if (allowed) lines.push(`You have allowed connections to ${allowed}. What is sent on them is not read or held.`);
   const isUnheld =
-    unseen || allowed || [writes, ...credentials.map((credential) => credential.writes)].includes("allow");
+    unseen || allowed || [writes, ...[...credentials, ...services].map((each) => each.writes)].includes("allow");
   const promise = writes ? "No write leaves without your approval" : "Commands reach no network";
   return { heading: isUnheld ? "Some changes to your systems go out unasked" : promise, lines };
 }
@@ -66,8 +74,9 @@ function describe({ credentials, network, open_network, writes, pass_through, al
  * @param {Credential} credential
  * @param {string} sessionId
  */
-function request({ env, login, personal, standing }, sessionId) {
-  const form = element("form", "hint warning", element("span", "", `Commands run without ${env} for now.`));
+function request({ env, service, login, personal, standing }, sessionId) {
+  const lack = service ? `The service ${service} needs your credential.` : `Commands run without ${env} for now.`;
+  const form = element("form", "hint warning", element("span", "", lack));
   if (standing === "unavailable") form.append(`${login} cannot be reached.`);
   else if (login) {
     const link = element("a", "button", `Sign in with ${login}`);

@@ -2,6 +2,7 @@
 
 import { terminal } from "./ansi.js";
 import { copyButton } from "./clipboard.js";
+import { diffLines } from "./diff.js";
 import { attempt, autoScroll, button, element, link } from "./dom.js";
 import { duration } from "./format.js";
 import { LiveText } from "./live-text.js";
@@ -79,11 +80,11 @@ export class Card {
   }
 
   /** @param {import("./events.js").OutsideRequest} request */
-  addRequest({ method, url, write, sent, sensitive }) {
+  addRequest({ method, url, summary, write, sent, sensitive }) {
     this.requests ??= this.element.appendChild(element("details", "requests", element("summary", "")));
     const asSent = write ? ["write", "changed"] : [sensitive ? "secrets" : "read", ""];
     const [kind, tone] = sent ? asSent : ["not sent", "deleted"];
-    this.requests.append(element("div", "file", element("span", `kind ${tone}`, kind), `${method} ${url}`));
+    this.requests.append(element("div", "file", element("span", `kind ${tone}`, kind), summary ?? `${method} ${url}`));
     this.requests.firstElementChild?.replaceChildren(`Requests on record: ${this.requests.childElementCount - 1}`);
   }
 
@@ -175,14 +176,9 @@ function changeList({ files, truncated }) {
   const fill = () => {
     for (const { path, kind, diff } of files) {
       list.append(element("div", "file", element("span", `kind ${kind}`, kind), path));
-      if (diff) list.append(element("pre", "", ...diff.split(/^/m).map(diffLine)));
+      if (diff) list.append(element("pre", "", ...diffLines(diff)));
     }
   };
   list.addEventListener("toggle", fill, { once: true });
   return list;
-}
-
-/** @param {string} line */
-function diffLine(line) {
-  return element("span", { "+": "added", "-": "deleted" }[line.charAt(0)] ?? "", line);
 }

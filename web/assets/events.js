@@ -20,16 +20,17 @@ import { apiUrl, call, isRefusal } from "./api.js";
  *   body_is_cut: boolean, identity: string, sensitive?: boolean} | {kind: "command", reason: string}
  *   | {kind: "connection", destination: string, reason: string}} Subject
  * @typedef {{changes_id: string, count: number, remarks: string[], failure?: string}} Restored
- * @typedef {{type: "approval_requested", approval_id: string, command: string, expires_at: string} & Subject} ApprovalRequested
+ * @typedef {{type: "approval_requested", approval_id: string, command: string, expires_at: string, summary?: string,
+ *   detail?: string, scope?: string, approvers?: string, second?: boolean} & Subject} ApprovalRequested
  * @typedef {{type: "request", request_id: string, call_id: string, method: string, url: string, identity: string,
- *   write: boolean, sent: boolean, sensitive?: boolean, opaque?: boolean}} OutsideRequest
+ *   write: boolean, sent: boolean, sensitive?: boolean, opaque?: boolean, summary?: string}} OutsideRequest
  * @typedef {{seq?: number, at: string, actor?: string, turn_id?: string, parent_call_id?: string} & (
  *   | ToolStarted | ToolFinished | Delta | ApprovalRequested | OutsideRequest | Report
  *   | {type: "job_started", job_id: string, command: string, credentials: boolean}
  *   | {type: "job_finished", job_id: string, output: string, is_error: boolean}
  *   | {type: "todo", items: {text: string, status: string}[]}
  *   | {type: "approval_resolved", approval_id: string}
- *   | {type: "request_answered", request_id: string, status?: number}
+ *   | {type: "request_answered", request_id: string, status?: number, outcome?: string}
  *   | {type: "attachment_failed", name: string, cause: string}
  *   | {type: "user_message" | "thinking", text: string}
  *   | {type: "report_marked", report_seq: number, right: boolean, cause?: string}

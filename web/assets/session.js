@@ -28,8 +28,8 @@ const transcript = new Transcript(byId("transcript", HTMLElement), id, (evidence
 );
 const history = new History(transcript, refreshSoon);
 const panel = new Panel((job) => attempt(async () => (await history.cardOf(job))?.element.scrollIntoView()));
-const requests = new Requests((approval, allow) =>
-  attempt(() => call("POST", `${path}/approvals/${approval}`, { allow })),
+const requests = new Requests((approval, answer) =>
+  attempt(() => call("POST", `${path}/approvals/${approval}`, answer)),
 );
 const files = new Files(id, isOwn);
 const uploads = new Uploads(() => attempt(() => uploads.send(id)));

@@ -18,6 +18,8 @@ mod service_rules;
 mod sql_tokens;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod verdict_tests;
 
 pub use self::action::{Action, ToolUse, WriteTarget};
 pub use self::approvals::{Answer, AnswerError, Approvals};

@@ -1,4 +1,4 @@
-//! A new case is a row. An action is written as `METHOD URL [TOKEN]`, `connect DESTINATION` or `local SCRIPT`.
+//! Rules, holding and logging. A new case is a row. An action is written as `METHOD URL [TOKEN]`, `connect DESTINATION` or `local SCRIPT`.
 
 use std::time::Duration;
 
@@ -7,13 +7,16 @@ use glovebox_redact::Redactor;
 use sandbox_protocol::secrets::{Obstacle, Request, Traffic};
 use tokio::sync::mpsc;
 
+use super::approvals::Groups;
 use super::classify::{Class, classify};
 use super::*;
-use crate::config::{Project, Writes};
+use crate::auth::Requester;
+use crate::config::{Outbound, Project, Writes};
 use crate::credentials::Granted;
 use crate::event::{Channel, EventKind, EventSink, LogUnavailable, SandboxState, StoredEvent};
-use crate::id::{CallId, Id};
-use crate::principal::Actor;
+use crate::id::{CallId, Id, UserId};
+use crate::services::Clients;
+use crate::store::StoreError;
 use crate::store::tests::store_with_a_session;
 
 const TOKEN: &str = "dummy-token-0123456789";
@@ -25,7 +28,8 @@ fn project(settings: &str) -> Project {
 }
 
 fn granted(project: &Project) -> [Granted<'_>; 1] {
-    [Granted { credential: &project.credentials[0], value: TOKEN.into(), identity: "alice".into() }]
+    let credential = &project.credentials[0];
+    [Granted { credential, value: TOKEN.into(), token: TOKEN.into(), account: None, identity: "alice".into() }]
 }
 
 fn request(id: u64, line: &str) -> Request {
@@ -38,7 +42,7 @@ fn request(id: u64, line: &str) -> Request {
 }
 
 #[test]
-fn actions_of_every_protocol_get_their_class_and_their_rule() {
+fn an_action_gets_the_strictest_rule_that_concerns_it() {
     use Class::*;
     use Writes::*;
     for (settings, line, class, rule) in [
@@ -66,10 +70,9 @@ fn actions_of_every_protocol_get_their_class_and_their_rule() {
             ("local", script) => Action::LocalShell(script),
             _ => Action::Http(&request),
         };
-        let found = classify(
-            action,
-            Policy { project: &project, credentials: &project.credentials, granted: &granted(&project) },
-        );
+        let granted = granted(&project);
+        let found =
+            classify(action, Policy { project: &project, credentials: &project.credentials, granted: &granted });
         assert_eq!((found.class, found.rule), (class, rule), "{line} with {settings:?}");
     }
 }
@@ -87,6 +90,15 @@ impl EventSink for Log {
     fn sandbox_state(&self, _: SandboxState, _: Option<String>) {}
 }
 
+struct NoGroups;
+
+#[async_trait]
+impl Groups for NoGroups {
+    async fn has_member_besides(&self, _: &str, _: &UserId) -> Result<bool, StoreError> {
+        Ok(false)
+    }
+}
+
 /// Plays the gateway and the owner, who has `answer` to each question. Returns the verdicts and the log, in words.
 async fn run_command(
     project: &Project,
@@ -98,7 +110,15 @@ async fn run_command(
     let (log, call_id, granted) = (Log(sender), CallId::random(), granted(project));
     let redactor = Redactor::for_text(&[TOKEN.into()], &[]).unwrap();
     let call = CallContext { turn_id: None, call_id: &call_id, command: "" };
-    let session = approvals.map(|approvals| ApprovalContext { call, log: &log, approvals, redactor: &redactor });
+    let clients = &Clients::new(&Outbound::default());
+    let session = approvals.map(|approvals| ApprovalContext {
+        call,
+        log: &log,
+        approvals,
+        groups: &NoGroups,
+        clients,
+        redactor: &redactor,
+    });
     let gate = Gate::new(Policy { project, credentials: &project.credentials, granted: &granted }, session);
     let (mut gateway, channel) = gateway_channel();
     let (mut verdicts, mut logged) = (Vec::new(), Vec::new());
@@ -110,25 +130,26 @@ async fn run_command(
         }
         while verdicts.len() < lines.len() {
             tokio::select! {
-                biased;
-                Some(event) = events.recv() => {
-                    let asked = if let EventKind::ApprovalRequested { approval_id, .. } = &event { Some(approval_id.clone()) } else { None };
-                    logged.push(event);
-                    match (asked.zip(approvals), answer) {
-                        (Some((id, approvals)), "yes" | "no") => {
-                            assert!(approvals.decide(&id, answer == "yes", Actor::named("alice")).await);
-                            assert!(!approvals.decide(&id, true, Actor::named("alice")).await);
-                        }
-                        (Some(_), "withdraw") => gateway.traffic.send(Traffic::Withdrawn { id: 1 }).await.unwrap(),
-                        (Some(_), "end") => break,
-                        _ => {}
-                    }
-                }
-                Some(verdict) = gateway.verdicts.recv() => {
-                    verdicts.push(verdict.refusal.map_or("pass", |_| "refuse"));
-                    gateway.traffic.send(Traffic::Answered { id: verdict.id, status: Some(200) }).await.unwrap();
-                }
-            }
+                           biased;
+                           Some(event) = events.recv() => {
+                               let asked = if let EventKind::ApprovalRequested { approval_id, .. } = &event { Some(approval_id.clone()) } else { None };
+                               logged.push(event);
+                               match (asked.zip(approvals), answer) {
+                                   (Some((id, approvals)), "yes" | "no") => {
+                                       let owner = Requester { id: approvals.owner.clone(), name: "alice".into(), epoch: 0, audiences: Vec::new() };
+            let decide = |allow| approvals.decide(&id, Answer { allow, ..Answer::default() }, &owner);
+            assert!(decide(answer == "yes").await.is_ok() && decide(true).await.is_err());
+                                   }
+                                   (Some(_), "withdraw") => gateway.traffic.send(Traffic::Withdrawn { id: 1 }).await.unwrap(),
+                                   (Some(_), "end") => break,
+                                   _ => {}
+                               }
+                           }
+                           Some(verdict) = gateway.verdicts.recv() => {
+                               verdicts.push(verdict.refusal.map_or("pass", |_| "refuse"));
+                               gateway.traffic.send(Traffic::Answered { id: verdict.id, status: Some(200) }).await.unwrap();
+                           }
+                       }
         }
         drop(gateway);
     };
@@ -152,7 +173,7 @@ async fn run_command(
 #[tokio::test]
 async fn nothing_but_a_read_passes_without_a_yes_and_all_is_logged_first() {
     let (store, session_id, _folder) = store_with_a_session().await;
-    let approvals = Approvals::new(store, session_id);
+    let approvals = Approvals::new(store, session_id, UserId::random());
     let with_token_in_url = format!("DELETE api.test/{TOKEN}");
     let [longest, too_long] = [8191, 8192].map(|length| format!("DELETE api.test/{}", "a".repeat(length)));
     let cases: &[(&str, &[&str], &str, &str, &str)] = &[

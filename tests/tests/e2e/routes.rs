@@ -37,6 +37,7 @@ const ROUTES: &[(&str, For, u16)] = &[
     ("POST /api/v1/tokens", Users, 422),
     ("DELETE /api/v1/tokens/{token_id}", Users, 404),
     ("GET /api/v1/tasks", Users, 200),
+    ("GET /api/v1/approvals", Users, 200),
     ("DELETE /api/v1/tasks/{project}/{name}", Users, 404),
     ("GET /api/v1/sessions", Users, 200),
     ("POST /api/v1/sessions", Users, 201),

@@ -11,7 +11,6 @@ use crate::auth::{OwnSession, WritableSession};
 use crate::config::{self, Mode, ServiceKind, Writes};
 use crate::credentials::CredentialStatus;
 use crate::event::Event;
-
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Query, Segments};
 use crate::http::problem::{Created, Problem, Result};

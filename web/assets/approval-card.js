@@ -1,0 +1,139 @@
+/** One action that waits for a person: what it will do, and the ways to answer. */
+
+import { diffLines } from "./diff.js";
+import { button, element } from "./dom.js";
+
+/**
+ * @typedef {import("./events.js").ApprovalRequested} Request
+ * @typedef {{allow: boolean, reason?: string, for_turn?: boolean}} Answer
+ */
+
+/** A button that has just appeared or moved under the pointer must not take a click meant for another. */
+const ARMING_MS = 600;
+const LONGEST_REASON = 2000;
+/** @type {WeakMap<HTMLElement, number>} */
+const armingTimers = new WeakMap();
+
+/** @param {HTMLElement} list Its cards have just changed. */
+export function rearm(list) {
+  const arm = (/** @type {boolean} */ armed) => {
+    for (const choice of list.querySelectorAll("button")) choice.disabled = !armed;
+  };
+  arm(false);
+  clearTimeout(armingTimers.get(list));
+  armingTimers.set(
+    list,
+    setTimeout(() => arm(true), ARMING_MS),
+  );
+}
+
+/**
+ * @param {Request} request
+ * @returns {{question: string, yes?: string, facts: (string | undefined)[][]}}
+ */
+function describe(request) {
+  if (request.kind === "command") {
+    return {
+      question: "Do this on the machine itself?",
+      facts: [
+        ["Command", request.command],
+        ["Asked because", request.reason],
+      ],
+    };
+  }
+  if (request.kind === "connection") {
+    return {
+      question: `Connect to ${request.destination}?`,
+      yes: "Allow for this session",
+      facts: [
+        ["Asked because", `Glovebox cannot read this connection: ${request.reason}.`],
+        ["If you allow it", "This session's commands can send anything there, changes included, without asking again."],
+        ["Command", request.command],
+      ],
+    };
+  }
+  const { summary = "", detail, method, url, headers, body, body_size, body_is_cut, command } = request;
+  const cut = body_is_cut ? ", of which only the start is shown" : "";
+  const own = { SQL: ["Statement", "Database"], MCP: ["Arguments", "Tool"] }[method];
+  const asSent = own
+    ? [
+        [own[0], body],
+        ["With", detail],
+        [own[1], url],
+      ]
+    : [
+        ["Change", detail],
+        ["Request", `${method} ${url}`],
+        [`Body, ${body_size} bytes${cut}`, body],
+        ["Headers", headers.join("\n")],
+      ];
+  const secrets = request.sensitive ? "This reads secrets into the session, where the model sees them." : "";
+  return { question: summary, facts: [...asSent, ["Asked because", secrets], ["Command", command]] };
+}
+
+/** @param {(string | undefined)[][]} facts */
+function list(facts) {
+  const rows = facts.flatMap(([name = "", value]) => {
+    if (!value) return [];
+    const lines = name === "Change" && value.startsWith("@@") ? diffLines(value) : [value];
+    return [element("dt", "", name), Object.assign(element("dd", "", ...lines), { tabIndex: 0 })];
+  });
+  return element("dl", "", ...rows);
+}
+
+/**
+ * @param {Request} request
+ * @param {string} [owner]
+ */
+function whoMustAnswer({ approvers, second }, owner) {
+  if (owner !== undefined) return `${owner} has said yes, and needs yours as the second person from ${approvers}.`;
+  if (second) return `The owner has said yes. This now waits for a second person from ${approvers}.`;
+  return approvers ? `After the owner's yes, a second person from ${approvers} must approve it too.` : "";
+}
+
+/**
+ * @param {Request} request
+ * @param {(answer: Answer) => void} decide
+ * @param {string} [owner] The name of the session's owner, if the card is for the second person.
+ */
+export function approvalCard(request, decide, owner) {
+  const { question, facts, yes = "Allow once" } = describe(request);
+  const notify = button("quiet owners", "Notify me", () =>
+    Notification.requestPermission().then(() => notify.remove()),
+  );
+  notify.hidden = globalThis.Notification?.permission !== "default";
+
+  const reason = Object.assign(element("input", "owners"), { type: "text", maxLength: LONGEST_REASON });
+  reason.placeholder = reason.ariaLabel = "If you deny it, tell the agent why";
+  const choices = element("form", "actions", reason, element("button", "deny owners", "Deny"));
+  choices.addEventListener("submit", (event) => {
+    event.preventDefault();
+    decide({ allow: false, reason: reason.value });
+  });
+  if (request.scope) {
+    choices.append(
+      button("allow-for-turn owners", "Allow for this turn", () => decide({ allow: true, for_turn: true })),
+    );
+  }
+  if (!request.second || owner !== undefined) {
+    choices.append(button("primary allow owners", yes, () => decide({ allow: true })));
+  }
+  const terms = [
+    whoMustAnswer(request, owner),
+    `Undo cannot reverse it. With no answer it is denied at ${new Date(request.expires_at).toLocaleTimeString()}.`,
+    request.scope ? `A yes for this turn covers ${request.scope}.` : "",
+  ];
+  return element(
+    "section",
+    "approval",
+    element("h2", "", element("span", "", question), notify),
+    list(facts),
+    element(
+      "p",
+      "terms",
+      element("span", "watchers", request.second ? "" : "Waiting for the owner to approve. "),
+      terms.filter(Boolean).join(" "),
+    ),
+    choices,
+  );
+}
