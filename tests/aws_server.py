@@ -40,7 +40,8 @@ authenticate, authorize = ActionAuthenticatorMixin._authenticate_and_authorize_a
 def authenticate_unless_minting(self, *arguments):
     if "Authorization" in self.headers or self._get_action() != "AssumeRoleWithWebIdentity":
         return authenticate(self, *arguments)
-    print("minted", *(self.data.get(name) for name in ("RoleSessionName", "PolicyArns.member.1.arn", "WebIdentityToken")))
+    names = ("RoleSessionName", "PolicyArns.member.1.arn", "WebIdentityToken")
+    print("minted", *(self.data.get(name, [None])[0] for name in names))
 
 
 def authorize_and_tell(self, resource):

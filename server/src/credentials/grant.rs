@@ -90,8 +90,11 @@ impl Credentials {
             None => CredentialStatus::Unavailable,
         };
         let identity = match slot {
-            CredentialKey::Login(login) => format!("{} at {login}", stored.account.as_deref().unwrap_or("you")),
-            CredentialKey::Personal(label) => format!("your {label}"),
+            CredentialKey::Login(login) => {
+                let name = stored.account.as_deref().filter(|name| !name.is_empty());
+                format!("{} at {login}", name.unwrap_or("the owner's account"))
+            }
+            CredentialKey::Personal(label) => format!("the owner's {label}"),
         };
         Ok(TokenLookup { token, status, identity, account: stored.account })
     }

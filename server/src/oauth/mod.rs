@@ -250,7 +250,7 @@ impl Provider {
     async fn profile(&self, endpoints: &Endpoints, claims: Map<String, Value>, tokens: &mut Tokens) -> Result<Profile> {
         // The provider of a resource need not say who the user is. It signs nobody in.
         if self.config.issuer.is_none() && endpoints.userinfo.is_none() {
-            return Ok(Profile { name: "you".into(), ..Profile::default() });
+            return Ok(Profile::default());
         }
         tokens.id_expires_at = claims.get("exp").and_then(Value::as_i64).map(|seconds| seconds.saturating_mul(1000));
         tokens.expires_at = tokens.expires_at.or(tokens.id_expires_at);

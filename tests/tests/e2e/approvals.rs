@@ -70,7 +70,7 @@ async fn a_second_person_must_be_in_the_group_and_must_not_be_the_owner() {
     {
         let (message, first) = session.until_held("curl -s $BANK_URL/refund -d 5").await;
         assert_eq!((bobs.decide(&first, true).await, waiting(&bobs).await), (404, json!([])));
-        assert_eq!(answer(&session, &first, json!({ "allow": true, "for_turn": true })).await, 400);
+        assert_eq!(answer(&session, &first, json!({ "allow": true, "for_turn": true })).await, 422);
         session.decide(&first, true).await;
         let second = held_after(&session, &first).await;
         assert_eq!([waiting(&session).await, waiting(&carols).await], [json!([]), json!([])]);
@@ -84,8 +84,8 @@ async fn a_second_person_must_be_in_the_group_and_must_not_be_the_owner() {
     }
     assert!(field(&session.events().await, "approval_resolved", "actor").ends_with(&["alice", "bob"]));
 
-    let bob = team.bob.ok("GET", "/me", Value::Null).await;
-    team.admin.ok("POST", &format!("/admin/users/{}/disable", text(&bob["id"])), Value::Null).await;
+    let bob = team.bob.ok("GET", "/account", Value::Null).await;
+    team.admin.ok("PATCH", &format!("/admin/users/{}", text(&bob["id"])), json!({ "disabled": true })).await;
     assert_contains(&session.output("curl -s $BANK_URL/refund -d 5").await, "nobody else in it has signed in");
     session.assert_whole().await;
 }

@@ -321,7 +321,7 @@ async fn the_page_asks_for_a_token_and_an_approval_and_lists_what_changed_outsid
     browser.review("approval-elsewhere").await;
     browser.page.switch_to_window(first_tab).await.unwrap();
     browser.click(".approval .allow").await;
-    browser.until_text("#outside", "/deployments/web as your deploy token: answered 200").await;
+    browser.until_text("#outside", "/deployments/web, as the owner's deploy token: answered 200").await;
     browser.until_text("#access", "No write leaves without your approval").await;
     browser.screenshot("outside").await;
     assert_eq!(setting.upstream.take().len(), 1);

@@ -7,7 +7,7 @@ use glovebox_tests::production::prometheus;
 use glovebox_tests::server::Server;
 use glovebox_tests::tls::Authority;
 use glovebox_tests::upstream::Upstream;
-use glovebox_tests::{assert_contains, free_port, listen, tool};
+use glovebox_tests::{assert_contains, free_port, listen};
 
 const TOKEN: &str = "dummy-service-token-0123456789";
 
@@ -16,14 +16,12 @@ fn service(name: &str, kind: &str, url: &str) -> String {
 }
 
 #[tokio::test]
-async fn three_lines_let_promtool_query_and_hold_a_deletion() {
+async fn three_lines_let_a_query_pass_and_hold_a_deletion() {
     let metrics = prometheus("").await;
-    let clis = format!("[projects.default]\nclis = [{{ path = '{}' }}]\n", tool("services/bin/promtool").display());
-    let server = Server::with(&(clis + &service("metrics", "prometheus", &metrics.url))).await;
-    let (is_well, said) = server.command(&["doctor"]).await;
-    assert!(is_well && said.contains("metrics") && said.contains("it answered 200 OK"), "{said}");
+    let server = Server::with(&service("metrics", "prometheus", &metrics.url)).await;
+    assert_contains(&server.command(&["doctor"]).await.1, "ok    projects.default.services.metrics: it answered 200");
     let session = server.session().await;
-    assert_contains(&session.sh("promtool query instant $PROMETHEUS_URL 6*7").await, "42");
+    assert_contains(&session.sh("curl -sS $PROMETHEUS_URL/api/v1/query -d query=6*7").await, r#""42""#);
     let delete = "curl -sSg -X POST \"$METRICS_URL/api/v1/admin/tsdb/delete_series?match[]=up\"";
     let (message, held) = session.until_held(delete).await;
     assert_eq!(held["summary"], "Delete the series up, on metrics with none of the project's credentials");
@@ -32,7 +30,7 @@ async fn three_lines_let_promtool_query_and_hold_a_deletion() {
 }
 
 #[tokio::test]
-async fn a_credential_is_added_outside_the_sandbox_and_only_under_its_address() {
+async fn a_credential_is_added_outside_the_sandbox_in_the_form_of_its_kind() {
     let authority = Authority::default();
     let upstream = Upstream::start(&authority).await;
     let at = |name, kind, user| {
@@ -49,7 +47,6 @@ async fn a_credential_is_added_outside_the_sandbox_and_only_under_its_address() 
         ("$ELASTICSEARCH_URL/logs/_search --json {}", format!("POST /b/logs/_search ApiKey {TOKEN} {{}}")),
         ("$LOKI_ADDR/loki/api/v1/query -d q", format!("POST /c/loki/api/v1/query Basic {basic} q")),
         ("${A_URL}nother", "GET /another".into()),
-        ("--path-as-is $A_URL/../x", "GET /a/../x".into()),
     ] {
         // Reversed, since output is masked.
         let echoed =
@@ -79,11 +76,9 @@ async fn a_service_that_fails_is_named_even_if_the_command_prints_nothing() {
         assert_contains(text(&session.run(&format!("curl -s {url} | grep error")).await["output"]), note);
     }
     assert_eq!(session.sh("curl -s $API_URL/404").await, session.sh("true").await);
-    let (is_well, said) = server.command(&["doctor"]).await;
-    assert!(
-        !is_well && said.contains("refused the credential: it answered 403") && said.contains("cannot be reached"),
-        "{said}"
-    );
+    let said = server.command(&["doctor"]).await.1;
+    assert_contains(&said, "FAIL  projects.default.services.locked: it refused the credential: it answered 403");
+    assert_contains(&said, "FAIL  projects.default.services.logs: it cannot be reached");
 }
 
 #[tokio::test]

@@ -5,7 +5,8 @@ use glovebox_tests::issuer::{CLIENT_SECRET, Issuer};
 use glovebox_tests::model::{Model, call, say};
 use glovebox_tests::production::{mcp_grafana, mcp_server};
 use glovebox_tests::server::Server;
-use glovebox_tests::{Value, assert_contains, json, listen};
+use glovebox_tests::{Value, assert_contains, json, listen, until};
+use tokio_util::sync::CancellationToken;
 
 async fn output(model: &Model, session: &Session, tool: &str, input: Value) -> String {
     text(&model.calls(session, tool, input).await["output"]).to_owned()
@@ -79,22 +80,30 @@ async fn each_user_calls_with_their_own_token_and_a_write_is_sent_once() {
         assert_contains(&refused, "The service `deploys` refused the credential");
 
         let session = &sessions[0];
-        for (service, allow, said, times_run) in [
-            ("shop", false, "the user denied it", 0),
-            ("shop", true, "done", 1),
-            ("fatal", true, "outcome is unknown", 2),
-        ] {
-            model.will([call("service_call", input("roll_back", service)), say("So be it.")]);
+        let roll_back = |service| call("service_call", input("roll_back", service));
+        let ask = async |allow| {
             let message = session.send("Roll it back").await;
             let held = session.stream(message["seq"].as_u64().unwrap()).await.until_type("approval_requested").await;
-            assert_contains(text(&held["summary"]), &format!("Call roll_back with service={service}, on deploys as "));
+            assert_contains(text(&held["summary"]), ", on deploys as the owner's account at deploys");
             session.decide(&held, allow).await;
-            assert_contains(field(&session.finish(&message).await, "tool_finished", "output")[0], said);
-            assert_eq!(mcp.daemon.output().matches("rolled back").count(), times_run);
+            message
+        };
+        for (allow, said) in [(false, "the user denied it"), (true, "done")] {
+            model.will([roll_back("shop"), say("So be it.")]);
+            assert_contains(&session.output_of(&ask(allow).await).await, said);
+            assert_eq!(mcp.daemon.output().matches("rolled back").count(), usize::from(allow));
         }
+        // The server dies during the call. Once it is back, the model tries again.
+        let is_back = CancellationToken::new();
+        model.will([roll_back("fatal"), roll_back("fatal").held_by(&is_back), say("I cannot tell.")]);
+        let message = ask(true).await;
+        until("the server to die", async || mcp.daemon.exited().is_some()).await;
         mcp.start_again().await;
-        let repeated = output(&model, session, "service_call", input("roll_back", "fatal")).await;
-        assert_contains(&repeated, "this call was sent before");
+        is_back.cancel();
+        let events = session.finish(&message).await;
+        let [first, second] = field(&events, "tool_finished", "output")[..] else { panic!("{events:#?}") };
+        assert_contains(first, "Its outcome is unknown");
+        assert_contains(second, "this call was sent before");
         assert!(!mcp.daemon.output().contains("rolled back"));
         session.assert_whole().await;
     }

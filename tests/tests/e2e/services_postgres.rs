@@ -203,7 +203,7 @@ async fn a_write_waits_with_its_parameters_and_then_runs_once() {
         let before = postgres.sql(STATE);
         for allow in [false, true] {
             let (message, held) = session.until_held(&command).await;
-            assert_eq!(text(&held["summary"]), format!("{summary}, on db as oncall (the team's secret)"));
+            assert_eq!(text(&held["summary"]), format!("{summary}, on db as oncall (the team's account)"));
             assert_contains(text(&held["detail"]), detail);
             assert_eq!(postgres.sql(STATE), before);
             session.decide(&held, allow).await;
@@ -267,12 +267,11 @@ async fn a_client_can_cancel_or_give_up_and_large_results_stream() {
 #[tokio::test]
 async fn a_database_that_is_down_untrusted_or_refuses_the_password_is_named() {
     let Setup { session, server, postgres, config, .. } = &mut start("").await;
-    let (is_well, said) = server.command(&["doctor"]).await;
-    assert!(is_well && said.contains("signed in as oncall") && said.contains("superuser"), "{said}");
+    assert_contains(&server.command(&["doctor"]).await.1, "signed in as oncall\n      Its user is a superuser");
     let told = async |server: &Server, by_the_gate, by_doctor| {
         assert_contains(&session.output("psql -c 'TABLE orders' 2>/dev/null | wc -l").await, by_the_gate);
-        let (is_well, said) = server.command(&["doctor"]).await;
-        assert!(!is_well && said.contains(by_doctor), "{said}");
+        let said = server.command(&["doctor"]).await.1;
+        assert_contains(said.split_once("FAIL  projects.default.services.db").unwrap().1, by_doctor);
     };
     postgres.sql("ALTER ROLE oncall PASSWORD 'another'");
     told(server, "The service `db` refused the credential", "refused the credential").await;
