@@ -119,7 +119,6 @@ export function approvalCard(request, decide, owner) {
     choices.append(button("primary allow owners", yes, () => decide({ allow: true })));
   }
   const terms = [
-    whoMustAnswer(request, owner),
     `Undo cannot reverse it. With no answer it is denied at ${new Date(request.expires_at).toLocaleTimeString()}.`,
     request.scope ? `A yes for this turn covers ${request.scope}.` : "",
   ];
@@ -127,7 +126,8 @@ export function approvalCard(request, decide, owner) {
     "section",
     "approval",
     element("h2", "", element("span", "", question), notify),
-    list(facts),
+    element("p", "who", whoMustAnswer(request, owner)),
+ list(facts),
     element(
       "p",
       "terms",
