@@ -46,6 +46,8 @@ pub struct Query {
     /// An earlier write on this connection may have prepared a statement of any kind.
     pub has_written: bool,
     pub is_in_transaction: bool,
+    /// A pooler may lend this connection to others, with whatever has been set on it.
+    pub is_pooled: bool,
     /// It decides which table a name means. The gateway looks it up when the gate asks for it.
     pub search_path: Option<String>,
 }

@@ -159,6 +159,9 @@ pub struct Request {
     pub target: String,
     pub headers: Vec<(String, String)>,
     pub body_start: Vec<u8>,
+    /// Its `Host` or its TLS names another site than `origin`, and one address often serves many.
+    #[serde(default)]
+    pub is_misdirected: bool,
     /// Of a long body that does not state its size, as much as has arrived.
     pub body_size: usize,
     /// Only for a request with an AWS signature, and only if the gateway holds the whole body.

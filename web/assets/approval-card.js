@@ -127,7 +127,7 @@ export function approvalCard(request, decide, owner) {
     "approval",
     element("h2", "", element("span", "", question), notify),
     element("p", "who", whoMustAnswer(request, owner)),
- list(facts),
+    list(facts),
     element(
       "p",
       "terms",

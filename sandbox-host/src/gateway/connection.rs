@@ -16,6 +16,7 @@ use super::gated_command::{Answer, GatedCommand};
 use super::{Relay, connection_owner, intercept, postgres};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A server may give up on a connection that has waited longer for a person.
 const LONGEST_UNUSED: Duration = Duration::from_secs(2);
 
@@ -27,6 +28,8 @@ pub(super) struct Connection {
     pub command: Arc<GatedCommand>,
     /// The connection is known to be that command's own, so it may get the command's credentials unasked.
     pub is_owner_known: bool,
+    /// The command's port, and the gateway's.
+    ports: (u16, u16),
     /// If the gateway terminates TLS, the name whose certificate the server must have.
     pub tls_name: Option<String>,
 }
@@ -37,7 +40,8 @@ pub(super) async fn proxy(relay: Relay, route: Route, mut inner: TcpStream) -> i
         postgres::serve(&relay, &route, inner).await;
         return Ok(());
     }
-    let command = if route.is_gated { find_command(&relay, &inner).await? } else { None };
+    let ports = (inner.peer_addr()?.port(), inner.local_addr()?.port());
+    let command = if route.is_gated { find_command(&relay, ports).await? } else { None };
     // A reset, so that a failure does not look like an empty answer.
     if route.is_gated && command.is_none() {
         return inner.set_zero_linger();
@@ -45,7 +49,7 @@ pub(super) async fn proxy(relay: Relay, route: Route, mut inner: TcpStream) -> i
     let Some(mut outer) = relay.dial(&route).await else { return inner.set_zero_linger() };
     match command {
         Some((command, is_owner_known)) => {
-            Connection { relay, route, command, is_owner_known, tls_name: None }
+            Connection { relay, route, command, is_owner_known, ports, tls_name: None }
                 .ask_gate(Peer::new(inner), Peer::new(outer))
                 .await
         }
@@ -55,8 +59,8 @@ pub(super) async fn proxy(relay: Relay, route: Route, mut inner: TcpStream) -> i
 
 /// All of a sandbox's commands answer to one person, so where the owner is not found, the latest will do.
 /// Also returns whether it was found.
-async fn find_command(relay: &Relay, inner: &TcpStream) -> io::Result<Option<(Arc<GatedCommand>, bool)>> {
-    let (commands, from, to) = (relay.shared.commands(), inner.peer_addr()?.port(), inner.local_addr()?.port());
+async fn find_command(relay: &Relay, (from, to): (u16, u16)) -> io::Result<Option<(Arc<GatedCommand>, bool)>> {
+    let commands = relay.shared.commands();
     let latest = commands.last().map(|command| (command.clone(), commands.len() == 1));
     if commands.len() <= 1 {
         return Ok(latest);
@@ -122,6 +126,19 @@ impl Connection {
             }
         };
         tokio::io::copy_bidirectional(&mut inner.into_stream(), &mut outer).await.map(drop)
+    }
+
+    /// A hang-up queues behind whatever the gateway has not read, so this looks at the command's open sockets.
+    pub async fn until_abandoned(&self) {
+        let (process, (from, to), mut was_seen) = (self.command.process_id, self.ports, false);
+        loop {
+            let look = tokio::task::spawn_blocking(move || connection_owner::has_connection(process, from, to));
+            match look.await {
+                Ok(false) if was_seen => return,
+                is_open => was_seen |= is_open.unwrap_or(false),
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
     }
 
     /// Adds TLS if the gateway has terminated the client's.

@@ -92,8 +92,7 @@ impl Interceptor {
             parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
         let command = lender.unwrap_or(command);
-        let host = host.map_or_else(|| route.authority(), |host| host.to_string());
-        let (mut response, signature) = self.send_if_allowed(command, &host, parts, body).await?;
+        let (mut response, signature) = self.send_if_allowed(command, host, parts, body).await?;
 
         let mut redactors: Vec<_> = with_token.iter().map(|command| command.redactor.clone()).collect();
         // AWS repeats a request's headers in some errors. They cannot sign another, so downloads are not searched for them.
@@ -151,7 +150,7 @@ impl Interceptor {
     async fn send_if_allowed(
         &self,
         command: &GatedCommand,
-        host: &str,
+        host: Option<Authority>,
         mut parts: Parts,
         body: Incoming,
     ) -> Result<(Response<Incoming>, Vec<(String, WireSecret)>), Refusal> {
@@ -167,14 +166,16 @@ impl Interceptor {
             .headers
             .iter()
             .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()));
+        let authority = host.as_ref().map_or_else(|| self.connection.route.authority(), Authority::to_string);
         let mut question = secrets::Request {
             id: 0,
             credentials: used.iter().map(|credential| credential.name.clone()).collect(),
             method: parts.method.to_string(),
-            origin: format!("{}://{host}", if self.is_secure() { "https" } else { "http" }),
+            origin: format!("{}://{authority}", if self.is_secure() { "https" } else { "http" }),
             target: parts.uri.to_string(),
             headers: headers.collect(),
             body_start: start[..start.len().min(SHOWN_BYTES)].to_vec(),
+            is_misdirected: host.is_none(),
             body_size: stated_size.max(start.len()),
             body_sha256: (is_for_aws && rest.is_none()).then(|| format!("{:x}", Sha256::digest(&start))),
             current: None,
@@ -184,7 +185,11 @@ impl Interceptor {
                 used.iter().fold(value.clone(), |value, credential| swap(name, &value, credential).unwrap_or(value));
         }
         let (id, signature) = loop {
-            match command.ask(|id| Traffic::Asked(secrets::Request { id, ..question.clone() })).await {
+            let answer = tokio::select! {
+                answer = command.ask(|id| Traffic::Asked(secrets::Request { id, ..question.clone() })) => answer,
+                () = self.connection.until_abandoned(), if rest.is_some() => Answer::Refuse("nobody waits for it".into()),
+            };
+            match answer {
                 Answer::Pass(id, Some(Instruction::Sign(headers))) => break (id, headers),
                 Answer::Pass(id, _) => break (id, Vec::new()),
                 Answer::LookUp if question.current.is_none() => question.current = Some(self.look_up(&parts).await),

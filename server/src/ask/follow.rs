@@ -9,7 +9,7 @@ use backon::{ConstantBuilder, Retryable};
 use futures_util::StreamExt;
 use reqwest::StatusCode;
 use sandbox_client::websocket::Socket;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio_tungstenite::tungstenite::Message;
 
 use super::client::{CallError, Client};
@@ -70,14 +70,14 @@ impl Follower<'_> {
     async fn listen(&mut self, mut socket: Socket) -> anyhow::Result<Option<Reason>> {
         loop {
             let Approvals { open, keyboard } = &mut self.approvals;
-            let typed = async { Some(keyboard.as_mut().filter(|_| !open.is_empty())?.agrees().await) };
+            let typed = async { Some(keyboard.as_mut().filter(|_| !open.is_empty())?.decision().await) };
             let message = tokio::select! {
-                message = tokio::time::timeout(LONGEST_SILENCE, socket.next()) => message.ok().flatten().and_then(Result::ok),
-                Some(allow) = typed => {
-                    self.decide(allow).await?;
-                    continue;
-                }
-            };
+                            message = tokio::time::timeout(LONGEST_SILENCE, socket.next()) => message.ok().flatten().and_then(Result::ok),
+                            Some(decision) = typed => {
+            self.decide(decision).await?;
+                                continue;
+                            }
+                        };
             match message {
                 None => return Ok(None),
                 Some(Message::Text(text)) => match self.handle_event(&text).await? {
@@ -113,7 +113,7 @@ impl Follower<'_> {
             EventKind::TurnFinished { reason, .. } => return Ok(Some(reason)),
             EventKind::ToolFinished { outcome, .. } => self.failed = outcome.is_error,
             EventKind::ApprovalRequested { explanation, .. } if explanation.second => {
-                print_to_stderr("[Waiting for a second person.]\n")
+                print_to_stderr(&format!("[Waiting for a second person, who can answer at {}]\n", self.client.url(&[])))
             }
             EventKind::ApprovalRequested { approval_id, subject, explanation, .. } => {
                 self.approvals.open.push_back((approval_id, approval(&subject, &explanation)));
@@ -167,16 +167,25 @@ impl Follower<'_> {
         *keyboard = keyboard.take().or_else(Keyboard::open);
         let page = self.client.url(&["sessions", self.session_id]);
         match keyboard {
-            Some(keyboard) => keyboard.ask(&format!("\n{description}\nAllow this once? [y/N] ")),
+            Some(keyboard) => {
+                keyboard.ask(&format!("\n{description}\nAllow this once? A reason can follow a no. [y/N] "))
+            }
             None => print_to_stderr(&format!("\n{description}\nThere is no terminal; decide at {page}\n")),
         }
     }
 
-    async fn decide(&mut self, allow: bool) -> anyhow::Result<()> {
-        let Some((id, _)) = self.approvals.open.pop_front() else { return Ok(()) };
-        match self.client.post(&["sessions", self.session_id, "approvals", &id], json!({ "allow": allow })).await {
-            Err(CallError::Refused { status: StatusCode::CONFLICT, detail }) => {
-                print_to_stderr(&format!("[{detail}]\n"))
+    async fn decide(&mut self, decision: Value) -> anyhow::Result<()> {
+        let Some((id, description)) = self.approvals.open.pop_front() else { return Ok(()) };
+        match self.client.post(&["sessions", self.session_id, "approvals", &id], decision).await {
+            Err(CallError::Refused {
+                status: status @ (StatusCode::CONFLICT | StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY),
+                detail,
+            }) => {
+                print_to_stderr(&format!("[{detail}]\n"));
+                // It was the answer that was wrong, so the question stands.
+                if status != StatusCode::CONFLICT {
+                    self.approvals.open.push_front((id, description));
+                }
             }
             other => drop(other?),
         }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::event::{ApprovalSubject, Delta, Event, EventKind, Evidence, Explanation, Outcome, Reason, Report};
@@ -154,7 +155,10 @@ fn findings(report: &Report) -> String {
     .concat()
 }
 
-pub fn approval(subject: &ApprovalSubject, Explanation { summary, detail, approvers, .. }: &Explanation) -> String {
+pub fn approval(
+    subject: &ApprovalSubject,
+    Explanation { summary, detail, approvers, scope, .. }: &Explanation,
+) -> String {
     let indent = |text: &str| text.lines().map(|line| format!("  | {line}\n")).collect::<String>();
     let facts = match subject {
         ApprovalSubject::Request {
@@ -174,11 +178,12 @@ pub fn approval(subject: &ApprovalSubject, Explanation { summary, detail, approv
         }
     };
     let second = approvers.as_ref().map(|group| format!("\nA second person from {group} must approve it after you."));
+    let for_turn = scope.as_ref().map(|scope| format!("\nAnswer t to allow, for this turn, {scope}."));
     // The summary comes last, so that a long body cannot scroll it away.
     format!(
         "Approval needed, and undo cannot reverse it:\n{facts}\n{}{summary}{}",
         indent(detail.as_deref().unwrap_or_default()),
-        second.unwrap_or_default()
+        second.or(for_turn).unwrap_or_default()
     )
 }
 
@@ -205,7 +210,15 @@ impl Keyboard {
         write!(self.terminal, "{}", without_controls(question)).ok();
     }
 
-    pub async fn agrees(&mut self) -> bool {
-        self.lines.recv().await.is_some_and(|line| ["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
+    /// The body of the decision. Whatever is not a yes is a no.
+    pub async fn decision(&mut self) -> Value {
+        let line = self.lines.recv().await.unwrap_or_default();
+        let (word, reason) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+        match (word.to_lowercase().as_str(), reason) {
+            ("y" | "yes", "") => json!({ "allow": true }),
+            ("t", "") => json!({ "allow": true, "for_turn": true }),
+            ("n" | "no", _) => json!({ "allow": false, "reason": reason }),
+            _ => json!({ "allow": false }),
+        }
     }
 }

@@ -55,8 +55,17 @@ impl Check<'_> {
         let mistake = "its host is in `pass_through`, so the gate would not see what is sent there";
         self.require(!is_passed, key, mistake, "take it out of that list");
 
-        let is_oidc =
-            service.login.as_ref().and_then(|name| config.login.get(name)).is_some_and(|login| login.issuer.is_some());
+        let login = service.login.as_ref().and_then(|name| config.login.get(name));
+        let resource = login.and_then(|login| login.resource.as_ref()).filter(|_| service.kind == ServiceKind::Mcp);
+        let is_own =
+            resource.is_none_or(|resource| service.parsed_url().is_some_and(|url| url.origin() == resource.0.origin()));
+        self.require(
+            is_own,
+            format!("{key}.login"),
+            "its tokens are meant for another server",
+            "give this one a login of its own",
+        );
+        let is_oidc = login.is_some_and(|login| login.issuer.is_some());
         let takes_id_token = service.kind == ServiceKind::Aws || service.kind == ServiceKind::Kubernetes && is_oidc;
         let mut credential = Credential {
             env: EnvName::try_from(service.variable("TOKEN")).ok().filter(|_| service.has_credential())?,

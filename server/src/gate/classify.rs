@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use super::action::{Action, ToolUse, WriteTarget};
 use super::classify_aws::{AwsCall, aws_call};
 use super::classify_http::is_read;
-use super::classify_sql::{Statement, statements};
+use super::classify_sql::{Statement, obstacle, statements};
 use super::local_commands;
 use super::secret_reads::hands_out_secrets;
 use super::service_rules::{Candidates, host_and_port, path_of, services_at};
@@ -150,10 +150,10 @@ fn classify_aws<'a>(request: &'a Request, policy: Policy<'a>) -> Option<Classifi
     let scope = Scope::of(request)?;
     let granted = policy.granted.iter().find(|granted| granted.value.expose_secret() == scope.key_id)?;
     let service = policy.project.service_of(granted.credential).filter(|service| service.kind == ServiceKind::Aws)?;
-    let is_own_host = host_and_port(&destination_of(request)).is_some_and(|(host, port)| service.is_at(&host, port));
+    let is_own_host = services_at(policy.project, &destination_of(request)).iter().any(|own| own.name == service.name);
     let is_own_scheme =
         request.origin.starts_with(if service.address().starts_with("http:") { "http:" } else { "https:" });
-    let is_elsewhere = !is_own_host || !is_own_scheme || !request.target.starts_with('/');
+    let is_elsewhere = !is_own_host || !is_own_scheme || request.is_misdirected || !request.credentials.is_empty();
     let impossible = is_elsewhere.then_some("the key of an AWS service signs only for that service's own addresses");
     let impossible = impossible.or(scope.body_hash(request).err());
     let call = aws_call(request, scope);
@@ -210,8 +210,9 @@ fn classify_query<'a>(query: &'a Query, policy: Policy<'a>) -> Classification<'a
     let class = statements.iter().flatten().map(|statement| statement.class).max().unwrap_or(Class::Write);
     let classification = Classification::at(service, Action::Sql(query), class, policy);
     let account = classification.identity.as_ref().map(|identity| format!(" ({identity})")).unwrap_or_default();
+    let impossible = statements.as_deref().and_then(obstacle);
     let parsed = statements.map_or(Parsed::Nothing, Parsed::Sql);
-    Classification { identity: Some(format!("{}{account}", query.user)), parsed, ..classification }
+    Classification { identity: Some(format!("{}{account}", query.user)), impossible, parsed, ..classification }
 }
 
 /// The operator has chosen the server, so its own word counts unless the service's `tools` say otherwise.

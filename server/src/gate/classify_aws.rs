@@ -21,7 +21,10 @@ const READS: [&str; 6] = [
     r"^xray:POST /(traces|tracesummaries|tracegraph|servicegraph)$",
     r"^batch:POST /v1/(describe|list)[a-z]+$",
 ];
-const SECRETS: [&str; 7] = [
+const SECRETS: [&str; 10] = [
+    r"^[\w-]+:Describe\w*Credentials$",
+    r"^ec2:(DescribeLaunchTemplateVersions|GetLaunchTemplateData|DescribeVpnConnections|GetVpnConnectionDevice\w+)$",
+    r"^autoscaling:DescribeLaunchConfigurations$",
     r"^[\w-]+:(Batch)?Get\w*(Tokens?|Credentials?|Password|PasswordData|Secret|SecretValue|AccessDetails|ForIdentity|WithIAM|KeyPair)$",
     r"^sts:(AssumeRole|GetFederation)",
     r"^kms:(Decrypt|GenerateDataKey)",
@@ -32,6 +35,8 @@ const SECRETS: [&str; 7] = [
 ];
 /// They reach the team's own code, which may do anything on a GET.
 const APPLICATIONS: [&str; 2] = ["execute-api", "vpc-lattice-svcs"];
+/// AWS's own APIs. Other hosts in its domain are machines and gateways of its customers, which ignore a signature.
+const API_HOST: &str = r"^https://((api|streams)\.)?[\w-]+(\.[a-z]{2}(-[a-z]+)+-\d+)?\.amazonaws\.com(\.cn)?(:443)?$";
 /// They go by method and path, whatever else a request says.
 const BY_PATH: [&str; 5] = ["lambda", "apigateway", "eks", "route53", "es"];
 
@@ -65,7 +70,8 @@ fn parameters(request: &Request, query: &str) -> Vec<(String, String)> {
 }
 
 /// Every name that some protocol of AWS's would take for the operation.
-fn names(request: &Request, path: &str, query: &str) -> Vec<String> {
+fn names(request: &Request) -> Vec<String> {
+    let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
     let targets = request.headers.iter().filter(|(name, _)| name == "x-amz-target");
     let targets = targets.map(|(_, target)| target.rsplit('.').next().unwrap_or_default().to_owned());
     let fields = [query.as_bytes(), &request.body_start].into_iter().flat_map(url::form_urlencoded::parse);
@@ -76,13 +82,19 @@ fn names(request: &Request, path: &str, query: &str) -> Vec<String> {
     targets.chain(actions.map(|(_, name)| name.into_owned())).chain(in_path).collect()
 }
 
+pub fn names_an_operation(request: &Request) -> bool {
+    !names(request).is_empty()
+}
+
 pub fn aws_call<'a>(request: &'a Request, scope: Scope<'a>) -> AwsCall<'a> {
-    static TABLES: LazyLock<[RegexSet; 2]> =
-        LazyLock::new(|| [&READS[..], &SECRETS].map(|table| RegexSet::new(table).expect("they are valid")));
-    let [reads, secrets] = &*TABLES;
+    static TABLES: LazyLock<[RegexSet; 3]> = LazyLock::new(|| {
+        [&READS[..], &SECRETS, &[API_HOST]].map(|table| RegexSet::new(table).expect("they are valid"))
+    });
+    let [reads, secrets, api_host] = &*TABLES;
+    let is_api = api_host.is_match(&request.origin) || !request.origin.contains(".amazonaws.com");
     let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
     let is_s3 = scope.api.starts_with("s3");
-    let names = if is_s3 || BY_PATH.contains(&scope.api) { Vec::new() } else { names(request, path, query) };
+    let names = if is_s3 || BY_PATH.contains(&scope.api) { Vec::new() } else { names(request) };
     let is_whole = request.body_start.len() == request.body_size;
     let is_named = (path == "/" || path.starts_with("/service/")) && matches!(request.method.as_str(), "GET" | "POST");
     let is_one = |name: &&String| {
@@ -100,10 +112,10 @@ pub fn aws_call<'a>(request: &'a Request, scope: Scope<'a>) -> AwsCall<'a> {
         || key.starts_with("ssm:GetParameter") && (!is_whole || !request.body_start.starts_with(b"{"));
     let reads = match (&operation, request.method.as_str()) {
         _ if APPLICATIONS.contains(&scope.api) => false,
-        (Some(_), _) => is_whole && reads.is_match(&key),
+        (Some(_), _) => is_api && is_whole && reads.is_match(&key),
         (None, _) if !names.is_empty() => false,
         (None, "GET" | "HEAD") => is_read(request, []),
-        (None, _) => reads.is_match(&key),
+        (None, _) => is_api && reads.is_match(&key),
     };
     let class = match operation.is_some() || reads {
         true if !is_s3 && secrets.is_match(&key) => Class::Sensitive,

@@ -1,5 +1,6 @@
 //! Tells reads from writes, as a pure function. Whatever is in doubt is a write.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use graphql_parser::query::{Definition, OperationDefinition, parse_query};
@@ -7,7 +8,7 @@ use sandbox_protocol::secrets::Request;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-const OVERRIDE_HEADERS: [&str; 4] = ["upgrade", "x-http-method-override", "x-http-method", "x-method-override"];
+const OVERRIDE_HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
 const GRAPHQL_PATHS: [&str; 3] = ["/graphql", "/api/graphql", "/v1/graphql"];
 /// In segments. A longer path that ends in the word names a file or a repository.
 const DEEPEST_GRAPHQL: usize = 3;
@@ -29,19 +30,15 @@ const KUBERNETES_ACTIONS: [&str; 3] = ["exec", "attach", "portforward"];
 /// `listed` holds the paths on which the project says that a POST only reads.
 pub fn is_read<'a>(request: &Request, listed: impl IntoIterator<Item = &'a str>) -> bool {
     let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
-    let parameters = || query.split(';').flat_map(|part| url::form_urlencoded::parse(part.as_bytes()));
-    let overridden =
-        request.headers.iter().any(|(name, _)| OVERRIDE_HEADERS.contains(&name.replace('_', "-").as_str()))
-            || parameters().any(|(name, _)| {
-                is_method_field(&name) || name.starts_with('$') && name.eq_ignore_ascii_case("$httpMethod")
-            });
+    let parameters = || parameters(query);
+    let is_upgrade = request.headers.iter().any(|(name, _)| name == "upgrade");
     let segments = resolved(path);
     // A server that speaks lines, such as Redis, would run those of a request that only poses as HTTP.
     let is_json = || {
         serde_json::Deserializer::from_slice(&request.body_start).into_iter::<IgnoredAny>().all(|value| value.is_ok())
     };
     match request.method.as_str() {
-        _ if overridden || header(request, "host").is_empty() || names_a_method(&request.body_start) => false,
+        _ if is_upgrade || overrides_its_method(request) || header(request, "host").is_empty() => false,
         "GET" | "HEAD" | "OPTIONS" if request.body_start.len() < request.body_size || !is_json() => false,
         "GET" | "HEAD" | "OPTIONS"
             if segments.len() <= DEEPEST_GRAPHQL
@@ -66,6 +63,17 @@ pub fn is_read<'a>(request: &Request, listed: impl IntoIterator<Item = &'a str>)
         }
         _ => false,
     }
+}
+
+fn parameters(query: &str) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+    query.split(';').flat_map(|part| url::form_urlencoded::parse(part.as_bytes()))
+}
+
+pub(super) fn overrides_its_method(request: &Request) -> bool {
+    let query = request.target.split_once('?').map_or("", |(_, query)| query);
+    request.headers.iter().any(|(name, _)| OVERRIDE_HEADERS.contains(&name.replace('_', "-").as_str()))
+        || parameters(query).any(|(name, _)| is_method_field(&name) || name.eq_ignore_ascii_case("$httpMethod"))
+        || names_a_method(&request.body_start)
 }
 
 /// The path's segments, as the most lenient server would read them.

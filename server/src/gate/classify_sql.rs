@@ -10,6 +10,7 @@ use sandbox_protocol::postgres::{Query, Step, StepKind};
 use super::classify::Class;
 use super::sql_tokens::{Token, tokens};
 
+const MOST_STATEMENTS: usize = 5000;
 const QUERIES: &str = "select with values table show explain declare fetch move close prepare execute";
 const TRANSACTION_CONTROL: &str = "begin start commit end rollback abort savepoint release";
 const SESSION_CLEANING: &str = "deallocate discard unlisten";
@@ -19,18 +20,21 @@ const HARMLESS_SETTINGS: &str = "all transaction characteristics time schema nam
     extra_float_digits bytea_output client_encoding standard_conforming_strings application_name client_min_messages \
     statement_timeout lock_timeout idle_in_transaction_session_timeout transaction_timeout synchronize_seqscans row_security \
     restrict_nonsystem_relation_kind work_mem jit plan_cache_mode random_page_cost max_parallel_workers_per_gather \
-    track_io_timing enable_*";
+    track_io_timing default_transaction_read_only enable_*";
+/// Of those, the ones that end with the transaction, or that a pooler keeps apart for each client.
+const POOLED_SETTINGS: &str = "transaction time names timezone datestyle extra_float_digits client_encoding standard_conforming_strings application_name";
 /// PostgreSQL calls them volatile only because their result changes.
 const HARMLESS_FUNCTIONS: &str = "random random_normal gen_random_uuid clock_timestamp timeofday current_query pg_sleep \
     pg_sleep_for system bernoulli currval lastval lo_get pg_relation_size pg_total_relation_size pg_table_size pg_indexes_size \
     pg_database_size pg_tablespace_size pg_blocking_pids pg_safe_snapshot_blocking_pids pg_lock_status pg_is_in_recovery \
     pg_is_wal_replay_paused pg_current_wal_* pg_last_* pg_stat_get_* pg_control_* pg_xact_status pg_xact_commit_timestamp \
     pg_partition_tree pg_partition_ancestors pg_sequence_last_value pg_get_sequence_data pg_ls_waldir pg_ls_tmpdir \
-    pg_stat_statements pg_advisory_unlock_all pg_jit_available";
+    pg_stat_statements pg_advisory_unlock_all pg_jit_available pg_get_wal_replay_pause_state pg_current_logfile txid_status \
+    pg_stat_clear_snapshot";
 /// They run a text as SQL, although they are not volatile.
-const RUNNING_FUNCTIONS: &str = "crosstab* connectby";
-const SECRET_NAMES: &str =
-    "pg_authid pg_shadow pg_user_mapping pg_user_mappings user_mapping_options pg_hba_file_rules primary_conninfo";
+const RUNNING_FUNCTIONS: &str = "crosstab* connectby xpath_table";
+const SECRET_NAMES: &str = "pg_authid pg_shadow pg_user_mapping pg_user_mappings user_mapping_options pg_hba_file_rules primary_conninfo \
+    table_to_xml* schema_to_xml* database_to_xml*";
 /// pg_dump's, word for word. The first cannot run inside a savepoint, and the second must last.
 const DUMP_CONTROL: [&str; 2] = [
     "SELECT pg_catalog.pg_export_snapshot()",
@@ -83,7 +87,8 @@ pub fn statements(query: &Query) -> Option<Vec<Statement>> {
     let statement = |part: &[(Token, Range<usize>)]| {
         let (tokens, places): (Vec<_>, Vec<_>) = part.iter().cloned().unzip();
         let own = places.first().zip(places.last()).map_or(0..0, |(first, last)| first.start..last.end);
-        let is_control = is_control(&tokens) || DUMP_CONTROL.contains(&&query.sql[own.clone()]);
+        let is_control =
+            is_control(&tokens, query) || !query.is_pooled && DUMP_CONTROL.contains(&&query.sql[own.clone()]);
         let calls = if is_control { Vec::new() } else { risky_calls(&tokens, query) };
         let is_secret = |name| {
             is_among(SECRET_NAMES, name)
@@ -112,9 +117,28 @@ pub fn statements(query: &Query) -> Option<Vec<Statement>> {
     Some(parts.into_iter().map(statement).collect())
 }
 
+/// Why a query cannot run, whoever approves it.
+pub fn obstacle(statements: &[Statement]) -> Option<&'static str> {
+    let is_odd_cursor = |Statement { tokens, class, .. }: &Statement| {
+        let words = outer_words(tokens);
+        words.first() == Some(&"declare")
+            && (*class == Class::Write || words.windows(2).any(|pair| pair == ["with", "hold"]))
+    };
+    match statements.len() {
+        0..=MOST_STATEMENTS if statements.iter().any(is_odd_cursor) => {
+            Some("a cursor can only read, and cannot be WITH HOLD")
+        }
+        0..=MOST_STATEMENTS => None,
+        _ => Some("a query may have 5000 statements"),
+    }
+}
+
 /// These run outside the read-only transaction, so none of them may hold an expression.
-fn is_control(tokens: &[Token]) -> bool {
+fn is_control(tokens: &[Token], query: &Query) -> bool {
     use Token::{QuotedName, Symbol, Text, Word};
+    let may_set = |name: &str, is_local: bool| {
+        is_among(if query.is_pooled && !is_local { POOLED_SETTINGS } else { HARMLESS_SETTINGS }, name)
+    };
     let is_plain = tokens
         .iter()
         .all(|token| matches!(token, Word(_) | QuotedName(_) | Symbol(b',' | b'*')) && token.word() != "prepared");
@@ -123,7 +147,7 @@ fn is_control(tokens: &[Token]) -> bool {
         [Word(verb), rest @ ..] if verb == "set" || verb == "reset" => {
             let has_range = rest.first().is_some_and(|first| is_among("session local", first.word()));
             let [name, after @ ..] = &rest[usize::from(has_range)..] else { return false };
-            is_among(HARMLESS_SETTINGS, name.name()) && after.first() != Some(&Symbol(b'.'))
+            may_set(name.name(), rest[0].word() == "local") && after.first() != Some(&Symbol(b'.'))
         }
         [
             Word(select),
@@ -139,10 +163,11 @@ fn is_control(tokens: &[Token]) -> bool {
             let is_set_config =
                 matches!(Vec::from_iter(function.iter().map(Token::word))[..], ["pg_catalog", "", "set_config"])
                     && function[1] == Symbol(b'.');
-            select == "select" && is_set_config && is_among(HARMLESS_SETTINGS, name) && is_among("true false", flag)
+            select == "select" && is_set_config && may_set(name, flag == "true") && is_among("true false", flag)
         }
         [first, ..] => {
-            is_plain && (is_among(TRANSACTION_CONTROL, first.word()) || is_among(SESSION_CLEANING, first.word()))
+            let is_cleaning = is_among(SESSION_CLEANING, first.word()) && !query.is_pooled;
+            is_plain && (is_among(TRANSACTION_CONTROL, first.word()) || is_cleaning)
         }
     }
 }
@@ -169,8 +194,14 @@ fn only_reads(tokens: &[Token], query: &Query) -> bool {
 fn risky_calls(tokens: &[Token], query: &Query) -> Vec<String> {
     let is_risky =
         |name: &str| query.risky_names.iter().any(|risky| risky == name) || is_among(RUNNING_FUNCTIONS, name);
-    let called = tokens.windows(2).flat_map(|pair| match pair {
-        [name, Token::Symbol(b'(')] | [Token::Symbol(b'.'), name] => Some(name.name()),
+    let called = (0..tokens.len()).flat_map(|start| match &tokens[start..] {
+        // asyncpg turns it off around its look-ups. The guard's rollback undoes that, to no harm.
+        [name, Token::Symbol(b'('), Token::Text(setting), Token::Symbol(b','), ..]
+            if name.word() == "set_config" && setting == "jit" =>
+        {
+            None
+        }
+        [name, Token::Symbol(b'('), ..] | [Token::Symbol(b'.'), name, ..] => Some(name.name()),
         _ => None,
     });
     let distinct = std::collections::BTreeSet::from_iter(called);

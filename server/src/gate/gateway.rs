@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::action::Action;
 use super::classify::{Class, Classification, Parsed, classify};
 use super::decide::{Gate, GateError, Refusal};
+use crate::config::ServiceKind::{Aws, Git, Github, Gitlab, Http};
 use crate::config::Writes;
 use crate::services::aws;
 
@@ -172,6 +173,10 @@ impl Gate<'_> {
             }
             Some(401) => "refused the credential (401)".into(),
             Some(403) => "did not allow this with the credential (403)".into(),
+            Some(400) if service.kind == Aws => "refused a request (400)".into(),
+            Some(status @ (302 | 303)) if !matches!(service.kind, Http | Git | Github | Gitlab) => {
+                format!("redirected a request, perhaps to a sign-in page ({status})")
+            }
             Some(429) => "is limiting requests (429)".into(),
             Some(status @ 500..) => format!("is down or has failed ({status})"),
             None => "gave no answer".into(),
@@ -182,7 +187,8 @@ impl Gate<'_> {
 
     async fn serve_query(&self, mut question: Question<'_>, query: Query) -> Result<u64, GateError> {
         let classification = classify(Action::Sql(&query), self.policy);
-        if classification.rule != Writes::Deny && classification.needs_look_up() {
+        if classification.impossible.is_none() && classification.rule != Writes::Deny && classification.needs_look_up()
+        {
             return Ok(question.ask_to_look_up());
         }
         let verdict = self.decide_on(&classification, question.withdrawn()).await?;

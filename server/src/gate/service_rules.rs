@@ -5,9 +5,11 @@ use sandbox_protocol::{Destination, HostPattern};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::classify_aws::names_an_operation;
 use super::classify_http::{is_graphql_query, matches, resolved};
 use crate::config::{Project, Service, ServiceKind};
 use crate::services::Kind;
+use crate::services::aws::Scope;
 
 const GRAFANA_QUERY: &str = "/api/ds/query";
 /// The fields of a query for Prometheus or Loki. Grafana picks the source by its id, whatever type the query states. So
@@ -15,7 +17,7 @@ const GRAFANA_QUERY: &str = "/api/ds/query";
 const GRAFANA_FIELDS: &str = "refId datasource datasourceId expr queryType range instant exemplar interval intervalMs intervalFactor \
     step maxDataPoints maxLines legendFormat format direction editorMode hide requestId utcOffsetSec";
 
-/// The services on a request's host.
+/// The services that a request may reach.
 pub struct Candidates<'a> {
     pub all: Vec<&'a Service>,
     /// The one whose URL the request is under, however a server reads its path.
@@ -27,10 +29,12 @@ pub fn host_and_port(destination: &str) -> Option<(HostPattern, u16)> {
     Some((host, port?))
 }
 
-/// AWS's hosts are not among them: a request belongs to that service only if it has the service's key.
+/// AWS's addresses may include another service's, which then counts alone.
 pub fn services_at<'a>(project: &'a Project, destination: &str) -> Vec<&'a Service> {
     let Some((host, port)) = host_and_port(destination) else { return Vec::new() };
-    project.services.values().filter(|service| service.kind != ServiceKind::Aws && service.is_at(&host, port)).collect()
+    let at_host = project.services.values().filter(|service| service.is_at(&host, port));
+    let (aws, others): (Vec<_>, Vec<_>) = at_host.partition(|service| service.kind == ServiceKind::Aws);
+    if others.is_empty() { aws } else { others }
 }
 
 pub fn path_of(request: &Request) -> &str {
@@ -50,9 +54,16 @@ pub fn path_in<'a>(service: &Service, request: &'a Request) -> Option<&'a str> {
 
 impl<'a> Candidates<'a> {
     pub fn find(project: &'a Project, destination: &str, request: &Request) -> Self {
+        if request.is_misdirected {
+            let all = project.services.values().filter(|service| service.kind.takes_a_header());
+            return Self { all: all.collect(), certain: None };
+        }
         let (all, lenient) = (services_at(project, destination), resolved(path_of(request)));
         let deepest = |is_under: &dyn Fn(&Service) -> bool| {
-            all.iter().copied().filter(|service| is_under(service)).max_by_key(|service| service.path().len())
+            all.iter()
+                .copied()
+                .filter(|service| service.kind != ServiceKind::Aws && is_under(service))
+                .max_by_key(|service| service.path().len())
         };
         let as_written = deepest(&|service| path_in(service, request).is_some());
         let as_resolved = deepest(&|service| lenient.starts_with(&resolved(service.path())));
@@ -82,7 +93,11 @@ impl<'a> Candidates<'a> {
     }
 
     pub fn always_writes(&self, request: &Request) -> bool {
-        self.any(request, Kind::always_writes)
+        // With a key that the gate has not narrowed, nothing would stop a misjudged write.
+        let is_at_aws = self.all.iter().any(|service| service.kind == ServiceKind::Aws);
+        is_at_aws && Scope::of(request).is_some()
+            || (is_at_aws || request.origin.contains(".amazonaws.com")) && names_an_operation(request)
+            || self.any(request, Kind::always_writes)
     }
 
     pub fn hands_out_secrets(&self, request: &Request) -> bool {

@@ -5,6 +5,7 @@ use sandbox_protocol::secrets::{Current, Obstacle, Request};
 use serde_json::{Value, json};
 
 use super::classify::classify;
+use super::describe::Description;
 use super::*;
 use crate::config::{Config, InstallOptions, ServeOptions};
 use crate::credentials::Granted;
@@ -78,7 +79,13 @@ fn each_request_gets_its_verdict_and_its_summary() {
             "connect" => Action::Connection { destination: rest, obstacle: &Obstacle::NotHttp },
             "SQL" => {
                 let risky_names = VOLATILE.split(' ').map(str::to_owned).collect();
-                query = Query { service: "postgres".into(), sql: rest.into(), risky_names, ..Query::default() };
+                query = Query {
+                    service: "postgres".into(),
+                    sql: rest.into(),
+                    risky_names,
+                    search_path: Some("public".into()),
+                    ..Query::default()
+                };
                 Action::Sql(&query)
             }
             "MCP" => {
@@ -95,9 +102,10 @@ fn each_request_gets_its_verdict_and_its_summary() {
         };
         let found = classify(action, Policy { project, credentials: &project.credentials, granted });
         let class = found.impossible.map_or_else(|| format!("{:?}", found.class).to_lowercase(), |_| "refused".into());
-        let what = found.describe().what;
-        if class != verdict || summary.is_some_and(|summary| summary != what) {
-            wrong.push(format!("{row}\n  got {class} => {what}"));
+        let Description { what, scope, .. } = found.describe();
+        let with_scope = format!("{class}{}", if scope.is_some() { "+" } else { "-" });
+        if class != verdict && with_scope != verdict || summary.is_some_and(|summary| summary != what) {
+            wrong.push(format!("{row}\n  got {with_scope} => {what}"));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));

@@ -87,7 +87,7 @@ impl SessionSandbox {
     }
 
     /// The log is fenced, but the other tables are not. So this fails once another server may have taken the session over.
-    fn store(&self) -> Result<&Store> {
+    pub fn store(&self) -> Result<&Store> {
         if self.lease.holds() { Ok(&self.deps.store) } else { Err(LogUnavailable.into()) }
     }
 

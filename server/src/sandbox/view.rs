@@ -30,7 +30,7 @@ pub struct SandboxDeps {
 
 pub struct SandboxView {
     pub(super) deps: Arc<SandboxDeps>,
-    pub(super) session_id: SessionId,
+    pub session_id: SessionId,
     /// Commands only ever run as this principal.
     pub owner: Principal,
     pub project_name: String,

@@ -32,7 +32,9 @@ impl Header<'_> {
 
 /// The user is in the service's URL, or else a pasted token may be `USER:PASSWORD`.
 pub fn user_and_password<'a>(service: &Service, token: &'a str) -> Option<(String, &'a str)> {
-    let pasted = token.split_once(':').filter(|_| service.personal.is_some());
+    // These take only tokens, which may hold a colon.
+    let takes_a_password = !matches!(service.kind, ServiceKind::Kubernetes | ServiceKind::Github | ServiceKind::Gitlab);
+    let pasted = token.split_once(':').filter(|_| service.personal.is_some() && takes_a_password);
     service.user().map(|user| (user, token)).or(pasted.map(|(user, password)| (user.to_owned(), password)))
 }
 

@@ -127,7 +127,7 @@ impl ActiveSession {
             outputs: self.deps.outputs(&self.id),
             jobs: self.jobs.clone(),
             access_ended: self.access_ended(user),
-            unknown_outcomes: Default::default(),
+
             _session: self.clone(),
             runbooks,
             agent,

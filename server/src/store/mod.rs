@@ -11,6 +11,7 @@ mod backups;
 mod blobs;
 mod browser_sessions;
 mod bucket;
+mod calls_in_doubt;
 mod connections;
 mod credentials;
 mod derived;

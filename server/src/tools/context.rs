@@ -1,9 +1,8 @@
 //! What a tool works with.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{Catalog, Jobs, ToolSpec};
@@ -23,8 +22,7 @@ pub struct ToolContext {
     /// Absent if the turn is a `!` command, whose output is for the user.
     pub agent: Option<AgentSetup>,
     pub runbooks: BTreeMap<String, Runbook>,
-    /// A digest of each write to an MCP service whose outcome is unknown.
-    pub unknown_outcomes: Mutex<HashSet<String>>,
+
     /// Cancelled when the user's access ends. Jobs end with it, since they outlive the turn.
     pub access_ended: CancellationToken,
     /// Keeps the session in memory for as long as a job holds this context.

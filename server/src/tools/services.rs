@@ -25,8 +25,7 @@ const LARGEST_ARGUMENTS: usize = 1 << 20;
 const LONGEST_PURPOSE: usize = 110;
 /// An argument whose name holds one of these is searched for, so it is not the agent's own claim.
 const SEARCH_WORDS: [&str; 7] = ["query", "expr", "ql", "pattern", "filter", "search", "match"];
-const DO_NOT_REPEAT: &str =
-    "Its outcome is unknown, so it is not sent again. Find out with a read whether it has happened, and tell the user.";
+const DO_NOT_REPEAT: &str = "Its outcome is unknown, so this session never sends it again. Find out with a read whether it has happened, and tell the user.";
 
 #[derive(Deserialize, JsonSchema)]
 struct ListInput {
@@ -140,8 +139,9 @@ async fn run(input: CallInput, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
     arguments.sort_all_objects();
     ensure!(arguments.to_string().len() <= LARGEST_ARGUMENTS, "Not run: the arguments may have 1 MiB.");
     let fingerprint = id::sha256(json!([service.name, tool.name, arguments]).to_string());
+    let (store, session_id) = (call.context.sandbox.store()?, &call.context.sandbox.session_id);
     ensure!(
-        !call.context.unknown_outcomes.lock().contains(&fingerprint),
+        !store.is_call_in_doubt(session_id, &fingerprint).await?,
         "Not run: this call was sent before. {DO_NOT_REPEAT}"
     );
 
@@ -150,6 +150,11 @@ async fn run(input: CallInput, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
     let verdict = gate.decide(Action::Tool(ToolUse { service, tool, arguments: &arguments }), stopped).await?;
     if let Some(refusal) = verdict.refusal {
         return Ok(Outcome::failure(format!("Not sent: {refusal}.")));
+    }
+    let write_id = verdict.request_id.filter(|_| verdict.class == Class::Write);
+    // Before it leaves, so that this outlasts a crash.
+    if write_id.is_some() {
+        store.set_call_in_doubt(session_id, &fingerprint, true).await?;
     }
     let mut is_sent = false;
     let send = async {
@@ -164,10 +169,9 @@ async fn run(input: CallInput, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
         Err(ServiceError::NoAnswer(_)) if is_sent => None,
         Err(_) => Some("not done"),
     };
-    let write_id = verdict.request_id.filter(|_| verdict.class == Class::Write);
     let is_in_doubt = write_id.is_some() && outcome.is_none();
     if let Some(request_id) = write_id {
-        call.context.unknown_outcomes.lock().extend(is_in_doubt.then_some(fingerprint));
+        store.set_call_in_doubt(session_id, &fingerprint, is_in_doubt).await?;
         gate.log_answer(request_id, None, outcome).await?;
     }
     let result = answer.map_err(|error| {

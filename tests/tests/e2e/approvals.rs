@@ -91,6 +91,34 @@ async fn a_second_person_must_be_in_the_group_and_must_not_be_the_owner() {
 }
 
 #[tokio::test]
+async fn another_host_name_does_not_avoid_the_second_person() {
+    let (team, _upstream) = start().await;
+    let (_, held) =
+        team.alice.new_session().await.until_held("curl -s -H 'Host: bank.test' $API_URL/refund -d 5").await;
+    assert_eq!((&held["approvers"], &held["service"]), (&json!("oncall"), &Value::Null));
+}
+
+#[tokio::test]
+async fn a_write_lapses_when_its_client_dies_even_with_its_body_unread() {
+    let (team, upstream) = start().await;
+    let session = team.alice.new_session().await;
+    for size in ["1", "800K"] {
+        // The sandbox learns from the provider when to give up.
+        team.issuer.behaviour().forbids = None;
+        let cue = "until curl -si $IDP/user | grep -q 403; do sleep 0.05; done";
+        let upload =
+            format!("head -c {size} /dev/zero > f; curl -s -H Expect: -T f $API_URL/f & {cue}; kill $!; sleep 600");
+        let (message, held) = session.until_held(&upload).await;
+        team.issuer.behaviour().forbids = Some(("1", ""));
+        let resolved = session.stream(held["seq"].as_u64().unwrap()).await.until_type("approval_resolved").await;
+        assert_eq!((text(&resolved["cause"]), session.decide(&held, true).await), ("the program stopped waiting", 409));
+        session.act("stop").await;
+        assert_contains(&session.output_of(&message).await, "was not sent: the program stopped waiting");
+    }
+    assert!(upstream.take().is_empty());
+}
+
+#[tokio::test]
 async fn the_page_takes_each_kind_of_answer() {
     let ((team, upstream), browser) = (start().await, Browser::start().await);
     team.issuer.behaviour().claims = claims("bob");

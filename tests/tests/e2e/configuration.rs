@@ -127,7 +127,7 @@ async fn the_examples_in_the_docs_are_valid() {
         include_str!("../../../docs/providers.md"),
         include_str!("../../../docs/configuration.md"),
         include_str!("../../../docs/models.md"),
-include_str!("../../../docs/services.md"),
+        include_str!("../../../docs/services.md"),
     ];
     let examples: Vec<_> = pages
         .iter()

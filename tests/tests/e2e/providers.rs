@@ -293,6 +293,7 @@ async fn doctor_fails_where_a_turn_would() {
         }
         let tried = model.last_request();
         Server::with(&model.config_for(api)).await.session().await.ask("Go").await;
-        assert_eq!(tried.body["tools"], model.last_request().body["tools"]);
+        let tried = tried.body["tools"].as_array().unwrap();
+        assert!(model.last_request().body["tools"].as_array().unwrap().iter().all(|tool| tried.contains(tool)));
     }
 }

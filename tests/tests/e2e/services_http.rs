@@ -64,6 +64,7 @@ async fn a_service_that_fails_is_named_even_if_the_command_prints_nothing() {
     let config = [
         service("api", "http", &failing.url) + &format!("secret = '{TOKEN}'\n"),
         service("locked", "http", &format!("{}/403", failing.url)),
+        service("metrics", "prometheus", &format!("{}/302", failing.url)),
         service("logs", "loki", &format!("http://127.0.0.1:{}", free_port())),
     ];
     let server = Server::with(&config.concat()).await;
@@ -71,6 +72,7 @@ async fn a_service_that_fails_is_named_even_if_the_command_prints_nothing() {
     for (url, note) in [
         ("$API_URL/401", "The service `api` refused the credential (401)."),
         ("$API_URL/503", "The service `api` is down or has failed (503)."),
+        ("$METRICS_URL", "The service `metrics` redirected a request, perhaps to a sign-in page (302)."),
         ("$LOGS_URL/loki/api/v1/labels", "The service `logs` cannot be reached at 127.0.0.1:"),
     ] {
         assert_contains(text(&session.run(&format!("curl -s {url} | grep error")).await["output"]), note);
@@ -95,8 +97,14 @@ async fn a_mistake_in_a_service_is_named_with_its_remedy() {
         ("kind = 'aws', region = 'eu-west-1'", "give the role's ARN"),
         ("kind = 'http', url = 'https://a.test', region = 'eu-west-1'", "this service has no use for it"),
         ("kind = 'http', url = 'https://a.test', approvers = 'nobody'", "nobody"),
+        (
+            "kind = 'mcp', url = 'https://a.test', login = 'a' }\ntwo = { kind = 'mcp', url = 'https://b.test', login = 'a'",
+            "meant for another server",
+        ),
     ] {
-        let refusal = server.refusal(&format!("[projects.default.services]\none = {{ {keys} }}\n")).await;
+        let refusal = server
+            .refusal(&format!("login.a.client_id = 'a'\n[projects.default.services]\none = {{ {keys} }}\n"))
+            .await;
         assert_contains(&refusal, said);
         assert!(!refusal.contains("hunter2"), "{refusal}");
     }

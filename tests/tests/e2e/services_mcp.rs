@@ -1,12 +1,11 @@
 //! The tools of real MCP servers: Grafana's, and two made with the official SDK.
 
-use glovebox_tests::client::{Session, field, of_type, text};
+use glovebox_tests::client::{Session, of_type, text};
 use glovebox_tests::issuer::{CLIENT_SECRET, Issuer};
 use glovebox_tests::model::{Model, call, say};
 use glovebox_tests::production::{mcp_grafana, mcp_server};
 use glovebox_tests::server::Server;
 use glovebox_tests::{Value, assert_contains, json, listen, until};
-use tokio_util::sync::CancellationToken;
 
 async fn output(model: &Model, session: &Session, tool: &str, input: Value) -> String {
     text(&model.calls(session, tool, input).await["output"]).to_owned()
@@ -63,7 +62,7 @@ async fn each_user_calls_with_their_own_token_and_a_write_is_sent_once() {
             issuer.login("idp"),
             mcp.url
         );
-        let server = Server::with(&config).await;
+        let mut server = Server::with(&config).await;
         let input = |tool, service| json!({ "service": "deploys", "tool": tool, "arguments": { "service": service } });
         let mut sessions = Vec::new();
         for name in ["alice", "bob"] {
@@ -93,17 +92,14 @@ async fn each_user_calls_with_their_own_token_and_a_write_is_sent_once() {
             assert_contains(&session.output_of(&ask(allow).await).await, said);
             assert_eq!(mcp.daemon.output().matches("rolled back").count(), usize::from(allow));
         }
-        // The server dies during the call. Once it is back, the model tries again.
-        let is_back = CancellationToken::new();
-        model.will([roll_back("fatal"), roll_back("fatal").held_by(&is_back), say("I cannot tell.")]);
-        let message = ask(true).await;
+        // The MCP server dies during the call. Once both servers have started again, the model tries once more.
+        model.will([roll_back("fatal"), say("I cannot tell.")]);
+        assert_contains(&session.output_of(&ask(true).await).await, "Its outcome is unknown");
         until("the server to die", async || mcp.daemon.exited().is_some()).await;
         mcp.start_again().await;
-        is_back.cancel();
-        let events = session.finish(&message).await;
-        let [first, second] = field(&events, "tool_finished", "output")[..] else { panic!("{events:#?}") };
-        assert_contains(first, "Its outcome is unknown");
-        assert_contains(second, "this call was sent before");
+        server.restart().await;
+        let repeated = output(&model, session, "service_call", input("roll_back", "fatal")).await;
+        assert_contains(&repeated, "this call was sent before");
         assert!(!mcp.daemon.output().contains("rolled back"));
         session.assert_whole().await;
     }

@@ -5,7 +5,7 @@ use glovebox_tests::client::{Session, field, of_type, text};
 use glovebox_tests::process::memory_of;
 use glovebox_tests::production::python_libraries;
 use glovebox_tests::server::Server;
-use glovebox_tests::services::Postgres;
+use glovebox_tests::services::{Postgres, pgbouncer};
 use glovebox_tests::tls::Authority;
 use glovebox_tests::{assert_contains, files_holding, until};
 
@@ -20,7 +20,7 @@ const SCHEMA: &str = "
     CREATE VIEW next_id AS SELECT nextval('orders_id_seq');
     CREATE VIEW new_object AS SELECT lo_create(0);";
 const STATE: &str = "SELECT (SELECT string_agg(currency, ' ' ORDER BY id) FROM orders), \
-    (SELECT last_value FROM orders_id_seq), (SELECT count(*) FROM pg_largeobject_metadata)";
+    (SELECT last_value FROM orders_id_seq), (SELECT count(*) FROM pg_largeobject_metadata) + (SELECT count(*) FROM pg_replication_slots)";
 const UNCHANGED: &str = "EUR CHF|2|0";
 
 struct Setup {
@@ -51,6 +51,23 @@ fn python(code: &str) -> String {
     format!("python3 - <<'END'\nimport os, psycopg, pg8000.native\ndb = psycopg.connect()\n{code}\nEND")
 }
 
+/// Sends messages that no driver would, and prints the replies. `SLOT` has an effect that no rollback undoes.
+fn raw(messages: &str) -> String {
+    python(&format!(
+        r"import socket
+plain = psycopg.connect(sslmode='disable'); wire = socket.socket(fileno=os.dup(plain.fileno())); wire.setblocking(True)
+def message(tag, body=''): return tag.encode() + (len(body.encode()) + 4).to_bytes(4) + body.encode()
+def query(sql): return message('Q', sql + '\0')
+def bind(portal, sql): return message('P', '\0' + sql + '\0' * 3) + message('B', portal + '\0' * 8)
+def execute(portal): return message('E', portal + '\0' * 5)
+SYNC, SLOT = message('S'), 'pg_create_physical_replication_slot(current_user)'
+wire.sendall({messages} + query('SHOW max_wal_size'))
+replies = b''
+while b'max_wal_size' not in replies: replies += wire.recv(9999) or exit(replies)
+print(replies)"
+    ))
+}
+
 const PG8000: &str = "e = os.environ\n\
     other = pg8000.native.Connection(e['PGUSER'], e['PGHOST'], e['PGDATABASE'], int(e['PGPORT']), e['PGPASSWORD'])";
 
@@ -72,6 +89,7 @@ async fn bare_clients_read_without_asking_and_never_see_the_password() {
         ("psql -Atqc \"BEGIN; SET LOCAL timezone = 'Asia/Tokyo'; SHOW timezone; COMMIT\"".into(), "Asia/Tokyo"),
         ("psql -Atq -v FETCH_COUNT=1 -c 'SELECT id FROM orders'".into(), "1\n2"),
         ("psql -Atq -c 'SELECT 1/0' -c 'SELECT 7' 2>&1".into(), "ERROR:  division by zero\n7"),
+        ("PGOPTIONS='-c statement_timeout=5s' psql -Atc 'SHOW statement_timeout'".into(), "5s"),
         (
             python("print([db.execute('SELECT %s + 1', [n]).fetchone()[0] for n in range(8)]); db.commit()"),
             "[1, 2, 3, 4, 5, 6, 7, 8]",
@@ -134,7 +152,7 @@ async fn no_disguise_gets_a_write_through() {
             by_the_database,
         ),
         (&["PREPARE p AS TABLE innocent", "EXECUTE p"], by_the_database),
-        (&["BEGIN", "DECLARE c CURSOR WITH HOLD FOR TABLE innocent", "COMMIT", "FETCH c"], "does not exist"),
+        (&["BEGIN", "DECLARE c CURSOR WITH HOLD FOR TABLE innocent", "COMMIT", "FETCH c"], "cannot be WITH HOLD"),
         (&["SET standard_conforming_strings = off", r"SELECT '\''; DELETE FROM orders; --'"], by_the_gate),
         // Version 15 allows these in a read-only transaction, so only the rollback undoes them.
         (&["SELECT unlock(), hidden_wipe()"], ""),
@@ -152,6 +170,14 @@ async fn no_disguise_gets_a_write_through() {
         (python("db.execute('SELECT hidden_wipe() + %s', [1]); db.commit()"), by_the_database),
         (python(&format!("{PG8000}\nother.run('SELECT :a; DELETE FROM orders', a='1')")), "multiple commands"),
         (python("db.execute('SELECT 1 --' + 'x' * (1 << 20))"), "may each have 1 MiB"),
+        (python("db.execute('END;' * 5001)"), "5000 statements"),
+        (raw("query('SET client_encoding = GBK') + query(f'SELECT 1 AS 中@$a$, {SLOT} AS b$a$')"), by_the_gate),
+        (
+            raw(
+                r#"query('BEGIN') + bind('c', "SELECT pg_catalog.set_config('standard_conforming_strings', 'off', false)") + SYNC + query(f"FETCH c; SELECT '\\'', {SLOT} --'") + query('ROLLBACK')"#,
+            ),
+            "needs the unnamed portal",
+        ),
     ] {
         assert_contains(&session.output(&command).await, said);
         assert_eq!(postgres.sql(STATE), UNCHANGED, "{command}");
@@ -194,7 +220,7 @@ async fn a_write_waits_with_its_parameters_and_then_runs_once() {
         ("psql -c 'VACUUM orders'".into(), "Run VACUUM orders", "", "VACUUM", "USD CHF SEK|3|0"),
         (
             "psql -c 'DELETE FROM orders; SELECT 1/0'".into(),
-            "Delete ALL rows of orders",
+            "Delete ALL rows of orders; and run 1 other statement",
             "",
             "DELETE 3, error 22012, an error undid what was not committed",
             "USD CHF SEK|3|0",
@@ -225,6 +251,15 @@ async fn a_write_waits_with_its_parameters_and_then_runs_once() {
         session.until_held(&python(&insert.replace("db.commit()", "db.execute('TABLE innocent')"))).await;
     session.decide(&held, true).await;
     assert_contains(&session.output_of(&message).await, "read-only transaction");
+    assert_eq!(postgres.sql(STATE), "CHF SEK|4|0");
+
+    // Nor can a write be pointed at another table after the yes.
+    postgres.sql("CREATE SCHEMA scratch; CREATE TABLE scratch.orders ()");
+    let switch = "query('SET search_path = scratch; BEGIN') + bind('w', 'TRUNCATE orders') + SYNC + query('SET search_path = public') + execute('w') + SYNC + query('COMMIT')";
+    let (message, held) = session.until_held(&raw(switch)).await;
+    assert_contains(text(&held["detail"]), "search_path = scratch");
+    session.decide(&held, true).await;
+    assert_contains(&session.output_of(&message).await, r#"portal "w" does not exist"#);
     assert_eq!(postgres.sql(STATE), "CHF SEK|4|0");
     session.assert_whole().await;
 }
@@ -279,4 +314,22 @@ async fn a_database_that_is_down_untrusted_or_refuses_the_password_is_named() {
     told(server, "certificate", "certificate").await;
     postgres.stop();
     told(server, "The service `db` cannot be reached", "cannot be reached").await;
+}
+
+#[tokio::test]
+async fn behind_a_pooler_a_setting_that_would_reach_other_clients_is_a_write() {
+    let postgres = Postgres::with_passwords(None).await;
+    let (_pooler, config) = pgbouncer(&postgres, "pool_mode = transaction").await;
+    let url = config.replace("database_url", "url");
+    let server =
+        Server::with(&format!("[projects.default.services.db]\nkind = 'postgres'\nwrites = 'deny'\n{url}")).await;
+    let session = server.session().await;
+    for (sql, said) in [
+        ("SET statement_timeout = 1", "this was not run"),
+        ("DISCARD ALL", "this was not run"),
+        ("BEGIN; SET LOCAL statement_timeout = 9000; SHOW statement_timeout; COMMIT", "9s"),
+        ("SET timezone = 'Asia/Tokyo'; SELECT 6 * 7", "42"),
+    ] {
+        assert_contains(&session.output(&format!("psql -c \"{sql}\"")).await, said);
+    }
 }

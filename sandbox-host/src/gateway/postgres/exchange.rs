@@ -6,14 +6,14 @@ use bytes::Bytes;
 
 use super::wire::{Failure, Message, Reader, Result, Side, Writer, ask, error_fields, lossy, reply, take_text};
 
-/// Of a statement, of its parameters, and of what a client sends ahead.
+/// Of a statement, and of its parameters.
 pub const LARGEST_STATEMENT: usize = 1 << 20;
-/// Of one piece of `COPY FROM`, and of a reply that is not a row. Rows have no limit.
+/// Of one piece of `COPY FROM`, of what a client sends ahead while the gate decides, and of a reply that is not a row. Rows have no limit.
 pub const LARGEST_MESSAGE: usize = 16 << 20;
 /// For the gateway's own statements. They must leave the client's unnamed portal alone.
 const OWN_PORTAL: &[u8] = b"glovebox\0";
-/// In these, a character's second byte can look like a backslash.
-const AMBIGUOUS_ENCODINGS: [&str; 7] = ["BIG5", "GB18030", "GBK", "JOHAB", "SHIFT_JIS_2004", "SJIS", "UHC"];
+/// The names of the encodings in which no byte of another character looks like ASCII begin like this.
+const PLAIN_ENCODINGS: [&str; 6] = ["UTF8", "SQL_ASCII", "LATIN", "WIN", "ISO_8859", "KOI8"];
 
 /// What the client sees of the replies to a message.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,7 +71,8 @@ impl<'a> Exchange<'a> {
 
     /// Whether the database could see strings end elsewhere than the gate does.
     pub fn may_misread(&self, sql: &[u8]) -> bool {
-        sql.contains(&b'\\') && !(self.has_plain_strings && self.has_plain_encoding)
+        let has_backslash = sql.contains(&b'\\');
+        has_backslash && !self.has_plain_strings || !self.has_plain_encoding && (has_backslash || !sql.is_ascii())
     }
 
     pub fn pass_setting(&mut self, body: &Bytes) {
@@ -79,7 +80,7 @@ impl<'a> Exchange<'a> {
         let [name, value] = [(); 2].map(|()| lossy(&take_text(&mut rest).unwrap_or_default()));
         match name.as_str() {
             "standard_conforming_strings" => self.has_plain_strings = value == "on",
-            "client_encoding" => self.has_plain_encoding = !AMBIGUOUS_ENCODINGS.contains(&value.as_str()),
+            "client_encoding" => self.has_plain_encoding = PLAIN_ENCODINGS.iter().any(|start| value.starts_with(start)),
             _ => {}
         }
         self.client.to.push(reply::SETTING, &[body]);
@@ -227,7 +228,8 @@ impl<'a> Exchange<'a> {
 async fn copy_in(client: &mut Reader, database: &mut Writer, is_copying: &mut bool) -> Result<()> {
     database.flush().await?;
     if !*is_copying {
-        return Err(client.until_closed(LARGEST_STATEMENT).await);
+        client.read_ahead(LARGEST_STATEMENT).await?;
+        return std::future::pending().await;
     }
     let Message { tag, body } = client.message(LARGEST_MESSAGE).await?;
     match tag {

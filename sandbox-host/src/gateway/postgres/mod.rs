@@ -39,7 +39,7 @@ const LARGEST_OPENING: usize = 10_000;
 const OPENING_TIMEOUT: Duration = Duration::from_secs(20);
 /// Any other could change a setting without the gate's verdict.
 const FIRST_SETTINGS: &str = "user database application_name client_encoding datestyle intervalstyle timezone extra_float_digits \
-    search_path statement_timeout lock_timeout idle_in_transaction_session_timeout";
+    search_path statement_timeout lock_timeout idle_in_transaction_session_timeout default_transaction_read_only";
 const CONNECTION_FAILURE: &str = "08006";
 
 /// A command's databases, and its connections to them.
@@ -126,6 +126,14 @@ async fn opening(relay: &Relay, route: &Route, mut stream: Box<dyn Stream>) -> O
     None
 }
 
+/// `PGOPTIONS`, such as `-c statement_timeout=5s`. The database gets these as separate settings.
+fn split_options(options: &str) -> Vec<(&str, &str)> {
+    let words = options.split_whitespace().filter(|word| *word != "-c");
+    words
+        .map(|word| word.trim_start_matches("--").trim_start_matches("-c").split_once('=').unwrap_or((word, word)))
+        .collect()
+}
+
 /// The settings of the client's first message. It is told if it has asked for more than protocol 3.0.
 fn first_settings(client: &mut Side, version: u32, mut body: Bytes) -> Result<BTreeMap<String, String>> {
     if version >> 16 != PROTOCOL_3 >> 16 {
@@ -136,10 +144,14 @@ fn first_settings(client: &mut Side, version: u32, mut body: Bytes) -> Result<BT
         let (name, value) = (lossy(&take_text(&mut body)?), lossy(&take_text(&mut body)?));
         if name.starts_with("_pq_.") {
             extensions.push(name + "\0");
-        } else if FIRST_SETTINGS.split(' ').any(|known| known.eq_ignore_ascii_case(&name)) {
-            settings.insert(name.to_ascii_lowercase(), value);
-        } else if !value.is_empty() {
-            return Err(Failure::Refused(format!("`{name}` cannot be given while connecting; use SET afterwards")));
+            continue;
+        }
+        for (name, value) in if name == "options" { split_options(&value) } else { vec![(&*name, &*value)] } {
+            if FIRST_SETTINGS.split(' ').any(|known| known.eq_ignore_ascii_case(name)) {
+                settings.insert(name.to_ascii_lowercase(), value.to_owned());
+            } else if !value.is_empty() {
+                return Err(Failure::Refused(format!("`{name}` cannot be given while connecting; use SET afterwards")));
+            }
         }
     }
     if version != PROTOCOL_3 || !extensions.is_empty() {
@@ -225,7 +237,8 @@ async fn run(
         .for_each(|message| exchange.pass_setting(&message.body));
 
     let mut session = Session::new(exchange, command, &canceller.asked, query);
-    let outcome = command.revoked.run_until_cancelled(session.run()).await;
+    let outcome =
+        command.revoked.run_until_cancelled(session.run(canceller.key.clone().try_get_u32().unwrap_or_default())).await;
     // The database would notice the closed connection only once it has a result to send.
     if session.is_busy() {
         canceller.cancel(relay).await;

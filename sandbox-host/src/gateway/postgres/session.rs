@@ -10,7 +10,7 @@ use sandbox_protocol::postgres::{Query, Step, StepKind};
 use sandbox_protocol::secrets::{Instruction, Traffic};
 use tokio::sync::Notify;
 
-use super::exchange::{Exchange, LARGEST_STATEMENT, Shown, Status};
+use super::exchange::{Exchange, LARGEST_MESSAGE, LARGEST_STATEMENT, Shown, Status};
 use super::parameters;
 use super::transaction::Transaction;
 use super::wire::{Failure, Message, Result, ask, lossy, malformed, reply, take_text};
@@ -63,6 +63,8 @@ pub struct Session<'a> {
     risky_names: Vec<String>,
     prepared: HashMap<Bytes, Prepared>,
     portals: HashMap<Bytes, Permit>,
+    /// The portal of an approved write, until it first runs.
+    unrun_write: Option<Bytes>,
     /// The writes since the last `Sync`, with what the database said to each.
     writes: Vec<(u64, Vec<String>)>,
 }
@@ -70,18 +72,32 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn new(exchange: Exchange<'a>, command: &'a GatedCommand, cancelled: &'a Notify, query: Query) -> Self {
         let (database, prepared, portals) = (Transaction::new(exchange), HashMap::new(), HashMap::new());
-        Self { database, command, cancelled, query, risky_names: Vec::new(), prepared, portals, writes: Vec::new() }
+        Self {
+            database,
+            command,
+            cancelled,
+            query,
+            risky_names: Vec::new(),
+            prepared,
+            portals,
+            unrun_write: None,
+            writes: Vec::new(),
+        }
     }
 
     pub fn is_busy(&self) -> bool {
         self.database.is_busy()
     }
 
-    pub async fn run(&mut self) -> Result<()> {
+    /// `process_id` is the one in the database's greeting. A pooler makes that up.
+    pub async fn run(&mut self, process_id: u32) -> Result<()> {
+        let real = self.database.values("SELECT pg_catalog.pg_backend_pid()").await?.concat();
+        self.query.is_pooled = real != process_id.to_string();
         self.load_risky_names().await?;
         self.finish().await?;
         loop {
             let Message { tag, mut body } = self.database.next_from_client().await?;
+            self.close_write_unless_next(tag, &body);
             match tag {
                 ask::TERMINATE => return Ok(()),
                 ask::SYNC => self.finish().await?,
@@ -108,6 +124,16 @@ impl<'a> Session<'a> {
             if matches!(tag, ask::QUERY | ask::FUNCTION_CALL) {
                 self.finish().await?;
             }
+        }
+    }
+
+    /// Nothing may run between a yes and its write, since a new search path would make that mean another table.
+    fn close_write_unless_next(&mut self, tag: u8, body: &Bytes) {
+        if let Some(portal) = self.unrun_write.take_if(|_| !matches!(tag, ask::DESCRIBE | ask::FLUSH | ask::SYNC))
+            && (tag != ask::EXECUTE || !take_text(&mut body.clone()).is_ok_and(|named| named == portal))
+        {
+            self.portals.remove(&portal);
+            self.database.send(ask::CLOSE, &[b"P", &portal, b"\0"], Shown::Errors);
         }
     }
 
@@ -169,7 +195,9 @@ impl<'a> Session<'a> {
             }
             let answer = tokio::select! {
                 biased;
-                failure = self.database.client.from.until_closed(LARGEST_STATEMENT) => return Err(failure),
+                full = self.database.client.from.read_ahead(LARGEST_MESSAGE) => {
+                    return full.and(Err(Failure::Refused("a client may send 16 MiB ahead of a verdict".into())));
+                }
                 () = self.cancelled.notified() => None,
                 answer = self.command.ask(|id| Traffic::Queried(Query { id, ..query.clone() })) => Some(answer),
             };
@@ -281,8 +309,9 @@ impl<'a> Session<'a> {
     async fn parse(&mut self, mut body: Bytes) -> Result<()> {
         let (name, sql) = (take_text(&mut body)?, take_text(&mut body)?);
         self.prepared.remove(&name);
-        let size =
-            |(name, prepared): (&Bytes, &Prepared)| name.len() + prepared.sql.len() + prepared.columns.body.len();
+        let size = |(name, Prepared { sql, types, columns }): (&Bytes, &Prepared)| {
+            name.len() + sql.len() + types.len() + columns.body.len()
+        };
         if self.prepared.len() >= MOST_NAMED || self.prepared.iter().map(size).sum::<usize>() > MOST_PREPARED_BYTES {
             let text = format!("a connection may keep {MOST_NAMED} prepared statements, of 8 MiB in all");
             return self.database.refuse(TOO_LARGE, &text).await;
@@ -329,19 +358,34 @@ impl<'a> Session<'a> {
             }
             Some(Plan::Steps(_)) => Permit::Step(StepKind::Read),
         };
+        // `FETCH` could run it inside the guard, where a change to how text is read would go unnoticed.
+        if matches!(permit, Permit::Step(StepKind::Control)) && !portal.is_empty() {
+            return self
+                .database
+                .refuse(NOT_ALLOWED, "a setting or transaction control needs the unnamed portal")
+                .await;
+        }
         self.before(permit).await?;
         self.database.send(ask::PARSE, &[b"\0", &sql, b"\0", &types], Shown::Errors);
         self.database.send(ask::BIND, &[&portal, b"\0\0", &body], Shown::All);
-        self.portals.insert(Bytes::copy_from_slice(&portal), permit);
+        let portal = Bytes::copy_from_slice(&portal);
+        self.unrun_write = matches!(permit, Permit::Write(_)).then(|| portal.clone());
+        self.portals.insert(portal, permit);
         Ok(())
     }
 
     async fn execute(&mut self, body: Bytes) -> Result<()> {
         // Any other is a cursor. A portal of a read cannot run unguarded, since leaving the guard destroys it.
-        let permit = self.portals.get(&take_text(&mut body.clone())?).copied().unwrap_or(Permit::Step(StepKind::Read));
+        let portal = take_text(&mut body.clone())?;
+        let permit = self.portals.get(&portal).copied().unwrap_or(Permit::Step(StepKind::Read));
         self.before(permit).await?;
         self.database.send(ask::EXECUTE, &[&body], Shown::All);
-        self.after(permit).await
+        self.after(permit).await?;
+        // A later cursor may take the name of one that has finished.
+        if !self.database.outcomes.is_empty() {
+            self.portals.remove(&portal);
+        }
+        Ok(())
     }
 
     async fn describe(&mut self, mut body: Bytes) -> Result<()> {

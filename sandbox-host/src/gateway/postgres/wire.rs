@@ -163,14 +163,12 @@ impl Reader {
         }
     }
 
-    /// Reads ahead up to the limit, to learn whether the peer hangs up.
-    pub async fn until_closed(&mut self, limit: usize) -> Failure {
+    /// Returns at the limit. Until then, it notices if the peer hangs up.
+    pub async fn read_ahead(&mut self, limit: usize) -> Result<()> {
         while self.buffer.len() < limit {
-            if let Err(failure) = self.fill().await {
-                return failure;
-            }
+            self.fill().await?;
         }
-        std::future::pending().await
+        Ok(())
     }
 }
 

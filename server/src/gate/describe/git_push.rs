@@ -94,7 +94,10 @@ pub fn describe(request: &Request) -> Option<Description> {
         request.method == "POST" && !request.target.contains('?') && header(request, "content-encoding").is_empty();
     let mut body = &request.body_start[..];
     let updates = updates(&mut body).filter(|updates| is_push && !updates.is_empty())?;
-    let pack = body.windows(4).position(|start| start == b"PACK").and_then(|start| body.get(start + PACK_HEADER..));
+    let start = body.windows(4).position(|start| start == b"PACK");
+    let pack = start.and_then(|start| body.get(start + PACK_HEADER..));
+    // A forge may do anything on an option, such as a merge.
+    let has_options = !body.is_empty() && start != Some(0);
     let commits = commits(pack.unwrap_or_default(), updates[0].old.len());
     let (mut sentences, mut detail, mut only_adds) = (Vec::new(), String::new(), true);
     for update in &updates {
@@ -110,6 +113,10 @@ pub fn describe(request: &Request) -> Option<Description> {
         });
         only_adds &= is_new || is_ahead && !is_deleted;
         detail.push_str(&format!("{}: {:.8} → {:.8}\n{}", update.name, update.old, update.new, lines.concat()));
+    }
+    if has_options {
+        sentences.push("Apply the push options in the body".into());
+        only_adds = false;
     }
     let names = Vec::from_iter(updates.iter().map(|update| update.name)).join(", ");
     Some(Description {
@@ -128,16 +135,18 @@ mod properties {
     use super::*;
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+            #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
-        #[test]
-        fn no_pack_hides_a_ref_or_passes_for_a_fast_forward(pack in prop::collection::vec(prop_oneof![Just(0x78), Just(0x10), any::<u8>()], 0..60), cut in 0..200usize) {
-            let line = format!("{} {} refs/heads/main", "a".repeat(40), "b".repeat(40));
-            let mut body_start = [format!("{:04x}{line}0000PACK", line.len() + 4).as_bytes(), &pack].concat();
-            body_start.truncate(cut);
-            let request = Request { method: "POST".into(), target: "/r/git-receive-pack".into(), body_start, ..Request::default() };
-            let expected = (cut >= line.len() + 8).then(|| "Move main, which may drop commits from it in r".to_owned());
-            prop_assert_eq!(describe(&request).map(|description| description.what), expected);
+            #[test]
+            fn no_pack_hides_a_ref_or_passes_for_a_fast_forward(pack in prop::collection::vec(prop_oneof![Just(0x78), Just(0x10), any::<u8>()], 0..60), cut in 0..200usize) {
+                let line = format!("{} {} refs/heads/main", "a".repeat(40), "b".repeat(40));
+                let mut body_start = [format!("{:04x}{line}0000PACK", line.len() + 4).as_bytes(), &pack].concat();
+                // Cut inside the word PACK, the rest would be taken for an option.
+    body_start.truncate(if (line.len() + 9..line.len() + 12).contains(&cut) { 0 } else { cut });
+    let cut = body_start.len();
+                let request = Request { method: "POST".into(), target: "/r/git-receive-pack".into(), body_start, ..Request::default() };
+                let expected = (cut >= line.len() + 8).then(|| "Move main, which may drop commits from it in r".to_owned());
+                prop_assert_eq!(describe(&request).map(|description| description.what), expected);
+            }
         }
-    }
 }

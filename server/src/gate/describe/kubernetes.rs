@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use json_patch::PatchOperation;
 use sandbox_protocol::secrets::{Current, Request};
 use serde_json::{Value, json};
 
@@ -34,6 +35,7 @@ const MERGE_KEYS: [(&str, &str); 8] = [
 ];
 const LONGEST_DIFFING: Duration = Duration::from_millis(200);
 const LONGEST_PATCH: usize = 200;
+const DEEPEST_PATCH: usize = 32;
 
 struct Target {
     namespace: Option<String>,
@@ -112,6 +114,10 @@ pub fn describe(request: &Request, path: &str, class: Class) -> Option<Descripti
         }
         ("POST", Some("eviction")) => Description::of(format!("Evict {object}")),
         ("DELETE", None) => Description::of(format!("Delete {object}")),
+        ("PATCH" | "PUT", None | Some("scale")) if parameter(request, "dryRun") == ["All"] => {
+            let real = of_change(request, &object);
+            return Some(Description { what: format!("Try as a dry run: {}", real.what), ..real });
+        }
         ("PATCH" | "PUT", None | Some("scale")) => of_change(request, &object),
         _ => return None,
     };
@@ -132,10 +138,18 @@ fn of_collection(request: &Request, target: &Target, class: Class) -> Option<Des
         _ if class == Class::Sensitive => Description::of(format!("Read {all}")),
         "DELETE" => Description::of(format!("Delete {all}")),
         "POST" => {
-            let body = json_body(request);
-            let name = body.as_ref().and_then(|body| body["metadata"]["name"].as_str()).map(short);
-            let detail = body.map(|body| diff(&json!({}), &without_bookkeeping(body))).unwrap_or_default();
-            Description { what: format!("Create {}", target.object(&name.unwrap_or_default())), detail, scope: None }
+            let Some(body) = json_body(request) else {
+                return Some(Description::of(format!(
+                    "Create a {}, from a body that is not JSON",
+                    target.object("of unknown name")
+                )));
+            };
+            let name = body["metadata"]["name"].as_str().map(short).unwrap_or_default();
+            Description {
+                what: format!("Create {}", target.object(&name)),
+                detail: diff(&json!({}), &without_bookkeeping(body)),
+                scope: None,
+            }
         }
         _ => return None,
     })
@@ -186,9 +200,12 @@ fn patched(mut object: Value, request: &Request) -> Option<Value> {
         (_, "application/strategic-merge-patch+json" | APPLY) => merge(&mut object, &body, "")?,
         (_, "application/json-patch+json") => {
             let patch: json_patch::Patch = serde_json::from_value(body).ok()?;
-            // Each copy can double the object.
-            let is_small = patch.len() <= LONGEST_PATCH
-                && !patch.iter().any(|step| matches!(step, json_patch::PatchOperation::Copy(_)));
+            // A copy can double the object, and a move or a long path can nest it deeper than the stack allows.
+            let is_small = |step: &PatchOperation| {
+                !matches!(step, PatchOperation::Copy(_) | PatchOperation::Move(_))
+                    && step.path().count() <= DEEPEST_PATCH
+            };
+            let is_small = patch.len() <= LONGEST_PATCH && patch.iter().all(is_small);
             json_patch::patch(&mut object, Some(&patch).filter(|_| is_small)?).ok()?
         }
         _ => return None,
@@ -222,6 +239,7 @@ fn merge(object: &mut Value, patch: &Value, field: &str) -> Option<()> {
                 let id = item.get(key)?;
                 match own.iter().position(|old| old[key] == *id) {
                     _ if item["$patch"] == "delete" => own.retain(|old| old[key] != *id),
+                    _ if !item["$patch"].is_null() => return None,
                     Some(index) => merge(&mut own[index], item, "")?,
                     None => own.push(item.clone()),
                 }

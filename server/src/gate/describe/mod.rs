@@ -12,7 +12,8 @@ use serde_json::Value;
 use super::action::{Action, ToolUse};
 use super::classify::{Class, Classification, Parsed};
 use super::classify_aws::AwsCall;
-use super::classify_http::GraphQl;
+use super::classify_http::{GraphQl, overrides_its_method};
+use super::classify_sql::is_among;
 use super::service_rules::{path_in, path_of};
 use crate::config::{Service, ServiceKind};
 use crate::services::Kind;
@@ -20,6 +21,11 @@ use crate::services::Kind;
 /// In characters, of one value in a summary.
 const LONGEST_VALUE: usize = 100;
 const MOST_LISTED: usize = 4;
+const TELLING_HEADERS: &str = "impersonate-* sudo x-amz-acl x-amz-grant-* x-amz-copy-source x-amz-object-lock-* \
+    x-amz-bypass-* x-amz-website-* x-amz-server-side-encryption-customer-algorithm";
+/// The parameters that say how much.
+const AMOUNTS: &str = "desired* min* max* count replicas size limit timeout";
+const LONGEST_SCOPE: usize = 500;
 /// The endings of the parameters that say what an operation is done to.
 const RESOURCE_ENDINGS: &str =
     "id ids identifier name names arn arns url key bucket cluster service task resource number repo owner";
@@ -37,6 +43,15 @@ pub struct Description {
 impl Description {
     fn of(what: impl Into<String>) -> Self {
         Self { what: what.into(), ..Self::default() }
+    }
+
+    /// No earlier yes covers a request with a header that changes who acts, or what is done.
+    fn with_headers_of(self, request: &Request) -> Self {
+        let telling = request.headers.iter().filter(|(name, _)| is_among(TELLING_HEADERS, name));
+        match &Vec::from_iter(telling.map(|(name, value)| short(&format!("{name}: {value}"))))[..] {
+            [] => self,
+            headers => Self { what: format!("{}, with {}", self.what, listed(headers, ", ")), scope: None, ..self },
+        }
     }
 }
 
@@ -68,8 +83,11 @@ fn parameter(request: &Request, wanted: &str) -> Vec<String> {
         .collect()
 }
 
+/// `None` if a key comes twice, since programs differ in what they make of that. Only the YAML parser refuses it.
 fn json_body(request: &Request) -> Option<Value> {
-    serde_json::from_slice(&request.body_start).ok().filter(|_| request.body_start.len() == request.body_size)
+    let body =
+        serde_json::from_slice(&request.body_start).ok().filter(|_| request.body_start.len() == request.body_size)?;
+    serde_norway::from_slice::<serde_norway::Value>(&request.body_start).ok().and(Some(body))
 }
 
 impl Classification<'_> {
@@ -93,11 +111,19 @@ impl Classification<'_> {
 
     pub(super) fn describe(&self) -> Description {
         match (self.action, &self.parsed) {
-            (Action::Http(request), Parsed::Aws(call, _)) => of_aws(request, call),
+            (Action::Http(request), _) if overrides_its_method(request) => {
+                let Request { method, origin, target, .. } = request;
+                Description::of(format!(
+                    "Send {method} {}, which asks to be taken for another method",
+                    short(&format!("{origin}{target}"))
+                ))
+            }
+            (Action::Http(request), Parsed::Aws(call, _)) => of_aws(request, call).with_headers_of(request),
             (Action::Http(request), _) => git_push::describe(request)
                 .or_else(|| kubernetes::describe(request, self.kubernetes_path(request)?, self.class))
                 .or_else(|| of_graphql(request))
-                .unwrap_or_else(|| of_request(request, self.service, self.class)),
+                .unwrap_or_else(|| of_request(request, self.service, self.class))
+                .with_headers_of(request),
             (Action::Sql(query), Parsed::Sql(statements)) => sql::describe(query, Some(statements)),
             (Action::Sql(query), _) => sql::describe(query, None),
             (Action::Tool(tool), _) => of_tool(tool),
@@ -147,6 +173,9 @@ fn from_table(request: &Request, service: &Service) -> Option<String> {
     let fill = |part: &str| {
         let Some((name, rest)) = part.split_once('}') else { return Some(part.to_owned()) };
         let value = match name.split_at(1) {
+            // A service may take the same value from both the query and the body.
+            ("/", _) if request.target.contains('?') => return None,
+            ("?", _) if request.body_size > 0 => return None,
             ("/", _) => plain(json_body(request)?.pointer(name)?),
             ("?", name) => Some(parameter(request, name).join(", ")).filter(|values| !values.is_empty())?,
             _ => decoded(captured.get(name.parse::<usize>().ok()? - 1)?),
@@ -172,20 +201,23 @@ fn of_graphql(request: &Request) -> Option<Description> {
     is_certain.then(|| Description { what, detail: body.query.clone(), scope: None })
 }
 
-/// The parameters that name what an operation is done to, such as `InstanceId.1=i-0a1`.
-fn resources<'a>(parameters: impl Iterator<Item = (&'a str, String)>) -> Vec<String> {
-    let names_a_resource = |name: &str| {
-        let name = name.split('.').next().unwrap_or_default().to_ascii_lowercase();
-        RESOURCE_ENDINGS.split(' ').any(|ending| name.ends_with(ending))
-    };
-    parameters.filter(|(name, _)| names_a_resource(name)).map(|(name, value)| format!("{name}={value}")).collect()
+/// Such as `InstanceId.1`.
+fn names_a_resource(name: &str) -> bool {
+    let name = name.split('.').next().unwrap_or_default().to_ascii_lowercase();
+    RESOURCE_ENDINGS.split(' ').any(|ending| name.ends_with(ending))
 }
 
-fn of_operation(operation: &str, resources: &[String], place: &str, detail: String) -> Description {
-    let shown = Vec::from_iter(resources.iter().map(|resource| short(resource)));
+fn of_operation(operation: &str, mut parameters: Vec<(&str, String)>, place: &str, detail: String) -> Description {
+    parameters.sort_by_key(|(name, _)| !names_a_resource(name));
+    let shown = Vec::from_iter(parameters.iter().map(|(name, value)| short(&format!("{name}={value}"))));
     let object = if shown.is_empty() { String::new() } else { format!(" with {}", listed(&shown, ", ")) };
-    let scope = (!shown.is_empty())
-        .then(|| format!("any {operation} with {}{place}, whatever else it is given", resources.join(", ")));
+    // Any text could name another resource, so only amounts may differ.
+    let fixed = parameters.iter().map(|(name, value)| match value.parse::<i32>() {
+        Ok(_) if is_among(AMOUNTS, &name.to_ascii_lowercase()) => format!("any {name}"),
+        _ => format!("{name}={value:?}"),
+    });
+    let scope = Some(format!("any {operation} with {}{place}", Vec::from_iter(fixed).join(", ")));
+    let scope = scope.filter(|scope| !shown.is_empty() && scope.len() <= LONGEST_SCOPE);
     Description { what: format!("Call {}{object}{place}", short(operation)), detail, scope }
 }
 
@@ -195,6 +227,17 @@ fn of_aws(request: &Request, AwsCall { scope, operation, parameters, class }: &A
         let Request { method, origin, target, .. } = request;
         let address = short(&format!("{}{}", origin.split("//").last().unwrap_or_default(), decoded(target)));
         let is_s3_object = scope.api == "s3" && !target.contains('?');
+        let is_in_parts = |(name, _): &(String, String)| matches!(name.as_str(), "uploads" | "uploadId" | "partNumber");
+        if scope.api == "s3"
+            && matches!(method.as_str(), "PUT" | "POST")
+            && target.contains('?')
+            && parameters.iter().all(is_in_parts)
+            && !parameters.is_empty()
+        {
+            let object = format!("{origin}{}", path_of(request));
+            let what = format!("Create or overwrite {} in S3, in parts", short(&decoded(&object)));
+            return Description { scope: Some(format!("any upload in parts to {object}")), ..Description::of(what) };
+        }
         let what = match method.as_str() {
             _ if *class == Class::Sensitive => format!("Read the secrets at {address}"),
             "PUT" if is_s3_object => format!("Create or overwrite {address} in S3"),
@@ -205,8 +248,8 @@ fn of_aws(request: &Request, AwsCall { scope, operation, parameters, class }: &A
     };
     let own = || parameters.iter().filter(|(name, _)| name != "Action" && name != "Version");
     let detail = own().map(|(name, value)| format!("{name} = {value}\n")).collect();
-    let resources = resources(own().map(|(name, value)| (name.as_str(), value.clone())));
-    let description = of_operation(&format!("{}:{operation}", scope.api), &resources, &place, detail);
+    let parameters = own().map(|(name, value)| (name.as_str(), value.clone())).collect();
+    let description = of_operation(&format!("{}:{operation}", scope.api), parameters, &place, detail);
     // What is cut off may name further resources.
     match request.body_start.len() == request.body_size {
         true => description,
@@ -217,5 +260,5 @@ fn of_aws(request: &Request, AwsCall { scope, operation, parameters, class }: &A
 fn of_tool(ToolUse { tool, arguments, .. }: ToolUse<'_>) -> Description {
     let fields = arguments.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), plain(value)));
     let purpose = tool.description.as_deref().map(|text| format!("The server says of this tool: {}", short(text)));
-    of_operation(&tool.name, &resources(fields), "", purpose.unwrap_or_default())
+    of_operation(&tool.name, fields.collect(), "", purpose.unwrap_or_default())
 }

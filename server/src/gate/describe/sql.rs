@@ -14,24 +14,34 @@ const COPIES_IN: &str = "The rows that it copies in come afterwards, and are not
 /// `statements` are absent if the text could not be read.
 pub fn describe(query: &Query, statements: Option<&[Statement]>) -> Description {
     let held = Vec::from_iter(statements.into_iter().flatten().filter(|statement| statement.class != Class::Read));
-    let sentences = Vec::from_iter(held.iter().map(|statement| sentence(query, statement)));
+    let mut sentences = Vec::from_iter(held.iter().map(|statement| sentence(query, statement)));
+    // They run with the rest, outside the guard.
+    let is_other =
+        |one: &&Statement| one.class == Class::Read && !matches!(outer_words(&one.tokens)[..], ["begin" | "commit"]);
+    let others = statements.into_iter().flatten().filter(is_other).count();
+    sentences.extend(
+        (others > 0).then(|| format!("and run {others} other statement{}", if others == 1 { "" } else { "s" })),
+    );
     let what = match statements {
         Some(_) if held.is_empty() => short(&query.sql),
         Some(_) => listed(&sentences, "; "),
         None => "Run SQL that Glovebox cannot read with certainty".into(),
     };
     let parameters = (1..).zip(&query.parameters).map(|(number, value)| format!("${number} = {value}"));
-    let search_path = query.search_path.as_ref().map(|path| format!("search_path = {path}"));
+    let search_path = query
+        .search_path
+        .as_ref()
+        .map(|path| format!("search_path = {path}{}", if others > 0 { ", at its start" } else { "" }));
     let copies_in =
         held.iter().any(|statement| outer_words(&statement.tokens).windows(2).any(|pair| pair == ["from", "stdin"]));
     let remarks = [(query.is_in_transaction, IN_TRANSACTION), (copies_in, COPIES_IN)];
     let remarks = remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned());
     let scope = match (statements, &query.search_path) {
         (Some([only]), Some(path)) => {
-            change_of_rows(query, only).filter(|_| only.calls.is_empty()).map(|(verb, table, rows)| {
-                let rows = if rows == "ALL rows" { "" } else { " some" };
+            change_of_rows(query, only).filter(|_| names_nothing_else(only)).map(|(verb, table, rows)| {
+                let condition = if rows == "rows" && verb != "insert" { " and any WHERE" } else { "" };
                 format!(
-                    "any statement that {verb}s{rows} rows in {table} of {}, with the search_path {path}",
+                    "any plain statement that {verb}s rows in {table} of {}, with the search_path {path}{condition}",
                     query.database
                 )
             })
@@ -39,6 +49,20 @@ pub fn describe(query: &Query, statements: Option<&[Statement]>) -> Description 
         _ => None,
     };
     Description { what, detail: Vec::from_iter(parameters.chain(search_path).chain(remarks)).join("\n"), scope }
+}
+
+/// A function or a view may do anything, even if it calls itself stable.
+fn names_nothing_else(Statement { tokens, calls, .. }: &Statement) -> bool {
+    let mut rest = tokens.iter().skip(2).map(Token::word);
+    let mut before_parentheses = tokens.windows(2).filter(|pair| pair[1] == Token::Symbol(b'(')).map(|pair| &pair[0]);
+    // That is the table's name.
+    if tokens[0].word() == "insert" && before_parentheses.clone().next().is_some_and(|first| first.word() != "values") {
+        before_parentheses.next();
+    }
+    calls.is_empty()
+        && !rest.any(|word| is_among("select table from using", word))
+        && before_parentheses
+            .all(|token| matches!(token, Token::Symbol(_)) || is_among("values where in and or not now", token.word()))
 }
 
 /// The verb, the table and which rows, if it is a plain `INSERT`, `UPDATE` or `DELETE` that holds no other.
