@@ -24,7 +24,10 @@ pub struct Upstream {
 }
 
 fn credential(headers: &HeaderMap) -> String {
-    ["authorization", "x-api-key"].iter().filter_map(|name| headers.get(*name)?.to_str().ok()).collect()
+    ["authorization", "x-api-key", "dd-api-key", "dd-application-key"]
+        .iter()
+        .filter_map(|name| headers.get(*name)?.to_str().ok())
+        .collect()
 }
 
 /// As a file server answers, with one range and one entity tag.

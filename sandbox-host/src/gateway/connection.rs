@@ -17,6 +17,7 @@ use super::{Relay, connection_owner, intercept, postgres};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+const MISSES_NEEDED: u8 = 3;
 /// A server may give up on a connection that has waited longer for a person.
 const LONGEST_UNUSED: Duration = Duration::from_secs(2);
 
@@ -130,13 +131,11 @@ impl Connection {
 
     /// A hang-up queues behind whatever the gateway has not read, so this looks at the command's open sockets.
     pub async fn until_abandoned(&self) {
-        let (process, (from, to), mut was_seen) = (self.command.process_id, self.ports, false);
-        loop {
+        let (process, (from, to), mut misses) = (self.command.process_id, self.ports, None);
+        // Only after it was seen, and more than once, since /proc changes while it is read.
+        while misses < Some(MISSES_NEEDED) {
             let look = tokio::task::spawn_blocking(move || connection_owner::has_connection(process, from, to));
-            match look.await {
-                Ok(false) if was_seen => return,
-                is_open => was_seen |= is_open.unwrap_or(false),
-            }
+            misses = if look.await.unwrap_or(true) { Some(0) } else { misses.map(|count| count + 1) };
             tokio::time::sleep(LOOK_EVERY).await;
         }
     }

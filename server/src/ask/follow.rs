@@ -72,12 +72,12 @@ impl Follower<'_> {
             let Approvals { open, keyboard } = &mut self.approvals;
             let typed = async { Some(keyboard.as_mut().filter(|_| !open.is_empty())?.decision().await) };
             let message = tokio::select! {
-                            message = tokio::time::timeout(LONGEST_SILENCE, socket.next()) => message.ok().flatten().and_then(Result::ok),
-                            Some(decision) = typed => {
-            self.decide(decision).await?;
-                                continue;
-                            }
-                        };
+                message = tokio::time::timeout(LONGEST_SILENCE, socket.next()) => message.ok().flatten().and_then(Result::ok),
+                Some(decision) = typed => {
+                    self.decide(decision).await?;
+                    continue;
+                }
+            };
             match message {
                 None => return Ok(None),
                 Some(Message::Text(text)) => match self.handle_event(&text).await? {

@@ -214,7 +214,7 @@ impl Keyboard {
     pub async fn decision(&mut self) -> Value {
         let line = self.lines.recv().await.unwrap_or_default();
         let (word, reason) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
-        match (word.to_lowercase().as_str(), reason) {
+        match (word.trim_end_matches([',', ':', '.']).to_lowercase().as_str(), reason) {
             ("y" | "yes", "") => json!({ "allow": true }),
             ("t", "") => json!({ "allow": true, "for_turn": true }),
             ("n" | "no", _) => json!({ "allow": false, "reason": reason }),

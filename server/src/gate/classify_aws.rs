@@ -36,7 +36,7 @@ const SECRETS: [&str; 10] = [
 /// They reach the team's own code, which may do anything on a GET.
 const APPLICATIONS: [&str; 2] = ["execute-api", "vpc-lattice-svcs"];
 /// AWS's own APIs. Other hosts in its domain are machines and gateways of its customers, which ignore a signature.
-const API_HOST: &str = r"^https://((api|streams)\.)?[\w-]+(\.[a-z]{2}(-[a-z]+)+-\d+)?\.amazonaws\.com(\.cn)?(:443)?$";
+const API_HOST: &str = r"^https://(((api|streams)\.)?[\w-]+|iam\.us-gov|\d{12}\.(ddb|\w+-kinesis))(\.[a-z]{2}(-[a-z]+)+-\d+)?\.amazonaws\.com(\.cn)?(:443)?$";
 /// They go by method and path, whatever else a request says.
 const BY_PATH: [&str; 5] = ["lambda", "apigateway", "eks", "route53", "es"];
 

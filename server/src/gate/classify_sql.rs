@@ -21,8 +21,8 @@ const HARMLESS_SETTINGS: &str = "all transaction characteristics time schema nam
     statement_timeout lock_timeout idle_in_transaction_session_timeout transaction_timeout synchronize_seqscans row_security \
     restrict_nonsystem_relation_kind work_mem jit plan_cache_mode random_page_cost max_parallel_workers_per_gather \
     track_io_timing default_transaction_read_only enable_*";
-/// Of those, the ones that end with the transaction, or that a pooler keeps apart for each client.
-const POOLED_SETTINGS: &str = "transaction time names timezone datestyle extra_float_digits client_encoding standard_conforming_strings application_name";
+/// Of those, the ones that end with the transaction, or that a pooler keeps apart for each client. Drivers end with `RESET ALL`.
+const POOLED_SETTINGS: &str = "all transaction time names timezone datestyle extra_float_digits client_encoding standard_conforming_strings application_name";
 /// PostgreSQL calls them volatile only because their result changes.
 const HARMLESS_FUNCTIONS: &str = "random random_normal gen_random_uuid clock_timestamp timeofday current_query pg_sleep \
     pg_sleep_for system bernoulli currval lastval lo_get pg_relation_size pg_total_relation_size pg_table_size pg_indexes_size \
@@ -166,8 +166,7 @@ fn is_control(tokens: &[Token], query: &Query) -> bool {
             select == "select" && is_set_config && may_set(name, flag == "true") && is_among("true false", flag)
         }
         [first, ..] => {
-            let is_cleaning = is_among(SESSION_CLEANING, first.word()) && !query.is_pooled;
-            is_plain && (is_among(TRANSACTION_CONTROL, first.word()) || is_cleaning)
+            is_plain && (is_among(TRANSACTION_CONTROL, first.word()) || is_among(SESSION_CLEANING, first.word()))
         }
     }
 }

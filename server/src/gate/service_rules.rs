@@ -55,7 +55,10 @@ pub fn path_in<'a>(service: &Service, request: &'a Request) -> Option<&'a str> {
 impl<'a> Candidates<'a> {
     pub fn find(project: &'a Project, destination: &str, request: &Request) -> Self {
         if request.is_misdirected {
-            let all = project.services.values().filter(|service| service.kind.takes_a_header());
+            let all = project
+                .services
+                .values()
+                .filter(|service| service.kind.takes_a_header() || service.kind == ServiceKind::Aws);
             return Self { all: all.collect(), certain: None };
         }
         let (all, lenient) = (services_at(project, destination), resolved(path_of(request)));
@@ -93,11 +96,13 @@ impl<'a> Candidates<'a> {
     }
 
     pub fn always_writes(&self, request: &Request) -> bool {
+        let has_aws = self.all.iter().any(|service| service.kind == ServiceKind::Aws);
+        let is_at_aws = has_aws || self.certain.is_none() && request.origin.contains(".amazonaws.com");
         // With a key that the gate has not narrowed, nothing would stop a misjudged write.
-        let is_at_aws = self.all.iter().any(|service| service.kind == ServiceKind::Aws);
-        is_at_aws && Scope::of(request).is_some()
-            || (is_at_aws || request.origin.contains(".amazonaws.com")) && names_an_operation(request)
-            || self.any(request, Kind::always_writes)
+        let may_be_aws_write = has_aws && Scope::of(request).is_some() || is_at_aws && names_an_operation(request);
+        // The tables cannot be applied to a whole URL.
+        let has_no_path = !self.all.is_empty() && !request.target.starts_with('/');
+        may_be_aws_write || has_no_path || self.any(request, Kind::always_writes)
     }
 
     pub fn hands_out_secrets(&self, request: &Request) -> bool {

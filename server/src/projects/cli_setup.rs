@@ -17,7 +17,8 @@ use crate::outbound::SYSTEM_BUNDLES;
 use crate::services;
 
 const KUBECONFIG: &str = "/opt/glovebox/kubeconfig";
-const AMTOOL_CONFIG: &str = "~/.config/amtool/config.yml";
+/// Debian's build reads the second.
+const AMTOOL_CONFIGS: [&str; 2] = ["~/.config/amtool/config.yml", "~/.config/prometheus/amtool.yml"];
 const TEAM_CA: &str = "/opt/glovebox/team-ca.pem";
 const TEAM_BUNDLE: &str = "/opt/glovebox/ca-bundle.pem";
 const TEAM_TRUST_STORE: &str = "/opt/glovebox/ca-bundle.jks";
@@ -75,13 +76,11 @@ impl Project {
             plan.add_generated(KUBECONFIG, Generated::Text(self.kubeconfig()));
         }
         // amtool takes its address from no variable.
-        if let Some(service) =
-            self.services(ServiceKind::Alertmanager).next().filter(|_| !self.config.files.contains_key(AMTOOL_CONFIG))
-        {
-            plan.add_generated(
-                &in_bundle(AMTOOL_CONFIG),
-                Generated::Text(json!({ "alertmanager.url": service.address() }).to_string()),
-            );
+        if let Some(service) = self.services(ServiceKind::Alertmanager).next() {
+            let text = json!({ "alertmanager.url": service.address() }).to_string();
+            for path in AMTOOL_CONFIGS.into_iter().filter(|path| !self.config.files.contains_key(*path)) {
+                plan.add_generated(&in_bundle(path), Generated::Text(text.clone()));
+            }
         }
         for credential in &self.config.credentials {
             if let Some(file) = &credential.file {

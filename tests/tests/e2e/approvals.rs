@@ -3,10 +3,12 @@
 use glovebox_tests::browser::Browser;
 use glovebox_tests::client::{Session, field, of_type, text};
 use glovebox_tests::model::{bash, say};
+use glovebox_tests::server::Server;
+use glovebox_tests::services::Postgres;
 use glovebox_tests::team::{Team, claims};
 use glovebox_tests::tls::Authority;
 use glovebox_tests::upstream::Upstream;
-use glovebox_tests::{Value, assert_contains, json};
+use glovebox_tests::{Value, assert_contains, json, saying};
 
 /// `$API_URL` asks the owner, and `$BANK_URL` someone else on call too.
 async fn start() -> (Team, Upstream) {
@@ -152,4 +154,44 @@ async fn the_page_takes_each_kind_of_answer() {
     assert_eq!(upstream.take(), ["POST /bank/refund  order=1028"]);
     browser.until_true("!document.querySelector('.approval')").await;
     assert_eq!(browser.errors().await, Vec::<Value>::new());
+}
+
+#[tokio::test]
+async fn the_page_shows_a_diff_and_a_statement() {
+    let cluster = saying(r#"{"kind": "Scale", "metadata": {"name": "checkout"}, "spec": {"replicas": 6}}"#).await;
+    let postgres = Postgres::start().await;
+    postgres.sql("CREATE TABLE rates AS SELECT 'CHF ' AS currency");
+    let config = format!(
+        "[projects.default.services]\ncluster = {{ kind = 'kubernetes', url = '{}', secret = 'dummy-token' }}\n\
+         orders = {{ kind = 'postgres', url = '{}' }}\n",
+        cluster.url,
+        postgres.url("postgres")
+    );
+    let (server, browser) = (Server::with(&config).await, Browser::start().await);
+    browser.open(&server.link).await;
+    let scale = r#"!curl -s -X PATCH $CLUSTER_URL/apis/apps/v1/namespaces/prod/deployments/checkout/scale -H content-type:application/merge-patch+json -d '{"spec":{"replicas":0}}'"#;
+    let update = r#"!psql -c "UPDATE rates SET currency = 'CHF' WHERE currency = 'CHF '""#;
+    for (name, command, selector, shown, outcome) in [
+        (
+            "diff",
+            scale,
+            ".approval .deleted",
+            "replicas: 6",
+            "from 6 to 0, on cluster as the team's account: answered 200",
+        ),
+        (
+            "statement",
+            update,
+            ".approval dd",
+            "UPDATE rates SET",
+            "Update rows of rates, on orders as glovebox: UPDATE 1",
+        ),
+    ] {
+        browser.say(command).await;
+        browser.until_text(selector, shown).await;
+        browser.find(".allow:enabled").await;
+        browser.review(&format!("approval-with-{name}")).await;
+        browser.click(".allow:enabled").await;
+        browser.until_text("#outside", outcome).await;
+    }
 }

@@ -115,14 +115,14 @@ async fn it_asks_on_the_terminal_or_else_leaves_approvals_to_the_page() {
     let mut shell = Shell::start(
         &user,
         &["/usr/bin/python3", "-c", ON_A_TERMINAL],
-        &format!("yes | head | glovebox ask '!{write}; {write}'"),
+        &format!("yes | head | glovebox ask '!{write}; {write}; {write}'"),
     );
-    for (round, key) in ["n too early\n", "y\n"].into_iter().enumerate() {
+    for (round, key) in ["No, too early\n", "t\n"].into_iter().enumerate() {
         shell.until("out", "[y/N]", round + 1).await;
         shell.child.stdin.as_mut().unwrap().write_all(key.as_bytes()).unwrap();
     }
     let (status, shown, _) = shell.end().await;
-    assert!(status == 0 && shown.contains("| replicas=0") && shown.matches("changed").count() == 1, "{shown}");
+    assert!(status == 0 && shown.contains("| replicas=0") && shown.matches("changed").count() == 2, "{shown}");
     assert!(shown.find("[Denied]") < shown.find("[Allowed]") && shown.contains("[Denied]"), "{shown}");
     assert_contains(&shown, r#"and said: "too early""#);
 

@@ -37,7 +37,13 @@ async fn a_credential_is_added_outside_the_sandbox_in_the_form_of_its_kind() {
         let url = upstream.secure.url.replace("//", &format!("//{user}"));
         service(name, kind, &format!("{url}/{name}")) + &format!("secret = '{TOKEN}'\n")
     };
-    let config = [authority.config(), at("a", "http", ""), at("b", "elasticsearch", ""), at("c", "loki", "me@")];
+    let config = [
+        authority.config(),
+        at("a", "http", ""),
+        at("b", "elasticsearch", ""),
+        at("c", "loki", "me@"),
+        at("d", "datadog", "").replace(TOKEN, &format!("{TOKEN}:other-{TOKEN}")),
+    ];
     let server = Server::with(&config.concat()).await;
     let session = server.session().await;
     let basic = data_encoding::BASE64.encode(format!("me:{TOKEN}").as_bytes());
@@ -46,6 +52,7 @@ async fn a_credential_is_added_outside_the_sandbox_in_the_form_of_its_kind() {
         (r#"$A_URL/x -H "Authorization: Token $A_TOKEN""#, format!("GET /a/x Token {TOKEN}")),
         ("$ELASTICSEARCH_URL/logs/_search --json {}", format!("POST /b/logs/_search ApiKey {TOKEN} {{}}")),
         ("$LOKI_ADDR/loki/api/v1/query -d q", format!("POST /c/loki/api/v1/query Basic {basic} q")),
+        ("$DATADOG_HOST/api/v2/events/search -d q", format!("POST /d/api/v2/events/search {TOKEN}other-{TOKEN} q")),
         ("${A_URL}nother", "GET /another".into()),
     ] {
         // Reversed, since output is masked.
@@ -54,7 +61,10 @@ async fn a_credential_is_added_outside_the_sandbox_in_the_form_of_its_kind() {
         assert_eq!(upstream.take(), [seen], "{command}");
         assert!(!echoed.contains(TOKEN) && !echoed.contains(&basic), "{command}");
     }
-    assert_eq!(field(&session.events().await, "request", "service"), ["a", "a", "b", "c"]);
+    assert_eq!(field(&session.events().await, "request", "service"), ["a", "a", "b", "c", "d"]);
+    // A server would find the path in a whole URL, where the kind's rules do not.
+    let whole_url = "curl --request-target $C_URL/ingester/shutdown $C_URL";
+    assert_eq!(session.until_held(whole_url).await.1["method"], "GET");
 }
 
 #[tokio::test]

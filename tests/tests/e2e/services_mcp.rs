@@ -74,6 +74,13 @@ async fn each_user_calls_with_their_own_token_and_a_write_is_sent_once() {
             assert_eq!(read().await, format!("shop 4.18.1 went out at 07:42, as {name} may know"));
             sessions.push(session);
         }
+        let shared = format!(
+            "[projects.a.services.b]\nkind = 'mcp'\nurl = '{}/mcp'\nsecret = '{}'",
+            mcp.url,
+            provider.latest_token()
+        );
+        let with_secret = Server::prepare().files(&[("glovebox.toml", &shared)]);
+        assert_contains(&with_secret.command(&["doctor"]).await.1, "services.b: it has 2 tools");
         provider.remove("bob");
         let refused = output(&model, &sessions[1], "service_call", input("last_deploy", "shop")).await;
         assert_contains(&refused, "The service `deploys` refused the credential");

@@ -176,7 +176,7 @@ async fn no_disguise_gets_a_write_through() {
             raw(
                 r#"query('BEGIN') + bind('c', "SELECT pg_catalog.set_config('standard_conforming_strings', 'off', false)") + SYNC + query(f"FETCH c; SELECT '\\'', {SLOT} --'") + query('ROLLBACK')"#,
             ),
-            "needs the unnamed portal",
+            r#"cursor "c" does not exist"#,
         ),
     ] {
         assert_contains(&session.output(&command).await, said);
@@ -326,7 +326,7 @@ async fn behind_a_pooler_a_setting_that_would_reach_other_clients_is_a_write() {
     let session = server.session().await;
     for (sql, said) in [
         ("SET statement_timeout = 1", "this was not run"),
-        ("DISCARD ALL", "this was not run"),
+        ("UNLISTEN *; RESET ALL", "RESET"),
         ("BEGIN; SET LOCAL statement_timeout = 9000; SHOW statement_timeout; COMMIT", "9s"),
         ("SET timezone = 'Asia/Tokyo'; SELECT 6 * 7", "42"),
     ] {

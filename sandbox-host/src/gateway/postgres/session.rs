@@ -63,8 +63,8 @@ pub struct Session<'a> {
     risky_names: Vec<String>,
     prepared: HashMap<Bytes, Prepared>,
     portals: HashMap<Bytes, Permit>,
-    /// The portal of an approved write, until it first runs.
-    unrun_write: Option<Bytes>,
+    /// A portal that may run outside the guard, until it first runs.
+    unrun: Option<Bytes>,
     /// The writes since the last `Sync`, with what the database said to each.
     writes: Vec<(u64, Vec<String>)>,
 }
@@ -80,7 +80,7 @@ impl<'a> Session<'a> {
             risky_names: Vec::new(),
             prepared,
             portals,
-            unrun_write: None,
+            unrun: None,
             writes: Vec::new(),
         }
     }
@@ -97,7 +97,7 @@ impl<'a> Session<'a> {
         self.finish().await?;
         loop {
             let Message { tag, mut body } = self.database.next_from_client().await?;
-            self.close_write_unless_next(tag, &body);
+            self.close_unless_next(tag, &body);
             match tag {
                 ask::TERMINATE => return Ok(()),
                 ask::SYNC => self.finish().await?,
@@ -127,9 +127,10 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Nothing may run between a yes and its write, since a new search path would make that mean another table.
-    fn close_write_unless_next(&mut self, tag: u8, body: &Bytes) {
-        if let Some(portal) = self.unrun_write.take_if(|_| !matches!(tag, ask::DESCRIBE | ask::FLUSH | ask::SYNC))
+    /// Nothing may run between a verdict and its statement. A new search path would make a write mean another table, and
+    /// a `FETCH` would run a setting where its effect on how text is read goes unnoticed.
+    fn close_unless_next(&mut self, tag: u8, body: &Bytes) {
+        if let Some(portal) = self.unrun.take_if(|_| !matches!(tag, ask::DESCRIBE | ask::FLUSH | ask::SYNC))
             && (tag != ask::EXECUTE || !take_text(&mut body.clone()).is_ok_and(|named| named == portal))
         {
             self.portals.remove(&portal);
@@ -358,18 +359,12 @@ impl<'a> Session<'a> {
             }
             Some(Plan::Steps(_)) => Permit::Step(StepKind::Read),
         };
-        // `FETCH` could run it inside the guard, where a change to how text is read would go unnoticed.
-        if matches!(permit, Permit::Step(StepKind::Control)) && !portal.is_empty() {
-            return self
-                .database
-                .refuse(NOT_ALLOWED, "a setting or transaction control needs the unnamed portal")
-                .await;
-        }
+
         self.before(permit).await?;
         self.database.send(ask::PARSE, &[b"\0", &sql, b"\0", &types], Shown::Errors);
         self.database.send(ask::BIND, &[&portal, b"\0\0", &body], Shown::All);
         let portal = Bytes::copy_from_slice(&portal);
-        self.unrun_write = matches!(permit, Permit::Write(_)).then(|| portal.clone());
+        self.unrun = (!matches!(permit, Permit::Step(StepKind::Read))).then(|| portal.clone());
         self.portals.insert(portal, permit);
         Ok(())
     }

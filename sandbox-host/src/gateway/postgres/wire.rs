@@ -200,3 +200,43 @@ impl Writer {
         self.stream.flush().await.map_err(|_| self.lost.clone())
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn messages_arrive_whole_however_they_are_cut_and_junk_stays_within_the_limit(
+            messages in prop::collection::vec((any::<u8>(), prop::collection::vec(any::<u8>(), 0..20)), 0..5),
+            junk in prop::collection::vec(prop_oneof![Just(0), any::<u8>()], 0..30),
+            piece in 1..9usize,
+        ) {
+            let (near, far) = tokio::io::duplex(piece);
+            let [mut sender, mut receiver] = [near, far].map(|end| Side::new(Box::new(end), Failure::ClientGone));
+            messages.iter().for_each(|(tag, body)| sender.to.push(*tag, &[body]));
+            sender.to.buffer.extend_from_slice(&junk);
+            // Each side is dropped whole when it is done, so that the other sees the end.
+            let send = async move {
+                sender.to.flush().await.ok();
+                drop(sender);
+            };
+            let receive = async move {
+                let mut all = Vec::new();
+                while let Ok(Message { tag, body }) = receiver.from.message(25).await {
+                    all.push((tag, body.to_vec()));
+                }
+                drop(receiver);
+                all
+            };
+            let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+            let ((), received) = runtime.block_on(async { tokio::join!(send, receive) });
+            prop_assert!(received.starts_with(&messages) && received.iter().all(|(_, body)| body.len() <= 20));
+        }
+    }
+}

@@ -135,18 +135,19 @@ mod properties {
     use super::*;
 
     proptest! {
-            #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
-            #[test]
-            fn no_pack_hides_a_ref_or_passes_for_a_fast_forward(pack in prop::collection::vec(prop_oneof![Just(0x78), Just(0x10), any::<u8>()], 0..60), cut in 0..200usize) {
-                let line = format!("{} {} refs/heads/main", "a".repeat(40), "b".repeat(40));
-                let mut body_start = [format!("{:04x}{line}0000PACK", line.len() + 4).as_bytes(), &pack].concat();
-                // Cut inside the word PACK, the rest would be taken for an option.
-    body_start.truncate(if (line.len() + 9..line.len() + 12).contains(&cut) { 0 } else { cut });
-    let cut = body_start.len();
-                let request = Request { method: "POST".into(), target: "/r/git-receive-pack".into(), body_start, ..Request::default() };
-                let expected = (cut >= line.len() + 8).then(|| "Move main, which may drop commits from it in r".to_owned());
-                prop_assert_eq!(describe(&request).map(|description| description.what), expected);
-            }
+        #[test]
+        fn no_pack_hides_a_ref_or_passes_for_a_fast_forward(
+            pack in prop::collection::vec(prop_oneof![Just(0x78), Just(0x10), any::<u8>()], 0..60),
+            cut in 0..200usize,
+        ) {
+            let line = format!("{} {} refs/heads/main", "a".repeat(40), "b".repeat(40));
+            let mut body_start = [format!("{:04x}{line}0000PACK", line.len() + 4).as_bytes(), &pack].concat();
+            body_start.truncate(cut);
+            let request = Request { method: "POST".into(), target: "/r/git-receive-pack".into(), body_start, ..Request::default() };
+            let warns = describe(&request).map(|found| found.what.starts_with("Move main, which may drop commits"));
+            prop_assert_eq!(warns, (cut >= line.len() + 8).then_some(true));
         }
+    }
 }

@@ -140,7 +140,7 @@ fn of_collection(request: &Request, target: &Target, class: Class) -> Option<Des
         "POST" => {
             let Some(body) = json_body(request) else {
                 return Some(Description::of(format!(
-                    "Create a {}, from a body that is not JSON",
+                    "Create a {}, from a body that Glovebox cannot read",
                     target.object("of unknown name")
                 )));
             };
@@ -289,4 +289,50 @@ fn diff(before: &Value, after: &Value) -> String {
         |object: &Value| serde_norway::to_string(object).ok().filter(|_| *object != json!({})).unwrap_or_default();
     let (before, after) = (yaml(before), yaml(after));
     similar::TextDiff::configure().timeout(LONGEST_DIFFING).diff_lines(&before, &after).unified_diff().to_string()
+}
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn any_json() -> impl Strategy<Value = Value> {
+        let leaf = prop_oneof![Just(Value::Null), (0..3).prop_map(Value::from), "delete|a".prop_map(Value::from)];
+        leaf.prop_recursive(4, 24, 3, |inner| {
+            let fields =
+                prop::collection::vec((r"spec|replicas|env|name|\$patch|\$retainKeys|a/~", inner.clone()), 0..3);
+            prop_oneof![prop::collection::vec(inner, 0..3).prop_map(Value::from), fields.prop_map(Value::from_iter)]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_scale_is_never_claimed_for_a_patch_that_changes_more(
+            other in any_json(),
+            patch in any_json(),
+            kind in "(strategic-)?merge-patch",
+        ) {
+            let current = json!({ "spec": { "replicas": 6, "env": other } });
+            let body_start = json!({ "spec": { "replicas": 0, "hostPID": true, "env": patch } }).to_string().into_bytes();
+            let request = Request {
+                method: "PATCH".into(),
+                headers: vec![("content-type".into(), format!("application/{kind}+json"))],
+                body_size: body_start.len(),
+                body_start,
+                current: Some(Current::Found(current.to_string())),
+                ..Request::default()
+            };
+            let Description { what, detail, .. } = of_change(&request, "it");
+            prop_assert!(what.starts_with("Change") && (detail.contains("+  hostPID") || detail.contains("no diff")));
+        }
+
+        #[test]
+        fn only_a_plain_path_names_an_object(path in r"/api/v1(/|/\.\.|/%2e|/namespaces|/pods|/é){0,7}") {
+            prop_assert!(Target::parse(&path).is_none() || !path.contains("..") && !path.contains('%'));
+        }
+    }
 }

@@ -162,7 +162,8 @@ fn of_request(request: &Request, service: Option<&Service>, class: Class) -> Des
     // What a GraphQL request does is all in its body.
     let scope =
         (!path_of(request).contains("graphql")).then(|| format!("any {method} {origin}{target}, whatever its body"));
-    let detail = json_body(request).filter(|_| !request.body_start.contains(&b'\n')).map(|body| format!("{body:#}"));
+    let is_one_long_line = request.body_size > LONGEST_VALUE && !request.body_start.contains(&b'\n');
+    let detail = json_body(request).filter(|_| is_one_long_line).map(|body| format!("{body:#}"));
     Description { what, detail: detail.unwrap_or_default(), scope }
 }
 

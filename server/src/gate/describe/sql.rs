@@ -37,39 +37,43 @@ pub fn describe(query: &Query, statements: Option<&[Statement]>) -> Description 
     let remarks = [(query.is_in_transaction, IN_TRANSACTION), (copies_in, COPIES_IN)];
     let remarks = remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned());
     let scope = match (statements, &query.search_path) {
-        (Some([only]), Some(path)) => {
-            change_of_rows(query, only).filter(|_| names_nothing_else(only)).map(|(verb, table, rows)| {
-                let condition = if rows == "rows" && verb != "insert" { " and any WHERE" } else { "" };
+        (Some([only]), Some(path)) => change_of_rows(query, only)
+            .filter(|change| only.calls.is_empty() && change.names_nothing_else())
+            .map(|Change { verb, table, rows, .. }| {
+                let condition = if rows == "rows" && verb != "insert" { " and has a WHERE" } else { "" };
                 format!(
-                    "any plain statement that {verb}s rows in {table} of {}, with the search_path {path}{condition}",
+                    "any plain statement that {verb}s rows in {table} of {}{condition}, with the search_path {path}",
                     query.database
                 )
-            })
-        }
+            }),
         _ => None,
     };
     Description { what, detail: Vec::from_iter(parameters.chain(search_path).chain(remarks)).join("\n"), scope }
 }
 
-/// A function or a view may do anything, even if it calls itself stable.
-fn names_nothing_else(Statement { tokens, calls, .. }: &Statement) -> bool {
-    let mut rest = tokens.iter().skip(2).map(Token::word);
-    let mut before_parentheses = tokens.windows(2).filter(|pair| pair[1] == Token::Symbol(b'(')).map(|pair| &pair[0]);
-    // That is the table's name.
-    if tokens[0].word() == "insert" && before_parentheses.clone().next().is_some_and(|first| first.word() != "values") {
-        before_parentheses.next();
-    }
-    calls.is_empty()
-        && !rest.any(|word| is_among("select table from using", word))
-        && before_parentheses
-            .all(|token| matches!(token, Token::Symbol(_)) || is_among("values where in and or not now", token.word()))
+/// A plain `INSERT`, `UPDATE` or `DELETE` that holds no other.
+struct Change<'a> {
+    verb: &'static str,
+    table: &'a str,
+    /// Which of them, in words.
+    rows: &'static str,
+    after_table: &'a [Token],
 }
 
-/// The verb, the table and which rows, if it is a plain `INSERT`, `UPDATE` or `DELETE` that holds no other.
-fn change_of_rows<'a>(
-    query: &'a Query,
-    Statement { tokens, places, .. }: &Statement,
-) -> Option<(&'static str, &'a str, &'static str)> {
+impl Change<'_> {
+    /// A function or a view may do anything, even if it calls itself stable.
+    fn names_nothing_else(&self) -> bool {
+        let is_plain = |pair: &[Token]| match pair {
+            [Token::Symbol(_), Token::Symbol(b'(')] => true,
+            [name, Token::Symbol(b'(')] => is_among("values where in and or not now", name.word()),
+            [Token::Symbol(b'.'), Token::Word(_) | Token::QuotedName(_)] => false,
+            _ => !is_among("select table from using", pair[0].word()),
+        };
+        self.after_table.windows(2).all(is_plain)
+    }
+}
+
+fn change_of_rows<'a>(query: &'a Query, Statement { tokens, places, .. }: &'a Statement) -> Option<Change<'a>> {
     let outer = outer_words(tokens);
     let (verb, mut start) = match outer[..] {
         ["insert", "into", ..] => ("insert", 2),
@@ -83,7 +87,12 @@ fn change_of_rows<'a>(
         tokens.get(start + 1..)?.chunks_exact(2).take_while(|pair| pair[0] == Token::Symbol(b'.')).count();
     let table = &query.sql[places[start].start..places[start + 2 * further_parts].end];
     let rows = if verb == "insert" || outer.contains(&"where") { "rows" } else { "ALL rows" };
-    (!has_another && !table.contains("--") && !table.contains("/*")).then_some((verb, table, rows))
+    (!has_another && !table.contains("--") && !table.contains("/*")).then_some(Change {
+        verb,
+        table,
+        rows,
+        after_table: &tokens[start + 2 * further_parts + 1..],
+    })
 }
 
 fn sentence(query: &Query, statement: &Statement) -> String {
@@ -107,9 +116,9 @@ fn sentence(query: &Query, statement: &Statement) -> String {
     let calls = listed(&Vec::from_iter(calls.iter().map(|name| format!("{name}()"))), ", ");
     let start = match change_of_rows(query, statement) {
         _ if *class == Class::Sensitive => return format!("Read passwords with {text}"),
-        Some(("insert", table, _)) => format!("Insert rows into {table}"),
-        Some(("update", table, rows)) => format!("Update {rows} of {table}"),
-        Some((_, table, rows)) => format!("Delete {rows} of {table}"),
+        Some(Change { verb: "insert", table, .. }) => format!("Insert rows into {table}"),
+        Some(Change { verb: "update", table, rows, .. }) => format!("Update {rows} of {table}"),
+        Some(Change { table, rows, .. }) => format!("Delete {rows} of {table}"),
         None if !inside.is_empty() => format!("Run a query with {}: {text}", listed(&inside, ", ")),
         None if is_query && !calls.is_empty() => return format!("Call {calls}"),
         None => format!("Run {text}"),
