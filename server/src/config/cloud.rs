@@ -7,7 +7,7 @@ use super::model::{Api, Model};
 use super::values::Secret;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Cloud {
     Bedrock,
     Vertex,

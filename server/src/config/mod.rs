@@ -4,6 +4,7 @@ mod check;
 mod check_pool;
 mod check_project;
 mod check_service;
+mod choices;
 mod cloud;
 mod environment;
 mod model;

@@ -13,7 +13,7 @@ const USUAL_WINDOW: usize = 128_000;
 const CACHE_WRITE_FACTOR: f64 = 1.25;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "kebab-case")]
+#[serde(remote = "Self", rename_all = "kebab-case")]
 pub enum Api {
     Openai,
     OpenaiResponses,

@@ -109,7 +109,7 @@ pub struct Outbound {
 
 /// How the client's secret goes to the token endpoint.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum ClientAuth {
     #[default]
     Basic,
@@ -128,7 +128,7 @@ pub struct UserFields {
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum BackendKind {
     #[default]
     Embedded,
@@ -147,7 +147,7 @@ impl BackendKind {
 
 /// Who serves the Sprites API at a table's `url`.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum SpritesService {
     Glovebox,
     Fly,
@@ -246,7 +246,7 @@ pub struct CaseSettings {
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Lifetime {
     #[default]
     Session,
@@ -338,7 +338,7 @@ pub struct Credential {
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Mode {
     #[default]
     Env,
@@ -346,7 +346,7 @@ pub enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Wire {
     Git,
     Kubernetes,
@@ -354,7 +354,7 @@ pub enum Wire {
 
 /// From the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Writes {
     Allow,
     #[default]
@@ -363,7 +363,7 @@ pub enum Writes {
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum TokenKind {
     #[default]
     Access,

@@ -16,7 +16,7 @@ const POSTGRES_PORT: u16 = 5432;
 const GITHUB: &str = "github.com";
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum ServiceKind {
     Http,
     Git,
@@ -68,7 +68,7 @@ pub struct Service {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum ToolEffect {
     Read,
     Sensitive,

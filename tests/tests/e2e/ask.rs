@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
 
-use glovebox_tests::client::{Client, Session, text};
+use glovebox_tests::client::{Client, Session};
 use glovebox_tests::model::{Model, bash, fail, say};
 use glovebox_tests::process::{Scratch, signal};
 use glovebox_tests::server::Server;
@@ -44,6 +44,13 @@ impl Shell {
         until(part, async || self.read(name).matches(part).count() == count).await;
     }
 
+    /// The session that it has announced.
+    fn session(&self, user: &Client) -> Session {
+        let errors = self.read("err");
+        let id = errors.split_once("/sessions/").unwrap().1.lines().next().unwrap();
+        Session { id: id.to_owned(), client: user.clone() }
+    }
+
     /// Its status, output and errors.
     async fn end(&mut self) -> (i32, String, String) {
         let status = eventually("the command's end", async || self.child.try_wait().unwrap()).await;
@@ -58,11 +65,6 @@ impl Drop for Shell {
     }
 }
 
-async fn latest_session(user: &Client) -> Session {
-    let id = user.ok("GET", "/sessions", Value::Null).await["sessions"][0]["id"].clone();
-    Session { id: text(&id).to_owned(), client: user.clone() }
-}
-
 #[tokio::test]
 async fn it_attaches_its_input_streams_the_work_and_exits_with_the_outcome() {
     let model = Model::start().await;
@@ -70,12 +72,13 @@ async fn it_attaches_its_input_streams_the_work_and_exits_with_the_outcome() {
     let user = server.local_user().await.with_token().await;
     model.will([bash(r"cat attachments/*; printf '\033]0;title\007plain\n'"), say("It ran out of memory.")]);
     let script = "echo more > a.txt; echo OOMKilled | glovebox ask --attach a.txt 'why does this crash?'";
-    let (status, output, work) = Shell::run(&user, script).end().await;
+    let mut first = Shell::run(&user, script);
+    let (status, output, work) = first.end().await;
     assert_eq!((status, output.as_str()), (0, "It ran out of memory.\n"), "{work}");
     assert_contains(&work, "plain\\n'\nmore\nOOMKilled\nplain\n");
     assert_contains(&model.requests()[0].body.to_string(), "attachments/stdin.txt (10 bytes)");
 
-    let again = format!("glovebox ask --json --session {} '!ls attachments'", latest_session(&user).await.id);
+    let again = format!("glovebox ask --json --session {} '!ls attachments'", first.session(&user).id);
     let lines: Vec<Value> =
         Shell::run(&user, &again).end().await.1.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(
@@ -128,7 +131,7 @@ async fn it_asks_on_the_terminal_or_else_leaves_approvals_to_the_page() {
 
     let mut shell = Shell::run(&user, &format!("glovebox ask '!{write}'"));
     shell.until("err", "There is no terminal", 1).await;
-    let session = latest_session(&user).await;
+    let session = shell.session(&user);
     session.decide(&session.until_event("approval_requested").await, true).await;
     assert_eq!(shell.end().await.1.trim_end(), "changed");
 }
@@ -148,7 +151,7 @@ async fn ctrl_c_stops_the_turn_and_a_restart_is_reported() {
             }
         }
         assert_eq!(shell.end().await.0, expected);
-        assert_eq!(latest_session(&user).await.until_event("turn_finished").await["reason"], reason);
+        assert_eq!(shell.session(&user).until_event("turn_finished").await["reason"], reason);
     }
 }
 
@@ -175,7 +178,7 @@ async fn a_commands_output_is_printed_whole_or_the_status_says_otherwise() {
         let script = format!("set -o pipefail; glovebox ask '!{command}' | (until [ -e go ]; do sleep 0.1; done; cat)");
         let mut shell = Shell::run(&user, &script);
         shell.until("err", "Session", 1).await;
-        latest_session(&user).await.until_event("turn_finished").await;
+        shell.session(&user).until_event("turn_finished").await;
         std::fs::write(shell.folder.join("go"), "").unwrap();
         shell.end().await
     };

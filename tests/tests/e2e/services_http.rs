@@ -40,7 +40,7 @@ async fn a_credential_is_added_outside_the_sandbox_in_the_form_of_its_kind() {
     let config = [
         authority.config(),
         at("a", "http", ""),
-        at("b", "elasticsearch", ""),
+        at("b", "ElasticSearch", ""),
         at("c", "loki", "me@"),
         at("d", "datadog", "").replace(TOKEN, &format!("{TOKEN}:other-{TOKEN}")),
     ];
