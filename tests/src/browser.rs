@@ -108,7 +108,16 @@ impl Browser {
     }
 
     pub async fn click(&self, selector: &str) {
-        until(selector, async || self.find(selector).await.click().await.is_ok()).await;
+        until(selector, async || {
+            let element = self.find(selector).await;
+            let clicked = element.click().await.is_ok();
+            if !clicked {
+                // The driver scrolls it to the bottom edge, where the button that leads to the latest can cover it.
+                self.page.execute("arguments[0].scrollIntoView({block: 'center'})", vec![json!(element)]).await.ok();
+            }
+            clicked
+        })
+        .await;
     }
 
     pub async fn fill(&self, selector: &str, text: &str) {
