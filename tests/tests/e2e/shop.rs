@@ -73,6 +73,6 @@ async fn the_same_holds_for_the_shop_in_compose() {
     let (compose, postgres, prometheus) = (Compose::prepare(), free_port(), free_port());
     let up =
         format!("SHOP_POSTGRES_PORT={postgres} SHOP_PROMETHEUS_PORT={prometheus} docker compose up --build --wait");
-    compose.sh(&format!("cp -r examples/. . && {up}")).await;
+    compose.sh(&format!("rm .dockerignore && cp -r examples/. . && {up}")).await;
     investigate_and_fix(postgres, prometheus).await;
 }
