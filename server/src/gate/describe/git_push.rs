@@ -146,8 +146,12 @@ mod properties {
             let mut body_start = [format!("{:04x}{line}0000PACK", line.len() + 4).as_bytes(), &pack].concat();
             body_start.truncate(cut);
             let request = Request { method: "POST".into(), target: "/r/git-receive-pack".into(), body_start, ..Request::default() };
-            let warns = describe(&request).map(|found| found.what.starts_with("Move main, which may drop commits"));
-            prop_assert_eq!(warns, (cut >= line.len() + 8).then_some(true));
+            let expected = cut.checked_sub(line.len() + 8).map(|after_refs| {
+                // A part of the word PACK cannot be told from an option.
+                let options = if (1..4).contains(&after_refs) { "; Apply the push options in the body" } else { "" };
+                format!("Move main, which may drop commits from it{options} in r")
+            });
+            prop_assert_eq!(describe(&request).map(|description| description.what), expected);
         }
     }
 }
