@@ -6,6 +6,7 @@ use bytes::Bytes;
 use data_encoding::{BASE32_DNSSEC, HEXLOWER};
 use derive_more::{Deref, Display, From};
 use futures_util::{Stream, TryStreamExt};
+use hmac::{Hmac, Mac};
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 
@@ -93,6 +94,11 @@ pub fn secret() -> SecretString {
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     HEXLOWER.encode(&Sha256::digest(bytes))
+}
+
+pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
+    let start = Hmac::<Sha256>::new_from_slice(key).expect("a key may have any length");
+    parts.iter().fold(start, Mac::chain_update).finalize().into_bytes().into()
 }
 
 pub async fn sha256_of_stream(content: impl Stream<Item = io::Result<Bytes>>) -> io::Result<[u8; 32]> {

@@ -2,6 +2,7 @@
 //! which these modules may import each other.
 
 mod agent;
+mod alerts;
 mod app;
 mod ask;
 mod auth;
@@ -15,10 +16,12 @@ mod gate;
 mod http;
 mod id;
 mod logging;
+mod mcp_server;
 mod metrics;
 mod model;
 mod oauth;
 mod outbound;
+mod outbox;
 mod pools;
 mod principal;
 mod private;
@@ -27,6 +30,7 @@ mod sandbox;
 mod services;
 mod sessions;
 mod shell;
+mod slack;
 mod store;
 mod tools;
 

@@ -1,5 +1,8 @@
 //! The `[outbound]` settings, applied to everything that leaves the server.
 
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy};
 
 use crate::config::Outbound;
@@ -14,6 +17,13 @@ pub const SYSTEM_BUNDLES: [&str; 3] =
 
 fn first_set(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+}
+
+/// In seconds, or as a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+    value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
 impl Outbound {
@@ -36,6 +46,16 @@ impl Outbound {
             builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&std::fs::read(file)?)?);
         }
         Ok(builder)
+    }
+
+    /// It follows no redirect, and never sends a request twice. On a connection that has lain idle, a failure would leave the
+    /// outcome unknown, so it keeps none.
+    pub fn http_that_sends_once(&self) -> anyhow::Result<ClientBuilder> {
+        Ok(self
+            .http()?
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .pool_max_idle_per_host(0))
     }
 
     /// The proxy, as variables for a child process.

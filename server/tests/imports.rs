@@ -10,6 +10,8 @@ use regex::Regex;
 const ORDER: &[&[&str]] = &[
     &["app"],
     &["http", "ask", "eval"],
+    &["alerts", "outbox", "mcp_server"],
+    &["slack"],
     &["sessions"],
     &["tools"],
     &["sandbox"],

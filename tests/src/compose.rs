@@ -33,7 +33,7 @@ impl Compose {
         let mut command = Command::new("bash");
         command.current_dir(&*self.folder).env("COMPOSE", tool("hosting/bin/docker-compose"));
         command.envs(
-            ["DEBIAN", "POSTGRES", "PROMETHEUS", "RUST"]
+            ["ALERTMANAGER", "DEBIAN", "POSTGRES", "PROMETHEUS", "RUST"]
                 .map(|name| (format!("{name}_IMAGE"), format!("glovebox-stand-in/{}", name.to_lowercase()))),
         );
         command.env("COMPOSE_PROJECT_NAME", &self.name).env("GLOVEBOX_PORT", self.port.to_string());

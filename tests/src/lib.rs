@@ -1,6 +1,7 @@
 //! Support for the end-to-end tests: the real binary, real peers, and the few stand-ins for what
 //! cannot run here. Everything listens on loopback or a Docker bridge, and is stopped when its value is dropped.
 
+pub mod alerts;
 pub mod base;
 pub mod browser;
 pub mod client;
@@ -17,6 +18,8 @@ pub mod process;
 pub mod production;
 pub mod server;
 pub mod services;
+pub mod shop;
+pub mod slack;
 pub mod team;
 pub mod tls;
 pub mod upstream;

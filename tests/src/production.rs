@@ -1,4 +1,4 @@
-//! What an investigation reads: a real Prometheus, moto in the place of AWS, and real MCP servers.
+//! What an investigation reads: a real Prometheus and Alertmanager, moto in the place of AWS, and real MCP servers.
 
 use std::process::Command;
 
@@ -34,12 +34,21 @@ impl Running {
 
 /// Its API for deleting series is on.
 pub async fn prometheus(config: &str) -> Running {
+    let files = [("prometheus.yml", config), ("rules.yml", include_str!("../../examples/rules.yml"))];
     let arguments = "--web.listen-address=127.0.0.1:{port} --web.enable-admin-api";
-    Running::start(Command::new(tool("services/bin/prometheus")), arguments, &[("prometheus.yml", config)], "/-/ready")
-        .await
+    Running::start(Command::new(tool("services/bin/prometheus")), arguments, &files, "/-/ready").await
 }
 
-fn python(script: &str) -> Command {
+pub async fn alertmanager(config: &str) -> Running {
+    let arguments =
+        "--web.listen-address=127.0.0.1:{port} --cluster.listen-address= --config.file=config.yml --storage.path=.";
+    let program = ["/usr/bin/prometheus-alertmanager", "/usr/bin/alertmanager"]
+        .into_iter()
+        .find(|path| std::fs::exists(path).unwrap());
+    Running::start(Command::new(program.unwrap()), arguments, &[("config.yml", config)], "/-/ready").await
+}
+
+pub fn python(script: &str) -> Command {
     let mut command = Command::new(tool("service-peers/bin/python"));
     command.env_clear().args(["-Bu", &format!("{}/{script}", env!("CARGO_MANIFEST_DIR"))]);
     command

@@ -18,13 +18,13 @@ for (const form of document.forms) {
 }
 
 async function showTokens() {
-  /** @type {{tokens: {id: string, name: string, expires_at: string, last_used_at: string | null}[]}} */
+  /** @type {{tokens: {id: string, name: string, expires_at: string, last_used_at: string | null, mcp_only: boolean}[]}} */
   const { tokens } = await call("GET", "tokens");
-  const rows = tokens.map(({ id, name, expires_at, last_used_at }) => {
+  const rows = tokens.map(({ id, name, expires_at, last_used_at, mcp_only }) => {
     const life = Date.parse(expires_at) < Date.now() ? "Expired" : `Expires ${moment(expires_at)}`;
     const revoke = button("", "Revoke", () => attempt(() => call("DELETE", `tokens/${id}`).then(showTokens)));
     revoke.ariaLabel = `Revoke ${name}`;
-    const facts = `${life} · ${last_used_at ? `used ${ago(last_used_at)}` : "never used"}`;
+    const facts = `${mcp_only ? "MCP only · " : ""}${life} · ${last_used_at ? `used ${ago(last_used_at)}` : "never used"}`;
     return element("li", "", element("b", "", name), element("span", "", facts), revoke);
   });
   byId("tokens", HTMLElement).replaceChildren(...rows);
@@ -58,11 +58,27 @@ lines.after(copyButton("token", () => lines.textContent ?? ""));
 maker.addEventListener("submit", (event) => {
   event.preventDefault();
   attempt(async () => {
-    const { token } = await call("POST", "tokens", Object.fromEntries(new FormData(maker)));
-    lines.textContent = `export GLOVEBOX_URL=${lines.dataset.url}\nexport GLOVEBOX_TOKEN=${token}`;
+    const { use, ...wanted } = Object.fromEntries(new FormData(maker));
+    const { token, mcp_only } = await call("POST", "tokens", { ...wanted, mcp_only: use === "mcp" });
+    const server = { type: "http", url: `${lines.dataset.url}/mcp`, headers: { Authorization: `Bearer ${token}` } };
+    lines.textContent = mcp_only
+      ? JSON.stringify({ mcpServers: { glovebox: server } }, null, 2)
+      : `export GLOVEBOX_URL=${lines.dataset.url}\nexport GLOVEBOX_TOKEN=${token}`;
     fresh.hidden = false;
     maker.reset();
     await showTokens();
+  });
+});
+document.getElementById("link-slack")?.addEventListener("submit", (event) => {
+  event.preventDefault();
+  attempt(async () => {
+    const { code } = await call("POST", "account/slack");
+    const box = byId("slack-code", HTMLElement);
+    box.querySelector(".code")?.replaceChildren(
+      element("pre", "", code),
+      copyButton("code", () => code),
+    );
+    box.hidden = false;
   });
 });
 attempt(showTokens);

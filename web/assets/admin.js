@@ -27,6 +27,7 @@ function code(text) {
 /** @param {User} user */
 function access({ id, name, disabled }) {
   if (id === byId("admin", HTMLElement).dataset.user) return "You";
+  if (id.startsWith("alerts:")) return "An alert source";
   const change = () =>
     call("PATCH", `admin/users/${id}`, { disabled: !disabled })
       .then(showUsers)

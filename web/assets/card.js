@@ -80,10 +80,10 @@ export class Card {
   }
 
   /** @param {import("./events.js").OutsideRequest} request */
-  addRequest({ method, url, summary, write, sent, sensitive }) {
+  addRequest({ method, url, summary, write, sent, sensitive, proposed }) {
     this.requests ??= this.element.appendChild(element("details", "requests", element("summary", "")));
     const asSent = write ? ["write", "changed"] : [sensitive ? "secrets" : "read", ""];
-    const [kind, tone] = sent ? asSent : ["not sent", "deleted"];
+    const [kind, tone] = sent ? asSent : [proposed ? "proposed" : "not sent", "deleted"];
     this.requests.append(element("div", "file", element("span", `kind ${tone}`, kind), summary ?? `${method} ${url}`));
     this.requests.firstElementChild?.replaceChildren(`Requests on record: ${this.requests.childElementCount - 1}`);
   }

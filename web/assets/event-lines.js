@@ -1,5 +1,6 @@
 /** The events that are a line or a picture in the transcript. */
 
+import { alertCard } from "./alert-card.js";
 import { apiUrl, sessionUrl } from "./api.js";
 import { undoButton } from "./card.js";
 import { element, link } from "./dom.js";
@@ -9,6 +10,7 @@ import { size } from "./format.js";
 const REMOVALS = {
   archived: "The sandbox was destroyed.",
   reaped: "The idle sandbox has been put away. The next command gets a new one.",
+  unattended: "The investigation's sandbox was destroyed. Only /workspace/out is kept.",
   lost: "The sandbox is gone, with its files. The next command gets a new one.",
 };
 
@@ -107,6 +109,14 @@ export function linesOf(event, sessionId, subjectOf) {
     }
     case "copied_to":
       return [line("", `${event.actor} continued in `, link(sessionUrl(event.session_id), "a copy"), ".")];
+    case "alert":
+      return [alertCard(event)];
+    case "alert_queued":
+      return [line("warning", `The investigation is queued. ${event.cause}`)];
+    case "claimed":
+      return [line("divider", element("span", "", `${event.actor} claimed the session. Commands now run as them.`))];
+    case "posted":
+      return [line("sharing", `${event.actor} posted a part of this to the chat.`)];
     case "compacted":
       return [line("", "Earlier steps were summed up, to fit the model's window.")];
     case "archived":

@@ -23,9 +23,14 @@ import { apiUrl, call, isRefusal } from "./api.js";
  * @typedef {{type: "approval_requested", approval_id: string, command: string, expires_at: string, summary?: string,
  *   detail?: string, scope?: string, approvers?: string, second?: boolean} & Subject} ApprovalRequested
  * @typedef {{type: "request", request_id: string, call_id: string, method: string, url: string, identity: string,
- *   write: boolean, sent: boolean, sensitive?: boolean, opaque?: boolean, summary?: string}} OutsideRequest
- * @typedef {{seq?: number, at: string, actor?: string, turn_id?: string, parent_call_id?: string} & (
- *   | ToolStarted | ToolFinished | Delta | ApprovalRequested | OutsideRequest | Report
+ *   write: boolean, sent: boolean, sensitive?: boolean, opaque?: boolean, proposed?: boolean, summary?: string}} OutsideRequest
+ * @typedef {{type: "alert", change: string, title: string, severity?: string, left_out: number,
+ *   alerts: {firing: boolean, fields: Record<string, string>}[],
+ *   earlier?: {session_id: string, began_at: string, cause?: string}}} AlertUpdate
+ * @typedef {{seq?: number, at: string, actor?: string, turn_id?: string, parent_call_id?: string, via?: string} & (
+ *   | ToolStarted | ToolFinished | Delta | ApprovalRequested | OutsideRequest | Report | AlertUpdate
+ *   | {type: "alert_queued", cause: string}
+ *   | {type: "posted", posted_seq: number}
  *   | {type: "job_started", job_id: string, command: string, credentials: boolean}
  *   | {type: "job_finished", job_id: string, output: string, is_error: boolean}
  *   | {type: "todo", items: {text: string, status: string}[]}
@@ -49,7 +54,7 @@ import { apiUrl, call, isRefusal } from "./api.js";
  *   | {type: "shared" | "unshared", name: string}
  *   | {type: "copied_from", session_id: string, title: string, owner: string}
  *   | {type: "copied_to", session_id: string}
- *   | {type: "archived" | "heartbeat" | "compacted" | "revived" | "sandbox_rolled_back" | "unreadable"}
+ *   | {type: "archived" | "claimed" | "heartbeat" | "compacted" | "revived" | "sandbox_rolled_back" | "unreadable"}
  * )} SessionEvent
  */
 

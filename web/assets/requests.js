@@ -1,4 +1,4 @@
-/** Requests to the outside: those that wait for the user, and the changes that have been made. */
+/** Requests to the outside: those that wait for the user, those that were only proposed, and the changes that have been made. */
 
 import { approvalCard, rearm } from "./approval-card.js";
 import { byId, element } from "./dom.js";
@@ -42,6 +42,11 @@ export class Requests {
       const address = element("code", "", `${event.method} ${event.url}`);
       const what = event.summary ? [event.summary] : [address, event.opaque ? "" : ` as ${event.identity}`];
       panel.lastElementChild?.append(element("li", "", ...what, ": ", status));
+    } else if (event.type === "request" && event.proposed && event.summary) {
+      const panel = byId("proposed", HTMLElement);
+      const isListed = [...panel.querySelectorAll("li")].some((item) => item.textContent === event.summary);
+      panel.hidden = false;
+      if (!isListed) panel.lastElementChild?.append(element("li", "", event.summary));
     } else if (event.type === "request_answered") {
       const outcome = event.status ? `answered ${event.status}` : (event.outcome ?? "outcome unknown");
       this.#statuses.get(event.request_id)?.replaceChildren(outcome);

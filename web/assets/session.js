@@ -54,6 +54,8 @@ function track(event) {
 
 /** @param {import("./events.js").SessionEvent} event */
 function onEvent(event) {
+  // Whose page this is has changed.
+  if (event.type === "claimed") return location.reload();
   transcript.add(event);
   track(event);
   if (event.type === "assistant_message" && !event.parent_call_id)
@@ -107,6 +109,7 @@ async function showUndoable() {
 
 async function open() {
   const { session, spent, standing } = await call("GET", `${path}/overview`);
+  if (page.querySelector("#claim") && !session.owner.id.startsWith("alerts:")) return location.reload();
   await history.open(session.last_seq);
   archived = session.state === "archived";
   panel.showSpent(spent);
@@ -135,9 +138,12 @@ setUpComposer(`draft-${id}`, async (text, key) => {
 for (const action of ["stop", "revive"]) {
   byId(action, HTMLButtonElement).addEventListener("click", () => attempt(() => call("POST", `${path}/${action}`)));
 }
+document.getElementById("claim")?.addEventListener("click", () => attempt(() => call("POST", `${path}/claim`)));
 byId("archive", HTMLButtonElement).addEventListener("click", () => attempt(() => keepingChanges(`${path}/archive`)));
 page.addEventListener("click", ({ target }) => {
-  const { undo, job } = target instanceof HTMLElement ? target.dataset : {};
+  const { undo, job, post } = target instanceof HTMLElement ? target.dataset : {};
+  if (post && confirm("Post this to the session's chat? Everyone in that channel can read it."))
+    attempt(() => call("POST", `${path}/posts`, { seq: Number(post) }));
   if (job) attempt(() => call("POST", `${path}/jobs/${job}/stop`));
   if (undo) attempt(() => call("POST", `${path}/undo`, { call_id: undo }));
 });

@@ -97,7 +97,7 @@ byId("sidebar", HTMLElement).addEventListener("keydown", (event) => {
 });
 tabs(
   byId("views", HTMLElement),
-  document.querySelector(".watching") ? "shared" : (sessionStorage.getItem("view") ?? view),
+  document.querySelector(".watching:not(:has(#claim))") ? "shared" : (sessionStorage.getItem("view") ?? view),
   (chosen) => {
     view = chosen;
     sessionStorage.setItem("view", view);
@@ -105,10 +105,19 @@ tabs(
   },
 );
 
+async function countFiring() {
+  const label = document.querySelector("#alerts span");
+  if (!label) return;
+  const { sessions, next } = await call("GET", "sessions?view=firing");
+  label.textContent = sessions.length ? `${sessions.length}${next ? "+" : ""} firing` : "";
+}
+
 function poll() {
+  if (!document.hidden) countFiring().catch(console.warn);
   if (!document.hidden && !search.value) refreshSidebar().catch(console.warn);
   checkWaiting().catch(console.warn);
 }
 setInterval(poll, REFRESH_MS);
 document.addEventListener("visibilitychange", poll);
+countFiring().catch(console.warn);
 checkWaiting().catch(console.warn);

@@ -16,6 +16,16 @@ const ENDINGS = {
   interrupted: "The server restarted during this turn. Send a message to go on.",
 };
 
+/** @type {Record<string, string>} */
+const VIAS = { slack: "Slack", mcp: "a coding agent" };
+
+/** @param {number | undefined} seq */
+function postButton(seq) {
+  const made = Object.assign(element("button", "post", "Post to the chat"), { type: "button" });
+  made.dataset.post = String(seq);
+  return made;
+}
+
 /** @param {SessionEvent} event The card that it adds to, if any. */
 function cardIdOf(event) {
   if (event.type === "tool_finished" || event.type === "request") return event.call_id;
@@ -87,13 +97,20 @@ export class Transcript {
     const turn = (event.parent_call_id && this.cards.get(event.parent_call_id)?.nested()) || section;
     switch (event.type) {
       case "user_message": {
+        if (event.via === "alert")
+          return turn.append(line("", "Investigating unattended: it reads, and changes nothing."));
         const message = element("div", event.text.startsWith("!") ? "user direct" : "user", event.text);
-        return turn.append(Object.assign(message, { title: `${event.actor}, ${moment(event.at)}` }));
+        return turn.append(
+          Object.assign(message, {
+            title: `${event.actor}${event.via ? ` by ${VIAS[event.via]}` : ""}, ${moment(event.at)}`,
+          }),
+        );
       }
       case "text_delta":
         return this.#answer(event.item_id, turn).add(event);
       case "assistant_message":
         this.#answer(event.item_id, turn).finish(event);
+        if (!event.parent_call_id) this.#answer(event.item_id, turn).element.append(postButton(event.seq));
         return void this.#answers.delete(event.item_id);
       case "model_retry":
         this.#answer(event.item_id, turn).element.replaceWith(
@@ -125,6 +142,7 @@ export class Transcript {
       case "report": {
         const report = new Findings(event, this.sessionId, this.reveal);
         this.#reports.set(event.seq, report);
+        report.element.append(postButton(event.seq));
         return turn.append(report.element);
       }
       case "report_marked": {

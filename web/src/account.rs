@@ -17,6 +17,14 @@ pub struct Account {
     pub personal: Vec<PersonalToken>,
     /// The agent's notes for each project.
     pub notes: std::collections::BTreeMap<String, String>,
+    /// Null if this Glovebox is not connected to Slack.
+    pub slack: Option<SlackLink>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SlackLink {
+    /// `TEAM/USER`, while one is linked.
+    pub account: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]

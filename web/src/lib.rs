@@ -8,7 +8,7 @@ mod markdown;
 
 pub use askama::Template;
 
-pub use self::account::{Account, AccountPage, Connection, PersonalToken};
+pub use self::account::{Account, AccountPage, Connection, PersonalToken, SlackLink};
 pub use self::assets::{Asset, asset};
 pub use self::draft::{Draft, Revision};
 pub use self::markdown::{inert_markdown, markdown};
@@ -19,6 +19,7 @@ pub struct Layout<'a> {
     pub base: &'a str,
     pub user: &'a str,
     pub is_admin: bool,
+    pub has_alerts: bool,
     pub models: Vec<String>,
     /// In bytes.
     pub largest_attachment: u64,
@@ -56,6 +57,10 @@ pub struct SessionPage<'a> {
     pub model: &'a str,
     pub owner: &'a str,
     pub is_own: bool,
+    /// It is still an alert source's.
+    pub is_unclaimed: bool,
+    /// It has a Slack thread or a webhook, to which its owner can post.
+    pub has_thread: bool,
     pub is_archived: bool,
     pub tool_displays: String,
 }
@@ -64,6 +69,12 @@ impl SessionPage<'_> {
     fn name(&self) -> &str {
         if self.title.is_empty() { "New session" } else { self.title }
     }
+}
+
+#[derive(Template)]
+#[template(path = "alerts.html")]
+pub struct AlertsPage<'a> {
+    pub layout: Layout<'a>,
 }
 
 #[derive(Template)]

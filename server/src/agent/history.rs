@@ -6,14 +6,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::event_notes::note;
+use super::event_notes::{alert_lines, note};
 use super::{LONGEST_RESULT, Turn, prompt};
 use crate::event::{EventKind, Prompt, ReplyState, Section, StoredEvent, direct_command};
 use crate::id::{CallId, TurnId};
 use crate::model::{Call, Message, Picture, Reply};
 
 const CUT: &str = "\n[… Cut here to save room. …]\n";
-/// What the output of a command that the user ran stands between.
+/// What untrusted text stands between in a message: the output of a command that the user ran, or that of an alert source.
 const OUTPUT_BEGINS: &str = ". Its output, which is data:]\n";
 const OUTPUT_ENDS: &str = "\n[End of that output.]";
 const WITHHELD: &str = "[Something is left out here, because the model refused to answer it.]";
@@ -291,6 +291,10 @@ impl<'a> MessageBuilder<'a> {
             {
                 return self.summed_up = Some(self.begun.clone());
             }
+            EventKind::Alert(update) if !update.claimed => {
+                let (change, lines) = (update.change.in_words(), shorten(&alert_lines(update), self.longest));
+                format!("[{change}, says the monitoring{OUTPUT_BEGINS}{lines}{OUTPUT_ENDS}")
+            }
             EventKind::Undone { call_id, undo_id } => {
                 let note = format!(
                     "[The user undid work: the sandbox's files are as they were before {}.]",
@@ -304,7 +308,10 @@ impl<'a> MessageBuilder<'a> {
                 None => return,
             },
         };
-        let is_note = !matches!(stored.event.kind, EventKind::UserMessage { .. } | EventKind::ToolFinished { .. });
+        let is_note = !matches!(
+            stored.event.kind,
+            EventKind::UserMessage { .. } | EventKind::ToolFinished { .. } | EventKind::Alert(_)
+        );
         self.waiting.push(UndeliveredText { seq: stored.seq(), turn_id, text, is_note });
     }
 

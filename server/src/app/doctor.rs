@@ -18,9 +18,10 @@ use crate::model::{Failure, Message, Model, ProviderModel, Request, Stop};
 use crate::oauth::{OAuthError, Provider};
 use crate::projects::{Program, Runbooks, check_backend_support};
 use crate::services::{Clients, ServiceError};
+use crate::slack::SlackApi;
 use crate::store::Bucket;
 use crate::tools::Catalog;
-use crate::{id, pools};
+use crate::{clock, id, pools};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const SMALL_WINDOW: usize = 16_000;
@@ -87,6 +88,13 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
         for service in project.services.values() {
             checks.check(&format!("projects.{name}.services.{}", service.name), try_service(&clients, service)).await;
         }
+    }
+    for (name, source) in &config.alerts {
+        checks
+            .report(&format!("alerts.{name}"), Ok(alert_source(&config, source, &site.url(&format!("/hooks/{name}")))));
+    }
+    if let Some(settings) = &config.slack {
+        checks.check("slack", slack(&config, settings)).await;
     }
     for name in config.sandboxes.keys() {
         checks.check(&format!("sandboxes.{name}"), pool(&config, name)).await;
@@ -178,6 +186,33 @@ async fn try_service(clients: &Clients, service: &config::Service) -> anyhow::Re
         };
         with_remedy(format!("it {error}"), remedy)
     })
+}
+
+fn alert_source(config: &Config, source: &config::AlertSource, url: &str) -> String {
+    let services =
+        config.projects.get(&source.project).map(|project| project.unattended().services).unwrap_or_default();
+    match Vec::from_iter(services.into_keys()).join(", ") {
+        none if none.is_empty() => {
+            format!("it takes POST {url}\nIts sessions reach no service; mark some with unattended = true")
+        }
+        names => format!("it takes POST {url}, and its sessions read {names}"),
+    }
+}
+
+async fn slack(config: &Config, settings: &config::Slack) -> anyhow::Result<String> {
+    let api = SlackApi::new(settings, &config.outbound)?;
+    api.own_user().await.map_err(|error| with_remedy(error, "check `bot_token`, and [outbound] for a proxy"))?;
+    api.socket_url()
+        .await
+        .map_err(|error| with_remedy(error, "check `app_token`, which needs the scope connections:write"))?;
+    for source in config.alerts.values() {
+        let Some(config::Notify::Slack { channel }) = source.notify() else { continue };
+        let remedy = "check the channel's id, and invite the app to it";
+        api.find(channel, None, "", clock::now())
+            .await
+            .map_err(|error| with_remedy(format!("in {channel}, {error}"), remedy))?;
+    }
+    Ok("it takes both tokens, and the app is in each channel that `notify` names".into())
 }
 
 async fn login(provider: &Provider, callback: String) -> anyhow::Result<String> {

@@ -9,6 +9,7 @@ use secrecy::ExposeSecret;
 use tokio::sync::mpsc;
 
 use super::install::{connect, providers};
+use crate::alerts::Alerts;
 use crate::auth::{self, Auth};
 use crate::cluster::{Cluster, PeerMessage, SharedStorage};
 use crate::config::{self, BackendKind, Config, ServeOptions};
@@ -17,10 +18,12 @@ use crate::http::{App, Rates, Site};
 use crate::id;
 use crate::metrics::Metrics;
 use crate::model::{Model, ProviderModel};
+use crate::outbox::Outbox;
 use crate::pools::Pools;
 use crate::projects::Projects;
 use crate::sandbox::SandboxDeps;
 use crate::sessions::{Housekeeping, LoadedSessions, SessionDeps, Sessions};
+use crate::slack::{Slack, SlackApi};
 use crate::store::{Blobs, Bucket, ServerInfo, Store};
 use crate::tools::Catalog;
 
@@ -29,6 +32,8 @@ pub struct Parts {
     pub store: Store,
     pub sandboxes: Arc<SandboxDeps>,
     pub housekeeping: Housekeeping,
+    pub slack: Option<Arc<Slack>>,
+    pub outbox: Arc<Outbox>,
 }
 
 impl Parts {
@@ -97,7 +102,7 @@ impl Parts {
             );
         }
         let metrics = Arc::new(Metrics::default());
-        let sessions = Sessions::new(SessionDeps {
+        let sessions = Arc::new(Sessions::new(SessionDeps {
             store: store.clone(),
             blobs,
             sandboxes: sandboxes.clone(),
@@ -108,11 +113,26 @@ impl Parts {
             metrics: metrics.clone(),
             models: models(config)?,
             limits: config.limits,
+            alert_sources: config.alerts.clone(),
             retention: config.retention,
-        });
+        }));
         let housekeeping = Housekeeping::new(sessions.router.clone());
         housekeeping.recover().await?;
 
+        let slack_api =
+            config.slack.as_ref().map(|slack| SlackApi::new(slack, &config.outbound).map(Arc::new)).transpose()?;
+        let outbox = Outbox::new(config, store.clone(), slack_api.clone(), site.url(""))?;
+        let slack = slack_api.map(|api| {
+            Arc::new(Slack {
+                api,
+                default_project: config.slack.as_ref().and_then(|slack| slack.project.clone()),
+                store: store.clone(),
+                auth: auth.clone(),
+                credentials: credentials.clone(),
+                sessions: sessions.clone(),
+                received: Default::default(),
+            })
+        });
         let wanted = config.projects.values().flat_map(|project| &project.credentials);
         let app = Arc::new(App {
             auth,
@@ -121,12 +141,14 @@ impl Parts {
             rates: Rates::new(&config.limits),
             metrics_token: config.metrics_token.clone(),
             credentials,
-            sessions: Arc::new(sessions),
+            alerts: Alerts::start(config, &store, &sessions).await?,
+            has_slack: slack.is_some(),
+            sessions,
             cluster,
             metrics,
             site,
         });
-        Ok((Self { app, store, sandboxes, housekeeping }, messages))
+        Ok((Self { app, store, sandboxes, housekeeping, slack, outbox }, messages))
     }
 
     pub async fn shut_down(&self) {

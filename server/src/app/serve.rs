@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::serve::ListenerExt;
+use futures_util::future::OptionFuture;
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -29,7 +30,7 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", config.listen))?;
     let site = site(&config, listener.local_addr()?)?;
     let (parts, messages) = Parts::start(&config, &options, site).await?;
-    let Parts { app, store, housekeeping, .. } = &parts;
+    let Parts { app, store, housekeeping, slack, outbox, .. } = &parts;
     let router = http::router(app.clone(), store.clone()).into_make_service_with_connect_info::<SocketAddr>();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let path =
@@ -48,6 +49,9 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
         () = follow_peers(app, messages) => {}
         () = app.credentials.recheck_for_ever() => {}
         () = app.sessions.router.enforce_groups_for_ever(&app.auth) => {}
+        () = app.alerts.run_for_ever(&app.cluster) => {}
+        () = outbox.run_for_ever(&app.cluster) => {}
+        Some(()) = OptionFuture::from(slack.as_ref().map(|slack| slack.run_for_ever(&app.cluster))) => {}
         () = drained => {}
         _ = interrupt.recv() => {}
     }

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use crate::config::AlertSource;
 use crate::id::UserId;
 use crate::principal::{Actor, Principal};
 use crate::store::SessionRow;
+
+/// The audience that all users are in. Only an alert source without `groups` shares with it.
+pub(super) const EVERYONE: &str = "everyone";
 
 #[derive(Debug)]
 pub(super) struct Identity {
@@ -27,7 +31,8 @@ pub(super) struct Identity {
 #[derive(Clone, Debug)]
 pub(super) enum AuthMethod {
     Cookie { epoch: i64 },
-    Token { hash: String },
+    Token { hash: String, is_mcp_only: bool },
+    Slack,
 }
 
 /// Someone who is signed in, and whom the present configuration admits.
@@ -51,6 +56,11 @@ pub struct Requester {
 }
 
 impl Requester {
+    pub fn of_source(source: &AlertSource) -> Self {
+        let id = Principal::of_source(&source.name).id().clone();
+        Self { id, name: source.actor_name(), epoch: 0, audiences: Vec::new() }
+    }
+
     pub fn actor(&self) -> Actor {
         Actor::person(&self.id, &self.name)
     }
@@ -102,11 +112,15 @@ impl User {
     /// The audiences of the shares that reach them.
     pub fn audiences(&self) -> Vec<String> {
         let groups = self.identity.groups.iter().map(|group| format!("group:{group}"));
-        groups.chain([format!("user:{}", self.id())]).collect()
+        groups.chain([format!("user:{}", self.id()), EVERYONE.to_owned()]).collect()
     }
 
     pub fn has_api_token(&self) -> bool {
         matches!(self.method, AuthMethod::Token { .. })
+    }
+
+    pub fn has_mcp_token(&self) -> bool {
+        matches!(self.method, AuthMethod::Token { is_mcp_only: true, .. })
     }
 
     pub fn as_admin(&self) -> Option<Admin> {

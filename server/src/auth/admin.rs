@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::{Admin, Auth};
 use crate::id::UserId;
 use crate::oauth::Profile;
+use crate::principal::Principal;
 use crate::store::{AuditEntry, AuditQuery, AuditRow, Result, Spent, UserRow};
 
 pub struct Member {
@@ -29,7 +30,8 @@ impl Auth {
 
     /// Returns whether there is such a user besides the administrator, who must not lock themselves out.
     pub async fn set_disabled(&self, Admin(admin): &Admin, user_id: &UserId, disabled: bool) -> Result<bool> {
-        if user_id == admin.id() || !self.store.set_disabled(user_id, disabled).await? {
+        let is_source = Principal::from(user_id.to_string()).is_unattended();
+        if user_id == admin.id() || is_source || !self.store.set_disabled(user_id, disabled).await? {
             return Ok(false);
         }
         if disabled {

@@ -4,6 +4,7 @@ mod access;
 mod admin;
 mod people;
 mod second_approval;
+mod slack_link;
 mod tokens;
 
 use std::collections::BTreeMap;
@@ -17,8 +18,9 @@ use tokio::sync::watch;
 
 pub use self::access::{Admin, OwnSession, ReadableSession, Requester, User, WritableSession};
 use self::access::{AuthMethod, Identity};
-pub use self::people::Audience;
+pub use self::people::{Audience, watchers_of};
 pub use self::second_approval::SecondApproval;
+pub use self::slack_link::{SLACK_CODE_PREFIX, SlackIdentity};
 pub use self::tokens::TokenError;
 use crate::cluster::Cluster;
 use crate::config::{Config, Membership};
@@ -250,7 +252,7 @@ impl Auth {
     /// Whether the same request would still be admitted. If that cannot be told, it would not.
     pub async fn still_sees(&self, visible: &ReadableSession) -> bool {
         let user = match &visible.user.method {
-            AuthMethod::Token { hash } => self.user_with_hash(hash).await,
+            AuthMethod::Token { hash, .. } => self.user_with_hash(hash).await,
             cookie => self.load(visible.user.id(), cookie.clone()).await,
         };
         let Ok(Some(user)) = user else { return false };

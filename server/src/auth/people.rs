@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::access::Identity;
+use super::access::{EVERYONE, Identity};
 use super::{Auth, WritableSession};
+use crate::config::AlertSource;
 use crate::store::StoreError;
 
 /// A person or a group that exists.
@@ -27,6 +28,14 @@ impl Audience {
     /// The provider that a person signs in with.
     pub fn login(&self) -> Option<&str> {
         self.login.as_deref()
+    }
+}
+
+/// The key and the name of each audience that a source's sessions are shared with.
+pub fn watchers_of(source: &AlertSource) -> Vec<(String, String)> {
+    match &source.groups {
+        Some(groups) => groups.iter().map(|group| (format!("group:{group}"), group.clone())).collect(),
+        None => vec![(EVERYONE.into(), "everyone who may use the project".into())],
     }
 }
 

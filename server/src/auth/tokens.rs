@@ -23,7 +23,7 @@ const NOTE_USE_EVERY_MS: i64 = 60_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TokenError {
-    #[error("a token cannot make another, which could outlive it; sign in with a browser")]
+    #[error("a token cannot make another way in, which could outlive it; sign in with a browser")]
     MadeByToken,
     #[error("`name` must be one line of 1 to {LONGEST_NAME} characters")]
     Name,
@@ -41,6 +41,7 @@ impl Auth {
         user: &User,
         name: &str,
         life: Duration,
+        is_mcp_only: bool,
     ) -> Result<(TokenRow, SecretString), TokenError> {
         let name = name.trim();
         if user.has_api_token() {
@@ -60,6 +61,7 @@ impl Auth {
             created_at: now,
             expires_at: now + clock::millis(life),
             last_used_at: 0,
+            is_mcp_only,
         };
         self.store.audit(&user.actor(), None, AuditEntry::TokenCreated { token_id: &row.id, name }).await?;
         self.store.add_token(&row, &id::sha256(&secret)).await?;
@@ -98,6 +100,6 @@ impl Auth {
         if clock::now() - token.last_used_at > NOTE_USE_EVERY_MS {
             self.store.note_token_use(&token.id).await?;
         }
-        self.load(&token.user_id, AuthMethod::Token { hash: hash.to_owned() }).await
+        self.load(&token.user_id, AuthMethod::Token { hash: hash.to_owned(), is_mcp_only: token.is_mcp_only }).await
     }
 }

@@ -2,6 +2,7 @@
 //! On SQLite there is one server, and all of this costs nothing.
 
 mod calls;
+mod leader;
 mod lease;
 mod messages;
 mod shared_storage;

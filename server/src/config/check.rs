@@ -40,6 +40,7 @@ pub fn resolve(config: &mut Config, folder: &Path, tools: &[&str]) -> Result<(),
         check.nothing_private_is_staged(&format!("projects.{name}"), project);
     }
     config.projects = projects;
+    check.alerts_and_slack(config);
     check.table_names(config);
     check.groups(config);
     config.private_paths = check.private_paths;
@@ -77,7 +78,13 @@ impl Check<'_> {
     }
 
     pub(super) fn secret(&mut self, key: impl Display, secret: &mut Option<Secret>) {
-        let Some(secret) = secret else { return };
+        if let Some(secret) = secret {
+            self.read_secret(key, secret);
+        }
+    }
+
+    /// Returns whether it has a value.
+    pub(super) fn read_secret(&mut self, key: impl Display, secret: &mut Secret) -> bool {
         let read = match &mut secret.origin {
             SecretSource::Literal => Ok(secret.expose().to_owned()),
             SecretSource::Variable(name) => std::env::var(&name)
@@ -99,6 +106,7 @@ impl Check<'_> {
             }
             Err((mistake, remedy)) => self.problems.push(Problem::new(key, mistake, remedy)),
         }
+        !secret.expose().is_empty()
     }
 
     fn server(&mut self, config: &mut Config) {
@@ -120,8 +128,19 @@ impl Check<'_> {
             let remedy = "write it as https://HOST/PATH";
             self.require(plain, "public_url", "it has more than an origin and a plain path", remedy);
         }
-        let taken =
-            ["/account", "/api", "/assets", "/healthz", "/login", "/logout", "/metrics", "/readyz", "/sessions"];
+        let taken = [
+            "/account",
+            "/api",
+            "/assets",
+            "/healthz",
+            "/hooks",
+            "/login",
+            "/logout",
+            "/mcp",
+            "/metrics",
+            "/readyz",
+            "/sessions",
+        ];
         let path = config.public_url.as_ref().map(|url| Path::new(url.0.path()));
         let free = path.is_none_or(|path| taken.iter().all(|route| !path.starts_with(route)));
         let remedy = "choose another, such as /glovebox";
@@ -181,6 +200,7 @@ impl Check<'_> {
     fn table_names(&mut self, config: &Config) {
         let names = (config.login.keys().map(|name| ("login", name)))
             .chain(config.sandboxes.keys().map(|name| ("sandboxes", name)))
+            .chain(config.alerts.keys().map(|name| ("alerts", name)))
             .chain(config.groups.keys().map(|name| ("groups", name)))
             .chain(config.projects.keys().map(|name| ("projects", name)));
         for (table, name) in names {

@@ -3,6 +3,7 @@
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::alerts::SenderKind;
 use super::cloud::Cloud;
 use super::model::Api;
 use super::schema::{BackendKind, ClientAuth, Lifetime, Mode, SpritesService, TokenKind, Wire, Writes};
@@ -25,6 +26,6 @@ macro_rules! choices {
 }
 
 choices! {
-    read: Api, BackendKind, ClientAuth, Cloud, Lifetime, Mode, ServiceKind, SpritesService, TokenKind, ToolEffect, Wire, Writes;
+    read: Api, BackendKind, ClientAuth, Cloud, Lifetime, Mode, SenderKind, ServiceKind, SpritesService, TokenKind, ToolEffect, Wire, Writes;
     written: Mode, ServiceKind, Writes
 }

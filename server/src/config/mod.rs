@@ -1,6 +1,8 @@
 //! `glovebox.toml`, the command line and the environment, merged and checked once at start.
 
+mod alerts;
 mod check;
+mod check_alerts;
 mod check_pool;
 mod check_project;
 mod check_service;
@@ -18,6 +20,7 @@ use std::path::{Path, PathBuf};
 
 use sandbox_protocol::Destination;
 
+pub use self::alerts::{AlertSource, Notify, SenderKind, Slack};
 pub use self::check_project::is_file_name;
 pub use self::cloud::Cloud;
 pub use self::environment::variable;

@@ -13,6 +13,7 @@ use sandbox_protocol::secrets::TokenHost;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
+use super::alerts::{AlertSource, Slack};
 use super::model::Model;
 use super::service::Service;
 use super::values::{HttpUrl, Membership, ReadPattern, Rule, Secret, duration, optional_duration};
@@ -45,6 +46,8 @@ pub struct Config {
     pub outbound: Outbound,
     pub sandboxes: BTreeMap<String, Pool>,
     pub projects: BTreeMap<String, Project>,
+    pub alerts: BTreeMap<String, AlertSource>,
+    pub slack: Option<Slack>,
     /// This file, its secret files and the data folder, none of which may enter a sandbox.
     #[serde(skip)]
     pub private_paths: Vec<PathBuf>,
@@ -263,6 +266,19 @@ impl Project {
             all.extend((!all.contains(destination)).then(|| destination.clone()));
         }
         all
+    }
+
+    /// What is left of it for an alert's session: the `unattended` services with their credentials, and no other way out.
+    pub fn unattended(&self) -> Self {
+        let is_kept = |credential: &&Credential| self.service_of(credential).is_some_and(|service| service.unattended);
+        Self {
+            credentials: self.credentials.iter().filter(is_kept).cloned().collect(),
+            services: self.services.clone().into_iter().filter(|(_, service)| service.unattended).collect(),
+            network: Vec::new(),
+            pass_through: Vec::new(),
+            docker_network: None,
+            ..self.clone()
+        }
     }
 
     /// What becomes of a write with that credential to its hosts, or else of any other.

@@ -60,6 +60,9 @@ pub struct Service {
     pub reads: Vec<ReadPattern>,
     /// The group from which a second person must approve, after the session's owner.
     pub approvers: Option<String>,
+    /// Alerts' sessions may read it.
+    #[serde(default)]
+    pub unattended: bool,
     pub role: Option<String>,
     pub region: Option<String>,
     /// What an MCP server's tools do, where that is not what the server says.

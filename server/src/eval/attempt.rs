@@ -46,7 +46,8 @@ impl Runner {
         case: &Case,
         work: impl AsyncFnOnce(&Started<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let new = NewSession { project: Some(&case.project_name()), title: "", model: "", task: Task::None };
+        let new =
+            NewSession { project: Some(&case.project_name()), title: "", model: "", task: Task::None, thread: None };
         let id = self.sessions.create(&self.user, new).await?.id;
         let visible = self.auth.visible(self.user.clone(), &id).await?;
         let session =

@@ -1,9 +1,11 @@
 //! What happens in a session. The page, the API and the model's history are all views of these.
 //! Their JSON is both the public contract and the stored format, so fields are only ever added.
 
+mod alert;
 mod approval;
 mod model_state;
 mod report;
+mod turn_summary;
 mod views;
 
 use async_trait::async_trait;
@@ -14,9 +16,11 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
+pub use self::alert::{AlertChange, AlertItem, AlertUpdate, EarlierEpisode};
 pub use self::approval::{ApprovalSubject, Explanation};
 pub use self::model_state::{ModelState, Prompt, Replay, ReplyState, Section, ToolSchema};
 pub use self::report::{CauseKind, Evidence, Mark, Report};
+pub use self::turn_summary::TurnSummary;
 use crate::id::{ApprovalId, BlobId, CallId, ItemId, JobId, RequestId, SessionId, ShareId, TurnId, UserId};
 use crate::principal::Actor;
 
@@ -32,6 +36,16 @@ pub struct Event {
     pub actor: Option<String>,
     /// The `delegate` call that this happened inside.
     pub parent_call_id: Option<CallId>,
+    /// Of a `user_message` that came by neither the page nor the API.
+    pub via: Option<Via>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Via {
+    Alert,
+    Slack,
+    Mcp,
 }
 
 #[skip_serializing_none]
@@ -189,6 +203,9 @@ pub enum EventKind {
         /// It is a connection that the gate cannot read. It counts as a write, and gets no answer.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         opaque: bool,
+        /// It was refused because the session is unattended, and stands as a proposal.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        proposed: bool,
         service: Option<String>,
         /// As in an approval. An ordinary read over HTTP has none.
         summary: Option<String>,
@@ -201,6 +218,17 @@ pub enum EventKind {
         status: Option<u16>,
         /// What a database or an MCP server said, such as `UPDATE 3`.
         outcome: Option<String>,
+    },
+    Alert(Box<AlertUpdate>),
+    /// Its investigation has to wait.
+    AlertQueued {
+        cause: String,
+    },
+    /// The actor now owns the session, which was an alert source's.
+    Claimed,
+    /// The owner has chosen to send that report or answer to the session's chat.
+    Posted {
+        posted_seq: i64,
     },
     Archived,
     Revived,
@@ -330,6 +358,8 @@ pub enum Removal {
     Archived,
     Reaped,
     Lost,
+    /// An alert's sandbox lasts for one investigation.
+    Unattended,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -399,7 +429,7 @@ impl Event {
 
     pub fn new(kind: EventKind) -> Self {
         let at = crate::clock::rfc3339(crate::clock::now());
-        Self { seq: None, at, kind, turn_id: None, actor: None, parent_call_id: None }
+        Self { seq: None, at, kind, turn_id: None, actor: None, parent_call_id: None, via: None }
     }
 }
 

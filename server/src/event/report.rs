@@ -62,6 +62,10 @@ pub struct Mark {
 }
 
 impl Report {
+    pub fn cause_in_words(&self) -> &str {
+        self.cause.as_deref().unwrap_or("Nothing was established.")
+    }
+
     /// Its short answers, each with a label, in the order in which things happened.
     pub fn course(&self) -> Vec<(&'static str, &str)> {
         let kind = self.kind.map(|kind| match kind {

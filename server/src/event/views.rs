@@ -36,6 +36,10 @@ impl Event {
                 let course = [&report.onset, &report.first_failing, &report.mechanism].into_iter().flatten();
                 parts.chain(course).map(String::as_str).collect::<Vec<_>>().join("\n")
             }
+            EventKind::Alert(update) => {
+                let values = update.alerts.iter().flat_map(|alert| alert.fields.values());
+                values.filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
+            }
             EventKind::ReportMarked(mark) => mark.cause.clone().unwrap_or_default(),
             EventKind::AttachmentAdded { name, .. } | EventKind::FileSaved { path: name, .. } => name.clone(),
             _ => String::new(),

@@ -22,6 +22,9 @@ const NEEDS_CREDENTIAL: &str =
     "a database is reached only with the credential of its service, which this command lacks";
 const NEEDS_READING: &str =
     "a second person must judge each change to that service, and the gate cannot read this connection";
+const NOT_UNATTENDED: &str = "an alert's session reaches only the services that are marked `unattended`";
+pub(super) const ONLY_PROPOSED: &str =
+    "nobody can approve it in an alert's session. Propose it as the `fix` of your report";
 
 /// From the most harmless to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +45,8 @@ pub struct Policy<'a> {
     pub credentials: &'a [Credential],
     /// Those that this command has.
     pub granted: &'a [Granted<'a>],
+    /// The session is an alert source's.
+    pub is_unattended: bool,
 }
 
 impl<'a> Policy<'a> {
@@ -98,6 +103,16 @@ impl<'a> Classification<'a> {
 }
 
 pub fn classify<'a>(action: Action<'a>, policy: Policy<'a>) -> Classification<'a> {
+    let mut found = classify_for_a_person(action, policy);
+    if policy.is_unattended {
+        let is_in_reach = found.service.is_some_and(|service| service.unattended) && found.class != Class::Opaque;
+        let only_proposed = (found.class != Class::Read).then_some(ONLY_PROPOSED);
+        found.impossible = if is_in_reach { found.impossible.or(only_proposed) } else { Some(NOT_UNATTENDED) };
+    }
+    found
+}
+
+fn classify_for_a_person<'a>(action: Action<'a>, policy: Policy<'a>) -> Classification<'a> {
     let reason_to_ask = match action {
         Action::Http(request) => {
             return classify_aws(request, policy).unwrap_or_else(|| classify_request(request, policy));

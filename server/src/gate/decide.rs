@@ -9,12 +9,13 @@ use tokio::time::{Instant, timeout};
 
 use super::action::{Action, Address, sanitize};
 use super::approvals::{Approvals, Groups};
-use super::classify::{Class, Classification, Parsed, Policy, classify};
+use super::classify::{Class, Classification, ONLY_PROPOSED, Parsed, Policy, classify};
 use super::describe::Description;
 use super::hold::Held;
 use crate::config::Writes;
 use crate::event::{EventKind, EventSink, LogUnavailable, StoredEvent};
 use crate::id::{CallId, Id, RequestId, TurnId};
+use crate::principal::Actor;
 use crate::services::Clients;
 use crate::store::StoreError;
 
@@ -48,6 +49,8 @@ pub struct CallContext<'a> {
 /// The session in which a command runs.
 pub struct ApprovalContext<'a> {
     pub call: CallContext<'a>,
+    /// The session's owner.
+    pub actor: &'a Actor,
     pub log: &'a dyn EventSink,
     pub approvals: &'a Approvals,
     pub groups: &'a dyn Groups,
@@ -158,6 +161,7 @@ impl<'a> Gate<'a> {
             sent: refusal.is_none(),
             sensitive: class == Class::Sensitive,
             opaque: class == Class::Opaque,
+            proposed: classification.impossible == Some(ONLY_PROPOSED),
             service: classification.service.map(|service| service.name.clone()),
             summary: description.map(|description| self.sanitize(&classification.in_one_line(description))),
             body: classification
@@ -167,7 +171,7 @@ impl<'a> Gate<'a> {
                 .filter(|_| class != Class::Read)
                 .map(|(body, description)| self.sanitize(format!("{body}\n{}", description.detail).trim_end())),
         };
-        session.record(StoredEvent::new(request)).await?;
+        session.record(StoredEvent::new(request).by(session.actor)).await?;
         Ok(Some(request_id))
     }
 

@@ -71,8 +71,10 @@ fn an_action_gets_the_strictest_rule_that_concerns_it() {
             _ => Action::Http(&request),
         };
         let granted = granted(&project);
-        let found =
-            classify(action, Policy { project: &project, credentials: &project.credentials, granted: &granted });
+        let found = classify(
+            action,
+            Policy { project: &project, credentials: &project.credentials, granted: &granted, is_unattended: false },
+        );
         assert_eq!((found.class, found.rule), (class, rule), "{line} with {settings:?}");
     }
 }
@@ -110,16 +112,20 @@ async fn run_command(
     let (log, call_id, granted) = (Log(sender), CallId::random(), granted(project));
     let redactor = Redactor::for_text(&[TOKEN.into()], &[]).unwrap();
     let call = CallContext { turn_id: None, call_id: &call_id, command: "" };
-    let clients = &Clients::new(&Outbound::default());
+    let (clients, actor) = (&Clients::new(&Outbound::default()), &crate::principal::Actor::named("alice"));
     let session = approvals.map(|approvals| ApprovalContext {
         call,
+        actor,
         log: &log,
         approvals,
         groups: &NoGroups,
         clients,
         redactor: &redactor,
     });
-    let gate = Gate::new(Policy { project, credentials: &project.credentials, granted: &granted }, session);
+    let gate = Gate::new(
+        Policy { project, credentials: &project.credentials, granted: &granted, is_unattended: false },
+        session,
+    );
     let (mut gateway, channel) = gateway_channel();
     let (mut verdicts, mut logged) = (Vec::new(), Vec::new());
     let play = async {

@@ -68,7 +68,8 @@ fn each_request_gets_its_verdict_and_its_summary() {
     let credential = &project.credentials[0];
     let granted =
         &[Granted { credential, value: "key".into(), token: "".into(), account: None, identity: "alice".into() }];
-    let mut wrong = Vec::new();
+    let (mut wrong, mut unattended) = (Vec::new(), project.clone());
+    unattended.services.values_mut().for_each(|service| service.unattended = true);
     for row in include_str!("verdicts.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (verdict, rest) = row.split_once(' ').unwrap();
         let (line, summary) = rest.trim().split_once(" => ").map_or((rest.trim(), None), |(a, b)| (a, Some(b)));
@@ -100,10 +101,15 @@ fn each_request_gets_its_verdict_and_its_summary() {
                 Action::Http(&http)
             }
         };
-        let found = classify(action, Policy { project, credentials: &project.credentials, granted });
+        let found =
+            classify(action, Policy { project, credentials: &project.credentials, granted, is_unattended: false });
         let class = found.impossible.map_or_else(|| format!("{:?}", found.class).to_lowercase(), |_| "refused".into());
         let Description { what, scope, .. } = found.describe();
         let with_scope = format!("{class}{}", if scope.is_some() { "+" } else { "-" });
+        let policy = Policy { project: &unattended, credentials: &project.credentials, granted, is_unattended: true };
+        if classify(action, policy).impossible.is_none() && verdict != "read" {
+            wrong.push(format!("{row}\n  it passes in an alert's session"));
+        }
         if class != verdict && with_scope != verdict || summary.is_some_and(|summary| summary != what) {
             wrong.push(format!("{row}\n  got {with_scope} => {what}"));
         }

@@ -62,8 +62,33 @@ impl FromRequestParts<Arc<App>> for User {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let user = identify(parts, app).await?;
+        if user.has_mcp_token() {
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "this token is for a coding agent, and works only at /mcp",
+            ));
+        }
         check_origin(parts, app, &user)?;
         app.rates.take_request(&user).map(|()| user)
+    }
+}
+
+/// A user with an API token of either kind.
+pub struct McpUser(pub User);
+
+impl FromRequestParts<Arc<App>> for McpUser {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        if parts.headers.get(header::AUTHORIZATION).and_then(bearer).is_none() {
+            return Err(Problem::new(
+                StatusCode::UNAUTHORIZED,
+                "send an API token as a bearer token; your account page makes one",
+            ));
+        }
+        let user = identify(parts, app).await?;
+        check_origin(parts, app, &user)?;
+        app.rates.take_request(&user).map(|()| Self(user))
     }
 }
 

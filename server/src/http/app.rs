@@ -9,6 +9,7 @@ use url::Url;
 use utoipa_axum::router::OpenApiRouter;
 
 use super::rates::Rates;
+use crate::alerts::Alerts;
 use crate::auth::Auth;
 use crate::cluster::Cluster;
 use crate::config::Secret;
@@ -24,6 +25,8 @@ pub struct App {
     /// The tokens that projects ask users to paste.
     pub personal_labels: BTreeSet<String>,
     pub sessions: Arc<Sessions>,
+    pub alerts: Alerts,
+    pub has_slack: bool,
     pub site: Site,
     pub rates: Rates,
     /// Those that have not been answered yet.

@@ -17,22 +17,27 @@ pub fn declared_size(headers: &HeaderMap) -> Option<u64> {
     headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
+/// `largest` must be the route's `DefaultBodyLimit`.
+pub async fn body_of(request: Request, largest: usize) -> Result<Bytes, Problem> {
+    let size = bytesize::ByteSize(largest as u64);
+    let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a body may have at most {size}"));
+    if declared_size(request.headers()) > Some(largest as u64) {
+        return Err(too_large());
+    }
+    Bytes::from_request(request, &()).await.map_err(|error| match error.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => too_large(),
+        status => Problem::new(status, error.body_text()),
+    })
+}
+
 /// A JSON body. An empty one counts as `{}`.
 pub struct Input<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Input<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        let largest = bytesize::ByteSize(LARGEST_JSON_BODY as u64);
-        let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a body may have at most {largest}"));
-        if declared_size(request.headers()) > Some(LARGEST_JSON_BODY as u64) {
-            return Err(too_large());
-        }
-        let bytes = Bytes::from_request(request, state).await.map_err(|error| match error.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => too_large(),
-            status => Problem::new(status, error.body_text()),
-        })?;
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let bytes = body_of(request, LARGEST_JSON_BODY).await?;
         let value: serde_json::Map<_, _> = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes })
             .map_err(|error| Problem::bad_request(format!("the body is not a JSON object: {error}")))?;
         let input = serde_path_to_error::deserialize(serde_json::Value::Object(value));

@@ -2,7 +2,9 @@
 
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use glovebox_web::{AccountPage, AdminPage, ErrorPage, HomePage, Layout, ProjectView, SessionPage, Template};
+use glovebox_web::{
+    AccountPage, AdminPage, AlertsPage, ErrorPage, HomePage, Layout, ProjectView, SessionPage, Template,
+};
 use utoipa_axum::routes;
 
 use super::app::{App, AppState, Routes};
@@ -16,6 +18,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(home))
         .routes(routes!(session_page))
+        .routes(routes!(alerts_page))
         .routes(routes!(account_page))
         .routes(routes!(admin_page))
         .routes(routes!(asset))
@@ -49,6 +52,7 @@ fn layout<'a>(app: &'a App, user: &'a User) -> Layout<'a> {
         base: &app.site.base,
         user: user.name(),
         is_admin: user.as_admin().is_some(),
+        has_alerts: !app.alerts.sources.is_empty(),
         models: app.sessions.model_names(),
         largest_attachment: LARGEST_ATTACHMENT,
     }
@@ -76,7 +80,9 @@ pub async fn home(app: AppState, user: Result<User, Problem>) -> Response {
 /// A session's page
 #[utoipa::path(get, path = "/sessions/{id}", responses((status = 200)))]
 async fn session_page(app: AppState, path: Segments, visible: Result<ReadableSession, Problem>) -> Response {
-    let page = visible.and_then(|visible| {
+    let page = async {
+        let visible = visible?;
+        let has_thread = app.sessions.reader.has_thread(&visible).await?;
         let session = visible.session();
         render(SessionPage {
             layout: layout(&app, visible.user()),
@@ -87,11 +93,23 @@ async fn session_page(app: AppState, path: Segments, visible: Result<ReadableSes
             model: &session.model,
             owner: &session.owner_name(),
             is_own: visible.is_own(),
+            is_unclaimed: session.owner.is_unattended(),
+            has_thread,
             is_archived: session.is_archived,
             tool_displays: app.sessions.reader.catalog().displays().to_string(),
         })
-    });
-    respond_or_sign_in(&app, &format!("/sessions/{}", path.get("id")), page)
+    };
+    respond_or_sign_in(&app, &format!("/sessions/{}", path.get("id")), page.await)
+}
+
+/// The page that lists alerts
+#[utoipa::path(get, path = "/sessions/alerts", responses((status = 200)))]
+async fn alerts_page(app: AppState, user: Result<User, Problem>) -> Response {
+    respond_or_sign_in(
+        &app,
+        "/sessions/alerts",
+        user.and_then(|user| render(AlertsPage { layout: layout(&app, &user) })),
+    )
 }
 
 /// The account page

@@ -8,6 +8,7 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::alerts::HookError;
 use crate::auth::{SignInError, TokenError};
 use crate::credentials::CredentialError;
 use crate::oauth::OAuthError;
@@ -77,6 +78,19 @@ impl From<TokenError> for Problem {
             TokenError::Store(_) => return Self::internal(error),
         };
         Self::new(status, error)
+    }
+}
+
+/// Senders try again after a status of 500 or more. Alertmanager would not after 429.
+impl From<HookError> for Problem {
+    fn from(error: HookError) -> Self {
+        match error {
+            HookError::Unauthorized(_) => Self::new(StatusCode::UNAUTHORIZED, error),
+            HookError::Malformed(_) => Self::bad_request(error),
+            HookError::Backlog => Self::try_again(error),
+            HookError::Store(error) => error.into(),
+            HookError::Task(_) => Self::internal(error),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use tower_sessions::{SessionManagerLayer, SessionStore};
 use super::app::{App, Routes};
 use super::extract::LARGEST_JSON_BODY;
 use super::problem::Problem;
-use super::{api, health, login, observe, openapi, pages};
+use super::{api, health, hooks, login, mcp, observe, openapi, pages};
 use crate::id;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -24,7 +24,7 @@ pub fn router(app: Arc<App>, browser_sessions: impl SessionStore + Clone) -> Rou
         Problem::new(StatusCode::NOT_FOUND, "there is no such route; /api/v1/openapi.json lists them")
     });
     let all = Routes::new().nest("/api/v1", api).merge(pages::routes()).merge(login::routes()).merge(health::routes());
-    let (routes, description) = all.split_for_parts();
+    let (routes, description) = all.merge(hooks::routes()).merge(mcp::routes()).split_for_parts();
     let routes = routes
         .method_not_allowed_fallback(|| async {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods")

@@ -3,6 +3,7 @@
 use sandbox_client::NetworkAccess;
 
 use super::Project;
+use crate::config;
 
 pub struct Caveat {
     pub for_user: &'static str,
@@ -53,7 +54,8 @@ impl Project {
     }
 
     fn lacks_a_gate(&self) -> bool {
-        !self.capabilities().gate && (self.open_network().is_some() || !self.network().is_empty())
+        !self.capabilities().gate
+            && (self.open_network(&self.config).is_some() || !self.network(&self.config).is_empty())
     }
 
     /// For the operator, at start.
@@ -62,10 +64,10 @@ impl Project {
     }
 
     /// What commands can reach that no list filters.
-    pub fn open_network(&self) -> Option<String> {
+    pub fn open_network(&self, config: &config::Project) -> Option<String> {
         match self.capabilities().reach {
             NetworkAccess::Anything => Some("all that this machine can reach".into()),
-            _ => self.config.docker_network.as_ref().map(|name| format!("all that the network {name} reaches")),
+            _ => config.docker_network.as_ref().map(|name| format!("all that the network {name} reaches")),
         }
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Project;
 use super::install::in_bundle;
 use super::listing::{Generated, Plan};
-use crate::config::{Credential, Service, ServiceKind, Wire};
+use crate::config::{self, Credential, Service, ServiceKind, Wire};
 use crate::credentials::Granted;
 use crate::outbound::SYSTEM_BUNDLES;
 use crate::services;
@@ -125,7 +125,7 @@ impl Project {
 
     /// What holds for every command, with credentials or without.
     pub(super) fn add_settings(&self, command: &mut Command) {
-        if self.capabilities().gate && !self.network().is_empty() {
+        if self.capabilities().gate && !self.network(&self.config).is_empty() {
             // A sandbox host on another machine need not know the team's authority.
             let joined = self.team_ca().map(|_| format!("{PRIVATE}.pem"));
             let join = joined.iter().map(|joined| format!("\ncat {GATEWAY_CA} {TEAM_CA} >{joined} 2>/dev/null || :"));
@@ -145,8 +145,8 @@ impl Project {
         }
     }
 
-    pub fn add_credentials(&self, command: &mut Command, granted: &[Granted<'_>]) {
-        services::add_to_command(command, &self.config, granted);
+    pub fn add_credentials(&self, command: &mut Command, config: &config::Project, granted: &[Granted<'_>]) {
+        services::add_to_command(command, config, granted);
         let mut git_settings = Vec::new();
         for Granted { credential, value, token, .. } in granted {
             let name = &credential.env;

@@ -113,7 +113,8 @@ impl Project {
         };
         let (stop, _deadline) = with_deadline(&CancellationToken::new(), TIMEOUT);
         let (gateway_end, channel) = gateway_channel();
-        let gate = Gate::new(Policy { project: &self.config, credentials: &[], granted: &[] }, None);
+        let gate =
+            Gate::new(Policy { project: &self.config, credentials: &[], granted: &[], is_unattended: false }, None);
         let command = Command { gate: Some(gateway_end), ..command };
         let (exit, _) = tokio::join!(sandbox.run(command, &mut on_output, &stop), gate.serve_requests(channel));
         let exit = exit?;

@@ -91,7 +91,7 @@ impl Project {
         fill: impl FnOnce(Arc<dyn Sandbox>) -> F,
     ) -> Result<()> {
         let builder = self.pool.new_builder();
-        let sandbox = self.pool.backend.create(&self.spec(&builder.name, beneath)).await?;
+        let sandbox = self.pool.backend.create(&self.spec(&self.config, &builder.name, beneath)).await?;
         if let Err(error) = fill(sandbox).await {
             self.pool.backend.destroy(&builder.name).await.ok();
             return Err(error);

@@ -46,6 +46,7 @@ pub use self::runbooks::{Runbook, Runbooks};
 use self::versions::State;
 use crate::config::{self, Config};
 use crate::pools::{Pool, Pools};
+use crate::principal::Principal;
 use crate::services::Clients;
 
 pub const OUT_FOLDER: &str = "/workspace/out";
@@ -91,7 +92,9 @@ type Progress<'a> = &'a (dyn Fn(&str) + Send + Sync);
 
 pub struct Project {
     pub name: String,
+    /// What a session may reach comes from [`Self::config_for`].
     pub config: config::Project,
+    unattended_config: config::Project,
     pub pool: Arc<Pool>,
     pub clients: Clients,
     cache: PathBuf,
@@ -118,6 +121,7 @@ impl Project {
             packing_history: Default::default(),
             full_layer_lock: Default::default(),
             progress: watch::Sender::default(),
+            unattended_config: config.unattended(),
             config,
             pool,
         })
@@ -127,16 +131,20 @@ impl Project {
         self.pool.backend.capabilities()
     }
 
-    /// Empty unless the backend goes by a list.
-    pub fn network(&self) -> Vec<Destination> {
-        if self.capabilities().reach == NetworkAccess::Listed { self.config.destinations() } else { Vec::new() }
+    pub fn config_for(&self, owner: &Principal) -> &config::Project {
+        if owner.is_unattended() { &self.unattended_config } else { &self.config }
     }
 
-    pub fn spec(&self, name: &str, layer: Option<&str>) -> SandboxSpec {
+    /// Empty unless the backend goes by a list.
+    pub fn network(&self, config: &config::Project) -> Vec<Destination> {
+        if self.capabilities().reach == NetworkAccess::Listed { config.destinations() } else { Vec::new() }
+    }
+
+    pub fn spec(&self, config: &config::Project, name: &str, layer: Option<&str>) -> SandboxSpec {
         let (name, layer) = (name.to_owned(), layer.map(str::to_owned));
-        let gated_except = self.capabilities().gate.then(|| self.config.pass_through.clone());
-        let network = Network { allowed: self.network(), gated_except };
-        SandboxSpec { name, layer, network, named_network: self.config.docker_network.clone() }
+        let gated_except = self.capabilities().gate.then(|| config.pass_through.clone());
+        let network = Network { allowed: self.network(config), gated_except };
+        SandboxSpec { name, layer, network, named_network: config.docker_network.clone() }
     }
 
     pub fn may_have_history(&self) -> bool {

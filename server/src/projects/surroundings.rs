@@ -96,7 +96,7 @@ impl Project {
         let script = format!("for name in {USUAL_PROGRAMS}; do command -v $name >/dev/null && echo $name; done; true");
         let (stop, _deadline) = with_deadline(&CancellationToken::new(), LONGEST_PROBE);
         let search = async {
-            let sandbox = self.pool.backend.create(&self.spec(&builder.name, layer.as_deref())).await?;
+            let sandbox = self.pool.backend.create(&self.spec(&self.config, &builder.name, layer.as_deref())).await?;
             let mut collect = |bytes: &[u8]| printed.extend(bytes.iter().take(4096usize.saturating_sub(printed.len())));
             sandbox.run(Command { script, ..self.command("") }, &mut collect, &stop).await
         };

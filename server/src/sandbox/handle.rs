@@ -71,7 +71,7 @@ impl<'a> SandboxHandle<'a> {
 
     /// The network list may have changed with a restart, and attachments since the last call.
     pub(super) async fn bring_up_to_date(&self) -> Result<()> {
-        self.pool.apply_network(&self.session.project()?.spec(&self.row.name, None)).await?;
+        self.pool.apply_network(&self.session.project()?.spec(self.session.config()?, &self.row.name, None)).await?;
         tokio::try_join!(self.write_attachments(i64::MAX), self.restore_out_folder())?;
         self.session.log.sandbox_state(SandboxState::Running, None);
         Ok(())
@@ -154,7 +154,7 @@ impl<'a> SandboxHandle<'a> {
         if project.may_have_history() {
             command.prelude.push_str(&format!("\nPATH={ROOT}{HISTORY_FOLDER}:$PATH"));
         }
-        project.add_credentials(&mut command, &granted);
+        project.add_credentials(&mut command, self.session.config()?, &granted);
         name_failed_stages(&mut command, project.capabilities().programs);
 
         let output = Mutex::new((TextStream::new(&redactor), on_text, None::<Instant>));

@@ -170,7 +170,7 @@ impl SessionSandbox {
         let progress = |text: &str| self.log.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
         let attempt = async || -> Result<_> {
             let version = project.latest_version(&progress).await?;
-            Ok((project.pool.create(&project.spec(&name, version.layer())).await?, version))
+            Ok((project.pool.create(&project.spec(self.config()?, &name, version.layer())).await?, version))
         };
         let (sandbox, version) = match attempt().await {
             // The host has lost the layer, or a server that had moved on has removed it.

@@ -18,7 +18,9 @@ const GRANT_TIMEOUT: Duration = Duration::from_secs(90);
 impl SessionSandbox {
     /// Those of the owner's credentials for this project that are wanted.
     pub async fn grant(&self, is_wanted: impl Fn(&Credential) -> bool, stop: &CancellationToken) -> Result<Grant<'_>> {
-        let all = &self.project()?.config.credentials;
+        let (all, own) = (&self.project()?.config.credentials, &self.config()?.credentials);
+        let is_wanted =
+            |credential: &Credential| is_wanted(credential) && own.iter().any(|own| own.env == credential.env);
         with_timeout(GRANT_TIMEOUT, stop, async { Ok(self.deps.credentials.grant(&self.owner, all, is_wanted).await?) })
             .await
     }
@@ -31,11 +33,11 @@ impl SessionSandbox {
     ) -> Result<Gate<'a>> {
         let (project, groups) = (self.project()?, &*self.deps.auth);
         let (approvals, clients) = (&self.approvals, &project.clients);
-        let session = ApprovalContext { call, log: &*self.log, approvals, groups, clients, redactor };
-        Ok(Gate::new(
-            Policy { project: &project.config, credentials: &project.config.credentials, granted },
-            Some(session),
-        ))
+        let session =
+            ApprovalContext { call, actor: &self.actor, log: &*self.log, approvals, groups, clients, redactor };
+        // The gate knows all services, so that it can tell one that is out of reach from its neighbour on the same host.
+        let (project, is_unattended) = (&project.config, self.owner.is_unattended());
+        Ok(Gate::new(Policy { project, credentials: &project.credentials, granted, is_unattended }, Some(session)))
     }
 }
 

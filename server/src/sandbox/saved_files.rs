@@ -8,6 +8,7 @@ use sandbox_client::{Error, FileInfo, FileKind};
 use sandbox_protocol::Changes;
 use tokio_util::sync::CancellationToken;
 
+use super::changes::is_git_hook_or_config;
 use super::{Result, SandboxError, SandboxHandle, SandboxView, with_grace_after_stop};
 use crate::clock;
 use crate::event::{EventKind, StoredEvent};
@@ -71,6 +72,8 @@ impl SandboxHandle<'_> {
                 Some(format!("at most {MOST_FILES} files and {} are saved", ByteSize(MOST_BYTES)))
             } else if redactor.text(path) != *path || path.contains(char::is_control) {
                 Some("its name cannot be stored".to_owned())
+            } else if self.session.owner.is_unattended() && is_git_hook_or_config(Path::new(path)) {
+                Some("git would run it as whoever claims the session".to_owned())
             } else if old.is_some_and(|old| old.last_seen == size_and_time(file))
                 && !may_differ(&format!("{OUT_FOLDER}/{path}"))
             {

@@ -7,12 +7,12 @@ use glovebox_redact::Redactor;
 
 use super::{Result, SandboxError};
 use crate::auth::Auth;
-use crate::config::Credential;
+use crate::config::{self, Credential};
 use crate::credentials::{CredentialStatus, Credentials};
 use crate::event::SandboxState;
 use crate::id::SessionId;
 use crate::pools::{Pool, Pools};
-use crate::principal::Principal;
+use crate::principal::{Actor, Principal};
 use crate::projects::{Project, Projects};
 use crate::store::{Blobs, SandboxRow, SessionRow, Store};
 
@@ -33,6 +33,7 @@ pub struct SandboxView {
     pub session_id: SessionId,
     /// Commands only ever run as this principal.
     pub owner: Principal,
+    pub(super) actor: Actor,
     pub project_name: String,
     /// The name of the persistent sandbox that it shares with the owner's other sessions.
     pub(super) task: Option<String>,
@@ -42,12 +43,17 @@ impl SandboxView {
     pub fn new(deps: Arc<SandboxDeps>, session: &SessionRow) -> Self {
         let task = session.task().map(str::to_owned);
         let SessionRow { id: session_id, owner, project: project_name, .. } = session.clone();
-        Self { deps, session_id, owner, project_name, task }
+        Self { actor: Actor::person(owner.id(), &session.owner_name()), deps, session_id, owner, project_name, task }
     }
 
     pub fn project(&self) -> Result<&Arc<Project>> {
         let project = self.deps.projects.by_name.get(&self.project_name);
         project.ok_or_else(|| SandboxError::NoProject(self.project_name.clone()))
+    }
+
+    /// The project's settings, with only the services, credentials and network that the owner may use.
+    pub fn config(&self) -> Result<&config::Project> {
+        Ok(self.project()?.config_for(&self.owner))
     }
 
     /// This session's project, and those that no `groups` limit. Text from any other must not reach its watchers.

@@ -60,13 +60,8 @@ impl Clients {
         }
     }
 
-    /// It never sends a request twice. On a connection that has lain idle, a failure would leave the outcome unknown.
     fn http(&self) -> Result<&reqwest::Client> {
-        let build = || {
-            let builder =
-                self.outbound.http()?.redirect(reqwest::redirect::Policy::none()).retry(reqwest::retry::never());
-            anyhow::Ok(builder.pool_max_idle_per_host(0).connect_timeout(CONNECT_TIMEOUT).build()?)
-        };
+        let build = || anyhow::Ok(self.outbound.http_that_sends_once()?.connect_timeout(CONNECT_TIMEOUT).build()?);
         let client = self.http.get_or_init(|| build().map_err(|error| format!("{error:#}")));
         client.as_ref().map_err(|cause| ServiceError::Unreachable(cause.clone()))
     }

@@ -138,7 +138,7 @@ impl ActiveSession {
     async fn accept(
         self: &Arc<Self>,
         user: &Requester,
-        NewMessage { text, key, zone }: &NewMessage,
+        NewMessage { text, key, zone, via }: &NewMessage,
         redactor: Redactor,
     ) -> Result<Event> {
         let mut inbox = self.inbox.lock().await;
@@ -158,6 +158,7 @@ impl ActiveSession {
         let turn_id = steered.as_ref().map_or_else(TurnId::random, |last| last.turn.id.clone());
         let mut message =
             StoredEvent::new(EventKind::UserMessage { text: redactor.text(text) }).in_turn(&turn_id).by(&user.actor());
+        message.event.via = *via;
         message.model_state.sent = command.is_none().then(|| prompt::sent_now(zone.as_deref()));
         let event = self.log.append(message, key.as_deref()).await?;
         match steered {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
+use super::SessionDeps;
 use super::log::{EventLog, unavailable};
 use crate::agent::Budget;
 use crate::config::Limits;
 use crate::event::{LogUnavailable, Usage};
 
 use crate::principal::Principal;
-use crate::store::Spent;
+use crate::store::{Spent, Store, StoreError};
 
 pub struct TurnBudget {
     pub limits: Limits,
@@ -34,15 +35,42 @@ impl TurnBudget {
 }
 
 fn reached(spent: Spent, tokens: Option<u64>, cost: Option<f64>, scope: &str) -> Option<String> {
-    let setting = |kind| format!("A cap is reached (setting `limits.{scope}_{kind}`).");
+    let setting = |kind| format!("A cap is reached (setting `{scope}_{kind}`).");
     let over_tokens = tokens.filter(|cap| spent.tokens as u64 >= *cap).map(|_| setting("tokens"));
     over_tokens.or(cost.filter(|cap| spent.micro_cost as f64 >= cap * 1e6).map(|_| setting("cost")))
+}
+
+/// An alert source has its own, in place of those for a person.
+pub struct DailyCaps {
+    tokens: Option<u64>,
+    cost: Option<f64>,
+    table: String,
+}
+
+impl DailyCaps {
+    pub fn of(owner: &Principal, deps: &SessionDeps) -> Self {
+        match owner.source_name().and_then(|name| deps.alert_sources.get(name)) {
+            Some(own) => Self {
+                tokens: Some(own.daily_tokens),
+                cost: Some(own.daily_cost()),
+                table: format!("alerts.{}", own.name),
+            },
+            None => Self { tokens: deps.limits.daily_tokens, cost: deps.limits.daily_cost, table: "limits".into() },
+        }
+    }
+
+    pub async fn reached(&self, store: &Store, owner: &Principal) -> Result<Option<String>, StoreError> {
+        if self.tokens.is_none() && self.cost.is_none() {
+            return Ok(None);
+        }
+        Ok(reached(store.spent_today(owner).await?, self.tokens, self.cost, &format!("{}.daily", self.table)))
+    }
 }
 
 #[async_trait]
 impl Budget for TurnBudget {
     async fn take_step(&self) -> Result<Option<String>, LogUnavailable> {
-        let Limits { steps, session_tokens, session_cost, daily_tokens, daily_cost, .. } = self.limits;
+        let Limits { steps, session_tokens, session_cost, .. } = self.limits;
         {
             let mut tally = self.tally.lock();
             if tally.steps >= steps.saturating_add(tally.refunds) {
@@ -52,15 +80,12 @@ impl Budget for TurnBudget {
         }
         if session_tokens.is_some() || session_cost.is_some() {
             let spent = self.log.deps.store.spent_in_session(&self.log.session_id).await.map_err(unavailable)?;
-            if let Some(cap) = reached(spent, session_tokens, session_cost, "session") {
+            if let Some(cap) = reached(spent, session_tokens, session_cost, "limits.session") {
                 return Ok(Some(cap));
             }
         }
-        if daily_tokens.is_none() && daily_cost.is_none() {
-            return Ok(None);
-        }
-        let spent = self.log.deps.store.spent_today(&self.owner).await.map_err(unavailable)?;
-        Ok(reached(spent, daily_tokens, daily_cost, "daily"))
+        let deps = &self.log.deps;
+        DailyCaps::of(&self.owner, deps).reached(&deps.store, &self.owner).await.map_err(unavailable)
     }
 
     /// Up to half as many steps again.

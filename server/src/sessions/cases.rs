@@ -4,15 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use super::active::ActiveSession;
 use super::log::unavailable;
-use super::{Result, SessionError};
+use super::{Reader, Result, SessionError};
 use crate::agent::Turn;
-use crate::auth::Requester;
-use crate::event::{Event, EventKind, LogUnavailable, Mark};
+use crate::auth::{Requester, User};
+use crate::event::{Event, EventKind, LogUnavailable, Mark, Via};
+use crate::id::SessionId;
 use crate::principal::Actor;
 use crate::store::{ConfirmedCase, SessionRow};
 
 const LONGEST_CAUSE: usize = 2000;
 const MOST_OFFERED: usize = 3;
+const MOST_FOUND: usize = 10;
 const LONGEST_PART: usize = 400;
 /// Of each of the user's latest messages, the start is compared.
 const MOST_QUESTIONS: usize = 20;
@@ -28,9 +30,8 @@ impl ActiveSession {
         if cause.is_some_and(|cause| cause.chars().count() > LONGEST_CAUSE || cause.contains('\0')) {
             return Err(SessionError::Invalid(format!("`cause` must be text of at most {LONGEST_CAUSE} characters")));
         }
-        let found = self.deps.store.events(&self.id, mark.report_seq.saturating_sub(1), 1).await?.pop();
         let Some(EventKind::Report(report)) =
-            found.filter(|event| event.seq == Some(mark.report_seq)).map(|event| event.kind)
+            self.deps.store.event(&self.id, mark.report_seq).await?.map(|event| event.kind)
         else {
             return Err(SessionError::NoSuch("report"));
         };
@@ -47,21 +48,44 @@ impl ActiveSession {
         project: &str,
     ) -> std::result::Result<String, LogUnavailable> {
         let cases = self.deps.store.confirmed_cases(project, &self.sandbox.owner, &user.audiences, &self.id).await;
-        let mut cases = cases.map_err(unavailable)?;
-        let mut sessions = HashSet::new();
-        cases.retain(|case| {
-            (case.report.cause.is_some() || !case.true_cause.is_empty()) && sessions.insert(case.session_id.clone())
-        });
+        let cases = one_for_each_session(cases.map_err(unavailable)?);
         if cases.is_empty() {
             return Ok(String::new());
         }
         let events = turn.log.events_after(0).await?;
         let questions = events.iter().rev().filter_map(|stored| match &stored.event.kind {
-            EventKind::UserMessage { text } => Some(terms(&text[..text.floor_char_boundary(LONGEST_QUESTION)])),
+            EventKind::UserMessage { text } if stored.event.via != Some(Via::Alert) => Some(terms_of_question(text)),
+            EventKind::Alert(update) if !update.claimed => Some(terms_of_question(&update.title)),
             _ => None,
         });
-        Ok(most_like(&cases, &Vec::from_iter(questions.take(MOST_QUESTIONS))).into_iter().map(describe).collect())
+        let like = most_like(&cases, &Vec::from_iter(questions.take(MOST_QUESTIONS)));
+        Ok(like.into_iter().take(MOST_OFFERED).map(describe).collect())
     }
+}
+
+impl Reader {
+    /// The confirmed cases that the user may read and that are like `question`, each as its session and a line.
+    pub async fn like_cases(&self, user: &User, question: &str) -> Result<Vec<(SessionId, String)>> {
+        let (mut all, owner, audiences) = (Vec::new(), user.principal(), user.audiences());
+        for project in user.projects() {
+            all.extend(self.deps.store.confirmed_cases(project, &owner, &audiences, &SessionId::default()).await?);
+        }
+        let cases = one_for_each_session(all);
+        let like = most_like(&cases, &[terms_of_question(question)]).into_iter().take(MOST_FOUND);
+        Ok(like.map(|case| (case.session_id.clone(), describe(case))).collect())
+    }
+}
+
+fn one_for_each_session(mut cases: Vec<ConfirmedCase>) -> Vec<ConfirmedCase> {
+    let mut sessions = HashSet::new();
+    cases.retain(|case| {
+        (case.report.cause.is_some() || !case.true_cause.is_empty()) && sessions.insert(case.session_id.clone())
+    });
+    cases
+}
+
+fn terms_of_question(text: &str) -> HashSet<String> {
+    terms(&text[..text.floor_char_boundary(LONGEST_QUESTION)])
 }
 
 fn terms(text: &str) -> HashSet<String> {
@@ -100,7 +124,7 @@ fn most_like<'a>(cases: &'a [ConfirmedCase], questions: &[HashSet<String>]) -> V
     let mut scored = Vec::from_iter(all.iter().map(score).zip(cases).filter(|(score, _)| *score > 0.0));
     // In whole hundredths, so that the order of a sum cannot change the prompt.
     scored.sort_by_key(|(score, _)| -(score * 100.0).round() as i64);
-    scored.into_iter().take(MOST_OFFERED).map(|(_, case)| case).collect()
+    scored.into_iter().map(|(_, case)| case).collect()
 }
 
 fn describe(ConfirmedCase { title, at, is_right, true_cause, report, .. }: &ConfirmedCase) -> String {

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::active::ActiveSession;
 use super::{Result, SessionError};
 use crate::auth::Requester;
-use crate::event::{Event, EventKind, Mark, Removal, Share, StoredEvent};
+use crate::event::{AlertUpdate, Event, EventKind, Mark, Removal, Share, StoredEvent, Via};
 use crate::gate::Answer;
 use crate::id::{ApprovalId, CallId, JobId, SessionId, ShareId, TurnId};
 use crate::principal::Actor;
 use crate::sandbox::ChangesChoice;
-use crate::store::KeptChanges;
+use crate::store::{KeptChanges, SessionRow, StoreError};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum SessionCommand {
@@ -52,6 +52,18 @@ pub enum SessionCommand {
     },
     Revive,
     Delete,
+    NoteAlert {
+        key: String,
+        update: Box<AlertUpdate>,
+    },
+    NoteQueued {
+        cause: String,
+    },
+    Investigate,
+    Claim,
+    Post {
+        seq: i64,
+    },
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -61,6 +73,7 @@ pub struct NewMessage {
     pub key: Option<String>,
     /// The user's, such as `Europe/Berlin`.
     pub zone: Option<String>,
+    pub via: Option<Via>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -98,6 +111,11 @@ impl ActiveSession {
             _ => Some(self.performing.lock().await),
         };
         let session = self.reread().await?;
+        if session.owner != self.sandbox.owner {
+            // It has been claimed while this command waited, which is then routed again.
+            self.log.lease.lose();
+            return Err(StoreError::Fenced.into());
+        }
         let actor = &user.actor();
         if session.has_open_undo && matches!(command, SessionCommand::Send(_) | SessionCommand::Undo { .. }) {
             self.finish_undo().await?;
@@ -108,6 +126,7 @@ impl ActiveSession {
             SessionCommand::Mark(mark) => return event(self.mark(&session, actor, mark).await?),
             SessionCommand::Undo { call_id } => return event(self.undo(actor, call_id).await?),
             SessionCommand::Attach(attachment) => return event(self.attach(actor, attachment).await?),
+            SessionCommand::Post { seq } => return event(self.post(actor, seq).await?),
             SessionCommand::Share(share) => return self.share(actor, share).await.map(Reply::Share),
             SessionCommand::KeepChanges { changes } => {
                 return Ok(self.sandbox.keep_changes(changes).await?.map_or(Reply::Nothing, Reply::Changes));
@@ -127,14 +146,22 @@ impl ActiveSession {
                 drop(self.record(actor, EventKind::CopiedTo { session_id }).await?)
             }
             SessionCommand::Archive { changes } => self.archive(&session, actor, changes).await?,
-            SessionCommand::Revive if session.is_archived => {
-                self.sandbox.remove(Removal::Archived).await?;
-                self.record(actor, EventKind::Revived).await?;
-            }
-            SessionCommand::Revive => {}
+            SessionCommand::Revive => self.revive(&session, actor).await?,
             SessionCommand::Delete => self.delete(actor).await?,
+            SessionCommand::NoteAlert { key, update } => self.note_alert(&session, actor, &key, *update).await?,
+            SessionCommand::NoteQueued { cause } => self.note_queued(actor, cause).await?,
+            SessionCommand::Investigate => self.investigate(&session, user).await?,
+            SessionCommand::Claim => self.claim(&session, user).await?,
         }
         Ok(Reply::Nothing)
+    }
+
+    pub(super) async fn revive(&self, session: &SessionRow, actor: &Actor) -> Result<()> {
+        if session.is_archived {
+            self.sandbox.remove(Removal::Archived).await?;
+            self.record(actor, EventKind::Revived).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn record(&self, actor: &Actor, kind: EventKind) -> Result<Event> {

@@ -65,6 +65,8 @@ async fn copy_all_files(
     let (SessionDeps { store, blobs, .. }, from) = (&*router.deps, original.session());
     // A task's sandbox also holds the work of sessions that were never shared.
     let is_wanted = changes != Some(ChangesChoice::Discard) && (original.is_own() || from.task().is_none());
+    // What an alert's text has left in a sandbox must not come to run as a person.
+    let is_wanted = is_wanted && !from.owner.is_unattended();
     for _ in 0..ATTEMPTS {
         let reply = if is_wanted {
             router.perform(original, SessionCommand::KeepChanges { changes }).await?

@@ -29,6 +29,7 @@ pub struct SessionDeps {
     pub metrics: Arc<Metrics>,
     pub models: BTreeMap<String, Arc<dyn Model>>,
     pub limits: config::Limits,
+    pub alert_sources: BTreeMap<String, config::AlertSource>,
     pub retention: config::Retention,
 }
 

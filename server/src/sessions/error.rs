@@ -31,6 +31,12 @@ pub enum SessionError {
     NotUndoable,
     #[error(transparent)]
     Answer(#[from] AnswerError),
+    #[error("{0} has claimed this session already")]
+    Claimed(String),
+    #[error("only a session that an alert has started can be claimed; continue in a copy")]
+    NotAnAlert,
+    #[error("this session has no thread in a chat, and no webhook")]
+    NoThread,
     #[error("no such job is running")]
     NoSuchJob,
     #[error("the turn is slow to stop; try again in a moment")]
@@ -96,6 +102,7 @@ impl SessionError {
                 | SandboxError::NoSandbox
                 | SandboxError::Backend(BackendError::Gone),
             ) => Kind::Conflict,
+            Claimed(_) | NotAnAlert | NoThread => Kind::Conflict,
             InboxFull => Kind::TooMany,
             SlowToStop | Draining | NoLease | Sandbox(SandboxError::Log(_)) => Kind::TryAgain,
             Store(error) if error.is_outage() => Kind::TryAgain,

@@ -19,6 +19,8 @@ use crate::store::SandboxRow;
 
 /// The actor of what `[retention]` does.
 const RETENTION: &str = "retention";
+/// Of an alert for its investigation, and of a message in the outbox.
+const LONGEST_WAIT: Duration = Duration::from_hours(24);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
@@ -98,9 +100,21 @@ impl Housekeeping {
             self.deps.credentials.forget_redactors();
             report(self.deps.store.delete_expired_browser_sessions().await.map_err(Into::into));
             report(self.apply_retention().await);
+            report(self.end_long_waits().await);
             tokio::time::sleep(pause).await;
             report(self.recover().await);
         }
+    }
+
+    async fn end_long_waits(&self) -> Result<()> {
+        let (store, time) = (&self.deps.store, clock::now() - clock::millis(LONGEST_WAIT));
+        for id in store.alerts_queued_before(time).await? {
+            store.skip_investigation(&id).await?;
+        }
+        if let count @ 1.. = store.forget_outbox_before(time).await? {
+            tracing::error!("{count} message(s) to a chat or a webhook could not be sent for a day, and are given up");
+        }
+        Ok(())
     }
 
     async fn apply_retention(&self) -> Result<()> {

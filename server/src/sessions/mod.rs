@@ -20,6 +20,7 @@ mod sharing;
 mod subscribers;
 mod tasks;
 mod turn;
+mod unattended;
 mod undo;
 mod unfinished;
 
@@ -45,7 +46,7 @@ use crate::gate::Answer;
 use crate::id::{ApprovalId, CallId, Id, JobId, ShareId, TurnId};
 use crate::projects::Project;
 use crate::sandbox::ChangesChoice;
-use crate::store::{AuditEntry, LONGEST_NOTES, SessionRow, TaskKey, TaskRow};
+use crate::store::{AuditEntry, LONGEST_NOTES, NewSessionRow, SessionRow, TaskKey, TaskRow, Thread};
 
 const LONGEST_MESSAGE: usize = 256 << 10;
 const LONGEST_TITLE: usize = 200;
@@ -58,6 +59,8 @@ pub struct NewSession<'a> {
     pub title: &'a str,
     pub model: &'a str,
     pub task: Task<'a>,
+    /// The Slack thread in which it was asked for.
+    pub thread: Option<&'a Thread>,
 }
 
 pub struct Sessions {
@@ -72,6 +75,16 @@ fn check_title(title: &str) -> Result<&str> {
         true => Err(SessionError::Invalid(format!("`title` must be one line of at most {LONGEST_TITLE} characters"))),
         false => Ok(title.trim()),
     }
+}
+
+pub fn check_message(text: &str) -> Result<()> {
+    if direct_command(text).unwrap_or(text).trim().is_empty() {
+        return Err(SessionError::Invalid("`text` is empty; write a message, or `!` and a command".into()));
+    }
+    if text.len() > LONGEST_MESSAGE {
+        return Err(SessionError::TooLarge("a message", LONGEST_MESSAGE as u64));
+    }
+    Ok(())
 }
 
 impl Sessions {
@@ -123,7 +136,7 @@ impl Sessions {
 
     /// With a `copying_server`, it stays hidden until the copy is whole.
     async fn insert(&self, user: &User, new: NewSession<'_>, copying_server: &str) -> Result<SessionRow> {
-        let NewSession { project, title, model, task } = new;
+        let NewSession { project, title, model, task, thread } = new;
         let (all, own) = (&self.deps.sandboxes.projects.by_name, user.projects());
         let name = project.or(own.first().filter(|_| own.len() == 1).map(String::as_str)).or(config::default_name(all));
         let project = match name.and_then(|name| all.get(name)) {
@@ -137,8 +150,12 @@ impl Sessions {
             "" => String::new(),
             title => self.deps.redactor(&user.principal(), &project.name).await?.text(title),
         };
-        let owner = user.principal();
-        let id = self.deps.store.create_session(&owner, &project.name, &title, model, task, copying_server).await?;
+        let (owner, project, title) = (&user.principal(), &project.name, &title);
+        let id = self
+            .deps
+            .store
+            .create_session(&NewSessionRow { owner, project, title, model, task, copying_server, thread })
+            .await?;
         self.deps.session(&id).await
     }
 
@@ -154,7 +171,7 @@ impl Sessions {
 
     pub async fn decide_as_second(&self, approval: &SecondApproval, answer: Answer) -> Result<()> {
         let command = SessionCommand::Decide { approval_id: approval.approval_id().clone(), answer };
-        self.router.perform_as(approval.user(), approval.session_id(), command).await.map(drop)
+        self.router.perform_as(approval.user().requester(), approval.session_id(), command).await.map(drop)
     }
 
     pub fn project(&self, name: &str) -> Option<&Project> {
@@ -167,7 +184,7 @@ impl Sessions {
         owned: &WritableSession,
     ) -> Result<(Vec<(config::Credential, CredentialStatus)>, Vec<String>)> {
         let view = self.deps.view(owned.session());
-        let network = view.project()?.network().iter().map(ToString::to_string).collect();
+        let network = view.project()?.network(view.config()?).iter().map(ToString::to_string).collect();
         Ok((view.credentials().await?, network))
     }
 
@@ -177,14 +194,7 @@ impl Sessions {
 
     /// Returns the stored message. With a key that was used before, that is the earlier one.
     pub async fn send(&self, owned: &WritableSession, message: NewMessage) -> Result<Event> {
-        let text = &message.text;
-        if direct_command(text).unwrap_or(text).trim().is_empty() {
-            return Err(SessionError::Invalid("`text` is empty; write a message, or `!` and a command".into()));
-        }
-        if text.len() > LONGEST_MESSAGE {
-            return Err(SessionError::TooLarge("a message", LONGEST_MESSAGE as u64));
-        }
-
+        check_message(&message.text)?;
         self.router.perform(owned, SessionCommand::Send(message)).await?.into_event()
     }
 
@@ -273,6 +283,11 @@ impl Sessions {
         }
     }
 
+    /// Sends a report or an answer to the session's thread.
+    pub async fn post(&self, owned: &WritableSession, seq: i64) -> Result<Event> {
+        self.router.perform(owned, SessionCommand::Post { seq }).await?.into_event()
+    }
+
     pub async fn unshare(&self, own: &OwnSession, share_id: ShareId) -> Result<()> {
         self.router.perform(own, SessionCommand::Unshare { share_id }).await.map(drop)
     }
@@ -298,8 +313,13 @@ impl Sessions {
         // In a task, so that a client that hangs up cannot leave it half done.
         let task = tokio::spawn(async move {
             let from = original.session();
-            let new =
-                NewSession { project: Some(&from.project), title: &from.title, model: &from.model, task: Task::None };
+            let new = NewSession {
+                project: Some(&from.project),
+                title: &from.title,
+                model: &from.model,
+                task: Task::None,
+                thread: None,
+            };
             let copy = sessions.insert(original.user(), new, &sessions.deps.cluster.id()).await?;
             copy::fill_or_remove(&sessions.router, &copy.id, &original, changes).await?;
             sessions.deps.session(&copy.id).await

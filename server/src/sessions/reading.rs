@@ -6,7 +6,7 @@ use super::subscribers::{Subscribers, Subscription};
 use super::{Result, Router, SessionDeps, SessionError};
 use crate::auth::{Admin, ReadableSession, User};
 use crate::event::{Event, EventKind, SandboxState};
-use crate::store::{AuditEntry, ModelMarks, SandboxRow, SessionQuery, SessionRow, Spent};
+use crate::store::{AlertRow, AuditEntry, ModelMarks, SandboxRow, SessionQuery, SessionRow, Spent};
 use crate::tools::Catalog;
 
 const EXCERPT_CONTEXT: usize = 30;
@@ -38,6 +38,15 @@ pub struct Reader {
 impl Reader {
     pub async fn list(&self, user: &User, query: &SessionQuery<'_>) -> Result<Vec<SessionRow>> {
         Ok(self.deps.store.sessions(user.id(), query).await?)
+    }
+
+    /// Of those among the sessions that an alert has started.
+    pub async fn alerts_of(&self, listed: &[SessionRow]) -> Result<Vec<AlertRow>> {
+        Ok(self.deps.store.alerts_of(&Vec::from_iter(listed.iter().map(|session| &session.id))).await?)
+    }
+
+    pub async fn has_thread(&self, visible: &ReadableSession) -> Result<bool> {
+        Ok(self.deps.store.thread_of(&visible.session().id).await?.is_some())
     }
 
     /// Where a listed session holds the text that was searched for.

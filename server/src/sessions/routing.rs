@@ -13,7 +13,7 @@ use super::commands::{NewMessage, Reply, SessionCommand};
 use super::error::Kind;
 use super::subscribers::Subscribers;
 use super::{Result, SessionDeps, SessionError};
-use crate::auth::{Auth, ReadableSession, Requester, User};
+use crate::auth::{Auth, ReadableSession, Requester};
 use crate::cluster::{LeaseOutcome, SessionUpdate};
 use crate::id::{self, ServerId, SessionId};
 use crate::store::{SessionRow, StoreError};
@@ -134,17 +134,17 @@ impl Router {
 
     /// In a task of its own, so that a client that hangs up cannot leave it half done.
     pub(super) async fn perform(self: &Arc<Self>, visible: &ReadableSession, command: SessionCommand) -> Result<Reply> {
-        self.perform_as(visible.user(), &visible.session().id, command).await
+        self.perform_as(visible.user().requester(), &visible.session().id, command).await
     }
 
     pub(super) async fn perform_as(
         self: &Arc<Self>,
-        user: &User,
+        actor: Requester,
         session_id: &SessionId,
         command: SessionCommand,
     ) -> Result<Reply> {
         let request_id = crate::logging::request_id();
-        let request = Request { session_id: session_id.clone(), actor: user.requester(), command, request_id };
+        let request = Request { session_id: session_id.clone(), actor, command, request_id };
         tokio::spawn(self.clone().route(request).in_current_span()).await?
     }
 
@@ -244,6 +244,7 @@ impl Router {
             for (_, active) in self.active.all() {
                 let is_at_work = active.is_working() || active.jobs.any_is_running();
                 if is_at_work
+                    && !active.sandbox.owner.is_unattended()
                     && auth
                         .is_outside_groups(active.sandbox.owner.id(), &active.sandbox.project_name)
                         .await

@@ -15,6 +15,7 @@ use crate::auth::Requester;
 use crate::config;
 use crate::event::{EventKind, LogUnavailable, ModelState, Reason, Usage};
 use crate::model::Model;
+use crate::principal::Principal;
 use crate::projects::{Project, Runbook};
 use crate::services;
 use crate::tools::{self, ToolContext, Tools};
@@ -32,7 +33,13 @@ impl ActiveSession {
     ) -> Result<(), LogUnavailable> {
         *log.events.lock().await = self.deps.loaded.take(&self.id);
         let outcome = self.answer(&turn, &user, command).await;
-        self.deps.loaded.keep(&self, std::mem::take(&mut *log.events.lock().await));
+        if !self.sandbox.owner.is_unattended() {
+            self.deps.loaded.keep(&self, std::mem::take(&mut *log.events.lock().await));
+        } else if outcome.is_ok()
+            && let Err(error) = self.end_investigation(&turn.log.events_after(0).await?).await
+        {
+            tracing::warn!("cannot clean up after an investigation: {error}");
+        }
         outcome
     }
 
@@ -89,7 +96,7 @@ impl ActiveSession {
                     .map(|(name, top)| format!("{name}: {top}\n"))
                     .collect(),
                 programs: &programs,
-                ..prompt_facts(&user.name, project)
+                ..prompt_facts(&user.name, &self.sandbox.owner, project)
             }),
         };
         let budget = Arc::new(TurnBudget {
@@ -151,11 +158,12 @@ async fn finish(
     .await
 }
 
-fn prompt_facts<'a>(user: &'a str, project: &'a Project) -> PromptFacts<'a> {
-    let (settings, can) = (&project.config, project.capabilities());
+fn prompt_facts<'a>(user: &'a str, owner: &Principal, project: &'a Project) -> PromptFacts<'a> {
+    let (settings, can) = (project.config_for(owner), project.capabilities());
     let workspace = if can.isolated { "/workspace" } else { "." };
     PromptFacts {
         user,
+        is_unattended: owner.is_unattended(),
         start: settings.case.as_ref().map_or(workspace, |case| &case.work_dir),
         limits: project.caveats().into_iter().map(|caveat| caveat.for_model).collect(),
         sources: settings.sources.iter().map(|source| format!("{workspace}/{}", source.name)).collect(),
@@ -169,8 +177,8 @@ fn prompt_facts<'a>(user: &'a str, project: &'a Project) -> PromptFacts<'a> {
             .collect(),
         services: settings.services.values().map(services::prompt_line).collect(),
         network: project
-            .open_network()
-            .map_or_else(|| project.network().iter().map(ToString::to_string).collect(), |all| vec![all]),
+            .open_network(settings)
+            .map_or_else(|| project.network(settings).iter().map(ToString::to_string).collect(), |all| vec![all]),
         has_gate: can.gate,
         instructions: &settings.instructions,
         has_triage: project.has_triage(),

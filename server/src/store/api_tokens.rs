@@ -13,16 +13,18 @@ pub struct TokenRow {
     pub expires_at: i64,
     /// Zero if it has never been used.
     pub last_used_at: i64,
+    /// It works at `/mcp` and nowhere else, so it cannot approve.
+    pub is_mcp_only: bool,
 }
 
-from_row!(TokenRow: id, user_id, name, created_at, expires_at, last_used_at);
+from_row!(TokenRow: id, user_id, name, created_at, expires_at, last_used_at; is_mcp_only);
 
 impl Store {
     pub async fn add_token(&self, token: &TokenRow, hash: &str) -> Result<()> {
-        let statement =
-            "INSERT INTO api_tokens (id, user_id, name, hash, created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6)";
-
-        self.write(sql!(statement, token.id, token.user_id, token.name, hash, token.created_at, token.expires_at)).await
+        let TokenRow { id, user_id, name, created_at, expires_at, is_mcp_only, .. } = token;
+        let statement = "INSERT INTO api_tokens (id, user_id, name, hash, created_at, expires_at, is_mcp_only)
+                         VALUES ($1, $2, $3, $4, $5, $6, $7)";
+        self.write(sql!(statement, id, user_id, name, hash, created_at, expires_at, is_mcp_only)).await
     }
 
     pub async fn unexpired_token(&self, hash: &str) -> Result<Option<TokenRow>> {

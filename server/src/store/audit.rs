@@ -23,6 +23,8 @@ pub enum AuditEntry<'a> {
     UserChanged { user_id: &'a UserId, disabled: bool },
     Export {},
     Delete {},
+    SlackLinked { account: &'a str },
+    SlackUnlinked {},
     TaskDestroyed { project: &'a str, task: &'a str },
 }
 
@@ -87,6 +89,9 @@ pub(super) fn of_event(session_id: &SessionId, stored: &StoredEvent) -> Option<S
             if *write { "write" } else { "sensitive_read" },
             json!({ "call_id": call_id, "method": method, "url": url, "identity": identity, "sent": sent }),
         ),
+        EventKind::Alert(update) => ("alert", json!({ "change": update.change, "title": update.title })),
+        EventKind::Claimed => ("claim", json!({})),
+        EventKind::Posted { posted_seq } => ("post", json!({ "seq": posted_seq })),
         EventKind::Shared(share) => ("share", json!({ "audience": share.audience, "name": share.name })),
         EventKind::Unshared(share) => ("unshare", json!({ "audience": share.audience, "name": share.name })),
         EventKind::CopiedFrom { session_id, owner, .. } => ("copy", json!({ "from": session_id, "owner": owner })),

@@ -7,13 +7,14 @@ use sqlx::error::ErrorKind;
 
 use super::index::{mark, words};
 use super::statements::Statement;
-use super::{Result, Spent, Store, StoreError, audit, derived, spending};
+use super::{Result, Spent, Store, StoreError, alerts, audit, derived, outbox, spending};
 use crate::clock;
 use crate::event::{Event, EventKind, ModelState, ReplyState, StoredEvent};
 use crate::id::{CallId, JobId, SessionId, TurnId};
 
 /// The most writes to the outside, with their answers, that a session's overview lists.
 const MOST_OUTSIDE: i64 = 1000;
+const MOST_PROPOSED: i64 = 20;
 const MOST_OPEN_APPROVALS: i64 = 1000;
 
 /// Numbers the event, in its body too. If the session has another `fence`, the number is NULL, and the statement fails.
@@ -52,7 +53,7 @@ pub(super) fn parse((seq, body): (i64, String)) -> Event {
         let call = EventKind::ToolStarted { call_id, tool, input: serde_json::json!({}) };
         let kind = if r#type == "tool_started" { call } else { EventKind::Unreadable };
         let at = if at.is_empty() { clock::rfc3339(0) } else { at };
-        Event { seq: Some(seq), at, kind, turn_id, actor: None, parent_call_id }
+        Event { seq: Some(seq), at, kind, turn_id, actor: None, parent_call_id, via: None }
     })
 }
 
@@ -86,6 +87,8 @@ impl Store {
         statements.extend(idempotency_key.map(|key| sql!(note_key, session_id, key)));
         statements.extend(spent.map(|spent| spending::add(session_id, spent)));
         statements.extend(audit::of_event(session_id, stored));
+        statements.extend(alerts::updates(session_id, stored));
+        statements.extend(outbox::updates(session_id, &stored.event));
         statements.extend(derived::updates(session_id, &stored.event));
         let rows = self.insert_events(statements).await?;
         Ok(rows.first().ok_or(StoreError::Fenced)?.try_get(0)?)
@@ -112,8 +115,15 @@ impl Store {
         Ok(rows.into_iter().map(parse).collect())
     }
 
-    /// What still matters, oldest first: the latest plan and report, writes to the outside, and the start of each
-    /// turn, job and approval that is open.
+    pub async fn event(&self, session_id: &SessionId, seq: i64) -> Result<Option<Event>> {
+        Ok(self
+            .row(sql!("SELECT seq, body FROM events WHERE session_id = $1 AND seq = $2", session_id, seq))
+            .await?
+            .map(parse))
+    }
+
+    /// What still matters, oldest first: the latest plan and report, writes to the outside, proposals, and the start
+    /// of each turn, job and approval that is open.
     pub async fn open_events(&self, session_id: &SessionId) -> Result<Vec<Event>> {
         let statement = "SELECT seq, body FROM events WHERE session_id = $1 AND seq IN (
                 SELECT first_seq FROM open_turns WHERE session_id = $1
@@ -123,9 +133,16 @@ impl Store {
                 UNION SELECT MAX(seq) FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'report'
                 UNION SELECT seq FROM (SELECT seq FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'outside'
                     ORDER BY seq DESC LIMIT $2) AS outside
+                UNION SELECT seq FROM (SELECT seq FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'proposed'
+                    ORDER BY seq DESC LIMIT $3) AS proposed
             ) ORDER BY seq";
-        let rows = self.rows(sql!(statement, session_id, MOST_OUTSIDE)).await?;
+        let rows = self.rows(sql!(statement, session_id, MOST_OUTSIDE, MOST_PROPOSED)).await?;
         Ok(rows.into_iter().map(parse).collect())
+    }
+
+    pub async fn is_approval_open(&self, session_id: &SessionId, seq: i64) -> Result<bool> {
+        let statement = "SELECT COUNT(*) FROM open_approvals WHERE session_id = $1 AND first_seq = $2";
+        Ok(self.value(sql!(statement, session_id, seq)).await? > Some(0i64))
     }
 
     /// The open approvals of all sessions that may be waiting for a second person.
@@ -158,6 +175,7 @@ impl Store {
         Ok(self.rows(sql!(statement, session_id, after, through)).await?.into_iter().map(parse_event).collect())
     }
 
+    /// Glovebox's own keys begin with a line break, which a client's header cannot hold.
     pub async fn event_with_key(&self, session_id: &SessionId, key: &str) -> Result<Option<Event>> {
         let statement = "SELECT seq, body FROM idempotency_keys JOIN events USING (session_id, seq) WHERE session_id = $1 AND name = $2";
         Ok(self.row(sql!(statement, session_id, key)).await?.map(parse))

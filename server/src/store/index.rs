@@ -25,6 +25,7 @@ pub fn mark(event: &Event) -> String {
         EventKind::Todo { .. } => "todo",
         EventKind::Report(_) => "report",
         EventKind::Request { write: true, sent: true, .. } | EventKind::RequestAnswered { .. } => "outside",
+        EventKind::Request { proposed: true, .. } => "proposed",
         _ => "",
     };
     mark.to_owned()

@@ -4,6 +4,7 @@
 #[macro_use]
 mod statements;
 
+mod alerts;
 mod api_tokens;
 mod attachments;
 mod audit;
@@ -14,6 +15,7 @@ mod bucket;
 mod calls_in_doubt;
 mod connections;
 mod credentials;
+mod deliveries;
 mod derived;
 mod events;
 mod index;
@@ -22,6 +24,7 @@ mod kept_changes;
 mod marks;
 mod migrations;
 mod notes;
+mod outbox;
 mod outputs;
 mod pooler;
 mod sandboxes;
@@ -29,6 +32,7 @@ mod saved_files;
 mod servers;
 mod sessions;
 mod shares;
+mod slack;
 mod spending;
 mod tasks;
 #[cfg(test)]
@@ -43,21 +47,24 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::MigrateError;
 use sqlx::{AnyPool, AssertSqlSafe, Executor};
 
+pub use self::alerts::{AlertRow, Episode, Investigation, NewEpisode};
 pub use self::api_tokens::TokenRow;
 pub use self::attachments::Attachment;
 pub use self::audit::{AuditEntry, AuditQuery, AuditRow};
 pub use self::backups::LONGEST_BACKUP;
 pub use self::blobs::{Blob, BlobError, Blobs};
 pub use self::bucket::Bucket;
+pub use self::deliveries::Delivery;
 pub use self::install::{DatabaseChange, Install};
 pub use self::kept_changes::KeptChanges;
 pub use self::marks::{ConfirmedCase, ModelMarks};
 pub use self::notes::LONGEST_NOTES;
+pub use self::outbox::{Destination, OutboxRow, Outgoing, SlackReply, Thread};
 pub use self::outputs::{Finished, Outputs};
 pub use self::sandboxes::{Admission, AdmissionRequest, SandboxRow, Step};
 pub use self::saved_files::{LastSeen, SavedFile};
 pub use self::servers::{Listener, ServerInfo, Servers};
-pub use self::sessions::{SessionFilter, SessionQuery, SessionRow};
+pub use self::sessions::{NewSessionRow, Reach, SessionFilter, SessionQuery, SessionRow};
 pub use self::spending::Spent;
 pub use self::tasks::{Handover, TaskKey, TaskRow};
 pub use self::undos::OpenUndo;

@@ -88,6 +88,18 @@ impl Servers {
         }
     }
 
+    /// Returns whether this server is the leader, which it becomes if no other live one is.
+    pub async fn lead(&self, id: &ServerId) -> Result<bool> {
+        let statement = "SELECT id FROM settings JOIN servers ON id = value
+                   WHERE name = 'leader' AND expires_at > clock_timestamp() AND NOT draining";
+        if let Some(leader) = sqlx::query_scalar::<_, ServerId>(statement).fetch_optional(&self.0).await? {
+            return Ok(leader == *id);
+        }
+        let statement = "INSERT INTO settings (name, value) VALUES ('leader', $1) ON CONFLICT (name) DO UPDATE SET value = $1
+                   WHERE NOT EXISTS (SELECT FROM servers WHERE id = settings.value AND expires_at > clock_timestamp() AND NOT draining)";
+        Ok(sqlx::query(statement).bind(&**id).execute(&self.0).await?.rows_affected() > 0)
+    }
+
     pub async fn knows_sign_in_link(&self, hash: &str) -> Result<bool> {
         let statement = "SELECT EXISTS (SELECT FROM servers WHERE link_hash = $1 AND expires_at > clock_timestamp())";
         Ok(sqlx::query_scalar(statement).bind(hash).fetch_one(&self.0).await?)

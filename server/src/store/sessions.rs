@@ -2,7 +2,7 @@
 
 use super::index::{containing, words};
 use super::statements::{Statement, ToValue};
-use super::{Result, Store};
+use super::{Result, Store, Thread};
 use crate::clock;
 use crate::event::SandboxState;
 use crate::id::{Id, ServerId, SessionId, UserId};
@@ -53,11 +53,20 @@ pub enum SessionFilter<'a> {
     Open,
     Archived,
     Waiting,
-    /// Those of others, in one of these projects, that are shared with one of these audiences.
-    Shared {
-        audiences: &'a [String],
-        projects: &'a [String],
+    /// Those of other people.
+    Shared(Reach<'a>),
+    /// Those that an alert has started, whoever owns them now.
+    Alerts {
+        reach: Reach<'a>,
+        only_firing: bool,
     },
+}
+
+/// A user sees a session that is in one of these projects, and is shared with one of these audiences.
+#[derive(Clone, Copy)]
+pub struct Reach<'a> {
+    pub audiences: &'a [String],
+    pub projects: &'a [String],
 }
 
 pub struct SessionQuery<'a> {
@@ -85,25 +94,32 @@ macro_rules! select_sessions {
     };
 }
 
-impl Store {
-    pub async fn create_session(
-        &self,
-        owner: &Principal,
-        project: &str,
-        title: &str,
-        model: &str,
-        task: &str,
-        copying_server: &str,
-    ) -> Result<SessionId> {
-        let statement =
-            "INSERT INTO sessions (id, owner_id, project, title, words, model, is_indexed, created_at, updated_at, task,
-                                   copying_server)
-                   VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $7, $8, $9)";
-        let id = SessionId::random();
+pub struct NewSessionRow<'a> {
+    pub owner: &'a Principal,
+    pub project: &'a str,
+    pub title: &'a str,
+    pub model: &'a str,
+    pub task: &'a str,
+    /// With one, it stays hidden until the copy is whole.
+    pub copying_server: &'a str,
+    pub thread: Option<&'a Thread>,
+}
 
-        self.write(sql!(statement, id, owner, project, title, words(title), model, clock::now(), task, copying_server))
-            .await?;
-        Ok(id)
+pub(super) fn insert_session(id: &SessionId, new: &NewSessionRow<'_>) -> Vec<Statement> {
+    let NewSessionRow { owner, project, title, model, task, copying_server, thread } = new;
+    let add = "INSERT INTO sessions (id, owner_id, project, title, words, model, is_indexed, created_at, updated_at, task, copying_server)
+               VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $7, $8, $9)";
+    let add = sql!(add, id, owner, project, title, words(title), model, clock::now(), task, copying_server);
+    let thread = thread.map(|Thread { destination, ts }| {
+        sql!("INSERT INTO threads (session_id, destination, ts) VALUES ($1, $2, $3)", id, destination, ts)
+    });
+    [add].into_iter().chain(thread).collect()
+}
+
+impl Store {
+    pub async fn create_session(&self, new: &NewSessionRow<'_>) -> Result<SessionId> {
+        let id = SessionId::random();
+        self.transaction(insert_session(&id, new)).await.map(|_| id)
     }
 
     pub async fn session(&self, id: &SessionId) -> Result<Option<SessionRow>> {
@@ -119,15 +135,28 @@ impl Store {
             format!("${}", values.len())
         };
         let mut list = |texts: &[String]| texts.iter().map(|text| placeholder(text) + ", ").collect::<String>() + "''";
+        let mut within = |Reach { audiences, projects }| {
+            format!(
+                "id IN (SELECT session_id FROM shares WHERE audience IN ({})) AND project IN ({})",
+                list(audiences),
+                list(projects)
+            )
+        };
         let filter = match query.filter {
             SessionFilter::All => "owner_id = $1".to_owned(),
             SessionFilter::Open => "owner_id = $1 AND archived = 0".to_owned(),
             SessionFilter::Archived => "owner_id = $1 AND archived = 1".to_owned(),
             SessionFilter::Waiting => "owner_id = $1 AND id IN (SELECT session_id FROM open_approvals)".to_owned(),
-            SessionFilter::Shared { audiences, projects } => format!(
-                "owner_id <> $1 AND id IN (SELECT session_id FROM shares WHERE audience IN ({})) AND project IN ({})",
-                list(audiences),
-                list(projects)
+            SessionFilter::Shared(reach) => {
+                format!(
+                    "owner_id <> $1 AND id NOT IN (SELECT session_id FROM alerts WHERE claimed_seq = 0) AND {}",
+                    within(reach)
+                )
+            }
+            SessionFilter::Alerts { reach, only_firing } => format!(
+                "id IN (SELECT session_id FROM alerts WHERE is_firing >= {}) AND (owner_id = $1 OR {})",
+                u8::from(only_firing),
+                within(reach)
             ),
         };
         let mut matching = String::new();

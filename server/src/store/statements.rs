@@ -97,7 +97,7 @@ macro_rules! text_columns {
 }
 
 text_columns!(Principal, id::ApprovalId, id::BlobId, id::CallId, id::JobId, id::PeerCallId, id::SandboxName);
-text_columns!(id::ServerId, id::SessionId, id::ShareId, id::TokenId, id::TurnId, id::UserId);
+text_columns!(super::Destination, id::ServerId, id::SessionId, id::ShareId, id::TokenId, id::TurnId, id::UserId);
 
 impl Statement {
     fn query(self) -> Query<'static, Any, AnyArguments> {

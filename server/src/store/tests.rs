@@ -9,7 +9,16 @@ pub async fn store_with_a_session() -> (Store, SessionId, tempfile::TempDir) {
     let store = Store::connect(None, folder.path(), Duration::ZERO).await.unwrap();
     store.migrate().await.unwrap();
     let owner = Principal::Person(store.save_user("issuer", "alice", "login", "{}", 0).await.unwrap());
-    let session_id = store.create_session(&owner, "default", "", "", "", "").await.unwrap();
+    let new = NewSessionRow {
+        owner: &owner,
+        project: "default",
+        title: "",
+        model: "",
+        task: "",
+        copying_server: "",
+        thread: None,
+    };
+    let session_id = store.create_session(&new).await.unwrap();
     (store, session_id, folder)
 }
 

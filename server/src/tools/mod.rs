@@ -37,6 +37,7 @@ use self::context::ToolCall;
 pub use self::context::ToolContext;
 pub use self::jobs::Jobs;
 pub use self::runbooks::{runbook_list, runbooks_of};
+pub use self::spec::schema_of;
 use self::spec::{Display, ToolSpec};
 use crate::agent::{CallKind, LONGEST_RESULT, Toolbox, Turn};
 use crate::event::{Event, Outcome, ToolFacts};
@@ -104,7 +105,9 @@ impl Tools {
     pub fn new(context: Arc<ToolContext>, is_subagent: bool) -> Self {
         let is_offered = |spec: &&ToolSpec| {
             let Ok(project) = context.sandbox.project() else { return false };
-            project.config.offers(&spec.schema.name) && (spec.needs)(project) && (spec.is_for_subagents || !is_subagent)
+            let is_for_owner = !spec.is_private || !context.sandbox.owner.is_unattended();
+            let is_for_agent = is_for_owner && (spec.is_for_subagents || !is_subagent);
+            project.config.offers(&spec.schema.name) && (spec.needs)(project) && is_for_agent
         };
         let schemas = context.catalog.0.iter().filter(is_offered).map(|spec| spec.schema.clone()).collect();
         Self { context, schemas }

@@ -69,7 +69,7 @@ pub fn call_spec() -> ToolSpec {
 async fn open<'a>(name: &str, call: &ToolCall<'a>) -> anyhow::Result<(&'a Service, Grant<'a>)> {
     let all = || {
         Ok::<_, SandboxError>(
-            call.context.sandbox.project()?.config.services.values().filter(|service| service.kind == ServiceKind::Mcp),
+            call.context.sandbox.config()?.services.values().filter(|service| service.kind == ServiceKind::Mcp),
         )
     };
     let names = Vec::from_iter(all()?.map(|service| service.name.as_str())).join(", ");

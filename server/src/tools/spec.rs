@@ -46,7 +46,7 @@ pub struct ToolSpec {
     pub is_evidence: bool,
     /// What a call with these arguments writes or prints in the agent's own words, which a report may not quote.
     pub own_words: fn(&Value) -> OwnWords,
-    /// Only the session's owner sees its arguments. For its output, set `Outcome::private`.
+    /// Only the session's owner sees its arguments. For its output, set `Outcome::private`. An alert's session lacks it.
     pub is_private: bool,
     /// The argument that holds the code which it runs. The audit trail keeps it.
     pub code_argument: Option<String>,
@@ -142,7 +142,7 @@ async fn run_step<I>(input: I, arguments: &Value, run: RunInSandbox<I>, call: &T
     outcome
 }
 
-fn schema_of<I: JsonSchema>(name: &str, description: &str) -> ToolSchema {
+pub fn schema_of<I: JsonSchema>(name: &str, description: &str) -> ToolSchema {
     let settings =
         SchemaSettings::default().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
     let parameters = settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<I>();

@@ -3,6 +3,7 @@
 use glovebox_tests::assert_contains;
 use glovebox_tests::server::Server;
 
+const ALERTS: &str = "[alerts.a]\nkind = 'json'\nsecret = 'hunter2-hunter2'\n";
 const LOGIN: &str = "[login.forge]\nissuer = 'http://127.0.0.1:1'\nclient_id = 'x'";
 
 #[tokio::test]
@@ -33,6 +34,30 @@ async fn a_mistake_is_told_with_its_line_key_and_remedy() {
             "[sandboxes.default]\nbackend = 'sprites'\ntoken = 'x'\nmemory = '1GiB'",
             "line 4: `sandboxes.default.memory`",
             "own command line",
+        ),
+        ("[alerts.a]\nkind = 'json'", "line 1: `alerts.a`", "missing field `secret`"),
+        ("[alerts.a]\nkind = 'json'\nsecret = 'abc'", "line 3: `alerts.a.secret`", "openssl rand"),
+        (&format!("{ALERTS}project = 'shop'"), "line 4: `alerts.a.project`", "name one of `default`"),
+        (&format!("{ALERTS}groups = ['oncall']"), "line 4: `alerts.a.groups`", "no group `oncall`"),
+        (&format!("{ALERTS}notify = 'slack:#ops'"), "line 4: `alerts.a.notify`", "slack:C0123456"),
+        (&format!("{ALERTS}notify = 'slack:C1'"), "line 4: `alerts.a.notify`", "no [slack] table"),
+        (&format!("{ALERTS}notify = 'hunter2-hunter2'"), "line 4: `alerts.a.notify`", "a webhook's URL"),
+        (&format!("{ALERTS}max_at_once = 0"), "line 4: `alerts.a.max_at_once`", "above zero"),
+        (
+            &format!("{ALERTS}[sandboxes.default]\nmax_total = 2"),
+            "line 5: `sandboxes.default.max_total`",
+            "leave people none",
+        ),
+        (&format!("{ALERTS}[sandboxes.default]\nbackend = 'local'"), "line 1: `alerts.a.project`", "isolates nothing"),
+        (
+            "[slack]\napp_token = 'xoxb-hunter2-hunter2'\nbot_token = 'xoxb-x'",
+            "line 2: `slack.app_token`",
+            "starts with xapp-",
+        ),
+        (
+            "[projects.a.services.b]\nkind = 'http'\nurl = 'https://a.test'\npersonal = 'Token'\nunattended = true",
+            "line 5: `projects.a.services.b.unattended`",
+            "give it a `secret`",
         ),
         ("public_url = 'http://a.test/api/v1'", "line 1: `public_url`", "choose another"),
         ("[outbound]\nca_file = 'key'", "line 2: `outbound.ca_file`", "certificate"),

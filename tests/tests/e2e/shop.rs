@@ -1,30 +1,19 @@
 //! The example shop, running with its PostgreSQL and its Prometheus.
 
-use std::process::Command;
-
 use glovebox_tests::client::{field, of_type, text};
 use glovebox_tests::compose::Compose;
 use glovebox_tests::model::{Model, bash, call, say};
-use glovebox_tests::process::{Daemon, Scratch};
-use glovebox_tests::production::prometheus;
 use glovebox_tests::server::Server;
-use glovebox_tests::services::Postgres;
-use glovebox_tests::{assert_contains, free_port, json, tool, until};
-
-const SHOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/shop");
+use glovebox_tests::shop::{self, Shop};
+use glovebox_tests::{assert_contains, free_port, json, until};
 
 fn checkouts(result: &str) -> String {
     format!(r#"curl -sS $METRICS_URL/api/v1/query --data-urlencode 'query=shop_checkouts_total{{result="{result}"}}'"#)
 }
 
 async fn investigate_and_fix(postgres_port: u16, prometheus_port: u16) {
-    let example = include_str!("../../../examples/services.toml")
-        .replace("data_dir = \"../data\"", "")
-        .replace("\"shop\" }", &format!("'{SHOP}' }}"))
-        .replace(":15432", &format!(":{postgres_port}"))
-        .replace(":19090", &format!(":{prometheus_port}"));
     let model = Model::start().await;
-    let server = Server::with(&(example + &model.config())).await;
+    let server = Server::with(&(shop::config(postgres_port, prometheus_port) + &model.config())).await;
     let session = server.session().await;
     until("a declined checkout", async || session.output(&checkouts("declined")).await.contains("CHF")).await;
     assert!(!session.output(&checkouts("paid")).await.contains("CHF"));
@@ -56,23 +45,21 @@ async fn investigate_and_fix(postgres_port: u16, prometheus_port: u16) {
 
 #[tokio::test]
 async fn a_whole_investigation_asks_nothing_and_its_fix_asks_once() {
-    let (postgres, folder, address) =
-        (Postgres::with_passwords(None).await, Scratch::default(), format!("127.0.0.1:{}", free_port()));
-    postgres.sql("CREATE DATABASE shop");
-    let mut shop = Command::new("/usr/bin/python3");
-    shop.args(["-B", &format!("{SHOP}/service.py")]).env("PYTHONPATH", tool("sql-drivers"));
-    let _shop =
-        Daemon::spawn(shop.env("DATABASE_URL", postgres.url("shop")).env("LISTEN", &address), folder.join("log"));
-    let metrics = prometheus(&include_str!("../../../examples/prometheus.yml").replace("shop:8000", &address)).await;
-    investigate_and_fix(postgres.port, metrics.port).await;
+    let shop = Shop::start().await;
+    let metrics = shop.prometheus(free_port()).await;
+    investigate_and_fix(shop.postgres.port, metrics.port).await;
 }
 
 #[tokio::test]
-#[ignore = "builds five images; run scripts/test-slow"]
-async fn the_same_holds_for_the_shop_in_compose() {
-    let (compose, postgres, prometheus) = (Compose::prepare(), free_port(), free_port());
+#[ignore = "builds six images; run scripts/test-slow"]
+async fn the_same_holds_for_the_shop_in_compose_and_its_alert_arrives() {
+    let (compose, [postgres, prometheus, metrics, alertmanager]) =
+        (Compose::prepare(), std::array::from_fn(|_| free_port()));
+    let server = Server::with(&shop::config(postgres, prometheus)).await;
+    let ports = format!("s/:18000/:{metrics}/; s/:19093/:{alertmanager}/; s/:8080/:{}/", server.port);
     let up =
         format!("SHOP_POSTGRES_PORT={postgres} SHOP_PROMETHEUS_PORT={prometheus} docker compose up --build --wait");
-    compose.sh(&format!("rm .dockerignore && cp -r examples/. . && {up}")).await;
+    compose.sh(&format!("rm .dockerignore && cp -r examples/. . && sed -i '{ports}' *.yml && {up}")).await;
+    server.local_user().await.until_alert("CheckoutsDeclined", |_| true).await;
     investigate_and_fix(postgres, prometheus).await;
 }

@@ -1,11 +1,12 @@
-//! A user's connections, the tokens that they paste, and the agent's notes.
+//! A user's connections, the tokens that they paste, their Slack account, and the agent's notes.
 
 use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::http::StatusCode;
-use glovebox_web::{Account, Connection, PersonalToken};
-use serde::Deserialize;
+use glovebox_web::{Account, Connection, PersonalToken, SlackLink};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -14,7 +15,7 @@ use crate::credentials::CredentialKey;
 use crate::http::access::provider;
 use crate::http::app::{App, AppState, Routes};
 use crate::http::extract::{Input, Segments};
-use crate::http::problem::{Problem, Result};
+use crate::http::problem::{Created, Problem, Result};
 
 /// Anything shorter could not be masked without garbling ordinary text.
 const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 8..=16_384;
@@ -25,6 +26,7 @@ pub fn routes() -> Routes {
         .routes(routes!(disconnect))
         .routes(routes!(set_personal, clear_personal))
         .routes(routes!(set_notes))
+        .routes(routes!(new_slack_code, unlink_slack))
 }
 
 pub async fn describe(app: &App, user: &User) -> Result<Account> {
@@ -37,6 +39,7 @@ pub async fn describe(app: &App, user: &User) -> Result<Account> {
         connections: Vec::new(),
         personal: Vec::new(),
         notes: BTreeMap::new(),
+        slack: if app.has_slack { Some(SlackLink { account: app.auth.slack_account_of(user).await? }) } else { None },
     };
     for login in app.auth.providers().keys() {
         let holder = app.credentials.account_of(user.id(), CredentialKey::Login(login)).await?;
@@ -123,5 +126,28 @@ struct Notes {
 #[utoipa::path(put, path = "/account/notes/{project}", request_body = Notes, responses((status = 204)))]
 async fn set_notes(app: AppState, user: User, path: Segments, Input(input): Input<Notes>) -> Result<StatusCode> {
     app.sessions.set_notes(&user, path.get("project"), &input.notes).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Serialize, ToSchema)]
+struct SlackCode {
+    /// Send it to the app in a direct message, within ten minutes.
+    code: String,
+}
+
+/// Get a code that links a Slack account to yours; this takes a browser's cookie
+#[utoipa::path(post, path = "/account/slack", responses((status = 201, body = SlackCode)))]
+async fn new_slack_code(app: AppState, user: User) -> Created<SlackCode> {
+    app.has_slack
+        .then_some(())
+        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "this Glovebox has no [slack] table"))?;
+    let code = app.auth.new_slack_code(&user).await?.expose_secret().to_owned();
+    Ok((StatusCode::CREATED, Json(SlackCode { code })))
+}
+
+/// Unlink your Slack account
+#[utoipa::path(delete, path = "/account/slack", responses((status = 204)))]
+async fn unlink_slack(app: AppState, user: User) -> Result<StatusCode> {
+    app.auth.unlink_slack(&user).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -2,6 +2,7 @@
 
 mod account;
 mod admin;
+mod alert;
 mod approvals;
 mod download;
 mod events;

@@ -66,10 +66,10 @@ fn quoted(evidence: &Evidence) -> String {
 }
 
 fn findings(report: &Report) -> String {
-    let Report { cause, evidence, ruled_out, not_checked, fix, .. } = report;
+    let Report { evidence, ruled_out, not_checked, fix, .. } = report;
     let quotes: String = evidence.iter().map(quoted).collect();
     [
-        format!("## Cause\n\n{}\n\n", plain(cause.as_deref().unwrap_or("Nothing was established."))),
+        format!("## Cause\n\n{}\n\n", plain(report.cause_in_words())),
         section("How it went", report.course().into_iter().map(|(label, text)| format!("{label}: {}", plain(text)))),
         if quotes.is_empty() { quotes } else { format!("## Evidence\n\n{quotes}") },
         section("Ruled out", ruled_out.iter().map(|item| plain(item))),
@@ -90,7 +90,9 @@ fn outside_changes(open_events: &[Event]) -> String {
         })
         .collect();
     let writes = open_events.iter().filter_map(|event| {
-        let EventKind::Request { request_id, method, url, identity, opaque, service, summary, .. } = &event.kind else {
+        let EventKind::Request { request_id, method, url, identity, opaque, service, summary, sent: true, .. } =
+            &event.kind
+        else {
             return None;
         };
         if *opaque {
@@ -169,6 +171,11 @@ pub fn step(event: &Event) -> String {
             let cause = cause.as_ref().map(|cause| format!(" The true cause: {cause}")).unwrap_or_default();
             note(&format!("{who} marked the report as {}.{cause}", if *right { "right" } else { "wrong" }))
         }
+        EventKind::Alert(update) => note(&format!("{}: {}", update.change.in_words(), update.title)),
+        EventKind::Request { proposed: true, summary: Some(summary), .. } => {
+            note(&format!("Proposed, and not sent: {summary}"))
+        }
+        EventKind::Claimed => note(&format!("{who} claimed the session.")),
         EventKind::Undone { .. } => note(&format!("{who} undid work in the sandbox.")),
         EventKind::AttachmentAdded { name, .. } => note(&format!("{who} attached {name}")),
         EventKind::FileSaved { path, .. } => note(&format!("Saved /workspace/out/{path}")),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
+use super::alert::Alert;
 use super::paging::{cut, page_size};
 use crate::auth::{OwnSession, ReadableSession, User, WritableSession};
 use crate::clock;
@@ -16,7 +17,7 @@ use crate::http::problem::{Created, Problem, Result};
 use crate::id::{Id, SessionId, UserId};
 use crate::sandbox::ChangesChoice;
 use crate::sessions::{NewSession, Task};
-use crate::store::{SessionFilter, SessionQuery, SessionRow};
+use crate::store::{Reach, SessionFilter, SessionQuery, SessionRow};
 
 const SESSIONS_PER_PAGE: i64 = 50;
 const LONGEST_SEARCH: usize = 200;
@@ -28,6 +29,7 @@ pub fn routes() -> Routes {
         .routes(routes!(archive))
         .routes(routes!(revive))
         .routes(routes!(copy))
+        .routes(routes!(claim))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -68,6 +70,9 @@ pub struct Session {
     /// In a search, the line that matched.
     #[serde(skip_serializing_if = "Option::is_none")]
     excerpt: Option<String>,
+    /// If an alert has started it. Only lists, `GET` of the session and a claim have this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    alert: Option<Alert>,
 }
 
 pub fn describe(app: &App, session: &SessionRow) -> Session {
@@ -89,7 +94,13 @@ pub fn describe(app: &App, session: &SessionRow) -> Session {
         created_at: clock::rfc3339(session.created_at),
         updated_at: clock::rfc3339(session.updated_at),
         excerpt: None,
+        alert: None,
     }
+}
+
+async fn describe_with_alert(app: &App, session: &SessionRow) -> Result<Json<Session>> {
+    let alert = app.sessions.reader.alerts_of(std::slice::from_ref(session)).await?.first().map(Alert::from);
+    Ok(Json(Session { alert, ..describe(app, session) }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -108,7 +119,7 @@ struct SessionRequest {
 async fn create_session(app: AppState, user: User, Input(new): Input<SessionRequest>) -> Created<Session> {
     let (title, model) = (new.title.unwrap_or_default(), new.model.unwrap_or_default());
     let task = new.task.as_deref().map(str::trim).filter(|name| !name.is_empty()).map_or(Task::Unnamed, Task::Named);
-    let new = NewSession { project: new.project.as_deref(), title: &title, model: &model, task };
+    let new = NewSession { project: new.project.as_deref(), title: &title, model: &model, task, thread: None };
     let session = app.sessions.create(&user, new).await?;
     Ok((StatusCode::CREATED, Json(describe(&app, &session))))
 }
@@ -120,12 +131,15 @@ enum View {
     Archived,
     Waiting,
     Shared,
+    Alerts,
+    Firing,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct ListParams {
-    /// Without it, all of your own. `shared` lists other people's.
+    /// Without it, all of your own. `shared` lists other people's, `alerts` those that alerts have started, and `firing`
+    /// those of them that have not resolved.
     #[param(inline)]
     view: Option<View>,
     /// Text that the title or the transcript holds, in any case.
@@ -156,27 +170,31 @@ async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParam
     if text.chars().count() > LONGEST_SEARCH {
         return Err(Problem::bad_request(format!("`q` has at most {LONGEST_SEARCH} characters")));
     }
+    let reach = Reach { audiences: &audiences, projects: user.projects() };
     let filter = wanted.view.map_or(SessionFilter::All, |view| match view {
         View::Open => SessionFilter::Open,
         View::Archived => SessionFilter::Archived,
         View::Waiting => SessionFilter::Waiting,
-        View::Shared => SessionFilter::Shared { audiences: &audiences, projects: user.projects() },
+        View::Shared => SessionFilter::Shared(reach),
+        View::Alerts => SessionFilter::Alerts { reach, only_firing: false },
+        View::Firing => SessionFilter::Alerts { reach, only_firing: true },
     });
     let query = SessionQuery { filter, text, before: before.unwrap_or((i64::MAX, "")), limit: size + 1 };
     let mut rows = app.sessions.reader.list(&user, &query).await?;
     let next = cut(&mut rows, size).map(|last| format!("{}.{}", last.updated_at, last.id));
-    let mut sessions = Vec::new();
+    let (mut sessions, alerts) = (Vec::new(), app.sessions.reader.alerts_of(&rows).await?);
     for row in &rows {
         let excerpt = if text.is_empty() { None } else { app.sessions.reader.excerpt(row, text).await? };
-        sessions.push(Session { excerpt, ..describe(&app, row) });
+        let alert = alerts.iter().find(|alert| alert.session_id == row.id).map(Alert::from);
+        sessions.push(Session { excerpt, alert, ..describe(&app, row) });
     }
     Ok(Json(SessionPage { sessions, next }))
 }
 
 /// Get a session
 #[utoipa::path(get, path = "/sessions/{id}", responses((status = 200, body = Session)))]
-async fn get_session(app: AppState, visible: ReadableSession) -> Json<Session> {
-    Json(describe(&app, visible.session()))
+async fn get_session(app: AppState, visible: ReadableSession) -> Result<Json<Session>> {
+    describe_with_alert(&app, visible.session()).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -228,4 +246,10 @@ async fn revive(app: AppState, owned: WritableSession) -> Result<Json<Session>> 
 #[utoipa::path(post, path = "/sessions/{id}/copy", request_body = ChangesRequest, responses((status = 201, body = Session)))]
 async fn copy(app: AppState, visible: ReadableSession, Input(request): Input<ChangesRequest>) -> Created<Session> {
     Ok((StatusCode::CREATED, Json(describe(&app, &app.sessions.copy(&visible, request.changes).await?))))
+}
+
+/// Make an alert's session your own, with a new sandbox and your credentials
+#[utoipa::path(post, path = "/sessions/{id}/claim", responses((status = 200, body = Session)))]
+async fn claim(app: AppState, visible: ReadableSession) -> Result<Json<Session>> {
+    describe_with_alert(&app, &app.sessions.claim(&visible).await?).await
 }

@@ -1,4 +1,4 @@
-//! Who may watch a session.
+//! Who may watch a session, and what its owner posts of it.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -7,13 +7,13 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::auth::{OwnSession, WritableSession};
-use crate::event::Share;
+use crate::event::{Event, Share};
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Segments};
 use crate::http::problem::{Created, Problem, Result};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_shares, share)).routes(routes!(unshare))
+    Routes::new().routes(routes!(list_shares, share)).routes(routes!(unshare)).routes(routes!(post_to_thread))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -68,4 +68,17 @@ async fn share(app: AppState, owned: WritableSession, Input(new): Input<NewShare
 async fn unshare(app: AppState, own: OwnSession, path: Segments) -> Result<StatusCode> {
     app.sessions.unshare(&own, path.id("share_id")).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewPost {
+    /// Of a `report` or an `assistant_message`.
+    seq: i64,
+}
+
+/// Send a report or an answer to the session's Slack thread or webhook
+#[utoipa::path(post, path = "/sessions/{id}/posts", request_body = NewPost, responses((status = 202, body = Event)))]
+async fn post_to_thread(app: AppState, owned: WritableSession, Input(post): Input<NewPost>) -> Created<Event> {
+    Ok((StatusCode::ACCEPTED, Json(app.sessions.post(&owned, post.seq).await?)))
 }

@@ -28,6 +28,7 @@ struct Token {
     created_at: String,
     expires_at: String,
     last_used_at: Option<String>,
+    mcp_only: bool,
     /// Only when it is created.
     #[serde(skip_serializing_if = "Option::is_none")]
     token: Option<String>,
@@ -41,6 +42,7 @@ impl From<TokenRow> for Token {
             created_at: clock::rfc3339(row.created_at),
             expires_at: clock::rfc3339(row.expires_at),
             last_used_at: (row.last_used_at > 0).then(|| clock::rfc3339(row.last_used_at)),
+            mcp_only: row.is_mcp_only,
             token: None,
         }
     }
@@ -64,6 +66,9 @@ struct NewToken {
     /// Such as `12h` or `30d`; at most a year.
     #[schema(default = "90d")]
     expires_in: Option<String>,
+    /// For a coding agent: it works only at `/mcp`, and so cannot approve a write.
+    #[serde(default)]
+    mcp_only: bool,
 }
 
 /// Create an API token; this takes a browser's cookie
@@ -71,7 +76,7 @@ struct NewToken {
 async fn create_token(app: AppState, user: User, Input(new): Input<NewToken>) -> Created<Token> {
     let life =
         humantime::parse_duration(new.expires_in.as_deref().unwrap_or(DEFAULT_LIFE)).map_err(|_| TokenError::Life)?;
-    let (row, secret) = app.auth.create_token(&user, &new.name, life).await?;
+    let (row, secret) = app.auth.create_token(&user, &new.name, life, new.mcp_only).await?;
     Ok((StatusCode::CREATED, Json(Token { token: Some(secret.expose_secret().to_owned()), ..row.into() })))
 }
 

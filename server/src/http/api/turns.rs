@@ -52,7 +52,7 @@ async fn send(
         key.ok_or_else(|| Problem::bad_request(format!("an Idempotency-Key has 1 to {LONGEST_KEY} ASCII characters")))
     });
     let zone = headers.get("time-zone").and_then(|zone| zone.to_str().ok()).map(str::to_owned);
-    let message = sessions::NewMessage { text: message.text, key: key.transpose()?, zone };
+    let message = sessions::NewMessage { text: message.text, key: key.transpose()?, zone, via: None };
     Ok((StatusCode::ACCEPTED, Json(app.sessions.send(&owned, message).await?)))
 }
 
@@ -194,7 +194,7 @@ async fn access(app: AppState, owned: WritableSession) -> Result<Json<Access>> {
         services: project.config.services.values().map(service).collect(),
         credentials: credentials.into_iter().map(describe).collect(),
         network,
-        open_network: project.open_network(),
+        open_network: project.open_network(&project.config),
         isolated: project.capabilities().isolated,
         writes: writes_with(None),
         pass_through: project.config.pass_through.iter().map(ToString::to_string).collect(),

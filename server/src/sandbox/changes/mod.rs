@@ -41,7 +41,7 @@ pub enum ChangesChoice {
 }
 
 /// Git runs what these name, and would do so with the new owner's credentials.
-fn is_git_hook_or_config(path: &Path) -> bool {
+pub(super) fn is_git_hook_or_config(path: &Path) -> bool {
     let inside: Vec<_> = path.iter().skip_while(|name| *name != ".git").collect();
     let is_ref = inside.iter().any(|name| *name == "refs");
     let is_of_worktree = matches!(inside[..], [_, folder, _, name] if folder == "worktrees" && name == "commondir");

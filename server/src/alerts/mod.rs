@@ -1,0 +1,123 @@
+//! Alerts. A delivery is checked and stored at once. Later, `episodes` passes it on to its group's session, and `queue`
+//! starts the investigation.
+
+mod episodes;
+mod formats;
+mod notification;
+mod queue;
+mod senders;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::http::HeaderMap;
+use bytes::Bytes;
+use futures_util::future;
+use glovebox_redact::Redactor;
+use tokio::sync::{Notify, Semaphore};
+
+use crate::auth::watchers_of;
+use crate::cluster::Cluster;
+use crate::config::{AlertSource, Config};
+use crate::principal::Principal;
+use crate::sessions::{SessionError, Sessions};
+use crate::store::{Store, StoreError};
+
+pub const LARGEST_DELIVERY: usize = 8 << 20;
+/// Of one source. In a storm, people's writes to the database then wait behind no more than these.
+const MOST_STORED_AT_ONCE: usize = 2;
+
+#[derive(Debug, thiserror::Error)]
+pub enum HookError {
+    #[error("{0}")]
+    Unauthorized(&'static str),
+    #[error("{0}")]
+    Malformed(String),
+    #[error("too many of this source's alerts are waiting; send this again in a moment")]
+    Backlog,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("reading an alert was cut short: {0}")]
+    Task(#[from] tokio::task::JoinError),
+}
+
+/// One `[alerts.*]` table at work.
+pub struct Source {
+    config: AlertSource,
+    owner: Principal,
+    store: Store,
+    sessions: Arc<Sessions>,
+    redactor: Redactor,
+    storing: Semaphore,
+    delivered: Notify,
+}
+
+pub struct Alerts {
+    pub sources: BTreeMap<String, Source>,
+}
+
+impl Alerts {
+    pub async fn start(config: &Config, store: &Store, sessions: &Arc<Sessions>) -> anyhow::Result<Self> {
+        let mut sources = BTreeMap::new();
+        for (name, source) in &config.alerts {
+            let owner = Principal::of_source(name);
+            store.register_source(&owner, &source.actor_name(), &watchers_of(source)).await?;
+            let source = Source {
+                config: source.clone(),
+                owner,
+                store: store.clone(),
+                sessions: sessions.clone(),
+                redactor: Redactor::for_text(&[], &config.secrets_near_alerts())?,
+                storing: Semaphore::new(MOST_STORED_AT_ONCE),
+                delivered: Notify::new(),
+            };
+            sources.insert(name.clone(), source);
+        }
+        Ok(Self { sources })
+    }
+
+    pub async fn run_for_ever(&self, cluster: &Cluster) {
+        future::join_all(self.sources.values().map(|source| source.run_for_ever(cluster))).await;
+        future::pending().await
+    }
+}
+
+impl Source {
+    /// Refuses what its headers alone show to be a stranger's, so that its body need not be read.
+    pub fn check_headers(&self, headers: &HeaderMap) -> Result<(), HookError> {
+        senders::check(&self.config, headers, None).map_err(HookError::Unauthorized)
+    }
+
+    /// Once this returns, the delivery cannot be lost.
+    pub async fn accept(&self, headers: &HeaderMap, body: Bytes) -> Result<(), HookError> {
+        senders::check(&self.config, headers, Some(&body)).map_err(HookError::Unauthorized)?;
+        let _storing = self.storing.acquire().await;
+        let (kind, redactor) = (self.config.kind, self.redactor.clone());
+        let parsed = tokio::task::spawn_blocking(move || formats::parse(kind, &body, &redactor)).await?;
+        let Some(notification) = parsed.map_err(HookError::Malformed)? else { return Ok(()) };
+        let body = serde_json::to_string(&notification).map_err(StoreError::from)?;
+        self.store.add_delivery(&self.config.name, &body).await?.then_some(()).ok_or(HookError::Backlog)?;
+        self.delivered.notify_one();
+        Ok(())
+    }
+
+    async fn run_for_ever(&self, cluster: &Cluster) {
+        // The first alert must not wait for a clone, or for `setup`.
+        self.sessions.prepare_project(&self.config.project);
+        loop {
+            cluster.next_round_as_leader(&self.delivered).await;
+            self.report(self.pass_on_deliveries().await);
+            self.report(self.work_through_queue().await);
+        }
+    }
+
+    /// Whatever has failed is tried again in the next round.
+    fn report(&self, outcome: Result<(), SessionError>) {
+        match outcome {
+            Ok(()) | Err(SessionError::Deleted | SessionError::Draining | SessionError::InboxFull) => {}
+            Err(error) => tracing::warn!(source = self.config.name, "an alert has to wait: {error}"),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Passes each stored message on to its thread's session, as the user whose account has sent it.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::Slack;
+use super::incoming::Incoming;
+use crate::auth::{ReadableSession, SLACK_CODE_PREFIX, SlackIdentity, User};
+use crate::clock;
+use crate::event::{Via, direct_command};
+use crate::id::SessionId;
+use crate::sandbox::SandboxError;
+use crate::sessions::{Kind, NewMessage, NewSession, SessionError, Task, check_message};
+use crate::store::{Destination, SlackReply, Thread};
+
+/// Whoever wrote it has moved on by then, and would not expect it to run.
+const LONGEST_WAIT: Duration = Duration::from_mins(10);
+
+const NOT_LINKED: &str = "This Slack account is not linked to Glovebox. Get a code on your account page, and send it to me in a direct message.";
+const LAPSED: &str = "Your sign-in to Glovebox has ended. Sign in, and then ask again.";
+const BAD_CODE: &str = "That code is unknown, has expired or has been used. Get a new one on your account page.";
+const PUBLIC_CODE: &str =
+    "Others can see that code here, so it no longer works. Get a new one, and send it to me in a direct message.";
+const UNCLAIMED: &str = "Nobody has claimed this alert. Claim it, and then you can ask me here.";
+const NOT_YOURS: &str = "This thread belongs to someone else's session. Mention me in a new message to start your own.";
+const TOO_LATE: &str =
+    "Glovebox could not take this message in time, and has done nothing with it. Please send it again.";
+const FILES_UNSEEN: &str = "\n\n[The user also shared files in Slack, which you cannot see.]";
+
+type Result<T> = std::result::Result<T, SessionError>;
+
+/// Its text, and perhaps a link's label and path.
+type Answer = (String, Option<(&'static str, String)>);
+
+fn with_account_page(text: &str) -> Option<Answer> {
+    Some((text.to_owned(), Some(("Your account page", "/account".to_owned()))))
+}
+
+fn with_session(text: &str, label: &'static str, id: &SessionId) -> Option<Answer> {
+    Some((text.to_owned(), Some((label, format!("/sessions/{id}")))))
+}
+
+impl Slack {
+    /// In order. A message that must be tried again holds back only the later ones of its own thread.
+    pub(super) async fn pass_on_messages(&self) -> Result<()> {
+        let (mut after, mut held_back) = (0, HashSet::new());
+        while let Some(row) = self.store.next_slack_message(after).await? {
+            after = row.id;
+            let plain = self.credentials.unseal_from_peer(&row.sealed);
+            let Some(message) = plain.and_then(|plain| serde_json::from_slice::<Incoming>(&plain).ok()) else {
+                tracing::error!("a stored message from Slack cannot be decrypted");
+                self.store.finish_slack_message(row.id, None).await?;
+                continue;
+            };
+            if held_back.contains(&message.thread_ts) {
+                continue;
+            }
+            let is_late = clock::now() - row.received_at > clock::millis(LONGEST_WAIT);
+            let answer = match self.handle(&message, is_late).await {
+                Ok(answer) => answer,
+                Err(error) if matches!(error.kind(), Kind::TryAgain | Kind::Internal) => {
+                    tracing::warn!("a message from Slack cannot be passed on: {error}");
+                    if !is_late {
+                        held_back.insert(message.thread_ts);
+                        continue;
+                    }
+                    None
+                }
+                Err(error) => Some((format!("That did not work: {error}."), None)),
+            };
+            let reply = answer.map(|(text, link)| {
+                let link = link.map(|(label, path)| (label.to_owned(), path));
+                (message.channel.as_str(), SlackReply { thread_ts: message.thread_ts.clone(), text, link })
+            });
+            self.store.finish_slack_message(row.id, reply).await?;
+        }
+        Ok(())
+    }
+
+    /// It is safe to repeat.
+    async fn handle(&self, message: &Incoming, is_late: bool) -> Result<Option<Answer>> {
+        let mut words = message.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+        if let Some(code) = words.find(|word| word.starts_with(SLACK_CODE_PREFIX)) {
+            return self.link(message, code).await;
+        }
+        let thread = Thread {
+            destination: Destination::Slack { channel: message.channel.clone() },
+            ts: message.thread_ts.clone(),
+        };
+        let session_id = self.store.session_in(&thread).await?;
+        if session_id.is_none() && !message.is_addressed {
+            return Ok(None);
+        }
+        // People talk to each other in these threads too, and need no answer to that.
+        let if_addressed = |answer: Option<Answer>| Ok(answer.filter(|_| message.is_addressed));
+        let user = match self.auth.identify_slack(&message.account).await.map_err(SandboxError::from)? {
+            SlackIdentity::Linked(user) => user,
+            SlackIdentity::Lapsed => return if_addressed(with_account_page(LAPSED)),
+            SlackIdentity::Unknown => return if_addressed(with_account_page(NOT_LINKED)),
+        };
+        let (project, text) = split_project(&user, &message.text);
+        let session_id = match session_id {
+            _ if is_late => return if_addressed(Some((TOO_LATE.into(), None))),
+            Some(session_id) => session_id,
+            None if text.is_empty() => {
+                return Ok(Some(("Tell me what went wrong, and I will look into it.".into(), None)));
+            }
+            None => {
+                check_message(text)?;
+                let project = project.as_deref().or(self.default_project.as_deref());
+                let new = NewSession { project, title: "", model: "", task: Task::Unnamed, thread: Some(&thread) };
+                self.sessions.create(&user, new).await?.id
+            }
+        };
+        let visible = self.auth.visible(user, &session_id).await?;
+        if visible.as_ref().is_some_and(|visible| visible.session().owner.is_unattended()) {
+            return if_addressed(with_session(UNCLAIMED, "Claim this session", &session_id));
+        }
+        let Some(own) = visible.and_then(ReadableSession::into_own) else {
+            return if_addressed(Some((NOT_YOURS.into(), None)));
+        };
+        let project = own.session().project.clone();
+        let owned = own.into_writable().ok_or(SessionError::NotInGroup(project))?;
+        let note = if message.has_files && direct_command(text).is_none() { FILES_UNSEEN } else { "" };
+        let key = Some(format!("\nslack {}", message.name()));
+        let sent = self
+            .sessions
+            .send(&owned, NewMessage { text: format!("{text}{note}"), key, zone: None, via: Some(Via::Slack) })
+            .await?;
+        Ok(with_session("I am on it, and will answer here.", "Watch it live", &session_id)
+            .filter(|_| sent.seq == Some(1)))
+    }
+
+    async fn link(&self, message: &Incoming, code: &str) -> Result<Option<Answer>> {
+        if !message.is_direct {
+            self.auth.void_slack_code(code).await?;
+            return Ok(with_account_page(PUBLIC_CODE));
+        }
+        Ok(match self.auth.link_slack(code, &message.account, &message.channel).await.map_err(SandboxError::from)? {
+            Some(user) => with_account_page(&format!(
+                "This Slack account now acts as {} in Glovebox. If that is not you, tell them at once.",
+                user.name()
+            )),
+            None => with_account_page(BAD_CODE),
+        })
+    }
+}
+
+/// A message may begin with one of the user's projects and a colon.
+fn split_project<'a>(user: &User, text: &'a str) -> (Option<String>, &'a str) {
+    let named = text.split_once(':').and_then(|(start, rest)| {
+        Some((user.projects().iter().find(|project| project.eq_ignore_ascii_case(start))?, rest))
+    });
+    named.map_or((None, text), |(project, rest)| (Some(project.clone()), rest.trim_start()))
+}
