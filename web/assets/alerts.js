@@ -3,6 +3,7 @@
 import { call, isRefusal, sessionUrl } from "./api.js";
 import { attempt, button, byId, element, link } from "./dom.js";
 import { ago } from "./format.js";
+import { countFiring } from "./sidebar.js";
 
 /** @typedef {import("./api.js").Session & {alert: import("./api.js").Alert}} AlertSession */
 
@@ -76,7 +77,7 @@ function draw(id, sessions) {
 }
 
 async function refresh() {
-  const [firing, all] = await Promise.all([fetchPages("firing"), fetchPages("alerts")]);
+  const [firing, all] = await Promise.all([fetchPages("firing"), fetchPages("alerts"), countFiring()]);
   const resolved = all.sessions.filter(({ alert }) => alert.state === "resolved");
   const queued = firing.sessions.filter(({ alert }) => alert.investigation === "queued" && alert.queue_cause);
   const causes = [...new Set(queued.map(({ alert }) => alert.queue_cause))];

@@ -83,6 +83,8 @@ export class Findings {
     });
     const askForCause = () => {
       this.#form.hidden = false;
+      if (document.querySelector(".has-thread"))
+        this.#cause.placeholder = "The true cause. A later alert's chat may see it";
       this.#cause.focus();
     };
     const choices = [button("right", "Right", () => send(true)), button("wrong", "Wrong", askForCause)];

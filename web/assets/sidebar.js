@@ -105,7 +105,7 @@ tabs(
   },
 );
 
-async function countFiring() {
+export async function countFiring() {
   const label = document.querySelector("#alerts span");
   if (!label) return;
   const { sessions, next } = await call("GET", "sessions?view=firing");

@@ -8,6 +8,7 @@ use super::{Result, Store};
 use crate::clock;
 use crate::event::{EarlierEpisode, EventKind, Reason, StoredEvent, Via};
 use crate::id::{Id, SessionId, ShareId};
+use crate::oauth::Profile;
 use crate::principal::Principal;
 
 /// So that an investigation which brings the server down is not started for ever.
@@ -141,7 +142,8 @@ impl Store {
     pub async fn register_source(&self, owner: &Principal, name: &str, watchers: &[(String, String)]) -> Result<()> {
         let add = "INSERT INTO users (id, issuer, subject, login, profile, created_at) VALUES ($1, '', $1, '', $2, $3)
                    ON CONFLICT DO NOTHING";
-        let add = sql!(add, owner, serde_json::json!({ "name": name }).to_string(), clock::now());
+        let profile = Profile { subject: owner.to_string(), name: name.to_owned(), ..Profile::default() };
+        let add = sql!(add, owner, serde_json::to_string(&profile)?, clock::now());
         let unshare =
             sql!("DELETE FROM shares WHERE session_id IN (SELECT id FROM sessions WHERE owner_id = $1)", owner);
         self.transaction([add, unshare].into_iter().chain(share("owner_id = $4", owner.id(), watchers))).await.map(drop)

@@ -120,8 +120,8 @@ async fn an_alerts_session_only_reads_unattended_services_and_has_nothing_of_a_p
         ("curl -sS $OPEN_URL/closed/a".into(), refused),
         (format!("curl -sS {url}/elsewhere"), refused),
         (format!("echo hello >/dev/tcp/127.0.0.1/{}; sleep 1", upstream.plain.port), ""),
-        (format!("curl -sS {} || echo failed", passed.url), "not"),
-        ("curl -sS $IDP/.well-known/openid-configuration || echo failed".into(), "not"),
+        (format!("curl -sS {} || echo failed", passed.url), "failed"),
+        ("curl -sS $IDP/.well-known/openid-configuration || echo failed".into(), "failed"),
     ];
     team.model.will(cases.iter().map(|(command, _)| bash(command)));
     team.model.will([
@@ -254,6 +254,7 @@ async fn of_two_claims_one_wins_and_gets_a_new_sandbox_with_their_own_credential
         .map(|one| format!("{} {}", text(&one["actor"]), text(&one["action"])));
     let wanted = format!("alerts.prod alert,alerts.prod command,{name} claim,{name} command,alerts.prod alert");
     assert_eq!(Vec::from_iter(steps).join(","), wanted);
+    assert_contains(&team.admin.ok("GET", "/admin/users", Value::Null).await.to_string(), "alerts.prod");
     assert_eq!(team.alice.new_session().await.try_claim().await.0, 409);
 }
 

@@ -153,6 +153,8 @@ async fn the_examples_in_the_docs_are_valid() {
         include_str!("../../../docs/configuration.md"),
         include_str!("../../../docs/models.md"),
         include_str!("../../../docs/services.md"),
+        include_str!("../../../docs/alerts.md"),
+        include_str!("../../../docs/slack.md"),
     ];
     let examples: Vec<_> = pages
         .iter()
@@ -161,13 +163,18 @@ async fn the_examples_in_the_docs_are_valid() {
         .collect();
     assert!(pages.iter().all(|page| page.contains("```toml\n")));
     let quoted = examples.iter().flat_map(|example| example.split('"'));
-    let secrets: Vec<_> = quoted.filter(|text| text.ends_with(".secret")).map(|file| (file, "dummy")).collect();
+    let secrets: Vec<_> = quoted.filter(|text| text.ends_with(".secret")).map(|file| (file, "dummy-secret")).collect();
     let mut server = Server::prepare().files(&secrets).files(&[("cli", ""), ("shop/x", "")]);
     server.env = ["MODEL_KEY", "DEEPSEEK_API_KEY", "CLONE_TOKEN"].map(|name| (name.into(), "dummy".into())).into();
+    server.env.extend(
+        [("SLACK_APP_TOKEN", "xapp-dummy"), ("SLACK_BOT_TOKEN", "xoxb-dummy")]
+            .map(|(name, token)| (name.into(), token.into())),
+    );
     for example in examples {
         let local = example
             .replace("/usr/local/bin/kubectl", "cli")
             .replace("~/.fly/bin/flyctl", "cli")
+            .replace("[slack]", "[slack]\napi_url = 'http://127.0.0.1:1'")
             .replace("../shop", "shop");
         let lacks_login = local.contains("login = \"forge\"") && !local.contains("[login.forge]");
         server.restart_with(&if lacks_login { format!("{local}{LOGIN}\nallow = ['*']") } else { local }).await;
