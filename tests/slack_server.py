@@ -117,6 +117,8 @@ async def api(request):
     fault["met"] = True
     if fault.get("kind") == "limit":
         return web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": "3"})
+    if fault.get("kind") not in [None, "lose_request", "lose_answer"]:
+        return web.json_response({"ok": False, "error": fault["kind"]})
     try:
         require(method in METHODS, "unknown_method")
         known = inspect.signature(getattr(WebClient, method.replace(".", "_"))).parameters

@@ -2,14 +2,16 @@
 CREATE TABLE deliveries (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     source TEXT NOT NULL,
+    group_key TEXT NOT NULL,
     size BIGINT NOT NULL,
     received_at BIGINT NOT NULL,
     body TEXT NOT NULL
 );
 
-CREATE INDEX deliveries_by_source ON deliveries (source, id, size);
+CREATE INDEX deliveries_by_source ON deliveries (source, id, group_key, size);
 
--- One episode of a group of alerts. `sent_at` is the sender's time for its latest word, where it gives one.
+-- One episode of a group of alerts. Where the sender gives them, `sent_at` is its time for its latest word, and `started_at`
+-- that at which the newest member began to fire.
 -- `queued_at` is 0 unless it waits for an investigation, and `asked_seq` is the message that began the latest one.
 CREATE TABLE alerts (
     session_id TEXT PRIMARY KEY REFERENCES sessions (id) ON DELETE CASCADE,
@@ -24,6 +26,7 @@ CREATE TABLE alerts (
     began_at BIGINT NOT NULL,
     heard_at BIGINT NOT NULL,
     sent_at BIGINT NOT NULL DEFAULT 0,
+    started_at BIGINT NOT NULL DEFAULT 0,
     queued_at BIGINT NOT NULL DEFAULT 0,
     queue_cause TEXT NOT NULL DEFAULT '',
     asked_seq BIGINT NOT NULL DEFAULT 0,

@@ -89,7 +89,7 @@ impl Slack {
         crate::assert_contains(&reply.text, "now acts as");
     }
 
-    /// The next call of `method` that holds this text meets a `limit`, or is met by `lose_request` or `lose_answer`.
+    /// The next call of `method` that holds this text meets `limit`, `lose_request`, `lose_answer` or an error code.
     pub async fn fail(&self, method: &str, holding: &str, kind: &str) {
         self.control("fault", json!({ "method": method, "holding": holding, "kind": kind })).await;
     }

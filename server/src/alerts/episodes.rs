@@ -49,11 +49,16 @@ pub fn decide(latest: Option<&Episode>, new: &Notification, now: i64) -> Step {
     let firing = || new.members.iter().filter(|(_, alert)| alert.firing).map(|(id, _)| id);
     let goes_on = new.has_starts && firing().any(|id| known.contains_key(id));
     let are_all_known = firing().all(|id| known.contains_key(id));
+    let is_from_before = new.started_at.is_some_and(|at| at < episode.started_at)
+        && new.truncated == 0
+        && new.members.iter().all(|(id, _)| !known.contains_key(id));
     match (episode.is_firing, new.is_firing) {
         _ if new.sent_at.is_some_and(|at| at < episode.sent_at || at == episode.sent_at && new.is_firing) => {
             Step::Ignore
         }
         (false, false) => Step::Ignore,
+        // A second Alertmanager's late copy, of the episode before.
+        (true, false) if is_from_before => Step::Ignore,
         (true, false) => Step::Change(AlertChange::Resolved),
         // It may be a second Alertmanager's late copy, or a gap in the monitoring.
         (false, true) if goes_on && are_all_known && new.sent_at.is_none() => Step::Change(AlertChange::FiredAgain),
@@ -81,6 +86,7 @@ pub fn advance(episode: &Episode, new: &Notification, now: i64) -> Episode {
         count: episode.count + i64::from(new.is_firing),
         heard_at: now,
         sent_at: new.sent_at.unwrap_or(episode.sent_at),
+        started_at: episode.started_at.max(new.started_at.unwrap_or(0)),
         members: serde_json::json!(members).to_string(),
         ..episode.clone()
     }
@@ -112,22 +118,17 @@ fn describe(change: AlertChange, episode: &Episode, new: &Notification) -> Alert
 }
 
 impl Source {
-    /// In order. A delivery that fails holds back only the later ones of its own group.
-    pub(super) async fn pass_on_deliveries(&self) -> Result<(), SessionError> {
-        let (mut after, mut held_back, mut passed) = (0, HashSet::new(), 0);
-        while let Some(delivery) = self.store.next_delivery(&self.config.name, after).await? {
-            after = delivery.id;
-            let Ok(new) = serde_json::from_str::<Notification>(&delivery.body) else {
-                self.report(Err(SessionError::Invalid("a stored delivery cannot be read by this release".into())));
-                continue;
-            };
-            if held_back.contains(&new.group_key) {
+    /// In order. A delivery that has to wait holds back only the later ones of its own group.
+    pub(super) async fn pass_on_deliveries(&self) -> Result<(), StoreError> {
+        let (mut waiting_groups, mut passed) = (HashSet::new(), 0);
+        for (id, group_key) in self.store.waiting_deliveries(&self.config.name).await? {
+            if waiting_groups.contains(&group_key) {
                 continue;
             }
-            let outcome = self.pass_on(&delivery, &new).await;
-            held_back.extend(outcome.is_err().then_some(new.group_key));
-            passed += usize::from(outcome.is_ok());
-            self.report(outcome);
+            match self.held_back.attempt(&group_key, self.pass_on(id, &group_key)).await {
+                Some(()) => passed += 1,
+                None => drop(waiting_groups.insert(group_key)),
+            }
             if passed == MOST_IN_A_ROUND {
                 self.delivered.notify_one();
                 break;
@@ -136,12 +137,16 @@ impl Source {
         Ok(())
     }
 
-    async fn pass_on(&self, delivery: &Delivery, new: &Notification) -> Result<(), SessionError> {
-        let latest = self.store.latest_episode(&self.config.name, &new.group_key).await?;
-        // Otherwise another server has passed it on, and the episode may be further than this delivery.
-        if !self.store.is_delivery_waiting(delivery.id).await? {
-            return Ok(());
-        }
+    async fn pass_on(&self, id: i64, group_key: &str) -> Result<(), SessionError> {
+        let latest = self.store.latest_episode(&self.config.name, group_key).await?;
+        // Read second. If another server has passed it on, the episode may be further than this delivery.
+        let Some(delivery) = &self.store.delivery(id).await? else { return Ok(()) };
+        let new = &match serde_json::from_str::<Notification>(&delivery.body) {
+            Err(_) if clock::now() - delivery.received_at > clock::millis(OVER_AFTER) => {
+                return Ok(self.store.drop_delivery(id).await?);
+            }
+            other => other.map_err(StoreError::from)?,
+        };
         let (episode, change) = match (decide(latest.as_ref(), new, delivery.received_at), latest) {
             (Step::NewEpisode, latest) => {
                 let number = latest.map_or(1, |latest| latest.number + 1);

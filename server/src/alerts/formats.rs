@@ -39,6 +39,10 @@ fn as_text(value: &Value) -> Option<String> {
     (!value.is_null() && !text.is_empty()).then_some(text)
 }
 
+fn time_of(value: &Value) -> Option<i64> {
+    Some(value.as_str()?.parse::<jiff::Timestamp>().ok()?.as_millisecond())
+}
+
 fn digest(parts: Value) -> String {
     id::sha256(parts.to_string())[..20].to_owned()
 }
@@ -116,6 +120,7 @@ impl Reader<'_> {
             severity: self.line(&severities.max_by_key(|severity| urgency(severity)).unwrap_or_default(), LONGEST_NAME),
             is_firing,
             sent_at: None,
+            started_at: alerts.iter().filter_map(|alert| time_of(&alert["startsAt"])).max(),
             has_starts: alerts.iter().all(|alert| alert["startsAt"].is_string()),
             members: alerts.iter().map(member).collect(),
             truncated: body["truncatedAlerts"].as_u64().and_then(|count| u32::try_from(count).ok()).unwrap_or(0)
@@ -136,7 +141,6 @@ impl Reader<'_> {
         let own = ["title", "urgency", "created_at", "html_url"].into_iter().map(|name| (name, &incident[name]));
         let named = ["service", "priority"].into_iter().map(|name| (name, &incident[name]["summary"]));
         let severities = [&incident["priority"]["summary"], &incident["urgency"]].into_iter().filter_map(as_text);
-        let occurred_at = event["occurred_at"].as_str().and_then(|time| time.parse::<jiff::Timestamp>().ok());
         Ok(Some(Notification {
             // The key stays when the same alert makes a later incident.
             group_key: digest(json!([
@@ -146,7 +150,8 @@ impl Reader<'_> {
             title: self.title(&as_text(&incident["title"]).unwrap_or_default()),
             severity: self.line(&severities.max_by_key(|severity| urgency(severity)).unwrap_or_default(), LONGEST_NAME),
             is_firing,
-            sent_at: occurred_at.map(|time| time.as_millisecond()),
+            sent_at: time_of(&event["occurred_at"]),
+            started_at: None,
             has_starts: true,
             members: vec![(digest(id.into()), self.item(is_firing, own.chain(named)))],
             truncated: 0,
@@ -155,7 +160,7 @@ impl Reader<'_> {
 
     fn plain(&self, fields: &Map<String, Value>) -> Parsed {
         let body = &Value::from(fields.clone());
-        let (title, key) = (first_of(body, &["title", "summary", "message"]), first_of(body, &["key", "id"]));
+        let (title, key) = (first_of(body, &["title", "summary", "message"]), first_of(body, &["key"]));
         let name = title
             .as_ref()
             .or(key.as_ref())
@@ -168,6 +173,7 @@ impl Reader<'_> {
             severity: self.line(&first_of(body, &["severity", "priority"]).unwrap_or_default(), LONGEST_NAME),
             is_firing,
             sent_at: None,
+            started_at: None,
             has_starts: false,
             members: vec![(digest(json!(name)), self.item(is_firing, fields_of(body)))],
             truncated: 0,

@@ -11,6 +11,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::http::HeaderMap;
 use bytes::Bytes;
@@ -19,15 +20,16 @@ use glovebox_redact::Redactor;
 use tokio::sync::{Notify, Semaphore};
 
 use crate::auth::watchers_of;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, HeldBack};
 use crate::config::{AlertSource, Config};
 use crate::principal::Principal;
-use crate::sessions::{SessionError, Sessions};
+use crate::sessions::Sessions;
 use crate::store::{Store, StoreError};
 
 pub const LARGEST_DELIVERY: usize = 8 << 20;
 /// Of one source. In a storm, people's writes to the database then wait behind no more than these.
 const MOST_STORED_AT_ONCE: usize = 2;
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum HookError {
@@ -52,6 +54,7 @@ pub struct Source {
     redactor: Redactor,
     storing: Semaphore,
     delivered: Notify,
+    held_back: HeldBack,
 }
 
 pub struct Alerts {
@@ -72,6 +75,7 @@ impl Alerts {
                 redactor: Redactor::for_text(&[], &config.secrets_near_alerts())?,
                 storing: Semaphore::new(MOST_STORED_AT_ONCE),
                 delivered: Notify::new(),
+                held_back: HeldBack::default(),
             };
             sources.insert(name.clone(), source);
         }
@@ -98,7 +102,11 @@ impl Source {
         let parsed = tokio::task::spawn_blocking(move || formats::parse(kind, &body, &redactor)).await?;
         let Some(notification) = parsed.map_err(HookError::Malformed)? else { return Ok(()) };
         let body = serde_json::to_string(&notification).map_err(StoreError::from)?;
-        self.store.add_delivery(&self.config.name, &body).await?.then_some(()).ok_or(HookError::Backlog)?;
+        self.store
+            .add_delivery(&self.config.name, &notification.group_key, &body)
+            .await?
+            .then_some(())
+            .ok_or(HookError::Backlog)?;
         self.delivered.notify_one();
         Ok(())
     }
@@ -108,16 +116,11 @@ impl Source {
         self.sessions.prepare_project(&self.config.project);
         loop {
             cluster.next_round_as_leader(&self.delivered).await;
-            self.report(self.pass_on_deliveries().await);
-            self.report(self.work_through_queue().await);
-        }
-    }
-
-    /// Whatever has failed is tried again in the next round.
-    fn report(&self, outcome: Result<(), SessionError>) {
-        match outcome {
-            Ok(()) | Err(SessionError::Deleted | SessionError::Draining | SessionError::InboxFull) => {}
-            Err(error) => tracing::warn!(source = self.config.name, "an alert has to wait: {error}"),
+            let round = async { self.pass_on_deliveries().await.and(self.work_through_queue().await) };
+            if let Err(error) = round.await {
+                tracing::warn!(source = self.config.name, "alerts have to wait: {error}");
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            }
         }
     }
 }

@@ -22,6 +22,8 @@ pub struct Notification {
     pub is_firing: bool,
     /// When the sender says that this happened. With it, a delivery that comes late is known.
     pub sent_at: Option<i64>,
+    /// When its newest member began to fire.
+    pub started_at: Option<i64>,
     /// A member's id is new each time that it begins to fire.
     pub has_starts: bool,
     /// Each with its id.

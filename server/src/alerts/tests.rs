@@ -20,7 +20,7 @@ fn notification(kind: SenderKind, text: &str) -> Notification {
     let alert = |member: &str| {
         let (id, severity) =
             member.trim_start_matches('-').split_once('!').unwrap_or((member.trim_start_matches('-'), ""));
-        json!({ "status": status(member), "fingerprint": &id[..1], "startsAt": &id[1..], "labels": { "severity": severity } })
+        json!({ "status": status(member), "fingerprint": &id[..1], "startsAt": format!("2026-01-01T0{}:00:00Z", &id[1..]), "labels": { "severity": severity } })
     };
     let body = match (kind, text.split_once(' ')) {
         (Alertmanager, _) => json!({ "status": status(text), "alerts": Value::from_iter(text.split(' ').map(alert)) }),
@@ -43,6 +43,8 @@ fn each_delivery_is_a_repeat_a_change_or_a_new_episode() {
         ),
         (Alertmanager, "-a1, a1, -a1, a2", "nothing new Resolved new"),
         (Alertmanager, "a1, -a1, a1, -a1", "new Resolved FiredAgain Resolved"),
+        (Alertmanager, "a1, -a1, a2, -a1, -a3", "new Resolved new nothing Resolved"),
+        (Json, r#"{"title":"a","id":1}, {"title":"a","id":2,"status":"resolved"}"#, "new Resolved"),
         (Alertmanager, "a1, a2", "new News"),
         (Alertmanager, "a1!info, a1!critical, a1!info, a1!Critical", "new News same same"),
         (Alertmanager, "a1, a day, a1, a day, a2", "new same new"),

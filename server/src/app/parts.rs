@@ -131,6 +131,7 @@ impl Parts {
                 credentials: credentials.clone(),
                 sessions: sessions.clone(),
                 received: Default::default(),
+                held_back: Default::default(),
             })
         });
         let wanted = config.projects.values().flat_map(|project| &project.credentials);

@@ -3,11 +3,43 @@
 
 use std::time::Duration;
 
+use moka::sync::Cache;
 use tokio::sync::Notify;
 
 use super::Cluster;
 
 const POLL: Duration = Duration::from_millis(250);
+const LONGEST_STEP: Duration = Duration::from_secs(3);
+const HELD_BACK_FOR: Duration = Duration::from_secs(5);
+
+/// Keeps one group or session that fails, or is busy, from holding up the others and from filling the log.
+pub struct HeldBack(Cache<String, ()>);
+
+impl Default for HeldBack {
+    fn default() -> Self {
+        Self(Cache::builder().time_to_live(HELD_BACK_FOR).build())
+    }
+}
+
+impl HeldBack {
+    /// Takes a step, unless one for the same key has lately failed or been slow. `None` if it must be taken again.
+    pub async fn attempt<T, E: std::fmt::Display>(
+        &self,
+        key: &str,
+        step: impl Future<Output = Result<T, E>>,
+    ) -> Option<T> {
+        if self.0.contains_key(key) {
+            return None;
+        }
+        match tokio::time::timeout(LONGEST_STEP, step).await {
+            Ok(Ok(value)) => return Some(value),
+            Ok(Err(error)) => tracing::warn!("an alert or a message from Slack has to wait: {error}"),
+            Err(_) => {}
+        }
+        self.0.insert(key.to_owned(), ());
+        None
+    }
+}
 
 impl Cluster {
     /// Returns after a short while, or sooner if it is `woken`, but only once this server leads.

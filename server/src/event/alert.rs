@@ -55,10 +55,6 @@ pub struct EarlierEpisode {
 }
 
 impl AlertChange {
-    pub fn needs_investigation(self) -> bool {
-        matches!(self, Self::Fired | Self::News)
-    }
-
     pub fn in_words(self) -> &'static str {
         match self {
             Self::Fired => "An alert has fired",

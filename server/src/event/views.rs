@@ -36,7 +36,8 @@ impl Event {
                 let course = [&report.onset, &report.first_failing, &report.mechanism].into_iter().flatten();
                 parts.chain(course).map(String::as_str).collect::<Vec<_>>().join("\n")
             }
-            EventKind::Alert(update) => {
+            // After a claim, a search would bring its text to the owner's agent.
+            EventKind::Alert(update) if !update.claimed => {
                 let values = update.alerts.iter().flat_map(|alert| alert.fields.values());
                 values.filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
             }

@@ -84,10 +84,6 @@ impl Outbox {
     }
 
     async fn send_next(&self, destination: &Destination) -> Result<bool, StoreError> {
-        let is_slack = matches!(destination, Destination::Slack { .. });
-        if is_slack && self.store.is_slack_paused().await? {
-            return Ok(false);
-        }
         let Some(row) = self.store.begin_sending(destination, after(self.lease)).await? else { return Ok(false) };
         let attempt = match destination {
             Destination::Slack { channel } => self.send_to_slack(channel, &row).await?,
@@ -103,9 +99,6 @@ impl Outbox {
             Attempt::Failed(cause, asked) => {
                 tracing::warn!(%destination, "a message will be sent again: {cause}");
                 let asked = asked.map(|asked| asked.clamp(Duration::from_secs(1), LONGEST_ASKED_PAUSE));
-                if let Some(asked) = asked.filter(|_| is_slack) {
-                    self.store.pause_slack(after(asked)).await?;
-                }
                 (false, asked.unwrap_or(backoff(&row)))
             }
         };

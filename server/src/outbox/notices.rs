@@ -130,6 +130,15 @@ impl Outbox {
         self.with_link(id, Notice::saying(NoticeKind::Other, text)).await.map(Some)
     }
 
+    /// Whether an investigation that was cut short at `seq` is started again, or has been claimed.
+    async fn goes_on(&self, id: &SessionId, seq: i64, turn: &TurnSummary) -> Result<bool> {
+        let is_last = |alert: AlertRow| alert.investigation() == Investigation::Ended && alert.asked_seq < seq;
+        Ok(match turn.reason {
+            Some(Reason::Interrupted) => !self.store.alert(id).await?.is_some_and(is_last),
+            reason => reason == Some(Reason::Stopped),
+        })
+    }
+
     /// Also returns the last of the events. `None` if there is nothing to say, or nothing that may be said.
     pub(super) async fn events_notice(
         &self,
@@ -170,11 +179,7 @@ impl Outbox {
                 notice.parts.push(("Posted by", last.actor.clone().unwrap_or_default()));
                 notice
             }
-            // It is started again, or has been claimed.
-            _ if turn.came_only(Via::Alert)
-                && turn.report.is_none()
-                && matches!(turn.reason, Some(Reason::Interrupted | Reason::Stopped)) =>
-            {
+            _ if turn.came_only(Via::Alert) && turn.report.is_none() && self.goes_on(id, seq, &turn).await? => {
                 return Ok(None);
             }
             _ if turn.came_only(Via::Alert) => Notice::of_turn(NoticeKind::Findings, turn),

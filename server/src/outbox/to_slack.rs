@@ -13,9 +13,11 @@ use crate::store::{OutboxRow, Outgoing, StoreError};
 const PACE: Duration = Duration::from_secs(1);
 /// In milliseconds, between Slack's clock and ours.
 const LARGEST_SKEW: i64 = 5 * 60 * 1000;
-/// These are about the message itself. After any other, such as `not_in_channel`, someone can mend the cause.
-const FINAL_CODES: &str = "invalid_blocks invalid_blocks_format invalid_arguments msg_too_long msg_blocks_too_long no_text \
-    message_not_found thread_not_found cant_update_message edit_window_closed cannot_reply_to_message is_archived user_disabled";
+/// These hold for all messages to a channel, and someone can mend their cause. After any other, one message must not keep
+/// the rest waiting for long.
+const CHANNEL_CODES: &str = "not_in_channel channel_not_found restricted_action restricted_action_read_only_channel invalid_auth \
+    not_authed token_revoked token_expired account_inactive missing_scope access_denied ekm_access_denied team_access_not_granted";
+const MOST_RETRIES: i64 = 2;
 
 #[derive(Debug, thiserror::Error)]
 enum PostError {
@@ -43,7 +45,9 @@ impl Outbox {
         };
         Ok(match &error {
             SlackError::RateLimited(pause) => Attempt::Failed(error.to_string(), Some(*pause)),
-            SlackError::Refused(code) if FINAL_CODES.split(' ').any(|own| own == code) => {
+            SlackError::Refused(code)
+                if row.attempts >= MOST_RETRIES && CHANNEL_CODES.split(' ').all(|own| own != code) =>
+            {
                 Attempt::Refused(error.to_string())
             }
             _ => Attempt::Failed(error.to_string(), None),

@@ -127,7 +127,9 @@ fn most_like<'a>(cases: &'a [ConfirmedCase], questions: &[HashSet<String>]) -> V
     scored.into_iter().map(|(_, case)| case).collect()
 }
 
-fn describe(ConfirmedCase { title, at, is_right, true_cause, report, .. }: &ConfirmedCase) -> String {
+fn describe(ConfirmedCase { title, is_alert, at, is_right, true_cause, report, .. }: &ConfirmedCase) -> String {
+    // Nobody has confirmed what an alert says of itself.
+    let title = if *is_alert { "An alert" } else { title };
     let true_cause = Some(true_cause).filter(|cause| !cause.is_empty());
     let parts = match is_right {
         true => vec![

@@ -37,6 +37,8 @@ pub enum SessionError {
     NotAnAlert,
     #[error("this session has no thread in a chat, and no webhook")]
     NoThread,
+    #[error("it is not known yet which session this thread belongs to")]
+    ThreadInDoubt,
     #[error("no such job is running")]
     NoSuchJob,
     #[error("the turn is slow to stop; try again in a moment")]
@@ -104,7 +106,7 @@ impl SessionError {
             ) => Kind::Conflict,
             Claimed(_) | NotAnAlert | NoThread => Kind::Conflict,
             InboxFull => Kind::TooMany,
-            SlowToStop | Draining | NoLease | Sandbox(SandboxError::Log(_)) => Kind::TryAgain,
+            SlowToStop | ThreadInDoubt | Draining | NoLease | Sandbox(SandboxError::Log(_)) => Kind::TryAgain,
             Store(error) if error.is_outage() => Kind::TryAgain,
             Sandbox(SandboxError::Backend(_) | SandboxError::TimedOut(_) | SandboxError::ChangesNotKept(_)) => {
                 Kind::Backend

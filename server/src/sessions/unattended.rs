@@ -12,7 +12,7 @@ use crate::event::{AlertUpdate, EventKind, Reason, Removal, StoredEvent, TurnSum
 use crate::id::SessionId;
 use crate::principal::{Actor, Principal};
 use crate::sandbox::ChangesChoice;
-use crate::store::SessionRow;
+use crate::store::{SessionRow, StoreError};
 
 /// The alert's own text is never a message, so it can neither pass for the user's words nor be a `!` command.
 const INVESTIGATE: &str = "Investigate this alert, and report its cause.";
@@ -51,9 +51,9 @@ impl Sessions {
     }
 
     /// Says which of its daily caps the source has reached.
-    pub async fn reached_cap(&self, source: &AlertSource) -> Result<Option<String>> {
+    pub async fn reached_cap(&self, source: &AlertSource) -> std::result::Result<Option<String>, StoreError> {
         let owner = Principal::of_source(&source.name);
-        Ok(DailyCaps::of(&owner, &self.deps).reached(&self.deps.store, &owner).await?)
+        DailyCaps::of(&owner, &self.deps).reached(&self.deps.store, &owner).await
     }
 
     /// Anyone who may watch an alert's session may claim it.
@@ -92,7 +92,7 @@ impl ActiveSession {
             return Ok(());
         };
         self.revive(session, &source.actor()).await?;
-        let text = if alert.was_asked { GO_ON } else { INVESTIGATE }.to_owned();
+        let text = if alert.asked_seq > 0 { GO_ON } else { INVESTIGATE }.to_owned();
         let message = NewMessage { text, via: Some(Via::Alert), ..NewMessage::default() };
         self.send(&self.reread().await?, source, &message).await.map(drop)
     }

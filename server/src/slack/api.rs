@@ -1,7 +1,10 @@
 //! Slack's Web API.
 
-use std::time::Duration;
+use std::collections::HashMap;
+use std::convert::identity;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use reqwest::{RequestBuilder, StatusCode};
 use sandbox_client::websocket::{self, Socket};
 use serde_json::{Value, json};
@@ -11,6 +14,7 @@ use crate::outbound::retry_after;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 const LARGEST_FRAME: usize = 4 << 20;
 const MOST_PAGES: usize = 10;
 /// After these, Slack's documents say that a part of the work may have been done.
@@ -42,16 +46,19 @@ type Result<T> = std::result::Result<T, SlackError>;
 pub struct SlackApi {
     config: config::Slack,
     http: reqwest::Client,
+    paused_until: Mutex<HashMap<&'static str, Instant>>,
 }
 
 fn field(answer: &Value, name: &str) -> Result<String> {
     answer[name].as_str().map(str::to_owned).ok_or_else(|| SlackError::NoAnswer(format!("`{name}` is missing")))
 }
 
-async fn call(request: RequestBuilder) -> Result<Value> {
+async fn send(request: RequestBuilder) -> Result<Value> {
     let response = request.send().await?;
     if response.status() == StatusCode::TOO_MANY_REQUESTS {
-        return Err(SlackError::RateLimited(retry_after(response.headers()).unwrap_or(DEFAULT_PAUSE)));
+        return Err(SlackError::RateLimited(
+            retry_after(response.headers()).unwrap_or(DEFAULT_PAUSE).min(LONGEST_PAUSE),
+        ));
     }
     let answer: Value = response.error_for_status()?.json().await?;
     if answer["ok"] == true {
@@ -68,29 +75,44 @@ impl SlackApi {
     pub fn new(config: &config::Slack, outbound: &Outbound) -> anyhow::Result<Self> {
         Ok(Self {
             config: config.clone(),
+            paused_until: Mutex::default(),
             http: outbound.http_that_sends_once()?.http1_only().timeout(TIMEOUT).build()?,
         })
     }
 
-    fn request(&self, method: &str, token: &Secret) -> RequestBuilder {
-        self.http.post(format!("{}/{method}", self.config.api_url())).bearer_auth(token.expose())
+    /// Slack limits each method for the whole workspace, so a pause that one channel is asked for holds for the others too.
+    async fn call(
+        &self,
+        method: &'static str,
+        token: &Secret,
+        body: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Value> {
+        if let Some(rest) =
+            self.paused_until.lock().get(method).and_then(|end| end.checked_duration_since(Instant::now()))
+        {
+            return Err(SlackError::RateLimited(rest));
+        }
+        let answer =
+            send(body(self.http.post(format!("{}/{method}", self.config.api_url())).bearer_auth(token.expose()))).await;
+        if let Err(SlackError::RateLimited(pause)) = &answer {
+            self.paused_until.lock().insert(method, Instant::now() + *pause);
+        }
+        answer
     }
 
-    fn as_bot(&self, method: &str) -> RequestBuilder {
-        self.request(method, &self.config.bot_token)
-    }
-
-    async fn send_json(&self, method: &str, body: &Value) -> Result<Value> {
-        call(self.as_bot(method).header("content-type", "application/json; charset=utf-8").json(body)).await
+    async fn send_json(&self, method: &'static str, body: &Value) -> Result<Value> {
+        let with_body =
+            |request: RequestBuilder| request.header("content-type", "application/json; charset=utf-8").json(body);
+        self.call(method, &self.config.bot_token, with_body).await
     }
 
     /// The app's own user, by whose id people mention it.
     pub async fn own_user(&self) -> Result<String> {
-        field(&call(self.as_bot("auth.test")).await?, "user_id")
+        field(&self.call("auth.test", &self.config.bot_token, identity).await?, "user_id")
     }
 
     pub async fn socket_url(&self) -> Result<String> {
-        field(&call(self.request("apps.connections.open", &self.config.app_token)).await?, "url")
+        field(&self.call("apps.connections.open", &self.config.app_token, identity).await?, "url")
     }
 
     pub async fn open_socket(&self) -> Result<Socket> {
@@ -128,7 +150,7 @@ impl SlackApi {
                 .filter_map(|(name, value)| Some((name, value?)));
             let form =
                 Vec::from_iter([("channel", channel), ("oldest", &oldest), ("limit", "200")].into_iter().chain(given));
-            let page = call(self.as_bot(method).form(&form)).await?;
+            let page = self.call(method, &self.config.bot_token, |request| request.form(&form)).await?;
             let mut messages = page["messages"].as_array().into_iter().flatten();
             if let Some(found) = messages.find(|message| message["blocks"][0]["block_id"] == block_id) {
                 return field(found, "ts").map(Some);

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::Slack;
-use super::incoming::Incoming;
+use super::incoming::{Incoming, codes_in};
 use crate::auth::{ReadableSession, SLACK_CODE_PREFIX, SlackIdentity, User};
 use crate::clock;
 use crate::event::{Via, direct_command};
 use crate::id::SessionId;
 use crate::sandbox::SandboxError;
 use crate::sessions::{Kind, NewMessage, NewSession, SessionError, Task, check_message};
-use crate::store::{Destination, SlackReply, Thread};
+use crate::store::{Destination, SlackReply, StoreError, Thread};
 
 /// Whoever wrote it has moved on by then, and would not expect it to run.
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
@@ -41,9 +41,9 @@ fn with_session(text: &str, label: &'static str, id: &SessionId) -> Option<Answe
 }
 
 impl Slack {
-    /// In order. A message that must be tried again holds back only the later ones of its own thread.
-    pub(super) async fn pass_on_messages(&self) -> Result<()> {
-        let (mut after, mut held_back) = (0, HashSet::new());
+    /// In order. A message that has to wait holds back only the later ones of its own thread.
+    pub(super) async fn pass_on_messages(&self) -> std::result::Result<(), StoreError> {
+        let (mut after, mut waiting_threads) = (0, HashSet::new());
         while let Some(row) = self.store.next_slack_message(after).await? {
             after = row.id;
             let plain = self.credentials.unseal_from_peer(&row.sealed);
@@ -52,21 +52,26 @@ impl Slack {
                 self.store.finish_slack_message(row.id, None).await?;
                 continue;
             };
-            if held_back.contains(&message.thread_ts) {
+            if waiting_threads.contains(&message.thread_ts) {
                 continue;
             }
             let is_late = clock::now() - row.received_at > clock::millis(LONGEST_WAIT);
-            let answer = match self.handle(&message, is_late).await {
-                Ok(answer) => answer,
-                Err(error) if matches!(error.kind(), Kind::TryAgain | Kind::Internal) => {
-                    tracing::warn!("a message from Slack cannot be passed on: {error}");
-                    if !is_late {
-                        held_back.insert(message.thread_ts);
-                        continue;
+            let step = async {
+                match self.handle(&message, is_late).await {
+                    Err(error) if matches!(error.kind(), Kind::TryAgain | Kind::Internal) => {
+                        if is_late {
+                            Ok(None)
+                        } else {
+                            Err(error)
+                        }
                     }
-                    None
+                    Err(error) => Ok(Some((format!("That did not work: {error}."), None))),
+                    answer => answer,
                 }
-                Err(error) => Some((format!("That did not work: {error}."), None)),
+            };
+            let Some(answer) = self.held_back.attempt(&message.thread_ts, step).await else {
+                waiting_threads.insert(message.thread_ts);
+                continue;
             };
             let reply = answer.map(|(text, link)| {
                 let link = link.map(|(label, path)| (label.to_owned(), path));
@@ -79,15 +84,19 @@ impl Slack {
 
     /// It is safe to repeat.
     async fn handle(&self, message: &Incoming, is_late: bool) -> Result<Option<Answer>> {
-        let mut words = message.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-        if let Some(code) = words.find(|word| word.starts_with(SLACK_CODE_PREFIX)) {
-            return self.link(message, code).await;
+        if message.text.contains(SLACK_CODE_PREFIX) {
+            return self.link(message).await;
         }
         let thread = Thread {
             destination: Destination::Slack { channel: message.channel.clone() },
             ts: message.thread_ts.clone(),
         };
+        // Asked first, since the doubt ends when the thread becomes known.
+        let is_in_doubt = message.is_reply() && !is_late && self.store.has_thread_in_doubt(&thread.destination).await?;
         let session_id = self.store.session_in(&thread).await?;
+        if session_id.is_none() && is_in_doubt {
+            return Err(SessionError::ThreadInDoubt);
+        }
         if session_id.is_none() && !message.is_addressed {
             return Ok(None);
         }
@@ -98,8 +107,9 @@ impl Slack {
             SlackIdentity::Lapsed => return if_addressed(with_account_page(LAPSED)),
             SlackIdentity::Unknown => return if_addressed(with_account_page(NOT_LINKED)),
         };
-        let (project, text) = split_project(&user, &message.text);
+        let ((project, text), key) = (split_project(&user, &message.text), format!("\nslack {}", message.name()));
         let session_id = match session_id {
+            Some(id) if is_late && self.store.event_with_key(&id, &key).await?.is_some() => return Ok(None),
             _ if is_late => return if_addressed(Some((TOO_LATE.into(), None))),
             Some(session_id) => session_id,
             None if text.is_empty() => {
@@ -122,7 +132,7 @@ impl Slack {
         let project = own.session().project.clone();
         let owned = own.into_writable().ok_or(SessionError::NotInGroup(project))?;
         let note = if message.has_files && direct_command(text).is_none() { FILES_UNSEEN } else { "" };
-        let key = Some(format!("\nslack {}", message.name()));
+        let key = Some(key);
         let sent = self
             .sessions
             .send(&owned, NewMessage { text: format!("{text}{note}"), key, zone: None, via: Some(Via::Slack) })
@@ -131,11 +141,15 @@ impl Slack {
             .filter(|_| sent.seq == Some(1)))
     }
 
-    async fn link(&self, message: &Incoming, code: &str) -> Result<Option<Answer>> {
+    async fn link(&self, message: &Incoming) -> Result<Option<Answer>> {
         if !message.is_direct {
-            self.auth.void_slack_code(code).await?;
-            return Ok(with_account_page(PUBLIC_CODE));
+            let mut has_voided = false;
+            for code in codes_in(&message.text) {
+                has_voided |= self.auth.void_slack_code(code).await?;
+            }
+            return Ok(with_account_page(PUBLIC_CODE).filter(|_| has_voided));
         }
+        let code = codes_in(&message.text).next().unwrap_or_default();
         Ok(match self.auth.link_slack(code, &message.account, &message.channel).await.map_err(SandboxError::from)? {
             Some(user) => with_account_page(&format!(
                 "This Slack account now acts as {} in Glovebox. If that is not you, tell them at once.",

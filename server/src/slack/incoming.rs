@@ -6,6 +6,9 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::auth::SLACK_CODE_PREFIX;
+
+const MOST_CODES: usize = 20;
 /// All other kinds are edits, deletions and the like.
 const WRITTEN_SUBTYPES: [&str; 2] = ["thread_broadcast", "file_share"];
 
@@ -24,6 +27,13 @@ pub struct Incoming {
     pub text: String,
 }
 
+/// The codes that link an account.
+pub fn codes_in(text: &str) -> impl Iterator<Item = &str> {
+    static CODE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("{SLACK_CODE_PREFIX}[0-9a-v]{{32}}")).expect("it is valid"));
+    CODE.find_iter(text).map(|found| found.as_str())
+}
+
 fn id_of(value: &Value) -> Option<&str> {
     value.as_str().filter(|id| {
         (1..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
@@ -34,13 +44,16 @@ impl Incoming {
     /// `None` unless a person has written it, and it may be for the app.
     pub fn of(payload: &Value, own_user: &str) -> Option<Self> {
         let event = &payload["event"];
+        let is_direct = event["channel_type"] == "im";
+        if let Some(exposed) = Self::of_exposed_codes(event).filter(|_| !is_direct) {
+            return Some(exposed);
+        }
         let (user, ts, text) = (id_of(&event["user"])?, id_of(&event["ts"])?, event["text"].as_str()?);
         let is_written = matches!(event["type"].as_str()?, "message" | "app_mention")
             && event["subtype"].as_str().is_none_or(|subtype| WRITTEN_SUBTYPES.contains(&subtype))
             && event["bot_id"].is_null()
             && event["edited"].is_null()
             && user != own_user;
-        let is_direct = event["channel_type"] == "im";
         let is_addressed = is_direct || event["type"] == "app_mention" || text.contains(&format!("<@{own_user}>"));
         let is_reply = event["thread_ts"].is_string() && !text.trim_start().starts_with("<@");
         let team = [&event["user_team"], &event["team"], &payload["team_id"]].into_iter().find_map(id_of)?;
@@ -54,6 +67,27 @@ impl Incoming {
             has_files: event["files"].is_array(),
             text: as_typed(text, own_user),
         })
+    }
+
+    /// Whoever has put a code in a channel, and however: in an edit, a shared message or through another app.
+    fn of_exposed_codes(event: &Value) -> Option<Self> {
+        let (whole, ts) = (event.to_string(), id_of(&event["ts"])?);
+        let message = if event["message"].is_object() { &event["message"] } else { event };
+        let codes = Vec::from_iter(codes_in(&whole).take(MOST_CODES));
+        (!codes.is_empty()).then_some(Self {
+            account: String::new(),
+            channel: id_of(&event["channel"])?.to_owned(),
+            ts: ts.to_owned(),
+            thread_ts: id_of(&message["thread_ts"]).or(id_of(&message["ts"])).unwrap_or(ts).to_owned(),
+            is_direct: false,
+            is_addressed: false,
+            has_files: false,
+            text: codes.join(" "),
+        })
+    }
+
+    pub fn is_reply(&self) -> bool {
+        self.thread_ts != self.ts
     }
 
     /// One message can make two events with different ids, so it is known by its place.

@@ -7,15 +7,18 @@ mod incoming;
 mod socket;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::Notify;
 
 pub use self::api::{SlackApi, SlackError};
 use crate::auth::Auth;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, HeldBack};
 use crate::credentials::Credentials;
 use crate::sessions::Sessions;
 use crate::store::Store;
+
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 pub struct Slack {
     pub api: Arc<SlackApi>,
@@ -25,6 +28,7 @@ pub struct Slack {
     pub credentials: Arc<Credentials>,
     pub sessions: Arc<Sessions>,
     pub received: Notify,
+    pub held_back: HeldBack,
 }
 
 impl Slack {
@@ -35,6 +39,7 @@ impl Slack {
                 cluster.next_round_as_leader(&self.received).await;
                 if let Err(error) = self.pass_on_messages().await {
                     tracing::warn!("Slack's messages have to wait: {error}");
+                    tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
                 }
             }
         };

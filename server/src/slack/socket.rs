@@ -18,20 +18,16 @@ use super::{Slack, SlackError};
 /// After this much silence it sends a ping, and after as much again it gives the socket up.
 const QUIET: Duration = Duration::from_secs(20);
 const SHORTEST_LIFE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
 impl Slack {
     pub(super) async fn stay_connected(self: &Arc<Self>) {
         let mut _reading = [None, None];
         loop {
             let connect = || async { Ok((self.api.own_user().await?, self.api.open_socket().await?)) };
-            let connected =
-                connect
-                    .retry(ExponentialBuilder::new().with_jitter().without_max_times())
-                    .adjust(|error, wait| {
-                        if let SlackError::RateLimited(asked) = error { Some(LONGEST_PAUSE.min(*asked)) } else { wait }
-                    })
-                    .notify(|error, _| tracing::warn!("cannot connect to Slack: {error}"));
+            let connected = connect
+                .retry(ExponentialBuilder::new().with_jitter().without_max_times())
+                .adjust(|error, wait| if let SlackError::RateLimited(asked) = error { Some(*asked) } else { wait })
+                .notify(|error, _| tracing::warn!("cannot connect to Slack: {error}"));
             let Ok((own_user, socket)) = connected.await else { continue };
             let leaving = CancellationToken::new();
             let task = tokio::spawn(self.clone().read(socket, own_user, leaving.clone()));

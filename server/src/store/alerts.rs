@@ -6,7 +6,7 @@ use super::sessions::{NewSessionRow, insert_session};
 use super::statements::{Statement, ToValue};
 use super::{Result, Store};
 use crate::clock;
-use crate::event::{EarlierEpisode, EventKind, Reason, StoredEvent, Via};
+use crate::event::{AlertChange, EarlierEpisode, EventKind, Reason, StoredEvent, Via};
 use crate::id::{Id, SessionId, ShareId};
 use crate::oauth::Profile;
 use crate::principal::Principal;
@@ -30,16 +30,17 @@ pub struct AlertRow {
     pub finding: String,
     is_queued: bool,
     pub is_working: bool,
-    pub was_asked: bool,
+    /// The message that began its latest investigation, or 0.
+    pub asked_seq: i64,
     is_claimed: bool,
 }
 
-from_row!(AlertRow: session_id, source, title, severity, count, began_at, heard_at, queue_cause, finding;
-    is_firing, is_queued, is_working, was_asked, is_claimed);
+from_row!(AlertRow: session_id, source, title, severity, count, began_at, heard_at, queue_cause, finding, asked_seq;
+    is_firing, is_queued, is_working, is_claimed);
 
 const SELECT: &str =
     "SELECT session_id, source, title, severity, count, began_at, heard_at, queue_cause, finding, is_firing,
-    queued_at AS is_queued, asked_seq AS was_asked, claimed_seq AS is_claimed,
+    queued_at AS is_queued, asked_seq, claimed_seq AS is_claimed,
     (SELECT COUNT(*) FROM open_turns WHERE open_turns.session_id = alerts.session_id) AS is_working FROM alerts";
 
 /// How far the unattended work on an alert has come.
@@ -60,7 +61,7 @@ impl AlertRow {
             Self { is_claimed: true, .. } => Investigation::Claimed,
             Self { is_working: true, .. } => Investigation::Running,
             Self { is_queued: true, .. } | Self { count: 0, .. } => Investigation::Queued,
-            Self { was_asked: true, .. } => Investigation::Ended,
+            Self { asked_seq: 1.., .. } => Investigation::Ended,
             _ => Investigation::Skipped,
         }
     }
@@ -81,11 +82,12 @@ pub struct Episode {
     pub count: i64,
     pub heard_at: i64,
     pub sent_at: i64,
+    pub started_at: i64,
     /// JSON.
     pub members: String,
 }
 
-from_row!(Episode: session_id, number, severity, urgency, count, heard_at, sent_at, members; is_firing);
+from_row!(Episode: session_id, number, severity, urgency, count, heard_at, sent_at, started_at, members; is_firing);
 
 pub struct NewEpisode<'a> {
     pub session: NewSessionRow<'a>,
@@ -108,8 +110,14 @@ pub(super) fn updates(id: &SessionId, stored: &StoredEvent) -> Vec<Statement> {
     let set = |fields: &str| format!("UPDATE alerts SET {fields} WHERE session_id = $1");
     let dequeue = |seq: &str| sql!(set(&format!("queued_at = 0, queue_cause = '', {seq} = {LAST_SEQ}")), id);
     match &stored.event.kind {
-        EventKind::Alert(update) if update.change.needs_investigation() && !update.claimed => {
-            vec![sql!(set("queued_at = $2") + " AND queued_at = 0", id, clock::now())]
+        EventKind::Alert(update) if !update.claimed => {
+            let condition = match update.change {
+                AlertChange::Fired | AlertChange::News => " AND queued_at = 0",
+                // It had resolved before its turn came.
+                AlertChange::FiredAgain => " AND queued_at = 0 AND asked_seq = 0",
+                AlertChange::PartlyResolved | AlertChange::Resolved => return Vec::new(),
+            };
+            vec![sql!(set("queued_at = $2") + condition, id, clock::now())]
         }
         EventKind::AlertQueued { cause } => vec![sql!(set("queue_cause = $2"), id, cause)],
         EventKind::UserMessage { .. } if stored.event.via == Some(Via::Alert) => vec![dequeue("asked_seq")],
@@ -170,11 +178,25 @@ impl Store {
 
     /// Stores what a delivery has made of its episode, and removes the delivery. It does nothing the second time.
     pub async fn finish_delivery(&self, delivery_id: i64, episode: &Episode) -> Result<()> {
-        let Episode { session_id, severity, urgency, is_firing, count, heard_at, sent_at, members, .. } = episode;
+        let Episode { session_id, severity, urgency, is_firing, count, heard_at, sent_at, started_at, members, .. } =
+            episode;
         let lock = sql!("UPDATE deliveries SET size = size WHERE id = $1", delivery_id);
-        let save = "UPDATE alerts SET severity = $3, urgency = $4, is_firing = $5, count = $6, heard_at = $7, sent_at = $8, members = $9
+        let save = "UPDATE alerts SET severity = $3, urgency = $4, is_firing = $5, count = $6, heard_at = $7, sent_at = $8, members = $9,
+                    started_at = $10
                     WHERE session_id = $1 AND EXISTS (SELECT 1 FROM deliveries WHERE id = $2)";
-        let save = sql!(save, session_id, delivery_id, severity, urgency, is_firing, count, heard_at, sent_at, members);
+        let save = sql!(
+            save,
+            session_id,
+            delivery_id,
+            severity,
+            urgency,
+            is_firing,
+            count,
+            heard_at,
+            sent_at,
+            members,
+            started_at
+        );
         let remove = sql!("DELETE FROM deliveries WHERE id = $1", delivery_id);
         self.transaction([lock, save, remove].into_iter().chain(outbox::add_status(session_id))).await.map(drop)
     }

@@ -17,8 +17,8 @@ from_row!(Delivery: id, received_at, body);
 
 impl Store {
     /// Returns `false` if too many are waiting.
-    pub async fn add_delivery(&self, source: &str, body: &str) -> Result<bool> {
-        let statement = "INSERT INTO deliveries (source, size, received_at, body) SELECT $1, $2, $3, $4
+    pub async fn add_delivery(&self, source: &str, group_key: &str, body: &str) -> Result<bool> {
+        let statement = "INSERT INTO deliveries (source, size, received_at, body, group_key) SELECT $1, $2, $3, $4, $7
                          FROM (SELECT COUNT(*) AS number, COALESCE(SUM(size), 0) AS total FROM deliveries WHERE source = $1) AS waiting
                          WHERE number < $5 AND total < $6";
         self.changes_a_row(sql!(
@@ -28,18 +28,19 @@ impl Store {
             clock::now(),
             body,
             MOST_WAITING,
-            MOST_WAITING_BYTES
+            MOST_WAITING_BYTES,
+            group_key
         ))
         .await
     }
 
-    pub async fn next_delivery(&self, source: &str, after: i64) -> Result<Option<Delivery>> {
-        self.row(sql!("SELECT * FROM deliveries WHERE source = $1 AND id > $2 ORDER BY id LIMIT 1", source, after))
-            .await
+    /// The id and the group of each, oldest first.
+    pub async fn waiting_deliveries(&self, source: &str) -> Result<Vec<(i64, String)>> {
+        self.rows(sql!("SELECT id, group_key FROM deliveries WHERE source = $1 ORDER BY id", source)).await
     }
 
-    pub async fn is_delivery_waiting(&self, id: i64) -> Result<bool> {
-        Ok(self.value::<i64>(sql!("SELECT id FROM deliveries WHERE id = $1", id)).await?.is_some())
+    pub async fn delivery(&self, id: i64) -> Result<Option<Delivery>> {
+        self.row(sql!("SELECT * FROM deliveries WHERE id = $1", id)).await
     }
 
     pub async fn drop_delivery(&self, id: i64) -> Result<()> {

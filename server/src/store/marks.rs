@@ -15,6 +15,8 @@ const MOST_CASES: i64 = 300;
 pub struct ConfirmedCase {
     pub session_id: SessionId,
     pub title: String,
+    /// An alert has started its session, and so has written its title.
+    pub is_alert: bool,
     pub at: String,
     pub is_right: bool,
     /// Empty if the person added nothing.
@@ -57,25 +59,33 @@ impl Store {
             (1..=audiences.len()).map(|number| format!("${}, ", values.len() + number)).collect();
         values.extend(audiences.iter().map(ToValue::to_value));
         let text = format!(
-            "SELECT id, title, is_right, cause, seq, body FROM marks JOIN sessions ON id = marks.session_id
+            "SELECT id, title, (SELECT COUNT(*) FROM alerts WHERE alerts.session_id = id), is_right, cause, seq, body FROM marks JOIN sessions ON id = marks.session_id
              JOIN events ON events.session_id = id AND seq = report_seq
              WHERE project = $1 AND id <> $3 AND (is_right = 1 OR cause <> '')
                AND (owner_id = $2 OR id IN (SELECT session_id FROM shares WHERE audience IN ({placeholders}'')))
              ORDER BY marked_at DESC LIMIT $4"
         );
-        let case =
-            |(session_id, title, is_right, true_cause, seq, body): (SessionId, String, i64, String, i64, String)| {
-                let event = parse((seq, body));
-                let EventKind::Report(report) = event.kind else { return None };
-                Some(ConfirmedCase {
-                    session_id,
-                    title,
-                    at: event.at,
-                    is_right: is_right != 0,
-                    true_cause,
-                    report: *report,
-                })
-            };
+        let case = |(session_id, title, alerts, is_right, true_cause, seq, body): (
+            SessionId,
+            String,
+            i64,
+            i64,
+            String,
+            i64,
+            String,
+        )| {
+            let event = parse((seq, body));
+            let EventKind::Report(report) = event.kind else { return None };
+            Some(ConfirmedCase {
+                session_id,
+                title,
+                is_alert: alerts != 0,
+                at: event.at,
+                is_right: is_right != 0,
+                true_cause,
+                report: *report,
+            })
+        };
         Ok(self.rows(Statement { text: text.into(), values }).await?.into_iter().filter_map(case).collect())
     }
 

@@ -140,6 +140,13 @@ impl Store {
         self.value(sql!(statement, thread.destination, thread.ts)).await
     }
 
+    /// Whether a thread may have begun there of which the first message is not known yet.
+    pub async fn has_thread_in_doubt(&self, destination: &Destination) -> Result<bool> {
+        let statement = "SELECT COUNT(*) FROM outbox JOIN threads USING (session_id, destination)
+                         WHERE destination = $1 AND is_in_doubt = 1 AND ts = ''";
+        Ok(self.value(sql!(statement, destination)).await? > Some(0i64))
+    }
+
     /// Those that have a message, and no pause.
     pub async fn due_destinations(&self) -> Result<Vec<Destination>> {
         let statement = "SELECT DISTINCT destination FROM outbox
@@ -147,8 +154,8 @@ impl Store {
         self.values(sql!(statement, clock::now())).await
     }
 
-    /// Pauses the destination for everyone else, and returns its next message. One that has been tried goes on, and
-    /// otherwise a status waits for all else.
+    /// Pauses the destination for everyone else, and returns its next message. One that has been tried goes on. Then
+    /// comes what a person is waiting for, then the most severe alert, and of that its findings before its status.
     pub async fn begin_sending(&self, destination: &Destination, until: i64) -> Result<Option<OutboxRow>> {
         let pause = "INSERT INTO outbox_pauses (destination, ends_at) VALUES ($1, $2)
                      ON CONFLICT (destination) DO UPDATE SET ends_at = $2 WHERE outbox_pauses.ends_at <= $3";
@@ -156,7 +163,8 @@ impl Store {
             return Ok(None);
         }
         let take = "UPDATE outbox SET attempts = attempts + 1 WHERE id =
-                    (SELECT id FROM outbox WHERE destination = $1 ORDER BY attempts DESC, seq = 0 AND reply = '', id LIMIT 1)
+                    (SELECT id FROM outbox LEFT JOIN alerts ON alerts.session_id = outbox.session_id AND claimed_seq = 0
+                     WHERE destination = $1 ORDER BY attempts DESC, COALESCE(urgency, 9) DESC, seq = 0 AND reply = '', id LIMIT 1)
                     RETURNING id, session_id, first_seq, seq, reply, attempts - 1 AS attempts, is_in_doubt, created_at";
         let rows = self.transaction([sql!(take, destination)]).await?;
         if rows.is_empty() {
@@ -172,7 +180,15 @@ impl Store {
     /// The row was in doubt only about the thread's first message.
     pub async fn set_thread_start(&self, session_id: &SessionId, ts: &str, row: &OutboxRow) -> Result<()> {
         let start = sql!("UPDATE threads SET ts = $2 WHERE session_id = $1", session_id, ts);
-        self.transaction([start, sql!("UPDATE outbox SET is_in_doubt = 0 WHERE id = $1", row.id)]).await.map(drop)
+        let take_back = "DELETE FROM threads WHERE ts = $2 AND session_id <> $1
+                         AND destination = (SELECT destination FROM threads WHERE session_id = $1)";
+        self.transaction([
+            sql!(take_back, session_id, ts),
+            start,
+            sql!("UPDATE outbox SET is_in_doubt = 0 WHERE id = $1", row.id),
+        ])
+        .await
+        .map(drop)
     }
 
     /// With a row, that is removed.
@@ -185,15 +201,6 @@ impl Store {
         let pause = sql!("UPDATE outbox_pauses SET ends_at = $2 WHERE destination = $1", destination, pause_until);
         let remove = done.map(|row| sql!("DELETE FROM outbox WHERE id = $1", row.id));
         self.transaction(remove.into_iter().chain([pause])).await.map(drop)
-    }
-
-    /// Slack's limits hold for a whole workspace.
-    pub async fn pause_slack(&self, until: i64) -> Result<()> {
-        self.set_setting("slack_paused_until", &until.to_string()).await
-    }
-
-    pub async fn is_slack_paused(&self) -> Result<bool> {
-        Ok(self.setting("slack_paused_until").await?.and_then(|until| until.parse().ok()) > Some(clock::now()))
     }
 
     /// Returns how many messages were given up.

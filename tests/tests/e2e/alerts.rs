@@ -2,12 +2,15 @@
 
 use glovebox_tests::alerts::{group, source};
 use glovebox_tests::client::{field, of_type, text};
+use glovebox_tests::host::Host;
 use glovebox_tests::model::{Model, Reply, Request, bash, call, say};
+use glovebox_tests::process::{Account, signal};
 use glovebox_tests::server::Server;
 use glovebox_tests::team::Team;
 use glovebox_tests::tls::Authority;
 use glovebox_tests::upstream::Upstream;
 use glovebox_tests::{Value, assert_contains, json, saying, until};
+use rustix::process::Signal;
 use tokio_util::sync::CancellationToken;
 
 /// A command, and a report that quotes it.
@@ -77,6 +80,8 @@ async fn a_later_episode_gets_the_confirmed_cause_unless_a_persons_credentials_f
     let (earlier, told) = next_episode().await;
     assert_eq!((text(&earlier["session_id"]), text(&earlier["cause"])), (first.id.as_str(), "The disk is full."));
     assert_contains(&told, "The disk is full.");
+    user.new_session().await.ask("Is the disk full?").await;
+    assert_contains(model.last_request().system(), r#""An alert". Cause: "The disk is full.""#);
 
     model.will(finding("Customer 4711 has flooded it."));
     first.ask("Look again.").await;
@@ -179,6 +184,8 @@ async fn a_storm_queues_by_severity_says_so_and_leaves_people_alone() {
         storm.into_iter().find(|(name, _)| request.last_text().contains(name)).map(|(name, _)| name)
     };
     assert_eq!(Vec::from_iter(model.requests().iter().filter_map(name_in)), ["Worst", "High", "Unknown", "Low"]);
+    server.deliver(&group("Gone", "critical", &["a@01"])).await;
+    user.until_investigated("Gone").await;
     until("no sandbox of an alert is left", async || server.on_host("sandboxes").len() == 1).await;
 }
 
@@ -244,6 +251,9 @@ async fn of_two_claims_one_wins_and_gets_a_new_sandbox_with_their_own_credential
         "{told}"
     );
     winner.assert_whole().await;
+    let found =
+        team.model.calls(&winner.client.new_session().await, "search_sessions", json!({ "text": "obey-me" })).await;
+    assert_contains(text(&found["output"]), "Nothing was found");
 
     let audit = team.admin.ok("GET", &format!("/admin/audit?session_id={}", hers.id), Value::Null).await;
     let steps = audit["records"]
@@ -272,4 +282,26 @@ async fn a_change_of_groups_holds_for_alerts_that_have_fired_and_a_projects_grou
         .restart_with(&Team::config(&team.issuer, &team.model, &format!("{}groups = ['idp/group:sales']", source())))
         .await;
     assert_eq!((session.try_claim().await.0, session.seen_by(&team.carol).try_claim().await.0), (404, 200));
+}
+
+#[tokio::test]
+async fn a_session_that_is_busy_holds_up_only_its_own_group() {
+    let (host, model) = (Host::start(Account::Current, &[]).await, Model::start().await);
+    let server = Server::with(&[host.config(), model.config(), source()].concat()).await;
+    let user = server.local_user().await;
+    server.deliver(&group("Busy", "critical", &["a@01"])).await;
+    let busy = user.until_investigated("Busy").await;
+    busy.act("claim").await;
+    busy.sh("touch changed").await;
+    signal(host.daemon.id(), Signal::STOP);
+    let others = async {
+        server.deliver(&group("Busy", "critical", &["a@01", "b@02"])).await;
+        server.deliver(&group("Other", "critical", &["a@01"])).await;
+        user.until_investigated("Other").await;
+        signal(host.daemon.id(), Signal::CONT);
+    };
+    // The archiving succeeds only if the host goes on before it has given up.
+    tokio::join!(busy.act("archive"), others);
+    user.until_alert("Busy", |alert| alert["count"] == 2).await;
+    assert_eq!(field(&busy.events().await, "alert", "change"), ["fired", "news"]);
 }

@@ -80,7 +80,7 @@ async fn only_a_linked_user_starts_a_session_and_only_its_owner_goes_on() {
     let ((slack, team), question) = (start().await, format!("{MENTION} Why is p99 &gt; 2 s?"));
     assert_contains(&slack.reply_to("UALICE", "COPS", "", &question).await.text, "not linked");
     let code = text(&team.alice.ok("POST", "/account/slack", Value::Null).await["code"]).to_owned();
-    assert_contains(&slack.reply_to("UALICE", "COPS", "", &format!("{MENTION} {code}")).await.text, "no longer works");
+    assert_contains(&slack.reply_to("UALICE", "COPS", "", &format!("See _{code}_")).await.text, "no longer works");
     assert_contains(
         &slack.reply_to("UMALLORY", "DMALLORY", "", &code).await.text,
         "unknown, has expired or has been used",
@@ -149,5 +149,42 @@ async fn an_approval_goes_to_its_owner_and_an_answer_that_the_page_has_steered_s
             .await
             .iter()
             .all(|post| !post.text.contains("private") && (post.channel == "DALICE") >= post.text.contains("DELETE"))
+    );
+}
+
+#[tokio::test]
+async fn in_a_storm_people_and_severe_alerts_go_first_and_one_refused_message_holds_up_no_other() {
+    let (slack, team) = start().await;
+    slack.fail("chat.postMessage", "Minor0", "limit").await;
+    for index in 0..10 {
+        team.server.deliver(&group(&format!("Minor{index}"), "info", &["a@01"])).await;
+    }
+    for _ in 0..5 {
+        slack.fail("chat.postMessage", "not linked", "restricted_action_thread_locked").await;
+    }
+    slack.until_fault_is_met("Minor0").await;
+    team.server.deliver(&group("Major", "critical", &["a@01"])).await;
+    slack.say("UBOB", CHANNEL, "", &format!("{MENTION} hello")).await;
+    slack.until_post("Major").await;
+    assert_contains(&team.server.log(), "a message is given up: Slack answered `restricted_action_thread_locked`");
+    assert!(slack.posts().await.iter().filter(|post| post.text.starts_with("Minor")).count() < 5);
+}
+
+#[tokio::test]
+async fn a_mention_under_a_status_whose_post_is_in_doubt_does_not_take_the_thread() {
+    let slack = Slack::start().await;
+    let mut team = Team::start("").await;
+    let config = Team::config(&team.issuer, &team.model, &(source() + &slack.config()));
+    team.server.restart_with(&format!("lease = '4s'\n{config}")).await;
+    slack.link(&team.alice, "ALICE").await;
+    slack.fail("chat.postMessage", "Down", "lose_answer").await;
+    team.server.deliver(&group("Down", "critical", &["a@01"])).await;
+    let status = slack.until_post("Down").await;
+    slack.say("UALICE", CHANNEL, &status.ts, &format!("{MENTION} why?")).await;
+    team.server.kill();
+    team.server.restart().await;
+    assert_eq!(
+        (slack.until_post("Nobody has claimed").await.thread_ts, team.alice.titles("").await),
+        (status.ts, vec![])
     );
 }
