@@ -12,7 +12,8 @@ CREATE INDEX deliveries_by_source ON deliveries (source, id, group_key, size);
 
 -- One episode of a group of alerts. Where the sender gives them, `sent_at` is its time for its latest word, and `started_at`
 -- that at which the newest member began to fire.
--- `queued_at` is 0 unless it waits for an investigation, and `asked_seq` is the message that began the latest one.
+-- `queued_at` is 0 unless it waits for an investigation, which begins no sooner. `asked_seq` is the message that began the latest one.
+-- `recent_episodes` counts the group's others in the hour before.
 CREATE TABLE alerts (
     session_id TEXT PRIMARY KEY REFERENCES sessions (id) ON DELETE CASCADE,
     source TEXT NOT NULL,
@@ -31,6 +32,8 @@ CREATE TABLE alerts (
     queue_cause TEXT NOT NULL DEFAULT '',
     asked_seq BIGINT NOT NULL DEFAULT 0,
     restarts BIGINT NOT NULL DEFAULT 0,
+    has_failed BIGINT NOT NULL DEFAULT 0,
+    recent_episodes BIGINT NOT NULL,
     claimed_seq BIGINT NOT NULL DEFAULT 0,
     finding TEXT NOT NULL DEFAULT '',
     members TEXT NOT NULL DEFAULT '{}',
@@ -58,6 +61,7 @@ CREATE TABLE outbox (
     first_seq BIGINT NOT NULL DEFAULT 0,
     seq BIGINT NOT NULL DEFAULT 0,
     reply TEXT NOT NULL DEFAULT '',
+    can_wait BIGINT NOT NULL DEFAULT 0,
     attempts BIGINT NOT NULL DEFAULT 0,
     is_in_doubt BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL

@@ -8,7 +8,13 @@ import { countFiring } from "./sidebar.js";
 /** @typedef {import("./api.js").Session & {alert: import("./api.js").Alert}} AlertSession */
 
 const REFRESH_MS = 2000;
-const WORK = { queued: "Queued", running: "Investigating", ended: "Investigated", skipped: "Not investigated" };
+const WORK = {
+  queued: "Queued",
+  running: "Investigating",
+  ended: "Investigated",
+  failed: "The investigation failed",
+  skipped: "Not investigated",
+};
 
 const more = byId("more-alerts", HTMLElement);
 /** @type {Map<string, string>} What each list shows. */
@@ -19,13 +25,14 @@ let pages = 1;
 async function fetchPages(view) {
   /** @type {AlertSession[]} */
   const sessions = [];
-  let next = "";
+  let [next, queued] = ["", {}];
   for (let page = 0; page < pages && (page === 0 || next); page++) {
     const answer = await call("GET", `sessions?view=${view}${next && `&after=${next}`}`);
     sessions.push(...answer.sessions);
     next = answer.next;
+    queued = answer.totals?.queued;
   }
-  return { sessions, hasMore: Boolean(next) };
+  return { sessions, queued, hasMore: Boolean(next) };
 }
 
 /** @param {AlertSession} session */
@@ -49,7 +56,7 @@ function row({ id, title, owner, alert }) {
     element("p", "facts", element("b", "", work), ` · ${facts.join(" · ")}`),
   );
   const made = element("li", "", about);
-  Object.assign(made.dataset, { session: id, investigation: alert.investigation });
+  Object.assign(made.dataset, { session: id, investigation: alert.investigation, urgency: alert.urgency });
   if (alert.investigation === "claimed") return made;
   const claim = button(alert.state === "firing" ? "primary" : "", "Claim", () =>
     attempt(() => call("POST", `sessions/${id}/claim`).then(() => location.assign(sessionUrl(id)))),
@@ -60,13 +67,12 @@ function row({ id, title, owner, alert }) {
 }
 
 /**
- * The order is by age, so that a row does not move away under the pointer with each step of its investigation.
  * @param {string} id
  * @param {AlertSession[]} sessions
  */
 function draw(id, sessions) {
   const list = byId(id, HTMLElement);
-  const rows = sessions.sort((a, b) => b.alert.began_at.localeCompare(a.alert.began_at)).map(row);
+  const rows = sessions.map(row);
   const html = rows.map((made) => made.outerHTML).join();
   if (shown.get(id) === html) return;
   shown.set(id, html);
@@ -79,12 +85,12 @@ function draw(id, sessions) {
 async function refresh() {
   const [firing, all] = await Promise.all([fetchPages("firing"), fetchPages("alerts"), countFiring()]);
   const resolved = all.sessions.filter(({ alert }) => alert.state === "resolved");
-  const queued = firing.sessions.filter(({ alert }) => alert.investigation === "queued" && alert.queue_cause);
-  const causes = [...new Set(queued.map(({ alert }) => alert.queue_cause))];
+  // By age, so that a row does not move away under the pointer with each step in its session.
+  resolved.sort((a, b) => b.alert.began_at.localeCompare(a.alert.began_at));
   const queue = byId("queue", HTMLElement);
-  const text = `${queued.length}${firing.hasMore ? " or more" : ""} queued. ${causes.join(" ")}`;
-  if (queue.textContent !== text) queue.textContent = text;
-  queue.hidden = queued.length === 0;
+  const lines = Object.entries(firing.queued).map(([cause, count]) => `${count} queued. ${cause.replaceAll("`", "")}`);
+  if (queue.textContent !== lines.join(" ")) queue.textContent = lines.join(" ");
+  queue.hidden = lines.length === 0;
   byId("none-firing", HTMLElement).hidden = firing.sessions.length > 0;
   byId("resolved-title", HTMLElement).hidden = resolved.length === 0;
   more.hidden = !firing.hasMore && !all.hasMore;

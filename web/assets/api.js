@@ -20,8 +20,9 @@ export function isRefusal(error) {
 }
 
 /**
- * @typedef {{source: string, state: "firing" | "resolved", severity: string | null, count: number, began_at: string,
- *   investigation: "queued" | "running" | "ended" | "skipped" | "claimed", queue_cause: string | null,
+ * @typedef {{source: string, state: "firing" | "resolved", severity: string | null, urgency: number,
+ *   count: number, began_at: string,
+ *   investigation: "queued" | "running" | "ended" | "failed" | "skipped" | "claimed", queue_cause: string | null,
  *   finding: string | null}} Alert
  * @typedef {{id: string, title: string, project: string, state: string, owner: {id: string, name: string},
  *   last_seq: number, updated_at: string, excerpt?: string}} Session

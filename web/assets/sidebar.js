@@ -108,8 +108,8 @@ tabs(
 export async function countFiring() {
   const label = document.querySelector("#alerts span");
   if (!label) return;
-  const { sessions, next } = await call("GET", "sessions?view=firing");
-  label.textContent = sessions.length ? `${sessions.length}${next ? "+" : ""} firing` : "";
+  const { totals } = await call("GET", "sessions?view=firing&limit=1");
+  label.textContent = totals.firing ? `${totals.firing} firing` : "";
 }
 
 function poll() {

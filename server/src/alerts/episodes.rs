@@ -36,13 +36,18 @@ fn members_of(episode: &Episode) -> Members {
     serde_json::from_str(&episode.members).unwrap_or_default()
 }
 
+fn first_change(new: &Notification) -> AlertChange {
+    if new.is_firing { AlertChange::Fired } else { AlertChange::Resolved }
+}
+
 pub fn decide(latest: Option<&Episode>, new: &Notification, now: i64) -> Step {
     let Some(episode) = latest.filter(|episode| episode.count > 0) else {
         return match (latest, new.is_firing) {
-            (_, false) => Step::Ignore,
-            (None, true) => Step::NewEpisode,
+            // With a time, it is kept, because the delivery that it has overtaken may still come.
+            (_, false) if new.sent_at.is_none() => Step::Ignore,
+            (None, _) => Step::NewEpisode,
             // The server stopped just after it had made the session.
-            (Some(_), true) => Step::Change(AlertChange::Fired),
+            (Some(_), _) => Step::Change(first_change(new)),
         };
     };
     let known = members_of(episode);
@@ -53,7 +58,7 @@ pub fn decide(latest: Option<&Episode>, new: &Notification, now: i64) -> Step {
         && new.truncated == 0
         && new.members.iter().all(|(id, _)| !known.contains_key(id));
     match (episode.is_firing, new.is_firing) {
-        _ if new.sent_at.is_some_and(|at| at < episode.sent_at || at == episode.sent_at && new.is_firing) => {
+        _ if new.sent_at.is_some_and(|at| at < episode.sent_at || at == episode.sent_at && !episode.is_firing) => {
             Step::Ignore
         }
         (false, false) => Step::Ignore,
@@ -83,7 +88,7 @@ pub fn advance(episode: &Episode, new: &Notification, now: i64) -> Episode {
         severity: severity.clone(),
         urgency: urgency(severity),
         is_firing: new.is_firing,
-        count: episode.count + i64::from(new.is_firing),
+        count: (episode.count + i64::from(new.is_firing)).max(1),
         heard_at: now,
         sent_at: new.sent_at.unwrap_or(episode.sent_at),
         started_at: episode.started_at.max(new.started_at.unwrap_or(0)),
@@ -150,7 +155,7 @@ impl Source {
         let (episode, change) = match (decide(latest.as_ref(), new, delivery.received_at), latest) {
             (Step::NewEpisode, latest) => {
                 let number = latest.map_or(1, |latest| latest.number + 1);
-                (self.begin_episode(number, delivery, new).await?, Some(AlertChange::Fired))
+                (self.begin_episode(number, delivery, new).await?, Some(first_change(new)))
             }
             (Step::Change(change), Some(episode)) => (episode, Some(change)),
             (Step::Repeat, Some(episode)) => (episode, None),
@@ -165,7 +170,10 @@ impl Source {
                 .note_alert(&self.config, &episode.session_id, format!("\ndelivery {}", delivery.id), update)
                 .await?;
         }
-        Ok(self.store.finish_delivery(delivery.id, &advance(&episode, new, delivery.received_at)).await?)
+        Ok(self
+            .store
+            .finish_delivery(delivery.id, &advance(&episode, new, delivery.received_at), change.is_none())
+            .await?)
     }
 
     async fn begin_episode(&self, number: i64, delivery: &Delivery, new: &Notification) -> Result<Episode, StoreError> {

@@ -1,6 +1,9 @@
 //! Starts investigations within the source's limits, and tells those that must wait why.
 
+use std::time::Duration;
+
 use super::Source;
+use crate::clock;
 use crate::id::SessionId;
 use crate::sandbox::SandboxError;
 use crate::sessions::SessionError;
@@ -8,6 +11,11 @@ use crate::store::StoreError;
 
 /// After so many, it looks whether an investigation can start.
 const MOST_TOLD_IN_A_ROUND: usize = 50;
+/// So that one noisy check cannot use up the day's cost.
+const FLAPPING_AFTER: i64 = 4;
+const FLAPPING_WAIT: Duration = Duration::from_mins(10);
+const FLAPPING: &str =
+    "It has fired five times within an hour, so it is investigated only if it goes on for ten minutes.";
 
 impl Source {
     pub(super) async fn work_through_queue(&self) -> Result<(), StoreError> {
@@ -28,7 +36,10 @@ impl Source {
         let mut told = 0;
         for alert in &queued {
             let id = &alert.session_id;
-            if alert.is_working || room > 0 {
+            let is_flapping =
+                alert.recent_episodes >= FLAPPING_AFTER && clock::now() - alert.began_at < clock::millis(FLAPPING_WAIT);
+            let cause = if is_flapping { FLAPPING } else { &cause };
+            if alert.is_working || room > 0 && !is_flapping {
                 // One that is only slow keeps its place.
                 room -= i64::from(!alert.is_working);
                 held_back.attempt(id, self.investigate(id)).await;
@@ -36,7 +47,7 @@ impl Source {
                 store.skip_investigation(id).await?;
             } else if alert.queue_cause != cause && told < MOST_TOLD_IN_A_ROUND {
                 told += 1;
-                held_back.attempt(id, sessions.note_queued(config, id, cause.clone())).await;
+                held_back.attempt(id, sessions.note_queued(config, id, cause.to_owned())).await;
             }
         }
         Ok(())

@@ -51,8 +51,9 @@ fn each_delivery_is_a_repeat_a_change_or_a_new_episode() {
         (
             Pagerduty,
             "triggered 1, triggered 1, acknowledged 2, resolved 4, escalated 3, reopened 5",
-            "new nothing same Resolved nothing new",
+            "new same same Resolved nothing new",
         ),
+        (Pagerduty, "resolved 2, triggered 1", "new nothing"),
         (Pagerduty, "triggered 1, a day, acknowledged 2, resolved 2", "new same Resolved"),
         (
             Json,

@@ -1,5 +1,6 @@
 //! The `[alerts.*]` and `[slack]` tables.
 
+use data_encoding::BASE64_NOPAD;
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -56,6 +57,12 @@ fn default_daily_tokens() -> u64 {
 pub enum Notify<'a> {
     Slack { channel: &'a str },
     Webhook { url: &'a str, key: &'a Secret },
+}
+
+/// The libraries of Standard Webhooks take a secret that starts with `whsec_` as Base64.
+pub fn signing_key(secret: &Secret) -> Option<Vec<u8>> {
+    let decode = |rest: &str| BASE64_NOPAD.decode(rest.trim_end_matches('=').as_bytes()).ok();
+    secret.expose().strip_prefix("whsec_").map_or(Some(secret.expose().into()), decode)
 }
 
 impl AlertSource {

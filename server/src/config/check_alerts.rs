@@ -1,6 +1,6 @@
 //! The checks on `[alerts.*]` and `[slack]`.
 
-use super::alerts::{AlertSource, Notify, Slack};
+use super::alerts::{AlertSource, Notify, Slack, signing_key};
 use super::check::{Check, listed};
 use super::default_name;
 use super::schema::{BackendKind, Config};
@@ -40,7 +40,12 @@ impl Check<'_> {
         if self.read_secret(format!("{key}.secret"), &mut source.secret) {
             let is_long = source.secret.expose().len() >= SHORTEST_SECRET;
             let remedy = "give a random one, as from `openssl rand -hex 32`";
-            self.require(is_long, format!("{key}.secret"), "it is short enough to guess", remedy);
+            self.require(
+                is_long,
+                format!("{key}.secret"),
+                format!("it has fewer than {SHORTEST_SECRET} characters"),
+                remedy,
+            );
         }
         if source.project.is_empty() {
             default_name(&config.projects).unwrap_or_default().clone_into(&mut source.project);
@@ -98,7 +103,9 @@ impl Check<'_> {
                     "add one; docs/slack.md has the steps",
                 );
             }
-            Some(Notify::Webhook { url, .. }) => {
+            Some(Notify::Webhook { url, key: secret }) => {
+                let mistake = "it starts with whsec_, and the rest is not Base64";
+                self.require(signing_key(secret).is_some(), format!("{key}_secret"), mistake, "copy all of it");
                 let is_url = url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
                 return self.require(
                     is_url,

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 
 use sandbox_protocol::Destination;
 
-pub use self::alerts::{AlertSource, Notify, SenderKind, Slack};
+pub use self::alerts::{AlertSource, Notify, SenderKind, Slack, signing_key};
 pub use self::check_project::is_file_name;
 pub use self::cloud::Cloud;
 pub use self::environment::variable;

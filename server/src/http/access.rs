@@ -109,9 +109,10 @@ impl FromRequestParts<Arc<App>> for OwnSession {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let own = ReadableSession::from_request_parts(parts, app).await?.into_own();
-        own.ok_or_else(|| {
-            Problem::new(StatusCode::FORBIDDEN, "only the session's owner may do this; continue in a copy")
+        let visible = ReadableSession::from_request_parts(parts, app).await?;
+        let remedy = if visible.session().owner.is_unattended() { "claim it first" } else { "continue in a copy" };
+        visible.into_own().ok_or_else(|| {
+            Problem::new(StatusCode::FORBIDDEN, format!("only the session's owner may do this; {remedy}"))
         })
     }
 }

@@ -258,9 +258,7 @@ impl Caller<'_> {
         let (audiences, phrase, mut sessions) =
             (self.user.audiences(), format!("{:.LONGEST_SEARCH$}", text.trim()), Vec::<Value>::new());
         let reach = Reach { audiences: &audiences, projects: self.user.projects() };
-        for filter in
-            [SessionFilter::All, SessionFilter::Shared(reach), SessionFilter::Alerts { reach, only_firing: false }]
-        {
+        for filter in [SessionFilter::All, SessionFilter::Shared(reach), SessionFilter::Alerts(reach)] {
             let query = SessionQuery { filter, text: &phrase, before: (i64::MAX, ""), limit: MOST_MATCHES };
             for row in reader.list(&self.user, &query).await? {
                 if sessions.iter().all(|known| known["session_id"] != *row.id) {

@@ -100,6 +100,10 @@ fn status_line(alert: &AlertRow, owner: &str) -> String {
         Investigation::Queued => format!("Queued. {}", alert.queue_cause),
         Investigation::Running => "Investigating".to_owned(),
         Investigation::Ended => "Investigated; see the thread".to_owned(),
+        Investigation::Failed if alert.wants_investigation() => {
+            "The investigation has failed, and will be tried again".to_owned()
+        }
+        Investigation::Failed => "The investigation has failed".to_owned(),
         Investigation::Skipped => "Not investigated".to_owned(),
         Investigation::Claimed => format!("Claimed by {owner}"),
     };
@@ -130,11 +134,13 @@ impl Outbox {
         self.with_link(id, Notice::saying(NoticeKind::Other, text)).await.map(Some)
     }
 
-    /// Whether an investigation that was cut short at `seq` is started again, or has been claimed.
-    async fn goes_on(&self, id: &SessionId, seq: i64, turn: &TurnSummary) -> Result<bool> {
-        let is_last = |alert: AlertRow| alert.investigation() == Investigation::Ended && alert.asked_seq < seq;
+    /// Of an investigation's attempts that end with no report, only the first and the last failure are told.
+    async fn needs_no_word(&self, id: &SessionId, turn: &TurnSummary) -> Result<bool> {
+        let Some(alert) = self.store.alert(id).await? else { return Ok(true) };
+        let is_given_up = alert.investigation() == Investigation::Failed && !alert.wants_investigation();
         Ok(match turn.reason {
-            Some(Reason::Interrupted) => !self.store.alert(id).await?.is_some_and(is_last),
+            Some(Reason::Interrupted) => !is_given_up,
+            Some(Reason::Error) => !is_given_up && alert.restarts > 1,
             reason => reason == Some(Reason::Stopped),
         })
     }
@@ -158,7 +164,8 @@ impl Outbox {
                     AlertChange::Resolved => NoticeKind::Resolved,
                     AlertChange::FiredAgain => NoticeKind::FiredAgain,
                 };
-                Notice::saying(kind, format!("{}.", update.change.in_words()))
+                let severity = update.severity.as_ref().map(|severity| format!(" ({severity})")).unwrap_or_default();
+                Notice::saying(kind, format!("{}: {}{severity}", update.change.in_words(), update.title))
             }
             EventKind::AlertQueued { cause } => {
                 Notice::saying(NoticeKind::Queued, format!("Its investigation is queued. {cause}"))
@@ -179,7 +186,7 @@ impl Outbox {
                 notice.parts.push(("Posted by", last.actor.clone().unwrap_or_default()));
                 notice
             }
-            _ if turn.came_only(Via::Alert) && turn.report.is_none() && self.goes_on(id, seq, &turn).await? => {
+            _ if turn.came_only(Via::Alert) && turn.report.is_none() && self.needs_no_word(id, &turn).await? => {
                 return Ok(None);
             }
             _ if turn.came_only(Via::Alert) => Notice::of_turn(NoticeKind::Findings, turn),

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::notices::Notice;
 use super::{Attempt, Outbox};
-use crate::config::{Notify, Secret};
+use crate::config::{Notify, signing_key};
 use crate::outbound::retry_after;
 use crate::store::{OutboxRow, Outgoing, StoreError};
 use crate::{clock, id};
@@ -16,12 +16,6 @@ use crate::{clock, id};
 const LONGEST_TEXT: usize = 3500;
 /// These are about the message itself. After any other, someone can mend the cause.
 const FINAL_STATUSES: [u16; 4] = [400, 413, 415, 422];
-
-/// The specification's libraries take a secret that starts with `whsec_` as Base64.
-fn key_of(secret: &Secret) -> Vec<u8> {
-    let decoded = secret.expose().strip_prefix("whsec_").and_then(|rest| BASE64.decode(rest.as_bytes()).ok());
-    decoded.unwrap_or_else(|| secret.expose().into())
-}
 
 /// For a chat that shows `text` as Markdown. In a code block that it cannot close, no mention or link takes effect.
 fn as_code_block(title: &str, notice: &Notice) -> String {
@@ -61,7 +55,8 @@ impl Outbox {
         });
         let (body, message_id, time) =
             (body.to_string(), format!("{session_id}-{seq}"), (clock::now() / 1000).to_string());
-        let signature = id::hmac_sha256(&key_of(key), &[format!("{message_id}.{time}.{body}").as_bytes()]);
+        let signature =
+            id::hmac_sha256(&signing_key(key).unwrap_or_default(), &[format!("{message_id}.{time}.{body}").as_bytes()]);
         let request = (http.post(url).header("content-type", "application/json"))
             .header("webhook-id", message_id)
             .header("webhook-timestamp", time)

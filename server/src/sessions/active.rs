@@ -240,6 +240,7 @@ impl ActiveSession {
         self.jobs.stop_all().await;
         self.sandbox.remove(Removal::Archived).await?;
         store.audit(actor, Some(&self.id), AuditEntry::Delete {}).await?;
+        store.say_thread_is_deleted(&self.id).await?;
         store.delete_session(&self.id).await?;
         self.deps.loaded.take(&self.id);
         self.log.subscribers.close();

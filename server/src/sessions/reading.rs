@@ -6,7 +6,7 @@ use super::subscribers::{Subscribers, Subscription};
 use super::{Result, Router, SessionDeps, SessionError};
 use crate::auth::{Admin, ReadableSession, User};
 use crate::event::{Event, EventKind, SandboxState};
-use crate::store::{AlertRow, AuditEntry, ModelMarks, SandboxRow, SessionQuery, SessionRow, Spent};
+use crate::store::{AlertRow, AuditEntry, ModelMarks, Reach, SandboxRow, SessionQuery, SessionRow, Spent};
 use crate::tools::Catalog;
 
 const EXCERPT_CONTEXT: usize = 30;
@@ -43,6 +43,11 @@ impl Reader {
     /// Of those among the sessions that an alert has started.
     pub async fn alerts_of(&self, listed: &[SessionRow]) -> Result<Vec<AlertRow>> {
         Ok(self.deps.store.alerts_of(&Vec::from_iter(listed.iter().map(|session| &session.id))).await?)
+    }
+
+    /// Each cause for which alerts are queued, with their number. The others have an empty one.
+    pub async fn count_firing(&self, user: &User, reach: Reach<'_>) -> Result<Vec<(String, i64)>> {
+        Ok(self.deps.store.count_firing(user.id(), reach).await?)
     }
 
     pub async fn has_thread(&self, visible: &ReadableSession) -> Result<bool> {

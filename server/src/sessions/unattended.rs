@@ -8,7 +8,7 @@ use super::commands::SessionCommand;
 use super::{NewMessage, Result, SessionError, Sessions};
 use crate::auth::{ReadableSession, Requester};
 use crate::config::AlertSource;
-use crate::event::{AlertUpdate, EventKind, Reason, Removal, StoredEvent, TurnSummary, Via};
+use crate::event::{AlertChange, AlertUpdate, EventKind, Reason, Removal, StoredEvent, TurnSummary, Via};
 use crate::id::SessionId;
 use crate::principal::{Actor, Principal};
 use crate::sandbox::ChangesChoice;
@@ -72,6 +72,10 @@ impl ActiveSession {
         update: AlertUpdate,
     ) -> Result<()> {
         if self.deps.store.event_with_key(&self.id, key).await?.is_none() {
+            // Archiving must not hide an alert that gets worse.
+            if update.change == AlertChange::News {
+                self.revive(session, actor).await?;
+            }
             let update = Box::new(AlertUpdate { claimed: !session.owner.is_unattended(), ..update });
             self.log.append(StoredEvent::new(EventKind::Alert(update)).by(actor), Some(key)).await?;
         }
@@ -92,7 +96,7 @@ impl ActiveSession {
             return Ok(());
         };
         self.revive(session, &source.actor()).await?;
-        let text = if alert.asked_seq > 0 { GO_ON } else { INVESTIGATE }.to_owned();
+        let text = if alert.was_asked { GO_ON } else { INVESTIGATE }.to_owned();
         let message = NewMessage { text, via: Some(Via::Alert), ..NewMessage::default() };
         self.send(&self.reread().await?, source, &message).await.map(drop)
     }

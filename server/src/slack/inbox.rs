@@ -137,7 +137,9 @@ impl Slack {
             .sessions
             .send(&owned, NewMessage { text: format!("{text}{note}"), key, zone: None, via: Some(Via::Slack) })
             .await?;
-        Ok(with_session("I am on it, and will answer here.", "Watch it live", &session_id)
+        let unseen =
+            if message.is_reply() { " I have only your message, and not the earlier ones in this thread." } else { "" };
+        Ok(with_session(&format!("I am on it, and will answer here.{unseen}"), "Watch it live", &session_id)
             .filter(|_| sent.seq == Some(1)))
     }
 

@@ -2,7 +2,7 @@
 
 use super::events::parse;
 use super::outbox;
-use super::sessions::{NewSessionRow, insert_session};
+use super::sessions::{NewSessionRow, RANK, insert_session};
 use super::statements::{Statement, ToValue};
 use super::{Result, Store};
 use crate::clock;
@@ -11,8 +11,12 @@ use crate::id::{Id, SessionId, ShareId};
 use crate::oauth::Profile;
 use crate::principal::Principal;
 
-/// So that an investigation which brings the server down is not started for ever.
-const MOST_RESTARTS: i64 = 5;
+/// Of an investigation that has failed, or that a restart has cut short.
+const MOST_RESTARTS: i64 = 8;
+/// The later ones grow with the cube of their number, to under four hours in all.
+const FIRST_PAUSE_MS: i64 = 10_000;
+const HOUR_MS: i64 = 3_600_000;
+
 const LONGEST_FINDING: usize = 300;
 const MOST_QUEUED_AT_A_TIME: i64 = 1000;
 
@@ -21,6 +25,13 @@ pub struct AlertRow {
     pub source: String,
     pub title: String,
     pub severity: String,
+    pub urgency: i64,
+    /// Its place among those that fire. The highest comes first.
+    pub rank: i64,
+    /// How many other episodes its group had in the hour before.
+    pub recent_episodes: i64,
+    pub restarts: i64,
+    has_failed: bool,
     pub is_firing: bool,
     /// How often it was sent as firing.
     pub count: i64,
@@ -30,18 +41,20 @@ pub struct AlertRow {
     pub finding: String,
     is_queued: bool,
     pub is_working: bool,
-    /// The message that began its latest investigation, or 0.
-    pub asked_seq: i64,
+    pub was_asked: bool,
     is_claimed: bool,
 }
 
-from_row!(AlertRow: session_id, source, title, severity, count, began_at, heard_at, queue_cause, finding, asked_seq;
-    is_firing, is_queued, is_working, is_claimed);
+from_row!(AlertRow: session_id, source, title, severity, count, began_at, heard_at, queue_cause, finding,
+    urgency, rank, recent_episodes, restarts; has_failed, was_asked, is_firing, is_queued, is_working, is_claimed);
 
-const SELECT: &str =
-    "SELECT session_id, source, title, severity, count, began_at, heard_at, queue_cause, finding, is_firing,
-    queued_at AS is_queued, asked_seq, claimed_seq AS is_claimed,
-    (SELECT COUNT(*) FROM open_turns WHERE open_turns.session_id = alerts.session_id) AS is_working FROM alerts";
+fn select(rest: &str) -> String {
+    format!(
+        "SELECT session_id, source, title, severity, count, began_at, heard_at, queue_cause, finding, is_firing, urgency, {RANK} AS rank,
+         recent_episodes, restarts, has_failed, queued_at AS is_queued, asked_seq AS was_asked, claimed_seq AS is_claimed,
+         (SELECT COUNT(*) FROM open_turns WHERE open_turns.session_id = alerts.session_id) AS is_working FROM alerts {rest}"
+    )
+}
 
 /// How far the unattended work on an alert has come.
 #[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, utoipa::ToSchema)]
@@ -50,6 +63,8 @@ pub enum Investigation {
     Queued,
     Running,
     Ended,
+    /// It may be waiting to be tried again.
+    Failed,
     /// It resolved, or waited for too long, before its turn came.
     Skipped,
     Claimed,
@@ -60,8 +75,9 @@ impl AlertRow {
         match self {
             Self { is_claimed: true, .. } => Investigation::Claimed,
             Self { is_working: true, .. } => Investigation::Running,
+            Self { has_failed: true, .. } => Investigation::Failed,
             Self { is_queued: true, .. } | Self { count: 0, .. } => Investigation::Queued,
-            Self { asked_seq: 1.., .. } => Investigation::Ended,
+            Self { was_asked: true, .. } => Investigation::Ended,
             _ => Investigation::Skipped,
         }
     }
@@ -108,11 +124,12 @@ fn one_line(text: &str) -> String {
 pub(super) fn updates(id: &SessionId, stored: &StoredEvent) -> Vec<Statement> {
     const LAST_SEQ: &str = "(SELECT last_seq FROM sessions WHERE id = $1)";
     let set = |fields: &str| format!("UPDATE alerts SET {fields} WHERE session_id = $1");
-    let dequeue = |seq: &str| sql!(set(&format!("queued_at = 0, queue_cause = '', {seq} = {LAST_SEQ}")), id);
+    let dequeue =
+        |seq: &str| sql!(set(&format!("queued_at = 0, queue_cause = '', has_failed = 0, {seq} = {LAST_SEQ}")), id);
     match &stored.event.kind {
         EventKind::Alert(update) if !update.claimed => {
             let condition = match update.change {
-                AlertChange::Fired | AlertChange::News => " AND queued_at = 0",
+                AlertChange::Fired | AlertChange::News => " AND (queued_at = 0 OR queued_at > $2)",
                 // It had resolved before its turn came.
                 AlertChange::FiredAgain => " AND queued_at = 0 AND asked_seq = 0",
                 AlertChange::PartlyResolved | AlertChange::Resolved => return Vec::new(),
@@ -122,10 +139,13 @@ pub(super) fn updates(id: &SessionId, stored: &StoredEvent) -> Vec<Statement> {
         EventKind::AlertQueued { cause } => vec![sql!(set("queue_cause = $2"), id, cause)],
         EventKind::UserMessage { .. } if stored.event.via == Some(Via::Alert) => vec![dequeue("asked_seq")],
         EventKind::Report(report) => vec![sql!(set("finding = $2"), id, one_line(report.cause_in_words()))],
-        EventKind::TurnFinished { reason: Reason::Interrupted, .. } => {
-            let is_unreported = " AND claimed_seq = 0 AND restarts < $3 AND NOT EXISTS
+        EventKind::TurnFinished { reason: reason @ (Reason::Interrupted | Reason::Error), .. } => {
+            let fail = "has_failed = 1, restarts = restarts + 1, queued_at = CASE WHEN restarts < $3
+                        THEN $2 + $4 * (restarts + 1) * (restarts + 1) * (restarts + 1) ELSE 0 END";
+            let is_unreported = " AND claimed_seq = 0 AND NOT EXISTS
                 (SELECT 1 FROM events WHERE events.session_id = $1 AND mark <> '' AND mark = 'report' AND seq > asked_seq)";
-            vec![sql!(set("queued_at = $2, restarts = restarts + 1") + is_unreported, id, clock::now(), MOST_RESTARTS)]
+            let first_pause = if *reason == Reason::Error { FIRST_PAUSE_MS } else { 0 };
+            vec![sql!(set(fail) + is_unreported, id, clock::now(), MOST_RESTARTS, first_pause)]
         }
         EventKind::Claimed => {
             vec![
@@ -167,17 +187,19 @@ impl Store {
         let NewEpisode { session, source, group_key, number, began_at, watchers } = new;
         let id = SessionId::random();
         let end_earlier = "UPDATE alerts SET is_firing = 0 WHERE source = $1 AND group_key = $2 AND is_firing = 1";
-        let add = "INSERT INTO alerts (session_id, source, group_key, episode, title, began_at, heard_at)
-                   VALUES ($1, $2, $3, $4, $5, $6, $6)";
-        let add =
-            [sql!(end_earlier, source, group_key), sql!(add, id, source, group_key, number, session.title, began_at)];
+        let add = "INSERT INTO alerts (session_id, source, group_key, episode, title, began_at, heard_at, recent_episodes)
+                   SELECT $1, $2, $3, $4, $5, $6, $6, COUNT(*) FROM alerts WHERE source = $2 AND group_key = $3 AND began_at > $6 - $7";
+        let add = [
+            sql!(end_earlier, source, group_key),
+            sql!(add, id, source, group_key, number, session.title, began_at, HOUR_MS),
+        ];
         self.transaction(insert_session(&id, &session).into_iter().chain(add).chain(share("id = $4", &id, watchers)))
             .await?;
         Ok(Episode { session_id: id, number, is_firing: true, ..Episode::default() })
     }
 
     /// Stores what a delivery has made of its episode, and removes the delivery. It does nothing the second time.
-    pub async fn finish_delivery(&self, delivery_id: i64, episode: &Episode) -> Result<()> {
+    pub async fn finish_delivery(&self, delivery_id: i64, episode: &Episode, is_repeat: bool) -> Result<()> {
         let Episode { session_id, severity, urgency, is_firing, count, heard_at, sent_at, started_at, members, .. } =
             episode;
         let lock = sql!("UPDATE deliveries SET size = size WHERE id = $1", delivery_id);
@@ -198,7 +220,9 @@ impl Store {
             started_at
         );
         let remove = sql!("DELETE FROM deliveries WHERE id = $1", delivery_id);
-        self.transaction([lock, save, remove].into_iter().chain(outbox::add_status(session_id))).await.map(drop)
+        let status =
+            if is_repeat { vec![outbox::add_count(session_id)] } else { outbox::add_status(session_id).into() };
+        self.transaction([lock, save, remove].into_iter().chain(status)).await.map(drop)
     }
 
     /// The group's latest earlier episode that has a confirmed cause, or else the one before. A session that its owner has
@@ -229,16 +253,16 @@ impl Store {
 
     pub async fn alerts_of(&self, session_ids: &[&SessionId]) -> Result<Vec<AlertRow>> {
         let placeholders: String = (1..=session_ids.len()).map(|number| format!("${number}, ")).collect();
-        let text = format!("{SELECT} WHERE session_id IN ({placeholders}'')").into();
+        let text = select(&format!("WHERE session_id IN ({placeholders}'')")).into();
         self.rows(Statement { text, values: session_ids.iter().map(ToValue::to_value).collect() }).await
     }
 
     /// In the order of their turns: those that fire, then by severity, then by age.
     pub async fn queued_alerts(&self, source: &str) -> Result<Vec<AlertRow>> {
-        let text = format!(
-            "{SELECT} WHERE source = $1 AND queued_at > 0 AND count > 0 ORDER BY is_working DESC, is_firing DESC, urgency DESC, began_at LIMIT $2"
+        let text = select(
+            "WHERE source = $1 AND queued_at > 0 AND queued_at <= $3 AND count > 0 ORDER BY is_working DESC, is_firing DESC, urgency DESC, began_at LIMIT $2",
         );
-        self.rows(sql!(text, source, MOST_QUEUED_AT_A_TIME)).await
+        self.rows(sql!(text, source, MOST_QUEUED_AT_A_TIME, clock::now())).await
     }
 
     pub async fn count_investigations(&self, owner: &Principal) -> Result<i64> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::statements::Statement;
 use super::{Result, Store};
 use crate::clock;
-use crate::event::{Event, EventKind, Via};
+use crate::event::{AlertChange, Event, EventKind, Via};
 use crate::id::SessionId;
 
 /// More replies than this to one channel are dropped, so that nobody can fill the outbox by writing to the app.
@@ -82,11 +82,26 @@ impl OutboxRow {
     }
 }
 
-/// It takes the place of one that has not been tried yet.
+fn status(id: &SessionId, can_wait: &str) -> Statement {
+    let add = format!(
+        "INSERT INTO outbox (destination, session_id, can_wait, created_at) SELECT destination, session_id, {can_wait}, $2 FROM threads
+         WHERE session_id = $1 AND destination LIKE 'slack:%' AND EXISTS (SELECT 1 FROM alerts WHERE session_id = $1)
+         AND NOT EXISTS (SELECT 1 FROM outbox WHERE session_id = $1 AND seq = 0 AND attempts = 0)"
+    );
+    sql!(add, id, clock::now())
+}
+
+/// It takes the place of one that has not been tried yet. In a storm, correcting a thread comes before beginning another.
 pub(super) fn add_status(id: &SessionId) -> [Statement; 2] {
-    let add = "INSERT INTO outbox (destination, session_id, created_at) SELECT destination, session_id, $2 FROM threads
-               WHERE session_id = $1 AND destination LIKE 'slack:%' AND session_id IN (SELECT session_id FROM alerts WHERE session_id = $1)";
-    [sql!("DELETE FROM outbox WHERE session_id = $1 AND seq = 0 AND attempts = 0", id), sql!(add, id, clock::now())]
+    [
+        sql!("DELETE FROM outbox WHERE session_id = $1 AND seq = 0 AND attempts = 0", id),
+        status(id, "CASE WHEN ts = '' THEN 1 ELSE 0 END"),
+    ]
+}
+
+/// For a status of which only the count has changed.
+pub(super) fn add_count(id: &SessionId) -> Statement {
+    status(id, "1")
 }
 
 pub(super) fn add_reply(channel: &str, reply: &SlackReply) -> Result<Statement> {
@@ -104,15 +119,18 @@ pub(super) fn updates(id: &SessionId, event: &Event) -> Vec<Statement> {
              SELECT destination, id, {first_seq}, last_seq, $2 FROM sessions, {from} AND id = $1"
         )
     };
+    let to_thread = || sql!(add("last_seq", "threads WHERE session_id = id"), id, clock::now());
     let to_webhook =
         || sql!(add("last_seq", "threads WHERE session_id = id AND destination LIKE 'webhook:%'"), id, clock::now());
     match &event.kind {
+        // No findings will follow, so it is told in the thread too.
+        EventKind::Alert(update) if update.claimed && update.change == AlertChange::News => vec![to_thread()],
         EventKind::Alert(_) => vec![to_webhook()],
         EventKind::Claimed | EventKind::AlertQueued { .. } => {
             add_status(id).into_iter().chain([to_webhook()]).collect()
         }
         EventKind::UserMessage { .. } if event.via == Some(Via::Alert) => add_status(id).into(),
-        EventKind::Posted { .. } => vec![sql!(add("last_seq", "threads WHERE session_id = id"), id, clock::now())],
+        EventKind::Posted { .. } => vec![to_thread()],
         EventKind::TurnFinished { .. } => {
             let from =
                 "threads, open_turns WHERE threads.session_id = id AND open_turns.session_id = id AND turn_id = $3";
@@ -129,6 +147,15 @@ pub(super) fn updates(id: &SessionId, event: &Event) -> Vec<Statement> {
 impl Store {
     pub async fn thread_of(&self, session_id: &SessionId) -> Result<Option<Thread>> {
         self.row(sql!("SELECT * FROM threads WHERE session_id = $1", session_id)).await
+    }
+
+    /// Its status would otherwise say for ever that the alert is firing.
+    pub async fn say_thread_is_deleted(&self, session_id: &SessionId) -> Result<()> {
+        let is_firing = self.alert(session_id).await?.is_some_and(|alert| alert.is_firing);
+        let thread = self.thread_of(session_id).await?.filter(|thread| is_firing && !thread.ts.is_empty());
+        let Some(Thread { destination: Destination::Slack { channel }, ts }) = thread else { return Ok(()) };
+        let text = "This alert's session has been deleted, so its status is no longer updated.".to_owned();
+        self.write(add_reply(&channel, &SlackReply { thread_ts: ts, text, link: None })?).await
     }
 
     pub async fn refresh_status(&self, session_id: &SessionId) -> Result<()> {
@@ -155,7 +182,7 @@ impl Store {
     }
 
     /// Pauses the destination for everyone else, and returns its next message. One that has been tried goes on. Then
-    /// comes what a person is waiting for, then the most severe alert, and of that its findings before its status.
+    /// comes what a person is waiting for, and then the most severe alert.
     pub async fn begin_sending(&self, destination: &Destination, until: i64) -> Result<Option<OutboxRow>> {
         let pause = "INSERT INTO outbox_pauses (destination, ends_at) VALUES ($1, $2)
                      ON CONFLICT (destination) DO UPDATE SET ends_at = $2 WHERE outbox_pauses.ends_at <= $3";
@@ -164,7 +191,7 @@ impl Store {
         }
         let take = "UPDATE outbox SET attempts = attempts + 1 WHERE id =
                     (SELECT id FROM outbox LEFT JOIN alerts ON alerts.session_id = outbox.session_id AND claimed_seq = 0
-                     WHERE destination = $1 ORDER BY attempts DESC, COALESCE(urgency, 9) DESC, seq = 0 AND reply = '', id LIMIT 1)
+                     WHERE destination = $1 ORDER BY attempts DESC, COALESCE(urgency, 9) DESC, can_wait, id LIMIT 1)
                     RETURNING id, session_id, first_seq, seq, reply, attempts - 1 AS attempts, is_in_doubt, created_at";
         let rows = self.transaction([sql!(take, destination)]).await?;
         if rows.is_empty() {

@@ -1,12 +1,15 @@
 //! Sessions.
 
 use super::index::{containing, words};
-use super::statements::{Statement, ToValue};
+use super::statements::{Statement, ToValue, Value};
 use super::{Result, Store, Thread};
 use crate::clock;
 use crate::event::SandboxState;
 use crate::id::{Id, ServerId, SessionId, UserId};
 use crate::principal::Principal;
+
+/// Of an alert: the most severe first, and of those the latest.
+pub(super) const RANK: &str = "urgency * 100000000000000 + began_at";
 
 #[derive(Clone, Debug)]
 pub struct SessionRow {
@@ -56,10 +59,49 @@ pub enum SessionFilter<'a> {
     /// Those of other people.
     Shared(Reach<'a>),
     /// Those that an alert has started, whoever owns them now.
-    Alerts {
-        reach: Reach<'a>,
-        only_firing: bool,
-    },
+    Alerts(Reach<'a>),
+    /// Those of them that have neither resolved nor been archived.
+    Firing(Reach<'a>),
+}
+
+/// Only fixed text and the numbers of placeholders go into a statement.
+fn placeholder(values: &mut Vec<Value>, text: &str) -> String {
+    values.push(text.to_value());
+    format!("${}", values.len())
+}
+
+impl SessionFilter<'_> {
+    /// `$1` must be the user's id.
+    fn condition(&self, values: &mut Vec<Value>) -> String {
+        let mut list =
+            |texts: &[String]| texts.iter().map(|text| placeholder(values, text) + ", ").collect::<String>() + "''";
+        let mut within = |Reach { audiences, projects }| {
+            format!(
+                "id IN (SELECT session_id FROM shares WHERE audience IN ({})) AND project IN ({})",
+                list(audiences),
+                list(projects)
+            )
+        };
+        match *self {
+            Self::All => "owner_id = $1".to_owned(),
+            Self::Open => "owner_id = $1 AND archived = 0".to_owned(),
+            Self::Archived => "owner_id = $1 AND archived = 1".to_owned(),
+            Self::Waiting => "owner_id = $1 AND id IN (SELECT session_id FROM open_approvals)".to_owned(),
+            Self::Shared(reach) => {
+                format!(
+                    "owner_id <> $1 AND id NOT IN (SELECT session_id FROM alerts WHERE claimed_seq = 0) AND {}",
+                    within(reach)
+                )
+            }
+            Self::Alerts(reach) => {
+                format!("id IN (SELECT session_id FROM alerts) AND (owner_id = $1 OR {})", within(reach))
+            }
+            Self::Firing(reach) => format!(
+                "id IN (SELECT session_id FROM alerts WHERE is_firing = 1) AND archived = 0 AND (owner_id = $1 OR {})",
+                within(reach)
+            ),
+        }
+    }
 }
 
 /// A user sees a session that is in one of these projects, and is shared with one of these audiences.
@@ -126,48 +168,33 @@ impl Store {
         self.row(sql!(select_sessions!("WHERE id = $1"), id)).await
     }
 
-    /// Most recently active first.
+    /// Most recently active first, but for those that fire, which go by their alert's `rank`.
     pub async fn sessions(&self, user_id: &UserId, query: &SessionQuery<'_>) -> Result<Vec<SessionRow>> {
         let mut values = sql!("", user_id, query.before.0, query.before.1, query.limit).values;
-        // Only fixed text and the numbers of placeholders go into the statement.
-        let mut placeholder = |text: &String| {
-            values.push(text.to_value());
-            format!("${}", values.len())
-        };
-        let mut list = |texts: &[String]| texts.iter().map(|text| placeholder(text) + ", ").collect::<String>() + "''";
-        let mut within = |Reach { audiences, projects }| {
-            format!(
-                "id IN (SELECT session_id FROM shares WHERE audience IN ({})) AND project IN ({})",
-                list(audiences),
-                list(projects)
-            )
-        };
-        let filter = match query.filter {
-            SessionFilter::All => "owner_id = $1".to_owned(),
-            SessionFilter::Open => "owner_id = $1 AND archived = 0".to_owned(),
-            SessionFilter::Archived => "owner_id = $1 AND archived = 1".to_owned(),
-            SessionFilter::Waiting => "owner_id = $1 AND id IN (SELECT session_id FROM open_approvals)".to_owned(),
-            SessionFilter::Shared(reach) => {
-                format!(
-                    "owner_id <> $1 AND id NOT IN (SELECT session_id FROM alerts WHERE claimed_seq = 0) AND {}",
-                    within(reach)
-                )
-            }
-            SessionFilter::Alerts { reach, only_firing } => format!(
-                "id IN (SELECT session_id FROM alerts WHERE is_firing >= {}) AND (owner_id = $1 OR {})",
-                u8::from(only_firing),
-                within(reach)
-            ),
-        };
+        let filter = query.filter.condition(&mut values);
         let mut matching = String::new();
         if !query.text.is_empty() {
-            let holds = format!("words LIKE {} ESCAPE '!'", placeholder(&containing(query.text)));
+            let holds = format!("words LIKE {} ESCAPE '!'", placeholder(&mut values, &containing(query.text)));
             matching =
                 format!("AND ({holds} OR EXISTS (SELECT 1 FROM events WHERE session_id = sessions.id AND {holds}))");
         }
+        let order = match query.filter {
+            SessionFilter::Firing(_) => format!("(SELECT {RANK} FROM alerts WHERE session_id = sessions.id)"),
+            _ => "updated_at".to_owned(),
+        };
         let text = format!(
-            "{} {filter} {matching} AND (updated_at, id) < ($2, $3) ORDER BY updated_at DESC, id DESC LIMIT $4",
+            "{} {filter} {matching} AND ({order}, id) < ($2, $3) ORDER BY {order} DESC, id DESC LIMIT $4",
             select_sessions!("WHERE copying_server = '' AND")
+        );
+        self.rows(Statement { text: text.into(), values }).await
+    }
+
+    /// How many of the alerts that the user sees firing wait for each cause. Those that do not wait have an empty one.
+    pub async fn count_firing(&self, user_id: &UserId, reach: Reach<'_>) -> Result<Vec<(String, i64)>> {
+        let mut values = sql!("", user_id).values;
+        let filter = SessionFilter::Firing(reach).condition(&mut values);
+        let text = format!(
+            "SELECT queue_cause, COUNT(*) FROM sessions JOIN alerts ON session_id = id WHERE {filter} GROUP BY queue_cause"
         );
         self.rows(Statement { text: text.into(), values }).await
     }

@@ -3,7 +3,7 @@
 use glovebox_tests::alerts::{group, source};
 use glovebox_tests::client::{field, of_type, text};
 use glovebox_tests::host::Host;
-use glovebox_tests::model::{Model, Reply, Request, bash, call, say};
+use glovebox_tests::model::{Model, Reply, Request, bash, call, fail, say};
 use glovebox_tests::process::{Account, signal};
 use glovebox_tests::server::Server;
 use glovebox_tests::team::Team;
@@ -174,6 +174,13 @@ async fn a_storm_queues_by_severity_says_so_and_leaves_people_alone() {
             .await;
         assert_contains(text(&queued.until_event("alert_queued").await["cause"]), "`alerts.prod.max_at_once`");
     }
+    let first = user.ok("GET", "/sessions?view=firing&limit=3", Value::Null).await;
+    let queued = first["totals"]["queued"].as_object().unwrap().values().next().unwrap();
+    assert_eq!(
+        (&first["totals"]["firing"], queued, &first["sessions"][0]["title"]),
+        (&json!(6), &json!(5), &json!("Worst"))
+    );
+    assert_eq!(user.titles(&format!("view=firing&after={}", text(&first["next"]))).await, ["Unknown", "Low", "First"]);
     server.deliver(&group("Gone", "critical", &["-a@01"])).await;
     user.until_alert("Gone", |alert| alert["investigation"] == "skipped").await;
     assert_eq!(user.new_session().await.sh("echo mine").await, "mine");
@@ -242,6 +249,8 @@ async fn of_two_claims_one_wins_and_gets_a_new_sandbox_with_their_own_credential
     }
 
     let requests = team.model.requests().len();
+    winner.act("archive").await;
+    assert_eq!(team.alice.titles("view=firing").await, [""; 0]);
     team.server.deliver(&group("Down", "critical", &["a@01", "obey-me@02"])).await;
     team.alice.until_alert("Down", |alert| alert["count"] == 2).await;
     winner.ask("Is there news?").await;
@@ -304,4 +313,27 @@ async fn a_session_that_is_busy_holds_up_only_its_own_group() {
     tokio::join!(busy.act("archive"), others);
     user.until_alert("Busy", |alert| alert["count"] == 2).await;
     assert_eq!(field(&busy.events().await, "alert", "change"), ["fired", "news"]);
+}
+
+#[tokio::test]
+async fn a_failed_investigation_is_tried_again_and_a_flapping_alert_waits() {
+    let model = Model::start().await;
+    let server = Server::with(&(model.config() + &source())).await;
+    let user = server.local_user().await;
+    model.will([fail(401, None, "The key is wrong.")]);
+    server.deliver(&group("Down", "critical", &["a@01"])).await;
+    user.until_alert("Down", |alert| alert["investigation"] == "failed" && alert["finding"].is_string()).await;
+    for start in 1..=5 {
+        server.deliver(&group("Noisy", "info", &[&format!("a@0{start}")])).await;
+        let wanted = if start < 5 { json!(["ended", false]) } else { json!(["queued", true]) };
+        user.until_alert("Noisy", |alert| {
+            alert["state"] == "firing" && json!([alert["investigation"], alert["queue_cause"].is_string()]) == wanted
+        })
+        .await;
+        server.deliver(&group("Noisy", "info", &[&format!("-a@0{start}")])).await;
+        until("its end", async || user.titles("view=firing").await == ["Down"]).await;
+    }
+    user.until_alert("Noisy", |alert| alert["investigation"] == "skipped").await;
+    user.until_alert("Down", |alert| alert["investigation"] == "ended" && alert["finding"] == "Done.").await;
+    assert_eq!(model.requests().len(), 6);
 }

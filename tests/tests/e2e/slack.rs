@@ -185,6 +185,12 @@ async fn a_mention_under_a_status_whose_post_is_in_doubt_does_not_take_the_threa
     team.server.restart().await;
     assert_eq!(
         (slack.until_post("Nobody has claimed").await.thread_ts, team.alice.titles("").await),
-        (status.ts, vec![])
+        (status.ts.clone(), vec![])
     );
+    let session = team.alice.until_investigated("Down").await;
+    session.act("claim").await;
+    team.server.deliver(&group("Down", "critical", &["a@01", "b@02"])).await;
+    assert_eq!(slack.until_post("There is news in the alert's group: Down (critical)").await.thread_ts, status.ts);
+    team.alice.ok("DELETE", &session.path(""), Value::Null).await;
+    assert_eq!(slack.until_post("has been deleted").await.thread_ts, status.ts);
 }

@@ -1,4 +1,6 @@
-//! What the API says of a session's alert.
+//! What the API says of alerts.
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -18,6 +20,8 @@ pub struct Alert {
     source: String,
     state: AlertState,
     severity: Option<String>,
+    /// The severity as a number, from 0 to 3 for the most severe.
+    urgency: i64,
     /// How often it was sent as firing.
     count: i64,
     began_at: String,
@@ -37,6 +41,7 @@ impl From<&AlertRow> for Alert {
             source: row.source.clone(),
             state: if row.is_firing { AlertState::Firing } else { AlertState::Resolved },
             severity: stated(&row.severity),
+            urgency: row.urgency,
             count: row.count,
             began_at: clock::rfc3339(row.began_at),
             heard_at: clock::rfc3339(row.heard_at),
@@ -44,5 +49,19 @@ impl From<&AlertRow> for Alert {
             queue_cause: stated(&row.queue_cause),
             finding: stated(&row.finding),
         }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AlertTotals {
+    firing: i64,
+    /// How many of them are queued, for each cause.
+    queued: BTreeMap<String, i64>,
+}
+
+impl From<Vec<(String, i64)>> for AlertTotals {
+    fn from(counts: Vec<(String, i64)>) -> Self {
+        let firing = counts.iter().map(|(_, count)| count).sum();
+        Self { firing, queued: counts.into_iter().filter(|(cause, _)| !cause.is_empty()).collect() }
     }
 }

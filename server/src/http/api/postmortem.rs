@@ -171,7 +171,10 @@ pub fn step(event: &Event) -> String {
             let cause = cause.as_ref().map(|cause| format!(" The true cause: {cause}")).unwrap_or_default();
             note(&format!("{who} marked the report as {}.{cause}", if *right { "right" } else { "wrong" }))
         }
-        EventKind::Alert(update) => note(&format!("{}: {}", update.change.in_words(), update.title)),
+        EventKind::Alert(update) => {
+            let alerts = Vec::from_iter(update.alerts.iter().map(|alert| serde_json::json!(alert.fields).to_string()));
+            note(&format!("{}: {}", update.change.in_words(), update.title)) + &block("json", &alerts.join("\n"))
+        }
         EventKind::Request { proposed: true, summary: Some(summary), .. } => {
             note(&format!("Proposed, and not sent: {summary}"))
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::alert::Alert;
+use super::alert::{Alert, AlertTotals};
 use super::paging::{cut, page_size};
 use crate::auth::{OwnSession, ReadableSession, User, WritableSession};
 use crate::clock;
@@ -139,7 +139,7 @@ enum View {
 #[into_params(parameter_in = Query)]
 struct ListParams {
     /// Without it, all of your own. `shared` lists other people's, `alerts` those that alerts have started, and `firing`
-    /// those of them that have not resolved.
+    /// those of them that have neither resolved nor been archived, the most severe first.
     #[param(inline)]
     view: Option<View>,
     /// Text that the title or the transcript holds, in any case.
@@ -153,6 +153,9 @@ struct ListParams {
 struct SessionPage {
     sessions: Vec<Session>,
     next: Option<String>,
+    /// With `view=firing`, of all pages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    totals: Option<AlertTotals>,
 }
 
 fn parse_cursor(cursor: &str) -> Result<(i64, &str)> {
@@ -176,19 +179,23 @@ async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParam
         View::Archived => SessionFilter::Archived,
         View::Waiting => SessionFilter::Waiting,
         View::Shared => SessionFilter::Shared(reach),
-        View::Alerts => SessionFilter::Alerts { reach, only_firing: false },
-        View::Firing => SessionFilter::Alerts { reach, only_firing: true },
+        View::Alerts => SessionFilter::Alerts(reach),
+        View::Firing => SessionFilter::Firing(reach),
     });
     let query = SessionQuery { filter, text, before: before.unwrap_or((i64::MAX, "")), limit: size + 1 };
     let mut rows = app.sessions.reader.list(&user, &query).await?;
-    let next = cut(&mut rows, size).map(|last| format!("{}.{}", last.updated_at, last.id));
     let (mut sessions, alerts) = (Vec::new(), app.sessions.reader.alerts_of(&rows).await?);
+    let alert_of = |row: &SessionRow| alerts.iter().find(|alert| alert.session_id == row.id);
+    let is_firing = matches!(wanted.view, Some(View::Firing));
+    let place = |row: &SessionRow| alert_of(row).filter(|_| is_firing).map_or(row.updated_at, |alert| alert.rank);
+    let next = cut(&mut rows, size).map(|last| format!("{}.{}", place(last), last.id));
+    let totals = if is_firing { Some(app.sessions.reader.count_firing(&user, reach).await?.into()) } else { None };
     for row in &rows {
         let excerpt = if text.is_empty() { None } else { app.sessions.reader.excerpt(row, text).await? };
-        let alert = alerts.iter().find(|alert| alert.session_id == row.id).map(Alert::from);
+        let alert = alert_of(row).map(Alert::from);
         sessions.push(Session { excerpt, alert, ..describe(&app, row) });
     }
-    Ok(Json(SessionPage { sessions, next }))
+    Ok(Json(SessionPage { sessions, next, totals }))
 }
 
 /// Get a session
