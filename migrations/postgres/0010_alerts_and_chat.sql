@@ -54,6 +54,7 @@ CREATE UNIQUE INDEX threads_by_place ON threads (destination, ts) WHERE ts <> ''
 
 -- What has yet to be sent. It is the events from `first_seq` to `seq`, or a `reply` to a Slack message, or with neither an
 -- alert's status. `is_in_doubt` is set while it is not known whether an attempt has arrived.
+-- `can_wait` is 1 for a thread's first status, and 2 for a new count.
 CREATE TABLE outbox (
     id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     destination TEXT NOT NULL,

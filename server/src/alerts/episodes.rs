@@ -54,13 +54,14 @@ pub fn decide(latest: Option<&Episode>, new: &Notification, now: i64) -> Step {
     let firing = || new.members.iter().filter(|(_, alert)| alert.firing).map(|(id, _)| id);
     let goes_on = new.has_starts && firing().any(|id| known.contains_key(id));
     let are_all_known = firing().all(|id| known.contains_key(id));
-    let is_from_before = new.started_at.is_some_and(|at| at < episode.started_at)
-        && new.truncated == 0
-        && new.members.iter().all(|(id, _)| !known.contains_key(id));
+    let is_all_new = new.members.iter().all(|(id, _)| !known.contains_key(id));
+    let is_from_before = new.started_at.is_some_and(|at| at < episode.started_at) && new.truncated == 0 && is_all_new;
     match (episode.is_firing, new.is_firing) {
         _ if new.sent_at.is_some_and(|at| at < episode.sent_at || at == episode.sent_at && !episode.is_firing) => {
             Step::Ignore
         }
+        // As above, it has overtaken the start of its own episode.
+        (false, false) if new.sent_at.is_some() && is_all_new => Step::NewEpisode,
         (false, false) => Step::Ignore,
         // A second Alertmanager's late copy, of the episode before.
         (true, false) if is_from_before => Step::Ignore,

@@ -35,7 +35,8 @@ pub fn parse(kind: SenderKind, body: &[u8], redactor: &Redactor) -> Parsed {
 }
 
 fn as_text(value: &Value) -> Option<String> {
-    let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
+    let text =
+        value.as_str().map_or_else(|| value.to_string(), |text| glovebox_text::without_escapes(text).trim().to_owned());
     (!value.is_null() && !text.is_empty()).then_some(text)
 }
 

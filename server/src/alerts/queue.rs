@@ -39,7 +39,8 @@ impl Source {
             let is_flapping =
                 alert.recent_episodes >= FLAPPING_AFTER && clock::now() - alert.began_at < clock::millis(FLAPPING_WAIT);
             let cause = if is_flapping { FLAPPING } else { &cause };
-            if alert.is_working || room > 0 && !is_flapping {
+            let is_worth_it = alert.is_firing || alert.restarts <= 1;
+            if alert.is_working || room > 0 && !is_flapping && is_worth_it {
                 // One that is only slow keeps its place.
                 room -= i64::from(!alert.is_working);
                 held_back.attempt(id, self.investigate(id)).await;

@@ -14,7 +14,7 @@ fn read(kind: SenderKind, body: &[u8]) -> Result<Option<Notification>, String> {
     parse(kind, body, &Redactor::for_text(&[], &["dummy-team-secret".into()]).unwrap())
 }
 
-/// For Alertmanager, members such as `a1` or `-a1`, which has resolved. For PagerDuty, `EVENT MINUTE`. Otherwise the body.
+/// For Alertmanager, members such as `a1` or `-a1`, which has resolved. For PagerDuty, `EVENT MINUTE`, and `+` for a second incident. Otherwise the body.
 fn notification(kind: SenderKind, text: &str) -> Notification {
     let status = |text: &str| if text.split(' ').all(|member| member.starts_with('-')) { "resolved" } else { "firing" };
     let alert = |member: &str| {
@@ -25,8 +25,8 @@ fn notification(kind: SenderKind, text: &str) -> Notification {
     let body = match (kind, text.split_once(' ')) {
         (Alertmanager, _) => json!({ "status": status(text), "alerts": Value::from_iter(text.split(' ').map(alert)) }),
         (Pagerduty, Some((event, minute))) => {
-            let occurred_at = format!("2026-01-01T00:0{minute}:00Z");
-            json!({ "event": { "event_type": format!("incident.{event}"), "occurred_at": occurred_at, "data": { "id": "P1" } } })
+            let (occurred_at, id) = (format!("2026-01-01T00:0{}:00Z", &minute[..1]), format!("P{}", minute.len()));
+            json!({ "event": { "event_type": format!("incident.{event}"), "occurred_at": occurred_at, "data": { "id": id } } })
         }
         _ => text.parse().unwrap(),
     };
@@ -53,7 +53,11 @@ fn each_delivery_is_a_repeat_a_change_or_a_new_episode() {
             "triggered 1, triggered 1, acknowledged 2, resolved 4, escalated 3, reopened 5",
             "new same same Resolved nothing new",
         ),
-        (Pagerduty, "resolved 2, triggered 1", "new nothing"),
+        (
+            Pagerduty,
+            "resolved 2, triggered 1, resolved 3, resolved 5+, triggered 4+",
+            "new nothing nothing new nothing",
+        ),
         (Pagerduty, "triggered 1, a day, acknowledged 2, resolved 2", "new same Resolved"),
         (
             Json,
@@ -85,7 +89,8 @@ fn each_delivery_is_a_repeat_a_change_or_a_new_episode() {
 #[test]
 fn a_body_is_read_however_it_was_saved_and_a_secret_is_masked_before_it_is_cut() {
     let text =
-        json!({ "title": "Zürich is down", "text": format!("{}dummy-team-secret", "x".repeat(3990)) }).to_string();
+        json!({ "title": "\x1b[31mZürich\x1b[0m is down", "text": format!("{}dummy-team-secret", "x".repeat(3990)) })
+            .to_string();
     let utf_16 = Vec::from_iter(format!("\u{feff}{text}\r\n").encode_utf16().flat_map(u16::to_le_bytes));
     for body in [text.as_bytes(), &utf_16, &encoding_rs::WINDOWS_1252.encode(&text).0] {
         let found = read(Json, body).unwrap().unwrap();

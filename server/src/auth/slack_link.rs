@@ -41,9 +41,9 @@ impl Auth {
         Ok(Some(user))
     }
 
-    /// For a code that others may have seen. Returns whether it would have worked.
-    pub async fn void_slack_code(&self, code: &str) -> Result<bool, StoreError> {
-        Ok(self.store.use_slack_code(&id::sha256(code), "nobody").await?.is_some())
+    /// For a code that others may have seen. Returns whether it would have worked before `message`.
+    pub async fn void_slack_code(&self, code: &str, message: &str) -> Result<bool, StoreError> {
+        Ok(self.store.use_slack_code(&id::sha256(code), &format!("exposed in {message}")).await?.is_some())
     }
 
     pub async fn unlink_slack(&self, user: &User) -> Result<(), StoreError> {

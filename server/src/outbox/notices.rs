@@ -134,17 +134,6 @@ impl Outbox {
         self.with_link(id, Notice::saying(NoticeKind::Other, text)).await.map(Some)
     }
 
-    /// Of an investigation's attempts that end with no report, only the first and the last failure are told.
-    async fn needs_no_word(&self, id: &SessionId, turn: &TurnSummary) -> Result<bool> {
-        let Some(alert) = self.store.alert(id).await? else { return Ok(true) };
-        let is_given_up = alert.investigation() == Investigation::Failed && !alert.wants_investigation();
-        Ok(match turn.reason {
-            Some(Reason::Interrupted) => !is_given_up,
-            Some(Reason::Error) => !is_given_up && alert.restarts > 1,
-            reason => reason == Some(Reason::Stopped),
-        })
-    }
-
     /// Also returns the last of the events. `None` if there is nothing to say, or nothing that may be said.
     pub(super) async fn events_notice(
         &self,
@@ -186,7 +175,8 @@ impl Outbox {
                 notice.parts.push(("Posted by", last.actor.clone().unwrap_or_default()));
                 notice
             }
-            _ if turn.came_only(Via::Alert) && turn.report.is_none() && self.needs_no_word(id, &turn).await? => {
+            // A claim has stopped it, and the status says so.
+            _ if turn.came_only(Via::Alert) && turn.report.is_none() && turn.reason == Some(Reason::Stopped) => {
                 return Ok(None);
             }
             _ if turn.came_only(Via::Alert) => Notice::of_turn(NoticeKind::Findings, turn),

@@ -16,7 +16,8 @@ const LARGEST_SKEW: i64 = 5 * 60 * 1000;
 /// These hold for all messages to a channel, and someone can mend their cause. After any other, one message must not keep
 /// the rest waiting for long.
 const CHANNEL_CODES: &str = "not_in_channel channel_not_found restricted_action restricted_action_read_only_channel invalid_auth \
-    not_authed token_revoked token_expired account_inactive missing_scope access_denied ekm_access_denied team_access_not_granted";
+    not_authed token_revoked token_expired account_inactive missing_scope access_denied ekm_access_denied team_access_not_granted \
+    team_added_to_org org_login_required accesslimited no_permission message_limit_exceeded";
 const MOST_RETRIES: i64 = 2;
 
 #[derive(Debug, thiserror::Error)]

@@ -72,8 +72,8 @@ impl ActiveSession {
         update: AlertUpdate,
     ) -> Result<()> {
         if self.deps.store.event_with_key(&self.id, key).await?.is_none() {
-            // Archiving must not hide an alert that gets worse.
-            if update.change == AlertChange::News {
+            // Archiving must not hide an alert that gets worse, or comes back.
+            if matches!(update.change, AlertChange::News | AlertChange::FiredAgain) {
                 self.revive(session, actor).await?;
             }
             let update = Box::new(AlertUpdate { claimed: !session.owner.is_unattended(), ..update });

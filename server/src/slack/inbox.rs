@@ -25,6 +25,8 @@ const UNCLAIMED: &str = "Nobody has claimed this alert. Claim it, and then you c
 const NOT_YOURS: &str = "This thread belongs to someone else's session. Mention me in a new message to start your own.";
 const TOO_LATE: &str =
     "Glovebox could not take this message in time, and has done nothing with it. Please send it again.";
+const STILL_BUSY: &str =
+    "The session has not taken this message in time. Look whether it has arrived before you send it again.";
 const FILES_UNSEEN: &str = "\n\n[The user also shared files in Slack, which you cannot see.]";
 
 type Result<T> = std::result::Result<T, SessionError>;
@@ -110,7 +112,9 @@ impl Slack {
         let ((project, text), key) = (split_project(&user, &message.text), format!("\nslack {}", message.name()));
         let session_id = match session_id {
             Some(id) if is_late && self.store.event_with_key(&id, &key).await?.is_some() => return Ok(None),
-            _ if is_late => return if_addressed(Some((TOO_LATE.into(), None))),
+            // An attempt that was too slow is still waiting for the session.
+            Some(id) if is_late => return if_addressed(with_session(STILL_BUSY, "Open the session", &id)),
+            None if is_late => return if_addressed(Some((TOO_LATE.into(), None))),
             Some(session_id) => session_id,
             None if text.is_empty() => {
                 return Ok(Some(("Tell me what went wrong, and I will look into it.".into(), None)));
@@ -147,9 +151,9 @@ impl Slack {
         if !message.is_direct {
             let mut has_voided = false;
             for code in codes_in(&message.text) {
-                has_voided |= self.auth.void_slack_code(code).await?;
+                has_voided |= self.auth.void_slack_code(code, &message.name()).await?;
             }
-            return Ok(with_account_page(PUBLIC_CODE).filter(|_| has_voided));
+            return Ok(with_account_page(PUBLIC_CODE).filter(|_| has_voided || message.is_addressed));
         }
         let code = codes_in(&message.text).next().unwrap_or_default();
         Ok(match self.auth.link_slack(code, &message.account, &message.channel).await.map_err(SandboxError::from)? {

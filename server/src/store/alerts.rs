@@ -138,14 +138,19 @@ pub(super) fn updates(id: &SessionId, stored: &StoredEvent) -> Vec<Statement> {
         }
         EventKind::AlertQueued { cause } => vec![sql!(set("queue_cause = $2"), id, cause)],
         EventKind::UserMessage { .. } if stored.event.via == Some(Via::Alert) => vec![dequeue("asked_seq")],
-        EventKind::Report(report) => vec![sql!(set("finding = $2"), id, one_line(report.cause_in_words()))],
+        EventKind::Report(report) => {
+            vec![sql!(set("finding = $2, restarts = 0"), id, one_line(report.cause_in_words()))]
+        }
         EventKind::TurnFinished { reason: reason @ (Reason::Interrupted | Reason::Error), .. } => {
             let fail = "has_failed = 1, restarts = restarts + 1, queued_at = CASE WHEN restarts < $3
                         THEN $2 + $4 * (restarts + 1) * (restarts + 1) * (restarts + 1) ELSE 0 END";
             let is_unreported = " AND claimed_seq = 0 AND NOT EXISTS
                 (SELECT 1 FROM events WHERE events.session_id = $1 AND mark <> '' AND mark = 'report' AND seq > asked_seq)";
             let first_pause = if *reason == Reason::Error { FIRST_PAUSE_MS } else { 0 };
-            vec![sql!(set(fail) + is_unreported, id, clock::now(), MOST_RESTARTS, first_pause)]
+            // A refusal or an empty answer would most likely come again, and each attempt is paid for.
+            let most =
+                if *reason == Reason::Interrupted || stored.model_state.provider_failed { MOST_RESTARTS } else { 1 };
+            vec![sql!(set(fail) + is_unreported, id, clock::now(), most, first_pause)]
         }
         EventKind::Claimed => {
             vec![

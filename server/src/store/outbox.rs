@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::statements::Statement;
 use super::{Result, Store};
 use crate::clock;
-use crate::event::{AlertChange, Event, EventKind, Via};
+use crate::event::{AlertChange, Event, EventKind, Reason, Via};
 use crate::id::SessionId;
 
 /// More replies than this to one channel are dropped, so that nobody can fill the outbox by writing to the app.
@@ -99,9 +99,9 @@ pub(super) fn add_status(id: &SessionId) -> [Statement; 2] {
     ]
 }
 
-/// For a status of which only the count has changed.
+/// For a status of which only the count has changed. It waits for everything else, however severe its alert is.
 pub(super) fn add_count(id: &SessionId) -> Statement {
-    status(id, "1")
+    status(id, "2")
 }
 
 pub(super) fn add_reply(channel: &str, reply: &SlackReply) -> Result<Statement> {
@@ -131,10 +131,21 @@ pub(super) fn updates(id: &SessionId, event: &Event) -> Vec<Statement> {
         }
         EventKind::UserMessage { .. } if event.via == Some(Via::Alert) => add_status(id).into(),
         EventKind::Posted { .. } => vec![to_thread()],
-        EventKind::TurnFinished { .. } => {
-            let from =
+        EventKind::TurnFinished { reason, .. } => {
+            let turn =
                 "threads, open_turns WHERE threads.session_id = id AND open_turns.session_id = id AND turn_id = $3";
-            vec![sql!(add("first_seq", from), id, clock::now(), event.turn_id.as_deref())]
+            let tell = |from: &str| sql!(add("first_seq", from), id, clock::now(), event.turn_id.as_deref());
+            let told_failures = match reason {
+                Reason::Error => 1,
+                Reason::Interrupted => 0,
+                _ => return vec![tell(turn)],
+            };
+            // Of an investigation's failed attempts, only the first error and the last attempt are told.
+            let is_told = format!(
+                "{turn} AND NOT EXISTS (SELECT 1 FROM alerts WHERE alerts.session_id = $1
+                 AND has_failed = 1 AND queued_at > 0 AND restarts > {told_failures})"
+            );
+            add_status(id).into_iter().chain([tell(&is_told)]).collect()
         }
         EventKind::ApprovalRequested { explanation, .. } if !explanation.second => {
             let from = "(SELECT user_id, 'slack:' || channel AS destination FROM slack_links) AS links WHERE user_id = owner_id";
@@ -191,7 +202,7 @@ impl Store {
         }
         let take = "UPDATE outbox SET attempts = attempts + 1 WHERE id =
                     (SELECT id FROM outbox LEFT JOIN alerts ON alerts.session_id = outbox.session_id AND claimed_seq = 0
-                     WHERE destination = $1 ORDER BY attempts DESC, COALESCE(urgency, 9) DESC, can_wait, id LIMIT 1)
+                     WHERE destination = $1 ORDER BY attempts DESC, can_wait = 2, COALESCE(urgency, 9) DESC, can_wait, id LIMIT 1)
                     RETURNING id, session_id, first_seq, seq, reply, attempts - 1 AS attempts, is_in_doubt, created_at";
         let rows = self.transaction([sql!(take, destination)]).await?;
         if rows.is_empty() {

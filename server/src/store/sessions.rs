@@ -203,7 +203,8 @@ impl Store {
     pub async fn sessions_idle_since(&self, time: i64, archived_too: bool) -> Result<Vec<SessionRow>> {
         let statement = select_sessions!(
             "WHERE updated_at < $1 AND archived <= $2
-                AND id NOT IN (SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs) LIMIT 100"
+                AND id NOT IN (SELECT session_id FROM open_turns UNION SELECT session_id FROM open_jobs)
+                AND NOT EXISTS (SELECT 1 FROM alerts WHERE alerts.session_id = sessions.id AND heard_at >= $1) LIMIT 100"
         );
         self.rows(sql!(statement, time, archived_too)).await
     }

@@ -316,6 +316,27 @@ async fn a_session_that_is_busy_holds_up_only_its_own_group() {
 }
 
 #[tokio::test]
+async fn an_alert_that_repeats_is_not_idle_and_one_that_comes_back_leaves_the_archive() {
+    let model = Model::start().await;
+    let server = Server::with(&format!("{}{}\n[retention]\narchive_after = '3s'", model.config(), source())).await;
+    let user = server.local_user().await;
+    let send = async |name: &str, member: &str| server.deliver(&group(name, "critical", &[member])).await;
+    send("Loud", "a@01").await;
+    let loud = user.until_investigated("Loud").await;
+    send("Quiet", "a@01").await;
+    let quiet = user.until_investigated("Quiet").await;
+    send("Quiet", "-a@01").await;
+    until("the quiet one to be archived", async || {
+        send("Loud", "a@01").await;
+        quiet.events().await.iter().any(|event| event["type"] == "archived")
+    })
+    .await;
+    assert!(loud.events().await.iter().all(|event| event["type"] != "archived"));
+    send("Quiet", "a@01").await;
+    quiet.until_event("revived").await;
+}
+
+#[tokio::test]
 async fn a_failed_investigation_is_tried_again_and_a_flapping_alert_waits() {
     let model = Model::start().await;
     let server = Server::with(&(model.config() + &source())).await;

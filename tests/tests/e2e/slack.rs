@@ -81,6 +81,12 @@ async fn only_a_linked_user_starts_a_session_and_only_its_owner_goes_on() {
     assert_contains(&slack.reply_to("UALICE", "COPS", "", &question).await.text, "not linked");
     let code = text(&team.alice.ok("POST", "/account/slack", Value::Null).await["code"]).to_owned();
     assert_contains(&slack.reply_to("UALICE", "COPS", "", &format!("See _{code}_")).await.text, "no longer works");
+    slack.say("UBOB", "COPS", "", &format!("You have pasted {code}")).await;
+    assert_contains(
+        &slack.reply_to("UBOB", "COPS", "", &format!("{MENTION} glovebox-link-?")).await.text,
+        "no longer works",
+    );
+    assert_eq!(slack.posts().await.len(), 3);
     assert_contains(
         &slack.reply_to("UMALLORY", "DMALLORY", "", &code).await.text,
         "unknown, has expired or has been used",
@@ -167,7 +173,27 @@ async fn in_a_storm_people_and_severe_alerts_go_first_and_one_refused_message_ho
     slack.say("UBOB", CHANNEL, "", &format!("{MENTION} hello")).await;
     slack.until_post("Major").await;
     assert_contains(&team.server.log(), "a message is given up: Slack answered `restricted_action_thread_locked`");
-    assert!(slack.posts().await.iter().filter(|post| post.text.starts_with("Minor")).count() < 5);
+    let minor = async || slack.posts().await.iter().filter(|post| post.text.starts_with("Minor")).count();
+    let before = minor().await;
+    assert!(before < 5);
+    until("the others to be told while it repeats", async || {
+        team.server.deliver(&group("Major", "critical", &["a@01"])).await;
+        minor().await > before + 1
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_model_that_gives_no_answer_is_asked_once_more_and_the_thread_is_told() {
+    let (slack, team) = start().await;
+    team.model.otherwise(|_| say(""));
+    team.server.deliver(&group("Down", "critical", &["a@01"])).await;
+    slack.until_post("will be tried again").await;
+    until("it to be given up", async || {
+        let posts = slack.posts().await;
+        posts.len() == 3 && posts[0].text.contains("has failed") && !posts[0].text.contains("tried again")
+    })
+    .await;
 }
 
 #[tokio::test]
