@@ -58,6 +58,10 @@ impl Sessions {
 
     /// Anyone who may watch an alert's session may claim it.
     pub async fn claim(&self, visible: &ReadableSession) -> Result<SessionRow> {
+        let project = &visible.session().project;
+        if !visible.user().may_use(project) {
+            return Err(SessionError::NotInGroup(project.clone()));
+        }
         self.router.perform(visible, SessionCommand::Claim).await?;
         self.deps.session(&visible.session().id).await
     }
