@@ -110,7 +110,9 @@ impl Connection {
         let handshake = self.relay.shared.dialer.tls.acceptor_for(names)?.accept(inner.into_stream());
         let distrust =
             |_: &io::Error| self.relay.notify(Notice::GatewayNotTrusted { destination: self.route.authority() });
+        let under_way = self.relay.shared.handshakes.token();
         let mut inner = Peer::new(timeout(HANDSHAKE_TIMEOUT, handshake).await?.inspect_err(distrust)?);
+        drop(under_way);
         secured.pass_on(detect_protocol(&mut inner, outer.as_mut()).await?, inner, outer).await
     }
 

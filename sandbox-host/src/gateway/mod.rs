@@ -44,6 +44,8 @@ use crate::sys;
 /// Past this many, the least recently asked name loses its address.
 const MOST_NAMES: usize = 64;
 const MOST_CONNECTIONS: usize = 256;
+/// Another command's handshake may have stalled.
+const LONGEST_WAIT_FOR_HANDSHAKES: Duration = Duration::from_millis(500);
 
 pub struct Network {
     shared: Arc<GatewayState>,
@@ -53,6 +55,8 @@ struct GatewayState {
     namespace: OwnedFd,
     connections: Arc<Semaphore>,
     notices: broadcast::Sender<Notice>,
+    /// Closed from the start, so that a wait ends whenever there is none.
+    handshakes: TaskTracker,
     commands: Mutex<Vec<Weak<GatedCommand>>>,
     dialer: Arc<Dialer>,
 }
@@ -96,10 +100,12 @@ impl Network {
         let shared = GatewayState {
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
             notices: broadcast::Sender::new(8),
+            handshakes: TaskTracker::new(),
             commands: Mutex::default(),
             namespace,
             dialer,
         };
+        shared.handshakes.close();
         Ok(Self { shared: Arc::new(shared) })
     }
 
@@ -116,6 +122,11 @@ impl Network {
     /// What is refused or fails from now on.
     pub fn notices(&self) -> broadcast::Receiver<Notice> {
         self.shared.notices.subscribe()
+    }
+
+    /// A program that rejects the gateway's certificate can end before the gateway has read that, and made its notice.
+    pub async fn until_handshakes_end(&self) {
+        tokio::time::timeout(LONGEST_WAIT_FOR_HANDSHAKES, self.shared.handshakes.wait()).await.ok();
     }
 
     pub fn open_gateway(&self, policy: Policy) -> io::Result<Gateway> {

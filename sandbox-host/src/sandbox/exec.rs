@@ -218,6 +218,7 @@ impl Watchdog {
             notices.push(Notice::LimitReached { limit: Limit::Memory, value });
         }
         notices.extend((self.expired > 0).then_some(Notice::CheckpointsExpired { count: self.expired }));
+        lease.network.until_handshakes_end().await;
         for _ in 0..=MOST_REFUSALS {
             notices.extend(self.network.try_recv().ok().filter(|notice| !notices.contains(notice)));
         }
