@@ -30,7 +30,7 @@ pub fn parse(kind: SenderKind, body: &[u8], redactor: &Redactor) -> Parsed {
     match kind {
         SenderKind::Alertmanager | SenderKind::Grafana => reader.alertmanager(&body.into()),
         SenderKind::Pagerduty => reader.pagerduty(&body.into()),
-        SenderKind::Json => reader.plain(&body),
+        SenderKind::Json => reader.plain(&body.into()),
     }
 }
 
@@ -62,8 +62,7 @@ struct Reader<'a>(&'a Redactor);
 
 impl Reader<'_> {
     fn cut(&self, text: &str, longest: usize) -> String {
-        let masked = self.0.text(text);
-        if masked.chars().count() > longest { format!("{masked:.longest$}…") } else { masked }
+        glovebox_text::cut(&self.0.text(text), longest)
     }
 
     fn line(&self, text: &str, longest: usize) -> String {
@@ -159,8 +158,7 @@ impl Reader<'_> {
         }))
     }
 
-    fn plain(&self, fields: &Map<String, Value>) -> Parsed {
-        let body = &Value::from(fields.clone());
+    fn plain(&self, body: &Value) -> Parsed {
         let (title, key) = (first_of(body, &["title", "summary", "message"]), first_of(body, &["key"]));
         let name = title
             .as_ref()

@@ -11,7 +11,6 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::http::HeaderMap;
 use bytes::Bytes;
@@ -29,7 +28,6 @@ use crate::store::{Store, StoreError};
 pub const LARGEST_DELIVERY: usize = 8 << 20;
 /// Of one source. In a storm, people's writes to the database then wait behind no more than these.
 const MOST_STORED_AT_ONCE: usize = 2;
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum HookError {
@@ -114,13 +112,7 @@ impl Source {
     async fn run_for_ever(&self, cluster: &Cluster) {
         // The first alert must not wait for a clone, or for `setup`.
         self.sessions.prepare_project(&self.config.project);
-        loop {
-            cluster.next_round_as_leader(&self.delivered).await;
-            let round = async { self.pass_on_deliveries().await.and(self.work_through_queue().await) };
-            if let Err(error) = round.await {
-                tracing::warn!(source = self.config.name, "alerts have to wait: {error}");
-                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-            }
-        }
+        let round = async || self.pass_on_deliveries().await.and(self.work_through_queue().await);
+        cluster.repeat_as_leader(&format!("the alerts of `{}`", self.config.name), &self.delivered, round).await;
     }
 }

@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use super::Cluster;
 
 const POLL: Duration = Duration::from_millis(250);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const LONGEST_STEP: Duration = Duration::from_secs(3);
 const HELD_BACK_FOR: Duration = Duration::from_secs(5);
 
@@ -42,6 +43,22 @@ impl HeldBack {
 }
 
 impl Cluster {
+    /// Repeats `round` whenever this server leads. `what` names the work in the log.
+    pub async fn repeat_as_leader<E: std::fmt::Display>(
+        &self,
+        what: &str,
+        woken: &Notify,
+        round: impl AsyncFn() -> Result<(), E>,
+    ) {
+        loop {
+            self.next_round_as_leader(woken).await;
+            if let Err(error) = round().await {
+                tracing::warn!("{what} have to wait: {error}");
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            }
+        }
+    }
+
     /// Returns after a short while, or sooner if it is `woken`, but only once this server leads.
     pub async fn next_round_as_leader(&self, woken: &Notify) {
         loop {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use glovebox_text::cut;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -112,20 +113,16 @@ fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T> {
         .map_err(|error| SessionError::Invalid(format!("the arguments are wrong: {error}")))
 }
 
-fn start_of(text: &str) -> String {
-    if text.chars().count() > LONGEST_STEP { format!("{text:.LONGEST_STEP$}…") } else { text.to_owned() }
-}
-
 /// `None` for an event that tells another agent nothing.
 fn step(event: &Event) -> Option<Value> {
     Some(match event.parent_call_id.is_none().then_some(&event.kind)? {
         EventKind::UserMessage { text } => json!({ "question": text }),
         EventKind::AssistantMessage { text, .. } => json!({ "answer": text }),
         EventKind::ToolStarted { tool, input, .. } => {
-            json!({ "call": tool, "arguments": start_of(&input.to_string()) })
+            json!({ "call": tool, "arguments": cut(&input.to_string(), LONGEST_STEP) })
         }
         EventKind::ToolFinished { outcome, .. } => {
-            json!({ "output": start_of(&outcome.output), "is_error": outcome.is_error })
+            json!({ "output": cut(&outcome.output, LONGEST_STEP), "is_error": outcome.is_error })
         }
         EventKind::Report(report) => json!({ "reported_cause": report.cause_in_words() }),
         EventKind::Alert(update) => json!({ "alert": update.title, "change": update.change }),

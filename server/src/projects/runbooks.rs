@@ -212,11 +212,7 @@ impl Runbooks {
         let fenced = text.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
         let (front, body) =
             fenced.map_or(("", text), |(front, rest)| (front, rest.split_once('\n').map_or("", |(_, body)| body)));
-        let one_line = |text: &str| {
-            let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-            let end = line.char_indices().nth(LONGEST_DESCRIPTION).map(|(end, _)| end);
-            end.map_or_else(|| line.clone(), |end| format!("{}…", &line[..end]))
-        };
+        let one_line = |text: &str| glovebox_text::one_line(text, LONGEST_DESCRIPTION);
         // People write "description: Use when: …", which other agents take.
         let quoted = |line: &str| match line.split_once(": ") {
             Some((key @ "description", text)) => format!("{key}: {}\n", serde_json::Value::from(text)),

@@ -7,7 +7,6 @@ mod incoming;
 mod socket;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::Notify;
 
@@ -17,8 +16,6 @@ use crate::cluster::{Cluster, HeldBack};
 use crate::credentials::Credentials;
 use crate::sessions::Sessions;
 use crate::store::Store;
-
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 pub struct Slack {
     pub api: Arc<SlackApi>,
@@ -34,15 +31,8 @@ pub struct Slack {
 impl Slack {
     /// Every server has a socket, since Slack may send any event to any of them.
     pub async fn run_for_ever(self: &Arc<Self>, cluster: &Cluster) {
-        let pass_on = async {
-            loop {
-                cluster.next_round_as_leader(&self.received).await;
-                if let Err(error) = self.pass_on_messages().await {
-                    tracing::warn!("Slack's messages have to wait: {error}");
-                    tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-                }
-            }
-        };
+        let pass_on =
+            cluster.repeat_as_leader("Slack's messages", &self.received, async || self.pass_on_messages().await);
         tokio::join!(self.stay_connected(), pass_on);
     }
 }

@@ -116,8 +116,7 @@ pub struct NewEpisode<'a> {
 }
 
 fn one_line(text: &str) -> String {
-    let line = text.replace('\0', " ").split_whitespace().collect::<Vec<_>>().join(" ");
-    if line.chars().count() > LONGEST_FINDING { format!("{line:.LONGEST_FINDING$}…") } else { line }
+    glovebox_text::one_line(&text.replace('\0', " "), LONGEST_FINDING)
 }
 
 /// What an event changes in its session's alert.

@@ -56,8 +56,7 @@ impl Description {
 }
 
 fn short(text: &str) -> String {
-    let words = Vec::from_iter(text.split_whitespace()).join(" ");
-    if words.chars().count() > LONGEST_VALUE { format!("{words:.LONGEST_VALUE$}…") } else { words }
+    glovebox_text::one_line(text, LONGEST_VALUE)
 }
 
 /// It never leaves one out unsaid.
