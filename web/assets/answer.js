@@ -2,6 +2,18 @@
 
 import { copyButton } from "./clipboard.js";
 import { element } from "./dom.js";
+import { framed, linkPaths } from "./prose.js";
+
+/** @param {HTMLTableElement} table Each line begins with a bar, so no spreadsheet takes a cell for a formula. */
+function asMarkdown({ rows }) {
+  const cells = [...rows].map((row) => [...row.cells].map((cell) => cell.innerText.replaceAll("|", "\\|")));
+  cells.splice(
+    1,
+    0,
+    cells[0].map(() => "---"),
+  );
+  return cells.map((row) => `| ${row.join(" | ")} |`).join("\n");
+}
 
 export class Answer {
   #settled = element("div", "");
@@ -20,15 +32,9 @@ export class Answer {
   finish({ text, html }) {
     const prose = element("div", "");
     prose.innerHTML = html;
-    for (const block of prose.querySelectorAll("pre")) {
-      const frame = element("div", "code");
-      block.replaceWith(frame);
-      block.tabIndex = 0;
-      frame.append(
-        block,
-        copyButton("code", () => block.textContent?.trimEnd() ?? ""),
-      );
-    }
+    for (const block of prose.querySelectorAll("pre")) framed(block, "code");
+    for (const table of prose.querySelectorAll("table")) framed(table, "table", () => asMarkdown(table));
+    linkPaths(prose);
     this.element.className = "answer";
     this.element.replaceChildren(
       prose,

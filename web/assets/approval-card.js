@@ -15,7 +15,7 @@ const LONGEST_REASON = 2000;
 const armingTimers = new WeakMap();
 
 /** @param {HTMLElement} list Its cards have just changed. */
-export function rearm(list) {
+function rearm(list) {
   const arm = (/** @type {boolean} */ armed) => {
     for (const choice of list.querySelectorAll("button")) choice.disabled = !armed;
   };
@@ -76,7 +76,7 @@ function list(facts) {
   const rows = facts.flatMap(([name = "", value]) => {
     if (!value) return [];
     const lines = name === "Change" && value.startsWith("@@") ? diffLines(value) : [value];
-    return [element("dt", "", name), Object.assign(element("dd", "", ...lines), { tabIndex: 0 })];
+    return [element("dt", "", name), element("dd", "", ...lines)];
   });
   return element("dl", "", ...rows);
 }
@@ -116,24 +116,41 @@ export function approvalCard(request, decide, owner) {
     );
   }
   if (!request.second || owner !== undefined) {
-    choices.append(button("primary allow owners", yes, () => decide({ allow: true })));
+    choices.append(button("allow owners", yes, () => decide({ allow: true })));
   }
   const terms = [
     `Undo cannot reverse it. With no answer it is denied at ${new Date(request.expires_at).toLocaleTimeString()}.`,
     request.scope ? `A yes for this turn covers ${request.scope}.` : "",
   ];
-  return element(
-    "section",
-    "approval",
-    element("h2", "", element("span", "", question), notify),
+  const details = element(
+    "div",
+    "details",
     element("p", "who", whoMustAnswer(request, owner)),
     list(facts),
-    element(
-      "p",
-      "terms",
-      element("span", "watchers", request.second ? "" : "Waiting for the owner to approve. "),
-      terms.filter(Boolean).join(" "),
-    ),
-    choices,
+    element("p", "terms", terms.filter(Boolean).join(" ")),
   );
+  Object.assign(details, { tabIndex: 0, role: "group", ariaLabel: "What is asked" });
+  const more = element("p", "more", "↓ Scroll to read all of it");
+  const look = () =>
+    more.classList.toggle("needed", details.scrollHeight - details.scrollTop - details.clientHeight > 4);
+  details.addEventListener("scroll", look);
+  new ResizeObserver(look).observe(details);
+  const label = element("p", "label", element("span", "", "Approval needed"), element("span", "place"), notify);
+  const waiting = element("p", "watchers", request.second ? "" : "Waiting for the owner to approve.");
+  return element("section", "approval", label, element("h2", "", question), details, more, waiting, choices);
+}
+
+/**
+ * Shows the first alone, so that its buttons are always in view. The others wait their turn.
+ * @param {HTMLElement} list
+ * @param {HTMLElement[]} cards
+ */
+export function showFirst(list, cards) {
+  cards[0]?.querySelector(".place")?.replaceChildren(cards.length > 1 ? `1 of ${cards.length}` : "");
+  if (list.firstElementChild === (cards[0] ?? null)) return;
+  const hadFocus = list.contains(document.activeElement);
+  list.replaceChildren(...cards.slice(0, 1));
+  rearm(list);
+  if (hadFocus)
+    /** @type {HTMLElement | null} */ (list.querySelector(".details") ?? document.getElementById("scroller"))?.focus();
 }

@@ -1,19 +1,35 @@
-/** One tool call: what was asked, its output, what it changed, and its undo. */
+/** One tool call. Once it has finished, it is one line that opens to its output, its changes and its undo. */
 
-import { terminal } from "./ansi.js";
+import { callAddress } from "./addresses.js";
+import { changeList } from "./change-list.js";
 import { copyButton } from "./clipboard.js";
-import { diffLines } from "./diff.js";
-import { attempt, autoScroll, button, element, link } from "./dom.js";
-import { duration } from "./format.js";
-import { LiveText } from "./live-text.js";
+import { element, link } from "./dom.js";
+import { count, duration, moment, timeOfDay } from "./format.js";
+import { Output } from "./output.js";
+import { framed } from "./prose.js";
 
-const SUBJECTS = ["command", "code", "pattern", "path", "task", "name", "note", "text", "action", "id"];
+/** @typedef {Omit<import("./events.js").ToolFinished, "type" | "call_id">} Result */
+
+const SUBJECTS = [
+  "command",
+  "code",
+  "pattern",
+  "path",
+  "task",
+  "name",
+  "note",
+  "text",
+  "action",
+  "tool",
+  "service",
+  "id",
+];
 /** @type {Map<string, "output" | "shell" | "hidden" | "nested" | "skill">} From each tool's `ToolSpec`. */
 const DISPLAYS = new Map(Object.entries(JSON.parse(document.getElementById("session")?.dataset.tools ?? "{}")));
-const LINES_PER_BLOCK = 200;
+const LONGEST_LINE = 300;
 
 /**
- * The session's script decides when these buttons work, and handles their clicks.
+ * `undo.js` decides when these buttons work, and handles their clicks.
  * @param {string} callId
  * @param {string} label
  */
@@ -30,45 +46,60 @@ export function stopJobButton(jobId) {
   return made;
 }
 
+/** @param {Result} result */
+function resultInWords({ output, is_error, exit_code, changes }) {
+  if (is_error) return exit_code ? `exit ${exit_code}` : "failed";
+  if (changes?.files.length) return `${count(changes.files.length, "file")}${changes.truncated ? "+" : ""} changed`;
+  return output.trim() ? count(output.trimEnd().split("\n").length, "line") : "done";
+}
+
+/** @param {string} output Of a failure, whose exit code is shown beside this. */
+function lastWords(output) {
+  const line = output.split("\n").findLast((own) => own.trim() && !own.startsWith("[Exit code "));
+  return line?.slice(0, LONGEST_LINE) ?? "";
+}
+
 export class Card {
   /** @type {HTMLElement | undefined} */
-  requests;
-  /** @type {(whole: boolean) => Promise<void> | void} */
-  #showOutput = () => {};
-  #seen = "";
+  #requests;
+  /** @type {Result | undefined} It is drawn when the card is first opened. */
+  #undrawn;
+  #status = element("span", "status", "running");
+  #footer = element("footer", "");
+  hasChangedOutside = false;
+  hasChangedFiles = false;
 
   /**
-   * @param {Omit<import("./events.js").ToolStarted, "type">} call
+   * @param {Omit<import("./events.js").ToolStarted, "type"> & {at: string, seq?: number}} call
    * @param {string} outputUrl Where all of its output will be.
-   * @param {boolean} isJob It stands for a background job, and not for a call.
+   * @param {"model" | "user" | "job"} kind Who has made the call, unless it stands for a background job.
    */
-  constructor({ call_id, tool, input, actor }, outputUrl, isJob) {
+  constructor({ call_id, tool, input, actor, at, seq }, outputUrl, kind) {
     this.display = DISPLAYS.get(tool);
-    this.isJob = isJob;
-    this.outputUrl = outputUrl;
+    this.kind = kind;
     this.callId = call_id;
+    this.actor = actor;
+    this.seq = seq ?? 0;
     this.subject = String(SUBJECTS.map((key) => input?.[key]).find((value) => value !== undefined) ?? "");
-    this.status = element("span", "status", "running");
-    this.output = element("pre", "output");
-    this.output.tabIndex = 0;
-    this.live = new LiveText(this.output, autoScroll(this.output));
-    this.output.role = "group";
-    this.output.ariaLabel = "Output";
-    this.footer = element("footer", "");
-    const label = this.display === "shell" ? "$" : tool;
-    const title = [element("span", "tool", label), element("code", "subject", this.subject)];
-    this.element = element(
-      "article",
-      "card",
-      element(
-        "header",
-        "",
-        ...title,
-
-        element("span", "facts", `as ${actor} · `, this.status),
-      ),
-      this.output,
+    this.output = new Output(outputUrl);
+    const firstLine = this.subject.trim().split("\n", 1)[0].slice(0, LONGEST_LINE);
+    const isCut = firstLine !== this.subject.trim();
+    this.time = Object.assign(element("time", "", timeOfDay(at)), { dateTime: at, title: moment(at) });
+    this.summary = element(
+      "summary",
+      "",
+      element("span", "tool", this.display === "shell" ? "$" : tool),
+      element("code", "subject", firstLine, isCut ? " …" : ""),
+      element("span", "facts", this.#status, this.time),
     );
+    const source = isCut ? [framed(element("pre", "source", this.subject), "code")] : [];
+    this.element = element("details", "card", this.summary, ...source, this.output.element, this.#footer);
+    this.element.open = true;
+    Object.assign(this.element.dataset, { call: call_id, began: at, ended: at });
+    this.element.addEventListener("toggle", () => this.element.open && this.#draw());
+    // What the reader has opened or closed stays as they left it.
+    this.summary.addEventListener("click", () => this.element.classList.add("chosen"));
+    if (kind === "job") this.#footer.append(stopJobButton(call_id));
   }
 
   /** Where a subagent's work goes. */
@@ -76,109 +107,102 @@ export class Card {
     const existing = this.element.querySelector(":scope > .nested");
     return existing instanceof HTMLElement
       ? existing
-      : this.element.insertBefore(element("div", "nested"), this.output);
+      : this.element.insertBefore(element("div", "nested"), this.output.element);
+  }
+
+  /** @param {string} name Of the class that both the card and its badge get. */
+  #badge(name, /** @type {string} */ text) {
+    this.summary.querySelector(`.badge.${name}`)?.remove();
+    this.element.classList.toggle(name, text !== "");
+    if (text) this.#status.before(element("span", `badge ${name}`, text));
   }
 
   /** @param {import("./events.js").OutsideRequest} request */
   addRequest({ method, url, summary, write, sent, sensitive, proposed }) {
-    this.requests ??= this.element.appendChild(element("details", "requests", element("summary", "")));
+    this.#requests ??= this.element.insertBefore(element("details", "requests", element("summary", "")), this.#footer);
     const asSent = write ? ["write", "changed"] : [sensitive ? "secrets" : "read", ""];
     const [kind, tone] = sent ? asSent : [proposed ? "proposed" : "not sent", "deleted"];
-    this.requests.append(element("div", "file", element("span", `kind ${tone}`, kind), summary ?? `${method} ${url}`));
-    this.requests.firstElementChild?.replaceChildren(`Requests on record: ${this.requests.childElementCount - 1}`);
+    this.#requests.append(element("div", "file", element("span", `kind ${tone}`, kind), summary ?? `${method} ${url}`));
+    this.#requests.firstElementChild?.replaceChildren(`Requests on record: ${this.#requests.childElementCount - 1}`);
+    if (!sent) this.#badge("refused", kind);
+    else if (write) this.noteChangeOutside();
   }
 
-  async #allLines() {
-    const response = await fetch(this.outputUrl);
-    if (!response.ok) throw new Error("The full output cannot be fetched. Try again.");
-    return (await response.text()).split(/^/m);
+  noteChangeOutside() {
+    this.hasChangedOutside = true;
+    this.#badge("outside", "changed outside");
   }
 
-  /** @param {import("./events.js").Evidence} evidence Shows all of the output, with its line marked. */
-  async reveal({ line, last_line, quote }) {
-    this.element.hidden = false;
-    await this.#showOutput(true);
-    const lines = await this.#allLines();
-    const end = last_line || line - 1 + quote.trim().split("\n").length;
-    const mark = element("mark", "", lines.slice(line - 1, end).join(""));
-    this.output.replaceChildren(...blocks(lines.slice(0, line - 1)), mark, ...blocks(lines.slice(end)));
-    this.output.focus({ preventScroll: true });
-    mark.scrollIntoView({ block: "center" });
+  /** @param {boolean} isUndone */
+  showUndone(isUndone) {
+    const text = this.hasChangedOutside ? "files undone" : "undone";
+    if (this.hasChangedFiles || this.element.querySelector(":scope > footer > [data-undo]"))
+      this.#badge("undone", isUndone ? text : "");
   }
 
-  /**
-   * The model gets no colours, and only the ends of a long output.
-   * @param {string | undefined} display
-   * @param {boolean | undefined} isCut
-   */
-  #offerBothOutputs(display, isCut) {
-    const choices = [true, false].map((whole) =>
-      button("quiet", whole ? "Full output" : "What the model saw", () => attempt(async () => this.#showOutput(whole))),
-    );
-    this.#showOutput = async (whole) => {
-      const lines = whole && isCut ? await this.#allLines() : this.#seen.split(/^/m);
-      this.output.replaceChildren(...(whole && display ? [terminal(display)] : blocks(lines)));
-      for (const [index, choice] of choices.entries()) choice.ariaPressed = String(whole === (index === 0));
-    };
-    this.footer.append(element("span", "tabs", ...choices));
-    this.#showOutput(!isCut);
-  }
-
-  /** @param {Omit<import("./events.js").ToolFinished, "type" | "call_id">} result */
-  finish({ output, is_error, exit_code, duration_ms, undoable, changes, display, has_full_output }) {
-    this.live.close();
-    this.#seen = output;
-    if (display || has_full_output) this.#offerBothOutputs(display, has_full_output);
-    else this.output.replaceChildren(...blocks(output.split(/^/m)));
-    this.element.hidden = !is_error && this.display === "hidden";
-    // A subagent's answer already stands above.
-    this.output.hidden = !is_error && this.display === "nested";
-    const shown = () => (has_full_output ? (this.output.textContent ?? "") : output);
-    if (exit_code !== undefined) this.footer.append(copyButton("command", () => this.subject));
-    if (!this.output.hidden) this.footer.append(copyButton("output", shown));
-    if (has_full_output)
-      this.footer.append(Object.assign(link(this.outputUrl, "Raw"), { className: "full", target: "_blank" }));
-    if (this.display === "skill" && !is_error)
-      this.footer.append(
-        Object.assign(link(this.outputUrl, "Download SKILL.md"), { className: "full", download: "SKILL.md" }),
-      );
-    this.element.classList.add(is_error ? "failed" : "done");
-    const failure = duration_ms === undefined && !this.isJob ? "outcome unknown" : "failed";
-    const verdict = exit_code === undefined ? (is_error ? failure : "done") : `exit ${exit_code}`;
-    this.status.textContent = duration_ms === undefined ? verdict : `${verdict} · ${duration(duration_ms)}`;
-    if (changes?.files.length) this.element.append(changeList(changes));
-    if (undoable === false) this.footer.append(element("span", "undo", "Cannot be undone"));
-    // A call that a restart cut short has no duration, and may well have a checkpoint.
-    else if (undoable || (duration_ms === undefined && !this.isJob))
-      this.footer.append(undoButton(this.callId, "Undo to before this"));
-    if (this.footer.hasChildNodes()) this.element.append(this.footer);
-  }
-}
-
-/**
- * In blocks that the browser lays out only when they come into view.
- * @param {string[]} lines
- */
-function blocks(lines) {
-  const count = Math.ceil(lines.length / LINES_PER_BLOCK);
-  const text = (/** @type {number} */ index) =>
-    lines.slice(index * LINES_PER_BLOCK, (index + 1) * LINES_PER_BLOCK).join("");
-  return Array.from({ length: count }, (_, index) => element("div", count > 1 ? "block" : "", text(index)));
-}
-
-/** @param {import("./events.js").Changes} changes */
-function changeList({ files, truncated }) {
-  const counts = ["added", "changed", "deleted"].flatMap((kind) => {
-    const count = files.filter((file) => file.kind === kind).length;
-    return count ? [element("span", kind, `${count} ${kind}`), " "] : [];
-  });
-  const list = element("details", "changes", element("summary", "", ...counts, truncated ? "and more" : ""));
-  const fill = () => {
-    for (const { path, kind, diff } of files) {
-      list.append(element("div", "file", element("span", `kind ${kind}`, kind), path));
-      if (diff) list.append(element("pre", "", ...diffLines(diff)));
+  /** @param {[number, number]} [lines] It opens, with these lines of its whole output marked. */
+  async reveal(lines) {
+    for (
+      let card = /** @type {Element | null | undefined} */ (this.element);
+      card instanceof HTMLDetailsElement;
+      card = card.parentElement?.closest(".card")
+    ) {
+      Object.assign(card, { hidden: false, open: true });
+      card.classList.add("chosen");
+      card.classList.remove("folded");
     }
-  };
-  list.addEventListener("toggle", fill, { once: true });
-  return list;
+    this.#draw();
+    this.summary.focus();
+    this.element.scrollIntoView({ block: "start" });
+    this.output.element.hidden = false;
+    if (lines) await this.output.mark(lines);
+  }
+
+  /** @param {Result & {at: string}} result */
+  finish(result) {
+    const { output, is_error, duration_ms, changes, at } = result;
+    const { classList, dataset } = this.element;
+    this.output.live.close();
+    this.#undrawn = result;
+    this.hasChangedFiles = Boolean(changes?.files.length);
+    this.element.hidden = !is_error && this.display === "hidden";
+    classList.add(is_error ? "failed" : "done");
+    dataset.ended = at;
+    const isUnknown = is_error && duration_ms === undefined && this.kind !== "job";
+    this.#status.textContent = isUnknown ? "outcome unknown" : resultInWords(result);
+    this.time.before(element("span", "took", duration(duration_ms ?? Date.parse(at) - Date.parse(this.time.dateTime))));
+    if (is_error) this.summary.append(element("span", "why", lastWords(output)));
+    this.#offerUndo(result);
+    const isBeingRead = classList.contains("chosen") || this.element.contains(document.activeElement);
+    if (this.kind !== "user" && !isBeingRead) this.element.open = false;
+    if (this.element.open) this.#draw();
+  }
+
+  /** @param {Result} result */
+  #offerUndo({ undoable, duration_ms }) {
+    this.#footer.replaceChildren();
+    if (undoable === false) this.#footer.append(element("span", "undo", "Cannot be undone"));
+    // A call that a restart cut short has no duration, and may well have a checkpoint.
+    else if (undoable || (duration_ms === undefined && this.kind !== "job"))
+      this.#footer.append(
+        undoButton(this.callId, this.hasChangedOutside ? "Undo files only…" : "Undo to before this…"),
+      );
+  }
+
+  #draw() {
+    const result = this.#undrawn;
+    if (!result) return;
+    this.#undrawn = undefined;
+    // A subagent's answer already stands above.
+    this.output.element.hidden = !result.is_error && this.display === "nested";
+    const controls = this.output.show(result);
+    if (result.exit_code !== undefined) controls.unshift(copyButton("command", () => this.subject));
+    if (this.display === "skill" && !result.is_error)
+      controls.push(
+        Object.assign(link(this.output.url, "Download SKILL.md"), { className: "full", download: "SKILL.md" }),
+      );
+    const address = () => new URL(callAddress(this.callId), location.href).href;
+    this.#footer.prepend(element("span", "actor", `as ${this.actor}`), ...controls, copyButton("link", address));
+    if (result.changes?.files.length) this.#footer.before(changeList(result.changes));
+  }
 }

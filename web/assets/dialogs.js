@@ -10,7 +10,7 @@ import { attempt, button, byId, element } from "./dom.js";
  * @param {string} id
  * @param {(dialog: HTMLDialogElement) => Promise<unknown>} onSubmit
  */
-function wire(id, onSubmit) {
+export function wire(id, onSubmit) {
   const dialog = byId(id, HTMLDialogElement);
   const run = async (/** @type {() => Promise<unknown>} */ action) => {
     if (dialog.ariaBusy) return;

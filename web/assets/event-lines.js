@@ -1,8 +1,10 @@
 /** The events that are a line or a picture in the transcript. */
 
+import { fileAddress } from "./addresses.js";
 import { alertCard } from "./alert-card.js";
 import { apiUrl, sessionUrl } from "./api.js";
 import { undoButton } from "./card.js";
+import { AS_UNDONE, changeList } from "./change-list.js";
 import { element, link } from "./dom.js";
 import { size } from "./format.js";
 
@@ -29,7 +31,7 @@ export function line(tone, ...content) {
  * @param {{size: number, image?: string}} facts
  */
 function file(verb, path, url, facts) {
-  const caption = line("", `${verb} `, link(url, path), ` (${size(facts.size)})`);
+  const caption = line("", `${verb} `, link(fileAddress(path), path), ` (${size(facts.size)})`);
   if (!facts.image) return caption;
   const picture = Object.assign(element("img", ""), { loading: "lazy", alt: path, src: url.href });
   // It has been replaced, or only began as a picture does.
@@ -60,10 +62,10 @@ export function linesOf(event, sessionId, subjectOf) {
     case "sandbox_created": {
       const sources = event.sources.map(({ name, revision }) => `${name} (${revision})`).join(", ");
       return [
-        line("", sources ? `New sandbox with ${sources}` : "New sandbox"),
+        line("routine", sources ? `New sandbox with ${sources}` : "New sandbox"),
         ...(event.restored ? restored(event.restored, sessionId) : []),
         ...event.warnings.map((text) => line("warning", text)),
-        ...(event.left_out ?? []).map((text) => line("", text)),
+        ...(event.left_out ?? []).map((text) => line("routine", text)),
       ];
     }
     case "sandbox_resumed":
@@ -80,7 +82,16 @@ export function linesOf(event, sessionId, subjectOf) {
     case "undone": {
       const subject = subjectOf(event.call_id)?.split("\n")[0] ?? "an earlier step";
       const text = event.call_id.startsWith("undo") ? "The undo was reversed." : `Files are back to before: ${subject}`;
-      return [line("", text, " ", event.undo_id ? undoButton(event.undo_id, "Reverse this") : "")];
+      const { reverted, undo_id } = event;
+      const none = reverted?.files.length === 0 ? " No file differed." : "";
+      const made = element(
+        "div",
+        "undo-done",
+        line("", text, none, " ", undo_id ? undoButton(undo_id, "Reverse this…") : ""),
+      );
+      if (reverted?.files.length)
+        made.append(Object.assign(changeList(reverted, AS_UNDONE), { open: reverted.files.length <= 10 }));
+      return [made];
     }
     case "attachment_added": {
       const url = apiUrl(`sessions/${sessionId}/attachments/${encodeURIComponent(event.name)}`);

@@ -47,7 +47,7 @@ import { apiUrl, call, isRefusal } from "./api.js";
  *   | {type: "sandbox_resumed", task: string}
  *   | {type: "sandbox_removed", cause: string, kept_changes?: number}
  *   | {type: "sandbox_state", state: string, progress?: string}
- *   | {type: "undone", call_id: string, undo_id?: string}
+ *   | {type: "undone", call_id: string, undo_id?: string, reverted?: Changes}
  *   | {type: "attachment_added", name: string, size: number, image?: string, masked?: boolean}
  *   | {type: "file_saved", file_id: string, path: string, size: number, image?: string}
  *   | {type: "file_not_saved", path: string, cause: string}

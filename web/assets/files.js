@@ -4,7 +4,7 @@ import { apiUrl, call } from "./api.js";
 import { button, byId, element, link } from "./dom.js";
 import { size } from "./format.js";
 
-/** @typedef {{id: string, name: string, size: number}} StoredFile */
+/** @typedef {{id: string, name: string, size: number, image?: string}} StoredFile */
 
 /**
  * @param {URL} url
@@ -27,6 +27,16 @@ export class Files {
   constructor(sessionId, isOwn) {
     this.base = `sessions/${sessionId}`;
     this.isOwn = isOwn;
+  }
+
+  /** @param {string} path */
+  showFolder(path) {
+    const [panel, tab] = [byId("panel", HTMLElement), byId("files-tab", HTMLElement)];
+    this.#path = path;
+    byId("crumbs", HTMLElement).replaceChildren();
+    if (!panel.checkVisibility()) panel.showPopover();
+    tab.click();
+    tab.focus();
   }
 
   async refresh() {

@@ -1,28 +1,91 @@
-/** The agent's report, and its owner's mark on it. */
+/** The agent's report, in the conversation and at the top of the page, and its owner's mark on it. */
 
-import { call } from "./api.js";
-import { attempt, button, element } from "./dom.js";
+import { callAddress, fileAddress } from "./addresses.js";
+import { apiUrl, call } from "./api.js";
+import { attempt, button, byId, element, link } from "./dom.js";
+import { timeOfDay } from "./format.js";
+import { prose, withCode } from "./prose.js";
 
-/** @typedef {import("./events.js").Evidence} Evidence */
+/** @typedef {import("./events.js").Report & {seq?: number, at: string}} Report */
 
+const NO_CAUSE = "Nothing was established.";
+const MOST_CHARTS = 6;
 const KINDS = { change: "a change", outside: "outside, with nothing changed", unknown: "of unknown kind" };
 
-/**
- * @param {Evidence} evidence
- * @param {(evidence: Evidence) => void} reveal
- */
-function quoted(evidence, reveal) {
-  const quote = button("quote", evidence.quote, () => reveal(evidence));
-  quote.title = `Checked against the stored output. Show line ${evidence.line}.`;
-  const source = evidence.command ? [element("p", "source", "Printed by ", element("code", "", evidence.command))] : [];
-  return element("div", "", evidence.claim, quote, ...source);
+/** @param {import("./events.js").Evidence} evidence */
+function quoted({ claim, quote, call_id, line, last_line, command }) {
+  const address = callAddress(call_id, [line, last_line || line - 1 + quote.trim().split("\n").length]);
+  const shown = Object.assign(link(address, quote), {
+    className: "quote",
+    title: `Checked against the stored output. Show line ${line}.`,
+  });
+  const source = command ? [element("p", "source", "Printed by ", element("code", "", command))] : [];
+  return element("div", "", prose(claim), shown, ...source);
 }
 
-/** @param {import("./events.js").Report} report */
-function course({ onset, first_failing, mechanism }) {
+/**
+ * What to do comes right after the cause, and then why it can be believed.
+ * @param {Report} report
+ * @param {HTMLElement[]} charts
+ */
+function sections(report, charts = []) {
+  const { onset, first_failing, mechanism, evidence, ruled_out, ruled_out_evidence, not_checked, fix } = report;
   const steps = Object.entries({ Onset: onset, "First to fail": first_failing, Mechanism: mechanism });
-  const items = steps.flatMap(([label, text]) => (text ? [element("li", "", element("b", "", label), text)] : []));
-  return items.length ? [element("h2", "", "How it went"), element("ol", "course", ...items)] : [];
+  const course = steps.flatMap(([label, text]) =>
+    text ? [element("li", "", element("b", "", label), ...withCode(text))] : [],
+  );
+  const withQuote = (/** @type {string} */ entry) => {
+    const found = ruled_out_evidence.find(({ claim }) => claim === entry);
+    return found ? quoted(found) : prose(entry);
+  };
+  const list = (/** @type {Node[]} */ items) =>
+    items.length && element("ul", "", ...items.map((item) => element("li", "", item)));
+  const all = Object.entries({
+    "Proposed fix": fix && prose(fix),
+    "How it went": course.length && element("ol", "course", ...course),
+    Charts: charts.length && element("div", "charts", ...charts),
+    Evidence: list(evidence.map(quoted)),
+    "Ruled out": list(ruled_out.map(withQuote)),
+    "Not checked": list(not_checked.map(prose)),
+  });
+  return all.flatMap(([heading, content]) => (content ? [element("h2", "", heading), content] : []));
+}
+
+/**
+ * Keeps the latest report in reach at the top of the page. Its charts are the pictures in /workspace/out.
+ * @param {Report} report
+ * @param {string} sessionId
+ */
+export function pinFindings(report, sessionId) {
+  const pinned = byId("finding", HTMLDetailsElement);
+  const draw = async () => {
+    pinned.lastElementChild?.replaceChildren(...sections(report));
+    /** @type {{out: import("./files.js").StoredFile[]}} */
+    const { out } = await call("GET", `sessions/${sessionId}/files`);
+    const charts = out
+      .filter(({ image }) => image)
+      .slice(0, MOST_CHARTS)
+      .map(({ id, name }) => {
+        const picture = Object.assign(element("img", ""), {
+          alt: name,
+          src: apiUrl(`sessions/${sessionId}/out/${id}`).href,
+        });
+        return link(fileAddress(`/workspace/out/${name}`), picture);
+      });
+    if (charts.length) pinned.lastElementChild?.replaceChildren(...sections(report, charts));
+  };
+  const cause = element("span", "cause", ...withCode(report.cause ?? NO_CAUSE));
+  pinned.firstElementChild?.replaceChildren(
+    element("b", "", "Findings"),
+    cause,
+    element("time", "", timeOfDay(report.at)),
+  );
+  pinned.hidden = false;
+  pinned.ontoggle = () => pinned.open && attempt(draw);
+  pinned.onkeydown = ({ key }) => {
+    if (key === "Escape") pinned.open = false;
+  };
+  if (pinned.open) attempt(draw);
 }
 
 export class Findings {
@@ -35,37 +98,18 @@ export class Findings {
   #form = element("form", "mark");
 
   /**
-   * @param {import("./events.js").Report & {seq?: number}} report
+   * @param {Report} report
    * @param {string} sessionId
-   * @param {(evidence: Evidence) => void} reveal
    */
-  constructor(report, sessionId, reveal) {
-    const { cause, kind, evidence, ruled_out, ruled_out_evidence, not_checked, fix } = report;
-    const withQuote = (/** @type {string} */ entry) => {
-      const found = ruled_out_evidence.find(({ claim }) => claim === entry);
-      return found ? quoted(found, reveal) : entry;
-    };
-    /** @type {[string, (Node | string)[]][]} */
-    const lists = [
-      ["Evidence", evidence.map((piece) => quoted(piece, reveal))],
-      ["Ruled out", ruled_out.map(withQuote)],
-      ["Not checked", not_checked],
-      ["Proposed fix", fix ? [fix] : []],
-    ];
-    const sections = lists
-      .filter(([, items]) => items.length)
-      .flatMap(([heading, items]) => [
-        element("h2", "", heading),
-        element("ul", "", ...items.map((item) => element("li", "", item))),
-      ]);
+  constructor(report, sessionId) {
+    const { cause, kind } = report;
     this.#verdict.role = "status";
     this.element = element(
       "section",
-      "findings",
+      "findings report",
       element("h2", "", cause && kind ? `Cause: ${KINDS[kind]}` : "Cause"),
-      element("p", "cause", cause ?? "Nothing was established."),
-      ...course(report),
-      ...sections,
+      element("div", "cause", prose(cause ?? NO_CAUSE)),
+      ...sections(report),
       element("footer", "", this.#verdict, this.#question(`sessions/${sessionId}/reports/${report.seq}/mark`)),
     );
   }

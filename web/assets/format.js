@@ -8,6 +8,8 @@ export function size(bytes) {
 
 /** @param {number} milliseconds */
 export function duration(milliseconds) {
+  const seconds = Math.round(milliseconds / 1000);
+  if (seconds >= 60) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
   return milliseconds < 1000 ? `${milliseconds} ms` : `${(milliseconds / 1000).toFixed(1)} s`;
 }
 
@@ -33,4 +35,21 @@ export function ago(at) {
   return minutes < 1440
     ? `${Math.floor(minutes / 60)} h ago`
     : new Date(at).toLocaleDateString(undefined, { dateStyle: "medium" });
+}
+
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+
+/** @param {string} at To the second, and with its day unless that is today. */
+export function timeOfDay(at) {
+  const date = new Date(at);
+  return `${date.toDateString() === new Date().toDateString() ? "" : `${DAY.format(date)}, `}${TIME.format(date)}`;
+}
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
+export function count(number, noun) {
+  return `${number} ${noun}${number === 1 ? "" : "s"}`;
 }

@@ -5,6 +5,9 @@ import { attempt, autoScroll, byId } from "./dom.js";
 
 const FIRST_PAGE = 50;
 const LATER_PAGE = 150;
+const ASKED_PAGE = 1000;
+/** Folded calls take no room, so without this a long run would be loaded whole to fill the screen. */
+const MOST_UNASKED_PAGES = 2;
 
 export class History {
   #scroller = byId("scroller", HTMLElement);
@@ -22,27 +25,37 @@ export class History {
     this.transcript = transcript;
     this.onLoad = onLoad;
     const latest = byId("latest", HTMLElement);
-    const observer = new ResizeObserver(
-      autoScroll(this.#scroller, (following) => latest.toggleAttribute("hidden", following)),
-    );
+    this.follow = autoScroll(this.#scroller, (following) => latest.toggleAttribute("hidden", following));
+    const observer = new ResizeObserver(this.follow);
     observer.observe(transcript.root);
     observer.observe(this.#scroller);
     latest.addEventListener("click", () => this.toEnd());
-    this.#button.addEventListener("click", () => attempt(() => this.#earlier()));
+    this.#button.addEventListener("click", () => attempt(() => this.#earlier(ASKED_PAGE)));
   }
 
   toEnd() {
     this.#scroller.scrollTop = this.#scroller.scrollHeight;
   }
 
+  /** To its start, if it is too long to be seen whole from the end. */
+  toLatestAnswer() {
+    const turn = [...this.transcript.root.querySelectorAll(":scope > .turn")].pop();
+    const last = (/** @type {string} */ selector) => [...(turn?.querySelectorAll(`:scope > ${selector}`) ?? [])].pop();
+    const answer = last(".findings") ?? last(".answer");
+    // From the end, a move upwards counts as the reader's own.
+    this.follow();
+    if (!turn?.matches(":has(~ :not(.sharing))")) answer?.scrollIntoView({ block: "start" });
+  }
+
   /** @param {number} lastSeq */
   async open(lastSeq) {
     this.#left = lastSeq;
     await this.#load(FIRST_PAGE);
+    let unasked = 0;
     const near = new IntersectionObserver(
       async (entries) => {
-        if (!entries.at(-1)?.isIntersecting) return;
-        if (await this.#earlier().catch(() => true)) return;
+        unasked = entries.at(-1)?.isIntersecting ? unasked + 1 : 0;
+        if (!unasked || unasked > MOST_UNASKED_PAGES || (await this.#earlier(LATER_PAGE).catch(() => true))) return;
         // Observing anew reports whether the top is still in view.
         near.unobserve(this.#button);
         if (this.#left) near.observe(this.#button);
@@ -54,12 +67,13 @@ export class History {
 
   /** @param {string} id A call's or a job's. */
   async cardOf(id) {
-    while (!this.transcript.cards.has(id) && this.#left) await this.#earlier();
+    while (!this.transcript.cards.has(id) && this.#left) await this.#earlier(ASKED_PAGE);
     return this.transcript.cards.get(id);
   }
 
-  #earlier() {
-    this.#loading ??= this.#load(LATER_PAGE).finally(() => {
+  /** @param {number} count */
+  #earlier(count) {
+    this.#loading ??= this.#load(count).finally(() => {
       this.#loading = undefined;
     });
     return this.#loading;

@@ -8,6 +8,10 @@ const SHORTCUTS = {
   k: focusSearch,
   O: () => byId("new", HTMLElement).click(),
   ".": () => document.getElementById("stop")?.click(),
+  ";": () =>
+    /** @type {HTMLElement | null} */ (
+      document.querySelector(".approval .details") ?? document.querySelector("#finding summary")
+    )?.focus(),
   "/": () => byId("shortcuts", HTMLDialogElement).showModal(),
 };
 

@@ -1,4 +1,4 @@
-/** Where the session stands: its findings, plan, jobs and cost. On a narrow screen, one line sums that up. */
+/** Where the session stands: its plan, jobs and cost. On a narrow screen, one line sums that up. */
 
 import { stopJobButton } from "./card.js";
 import { button, byId, element } from "./dom.js";
@@ -19,7 +19,7 @@ function fill(id, content, heading) {
 export class Panel {
   /** @type {Map<string, HTMLElement>} */
   #jobs = new Map();
-  #glance = { cause: "", plan: "", jobs: "", spent: "" };
+  #glance = { plan: "", jobs: "", spent: "" };
 
   /** @param {(jobId: string) => void} showJob */
   constructor(showJob) {
@@ -37,11 +37,6 @@ export class Panel {
           plan,
         );
         return this.#sumUp({ plan: event.items.length ? plan : "" });
-      }
-      case "report": {
-        const fix = event.fix ? [element("p", "", element("b", "", "Fix: "), event.fix)] : [];
-        fill("finding", [element("p", "verdict", event.cause ?? "Nothing was established."), ...fix]);
-        return this.#sumUp({ cause: event.cause ? "Cause found" : "No cause found" });
       }
       case "job_started": {
         const command = button("quiet command", event.command, () => this.showJob(event.job_id));

@@ -1,6 +1,6 @@
 /** Requests to the outside: those that wait for the user, those that were only proposed, and the changes that have been made. */
 
-import { approvalCard, rearm } from "./approval-card.js";
+import { approvalCard, showFirst } from "./approval-card.js";
 import { byId, element } from "./dom.js";
 
 export class Requests {
@@ -23,12 +23,11 @@ export class Requests {
     const list = byId("approvals", HTMLElement);
     if (event.type === "approval_requested") {
       const card = approvalCard(event, (answer) => this.decide(event.approval_id, answer));
-      this.#waiting.set(event.approval_id, list.appendChild(card));
-      rearm(list);
+      this.#waiting.set(event.approval_id, card);
+      showFirst(list, [...this.#waiting.values()]);
     } else if (event.type === "approval_resolved") {
-      this.#waiting.get(event.approval_id)?.remove();
       this.#waiting.delete(event.approval_id);
-      rearm(list);
+      showFirst(list, [...this.#waiting.values()]);
     } else if (event.type === "request" && event.write && event.sent) {
       const [panel, status] = [
         byId("outside", HTMLElement),

@@ -1,7 +1,7 @@
 /** Approvals in other people's sessions that this user can give as the second person. They show on every page. */
 
 import { call } from "./api.js";
-import { approvalCard, rearm } from "./approval-card.js";
+import { approvalCard, showFirst } from "./approval-card.js";
 import { attempt, byId, element } from "./dom.js";
 
 /** @typedef {{session_id: string, owner: string, event: import("./events.js").ApprovalRequested}} SecondApproval */
@@ -18,10 +18,7 @@ const cards = new Map();
 export function showSecondApprovals(approvals, onAnswer) {
   const list = byId("second-approvals", HTMLElement);
   const gone = [...cards.keys()].filter((id) => !approvals.some(({ event }) => event.approval_id === id));
-  for (const id of gone) {
-    cards.get(id)?.remove();
-    cards.delete(id);
-  }
+  for (const id of gone) cards.delete(id);
   const added = approvals.filter(({ event }) => !cards.has(event.approval_id));
   for (const { session_id, owner, event } of added) {
     const problem = Object.assign(element("p", "hint warning"), { hidden: true });
@@ -29,8 +26,8 @@ export function showSecondApprovals(approvals, onAnswer) {
       call("POST", `sessions/${session_id}/approvals/${event.approval_id}`, answer).then(onAnswer);
     const card = approvalCard(event, (answer) => attempt(() => send(answer), problem), owner);
     card.append(problem);
-    cards.set(event.approval_id, list.appendChild(card));
+    cards.set(event.approval_id, card);
   }
-  if (gone.length || added.length) rearm(list);
+  showFirst(list, [...cards.values()]);
   return added;
 }

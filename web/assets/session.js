@@ -1,6 +1,7 @@
 /** The session page: it hands each event to the parts, and keeps the state that they share. */
 
 import { showAccess } from "./access.js";
+import { followAddresses } from "./addresses.js";
 import { call, isRefusal, sendMessage } from "./api.js";
 import { announceChange, setTitle } from "./approval-alerts.js";
 import { keepingChanges } from "./changes.js";
@@ -9,12 +10,16 @@ import { setUpDialogs } from "./dialogs.js";
 import { attempt, byId, tabs } from "./dom.js";
 import { follow } from "./events.js";
 import { Files } from "./files.js";
+import { pinFindings } from "./findings.js";
 import { History } from "./history.js";
+import { noteSeen } from "./new-shares.js";
 import { Panel } from "./panel.js";
 import { Requests } from "./requests.js";
 import { refreshSidebar } from "./sidebar.js";
 import { Transcript } from "./transcript.js";
+import { Undo } from "./undo.js";
 import { Uploads } from "./uploads.js";
+import { showFile } from "./viewer.js";
 
 const REFRESH_EVERY_MS = 300;
 const RETRY_MS = 2000;
@@ -23,11 +28,13 @@ const page = byId("session", HTMLElement);
 const id = page.dataset.id ?? "";
 const path = `sessions/${id}`;
 const isOwn = page.classList.contains("own");
-const transcript = new Transcript(byId("transcript", HTMLElement), id, (evidence) =>
-  attempt(async () => (await history.cardOf(evidence.call_id))?.reveal(evidence)),
-);
+const transcript = new Transcript(byId("transcript", HTMLElement), id);
 const history = new History(transcript, refreshSoon);
-const panel = new Panel((job) => attempt(async () => (await history.cardOf(job))?.element.scrollIntoView()));
+const panel = new Panel(showCall);
+const undo = new Undo(transcript, () => {
+  history.toEnd();
+  byId("scroller", HTMLElement).focus();
+});
 const requests = new Requests((approval, answer) =>
   attempt(() => call("POST", `${path}/approvals/${approval}`, answer)),
 );
@@ -42,6 +49,7 @@ let isStale = false;
 /** @param {import("./events.js").SessionEvent} event */
 function track(event) {
   panel.add(event);
+  if (event.type === "report") pinFindings(event, id);
   requests.add(event);
   if (event.type === "user_message") openTurns.add(event.turn_id);
   if (event.type === "turn_finished") openTurns.delete(event.turn_id);
@@ -49,7 +57,7 @@ function track(event) {
   const state = archived ? "archived" : requests.waiting ? "waiting" : openTurns.size ? "working" : "idle";
   if (state === page.dataset.state) return;
   page.dataset.state = state;
-  if (openTurns.size) for (const button of undoButtons()) button.disabled = true;
+  if (openTurns.size) undo.disable();
 }
 
 /** @param {import("./events.js").SessionEvent} event */
@@ -61,11 +69,22 @@ function onEvent(event) {
   if (event.type === "assistant_message" && !event.parent_call_id)
     byId("announcer", HTMLElement).textContent = event.text;
   if (event.type.startsWith("approval_") && isOwn) announceChange();
-  if (event.seq !== undefined) refreshSoon();
+  if (event.seq === undefined) return;
+  requestAnimationFrame(() => transcript.fold());
+  refreshSoon();
 }
 
-function undoButtons() {
-  return /** @type {NodeListOf<HTMLButtonElement>} */ (page.querySelectorAll("[data-undo]"));
+/**
+ * @param {string} callId
+ * @param {[number, number]} [lines]
+ */
+function showCall(callId, lines) {
+  byId("finding", HTMLDetailsElement).open = false;
+  attempt(async () => {
+    const card = await history.cardOf(callId);
+    if (!card) throw new Error("This session has no such call.");
+    await card.reveal(lines);
+  });
 }
 
 /** One runs at a time, so that a sandbox that does not answer cannot take all of the browser's connections. */
@@ -94,17 +113,8 @@ async function refresh() {
     isListedWell || refreshSidebar(),
     isOwn && showAccess(id),
     openTurns.size || files.refresh(),
-    showUndoable(),
+    isOwn && !openTurns.size && undo.refresh(() => !openTurns.size),
   ]);
-}
-
-async function showUndoable() {
-  if (!isOwn || openTurns.size) return;
-  const undoable = new Set((await call("GET", `${path}/undo`)).call_ids);
-  for (const button of openTurns.size ? [] : undoButtons()) {
-    button.disabled = !undoable.has(button.dataset.undo);
-    button.textContent = button.disabled ? "Can no longer be undone" : (button.dataset.label ?? "");
-  }
 }
 
 async function open() {
@@ -119,7 +129,11 @@ async function open() {
     byId("offline", HTMLElement).toggleAttribute("hidden", connected),
   );
   refreshSoon();
+  if (!openTurns.size) history.toLatestAnswer();
+  followAddresses(showCall, (file) => attempt(() => showFile(file, files)));
+  if (!isOwn) noteSeen(id).catch(console.warn);
   page.dataset.ready = "";
+  requestAnimationFrame(() => performance.mark("ready"));
 }
 
 function openOrRetry() {
@@ -141,11 +155,11 @@ for (const action of ["stop", "revive"]) {
 document.getElementById("claim")?.addEventListener("click", () => attempt(() => call("POST", `${path}/claim`)));
 byId("archive", HTMLButtonElement).addEventListener("click", () => attempt(() => keepingChanges(`${path}/archive`)));
 page.addEventListener("click", ({ target }) => {
-  const { undo, job, post } = target instanceof HTMLElement ? target.dataset : {};
+  const { undo: step, job, post } = target instanceof HTMLElement ? target.dataset : {};
   if (post && confirm("Post this to the session's chat? Everyone in that channel can read it."))
     attempt(() => call("POST", `${path}/posts`, { seq: Number(post) }));
   if (job) attempt(() => call("POST", `${path}/jobs/${job}/stop`));
-  if (undo) attempt(() => call("POST", `${path}/undo`, { call_id: undo }));
+  if (step) undo.ask(step);
 });
 const model = byId("model", HTMLSelectElement);
 model.addEventListener("change", () => attempt(() => call("PATCH", path, { model: model.value })));

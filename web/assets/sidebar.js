@@ -4,6 +4,7 @@ import { call, sessionUrl } from "./api.js";
 import { checkWaiting } from "./approval-alerts.js";
 import { byId, element, link, tabs } from "./dom.js";
 import { ago } from "./format.js";
+import { checkShares } from "./new-shares.js";
 
 const REFRESH_MS = 10_000;
 /** @type {Record<string, string>} */
@@ -63,10 +64,21 @@ function row({ id, title, state, project, owner, updated_at, excerpt }) {
     element("span", "name", title || "New session"),
     element("span", "facts", facts, label),
   );
-  if (excerpt) made.append(element("span", "excerpt", excerpt));
+  if (excerpt) made.append(element("span", "excerpt", ...marked(excerpt)));
   Object.assign(made.dataset, { session: id, state });
   if (made.pathname === location.pathname) made.ariaCurrent = "page";
   return element("li", "", made);
+}
+
+/** @param {string} excerpt The words that were searched for get marks. */
+function marked(excerpt) {
+  const words = search.value
+    .trim()
+    .split(/\s+/)
+    .map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  return excerpt
+    .split(new RegExp(`(${words.join("|")})`, "i"))
+    .map((part, index) => (index % 2 ? element("mark", "", part) : part));
 }
 
 function startAgain() {
@@ -113,11 +125,11 @@ export async function countFiring() {
 }
 
 function poll() {
-  if (!document.hidden) countFiring().catch(console.warn);
+  if (!document.hidden) Promise.all([countFiring(), checkShares()]).catch(console.warn);
   if (!document.hidden && !search.value) refreshSidebar().catch(console.warn);
   checkWaiting().catch(console.warn);
 }
 setInterval(poll, REFRESH_MS);
 document.addEventListener("visibilitychange", poll);
-countFiring().catch(console.warn);
+Promise.all([countFiring(), checkShares()]).catch(console.warn);
 checkWaiting().catch(console.warn);

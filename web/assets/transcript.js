@@ -2,11 +2,12 @@
 
 import { Answer } from "./answer.js";
 import { apiUrl } from "./api.js";
-import { Card, stopJobButton } from "./card.js";
+import { Card } from "./card.js";
 import { element } from "./dom.js";
 import { line, linesOf } from "./event-lines.js";
 import { Findings } from "./findings.js";
-import { cost, moment } from "./format.js";
+import { cost, moment, timeOfDay } from "./format.js";
+import { foldRuns } from "./runs.js";
 
 /** @typedef {import("./events.js").SessionEvent} SessionEvent */
 
@@ -47,23 +48,27 @@ export class Transcript {
   #orphans = [];
   /** @type {Map<number | undefined, Findings>} */
   #reports = new Map();
+  /** @type {Set<HTMLElement>} The turns whose runs must be folded anew. */
+  #changed = new Set();
+  /** @type {{seq: number, callId: string, undoId?: string}[]} */
+  #undos = [];
+  /** @type {{seq: number, what: string}[]} */
+  changesOutside = [];
 
   /**
    * @param {HTMLElement} root
    * @param {string} sessionId
-   * @param {(evidence: import("./events.js").Evidence) => void} reveal
    * @param {Map<string, Card>} cards
    */
-  constructor(root, sessionId, reveal, cards = new Map()) {
+  constructor(root, sessionId, cards = new Map()) {
     this.root = root;
     this.sessionId = sessionId;
-    this.reveal = reveal;
     this.cards = cards;
   }
 
   /** @param {SessionEvent[]} events They end just before the first that is here. */
   prepend(events) {
-    const earlier = new Transcript(element("div", ""), this.sessionId, this.reveal, this.cards);
+    const earlier = new Transcript(element("div", ""), this.sessionId, this.cards);
     for (const event of events) earlier.add(event);
     for (const [id, section] of earlier.#turns) {
       const rest = this.#turns.get(id);
@@ -71,12 +76,39 @@ export class Transcript {
         rest.prepend(...section.children);
         section.replaceWith(rest);
       } else this.#turns.set(id, section);
+      this.#changed.add(rest ?? section);
     }
     this.root.prepend(...earlier.root.children);
     for (const [seq, report] of earlier.#reports) this.#reports.set(seq, report);
     const waiting = this.#orphans;
     this.#orphans = earlier.#orphans;
+    this.#undos.unshift(...earlier.#undos);
+    this.changesOutside.unshift(...earlier.changesOutside);
     this.#retry(waiting);
+    this.#markUndone();
+    this.fold();
+  }
+
+  fold() {
+    for (const turn of this.#changed) if (turn !== this.root) foldRuns(turn);
+    this.#changed.clear();
+  }
+
+  /** @param {string} id A call's or an undo's. One that is not loaded came before all that is. */
+  seqOf(id) {
+    return this.cards.get(id)?.seq ?? this.#undos.find(({ undoId }) => undoId === id)?.seq ?? 0;
+  }
+
+  /** An undo that a later one has gone back past no longer counts. */
+  #markUndone() {
+    /** @type {[number, number][]} */
+    const spans = [];
+    for (const { seq, callId } of this.#undos.toReversed())
+      if (seq < (spans.at(-1)?.[0] ?? Infinity)) spans.push([this.seqOf(callId), seq]);
+    if (!spans.length) return;
+    for (const card of this.cards.values())
+      card.showUndone(spans.some(([from, to]) => from <= card.seq && card.seq < to));
+    for (const turn of this.#turns.values()) this.#changed.add(turn);
   }
 
   /** @param {SessionEvent[]} orphans */
@@ -95,11 +127,13 @@ export class Transcript {
       return void this.#orphans.push(event);
     }
     const turn = (event.parent_call_id && this.cards.get(event.parent_call_id)?.nested()) || section;
+    if (event.seq !== undefined) this.#changed.add(card?.element.closest(".turn") ?? section);
     switch (event.type) {
       case "user_message": {
         if (event.via === "alert")
-          return turn.append(line("", "Investigating unattended: it reads, and changes nothing."));
+          return turn.append(line("opening", "Investigating unattended: it reads, and changes nothing."));
         const message = element("div", event.text.startsWith("!") ? "user direct" : "user", event.text);
+        message.dataset.time = timeOfDay(event.at);
         return turn.append(
           Object.assign(message, {
             title: `${event.actor}${event.via ? ` by ${VIAS[event.via]}` : ""}, ${moment(event.at)}`,
@@ -118,13 +152,15 @@ export class Transcript {
         );
         return void this.#answers.delete(event.item_id);
       case "tool_started":
-        turn.append(this.#card(event).element);
+        turn.append(this.#card(event, turn.querySelector(":scope > .direct") ? "user" : "model").element);
         // Output from another server can overtake the start of its call.
         return this.#retry(this.#orphans.splice(0));
       case "job_started": {
         const actor = event.credentials ? "a job with credentials" : "a job without credentials";
-        const job = this.#card({ call_id: event.job_id, tool: "job", input: { command: event.command }, actor }, true);
-        job.status.append(stopJobButton(event.job_id));
+        const job = this.#card(
+          { call_id: event.job_id, tool: "job", input: { command: event.command }, actor, at: event.at },
+          "job",
+        );
         this.#running().append(job.element);
         return this.#retry(this.#orphans.splice(0));
       }
@@ -132,15 +168,19 @@ export class Transcript {
       case "job_finished":
         return card?.finish(event);
       case "output_delta":
-        return card?.live.add(event);
+        return card?.output.live.add(event);
       case "request":
-        return card?.addRequest(event);
+        return card && this.#addRequest(card, event);
+      case "undone":
+        this.#undos.push({ seq: event.seq ?? 0, callId: event.call_id, undoId: event.undo_id });
+        this.#markUndone();
+        return this.#aside(event);
       case "thinking":
         // It is stored after the answer that it led to has been streamed.
         if (event.text) turn.insertBefore(thinking(event.text), turn.querySelector(":scope > .streaming"));
         return;
       case "report": {
-        const report = new Findings(event, this.sessionId, this.reveal);
+        const report = new Findings(event, this.sessionId);
         this.#reports.set(event.seq, report);
         report.element.append(postButton(event.seq));
         return turn.append(report.element);
@@ -152,16 +192,28 @@ export class Transcript {
       case "turn_finished":
         return finish(turn, event);
       default:
-        return this.#aside(
-          event,
-          linesOf(event, this.sessionId, (id) => this.cards.get(id)?.subject),
-        );
+        return this.#aside(event);
     }
   }
 
-  /** @param {Omit<import("./events.js").ToolStarted, "type">} call */
-  #card(call, isJob = false) {
-    const card = new Card(call, apiUrl(`sessions/${this.sessionId}/outputs/${call.call_id}`).href, isJob);
+  /**
+   * @param {Card} card
+   * @param {import("./events.js").OutsideRequest & {seq?: number}} request
+   */
+  #addRequest(card, request) {
+    card.addRequest(request);
+    if (!request.write || !request.sent) return;
+    this.changesOutside.push({ seq: request.seq ?? 0, what: request.summary ?? `${request.method} ${request.url}` });
+    // A subagent's call is folded inside its own.
+    this.cards.get(card.element.parentElement?.closest(".card")?.getAttribute("data-call") ?? "")?.noteChangeOutside();
+  }
+
+  /**
+   * @param {ConstructorParameters<typeof Card>[0]} call
+   * @param {Card["kind"]} kind
+   */
+  #card(call, kind) {
+    const card = new Card(call, apiUrl(`sessions/${this.sessionId}/outputs/${call.call_id}`).href, kind);
     this.cards.set(call.call_id, card);
     return card;
   }
@@ -192,13 +244,13 @@ export class Transcript {
   /**
    * What happens to the sandbox during a call is shown above that call.
    * @param {SessionEvent} event
-   * @param {HTMLElement[]} lines
    */
-  #aside({ type }, lines) {
+  #aside(event) {
+    const lines = linesOf(event, this.sessionId, (id) => this.cards.get(id)?.subject);
     if (!lines.length) return;
     const running = this.#running();
     const call =
-      type.startsWith("sandbox") && running !== this.root && running.querySelector(".card:not(.done, .failed)");
+      event.type.startsWith("sandbox") && running !== this.root && running.querySelector(".card:not(.done, .failed)");
     if (call) call.before(...lines);
     else running.append(...lines);
   }
@@ -206,14 +258,14 @@ export class Transcript {
 
 /**
  * @param {HTMLElement} turn
- * @param {{reason: string, detail?: string, usage?: import("./events.js").Usage}} ending
+ * @param {{reason: string, detail?: string, usage?: import("./events.js").Usage, at: string}} ending
  */
-function finish(turn, { reason, detail, usage }) {
+function finish(turn, { reason, detail, usage, at }) {
   for (const unfinished of turn.querySelectorAll(".streaming")) unfinished.remove();
   if (reason !== "done") turn.append(line(reason === "error" ? "error" : "", detail ?? ENDINGS[reason] ?? reason));
   if (usage) {
     const tokens = `${usage.input_tokens.toLocaleString()} tokens in, ${usage.output_tokens.toLocaleString()} out`;
-    turn.append(line("usage", tokens + cost(usage.cost)));
+    turn.append(line("usage", `${timeOfDay(at)} · ${tokens}${cost(usage.cost)}`));
   }
   turn.classList.add("finished");
 }

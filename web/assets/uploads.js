@@ -1,10 +1,43 @@
-/** Files that are picked, dropped or pasted. The browser streams each from its disk. */
+/** Files that are picked, dropped or pasted. */
 
 import { ApiError, apiUrl, call, UNREACHABLE } from "./api.js";
 import { attempt, button, byId, element } from "./dom.js";
 import { size } from "./format.js";
 
-/** @typedef {{file: File, name: string, row: HTMLElement, bar: HTMLProgressElement, request?: XMLHttpRequest}} Upload */
+/** @typedef {{content: Promise<Blob>, name: string, row: HTMLElement, bar: HTMLProgressElement, request?: XMLHttpRequest}} Upload */
+
+/** A larger file is copied only if it was written a short while ago. */
+const ALWAYS_COPIED = 64 << 20;
+const RECENT_MS = 60 * 60_000;
+const MOST_READS = 20;
+
+/**
+ * A browser refuses a file that has changed since it was chosen, so a log must be copied at once.
+ * @param {File} file
+ * @param {Promise<FileSystemHandle | null>} [handle] Of a dropped file, which can be asked for anew.
+ * @returns {Promise<Blob>} The file itself, if it is not copied.
+ */
+async function copyOf(file, handle) {
+  if (file.size > ALWAYS_COPIED && Date.now() - file.lastModified > RECENT_MS) return file;
+  for (let [reads, latest] = [0, file]; reads < MOST_READS; reads++) {
+    const copy = await new Response(latest.stream()).blob().catch(() => undefined);
+    const source = copy ? null : await handle;
+    if (!source) return copy ?? file;
+    latest = await /** @type {FileSystemFileHandle} */ (source).getFile().catch(() => file);
+  }
+  return file;
+}
+
+/** @param {Blob} content */
+function isReadable(content) {
+  return content
+    .slice(0, 1)
+    .arrayBuffer()
+    .then(
+      () => true,
+      () => false,
+    );
+}
 
 export class Uploads {
   /** @type {Upload[]} */
@@ -35,9 +68,12 @@ export class Uploads {
       delete document.body.dataset.dropping;
       if (!isOffered(event)) return;
       event.preventDefault();
-      const hasFolder = [...(event.dataTransfer?.items ?? [])].some((item) => item.webkitGetAsEntry()?.isDirectory);
+      const items = [...(event.dataTransfer?.items ?? [])].filter(({ kind }) => kind === "file");
+      const hasFolder = items.some((item) => item.webkitGetAsEntry()?.isDirectory);
+      // Only some browsers have it.
+      const handleOf = (/** @type {any} */ item) => item.getAsFileSystemHandle?.().catch(() => null);
       if (hasFolder) refuse("A folder cannot be attached. Pack it as a tar or zip file.");
-      else this.#add([...(event.dataTransfer?.files ?? [])]);
+      else this.#add([...(event.dataTransfer?.files ?? [])], items.map(handleOf));
     });
     byId("text", HTMLElement).addEventListener("paste", (event) => {
       const { files, types } = event.clipboardData ?? new DataTransfer();
@@ -53,14 +89,22 @@ export class Uploads {
     return Number(this.#list.dataset.limit);
   }
 
-  /** @param {File[]} files */
-  #add(files) {
+  /**
+   * @param {File[]} files
+   * @param {Promise<FileSystemHandle | null>[]} [handles]
+   */
+  #add(files, handles = []) {
     const tooLarge = files.filter((file) => file.size > this.#limit);
     for (const file of files.filter((file) => !tooLarge.includes(file))) {
-      const { name } = file;
+      const [name, content] = [file.name, copyOf(file, handles[files.indexOf(file)])];
       const bar = Object.assign(element("progress", ""), { max: 1, value: 0, ariaLabel: `Upload of ${name}` });
       /** @type {Upload} */
-      const upload = { file, name, bar, row: element("li", "", element("span", "name", name), size(file.size), bar) };
+      const upload = {
+        content,
+        name,
+        bar,
+        row: element("li", "", element("span", "name", name), size(file.size), bar),
+      };
       const cancel = button("quiet", "✕", () => this.#drop(upload));
       cancel.ariaLabel = `Do not attach ${name}`;
       upload.row.append(cancel);
@@ -80,7 +124,7 @@ export class Uploads {
   }
 
   /**
-   * Ends when all have arrived. One that fails stays in the list, for the next try.
+   * Ends when all have arrived. One that fails stays in the list, if another try can help.
    * @param {string} sessionId
    */
   send(sessionId) {
@@ -89,7 +133,16 @@ export class Uploads {
         /** @type {{attachments: {name: string}[]}} */
         const { attachments } = await call("GET", `sessions/${sessionId}/files`);
         upload.name = unused(upload.name, new Set(attachments.map(({ name }) => name)));
-        if (this.#queue.includes(upload)) await put(sessionId, upload);
+        const content = await upload.content;
+        try {
+          if (this.#queue.includes(upload)) await put(sessionId, upload, content);
+        } catch (error) {
+          if (await isReadable(content)) throw error;
+          this.#drop(upload);
+          throw new Error(
+            `${upload.name} changed before the browser could read it. Drop it on the page again, or attach a copy of it.`,
+          );
+        }
         this.#drop(upload);
       }
     };
@@ -118,8 +171,9 @@ function refuse(why) {
  * `fetch` reports no progress of an upload.
  * @param {string} sessionId
  * @param {Upload} upload
+ * @param {Blob} content
  */
-function put(sessionId, upload) {
+function put(sessionId, upload, content) {
   return new Promise((resolve, reject) => {
     const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
     const fail = (/** @type {string} */ why) =>
@@ -131,6 +185,6 @@ function put(sessionId, upload) {
       request.status < 300 ? resolve(null) : fail(request.response?.detail ?? `status ${request.status}`);
     request.onerror = () => fail(UNREACHABLE);
     request.onabort = resolve;
-    request.send(upload.file);
+    request.send(content);
   });
 }

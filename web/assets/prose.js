@@ -1,0 +1,55 @@
+/** Code and paths in what the model has written. */
+
+import { fileAddress } from "./addresses.js";
+import { copyButton } from "./clipboard.js";
+import { diffLines, isDiff } from "./diff.js";
+import { element, link } from "./dom.js";
+
+const PATH = /(?<![\w/.:-])(\/workspace\/[^\s"'`()<>*]*[^\s"'`()<>*.,:;!?])/;
+const FENCED = /^[ \t]*```[^`\n]*\n([\s\S]*?)\n?^[ \t]*```[ \t]*$/m;
+
+/**
+ * Puts a block in a frame with a button that copies it. It can be scrolled by keyboard.
+ * @param {HTMLElement} block
+ * @param {string} what
+ * @param {() => string} [text]
+ */
+export function framed(block, what, text = () => block.textContent?.trimEnd() ?? "") {
+  const frame = element("div", "code");
+  block.replaceWith(frame);
+  block.tabIndex = 0;
+  frame.append(block, copyButton(what, text));
+  return frame;
+}
+
+/** @param {HTMLElement} root Each path under /workspace in its text becomes a link. */
+export function linkPaths(root) {
+  const [walker, nodes] = [document.createTreeWalker(root, NodeFilter.SHOW_TEXT), /** @type {Node[]} */ ([])];
+  while (walker.nextNode()) nodes.push(walker.currentNode);
+  for (const node of nodes) {
+    if (!(node instanceof Text) || !PATH.test(node.data) || node.parentElement?.closest("a, pre")) continue;
+    node.replaceWith(...node.data.split(PATH).map((part, index) => (index % 2 ? link(fileAddress(part), part) : part)));
+  }
+}
+
+/** @param {string} text What is between backticks becomes code. */
+export function withCode(text) {
+  return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? element("code", "", part) : part));
+}
+
+/**
+ * A report is no Markdown, which would take the stars and underscores out of a command. Only its backticks count.
+ * @param {string} text
+ */
+export function prose(text) {
+  const blocks = text
+    .replaceAll("\r\n", "\n")
+    .split(FENCED)
+    .flatMap((part, index) => {
+      if (index % 2) return [framed(element("pre", "", ...(isDiff(part) ? diffLines(part) : [part])), "code")];
+      return part.trim() ? [element("p", "", ...withCode(part.trim()))] : [];
+    });
+  const made = element("div", "prose", ...blocks);
+  linkPaths(made);
+  return made;
+}

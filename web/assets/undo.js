@@ -1,0 +1,81 @@
+/** Which steps can be undone, and the dialog that says what an undo will and will not take back. */
+
+import { call } from "./api.js";
+import { AS_UNDONE, changeList } from "./change-list.js";
+import { wire } from "./dialogs.js";
+import { byId, element } from "./dom.js";
+import { count } from "./format.js";
+
+const MOST_LISTED = 20;
+
+function buttons() {
+  return /** @type {NodeListOf<HTMLButtonElement>} */ (document.querySelectorAll("[data-undo]"));
+}
+
+export class Undo {
+  #callId = "";
+
+  /**
+   * @param {import("./transcript.js").Transcript} transcript
+   * @param {() => void} onDone
+   */
+  constructor(transcript, onDone) {
+    this.transcript = transcript;
+    this.path = `sessions/${transcript.sessionId}/undo`;
+    this.run = wire("undo", async (dialog) => {
+      await call("POST", this.path, { call_id: this.#callId });
+      dialog.close();
+      onDone();
+    });
+  }
+
+  disable() {
+    for (const button of buttons()) button.disabled = true;
+  }
+
+  /** @param {() => boolean} isIdle A turn may begin before the answer comes. */
+  async refresh(isIdle) {
+    const undoable = new Set((await call("GET", this.path)).call_ids);
+    for (const button of isIdle() ? buttons() : []) {
+      button.disabled = !undoable.has(button.dataset.undo);
+      button.textContent = button.disabled ? "Can no longer be undone" : (button.dataset.label ?? "");
+    }
+  }
+
+  /** @param {string} callId Or an earlier undo's id. */
+  ask(callId) {
+    this.#callId = callId;
+    const [card, from] = [this.transcript.cards.get(callId), this.transcript.seqOf(callId)];
+    const later = [...this.transcript.cards.values()].filter(
+      (other) => other.seq > from && other.hasChangedFiles,
+    ).length;
+    const others = later ? `, and to before ${count(later, "later step")} that changed files` : "";
+    const subject = card ? element("code", "", card.subject.trim().split("\n")[0].slice(0, 200)) : "that undo";
+    byId("undo-what", HTMLElement).replaceChildren("The sandbox's files go back to before ", subject, `${others}.`);
+
+    const outside = this.transcript.changesOutside.filter(({ seq }) => seq > from).map(({ what }) => what);
+    const more = outside.length > MOST_LISTED ? [`${outside.length - MOST_LISTED} more`] : [];
+    const list = byId("undo-outside", HTMLElement);
+    list.hidden = outside.length === 0;
+    list.lastElementChild?.replaceChildren(
+      ...[...outside.slice(0, MOST_LISTED), ...more].map((what) => element("li", "", what)),
+    );
+    byId("undo-jobs", HTMLElement).hidden = byId("jobs", HTMLElement).hidden;
+
+    const files = byId("undo-files", HTMLElement);
+    files.replaceChildren("Comparing the files…");
+    byId("undo", HTMLDialogElement).showModal();
+    this.run(async () => {
+      /** @type {{changes: import("./events.js").Changes | null}} */
+      const { changes } = await call("GET", `${this.path}/${encodeURIComponent(callId)}`).finally(() =>
+        files.replaceChildren(),
+      );
+      if (callId !== this.#callId) return;
+      if (changes?.files.length) files.append(Object.assign(changeList(changes, AS_UNDONE), { open: true }));
+      else
+        files.append(
+          changes ? "No file differs, so nothing would change." : "This sandbox cannot list the files that differ.",
+        );
+    });
+  }
+}
