@@ -4,9 +4,11 @@ pub mod authorities;
 mod changes;
 mod network;
 pub mod postgres;
+mod progress;
 pub mod secrets;
 pub mod wire;
 
 pub use changes::{ChangeList, LARGEST_DIFFED_FILE};
 pub use network::{Destination, HostPattern, InvalidDestination, Network, WEB_PORTS};
+pub use progress::Progress;
 pub use wire::{Change, ChangeKind, Changes, Limit, Notice, Status};

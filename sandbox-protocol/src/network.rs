@@ -9,7 +9,7 @@ use serde::Deserialize;
 /// What a destination without a port stands for.
 pub const WEB_PORTS: [u16; 2] = [80, 443];
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Network {
     /// All that the sandbox may reach. Empty means nothing.
     pub allowed: Vec<Destination>,

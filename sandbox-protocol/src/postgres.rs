@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::secrets::{TokenHost, WireSecret};
 
 /// A database that a command may use. The gateway signs in to it, so the password stays there.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Database {
     pub service: String,
     pub host: TokenHost,

@@ -30,7 +30,7 @@ impl Serialize for WireSecret {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Secrets {
     /// To be masked in the files that the command writes.
     #[serde(rename = "wipe")]
@@ -44,7 +44,7 @@ pub struct Secrets {
 }
 
 /// A token that stays at the gateway, and the stand-in that the command has for it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sealed {
     pub name: String,
     pub stand_in: WireSecret,
@@ -55,7 +55,7 @@ pub struct Sealed {
 }
 
 /// A header with the stand-in, which the gateway adds to the command's requests to a service. So any client is signed in.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DefaultHeader {
     pub host: TokenHost,
     /// It is added at this path and below. It does not end in a slash.

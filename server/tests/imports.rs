@@ -9,7 +9,7 @@ use regex::Regex;
 /// A module may import only those in later rows.
 const ORDER: &[&[&str]] = &[
     &["app"],
-    &["http", "ask", "eval"],
+    &["http", "ask", "eval", "init"],
     &["alerts", "outbox", "mcp_server"],
     &["slack"],
     &["sessions"],
@@ -26,7 +26,7 @@ const ORDER: &[&[&str]] = &[
     &["model", "oauth", "outbound"],
     &["event", "config"],
     &["principal"],
-    &["clock", "id", "logging", "private", "shell"],
+    &["clock", "current", "id", "logging", "private", "shell"],
 ];
 
 type Module = Vec<String>;

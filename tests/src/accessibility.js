@@ -1,4 +1,4 @@
-// Lists what falls short of WCAG AA in what is shown: contrast, names of controls, and sideways scrolling.
+// Lists what falls short of WCAG 2.2 AA in what is shown, as far as a script can tell.
 const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
 
 function luminance(...layers) {
@@ -18,15 +18,46 @@ function contrast(element) {
   return (Math.max(back, front) + 0.05) / (Math.min(back, front) + 0.05);
 }
 
+const CONTROLS = "a[href], button, input, select, textarea, summary";
+
+/** A small target passes if it is part of a sentence, or if a circle of 24 pixels around it touches no other. */
+function isTooSmall(element, others) {
+  const box = element.getBoundingClientRect();
+  if (Math.min(box.width, box.height) >= 23.9 || getComputedStyle(element).display === "inline") return false;
+  const [x, y] = [box.left + box.width / 2, box.top + box.height / 2];
+  const isOnTop = (it, { left, top, width, height }) => it.contains(document.elementFromPoint(left + width / 2, top + height / 2));
+  return isOnTop(element, box) && others.some((other) => {
+    const near = other.getBoundingClientRect();
+    const distance = Math.hypot(Math.max(near.left - x, 0, x - near.right), Math.max(near.top - y, 0, y - near.bottom));
+    return other !== element && distance < 12 && isOnTop(other, near);
+  });
+}
+
+function scrollsOutOfReach(element) {
+  const { overflowX, overflowY } = getComputedStyle(element);
+  const scrolls = (overflowX === "auto" && element.scrollWidth > element.clientWidth + 1) || (overflowY === "auto" && element.scrollHeight > element.clientHeight + 1);
+  return scrolls && element.tabIndex < 0 && !element.querySelector(`${CONTROLS}, [tabindex="0"]`);
+}
+
 globalThis.shortfalls = () => {
   const found = document.documentElement.scrollWidth > innerWidth ? ["the page scrolls sideways"] : [];
-  for (const element of document.body.querySelectorAll("*")) {
-    if (!element.checkVisibility()) continue;
+  if (!document.title || !document.documentElement.lang) found.push("the page has no title or no language");
+  const shown = [...document.body.querySelectorAll("*")].filter((element) => element.checkVisibility());
+  const controls = shown.filter((element) => element.matches(CONTROLS));
+  for (const element of shown) {
     const hasText = [...element.childNodes].some((node) => node.nodeType === Node.TEXT_NODE && node.data.trim());
-    const tag = element.outerHTML.slice(0, 120);
-    if (hasText && !element.disabled && contrast(element) < 4.5) found.push(`contrast ${contrast(element)}: ${tag}`);
-    const name = element.ariaLabel || element.alt || element.labels?.length || (element.matches("a, button") && /\w/.test(element.textContent));
-    if (element.matches("a, button, input, select, textarea, progress, img:not([alt=''])") && !name) found.push(`no name: ${tag}`);
+    const name = element.ariaLabel || element.alt || element.labels?.length || (element.matches("a, button, summary") && (/\w/.test(element.textContent) || element.querySelector("img")?.alt));
+    const isControl = element.matches(CONTROLS);
+    const checks = {
+      "too little contrast": hasText && !element.disabled && contrast(element) < 4.5,
+      "no name": (isControl || element.matches("progress, img:not([alt=''])")) && !name,
+      "a control inside a control": isControl && element.querySelector(CONTROLS),
+      "a target that is too small": isControl && isTooSmall(element, controls),
+      "no way to scroll it by keyboard": scrollsOutOfReach(element),
+      "an id that is used twice": element.id && document.querySelectorAll(`[id="${element.id}"]`).length > 1,
+      "a list with more than items": element.matches("ul, ol") && element.querySelector(":scope > :not(li)"),
+    };
+    for (const [what, fails] of Object.entries(checks)) if (fails) found.push(`${what}: ${element.outerHTML.slice(0, 120)}`);
   }
   return found;
 };

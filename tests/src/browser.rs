@@ -19,6 +19,7 @@ use crate::{PATIENCE, build_dir, eventually, free_port, until};
 pub const CONTROL: char = '\u{e009}';
 pub const DOWN: char = '\u{e015}';
 pub const ESCAPE: char = '\u{e00c}';
+const TAB: char = '\u{e004}';
 pub const ENTER: char = '\u{e007}';
 
 pub struct Browser {
@@ -173,6 +174,34 @@ impl Browser {
     /// Types into whatever has the focus.
     pub async fn press(&self, keys: &str) {
         self.page.active_element().await.unwrap().send_keys(keys).await.unwrap();
+    }
+
+    /// Fails if the Tab key never leads there.
+    pub async fn tab_to(&self, selector: &str) {
+        for _ in 0..200 {
+            if self.script(&format!("return document.activeElement.matches({selector:?})")).await == true {
+                return;
+            }
+            let key = |kind| json!({ "type": kind, "value": TAB.to_string() });
+            let keys = json!({ "type": "key", "id": "keys", "actions": [key("keyDown"), key("keyUp")] });
+            self.driver_call("actions", json!({ "actions": [keys] })).await;
+        }
+        panic!("the keyboard does not reach {selector}");
+    }
+
+    /// Unfolds every run and call, and waits until they are drawn.
+    pub async fn open_calls(&self) {
+        self.script("for (const it of document.querySelectorAll('.run[aria-expanded=false], .card:not([open]) > summary')) it.click()").await;
+        self.until_true("!document.querySelector('.card:is(.done, .failed):not(:has(> footer > .actor))')").await;
+    }
+
+    /// As from a file manager.
+    pub async fn drop_file(&self, file: &std::path::Path) {
+        for kind in ["dragEnter", "dragOver", "drop"] {
+            let data = json!({ "items": [], "files": [file], "dragOperationsMask": 1 });
+            let params = json!({ "type": kind, "x": 600, "y": 300, "data": data });
+            self.driver_call("goog/cdp/execute", json!({ "cmd": "Input.dispatchDragEvent", "params": params })).await;
+        }
     }
 
     /// Makes requests to these addresses fail.

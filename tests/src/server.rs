@@ -7,9 +7,9 @@ use rustix::process::Signal;
 use tokio::sync::OnceCell;
 
 use crate::client::{Client, Session};
-use crate::process::{Account, Daemon, Scratch, children_of, end_at_exit, memory_of};
+use crate::process::{Account, Daemon, Scratch, children_of, end_at_exit, memory_of, signal};
 use crate::services::Postgres;
-use crate::{free_port, write_files};
+use crate::{assert_contains, eventually, free_port, write_files};
 
 pub struct Server {
     daemon: Option<Daemon>,
@@ -74,6 +74,21 @@ impl Server {
     pub async fn restart_with(&mut self, config: &str) {
         write_files(&self.folder, &[("glovebox.toml", config)]);
         self.restart().await;
+    }
+
+    /// Sends SIGHUP, and returns what the server says to that.
+    pub async fn reload(&self, config: &str) -> String {
+        let before = self.log().len();
+        write_files(&self.folder, &[("glovebox.toml", config)]);
+        signal(self.id(), Signal::HUP);
+        eventually("the reload", async || {
+            Some(self.log()[before..].to_owned()).filter(|log| log.contains(" is reloaded"))
+        })
+        .await
+    }
+
+    pub async fn reload_well(&self, config: &str) {
+        assert_contains(&self.reload(config).await, "the configuration is reloaded");
     }
 
     pub async fn restart(&mut self) {

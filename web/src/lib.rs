@@ -78,6 +78,15 @@ pub struct AlertsPage<'a> {
 }
 
 #[derive(Template)]
+#[template(path = "project.html")]
+pub struct ProjectPage<'a> {
+    pub layout: Layout<'a>,
+    pub project: ProjectView<'a>,
+    /// All that the user may use.
+    pub others: &'a [String],
+}
+
+#[derive(Template)]
 #[template(path = "admin.html")]
 pub struct AdminPage<'a> {
     pub layout: Layout<'a>,

@@ -1,8 +1,10 @@
 //! The model's Markdown as HTML that can run nothing and fetch nothing.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
 
 use crate::highlight::highlight;
 
@@ -10,15 +12,33 @@ use crate::highlight::highlight;
 const MOST_HIGHLIGHTED: usize = 32 << 10;
 /// Escaping can turn what follows from code into text, which then needs escaping too.
 const MOST_ESCAPINGS: usize = 8;
+const FILE_ADDRESS: &str = "?file=";
 const EXTENSIONS: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH);
 
 static SANITISER: LazyLock<ammonia::Builder<'static>> = LazyLock::new(|| {
     let mut builder = ammonia::Builder::default();
-    builder.rm_tags(["img"]).url_schemes(["http", "https", "mailto"].into()).url_relative(ammonia::UrlRelative::Deny);
+    builder
+        .rm_tags(["img"])
+        .url_schemes(["http", "https", "mailto"].into())
+        .url_relative(ammonia::UrlRelative::Custom(Box::new(only_files)));
     // The model's own HTML has become text by then, so any span is the highlighter's.
     builder.set_tag_attribute_value("a", "target", "_blank").add_tag_attributes("span", ["class"]);
     builder
 });
+
+fn only_files(url: &str) -> Option<Cow<'_, str>> {
+    url.starts_with(FILE_ADDRESS).then(|| url.into())
+}
+
+/// The address, on a session's page, of the file in its sandbox that a link names.
+fn file_address(link: &str) -> Option<String> {
+    let path = ["sandbox:", "file://", "file:"].iter().find_map(|scheme| link.strip_prefix(scheme)).unwrap_or(link);
+    // A colon before a number names a line, and any other a scheme.
+    let has_scheme = path.split('/').next()?.split_once(':').is_some_and(|(_, rest)| rest.parse::<u32>().is_err());
+    let is_file = !has_scheme && !path.is_empty() && !path.starts_with(['#', '?']) && !path.starts_with("//");
+    let path = percent_decode_str(path).decode_utf8_lossy();
+    is_file.then(|| format!("{FILE_ADDRESS}{}", utf8_percent_encode(&path, NON_ALPHANUMERIC)))
+}
 
 pub(crate) fn parse(text: &str) -> Parser<'_> {
     Parser::new_ext(text, EXTENSIONS)
@@ -43,7 +63,12 @@ pub(crate) fn render(text: &str, mut highlight_room: usize) -> String {
         (Event::Start(Tag::HtmlBlock), _) => Event::Start(Tag::Paragraph),
         (Event::End(TagEnd::HtmlBlock), _) => Event::End(TagEnd::Paragraph),
         // An image's URL could carry data out without a click, so it becomes a link.
-        (Event::Start(Tag::Image { link_type, dest_url, title, id }), _) => {
+        (
+            Event::Start(Tag::Image { link_type, dest_url, title, id } | Tag::Link { link_type, dest_url, title, id }),
+            _,
+        ) => {
+            let is_path = link_type != LinkType::Email;
+            let dest_url = file_address(&dest_url).filter(|_| is_path).map_or(dest_url, Into::into);
             Event::Start(Tag::Link { link_type, dest_url, title, id })
         }
         (Event::End(TagEnd::Image), _) => Event::End(TagEnd::Link),

@@ -39,6 +39,14 @@ impl Route {
         Self { is_gated: policy.gates(&host, port), host, port, reach }
     }
 
+    pub(super) fn is_allowed_by(&self, policy: &Policy) -> bool {
+        let is_listed = match &self.host {
+            HostPattern::Address(address) => policy.addresses().contains(&SocketAddr::new(*address, self.port)),
+            name => policy.ports_for(&name.to_string()).iter().any(|own| own.0 == self.port && own.1 >= self.reach),
+        };
+        is_listed && (self.is_gated || !policy.gates(&self.host, self.port))
+    }
+
     pub fn authority(&self) -> String {
         Destination { host: self.host.clone(), port: Some(self.port) }.to_string()
     }

@@ -29,7 +29,7 @@ use parking_lot::Mutex;
 use rustix::thread::UnshareFlags;
 use sandbox_protocol::{HostPattern, Notice};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
-use tokio::sync::{Semaphore, broadcast};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
@@ -73,15 +73,17 @@ impl GatewayState {
     }
 }
 
-/// The listeners and connections of one policy. Dropping it cuts them all.
+/// A sandbox's listeners and connections. Dropping it cuts them all.
 pub struct Gateway {
-    _open: DropGuard,
-    tasks: TaskTracker,
+    listening: DropGuard,
+    listeners: TaskTracker,
+    policy: watch::Sender<Arc<Policy>>,
 }
 
 #[derive(Clone)]
 struct Relay {
     shared: Arc<GatewayState>,
+    policy: watch::Receiver<Arc<Policy>>,
     closed: CancellationToken,
     tasks: TaskTracker,
 }
@@ -130,8 +132,24 @@ impl Network {
     }
 
     pub fn open_gateway(&self, policy: Policy) -> io::Result<Gateway> {
-        let relay = Relay { shared: self.shared.clone(), closed: CancellationToken::new(), tasks: TaskTracker::new() };
-        let gateway = Gateway { _open: relay.closed.clone().drop_guard(), tasks: relay.tasks.clone() };
+        self.listen_for(watch::Sender::new(Arc::new(policy)))
+    }
+
+    /// The connections that the new policy also allows stay open.
+    pub async fn change_policy(&self, gateway: Gateway, policy: Policy) -> io::Result<Gateway> {
+        gateway.policy.send_replace(Arc::new(policy));
+        drop(gateway.listening);
+        gateway.listeners.close();
+        // Their ports must be free.
+        gateway.listeners.wait().await;
+        self.listen_for(gateway.policy)
+    }
+
+    fn listen_for(&self, policies: watch::Sender<Arc<Policy>>) -> io::Result<Gateway> {
+        let (closed, tasks, policy) = (CancellationToken::new(), TaskTracker::new(), policies.borrow().clone());
+        let relay = Relay { shared: self.shared.clone(), policy: policies.subscribe(), closed, tasks };
+        let gateway =
+            Gateway { listening: relay.closed.clone().drop_guard(), listeners: relay.tasks.clone(), policy: policies };
         let resolver = relay.inside(|| std::net::UdpSocket::bind((RESOLVER, 53)))?;
         resolver.set_nonblocking(true)?;
         for address in policy.addresses() {
@@ -141,16 +159,6 @@ impl Network {
         }
         relay.spawn(relay.clone().resolve(UdpSocket::from_std(resolver)?, policy));
         Ok(gateway)
-    }
-}
-
-impl Gateway {
-    /// Returns once its ports are free.
-    pub async fn close(self) {
-        let Self { _open, tasks } = self;
-        drop(_open);
-        tasks.close();
-        tasks.wait().await;
     }
 }
 
@@ -181,7 +189,7 @@ impl Relay {
         TcpListener::from_std(listener)
     }
 
-    async fn resolve(self, socket: UdpSocket, policy: Policy) {
+    async fn resolve(self, socket: UdpSocket, policy: Arc<Policy>) {
         let mut aliases: VecDeque<Alias> = VecDeque::new();
         let mut packet = [0; 1232];
         while let Ok((length, client)) = socket.recv_from(&mut packet).await {
@@ -222,11 +230,18 @@ impl Relay {
                 continue;
             };
             let Ok(permit) = self.shared.connections.clone().acquire_owned().await else { return };
-            let (relay, route) = (self.clone(), route.clone());
-            self.spawn(async move {
-                connection::proxy(relay, route, inner).await.ok();
-                drop(permit);
-            });
+            let own = Self { closed: CancellationToken::new(), tasks: TaskTracker::new(), ..self.clone() };
+            tokio::spawn(own.relay_while_allowed(route.clone(), inner, permit));
+        }
+    }
+
+    async fn relay_while_allowed(mut self, route: Route, inner: TcpStream, _permit: OwnedSemaphorePermit) {
+        let (_open, relay, own_route) = (self.closed.clone().drop_guard(), self.clone(), route.clone());
+        self.spawn(async move { drop(connection::proxy(relay, own_route, inner).await) });
+        self.tasks.close();
+        tokio::select! {
+            () = self.tasks.wait() => {}
+            _ = self.policy.wait_for(|policy| !route.is_allowed_by(policy)) => {}
         }
     }
 

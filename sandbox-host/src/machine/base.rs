@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use rustix::fs::{CWD, FileType, Mode};
+use sandbox_protocol::Progress;
 
 use super::purge::purge;
 use super::{Paths, Privilege, bind_read_only, etc};
@@ -173,7 +174,8 @@ fn unpack_once(tarball: &Path, paths: &Paths, privilege: Privilege) -> io::Resul
     purge(&stamp_file)?;
     purge(&root)?;
     fs::create_dir(&root)?;
-    let mut file = BufReader::new(File::open(tarball)?);
+    let progress = Progress::new("unpacking the base system", metadata.len(), |line| tracing::info!("{line}"));
+    let mut file = BufReader::new(progress.of_reading(File::open(tarball)?));
     let reader: Box<dyn Read> = match file.fill_buf()?.starts_with(&GZIP_MAGIC) {
         true => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
         false => Box::new(file),

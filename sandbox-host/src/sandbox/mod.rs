@@ -326,10 +326,11 @@ impl Sandbox {
             });
             saved.context("save the policy")?;
             if let Some(awake) = &mut state.awake {
-                if let Some(old) = awake.gateway.take() {
-                    Handle::current().block_on(old.close());
-                }
-                awake.gateway = Some(awake.network.open_gateway(policy).context("open the gateway")?);
+                let gateway = match awake.gateway.take() {
+                    Some(old) => Handle::current().block_on(awake.network.change_policy(old, policy)),
+                    None => awake.network.open_gateway(policy),
+                };
+                awake.gateway = Some(gateway.context("open the gateway")?);
             }
             Ok(())
         })

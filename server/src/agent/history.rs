@@ -295,7 +295,7 @@ impl<'a> MessageBuilder<'a> {
                 let (change, lines) = (update.change.in_words(), shorten(&alert_lines(update), self.longest));
                 format!("[{change}, says the monitoring{OUTPUT_BEGINS}{lines}{OUTPUT_ENDS}")
             }
-            EventKind::Undone { call_id, undo_id } => {
+            EventKind::Undone { call_id, undo_id, .. } => {
                 let note = format!(
                     "[The user undid work: the sandbox's files are as they were before {}.]",
                     self.describe(call_id)

@@ -60,11 +60,10 @@ pub struct Alerts {
 }
 
 impl Alerts {
-    pub async fn start(config: &Config, store: &Store, sessions: &Arc<Sessions>) -> anyhow::Result<Self> {
+    pub fn new(config: &Config, store: &Store, sessions: &Arc<Sessions>) -> anyhow::Result<Self> {
         let mut sources = BTreeMap::new();
         for (name, source) in &config.alerts {
             let owner = Principal::of_source(name);
-            store.register_source(&owner, &source.actor_name(), &watchers_of(source)).await?;
             let source = Source {
                 config: source.clone(),
                 owner,
@@ -80,9 +79,16 @@ impl Alerts {
         Ok(Self { sources })
     }
 
-    pub async fn run_for_ever(&self, cluster: &Cluster) {
+    /// Stores each source as an owner of sessions, with the groups that watch those.
+    pub async fn register(&self) -> Result<(), StoreError> {
+        for Source { store, owner, config, .. } in self.sources.values() {
+            store.register_source(owner, &config.actor_name(), &watchers_of(config)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn run_for_ever(self: Arc<Self>, cluster: &Cluster) {
         future::join_all(self.sources.values().map(|source| source.run_for_ever(cluster))).await;
-        future::pending().await
     }
 }
 

@@ -26,11 +26,6 @@ pub async fn eval(mut options: EvalOptions) -> anyhow::Result<ExitCode> {
         evaluation.run(&runner).await
     };
     let outcome = run.await;
-    parts.app.cluster.leave().await;
-    for pool in parts.sandboxes.pools.by_name.values() {
-        pool.reap_all(&pool.prefix).await.inspect_err(|error| tracing::warn!("some sandboxes are left: {error}")).ok();
-    }
-    parts.shut_down().await;
-    std::fs::remove_dir_all(&config.data_dir).ok();
+    parts.discard().await;
     outcome
 }

@@ -52,7 +52,7 @@ pub fn site(config: &Config, bound: SocketAddr) -> anyhow::Result<Site> {
 pub fn providers(config: &Config, site: &Site) -> anyhow::Result<Providers> {
     let provider = |(name, login): (&String, &config::Login)| {
         let callback = site.callback(name).parse()?;
-        Ok((name.clone(), Provider::new(name, login.clone(), callback, config.outbound.http()?)?))
+        Ok((name.clone(), Provider::new(name, login.clone(), callback, config.outbound.http()?)?.into()))
     };
     config.login.iter().map(provider).collect()
 }
@@ -148,11 +148,12 @@ pub async fn backup(BackupOptions { install, folder, .. }: BackupOptions) -> any
 
 /// Returns what the folder then holds.
 async fn copy(config: &Config, store: &Store, folder: &Path) -> anyhow::Result<String> {
+    let say = |line: &str| tracing::info!("{line}");
     let database = match store.servers() {
-        None => store.copy_to(folder).await.map(|()| "the database")?,
+        None => store.copy_to(folder, say).await.map(|()| "the database")?,
         Some(_) => "no database: keep PostgreSQL's dump with it",
     };
     Cipher::copy_key(config, store, folder).await?;
-    let count = Bucket::open(config)?.copy_into(&Bucket::in_folder(&folder.join("blobs"))?).await?;
+    let count = Bucket::open(config)?.copy_into(&Bucket::in_folder(&folder.join("blobs"))?, say).await?;
     Ok(format!("the key, {count} blob(s), and {database}"))
 }

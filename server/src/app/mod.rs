@@ -1,18 +1,21 @@
 //! The command line. Each subcommand builds the parts that it needs.
 
+mod chat;
 mod doctor;
 mod eval;
 mod install;
 mod parts;
 mod serve;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
-use crate::config::{InstallOptions, ServeOptions};
+use crate::config::{InstallOptions, JSON_SCHEMA, ServeOptions};
 use crate::eval::EvalOptions;
-use crate::{ask, logging, pools};
+use crate::{ask, init, logging, pools};
 
 /// A self-hosted troubleshooting agent that works as you, in a sandbox.
 #[derive(Parser)]
@@ -24,13 +27,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the server
+    /// Write a glovebox.toml for the repository, services and runbooks in a folder
+    Init(init::InitOptions),
+    /// Run the server; SIGHUP reloads its configuration
     Serve(ServeOptions),
     /// Ask a running server, and follow the work; standard input is attached
     Ask(ask::AskOptions),
     /// Score a model on cases in Harbor's format
     Eval(EvalOptions),
-    /// Check the configuration, database, model, identity provider and isolation
+    /// Check the configuration, database, model and identity provider, and try each project in a sandbox
     Doctor(InstallOptions),
     /// Copy the key, the blobs and a SQLite database to a folder, while the server runs
     Backup(install::BackupOptions),
@@ -40,14 +45,22 @@ enum Command {
     RotateKey(InstallOptions),
     /// Run a sandbox host; its bearer token comes from GLOVEBOX_SANDBOX_TOKEN
     SandboxHost(pools::HostOptions),
+    /// Print the JSON Schema of glovebox.toml, for an editor
+    Schema,
+    /// Print the completions for a shell
+    Completions { shell: Shell },
 }
 
 pub fn main() -> ExitCode {
     // A helper runs once per command, so it skips the set-up below.
     pools::become_helper_if_asked();
     let command = Cli::parse().command;
-    // Its progress bar has the terminal.
-    logging::start_logging(if matches!(command, Command::Eval(_)) { "warn" } else { "info,sqlx=warn" });
+    // These two have the terminal for their own reports.
+    logging::start_logging(match command {
+        Command::Eval(_) => "warn",
+        Command::Doctor(_) => "error",
+        _ => "info,sqlx=warn",
+    });
     match run(command) {
         Ok(code) => code,
         Err(error) => {
@@ -74,6 +87,14 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Declare(options) => block_on(install::declare(options))?,
         Command::Serve(options) => block_on(serve::serve(options))?,
         Command::RotateKey(options) => block_on(install::rotate_key(options))?,
+        Command::Init(options) => init::init(&options)?,
+        Command::Schema => std::io::stdout().write_all(JSON_SCHEMA.as_bytes())?,
+        Command::Completions { shell } => {
+            // The library panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "glovebox", &mut script);
+            std::io::stdout().write_all(&script)?
+        }
         Command::SandboxHost(options) => return pools::serve_host(options),
     }
     Ok(ExitCode::SUCCESS)

@@ -1,6 +1,5 @@
 //! The one place that builds every part of a server.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -8,22 +7,22 @@ use rustix::process::{Resource, Rlimit};
 use secrecy::ExposeSecret;
 use tokio::sync::mpsc;
 
+use super::chat::Chat;
 use super::install::{connect, providers};
 use crate::alerts::Alerts;
 use crate::auth::{self, Auth};
 use crate::cluster::{Cluster, PeerMessage, SharedStorage};
 use crate::config::{self, BackendKind, Config, ServeOptions};
-use crate::credentials::{Cipher, Credentials};
+use crate::credentials::{Cipher, Credentials, Providers};
+use crate::current::Current;
 use crate::http::{App, Rates, Site};
 use crate::id;
 use crate::metrics::Metrics;
 use crate::model::{Model, ProviderModel};
-use crate::outbox::Outbox;
 use crate::pools::Pools;
 use crate::projects::Projects;
 use crate::sandbox::SandboxDeps;
-use crate::sessions::{Housekeeping, LoadedSessions, SessionDeps, Sessions};
-use crate::slack::{Slack, SlackApi};
+use crate::sessions::{Housekeeping, LoadedSessions, Models, SessionDeps, Sessions};
 use crate::store::{Blobs, Bucket, ServerInfo, Store};
 use crate::tools::Catalog;
 
@@ -32,8 +31,9 @@ pub struct Parts {
     pub store: Store,
     pub sandboxes: Arc<SandboxDeps>,
     pub housekeeping: Housekeeping,
-    pub slack: Option<Arc<Slack>>,
-    pub outbox: Arc<Outbox>,
+    pub chat: Current<Chat>,
+    providers: Current<Providers>,
+    models: Current<Models>,
 }
 
 impl Parts {
@@ -61,15 +61,22 @@ impl Parts {
         let info = ServerInfo { unshareable: unshareable(config).to_owned(), link_hash };
         let (cluster, messages) = Cluster::join(&store, &config.data_dir, config.lease, info).await?;
 
-        let providers = Arc::new(providers(config, &site)?);
+        let (current, providers) = (Current::new(config.clone()), Current::new(providers(config, &site)?));
         let credentials = Credentials::new(store.clone(), cipher, providers.clone(), cluster.clone());
-        let auth =
-            Arc::new(Auth::new(store.clone(), credentials.clone(), providers, cluster.clone(), local_token, config));
+        let auth = Arc::new(Auth::new(
+            store.clone(),
+            credentials.clone(),
+            providers.clone(),
+            cluster.clone(),
+            local_token,
+            current.clone(),
+        ));
         let pools = Pools::start(config, store.clone(), &cluster, &install).await?;
-        let projects = Projects::new(config, &pools).await?;
+        let projects = Current::new(Projects::new(config, &pools, None).await?);
         let scratch = config.data_dir.join("cache");
         let sandboxes = Arc::new(SandboxDeps {
             pools,
+            config: current.clone(),
             projects,
             store: store.clone(),
             blobs: blobs.clone(),
@@ -101,7 +108,7 @@ impl Parts {
              If that is gone for good, start once with --reap-original"
             );
         }
-        let metrics = Arc::new(Metrics::default());
+        let (metrics, models) = (Arc::new(Metrics::default()), Current::new(models(config)?));
         let sessions = Arc::new(Sessions::new(SessionDeps {
             store: store.clone(),
             blobs,
@@ -111,45 +118,65 @@ impl Parts {
             cluster: cluster.clone(),
             credentials: credentials.clone(),
             metrics: metrics.clone(),
-            models: models(config)?,
-            limits: config.limits,
-            alert_sources: config.alerts.clone(),
-            retention: config.retention,
+            models: models.clone(),
+            config: current.clone(),
         }));
         let housekeeping = Housekeeping::new(sessions.router.clone());
         housekeeping.recover().await?;
 
-        let slack_api =
-            config.slack.as_ref().map(|slack| SlackApi::new(slack, &config.outbound).map(Arc::new)).transpose()?;
-        let outbox = Outbox::new(config, store.clone(), slack_api.clone(), site.url(""))?;
-        let slack = slack_api.map(|api| {
-            Arc::new(Slack {
-                api,
-                default_project: config.slack.as_ref().and_then(|slack| slack.project.clone()),
-                store: store.clone(),
-                auth: auth.clone(),
-                credentials: credentials.clone(),
-                sessions: sessions.clone(),
-                received: Default::default(),
-                held_back: Default::default(),
-            })
-        });
-        let wanted = config.projects.values().flat_map(|project| &project.credentials);
+        let alerts = Alerts::new(config, &store, &sessions)?;
+        alerts.register().await?;
         let app = Arc::new(App {
             auth,
-            personal_labels: wanted.flat_map(|credential| credential.personal.clone()).collect(),
+            config: current,
             requests: Default::default(),
-            rates: Rates::new(&config.limits),
-            metrics_token: config.metrics_token.clone(),
+            rates: Current::new(Rates::new(&config.limits)),
             credentials,
-            alerts: Alerts::start(config, &store, &sessions).await?,
-            has_slack: slack.is_some(),
+            alerts: Current::new(alerts),
             sessions,
             cluster,
             metrics,
             site,
         });
-        Ok((Self { app, store, sandboxes, housekeeping, slack, outbox }, messages))
+        let chat = Current::new(Chat::new(config, &store, &app)?);
+        Ok((Self { app, store, sandboxes, housekeeping, chat, providers, models }, messages))
+    }
+
+    /// All that can fail comes first, so that a mistake changes nothing.
+    pub async fn reload(&self, config: Config) -> anyhow::Result<()> {
+        let Self { app, store, sandboxes, .. } = self;
+        let running = app.config.get();
+        config.check_can_replace(&running)?;
+        let projects = Projects::new(&config, &sandboxes.pools, Some(&sandboxes.projects.get())).await?;
+        let (providers, models) = (providers(&config, &app.site)?, models(&config)?);
+        let has_new_chat = (&config.alerts, &config.slack) != (&running.alerts, &running.slack);
+        let chat = has_new_chat.then(|| Chat::new(&config, store, app)).transpose()?;
+        let alerts = Alerts::new(&config, store, &app.sessions)?;
+        alerts.register().await?;
+
+        if config.limits != running.limits {
+            app.rates.set(Rates::new(&config.limits));
+        }
+        // Open sockets check their access when the configuration is set, and a gate judges its project by it.
+        self.providers.set(providers);
+        app.config.set(config);
+        sandboxes.projects.set(projects);
+        self.models.set(models);
+        app.alerts.set(alerts);
+        chat.into_iter().for_each(|chat| self.chat.set(chat));
+        app.sessions.apply_configuration().await;
+        Ok(())
+    }
+
+    /// For a server that was started for one job. It takes its sandboxes and its data folder along.
+    pub async fn discard(&self) {
+        self.app.cluster.leave().await;
+        for pool in self.sandboxes.pools.by_name.values() {
+            let reaped = pool.reap_all(&pool.prefix).await;
+            reaped.inspect_err(|error| tracing::warn!("some sandboxes are left: {error}")).ok();
+        }
+        self.shut_down().await;
+        std::fs::remove_dir_all(&self.app.config.get().data_dir).ok();
     }
 
     pub async fn shut_down(&self) {
@@ -184,7 +211,7 @@ fn unshareable(config: &Config) -> &'static str {
     }
 }
 
-fn models(config: &Config) -> anyhow::Result<BTreeMap<String, Arc<dyn Model>>> {
+fn models(config: &Config) -> anyhow::Result<Models> {
     if config.models.is_empty() {
         tracing::warn!("no model is connected, so only ! commands work; set ANTHROPIC_API_KEY or OPENAI_API_KEY");
     }

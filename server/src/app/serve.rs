@@ -1,4 +1,4 @@
-//! `glovebox serve`: listening, the background loops, and a graceful end.
+//! `glovebox serve`: listening, the background loops, reloading, and a graceful end.
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::serve::ListenerExt;
-use futures_util::future::OptionFuture;
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{Notify, mpsc};
 
 use super::install::{self, lock_data_dir, site};
@@ -23,6 +22,8 @@ const LAST_EVENTS_WAIT: Duration = Duration::from_millis(250);
 
 /// Serves until SIGINT, or until SIGTERM and the end of the running turns.
 pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
+    // First, so that one that comes during the start does not end the server.
+    let hang_ups = signal(SignalKind::hangup())?;
     let config = install::load_config(&options)?;
     let _lock = lock_data_dir(&config.data_dir)?;
     let listener = TcpListener::bind(config.listen).await;
@@ -30,7 +31,7 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", config.listen))?;
     let site = site(&config, listener.local_addr()?)?;
     let (parts, messages) = Parts::start(&config, &options, site).await?;
-    let Parts { app, store, housekeeping, slack, outbox, .. } = &parts;
+    let Parts { app, store, housekeeping, chat, .. } = &parts;
     let router = http::router(app.clone(), store.clone()).into_make_service_with_connect_info::<SocketAddr>();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let path =
@@ -39,7 +40,7 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let drained = async {
         terminate.recv().await;
         tokio::select! {
-            () = drain(app, config.drain_timeout) => {}
+            () = drain(app, app.config.get().drain_timeout) => {}
             _ = terminate.recv() => {}
         }
     };
@@ -48,15 +49,24 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
         () = housekeeping.run_for_ever() => {}
         () = follow_peers(app, messages) => {}
         () = app.credentials.recheck_for_ever() => {}
-        () = app.sessions.router.enforce_groups_for_ever(&app.auth) => {}
-        () = app.alerts.run_for_ever(&app.cluster) => {}
-        () = outbox.run_for_ever(&app.cluster) => {}
-        Some(()) = OptionFuture::from(slack.as_ref().map(|slack| slack.run_for_ever(&app.cluster))) => {}
+        () = app.sessions.enforce_permissions_for_ever() => {}
+        () = app.alerts.run_for_ever(|alerts| alerts.run_for_ever(&app.cluster)) => {}
+        () = chat.run_for_ever(|chat| chat.run_for_ever(&app.cluster)) => {}
+        () = reload_on(hang_ups, &parts, &options) => {}
         () = drained => {}
         _ = interrupt.recv() => {}
     }
     parts.shut_down().await;
     Ok(())
+}
+
+async fn reload_on(mut hang_ups: Signal, parts: &Parts, options: &ServeOptions) {
+    while hang_ups.recv().await.is_some() {
+        match async { parts.reload(install::load_config(options)?).await }.await {
+            Ok(()) => tracing::info!("the configuration is reloaded"),
+            Err(error) => tracing::error!("nothing is reloaded, and the server goes on as before: {error:#}"),
+        }
+    }
 }
 
 async fn drain(app: &App, limit: Duration) {

@@ -7,7 +7,6 @@ mod second_approval;
 mod slack_link;
 mod tokens;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,9 +24,10 @@ pub use self::tokens::TokenError;
 use crate::cluster::Cluster;
 use crate::config::{Config, Membership};
 use crate::credentials::{CredentialError, CredentialKey, Credentials, Providers};
+use crate::current::Current;
 use crate::id::{SessionId, UserId};
 use crate::oauth::{Attempt, OAuthError, Profile, Provider, Tokens};
-use crate::principal::Actor;
+use crate::principal::{Actor, Principal};
 use crate::store::{AuditEntry, Store, StoreError, UserRow};
 use crate::{clock, id};
 
@@ -68,18 +68,16 @@ pub struct CookieData {
 pub struct Auth {
     store: Store,
     credentials: Arc<Credentials>,
-    providers: Arc<Providers>,
+    providers: Current<Providers>,
     /// New at each start, and only when no provider signs anyone in.
     local_token: Option<SecretString>,
-    groups: BTreeMap<String, Vec<Membership>>,
-    /// Each project, with the groups that it is limited to.
-    projects: BTreeMap<String, Option<Vec<String>>>,
+    config: Current<Config>,
     token_revocations: watch::Sender<()>,
     cluster: Arc<Cluster>,
 }
 
 pub fn new_local_token(config: &Config) -> Option<SecretString> {
-    (!config.login.values().any(|login| login.signs_in())).then(id::secret)
+    config.has_local_user().then(id::secret)
 }
 
 impl Auth {
@@ -87,10 +85,10 @@ impl Auth {
     pub fn new(
         store: Store,
         credentials: Arc<Credentials>,
-        providers: Arc<Providers>,
+        providers: Current<Providers>,
         cluster: Arc<Cluster>,
         local_token: Option<SecretString>,
-        config: &Config,
+        config: Current<Config>,
     ) -> Self {
         Self {
             local_token,
@@ -98,14 +96,13 @@ impl Auth {
             store,
             credentials,
             providers,
-            groups: config.groups.clone(),
-            projects: config.projects.iter().map(|(name, project)| (name.clone(), project.groups.clone())).collect(),
+            config,
             token_revocations: watch::Sender::default(),
         }
     }
 
-    pub fn providers(&self) -> &Providers {
-        &self.providers
+    pub fn providers(&self) -> Arc<Providers> {
+        self.providers.get()
     }
 
     pub fn local_token(&self) -> Option<&SecretString> {
@@ -191,7 +188,8 @@ impl Auth {
     /// `None` if the present configuration does not admit them.
     fn identify(&self, row: UserRow) -> Result<Option<Identity>, StoreError> {
         let profile: Profile = serde_json::from_str(&row.profile)?;
-        let is_admin = match self.providers.get(&row.login).filter(|provider| provider.issuer() == row.issuer) {
+        let (config, providers) = (self.config.get(), self.providers.get());
+        let is_admin = match providers.get(&row.login).filter(|provider| provider.issuer() == row.issuer) {
             Some(provider) if profile.matches_any(&provider.config.allow) => {
                 profile.matches_any(&provider.config.admins)
             }
@@ -201,13 +199,14 @@ impl Auth {
         let is_member =
             |member: &Membership| member.login == row.login && profile.matches_any(std::slice::from_ref(&member.rule));
         let ours =
-            self.groups.iter().filter(|(_, members)| members.iter().any(is_member)).map(|(name, _)| name.clone());
+            config.groups.iter().filter(|(_, members)| members.iter().any(is_member)).map(|(name, _)| name.clone());
         let theirs = profile.groups.iter().map(|group| format!("{}/group:{group}", row.login));
         let groups: Vec<_> = ours.chain(theirs).collect();
         let admits = |limit: &Option<Vec<String>>| {
             limit.as_ref().is_none_or(|limit| limit.iter().any(|group| groups.contains(group)))
         };
-        let (projects, closed_projects) = self.projects.keys().cloned().partition(|name| admits(&self.projects[name]));
+        let (projects, closed_projects) =
+            config.projects.keys().cloned().partition(|name| admits(&config.projects[name].groups));
         Ok(Some(Identity {
             id: row.id,
             epoch: row.epoch,
@@ -240,13 +239,14 @@ impl Auth {
         Ok(may_see.then_some(ReadableSession { user, session }))
     }
 
-    /// Whether the project is limited to groups that the user is not in.
-    pub async fn is_outside_groups(&self, user_id: &UserId, project: &str) -> Result<bool, StoreError> {
-        if self.projects.get(project).is_none_or(Option::is_none) {
-            return Ok(false);
+    /// Whether the present configuration lets this owner work in the project.
+    pub async fn may_work_in(&self, owner: &Principal, project: &str) -> Result<bool, StoreError> {
+        if let Some(source) = owner.source_name() {
+            let config = self.config.get();
+            return Ok(config.alerts.contains_key(source) && config.projects.contains_key(project));
         }
-        let identity = self.store.user(user_id).await?.map(|row| self.identify(row)).transpose()?.flatten();
-        Ok(identity.is_none_or(|identity| identity.closed_projects.iter().any(|closed| closed == project)))
+        let identity = self.store.user(owner.id()).await?.map(|row| self.identify(row)).transpose()?.flatten();
+        Ok(identity.is_some_and(|identity| identity.projects.iter().any(|own| own == project)))
     }
 
     /// Whether the same request would still be admitted. If that cannot be told, it would not.

@@ -46,8 +46,9 @@ impl Auth {
         for row in self.store.users().await?.into_iter().filter(|row| !row.is_disabled()) {
             people.extend(self.identify(row)?.filter(|person| person.projects.contains(&owned.session().project)));
         }
+        let config = self.config.get();
         let groups: BTreeSet<_> =
-            people.iter().flat_map(|person| &person.groups).chain(self.groups.keys()).cloned().collect();
+            people.iter().flat_map(|person| &person.groups).chain(config.groups.keys()).cloned().collect();
         people.retain(|person| person.id != *owned.user().id());
         people.sort_by_key(|person| person.name.to_lowercase());
         let people = people.into_iter().map(|person| Audience {

@@ -1,6 +1,7 @@
 //! The `[alerts.*]` and `[slack]` tables.
 
 use data_encoding::BASE64_NOPAD;
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -11,7 +12,7 @@ const SLACK_PREFIX: &str = "slack:";
 const SLACK_API: &str = "https://slack.com/api";
 const DEFAULT_DAILY_COST: f64 = 25.0;
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum SenderKind {
     Alertmanager,
@@ -20,7 +21,7 @@ pub enum SenderKind {
     Json,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AlertSource {
     /// Its table's name.
@@ -97,7 +98,7 @@ impl Config {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Slack {
     pub app_token: Secret,

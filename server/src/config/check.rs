@@ -15,7 +15,7 @@ const RESERVED_AUTHORIZE_PARAMS: &str =
     "client_id code_challenge code_challenge_method nonce redirect_uri response_type scope state";
 
 /// Relative paths start from `folder`.
-pub fn resolve(config: &mut Config, folder: &Path, tools: &[&str]) -> Result<(), Vec<Problem>> {
+pub fn resolve(config: &mut Config, folder: &Path, tools: &[&str]) -> Vec<Problem> {
     let mut check =
         Check { folder, tools, problems: Vec::new(), private_paths: std::mem::take(&mut config.private_paths) };
     check.make_absolute(&mut config.data_dir);
@@ -44,7 +44,7 @@ pub fn resolve(config: &mut Config, folder: &Path, tools: &[&str]) -> Result<(),
     check.table_names(config);
     check.groups(config);
     config.private_paths = check.private_paths;
-    if check.problems.is_empty() { Ok(()) } else { Err(check.problems) }
+    check.problems
 }
 
 pub(super) struct Check<'a> {

@@ -130,10 +130,9 @@ impl Check<'_> {
         ] {
             self.require(is_used || !is_given, format!("{key}.{name}"), "this service has no use for it", "remove it");
         }
-        let is_shared = service.login.is_none() && service.personal.is_none();
         let mistake = "its credential is each person's own, and an alert has none";
         let remedy = "give it a `secret` that can only read, in place of `login` or `personal`";
-        self.require(is_shared || !service.unattended, format!("{key}.unattended"), mistake, remedy);
+        self.require(!service.is_per_person() || !service.unattended, format!("{key}.unattended"), mistake, remedy);
         if is_aws {
             let is_role = service.role.as_ref().is_some_and(|role| role.starts_with("arn:") && role.contains(":role/"));
             let remedy = "give the role's ARN, such as arn:aws:iam::123456789012:role/oncall";

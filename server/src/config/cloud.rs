@@ -1,12 +1,13 @@
 //! The clouds that serve Claude and GPT, and the addresses at which they do.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::environment::variable;
 use super::model::{Api, Model};
 use super::values::Secret;
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Cloud {
     Bedrock,

@@ -1,4 +1,4 @@
-//! `glovebox.toml`, the command line and the environment, merged and checked once at start.
+//! `glovebox.toml`, the command line and the environment, merged and checked at the start and at each reload.
 
 mod alerts;
 mod check;
@@ -9,8 +9,12 @@ mod check_service;
 mod choices;
 mod cloud;
 mod environment;
+#[cfg(test)]
+mod json_schema;
 mod model;
+mod parse;
 mod problem;
+mod reload;
 mod schema;
 mod service;
 mod values;
@@ -25,14 +29,15 @@ pub use self::check_project::is_file_name;
 pub use self::cloud::Cloud;
 pub use self::environment::variable;
 pub use self::model::{Api, KnownModel, Model};
-pub use self::problem::ConfigError;
-use self::problem::Problem;
+pub use self::problem::{ConfigError, Problem};
 pub use self::schema::*;
-pub use self::service::{Service, ServiceKind, ToolEffect};
+pub use self::service::{Service, ServiceKind, ServiceUrl, ToolEffect};
 pub use self::values::{HttpUrl, Membership, Rule, Secret};
 
 pub const DEFAULT_NAME: &str = "default";
-const DEFAULT_FILE: &str = "glovebox.toml";
+pub const DEFAULT_FILE: &str = "glovebox.toml";
+/// The test in `json_schema.rs` writes it.
+pub const JSON_SCHEMA: &str = include_str!("../../../glovebox.schema.json");
 
 /// Which install a command is about.
 #[derive(Debug, Default, clap::Args)]
@@ -74,14 +79,14 @@ impl Config {
                 .filter(|file| file.exists())
         });
         let text = file.as_deref().map(read_text).transpose()?.unwrap_or_default();
-        let explain = |problems| ConfigError::new(file.as_deref(), &text, problems);
-
-        let mut config = parse(&text).map_err(|problem| explain(vec![problem]))?;
-        config.apply(options).map_err(|problem| explain(vec![problem]))?;
+        let (mut config, mut mistakes) = parse::parse(file.as_deref().unwrap_or(Path::new("")), &text);
+        let of_options = config.apply(options).err();
         let folder = absolute(file.as_deref().and_then(Path::parent).unwrap_or(Path::new("")));
         config.private_paths.extend(file.iter().map(|file| absolute(file)));
-        check::resolve(&mut config, &folder, tools).map_err(explain)?;
-        Ok(config)
+        for problem in of_options.into_iter().chain(check::resolve(&mut config, &folder, tools)) {
+            mistakes.add(problem, &config.lines);
+        }
+        config.lines.explain(mistakes.all).map(|()| config)
     }
 
     fn apply(&mut self, options: &ServeOptions) -> Result<(), Problem> {
@@ -136,17 +141,4 @@ fn read_text(file: &Path) -> Result<String, ConfigError> {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(unreadable("it is not UTF-8 text; save it as UTF-8".into())),
     }
-}
-
-fn parse(text: &str) -> Result<Config, Problem> {
-    let at =
-        |problem: Problem, error: &toml::de::Error| Problem { offset: error.span().map(|span| span.start), ..problem };
-    let document = toml::Deserializer::parse(text).map_err(|error| {
-        let remedy = "mend the TOML here: text goes in straight \"quotes\", and a key or table appears once";
-        at(Problem::new("", error.message(), remedy), &error)
-    })?;
-    serde_path_to_error::deserialize(document).map_err(|error| {
-        let remedy = "correct it as described; docs/configuration.md lists each key and its values";
-        at(Problem::new(error.path(), error.inner().message(), remedy), error.inner())
-    })
 }

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
@@ -12,7 +13,7 @@ use super::values::{HttpUrl, Secret, duration};
 const USUAL_WINDOW: usize = 128_000;
 const CACHE_WRITE_FACTOR: f64 = 1.25;
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "kebab-case")]
 pub enum Api {
     Openai,
@@ -20,7 +21,7 @@ pub enum Api {
     Anthropic,
 }
 
-#[derive(Clone, Debug, Deserialize, SmartDefault)]
+#[derive(Clone, Debug, Deserialize, SmartDefault, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Model {
     pub(super) api: Option<Api>,
@@ -38,6 +39,7 @@ pub struct Model {
     pub(super) vision: Option<bool>,
     /// The longest silence from the provider.
     #[serde(deserialize_with = "duration")]
+    #[schemars(with = "String")]
     #[default(Duration::from_mins(5))]
     pub timeout: Duration,
     /// Such as `models.default`. It is `None` for the model that the environment names.
@@ -46,7 +48,7 @@ pub struct Model {
 }
 
 /// Per million tokens, in any one currency.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     pub input: f64,

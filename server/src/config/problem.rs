@@ -1,10 +1,11 @@
 //! Mistakes in the configuration, told with their line, key and remedy.
 //! The line itself is never quoted, because it may hold a secret.
 
+use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 use std::path::{Path, PathBuf};
 
-use toml::de::{DeTable, DeValue};
+use toml::de::DeValue;
 
 pub struct Problem {
     /// Such as `projects.shop.sources[0].path`.
@@ -29,29 +30,60 @@ pub enum ConfigError {
     Mistakes(String),
 }
 
-impl ConfigError {
-    pub(super) fn new(file: Option<&Path>, text: &str, problems: Vec<Problem>) -> Self {
+/// Where the file has each key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Lines {
+    file: PathBuf,
+    line_ends: Vec<usize>,
+    offsets: BTreeMap<String, usize>,
+}
+
+/// The key itself, and then those of the tables and lists around it.
+pub(super) fn key_and_parents(key: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(key).chain(key.rmatch_indices(['.', '[']).map(|(end, _)| &key[..end]))
+}
+
+impl Lines {
+    pub(super) fn new(file: &Path, text: &str, root: &DeValue<'_>) -> Self {
+        let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        let mut lines = Self { file: file.to_owned(), line_ends, offsets: BTreeMap::new() };
+        lines.add("", root);
+        lines
+    }
+
+    fn add(&mut self, key: &str, value: &DeValue<'_>) {
+        let dot = if key.is_empty() { "" } else { "." };
+        let fields = value
+            .as_table()
+            .into_iter()
+            .flatten()
+            .map(|(name, inner)| (format!("{key}{dot}{}", name.get_ref()), inner));
+        let items =
+            value.as_array().into_iter().flatten().enumerate().map(|(index, inner)| (format!("{key}[{index}]"), inner));
+        for (key, inner) in fields.chain(items) {
+            self.add(&key, inner.get_ref());
+            self.offsets.insert(key, inner.span().start);
+        }
+    }
+
+    /// For a key that is not written, that of the nearest table around it.
+    pub(super) fn line_of(&self, problem: &Problem) -> Option<usize> {
+        let of_key = |key: &str| self.offsets.get(key).copied();
+        let offset =
+            of_key(&problem.key).or(problem.offset).or_else(|| key_and_parents(&problem.key).find_map(of_key))?;
+        Some(self.line_ends.partition_point(|end| *end < offset) + 1)
+    }
+
+    /// Fails with all of them, in the order of the file, unless there are none.
+    pub fn explain(&self, mut problems: Vec<Problem>) -> Result<(), ConfigError> {
+        problems.sort_by_key(|problem| self.line_of(problem));
         let mut report = String::new();
         for problem in problems {
-            let offset = problem.offset.or_else(|| locate(text, &problem.key));
-            let line = offset.map(|offset| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1);
-            let location = file.zip(line).map(|(file, line)| format!("{}, line {line}: ", file.display()));
-            let key = Some(problem.key).filter(|key| key.len() > 1).map(|key| format!("`{key}`: "));
+            let location = self.line_of(&problem).map(|line| format!("{}, line {line}: ", self.file.display()));
+            let key = Some(problem.key).filter(|key| !key.is_empty()).map(|key| format!("`{key}`: "));
             let (location, key) = (location.unwrap_or_default(), key.unwrap_or_default());
             write!(report, "\n\n{location}{key}{}\n  To mend it: {}", problem.mistake.trim(), problem.remedy).ok();
         }
-        Self::Mistakes(report)
+        if report.is_empty() { Ok(()) } else { Err(ConfigError::Mistakes(report)) }
     }
-}
-
-/// Where the key is written, or else the nearest table around it.
-fn locate(text: &str, key: &str) -> Option<usize> {
-    let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
-    let (mut value, mut offset) = (&root, None);
-    for step in key.split(['.', '[', ']']).filter(|step| !step.is_empty()) {
-        let index = step.parse::<usize>().ok();
-        let Some(inner) = value.get(step).or_else(|| value.get(index?)) else { break };
-        (value, offset) = (inner.get_ref(), Some(inner.span().start));
-    }
-    offset
 }

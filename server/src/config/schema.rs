@@ -1,6 +1,6 @@
 //! The shape of `glovebox.toml`. An unknown key is an error, so a typo never switches off a guard.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -10,17 +10,19 @@ use bytesize::ByteSize;
 use sandbox_client::EnvName;
 use sandbox_protocol::Destination;
 use sandbox_protocol::secrets::TokenHost;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::alerts::{AlertSource, Slack};
 use super::model::Model;
+use super::problem::Lines;
 use super::service::Service;
-use super::values::{HttpUrl, Membership, ReadPattern, Rule, Secret, duration, optional_duration};
+use super::values::{HttpUrl, Membership, ReadPattern, Rule, Secret, SizeSchema, duration, optional_duration};
 
 pub const FLY_API: &str = "https://api.sprites.dev";
 
-#[derive(Debug, Deserialize, SmartDefault)]
+#[derive(Clone, Debug, Deserialize, SmartDefault, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     #[default(([127, 0, 0, 1], 8080).into())]
@@ -32,9 +34,11 @@ pub struct Config {
     pub encryption_key: Option<Secret>,
     pub metrics_token: Option<Secret>,
     #[serde(deserialize_with = "duration")]
+    #[schemars(with = "String")]
     #[default(Duration::from_secs(15))]
     pub lease: Duration,
     #[serde(deserialize_with = "duration")]
+    #[schemars(with = "String")]
     #[default(Duration::from_secs(25))]
     pub drain_timeout: Duration,
     pub blobs: Blobs,
@@ -51,16 +55,29 @@ pub struct Config {
     /// This file, its secret files and the data folder, none of which may enter a sandbox.
     #[serde(skip)]
     pub private_paths: Vec<PathBuf>,
+    #[serde(skip)]
+    pub lines: Lines,
 }
 
 impl Config {
+    /// Then there is one user, who signs in with the link that the server prints.
+    pub fn has_local_user(&self) -> bool {
+        !self.login.values().any(Login::signs_in)
+    }
+
+    /// The tokens that projects ask users to paste.
+    pub fn personal_labels(&self) -> BTreeSet<String> {
+        let wanted = self.projects.values().flat_map(|project| &project.credentials);
+        wanted.flat_map(|credential| credential.personal.clone()).collect()
+    }
+
     pub fn blob_folder(&self) -> PathBuf {
         self.blobs.folder.clone().unwrap_or_else(|| self.data_dir.join("blobs"))
     }
 }
 
 /// A folder, or a bucket of an S3 service.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Blobs {
     pub folder: Option<PathBuf>,
@@ -72,7 +89,7 @@ pub struct Blobs {
     pub secret_access_key: Option<Secret>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Login {
     pub issuer: Option<HttpUrl>,
@@ -91,6 +108,7 @@ pub struct Login {
     pub admins: Vec<Rule>,
     pub(super) sign_in: Option<bool>,
     #[serde(deserialize_with = "optional_duration")]
+    #[schemars(with = "String")]
     pub recheck: Option<Duration>,
 }
 
@@ -101,7 +119,7 @@ impl Login {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Outbound {
     /// A secret, because its URL may hold a password.
@@ -111,7 +129,7 @@ pub struct Outbound {
 }
 
 /// How the client's secret goes to the token endpoint.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum ClientAuth {
     #[default]
@@ -120,7 +138,7 @@ pub enum ClientAuth {
 }
 
 /// Where the provider's answer has each fact. A dot leads into a nested object.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct UserFields {
     pub subject: Option<String>,
@@ -130,7 +148,7 @@ pub struct UserFields {
     pub groups: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum BackendKind {
     #[default]
@@ -149,7 +167,7 @@ impl BackendKind {
 }
 
 /// Who serves the Sprites API at a table's `url`.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum SpritesService {
     Glovebox,
@@ -157,7 +175,7 @@ pub enum SpritesService {
 }
 
 /// A `[sandboxes.*]` table: one backend, and the rules for its sandboxes.
-#[derive(Clone, Debug, Deserialize, SmartDefault)]
+#[derive(Clone, Debug, Deserialize, SmartDefault, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Pool {
     pub backend: BackendKind,
@@ -168,9 +186,11 @@ pub struct Pool {
     pub runtime: Option<String>,
     pub docker_host: Option<String>,
     #[serde(deserialize_with = "duration")]
+    #[schemars(with = "String")]
     #[default(Duration::from_hours(2))]
     pub reap_after: Duration,
     #[default(ByteSize::mib(256))]
+    #[schemars(with = "SizeSchema")]
     pub max_kept: ByteSize,
     #[default(20)]
     pub max_per_user: u32,
@@ -178,10 +198,13 @@ pub struct Pool {
     pub max_total: u32,
     pub base: Option<PathBuf>,
     #[serde(deserialize_with = "optional_duration")]
+    #[schemars(with = "String")]
     pub cold_after: Option<Duration>,
+    #[schemars(with = "SizeSchema")]
     pub memory: Option<ByteSize>,
     pub processes: Option<u32>,
     pub cpus: Option<f64>,
+    #[schemars(with = "SizeSchema")]
     pub disk: Option<ByteSize>,
     pub checkpoints: Option<u32>,
 }
@@ -199,7 +222,7 @@ impl Pool {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, SmartDefault)]
+#[derive(Clone, Debug, Deserialize, SmartDefault, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Project {
     pub sandbox: String,
@@ -208,6 +231,7 @@ pub struct Project {
     pub groups: Option<Vec<String>>,
     pub sources: Vec<Source>,
     pub clis: Vec<Cli>,
+    #[schemars(with = "BTreeMap<String, String>")]
     pub env: BTreeMap<EnvName, String>,
     /// From a path in the sandbox to a file here.
     pub files: BTreeMap<String, PathBuf>,
@@ -216,20 +240,24 @@ pub struct Project {
     pub runbooks: Vec<PathBuf>,
     pub disabled_tools: Vec<String>,
     pub deny_commands: Vec<String>,
+    #[schemars(with = "Vec<String>")]
     pub network: Vec<Destination>,
     /// Further destinations, which the gate leaves alone.
+    #[schemars(with = "Vec<String>")]
     pub pass_through: Vec<Destination>,
     pub writes: Option<Writes>,
     pub reads: Vec<ReadPattern>,
     pub docker_network: Option<String>,
     pub lifetime: Lifetime,
     #[serde(deserialize_with = "duration")]
+    #[schemars(with = "String")]
     #[default(Duration::from_mins(5))]
     pub refresh: Duration,
     /// Once the file is checked, those of the services are among them.
     pub credentials: Vec<Credential>,
     pub services: BTreeMap<String, Service>,
     #[serde(deserialize_with = "duration")]
+    #[schemars(with = "String")]
     #[default(Duration::from_mins(10))]
     pub approval_timeout: Duration,
     /// Only `glovebox eval` sets it.
@@ -238,7 +266,7 @@ pub struct Project {
 }
 
 /// What a project that stands for a case of `glovebox eval` has beyond others.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct CaseSettings {
     /// Commands and relative paths start here, and not in `/workspace`.
     pub work_dir: String,
@@ -248,7 +276,7 @@ pub struct CaseSettings {
     pub is_bare: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Lifetime {
     #[default]
@@ -303,7 +331,7 @@ impl Project {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Source {
     pub name: String,
@@ -314,7 +342,7 @@ pub struct Source {
     pub token: Option<Secret>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cli {
     pub name: String,
@@ -323,9 +351,10 @@ pub struct Cli {
     pub sha256: String,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Credential {
+    #[schemars(with = "String")]
     pub env: EnvName,
     pub login: Option<String>,
     /// The label under which each user pastes a token.
@@ -340,6 +369,7 @@ pub struct Credential {
     pub mode: Mode,
     pub wire: Option<Wire>,
     #[serde(default)]
+    #[schemars(with = "Vec<String>")]
     pub hosts: Vec<TokenHost>,
     pub writes: Option<Writes>,
     #[serde(default)]
@@ -353,7 +383,7 @@ pub struct Credential {
     pub service: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Mode {
     #[default]
@@ -361,7 +391,7 @@ pub enum Mode {
     Sealed,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Wire {
     Git,
@@ -369,7 +399,7 @@ pub enum Wire {
 }
 
 /// From the most lenient to the strictest.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Writes {
     Allow,
@@ -378,7 +408,7 @@ pub enum Writes {
     Deny,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum TokenKind {
     #[default]
@@ -386,7 +416,7 @@ pub enum TokenKind {
     Id,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, SmartDefault)]
+#[derive(Clone, Copy, Debug, Deserialize, SmartDefault, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// Requests to the model in one turn.
@@ -403,13 +433,16 @@ pub struct Limits {
 }
 
 /// Whatever has no time here is kept.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     #[serde(deserialize_with = "optional_duration")]
+    #[schemars(with = "String")]
     pub archive_after: Option<Duration>,
     #[serde(deserialize_with = "optional_duration")]
+    #[schemars(with = "String")]
     pub delete_after: Option<Duration>,
     #[serde(deserialize_with = "optional_duration")]
+    #[schemars(with = "String")]
     pub audit: Option<Duration>,
 }

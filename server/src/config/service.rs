@@ -6,6 +6,7 @@ use percent_encoding::percent_decode_str;
 use sandbox_protocol::postgres::TlsMode;
 use sandbox_protocol::secrets::TokenHost;
 use sandbox_protocol::{Destination, HostPattern};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -15,7 +16,7 @@ use super::values::{ReadPattern, Secret};
 const POSTGRES_PORT: u16 = 5432;
 const GITHUB: &str = "github.com";
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum ServiceKind {
     Http,
@@ -42,7 +43,7 @@ impl ServiceKind {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Service {
     /// Its table's name.
@@ -70,7 +71,7 @@ pub struct Service {
     pub tools: BTreeMap<String, ToolEffect>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, JsonSchema)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum ToolEffect {
     Read,
@@ -79,9 +80,9 @@ pub enum ToolEffect {
 }
 
 /// It has a host, and no password.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, JsonSchema)]
 #[serde(try_from = "String")]
-pub struct ServiceUrl(pub Url);
+pub struct ServiceUrl(#[schemars(with = "String")] pub Url);
 
 impl TryFrom<String> for ServiceUrl {
     type Error = &'static str;
@@ -111,7 +112,11 @@ impl Service {
     }
 
     pub fn has_credential(&self) -> bool {
-        self.login.is_some() || self.personal.is_some() || self.secret.is_some()
+        self.is_per_person() || self.secret.is_some()
+    }
+
+    pub fn is_per_person(&self) -> bool {
+        self.login.is_some() || self.personal.is_some()
     }
 
     pub(super) fn parsed_url(&self) -> Option<&Url> {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -36,6 +37,33 @@ impl Secret {
     }
 }
 
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.expose() == other.expose()
+    }
+}
+
+impl JsonSchema for Secret {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Secret".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": ["string", "object"],
+            "properties": { "env": { "type": "string" }, "file": { "type": "string" } },
+            "additionalProperties": false,
+            "minProperties": 1,
+            "maxProperties": 1,
+        })
+    }
+}
+
+/// Stands for a size in the JSON Schema.
+#[derive(JsonSchema)]
+#[schemars(extend("type" = ["string", "integer"]))]
+pub struct SizeSchema;
+
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let origin = match toml::Value::deserialize(deserializer)? {
@@ -55,9 +83,9 @@ impl<'de> Deserialize<'de> for Secret {
 }
 
 /// An `http` or `https` URL with no password in it.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, JsonSchema)]
 #[serde(try_from = "String")]
-pub struct HttpUrl(pub Url);
+pub struct HttpUrl(#[schemars(with = "String")] pub Url);
 
 impl TryFrom<String> for HttpUrl {
     type Error = &'static str;
@@ -78,7 +106,7 @@ impl HttpUrl {
 }
 
 /// Who an `allow` entry admits.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, JsonSchema)]
 #[serde(try_from = "String")]
 pub enum Rule {
     Everyone,
@@ -105,7 +133,7 @@ impl TryFrom<String> for Rule {
 }
 
 /// `LOGIN/RULE`: the people who sign in with that provider, and whom the rule admits.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Membership {
     pub login: String,
@@ -123,7 +151,7 @@ impl TryFrom<String> for Membership {
 }
 
 /// `POST /path`, a request that only reads. A `*` stands for one segment of the path.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct ReadPattern(pub String);
 

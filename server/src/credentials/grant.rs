@@ -29,6 +29,7 @@ impl Grant<'_> {
     }
 }
 
+#[derive(Clone)]
 pub struct Granted<'a> {
     pub credential: &'a Credential,
     /// The token, or in `sealed` mode its stand-in.

@@ -23,6 +23,7 @@ use self::redactors::Redactors;
 use self::stored::StoredTokens;
 use crate::cluster::{Cluster, PeerMessage};
 use crate::config::TokenKind;
+use crate::current::Current;
 use crate::id::UserId;
 use crate::oauth::{Profile, Provider, Tokens};
 use crate::store::{Store, StoreError};
@@ -30,7 +31,7 @@ use crate::store::{Store, StoreError};
 const BETWEEN_SERVERS: &str = "between servers";
 const MOST_SWAPS: usize = 20;
 
-pub type Providers = BTreeMap<String, Provider>;
+pub type Providers = BTreeMap<String, Arc<Provider>>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CredentialError {
@@ -68,7 +69,7 @@ impl CredentialKey<'_> {
 pub struct Credentials {
     store: Store,
     cipher: Cipher,
-    providers: Arc<Providers>,
+    providers: Current<Providers>,
     cluster: Arc<Cluster>,
     /// Each user's latest known epoch, and the token that ends with it.
     epochs: Mutex<HashMap<UserId, (i64, CancellationToken)>>,
@@ -77,7 +78,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn new(store: Store, cipher: Cipher, providers: Arc<Providers>, cluster: Arc<Cluster>) -> Arc<Self> {
+    pub fn new(store: Store, cipher: Cipher, providers: Current<Providers>, cluster: Arc<Cluster>) -> Arc<Self> {
         Arc::new(Self {
             store,
             cipher,

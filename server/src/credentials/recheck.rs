@@ -7,7 +7,7 @@ use futures_util::{StreamExt, future, stream};
 
 use super::refresh::Purpose;
 use super::stored::StoredTokens;
-use super::{Credentials, Result};
+use super::{Credentials, Providers, Result};
 use crate::clock;
 use crate::id::UserId;
 use crate::oauth::{OAuthError, Profile, Provider};
@@ -31,9 +31,11 @@ pub(super) enum ProviderAnswer {
 
 impl Credentials {
     pub async fn recheck_for_ever(self: &Arc<Self>) {
-        let providers = self.providers.values().filter(|provider| provider.config.signs_in());
-        future::join_all(providers.map(|provider| self.recheck_users_of(provider))).await;
-        future::pending().await
+        let recheck = async |providers: Arc<Providers>| {
+            let signing_in = providers.values().filter(|provider| provider.config.signs_in());
+            future::join_all(signing_in.map(|provider| self.recheck_users_of(provider))).await;
+        };
+        self.providers.run_for_ever(recheck).await
     }
 
     async fn recheck_users_of(self: &Arc<Self>, provider: &Provider) {

@@ -100,8 +100,10 @@ impl Credentials {
         let (this, user_id, login) = (self.clone(), user_id.to_owned(), login.to_owned());
         Ok(Some(self.refreshes.spawn(async move {
             let refreshed = async {
-                let Some((stored, provider)) = begun?.zip(this.providers.get(&login)) else { return Ok(()) };
-                this.refresh(&user_id, provider, stored, purpose).await
+                let Some((stored, provider)) = begun?.zip(this.providers.get().get(&login).cloned()) else {
+                    return Ok(());
+                };
+                this.refresh(&user_id, &provider, stored, purpose).await
             };
             let refreshed = refreshed.await;
             let released = this.store.release_credential(&user_id, &login, until).await;

@@ -149,11 +149,11 @@ impl Started<'_> {
         Ok((store.stored_events(id, 0).await?, timed_out))
     }
 
-    async fn sandbox(&self) -> anyhow::Result<(&Project, Arc<dyn Sandbox>)> {
+    async fn sandbox(&self) -> anyhow::Result<(Arc<Project>, Arc<dyn Sandbox>)> {
         let Runner { sessions, store, .. } = self.runner;
         let project = sessions.project(&self.case.project_name()).context("the case has no project")?;
         let row = store.sandbox_of(&self.session.session().id).await?.context("the sandbox was lost")?;
-        Ok((project, project.pool.backend.open(&row.name)))
+        Ok((project.clone(), project.pool.backend.open(&row.name)))
     }
 
     /// Returns the reward, if there is one, and the end of what the verifier printed.

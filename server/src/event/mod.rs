@@ -130,6 +130,9 @@ pub enum EventKind {
     Undone {
         call_id: CallId,
         undo_id: Option<CallId>,
+        /// What it took back, in the form of a step's `changes`. Absent if that is not known.
+        #[schema(value_type = Option<Object>)]
+        reverted: Option<Changes>,
     },
     AttachmentAdded {
         name: String,

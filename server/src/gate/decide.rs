@@ -6,13 +6,16 @@ use glovebox_redact::Redactor;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::action::{Action, Address, sanitize};
 use super::approvals::{Approvals, Groups};
 use super::classify::{Class, Classification, ONLY_PROPOSED, Parsed, Policy, classify};
 use super::describe::Description;
 use super::hold::Held;
-use crate::config::Writes;
+use super::revocation::REVOKED;
+use crate::config::{Config, Writes};
+use crate::current::Current;
 use crate::event::{EventKind, EventSink, LogUnavailable, StoredEvent};
 use crate::id::{CallId, Id, RequestId, TurnId};
 use crate::principal::Actor;
@@ -56,6 +59,8 @@ pub struct ApprovalContext<'a> {
     pub groups: &'a dyn Groups,
     pub clients: &'a Clients,
     pub redactor: &'a Redactor,
+    pub config: &'a Current<Config>,
+    pub project_name: &'a str,
 }
 
 type Result<T> = std::result::Result<T, GateError>;
@@ -80,11 +85,20 @@ pub struct Gate<'a> {
     /// How many reads and how many other actions have been logged.
     logged: Mutex<[usize; 2]>,
     notes: Mutex<Vec<String>>,
+    /// Cancelled when the command holds a connection that is no longer allowed.
+    pub must_end: CancellationToken,
 }
 
 impl<'a> Gate<'a> {
     pub fn new(policy: Policy<'a>, session: Option<ApprovalContext<'a>>) -> Self {
-        Self { policy, session, held: watch::Sender::new(0), logged: Mutex::default(), notes: Mutex::default() }
+        Self {
+            policy,
+            session,
+            held: watch::Sender::new(0),
+            logged: Mutex::default(),
+            notes: Mutex::default(),
+            must_end: CancellationToken::new(),
+        }
     }
 
     /// A held action is refused if it is `withdrawn` first. After an error nothing may leave, since it would go unlogged.
@@ -98,9 +112,10 @@ impl<'a> Gate<'a> {
         withdrawn: impl Future<Output = &'static str>,
     ) -> Result<Verdict> {
         let class = classification.class;
-        let is_read = class == Class::Read && classification.impossible.is_none();
+        let impossible = classification.impossible.or_else(|| self.is_revoked(classification).then_some(REVOKED));
+        let is_read = class == Class::Read && impossible.is_none();
         if self.session.is_some() && !self.counts_toward_log(classification) {
-            let refusal = (!is_read).then(|| classification.impossible.unwrap_or(TOO_MANY).into());
+            let refusal = (!is_read).then(|| impossible.unwrap_or(TOO_MANY).into());
             return Ok(Verdict { refusal, reason: String::new(), class, request_id: None });
         }
         // Of a read over HTTP, the address says all.
@@ -110,9 +125,12 @@ impl<'a> Gate<'a> {
         let description = is_described.then(|| classification.describe());
         let Held { refusal, recorded } = match (classification.rule, &self.session, &description) {
             _ if is_read => Held::default(),
-            _ if let Some(why) = classification.impossible => Held::refused(why),
+            _ if let Some(why) = impossible => Held::refused(why),
             (Writes::Allow, ..) => Held::default(),
             (Writes::Ask, Some(session), Some(description)) => {
+                let withdrawn = async {
+                    tokio::select! { cause = withdrawn => cause, cause = self.until_revoked(classification) => cause }
+                };
                 self.hold(classification, description, session, withdrawn).await?
             }
             (_, None, _) => Held::refused(NOBODY_TO_ASK),

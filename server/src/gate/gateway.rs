@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use sandbox_client::GatewayEnd;
 use sandbox_protocol::postgres::Query;
 use sandbox_protocol::secrets::{Instruction, Obstacle, Request, Traffic, Verdict};
@@ -229,8 +229,23 @@ impl Gate<'_> {
             }
             command_ended.cancelled().map(|()| COMMAND_ENDED).await
         };
-        let decided = self.decide(Action::Connection { destination: &destination, obstacle: &obstacle }, withdrawn);
-        let refusal = shared.get_or_try_init(|| decided.map(|verdict| verdict.map(|verdict| verdict.refusal))).await?;
-        Ok(question.answer(refusal.clone(), None))
+        let classification =
+            classify(Action::Connection { destination: &destination, obstacle: &obstacle }, self.policy);
+        let mut is_first = false;
+        let decide = || {
+            is_first = true;
+            self.decide_on(&classification, withdrawn).map_ok(|verdict| verdict.refusal)
+        };
+        let refusal = shared.get_or_try_init(decide).await?;
+        let id = question.answer(refusal.clone(), None);
+        // The gate sees nothing more of it, so it can only be ended with its command.
+        if is_first
+            && refusal.is_none()
+            && let Some(cause) = command_ended.run_until_cancelled(self.until_revoked(&classification)).await
+        {
+            self.note(&format!("The command was ended for its connection to {destination}: {cause}."));
+            self.must_end.cancel();
+        }
+        Ok(id)
     }
 }

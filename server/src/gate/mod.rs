@@ -13,6 +13,7 @@ mod describe;
 mod gateway;
 mod hold;
 mod local_commands;
+mod revocation;
 mod secret_reads;
 mod service_rules;
 mod sql_tokens;

@@ -113,6 +113,8 @@ async fn run_command(
     let redactor = Redactor::for_text(&[TOKEN.into()], &[]).unwrap();
     let call = CallContext { turn_id: None, call_id: &call_id, command: "" };
     let (clients, actor) = (&Clients::new(&Outbound::default()), &crate::principal::Actor::named("alice"));
+    let projects = [("shop".to_owned(), project.clone())].into();
+    let config = crate::current::Current::new(crate::config::Config { projects, ..Default::default() });
     let session = approvals.map(|approvals| ApprovalContext {
         call,
         actor,
@@ -121,6 +123,8 @@ async fn run_command(
         groups: &NoGroups,
         clients,
         redactor: &redactor,
+        config: &config,
+        project_name: "shop",
     });
     let gate = Gate::new(
         Policy { project, credentials: &project.credentials, granted: &granted, is_unattended: false },

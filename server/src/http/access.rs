@@ -69,7 +69,7 @@ impl FromRequestParts<Arc<App>> for User {
             ));
         }
         check_origin(parts, app, &user)?;
-        app.rates.take_request(&user).map(|()| user)
+        app.rates.get().take_request(&user).map(|()| user)
     }
 }
 
@@ -88,7 +88,7 @@ impl FromRequestParts<Arc<App>> for McpUser {
         }
         let user = identify(parts, app).await?;
         check_origin(parts, app, &user)?;
-        app.rates.take_request(&user).map(|()| Self(user))
+        app.rates.get().take_request(&user).map(|()| Self(user))
     }
 }
 
@@ -176,7 +176,8 @@ impl FromRequestParts<Arc<App>> for MetricsReader {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let offered = parts.headers.get(header::AUTHORIZATION).and_then(bearer).zip(app.metrics_token.as_ref());
+        let config = app.config.get();
+        let offered = parts.headers.get(header::AUTHORIZATION).and_then(bearer).zip(config.metrics_token.as_ref());
         match offered.is_some_and(|(offered, token)| offered.as_bytes().ct_eq(token.expose().as_bytes()).into()) {
             true => Ok(Self),
             false => Admin::from_request_parts(parts, app).await.map(|_| Self),
@@ -193,11 +194,11 @@ impl FromRequestParts<Arc<App>> for WithinSignInLimit {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let ConnectInfo(peer) =
             ConnectInfo::<SocketAddr>::from_request_parts(parts, app).await.map_err(Problem::internal)?;
-        app.rates.take_sign_in(peer.ip(), &parts.headers).map(|()| Self)
+        app.rates.get().take_sign_in(peer.ip(), &parts.headers).map(|()| Self)
     }
 }
 
-pub fn provider<'a>(app: &'a App, path: &Segments) -> Result<&'a Provider, Problem> {
-    let provider = app.auth.providers().get(path.get("provider"));
+pub fn provider(app: &App, path: &Segments) -> Result<Arc<Provider>, Problem> {
+    let provider = app.auth.providers().get(path.get("provider")).cloned();
     provider.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such provider"))
 }

@@ -1,6 +1,5 @@
 //! What every handler is given.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -12,8 +11,9 @@ use super::rates::Rates;
 use crate::alerts::Alerts;
 use crate::auth::Auth;
 use crate::cluster::Cluster;
-use crate::config::Secret;
+use crate::config::Config;
 use crate::credentials::Credentials;
+use crate::current::Current;
 use crate::metrics::Metrics;
 use crate::sessions::Sessions;
 
@@ -22,18 +22,15 @@ pub type AppState = State<Arc<App>>;
 pub struct App {
     pub auth: Arc<Auth>,
     pub credentials: Arc<Credentials>,
-    /// The tokens that projects ask users to paste.
-    pub personal_labels: BTreeSet<String>,
+    pub config: Current<Config>,
     pub sessions: Arc<Sessions>,
-    pub alerts: Alerts,
-    pub has_slack: bool,
+    pub alerts: Current<Alerts>,
     pub site: Site,
-    pub rates: Rates,
+    pub rates: Current<Rates>,
     /// Those that have not been answered yet.
     pub requests: tokio_util::task::TaskTracker,
     pub cluster: Arc<Cluster>,
     pub metrics: Arc<Metrics>,
-    pub metrics_token: Option<Secret>,
 }
 
 /// Each route is registered with its description, so the OpenAPI document lists them all.

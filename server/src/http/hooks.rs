@@ -20,7 +20,8 @@ pub fn routes() -> Routes {
 /// Take an alert, which is checked by its sender's own scheme
 #[utoipa::path(post, path = "/hooks/{name}", security(), request_body = Object, responses((status = 202)))]
 async fn deliver(app: AppState, path: Segments, request: Request) -> Result<StatusCode> {
-    let source = app.alerts.sources.get(path.get("name"));
+    let alerts = app.alerts.get();
+    let source = alerts.sources.get(path.get("name"));
     let source =
         source.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no [alerts.*] table of that name"))?;
     let headers = request.headers().clone();

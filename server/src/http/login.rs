@@ -41,9 +41,10 @@ pub struct Parameters {
 }
 
 impl Parameters {
-    /// Only a plain path of this site, so that a link cannot send someone elsewhere.
+    /// Only a plain path and query of this site, so that a link cannot send someone elsewhere.
     fn next(&self) -> &str {
-        let plain = self.next.chars().all(|c| c.is_ascii_alphanumeric() || c == '/') && self.next.len() < 200;
+        let plain =
+            self.next.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.?=&%+".contains(c)) && self.next.len() < 1000;
         if plain && self.next.starts_with('/') && !self.next.contains("//") { &self.next } else { "/" }
     }
 }
@@ -51,7 +52,8 @@ impl Parameters {
 /// The sign-in page
 #[utoipa::path(get, path = "/login", security(), responses((status = 200)))]
 async fn choose(app: AppState, Query(parameters): Query<Parameters>) -> Response {
-    let providers = app.auth.providers().values().filter(|provider| provider.config.signs_in());
+    let providers = app.auth.providers();
+    let providers = providers.values().filter(|provider| provider.config.signs_in());
     let providers = providers.map(|provider| provider.name.clone()).collect();
     respond(&app, render(glovebox_web::SignInPage { base: &app.site.base, providers, next: parameters.next() }))
 }
@@ -125,10 +127,10 @@ async fn callback(
         })?;
         match (pending.connecting, user) {
             (None, _) => {
-                start_browser_session(&browser, app.auth.sign_in(provider, pending.attempt, code).await?).await?
+                start_browser_session(&browser, app.auth.sign_in(&provider, pending.attempt, code).await?).await?
             }
             (Some(id), Ok(user)) if id == *user.id() => {
-                app.auth.connect(&user, provider, pending.attempt, code).await?
+                app.auth.connect(&user, &provider, pending.attempt, code).await?
             }
             _ => return Err(Problem::bad_request("you were signed out while connecting; start again")),
         }

@@ -1,9 +1,10 @@
 //! The HTML pages and their assets.
 
+use axum::extract::RawQuery;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use glovebox_web::{
-    AccountPage, AdminPage, AlertsPage, ErrorPage, HomePage, Layout, ProjectView, SessionPage, Template,
+    AccountPage, AdminPage, AlertsPage, ErrorPage, HomePage, Layout, ProjectPage, ProjectView, SessionPage, Template,
 };
 use utoipa_axum::routes;
 
@@ -20,6 +21,7 @@ pub fn routes() -> Routes {
         .routes(routes!(session_page))
         .routes(routes!(alerts_page))
         .routes(routes!(account_page))
+        .routes(routes!(project_page))
         .routes(routes!(admin_page))
         .routes(routes!(asset))
 }
@@ -52,7 +54,7 @@ fn layout<'a>(app: &'a App, user: &'a User) -> Layout<'a> {
         base: &app.site.base,
         user: user.name(),
         is_admin: user.as_admin().is_some(),
-        has_alerts: !app.alerts.sources.is_empty(),
+        has_alerts: !app.config.get().alerts.is_empty(),
         models: app.sessions.model_names(),
         largest_attachment: LARGEST_ATTACHMENT,
     }
@@ -79,7 +81,12 @@ pub async fn home(app: AppState, user: Result<User, Problem>) -> Response {
 
 /// A session's page
 #[utoipa::path(get, path = "/sessions/{id}", responses((status = 200)))]
-async fn session_page(app: AppState, path: Segments, visible: Result<ReadableSession, Problem>) -> Response {
+async fn session_page(
+    app: AppState,
+    path: Segments,
+    RawQuery(query): RawQuery,
+    visible: Result<ReadableSession, Problem>,
+) -> Response {
     let page = async {
         let visible = visible?;
         let has_thread = app.sessions.reader.has_thread(&visible).await?;
@@ -99,7 +106,9 @@ async fn session_page(app: AppState, path: Segments, visible: Result<ReadableSes
             tool_displays: app.sessions.reader.catalog().displays().to_string(),
         })
     };
-    respond_or_sign_in(&app, &format!("/sessions/{}", path.get("id")), page.await)
+    // The query is the address of a call or a file.
+    let query = query.map(|query| format!("?{query}")).unwrap_or_default();
+    respond_or_sign_in(&app, &format!("/sessions/{}{query}", path.get("id")), page.await)
 }
 
 /// The page that lists alerts
@@ -121,6 +130,17 @@ async fn account_page(app: AppState, user: Result<User, Problem>) -> Response {
         render(AccountPage { layout: layout(&app, &user), account, url: &app.site.url("") })
     };
     respond_or_sign_in(&app, "/account", page.await)
+}
+
+/// A project's page
+#[utoipa::path(get, path = "/account/projects/{project}", responses((status = 200)))]
+async fn project_page(app: AppState, path: Segments, user: Result<User, Problem>) -> Response {
+    let name = path.get("project");
+    let page = user.and_then(|user| {
+        super::api::find_project(&app, &user, name)?;
+        render(ProjectPage { layout: layout(&app, &user), project: describe(&app, name), others: user.projects() })
+    });
+    respond_or_sign_in(&app, &format!("/account/projects/{name}"), page)
 }
 
 /// The administrators' page

@@ -1,12 +1,12 @@
 //! One `[sandboxes.*]` table: a backend, and this install's share of it.
 
-use std::collections::HashSet;
-
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use sandbox_client::{Backend, Error, Sandbox, SandboxInfo, SandboxSpec};
+use sandbox_protocol::Network;
 
 use super::backends::location_hash;
 use crate::cluster::Cluster;
@@ -27,8 +27,8 @@ pub struct Pool {
     cluster: Arc<Cluster>,
     /// Sandboxes that are building a layer, and so belong to no session.
     builders: Mutex<HashSet<String>>,
-    /// Sandboxes that are known to have the network list of the present configuration.
-    networked: Mutex<HashSet<String>>,
+    /// The network that each sandbox is known to have, with the named one that it has joined.
+    networks: Mutex<HashMap<String, (Network, Option<String>)>>,
     /// Sandboxes whose backend need not be asked again whether they can be reaped.
     with_work: Mutex<HashSet<String>>,
 }
@@ -59,7 +59,7 @@ impl Pool {
             prefix,
             cluster,
             builders: Mutex::default(),
-            networked: Mutex::default(),
+            networks: Mutex::default(),
             with_work: Mutex::default(),
         }
     }
@@ -99,17 +99,18 @@ impl Pool {
 
     pub async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>, Error> {
         let sandbox = self.backend.create(spec).await?;
-        self.networked.lock().insert(spec.name.clone());
+        self.networks.lock().insert(spec.name.clone(), (spec.network.clone(), spec.named_network.clone()));
         Ok(sandbox)
     }
 
     pub async fn apply_network(&self, spec: &SandboxSpec) -> Result<(), Error> {
-        let name = &spec.name;
-        if !self.networked.lock().contains(name) {
+        let (name, wanted) = (&spec.name, (spec.network.clone(), spec.named_network.clone()));
+        if self.networks.lock().get(name) != Some(&wanted) {
+            self.networks.lock().remove(name);
             let sandbox = self.backend.open(name);
             sandbox.set_network(&spec.network).await?;
             sandbox.join_network(spec.named_network.as_deref()).await?;
-            self.networked.lock().insert(name.to_owned());
+            self.networks.lock().insert(name.to_owned(), wanted);
         }
         Ok(())
     }
@@ -136,7 +137,8 @@ impl Pool {
         let mut listed = self.backend.list(&self.prefix).await?;
         let others = self.cluster.others().await?;
         let names: HashSet<_> = listed.iter().map(|sandbox| &sandbox.name).collect();
-        [&self.networked, &self.with_work].iter().for_each(|known| known.lock().retain(|name| names.contains(name)));
+        self.networks.lock().retain(|name, _| names.contains(name));
+        self.with_work.lock().retain(|name| names.contains(name));
         let builders = self.builders.lock();
         listed.retain(|sandbox| {
             !builders.contains(&sandbox.name) && !others.iter().any(|id| sandbox.name.ends_with(&**id))

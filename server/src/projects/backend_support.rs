@@ -1,13 +1,12 @@
 //! Refuses a project that asks for what its backend cannot do or enforce.
 
-use anyhow::{Context, bail};
 use sandbox_client::{Backend, Capabilities, NetworkAccess};
 
-use crate::config::{Credential, Lifetime, Mode, Project, ServiceKind, Wire};
+use crate::config::{Credential, Lifetime, Mode, Problem, Project, ServiceKind, Wire};
 
-pub async fn check_backend_support(name: &str, project: &Project, backend: &dyn Backend) -> anyhow::Result<()> {
+pub async fn unsupported_settings(name: &str, project: &Project, backend: &dyn Backend) -> Vec<Problem> {
     let can = backend.capabilities();
-    let needs_gate = project.services.values().find(|service| service.kind != ServiceKind::Mcp && !can.gate);
+    let needs_gate = project.services.values().filter(|service| service.kind != ServiceKind::Mcp && !can.gate);
     let of_services = needs_gate.map(|service| {
         (
             format!("services.{}", service.name),
@@ -15,22 +14,20 @@ pub async fn check_backend_support(name: &str, project: &Project, backend: &dyn 
         )
     });
     let own = project.credentials.iter().filter(|credential| credential.service.is_none());
-    let of_credentials = own.enumerate().find_map(|(index, credential)| {
+    let of_credentials = own.enumerate().filter_map(|(index, credential)| {
         Some((format!("credentials[{index}]"), unsupported_credential(credential, project, can)?.to_owned()))
     });
-    if let Some((key, why)) = of_services
-        .or(of_credentials)
-        .or_else(|| unsupported_setting(project, can).map(|(key, why)| (key.to_owned(), why)))
+    let others = unsupported_keys(project, can).map(|(key, why)| (key.to_owned(), why));
+    let mut problems = Vec::from_iter(of_services.chain(of_credentials).chain(others).map(|(key, why)| {
+        let mistake = format!("it cannot hold, because [sandboxes.{}] {why}", project.sandbox);
+        Problem::new(format!("projects.{name}.{key}"), mistake, "do that; docs/backends.md compares the backends")
+    }));
+    if let Some(network) = project.docker_network.as_ref().filter(|_| can.reach == NetworkAccess::Named)
+        && let Err(error) = backend.check_named_network(network).await
     {
-        bail!(
-            "`projects.{name}.{key}` cannot hold, because [sandboxes.{}] {why}. docs/backends.md compares the backends",
-            project.sandbox
-        );
+        problems.push(Problem::new(format!("projects.{name}.docker_network"), error, "name another network"));
     }
-    if let Some(network) = &project.docker_network {
-        backend.check_named_network(network).await.with_context(|| format!("`projects.{name}.docker_network`"))?;
-    }
-    Ok(())
+    problems
 }
 
 fn unsupported_credential(credential: &Credential, project: &Project, can: &Capabilities) -> Option<&'static str> {
@@ -61,8 +58,8 @@ fn unsupported_credential(credential: &Credential, project: &Project, can: &Capa
     rules.into_iter().find_map(|(is_broken, why)| is_broken.then_some(why))
 }
 
-/// The key, and what is wrong with it.
-fn unsupported_setting(project: &Project, can: &Capabilities) -> Option<(&'static str, String)> {
+/// Each with what is wrong with it.
+fn unsupported_keys(project: &Project, can: &Capabilities) -> impl Iterator<Item = (&'static str, String)> {
     let listed = if can.reach == NetworkAccess::Listed { project.destinations() } else { project.network.clone() };
     let unenforced = listed.iter().find_map(|entry| match can.reach {
         NetworkAccess::Listed if can.port_rules || !entry.needs_port_rules() => None,
@@ -91,6 +88,6 @@ fn unsupported_setting(project: &Project, can: &Capabilities) -> Option<(&'stati
             "keeps nothing past a restart. Remove it",
         ),
     ];
-    let broken = rules.into_iter().find_map(|(key, is_broken, why)| is_broken.then(|| (key, why.to_owned())));
-    unenforced.map(|why| ("network", why)).or(broken)
+    let broken = rules.into_iter().filter(|(_, is_broken, _)| *is_broken).map(|(key, _, why)| (key, why.to_owned()));
+    unenforced.map(|why| ("network", why)).into_iter().chain(broken)
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::fs;
+use tokio::sync::watch;
 
 use super::git::{Git, GitError};
 use super::{ProjectError, Result};
@@ -41,7 +42,7 @@ pub async fn existing_or_fetched(
     if !current.exists() {
         let fetch = async {
             let _fetching = fetching.lock().await;
-            latest(source, outbound, cache, &mut Vec::new()).await
+            latest(source, outbound, cache, &watch::Sender::default(), &mut Vec::new()).await
         };
         tokio::time::timeout(Duration::from_secs(10), fetch).await.ok();
     }
@@ -53,9 +54,12 @@ pub async fn latest(
     source: &Source,
     outbound: &Outbound,
     cache: &Path,
+    progress: &watch::Sender<String>,
     warnings: &mut Vec<String>,
 ) -> Result<Checkout> {
-    let git = Git::remote(&home_of(source, cache), source, outbound).await?;
+    let what = format!("Fetching {}", source.name);
+    progress.send_replace(what.clone());
+    let git = Git::remote(&home_of(source, cache), source, outbound).await?.with_progress(what, progress.clone());
     let failed = |cause| ProjectError::Git { name: source.name.clone(), cause };
     let current = git.within("current");
     if let Err(cause) = update(&git, source).await {
@@ -85,7 +89,7 @@ async fn update(git: &Git, source: &Source) -> Result<(), GitError> {
     let git = git.within("next");
     git.run(&["init", "--quiet", "--template="]).await?;
     git.run(&["remote", "add", "--", "origin", url]).await?;
-    git.run(&["fetch", "--quiet", "--no-auto-gc", DEPTH, "origin", reference]).await?;
+    git.run(&["fetch", "--progress", "--no-auto-gc", DEPTH, "origin", reference]).await?;
     git.run(&["checkout", "--quiet", "--detach", "FETCH_HEAD"]).await?;
     // So that `git log main` and `git diff origin/main` work, as in any clone.
     if let Some(name) = branch_named(reference, &advertised) {

@@ -19,6 +19,8 @@ use crate::services;
 const KUBECONFIG: &str = "/opt/glovebox/kubeconfig";
 /// Debian's build reads the second.
 const AMTOOL_CONFIGS: [&str; 2] = ["~/.config/amtool/config.yml", "~/.config/prometheus/amtool.yml"];
+/// For a user whose provider has verified no address.
+const NO_EMAIL: &str = "unknown@glovebox.invalid";
 const TEAM_CA: &str = "/opt/glovebox/team-ca.pem";
 const TEAM_BUNDLE: &str = "/opt/glovebox/ca-bundle.pem";
 const TEAM_TRUST_STORE: &str = "/opt/glovebox/ca-bundle.jks";
@@ -47,6 +49,15 @@ fn kubernetes_helper(variable: &str) -> serde_json::Value {
 
 fn set(command: &mut Command, name: impl ToString, value: impl Into<SecretString>) {
     command.env.extend(EnvName::try_from(name.to_string()).map(|name| (name, value.into())));
+}
+
+/// It follows those that the project's `env` has.
+fn add_git_setting(command: &mut Command, key: &str, value: &str) {
+    let count = command.env.extract_if(.., |(name, _)| name.to_string() == "GIT_CONFIG_COUNT").last();
+    let index: u16 = count.and_then(|(_, count)| count.expose_secret().parse().ok()).unwrap_or(0);
+    set(command, format!("GIT_CONFIG_KEY_{index}"), key);
+    set(command, format!("GIT_CONFIG_VALUE_{index}"), value);
+    set(command, "GIT_CONFIG_COUNT", index.saturating_add(1).to_string());
 }
 
 impl Project {
@@ -145,9 +156,16 @@ impl Project {
         }
     }
 
+    /// Commits get the user's name. The machine itself has its own.
+    pub fn add_author(&self, command: &mut Command, name: &str, email: Option<&str>) {
+        if self.capabilities().isolated && self.capabilities().programs {
+            add_git_setting(command, "user.name", name);
+            add_git_setting(command, "user.email", email.unwrap_or(NO_EMAIL));
+        }
+    }
+
     pub fn add_credentials(&self, command: &mut Command, config: &config::Project, granted: &[Granted<'_>]) {
         services::add_to_command(command, config, granted);
-        let mut git_settings = Vec::new();
         for Granted { credential, value, token, .. } in granted {
             let name = &credential.env;
             command.env.push((name.clone(), value.clone()));
@@ -173,18 +191,14 @@ impl Project {
                         .and_then(|service| services::user_and_password(service, token.expose_secret()));
                     let user = sandbox_client::quoted(&user.map_or("oauth2".into(), |(user, _)| user));
                     // The empty value drops other helpers, which might store the token.
-                    git_settings.push((key.clone(), String::new()));
-                    git_settings
-                        .push((key, format!(r#"!f() {{ echo username={user}; echo "password=${name}"; }}; f"#)));
+                    add_git_setting(command, &key, "");
+                    add_git_setting(
+                        command,
+                        &key,
+                        &format!(r#"!f() {{ echo username={user}; echo "password=${name}"; }}; f"#),
+                    );
                 }
             }
-        }
-        if !git_settings.is_empty() {
-            set(command, "GIT_CONFIG_COUNT", git_settings.len().to_string());
-        }
-        for (index, (key, value)) in git_settings.into_iter().enumerate() {
-            set(command, format!("GIT_CONFIG_KEY_{index}"), key);
-            set(command, format!("GIT_CONFIG_VALUE_{index}"), value);
         }
     }
 }

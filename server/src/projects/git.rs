@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStderr, Command};
+use tokio::sync::watch;
 
 use crate::config::{Outbound, Source};
 
@@ -19,6 +20,8 @@ const SETTINGS: [&str; 5] = [
     "gc.autoDetach=false",
     "maintenance.autoDetach=false",
 ];
+
+const LONGEST_COMPLAINT: usize = 2000;
 
 /// What git said as it failed.
 #[derive(Debug, thiserror::Error)]
@@ -38,13 +41,22 @@ pub struct Git {
     pub env: Vec<(&'static str, String)>,
     settings: Vec<String>,
     token: Option<crate::config::Secret>,
+    /// What it is doing, and where its `--progress` is shown.
+    progress: Option<(String, watch::Sender<String>)>,
 }
 
 impl Git {
     /// For a folder that the operator has named. A mounted one often belongs to another user.
     pub fn local(folder: &Path) -> Self {
         let settings = SETTINGS.into_iter().chain(["safe.directory=*"]).map(str::to_owned).collect();
-        Self { folder: folder.to_owned(), timeout: Duration::from_secs(600), env: Vec::new(), settings, token: None }
+        Self {
+            folder: folder.to_owned(),
+            timeout: Duration::from_secs(600),
+            env: Vec::new(),
+            settings,
+            token: None,
+            progress: None,
+        }
     }
 
     /// It gives the source's token to the source's own origin alone.
@@ -77,6 +89,10 @@ impl Git {
         Self { timeout, ..self }
     }
 
+    pub fn with_progress(self, what: String, shown: watch::Sender<String>) -> Self {
+        Self { progress: Some((what, shown)), ..self }
+    }
+
     pub fn within(&self, folder: impl AsRef<Path>) -> Self {
         Self { folder: self.folder.join(folder), ..self.clone() }
     }
@@ -102,16 +118,31 @@ impl Git {
             .env("GIT_TERMINAL_PROMPT", "0");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn().map_err(|error| GitError(format!("cannot run git: {error}")))?;
-        let stdin = child.stdin.take();
+        let (stdin, stderr) = (child.stdin.take(), child.stderr.take());
         let write = async move { stdin?.write_all(input.as_bytes()).await.ok() };
-        let finished = tokio::time::timeout(self.timeout, async { tokio::join!(child.wait_with_output(), write).0 });
-        let output = finished.await.map_err(|_| GitError("git took too long".into()))??;
-        if output.status.success() {
-            return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
+        let finished = async { tokio::join!(child.wait_with_output(), self.follow(stderr), write) };
+        let finished = tokio::time::timeout(self.timeout, finished).await;
+        let (output, complaint, _) = finished.map_err(|_| GitError("git took too long".into()))?;
+        match output? {
+            output if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
+            _ => Err(GitError(complaint.unwrap_or_default())),
         }
-        let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-        let complaint = self.token.iter().fold(complaint, |text, token| text.replace(token.expose(), "[the token]"));
-        Err(GitError(complaint.chars().take(2000).collect()))
+    }
+
+    /// Shows each line of progress, which git ends with a carriage return. Returns the end of all else that it says.
+    async fn follow(&self, stderr: Option<ChildStderr>) -> Option<String> {
+        let (mut pieces, mut said) = (BufReader::new(stderr?).split(b'\r'), String::new());
+        while let Ok(Some(piece)) = pieces.next_segment().await {
+            let piece = String::from_utf8_lossy(&piece).into_owned();
+            let piece = self.token.iter().fold(piece, |text, token| text.replace(token.expose(), "[the token]"));
+            let (lines, progress) = piece.split_at(piece.rfind('\n').map_or(0, |end| end + 1));
+            said.push_str(lines);
+            said.drain(..said.ceil_char_boundary(said.len().saturating_sub(LONGEST_COMPLAINT)));
+            if let Some((what, shown)) = self.progress.as_ref().filter(|_| !progress.is_empty()) {
+                shown.send_replace(format!("{what}\n{}", progress.trim_end()));
+            }
+        }
+        Some(said.trim().to_owned())
     }
 
     /// The commit that the working copy is at, if it is one.

@@ -110,7 +110,7 @@ impl Project {
         known: Option<&str>,
     ) -> Result<(Arc<Bundle>, Option<ProjectError>)> {
         let scratch = self.cache.join("history");
-        let _alone = self.packing_history.lock().await;
+        let _alone = self.locks.packing_history.lock().await;
         tokio::fs::remove_dir_all(&scratch).await.ok();
         let (mut plan, mut failure) = (Plan::new(Vec::new()), None);
         for repository in repositories {

@@ -19,8 +19,10 @@ mod program;
 mod repositories;
 mod runbooks;
 mod secret_files;
+mod status;
 mod surroundings;
 pub mod triage;
+mod trial;
 mod versions;
 
 use std::collections::BTreeMap;
@@ -31,18 +33,19 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use sandbox_client::{Capabilities, NetworkAccess, SandboxSpec};
 use sandbox_protocol::{Destination, Network};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
-pub use self::backend_support::check_backend_support;
+use self::backend_support::unsupported_settings;
 pub use self::bundle::tar_header;
 pub use self::error::ProjectError;
 use self::error::Result;
 use self::git::Git;
 pub use self::history::{COMMITS as HISTORY_COMMITS, FOLDER as HISTORY_FOLDER};
 use self::listing::{Generated, Plan};
-pub use self::program::Program;
+use self::program::Program;
 use self::repositories::Repositories;
-pub use self::runbooks::{Runbook, Runbooks};
+pub use self::runbooks::{Runbook, SKILL_FOLDERS};
+pub use self::status::Status;
 use self::versions::State;
 use crate::config::{self, Config};
 use crate::pools::{Pool, Pools};
@@ -56,17 +59,26 @@ pub struct Projects {
 }
 
 impl Projects {
-    /// Fails if a backend cannot enforce what a project asks of it.
-    pub async fn new(config: &Config, pools: &Pools) -> anyhow::Result<Self> {
-        let mut by_name = BTreeMap::new();
+    /// Fails if a backend cannot enforce what a project asks of it. Those of `earlier` that have not changed are kept.
+    pub async fn new(config: &Config, pools: &Pools, earlier: Option<&Self>) -> anyhow::Result<Self> {
+        let (mut by_name, mut problems) = (BTreeMap::new(), Vec::new());
         for (name, settings) in &config.projects {
             let pool = pools.by_name.get(&settings.sandbox).context("a project names no known sandbox")?;
-            check_backend_support(name, settings, &*pool.backend).await?;
-            let project = Project::new(name, settings.clone(), pool.clone(), config);
-            for warning in project.masking_warning().as_deref().into_iter().chain(project.gate_warning()) {
-                tracing::warn!(project = name, "{warning}");
-            }
+            let project = match earlier.and_then(|earlier| earlier.by_name.get(name)) {
+                Some(same) if same.config == *settings && same.private_paths == config.private_paths => same.clone(),
+                earlier => {
+                    problems.extend(unsupported_settings(name, settings, &*pool.backend).await);
+                    let locks = earlier.map(|earlier| earlier.locks.clone()).unwrap_or_default();
+                    Project::new(name, settings.clone(), pool.clone(), config, locks)
+                }
+            };
             by_name.insert(name.clone(), project);
+        }
+        config.lines.explain(problems)?;
+        for project in by_name.values() {
+            for warning in project.masking_warning().as_deref().into_iter().chain(project.gate_warning()) {
+                tracing::warn!(project = project.name, "{warning}");
+            }
         }
         Ok(Self { by_name })
     }
@@ -90,6 +102,16 @@ impl Projects {
 
 type Progress<'a> = &'a (dyn Fn(&str) + Send + Sync);
 
+/// For the folders of a project's cache, which it shares with the project that it replaces.
+#[derive(smart_default::SmartDefault)]
+struct CacheLocks {
+    fetching: tokio::sync::Mutex<()>,
+    packing_history: tokio::sync::Mutex<()>,
+    /// Bounds the git programs that the project's page starts.
+    #[default(Semaphore::new(8))]
+    checking: Semaphore,
+}
+
 pub struct Project {
     pub name: String,
     /// What a session may reach comes from [`Self::config_for`].
@@ -101,15 +123,13 @@ pub struct Project {
     private_paths: Vec<PathBuf>,
     outbound: config::Outbound,
     state: Mutex<State>,
-    /// Held while a git source is fetched.
-    fetching: tokio::sync::Mutex<()>,
-    packing_history: tokio::sync::Mutex<()>,
+    locks: Arc<CacheLocks>,
     full_layer_lock: tokio::sync::Mutex<()>,
     progress: watch::Sender<String>,
 }
 
 impl Project {
-    pub fn new(name: &str, config: config::Project, pool: Arc<Pool>, server: &Config) -> Arc<Self> {
+    fn new(name: &str, config: config::Project, pool: Arc<Pool>, server: &Config, locks: Arc<CacheLocks>) -> Arc<Self> {
         Arc::new(Self {
             name: name.to_owned(),
             cache: server.data_dir.join("cache").join(name),
@@ -117,8 +137,7 @@ impl Project {
             outbound: server.outbound.clone(),
             clients: Clients::new(&server.outbound),
             state: Mutex::default(),
-            fetching: Default::default(),
-            packing_history: Default::default(),
+            locks,
             full_layer_lock: Default::default(),
             progress: watch::Sender::default(),
             unattended_config: config.unattended(),
@@ -187,9 +206,8 @@ impl Project {
                 );
                 plan.add_folder(&source.name, folder, head, unignored);
             } else {
-                progress(&format!("Fetching {}", source.name));
-                let _fetching = self.fetching.lock().await;
-                let checkout = checkout::latest(source, &self.outbound, &self.cache, warnings).await?;
+                let _fetching = self.locks.fetching.lock().await;
+                let checkout = checkout::latest(source, &self.outbound, &self.cache, &self.progress, warnings).await?;
                 repositories.add(source, Git::local(&checkout.folder), Some(&checkout.advertised_refs)).await;
                 plan.add_checkout(&source.name, &checkout.folder, checkout.commit);
             }

@@ -13,7 +13,7 @@ use super::{Project, checkout};
 use crate::config;
 
 /// Where a source may keep skills.
-const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".claude/skills", "skills", "runbooks"];
+pub const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".claude/skills", "skills", "runbooks"];
 /// Where sandboxes have the project's own `runbooks` folders.
 const PLACE: &str = "/opt/glovebox/runbooks";
 const MOST_RUNBOOKS: usize = 1000;
@@ -86,7 +86,8 @@ impl Project {
     pub async fn runbooks(&self) -> Runbooks {
         let mut checkouts = BTreeMap::new();
         for source in self.config.sources.iter().filter(|source| source.path.is_none()) {
-            let checkout = checkout::existing_or_fetched(source, &self.outbound, &self.cache, &self.fetching).await;
+            let checkout =
+                checkout::existing_or_fetched(source, &self.outbound, &self.cache, &self.locks.fetching).await;
             checkouts.extend(checkout.map(|folder| (source.name.clone(), folder)));
         }
         let (project, private, is_isolated) =

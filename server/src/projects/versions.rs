@@ -60,6 +60,8 @@ pub(super) struct State {
     building: Option<Shared<BoxFuture<'static, Built>>>,
     checked_at: Option<Instant>,
     warnings: Vec<String>,
+    /// Of the latest build.
+    pub failure: Option<Arc<ProjectError>>,
     /// Those that have been logged.
     pub runbook_problems: Vec<String>,
     pub probe: Option<Probe>,
@@ -170,6 +172,7 @@ impl Project {
 
     fn finish_build(&self, built: &Built, mut warnings: Vec<String>) {
         let mut state = self.state.lock();
+        state.failure = built.as_ref().err().cloned();
         match built {
             Ok(version) => {
                 warnings.extend(version.warning.clone());

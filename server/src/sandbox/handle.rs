@@ -69,9 +69,18 @@ impl<'a> SandboxHandle<'a> {
         self.session.store().map(|_| &*self.sandbox)
     }
 
-    /// The network list may have changed with a restart, and attachments since the last call.
+    pub(super) async fn apply_network(&self) -> Result<()> {
+        let _alone = self.session.network_lock.lock().await;
+        let project = self.session.project()?;
+        Ok(self
+            .pool
+            .apply_network(&project.spec(project.config_for(&self.session.owner), &self.row.name, None))
+            .await?)
+    }
+
+    /// The network list may have changed since the last call, and so may the attachments.
     pub(super) async fn bring_up_to_date(&self) -> Result<()> {
-        self.pool.apply_network(&self.session.project()?.spec(self.session.config()?, &self.row.name, None)).await?;
+        self.apply_network().await?;
         tokio::try_join!(self.write_attachments(i64::MAX), self.restore_out_folder())?;
         self.session.log.sandbox_state(SandboxState::Running, None);
         Ok(())
@@ -146,7 +155,7 @@ impl<'a> SandboxHandle<'a> {
             project.config.service_of(credential).is_none_or(|service| service.kind != ServiceKind::Mcp)
         };
         let Grant { granted, secrets, redactor, missing } = match with_credentials {
-            true => self.session.grant(is_for_commands, stop).await?,
+            true => self.session.grant(&project, is_for_commands, stop).await?,
             false => Grant::nothing(self.redactor().await?),
         };
         let (gateway_end, channel) = gateway_channel();
@@ -154,12 +163,13 @@ impl<'a> SandboxHandle<'a> {
         if project.may_have_history() {
             command.prelude.push_str(&format!("\nPATH={ROOT}{HISTORY_FOLDER}:$PATH"));
         }
-        project.add_credentials(&mut command, self.session.config()?, &granted);
+        project.add_author(&mut command, &self.session.actor.name, self.session.owner_email.as_deref());
+        project.add_credentials(&mut command, project.config_for(&self.session.owner), &granted);
         name_failed_stages(&mut command, project.capabilities().programs);
 
         let output = Mutex::new((TextStream::new(&redactor), on_text, None::<Instant>));
         let stop = stop.child_token();
-        let gate = self.session.gate(call, &granted, &redactor)?;
+        let gate = self.session.gate(&project, call, &granted, &redactor);
         let mut on_bytes = |bytes: &[u8]| {
             let (text, on_text, last_at) = &mut *output.lock();
             *last_at = Some(Instant::now());
@@ -175,7 +185,7 @@ impl<'a> SandboxHandle<'a> {
             }
         };
         let stop_in_time = async {
-            gate.until_time_is_up(timeout).await;
+            gate.must_end.run_until_cancelled(gate.until_time_is_up(timeout)).await;
             stop.cancel();
             std::future::pending().await
         };
@@ -227,7 +237,8 @@ impl<'a> SandboxHandle<'a> {
 
     pub(super) async fn absolute(&self, path: &str) -> Result<String> {
         let Some(in_home) = path.strip_prefix("~/") else {
-            let start = self.session.project()?.config.case.as_ref().map_or("/workspace", |case| &case.work_dir);
+            let project = self.session.project()?;
+            let start = project.config.case.as_ref().map_or("/workspace", |case| &case.work_dir);
             return Ok(std::path::Path::new(start).join(path).display().to_string());
         };
         // Backends differ in who the user is.

@@ -60,6 +60,8 @@ pub struct SessionSandbox {
     out_folder_lock: tokio::sync::Mutex<HashSet<String>>,
     /// Held while the changes are kept, so that older ones never replace newer.
     kept_changes_lock: tokio::sync::Mutex<()>,
+    /// Held while the network is set, so that an older list never replaces a newer.
+    network_lock: tokio::sync::Mutex<()>,
     pub approvals: Approvals,
 }
 
@@ -83,6 +85,7 @@ impl SessionSandbox {
             users: AtomicUsize::new(0),
             out_folder_lock: Default::default(),
             kept_changes_lock: Default::default(),
+            network_lock: Default::default(),
         }
     }
 
@@ -159,7 +162,7 @@ impl SessionSandbox {
             return Ok(None);
         }
         self.log.sandbox_state(SandboxState::Starting, None);
-        match stop.run_until_cancelled(self.provision(project, name)).await.unwrap_or(Err(SandboxError::Stopped)) {
+        match stop.run_until_cancelled(self.provision(&project, name)).await.unwrap_or(Err(SandboxError::Stopped)) {
             Ok(created) => self.log.record(StoredEvent::new(created)).await?,
             Err(error) => return with_grace_after_stop(stop, self.remove_locked(Removal::Lost)).await.and(Err(error)),
         }
@@ -170,7 +173,10 @@ impl SessionSandbox {
         let progress = |text: &str| self.log.sandbox_state(SandboxState::Starting, Some(text.to_owned()));
         let attempt = async || -> Result<_> {
             let version = project.latest_version(&progress).await?;
-            Ok((project.pool.create(&project.spec(self.config()?, &name, version.layer())).await?, version))
+            Ok((
+                project.pool.create(&project.spec(project.config_for(&self.owner), &name, version.layer())).await?,
+                version,
+            ))
         };
         let (sandbox, version) = match attempt().await {
             // The host has lost the layer, or a server that had moved on has removed it.

@@ -12,13 +12,19 @@ use super::{Result, SandboxError, SandboxHandle, SessionSandbox, with_timeout};
 use crate::config::Credential;
 use crate::credentials::{Grant, Granted};
 use crate::gate::{Action, ApprovalContext, CallContext, Gate, Policy, WriteTarget, denied_by};
+use crate::projects::Project;
 
 const GRANT_TIMEOUT: Duration = Duration::from_secs(90);
 
 impl SessionSandbox {
-    /// Those of the owner's credentials for this project that are wanted.
-    pub async fn grant(&self, is_wanted: impl Fn(&Credential) -> bool, stop: &CancellationToken) -> Result<Grant<'_>> {
-        let (all, own) = (&self.project()?.config.credentials, &self.config()?.credentials);
+    /// Those of the owner's credentials for the project that are wanted.
+    pub async fn grant<'a>(
+        &self,
+        project: &'a Project,
+        is_wanted: impl Fn(&Credential) -> bool,
+        stop: &CancellationToken,
+    ) -> Result<Grant<'a>> {
+        let (all, own) = (&project.config.credentials, &project.config_for(&self.owner).credentials);
         let is_wanted =
             |credential: &Credential| is_wanted(credential) && own.iter().any(|own| own.env == credential.env);
         with_timeout(GRANT_TIMEOUT, stop, async { Ok(self.deps.credentials.grant(&self.owner, all, is_wanted).await?) })
@@ -27,17 +33,33 @@ impl SessionSandbox {
 
     pub fn gate<'a>(
         &'a self,
+        project: &'a Project,
         call: CallContext<'a>,
         granted: &'a [Granted<'a>],
         redactor: &'a Redactor,
-    ) -> Result<Gate<'a>> {
-        let (project, groups) = (self.project()?, &*self.deps.auth);
-        let (approvals, clients) = (&self.approvals, &project.clients);
-        let session =
-            ApprovalContext { call, actor: &self.actor, log: &*self.log, approvals, groups, clients, redactor };
+    ) -> Gate<'a> {
+        let session = ApprovalContext {
+            call,
+            actor: &self.actor,
+            log: &*self.log,
+            approvals: &self.approvals,
+            groups: &*self.deps.auth,
+            clients: &project.clients,
+            redactor,
+            config: &self.deps.config,
+            project_name: &project.name,
+        };
         // The gate knows all services, so that it can tell one that is out of reach from its neighbour on the same host.
         let (project, is_unattended) = (&project.config, self.owner.is_unattended());
-        Ok(Gate::new(Policy { project, credentials: &project.credentials, granted, is_unattended }, Some(session)))
+        Gate::new(Policy { project, credentials: &project.credentials, granted, is_unattended }, Some(session))
+    }
+
+    /// Gives the commands that are running the network of the present configuration.
+    pub async fn update_network(&self) -> Result<()> {
+        match self.open_existing().await? {
+            Some(open) => open.apply_network().await,
+            None => Ok(()),
+        }
     }
 }
 
@@ -70,13 +92,15 @@ impl SandboxHandle<'_> {
     async fn ask_gate(&self, action: Action<'_>, call: CallContext<'_>, stop: &CancellationToken) -> Result<()> {
         let redactor = self.session.redactor().await?;
         let stopped = stop.cancelled().map(|()| "the turn was stopped");
-        let verdict = self.session.gate(call, &[], &redactor)?.decide(action, stopped).await?;
+        let project = self.session.project()?;
+        let verdict = self.session.gate(&project, call, &[], &redactor).decide(action, stopped).await?;
         verdict.refusal.map_or(Ok(()), |cause| Err(SandboxError::NotApproved { reason: verdict.reason, cause }))
     }
 
     /// A source is itself a link in `/workspace`, which does not count.
     async fn surely_crosses_no_link(&self, sandbox: &dyn Sandbox, path: &Path) -> bool {
-        let sources = self.session.project().into_iter().flat_map(|project| &project.config.sources);
+        let project = self.session.project();
+        let sources = project.iter().flat_map(|project| &project.config.sources);
         let own: Vec<_> = sources.map(|source| Path::new("/workspace").join(&source.name)).collect();
         for ancestor in
             path.ancestors().take_while(|ancestor| *ancestor != "/workspace" && !own.iter().any(|own| own == ancestor))

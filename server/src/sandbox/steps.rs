@@ -100,23 +100,9 @@ impl SandboxHandle<'_> {
         }
     }
 
-    async fn changes_since(&self, checkpoint: &str) -> Result<Changes> {
-        let mut changes = self.sandbox()?.changes_since(checkpoint).await?;
-        if !changes.files.is_empty() {
-            let redactor = self.redactor().await?;
-            for change in &mut changes.files {
-                change.path = redactor.text(&change.path);
-                // A diff's line prefixes would hide a wrapped secret, so one that touches any is dropped.
-                change.diff.take_if(|diff| {
-                    let sides = ['+', '-'].map(|other| {
-                        let lines = diff.lines().filter(|line| !line.starts_with(other));
-                        Vec::from_iter(lines.filter_map(|line| line.get(1..))).join("\n")
-                    });
-                    sides.iter().any(|side| redactor.text(side) != *side)
-                });
-            }
-        }
-        Ok(changes)
+    /// With secrets masked.
+    pub async fn changes_since(&self, checkpoint: &str) -> Result<Changes> {
+        self.session.masked(self.sandbox()?.changes_since(checkpoint).await?).await
     }
 
     pub async fn checkpoint(&self, call_id: &CallId, label: Option<&str>) -> Result<String> {
@@ -136,6 +122,34 @@ impl SandboxHandle<'_> {
 }
 
 impl SandboxView {
+    async fn masked(&self, mut changes: Changes) -> Result<Changes> {
+        if !changes.files.is_empty() {
+            let redactor = self.redactor().await?;
+            for change in &mut changes.files {
+                change.path = redactor.text(&change.path);
+                // A diff's line prefixes would hide a wrapped secret, so one that touches any is dropped.
+                change.diff.take_if(|diff| {
+                    let sides = ['+', '-'].map(|other| {
+                        let lines = diff.lines().filter(|line| !line.starts_with(other));
+                        Vec::from_iter(lines.filter_map(|line| line.get(1..))).join("\n")
+                    });
+                    sides.iter().any(|side| redactor.text(side) != *side)
+                });
+            }
+        }
+        Ok(changes)
+    }
+
+    /// What an undo to before that step would take back. `None` if the backend cannot tell.
+    pub async fn changes_since(&self, step: &Step) -> Result<Option<Changes>> {
+        let Some(row) = self.row().await? else { return Ok(None) };
+        let sandbox = self.pool_of(&row)?.backend.open(&row.name);
+        match with_short_timeout(sandbox.changes_since(&step.checkpoint)).await {
+            Ok(changes) => self.masked(changes).await.map(Some),
+            Err(_) => Ok(None),
+        }
+    }
+
     /// Whether it is sure that no command has changed a file anywhere in the sandbox.
     pub async fn holds_no_work(&self) -> Result<bool> {
         let Some(row) = self.row().await? else { return Ok(false) };
@@ -154,6 +168,11 @@ impl SandboxView {
             pool.note_work(&row.name);
         }
         Ok(!holds_work)
+    }
+
+    /// A sandbox that is gone has none.
+    pub async fn undoable_steps(&self) -> Result<Vec<Step>> {
+        self.steps().await.or_else(|error| if error.is_sandbox_gone() { Ok(Vec::new()) } else { Err(error) })
     }
 
     /// The steps that can still be undone, newest first.

@@ -7,8 +7,9 @@ use glovebox_redact::Redactor;
 
 use super::{Result, SandboxError};
 use crate::auth::Auth;
-use crate::config::{self, Credential};
+use crate::config::{Config, Credential};
 use crate::credentials::{CredentialStatus, Credentials};
+use crate::current::Current;
 use crate::event::SandboxState;
 use crate::id::SessionId;
 use crate::pools::{Pool, Pools};
@@ -19,7 +20,8 @@ use crate::store::{Blobs, SandboxRow, SessionRow, Store};
 /// What the sandboxes of all sessions share.
 pub struct SandboxDeps {
     pub pools: Pools,
-    pub projects: Projects,
+    pub config: Current<Config>,
+    pub projects: Current<Projects>,
     pub store: Store,
     pub blobs: Blobs,
     pub credentials: Arc<Credentials>,
@@ -34,6 +36,7 @@ pub struct SandboxView {
     /// Commands only ever run as this principal.
     pub owner: Principal,
     pub(super) actor: Actor,
+    pub(super) owner_email: Option<String>,
     pub project_name: String,
     /// The name of the persistent sandbox that it shares with the owner's other sessions.
     pub(super) task: Option<String>,
@@ -43,34 +46,33 @@ impl SandboxView {
     pub fn new(deps: Arc<SandboxDeps>, session: &SessionRow) -> Self {
         let task = session.task().map(str::to_owned);
         let SessionRow { id: session_id, owner, project: project_name, .. } = session.clone();
-        Self { actor: Actor::person(owner.id(), &session.owner_name()), deps, session_id, owner, project_name, task }
+        let (actor, owner_email) = (Actor::person(owner.id(), &session.owner_name()), session.owner_email());
+        Self { actor, owner_email, deps, session_id, owner, project_name, task }
     }
 
-    pub fn project(&self) -> Result<&Arc<Project>> {
-        let project = self.deps.projects.by_name.get(&self.project_name);
+    /// As it is configured now.
+    pub fn project(&self) -> Result<Arc<Project>> {
+        let project = self.deps.projects.get().by_name.get(&self.project_name).cloned();
         project.ok_or_else(|| SandboxError::NoProject(self.project_name.clone()))
     }
 
-    /// The project's settings, with only the services, credentials and network that the owner may use.
-    pub fn config(&self) -> Result<&config::Project> {
-        Ok(self.project()?.config_for(&self.owner))
-    }
-
     /// This session's project, and those that no `groups` limit. Text from any other must not reach its watchers.
-    pub fn projects_in_view(&self) -> Vec<&str> {
-        let projects = self.deps.projects.by_name.values();
-        let in_view = projects.filter(|other| other.name == self.project_name || other.config.groups.is_none());
-        in_view.map(|project| project.name.as_str()).collect()
+    pub fn projects_in_view(&self) -> Vec<String> {
+        let config = self.deps.config.get();
+        let in_view =
+            config.projects.iter().filter(|(name, other)| **name == self.project_name || other.groups.is_none());
+        in_view.map(|(name, _)| name.clone()).collect()
     }
 
     /// Masks the owner's tokens and the project's secrets.
     pub async fn redactor(&self) -> Result<Redactor> {
-        Ok(self.deps.credentials.redactor(&self.owner, self.deps.projects.credentials_of(&self.project_name)).await?)
+        let projects = self.deps.projects.get();
+        Ok(self.deps.credentials.redactor(&self.owner, projects.credentials_of(&self.project_name)).await?)
     }
 
     pub(super) async fn file_redactor(&self) -> Result<Redactor> {
-        let credentials = self.deps.projects.credentials_of(&self.project_name);
-        Ok(self.deps.credentials.file_redactor(&self.owner, credentials).await?)
+        let projects = self.deps.projects.get();
+        Ok(self.deps.credentials.file_redactor(&self.owner, projects.credentials_of(&self.project_name)).await?)
     }
 
     /// Each of the project's credentials, and whether the owner has it.

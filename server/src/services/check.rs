@@ -1,26 +1,63 @@
-//! Tries a service from the server, for `doctor`. Only a team's secret can be tried, since nobody is signed in.
+//! Tries a service from the server, for `doctor` and for a project's page.
 
+use reqwest::StatusCode;
 use sandbox_protocol::postgres::TlsMode;
+use sandbox_protocol::secrets::TokenHost;
+use secrecy::ExposeSecret;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{Connection, PgConnection};
 
-use super::sign_in::headers;
-use super::{Clients, Kind, Result, ServiceError, mcp};
+use super::sign_in::{headers, user_and_password};
+use super::{CONNECT_TIMEOUT, Clients, Kind, Result, ServiceError, mcp};
 use crate::config::{Secret, Service, ServiceKind};
+use crate::credentials::Granted;
 
 const PER_PERSON: &str = "it answers. Each person's own credential is tried when they first use it";
 const SUPERUSER: &str = "\nIts user is a superuser. Give Glovebox a role with only the rights that on-call work needs";
 
+/// Of a read that any such service answers.
+pub fn check_url(service: &Service) -> Option<String> {
+    let ((host, path), check) = (service.api()?, &Kind::of(service).check);
+    let version = if service.kind == ServiceKind::Github && !path.is_empty() { "/v3" } else { "" };
+    Some(format!("{}://{}{path}{version}{check}", service.url.as_ref()?.0.scheme(), host.destination))
+}
+
+/// Of the answer at [`check_url`].
+pub fn judge_status(service: &Service, status: StatusCode) -> Result<String> {
+    let said = format!("it answered {status}");
+    match status.as_u16() {
+        401 | 403 => Err(ServiceError::Unauthorized(said)),
+        200..300 => Ok(said),
+        // No path is known that such a service must have.
+        300..500 if Kind::of(service).check.is_empty() => Ok(said),
+        _ => Err(ServiceError::NoAnswer(format!("{said} at {}", check_url(service).unwrap_or_default()))),
+    }
+}
+
+impl ServiceError {
+    /// For whoever edits the configuration.
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::Unreachable(_) => "check its `url`, and [outbound] for a proxy or a private authority",
+            Self::Unauthorized(_) => "give it a `secret`, `login` or `personal` that it accepts",
+            Self::Refused(_) | Self::NoAnswer(_) => "check its `url` and its `kind`",
+        }
+    }
+}
+
 impl Clients {
-    /// Returns what was found.
-    pub async fn check(&self, service: &Service) -> Result<String> {
-        let token = service.secret.as_ref().map(Secret::expose);
-        let outcome = match service.kind {
-            ServiceKind::Postgres => self.check_database(service, token).await,
-            ServiceKind::Aws => {
+    /// Returns what was found. Without a person's credential, it is enough that the service asks for one.
+    pub async fn check(&self, service: &Service, own: Option<&Granted<'_>>) -> Result<String> {
+        let token = own.map(|own| own.token.expose_secret()).or(service.secret.as_ref().map(Secret::expose));
+        let outcome = match (service.kind, own) {
+            (ServiceKind::Postgres, _) => self.check_database(service, token).await,
+            (ServiceKind::Aws, Some(own)) => {
+                self.aws_session(service, own, true).await.map(|_| "its role was assumed".into())
+            }
+            (ServiceKind::Aws, None) => {
                 self.assume_role(service, "not-a-token", "doctor", true).await.map(|_| PER_PERSON.into())
             }
-            ServiceKind::Mcp => {
+            (ServiceKind::Mcp, _) => {
                 let listing = mcp::Server { clients: self, service, token }.tools().await;
                 listing.map(|listing| format!("it has {} tools", listing.tools.len()))
             }
@@ -32,28 +69,35 @@ impl Clients {
         }
     }
 
-    async fn check_http(&self, service: &Service, token: Option<&str>) -> Result<String> {
-        let (Some((host, path)), check) = (service.api(), &Kind::of(service).check) else { return Ok(String::new()) };
-        let scheme = service.url.as_ref().map_or("https", |url| url.0.scheme());
-        let version = if service.kind == ServiceKind::Github && !path.is_empty() { "/v3" } else { "" };
-        let mut request = self.http()?.get(format!("{scheme}://{}{path}{version}{check}", host.destination));
-        for header in token.into_iter().flat_map(|token| headers(service, token)) {
-            request = request.header(header.name, header.value(header.secret));
-        }
-        let status = request.send().await?.status();
-        let said = format!("it answered {status}");
-        match status.as_u16() {
-            401 | 403 => Err(ServiceError::Unauthorized(said)),
-            200..300 => Ok(said),
-            // No path is known that such a service must have.
-            300..500 if check.is_empty() => Ok(said),
-            _ => Err(ServiceError::NoAnswer(format!("{said} at {path}{version}{check}"))),
+    /// Any answer will do.
+    pub async fn check_speaks_http(&self, host: &TokenHost) -> Result<()> {
+        let ask = async |scheme| {
+            Ok(self
+                .http()?
+                .head(format!("{scheme}://{}/", host.destination))
+                .timeout(CONNECT_TIMEOUT)
+                .send()
+                .await
+                .map(drop)?)
+        };
+        match ask("https").await {
+            Err(_) if host.allows_plain_http() => ask("http").await,
+            other => other,
         }
     }
 
-    async fn check_database(&self, service: &Service, password: Option<&str>) -> Result<String> {
+    async fn check_http(&self, service: &Service, token: Option<&str>) -> Result<String> {
+        let Some(url) = check_url(service) else { return Ok(String::new()) };
+        let mut request = self.http()?.get(&url);
+        for header in token.into_iter().flat_map(|token| headers(service, token)) {
+            request = request.header(header.name, header.value(header.secret));
+        }
+        judge_status(service, request.send().await?.status())
+    }
+
+    async fn check_database(&self, service: &Service, token: Option<&str>) -> Result<String> {
         let (Some(host), Some(tls)) = (service.hosts().pop(), service.tls_mode()) else { return Ok(String::new()) };
-        let user = service.user().unwrap_or_else(|| "glovebox".into());
+        let (user, password) = user_and_password(service, token.unwrap_or_default()).unwrap_or(("glovebox".into(), ""));
         let mode = match tls {
             TlsMode::Disable => PgSslMode::Disable,
             TlsMode::Require => PgSslMode::Require,
@@ -64,7 +108,7 @@ impl Clients {
             .port(host.destination.port.unwrap_or_default())
             .database(&service.database().unwrap_or_else(|| "postgres".into()))
             .username(&user)
-            .password(password.unwrap_or_default())
+            .password(password)
             .ssl_mode(mode);
         let options = self.outbound.ca_file.iter().fold(options, PgConnectOptions::ssl_root_cert);
         let is_superuser = async {

@@ -10,6 +10,7 @@ mod sign_in;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+pub use self::check::{check_url, judge_status};
 pub use self::command::{add_to_command, kubernetes_context, name_the_service};
 pub use self::kinds::{Kind, prompt_line};
 pub use self::sign_in::user_and_password;

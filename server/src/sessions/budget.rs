@@ -49,13 +49,14 @@ pub struct DailyCaps {
 
 impl DailyCaps {
     pub fn of(owner: &Principal, deps: &SessionDeps) -> Self {
-        match owner.source_name().and_then(|name| deps.alert_sources.get(name)) {
+        let config = deps.config.get();
+        match owner.source_name().and_then(|name| config.alerts.get(name)) {
             Some(own) => Self {
                 tokens: Some(own.daily_tokens),
                 cost: Some(own.daily_cost()),
                 table: format!("alerts.{}", own.name),
             },
-            None => Self { tokens: deps.limits.daily_tokens, cost: deps.limits.daily_cost, table: "limits".into() },
+            None => Self { tokens: config.limits.daily_tokens, cost: config.limits.daily_cost, table: "limits".into() },
         }
     }
 

@@ -8,8 +8,9 @@ use glovebox_redact::Redactor;
 use super::loaded::LoadedSessions;
 use super::{Result, SessionError};
 use crate::cluster::Cluster;
-use crate::config;
+use crate::config::Config;
 use crate::credentials::Credentials;
+use crate::current::Current;
 use crate::id::SessionId;
 use crate::metrics::Metrics;
 use crate::model::Model;
@@ -17,6 +18,8 @@ use crate::principal::Principal;
 use crate::sandbox::{SandboxDeps, SandboxView};
 use crate::store::{Blobs, Outputs, SessionRow, Store};
 use crate::tools::Catalog;
+
+pub type Models = BTreeMap<String, Arc<dyn Model>>;
 
 pub struct SessionDeps {
     pub store: Store,
@@ -27,10 +30,8 @@ pub struct SessionDeps {
     pub cluster: Arc<Cluster>,
     pub credentials: Arc<Credentials>,
     pub metrics: Arc<Metrics>,
-    pub models: BTreeMap<String, Arc<dyn Model>>,
-    pub limits: config::Limits,
-    pub alert_sources: BTreeMap<String, config::AlertSource>,
-    pub retention: config::Retention,
+    pub models: Current<Models>,
+    pub config: Current<Config>,
 }
 
 impl SessionDeps {
@@ -44,7 +45,7 @@ impl SessionDeps {
 
     /// For all that a user writes.
     pub(super) async fn redactor(&self, owner: &Principal, project: &str) -> Result<Redactor> {
-        let redactor = self.credentials.redactor(owner, self.sandboxes.projects.credentials_of(project)).await;
+        let redactor = self.credentials.redactor(owner, self.sandboxes.projects.get().credentials_of(project)).await;
         Ok(redactor.map_err(crate::sandbox::SandboxError::from)?)
     }
 

@@ -76,16 +76,20 @@ impl Housekeeping {
         Ok(())
     }
 
-    pub async fn run_for_ever(&self) {
+    fn pause(&self) -> Duration {
+        let config = self.deps.config.get();
         let pools = self.deps.sandboxes.pools.by_name.values();
         let pools = pools.flat_map(|pool| pool.config.cold_after.into_iter().chain([pool.config.reap_after]));
-        let Retention { archive_after, delete_after, audit } = self.deps.retention;
+        let Retention { archive_after, delete_after, audit } = config.retention;
         let shortest = pools
             .chain(self.deps.cluster.poll_interval().map(|poll_interval| 5 * poll_interval))
             .chain([archive_after, delete_after, audit].into_iter().flatten())
-            .chain(self.deps.sandboxes.projects.by_name.values().map(|project| project.config.refresh))
+            .chain(config.projects.values().map(|project| project.refresh))
             .min();
-        let pause = (shortest.unwrap_or(LONGEST_PAUSE) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        (shortest.unwrap_or(LONGEST_PAUSE) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+    }
+
+    pub async fn run_for_ever(&self) {
         loop {
             for id in self.deps.store.sessions_with_open_undos().await.unwrap_or_default() {
                 report(self.router.run_if_held(&id, async |active, _| active.finish_undo().await).await);
@@ -95,13 +99,13 @@ impl Housekeeping {
                 report(pool.backend.maintain(&pool.prefix).await.map_err(|error| SandboxError::from(error).into()));
                 report(self.reconcile(pool).await);
             }
-            self.deps.sandboxes.projects.by_name.values().for_each(|project| project.refresh_if_due());
+            self.deps.sandboxes.projects.get().by_name.values().for_each(|project| project.refresh_if_due());
             self.router.forget_unused();
             self.deps.credentials.forget_redactors();
             report(self.deps.store.delete_expired_browser_sessions().await.map_err(Into::into));
             report(self.apply_retention().await);
             report(self.end_long_waits().await);
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(self.pause()).await;
             report(self.recover().await);
         }
     }
@@ -118,7 +122,8 @@ impl Housekeeping {
     }
 
     async fn apply_retention(&self) -> Result<()> {
-        let (store, Retention { archive_after, delete_after, audit }) = (&self.deps.store, self.deps.retention);
+        let (store, Retention { archive_after, delete_after, audit }) =
+            (&self.deps.store, self.deps.config.get().retention);
         let ago = |age: Duration| clock::now() - clock::millis(age);
         for (age, deletes) in [(delete_after, true), (archive_after, false)] {
             let Some(time) = age.map(ago) else { continue };
@@ -166,7 +171,7 @@ impl Housekeeping {
                 Some(sandbox) => self.observe(row, sandbox).await,
             });
         }
-        Ok(self.deps.sandboxes.projects.remove_unused_layers(pool).await.map_err(SandboxError::from)?)
+        Ok(self.deps.sandboxes.projects.get().remove_unused_layers(pool).await.map_err(SandboxError::from)?)
     }
 
     async fn holds_no_work(&self, pool: &Pool, row: &SandboxRow) -> bool {

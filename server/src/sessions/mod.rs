@@ -13,6 +13,7 @@ mod files;
 mod housekeeping;
 mod loaded;
 mod log;
+mod permissions;
 mod reading;
 mod redacting_log;
 mod routing;
@@ -26,9 +27,11 @@ mod unfinished;
 
 use std::sync::Arc;
 
+use sandbox_protocol::Changes;
+
 pub use self::commands::NewMessage;
 use self::commands::{Reply, SessionCommand};
-pub use self::deps::SessionDeps;
+pub use self::deps::{Models, SessionDeps};
 pub use self::error::{Kind, SessionError};
 use self::files::Files;
 pub use self::files::LARGEST_ATTACHMENT;
@@ -96,11 +99,11 @@ impl Sessions {
     }
 
     pub fn model_names(&self) -> Vec<String> {
-        self.deps.models.keys().cloned().collect()
+        self.deps.models.get().keys().cloned().collect()
     }
 
     fn check_model(&self, model: &str) -> Result<()> {
-        let known = model.is_empty() || self.deps.models.contains_key(model);
+        let known = model.is_empty() || self.deps.models.get().contains_key(model);
         known
             .then_some(())
             .ok_or_else(|| SessionError::Invalid(format!("`model` must be one of: {}", self.model_names().join(", "))))
@@ -137,7 +140,8 @@ impl Sessions {
     /// With a `copying_server`, it stays hidden until the copy is whole.
     async fn insert(&self, user: &User, new: NewSession<'_>, copying_server: &str) -> Result<SessionRow> {
         let NewSession { project, title, model, task, thread } = new;
-        let (all, own) = (&self.deps.sandboxes.projects.by_name, user.projects());
+        let projects = self.deps.sandboxes.projects.get();
+        let (all, own) = (&projects.by_name, user.projects());
         let name = project.or(own.first().filter(|_| own.len() == 1).map(String::as_str)).or(config::default_name(all));
         let project = match name.and_then(|name| all.get(name)) {
             Some(project) if user.may_use(&project.name) => project,
@@ -174,8 +178,8 @@ impl Sessions {
         self.router.perform_as(approval.user().requester(), approval.session_id(), command).await.map(drop)
     }
 
-    pub fn project(&self, name: &str) -> Option<&Project> {
-        self.deps.sandboxes.projects.by_name.get(name).map(Arc::as_ref)
+    pub fn project(&self, name: &str) -> Option<Arc<Project>> {
+        self.deps.sandboxes.projects.get().by_name.get(name).cloned()
     }
 
     /// The project's credentials with whether the owner has each, and its network list.
@@ -184,7 +188,8 @@ impl Sessions {
         owned: &WritableSession,
     ) -> Result<(Vec<(config::Credential, CredentialStatus)>, Vec<String>)> {
         let view = self.deps.view(owned.session());
-        let network = view.project()?.network(view.config()?).iter().map(ToString::to_string).collect();
+        let project = view.project()?;
+        let network = project.network(project.config_for(&view.owner)).iter().map(ToString::to_string).collect();
         Ok((view.credentials().await?, network))
     }
 
@@ -294,10 +299,14 @@ impl Sessions {
 
     /// The ids of the calls and undos that can be undone now.
     pub async fn undoable(&self, owned: &WritableSession) -> Result<Vec<CallId>> {
-        match self.deps.view(owned.session()).steps().await {
-            Err(error) if error.is_sandbox_gone() => Ok(Vec::new()),
-            steps => Ok(steps?.into_iter().map(|step| step.call_id).collect()),
-        }
+        Ok(self.deps.view(owned.session()).undoable_steps().await?.into_iter().map(|step| step.call_id).collect())
+    }
+
+    /// What an undo to before that call would take back, if the backend can tell.
+    pub async fn preview_undo(&self, owned: &WritableSession, call_id: &CallId) -> Result<Option<Changes>> {
+        let view = self.deps.view(owned.session());
+        let step = view.undoable_steps().await?.into_iter().find(|step| step.call_id == *call_id);
+        Ok(view.changes_since(&step.ok_or(SessionError::NotUndoable)?).await?)
     }
 
     pub async fn undo(&self, owned: &WritableSession, call_id: CallId) -> Result<Event> {

@@ -10,6 +10,7 @@ use crate::store::{AlertRow, AuditEntry, ModelMarks, Reach, SandboxRow, SessionQ
 use crate::tools::Catalog;
 
 const EXCERPT_CONTEXT: usize = 30;
+const MOST_EXCERPT_PIECES: usize = 4;
 
 fn for_viewer(event: Event, is_own: bool, catalog: &Catalog) -> Event {
     if is_own { event } else { catalog.for_others(event) }
@@ -54,10 +55,25 @@ impl Reader {
         Ok(self.deps.store.thread_of(&visible.session().id).await?.is_some())
     }
 
-    /// Where a listed session holds the text that was searched for.
+    pub async fn last_heard_from(&self, source: &str) -> Result<Option<i64>> {
+        Ok(self.deps.store.last_heard_from(source).await?)
+    }
+
+    pub async fn note_seen(&self, visible: &ReadableSession) -> Result<()> {
+        Ok(self.deps.store.note_seen(&visible.session().id, visible.user().id()).await?)
+    }
+
+    /// Where a listed session holds the text that was searched for, or else each of its words.
     pub async fn excerpt(&self, listed: &SessionRow, text: &str) -> Result<Option<String>> {
-        let found = self.deps.store.latest_match(&listed.id, text).await?;
-        Ok(found.and_then(|event| event.excerpt(text, EXCERPT_CONTEXT)))
+        let mut pieces: Vec<String> = Vec::new();
+        for wanted in [text].into_iter().chain(text.split_whitespace().take(MOST_EXCERPT_PIECES)) {
+            if pieces.iter().all(|piece| !piece.to_lowercase().contains(&wanted.to_lowercase())) {
+                let found = self.deps.store.latest_match(&listed.id, wanted).await?;
+                pieces.extend(found.and_then(|event| event.excerpt(wanted, EXCERPT_CONTEXT)));
+            }
+        }
+        let join = |all: String, piece: String| format!("{all} … {}", piece.trim_start_matches('…'));
+        Ok(pieces.into_iter().reduce(join))
     }
 
     pub async fn marks_by_model(&self, _: &Admin) -> Result<Vec<ModelMarks>> {

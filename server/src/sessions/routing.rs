@@ -13,7 +13,7 @@ use super::commands::{NewMessage, Reply, SessionCommand};
 use super::error::Kind;
 use super::subscribers::Subscribers;
 use super::{Result, SessionDeps, SessionError};
-use crate::auth::{Auth, ReadableSession, Requester};
+use crate::auth::{ReadableSession, Requester};
 use crate::cluster::{LeaseOutcome, SessionUpdate};
 use crate::id::{self, ServerId, SessionId};
 use crate::store::{SessionRow, StoreError};
@@ -22,7 +22,6 @@ const RETRY_WAIT: Duration = Duration::from_millis(50);
 const RETRY_FOR: Duration = Duration::from_secs(60);
 /// Longer than any operation takes.
 const LONGEST_CALL: Duration = Duration::from_secs(15 * 60);
-const GROUPS_POLL: Duration = Duration::from_secs(1);
 const DRAIN_POLL: Duration = Duration::from_millis(50);
 
 /// What is in memory of each session, for as long as anything uses it.
@@ -238,23 +237,10 @@ impl Router {
         Ok(())
     }
 
-    /// Ends the turns and jobs of owners who have left their project's groups.
-    pub async fn enforce_groups_for_ever(&self, auth: &Auth) {
-        loop {
-            for (_, active) in self.active.all() {
-                let is_at_work = active.is_working() || active.jobs.any_is_running();
-                if is_at_work
-                    && !active.sandbox.owner.is_unattended()
-                    && auth
-                        .is_outside_groups(active.sandbox.owner.id(), &active.sandbox.project_name)
-                        .await
-                        .unwrap_or(false)
-                {
-                    active.end_work();
-                }
-            }
-            tokio::time::sleep(GROUPS_POLL).await;
-        }
+    /// The sessions with a turn or a job under way.
+    pub(super) fn at_work(&self) -> Vec<Arc<ActiveSession>> {
+        let all = self.active.all().into_iter().map(|(_, active)| active);
+        all.filter(|active| active.is_working() || active.jobs.any_is_running()).collect()
     }
 
     pub fn count_working(&self) -> usize {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use tokio::sync::MutexGuard;
 
-use super::SessionDeps;
 use super::active::{ActiveSession, QueuedTurn};
 use super::budget::TurnBudget;
 use super::log::unavailable;
@@ -49,7 +48,7 @@ impl ActiveSession {
         user: &Requester,
         command: Option<String>,
     ) -> Result<(), LogUnavailable> {
-        let SessionDeps { store, models, .. } = &*self.deps;
+        let (store, models) = (&self.deps.store, &*self.deps.models.get());
         let session = if command.is_none() { store.session(&self.id).await.map_err(unavailable)? } else { None };
         let chosen = session.map(|session| session.model).unwrap_or_default();
         let model = if chosen.is_empty() { config::default_name(models) } else { Some(chosen.as_str()) }
@@ -66,7 +65,7 @@ impl ActiveSession {
             (None, None, _) => Ending::error(format!(
                 "This session's model, `{chosen}`, is no longer configured, so nothing was sent. Choose another, and ask again."
             )),
-            (None, Some(model), Ok(project)) => return self.run_agent(turn, user, model.clone(), project).await,
+            (None, Some(model), Ok(project)) => return self.run_agent(turn, user, model.clone(), &project).await,
         };
         finish(turn, ending, None, self.inbox.lock().await).await
     }
@@ -78,7 +77,7 @@ impl ActiveSession {
         model: Arc<dyn Model>,
         project: &Arc<Project>,
     ) -> Result<(), LogUnavailable> {
-        let SessionDeps { store, limits, .. } = &*self.deps;
+        let store = &self.deps.store;
         // The runbooks fetch a source that is not here yet, so they come before its top.
         let of_sources = async { (tools::runbooks_of(project).await, project.tops_of_sources().await) };
         let found = turn.stop.run_until_cancelled(futures_util::future::join(of_sources, project.programs())).await;
@@ -100,7 +99,7 @@ impl ActiveSession {
             }),
         };
         let budget = Arc::new(TurnBudget {
-            limits: *limits,
+            limits: self.deps.config.get().limits,
             log: self.log.clone(),
             owner: self.sandbox.owner.clone(),
             tally: Default::default(),

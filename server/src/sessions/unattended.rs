@@ -25,7 +25,7 @@ impl Sessions {
 
     /// Builds the project's first version in the background. A failure is logged there.
     pub fn prepare_project(&self, name: &str) {
-        if let Some(project) = self.deps.sandboxes.projects.by_name.get(name).cloned() {
+        if let Some(project) = self.project(name) {
             tokio::spawn(async move { project.latest_version(&|_| {}).await.map(drop) });
         }
     }

@@ -1,5 +1,6 @@
 //! The user's undo. One that has begun is finished, even after a crash, so that the log agrees with the files.
 
+use sandbox_protocol::Changes;
 use tokio_util::sync::CancellationToken;
 
 use super::active::ActiveSession;
@@ -15,10 +16,7 @@ impl ActiveSession {
         if !self.inbox.lock().await.is_empty() {
             return Err(SessionError::Working);
         }
-        let steps = self.sandbox.steps().await.or_else(|error| match error.is_sandbox_gone() {
-            true => Ok(Vec::new()),
-            false => Err(error),
-        })?;
+        let steps = self.sandbox.undoable_steps().await?;
         if !steps.iter().any(|step| step.call_id == call_id) {
             return Err(SessionError::NotUndoable);
         }
@@ -44,11 +42,11 @@ impl ActiveSession {
             outcome
         };
         match restored.await {
-            Ok(is_reversible) => {
+            Ok((is_reversible, reverted)) => {
                 let OpenUndo { call_id, undo_id, actor, .. } = undo;
                 self.record(
                     &Actor::named(&actor),
-                    EventKind::Undone { call_id, undo_id: is_reversible.then_some(undo_id) },
+                    EventKind::Undone { call_id, undo_id: is_reversible.then_some(undo_id), reverted },
                 )
                 .await
             }
@@ -61,19 +59,22 @@ impl ActiveSession {
         }
     }
 
-    /// It is safe to repeat. Returns whether the state before it was saved.
-    async fn go_back(&self, sandbox: &SandboxHandle<'_>, undo: &OpenUndo) -> Result<bool> {
+    /// It is safe to repeat. Returns whether the state before it was saved, and what it took back.
+    async fn go_back(&self, sandbox: &SandboxHandle<'_>, undo: &OpenUndo) -> Result<(bool, Option<Changes>)> {
         let steps = self.deps.store.steps(&undo.sandbox).await?;
         let step = steps.iter().find(|step| step.call_id == undo.call_id).ok_or(SessionError::NotUndoable)?;
         self.jobs.stop_all().await;
-        let is_saved = steps.iter().any(|step| step.call_id == undo.undo_id)
+        // The second time, the files may have gone back already.
+        let has_begun = steps.iter().any(|step| step.call_id == undo.undo_id);
+        let reverted = if has_begun { None } else { sandbox.changes_since(&step.checkpoint).await.ok() };
+        let is_saved = has_begun
             || (sandbox.checkpoint(&undo.undo_id, None).await)
                 .inspect_err(|error| tracing::warn!("an undo cannot be undone: {error}"))
                 .is_ok();
         sandbox.restore(step).await?;
         sandbox.try_to_save_out(None, &CancellationToken::new()).await;
         sandbox.keep_if_not_durable().await;
-        Ok(is_saved)
+        Ok((is_saved, reverted))
     }
 }
 

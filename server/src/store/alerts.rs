@@ -181,6 +181,10 @@ impl Store {
         self.transaction([add, unshare].into_iter().chain(share("owner_id = $4", owner.id(), watchers))).await.map(drop)
     }
 
+    pub async fn last_heard_from(&self, source: &str) -> Result<Option<i64>> {
+        self.value(sql!("SELECT heard_at FROM alerts WHERE source = $1 ORDER BY heard_at DESC LIMIT 1", source)).await
+    }
+
     pub async fn latest_episode(&self, source: &str, group_key: &str) -> Result<Option<Episode>> {
         let statement = "SELECT *, episode AS number FROM alerts WHERE source = $1 AND group_key = $2 ORDER BY episode DESC LIMIT 1";
         self.row(sql!(statement, source, group_key)).await

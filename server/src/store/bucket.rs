@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, future};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::buffered::BufWriter;
 use object_store::client::{HttpClient, HttpConnector};
@@ -15,7 +15,8 @@ use object_store::local::LocalFileSystem;
 use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use sandbox_protocol::Progress;
 
 use super::BlobError;
 use crate::config::{Config, HttpUrl, Secret};
@@ -100,17 +101,22 @@ impl Bucket {
         Ok(self.objects.delete(&path).await?)
     }
 
+    /// Without the marks and notes that only a running install needs.
+    fn blobs(&self) -> BoxStream<'static, object_store::Result<ObjectMeta>> {
+        let is_own =
+            |blob: &ObjectMeta| [UPLOADS, SERVERS].into_iter().any(|own| blob.location.prefix_matches(&own.into()));
+        self.objects.list(None).try_filter(move |blob| future::ready(!is_own(blob))).boxed()
+    }
+
     /// Returns how many blobs it has copied.
-    pub async fn copy_into(&self, other: &Self) -> Result<usize, BlobError> {
-        let (mut all, mut count) = (self.objects.list(None), 0);
+    pub async fn copy_into(&self, other: &Self, say: impl FnMut(&str) + Send) -> Result<usize, BlobError> {
+        let total = self.blobs().try_fold(0, |sum, blob| future::ok(sum + blob.size)).await?;
+        let (mut all, mut count, mut progress) = (self.blobs(), 0, Progress::new("copying the blobs", total, say));
         while let Some(blob) = all.try_next().await? {
-            if [UPLOADS, SERVERS].into_iter().any(|own| blob.location.prefix_matches(&own.into())) {
-                continue;
-            }
             let content = match self.objects.get(&blob.location).await {
                 // Such as a probe, which no database names.
                 Err(object_store::Error::NotFound { .. }) => continue,
-                other => other?.into_stream(),
+                other => other?.into_stream().inspect_ok(|chunk| progress.advance(chunk.len())),
             };
             other.write(blob.location, content.err_into().boxed()).await?;
             count += 1;

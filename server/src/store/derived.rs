@@ -55,7 +55,9 @@ pub fn updates(id: &SessionId, event: &Event) -> Vec<Statement> {
         }
         EventKind::Shared(share) => {
             let add = "INSERT INTO shares (session_id, id, audience, name) VALUES ($1, $2, $3, $4)";
-            vec![sql!(add, id, share.share_id, share.audience, share.name)]
+            // To a person who is named, it is news again.
+            let unsee = "DELETE FROM seen_shares WHERE session_id = $1 AND 'user:' || user_id = $2";
+            vec![sql!(add, id, share.share_id, share.audience, share.name), sql!(unsee, id, share.audience)]
         }
         EventKind::Unshared(share) => {
             vec![sql!("DELETE FROM shares WHERE session_id = $1 AND id = $2", id, share.share_id)]

@@ -24,6 +24,11 @@ impl Store {
     }
 
     pub async fn migrate(&self) -> Result<()> {
+        if let (applied @ 1.., known) = self.format().await?
+            && applied < known
+        {
+            tracing::info!("migrating the database from format {applied} to {known}; a large one can take minutes");
+        }
         Migrator::with_migrations(self.migrations()).run(&self.writer).await.map_err(|error| match error {
             MigrateError::VersionMissing(version) => StoreError::FromNewerRelease(version),
             other => StoreError::Migration(other),

@@ -29,6 +29,7 @@ mod outputs;
 mod pooler;
 mod sandboxes;
 mod saved_files;
+mod search;
 mod servers;
 mod sessions;
 mod shares;
@@ -43,6 +44,7 @@ mod users;
 use std::path::Path;
 use std::time::Duration;
 
+use sandbox_protocol::Progress;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::MigrateError;
 use sqlx::{AnyPool, AssertSqlSafe, Executor};
@@ -178,10 +180,20 @@ impl Store {
     }
 
     /// Writes a consistent copy of a SQLite database, while it is in use.
-    pub async fn copy_to(&self, folder: &Path) -> Result<()> {
-        private::create_file(&folder.join(SQLITE_FILE)).map_err(sqlx::Error::Io)?;
+    pub async fn copy_to(&self, folder: &Path, say: impl FnMut(&str)) -> Result<()> {
+        let copy = folder.join(SQLITE_FILE);
+        private::create_file(&copy).map_err(sqlx::Error::Io)?;
+        let size = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+        let size = self.value::<i64>(sql!(size)).await?.unwrap_or(0).unsigned_abs();
+        let mut progress = Progress::new("copying the database", size, say);
         // On a reader, so that writes go on.
-        self.rows::<()>(sql!("VACUUM INTO $1", folder.join(SQLITE_FILE).display().to_string())).await.map(drop)
+        let mut copying = std::pin::pin!(self.rows::<()>(sql!("VACUUM INTO $1", copy.display().to_string())));
+        loop {
+            match tokio::time::timeout(Duration::from_millis(250), &mut copying).await {
+                Ok(copied) => return copied.map(|_| progress.advance_to(size)),
+                Err(_) => progress.advance_to(copy.metadata().map_or(0, |file| file.len())),
+            }
+        }
     }
 
     pub async fn close(&self) {

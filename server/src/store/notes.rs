@@ -48,7 +48,7 @@ impl Store {
         &self,
         owner: &Principal,
         except_session: &SessionId,
-        projects: &[&str],
+        projects: &[String],
         text: &str,
         limit: i64,
     ) -> Result<Vec<Hit>> {
@@ -60,11 +60,5 @@ impl Store {
         let rows =
             self.rows(sql!(statement, owner, except_session, containing(text), limit, projects)).await?.into_iter();
         Ok(rows.map(|(session_id, title, seq, body)| Hit { session_id, title, event: parse((seq, body)) }).collect())
-    }
-
-    pub async fn latest_match(&self, session_id: &SessionId, text: &str) -> Result<Option<Event>> {
-        let statement =
-            "SELECT seq, body FROM events WHERE session_id = $1 AND words LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT 1";
-        Ok(self.row(sql!(statement, session_id, containing(text))).await?.map(parse))
     }
 }

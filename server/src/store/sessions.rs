@@ -1,11 +1,12 @@
 //! Sessions.
 
-use super::index::{containing, words};
-use super::statements::{Statement, ToValue, Value};
+use super::index::words;
+use super::statements::{Statement, Value, placeholder};
 use super::{Result, Store, Thread};
 use crate::clock;
 use crate::event::SandboxState;
 use crate::id::{Id, ServerId, SessionId, UserId};
+use crate::oauth::Profile;
 use crate::principal::Principal;
 
 /// Of an alert: the most severe first, and of those the latest.
@@ -44,9 +45,16 @@ impl SessionRow {
         super::sandboxes::parse_state(self.sandbox_state.as_deref())
     }
 
+    fn owner(&self) -> Profile {
+        serde_json::from_str(&self.owner_profile).unwrap_or_default()
+    }
+
     pub fn owner_name(&self) -> String {
-        let profile: serde_json::Value = serde_json::from_str(&self.owner_profile).unwrap_or_default();
-        profile["name"].as_str().unwrap_or_default().to_owned()
+        self.owner().name
+    }
+
+    pub fn owner_email(&self) -> Option<String> {
+        self.owner().email
     }
 }
 
@@ -58,16 +66,12 @@ pub enum SessionFilter<'a> {
     Waiting,
     /// Those of other people.
     Shared(Reach<'a>),
+    /// Those of them that the user has not opened, but for alerts.
+    Unseen(Reach<'a>),
     /// Those that an alert has started, whoever owns them now.
     Alerts(Reach<'a>),
     /// Those of them that have neither resolved nor been archived.
     Firing(Reach<'a>),
-}
-
-/// Only fixed text and the numbers of placeholders go into a statement.
-fn placeholder(values: &mut Vec<Value>, text: &str) -> String {
-    values.push(text.to_value());
-    format!("${}", values.len())
 }
 
 impl SessionFilter<'_> {
@@ -93,6 +97,11 @@ impl SessionFilter<'_> {
                     within(reach)
                 )
             }
+            Self::Unseen(reach) => format!(
+                "owner_id <> $1 AND archived = 0 AND id NOT IN (SELECT session_id FROM alerts) AND {}
+                 AND NOT EXISTS (SELECT 1 FROM seen_shares WHERE session_id = sessions.id AND user_id = $1)",
+                within(reach)
+            ),
             Self::Alerts(reach) => {
                 format!("id IN (SELECT session_id FROM alerts) AND (owner_id = $1 OR {})", within(reach))
             }
@@ -113,7 +122,7 @@ pub struct Reach<'a> {
 
 pub struct SessionQuery<'a> {
     pub filter: SessionFilter<'a>,
-    /// Empty, or what a title or an event must hold.
+    /// Empty, or the words that the session must hold.
     pub text: &'a str,
     /// The time and id of the session that came before.
     pub before: (i64, &'a str),
@@ -172,18 +181,13 @@ impl Store {
     pub async fn sessions(&self, user_id: &UserId, query: &SessionQuery<'_>) -> Result<Vec<SessionRow>> {
         let mut values = sql!("", user_id, query.before.0, query.before.1, query.limit).values;
         let filter = query.filter.condition(&mut values);
-        let mut matching = String::new();
-        if !query.text.is_empty() {
-            let holds = format!("words LIKE {} ESCAPE '!'", placeholder(&mut values, &containing(query.text)));
-            matching =
-                format!("AND ({holds} OR EXISTS (SELECT 1 FROM events WHERE session_id = sessions.id AND {holds}))");
-        }
+        let matching = if query.text.is_empty() { "TRUE".into() } else { self.holds_text(query.text, &mut values) };
         let order = match query.filter {
             SessionFilter::Firing(_) => format!("(SELECT {RANK} FROM alerts WHERE session_id = sessions.id)"),
             _ => "updated_at".to_owned(),
         };
         let text = format!(
-            "{} {filter} {matching} AND ({order}, id) < ($2, $3) ORDER BY {order} DESC, id DESC LIMIT $4",
+            "{} {filter} AND {matching} AND ({order}, id) < ($2, $3) ORDER BY {order} DESC, id DESC LIMIT $4",
             select_sessions!("WHERE copying_server = '' AND")
         );
         self.rows(Statement { text: text.into(), values }).await

@@ -99,6 +99,12 @@ macro_rules! text_columns {
 text_columns!(Principal, id::ApprovalId, id::BlobId, id::CallId, id::JobId, id::PeerCallId, id::SandboxName);
 text_columns!(super::Destination, id::ServerId, id::SessionId, id::ShareId, id::TokenId, id::TurnId, id::UserId);
 
+/// Only fixed text and the numbers of placeholders go into a statement.
+pub fn placeholder(values: &mut Vec<Value>, text: &str) -> String {
+    values.push(text.to_value());
+    format!("${}", values.len())
+}
+
 impl Statement {
     fn query(self) -> Query<'static, Any, AnyArguments> {
         self.values.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, value| match value {

@@ -107,7 +107,7 @@ impl Tools {
             let Ok(project) = context.sandbox.project() else { return false };
             let is_for_owner = !spec.is_private || !context.sandbox.owner.is_unattended();
             let is_for_agent = is_for_owner && (spec.is_for_subagents || !is_subagent);
-            project.config.offers(&spec.schema.name) && (spec.needs)(project) && is_for_agent
+            project.config.offers(&spec.schema.name) && (spec.needs)(&project) && is_for_agent
         };
         let schemas = context.catalog.0.iter().filter(is_offered).map(|spec| spec.schema.clone()).collect();
         Self { context, schemas }
@@ -127,6 +127,9 @@ impl Toolbox for Tools {
 
     async fn run(&self, tool: &str, input: Value, id: &CallId, turn: &Turn) -> Outcome {
         let Some(spec) = self.context.catalog.get(tool) else { return Outcome::failure("There is no such tool.") };
+        if self.context.sandbox.project().is_ok_and(|project| !project.config.offers(tool)) {
+            return Outcome::failure("The project has switched this tool off.");
+        }
         let call = ToolCall { spec, id, turn, context: &self.context };
         let outcome = (spec.run)(input, &call).await.unwrap_or_else(Outcome::failure);
         // A command's output has been cut already. A private one must not be stored apart.

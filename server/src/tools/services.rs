@@ -66,24 +66,22 @@ pub fn call_spec() -> ToolSpec {
 }
 
 /// The service, with the user's credential for it.
-async fn open<'a>(name: &str, call: &ToolCall<'a>) -> anyhow::Result<(&'a Service, Grant<'a>)> {
-    let all = || {
-        Ok::<_, SandboxError>(
-            call.context.sandbox.config()?.services.values().filter(|service| service.kind == ServiceKind::Mcp),
-        )
-    };
-    let names = Vec::from_iter(all()?.map(|service| service.name.as_str())).join(", ");
+async fn open<'a>(name: &str, project: &'a Project, call: &ToolCall<'_>) -> anyhow::Result<(&'a Service, Grant<'a>)> {
+    let sandbox = &call.context.sandbox;
+    let all =
+        || project.config_for(&sandbox.owner).services.values().filter(|service| service.kind == ServiceKind::Mcp);
+    let names = Vec::from_iter(all().map(|service| service.name.as_str())).join(", ");
     let service =
-        all()?.find(|service| service.name == name).with_context(|| format!("The MCP services are: {names}."))?;
+        all().find(|service| service.name == name).with_context(|| format!("The MCP services are: {names}."))?;
     let grant =
-        call.context.sandbox.grant(|credential| credential.service.as_deref() == Some(name), &call.turn.stop).await?;
+        sandbox.grant(project, |credential| credential.service.as_deref() == Some(name), &call.turn.stop).await?;
     ensure!(grant.missing.is_empty(), grant.missing.concat());
     Ok((service, grant))
 }
 
-fn server<'a>(service: &'a Service, grant: &'a Grant<'_>, call: &ToolCall<'a>) -> anyhow::Result<Server<'a>> {
+fn server<'a>(service: &'a Service, grant: &'a Grant<'_>, project: &'a Project) -> Server<'a> {
     let token = grant.granted.first().map(|granted| granted.token.expose_secret());
-    Ok(Server { clients: &call.context.sandbox.project()?.clients, service, token })
+    Server { clients: &project.clients, service, token }
 }
 
 async fn unless_stopped<T>(
@@ -104,8 +102,9 @@ fn find<'a>(listing: &'a Listing, name: &str) -> anyhow::Result<&'a Tool> {
 }
 
 async fn list(input: ListInput, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
-    let (service, grant) = open(&input.service, call).await?;
-    let listing = unless_stopped(server(service, &grant, call)?.tools(), service, call).await?;
+    let project = call.context.sandbox.project()?;
+    let (service, grant) = open(&input.service, &project, call).await?;
+    let listing = unless_stopped(server(service, &grant, &project).tools(), service, call).await?;
     let line = |tool: &Tool, text: &str| {
         let is_read = class_of_tool(ToolUse { service, tool, arguments: &Value::Null }) == Class::Read;
         format!("{}{}: {text}\n", tool.name, if is_read { "" } else { " [needs approval]" })
@@ -127,8 +126,9 @@ async fn list(input: ListInput, call: &ToolCall<'_>) -> anyhow::Result<Outcome> 
 }
 
 async fn run(input: CallInput, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
-    let (service, grant) = open(&input.service, call).await?;
-    let server = server(service, &grant, call)?;
+    let project = call.context.sandbox.project()?;
+    let (service, grant) = open(&input.service, &project, call).await?;
+    let server = server(service, &grant, &project);
     let listing = unless_stopped(server.tools(), service, call).await?;
     let tool = find(&listing, &input.tool)?;
     let checked = check_arguments(&input.arguments.into(), &tool.input_schema);
@@ -145,7 +145,7 @@ async fn run(input: CallInput, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
         "Not run: this call was sent before. {DO_NOT_REPEAT}"
     );
 
-    let gate = call.context.sandbox.gate(call.for_gate(""), &grant.granted, &grant.redactor)?;
+    let gate = call.context.sandbox.gate(&project, call.for_gate(""), &grant.granted, &grant.redactor);
     let stopped = call.turn.stop.cancelled().map(|()| "the turn was stopped");
     let verdict = gate.decide(Action::Tool(ToolUse { service, tool, arguments: &arguments }), stopped).await?;
     if let Some(refusal) = verdict.refusal {

@@ -7,6 +7,7 @@ mod growth;
 mod history;
 mod latency;
 mod model;
+mod page;
 mod rig;
 mod scale;
 mod triage;
@@ -15,7 +16,7 @@ use std::path::PathBuf;
 
 use rustix::process::{Resource, Rlimit};
 
-const PARTS: [&str; 7] = ["latency", "backends", "history", "cost", "growth", "scale", "triage"];
+const PARTS: [&str; 8] = ["latency", "backends", "history", "cost", "growth", "scale", "page", "triage"];
 
 #[tokio::main]
 async fn main() {
@@ -36,6 +37,7 @@ async fn main() {
             "cost" => cost::measure(&stage).await,
             "growth" => growth::measure(&stage).await,
             "scale" => scale::measure(&stage).await,
+            "page" => page::measure().await,
             _ => triage::measure(&stage).await,
         }
     }

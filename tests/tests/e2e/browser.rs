@@ -45,6 +45,7 @@ async fn two_accounts_sign_in_through_gitea_and_the_agent_works_as_each() {
             browser.say(question).await;
             let this_turn = format!(".turn.finished:nth-of-type({})", turn + 1);
             browser.until_text(&format!("{this_turn} strong"), "who").await;
+            browser.open_calls().await;
             let output = browser.text(&format!("{this_turn} .output")).await;
             assert_contains(&output, &format!("Gitea sees {account}, whose token is [redacted]; before this: out\n"));
             assert_contains(&output, &format!("private notes of {account}"));
@@ -117,6 +118,7 @@ async fn text_stays_text_and_nothing_is_fetched_from_outside() {
     browser.say(&hostile).await;
     browser.until_text(".turn.finished", "End.").await;
     browser.page.refresh().await.unwrap();
+    browser.click(".card > summary").await;
     browser.click(".changes summary").await;
     browser.until_text(".changes", "<i>name").await;
 

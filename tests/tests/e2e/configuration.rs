@@ -1,7 +1,7 @@
 //! Mistakes in the configuration, and the forms in which people save it.
 
-use glovebox_tests::assert_contains;
 use glovebox_tests::server::Server;
+use glovebox_tests::{Value, assert_contains};
 
 const ALERTS: &str = "[alerts.a]\nkind = 'json'\nsecret = 'hunter2-hunter2'\n";
 const LOGIN: &str = "[login.forge]\nissuer = 'http://127.0.0.1:1'\nclient_id = 'x'";
@@ -124,6 +124,64 @@ async fn a_mistake_is_told_with_its_line_key_and_remedy() {
 }
 
 #[tokio::test]
+async fn all_mistakes_are_told_at_once_and_none_that_only_follows_from_another() {
+    let mut server = Server::prepare();
+    // Each line that is wrong says which key its mistake has.
+    for config in [
+        "lisen = 1 # lisen
+         public_url = 'ops.example.com' # public_url
+         lease = '10ms' # lease
+         [models.default]
+         api = 'gemini' # models.default.api
+         name = 'x'
+         base_url = 'localhost' # models.default.base_url
+         [sandboxes.default]
+         backend = 'dokcer' # sandboxes.default.backend
+         image = 'debian'
+         [projects.a]
+         sandbox = 'big' # projects.a.sandbox
+         network = [
+           'https://a.test', # projects.a.network[0]
+           'b.test',
+           'c.test/path', # projects.a.network[2]
+         ]
+         [[projects.a.credentials]] # projects.a.credentials[0]
+         secret = 'abcd'
+         [[projects.a.credentials]]
+         env = 'T'
+         login = 'forge' # projects.a.credentials[1].login
+         [projects.a.services.db]
+         kind = 'mysql' # projects.a.services.db.kind
+         ulr = 'x' # projects.a.services.db.ulr",
+        "listen = 127.0.0.1:8080 #
+         [limits]
+         steps = 0 # limits.steps
+         [projects.a]
+         instructions = “curly” #
+         writes = 'never' # projects.a.writes",
+        "[sandboxes.default]
+         backend = 'virtual'
+         [projects.a]
+         writes = 'deny' # projects.a.writes
+         lifetime = 'persistent' # projects.a.lifetime
+         [projects.b]
+         network = ['a.test'] # projects.b.network",
+    ] {
+        let report = server.refusal(config).await;
+        let told = report.lines().filter_map(|line| line.strip_prefix("glovebox.toml, line ")?.split_once(": "));
+        let told = told.map(|(line, rest)| {
+            (
+                line.parse().unwrap(),
+                rest.strip_prefix('`').and_then(|rest| Some(rest.split_once("`: ")?.0)).unwrap_or(""),
+            )
+        });
+        let wrong = (1..).zip(config.lines()).filter_map(|(line, text)| Some((line, text.split_once(" #")?.1.trim())));
+        assert_eq!(Vec::<(u32, _)>::from_iter(told), Vec::from_iter(wrong.clone()), "{report}");
+        assert_eq!(report.matches("To mend it").count(), wrong.count(), "{report}");
+    }
+}
+
+#[tokio::test]
 async fn a_file_saved_on_windows_works_and_its_paths_start_from_its_folder() {
     let config = "\u{feff}data_dir = 'state'\r\n[sandboxes.default]\r\nreap_after = '120m'\r\n[projects.a]\r\n\
                   sources = [{ path = 'shop/' }]\r\ncredentials = [{ env = 'T', secret = { file = 'key' } }]\r\n";
@@ -170,7 +228,19 @@ async fn the_examples_in_the_docs_are_valid() {
         [("SLACK_APP_TOKEN", "xapp-dummy"), ("SLACK_BOT_TOKEN", "xoxb-dummy")]
             .map(|(name, token)| (name.into(), token.into())),
     );
+    let schema: Value = serde_json::from_str(&server.command(&["schema"]).await.1).unwrap();
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    compiler.add_resource("urn:glovebox", schema).unwrap();
+    let schema = compiler.compile("urn:glovebox", &mut schemas).unwrap();
+    let validate =
+        |text: &str| schemas.validate(&toml::from_str(text).unwrap(), schema).map_err(|error| format!("{error:#}"));
+    for wrong in
+        ["lisen = 1", "lease = 5", "projects.a.writes = 'never'", "alerts.a.kind = 'json'", "metrics_token.fiel = 'x'"]
+    {
+        assert!(validate(wrong).is_err(), "{wrong}");
+    }
     for example in examples {
+        validate(example).unwrap();
         let local = example
             .replace("/usr/local/bin/kubectl", "cli")
             .replace("~/.fly/bin/flyctl", "cli")
@@ -181,42 +251,10 @@ async fn the_examples_in_the_docs_are_valid() {
     }
 }
 
-/// The binary lists a table's keys when it meets an unknown one, so the tables are found by trying each key as one.
-#[tokio::test]
-async fn the_reference_has_every_key_and_variable() {
-    let (server, reference) = (Server::prepare(), include_str!("../../../docs/configuration.md"));
-    let (mut pending, mut count) = (vec![("Top level".to_owned(), String::new(), "HERE".to_owned())], 0);
-    while let Some((heading, path, template)) = pending.pop() {
-        glovebox_tests::write_files(&server.folder, &[("glovebox.toml", &template.replace("HERE", "zzz = 1"))]);
-        let complaint = server.command(&["doctor"]).await.1;
-        let Some((_, keys)) = complaint.lines().find_map(|line| line.split_once("unknown field `zzz`")) else {
-            continue;
-        };
-        let section = |heading: &str| reference.split("\n## ").find(|section| section.starts_with(heading));
-        let own =
-            ["`[PATH]`", "`[PATH.NAME]`", "`[[PATH]]`"].iter().find_map(|form| section(&form.replace("PATH", &path)));
-        let text = own.or(section(&heading)).unwrap();
-        for key in keys.split('`').skip(1).step_by(2) {
-            count += 1;
-            let is_table = path.is_empty() && reference.contains(&format!("\n## `[{key}"));
-            let is_nested_table = reference.contains(&format!(".{key}]]`"));
-            let mut quoted = text.split('`').skip(1).step_by(2).flat_map(|code| code.split([' ', ',', '{', '}']));
-            assert!(
-                is_table || is_nested_table || quoted.any(|word| word == key),
-                "`{key}` of [{path}] is not in the reference"
-            );
-            let inner = if path.is_empty() { key.to_owned() } else { format!("{path}.NAME.{key}") };
-            for form in ["KEY = { HERE }", "KEY.a = { HERE }", "KEY = [{ HERE }]"] {
-                pending.push((
-                    text.lines().next().unwrap().to_owned(),
-                    inner.clone(),
-                    template.replace("HERE", &form.replace("KEY", key)),
-                ));
-            }
-        }
-    }
-    assert!(count > 100, "only {count} keys were found");
-
+/// A unit test in `config/json_schema.rs` does the same for the keys.
+#[test]
+fn the_reference_has_every_variable() {
+    let reference = include_str!("../../../docs/configuration.md");
     let sources = glovebox_tests::files_under(concat!(env!("CARGO_MANIFEST_DIR"), "/../server/src").as_ref());
     // That module only sets variables, for git.
     let code: String = sources

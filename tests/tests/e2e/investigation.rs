@@ -170,6 +170,7 @@ async fn the_example_shop_is_solved_in_a_browser_and_each_quote_leads_to_its_lin
     browser.open(&server.link).await;
     browser.say("Why are checkouts failing since this morning?").await;
     browser.until_text(".turn.finished strong", "CHF").await;
+    browser.open_calls().await;
     browser.until_text(".nested .output", " CHF").await;
     browser.until_text("#todo", "1 of 2 done").await;
     browser.until_text(".turn", "tokens").await;

@@ -81,7 +81,7 @@ async fn a_broken_shop_is_investigated_claimed_fixed_and_resolves() {
     assert_eq!(slack.until_post("Approval needed: Update rows of rates").await.channel, "DALICE");
     browser.until_text("#approvals", "Update rows of rates").await;
     browser.review("on-call-approval").await;
-    browser.click("#approvals .primary").await;
+    browser.click("#approvals .allow").await;
     browser.until_text(".answer", "The rate is corrected.").await;
     browser.script("window.confirm = () => true").await;
     browser.click(".answer .post").await;

@@ -2,7 +2,7 @@
 
 use glovebox_tests::browser::{Browser, CONTROL, DOWN, ENTER, ESCAPE};
 use glovebox_tests::client::Session;
-use glovebox_tests::model::{Model, bash, call, say};
+use glovebox_tests::model::{Model, bash, say};
 use glovebox_tests::server::Server;
 use glovebox_tests::team::{Team, claims};
 use glovebox_tests::{Value, assert_contains, json, write_files};
@@ -57,8 +57,11 @@ async fn a_first_visit_leads_to_an_answer_that_can_be_copied_renamed_found_and_d
     assert_eq!(browser.clipboard().await, code);
     browser.review("answer").await;
 
-    assert_eq!(browser.text(".ansi.red").await, "FAILED");
-    assert_contains(&browser.text(".card.failed header").await, "as local · exit 3");
+    browser.click(".card.done > summary").await;
+    browser.until_text(".ansi.red", "FAILED").await;
+    browser.click(".card.failed > summary").await;
+    browser.until_text(".card.failed footer", "as local").await;
+    assert_contains(&browser.text(".card.failed summary").await, "exit 3");
     for (choice, has_middle) in [("first", true), ("last", false)] {
         browser.click(&format!(".card.failed .tabs button:{choice}-child")).await;
         browser
@@ -77,8 +80,9 @@ async fn a_first_visit_leads_to_an_answer_that_can_be_copied_renamed_found_and_d
     browser.press(&format!("{CONTROL}O")).await;
     browser.find(".home").await;
     browser.press(&format!("{CONTROL}k")).await;
-    browser.press("iso code").await;
+    browser.press("code iso").await;
     browser.until_text("#sessions .excerpt", "by ISO code").await;
+    assert_eq!(browser.text("#sessions mark").await, "ISO\ncode");
     browser.screenshot("search").await;
     browser.press(&DOWN.to_string()).await;
     browser.press(&ENTER.to_string()).await;
@@ -215,40 +219,17 @@ async fn an_administrator_makes_a_token_reads_the_trail_and_disables_a_user() {
 }
 
 #[tokio::test]
-async fn a_long_session_opens_from_its_end_and_a_flood_stays_small() {
-    let (model, browser) = (Model::start().await, Browser::start().await);
-    let server = Server::with(&format!("{}context_window = 10_000_000", model.config())).await;
+async fn a_flood_stays_small_and_leaves_the_reader_in_place() {
+    let (server, browser) = (Server::shared().await, Browser::start().await);
     let session = server.session().await;
-    let job = json!({ "command": "echo tailing; sleep 600", "background": true });
-    model.will([
-        call("todo", json!({ "items": [{ "text": "An early plan", "status": "doing" }] })).and_call("bash", job)
-    ]);
-    session.ask("Begin").await;
-    let many = |round| {
-        (0..250).fold(say(&format!("Round {round}")), |reply, id| {
-            reply.and_call(&format!("unknown-{round}-{id}"), json!({}))
-        })
-    };
-    model.will((0..10).map(many));
-    assert!(session.ask("Go on").await.len() > 5000);
-
+    for _ in 0..4 {
+        session.sh("seq 100").await;
+    }
     browser.open(&server.link).await;
-    browser.block(&["*/events?*"]).await;
-    browser.open(&format!("{}{}", server.url(), session.path(""))).await;
-    browser.find("#offline").await;
-    browser.block(&[]).await;
-    browser.until_text("#panel", "An early plan").await;
-    browser.until_text("#jobs", "echo tailing").await;
-    let cards = async || browser.script("return document.querySelectorAll('.card').length").await.as_u64().unwrap();
-    assert!((10..=100).contains(&cards().await));
+    open(&browser, &session).await;
     browser.until_true(AT_END).await;
-    browser.script("window.first = document.querySelector('.card'); scroller.scrollTop = 0; window.was = first.getBoundingClientRect().top").await;
-    browser
-        .until_true(
-            "first !== document.querySelector('.card') && Math.abs(first.getBoundingClientRect().top - was) < 2",
-        )
-        .await;
-    browser.until_true("!document.querySelector('.card:not(.failed)') && transcript.children.length === 1").await;
+    browser.script("scroller.scrollTop = 0").await;
+    browser.find("#latest").await;
 
     session.start(r"yes $'\e[31mflood\e[0m'", "flood").await;
     browser.until_text(".turn:not(.finished) .output", "flood").await;
@@ -287,6 +268,7 @@ async fn a_dropped_socket_leaves_no_gap_and_no_duplicate() {
     gate.cancel();
     browser.until_text(".turn.finished", "Done.").await;
     browser.until_true("(scroller.scrollTop = 0, earlier.hidden)").await;
+    browser.open_calls().await;
     let expected: Vec<_> = (0..50).map(|number| format!("step {number}")).collect();
     assert_eq!(Vec::from_iter(browser.text(".output").await.lines().filter(|line| !line.is_empty())), expected);
     assert_eq!(browser.text(".answer p").await, "Half way\nthere.\nDone.");

@@ -52,6 +52,7 @@ async fn the_data_of_version_1_opens_whole_on_both_databases() {
             assert!(keeps(answer, &now), "{path}:\n{answer}\n{now}");
         }
         assert_eq!(client.titles("q=überlauf").await, ["Why is it slow?"]);
+        assert_eq!(client.titles("q=überlauf+slow").await, ["Why is it slow?"]);
 
         let [archived, open] =
             ["archived", "open"].map(|name| Session { id: text(&then[name]).to_owned(), client: client.clone() });

@@ -158,3 +158,23 @@ async fn an_export_is_a_post_mortem_or_the_whole_log() {
     );
     assert_eq!(of_type(session.get("/overview").await["standing"].as_array().unwrap(), "report").len(), 1);
 }
+
+#[tokio::test]
+async fn a_share_is_news_to_each_recipient_until_they_have_seen_it() {
+    let team = Team::start("").await;
+    let session = team.alice.new_session_with(json!({ "title": "Look at this" })).await;
+    session.share_with("oncall").await;
+    let unseen = async || {
+        [&team.alice, &team.bob, &team.carol]
+            .map(|user| user.titles("view=unseen"))
+            .into_iter()
+            .collect::<futures_util::future::JoinAll<_>>()
+            .await
+            .concat()
+    };
+    assert_eq!(unseen().await, ["Look at this"]);
+    team.bob.ok("PUT", &session.path("/seen"), Value::Null).await;
+    assert_eq!(unseen().await, [""; 0]);
+    session.share_with("bob").await;
+    assert_eq!(team.bob.titles("view=unseen").await, ["Look at this"]);
+}

@@ -39,7 +39,11 @@ pub async fn describe(app: &App, user: &User) -> Result<Account> {
         connections: Vec::new(),
         personal: Vec::new(),
         notes: BTreeMap::new(),
-        slack: if app.has_slack { Some(SlackLink { account: app.auth.slack_account_of(user).await? }) } else { None },
+        slack: if app.config.get().slack.is_some() {
+            Some(SlackLink { account: app.auth.slack_account_of(user).await? })
+        } else {
+            None
+        },
     };
     for login in app.auth.providers().keys() {
         let holder = app.credentials.account_of(user.id(), CredentialKey::Login(login)).await?;
@@ -49,7 +53,7 @@ pub async fn describe(app: &App, user: &User) -> Result<Account> {
             signed_in_with: login == user.login(),
         });
     }
-    for label in &app.personal_labels {
+    for label in &app.config.get().personal_labels() {
         let is_set = app.credentials.account_of(user.id(), CredentialKey::Personal(label)).await?.is_some();
         account.personal.push(PersonalToken { label: label.clone(), is_set });
     }
@@ -79,9 +83,11 @@ async fn disconnect(app: AppState, user: User, path: Segments) -> Result<StatusC
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn label<'a>(app: &'a App, path: &Segments) -> Result<&'a String> {
-    app.personal_labels
-        .get(path.get("label"))
+fn label(app: &App, path: &Segments) -> Result<String> {
+    app.config
+        .get()
+        .personal_labels()
+        .take(path.get("label"))
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no project asks for such a token"))
 }
 
@@ -100,7 +106,7 @@ async fn set_personal(
     path: Segments,
     Input(pasted): Input<PersonalTokenRequest>,
 ) -> Result<StatusCode> {
-    let (label, token) = (label(&app, &path)?, pasted.token.trim());
+    let (label, token) = (&label(&app, &path)?, pasted.token.trim());
     if !TOKEN_LENGTHS.contains(&token.len()) || token.contains(char::is_control) {
         let detail = format!("a token is one line of {} to {} characters", TOKEN_LENGTHS.start(), TOKEN_LENGTHS.end());
         return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
@@ -112,7 +118,7 @@ async fn set_personal(
 /// Remove such a token
 #[utoipa::path(delete, path = "/account/personal/{label}", responses((status = 204)))]
 async fn clear_personal(app: AppState, user: User, path: Segments) -> Result<StatusCode> {
-    app.credentials.clear(user.id(), CredentialKey::Personal(label(&app, &path)?)).await?;
+    app.credentials.clear(user.id(), CredentialKey::Personal(&label(&app, &path)?)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -138,7 +144,10 @@ struct SlackCode {
 /// Get a code that links a Slack account to yours; this takes a browser's cookie
 #[utoipa::path(post, path = "/account/slack", responses((status = 201, body = SlackCode)))]
 async fn new_slack_code(app: AppState, user: User) -> Created<SlackCode> {
-    app.has_slack
+    app.config
+        .get()
+        .slack
+        .is_some()
         .then_some(())
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "this Glovebox has no [slack] table"))?;
     let code = app.auth.new_slack_code(&user).await?.expose_secret().to_owned();

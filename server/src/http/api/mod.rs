@@ -10,6 +10,7 @@ mod export;
 mod files;
 mod paging;
 mod postmortem;
+mod projects;
 mod sessions;
 mod sharing;
 mod stream;
@@ -18,6 +19,7 @@ mod tokens;
 mod turns;
 
 pub use self::account::describe as describe_account;
+pub use self::projects::find as find_project;
 use super::app::Routes;
 
 pub fn routes() -> Routes {
@@ -28,6 +30,7 @@ pub fn routes() -> Routes {
         .merge(events::routes())
         .merge(export::routes())
         .merge(files::routes())
+        .merge(projects::routes())
         .merge(sessions::routes())
         .merge(sharing::routes())
         .merge(stream::routes())

@@ -67,7 +67,7 @@ pub struct Session {
     last_seq: i64,
     created_at: String,
     updated_at: String,
-    /// In a search, the line that matched.
+    /// In a search, the text around what matched.
     #[serde(skip_serializing_if = "Option::is_none")]
     excerpt: Option<String>,
     /// If an alert has started it. Only lists, `GET` of the session and a claim have this.
@@ -131,6 +131,7 @@ enum View {
     Archived,
     Waiting,
     Shared,
+    Unseen,
     Alerts,
     Firing,
 }
@@ -138,11 +139,12 @@ enum View {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct ListParams {
-    /// Without it, all of your own. `shared` lists other people's, `alerts` those that alerts have started, and `firing`
+    /// Without it, all of your own. `shared` lists other people's, `unseen` those of them that you have not opened,
+    /// `alerts` those that alerts have started, and `firing`
     /// those of them that have neither resolved nor been archived, the most severe first.
     #[param(inline)]
     view: Option<View>,
-    /// Text that the title or the transcript holds, in any case.
+    /// Words that the title or the transcript holds, in any case and order.
     q: Option<String>,
     /// The `next` of the page before.
     after: Option<String>,
@@ -179,6 +181,7 @@ async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParam
         View::Archived => SessionFilter::Archived,
         View::Waiting => SessionFilter::Waiting,
         View::Shared => SessionFilter::Shared(reach),
+        View::Unseen => SessionFilter::Unseen(reach),
         View::Alerts => SessionFilter::Alerts(reach),
         View::Firing => SessionFilter::Firing(reach),
     });

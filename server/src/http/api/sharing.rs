@@ -6,14 +6,18 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use crate::auth::{OwnSession, WritableSession};
+use crate::auth::{OwnSession, ReadableSession, WritableSession};
 use crate::event::{Event, Share};
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Segments};
 use crate::http::problem::{Created, Problem, Result};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_shares, share)).routes(routes!(unshare)).routes(routes!(post_to_thread))
+    Routes::new()
+        .routes(routes!(list_shares, share))
+        .routes(routes!(unshare))
+        .routes(routes!(note_seen))
+        .routes(routes!(post_to_thread))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -67,6 +71,13 @@ async fn share(app: AppState, owned: WritableSession, Input(new): Input<NewShare
 #[utoipa::path(delete, path = "/sessions/{id}/shares/{share_id}", responses((status = 204)))]
 async fn unshare(app: AppState, own: OwnSession, path: Segments) -> Result<StatusCode> {
     app.sessions.unshare(&own, path.id("share_id")).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Take a session that is shared with you off your list of unseen ones
+#[utoipa::path(put, path = "/sessions/{id}/seen", responses((status = 204)))]
+async fn note_seen(app: AppState, visible: ReadableSession) -> Result<StatusCode> {
+    app.sessions.reader.note_seen(&visible).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -50,7 +50,7 @@ async fn stream(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
     let upgrade = upgrade.map_err(|error| Problem::new(error.status(), "this route is a WebSocket"))?;
-    let (permit, watch) = (app.rates.take_socket(visible.user())?, app.sessions.reader.watch(&visible).await?);
+    let (permit, watch) = (app.rates.get().take_socket(visible.user())?, app.sessions.reader.watch(&visible).await?);
     let upgrade = upgrade
         .read_buffer_size(READ_BUFFER)
         .write_buffer_size(0)
@@ -92,7 +92,7 @@ struct Sent {
 /// Each method returns `None` when the socket should close. The client then resumes from its cursor.
 impl Client {
     async fn follow(&mut self, mut watch: Watch) -> Option<()> {
-        let mut revocations = self.app.auth.token_revocations();
+        let (mut revocations, mut reloads) = (self.app.auth.token_revocations(), self.app.config.watch());
         self.check_access().await?;
         self.catch_up(watch.subscription.last_seq).await?;
         for event in std::mem::take(&mut watch.subscription.unfinished) {
@@ -108,6 +108,7 @@ impl Client {
                 }
                 message = self.socket.recv() => drop(message?.ok()?),
                 Ok(()) = revocations.changed(), if self.visible.user().has_api_token() => self.check_access().await?,
+                Ok(()) = reloads.changed() => self.app.auth.still_sees(&self.visible).await.then_some(())?,
                 _ = pings.tick() => {
                     self.check_access().await?;
                     let sign = if self.html { Message::text(r#"{"type":"heartbeat"}"#) } else { Message::Ping(Default::default()) };
@@ -117,7 +118,7 @@ impl Client {
         }
     }
 
-    /// An owner's cookie ends only with their access. A share, a group or a token can end by itself.
+    /// An owner's cookie ends only with their access, or with a reload. A share, a group or a token can end by itself.
     async fn check_access(&mut self) -> Option<()> {
         let lasts = self.visible.is_own() && !self.visible.user().has_api_token();
         (lasts || self.app.auth.still_sees(&self.visible).await).then_some(())

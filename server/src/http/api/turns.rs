@@ -27,6 +27,7 @@ pub fn routes() -> Routes {
         .routes(routes!(stop))
         .routes(routes!(stop_job))
         .routes(routes!(undoable, undo))
+        .routes(routes!(preview_undo))
         .routes(routes!(access))
 }
 
@@ -104,6 +105,19 @@ struct Undoable {
 #[utoipa::path(get, path = "/sessions/{id}/undo", responses((status = 200, body = Undoable)))]
 async fn undoable(app: AppState, owned: WritableSession) -> Result<Json<Undoable>> {
     Ok(Json(Undoable { call_ids: app.sessions.undoable(&owned).await? }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct UndoPreview {
+    /// `{files: [{path, kind, diff}], truncated}`, or null if the backend cannot tell.
+    #[schema(value_type = Option<Object>)]
+    changes: Option<sandbox_protocol::Changes>,
+}
+
+/// Get the changes to files that an undo to before this step would take back
+#[utoipa::path(get, path = "/sessions/{id}/undo/{call_id}", responses((status = 200, body = UndoPreview)))]
+async fn preview_undo(app: AppState, owned: WritableSession, path: Segments) -> Result<Json<UndoPreview>> {
+    Ok(Json(UndoPreview { changes: app.sessions.preview_undo(&owned, &path.get("call_id").to_owned().into()).await? }))
 }
 
 #[derive(Deserialize, ToSchema)]

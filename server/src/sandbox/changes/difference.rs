@@ -97,7 +97,8 @@ impl SandboxHandle<'_> {
     pub(super) async fn difference(&self, saved: &HashSet<PathBuf>) -> Result<Difference> {
         let (before, now) = tokio::try_join!(baseline::files(self.sandbox()?), self.sandbox()?.index_files(WORKSPACE))?;
         let (mut difference, deps) = (Difference::between(&before, &now), &self.session.deps);
-        let sources = self.session.project().map_or(&[][..], |project| &project.config.sources);
+        let project = self.session.project();
+        let sources = project.as_ref().map_or(&[][..], |project| &project.config.sources);
         for source in sources {
             let sandbox_path = Path::new(WORKSPACE).join(&source.name);
             if source.path.is_some() && !self.is_isolated() {

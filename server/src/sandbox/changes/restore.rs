@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use futures_util::{StreamExt, TryStreamExt};
 use sandbox_client::{Error, ROOT, quoted, quoted_path};
+use sandbox_protocol::Progress;
 use tokio_util::sync::CancellationToken;
 
 use super::archive::Unpacked;
@@ -15,6 +17,7 @@ use crate::sandbox::{Result, SandboxError, SandboxHandle, SandboxView};
 use crate::store::{BlobError, Blobs, KeptChanges};
 
 /// Each stays far below the limit on a program's arguments.
+const BRINGING_BACK: &str = "Bringing back the changes under /workspace";
 const DELETED_AT_ONCE: usize = 100;
 
 /// Whether another attempt would end the same way.
@@ -33,7 +36,7 @@ fn is_permanent(error: &SandboxError) -> bool {
 impl SandboxHandle<'_> {
     /// The changes lie over the attachments and the saved files that they were made to.
     pub(in crate::sandbox) async fn restore_changes(&self, kept: KeptChanges) -> Result<Restored> {
-        self.show_progress("Bringing back the changes under /workspace");
+        self.show_progress(BRINGING_BACK);
         self.write_attachments(kept.attachments_version).await?;
         self.restore_out_folder().await?;
         let (remarks, failure) = match self.overlay(&kept).await {
@@ -52,8 +55,8 @@ impl SandboxHandle<'_> {
         let (Unpacked { deleted, commits, tar }, changed) = self.session.load(kept).await?;
         let touches =
             |sandbox_path: &Path| changed.iter().chain(&deleted).any(|path: &PathBuf| path.starts_with(sandbox_path));
-        let sources = self.session.project()?.config.sources.iter();
-        let mut real = sources.filter(|source| source.path.is_some() && !self.is_isolated());
+        let project = self.session.project()?;
+        let mut real = project.config.sources.iter().filter(|source| source.path.is_some() && !self.is_isolated());
         if let Some(source) = real.find(|source| touches(&Path::new(baseline::WORKSPACE).join(&source.name))) {
             return Err(SandboxError::ChangesInRealFolder(source.name.clone()));
         }
@@ -80,7 +83,11 @@ impl SandboxHandle<'_> {
             self.run_internal_script(format!("set -e{}", removals.collect::<String>()), "Deleting files").await?;
         }
         if !changed.is_empty() {
-            self.sandbox()?.unpack(read_from_start(tar)?).await?;
+            let log = self.session.log.clone();
+            let say = move |line: &str| log.sandbox_state(SandboxState::Starting, Some(line.to_owned()));
+            let mut progress = Progress::new(BRINGING_BACK, tar.metadata()?.len(), say);
+            let content = read_from_start(tar)?.inspect_ok(move |chunk| progress.advance(chunk.len()));
+            self.sandbox()?.unpack(content.boxed()).await?;
         }
         // A sandbox that was lost may have saved a file after its changes were last kept.
         let SandboxView { deps, session_id, .. } = &self.session.view;

@@ -1,54 +1,28 @@
 //! `glovebox doctor`: tries each thing that a server needs, and says how to mend what fails.
 //! It can run beside a server, and changes no database.
 
-use std::io::Write;
+mod checks;
+mod sandboxes;
+
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use sandbox_client::{Backend, Command, NetworkAccess, Sandbox, SandboxSpec};
-use tokio_util::sync::CancellationToken;
 
+use self::checks::{Checks, with_remedy};
 use super::install;
 use crate::agent::prompt;
+use crate::clock;
 use crate::config::{self, Config, InstallOptions, ServeOptions};
 use crate::credentials::Cipher;
 use crate::id::{CallId, Id};
 use crate::model::{Failure, Message, Model, ProviderModel, Request, Stop};
 use crate::oauth::{OAuthError, Provider};
-use crate::projects::{Program, Runbooks, check_backend_support};
-use crate::services::{Clients, ServiceError};
+use crate::services::Clients;
 use crate::slack::SlackApi;
 use crate::store::Bucket;
 use crate::tools::Catalog;
-use crate::{clock, id, pools};
 
-const TIMEOUT: Duration = Duration::from_secs(120);
 const SMALL_WINDOW: usize = 16_000;
-
-#[derive(Default)]
-struct Checks {
-    failed: bool,
-}
-
-impl Checks {
-    async fn check(&mut self, what: &str, work: impl Future<Output = anyhow::Result<String>>) {
-        let silent =
-            |_| Err(with_remedy("no answer came in two minutes", "check its address, the network and [outbound]"));
-        self.report(what, tokio::time::timeout(TIMEOUT, work).await.unwrap_or_else(silent));
-    }
-
-    fn report(&mut self, what: &str, outcome: anyhow::Result<String>) {
-        self.failed |= outcome.is_err();
-        let line = outcome
-            .map_or_else(|error| format!("FAIL  {what}: {error:#}"), |finding| format!("ok    {what}: {finding}"));
-        writeln!(std::io::stdout(), "{}", line.replace('\n', "\n      ")).ok();
-    }
-}
-
-fn with_remedy(failure: impl std::fmt::Display, remedy: &str) -> anyhow::Error {
-    anyhow!("{failure:#}\n  To mend it: {remedy}")
-}
 
 pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
     let mut checks = Checks::default();
@@ -78,11 +52,6 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
     for (name, provider) in install::providers(&config, &site)? {
         checks.check(&format!("login.{name}"), login(&provider, site.callback(&name))).await;
     }
-    for (name, project) in
-        config.projects.iter().filter(|(_, project)| project.sources.len() + project.runbooks.len() > 0)
-    {
-        checks.report(&format!("runbooks of projects.{name}"), runbooks(&config, project));
-    }
     let clients = Clients::new(&config.outbound);
     for (name, project) in &config.projects {
         for service in project.services.values() {
@@ -97,7 +66,7 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
         checks.check("slack", slack(&config, settings)).await;
     }
     for name in config.sandboxes.keys() {
-        checks.check(&format!("sandboxes.{name}"), pool(&config, name)).await;
+        sandboxes::try_pool(&config, name, &mut checks).await?;
     }
     Ok(if checks.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
@@ -170,22 +139,8 @@ async fn model(config: &Config, settings: &config::Model) -> anyhow::Result<Stri
     Ok([finding].into_iter().chain(small).chain(settings.warnings()).collect::<Vec<_>>().join("\n"))
 }
 
-/// Those of git sources are checked when they are fetched, and reported in the server's log.
-fn runbooks(config: &Config, project: &config::Project) -> anyhow::Result<String> {
-    let runbooks = Runbooks::collect(project, &Default::default(), &config.private_paths, true);
-    ensure!(runbooks.problems.is_empty(), "{}", runbooks.problems.join("\n"));
-    Ok(format!("{} in its folders", runbooks.by_name.len()))
-}
-
 async fn try_service(clients: &Clients, service: &config::Service) -> anyhow::Result<String> {
-    clients.check(service).await.map_err(|error| {
-        let remedy = match error {
-            ServiceError::Unreachable(_) => "check its `url`, and [outbound] for a proxy or a private authority",
-            ServiceError::Unauthorized(_) => "give it a `secret`, `login` or `personal` that it accepts",
-            ServiceError::Refused(_) | ServiceError::NoAnswer(_) => "check its `url` and its `kind`",
-        };
-        with_remedy(format!("it {error}"), remedy)
-    })
+    clients.check(service, None).await.map_err(|error| with_remedy(format!("it {error}"), error.remedy()))
 }
 
 fn alert_source(config: &Config, source: &config::AlertSource, url: &str) -> String {
@@ -230,54 +185,4 @@ async fn login(provider: &Provider, callback: String) -> anyhow::Result<String> 
         false => "",
     };
     Ok(format!("it knows the client. Only a sign-in proves the secret, and the redirect address {callback}{advice}"))
-}
-
-async fn pool(config: &Config, name: &str) -> anyhow::Result<String> {
-    // Beside the real host's folder, which may be in use.
-    let folder = tempfile::Builder::new().prefix("doctor-").tempdir_in(&config.data_dir)?;
-    let (backend, host) = pools::connect(&config.sandboxes[name], config, folder.path(), "gb-doctor-").await?;
-    let spec = SandboxSpec { name: format!("gb-doctor-{}", id::random()), ..SandboxSpec::default() };
-    let examined = async { examine(config, name, &*backend, &*backend.create(&spec).await?).await };
-    // Sooner than the check's own deadline, which would leave the sandbox behind.
-    let outcome =
-        tokio::time::timeout(TIMEOUT / 2, examined).await.unwrap_or_else(|_| Err(anyhow!("a sandbox gave no answer")));
-    backend.destroy(&spec.name).await.ok();
-    if let Some(host) = host {
-        host.stop().await;
-    }
-    outcome
-}
-
-async fn run(sandbox: &dyn Sandbox, script: &str) -> anyhow::Result<String> {
-    let mut output = Vec::new();
-    let exit = sandbox.run(Command::new(script), &mut |bytes| output.extend(bytes), &CancellationToken::new()).await?;
-    let output = String::from_utf8_lossy(&output).trim().to_owned();
-    ensure!(
-        exit.code == Some(0),
-        with_remedy(format!("a command failed: {output}"), "the base needs bash, coreutils, findutils and GNU tar")
-    );
-    Ok(output)
-}
-
-async fn examine(config: &Config, pool: &str, backend: &dyn Backend, sandbox: &dyn Sandbox) -> anyhow::Result<String> {
-    let mark = format!(".glovebox-{}", id::random());
-    if backend.capabilities().reach == NetworkAccess::Listed {
-        run(sandbox, "type cp find tar").await?;
-    }
-    let outside = tempfile::Builder::new().prefix(&mark).rand_bytes(0).tempfile_in(&config.data_dir)?;
-    let path = sandbox_client::quoted(&outside.path().display().to_string());
-    let is_isolated = backend.capabilities().isolated;
-    let seen = run(sandbox, &format!("if [ -e {path} ]; then echo seen; fi")).await?;
-    ensure!(seen.is_empty() || !is_isolated, with_remedy("a sandbox sees the data folder", "take it out of `base`"));
-    for (name, project) in config.projects.iter().filter(|(_, project)| project.sandbox == pool) {
-        check_backend_support(name, project, backend).await?;
-        let check = |cli: &config::Cli| Some(Program::at(cli.path.as_ref()?).incompatibility_script(&cli.name));
-        let checks = project.clis.iter().filter_map(check);
-        let problems = run(sandbox, &checks.collect::<Vec<_>>().join("\n")).await?;
-        ensure!(problems.is_empty() || !is_isolated, "projects.{name}: {problems}");
-    }
-    Ok(match is_isolated {
-        true => "a sandbox ran a command, and cannot see the data folder".into(),
-        false => "it ran a command; nothing is isolated".into(),
-    })
 }

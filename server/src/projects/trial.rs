@@ -1,0 +1,238 @@
+//! Tries a project in a sandbox, as a session would use it. It only reads, and has only the team's secrets.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use sandbox_client::{Command, Exit, Sandbox, quoted};
+use sandbox_protocol::{Destination, HostPattern, Notice, WEB_PORTS};
+use tokio_util::sync::CancellationToken;
+
+use super::{Program, Progress, Project, ProjectError, Status};
+use crate::clock::with_deadline;
+use crate::config::{self, Credential, Mode, Service, ServiceKind, Writes};
+use crate::credentials::Grant;
+use crate::gate::{Gate, Policy, gateway_channel};
+use crate::pools::explain;
+use crate::services::{check_url, judge_status};
+
+const LONGEST_COMMAND: Duration = Duration::from_secs(60);
+const OUTPUT_KEPT: usize = 2000;
+const MOST_AT_ONCE: usize = 8;
+const NOT_INSTALLED: u8 = 127;
+/// Clients send these in a database's own protocol.
+const DATABASE_PASSWORDS: [&str; 4] = ["PGPASSWORD", "MYSQL_PWD", "REDISCLI_AUTH", "SQLCMDPASSWORD"];
+
+struct Trial<'a> {
+    project: &'a Project,
+    sandbox: &'a dyn Sandbox,
+    grant: &'a Grant<'a>,
+    /// The project's settings, with no write or connection allowed.
+    read_only: config::Project,
+}
+
+impl Project {
+    /// Each status is named by its key. The sandbox is left for the caller to destroy.
+    pub async fn try_in_sandbox(self: &Arc<Self>, grant: &Grant<'_>, progress: Progress<'_>) -> Vec<Status> {
+        let start = async {
+            let version = self.latest_version(progress).await?;
+            let spec = self.spec(&self.config, &self.pool.new_name(), version.layer());
+            let sandbox = self.pool.create(&spec).await.map_err(ProjectError::from)?;
+            self.install_unless_layered(&*sandbox, &version, progress).await?;
+            Ok::<_, Arc<ProjectError>>((sandbox, version))
+        };
+        let (sandbox, version) = match start.await {
+            Ok(started) => started,
+            Err(error) => return self.explain_failed_start(&error).await,
+        };
+        let sources = version.sources.iter().map(|source| format!(", with {} ({})", source.name, source.revision));
+        let setup = self.config.setup.iter().map(|_| ", and `setup` has run".to_owned());
+        let remarks = self.warnings().into_iter().chain(self.left_out(&version)).map(|remark| format!("\n{remark}"));
+        let found: String = sources.chain(setup).chain(remarks).collect();
+        let mut all = vec![Status::working("sandbox", format!("it has started{found}"))];
+
+        let read_only = config::Project { writes: Some(Writes::Deny), ..self.config.clone() };
+        let trial = Trial { project: self, sandbox: &*sandbox, grant, read_only };
+        all.extend(trial.clis().await);
+        let listed = [("network", &self.config.network), ("pass_through", &self.config.pass_through)];
+        let listed =
+            listed.into_iter().flat_map(|(key, list)| list.iter().map(move |entry| (format!("{key}, {entry}"), entry)));
+        let reached = stream::iter(listed).map(|(key, entry)| trial.destination(key, entry));
+        all.extend(reached.buffered(MOST_AT_ONCE).collect::<Vec<_>>().await);
+        for (index, credential) in self.config.credentials.iter().filter(|own| own.service.is_none()).enumerate() {
+            all.push(trial.credential(format!("credentials[{index}], {}", credential.env), credential).await);
+        }
+        for service in self.config.services.values().filter(|service| service.kind != ServiceKind::Mcp) {
+            all.push(trial.service(format!("services.{}, from a sandbox", service.name), service).await);
+        }
+        all
+    }
+
+    /// A build ends at its first failure, so the other sources are asked too.
+    async fn explain_failed_start(&self, error: &ProjectError) -> Vec<Status> {
+        let sources = self.status_of_sources().await.into_iter().take(self.config.sources.len());
+        let is_told = |source: &Status| matches!(error, ProjectError::Git { name, .. } if *name == source.name);
+        let of_sources = "check its `git`, `ref` and `token`, and [outbound] for a proxy or a private authority";
+        let remedy = match error {
+            ProjectError::Git { .. } => of_sources,
+            ProjectError::Script { .. } => "mend `setup`, and list the hosts that it needs in `network`",
+            ProjectError::Download { .. } | ProjectError::Checksum { .. } => "check its `url` and `sha256`",
+            _ => "mend that, and try again",
+        };
+        let others = sources.filter(|source| !source.works && !is_told(source));
+        let others =
+            others.map(|source| Status::failing(format!("sources, {}", source.name), source.detail, of_sources));
+        [Status::failing("sandbox", error, remedy)].into_iter().chain(others).collect()
+    }
+}
+
+impl Trial<'_> {
+    /// Nobody can approve anything, and no output leaves unmasked.
+    async fn run(&self, script: &str) -> Result<(Exit, String), String> {
+        let (project, Grant { granted, secrets, redactor, .. }) = (&self.read_only, self.grant);
+        let (gateway_end, channel) = gateway_channel();
+        let mut command = Command { secrets: secrets.clone(), gate: Some(gateway_end), ..self.project.command(script) };
+        self.project.add_credentials(&mut command, project, granted);
+        let gate =
+            Gate::new(Policy { project, credentials: &project.credentials, granted, is_unattended: false }, None);
+        let ((stop, _deadline), mut printed) = (with_deadline(&CancellationToken::new(), LONGEST_COMMAND), Vec::new());
+        let mut collect =
+            |bytes: &[u8]| printed.extend(bytes.iter().take((64usize << 10).saturating_sub(printed.len())));
+        let (exit, _) = tokio::join!(self.sandbox.run(command, &mut collect, &stop), gate.serve_requests(channel));
+        let exit = exit.map_err(|error| error.to_string())?;
+        let is_failure = |notice: &&Notice| {
+            matches!(notice, Notice::DialFailed { .. } | Notice::NetworkRefused { .. } | Notice::ServiceFailed { .. })
+        };
+        match exit.notices.iter().find(is_failure) {
+            Some(notice) => Err(redactor.text(&explain(notice))),
+            None => {
+                Ok((exit, glovebox_text::cut(redactor.text(&String::from_utf8_lossy(&printed)).trim(), OUTPUT_KEPT)))
+            }
+        }
+    }
+
+    async fn clis(&self) -> Option<Status> {
+        let Project { config, cache, .. } = self.project;
+        let check = |cli: &config::Cli| {
+            let file = cli.path.clone().unwrap_or_else(|| super::download::cached_path(cli, cache));
+            Program::at(&file).incompatibility_script(&cli.name)
+        };
+        let script = Vec::from_iter(config.clis.iter().map(check)).join("\n");
+        if config.clis.is_empty() || !self.project.capabilities().isolated {
+            return None;
+        }
+        Some(match self.run(&script).await.map_or_else(|failure| failure, |(_, problems)| problems) {
+            none if none.is_empty() => Status::working("clis", "they are built for the sandbox's system"),
+            problems => Status::failing("clis", problems, "give a build for Linux, on the sandbox's architecture"),
+        })
+    }
+
+    /// A host without a port works if either of the web's ports does.
+    async fn reach(&self, Destination { host, port }: &Destination) -> Result<String, String> {
+        if matches!(host, HostPattern::Any | HostPattern::Subdomains(_)) {
+            return Ok("it is a wildcard, so there is no one host to try".into());
+        }
+        let mut failures = Vec::new();
+        for port in port.map_or(Vec::from_iter(WEB_PORTS.into_iter().rev()), |port| vec![port]) {
+            let is_gated = self.project.capabilities().gate
+                && !self.project.config.pass_through.iter().any(|entry| entry.includes(host, port));
+            // The gateway accepts at once, and then dials. It hangs up when that fails, or when the gate has refused these
+            // bytes, which never leave. Past the gate nothing is sent, and only a longer wait than the dial's can tell.
+            let wait = match (is_gated, self.project.capabilities().gate) {
+                (true, _) => "printf '\\0%.0s' {1..32} >&3; read -t 25 <&3",
+                (false, true) => "read -t 11 -n 1 <&3",
+                (false, false) => ":",
+            };
+            let address = quoted(&format!("/dev/tcp/{}/{port}", host.to_string().trim_matches(['[', ']'])));
+            match self.run(&format!("trap '' PIPE; exec 3<>{address} || exit; {wait}; :")).await {
+                Ok((Exit { code: Some(0), .. }, _)) => return Ok(format!("a sandbox reaches port {port}")),
+                Ok((_, printed)) => failures.push(format!("port {port} cannot be reached: {printed}")),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        Err(failures.join("\n"))
+    }
+
+    async fn destination(&self, key: String, destination: &Destination) -> Status {
+        match self.reach(destination).await {
+            Ok(found) => Status::working(key, found),
+            Err(failure) => Status::failing(key, failure, "check the host and the port, and [outbound] for a proxy"),
+        }
+    }
+
+    async fn credential(&self, key: String, credential: &Credential) -> Status {
+        let (name, is_sealed) = (credential.env.to_string(), credential.mode == Mode::Sealed);
+        let unseal = r#"for PostgreSQL, use a service with kind = "postgres"; for another protocol, set mode = "env""#;
+        if is_sealed && DATABASE_PASSWORDS.contains(&name.as_str()) {
+            return Status::failing(key, "it is sealed, and a sealed token goes only into HTTP headers", unseal);
+        }
+        for host in &credential.hosts {
+            let reached = self.destination(key.clone(), &host.destination).await;
+            if !reached.works {
+                return reached;
+            }
+            if is_sealed && let Err(error) = self.project.clients.check_speaks_http(host).await {
+                let detail =
+                    format!("a sealed token goes only into HTTP headers, and over HTTP {} {error}", host.destination);
+                let remedy =
+                    format!("check the host's certificate, or write http:// before one that has no TLS; {unseal}");
+                return Status::failing(key, detail, remedy);
+            }
+        }
+        if credential.secret.is_none() {
+            return Status::working(key, "each person brings their own, so it cannot be tried here");
+        }
+        match self.run(&format!("[ -n \"${name}\" ]")).await {
+            Ok((Exit { code: Some(0), .. }, _)) => Status::working(key, "commands get it"),
+            other => Status::failing(
+                key,
+                other.map_or_else(|failure| failure, |_| "commands do not get it".into()),
+                "check its `env`",
+            ),
+        }
+    }
+
+    async fn service(&self, key: String, service: &Service) -> Status {
+        let (client, script) = match (service.kind, check_url(service)) {
+            (ServiceKind::Postgres, _) => ("psql", format!("psql -XAtc 'SELECT 1' \"${}\"", service.variable("URL"))),
+            (ServiceKind::Aws, _) | (_, None) => ("aws", String::new()),
+            (_, Some(url)) => ("curl", format!("curl -gsSo /dev/null -w '%{{http_code}}' {}", quoted(&url))),
+        };
+        let client = if service.kind == ServiceKind::Kubernetes { "kubectl" } else { client };
+        let mut found = "it is reached".to_owned();
+        for host in
+            service.hosts().iter().take(1).filter(|_| service.kind != ServiceKind::Postgres || service.is_per_person())
+        {
+            let reached = self.destination(key.clone(), &host.destination).await;
+            if !reached.works {
+                return reached;
+            }
+        }
+        let script = if service.is_per_person() { "" } else { &script };
+        let has = async |program: &str| {
+            self.run(&format!("type {program}")).await.is_ok_and(|(exit, _)| exit.code == Some(0))
+        };
+        let check = "check its `url` and its credential, and [outbound] for a proxy or a private authority";
+        match self.run(script).await {
+            Ok((Exit { code: Some(NOT_INSTALLED), .. }, _)) => {}
+            Ok((Exit { code: Some(0), .. }, printed)) => {
+                match printed.parse().map(|status| judge_status(service, status)) {
+                    Ok(Ok(said)) => found = said,
+                    Ok(Err(error)) => return Status::failing(key, format!("it {error}"), error.remedy()),
+                    Err(_) if script.is_empty() => {}
+                    Err(_) => found = "a query ran".into(),
+                }
+            }
+            Ok((_, failure)) | Err(failure) => return Status::failing(key, failure, check),
+        }
+        let install = format!("add {client} to the project's `clis`, or to the sandboxes' system");
+        match (has(client).await, has("python3").await) {
+            (true, _) => Status::working(key, found),
+            (false, true) => Status::working(
+                key,
+                format!("{found}\nSandboxes have no {client}, so the agent must use Python; {install}"),
+            ),
+            (false, false) => Status::failing(key, format!("sandboxes have no {client}"), install),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Finding sessions by their text, through each database's own full-text index.
+
+use super::events::parse;
+use super::index::{containing, words};
+use super::statements::{Value, placeholder};
+use super::{Result, Store};
+use crate::event::Event;
+use crate::id::SessionId;
+
+/// From Thai on, many scripts put no space between words, so an index of words would miss them.
+const FIRST_UNSPACED: char = '\u{e00}';
+
+impl Store {
+    /// A condition on `sessions`. It holds if each of the text's words begins a word of the title or of some event.
+    /// The text as a whole is also found inside a word, as `timeout` is in `ReadTimeout`.
+    pub(super) fn holds_text(&self, text: &str, values: &mut Vec<Value>) -> String {
+        let mut each = Vec::new();
+        for term in words(text).split_whitespace() {
+            let pieces = Vec::from_iter(term.split(|c: char| !c.is_alphanumeric()).filter(|piece| !piece.is_empty()));
+            let like = format!("words LIKE {} ESCAPE '!'", placeholder(values, &containing(term)));
+            let mut query = |piece_as: fn(&&str) -> String, and| {
+                placeholder(values, &Vec::from_iter(pieces.iter().map(piece_as)).join(and))
+            };
+            // The index has no punctuation, so what it finds is compared once more.
+            let in_events = match self.servers() {
+                _ if pieces.is_empty() || term.contains(|c| c >= FIRST_UNSPACED) => in_any_event(&like),
+                Some(_) => format!(
+                    "id IN (SELECT session_id FROM events WHERE words <> '' AND word_vector(words) @@ to_tsquery('simple', {}) AND {like})",
+                    query(|piece| format!("{piece}:*"), " & ")
+                ),
+                None => format!(
+                    "EXISTS (SELECT 1 FROM indexed_events JOIN events USING (session_id, seq) WHERE session_id = sessions.id
+                     AND +indexed_events.id IN (SELECT rowid FROM event_words WHERE event_words MATCH {}) AND {like})",
+                    query(|piece| format!("\"{piece}\"*"), " AND ")
+                ),
+            };
+            each.push(format!("({like} OR {in_events})"));
+        }
+        let whole = format!("words LIKE {} ESCAPE '!'", placeholder(values, &containing(text)));
+        format!("({} OR {})", each.join(" AND "), in_any_event(&whole))
+    }
+
+    pub async fn latest_match(&self, session_id: &SessionId, text: &str) -> Result<Option<Event>> {
+        let statement =
+            "SELECT seq, body FROM events WHERE session_id = $1 AND words LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT 1";
+        Ok(self.row(sql!(statement, session_id, containing(text))).await?.map(parse))
+    }
+}
+
+fn in_any_event(condition: &str) -> String {
+    format!("EXISTS (SELECT 1 FROM events WHERE session_id = sessions.id AND {condition})")
+}
