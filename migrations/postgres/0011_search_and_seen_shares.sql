@@ -10,3 +10,6 @@ CREATE FUNCTION word_vector(words TEXT) RETURNS tsvector LANGUAGE SQL IMMUTABLE 
     AS $$ SELECT strip(to_tsvector('pg_catalog.simple', regexp_replace(left(words, 100000), '[!-/:-@[-`{-~]', ' ', 'g'))) $$;
 
 CREATE INDEX events_by_word ON events USING gin (word_vector(words)) WHERE words <> '';
+
+-- A session's overview has its latest mark.
+UPDATE events SET mark = 'marked' WHERE session_id IN (SELECT session_id FROM marks) AND body LIKE '%"type":"report_marked"%';

@@ -33,3 +33,6 @@ CREATE TRIGGER unindex_session BEFORE DELETE ON sessions BEGIN
         SELECT 'delete', id, words FROM indexed_events JOIN events USING (session_id, seq) WHERE session_id = old.id ORDER BY id;
     DELETE FROM indexed_events WHERE session_id = old.id;
 END;
+
+-- A session's overview has its latest mark.
+UPDATE events SET mark = 'marked' WHERE session_id IN (SELECT session_id FROM marks) AND body LIKE '%"type":"report_marked"%';

@@ -63,7 +63,8 @@ impl TryFrom<String> for EnvName {
     fn try_from(name: String) -> Result<Self, InvalidEnvName> {
         let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
         if !starts_well || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-            Err(InvalidEnvName::Malformed(name))
+            // What follows an equals sign may be a secret.
+            Err(InvalidEnvName::Malformed(name.split_once('=').map_or(name.clone(), |(start, _)| format!("{start}=…"))))
         } else if READ_ONLY_IN_BASH.contains(&name.as_str()) {
             Err(InvalidEnvName::Reserved(name))
         } else {

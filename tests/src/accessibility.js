@@ -40,7 +40,8 @@ function scrollsOutOfReach(element) {
 }
 
 globalThis.shortfalls = () => {
-  const found = document.documentElement.scrollWidth > innerWidth ? ["the page scrolls sideways"] : [];
+  const frames = [...document.querySelectorAll("html, main, #scroller, dialog[open]")];
+  const found = frames.filter((frame) => frame.scrollWidth > frame.clientWidth).map(({ tagName }) => `${tagName} is too wide`);
   if (!document.title || !document.documentElement.lang) found.push("the page has no title or no language");
   const shown = [...document.body.querySelectorAll("*")].filter((element) => element.checkVisibility());
   const controls = shown.filter((element) => element.matches(CONTROLS));

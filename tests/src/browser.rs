@@ -222,7 +222,7 @@ impl Browser {
     /// Checks the page's accessibility and takes a screenshot: light and dark, on a desktop and a phone.
     pub async fn review(&self, name: &str) {
         for (device, width, scheme) in
-            [("phone", 390, "dark"), ("phone", 390, "light"), ("desktop", 1280, "dark"), ("desktop", 1280, "light")]
+            [("phone", 390, "dark"), ("phone", 320, "light"), ("desktop", 1280, "dark"), ("desktop", 1280, "light")]
         {
             self.emulate(width, 800, scheme).await;
             let shortfalls = self.script(&format!("{}\nreturn shortfalls()", include_str!("accessibility.js"))).await;

@@ -5,6 +5,7 @@ import { button, element } from "./dom.js";
 
 /**
  * @typedef {import("./events.js").ApprovalRequested} Request
+ * @typedef {(string | HTMLElement | undefined)[]} Fact A name and a value.
  * @typedef {{allow: boolean, reason?: string, for_turn?: boolean}} Answer
  */
 
@@ -29,7 +30,7 @@ function rearm(list) {
 
 /**
  * @param {Request} request
- * @returns {{question: string, yes?: string, facts: (string | undefined)[][]}}
+ * @returns {{question: string, yes?: string, facts: Fact[]}}
  */
 function describe(request) {
   if (request.kind === "command") {
@@ -55,6 +56,8 @@ function describe(request) {
   const { summary = "", detail, method, url, headers, body, body_size, body_is_cut, command } = request;
   const cut = body_is_cut ? ", of which only the start is shown" : "";
   const own = { SQL: ["Statement", "Database"], MCP: ["Arguments", "Tool"] }[method];
+  // Its commits are listed, and its bytes say nothing to a person.
+  const isPush = detail && url.endsWith("/git-receive-pack");
   const asSent = own
     ? [
         [own[0], body],
@@ -64,18 +67,23 @@ function describe(request) {
     : [
         ["Change", detail],
         ["Request", `${method} ${url}`],
-        [`Body, ${body_size} bytes${cut}`, body],
+        [`Body, ${body_size} bytes${cut}`, isPush ? folded(body) : body],
         ["Headers", headers.join("\n")],
       ];
   const secrets = request.sensitive ? "This reads secrets into the session, where the model sees them." : "";
   return { question: summary, facts: [...asSent, ["Asked because", secrets], ["Command", command]] };
 }
 
-/** @param {(string | undefined)[][]} facts */
+/** @param {string} body */
+function folded(body) {
+  return element("details", "", element("summary", "", "Show the raw bytes"), body);
+}
+
+/** @param {Fact[]} facts */
 function list(facts) {
   const rows = facts.flatMap(([name = "", value]) => {
     if (!value) return [];
-    const lines = name === "Change" && value.startsWith("@@") ? diffLines(value) : [value];
+    const lines = name === "Change" && typeof value === "string" && value.startsWith("@@") ? diffLines(value) : [value];
     return [element("dt", "", name), element("dd", "", ...lines)];
   });
   return element("dl", "", ...rows);
@@ -118,16 +126,16 @@ export function approvalCard(request, decide, owner) {
   if (!request.second || owner !== undefined) {
     choices.append(button("allow owners", yes, () => decide({ allow: true })));
   }
-  const terms = [
-    `Undo cannot reverse it. With no answer it is denied at ${new Date(request.expires_at).toLocaleTimeString()}.`,
-    request.scope ? `A yes for this turn covers ${request.scope}.` : "",
-  ];
+  const terms = `Undo cannot reverse it. With no answer it is denied at ${new Date(request.expires_at).toLocaleTimeString()}.`;
+  const scope = request.scope
+    ? [Object.assign(element("p", "scope", `A yes for this turn covers ${request.scope}.`), { tabIndex: 0 })]
+    : [];
   const details = element(
     "div",
     "details",
     element("p", "who", whoMustAnswer(request, owner)),
     list(facts),
-    element("p", "terms", terms.filter(Boolean).join(" ")),
+    element("p", "terms", terms),
   );
   Object.assign(details, { tabIndex: 0, role: "group", ariaLabel: "What is asked" });
   const more = element("p", "more", "↓ Scroll to read all of it");
@@ -137,7 +145,7 @@ export function approvalCard(request, decide, owner) {
   new ResizeObserver(look).observe(details);
   const label = element("p", "label", element("span", "", "Approval needed"), element("span", "place"), notify);
   const waiting = element("p", "watchers", request.second ? "" : "Waiting for the owner to approve.");
-  return element("section", "approval", label, element("h2", "", question), details, more, waiting, choices);
+  return element("section", "approval", label, element("h2", "", question), details, more, ...scope, waiting, choices);
 }
 
 /**
@@ -148,9 +156,10 @@ export function approvalCard(request, decide, owner) {
 export function showFirst(list, cards) {
   cards[0]?.querySelector(".place")?.replaceChildren(cards.length > 1 ? `1 of ${cards.length}` : "");
   if (list.firstElementChild === (cards[0] ?? null)) return;
-  const hadFocus = list.contains(document.activeElement);
+  const focused = document.activeElement;
   list.replaceChildren(...cards.slice(0, 1));
   rearm(list);
-  if (hadFocus)
+  // It was in the last card, or in the message box, which a small screen hides.
+  if (focused && !focused.checkVisibility())
     /** @type {HTMLElement | null} */ (list.querySelector(".details") ?? document.getElementById("scroller"))?.focus();
 }

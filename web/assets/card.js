@@ -47,9 +47,10 @@ export function stopJobButton(jobId) {
 }
 
 /** @param {Result} result */
-function resultInWords({ output, is_error, exit_code, changes }) {
+function resultInWords({ output, is_error, exit_code, changes, has_full_output }) {
   if (is_error) return exit_code ? `exit ${exit_code}` : "failed";
   if (changes?.files.length) return `${count(changes.files.length, "file")}${changes.truncated ? "+" : ""} changed`;
+  if (has_full_output) return "long output";
   return output.trim() ? count(output.trimEnd().split("\n").length, "line") : "done";
 }
 
@@ -66,8 +67,13 @@ export class Card {
   #undrawn;
   #status = element("span", "status", "running");
   #footer = element("footer", "");
+  /** @type {Card | undefined} The call of the subagent that has made this one. */
+  parent;
+  /** @type {Card | undefined} The job that it has started, whose requests are logged as this call's. */
+  job;
   hasChangedOutside = false;
   hasChangedFiles = false;
+  #innerFailures = 0;
 
   /**
    * @param {Omit<import("./events.js").ToolStarted, "type"> & {at: string, seq?: number}} call
@@ -117,27 +123,35 @@ export class Card {
     if (text) this.#status.before(element("span", `badge ${name}`, text));
   }
 
-  /** @param {import("./events.js").OutsideRequest} request */
-  addRequest({ method, url, summary, write, sent, sensitive, proposed }) {
+  /**
+   * @param {import("./events.js").OutsideRequest} request
+   * @returns {void}
+   */
+  addRequest(request) {
+    if (this.job) return void this.job.addRequest(request);
+    const { method, url, summary, write, sent, sensitive, proposed } = request;
     this.#requests ??= this.element.insertBefore(element("details", "requests", element("summary", "")), this.#footer);
     const asSent = write ? ["write", "changed"] : [sensitive ? "secrets" : "read", ""];
     const [kind, tone] = sent ? asSent : [proposed ? "proposed" : "not sent", "deleted"];
     this.#requests.append(element("div", "file", element("span", `kind ${tone}`, kind), summary ?? `${method} ${url}`));
     this.#requests.firstElementChild?.replaceChildren(`Requests on record: ${this.#requests.childElementCount - 1}`);
-    if (!sent) this.#badge("refused", kind);
-    else if (write) this.noteChangeOutside();
+    if (!sent || write) this.#standOut(sent ? "outside" : "refused", sent ? "changed outside" : kind);
   }
 
-  noteChangeOutside() {
-    this.hasChangedOutside = true;
-    this.#badge("outside", "changed outside");
+  /**
+   * @param {"outside" | "refused"} name
+   * @param {string} text
+   */
+  #standOut(name, text) {
+    this.hasChangedOutside ||= name === "outside";
+    this.#badge(name, text);
+    if (this.parent) this.parent.#standOut(name, text);
   }
 
   /** @param {boolean} isUndone */
   showUndone(isUndone) {
     const text = this.hasChangedOutside ? "files undone" : "undone";
-    if (this.hasChangedFiles || this.element.querySelector(":scope > footer > [data-undo]"))
-      this.#badge("undone", isUndone ? text : "");
+    if (this.hasChangedFiles) this.#badge("undone", isUndone ? text : "");
   }
 
   /** @param {[number, number]} [lines] It opens, with these lines of its whole output marked. */
@@ -164,7 +178,7 @@ export class Card {
     const { classList, dataset } = this.element;
     this.output.live.close();
     this.#undrawn = result;
-    this.hasChangedFiles = Boolean(changes?.files.length);
+    this.hasChangedFiles = changes ? changes.files.length > 0 : Boolean(result.undoable);
     this.element.hidden = !is_error && this.display === "hidden";
     classList.add(is_error ? "failed" : "done");
     dataset.ended = at;
@@ -172,6 +186,7 @@ export class Card {
     this.#status.textContent = isUnknown ? "outcome unknown" : resultInWords(result);
     this.time.before(element("span", "took", duration(duration_ms ?? Date.parse(at) - Date.parse(this.time.dateTime))));
     if (is_error) this.summary.append(element("span", "why", lastWords(output)));
+    if (is_error && this.parent) this.parent.#badge("failures", `${++this.parent.#innerFailures} failed`);
     this.#offerUndo(result);
     const isBeingRead = classList.contains("chosen") || this.element.contains(document.activeElement);
     if (this.kind !== "user" && !isBeingRead) this.element.open = false;

@@ -31,7 +31,7 @@ import { apiUrl, call, isRefusal } from "./api.js";
  *   | ToolStarted | ToolFinished | Delta | ApprovalRequested | OutsideRequest | Report | AlertUpdate
  *   | {type: "alert_queued", cause: string}
  *   | {type: "posted", posted_seq: number}
- *   | {type: "job_started", job_id: string, command: string, credentials: boolean}
+ *   | {type: "job_started", job_id: string, call_id: string, command: string, credentials: boolean}
  *   | {type: "job_finished", job_id: string, output: string, is_error: boolean}
  *   | {type: "todo", items: {text: string, status: string}[]}
  *   | {type: "approval_resolved", approval_id: string}

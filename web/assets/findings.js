@@ -81,11 +81,31 @@ export function pinFindings(report, sessionId) {
     element("time", "", timeOfDay(report.at)),
   );
   pinned.hidden = false;
+  pinned.dataset.seq = String(report.seq);
   pinned.ontoggle = () => pinned.open && attempt(draw);
   pinned.onkeydown = ({ key }) => {
     if (key === "Escape") pinned.open = false;
   };
+  // It lies over the conversation, and must not cover what has the focus.
+  pinned.addEventListener("focusout", closeIfLeft);
   if (pinned.open) attempt(draw);
+}
+
+/** @param {FocusEvent} event */
+function closeIfLeft({ relatedTarget }) {
+  const pinned = byId("finding", HTMLDetailsElement);
+  if (relatedTarget instanceof Element && !relatedTarget.closest("#finding, dialog")) pinned.open = false;
+}
+
+/** @param {{report_seq: number, right: boolean, cause?: string}} mark */
+export function markPinned({ report_seq, right, cause }) {
+  const pinned = byId("finding", HTMLDetailsElement);
+  if (pinned.dataset.seq !== String(report_seq)) return;
+  const badge = element("span", `badge ${right ? "works" : "failed"}`, `marked ${right ? "right" : "wrong"}`);
+  pinned.querySelector("summary .verdict")?.remove();
+  pinned
+    .querySelector("summary .cause")
+    ?.prepend(element("span", "verdict", badge, cause ? ` The true cause: ${cause} · The agent's was: ` : " "));
 }
 
 export class Findings {

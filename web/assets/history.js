@@ -44,7 +44,7 @@ export class History {
     const answer = last(".findings") ?? last(".answer");
     // From the end, a move upwards counts as the reader's own.
     this.follow();
-    if (!turn?.matches(":has(~ :not(.sharing))")) answer?.scrollIntoView({ block: "start" });
+    if (!turn?.matches(":has(~ .undo-done)")) answer?.scrollIntoView({ block: "start" });
   }
 
   /** @param {number} lastSeq */
@@ -55,7 +55,9 @@ export class History {
     const near = new IntersectionObserver(
       async (entries) => {
         unasked = entries.at(-1)?.isIntersecting ? unasked + 1 : 0;
-        if (!unasked || unasked > MOST_UNASKED_PAGES || (await this.#earlier(LATER_PAGE).catch(() => true))) return;
+        // The calls of a subagent show only once its own is loaded.
+        const hasEnough = unasked > MOST_UNASKED_PAGES && this.transcript.cards.size > 0;
+        if (!unasked || hasEnough || (await this.#earlier(LATER_PAGE).catch(() => true))) return;
         // Observing anew reports whether the top is still in view.
         near.unobserve(this.#button);
         if (this.#left) near.observe(this.#button);

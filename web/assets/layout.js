@@ -3,15 +3,20 @@
 import { byId } from "./dom.js";
 import { focusSearch } from "./sidebar.js";
 
+function focusWhatMatters() {
+  const places = [".approval .details", "#finding summary"].flatMap((selector) => [
+    ...document.querySelectorAll(selector),
+  ]);
+  const place = places.find((own) => own.checkVisibility());
+  if (place instanceof HTMLElement) place.focus();
+}
+
 /** @type {Record<string, () => void>} With Ctrl or ⌘, so that typing and screen readers are left alone. */
 const SHORTCUTS = {
   k: focusSearch,
   O: () => byId("new", HTMLElement).click(),
   ".": () => document.getElementById("stop")?.click(),
-  ";": () =>
-    /** @type {HTMLElement | null} */ (
-      document.querySelector(".approval .details") ?? document.querySelector("#finding summary")
-    )?.focus(),
+  ";": focusWhatMatters,
   "/": () => byId("shortcuts", HTMLDialogElement).showModal(),
 };
 

@@ -5,7 +5,7 @@ import { copyButton } from "./clipboard.js";
 import { diffLines, isDiff } from "./diff.js";
 import { element, link } from "./dom.js";
 
-const PATH = /(?<![\w/.:-])(\/workspace\/[^\s"'`()<>*]*[^\s"'`()<>*.,:;!?])/;
+const PATH = /(?<![\w/.:-])(\/workspace\/[^\s"'`()[\]<>*—–“”]*[^\s"'`()[\]<>*—–“”.,:;!?])/;
 const FENCED = /^[ \t]*```[^`\n]*\n([\s\S]*?)\n?^[ \t]*```[ \t]*$/m;
 
 /**
@@ -28,7 +28,16 @@ export function linkPaths(root) {
   while (walker.nextNode()) nodes.push(walker.currentNode);
   for (const node of nodes) {
     if (!(node instanceof Text) || !PATH.test(node.data) || node.parentElement?.closest("a, pre")) continue;
-    node.replaceWith(...node.data.split(PATH).map((part, index) => (index % 2 ? link(fileAddress(part), part) : part)));
+    // As code of its own, a path may have spaces.
+    const isWhole =
+      node.parentElement?.matches("code") &&
+      /^\/workspace\/[^*|;&<>]*\.\w+$/.test(node.data) &&
+      !/ [-/]/.test(node.data);
+    if (isWhole) node.replaceWith(link(fileAddress(node.data), node.data));
+    else
+      node.replaceWith(
+        ...node.data.split(PATH).map((part, index) => (index % 2 ? link(fileAddress(part), part) : part)),
+      );
   }
 }
 

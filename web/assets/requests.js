@@ -8,6 +8,8 @@ export class Requests {
   #waiting = new Map();
   /** @type {Map<string, HTMLElement>} */
   #statuses = new Map();
+  /** @type {{seq: number, what: string}[]} Also those of calls that are not loaded. */
+  changesOutside = [];
 
   /** @param {(approvalId: string, answer: import("./approval-card.js").Answer) => void} decide */
   constructor(decide) {
@@ -34,6 +36,7 @@ export class Requests {
         element("span", "", event.opaque ? "content not known" : "sent"),
       ];
       this.#statuses.set(event.request_id, status);
+      this.changesOutside.push({ seq: event.seq ?? 0, what: event.summary ?? `${event.method} ${event.url}` });
       panel.hidden = false;
       panel.firstElementChild?.replaceChildren(
         `Changes made outside, which undo cannot reverse: ${this.#statuses.size}`,

@@ -49,9 +49,13 @@ function fold(run, isWhole, isGoingOn) {
   const calls = run.filter((item) => item.matches(".card"));
   const having = (/** @type {string} */ name) => calls.filter((call) => call.classList.contains(name));
   const isOpen = calls.length < SHORTEST_RUN || having("unfolded").length > 0;
-  const shown = new Set([...having("failed").slice(-LATEST_SHOWN), ...(isGoingOn ? calls.slice(-LATEST_SHOWN) : [])]);
+  const shown = new Set([
+    ...calls.filter((call) => call.matches(".failed, .failures")).slice(-LATEST_SHOWN),
+    ...(isGoingOn ? calls.slice(-LATEST_SHOWN) : []),
+  ]);
   for (const item of run) {
-    const standsOut = shown.has(item) || item.matches(".outside, .refused, .chosen, .card:not(.done, .failed)");
+    const standsOut =
+      shown.has(item) || item.matches(".outside, .refused, .chosen, :focus-within, .card:not(.done, .failed)");
     item.classList.toggle("folded", !isOpen && !standsOut);
   }
   if (calls.length < SHORTEST_RUN) return undefined;

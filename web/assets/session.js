@@ -10,7 +10,7 @@ import { setUpDialogs } from "./dialogs.js";
 import { attempt, byId, tabs } from "./dom.js";
 import { follow } from "./events.js";
 import { Files } from "./files.js";
-import { pinFindings } from "./findings.js";
+import { markPinned, pinFindings } from "./findings.js";
 import { History } from "./history.js";
 import { noteSeen } from "./new-shares.js";
 import { Panel } from "./panel.js";
@@ -50,6 +50,7 @@ let isStale = false;
 function track(event) {
   panel.add(event);
   if (event.type === "report") pinFindings(event, id);
+  if (event.type === "report_marked") markPinned(event);
   requests.add(event);
   if (event.type === "user_message") openTurns.add(event.turn_id);
   if (event.type === "turn_finished") openTurns.delete(event.turn_id);
@@ -159,7 +160,7 @@ page.addEventListener("click", ({ target }) => {
   if (post && confirm("Post this to the session's chat? Everyone in that channel can read it."))
     attempt(() => call("POST", `${path}/posts`, { seq: Number(post) }));
   if (job) attempt(() => call("POST", `${path}/jobs/${job}/stop`));
-  if (step) undo.ask(step);
+  if (step) undo.ask(step, requests.changesOutside);
 });
 const model = byId("model", HTMLSelectElement);
 model.addEventListener("change", () => attempt(() => call("PATCH", path, { model: model.value })));

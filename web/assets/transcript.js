@@ -52,8 +52,6 @@ export class Transcript {
   #changed = new Set();
   /** @type {{seq: number, callId: string, undoId?: string}[]} */
   #undos = [];
-  /** @type {{seq: number, what: string}[]} */
-  changesOutside = [];
 
   /**
    * @param {HTMLElement} root
@@ -70,20 +68,27 @@ export class Transcript {
   prepend(events) {
     const earlier = new Transcript(element("div", ""), this.sessionId, this.cards);
     for (const event of events) earlier.add(event);
-    for (const [id, section] of earlier.#turns) {
-      const rest = this.#turns.get(id);
-      if (rest) {
-        rest.prepend(...section.children);
-        section.replaceWith(rest);
-      } else this.#turns.set(id, section);
-      this.#changed.add(rest ?? section);
+    // What is here is never moved, which would cost it the focus and its place in each output.
+    const rests = new Map(
+      [...earlier.#turns].map(([id, section]) => [/** @type {Element} */ (section), this.#turns.get(id)]),
+    );
+    /** @type {Element | undefined} */
+    let last;
+    for (const item of [...earlier.root.children]) {
+      const rest = rests.get(item);
+      if (rest) rest.prepend(...item.children);
+      else if (last) last.after(item);
+      else this.root.prepend(item);
+      last = rest ?? item;
     }
-    this.root.prepend(...earlier.root.children);
+    for (const [id, section] of earlier.#turns) {
+      if (!this.#turns.has(id)) this.#turns.set(id, section);
+      this.#changed.add(this.#turns.get(id) ?? section);
+    }
     for (const [seq, report] of earlier.#reports) this.#reports.set(seq, report);
     const waiting = this.#orphans;
     this.#orphans = earlier.#orphans;
     this.#undos.unshift(...earlier.#undos);
-    this.changesOutside.unshift(...earlier.changesOutside);
     this.#retry(waiting);
     this.#markUndone();
     this.fold();
@@ -161,6 +166,8 @@ export class Transcript {
           { call_id: event.job_id, tool: "job", input: { command: event.command }, actor, at: event.at },
           "job",
         );
+        const starter = this.cards.get(event.call_id);
+        if (starter) starter.job = job;
         this.#running().append(job.element);
         return this.#retry(this.#orphans.splice(0));
       }
@@ -170,7 +177,7 @@ export class Transcript {
       case "output_delta":
         return card?.output.live.add(event);
       case "request":
-        return card && this.#addRequest(card, event);
+        return card?.addRequest(event);
       case "undone":
         this.#undos.push({ seq: event.seq ?? 0, callId: event.call_id, undoId: event.undo_id });
         this.#markUndone();
@@ -197,23 +204,12 @@ export class Transcript {
   }
 
   /**
-   * @param {Card} card
-   * @param {import("./events.js").OutsideRequest & {seq?: number}} request
-   */
-  #addRequest(card, request) {
-    card.addRequest(request);
-    if (!request.write || !request.sent) return;
-    this.changesOutside.push({ seq: request.seq ?? 0, what: request.summary ?? `${request.method} ${request.url}` });
-    // A subagent's call is folded inside its own.
-    this.cards.get(card.element.parentElement?.closest(".card")?.getAttribute("data-call") ?? "")?.noteChangeOutside();
-  }
-
-  /**
-   * @param {ConstructorParameters<typeof Card>[0]} call
+   * @param {ConstructorParameters<typeof Card>[0] & {parent_call_id?: string}} call
    * @param {Card["kind"]} kind
    */
   #card(call, kind) {
     const card = new Card(call, apiUrl(`sessions/${this.sessionId}/outputs/${call.call_id}`).href, kind);
+    card.parent = this.cards.get(call.parent_call_id ?? "");
     this.cards.set(call.call_id, card);
     return card;
   }

@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { AS_UNDONE, changeList } from "./change-list.js";
 import { wire } from "./dialogs.js";
-import { byId, element } from "./dom.js";
+import { attempt, byId, element } from "./dom.js";
 import { count } from "./format.js";
 
 const MOST_LISTED = 20;
@@ -22,7 +22,7 @@ export class Undo {
   constructor(transcript, onDone) {
     this.transcript = transcript;
     this.path = `sessions/${transcript.sessionId}/undo`;
-    this.run = wire("undo", async (dialog) => {
+    wire("undo", async (dialog) => {
       await call("POST", this.path, { call_id: this.#callId });
       dialog.close();
       onDone();
@@ -42,8 +42,11 @@ export class Undo {
     }
   }
 
-  /** @param {string} callId Or an earlier undo's id. */
-  ask(callId) {
+  /**
+   * @param {string} callId Or an earlier undo's id.
+   * @param {{seq: number, what: string}[]} changesOutside
+   */
+  ask(callId, changesOutside) {
     this.#callId = callId;
     const [card, from] = [this.transcript.cards.get(callId), this.transcript.seqOf(callId)];
     const later = [...this.transcript.cards.values()].filter(
@@ -53,7 +56,7 @@ export class Undo {
     const subject = card ? element("code", "", card.subject.trim().split("\n")[0].slice(0, 200)) : "that undo";
     byId("undo-what", HTMLElement).replaceChildren("The sandbox's files go back to before ", subject, `${others}.`);
 
-    const outside = this.transcript.changesOutside.filter(({ seq }) => seq > from).map(({ what }) => what);
+    const outside = changesOutside.filter(({ seq }) => seq > from).map(({ what }) => what);
     const more = outside.length > MOST_LISTED ? [`${outside.length - MOST_LISTED} more`] : [];
     const list = byId("undo-outside", HTMLElement);
     list.hidden = outside.length === 0;
@@ -62,20 +65,26 @@ export class Undo {
     );
     byId("undo-jobs", HTMLElement).hidden = byId("jobs", HTMLElement).hidden;
 
-    const files = byId("undo-files", HTMLElement);
-    files.replaceChildren("Comparing the files…");
+    // A box of its own, which a late answer about another step cannot fill.
+    const files = element("div", "", "Comparing the files…");
+    byId("undo-files", HTMLElement).replaceChildren(files);
     byId("undo", HTMLDialogElement).showModal();
-    this.run(async () => {
-      /** @type {{changes: import("./events.js").Changes | null}} */
-      const { changes } = await call("GET", `${this.path}/${encodeURIComponent(callId)}`).finally(() =>
-        files.replaceChildren(),
+    attempt(() => this.#preview(callId, files), byId("undo-problem", HTMLElement));
+  }
+
+  /**
+   * @param {string} callId
+   * @param {HTMLElement} files
+   */
+  async #preview(callId, files) {
+    /** @type {{changes: import("./events.js").Changes | null}} */
+    const { changes } = await call("GET", `${this.path}/${encodeURIComponent(callId)}`).finally(() =>
+      files.replaceChildren(),
+    );
+    if (changes?.files.length) files.append(Object.assign(changeList(changes, AS_UNDONE), { open: true }));
+    else
+      files.append(
+        changes ? "No file differs, so nothing would change." : "This sandbox cannot list the files that differ.",
       );
-      if (callId !== this.#callId) return;
-      if (changes?.files.length) files.append(Object.assign(changeList(changes, AS_UNDONE), { open: true }));
-      else
-        files.append(
-          changes ? "No file differs, so nothing would change." : "This sandbox cannot list the files that differ.",
-        );
-    });
   }
 }

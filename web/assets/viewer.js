@@ -29,14 +29,16 @@ async function fetchStart(url) {
  * @param {import("./files.js").Files} files
  */
 export async function showFile(link, files) {
-  const [, name = link, first, last = first] = link.match(/^(.*?)(?::|#L)(\d+)(?:-L?(\d+)|:\d+)?$/) ?? [];
-  const names = (name.startsWith("/") ? name : `/workspace/${name}`).split("/").filter((part) => part && part !== ".");
-  const path = `/${names.join("/")}`;
   /** @type {Record<string, import("./files.js").StoredFile[]>} */
   const stored = await call("GET", `${files.base}/files`);
   const kept = KEPT.flatMap((kind) =>
     stored[kind].map((file) => ({ ...file, kind, path: `/workspace/${kind}/${file.name}` })),
   );
+  // A name can end in a time.
+  const isName = kept.some((own) => own.path === link);
+  const [, name = link, first, last = first] = (!isName && link.match(/^(.*?)(?::|#L)(\d+)(?:-L?(\d+)|:\d+)?$/)) || [];
+  const names = (name.startsWith("/") ? name : `/workspace/${name}`).split("/").filter((part) => part && part !== ".");
+  const path = `/${names.join("/")}`;
   const file = kept.find((own) => own.path === path);
   if (KEPT.some((kind) => path === `/workspace/${kind}`) || kept.some((own) => own.path.startsWith(`${path}/`)))
     return files.showFolder(path);

@@ -160,6 +160,7 @@ impl Parts {
         // Open sockets check their access when the configuration is set, and a gate judges its project by it.
         self.providers.set(providers);
         app.config.set(config);
+        sandboxes.projects.get().give_way_to(&projects);
         sandboxes.projects.set(projects);
         self.models.set(models);
         app.alerts.set(alerts);

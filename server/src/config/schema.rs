@@ -296,6 +296,13 @@ impl Project {
         all
     }
 
+    /// Whether a command without credentials can send the same to the same places.
+    pub fn has_same_reach_as(&self, other: &Self) -> bool {
+        (&self.pass_through, &self.docker_network, self.writes, &self.reads, &self.services)
+            == (&other.pass_through, &other.docker_network, other.writes, &other.reads, &other.services)
+            && self.destinations() == other.destinations()
+    }
+
     /// What is left of it for an alert's session: the `unattended` services with their credentials, and no other way out.
     pub fn unattended(&self) -> Self {
         let is_kept = |credential: &&Credential| self.service_of(credential).is_some_and(|service| service.unattended);

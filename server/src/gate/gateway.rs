@@ -20,6 +20,7 @@ use crate::services::aws;
 
 /// The gateway has fewer questions open than this, so a verdict always fits.
 const QUEUE: usize = 64;
+const SWITCHING_PROTOCOLS: u16 = 101;
 const WITHDRAWN: &str = "the program stopped waiting";
 const COMMAND_ENDED: &str = "the command ended first";
 
@@ -83,7 +84,9 @@ impl Gate<'_> {
                 Question { id, verdicts: &verdicts, end }
             };
             match message {
-                Some(Traffic::Asked(request)) => open.push(self.serve_request(question(request.id), request).boxed()),
+                Some(Traffic::Asked(request)) => {
+                    open.push(self.serve_request(question(request.id), request, &command_ended).boxed())
+                }
                 Some(Traffic::Queried(query)) => open.push(self.serve_query(question(query.id), query).boxed()),
                 Some(Traffic::Connecting { id, destination, obstacle }) => {
                     let shared = connections.entry(destination.clone()).or_default().clone();
@@ -106,7 +109,12 @@ impl Gate<'_> {
         open.try_for_each(|_| async { Ok(()) }).await
     }
 
-    async fn serve_request(&self, mut question: Question<'_>, request: Request) -> Result<u64, GateError> {
+    async fn serve_request(
+        &self,
+        mut question: Question<'_>,
+        request: Request,
+        command_ended: &CancellationToken,
+    ) -> Result<u64, GateError> {
         let classification = classify(Action::Http(&request), self.policy);
         let may_leave = classification.impossible.is_none()
             && (classification.class == Class::Read || classification.rule != Writes::Deny);
@@ -135,6 +143,9 @@ impl Gate<'_> {
         };
         if let Some(request_id) = write_id {
             self.log_answer(request_id, status, (!is_sent).then_some("not sent")).await?;
+        }
+        if status == Some(SWITCHING_PROTOCOLS) || request.method == "CONNECT" && matches!(status, Some(200..300)) {
+            self.end_command_if_revoked(&classification, &request.origin, command_ended).await;
         }
         Ok(id)
     }
@@ -238,13 +249,8 @@ impl Gate<'_> {
         };
         let refusal = shared.get_or_try_init(decide).await?;
         let id = question.answer(refusal.clone(), None);
-        // The gate sees nothing more of it, so it can only be ended with its command.
-        if is_first
-            && refusal.is_none()
-            && let Some(cause) = command_ended.run_until_cancelled(self.until_revoked(&classification)).await
-        {
-            self.note(&format!("The command was ended for its connection to {destination}: {cause}."));
-            self.must_end.cancel();
+        if is_first && refusal.is_none() {
+            self.end_command_if_revoked(&classification, &destination, command_ended).await;
         }
         Ok(id)
     }

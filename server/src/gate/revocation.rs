@@ -1,5 +1,7 @@
 //! A command keeps the settings that it began with, but for what a reload of the configuration has since taken away.
 
+use tokio_util::sync::CancellationToken;
+
 use super::classify::{Class, Classification, Policy, classify};
 use super::decide::Gate;
 use crate::config::{Config, Credential, Project};
@@ -40,6 +42,19 @@ impl Gate<'_> {
 
     pub(super) fn is_revoked(&self, classification: &Classification<'_>) -> bool {
         self.session.as_ref().is_some_and(|session| self.is_revoked_by(&session.config.get(), classification))
+    }
+
+    /// For a connection of which the gate sees nothing more. Returns when the command has ended, or must.
+    pub(super) async fn end_command_if_revoked(
+        &self,
+        classification: &Classification<'_>,
+        destination: &str,
+        command_ended: &CancellationToken,
+    ) {
+        if let Some(cause) = command_ended.run_until_cancelled(self.until_revoked(classification)).await {
+            self.note(&format!("The command was ended for its connection to {destination}: {cause}."));
+            self.must_end.cancel();
+        }
     }
 
     pub(super) async fn until_revoked(&self, classification: &Classification<'_>) -> &'static str {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::{Captures, Regex};
 use serde_norway::Value;
 
 use super::found::{Found, FoundService, read_text};
@@ -24,10 +26,16 @@ const IMAGES: [(&str, &str, u16); 8] = [
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
 const LISTEN_FLAG: &str = "--web.listen-address=";
 
+/// As Compose writes one: `$A`, `${A}`, `${A:-default}` or `${A:?message}`, perhaps without the colon.
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$(?:\$|(?<bare>\w+)|\{(?<braced>\w+)(?::?-(?<default>[^}]*)|:?\?[^}]*)?\})").expect("it is valid")
+});
+
 /// One service, as the override file and then the main file have it.
 struct Container<'a> {
     parts: Vec<&'a Value>,
     variables: &'a BTreeMap<String, String>,
+    folder: &'a Path,
 }
 
 pub fn look(folder: &Path, found: &mut Found) {
@@ -36,19 +44,14 @@ pub fn look(folder: &Path, found: &mut Found) {
         FILES.map(|name| folder.join(name.replace('.', ".override."))).into_iter().find(|file| file.exists());
     let files =
         Vec::from_iter(overriding.into_iter().chain([folder.join(origin)]).filter_map(|file| found.read_yaml(&file)));
-    let dot_env = read_text(&folder.join(".env")).unwrap_or_default();
     let own = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let variables = dotenvy::from_read_iter(dot_env.as_bytes())
-        .flatten()
-        .chain(own)
-        .filter(|(_, value)| !value.is_empty())
-        .collect();
+    let variables = variables_in(&folder.join(".env")).chain(own).filter(|(_, value)| !value.is_empty()).collect();
     let mut containers = BTreeMap::<&str, Vec<&Value>>::new();
     for (name, part) in files.iter().filter_map(|file| file["services"].as_mapping()).flatten() {
         name.as_str().into_iter().for_each(|name| containers.entry(name).or_default().push(part));
     }
     for (name, parts) in containers {
-        let container = Container { parts, variables: &variables };
+        let container = Container { parts, variables: &variables, folder };
         let Some((kind, port)) = container.kind() else { continue };
         let Some(address) = container.address(port) else {
             found.notes.push(format!(
@@ -64,12 +67,23 @@ pub fn look(folder: &Path, found: &mut Found) {
     }
 }
 
+fn variables_in(file: &Path) -> impl Iterator<Item = (String, String)> + use<> {
+    dotenvy::from_read_iter(std::io::Cursor::new(read_text(file).unwrap_or_default())).flatten()
+}
+
 impl Container<'_> {
     /// `None` if it names a variable that has no value.
     fn text(&self, value: &Value) -> Option<String> {
         let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_u64()?.to_string()))?;
-        let look_up = |name: &str| self.variables.get(name).map(Some).ok_or(());
-        shellexpand::env_with_context(&text, look_up).ok().map(Into::into)
+        let mut is_whole = true;
+        let expanded = VARIABLE.replace_all(&text, |found: &Captures<'_>| {
+            let name = found.name("braced").or(found.name("bare")).map(|name| name.as_str());
+            let value = name.map_or(Some("$"), |name| self.variables.get(name).map(String::as_str));
+            let value = value.or(found.name("default").map(|default| default.as_str()));
+            is_whole &= value.is_some();
+            value.unwrap_or_default().to_owned()
+        });
+        is_whole.then(|| expanded.into_owned())
     }
 
     fn field(&self, key: &str) -> Option<String> {
@@ -80,13 +94,24 @@ impl Container<'_> {
         Vec::from_iter(self.parts.iter().filter_map(|part| part[key].as_sequence()).flatten()).into_iter()
     }
 
-    /// Only the one that is asked for is expanded, so no password is ever looked at.
+    /// Of the container's environment. A name without a value takes that of Compose's own.
     fn variable(&self, name: &str) -> Option<String> {
-        let in_list = |item: &Value| self.text(&item.as_str()?.strip_prefix(name)?.strip_prefix('=')?.into());
-        self.parts
-            .iter()
-            .find_map(|part| self.text(&part["environment"][name]))
-            .or_else(|| self.items("environment").find_map(in_list))
+        let inherited = || self.variables.get(name).cloned();
+        let in_table = |part: &&Value| match part["environment"].get(name)? {
+            Value::Null => inherited(),
+            value => self.text(value),
+        };
+        let in_list = |item: &Value| match item.as_str()?.strip_prefix(name)? {
+            "" => inherited(),
+            rest => self.text(&rest.strip_prefix('=')?.into()),
+        };
+        let in_files = || {
+            let listed = self.items("env_file").filter_map(|item| self.text(item.get("path").unwrap_or(item)));
+            let files = self.field("env_file").into_iter().chain(listed);
+            files.flat_map(|file| variables_in(&self.folder.join(file))).filter(|(own, _)| own == name).last()
+        };
+        let given = self.parts.iter().find_map(in_table).or_else(|| self.items("environment").find_map(in_list));
+        given.or_else(|| Some(in_files()?.1))
     }
 
     fn kind(&self) -> Option<(&'static str, u16)> {

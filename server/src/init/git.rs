@@ -19,6 +19,12 @@ pub fn look(folder: &Path, found: &mut Found) {
     else {
         return;
     };
+    if !url.host_str().is_some_and(|host| host.contains('.')) && url.scheme() == "https" && url.port().is_none() {
+        return found.notes.push(format!(
+            "The git remote's host, {}, may be an alias. Add its forge as a service.",
+            url.host_str().unwrap_or_default()
+        ));
+    }
     let (kind, personal) = match url.host_str().unwrap_or_default() {
         "github.com" => ("github", None),
         host if host.starts_with("github.") => ("github", Some("token")),
@@ -39,6 +45,15 @@ fn forge_of(remote: &str) -> Option<Url> {
     };
     match url.scheme() {
         "http" | "https" => Some(url),
-        _ => Url::parse(&format!("https://{}", url.host_str()?.trim_start_matches("ssh."))).ok(),
+        _ => {
+            let host = real_ssh_host(url.host_str()?).or(url.host_str().map(str::to_owned))?;
+            Url::parse(&format!("https://{}", host.trim_start_matches("ssh."))).ok()
+        }
     }
+}
+
+/// SSH's own settings may make the name an alias. With `-G`, it prints them and connects to nothing.
+fn real_ssh_host(name: &str) -> Option<String> {
+    let settings = String::from_utf8(Command::new("ssh").args(["-G", "--", name]).output().ok()?.stdout).ok()?;
+    settings.lines().find_map(|line| line.strip_prefix("hostname ")).map(str::to_owned)
 }

@@ -96,7 +96,7 @@ pub fn list() -> Vec<Value> {
         (
             schema_of::<Search>(
                 "search_cases",
-                "Find past cases whose cause a person confirmed, and sessions that hold a phrase.",
+                "Find past cases whose cause a person confirmed, and sessions that hold some words.",
             ),
             true,
         ),

@@ -20,6 +20,8 @@ pub enum ProjectError {
     Checksum { name: String, found: String },
     #[error("{what} {ending}. Its last output:\n{output}")]
     Script { what: &'static str, ending: String, output: String },
+    #[error("the project's `setup` was ended, because what it may reach has just changed; try again")]
+    Reloaded,
     #[error(transparent)]
     Sandbox(#[from] sandbox_client::Error),
     #[error(transparent)]

@@ -81,7 +81,8 @@ impl Project {
         .join("\n");
         self.run(sandbox, Command::new(script), "Putting the project's files in place", progress).await?;
         if let Some(setup) = &self.config.setup {
-            self.run(sandbox, self.command(setup), "The project's `setup`", progress).await?;
+            let run = self.run(sandbox, self.command(setup), "The project's `setup`", progress);
+            self.revoked.run_until_cancelled(run).await.ok_or(ProjectError::Reloaded)??;
         }
         Ok(baseline::record(sandbox).await?)
     }

@@ -34,6 +34,7 @@ use parking_lot::Mutex;
 use sandbox_client::{Capabilities, NetworkAccess, SandboxSpec};
 use sandbox_protocol::{Destination, Network};
 use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
 
 use self::backend_support::unsupported_settings;
 pub use self::bundle::tar_header;
@@ -68,8 +69,7 @@ impl Projects {
                 Some(same) if same.config == *settings && same.private_paths == config.private_paths => same.clone(),
                 earlier => {
                     problems.extend(unsupported_settings(name, settings, &*pool.backend).await);
-                    let locks = earlier.map(|earlier| earlier.locks.clone()).unwrap_or_default();
-                    Project::new(name, settings.clone(), pool.clone(), config, locks)
+                    Project::new(name, settings.clone(), pool.clone(), config, earlier)
                 }
             };
             by_name.insert(name.clone(), project);
@@ -81,6 +81,15 @@ impl Projects {
             }
         }
         Ok(Self { by_name })
+    }
+
+    /// Ends each `setup` that runs with a network or a gate that `later` no longer has.
+    pub fn give_way_to(&self, later: &Self) {
+        for (name, project) in &self.by_name {
+            if later.by_name.get(name).is_none_or(|later| !project.config.has_same_reach_as(&later.config)) {
+                project.revoked.cancel();
+            }
+        }
     }
 
     /// None for a project that is no longer configured.
@@ -124,12 +133,23 @@ pub struct Project {
     outbound: config::Outbound,
     state: Mutex<State>,
     locks: Arc<CacheLocks>,
+    /// Cancelled when a reload has changed what its `setup` may reach.
+    revoked: CancellationToken,
     full_layer_lock: tokio::sync::Mutex<()>,
     progress: watch::Sender<String>,
 }
 
 impl Project {
-    fn new(name: &str, config: config::Project, pool: Arc<Pool>, server: &Config, locks: Arc<CacheLocks>) -> Arc<Self> {
+    fn new(
+        name: &str,
+        config: config::Project,
+        pool: Arc<Pool>,
+        server: &Config,
+        earlier: Option<&Arc<Self>>,
+    ) -> Arc<Self> {
+        let locks = earlier.map(|earlier| earlier.locks.clone()).unwrap_or_default();
+        let alike = earlier.filter(|earlier| earlier.config.has_same_reach_as(&config));
+        let revoked = alike.map(|earlier| earlier.revoked.clone()).unwrap_or_default();
         Arc::new(Self {
             name: name.to_owned(),
             cache: server.data_dir.join("cache").join(name),
@@ -138,6 +158,7 @@ impl Project {
             clients: Clients::new(&server.outbound),
             state: Mutex::default(),
             locks,
+            revoked,
             full_layer_lock: Default::default(),
             progress: watch::Sender::default(),
             unattended_config: config.unattended(),

@@ -63,7 +63,10 @@ impl Project {
             // A forge does not list commits.
             let is_commit = reference.len() >= 40 && reference.bytes().all(|byte| byte.is_ascii_hexdigit());
             let listed = git.run(&["ls-remote", "--", url, reference]).await?;
-            if is_commit || !listed.is_empty() { Ok(()) } else { Err(GitError(format!("it has no `{reference}`"))) }
+            // It also lists each ref that only ends in that name.
+            let mut names = listed.lines().filter_map(|line| line.split_once('\t')?.1.strip_suffix(reference));
+            let is_listed = names.any(|start| ["", "refs/", "refs/heads/", "refs/tags/"].contains(&start));
+            if is_commit || is_listed { Ok(()) } else { Err(GitError(format!("it has no `{reference}`"))) }
         };
         match timeout(TIMEOUT, ask).await.unwrap_or_else(|_| Err(GitError("its server does not answer".into()))) {
             Ok(()) => Status::working(name, format!("{reference} of {url}, at /workspace/{name}")),

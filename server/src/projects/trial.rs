@@ -22,6 +22,13 @@ const MOST_AT_ONCE: usize = 8;
 const NOT_INSTALLED: u8 = 127;
 /// Clients send these in a database's own protocol.
 const DATABASE_PASSWORDS: [&str; 4] = ["PGPASSWORD", "MYSQL_PWD", "REDISCLI_AUTH", "SQLCMDPASSWORD"];
+const UNSEAL: &str = r#"for PostgreSQL, use a service with kind = "postgres"; for another protocol, set mode = "env""#;
+
+fn sealed_database_password(key: &str, credential: &Credential) -> Option<Status> {
+    let is_useless =
+        credential.mode == Mode::Sealed && DATABASE_PASSWORDS.contains(&credential.env.to_string().as_str());
+    is_useless.then(|| Status::failing(key, "it is sealed, and a sealed token goes only into HTTP headers", UNSEAL))
+}
 
 struct Trial<'a> {
     project: &'a Project,
@@ -59,8 +66,8 @@ impl Project {
             listed.into_iter().flat_map(|(key, list)| list.iter().map(move |entry| (format!("{key}, {entry}"), entry)));
         let reached = stream::iter(listed).map(|(key, entry)| trial.destination(key, entry));
         all.extend(reached.buffered(MOST_AT_ONCE).collect::<Vec<_>>().await);
-        for (index, credential) in self.config.credentials.iter().filter(|own| own.service.is_none()).enumerate() {
-            all.push(trial.credential(format!("credentials[{index}], {}", credential.env), credential).await);
+        for (key, credential) in self.own_credentials() {
+            all.push(trial.credential(key, credential).await);
         }
         for service in self.config.services.values().filter(|service| service.kind != ServiceKind::Mcp) {
             all.push(trial.service(format!("services.{}, from a sandbox", service.name), service).await);
@@ -68,7 +75,13 @@ impl Project {
         all
     }
 
-    /// A build ends at its first failure, so the other sources are asked too.
+    /// Those of no service, each with its key.
+    fn own_credentials(&self) -> impl Iterator<Item = (String, &Credential)> {
+        let own = self.config.credentials.iter().filter(|own| own.service.is_none()).enumerate();
+        own.map(|(index, credential)| (format!("credentials[{index}], {}", credential.env), credential))
+    }
+
+    /// A build ends at its first failure, so this also checks what it can without a sandbox.
     async fn explain_failed_start(&self, error: &ProjectError) -> Vec<Status> {
         let sources = self.status_of_sources().await.into_iter().take(self.config.sources.len());
         let is_told = |source: &Status| matches!(error, ProjectError::Git { name, .. } if *name == source.name);
@@ -82,7 +95,8 @@ impl Project {
         let others = sources.filter(|source| !source.works && !is_told(source));
         let others =
             others.map(|source| Status::failing(format!("sources, {}", source.name), source.detail, of_sources));
-        [Status::failing("sandbox", error, remedy)].into_iter().chain(others).collect()
+        let sealed = self.own_credentials().filter_map(|(key, credential)| sealed_database_password(&key, credential));
+        [Status::failing("sandbox", error, remedy)].into_iter().chain(others).chain(sealed).collect()
     }
 }
 
@@ -162,9 +176,8 @@ impl Trial<'_> {
 
     async fn credential(&self, key: String, credential: &Credential) -> Status {
         let (name, is_sealed) = (credential.env.to_string(), credential.mode == Mode::Sealed);
-        let unseal = r#"for PostgreSQL, use a service with kind = "postgres"; for another protocol, set mode = "env""#;
-        if is_sealed && DATABASE_PASSWORDS.contains(&name.as_str()) {
-            return Status::failing(key, "it is sealed, and a sealed token goes only into HTTP headers", unseal);
+        if let Some(failure) = sealed_database_password(&key, credential) {
+            return failure;
         }
         for host in &credential.hosts {
             let reached = self.destination(key.clone(), &host.destination).await;
@@ -175,7 +188,7 @@ impl Trial<'_> {
                 let detail =
                     format!("a sealed token goes only into HTTP headers, and over HTTP {} {error}", host.destination);
                 let remedy =
-                    format!("check the host's certificate, or write http:// before one that has no TLS; {unseal}");
+                    format!("check the host's certificate, or write http:// before one that has no TLS; {UNSEAL}");
                 return Status::failing(key, detail, remedy);
             }
         }

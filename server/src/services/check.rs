@@ -27,9 +27,11 @@ pub fn judge_status(service: &Service, status: StatusCode) -> Result<String> {
     let said = format!("it answered {status}");
     match status.as_u16() {
         401 | 403 => Err(ServiceError::Unauthorized(said)),
+        // No path is known that such a service must have, or that needs a credential.
+        200..500 if Kind::of(service).check.is_empty() => {
+            Ok(said + if service.has_credential() { ", which may not prove the credential" } else { "" })
+        }
         200..300 => Ok(said),
-        // No path is known that such a service must have.
-        300..500 if Kind::of(service).check.is_empty() => Ok(said),
         _ => Err(ServiceError::NoAnswer(format!("{said} at {}", check_url(service).unwrap_or_default()))),
     }
 }

@@ -1,16 +1,18 @@
 //! Ends the work that has lost its permission while it ran, through a change of groups or of the configuration.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 
 use super::Sessions;
 use super::active::ActiveSession;
-use crate::sandbox::{SandboxError, with_timeout};
+use crate::sandbox::with_timeout;
 
 const GROUPS_POLL: Duration = Duration::from_secs(1);
 const LONGEST_UPDATE: Duration = Duration::from_secs(10);
+/// A message that was admitted before a reload may start its turn this long after it.
+const LATE_TURNS: Duration = Duration::from_mins(15);
 const MOST_AT_ONCE: usize = 32;
 
 impl ActiveSession {
@@ -23,13 +25,9 @@ impl ActiveSession {
         if self.has_lost_its_project().await {
             return self.end_work();
         }
-        match with_timeout(LONGEST_UPDATE, &Default::default(), self.sandbox.update_network()).await {
-            Ok(()) | Err(SandboxError::TaskLeftBehind(_)) => {}
-            Err(error) if error.is_sandbox_gone() => {}
-            Err(error) => {
-                tracing::warn!(session_id = %self.id, "its work is ended, since it may reach too much: {error}");
-                self.end_work();
-            }
+        if let Err(error) = with_timeout(LONGEST_UPDATE, &Default::default(), self.sandbox.update_network()).await {
+            tracing::warn!(session_id = %self.id, "its work is ended, since it may reach too much: {error}");
+            self.end_work();
         }
     }
 }
@@ -41,10 +39,11 @@ impl Sessions {
     }
 
     pub async fn enforce_permissions_for_ever(&self) {
-        let reloads = self.deps.config.watch();
+        let (mut reloads, mut reloaded_at) = (self.deps.config.watch(), None);
         loop {
-            // A message that was admitted just before a reload may start its turn just after it.
-            let (config, was_reloaded) = (self.deps.config.get(), reloads.has_changed().unwrap_or(true));
+            reloaded_at = if reloads.has_changed().unwrap_or(true) { Some(Instant::now()) } else { reloaded_at };
+            let config = reloads.borrow_and_update().clone();
+            let was_reloaded = reloaded_at.is_some_and(|at| at.elapsed() < LATE_TURNS);
             for active in self.router.at_work() {
                 let project = config.projects.get(&active.sandbox.project_name);
                 let can_change = was_reloaded || project.is_some_and(|project| project.groups.is_some());

@@ -122,7 +122,7 @@ impl Store {
             .map(parse))
     }
 
-    /// What still matters, oldest first: the latest plan and report, writes to the outside, proposals, and the start
+    /// What still matters, oldest first: the latest plan, report and mark, writes to the outside, proposals, and the start
     /// of each turn, job and approval that is open.
     pub async fn open_events(&self, session_id: &SessionId) -> Result<Vec<Event>> {
         let statement = "SELECT seq, body FROM events WHERE session_id = $1 AND seq IN (
@@ -131,6 +131,7 @@ impl Store {
                 UNION SELECT first_seq FROM open_approvals WHERE session_id = $1
                 UNION SELECT MAX(seq) FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'todo'
                 UNION SELECT MAX(seq) FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'report'
+                UNION SELECT MAX(seq) FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'marked'
                 UNION SELECT seq FROM (SELECT seq FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'outside'
                     ORDER BY seq DESC LIMIT $2) AS outside
                 UNION SELECT seq FROM (SELECT seq FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'proposed'

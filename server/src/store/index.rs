@@ -24,6 +24,7 @@ pub fn mark(event: &Event) -> String {
         _ if event.summary().is_some() && event.parent_call_id.is_none() => "summary",
         EventKind::Todo { .. } => "todo",
         EventKind::Report(_) => "report",
+        EventKind::ReportMarked(_) => "marked",
         EventKind::Request { write: true, sent: true, .. } | EventKind::RequestAnswered { .. } => "outside",
         EventKind::Request { proposed: true, .. } => "proposed",
         _ => "",

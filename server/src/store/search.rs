@@ -7,8 +7,8 @@ use super::{Result, Store};
 use crate::event::Event;
 use crate::id::SessionId;
 
-/// From Thai on, many scripts put no space between words, so an index of words would miss them.
-const FIRST_UNSPACED: char = '\u{e00}';
+/// The end of the Latin letters. Beyond it, the databases differ on where a word ends, and some scripts have no spaces.
+const FIRST_UNINDEXED: char = '\u{300}';
 
 impl Store {
     /// A condition on `sessions`. It holds if each of the text's words begins a word of the title or of some event.
@@ -23,7 +23,7 @@ impl Store {
             };
             // The index has no punctuation, so what it finds is compared once more.
             let in_events = match self.servers() {
-                _ if pieces.is_empty() || term.contains(|c| c >= FIRST_UNSPACED) => in_any_event(&like),
+                _ if pieces.is_empty() || term.contains(|c| c >= FIRST_UNINDEXED) => in_any_event(&like),
                 Some(_) => format!(
                     "id IN (SELECT session_id FROM events WHERE words <> '' AND word_vector(words) @@ to_tsquery('simple', {}) AND {like})",
                     query(|piece| format!("{piece}:*"), " & ")
@@ -37,7 +37,11 @@ impl Store {
             each.push(format!("({like} OR {in_events})"));
         }
         let whole = format!("words LIKE {} ESCAPE '!'", placeholder(values, &containing(text)));
-        format!("({} OR {})", each.join(" AND "), in_any_event(&whole))
+        // Only its first word can begin inside another. So the index rules out most sessions before any is read.
+        if let Some(first) = each.first_mut() {
+            *first = format!("({first} OR {})", in_any_event(&whole));
+        }
+        each.into_iter().rev().fold("TRUE".to_owned(), |all, one| format!("{all} AND {one}"))
     }
 
     pub async fn latest_match(&self, session_id: &SessionId, text: &str) -> Result<Option<Event>> {

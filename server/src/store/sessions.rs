@@ -181,7 +181,8 @@ impl Store {
     pub async fn sessions(&self, user_id: &UserId, query: &SessionQuery<'_>) -> Result<Vec<SessionRow>> {
         let mut values = sql!("", user_id, query.before.0, query.before.1, query.limit).values;
         let filter = query.filter.condition(&mut values);
-        let matching = if query.text.is_empty() { "TRUE".into() } else { self.holds_text(query.text, &mut values) };
+        let matching =
+            if query.text.trim().is_empty() { "TRUE".into() } else { self.holds_text(query.text, &mut values) };
         let order = match query.filter {
             SessionFilter::Firing(_) => format!("(SELECT {RANK} FROM alerts WHERE session_id = sessions.id)"),
             _ => "updated_at".to_owned(),

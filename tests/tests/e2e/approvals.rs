@@ -157,7 +157,7 @@ async fn the_page_takes_each_kind_of_answer() {
 }
 
 #[tokio::test]
-async fn the_page_shows_a_diff_and_a_statement() {
+async fn the_page_shows_a_diff_a_statement_and_a_push() {
     let cluster = saying(r#"{"kind": "Scale", "metadata": {"name": "checkout"}, "spec": {"replicas": 6}}"#).await;
     let postgres = Postgres::start().await;
     postgres.sql("CREATE TABLE rates AS SELECT 'CHF ' AS currency");
@@ -170,6 +170,7 @@ async fn the_page_shows_a_diff_and_a_statement() {
     let (server, browser) = (Server::with(&config).await, Browser::start().await);
     browser.open(&server.link).await;
     let scale = r#"!curl -s -X PATCH $CLUSTER_URL/apis/apps/v1/namespaces/prod/deployments/checkout/scale -H content-type:application/merge-patch+json -d '{"spec":{"replicas":0}}'"#;
+    let push = r#"!git init -q r; cd r; git commit -qm 'Mend the rate' --allow-empty; { printf '0066%040d %s refs/heads/main\n0000' 0 $(git rev-parse HEAD); git pack-objects -q --stdout --revs <<<HEAD; } | curl -s --data-binary @- $CLUSTER_URL/shop.git/git-receive-pack"#;
     let update = r#"!psql -c "UPDATE rates SET currency = 'CHF' WHERE currency = 'CHF '""#;
     for (name, command, selector, shown, outcome) in [
         (
@@ -179,6 +180,7 @@ async fn the_page_shows_a_diff_and_a_statement() {
             "replicas: 6",
             "from 6 to 0, on cluster as the team's account: answered 200",
         ),
+        ("push", push, ".approval dl", "Mend the rate (local)", "Create main in shop.git"),
         (
             "statement",
             update,
@@ -189,6 +191,7 @@ async fn the_page_shows_a_diff_and_a_statement() {
     ] {
         browser.say(command).await;
         browser.until_text(selector, shown).await;
+        assert!(!browser.text(".approval dl").await.contains('\u{fffd}'));
         browser.find(".allow:enabled").await;
         browser.review(&format!("approval-with-{name}")).await;
         browser.click(".allow:enabled").await;

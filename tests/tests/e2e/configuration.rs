@@ -76,6 +76,7 @@ async fn a_mistake_is_told_with_its_line_key_and_remedy() {
             "line 3: `projects.a.credentials[0].hosts[0]`",
             "no wildcard",
         ),
+        ("[[projects.a.credentials]]\nenv = 'T=hunter2'", "line 2: `projects.a.credentials[0].env`", "letters, digits"),
         ("[groups]\noncall = ['email:a@b.test']", "line 2: `groups.oncall[0]`", "LOGIN/email:"),
         ("[groups]\noncall = ['forge/*']", "line 2: `groups.oncall[0]`", "nobody signs in"),
         ("[projects.a]\ngroups = ['ops']", "line 2: `projects.a.groups`", "LOGIN/group:NAME"),

@@ -207,6 +207,8 @@ async fn the_page_shows_the_course_the_plot_and_the_thinking_and_takes_a_mark() 
     browser.review("findings").await;
     browser.click(".findings .mark button").await;
     browser.until_text(".findings .marked", "local marked this as wrong. The true cause: <b>A full disk</b>").await;
+    browser.page.refresh().await.unwrap();
+    browser.until_text("#finding summary", "marked wrong The true cause: <b>A full disk</b>").await;
     browser.click(".findings .right").await;
     browser.until_text(".findings .marked", "local marked this as right.").await;
     browser.open(&format!("{}/account/admin", server.url())).await;

@@ -241,6 +241,7 @@ async fn groups_hold_on_every_route_and_tool() {
         "get /out/x",
         "get /changes/x",
         "get /shares",
+        "put /seen",
         "delete /shares/x",
         "post /stop",
         "post /jobs/x/stop",

@@ -49,7 +49,7 @@ async fn a_first_visit_leads_to_an_answer_that_can_be_copied_renamed_found_and_d
     ]);
     browser.press(&format!("Why do orders fail?{ENTER}")).await;
     browser.until_text(".streaming li", "Mend it\nDeploy").await;
-    assert_eq!(browser.text(".streaming :is(strong, td code)").await, "space\nCHF");
+    assert_eq!(browser.text(".streaming :is(strong, td code)").await, "space\nCHF ");
     gate.cancel();
     browser.until_text(".hl-comment", "by ISO code").await;
     browser.click(".code .copy").await;

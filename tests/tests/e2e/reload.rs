@@ -138,17 +138,36 @@ async fn a_running_command_loses_what_is_taken_away_and_keeps_the_rest() {
     server.reload_well(&config(&format!("{listed}writes = 'deny'"))).await;
     assert_contains(&session.output_of(&message).await, "no longer allows that");
 
-    server.reload_well(&config(&listed)).await;
-    let connect = format!(
-        "exec 3<>/dev/tcp/127.0.0.1/{}; head -c 99 /dev/zero >&3; cat <&3; echo open; sleep 600",
-        kept.plain.port
-    );
-    let (message, held) = session.until_held(&connect).await;
-    session.decide(&held, true).await;
-    session.stream(message["seq"].as_u64().unwrap()).await.until_text("output_delta", "open").await;
-    server.reload_well(&config(&format!("{listed}writes = 'deny'"))).await;
-    assert_contains(&session.output_of(&message).await, "The command was ended for its connection");
+    let upgrade = "printf 'GET /socket HTTP/1.1\\r\\nHost: 127.0.0.1:PORT\\r\\nConnection: upgrade\\r\\nUpgrade: websocket\\r\\n\
+                   Sec-WebSocket-Version: 13\\r\\nSec-WebSocket-Key: a\\r\\n\\r\\n'";
+    for first_bytes in ["head -c 99 /dev/zero", upgrade] {
+        server.reload_well(&config(&listed)).await;
+        let connect = format!("exec 3<>/dev/tcp/127.0.0.1/PORT; {first_bytes} >&3; read <&3; echo open; sleep 600");
+        let (message, held) = session.until_held(&connect.replace("PORT", &kept.plain.port.to_string())).await;
+        session.decide(&held, true).await;
+        session.stream(message["seq"].as_u64().unwrap()).await.until_text("output_delta", "open").await;
+        server.reload_well(&config(&format!("{listed}writes = 'deny'"))).await;
+        assert_contains(&session.output_of(&message).await, "The command was ended for its connection");
+    }
     assert_eq!(kept.take(), [""; 0]);
+}
+
+#[tokio::test]
+async fn work_that_cannot_be_given_its_new_network_is_ended() {
+    let pools = "[sandboxes.default]\n[sandboxes.other]\nbackend = 'virtual'\n[projects.a]\n";
+    let server = Server::with(&format!("{pools}network = ['a.test']")).await;
+    let session = server.session().await;
+    let running = session.start("echo began; sleep 600", "began").await;
+    server.reload_well(&format!("{pools}sandbox = 'other'")).await;
+    assert_eq!(field(&session.finish(&running).await, "turn_finished", "reason"), ["stopped"]);
+
+    let setup = "setup = 'echo began; sleep 600'\n";
+    server.reload_well(&format!("{pools}{setup}network = ['a.test']")).await;
+    let session = session.client.new_session().await;
+    let (mut stream, message) = (session.stream(0).await, session.send("!true").await);
+    stream.until(|event| event["progress"].as_str().is_some_and(|text| text.contains("began"))).await;
+    server.reload_well(&format!("{pools}{setup}")).await;
+    assert_contains(&session.output_of(&message).await, "`setup` was ended");
 }
 
 #[tokio::test]

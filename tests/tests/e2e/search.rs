@@ -17,7 +17,7 @@ async fn words_are_found_apart_in_any_order_with_a_snippet() {
                 "ReadTimeout in /var/log/shop.log",
             ][..],
         ),
-        ("Other", &["A deploy of the Überweisung service, 100 times", "订单提交失败了"]),
+        ("Other", &["A deploy of the Überweisung service, 100 times", "订单提交失败了 हिन्दी"]),
     ] {
         let session = user.new_session_with(json!({ "title": title })).await;
         for message in messages {
@@ -34,6 +34,8 @@ async fn words_are_found_apart_in_any_order_with_a_snippet() {
         ("timeout", &["Checkout"]),
         ("deploy", &["Other", "Checkout"]),
         ("times überw", &["Other"]),
+        ("हिन्दी times", &["Other"]),
+        ("timeout in", &["Checkout"]),
         ("失败 订单", &["Other"]),
         ("pool überweisung", &[]),
         ("100% deploy", &[]),

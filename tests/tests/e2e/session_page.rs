@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use glovebox_tests::browser::{Browser, CONTROL, ENTER};
+use glovebox_tests::client::text;
 use glovebox_tests::model::{Model, bash, call, say};
 use glovebox_tests::server::Server;
 use glovebox_tests::team::{Team, claims};
@@ -157,16 +158,57 @@ async fn an_approval_is_in_view_on_a_phone_and_undo_says_what_stays() {
     assert_contains(&browser.text("#undo-what").await, "1 later step");
     assert_contains(&browser.text("#undo-outside").await, "Send POST /");
     browser.review("undo-dialog").await;
-    browser.click("#undo:not([aria-busy]) .primary").await;
+    browser.click("#undo .primary").await;
     browser.until_text(".undo-done", "/workspace/kept").await;
     browser.until_true(&in_view(".undo-done")).await;
     assert_eq!(browser.text(".card .badge.undone").await, "undone\nfiles undone");
     browser.review("undone").await;
     browser.click(".undo-done [data-undo]:enabled").await;
     browser.until_text("#undo-files", "2 brought back").await;
-    browser.click("#undo:not([aria-busy]) .primary").await;
+    browser.click("#undo .primary").await;
     browser.until_text("#transcript", "The undo was reversed").await;
     assert_eq!(browser.text(".badge.undone").await, "");
+    assert_eq!(browser.errors().await, [] as [Value; 0]);
+}
+
+#[tokio::test]
+async fn what_a_subagent_or_a_job_sends_stands_out_and_paging_keeps_the_readers_place() {
+    let (model, api, browser) = (Model::start().await, saying("done").await, Browser::start().await);
+    let services = ["open", "shut"].into_iter().zip(["allow", "deny"]).map(|(name, writes)| {
+        format!("services.{name} = {{ kind = 'http', url = '{}/{name}', writes = '{writes}' }}\n", api.url)
+    });
+    let server = Server::with(&format!("{}[projects.a]\n{}", model.config(), services.collect::<String>())).await;
+    let session = server.session().await;
+    let job = "until [ -e go ]; do sleep 0.05; done; curl -s -X DELETE $OPEN_URL/a";
+    model.will([
+        call("bash", json!({ "command": job, "background": true })),
+        (0..70).fold(say(""), |reply, step| reply.and_call(&format!("unknown-{step}"), json!({}))),
+        bash("seq 1000"),
+        call("delegate", json!({ "task": "Look" })),
+        bash("curl -fs -X POST $SHUT_URL/b"),
+        say("It is refused."),
+        bash("touch go"),
+    ]);
+    let events = session.ask("Go").await;
+    session.until_event("job_finished").await;
+    let long = events.iter().find(|event| event["input"]["command"] == "seq 1000").unwrap();
+    browser.open(&server.link).await;
+    browser.block(&["*&limit=1??"]).await;
+    browser.open(&format!("{}{}?call={}&lines=700", server.url(), session.path(""), text(&long["call_id"]))).await;
+    browser.until_text(".output mark", "700").await;
+    assert_contains(&browser.text(".turn > .card.refused > summary").await, "not sent\n1 failed");
+    browser
+        .script(
+            "[...document.querySelectorAll('[data-undo]')].pop().dispatchEvent(new Event('click', { bubbles: true }))",
+        )
+        .await;
+    browser.until_text("#undo-outside", "Send DELETE /open/a").await;
+    browser.click("#undo [data-closes]").await;
+
+    browser.block(&[]).await;
+    browser.script("window.box = document.querySelector('.output:has(mark)'); box.focus(); window.was = box.scrollTop; earlier.click()").await;
+    browser.until_text(".card.outside > summary", "job").await;
+    assert_eq!(browser.script("return was > 0 && box.scrollTop === was && document.activeElement === box").await, true);
     assert_eq!(browser.errors().await, [] as [Value; 0]);
 }
 

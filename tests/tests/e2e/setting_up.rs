@@ -98,6 +98,19 @@ async fn init_finds_addresses_and_copies_no_secret() {
             &["kind = \"github\"\nurl = \"https://github.com\"", "is not valid YAML", "has no current context"],
         ),
         (
+            "git@forge-at-work:ops/shop.git",
+            &[
+                ("shop/.env", "PORT=9091\nPOSTGRES_USER=app"),
+                ("shop/db.env", "POSTGRES_DB=orders\nPOSTGRES_PASSWORD=hunter2"),
+                (
+                    "shop/compose.yaml",
+                    "services:\n  m: { image: prom/prometheus, ports: ['${PORT:?set it}:9090'] }\n  \
+                     db: { image: postgres, ports: ['${UNSET-5433}:5432'], env_file: db.env, environment: [POSTGRES_USER] }",
+                ),
+            ],
+            &["http://127.0.0.1:9091", "postgres://app@127.0.0.1:5433/orders", "forge-at-work, may be an alias"],
+        ),
+        (
             "ssh://git@gitlab.test:2222/ops/shop",
             &[("shop/a", "")],
             &["kind = \"gitlab\"\nurl = \"https://gitlab.test\""],
@@ -119,7 +132,7 @@ async fn doctor_fails_where_a_session_would() {
     let (model, postgres, live, dead) =
         (Model::start().await, Postgres::start().await, saying("ok").await, free_port());
     let server = Server::prepare();
-    server.sh("git init -qb main repo; git -C repo commit -qm first --allow-empty");
+    server.sh("git init -qb main repo; git -C repo commit -qm first --allow-empty; git -C repo branch old/mian");
     let (live_port, database) = (live.port, postgres.url("postgres"));
     let database_port = url::Url::parse(&database).unwrap().port().unwrap();
     let credential = |name, port| {

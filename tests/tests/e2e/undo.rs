@@ -272,12 +272,12 @@ async fn the_page_shows_a_diff_and_undoes_a_step() {
     browser.screenshot("session").await;
 
     browser.click(".card [data-undo]").await;
-    browser.click("#undo:not([aria-busy]) .primary").await;
+    browser.click("#undo .primary").await;
     browser.until_text(".note", "Files are back to before: sed").await;
     browser.say("!grep pool shop/config.toml").await;
     browser.until_text(".turn.finished .output", "pool_size = 2").await;
     browser.click(".note [data-undo]").await;
-    browser.click("#undo:not([aria-busy]) .primary").await;
+    browser.click("#undo .primary").await;
     browser.until_text(".note", "The undo was reversed").await;
     browser.emulate(390, 800, "dark").await;
     browser.screenshot("session-phone-dark").await;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
+use futures_util::future::select_all;
 use parking_lot::Mutex;
 use sandbox_client::{Command, NetworkAccess, Sandbox, SandboxSpec};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::checks::{Checks, printable, with_remedy};
@@ -20,8 +22,17 @@ use crate::projects::{Project, Status};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
+/// From now on, these signals end the future and not the process.
+fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    let [interrupt, terminate, hang_up] =
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+    let mut signals = [interrupt?, terminate?, hang_up?];
+    Ok(async move { drop(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await) })
+}
+
 /// It fails only if it is interrupted.
 pub async fn try_pool(real: &Config, name: &str, checks: &mut Checks) -> anyhow::Result<()> {
+    let interruption = interruption()?;
     let mut config = Config {
         data_dir: real.data_dir.join(format!("doctor-{}", id::random())),
         outbound: real.outbound.clone(),
@@ -50,7 +61,7 @@ pub async fn try_pool(real: &Config, name: &str, checks: &mut Checks) -> anyhow:
             try_project(&parts, project, checks).await;
         }
     };
-    let is_interrupted = tokio::select! { () = all => false, _ = tokio::signal::ctrl_c() => true };
+    let is_interrupted = tokio::select! { () = all => false, () = interruption => true };
     parts.discard().await;
     if is_interrupted { bail!("the checks were interrupted") } else { Ok(()) }
 }

@@ -84,7 +84,7 @@ impl From<Spent> for Spending {
 struct Overview {
     session: Session,
     spent: Spending,
-    /// Up to the session's `last_seq`: the latest plan and report, writes to the outside, and the start of each
+    /// Up to the session's `last_seq`: the latest plan, report and mark, writes to the outside, and the start of each
     /// turn, job and approval that is open.
     #[serde(rename = "standing")]
     open_events: Vec<Event>,

@@ -1,6 +1,7 @@
 //! A project's parts, and whether each works for the user.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -15,6 +16,8 @@ use crate::http::app::{App, AppState, Routes};
 use crate::http::extract::Segments;
 use crate::http::problem::{Problem, Result};
 use crate::projects::{Project, Status};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_project))
@@ -38,10 +41,15 @@ pub fn find(app: &App, user: &User, name: &str) -> Result<Arc<Project>> {
 #[utoipa::path(get, path = "/projects/{project}", responses((status = 200, body = ProjectStatus)))]
 async fn get_project(app: AppState, user: User, path: Segments) -> Result<Json<ProjectStatus>> {
     let project = find(&app, &user, path.get("project"))?;
-    let grant =
-        app.credentials.grant(&user.principal(), &project.config.credentials, |own| own.service.is_some()).await?;
-    let (sources, services, runbooks) =
-        tokio::join!(project.status_of_sources(), project.status_of_services(&grant), project.status_of_runbooks());
+    let owner = user.principal();
+    let services = async {
+        let grant = app.credentials.grant(&owner, &project.config.credentials, |own| own.service.is_some()).await?;
+        Ok::<_, Problem>(project.status_of_services(&grant).await)
+    };
+    let all = async { tokio::join!(project.status_of_sources(), services, project.status_of_runbooks()) };
+    let all = tokio::time::timeout(TIMEOUT, all).await;
+    let (sources, services, runbooks) = all.map_err(|_| Problem::try_again("the checks have taken over a minute"))?;
+    let services = services?;
     let mut alert_sources = Vec::new();
     for source in app.config.get().alerts.values().filter(|source| source.project == project.name) {
         alert_sources.push(status_of_alerts(&app, &user, &project, source).await?);
