@@ -28,9 +28,12 @@ CREATE TRIGGER index_event AFTER INSERT ON events WHEN new.words <> '' BEGIN
     INSERT INTO event_words (rowid, words) VALUES (last_insert_rowid(), new.words);
 END;
 
-CREATE TRIGGER unindex_session BEFORE DELETE ON sessions BEGIN
+CREATE TRIGGER unindex_event BEFORE DELETE ON indexed_events BEGIN
     INSERT INTO event_words (event_words, rowid, words)
-        SELECT 'delete', id, words FROM indexed_events JOIN events USING (session_id, seq) WHERE session_id = old.id ORDER BY id;
+        SELECT 'delete', old.id, words FROM events WHERE session_id = old.session_id AND seq = old.seq;
+END;
+
+CREATE TRIGGER unindex_session BEFORE DELETE ON sessions BEGIN
     DELETE FROM indexed_events WHERE session_id = old.id;
 END;
 

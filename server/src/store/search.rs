@@ -44,6 +44,13 @@ impl Store {
         each.into_iter().rev().fold("TRUE".to_owned(), |all, one| format!("{all} AND {one}"))
     }
 
+    /// SQLite takes about 10 ms to wipe a page of output from its index. A few at a time, that holds up no other write.
+    pub(super) async fn unindex(&self, session_id: &SessionId) -> Result<()> {
+        let some = "DELETE FROM indexed_events WHERE id IN (SELECT id FROM indexed_events WHERE session_id = $1 LIMIT 8)";
+        while self.servers().is_none() && self.changes_a_row(sql!(some, session_id)).await? {}
+        Ok(())
+    }
+
     pub async fn latest_match(&self, session_id: &SessionId, text: &str) -> Result<Option<Event>> {
         let statement =
             "SELECT seq, body FROM events WHERE session_id = $1 AND words LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT 1";

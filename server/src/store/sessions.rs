@@ -233,6 +233,7 @@ impl Store {
     }
 
     pub async fn delete_session(&self, id: &SessionId) -> Result<()> {
+        self.unindex(id).await?;
         self.delete_session_by("DELETE FROM sessions WHERE id = $1", id).await
     }
 
