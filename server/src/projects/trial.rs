@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
 use sandbox_client::{Command, Exit, Sandbox, quoted};
 use sandbox_protocol::{Destination, HostPattern, Notice, WEB_PORTS};
 use tokio_util::sync::CancellationToken;
@@ -18,8 +17,6 @@ use crate::services::{check_url, judge_status};
 
 const LONGEST_COMMAND: Duration = Duration::from_secs(60);
 const OUTPUT_KEPT: usize = 2000;
-const MOST_AT_ONCE: usize = 8;
-const NOT_INSTALLED: u8 = 127;
 /// Clients send these in a database's own protocol.
 const DATABASE_PASSWORDS: [&str; 4] = ["PGPASSWORD", "MYSQL_PWD", "REDISCLI_AUTH", "SQLCMDPASSWORD"];
 const UNSEAL: &str = r#"for PostgreSQL, use a service with kind = "postgres"; for another protocol, set mode = "env""#;
@@ -61,11 +58,12 @@ impl Project {
         let read_only = config::Project { writes: Some(Writes::Deny), ..self.config.clone() };
         let trial = Trial { project: self, sandbox: &*sandbox, grant, read_only };
         all.extend(trial.clis().await);
-        let listed = [("network", &self.config.network), ("pass_through", &self.config.pass_through)];
-        let listed =
-            listed.into_iter().flat_map(|(key, list)| list.iter().map(move |entry| (format!("{key}, {entry}"), entry)));
-        let reached = stream::iter(listed).map(|(key, entry)| trial.destination(key, entry));
-        all.extend(reached.buffered(MOST_AT_ONCE).collect::<Vec<_>>().await);
+        // One after another, since a notice of a failed connection goes to every command that is running.
+        for (key, list) in [("network", &self.config.network), ("pass_through", &self.config.pass_through)] {
+            for entry in list {
+                all.push(trial.destination(format!("{key}, {entry}"), entry).await);
+            }
+        }
         for (key, credential) in self.own_credentials() {
             all.push(trial.credential(key, credential).await);
         }
@@ -153,7 +151,9 @@ impl Trial<'_> {
             // The gateway accepts at once, and then dials. It hangs up when that fails, or when the gate has refused these
             // bytes, which never leave. Past the gate nothing is sent, and only a longer wait than the dial's can tell.
             let wait = match (is_gated, self.project.capabilities().gate) {
-                (true, _) => "printf '\\0%.0s' {1..32} >&3; read -t 25 <&3",
+                (true, _) => {
+                    "printf '\\0%.0s' {1..32} >&3; read -t 50 <&3; [ $? -le 128 ] || { echo no answer came; exit 1; }"
+                }
                 (false, true) => "read -t 11 -n 1 <&3",
                 (false, false) => ":",
             };
@@ -205,47 +205,61 @@ impl Trial<'_> {
         }
     }
 
+    async fn has(&self, program: &str) -> bool {
+        self.run(&format!("type {program}")).await.is_ok_and(|(exit, _)| exit.code == Some(0))
+    }
+
+    async fn query(&self, service: &Service) -> Result<String, String> {
+        match self.run(&format!("psql -XAtc 'SELECT 1' \"${}\"", service.variable("URL"))).await? {
+            (Exit { code: Some(0), .. }, _) => Ok("a query ran".into()),
+            (_, failure) => Err(failure),
+        }
+    }
+
+    async fn get(&self, service: &Service, url: &str) -> Result<String, String> {
+        let (_, printed) = self.run(&format!("curl -gsSo /dev/null -w '%{{http_code}}' {}", quoted(url))).await?;
+        let status = printed.parse().map_err(|_| printed.trim_end_matches("000").to_owned())?;
+        judge_status(service, status).map_err(|error| format!("it {error}"))
+    }
+
+    /// Without a credential or a client, it can only be connected to.
+    async fn read_from(&self, service: &Service) -> Result<String, String> {
+        let can_sign_in = !service.is_per_person();
+        match (service.kind, check_url(service), service.hosts().first()) {
+            (ServiceKind::Postgres, ..) if can_sign_in && self.has("psql").await => self.query(service).await,
+            (kind, Some(url), _) if kind.takes_a_header() && can_sign_in && self.has("curl").await => {
+                self.get(service, &url).await
+            }
+            (_, _, Some(host)) => self.reach(&host.destination).await,
+            (_, _, None) => Ok("it has no one host to try".into()),
+        }
+    }
+
     async fn service(&self, key: String, service: &Service) -> Status {
-        let (client, script) = match (service.kind, check_url(service)) {
-            (ServiceKind::Postgres, _) => ("psql", format!("psql -XAtc 'SELECT 1' \"${}\"", service.variable("URL"))),
-            (ServiceKind::Aws, _) | (_, None) => ("aws", String::new()),
-            (_, Some(url)) => ("curl", format!("curl -gsSo /dev/null -w '%{{http_code}}' {}", quoted(&url))),
-        };
-        let client = if service.kind == ServiceKind::Kubernetes { "kubectl" } else { client };
-        let mut found = "it is reached".to_owned();
-        for host in
-            service.hosts().iter().take(1).filter(|_| service.kind != ServiceKind::Postgres || service.is_per_person())
-        {
-            let reached = self.destination(key.clone(), &host.destination).await;
-            if !reached.works {
-                return reached;
+        let found = match self.read_from(service).await {
+            Ok(found) => found,
+            Err(failure) => {
+                let remedy = "check its `url` and its credential, and [outbound] for a proxy or a private authority";
+                return Status::failing(key, failure, remedy);
             }
-        }
-        let script = if service.is_per_person() { "" } else { &script };
-        let has = async |program: &str| {
-            self.run(&format!("type {program}")).await.is_ok_and(|(exit, _)| exit.code == Some(0))
         };
-        let check = "check its `url` and its credential, and [outbound] for a proxy or a private authority";
-        match self.run(script).await {
-            Ok((Exit { code: Some(NOT_INSTALLED), .. }, _)) => {}
-            Ok((Exit { code: Some(0), .. }, printed)) => {
-                match printed.parse().map(|status| judge_status(service, status)) {
-                    Ok(Ok(said)) => found = said,
-                    Ok(Err(error)) => return Status::failing(key, format!("it {error}"), error.remedy()),
-                    Err(_) if script.is_empty() => {}
-                    Err(_) => found = "a query ran".into(),
-                }
-            }
-            Ok((_, failure)) | Err(failure) => return Status::failing(key, failure, check),
-        }
+        let client = match service.kind {
+            ServiceKind::Postgres => "psql",
+            ServiceKind::Kubernetes => "kubectl",
+            ServiceKind::Aws => "aws",
+            ServiceKind::Git => "git",
+            _ => "curl",
+        };
         let install = format!("add {client} to the project's `clis`, or to the sandboxes' system");
-        match (has(client).await, has("python3").await) {
-            (true, _) => Status::working(key, found),
-            (false, true) => Status::working(
+        if self.has(client).await {
+            Status::working(key, found)
+        } else if self.has("python3").await {
+            Status::working(
                 key,
                 format!("{found}\nSandboxes have no {client}, so the agent must use Python; {install}"),
-            ),
-            (false, false) => Status::failing(key, format!("sandboxes have no {client}"), install),
+            )
+        } else {
+            Status::failing(key, format!("sandboxes have no {client}"), install)
         }
     }
 }

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use glovebox_redact::Redactor;
 use parking_lot::Mutex;
 use sandbox_client::{ByteStream, Command, Error, Exit, ROOT, Sandbox};
-use sandbox_protocol::Notice;
+use sandbox_protocol::{Notice, Progress};
 use tokio_util::sync::CancellationToken;
 
 use super::pipelines::name_failed_stages;
@@ -24,6 +24,7 @@ use crate::services::name_the_service;
 use crate::store::{BlobError, SandboxRow};
 
 const LARGEST_WHOLE_FILE: usize = 8 << 20;
+const LARGEST_UNANNOUNCED: i64 = 8 << 20;
 const PAUSE: Duration = Duration::from_millis(150);
 
 /// While one exists, the sandbox counts as running.
@@ -106,10 +107,21 @@ impl<'a> SandboxHandle<'a> {
             Err(error @ BlobError::Missing) => return Ok(Some(error.to_string())),
             other => other?,
         };
+        let what = format!("Copying {path} into the sandbox");
+        let content = if size > LARGEST_UNANNOUNCED { self.with_progress(what, size as u64, content) } else { content };
         match self.sandbox()?.write(path, size as u64, content).await {
             Err(Error::Invalid(message)) => Ok(Some(message)),
             other => Ok(other.map(|()| None)?),
         }
+    }
+
+    /// Shows how much of `content` has been read.
+    pub(super) fn with_progress(&self, what: String, size: u64, content: ByteStream) -> ByteStream {
+        let state =
+            if self.row.state() == SandboxState::Starting { SandboxState::Starting } else { SandboxState::Running };
+        let log = self.session.log.clone();
+        let mut progress = Progress::new(what, size, move |line| log.sandbox_state(state, Some(line.to_owned())));
+        content.inspect_ok(move |chunk| progress.advance(chunk.len())).boxed()
     }
 
     /// Starts the idle timer.

@@ -46,7 +46,8 @@ impl Store {
 
     /// SQLite takes about 10 ms to wipe a page of output from its index. A few at a time, that holds up no other write.
     pub(super) async fn unindex(&self, session_id: &SessionId) -> Result<()> {
-        let some = "DELETE FROM indexed_events WHERE id IN (SELECT id FROM indexed_events WHERE session_id = $1 LIMIT 8)";
+        let some =
+            "DELETE FROM indexed_events WHERE id IN (SELECT id FROM indexed_events WHERE session_id = $1 LIMIT 8)";
         while self.servers().is_none() && self.changes_a_row(sql!(some, session_id)).await? {}
         Ok(())
     }

@@ -121,6 +121,7 @@ async fn a_base_can_be_a_folder_or_a_tarball_and_keeps_glovebox_secrets_out() {
         session.prove_sandboxed().await;
         let facts = session.sh("cat /etc/motd; touch /usr/bin/git && echo writable; find /etc /usr -name key").await;
         assert_eq!(facts, "a base for tests\nwritable", "{base}");
+        assert_eq!(server.log().contains("unpacking the base system: 5"), base.ends_with(".gz"));
         assert!(!server.log().contains("read-only"));
     }
     assert_contains(&Server::prepare().refusal("[sandboxes.default]\nbase = '/'").await, "expose its homes");

@@ -154,7 +154,7 @@ async fn doctor_fails_where_a_session_would() {
         ),
         ("setup = 'echo no such package; exit 3'".to_owned(), "sandbox: The project's `setup` failed with exit code 3"),
         (
-            format!("network = ['127.0.0.1:{dead}']"),
+            format!("network = ['127.0.0.1:{live_port}', '127.0.0.1:{dead}']"),
             &format!("network, 127.0.0.1:{dead}: 127.0.0.1:{dead} is allowed, but cannot"),
         ),
         (format!("pass_through = ['127.0.0.1:{dead}']"), "pass_through, 127.0.0.1"),
@@ -184,6 +184,7 @@ async fn doctor_fails_where_a_session_would() {
     for (index, (_, told)) in (0..).zip(&failures).chain([(0, &(String::new(), "sources, repo: it has no `mian`"))]) {
         assert_contains(&report, &format!("FAIL  projects.p{index}.{told}"));
     }
+    assert_contains(&report, &format!("ok    projects.p3.network, 127.0.0.1:{live_port}"));
     assert_eq!(server.sh("ls -A data | grep doctor || true"), "");
 }
 
@@ -263,11 +264,13 @@ async fn a_clone_a_restore_and_a_backup_show_their_progress() {
     server.sh("touch slow.go");
     session.finish(&message).await;
     session.archive_and_revive().await;
+    session.attach("large", vec![0; 9 << 20]).await;
     session.send("!true").await;
     stream.until(shows("Bringing back the changes under /workspace: 100% of 3.0 MiB")).await;
+    stream.until(shows("Copying /workspace/attachments/large into the sandbox: 100% of 9.0 MiB")).await;
 
     let said = server.command(&["backup", "copy"]).await.1;
-    ["copying the database: 100% of", "copying the blobs: 100% of 3.0 MiB"]
+    ["copying the database: 100% of", "copying the blobs: 100% of 12.0 MiB"]
         .iter()
         .for_each(|part| assert_contains(&said, part));
 }

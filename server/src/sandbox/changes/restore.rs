@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use futures_util::{StreamExt, TryStreamExt};
 use sandbox_client::{Error, ROOT, quoted, quoted_path};
-use sandbox_protocol::Progress;
 use tokio_util::sync::CancellationToken;
 
 use super::archive::Unpacked;
@@ -83,11 +81,8 @@ impl SandboxHandle<'_> {
             self.run_internal_script(format!("set -e{}", removals.collect::<String>()), "Deleting files").await?;
         }
         if !changed.is_empty() {
-            let log = self.session.log.clone();
-            let say = move |line: &str| log.sandbox_state(SandboxState::Starting, Some(line.to_owned()));
-            let mut progress = Progress::new(BRINGING_BACK, tar.metadata()?.len(), say);
-            let content = read_from_start(tar)?.inspect_ok(move |chunk| progress.advance(chunk.len()));
-            self.sandbox()?.unpack(content.boxed()).await?;
+            let content = self.with_progress(BRINGING_BACK.into(), tar.metadata()?.len(), read_from_start(tar)?);
+            self.sandbox()?.unpack(content).await?;
         }
         // A sandbox that was lost may have saved a file after its changes were last kept.
         let SandboxView { deps, session_id, .. } = &self.session.view;
