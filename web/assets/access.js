@@ -59,7 +59,7 @@ function describe({ credentials, services, network, open_network, writes, pass_t
   if (writes && gated.length)
     lines.push(
       `On the way to ${gated.join(", ")}, reads pass and ${WRITES[writes]}.`,
-      "A read of secrets counts as a write. So does a connection that is not HTTP, once a session.",
+      "A read of secrets counts as a write. A connection that is not HTTP counts as one the first time.",
     );
   if (unseen) lines.push(`Commands can send anything to ${unseen}, unasked and unrecorded.`);
   const allowed = allowed_connections.join(", ");

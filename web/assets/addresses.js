@@ -1,4 +1,4 @@
-/** The addresses within a session's page: of a call, of some lines of its output, and of a file. */
+/** The addresses within a session's page: of a call, of some lines of its output, of a file, and of an event. */
 
 /**
  * @param {string} callId
@@ -16,15 +16,16 @@ export function fileAddress(path) {
 
 /**
  * Follows such links without loading the page again, and goes to the address that the page was opened at.
- * @param {(callId: string, lines?: [number, number]) => void} showCall
- * @param {(path: string) => void} showFile
+ * @param {{showCall: (callId: string, lines?: [number, number]) => void, showFile: (path: string) => void,
+ *   showEvent: (seq: number) => void}} page
  */
-export function followAddresses(showCall, showFile) {
+export function followAddresses({ showCall, showFile, showEvent }) {
   const visit = () => {
-    const { call, lines, file } = Object.fromEntries(new URLSearchParams(location.search));
+    const { call, lines, file, event } = Object.fromEntries(new URLSearchParams(location.search));
     const [first, last = first] = lines?.match(/[1-9]\d*/g)?.map(Number) ?? [];
     if (call) showCall(call, first ? [first, Math.max(first, last)] : undefined);
     else if (file) showFile(file);
+    else if (/^[1-9]\d{0,8}$/.test(event)) showEvent(Number(event));
   };
   document.addEventListener("click", (event) => {
     const address = event.target instanceof Element && event.target.closest("a[href^='?']")?.getAttribute("href");

@@ -25,7 +25,7 @@ export function isRefusal(error) {
  *   investigation: "queued" | "running" | "ended" | "failed" | "skipped" | "claimed", queue_cause: string | null,
  *   finding: string | null}} Alert
  * @typedef {{id: string, title: string, project: string, state: string, owner: {id: string, name: string},
- *   last_seq: number, updated_at: string, excerpt?: string}} Session
+ *   last_seq: number, updated_at: string, excerpt?: string, excerpt_seq?: number}} Session
  */
 
 /** @param {string} path */

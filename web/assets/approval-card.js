@@ -2,6 +2,7 @@
 
 import { diffLines } from "./diff.js";
 import { button, element } from "./dom.js";
+import { timeOfDay } from "./format.js";
 
 /**
  * @typedef {import("./events.js").ApprovalRequested} Request
@@ -126,7 +127,7 @@ export function approvalCard(request, decide, owner) {
   if (!request.second || owner !== undefined) {
     choices.append(button("allow owners", yes, () => decide({ allow: true })));
   }
-  const terms = `Undo cannot reverse it. With no answer it is denied at ${new Date(request.expires_at).toLocaleTimeString()}.`;
+  const terms = `Undo cannot reverse it. With no answer it is denied at ${timeOfDay(request.expires_at)}.`;
   const scope = request.scope
     ? [Object.assign(element("p", "scope", `A yes for this turn covers ${request.scope}.`), { tabIndex: 0 })]
     : [];

@@ -24,8 +24,9 @@ const SUBJECTS = [
   "service",
   "id",
 ];
-/** @type {Map<string, "output" | "shell" | "hidden" | "nested" | "skill">} From each tool's `ToolSpec`. */
+/** @type {Map<string, "output" | "shell" | "hidden" | "report" | "nested" | "skill">} From each tool's `ToolSpec`. */
 const DISPLAYS = new Map(Object.entries(JSON.parse(document.getElementById("session")?.dataset.tools ?? "{}")));
+const SOURCE_FILE = /^\/workspace\/(?!out\/)(?!(.*\/)?(\.git|__pycache__)\/)/;
 const LONGEST_LINE = 300;
 
 /**
@@ -73,6 +74,8 @@ export class Card {
   job;
   hasChangedOutside = false;
   hasChangedFiles = false;
+  /** @type {string[]} */
+  changedPaths = [];
   #innerFailures = 0;
 
   /**
@@ -84,6 +87,7 @@ export class Card {
     this.display = DISPLAYS.get(tool);
     this.kind = kind;
     this.callId = call_id;
+    this.tool = tool;
     this.actor = actor;
     this.seq = seq ?? 0;
     this.subject = String(SUBJECTS.map((key) => input?.[key]).find((value) => value !== undefined) ?? "");
@@ -148,6 +152,17 @@ export class Card {
     if (this.parent) this.parent.#standOut(name, text);
   }
 
+  /** @param {boolean} isWaiting For an approval. */
+  showWaiting(isWaiting) {
+    if (!this.element.matches(".done, .failed"))
+      this.#status.textContent = isWaiting ? "waiting for approval" : "running";
+  }
+
+  /** What it did, in one line. */
+  inWords() {
+    return `${this.display === "shell" ? "" : `${this.tool} `}${this.subject.trim().split("\n", 1)[0].slice(0, LONGEST_LINE)}`;
+  }
+
   /** @param {boolean} isUndone */
   showUndone(isUndone) {
     const text = this.hasChangedOutside ? "files undone" : "undone";
@@ -178,14 +193,22 @@ export class Card {
     const { classList, dataset } = this.element;
     this.output.live.close();
     this.#undrawn = result;
+    this.changedPaths = changes?.files.map(({ path }) => path) ?? [];
     this.hasChangedFiles = changes ? changes.files.length > 0 : Boolean(result.undoable);
-    this.element.hidden = !is_error && this.display === "hidden";
+    this.element.hidden = !is_error && (this.display === "hidden" || this.display === "report");
     classList.add(is_error ? "failed" : "done");
     dataset.ended = at;
     const isUnknown = is_error && duration_ms === undefined && this.kind !== "job";
     this.#status.textContent = isUnknown ? "outcome unknown" : resultInWords(result);
     this.time.before(element("span", "took", duration(duration_ms ?? Date.parse(at) - Date.parse(this.time.dateTime))));
-    if (is_error) this.summary.append(element("span", "why", lastWords(output)));
+    const isDraft = is_error && this.display === "report";
+    if (is_error)
+      this.summary.append(element("span", "why", isDraft ? output.split("\n", 2).join(" ") : lastWords(output)));
+    classList.toggle("draft", isDraft);
+    classList.toggle(
+      "edited",
+      this.changedPaths.some((path) => SOURCE_FILE.test(path)),
+    );
     if (is_error && this.parent) this.parent.#badge("failures", `${++this.parent.#innerFailures} failed`);
     this.#offerUndo(result);
     const isBeingRead = classList.contains("chosen") || this.element.contains(document.activeElement);
@@ -218,6 +241,7 @@ export class Card {
       );
     const address = () => new URL(callAddress(this.callId), location.href).href;
     this.#footer.prepend(element("span", "actor", `as ${this.actor}`), ...controls, copyButton("link", address));
-    if (result.changes?.files.length) this.#footer.before(changeList(result.changes));
+    if (result.changes?.files.length)
+      this.#footer.before(Object.assign(changeList(result.changes), { open: result.exit_code === undefined }));
   }
 }

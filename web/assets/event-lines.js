@@ -35,8 +35,8 @@ function file(verb, path, url, facts) {
   if (!facts.image) return caption;
   const picture = Object.assign(element("img", ""), { loading: "lazy", alt: path, src: url.href });
   // It has been replaced, or only began as a picture does.
-  picture.addEventListener("error", () => picture.remove());
-  return element("figure", "", picture, caption);
+  picture.addEventListener("error", () => picture.parentElement?.remove());
+  return element("figure", "", link(fileAddress(path), picture), caption);
 }
 
 /**
@@ -80,7 +80,7 @@ export function linesOf(event, sessionId, subjectOf) {
     case "sandbox_rolled_back":
       return [line("warning", "The sandbox's machine crashed. Its most recent file changes may be gone.")];
     case "undone": {
-      const subject = subjectOf(event.call_id)?.split("\n")[0] ?? "an earlier step";
+      const subject = subjectOf(event.call_id) ?? "an earlier step";
       const text = event.call_id.startsWith("undo") ? "The undo was reversed." : `Files are back to before: ${subject}`;
       const { reverted, undo_id } = event;
       const none = reverted?.files.length === 0 ? " No file differed." : "";

@@ -20,7 +20,7 @@ import { apiUrl, call, isRefusal } from "./api.js";
  *   body_is_cut: boolean, identity: string, sensitive?: boolean} | {kind: "command", reason: string}
  *   | {kind: "connection", destination: string, reason: string}} Subject
  * @typedef {{changes_id: string, count: number, remarks: string[], failure?: string}} Restored
- * @typedef {{type: "approval_requested", approval_id: string, command: string, expires_at: string, summary?: string,
+ * @typedef {{type: "approval_requested", approval_id: string, call_id: string, command: string, expires_at: string, summary?: string,
  *   detail?: string, scope?: string, approvers?: string, second?: boolean} & Subject} ApprovalRequested
  * @typedef {{type: "request", request_id: string, call_id: string, method: string, url: string, identity: string,
  *   write: boolean, sent: boolean, sensitive?: boolean, opaque?: boolean, proposed?: boolean, summary?: string}} OutsideRequest
@@ -34,7 +34,7 @@ import { apiUrl, call, isRefusal } from "./api.js";
  *   | {type: "job_started", job_id: string, call_id: string, command: string, credentials: boolean}
  *   | {type: "job_finished", job_id: string, output: string, is_error: boolean}
  *   | {type: "todo", items: {text: string, status: string}[]}
- *   | {type: "approval_resolved", approval_id: string}
+ *   | {type: "approval_resolved", approval_id: string, call_id: string}
  *   | {type: "request_answered", request_id: string, status?: number, outcome?: string}
  *   | {type: "attachment_failed", name: string, cause: string}
  *   | {type: "user_message" | "thinking", text: string}

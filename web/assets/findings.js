@@ -44,7 +44,7 @@ function sections(report, charts = []) {
     "Proposed fix": fix && prose(fix),
     "How it went": course.length && element("ol", "course", ...course),
     Charts: charts.length && element("div", "charts", ...charts),
-    Evidence: list(evidence.map(quoted)),
+    "Evidence, checked against the output": list(evidence.map(quoted)),
     "Ruled out": list(ruled_out.map(withQuote)),
     "Not checked": list(not_checked.map(prose)),
   });

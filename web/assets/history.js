@@ -73,6 +73,18 @@ export class History {
     return this.transcript.cards.get(id);
   }
 
+  /** @param {number} seq Of a message, a report, or the start or end of a call. */
+  async showEvent(seq) {
+    const { events } = await call("GET", `sessions/${this.transcript.sessionId}/events?after=${seq - 1}&limit=1`);
+    const callId = events[0]?.job_id ?? events[0]?.call_id;
+    if (callId) return (await this.cardOf(callId))?.reveal();
+    while (this.#left >= seq) await this.#earlier(ASKED_PAGE);
+    const found = this.transcript.root.querySelector(`[data-seq="${seq}"]`);
+    found?.classList.add("found", "chosen");
+    found?.classList.remove("folded");
+    found?.scrollIntoView({ block: "start" });
+  }
+
   /** @param {number} count */
   #earlier(count) {
     this.#loading ??= this.#load(count).finally(() => {

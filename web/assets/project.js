@@ -35,7 +35,7 @@ async function check() {
   const failing = LISTS.flatMap((name) => project[name]).filter(({ works }) => !works).length;
   verdict.textContent = failing
     ? `${count(failing, "part")} ${failing === 1 ? "needs" : "need"} attention.`
-    : "All of it works for you.";
+    : "All of these work for you.";
 }
 
 byId("again", HTMLElement).addEventListener("click", () => attempt(check));

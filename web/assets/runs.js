@@ -28,7 +28,7 @@ export function foldRuns(turn) {
     const isRemark =
       item.matches(".answer") &&
       index < lastCall &&
-      item !== lastAnswer &&
+      (item !== lastAnswer || isGoingOn) &&
       (item.textContent?.length ?? 0) <= LONGEST_REMARK;
     item.classList.toggle("remark", isRemark);
     if (isRemark || item.matches(".card, .thinking, .routine")) run.push(item);
@@ -53,10 +53,15 @@ function fold(run, isWhole, isGoingOn) {
     ...calls.filter((call) => call.matches(".failed, .failures")).slice(-LATEST_SHOWN),
     ...(isGoingOn ? calls.slice(-LATEST_SHOWN) : []),
   ]);
-  for (const item of run) {
-    const standsOut =
-      shown.has(item) || item.matches(".outside, .refused, .chosen, :focus-within, .card:not(.done, .failed)");
-    item.classList.toggle("folded", !isOpen && !standsOut);
+  // The remark before a call says why it was made. While the turn goes on, the remarks are the news.
+  let standsOut = false;
+  for (const item of run.toReversed()) {
+    const isRemark = item.matches(".remark");
+    if (!isRemark)
+      standsOut =
+        shown.has(item) || item.matches(".outside, .refused, .chosen, :focus-within, .card:not(.done, .failed)");
+    item.classList.toggle("folded", !isOpen && !standsOut && !(isRemark && (isGoingOn || item.matches(".chosen"))));
+    item.classList.toggle("in-run", calls.length >= SHORTEST_RUN);
   }
   if (calls.length < SHORTEST_RUN) return undefined;
 
@@ -74,9 +79,13 @@ function fold(run, isWhole, isGoingOn) {
     }
     if (line.parentElement) foldRuns(line.parentElement);
   };
-  const badges = Object.entries({ failed: "failed", outside: "changed outside", undone: "undone" }).flatMap(
-    ([name, words]) =>
-      having(name).length ? [element("span", `badge ${name}`, `${having(name).length} ${words}`)] : [],
+  const badges = Object.entries({
+    failed: "failed",
+    outside: "changed outside",
+    edited: "edited /workspace",
+    undone: "undone",
+  }).flatMap(([name, words]) =>
+    having(name).length ? [element("span", `badge ${name}`, `${having(name).length} ${words}`)] : [],
   );
   const [began, ended] = [calls[0].dataset.began ?? "", calls[calls.length - 1].dataset.ended ?? ""];
   const took = element("span", "took", duration(Math.max(0, Date.parse(ended) - Date.parse(began))));

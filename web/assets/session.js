@@ -131,7 +131,11 @@ async function open() {
   );
   refreshSoon();
   if (!openTurns.size) history.toLatestAnswer();
-  followAddresses(showCall, (file) => attempt(() => showFile(file, files)));
+  followAddresses({
+    showCall,
+    showFile: (file) => attempt(() => showFile(file, files, transcript.cards)),
+    showEvent: (seq) => attempt(() => history.showEvent(seq)),
+  });
   if (!isOwn) noteSeen(id).catch(console.warn);
   page.dataset.ready = "";
   requestAnimationFrame(() => performance.mark("ready"));
@@ -156,7 +160,7 @@ for (const action of ["stop", "revive"]) {
 document.getElementById("claim")?.addEventListener("click", () => attempt(() => call("POST", `${path}/claim`)));
 byId("archive", HTMLButtonElement).addEventListener("click", () => attempt(() => keepingChanges(`${path}/archive`)));
 page.addEventListener("click", ({ target }) => {
-  const { undo: step, job, post } = target instanceof HTMLElement ? target.dataset : {};
+  const { undo: callId, step = callId, job, post } = target instanceof HTMLElement ? target.dataset : {};
   if (post && confirm("Post this to the session's chat? Everyone in that channel can read it."))
     attempt(() => call("POST", `${path}/posts`, { seq: Number(post) }));
   if (job) attempt(() => call("POST", `${path}/jobs/${job}/stop`));

@@ -56,11 +56,11 @@ function draw(rows) {
 }
 
 /** @param {import("./api.js").Session} session */
-function row({ id, title, state, project, owner, updated_at, excerpt }) {
+function row({ id, title, state, project, owner, updated_at, excerpt, excerpt_seq }) {
   const facts = `${view === "shared" ? owner.name : project} · ${ago(updated_at)}`;
   const label = element("span", "state", state === "waiting" ? "needs approval" : state);
   const made = link(
-    sessionUrl(id),
+    sessionUrl(id) + (excerpt_seq ? `?event=${excerpt_seq}` : ""),
     element("span", "name", title || "New session"),
     element("span", "facts", facts, label),
   );
@@ -92,7 +92,10 @@ export function focusSearch() {
   search.select();
 }
 
+// The results stay while the reader goes through them.
+if (new URLSearchParams(location.search).has("event")) search.value = sessionStorage.getItem("search") ?? "";
 search.addEventListener("input", () => {
+  sessionStorage.setItem("search", search.value);
   clearTimeout(typingTimer);
   typingTimer = setTimeout(startAgain, 200);
 });

@@ -17,6 +17,8 @@ const ENDINGS = {
   interrupted: "The server restarted during this turn. Send a message to go on.",
 };
 
+const UNCHECKED = "The agent's last report was not accepted, so what it says here has not been checked.";
+
 /** @type {Record<string, string>} */
 const VIAS = { slack: "Slack", mcp: "a coding agent" };
 
@@ -138,7 +140,7 @@ export class Transcript {
         if (event.via === "alert")
           return turn.append(line("opening", "Investigating unattended: it reads, and changes nothing."));
         const message = element("div", event.text.startsWith("!") ? "user direct" : "user", event.text);
-        message.dataset.time = timeOfDay(event.at);
+        Object.assign(message.dataset, { time: timeOfDay(event.at), seq: event.seq });
         return turn.append(
           Object.assign(message, {
             title: `${event.actor}${event.via ? ` by ${VIAS[event.via]}` : ""}, ${moment(event.at)}`,
@@ -149,6 +151,7 @@ export class Transcript {
         return this.#answer(event.item_id, turn).add(event);
       case "assistant_message":
         this.#answer(event.item_id, turn).finish(event);
+        this.#answer(event.item_id, turn).element.dataset.seq = String(event.seq);
         if (!event.parent_call_id) this.#answer(event.item_id, turn).element.append(postButton(event.seq));
         return void this.#answers.delete(event.item_id);
       case "model_retry":
@@ -178,6 +181,9 @@ export class Transcript {
         return card?.output.live.add(event);
       case "request":
         return card?.addRequest(event);
+      case "approval_requested":
+      case "approval_resolved":
+        return this.cards.get(event.call_id)?.showWaiting(event.type === "approval_requested");
       case "undone":
         this.#undos.push({ seq: event.seq ?? 0, callId: event.call_id, undoId: event.undo_id });
         this.#markUndone();
@@ -190,6 +196,8 @@ export class Transcript {
         const report = new Findings(event, this.sessionId);
         this.#reports.set(event.seq, report);
         report.element.append(postButton(event.seq));
+        report.element.dataset.seq = String(event.seq);
+        for (const draft of turn.querySelectorAll(".draft")) draft.classList.replace("failed", "done");
         return turn.append(report.element);
       }
       case "report_marked": {
@@ -242,7 +250,7 @@ export class Transcript {
    * @param {SessionEvent} event
    */
   #aside(event) {
-    const lines = linesOf(event, this.sessionId, (id) => this.cards.get(id)?.subject);
+    const lines = linesOf(event, this.sessionId, (id) => this.cards.get(id)?.inWords());
     if (!lines.length) return;
     const running = this.#running();
     const call =
@@ -259,6 +267,7 @@ export class Transcript {
 function finish(turn, { reason, detail, usage, at }) {
   for (const unfinished of turn.querySelectorAll(".streaming")) unfinished.remove();
   if (reason !== "done") turn.append(line(reason === "error" ? "error" : "", detail ?? ENDINGS[reason] ?? reason));
+  if (turn.querySelector(".draft.failed")) turn.append(line("warning", UNCHECKED));
   if (usage) {
     const tokens = `${usage.input_tokens.toLocaleString()} tokens in, ${usage.output_tokens.toLocaleString()} out`;
     turn.append(line("usage", `${timeOfDay(at)} · ${tokens}${cost(usage.cost)}`));

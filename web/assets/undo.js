@@ -31,6 +31,7 @@ export class Undo {
 
   disable() {
     for (const button of buttons()) button.disabled = true;
+    byId("undo-last", HTMLButtonElement).disabled = true;
   }
 
   /** @param {() => boolean} isIdle A turn may begin before the answer comes. */
@@ -40,6 +41,13 @@ export class Undo {
       button.disabled = !undoable.has(button.dataset.undo);
       button.textContent = button.disabled ? "Can no longer be undone" : (button.dataset.label ?? "");
     }
+    const steps = [...this.transcript.cards.values()].filter(
+      (card) => card.hasChangedFiles && !card.element.matches(".undone"),
+    );
+    const last = steps.sort((a, b) => a.seq - b.seq).at(-1)?.callId;
+    const inMenu = byId("undo-last", HTMLButtonElement);
+    inMenu.disabled = !isIdle() || !undoable.has(last);
+    inMenu.dataset.step = last;
   }
 
   /**
@@ -53,8 +61,12 @@ export class Undo {
       (other) => other.seq > from && other.hasChangedFiles,
     ).length;
     const others = later ? `, and to before ${count(later, "later step")} that changed files` : "";
-    const subject = card ? element("code", "", card.subject.trim().split("\n")[0].slice(0, 200)) : "that undo";
-    byId("undo-what", HTMLElement).replaceChildren("The sandbox's files go back to before ", subject, `${others}.`);
+    const subject = card ? element("code", "", card.inWords()) : "that undo";
+    byId("undo-what", HTMLElement).replaceChildren(
+      `The sandbox's files go back to before ${card ? "the step " : ""}`,
+      subject,
+      `${others}.`,
+    );
 
     const outside = changesOutside.filter(({ seq }) => seq > from).map(({ what }) => what);
     const more = outside.length > MOST_LISTED ? [`${outside.length - MOST_LISTED} more`] : [];

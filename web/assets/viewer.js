@@ -1,7 +1,8 @@
 /** Shows the file that a link in the conversation names. */
 
+import { callAddress } from "./addresses.js";
 import { ApiError, apiUrl, call, UNREACHABLE } from "./api.js";
-import { byId, element } from "./dom.js";
+import { byId, element, link } from "./dom.js";
 import { size } from "./format.js";
 import { showLines } from "./output.js";
 import { framed } from "./prose.js";
@@ -25,18 +26,33 @@ async function fetchStart(url) {
 }
 
 /**
- * @param {string} link Absolute or from /workspace, and perhaps with a line, as in `app.py:12` or `app.py#L12`.
+ * A model often names a file from the top of its repository.
+ * @param {string[]} names
  * @param {import("./files.js").Files} files
  */
-export async function showFile(link, files) {
+async function sourceHolding(names, files) {
+  const list = (/** @type {string} */ path) =>
+    call("GET", `${files.base}/sandbox/folder?${new URLSearchParams({ path, limit: "20" })}`).catch(() => null);
+  for (const { name, kind } of (await list("/workspace"))?.entries ?? [])
+    if (kind !== "file" && (await list([name, ...names].join("/")))) return name;
+}
+
+/**
+ * @param {string} address Absolute or from /workspace, and perhaps with a line, as in `app.py:12` or `app.py#L12`.
+ * @param {import("./files.js").Files} files
+ * @param {Map<string, import("./card.js").Card>} cards
+ * @returns {Promise<void>}
+ */
+export async function showFile(address, files, cards) {
   /** @type {Record<string, import("./files.js").StoredFile[]>} */
   const stored = await call("GET", `${files.base}/files`);
   const kept = KEPT.flatMap((kind) =>
     stored[kind].map((file) => ({ ...file, kind, path: `/workspace/${kind}/${file.name}` })),
   );
   // A name can end in a time.
-  const isName = kept.some((own) => own.path === link);
-  const [, name = link, first, last = first] = (!isName && link.match(/^(.*?)(?::|#L)(\d+)(?:-L?(\d+)|:\d+)?$/)) || [];
+  const isName = kept.some((own) => own.path === address);
+  const [, name = address, first, last = first] =
+    (!isName && address.match(/^(.*?)(?::|#L)(\d+)(?:-L?(\d+)|:\d+)?$/)) || [];
   const names = (name.startsWith("/") ? name : `/workspace/${name}`).split("/").filter((part) => part && part !== ".");
   const path = `/${names.join("/")}`;
   const file = kept.find((own) => own.path === path);
@@ -56,11 +72,25 @@ export async function showFile(link, files) {
       () => false,
     );
     if (isFolder) return files.showFolder(path);
+    const inSource = name.startsWith("/") ? undefined : await sourceHolding(names.slice(1), files);
+    if (inSource) return showFile(`/workspace/${inSource}/${address}`, files, cards);
     throw error;
   }
   const text = await start?.slice(0, MOST_SHOWN).text();
   const [dialog, box, isText] = [byId("viewer", HTMLDialogElement), element("pre", "output"), !text?.includes("\0")];
   const picture = () => Object.assign(element("img", ""), { src: url.href, alt: path });
+  const step = [...cards.values()]
+    .sort((a, b) => a.seq - b.seq)
+    .findLast((card) => !file && card.changedPaths.includes(path) && !card.element.matches(".undone"));
+  const changed = byId("viewer-changed", HTMLElement);
+  changed.hidden = !step;
+  if (step)
+    changed.replaceChildren(
+      "This is the sandbox's copy, which ",
+      link(callAddress(step.callId), `a step at ${step.time.textContent}`),
+      " has changed.",
+    );
+  changed.onclick = ({ target }) => target instanceof HTMLAnchorElement && dialog.close();
   byId("viewer-title", HTMLElement).textContent = path;
   byId("viewer-download", HTMLAnchorElement).href = url.href;
   byId("viewer-note", HTMLElement).textContent =

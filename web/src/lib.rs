@@ -84,6 +84,8 @@ pub struct ProjectPage<'a> {
     pub project: ProjectView<'a>,
     /// All that the user may use.
     pub others: &'a [String],
+    /// The configuration's file has changed since it was loaded.
+    pub is_out_of_date: bool,
 }
 
 #[derive(Template)]

@@ -36,6 +36,9 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let path =
         app.auth.local_token().map_or("/".to_owned(), |token| format!("/login/local?token={}", token.expose_secret()));
+    if let Some(file) = config.lines.file() {
+        tracing::info!("after a change to {}, reload it with: kill -HUP {}", file.display(), std::process::id());
+    }
     writeln!(std::io::stdout(), "Glovebox is ready. Sign in at {}", app.site.url(&path))?;
     let drained = async {
         terminate.recv().await;

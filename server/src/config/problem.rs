@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use toml::de::DeValue;
 
@@ -33,7 +34,9 @@ pub enum ConfigError {
 /// Where the file has each key.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lines {
+    /// Empty if there is none.
     file: PathBuf,
+    modified_at: Option<SystemTime>,
     line_ends: Vec<usize>,
     offsets: BTreeMap<String, usize>,
 }
@@ -43,10 +46,24 @@ pub(super) fn key_and_parents(key: &str) -> impl Iterator<Item = &str> {
     std::iter::once(key).chain(key.rmatch_indices(['.', '[']).map(|(end, _)| &key[..end]))
 }
 
+fn modified_at(file: &Path) -> Option<SystemTime> {
+    file.metadata().ok()?.modified().ok()
+}
+
 impl Lines {
+    pub fn file(&self) -> Option<&Path> {
+        Some(&*self.file).filter(|file| !file.as_os_str().is_empty())
+    }
+
+    /// Whether the file has been saved since it was read.
+    pub fn are_out_of_date(&self) -> bool {
+        modified_at(&self.file) != self.modified_at
+    }
+
     pub(super) fn new(file: &Path, text: &str, root: &DeValue<'_>) -> Self {
         let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
-        let mut lines = Self { file: file.to_owned(), line_ends, offsets: BTreeMap::new() };
+        let mut lines =
+            Self { file: file.to_owned(), modified_at: modified_at(file), line_ends, offsets: BTreeMap::new() };
         lines.add("", root);
         lines
     }

@@ -138,7 +138,13 @@ async fn project_page(app: AppState, path: Segments, user: Result<User, Problem>
     let name = path.get("project");
     let page = user.and_then(|user| {
         super::api::find_project(&app, &user, name)?;
-        render(ProjectPage { layout: layout(&app, &user), project: describe(&app, name), others: user.projects() })
+        let is_out_of_date = app.config.get().lines.are_out_of_date();
+        render(ProjectPage {
+            is_out_of_date,
+            layout: layout(&app, &user),
+            project: describe(&app, name),
+            others: user.projects(),
+        })
     });
     respond_or_sign_in(&app, &format!("/account/projects/{name}"), page)
 }

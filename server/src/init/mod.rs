@@ -63,6 +63,12 @@ pub fn init(InitOptions { dir }: &InitOptions) -> anyhow::Result<()> {
 
     let mut out = io::stdout();
     writeln!(out, "Wrote {}{}.", file.display(), if has_ca { format!(" and {CA_FILE}") } else { String::new() })?;
+    if !holds_home {
+        writeln!(out, "  This folder is the source")?;
+    }
+    if found.services.is_empty() {
+        writeln!(out, "  No service was found; the file has lines for a Prometheus to uncomment")?;
+    }
     for FoundService { name, kind, url, origin, .. } in &found.services {
         writeln!(out, "  {name} ({kind}) at {url}, from {origin}")?;
     }
@@ -120,10 +126,16 @@ fn configuration(folder: &Path, found: &Found, runbooks: Option<&Vec<String>>, h
     let mark = &id::sha256(folder.as_os_str().as_encoded_bytes())[..6];
     let mut lines = vec![format!(
         r#"# `glovebox doctor` tries all of this. `glovebox schema` prints every key, for your editor.
-# The model comes from ANTHROPIC_API_KEY or OPENAI_API_KEY. You sign in with the link that `glovebox serve` prints.
+# You sign in with the link that `glovebox serve` prints. After a change here, send the server SIGHUP.
 
 # Sessions and their key are kept outside this folder, where no commit or image picks them up.
-data_dir = "~/.local/share/glovebox/{project}-{mark}""#
+data_dir = "~/.local/share/glovebox/{project}-{mark}"
+
+# The model comes from ANTHROPIC_API_KEY or OPENAI_API_KEY. For a server of your own:
+# [models.default]
+# api = "openai"
+# name = "qwen3:32b"
+# base_url = "http://127.0.0.1:11434/v1""#
     )];
     if has_ca {
         lines.push(format!("\n# The cluster's public certificate. It is trusted for every connection.\n[outbound]\nca_file = \"{CA_FILE}\""));

@@ -259,7 +259,7 @@ impl Caller<'_> {
             let query = SessionQuery { filter, text: &phrase, before: (i64::MAX, ""), limit: MOST_MATCHES };
             for row in reader.list(&self.user, &query).await? {
                 if sessions.iter().all(|known| known["session_id"] != *row.id) {
-                    sessions.push(json!({ "session_id": row.id, "title": row.title, "excerpt": reader.excerpt(&row, &phrase).await? }));
+                    sessions.push(json!({ "session_id": row.id, "title": row.title, "excerpt": reader.excerpt(&row, &phrase).await?.map(|excerpt| excerpt.text) }));
                 }
             }
         }

@@ -50,7 +50,10 @@ impl Project {
         let Source { name, path, git, reference, .. } = source;
         if let Some(folder) = path {
             return match tokio::fs::read_dir(folder).await {
-                Ok(_) => Status::working(name, format!("it is a folder on the server, at /workspace/{name}")),
+                Ok(_) => Status::working(
+                    name,
+                    format!("it is a folder on the server, which sessions have as /workspace/{name}"),
+                ),
                 Err(error) => Status::failing(name, error, "have an administrator check its `path`"),
             };
         }
@@ -69,7 +72,7 @@ impl Project {
             if is_commit || is_listed { Ok(()) } else { Err(GitError(format!("it has no `{reference}`"))) }
         };
         match timeout(TIMEOUT, ask).await.unwrap_or_else(|_| Err(GitError("its server does not answer".into()))) {
-            Ok(()) => Status::working(name, format!("{reference} of {url}, at /workspace/{name}")),
+            Ok(()) => Status::working(name, format!("{reference} of {url}, which sessions have as /workspace/{name}")),
             Err(error) => {
                 let has_copy = checkout::current_folder(source, &self.cache).exists();
                 let meanwhile = if has_copy { "\nSessions get an earlier copy meanwhile." } else { "" };

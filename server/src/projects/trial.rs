@@ -52,7 +52,8 @@ impl Project {
         let sources = version.sources.iter().map(|source| format!(", with {} ({})", source.name, source.revision));
         let setup = self.config.setup.iter().map(|_| ", and `setup` has run".to_owned());
         let remarks = self.warnings().into_iter().chain(self.left_out(&version)).map(|remark| format!("\n{remark}"));
-        let found: String = sources.chain(setup).chain(remarks).collect();
+        let none = self.config.sources.is_empty().then(|| ", with no source".to_owned());
+        let found: String = sources.chain(none).chain(setup).chain(remarks).collect();
         let mut all = vec![Status::working("sandbox", format!("it has started{found}"))];
 
         let read_only = config::Project { writes: Some(Writes::Deny), ..self.config.clone() };

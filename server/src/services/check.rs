@@ -4,14 +4,16 @@ use reqwest::StatusCode;
 use sandbox_protocol::postgres::TlsMode;
 use sandbox_protocol::secrets::TokenHost;
 use secrecy::ExposeSecret;
+use serde::de::IgnoredAny;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{Connection, PgConnection};
 
 use super::sign_in::{headers, user_and_password};
-use super::{CONNECT_TIMEOUT, Clients, Kind, Result, ServiceError, mcp};
+use super::{CONNECT_TIMEOUT, Clients, Kind, Result, ServiceError, body_of, mcp};
 use crate::config::{Secret, Service, ServiceKind};
 use crate::credentials::Granted;
 
+const LARGEST_ANSWER: usize = 8 << 20;
 const PER_PERSON: &str = "it answers. Each person's own credential is tried when they first use it";
 const SUPERUSER: &str = "\nIts user is a superuser. Give Glovebox a role with only the rights that on-call work needs";
 
@@ -94,7 +96,16 @@ impl Clients {
         for header in token.into_iter().flat_map(|token| headers(service, token)) {
             request = request.header(header.name, header.value(header.secret));
         }
-        judge_status(service, request.send().await?.status())
+        let response = request.send().await?;
+        let said = judge_status(service, response.status())?;
+        // Many a server answers 200 to any path.
+        let is_json = |body: &[u8]| serde_json::from_slice::<IgnoredAny>(body).is_ok();
+        match Kind::of(service).check.is_empty() || is_json(&body_of(response, LARGEST_ANSWER).await?) {
+            true => Ok(said),
+            false => Err(ServiceError::NoAnswer(format!(
+                "{said} at {url}, but not with JSON, as a service of its kind would"
+            ))),
+        }
     }
 
     async fn check_database(&self, service: &Service, token: Option<&str>) -> Result<String> {

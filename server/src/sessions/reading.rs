@@ -31,6 +31,12 @@ impl Watch {
     }
 }
 
+pub struct Excerpt {
+    pub text: String,
+    /// Of the event that it begins with.
+    pub seq: i64,
+}
+
 pub struct Reader {
     pub(super) deps: Arc<SessionDeps>,
     pub(super) router: Arc<Router>,
@@ -64,16 +70,17 @@ impl Reader {
     }
 
     /// Where a listed session holds the text that was searched for, or else each of its words.
-    pub async fn excerpt(&self, listed: &SessionRow, text: &str) -> Result<Option<String>> {
-        let mut pieces: Vec<String> = Vec::new();
+    pub async fn excerpt(&self, listed: &SessionRow, text: &str) -> Result<Option<Excerpt>> {
+        let (mut pieces, mut seq) = (Vec::<String>::new(), None);
         for wanted in [text].into_iter().chain(text.split_whitespace().take(MOST_EXCERPT_PIECES)) {
             if pieces.iter().all(|piece| !piece.to_lowercase().contains(&wanted.to_lowercase())) {
                 let found = self.deps.store.latest_match(&listed.id, wanted).await?;
+                seq = seq.or(found.as_ref().and_then(|event| event.seq));
                 pieces.extend(found.and_then(|event| event.excerpt(wanted, EXCERPT_CONTEXT)));
             }
         }
         let join = |all: String, piece: String| format!("{all} … {}", piece.trim_start_matches('…'));
-        Ok(pieces.into_iter().reduce(join))
+        Ok(pieces.into_iter().reduce(join).zip(seq).map(|(text, seq)| Excerpt { text, seq }))
     }
 
     pub async fn marks_by_model(&self, _: &Admin) -> Result<Vec<ModelMarks>> {

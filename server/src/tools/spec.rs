@@ -30,6 +30,8 @@ pub enum Display {
     Shell,
     /// Its work has an event of its own, so only a failure is shown.
     Hidden,
+    /// The same, and a failure is a report that was not accepted.
+    Report,
     /// The steps inside it stand for its output.
     Nested,
     /// Its output can be downloaded as `SKILL.md`.

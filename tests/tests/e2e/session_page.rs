@@ -38,21 +38,22 @@ async fn thirteen_calls_fold_and_each_piece_of_evidence_has_an_address() {
         bash(TABLE),
         bash("echo 'cat: /etc/rates: No such file' >&2; exit 1"),
         bash("curl -s -X POST $API_URL/silences"),
-        bash(&format!("{PLOT}\nseq 99 > out/counts.txt; seq 7 > notes.txt")),
+        bash(&format!("{PLOT}\nseq 99 > out/counts.txt; seq 7 > notes.txt; mkdir shop; echo rates > shop/app.py")),
         bash("seq 3 > a; seq 2 4 > b; diff -u a b || true"),
+        call("report", json!({ "cause": "A guess", "evidence": [{ "claim": "Made up", "quote": "never printed" }] })),
         call("report", json!({
             "cause": "The key `CHF ` has a trailing space.", "kind": "change", "onset": "03:12 UTC", "first_failing": "checkout",
             "mechanism": "The lookup misses, so the order is declined.", "fix": fix,
             "evidence": [{ "claim": "The row is there", "quote": " 2 | a long description" }],
         })),
-        say("See [the counts](/workspace/out/counts.txt#L42), [the folder](sandbox:/workspace/out) and `/workspace/notes.txt`.\n\n| Key | Rate |\n|---|---|\n| =CHF | 0.94 |"),
+        say("See [the counts](/workspace/out/counts.txt#L42), [the code](app.py), [the folder](sandbox:/workspace/out) and `/workspace/notes.txt`.\n\n| Key | Rate |\n|---|---|\n| =CHF | 0.94 |"),
     ]));
     let session = team.alice.new_session().await;
     session.ask("Why are checkouts failing?").await;
     session.share_with("bob").await;
     team.issuer.behaviour().claims = claims("alice");
     browser.open(&format!("{}/login/idp?next={}", team.server.url(), session.path(""))).await;
-    browser.until_text(".run b", "13 calls").await;
+    browser.until_text(".run b", "14 calls").await;
     browser.until_text(".user", "Why are checkouts failing?").await;
     assert_contains(&browser.text(".run").await, "1 failed\n1 changed outside");
     assert_eq!(browser.script(&shown(".card")).await, 2);
@@ -78,7 +79,7 @@ async fn thirteen_calls_fold_and_each_piece_of_evidence_has_an_address() {
     browser.review("pinned-findings").await;
     browser.tab_to(".run").await;
     browser.press(&ENTER.to_string()).await;
-    assert_eq!(browser.script(&shown(".card")).await, 13);
+    assert_eq!(browser.script(&shown(".card")).await, 14);
     browser.tab_to(".card > summary").await;
     browser.press(&ENTER.to_string()).await;
     browser.until_text(".card[open] .output", "look 0").await;
@@ -88,21 +89,34 @@ async fn thirteen_calls_fold_and_each_piece_of_evidence_has_an_address() {
     let keeps_columns = "const box = document.querySelector('.output:has(mark)'); return box.scrollWidth > box.clientWidth && box.clientHeight < 90";
     assert_eq!(browser.script(keeps_columns).await, true);
     let address = browser.page.current_url().await.unwrap();
-    browser.click(".card:last-of-type:not([hidden]) > summary, .card:has(+ .card[hidden]) > summary").await;
+    browser.click(".card:has(+ .draft) > summary").await;
     browser.until_text(".output .added", "+4").await;
     browser.review("unfolded").await;
 
-    for (link, selector, text) in
-        [("[href*=counts][href*=L42]", "#viewer mark", "42"), ("code a", "#viewer pre", "6\n7")]
-    {
+    for (link, selector, text) in [
+        ("[href*=counts][href*=L42]", "#viewer mark", "42"),
+        ("[href$=py]", "#viewer pre", "rates"),
+        ("code a", "#viewer pre", "6\n7"),
+    ] {
         browser.click(&format!(".answer {link}")).await;
         browser.until_text(selector, text).await;
         browser.review("file").await;
         browser.click("#viewer [type=submit]").await;
     }
+    browser.click(".answer code a").await;
+    browser.click("#viewer-changed a").await;
+    browser.until_text(".card[open] .source", "seq 7 > notes.txt").await;
     browser.click(".answer [href$=out]").await;
     browser.until_text("#folder", "counts.txt").await;
     assert_eq!(browser.errors().await, [] as [Value; 0]);
+
+    team.model.will([call(
+        "report",
+        json!({ "cause": "A guess", "evidence": [{ "claim": "Made up", "quote": "never printed" }] }),
+    )]);
+    session.ask("Sure?").await;
+    browser.until_text(".note.warning", "has not been checked").await;
+    assert_contains(&browser.text(".draft.failed .why").await, "evidence 1:");
 
     // A colleague is told of the share, and the address outlasts their sign-in.
     browser.page.delete_all_cookies().await.unwrap();
@@ -135,6 +149,7 @@ async fn an_approval_is_in_view_on_a_phone_and_undo_says_what_stays() {
         )
         .await;
     browser.until_text(".approval .place", "1 OF 2").await;
+    browser.until_text(".card .status", "waiting for approval").await;
     browser.find(".allow:enabled").await;
     let send_stands_out = "return send.checkVisibility() && getComputedStyle(send).backgroundColor !== getComputedStyle(document.body).backgroundColor";
     for (width, height) in [(320, 568), (390, 664), (844, 390), (1280, 800)] {
@@ -168,6 +183,9 @@ async fn an_approval_is_in_view_on_a_phone_and_undo_says_what_stays() {
     browser.click("#undo .primary").await;
     browser.until_text("#transcript", "The undo was reversed").await;
     assert_eq!(browser.text(".badge.undone").await, "");
+    browser.click("#more").await;
+    browser.click("#undo-last").await;
+    browser.until_text("#undo-files", "1 put back").await;
     assert_eq!(browser.errors().await, [] as [Value; 0]);
 }
 

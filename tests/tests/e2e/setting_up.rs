@@ -27,7 +27,7 @@ async fn init_leads_from_a_repository_and_a_prometheus_to_a_first_finding() {
     ]);
     server.sh("cd shop; git init -q; git add .; git commit -qm first");
     let (is_written, said) = server.command(&["init", "shop"]).await;
-    assert!(is_written && written(&server).lines().count() < 30, "{said}");
+    assert!(is_written && written(&server).lines().count() < 35, "{said}");
     let first = written(&server);
     let (is_written, said) = server.command(&["init", "shop"]).await;
     assert!(!is_written && said.contains("is left as it is") && written(&server) == first, "{said}");
@@ -163,6 +163,7 @@ async fn doctor_fails_where_a_session_would() {
         (credential("KEY", dead), "credentials[0], KEY: 127.0.0.1"),
         (format!("services.a = {{ kind = 'loki', url = 'http://127.0.0.1:{dead}' }}"), "services.a, from a sandbox"),
     ];
+    let not_prometheus = format!("[projects.wrong]\nservices.a = {{ kind = 'prometheus', url = '{}' }}\n", live.url);
     let doctor = async |projects: String| {
         write_files(&server.folder, &[("glovebox.toml", &(model.config() + &projects))]);
         model.will([bash("uname -r")]);
@@ -178,14 +179,21 @@ async fn doctor_fails_where_a_session_would() {
     ] {
         assert_contains(&report, part);
     }
-    let (is_well, report) =
-        doctor((0..).zip(&failures).map(|(index, (keys, _))| format!("[projects.p{index}]\n{keys}\n")).collect()).await;
+    let (is_well, report) = doctor(
+        (0..)
+            .zip(&failures)
+            .map(|(index, (keys, _))| format!("[projects.p{index}]\n{keys}\n"))
+            .chain([not_prometheus])
+            .collect(),
+    )
+    .await;
     assert!(!is_well && !report.contains("hunter2"), "{report}");
     for (index, (_, told)) in (0..).zip(&failures).chain([(0, &(String::new(), "sources, repo: it has no `mian`"))]) {
         assert_contains(&report, &format!("FAIL  projects.p{index}.{told}"));
     }
     assert_contains(&report, &format!("ok    projects.p3.network, 127.0.0.1:{live_port}"));
-    assert_eq!(server.sh("ls -A data | grep doctor || true"), "");
+    assert_contains(report.split_once("FAIL  projects.wrong.services.a: ").unwrap().1, "but not with JSON");
+    assert!(!server.folder.join("data").exists());
 }
 
 #[tokio::test]
@@ -240,6 +248,10 @@ async fn a_projects_page_says_what_works_for_each_person() {
         assert_contains(&browser.text(list).await, shown);
     }
     browser.review("project").await;
+    assert_eq!(browser.text("#out-of-date").await, "");
+    team.server.reload("lisen = 1").await;
+    browser.page.refresh().await.unwrap();
+    browser.until_text("#out-of-date", "why it was refused").await;
     assert_eq!(browser.errors().await, [] as [Value; 0]);
 }
 

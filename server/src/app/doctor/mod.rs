@@ -34,7 +34,13 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
         }
     };
     let site = install::site(&config, config.listen)?;
-    checks.report("configuration", Ok(format!("valid, for {}", site.url("/"))));
+    let file = config
+        .lines
+        .file()
+        .map_or("there is no glovebox.toml here, and the default".into(), |file| file.display().to_string());
+    let projects = Vec::from_iter(config.projects.keys().map(String::as_str)).join(", ");
+    checks.report("configuration", Ok(format!("{file} is valid, for {}. Its projects: {projects}", site.url("/"))));
+    let had_data = config.data_dir.symlink_metadata().is_ok();
     checks.report("data folder", data_folder(&config));
     checks.check("database", database(&config)).await;
     checks.check("blobs", blobs(&config)).await;
@@ -67,6 +73,10 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
     }
     for name in config.sandboxes.keys() {
         sandboxes::try_pool(&config, name, &mut checks).await?;
+    }
+    // A server that has started meanwhile has left its lock there.
+    if !had_data && !config.data_dir.join(install::LOCK_FILE).exists() {
+        std::fs::remove_dir_all(&config.data_dir).ok();
     }
     Ok(if checks.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

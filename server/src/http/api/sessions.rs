@@ -70,6 +70,9 @@ pub struct Session {
     /// In a search, the text around what matched.
     #[serde(skip_serializing_if = "Option::is_none")]
     excerpt: Option<String>,
+    /// Of the event that the excerpt begins with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    excerpt_seq: Option<i64>,
     /// If an alert has started it. Only lists, `GET` of the session and a claim have this.
     #[serde(skip_serializing_if = "Option::is_none")]
     alert: Option<Alert>,
@@ -94,6 +97,7 @@ pub fn describe(app: &App, session: &SessionRow) -> Session {
         created_at: clock::rfc3339(session.created_at),
         updated_at: clock::rfc3339(session.updated_at),
         excerpt: None,
+        excerpt_seq: None,
         alert: None,
     }
 }
@@ -196,7 +200,8 @@ async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParam
     for row in &rows {
         let excerpt = if text.is_empty() { None } else { app.sessions.reader.excerpt(row, text).await? };
         let alert = alert_of(row).map(Alert::from);
-        sessions.push(Session { excerpt, alert, ..describe(&app, row) });
+        let (excerpt, excerpt_seq) = excerpt.map(|excerpt| (excerpt.text, excerpt.seq)).unzip();
+        sessions.push(Session { excerpt, excerpt_seq, alert, ..describe(&app, row) });
     }
     Ok(Json(SessionPage { sessions, next, totals }))
 }
