@@ -75,6 +75,9 @@ async fn compose_serves_with_no_edit_takes_a_provider_and_keeps_everything() {
     let session = gitea.sign_in_with(Client::new(&compose.url()), "alice").await.new_session().await;
     model.will([bash(r#"curl -sS -H "Authorization: Bearer $FORGE_TOKEN" $FORGE/api/v1/user | jq -r .login | tee out/who; cat shop/*"#)]);
     assert_eq!(field(&session.ask("Who am I?").await, "tool_finished", "output"), ["alice\nsource\n"]);
+    write_files(&compose.folder, &[("config/glovebox.toml", &project.replace("{ ", "{ ADDED = 'yes', "))]);
+    compose.sh("docker compose exec -T server sh -c 'kill -HUP 1'").await;
+    glovebox_tests::until("the reload", async || session.sh("echo $ADDED").await == "yes").await;
     session.attach("trace", "attached\n").await;
     session.undo(&session.run("rm -r shop").await["call_id"]).await;
     session.act("archive").await;
