@@ -17,15 +17,15 @@ export function fileAddress(path) {
 /**
  * Follows such links without loading the page again, and goes to the address that the page was opened at.
  * @param {{showCall: (callId: string, lines?: [number, number]) => void, showFile: (path: string) => void,
- *   showEvent: (seq: number) => void}} page
+ *   showEvent: (seq: number, words: string) => void}} page
  */
 export function followAddresses({ showCall, showFile, showEvent }) {
   const visit = () => {
-    const { call, lines, file, event } = Object.fromEntries(new URLSearchParams(location.search));
+    const { call, lines, file, event, words = "" } = Object.fromEntries(new URLSearchParams(location.search));
     const [first, last = first] = lines?.match(/[1-9]\d*/g)?.map(Number) ?? [];
     if (call) showCall(call, first ? [first, Math.max(first, last)] : undefined);
     else if (file) showFile(file);
-    else if (/^[1-9]\d{0,8}$/.test(event)) showEvent(Number(event));
+    else if (/^[1-9]\d{0,8}$/.test(event)) showEvent(Number(event), words);
   };
   document.addEventListener("click", (event) => {
     const address = event.target instanceof Element && event.target.closest("a[href^='?']")?.getAttribute("href");

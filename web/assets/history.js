@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { attempt, autoScroll, byId } from "./dom.js";
+import { markFirst } from "./marks.js";
 
 const FIRST_PAGE = 50;
 const LATER_PAGE = 150;
@@ -73,16 +74,26 @@ export class History {
     return this.transcript.cards.get(id);
   }
 
-  /** @param {number} seq Of a message, a report, or the start or end of a call. */
-  async showEvent(seq) {
+  /**
+   * @param {number} seq
+   * @param {string} words To mark in it.
+   */
+  async showEvent(seq, words) {
     const { events } = await call("GET", `sessions/${this.transcript.sessionId}/events?after=${seq - 1}&limit=1`);
-    const callId = events[0]?.job_id ?? events[0]?.call_id;
-    if (callId) return (await this.cardOf(callId))?.reveal();
+    const [event] = events;
+    if (!event) throw new Error("This session has no such event.");
     while (this.#left >= seq) await this.#earlier(ASKED_PAGE);
-    const found = this.transcript.root.querySelector(`[data-seq="${seq}"]`);
-    found?.classList.add("found", "chosen");
-    found?.classList.remove("folded");
+    const { root } = this.transcript;
+    const own = () => root.querySelector(`[data-seq="${event.report_seq ?? seq}"]`);
+    // What a subagent said is drawn only once its call is.
+    const callId = own() ? event.parent_call_id : (event.job_id ?? event.call_id ?? event.parent_call_id);
+    const card = callId && (await this.cardOf(callId));
+    await card?.reveal();
+    own()?.classList.add("found", "chosen");
+    own()?.classList.remove("folded");
+    const found = own() ?? card?.element;
     found?.scrollIntoView({ block: "start" });
+    if (found) markFirst(found, words)?.scrollIntoView({ block: "center" });
   }
 
   /** @param {number} count */

@@ -134,7 +134,7 @@ async function open() {
   followAddresses({
     showCall,
     showFile: (file) => attempt(() => showFile(file, files, transcript.cards)),
-    showEvent: (seq) => attempt(() => history.showEvent(seq)),
+    showEvent: (seq, words) => attempt(() => history.showEvent(seq, words)),
   });
   if (!isOwn) noteSeen(id).catch(console.warn);
   page.dataset.ready = "";

@@ -4,6 +4,7 @@ import { call, sessionUrl } from "./api.js";
 import { checkWaiting } from "./approval-alerts.js";
 import { byId, element, link, tabs } from "./dom.js";
 import { ago } from "./format.js";
+import { marked } from "./marks.js";
 import { checkShares } from "./new-shares.js";
 
 const REFRESH_MS = 10_000;
@@ -60,25 +61,14 @@ function row({ id, title, state, project, owner, updated_at, excerpt, excerpt_se
   const facts = `${view === "shared" ? owner.name : project} · ${ago(updated_at)}`;
   const label = element("span", "state", state === "waiting" ? "needs approval" : state);
   const made = link(
-    sessionUrl(id) + (excerpt_seq ? `?event=${excerpt_seq}` : ""),
+    sessionUrl(id) + (excerpt_seq ? `?event=${excerpt_seq}&words=${encodeURIComponent(search.value)}` : ""),
     element("span", "name", title || "New session"),
     element("span", "facts", facts, label),
   );
-  if (excerpt) made.append(element("span", "excerpt", ...marked(excerpt)));
+  if (excerpt) made.append(element("span", "excerpt", ...marked(excerpt, search.value)));
   Object.assign(made.dataset, { session: id, state });
   if (made.pathname === location.pathname) made.ariaCurrent = "page";
   return element("li", "", made);
-}
-
-/** @param {string} excerpt The words that were searched for get marks. */
-function marked(excerpt) {
-  const words = search.value
-    .trim()
-    .split(/\s+/)
-    .map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  return excerpt
-    .split(new RegExp(`(${words.join("|")})`, "i"))
-    .map((part, index) => (index % 2 ? element("mark", "", part) : part));
 }
 
 function startAgain() {

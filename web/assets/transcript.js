@@ -97,7 +97,11 @@ export class Transcript {
   }
 
   fold() {
-    for (const turn of this.#changed) if (turn !== this.root) foldRuns(turn);
+    this.#changed.delete(this.root);
+    for (const turn of this.#changed) {
+      settleDrafts(turn);
+      foldRuns(turn);
+    }
     this.#changed.clear();
   }
 
@@ -197,7 +201,6 @@ export class Transcript {
         this.#reports.set(event.seq, report);
         report.element.append(postButton(event.seq));
         report.element.dataset.seq = String(event.seq);
-        for (const draft of turn.querySelectorAll(".draft")) draft.classList.replace("failed", "done");
         return turn.append(report.element);
       }
       case "report_marked": {
@@ -252,6 +255,7 @@ export class Transcript {
   #aside(event) {
     const lines = linesOf(event, this.sessionId, (id) => this.cards.get(id)?.inWords());
     if (!lines.length) return;
+    for (const made of lines) made.dataset.seq = String(event.seq);
     const running = this.#running();
     const call =
       event.type.startsWith("sandbox") && running !== this.root && running.querySelector(".card:not(.done, .failed)");
@@ -267,10 +271,20 @@ export class Transcript {
 function finish(turn, { reason, detail, usage, at }) {
   for (const unfinished of turn.querySelectorAll(".streaming")) unfinished.remove();
   if (reason !== "done") turn.append(line(reason === "error" ? "error" : "", detail ?? ENDINGS[reason] ?? reason));
-  if (turn.querySelector(".draft.failed")) turn.append(line("warning", UNCHECKED));
   if (usage) {
     const tokens = `${usage.input_tokens.toLocaleString()} tokens in, ${usage.output_tokens.toLocaleString()} out`;
     turn.append(line("usage", `${timeOfDay(at)} · ${tokens}${cost(usage.cost)}`));
   }
   turn.classList.add("finished");
+}
+
+/**
+ * A refused report no longer matters once a later one is accepted. Either may be loaded first.
+ * @param {HTMLElement} turn
+ */
+function settleDrafts(turn) {
+  for (const draft of turn.querySelectorAll(".draft.failed:has(~ .findings)"))
+    draft.classList.replace("failed", "done");
+  if (turn.matches(".finished:has(.draft.failed):not(:has(.unchecked))"))
+    turn.insertBefore(line("warning unchecked", UNCHECKED), turn.querySelector(":scope > .usage"));
 }

@@ -16,14 +16,14 @@ use crate::private;
 use crate::store::{Bucket, DatabaseChange, LONGEST_BACKUP, Store};
 use crate::tools::Catalog;
 
-pub const LOCK_FILE: &str = "lock";
+const LOCK_FILE: &str = "lock";
 
 pub fn load_config(options: &ServeOptions) -> Result<Config, ConfigError> {
     Config::load(options, &Vec::from_iter(Catalog::built_in().schemas().map(|tool| tool.name.as_str())))
 }
 
 /// One that exists keeps its mode, since it may have other uses. What is put in it is private by itself.
-pub fn create_data_dir(data_dir: &Path) -> anyhow::Result<()> {
+fn create_data_dir(data_dir: &Path) -> anyhow::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(data_dir).with_context(|| unusable(data_dir))
 }
 

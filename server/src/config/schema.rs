@@ -296,11 +296,31 @@ impl Project {
         all
     }
 
-    /// Whether a command without credentials can send the same to the same places.
-    pub fn has_same_reach_as(&self, other: &Self) -> bool {
-        (&self.pass_through, &self.docker_network, self.writes, &self.reads, &self.services)
-            == (&other.pass_through, &other.docker_network, other.writes, &other.reads, &other.services)
-            && self.destinations() == other.destinations()
+    /// Whether a command without credentials can still send all that it could under `earlier`.
+    pub fn allows_all_of(&self, earlier: &Self) -> bool {
+        fn keeps<T: PartialEq>(later: &[T], earlier: &[T]) -> bool {
+            earlier.iter().all(|item| later.contains(item))
+        }
+        let reached = earlier.destinations();
+        let allows_at = |service: &Service| match earlier.services.get(&service.name) {
+            Some(old) => {
+                (old.kind, &old.url, &old.approvers) == (service.kind, &service.url, &service.approvers)
+                    && self.writes_at(service) <= earlier.writes_at(old)
+                    && keeps(&service.reads, &old.reads)
+            }
+            // It brings rules of its own to a host that may have had none.
+            None => !service
+                .destinations()
+                .iter()
+                .any(|new| reached.iter().any(|old| old.host.includes(&new.host) || new.host.includes(&old.host))),
+        };
+        self.docker_network == earlier.docker_network
+            && self.writes_with(None) <= earlier.writes_with(None)
+            && keeps(&self.destinations(), &reached)
+            && keeps(&self.pass_through, &earlier.pass_through)
+            && keeps(&self.reads, &earlier.reads)
+            && earlier.services.keys().all(|name| self.services.contains_key(name))
+            && self.services.values().all(allows_at)
     }
 
     /// What is left of it for an alert's session: the `unattended` services with their credentials, and no other way out.

@@ -26,9 +26,11 @@ const IMAGES: [(&str, &str, u16); 8] = [
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
 const LISTEN_FLAG: &str = "--web.listen-address=";
 
-/// As Compose writes one: `$A`, `${A}`, `${A:-default}` or `${A:?message}`, perhaps without the colon.
+/// As Compose writes one: `$A`, `${A}`, `${A:-default}` or `${A:?message}`, perhaps without the colon. A default may
+/// hold another.
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$(?:\$|(?<bare>\w+)|\{(?<braced>\w+)(?::?-(?<default>[^}]*)|:?\?[^}]*)?\})").expect("it is valid")
+    Regex::new(r"\$(?:\$|(?<bare>\w+)|\{(?<braced>\w+)(?::?-(?<default>(?:\$\{[^}]*\}|[^}])*)|:?\?[^}]*)?\})")
+        .expect("it is valid")
 });
 
 /// One service, as the override file and then the main file have it.
@@ -78,12 +80,13 @@ impl Container<'_> {
         let mut is_whole = true;
         let expanded = VARIABLE.replace_all(&text, |found: &Captures<'_>| {
             let name = found.name("braced").or(found.name("bare")).map(|name| name.as_str());
-            let value = name.map_or(Some("$"), |name| self.variables.get(name).map(String::as_str));
-            let value = value.or(found.name("default").map(|default| default.as_str()));
+            let value = name.map_or(Some("$".to_owned()), |name| self.variables.get(name).cloned());
+            let value = value.or_else(|| self.text(&found.name("default")?.as_str().into()));
             is_whole &= value.is_some();
-            value.unwrap_or_default().to_owned()
+            value.unwrap_or_default()
         });
-        is_whole.then(|| expanded.into_owned())
+        // Deeper defaults leave a brace over.
+        (is_whole && expanded.matches('{').count() == expanded.matches('}').count()).then(|| expanded.into_owned())
     }
 
     fn field(&self, key: &str) -> Option<String> {

@@ -86,7 +86,7 @@ impl Projects {
     /// Ends each `setup` that runs with a network or a gate that `later` no longer has.
     pub fn give_way_to(&self, later: &Self) {
         for (name, project) in &self.by_name {
-            if later.by_name.get(name).is_none_or(|later| !project.config.has_same_reach_as(&later.config)) {
+            if later.by_name.get(name).is_none_or(|later| !later.config.allows_all_of(&project.config)) {
                 project.revoked.cancel();
             }
         }
@@ -148,7 +148,7 @@ impl Project {
         earlier: Option<&Arc<Self>>,
     ) -> Arc<Self> {
         let locks = earlier.map(|earlier| earlier.locks.clone()).unwrap_or_default();
-        let alike = earlier.filter(|earlier| earlier.config.has_same_reach_as(&config));
+        let alike = earlier.filter(|earlier| config.allows_all_of(&earlier.config));
         let revoked = alike.map(|earlier| earlier.revoked.clone()).unwrap_or_default();
         Arc::new(Self {
             name: name.to_owned(),

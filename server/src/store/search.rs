@@ -12,7 +12,7 @@ const FIRST_UNINDEXED: char = '\u{300}';
 
 impl Store {
     /// A condition on `sessions`. It holds if each of the text's words begins a word of the title or of some event.
-    /// The text as a whole is also found inside a word, as `timeout` is in `ReadTimeout`.
+    /// The first is also found inside a word, as `timeout` is in `ReadTimeout`.
     pub(super) fn holds_text(&self, text: &str, values: &mut Vec<Value>) -> String {
         let mut each = Vec::new();
         for term in words(text).split_whitespace() {
@@ -34,13 +34,10 @@ impl Store {
                     query(|piece| format!("\"{piece}\"*"), " AND ")
                 ),
             };
-            each.push(format!("({like} OR {in_events})"));
+            let inside = if each.is_empty() { in_any_event(&like) } else { "FALSE".to_owned() };
+            each.push(format!("({like} OR {in_events} OR {inside})"));
         }
-        let whole = format!("words LIKE {} ESCAPE '!'", placeholder(values, &containing(text)));
-        // Only its first word can begin inside another. So the index rules out most sessions before any is read.
-        if let Some(first) = each.first_mut() {
-            *first = format!("({first} OR {})", in_any_event(&whole));
-        }
+        // The first comes last, so that the index rules out most sessions before any is read.
         each.into_iter().rev().fold("TRUE".to_owned(), |all, one| format!("{all} AND {one}"))
     }
 

@@ -88,6 +88,7 @@ async fn a_first_visit_leads_to_an_answer_that_can_be_copied_renamed_found_and_d
     browser.press(&ENTER.to_string()).await;
     browser.until_text("#title", "Swiss orders").await;
     browser.until_text(".answer.found", "by ISO code").await;
+    assert_eq!(browser.text(".answer.found mark").await, "ISO\ncode");
     assert_eq!(browser.script("return search.value").await, "code iso");
     choose(&browser, "delete").await;
     browser.review("delete").await;

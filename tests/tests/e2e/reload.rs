@@ -161,11 +161,16 @@ async fn work_that_cannot_be_given_its_new_network_is_ended() {
     server.reload_well(&format!("{pools}sandbox = 'other'")).await;
     assert_eq!(field(&session.finish(&running).await, "turn_finished", "reason"), ["stopped"]);
 
-    let setup = "setup = 'echo began; sleep 600'\n";
+    let setup = "setup = 'echo began; for i in $(seq 600); do sleep 1; echo tick; done'\n";
     server.reload_well(&format!("{pools}{setup}network = ['a.test']")).await;
     let session = session.client.new_session().await;
     let (mut stream, message) = (session.stream(0).await, session.send("!true").await);
     stream.until(|event| event["progress"].as_str().is_some_and(|text| text.contains("began"))).await;
+    let more =
+        "network = ['b.test', 'a.test']\nwrites = 'allow'\nservices.m = { kind = 'loki', url = 'http://c.test' }";
+    server.reload_well(&format!("{pools}{setup}{more}")).await;
+    let ticks = |event: &Value| event["progress"].as_str().map_or(0, |text| text.matches("tick").count());
+    stream.until(|event| ticks(event) > 2).await;
     server.reload_well(&format!("{pools}{setup}")).await;
     assert_contains(&session.output_of(&message).await, "`setup` was ended");
 }

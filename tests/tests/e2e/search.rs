@@ -36,6 +36,7 @@ async fn words_are_found_apart_in_any_order_with_a_snippet() {
         ("times überw", &["Other"]),
         ("हिन्दी times", &["Other"]),
         ("timeout in", &["Checkout"]),
+        ("timeout pool", &["Checkout"]),
         ("失败 订单", &["Other"]),
         ("pool überweisung", &[]),
         ("100% deploy", &[]),

@@ -142,7 +142,7 @@ async fn an_approval_is_in_view_on_a_phone_and_undo_says_what_stays() {
     let server = Server::with(&format!("[projects.a.services.api]\nkind = 'http'\nurl = '{}'", api.url)).await;
     browser.open(&server.link).await;
     browser.say("!echo one > kept; seq 300").await;
-    browser.until_text(".output", "100").await;
+    browser.find(".card.done").await;
     browser
         .say(
             "!echo two > kept; touch new; for n in 1 2; do seq 200 | curl -s --data-binary @- $API_URL/$n & done; wait",
@@ -228,6 +228,39 @@ async fn what_a_subagent_or_a_job_sends_stands_out_and_paging_keeps_the_readers_
     browser.until_text(".card.outside > summary", "job").await;
     assert_eq!(browser.script("return was > 0 && box.scrollTop === was && document.activeElement === box").await, true);
     assert_eq!(browser.errors().await, [] as [Value; 0]);
+}
+
+#[tokio::test]
+async fn what_is_on_an_earlier_page_is_found_and_still_counts() {
+    let (model, browser) = (Model::start().await, Browser::start().await);
+    let server = Server::with(&model.config()).await;
+    let session = server.session().await;
+    model.will([
+        bash("mkdir -p out; echo a > out/plot.txt; seq 300"),
+        call("delegate", json!({ "task": "Look" })),
+        say("The subagent's word"),
+        call("report", json!({ "cause": "A guess", "evidence": [{ "claim": "Made up", "quote": "never printed" }] })),
+        (0..30).fold(say(""), |reply, step| reply.and_call(&format!("unknown-{step}"), json!({}))),
+        say(&format!("{}The needle.{}", "Before.\n\n".repeat(60), "\n\nAfter.".repeat(60))),
+    ]);
+    let events = session.ask("Go").await;
+    let seq = |kind: &str, part| {
+        &events.iter().find(|event| event["type"] == kind && event.to_string().contains(part)).unwrap()["seq"]
+    };
+    browser.open(&server.link).await;
+    for (seq, words, selector) in [
+        (seq("assistant_message", "needle"), "NEEDLE", ".found mark"),
+        (seq("assistant_message", "subagent's"), "word", ".card .found mark"),
+        (seq("file_saved", "plot"), "plot", ".found mark"),
+        (seq("tool_finished", "299"), "299", ".card mark"),
+    ] {
+        browser.open(&format!("{}{}?event={seq}&words={words}", server.url(), session.path(""))).await;
+        browser.until_text(selector, &words.to_lowercase()).await;
+        browser.until_true(&in_view(selector)).await;
+    }
+    browser.until_text(".note.warning", "has not been checked").await;
+    browser.open(&format!("{}{}?event=9999", server.url(), session.path(""))).await;
+    browser.until_text("#problem", "no such event").await;
 }
 
 #[tokio::test]

@@ -69,7 +69,7 @@ async fn init_finds_addresses_and_copies_no_secret() {
     );
     let compose = "\u{feff}x-db: &db\r\n  image: docker.io/library/postgres:17\r\nservices:\r\n\
         \x20 orders_db:\r\n    <<: *db\r\n    ports: ['127.0.0.1:${DB_PORT:-1}:5432']\r\n\
-        \x20   environment: [POSTGRES_USER=shop, POSTGRES_PASSWORD=hunter2, POSTGRES_DB=all_orders]\r\n\
+        \x20   environment: ['POSTGRES_USER=${U:-${V:-shop}}', POSTGRES_PASSWORD=hunter2, POSTGRES_DB=all_orders]\r\n\
         \x20 logs: { image: 'grafana/loki:${TAG}', ports: [{ target: 3100, published: '${UNSET:-3101}' }] }\r\n\
         \x20 am: { image: prom/alertmanager, network_mode: host, command: ['--web.listen-address=:19093'] }\r\n\
         \x20 hidden: { image: prom/prometheus, ports: [9090] }\r\n\
@@ -105,7 +105,7 @@ async fn init_finds_addresses_and_copies_no_secret() {
                 (
                     "shop/compose.yaml",
                     "services:\n  m: { image: prom/prometheus, ports: ['${PORT:?set it}:9090'] }\n  \
-                     db: { image: postgres, ports: ['${UNSET-5433}:5432'], env_file: db.env, environment: [POSTGRES_USER] }",
+                     db: { image: postgres, ports: ['${UNSET-${OTHER:-5433}}:5432'], env_file: db.env, environment: [POSTGRES_USER] }",
                 ),
             ],
             &["http://127.0.0.1:9091", "postgres://app@127.0.0.1:5433/orders", "forge-at-work, may be an alias"],
@@ -193,7 +193,15 @@ async fn doctor_fails_where_a_session_would() {
     }
     assert_contains(&report, &format!("ok    projects.p3.network, 127.0.0.1:{live_port}"));
     assert_contains(report.split_once("FAIL  projects.wrong.services.a: ").unwrap().1, "but not with JSON");
-    assert!(!server.folder.join("data").exists());
+    assert_eq!(server.sh("ls -A | grep -e ^data -e doctor || true"), "");
+}
+
+#[tokio::test]
+async fn doctor_deletes_no_folder_that_it_did_not_make() {
+    let config = "data_dir = 'missing/../keep'\n[sandboxes.default]\nbackend = 'virtual'";
+    let server = Server::prepare().files(&[("keep/notes", "mine"), ("glovebox.toml", config)]);
+    assert_contains(&server.command(&["doctor"]).await.1, "ok    sandboxes.default");
+    assert_eq!(server.sh("cat keep/notes"), "mine");
 }
 
 #[tokio::test]

@@ -4,6 +4,8 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use futures_util::future::select_all;
+use tokio::signal::unix::{SignalKind, signal};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -34,4 +36,15 @@ pub fn printable(text: &str) -> String {
 
 pub fn with_remedy(failure: impl std::fmt::Display, remedy: &str) -> anyhow::Error {
     anyhow!("{}\n  To mend it: {remedy}", format!("{failure:#}").trim_end())
+}
+
+/// From now on, these signals end the future and not the process.
+pub fn interruption() -> std::io::Result<impl Future<Output = anyhow::Error>> {
+    let [interrupt, terminate, hang_up] =
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+    let mut signals = [interrupt?, terminate?, hang_up?];
+    Ok(async move {
+        select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+        anyhow::anyhow!("the checks were interrupted")
+    })
 }

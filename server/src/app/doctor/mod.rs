@@ -4,16 +4,20 @@
 mod checks;
 mod sandboxes;
 
+use std::io::ErrorKind;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
+use tempfile::TempDir;
 
-use self::checks::{Checks, with_remedy};
+use self::checks::{Checks, interruption, with_remedy};
 use super::install;
 use crate::agent::prompt;
 use crate::clock;
 use crate::config::{self, Config, InstallOptions, ServeOptions};
 use crate::credentials::Cipher;
+use crate::http::Site;
 use crate::id::{CallId, Id};
 use crate::model::{Failure, Message, Model, ProviderModel, Request, Stop};
 use crate::oauth::{OAuthError, Provider};
@@ -26,7 +30,7 @@ const SMALL_WINDOW: usize = 16_000;
 
 pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
     let mut checks = Checks::default();
-    let config = match install::load_config(&ServeOptions { install: options, ..ServeOptions::default() }) {
+    let mut config = match install::load_config(&ServeOptions { install: options, ..ServeOptions::default() }) {
         Ok(config) => config,
         Err(error) => {
             checks.report("configuration", Err(error.into()));
@@ -40,22 +44,36 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
         .map_or("there is no glovebox.toml here, and the default".into(), |file| file.display().to_string());
     let projects = Vec::from_iter(config.projects.keys().map(String::as_str)).join(", ");
     checks.report("configuration", Ok(format!("{file} is valid, for {}. Its projects: {projects}", site.url("/"))));
-    let had_data = config.data_dir.symlink_metadata().is_ok();
-    checks.report("data folder", data_folder(&config));
-    checks.check("database", database(&config)).await;
-    checks.check("blobs", blobs(&config)).await;
+    let (finding, _stand_in) = match data_folder(&mut config) {
+        Ok((finding, stand_in)) => (Ok(finding), stand_in),
+        Err(error) => (Err(error), None),
+    };
+    checks.report("data folder", finding);
+    tokio::select! {
+        tried = try_connections(&config, &site, &mut checks) => tried?,
+        interrupted = interruption()? => return Err(interrupted),
+    }
+    for name in config.sandboxes.keys() {
+        sandboxes::try_pool(&config, name, &mut checks).await?;
+    }
+    Ok(if checks.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+async fn try_connections(config: &Config, site: &Site, checks: &mut Checks) -> anyhow::Result<()> {
+    checks.check("database", database(config)).await;
+    checks.check("blobs", blobs(config)).await;
     if config.models.is_empty() {
         let remedy = "set ANTHROPIC_API_KEY or OPENAI_API_KEY, or add [models.default]";
         checks.report("model", Err(with_remedy("none is connected, so only ! commands work", remedy)));
     }
     for (name, settings) in &config.models {
         // It has its own `timeout`, as in a turn. One on a CPU can take minutes.
-        checks.report(&format!("models.{name}"), model(&config, settings).await);
+        checks.report(&format!("models.{name}"), model(config, settings).await);
     }
     if config.login.is_empty() {
         checks.report("sign-in", Ok("no provider, so one local user signs in with the printed link".into()));
     }
-    for (name, provider) in install::providers(&config, &site)? {
+    for (name, provider) in install::providers(config, site)? {
         checks.check(&format!("login.{name}"), login(&provider, site.callback(&name))).await;
     }
     let clients = Clients::new(&config.outbound);
@@ -66,25 +84,26 @@ pub async fn doctor(options: InstallOptions) -> anyhow::Result<ExitCode> {
     }
     for (name, source) in &config.alerts {
         checks
-            .report(&format!("alerts.{name}"), Ok(alert_source(&config, source, &site.url(&format!("/hooks/{name}")))));
+            .report(&format!("alerts.{name}"), Ok(alert_source(config, source, &site.url(&format!("/hooks/{name}")))));
     }
     if let Some(settings) = &config.slack {
-        checks.check("slack", slack(&config, settings)).await;
+        checks.check("slack", slack(config, settings)).await;
     }
-    for name in config.sandboxes.keys() {
-        sandboxes::try_pool(&config, name, &mut checks).await?;
-    }
-    // A server that has started meanwhile has left its lock there.
-    if !had_data && !config.data_dir.join(install::LOCK_FILE).exists() {
-        std::fs::remove_dir_all(&config.data_dir).ok();
-    }
-    Ok(if checks.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(())
 }
 
-fn data_folder(config: &Config) -> anyhow::Result<String> {
-    install::create_data_dir(&config.data_dir)?;
-    tempfile::tempfile_in(&config.data_dir).with_context(|| install::unusable(&config.data_dir))?;
-    Ok(format!("{} is writable", config.data_dir.display()))
+/// One that is not there yet is not made. A temporary folder beside it stands in for it, so nothing is left behind.
+fn data_folder(config: &mut Config) -> anyhow::Result<(String, Option<TempDir>)> {
+    let (path, unusable) = (config.data_dir.clone(), install::unusable(&config.data_dir));
+    let is_missing = |path: &Path| path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+    let Some(above) = path.ancestors().find(|above| !is_missing(above)).filter(|above| *above != path) else {
+        tempfile::tempfile_in(&path).context(unusable)?;
+        return Ok((format!("{} is writable", path.display()), None));
+    };
+    let stand_in = TempDir::with_prefix_in(".doctor-", above).context(unusable)?;
+    config.data_dir = stand_in.path().to_owned();
+    config.private_paths.push(config.data_dir.clone());
+    Ok((format!("{} can be made", path.display()), Some(stand_in)))
 }
 
 async fn database(config: &Config) -> anyhow::Result<String> {

@@ -4,14 +4,12 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{bail, ensure};
-use futures_util::future::select_all;
+use anyhow::ensure;
 use parking_lot::Mutex;
 use sandbox_client::{Command, NetworkAccess, Sandbox, SandboxSpec};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::checks::{Checks, printable, with_remedy};
+use super::checks::{Checks, interruption, printable, with_remedy};
 use crate::app::install::{lock_data_dir, site};
 use crate::app::parts::Parts;
 use crate::config::{Config, ServeOptions};
@@ -21,14 +19,6 @@ use crate::principal::Principal;
 use crate::projects::{Project, Status};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
-
-/// From now on, these signals end the future and not the process.
-fn interruption() -> std::io::Result<impl Future<Output = ()>> {
-    let [interrupt, terminate, hang_up] =
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-    let mut signals = [interrupt?, terminate?, hang_up?];
-    Ok(async move { drop(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await) })
-}
 
 /// It fails only if it is interrupted.
 pub async fn try_pool(real: &Config, name: &str, checks: &mut Checks) -> anyhow::Result<()> {
@@ -61,9 +51,9 @@ pub async fn try_pool(real: &Config, name: &str, checks: &mut Checks) -> anyhow:
             try_project(&parts, project, checks).await;
         }
     };
-    let is_interrupted = tokio::select! { () = all => false, () = interruption => true };
+    let outcome = tokio::select! { () = all => Ok(()), interrupted = interruption => Err(interrupted) };
     parts.discard().await;
-    if is_interrupted { bail!("the checks were interrupted") } else { Ok(()) }
+    outcome
 }
 
 async fn try_project(parts: &Parts, project: &Arc<Project>, checks: &mut Checks) {
