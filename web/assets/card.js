@@ -72,7 +72,6 @@ export class Card {
   parent;
   /** @type {Card | undefined} The job that it has started, whose requests are logged as this call's. */
   job;
-  hasChangedOutside = false;
   hasChangedFiles = false;
   /** @type {string[]} */
   changedPaths = [];
@@ -92,14 +91,14 @@ export class Card {
     this.seq = seq ?? 0;
     this.subject = String(SUBJECTS.map((key) => input?.[key]).find((value) => value !== undefined) ?? "");
     this.output = new Output(outputUrl);
-    const firstLine = this.subject.trim().split("\n", 1)[0].slice(0, LONGEST_LINE);
-    const isCut = firstLine !== this.subject.trim();
+    this.firstLine = this.subject.trim().split("\n", 1)[0].slice(0, LONGEST_LINE);
+    const isCut = this.firstLine !== this.subject.trim();
     this.time = Object.assign(element("time", "", timeOfDay(at)), { dateTime: at, title: moment(at) });
     this.summary = element(
       "summary",
       "",
       element("span", "tool", this.display === "shell" ? "$" : tool),
-      element("code", "subject", firstLine, isCut ? " …" : ""),
+      element("code", "subject", this.firstLine, isCut ? " …" : ""),
       element("span", "facts", this.#status, this.time),
     );
     const source = isCut ? [framed(element("pre", "source", this.subject), "code")] : [];
@@ -110,6 +109,10 @@ export class Card {
     // What the reader has opened or closed stays as they left it.
     this.summary.addEventListener("click", () => this.element.classList.add("chosen"));
     if (kind === "job") this.#footer.append(stopJobButton(call_id));
+  }
+
+  get hasChangedOutside() {
+    return this.element.classList.contains("outside");
   }
 
   /** Where a subagent's work goes. */
@@ -147,7 +150,6 @@ export class Card {
    * @param {string} text
    */
   #standOut(name, text) {
-    this.hasChangedOutside ||= name === "outside";
     this.#badge(name, text);
     if (this.parent) this.parent.#standOut(name, text);
   }
@@ -160,7 +162,7 @@ export class Card {
 
   /** What it did, in one line. */
   inWords() {
-    return `${this.display === "shell" ? "" : `${this.tool} `}${this.subject.trim().split("\n", 1)[0].slice(0, LONGEST_LINE)}`;
+    return `${this.display === "shell" ? "" : `${this.tool} `}${this.firstLine}`;
   }
 
   /** @param {boolean} isUndone */

@@ -98,3 +98,20 @@ export function autoScroll(box, onScroll) {
     lastTop = box.scrollTop;
   };
 }
+
+/**
+ * The pieces of a text, with each match of the pattern's one group made into something else.
+ * @param {string} text
+ * @param {RegExp} pattern
+ * @param {(match: string) => HTMLElement} wrap
+ */
+export function wrapMatches(text, pattern, wrap) {
+  return text.split(pattern).map((part, index) => (index % 2 ? wrap(part) : part));
+}
+
+/** @param {Element} root It may be changed while the list is gone through. */
+export function textNodes(root) {
+  const [walker, nodes] = [document.createTreeWalker(root, NodeFilter.SHOW_TEXT), /** @type {Text[]} */ ([])];
+  while (walker.nextNode()) nodes.push(/** @type {Text} */ (walker.currentNode));
+  return nodes;
+}

@@ -1,6 +1,6 @@
 /** Marks the words of a search in a text. */
 
-import { element } from "./dom.js";
+import { element, textNodes, wrapMatches } from "./dom.js";
 
 /** @param {string} words */
 function anyOf(words) {
@@ -13,7 +13,7 @@ function anyOf(words) {
  * @param {string} words
  */
 export function marked(text, words) {
-  return text.split(anyOf(words)).map((part, index) => (index % 2 ? element("mark", "", part) : part));
+  return wrapMatches(text, anyOf(words), (word) => element("mark", "", word));
 }
 
 /**
@@ -22,13 +22,9 @@ export function marked(text, words) {
  * @param {string} words
  */
 export function markFirst(root, words) {
-  const [pattern, walker] = [anyOf(words), document.createTreeWalker(root, NodeFilter.SHOW_TEXT)];
-  while (walker.nextNode()) {
-    const text = /** @type {Text} */ (walker.currentNode);
-    if (!pattern.test(text.data) || !text.parentElement?.checkVisibility()) continue;
-    const parts = marked(text.data, words);
-    text.replaceWith(...parts);
-    return /** @type {Element} */ (parts[1]);
-  }
-  return undefined;
+  const pattern = anyOf(words);
+  const text = textNodes(root).find((node) => pattern.test(node.data) && node.parentElement?.checkVisibility());
+  const parts = marked(text?.data ?? "", words);
+  text?.replaceWith(...parts);
+  return parts.find((part) => part instanceof HTMLElement);
 }

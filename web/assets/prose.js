@@ -3,7 +3,7 @@
 import { fileAddress } from "./addresses.js";
 import { copyButton } from "./clipboard.js";
 import { diffLines, isDiff } from "./diff.js";
-import { element, link } from "./dom.js";
+import { element, link, textNodes, wrapMatches } from "./dom.js";
 
 const PATH = /(?<![\w/.:-])(\/workspace\/[^\s"'`()[\]<>*—–“”]*[^\s"'`()[\]<>*—–“”.,:;!?])/;
 const FENCED = /^[ \t]*```[^`\n]*\n([\s\S]*?)\n?^[ \t]*```[ \t]*$/m;
@@ -24,26 +24,21 @@ export function framed(block, what, text = () => block.textContent?.trimEnd() ??
 
 /** @param {HTMLElement} root Each path under /workspace in its text becomes a link. */
 export function linkPaths(root) {
-  const [walker, nodes] = [document.createTreeWalker(root, NodeFilter.SHOW_TEXT), /** @type {Node[]} */ ([])];
-  while (walker.nextNode()) nodes.push(walker.currentNode);
-  for (const node of nodes) {
-    if (!(node instanceof Text) || !PATH.test(node.data) || node.parentElement?.closest("a, pre")) continue;
+  const linked = (/** @type {string} */ path) => link(fileAddress(path), path);
+  for (const node of textNodes(root)) {
+    if (!PATH.test(node.data) || node.parentElement?.closest("a, pre")) continue;
     // As code of its own, a path may have spaces.
     const isWhole =
       node.parentElement?.matches("code") &&
       /^\/workspace\/[^*|;&<>]*\.\w+$/.test(node.data) &&
       !/ [-/]/.test(node.data);
-    if (isWhole) node.replaceWith(link(fileAddress(node.data), node.data));
-    else
-      node.replaceWith(
-        ...node.data.split(PATH).map((part, index) => (index % 2 ? link(fileAddress(part), part) : part)),
-      );
+    node.replaceWith(...(isWhole ? [linked(node.data)] : wrapMatches(node.data, PATH, linked)));
   }
 }
 
 /** @param {string} text What is between backticks becomes code. */
 export function withCode(text) {
-  return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? element("code", "", part) : part));
+  return wrapMatches(text, /`([^`\n]+)`/, (code) => element("code", "", code));
 }
 
 /**

@@ -133,7 +133,7 @@ async function open() {
   if (!openTurns.size) history.toLatestAnswer();
   followAddresses({
     showCall,
-    showFile: (file) => attempt(() => showFile(file, files, transcript.cards)),
+    showFile: (file) => attempt(() => showFile(file, files, transcript)),
     showEvent: (seq, words) => attempt(() => history.showEvent(seq, words)),
   });
   if (!isOwn) noteSeen(id).catch(console.warn);

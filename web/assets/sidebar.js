@@ -83,9 +83,8 @@ export function focusSearch() {
 }
 
 // The results stay while the reader goes through them.
-if (new URLSearchParams(location.search).has("event")) search.value = sessionStorage.getItem("search") ?? "";
+search.value ||= new URLSearchParams(location.search).get("words") ?? "";
 search.addEventListener("input", () => {
-  sessionStorage.setItem("search", search.value);
   clearTimeout(typingTimer);
   typingTimer = setTimeout(startAgain, 200);
 });

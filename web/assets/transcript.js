@@ -110,6 +110,12 @@ export class Transcript {
     return this.cards.get(id)?.seq ?? this.#undos.find(({ undoId }) => undoId === id)?.seq ?? 0;
   }
 
+  /** The loaded calls whose changes to files have not been undone, the latest first. */
+  stepsInForce() {
+    const steps = [...this.cards.values()].filter((card) => card.hasChangedFiles && !card.element.matches(".undone"));
+    return steps.sort((a, b) => b.seq - a.seq);
+  }
+
   /** An undo that a later one has gone back past no longer counts. */
   #markUndone() {
     /** @type {[number, number][]} */

@@ -41,10 +41,7 @@ export class Undo {
       button.disabled = !undoable.has(button.dataset.undo);
       button.textContent = button.disabled ? "Can no longer be undone" : (button.dataset.label ?? "");
     }
-    const steps = [...this.transcript.cards.values()].filter(
-      (card) => card.hasChangedFiles && !card.element.matches(".undone"),
-    );
-    const last = steps.sort((a, b) => a.seq - b.seq).at(-1)?.callId;
+    const last = this.transcript.stepsInForce().at(0)?.callId;
     const inMenu = byId("undo-last", HTMLButtonElement);
     inMenu.disabled = !isIdle() || !undoable.has(last);
     inMenu.dataset.step = last;

@@ -40,10 +40,10 @@ async function sourceHolding(names, files) {
 /**
  * @param {string} address Absolute or from /workspace, and perhaps with a line, as in `app.py:12` or `app.py#L12`.
  * @param {import("./files.js").Files} files
- * @param {Map<string, import("./card.js").Card>} cards
+ * @param {import("./transcript.js").Transcript} transcript
  * @returns {Promise<void>}
  */
-export async function showFile(address, files, cards) {
+export async function showFile(address, files, transcript) {
   /** @type {Record<string, import("./files.js").StoredFile[]>} */
   const stored = await call("GET", `${files.base}/files`);
   const kept = KEPT.flatMap((kind) =>
@@ -73,15 +73,13 @@ export async function showFile(address, files, cards) {
     );
     if (isFolder) return files.showFolder(path);
     const inSource = name.startsWith("/") ? undefined : await sourceHolding(names.slice(1), files);
-    if (inSource) return showFile(`/workspace/${inSource}/${address}`, files, cards);
+    if (inSource) return showFile(`/workspace/${inSource}/${address}`, files, transcript);
     throw error;
   }
   const text = await start?.slice(0, MOST_SHOWN).text();
   const [dialog, box, isText] = [byId("viewer", HTMLDialogElement), element("pre", "output"), !text?.includes("\0")];
   const picture = () => Object.assign(element("img", ""), { src: url.href, alt: path });
-  const step = [...cards.values()]
-    .sort((a, b) => a.seq - b.seq)
-    .findLast((card) => !file && card.changedPaths.includes(path) && !card.element.matches(".undone"));
+  const step = file ? undefined : transcript.stepsInForce().find((card) => card.changedPaths.includes(path));
   const changed = byId("viewer-changed", HTMLElement);
   changed.hidden = !step;
   if (step)

@@ -16,8 +16,6 @@ use crate::private;
 use crate::store::{Bucket, DatabaseChange, LONGEST_BACKUP, Store};
 use crate::tools::Catalog;
 
-const LOCK_FILE: &str = "lock";
-
 pub fn load_config(options: &ServeOptions) -> Result<Config, ConfigError> {
     Config::load(options, &Vec::from_iter(Catalog::built_in().schemas().map(|tool| tool.name.as_str())))
 }
@@ -34,7 +32,7 @@ pub fn unusable(data_dir: &Path) -> String {
 /// Keeps a second server out of the data folder.
 pub fn lock_data_dir(data_dir: &Path) -> anyhow::Result<File> {
     create_data_dir(data_dir)?;
-    let lock = File::create(data_dir.join(LOCK_FILE)).with_context(|| unusable(data_dir))?;
+    let lock = File::create(data_dir.join("lock")).with_context(|| unusable(data_dir))?;
     lock.try_lock().with_context(|| format!("another Glovebox is using {}", data_dir.display()))?;
     let folders = ["hosts", "cache"].into_iter().try_for_each(|name| private::create_folder(&data_dir.join(name)));
     folders.and_then(|()| private::restrict(&data_dir.join(KEY_FILE))).with_context(|| unusable(data_dir))?;

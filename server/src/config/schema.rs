@@ -296,6 +296,12 @@ impl Project {
         all
     }
 
+    /// Those of no service, each with its key in the project's table.
+    pub fn own_credentials(&self) -> impl Iterator<Item = (String, &Credential)> {
+        let own = self.credentials.iter().filter(|credential| credential.service.is_none());
+        own.enumerate().map(|(index, credential)| (format!("credentials[{index}]"), credential))
+    }
+
     /// Whether a command without credentials can still send all that it could under `earlier`.
     pub fn allows_all_of(&self, earlier: &Self) -> bool {
         fn keeps<T: PartialEq>(later: &[T], earlier: &[T]) -> bool {

@@ -13,10 +13,9 @@ pub async fn unsupported_settings(name: &str, project: &Project, backend: &dyn B
             "has no gate. Remove the service, or use Glovebox's own sandbox host".to_owned(),
         )
     });
-    let own = project.credentials.iter().filter(|credential| credential.service.is_none());
-    let of_credentials = own.enumerate().filter_map(|(index, credential)| {
-        Some((format!("credentials[{index}]"), unsupported_credential(credential, project, can)?.to_owned()))
-    });
+    let of_credentials = project
+        .own_credentials()
+        .filter_map(|(key, credential)| Some((key, unsupported_credential(credential, project, can)?.to_owned())));
     let others = unsupported_keys(project, can).map(|(key, why)| (key.to_owned(), why));
     let mut problems = Vec::from_iter(of_services.chain(of_credentials).chain(others).map(|(key, why)| {
         let mistake = format!("it cannot hold, because [sandboxes.{}] {why}", project.sandbox);

@@ -65,7 +65,7 @@ impl Project {
                 all.push(trial.destination(format!("{key}, {entry}"), entry).await);
             }
         }
-        for (key, credential) in self.own_credentials() {
+        for (key, credential) in self.named_credentials() {
             all.push(trial.credential(key, credential).await);
         }
         for service in self.config.services.values().filter(|service| service.kind != ServiceKind::Mcp) {
@@ -74,10 +74,9 @@ impl Project {
         all
     }
 
-    /// Those of no service, each with its key.
-    fn own_credentials(&self) -> impl Iterator<Item = (String, &Credential)> {
-        let own = self.config.credentials.iter().filter(|own| own.service.is_none()).enumerate();
-        own.map(|(index, credential)| (format!("credentials[{index}], {}", credential.env), credential))
+    /// Each with the name of its status.
+    fn named_credentials(&self) -> impl Iterator<Item = (String, &Credential)> {
+        self.config.own_credentials().map(|(key, credential)| (format!("{key}, {}", credential.env), credential))
     }
 
     /// A build ends at its first failure, so this also checks what it can without a sandbox.
@@ -94,7 +93,8 @@ impl Project {
         let others = sources.filter(|source| !source.works && !is_told(source));
         let others =
             others.map(|source| Status::failing(format!("sources, {}", source.name), source.detail, of_sources));
-        let sealed = self.own_credentials().filter_map(|(key, credential)| sealed_database_password(&key, credential));
+        let sealed =
+            self.named_credentials().filter_map(|(key, credential)| sealed_database_password(&key, credential));
         [Status::failing("sandbox", error, remedy)].into_iter().chain(others).chain(sealed).collect()
     }
 }
@@ -126,14 +126,14 @@ impl Trial<'_> {
 
     async fn clis(&self) -> Option<Status> {
         let Project { config, cache, .. } = self.project;
+        if config.clis.is_empty() || !self.project.capabilities().isolated {
+            return None;
+        }
         let check = |cli: &config::Cli| {
             let file = cli.path.clone().unwrap_or_else(|| super::download::cached_path(cli, cache));
             Program::at(&file).incompatibility_script(&cli.name)
         };
         let script = Vec::from_iter(config.clis.iter().map(check)).join("\n");
-        if config.clis.is_empty() || !self.project.capabilities().isolated {
-            return None;
-        }
         Some(match self.run(&script).await.map_or_else(|failure| failure, |(_, problems)| problems) {
             none if none.is_empty() => Status::working("clis", "they are built for the sandbox's system"),
             problems => Status::failing("clis", problems, "give a build for Linux, on the sandbox's architecture"),

@@ -22,8 +22,8 @@ impl Store {
                 placeholder(values, &Vec::from_iter(pieces.iter().map(piece_as)).join(and))
             };
             // The index has no punctuation, so what it finds is compared once more.
-            let in_events = match self.servers() {
-                _ if pieces.is_empty() || term.contains(|c| c >= FIRST_UNINDEXED) => in_any_event(&like),
+            let is_indexed = !pieces.is_empty() && !term.contains(|c| c >= FIRST_UNINDEXED);
+            let in_index = is_indexed.then(|| match self.servers() {
                 Some(_) => format!(
                     "id IN (SELECT session_id FROM events WHERE words <> '' AND word_vector(words) @@ to_tsquery('simple', {}) AND {like})",
                     query(|piece| format!("{piece}:*"), " & ")
@@ -33,9 +33,11 @@ impl Store {
                      AND +indexed_events.id IN (SELECT rowid FROM event_words WHERE event_words MATCH {}) AND {like})",
                     query(|piece| format!("\"{piece}\"*"), " AND ")
                 ),
-            };
-            let inside = if each.is_empty() { in_any_event(&like) } else { "FALSE".to_owned() };
-            each.push(format!("({like} OR {in_events} OR {inside})"));
+            });
+            let by_scan = (!is_indexed || each.is_empty())
+                .then(|| format!("EXISTS (SELECT 1 FROM events WHERE session_id = sessions.id AND {like})"));
+            let places = Vec::from_iter([like].into_iter().chain(in_index).chain(by_scan));
+            each.push(format!("({})", places.join(" OR ")));
         }
         // The first comes last, so that the index rules out most sessions before any is read.
         each.into_iter().rev().fold("TRUE".to_owned(), |all, one| format!("{all} AND {one}"))
@@ -54,8 +56,4 @@ impl Store {
             "SELECT seq, body FROM events WHERE session_id = $1 AND words LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT 1";
         Ok(self.row(sql!(statement, session_id, containing(text))).await?.map(parse))
     }
-}
-
-fn in_any_event(condition: &str) -> String {
-    format!("EXISTS (SELECT 1 FROM events WHERE session_id = sessions.id AND {condition})")
 }

@@ -257,6 +257,7 @@ async fn what_is_on_an_earlier_page_is_found_and_still_counts() {
         browser.open(&format!("{}{}?event={seq}&words={words}", server.url(), session.path(""))).await;
         browser.until_text(selector, &words.to_lowercase()).await;
         browser.until_true(&in_view(selector)).await;
+        browser.screenshot(&format!("found-{words}")).await;
     }
     browser.until_text(".note.warning", "has not been checked").await;
     browser.open(&format!("{}{}?event=9999", server.url(), session.path(""))).await;

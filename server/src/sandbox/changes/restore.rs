@@ -14,8 +14,8 @@ use crate::sandbox::masking::read_from_start;
 use crate::sandbox::{Result, SandboxError, SandboxHandle, SandboxView};
 use crate::store::{BlobError, Blobs, KeptChanges};
 
-/// Each stays far below the limit on a program's arguments.
 const BRINGING_BACK: &str = "Bringing back the changes under /workspace";
+/// Each stays far below the limit on a program's arguments.
 const DELETED_AT_ONCE: usize = 100;
 
 /// Whether another attempt would end the same way.
