@@ -1,0 +1,87 @@
+"""Stands in for a storage provisioner: the default StorageClass, whose volumes are folders.
+
+Its arguments are the address of a `kubectl proxy` and the folder that holds the volumes.
+"""
+
+import json
+import shutil
+import sys
+import threading
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+API, FOLDER = sys.argv[1], Path(sys.argv[2])
+CLASS, PROVISIONER = "standard", "glovebox.test/folders"
+CLAIMS, VOLUMES = "/api/v1/persistentvolumeclaims", "/api/v1/persistentvolumes"
+changed = threading.Event()
+
+
+def call(method: str, path: str, body: object = None) -> Any:
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(API + path, data, {"Content-Type": "application/json"}, method=method)
+    with urllib.request.urlopen(request, timeout=60) as response:
+        return json.load(response)
+
+
+def watch(path: str) -> None:
+    while True:
+        with urllib.request.urlopen(f"{API}{path}?watch=1") as events:
+            changed.set()
+            for _ in events:
+                changed.set()
+
+
+def provision(name: str, claim: Any, node: str) -> None:
+    # As on a new disk, only root may write until an fsGroup applies.
+    (FOLDER / name).mkdir(0o755)
+    on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
+    spec = {
+        "storageClassName": CLASS,
+        "persistentVolumeReclaimPolicy": "Delete",
+        "claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")},
+        "accessModes": claim["spec"]["accessModes"],
+        "capacity": claim["spec"]["resources"]["requests"],
+        "local": {"path": str(FOLDER / name)},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+    }
+    # The annotation tells Kubernetes to leave the deleting to this program.
+    call("POST", VOLUMES, {"metadata": {"name": name, "annotations": {"pv.kubernetes.io/provisioned-by": PROVISIONER}}, "spec": spec})
+
+
+def reconcile() -> None:
+    for claim in call("GET", CLAIMS)["items"]:
+        name = f"pvc-{claim['metadata']['uid']}"
+        node = claim["metadata"].get("annotations", {}).get("volume.kubernetes.io/selected-node")
+        waiting = claim["spec"].get("storageClassName") == CLASS and "volumeName" not in claim["spec"]
+        if node and waiting and not (FOLDER / name).exists():
+            provision(name, claim, node)
+    for volume in call("GET", VOLUMES)["items"]:
+        name = volume["metadata"]["name"]
+        unwanted = volume["status"].get("phase") == "Released" and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+        if unwanted and (FOLDER / name).exists():
+            shutil.rmtree(FOLDER / name)
+            # Unlike a deletion by name, this succeeds if a test has deleted the volume meanwhile.
+            call("DELETE", f"{VOLUMES}?fieldSelector=metadata.name={name}")
+
+
+def main() -> None:
+    storage_class = {
+        "metadata": {"name": CLASS, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        "provisioner": PROVISIONER,
+        "volumeBindingMode": "WaitForFirstConsumer",
+        "reclaimPolicy": "Delete",
+    }
+    call("POST", "/apis/storage.k8s.io/v1/storageclasses", storage_class)
+    watchers = [threading.Thread(target=watch, args=[path], daemon=True) for path in (CLAIMS, VOLUMES)]
+    for watcher in watchers:
+        watcher.start()
+    while all(watcher.is_alive() for watcher in watchers):
+        if changed.wait(1):
+            changed.clear()
+            reconcile()
+    sys.exit("a watch has failed")
+
+
+if __name__ == "__main__":
+    main()
