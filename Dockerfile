@@ -42,11 +42,20 @@ RUN echo 'APT::Sandbox::User "root";' >/etc/apt/apt.conf.d/90sandbox \
         bind9-dnsutils file iproute2 jq less netcat-openbsd openssl postgresql-client procps python3 ripgrep sqlite3 \
         unzip wget xz-utils ${SANDBOX_PACKAGES} \
     && rm -rf /var/lib/apt/lists/*
+
+FROM system AS sandbox-pod
+# The user that the host runs as is root in the sandbox, which can thus change its system without a copy being made.
+COPY --from=sandbox-base --chown=10001:10001 / /base
+COPY docker/sandbox-pod /usr/local/bin/
+COPY --from=build /glovebox /usr/local/bin/
+ENTRYPOINT ["sandbox-pod"]
+
+FROM sandbox-base AS sandbox-archive
 # The host unpacks this into its volume, because a container's own root cannot be an overlay's writable base.
 RUN tar -c -f /base.tar -C / --exclude=./base.tar --exclude='./proc/*' --exclude='./sys/*' --exclude='./dev/*' . || [ $? = 1 ]
 
 FROM system AS sandbox-host
-COPY --from=sandbox-base /base.tar /
+COPY --from=sandbox-archive /base.tar /
 COPY docker/sandbox-host /usr/local/bin/
 COPY --from=build /glovebox /usr/local/bin/
 ENTRYPOINT ["sandbox-host"]

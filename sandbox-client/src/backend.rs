@@ -158,6 +158,16 @@ pub trait Backend: Send + Sync {
 
 #[async_trait]
 pub trait Sandbox: Send + Sync {
+    /// Whether the next call would first have to wait for the sandbox to start, which can take minutes.
+    async fn is_asleep(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Starts a sandbox that is asleep, so that the next call can be given a short time.
+    async fn wake(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Runs a command to its end, or kills it once `stop` is cancelled.
     async fn run(&self, command: Command, output: OutputSink<'_>, stop: &CancellationToken) -> Result<Exit>;
 

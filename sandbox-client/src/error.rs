@@ -30,6 +30,8 @@ pub enum Error {
     Unsupported(&'static str),
     #[error("the sandbox service gave an answer that is not understood: {0}")]
     Protocol(String),
+    #[error(transparent)]
+    Pod(#[from] crate::kubernetes::PodError),
 }
 
 impl From<reqwest::Error> for Error {

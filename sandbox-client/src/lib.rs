@@ -5,6 +5,7 @@ mod command;
 pub mod docker;
 mod error;
 mod file_index;
+pub mod kubernetes;
 pub mod local;
 mod shell;
 pub mod sprites;

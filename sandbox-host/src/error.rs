@@ -21,6 +21,8 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
+    #[error("set GLOVEBOX_SANDBOX_TOKEN to the secret that clients must send")]
+    NoToken,
     #[error("this machine cannot isolate commands, so none will run: {reason}\nTo mend it: {remedy}")]
     CannotIsolate { reason: String, remedy: String },
     #[error("the base system cannot be used: {0}")]
@@ -52,6 +54,8 @@ pub enum Error {
     Conflict(String),
     #[error("this host allows {0} sandboxes, and all are in use")]
     TooManySandboxes(usize),
+    #[error(transparent)]
+    Policy(#[from] sandbox_network::InvalidPolicy),
     #[error("{path}: {cause}")]
     File { path: String, cause: io::Error },
     #[error(transparent)]

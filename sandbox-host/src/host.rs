@@ -14,7 +14,7 @@ use sandbox_protocol::authorities::Authorities;
 use tokio::io::AsyncReadExt;
 
 use crate::command::{self, Program};
-use crate::error::{Context, Error, Result, StartError};
+use crate::error::{Context, Error, Result, StartError, SystemError};
 use crate::gateway::Dialer;
 use crate::machine::purge::purge;
 use crate::machine::{Machine, cannot_isolate};
@@ -28,12 +28,13 @@ const SYNC_EVERY: Duration = Duration::from_secs(15);
 pub struct Host {
     pub id: String,
     machine: Arc<Machine>,
-    dialer: Arc<Dialer>,
+    pub dialer: Arc<Dialer>,
     sandboxes: Mutex<BTreeMap<String, Arc<Sandbox>>>,
     /// Held while a sandbox is created or a shared layer removed.
     admission: Arc<tokio::sync::Mutex<()>>,
     max_sandboxes: usize,
-    cold_after: Duration,
+    pub cold_after: Duration,
+    pub is_in_pod: bool,
 }
 
 /// A name that is safe as a folder's name and in mount options.
@@ -71,7 +72,9 @@ impl Host {
     pub async fn open(machine: Arc<Machine>, options: &Options) -> Result<Arc<Self>, StartError> {
         let paths = &machine.paths;
         purge(&paths.sandboxes().join(PROBE)).context("remove an old probe")?;
-        let dialer = Arc::new(Dialer::new(options.ca_file.as_deref()).context("set up TLS for the gateway")?);
+        let is_in_pod = options.pod_token_digest.is_some();
+        let dialer = Dialer::new(options.ca_file.as_deref(), is_in_pod).context("set up TLS for the gateway")?;
+        let dialer = Arc::new(dialer);
         let authorities = Authorities::load(options.ca_file.as_deref(), Some(dialer.tls.authority_der()));
         let for_java = authorities.for_java().context("list the authorities for Java")?;
         for (file, content) in [(paths.authorities(), authorities.pem().into_bytes()), (paths.trust_store(), for_java)]
@@ -114,6 +117,7 @@ impl Host {
             admission: Arc::default(),
             max_sandboxes,
             cold_after,
+            is_in_pod,
         }))
     }
 
@@ -157,6 +161,13 @@ impl Host {
             }
             if layer.as_ref().is_some_and(|layer| !host.layer_path(layer).exists()) {
                 return Err(Error::Invalid("there is no such layer".into()));
+            }
+            if host.is_in_pod {
+                // The file outlasts the sandbox and the pod.
+                File::create_new(host.machine.paths.root.join("used")).map_err(|error| match error.kind() {
+                    io::ErrorKind::AlreadyExists => Error::Conflict("a pod never serves a second sandbox".into()),
+                    _ => SystemError { action: "mark the pod as used".into(), cause: error }.into(),
+                })?;
             }
             let identity = identity(labels, layer.map(|Name(layer)| layer));
             let sandbox =

@@ -19,10 +19,16 @@ mod sys;
 use std::io::Write;
 use std::sync::Arc;
 
-use secrecy::SecretString;
+use axum::serve::ListenerExt;
+use sandbox_protocol::pod::CERTIFICATE_PREFIX;
+use secrecy::{ExposeSecret, SecretString};
+use tls_listener::TlsListener;
 use tokio::io::AsyncReadExt;
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
 
+use crate::api::TokenDigest;
 pub use crate::command::init::run as run_init;
 use crate::error::Context;
 pub use crate::error::StartError;
@@ -38,8 +44,10 @@ pub const TOKEN_VARIABLE: &str = "GLOVEBOX_SANDBOX_TOKEN";
 pub const READY_PREFIX: &str = "Sandbox host listening on ";
 
 /// Serves until SIGTERM or SIGINT. The process must have no other thread yet, because it moves
-/// into namespaces of its own.
-pub fn serve(options: Options, token: SecretString) -> Result<(), StartError> {
+/// into namespaces of its own. Outside a pod it needs the `token` of [`TOKEN_VARIABLE`].
+pub fn serve(options: Options, token: Option<SecretString>) -> Result<(), StartError> {
+    let own = || token.map(|token| TokenDigest::of(token.expose_secret().as_bytes()));
+    let token = options.pod_token_digest.clone().map(TokenDigest).or_else(own).ok_or(StartError::NoToken)?;
     let machine = Arc::new(Machine::prepare(&options)?);
     let runtime = tokio::runtime::Runtime::new().context("start the runtime")?;
     let outcome = runtime.block_on(serve_api(options, token, machine));
@@ -47,24 +55,32 @@ pub fn serve(options: Options, token: SecretString) -> Result<(), StartError> {
     outcome
 }
 
-async fn serve_api(options: Options, token: SecretString, machine: Arc<Machine>) -> Result<(), StartError> {
+async fn serve_api(options: Options, token: TokenDigest, machine: Arc<Machine>) -> Result<(), StartError> {
     let host = Host::open(machine, &options).await?;
-    let listener =
-        tokio::net::TcpListener::bind(options.listen).await.context(format!("listen on {}", options.listen))?;
-    let address = listener.local_addr().context("read the listening address")?;
+    let listener = TcpListener::bind(options.listen).await.context(format!("listen on {}", options.listen))?;
     let mut terminate = signal(SignalKind::terminate()).context("handle SIGTERM")?;
-    writeln!(std::io::stdout(), "{READY_PREFIX}http://{address}").context("print the address")?;
-
-    let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
-    let router = api::router(host.clone(), token, !options.no_extensions);
+    let called = Arc::new(Notify::new());
+    let router = api::router(host.clone(), token, !options.no_extensions, called.clone());
     let parent_gone = async { tokio::io::stdin().read_u8().await.ok() };
     tokio::select! {
-        served = axum::serve(listener, router) => served.context("serve the API")?,
+        served = announce_and_serve(listener, router, host.is_in_pod) => served.context("serve the API")?,
         () = host.maintain() => {}
+        () = api::pod::until_idle(&host, &called), if host.is_in_pod => {}
         _ = parent_gone, if options.exit_with_stdin => {}
         _ = terminate.recv() => {}
         _ = tokio::signal::ctrl_c() => {}
     }
     host.shut_down().await;
     Ok(())
+}
+
+async fn announce_and_serve(listener: TcpListener, router: axum::Router, with_tls: bool) -> std::io::Result<()> {
+    if !with_tls {
+        writeln!(std::io::stdout(), "{READY_PREFIX}http://{}", listener.local_addr()?)?;
+        return axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).await;
+    }
+    let (tls, certificate) = api::pod::new_tls()?;
+    writeln!(std::io::stdout(), "{CERTIFICATE_PREFIX}{certificate}")?;
+    let listener = TlsListener::new(tls, listener).tap_io(|stream| drop(stream.get_ref().0.set_nodelay(true)));
+    axum::serve(listener, router).await
 }

@@ -37,6 +37,9 @@ pub struct Options {
     /// Exit when standard input closes, so as never to outlive a parent process
     #[arg(long)]
     pub exit_with_stdin: bool,
+    /// Serve one sandbox in a Kubernetes pod, for the server whose token has this SHA-256
+    #[arg(long, value_name = "HEX")]
+    pub pod_token_digest: Option<String>,
 }
 
 /// What each sandbox may use.

@@ -3,6 +3,7 @@
 pub mod authorities;
 mod changes;
 mod network;
+pub mod pod;
 pub mod postgres;
 mod progress;
 pub mod secrets;

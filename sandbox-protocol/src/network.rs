@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
+use crate::wire::{Action, NetworkPolicy, Rule};
+
 /// What a destination without a port stands for.
 pub const WEB_PORTS: [u16; 2] = [80, 443];
 
@@ -15,6 +17,19 @@ pub struct Network {
     pub allowed: Vec<Destination>,
     /// With this, nothing leaves without the gate's verdict, but for what goes to these destinations.
     pub gated_except: Option<Vec<Destination>>,
+}
+
+impl From<&Network> for NetworkPolicy {
+    fn from(Network { allowed, gated_except }: &Network) -> Self {
+        let rule =
+            |host: &HostPattern, action, port| Rule { domain: Some(host.to_string()), action, port, include: None };
+        let mut rules: Vec<_> =
+            allowed.iter().map(|entry| rule(&entry.host, Some(Action::Allow), entry.port)).collect();
+        if !allowed.iter().any(|entry| entry.host == HostPattern::Any) {
+            rules.push(rule(&HostPattern::Any, Some(Action::Deny), None));
+        }
+        Self { rules, gated_except: gated_except.as_ref().map(|all| all.iter().map(ToString::to_string).collect()) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

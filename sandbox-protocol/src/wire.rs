@@ -212,6 +212,7 @@ pub enum Notice {
     },
     SandboxDestroyed,
     SandboxRestored,
+    HostStopped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

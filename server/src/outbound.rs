@@ -58,6 +58,19 @@ impl Outbound {
             .pool_max_idle_per_host(0))
     }
 
+    /// For the connections that the server makes for a sandbox.
+    pub fn dialer(&self) -> sandbox_network::Dialer {
+        sandbox_network::Dialer::with_proxy(self.proxy_url(), self.exemptions())
+    }
+
+    /// The certificates of `ca_file` in PEM, without a key that may lie beside them.
+    pub fn authorities_alone(&self) -> anyhow::Result<Option<String>> {
+        let Some(file) = &self.ca_file else { return Ok(None) };
+        let mut blocks = pem::parse_many(std::fs::read(file)?)?;
+        blocks.retain(|block| block.tag() == "CERTIFICATE");
+        Ok(Some(pem::encode_many(&blocks)))
+    }
+
     /// The proxy, as variables for a child process.
     pub fn proxy_variables(&self) -> Vec<(&'static str, String)> {
         let Some(url) = self.proxy_url() else { return Vec::new() };

@@ -76,7 +76,7 @@ pub struct Behaviour {
     /// The claims behind each access token and unused refresh token.
     pub holders: HashMap<String, Value>,
     codes: HashMap<String, (Fields, Value)>,
-    url: String,
+    pub url: String,
 }
 
 pub struct Issuer {

@@ -7,6 +7,7 @@ use rustix::process::Signal;
 use tokio::sync::OnceCell;
 
 use crate::client::{Client, Session};
+use crate::kubernetes::Release;
 use crate::process::{Account, Daemon, Scratch, children_of, end_at_exit, memory_of, signal};
 use crate::services::Postgres;
 use crate::{assert_contains, eventually, free_port, write_files};
@@ -71,15 +72,25 @@ impl Server {
         self
     }
 
+    /// With `GLOVEBOX_TEST_BACKEND=kubernetes`, each server that names no backend gets that one.
+    async fn write_config(&self, config: &str) {
+        let is_on_kubernetes = std::env::var("GLOVEBOX_TEST_BACKEND").is_ok_and(|name| name == "kubernetes");
+        let table = match is_on_kubernetes && !config.contains("[sandboxes.") {
+            true => format!("\n{}", Release::shared_table().await),
+            false => String::new(),
+        };
+        write_files(&self.folder, &[("glovebox.toml", &format!("{config}{table}"))]);
+    }
+
     pub async fn restart_with(&mut self, config: &str) {
-        write_files(&self.folder, &[("glovebox.toml", config)]);
+        self.write_config(config).await;
         self.restart().await;
     }
 
     /// Sends SIGHUP, and returns what the server says to that.
     pub async fn reload(&self, config: &str) -> String {
         let before = self.log().len();
-        write_files(&self.folder, &[("glovebox.toml", config)]);
+        self.write_config(config).await;
         signal(self.id(), Signal::HUP);
         eventually("the reload", async || {
             Some(self.log()[before..].to_owned()).filter(|log| log.contains(" is reloaded"))

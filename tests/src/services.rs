@@ -129,7 +129,7 @@ pub async fn pgbouncer(postgres: &Postgres, settings: &str) -> (Daemon, String) 
 pub struct S3 {
     daemon: Daemon,
     _folder: Scratch,
-    port: u16,
+    pub port: u16,
     filer: String,
 }
 

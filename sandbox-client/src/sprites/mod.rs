@@ -1,6 +1,6 @@
 //! The backend for the Sprites API: Fly's service, or Glovebox's own sandbox host.
 
-mod connection;
+pub(crate) mod connection;
 mod exec;
 mod sandbox;
 mod wrapper;
@@ -29,7 +29,7 @@ const PAGE_SIZE: &str = "50";
 const MOST_PAGES: usize = 10_000;
 
 pub struct Sprites {
-    connection: Connection,
+    pub(crate) connection: Connection,
     capabilities: Capabilities,
     service_id: String,
 }
@@ -54,8 +54,12 @@ impl Sprites {
     }
 
     fn with_extensions(extensions: &[&str], connection: Connection, service_id: String) -> Self {
+        Self { connection, capabilities: Self::capabilities_with(extensions), service_id }
+    }
+
+    pub(crate) fn capabilities_with(extensions: &[&str]) -> Capabilities {
         let has = |name: &str| extensions.contains(&name);
-        let capabilities = Capabilities {
+        Capabilities {
             layers: has(extension::LAYERS),
             port_rules: has(extension::PORT_RULES),
             step_checkpoints: has(extension::STEP_CHECKPOINTS),
@@ -68,8 +72,7 @@ impl Sprites {
             durable: true,
             reach: NetworkAccess::Listed,
             ..Capabilities::default()
-        };
-        Self { connection, capabilities, service_id }
+        }
     }
 
     async fn create_sprite(&self, body: &wire::CreateSprite) -> Result<()> {

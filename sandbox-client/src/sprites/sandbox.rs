@@ -11,8 +11,8 @@ use backon::{ConstantBuilder, ExponentialBuilder, Retryable};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::{Method, RequestBuilder};
 use sandbox_protocol::secrets::{Secrets, WireSecret};
-use sandbox_protocol::wire::{self, Action, Progress, Rule};
-use sandbox_protocol::{Changes, Destination, HostPattern, Network, Notice};
+use sandbox_protocol::wire::{self, Progress};
+use sandbox_protocol::{Changes, Destination, Network, Notice};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{self, Connection};
@@ -274,23 +274,15 @@ impl Sandbox for Sprite {
         self.run_into("tar", script, &mut tar, limit).await
     }
 
-    async fn set_network(&self, Network { allowed: network, gated_except }: &Network) -> Result<()> {
-        if gated_except.is_some() && !self.capabilities.gate {
+    async fn set_network(&self, network: &Network) -> Result<()> {
+        if network.gated_except.is_some() && !self.capabilities.gate {
             return Err(Error::Unsupported("a gate"));
         }
-        if !self.capabilities.port_rules && network.iter().any(Destination::needs_port_rules) {
+        if !self.capabilities.port_rules && network.allowed.iter().any(Destination::needs_port_rules) {
             return Err(Error::Unsupported("ports or IP addresses in a network list"));
         }
-        let rule =
-            |host: &HostPattern, action, port| Rule { domain: Some(host.to_string()), action, port, include: None };
-        let mut rules: Vec<_> =
-            network.iter().map(|entry| rule(&entry.host, Some(Action::Allow), entry.port)).collect();
-        if !network.iter().any(|entry| entry.host == HostPattern::Any) {
-            rules.push(rule(&HostPattern::Any, Some(Action::Deny), None));
-        }
         let request = self.request(Method::POST, &["policy", "network"]).await?;
-        let gated_except = gated_except.as_ref().map(|all| all.iter().map(ToString::to_string).collect());
-        connection::send(request.json(&wire::NetworkPolicy { rules, gated_except })).await?;
+        connection::send(request.json(&wire::NetworkPolicy::from(network))).await?;
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 mod checkpoints;
 mod exec;
 mod files;
+pub mod pod;
 mod sprites;
 
 use std::collections::HashMap;
@@ -18,15 +19,27 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
 use sandbox_protocol::wire::{ErrorBody, Extensions, SPRITE_LIMIT_EXCEEDED, extension};
-use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use tokio::sync::Notify;
 
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::sandbox::Sandbox;
 
-pub fn router(host: Arc<Host>, token: SecretString, with_extensions: bool) -> Router {
+/// The SHA-256 of the clients' token, in hexadecimal.
+#[derive(Clone)]
+pub struct TokenDigest(pub String);
+
+impl TokenDigest {
+    pub fn of(token: &[u8]) -> Self {
+        Self(data_encoding::HEXLOWER.encode(&Sha256::digest(token)))
+    }
+}
+
+/// In a pod, `called` is told of each request that has the token.
+pub fn router(host: Arc<Host>, token: TokenDigest, with_extensions: bool, called: Arc<Notify>) -> Router {
     let sprite = Router::new()
         .route("/", get(sprites::get).delete(sprites::destroy))
         .route("/policy/network", get(sprites::policy).post(sprites::set_policy))
@@ -54,16 +67,19 @@ pub fn router(host: Arc<Host>, token: SecretString, with_extensions: bool) -> Ro
             .route("/v1/layers/{layer}", put(sprites::publish_layer).delete(sprites::remove_layer))
             .route("/v1/sprites/{name}/checkpoints/{id}/changes", get(checkpoints::changes));
     }
+    if host.is_in_pod {
+        router = pod::with_pod_routes(router, called);
+    }
     router
         .fallback(|| async { Error::NoSuchRoute })
         .layer(middleware::from_fn_with_state(token, require_token))
         .with_state(host)
 }
 
-async fn require_token(State(token): State<SecretString>, request: Request, next: Next) -> Response {
+async fn require_token(State(token): State<TokenDigest>, request: Request, next: Next) -> Response {
     let offered =
         request.headers().get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    if offered.is_some_and(|offered| offered.ct_eq(token.expose_secret().as_bytes()).into()) {
+    if offered.is_some_and(|offered| TokenDigest::of(offered).0.as_bytes().ct_eq(token.0.as_bytes()).into()) {
         return next.run(request).await;
     }
     let body = ErrorBody { error: Some("the token is missing or wrong".into()), ..ErrorBody::default() };
@@ -110,7 +126,7 @@ impl IntoResponse for Error {
                 StatusCode::NOT_FOUND
             }
             Self::NoSuchLayer => StatusCode::NOT_FOUND,
-            Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::Invalid(_) | Self::Policy(_) => StatusCode::BAD_REQUEST,
             Self::Conflict(_) => StatusCode::CONFLICT,
             Self::TooManySandboxes(_) => {
                 body.message = body.error.replace(SPRITE_LIMIT_EXCEEDED.into());

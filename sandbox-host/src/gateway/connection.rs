@@ -4,14 +4,15 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use sandbox_network::Route;
+use sandbox_network::relay::Stream;
 use sandbox_protocol::Notice;
 use sandbox_protocol::secrets::{Obstacle, Traffic};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::rustls;
 
-use super::dialer::Route;
-use super::first_bytes::{Peer, Protocol, Stream, detect_protocol};
+use super::first_bytes::{Peer, Protocol, detect_protocol};
 use super::gated_command::{Answer, GatedCommand};
 use super::{Relay, connection_owner, intercept, postgres};
 
@@ -123,10 +124,7 @@ impl Connection {
         };
         let mut outer = match outer.filter(|_| asked_at.elapsed() < LONGEST_UNUSED) {
             Some(outer) => outer.into_stream(),
-            None => {
-                self.start_tls(Box::new(self.relay.dial(&self.route).await.ok_or(io::ErrorKind::HostUnreachable)?))
-                    .await?
-            }
+            None => self.start_tls(self.relay.dial(&self.route).await.ok_or(io::ErrorKind::HostUnreachable)?).await?,
         };
         tokio::io::copy_bidirectional(&mut inner.into_stream(), &mut outer).await.map(drop)
     }

@@ -3,16 +3,14 @@
 use std::io::{self, Cursor};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use sandbox_network::relay::Stream;
+use tokio::io::AsyncReadExt;
 use tokio_rustls::rustls::server::Acceptor;
 
 const TLS_HANDSHAKE: u8 = 0x16;
 const LONGEST_OPENING: usize = 64 << 10;
 /// A client that has begun and then says no more is waiting for an answer, which no HTTP client would.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// One end of a connection, with what has been read of it.
 pub struct Peer {

@@ -6,9 +6,9 @@ use hyper::client::conn::http1::SendRequest;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use sandbox_network::relay::Stream;
 
 use super::connection::Connection;
-use super::first_bytes::Stream;
 
 pub const MOST_HEADERS: usize = 500;
 
@@ -62,7 +62,7 @@ impl Forwarder {
         let stream = relay.dial(route).await.ok_or_else(|| bad_gateway(format!("{host} cannot be reached")))?;
         let advice =
             |error| bad_gateway(format!("TLS to {host} failed ({error}); a private CA goes in `outbound.ca_file`"));
-        self.begin(self.connection.start_tls(Box::new(stream)).await.map_err(advice)?).await
+        self.begin(self.connection.start_tls(stream).await.map_err(advice)?).await
     }
 
     /// A connection is not used again after a token, so that nothing of that identity carries over.

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use glovebox_redact::{Redactor, TooLarge};
 use parking_lot::{Mutex, MutexGuard};
+use sandbox_network::Route;
 use sandbox_protocol::postgres::Database;
 use sandbox_protocol::secrets::{Instruction, Sealed, Traffic, Verdict};
 use secrecy::ExposeSecret;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::dialer::Route;
 use super::postgres::Databases;
 
 const MOST_UNDECIDED: usize = 32;

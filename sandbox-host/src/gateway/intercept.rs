@@ -16,6 +16,7 @@ use hyper::http::uri::Authority;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use sandbox_network::relay::Stream;
 use sandbox_protocol::HostPattern;
 use sandbox_protocol::secrets::{self, Current, Instruction, LARGEST_HASHED_BODY, Sealed, Traffic, WireSecret};
 use secrecy::ExposeSecret;
@@ -23,7 +24,6 @@ use sha2::{Digest, Sha256};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::connection::Connection;
-use super::first_bytes::Stream;
 use super::forward::{Forwarder, MOST_HEADERS, Refusal, bad_gateway};
 use super::gated_command::{Answer, GatedCommand};
 use super::seal::{add_default_headers, carries, masked, swap};

@@ -11,7 +11,6 @@ mod first_bytes;
 mod forward;
 mod gated_command;
 mod intercept;
-mod policy;
 mod postgres;
 mod ranges;
 mod request_line;
@@ -27,6 +26,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::thread::UnshareFlags;
+use sandbox_network::relay::Stream;
+use sandbox_network::{Policy, Reach, Route};
 use sandbox_protocol::{HostPattern, Notice};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, watch};
@@ -34,10 +35,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub use self::dialer::Dialer;
-use self::dialer::Route;
 pub use self::gated_command::GatedCommand;
-pub use self::policy::Policy;
-use self::policy::Reach;
+pub use self::tls::tls_acceptor;
 use crate::machine::{RESOLVER, namespace};
 use crate::sys;
 
@@ -250,7 +249,7 @@ impl Relay {
     }
 
     /// A failure is told to the running commands.
-    async fn dial(&self, route: &Route) -> Option<TcpStream> {
+    async fn dial(&self, route: &Route) -> Option<Box<dyn Stream>> {
         self.shared.dialer.dial(route).await.map_err(|notice| self.notify(notice)).ok()
     }
 }

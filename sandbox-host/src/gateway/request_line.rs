@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::TryStreamExt;
 use percent_encoding::{AsciiSet, percent_encode};
+use sandbox_network::relay::Stream;
 use tokio_util::io::{ReaderStream, StreamReader};
-
-use super::first_bytes::Stream;
 
 const REFUSED: &AsciiSet = &AsciiSet::EMPTY.add(b'"').add(b'<').add(b'>').add(b'`');
 const CHUNK: usize = 64 << 10;

@@ -9,10 +9,9 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use glovebox_redact::Redactor;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use sandbox_network::Route;
 use sandbox_protocol::secrets::{DefaultHeader, Sealed};
 use secrecy::ExposeSecret;
-
-use super::dialer::Route;
 
 /// After this much silence, the peer may be waiting for the bytes that the mask holds back.
 const LONGEST_HOLD: Duration = Duration::from_millis(250);

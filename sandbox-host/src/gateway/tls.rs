@@ -50,11 +50,7 @@ impl Tls {
             Ok::<_, rcgen::Error>((params.signed_by(&key, &self.authority)?, key))
         };
         let (certificate, key) = issue().map_err(io::Error::other)?;
-        let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-        let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![certificate.into()], key));
-        Ok(Arc::new(config.map_err(io::Error::other)?).into())
+        tls_acceptor(&certificate, &key)
     }
 
     pub fn connector(&self) -> io::Result<TlsConnector> {
@@ -69,6 +65,14 @@ impl Tls {
         };
         self.connector.get_or_init(|| build().map_err(|error| error.to_string())).clone().map_err(io::Error::other)
     }
+}
+
+pub fn tls_acceptor(certificate: &rcgen::Certificate, key: &KeyPair) -> io::Result<TlsAcceptor> {
+    let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
+    let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![certificate.der().clone()], key));
+    Ok(Arc::new(config.map_err(io::Error::other)?).into())
 }
 
 /// Encrypts, but takes any certificate. That is what PostgreSQL's `sslmode=require` means.

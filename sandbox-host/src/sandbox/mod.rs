@@ -13,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Mutex, MutexGuard};
+use sandbox_network::Policy;
 use sandbox_protocol::wire::NetworkPolicy;
 use sandbox_protocol::{Notice, Status};
 use tokio::runtime::Handle;
@@ -26,7 +27,7 @@ use self::root::Root;
 use self::storage::Storage;
 pub use self::storage::SyncPoint;
 use crate::error::{Context, Error, Result};
-use crate::gateway::{Dialer, Gateway, Network, Policy};
+use crate::gateway::{Dialer, Gateway, Network};
 use crate::layers;
 use crate::machine::Machine;
 use crate::machine::cgroup::Group;
@@ -291,7 +292,7 @@ impl Sandbox {
     }
 
     pub async fn stop(self: &Arc<Self>) -> Result<()> {
-        self.with_state(|sandbox, state| sandbox.put_to_sleep(state, None)).await
+        self.with_state(|sandbox, state| sandbox.put_to_sleep(state, Some(Notice::HostStopped))).await
     }
 
     /// Returns once the disk is free. With `keep_as`, the sandbox's changes move there as one layer.

@@ -62,6 +62,7 @@ impl Parts {
         let (cluster, messages) = Cluster::join(&store, &config.data_dir, config.lease, info).await?;
 
         let (current, providers) = (Current::new(config.clone()), Current::new(providers(config, &site)?));
+        let key_for_pods = cipher.key_for_pods.clone();
         let credentials = Credentials::new(store.clone(), cipher, providers.clone(), cluster.clone());
         let auth = Arc::new(Auth::new(
             store.clone(),
@@ -71,7 +72,7 @@ impl Parts {
             local_token,
             current.clone(),
         ));
-        let pools = Pools::start(config, store.clone(), &cluster, &install).await?;
+        let pools = Pools::start(config, store.clone(), &cluster, &install, &key_for_pods).await?;
         let projects = Current::new(Projects::new(config, &pools, None).await?);
         let scratch = config.data_dir.join("cache");
         let sandboxes = Arc::new(SandboxDeps {
@@ -203,7 +204,11 @@ fn raise_open_file_limit() {
 fn unshareable(config: &Config) -> &'static str {
     if config.sandboxes.values().any(|pool| pool.backend == BackendKind::Embedded) {
         "has an embedded sandbox host"
-    } else if config.sandboxes.values().any(|pool| pool.backend != BackendKind::Sprites) {
+    } else if config
+        .sandboxes
+        .values()
+        .any(|pool| !matches!(pool.backend, BackendKind::Sprites | BackendKind::Kubernetes))
+    {
         "has a sandbox backend that only it can drive"
     } else if config.blobs.bucket.is_none() && config.blobs.folder.is_none() {
         "keeps blobs in its own data folder"

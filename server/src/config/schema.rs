@@ -155,6 +155,7 @@ pub enum BackendKind {
     Embedded,
     Sprites,
     Docker,
+    Kubernetes,
     Virtual,
     Local,
 }
@@ -207,9 +208,37 @@ pub struct Pool {
     #[schemars(with = "SizeSchema")]
     pub disk: Option<ByteSize>,
     pub checkpoints: Option<u32>,
+    pub kubeconfig: Option<PathBuf>,
+    pub namespace: Option<String>,
+    pub image_pull_secrets: Option<Vec<String>>,
+    pub runtime_class: Option<String>,
+    pub storage_class: Option<String>,
+    pub node_selector: Option<BTreeMap<String, String>>,
+    pub tolerations: Option<Vec<Toleration>>,
+    pub requests: Option<BTreeMap<String, String>>,
+    pub warm_pods: Option<u16>,
+    #[serde(deserialize_with = "optional_duration")]
+    #[schemars(with = "String")]
+    pub start_timeout: Option<Duration>,
+}
+
+/// As in a pod's spec.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Toleration {
+    key: Option<String>,
+    operator: Option<String>,
+    value: Option<String>,
+    effect: Option<String>,
+    toleration_seconds: Option<u32>,
 }
 
 impl Pool {
+    /// For a server that is started for one job, and must leave nothing behind.
+    pub fn without_warm_pods(&self) -> Self {
+        Self { warm_pods: None, ..self.clone() }
+    }
+
     pub fn sprites_service(&self) -> SpritesService {
         let is_flys = self.url.as_ref().is_none_or(|url| url.0.origin().ascii_serialization() == FLY_API);
         self.service.unwrap_or(if is_flys { SpritesService::Fly } else { SpritesService::Glovebox })
@@ -217,7 +246,7 @@ impl Pool {
 
     /// Only Glovebox's own sandbox host has one.
     pub(super) fn has_gate(&self) -> bool {
-        self.backend == BackendKind::Embedded
+        matches!(self.backend, BackendKind::Embedded | BackendKind::Kubernetes)
             || self.backend == BackendKind::Sprites && self.sprites_service() == SpritesService::Glovebox
     }
 }

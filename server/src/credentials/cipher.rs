@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use data_encoding::HEXLOWER_PERMISSIVE;
+use secrecy::SecretString;
 
 use crate::config::Config;
 use crate::id::{self, UserId};
@@ -31,7 +32,11 @@ pub enum KeyError {
     Store(#[from] StoreError),
 }
 
-pub struct Cipher(XChaCha20Poly1305);
+pub struct Cipher {
+    sealer: XChaCha20Poly1305,
+    /// Derived from the key, for the tokens of sandboxes' pods.
+    pub key_for_pods: SecretString,
+}
 
 fn fingerprint(key: &[u8]) -> String {
     id::sha256([b"fingerprint:", key].concat())
@@ -60,7 +65,8 @@ impl Cipher {
     }
 
     fn with(key: Key) -> Self {
-        Self(XChaCha20Poly1305::new(&key.into()))
+        let key_for_pods = HEXLOWER_PERMISSIVE.encode(&id::hmac_sha256(&key, &[b"sandbox pods"])).into();
+        Self { sealer: XChaCha20Poly1305::new(&key.into()), key_for_pods }
     }
 
     /// The file holds both keys until the database has changed, so a crash at any point loses nothing.
@@ -87,13 +93,14 @@ impl Cipher {
     /// `associated_data` is authenticated too, so a value that is moved to another user's row does not open.
     pub fn seal(&self, associated_data: &str, plain: &[u8]) -> Option<Vec<u8>> {
         let nonce: [u8; NONCE_SIZE] = rand::random();
-        let sealed = self.0.encrypt(&nonce.into(), Payload { msg: plain, aad: associated_data.as_bytes() }).ok()?;
+        let sealed =
+            self.sealer.encrypt(&nonce.into(), Payload { msg: plain, aad: associated_data.as_bytes() }).ok()?;
         Some([&nonce[..], &sealed].concat())
     }
 
     pub fn unseal(&self, associated_data: &str, sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, sealed) = sealed.split_first_chunk::<NONCE_SIZE>()?;
-        self.0.decrypt(&(*nonce).into(), Payload { msg: sealed, aad: associated_data.as_bytes() }).ok()
+        self.sealer.decrypt(&(*nonce).into(), Payload { msg: sealed, aad: associated_data.as_bytes() }).ok()
     }
 }
 

@@ -121,7 +121,7 @@ impl Evaluation {
             models: [(config::DEFAULT_NAME.to_owned(), model.clone())].into(),
             sandboxes: [(
                 config::DEFAULT_NAME.to_owned(),
-                config::Pool { max_per_user: at_once.max(pool.max_per_user), ..pool.clone() },
+                config::Pool { max_per_user: at_once.max(pool.max_per_user), ..pool.without_warm_pods() },
             )]
             .into(),
             limits: config::Limits { daily_tokens: None, daily_cost: None, ..config.limits },

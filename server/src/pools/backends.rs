@@ -11,6 +11,7 @@ use sandbox_client::docker::{self, Docker};
 use sandbox_client::local::Local;
 use sandbox_client::sprites::{Endpoint, Sprites};
 use sandbox_client::virtual_shell::{self, VirtualShell};
+use secrecy::SecretString;
 use tokio::sync::watch;
 
 use super::system::{EmbeddedHost, own_program};
@@ -18,11 +19,13 @@ use crate::config::{self, BackendKind, Config, FLY_API, SpritesService};
 use crate::id;
 
 /// A backend on this machine keeps its sandboxes in `folder`. `prefix` starts the name of any that it makes for itself.
+/// `key` is a secret that all of the install's servers have.
 pub async fn connect(
     settings: &config::Pool,
     config: &Config,
     folder: &Path,
     prefix: &str,
+    key: &SecretString,
 ) -> anyhow::Result<(Arc<dyn Backend>, Option<EmbeddedHost>)> {
     let [memory, disk] = [settings.memory, settings.disk].map(|size| size.map(|size| size.as_u64()));
     let checkpoints = settings.checkpoints.map(|count| count as usize);
@@ -63,6 +66,7 @@ pub async fn connect(
                 "cannot run a container; check `docker_host`, `runtime`, the limits, and that `image` has bash",
             )?)
         }
+        BackendKind::Kubernetes => Arc::new(super::kubernetes::connect(settings, config, prefix, key).await?),
         BackendKind::Virtual => {
             let backend = VirtualShell::start(virtual_shell::Settings {
                 program: own_program()?,
@@ -83,6 +87,7 @@ pub fn location_hash(settings: &config::Pool) -> String {
         BackendKind::Embedded => ("embedded", None),
         BackendKind::Sprites => ("sprites", settings.url.as_ref().map(|url| url.0.to_string())),
         BackendKind::Docker => ("docker", settings.docker_host.clone().or_else(|| config::variable("DOCKER_HOST"))),
+        BackendKind::Kubernetes => ("kubernetes", settings.namespace.clone()),
         BackendKind::Virtual => ("virtual", None),
         BackendKind::Local => ("local", None),
     };

@@ -1,6 +1,7 @@
 //! Where sandboxes come from. A pool is one `[sandboxes.*]` table with its backend.
 
 mod backends;
+mod kubernetes;
 mod notices;
 mod pool;
 mod renames;
@@ -11,9 +12,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use sandbox_client::Error;
+use secrecy::SecretString;
 
-pub use self::backends::connect;
-use self::backends::location_hash;
+use self::backends::{connect, location_hash};
 pub use self::notices::explain;
 pub use self::pool::Pool;
 use self::pool::prefix;
@@ -40,6 +41,7 @@ impl Pools {
         store: Store,
         cluster: &Arc<Cluster>,
         install: &Install,
+        key: &SecretString,
     ) -> anyhow::Result<Self> {
         let (mut pools, mut hosts) = (BTreeMap::new(), Vec::new());
         let tables = Tables::detect_renames(config, &store).await?;
@@ -47,8 +49,9 @@ impl Pools {
             let install = if settings.backend.keeps_sandboxes_elsewhere() { &install.external_id } else { &install.id };
             let first_name = tables.first_name(name);
             let (folder, prefix) = (config.data_dir.join("hosts").join(first_name), prefix(install, first_name));
-            let (backend, host) =
-                connect(settings, config, &folder, &prefix).await.with_context(|| format!("[sandboxes.{name}]"))?;
+            let (backend, host) = connect(settings, config, &folder, &prefix, key)
+                .await
+                .with_context(|| format!("[sandboxes.{name}]"))?;
             pools.insert(name.clone(), Arc::new(Pool::new(name, settings.clone(), backend, prefix, cluster.clone())));
             hosts.extend(host);
         }

@@ -51,6 +51,7 @@ pub fn explain(notice: &Notice) -> String {
             format!("The sandbox service lost {bytes} bytes of this output. Redirect it to a file, and read that.")
         }
         Notice::SandboxDestroyed => "The sandbox was destroyed while this ran. The next call gets a new one.".into(),
+        Notice::HostStopped => "The command was ended because its sandbox host was stopped.".into(),
         Notice::SandboxRestored => "The command was ended because the sandbox was restored to a checkpoint.".into(),
     }
 }

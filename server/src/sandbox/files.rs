@@ -23,7 +23,8 @@ impl SessionSandbox {
 impl SandboxView {
     async fn existing(&self) -> Result<Arc<dyn Sandbox>> {
         let row = self.row().await?.ok_or(SandboxError::NoSandbox)?;
-        Ok(self.pool_of(&row)?.backend.open(&row.name))
+        let sandbox = self.pool_of(&row)?.backend.open(&row.name);
+        Ok(sandbox.wake().await.map(|()| sandbox)?)
     }
 
     pub async fn list(&self, path: &str) -> Result<Vec<FileInfo>> {

@@ -81,6 +81,11 @@ impl<'a> SandboxHandle<'a> {
 
     /// The network list may have changed since the last call, and so may the attachments.
     pub(super) async fn bring_up_to_date(&self) -> Result<()> {
+        if self.sandbox()?.is_asleep().await? {
+            self.session.log.sandbox_state(SandboxState::Starting, Some("Waking the sandbox".to_owned()));
+            let woken = self.sandbox()?.wake().await;
+            woken.inspect_err(|_| self.session.log.sandbox_state(SandboxState::Cold, None))?;
+        }
         self.apply_network().await?;
         tokio::try_join!(self.write_attachments(i64::MAX), self.restore_out_folder())?;
         self.session.log.sandbox_state(SandboxState::Running, None);

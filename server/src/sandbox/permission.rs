@@ -57,8 +57,8 @@ impl SessionSandbox {
     /// Gives the commands that are running the network of the present configuration.
     pub async fn update_network(&self) -> Result<()> {
         match self.open_existing().await? {
-            Some(open) => open.apply_network().await,
-            None => Ok(()),
+            Some(open) if !open.sandbox()?.is_asleep().await? => open.apply_network().await,
+            _ => Ok(()),
         }
     }
 }

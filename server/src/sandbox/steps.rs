@@ -144,6 +144,7 @@ impl SandboxView {
     pub async fn changes_since(&self, step: &Step) -> Result<Option<Changes>> {
         let Some(row) = self.row().await? else { return Ok(None) };
         let sandbox = self.pool_of(&row)?.backend.open(&row.name);
+        self.wake().await?;
         match with_short_timeout(sandbox.changes_since(&step.checkpoint)).await {
             Ok(changes) => self.masked(changes).await.map(Some),
             Err(_) => Ok(None),
@@ -170,6 +171,16 @@ impl SandboxView {
         Ok(!holds_work)
     }
 
+    /// For work that must not be left half done by a sandbox that cannot start.
+    pub async fn wake(&self) -> Result<()> {
+        let Some(row) = self.row().await? else { return Ok(()) };
+        let Ok(pool) = self.pool_of(&row) else { return Ok(()) };
+        match pool.backend.open(&row.name).wake().await {
+            Err(sandbox_client::Error::Gone) => Ok(()),
+            other => Ok(other?),
+        }
+    }
+
     /// A sandbox that is gone has none.
     pub async fn undoable_steps(&self) -> Result<Vec<Step>> {
         self.steps().await.or_else(|error| if error.is_sandbox_gone() { Ok(Vec::new()) } else { Err(error) })
@@ -182,9 +193,11 @@ impl SandboxView {
             Err(SandboxError::TaskLeftBehind(_)) => return Ok(Vec::new()),
             pool => pool?.backend.open(&row.name),
         };
-        let (steps, kept) = tokio::join!(self.deps.store.steps(&row.name), with_short_timeout(sandbox.checkpoints()));
-        let (mut steps, kept): (_, HashSet<_>) = (steps?, kept?.into_iter().collect());
-        steps.retain(|step| kept.contains(&step.checkpoint));
+        // Opening a page must not start a pod. If a step has expired after all, the undo itself says so.
+        let kept = async { if sandbox.is_asleep().await? { Ok(None) } else { sandbox.checkpoints().await.map(Some) } };
+        let (steps, kept) = tokio::join!(self.deps.store.steps(&row.name), with_short_timeout(kept));
+        let (mut steps, kept) = (steps?, kept?.map(HashSet::<_>::from_iter));
+        steps.retain(|step| kept.as_ref().is_none_or(|kept| kept.contains(&step.checkpoint)));
         Ok(steps)
     }
 }

@@ -16,6 +16,7 @@ impl ActiveSession {
         if !self.inbox.lock().await.is_empty() {
             return Err(SessionError::Working);
         }
+        self.sandbox.wake().await?;
         let steps = self.sandbox.undoable_steps().await?;
         if !steps.iter().any(|step| step.call_id == call_id) {
             return Err(SessionError::NotUndoable);

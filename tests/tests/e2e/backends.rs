@@ -1,5 +1,6 @@
 //! One contract for every backend, and what is particular to Fly's.
 
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -7,9 +8,11 @@ use glovebox_tests::client::text;
 use glovebox_tests::docker::{Image, OwnEngine, TOOLS};
 use glovebox_tests::fly::{Fly, HANG_UP};
 use glovebox_tests::host::{Host, TOKEN, connect_to_fly, run, sh};
+use glovebox_tests::kubernetes::Release;
 use glovebox_tests::process::{self, Account, Scratch, binary, not_as_root, unique_seconds};
 use glovebox_tests::server::Server;
-use glovebox_tests::{assert_contains, holds, json, saying, tool, until, write_files};
+use glovebox_tests::{PATIENCE, assert_contains, holds, json, saying, tool, until, write_files};
+use sandbox_client::kubernetes::{self, Kubernetes};
 use sandbox_client::local::Local;
 use sandbox_client::virtual_shell::{Settings, VirtualShell};
 use sandbox_client::{
@@ -17,6 +20,8 @@ use sandbox_client::{
 };
 use sandbox_protocol::{ChangeKind, Notice};
 use tokio_util::sync::CancellationToken;
+
+const PREFIX: &str = "gb-test-";
 
 fn bytes(content: &[u8]) -> ByteStream {
     stream::iter([Ok(content.to_vec().into())]).boxed()
@@ -27,8 +32,8 @@ async fn read(sandbox: &dyn Sandbox, path: &str) -> Result<Vec<u8>, Error> {
 }
 
 /// What a backend declares decides what is asked of it. Nothing is touched outside its own `/workspace`.
-async fn contract(backend: &dyn Backend) {
-    let (prefix, can) = (format!("gb-test-{:08x}-", rand::random::<u32>()), backend.capabilities());
+pub async fn contract(backend: &dyn Backend) {
+    let (prefix, can) = (format!("{PREFIX}{:08x}-", rand::random::<u32>()), backend.capabilities());
     let spec = |name| SandboxSpec { name: format!("{prefix}{name}"), ..SandboxSpec::default() };
     let (sandbox, other) = (backend.create(&spec("a")).await.unwrap(), backend.create(&spec("b")).await.unwrap());
     assert_eq!(backend.list(&prefix).await.unwrap().len(), 2);
@@ -227,6 +232,39 @@ async fn the_host_keeps_the_contract() {
         [(Account::Current, &[][..]), (Account::Ordinary, &[]), (Account::Current, &["--no-extensions"])]
     {
         contract(&Host::start(account, flags).await.backend().await).await;
+    }
+}
+
+#[tokio::test]
+async fn kubernetes_keeps_the_contract() {
+    let release = Release::install(json!({})).await;
+    let settings = pods_in(&release.namespace, Some(release.kubeconfig(release.api.port).into()), "example.test/a");
+    contract(&Kubernetes::new(settings).await.unwrap()).await;
+}
+
+pub fn pods_in(namespace: &str, kubeconfig: Option<PathBuf>, image: &str) -> kubernetes::Settings {
+    kubernetes::Settings {
+        kubeconfig,
+        namespace: namespace.to_owned(),
+        prefix: PREFIX.to_owned(),
+        key: "dummy-key".into(),
+        dialer: sandbox_network::Dialer::with_proxy(None, String::new()).into(),
+        authorities: None,
+        image: image.to_owned(),
+        image_pull_secrets: Vec::new(),
+        runtime_class: None,
+        storage_class: None,
+        node_selector: Default::default(),
+        tolerations: json!([]),
+        requests: Default::default(),
+        memory: 1 << 30,
+        disk: 1 << 30,
+        processes: 512,
+        cpus: None,
+        checkpoints: 20,
+        cold_after: PATIENCE,
+        start_timeout: PATIENCE,
+        warm_pods: 0,
     }
 }
 

@@ -14,6 +14,8 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
+use sandbox_network::Route;
+use sandbox_network::relay::Stream;
 use sandbox_protocol::Notice;
 use sandbox_protocol::postgres::{Database, Query, TlsMode};
 use secrecy::ExposeSecret;
@@ -29,8 +31,6 @@ use self::wire::{
     CANCEL_REQUEST, Failure, GSS_REQUEST, PROTOCOL_3, Result, Side, TLS_REQUEST, lossy, malformed, reply, take_text,
 };
 use super::Relay;
-use super::dialer::Route;
-use super::first_bytes::Stream;
 use super::gated_command::GatedCommand;
 
 /// For one command. A production database has few to spare.

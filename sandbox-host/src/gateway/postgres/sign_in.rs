@@ -5,17 +5,17 @@ use std::io;
 use bytes::{Buf, Bytes};
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
+use sandbox_network::Route;
+use sandbox_network::relay::Stream;
 use sandbox_protocol::Notice;
 use sandbox_protocol::postgres::{Database, TlsMode};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::wire::{
     CANCEL_REQUEST, Failure, Message, PROTOCOL_3, Result, Side, TLS_REQUEST, ask, error_fields, malformed, reply,
 };
-use crate::gateway::dialer::{Dialer, Route};
-use crate::gateway::first_bytes::Stream;
+use crate::gateway::Dialer;
 use crate::gateway::tls::connector_without_check;
 
 const LARGEST_MESSAGE: usize = 64 << 10;
@@ -35,8 +35,8 @@ async fn open(dialer: &Dialer, route: &Route, mode: TlsMode) -> Result<Side> {
         Notice::DialFailed { cause, .. } => Failure::Service(format!("cannot be reached: {cause}")),
         _ => Failure::Service("has no address that may be reached".into()),
     })?;
-    let stream: Box<dyn Stream> = match mode {
-        TlsMode::Disable => Box::new(stream),
+    let stream = match mode {
+        TlsMode::Disable => stream,
         _ => start_tls(dialer, route, mode, stream).await.map_err(|error| {
             Failure::Service(format!("failed to set up TLS ({error}); see `sslmode` and `outbound.ca_file`"))
         })?,
@@ -48,9 +48,10 @@ async fn start_tls(
     dialer: &Dialer,
     route: &Route,
     mode: TlsMode,
-    mut stream: TcpStream,
+    mut stream: Box<dyn Stream>,
 ) -> io::Result<Box<dyn Stream>> {
     stream.write_all(&[8, TLS_REQUEST].map(u32::to_be_bytes).concat()).await?;
+    stream.flush().await?;
     if stream.read_u8().await? != b'S' {
         return Err(io::Error::other("it offers none"));
     }

@@ -1,9 +1,8 @@
 //! PostgreSQL's messages, on either side of the gateway. Each has a tag, a length and a body.
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use sandbox_network::relay::Stream;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
-
-use crate::gateway::first_bytes::Stream;
 
 pub const PROTOCOL_3: u32 = 3 << 16;
 pub const CANCEL_REQUEST: u32 = 80_877_102;

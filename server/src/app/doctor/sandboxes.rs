@@ -26,7 +26,7 @@ pub async fn try_pool(real: &Config, name: &str, checks: &mut Checks) -> anyhow:
     let mut config = Config {
         data_dir: real.data_dir.join(format!("doctor-{}", id::random())),
         outbound: real.outbound.clone(),
-        sandboxes: [(name.to_owned(), real.sandboxes[name].clone())].into(),
+        sandboxes: [(name.to_owned(), real.sandboxes[name].without_warm_pods())].into(),
         projects: real.projects.clone(),
         private_paths: real.private_paths.clone(),
         lines: real.lines.clone(),

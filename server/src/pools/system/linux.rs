@@ -43,9 +43,7 @@ pub fn confine_interpreter(memory: u64) -> std::io::Result<()> {
 }
 
 pub fn serve_host(options: HostOptions) -> anyhow::Result<ExitCode> {
-    let token = config::variable(sandbox_host::TOKEN_VARIABLE);
-    let token = token.context("set GLOVEBOX_SANDBOX_TOKEN to the secret that clients must send")?;
-    sandbox_host::serve(options, token.into())?;
+    sandbox_host::serve(options, config::variable(sandbox_host::TOKEN_VARIABLE).map(Into::into))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -154,6 +154,7 @@ impl SandboxHandle<'_> {
 
     /// The work may take long, so a sandbox that is frozen is found out first.
     pub(super) async fn ping_then_run<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.sandbox()?.wake().await?;
         with_short_timeout(async { Ok::<_, SandboxError>(self.sandbox()?.list(baseline::FILES).await.is_ok()) })
             .await?;
         with_timeout(LONGEST_KEEPING, &CancellationToken::new(), work).await

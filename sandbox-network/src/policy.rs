@@ -3,11 +3,20 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use sandbox_protocol::wire::{Action, NetworkPolicy};
-use sandbox_protocol::{Destination, HostPattern, WEB_PORTS};
-
-use crate::error::{Error, Result};
+use sandbox_protocol::{Destination, HostPattern, InvalidDestination, WEB_PORTS};
+use serde::{Deserialize, Serialize};
 
 const MOST_RULES: usize = 256;
+
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidPolicy {
+    #[error("a policy has at most {MOST_RULES} rules")]
+    TooManyRules,
+    #[error("each rule needs `domain` and `action`; `include` is not supported")]
+    IncompleteRule,
+    #[error(transparent)]
+    Destination(#[from] InvalidDestination),
+}
 
 struct Rule {
     host: HostPattern,
@@ -21,7 +30,8 @@ pub struct Policy {
 }
 
 /// How far an allowed name may lead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Reach {
     /// Anyone can point a name under a wildcard at an internal address.
     PublicOnly,
@@ -51,23 +61,22 @@ impl Rule {
 }
 
 impl Policy {
-    pub fn parse(policy: &NetworkPolicy) -> Result<Self> {
+    pub fn parse(policy: &NetworkPolicy) -> Result<Self, InvalidPolicy> {
         if policy.rules.len() > MOST_RULES {
-            return Err(Error::Invalid(format!("a policy has at most {MOST_RULES} rules")));
+            return Err(InvalidPolicy::TooManyRules);
         }
         let mut rules = Vec::new();
         for rule in &policy.rules {
             let (Some(domain), Some(action), None) = (&rule.domain, rule.action, &rule.include) else {
-                return Err(Error::Invalid("each rule needs `domain` and `action`; `include` is not supported".into()));
+                return Err(InvalidPolicy::IncompleteRule);
             };
-            let host = domain.parse().map_err(|error| Error::Invalid(format!("{error}")))?;
-            rules.push(Rule { host, port: rule.port, action });
+            rules.push(Rule { host: domain.parse()?, port: rule.port, action });
         }
         if rules.is_empty() {
             rules.push(Rule { host: HostPattern::Any, port: None, action: Action::Allow });
         }
         let gated_except = policy.gated_except.as_ref().map(|all| all.iter().map(|entry| entry.parse()).collect());
-        Ok(Self { rules, gated_except: gated_except.transpose().map_err(|error| Error::Invalid(format!("{error}")))? })
+        Ok(Self { rules, gated_except: gated_except.transpose()? })
     }
 
     pub fn gates(&self, host: &HostPattern, port: u16) -> bool {
