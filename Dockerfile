@@ -44,6 +44,7 @@ RUN echo 'APT::Sandbox::User "root";' >/etc/apt/apt.conf.d/90sandbox \
     && rm -rf /var/lib/apt/lists/*
 
 FROM system AS sandbox-pod
+RUN apt-get update && apt-get install -y --no-install-recommends mount util-linux && rm -rf /var/lib/apt/lists/*
 # The user that the host runs as is root in the sandbox, which can thus change its system without a copy being made.
 COPY --from=sandbox-base --chown=10001:10001 / /base
 COPY docker/sandbox-pod /usr/local/bin/

@@ -75,6 +75,8 @@ pub struct SandboxSpec {
     pub network: Network,
     /// For [`NetworkAccess::Named`].
     pub named_network: Option<String>,
+    /// Nobody waits for it, so it leaves what has been prepared in advance to others.
+    pub can_wait: bool,
 }
 
 #[derive(Clone, Debug)]

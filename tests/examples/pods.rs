@@ -40,7 +40,7 @@ async fn measure(release: &Installed, client: &Client, is_warm: bool) -> [f64; 3
         first.push(times.0);
         ready.push(times.1);
         second.push(timed(session.sh("true")).await);
-        let name = release.sandboxes().await;
+        let name = release.only_sandbox().await;
         session.act("archive").await;
         until("the pod to go", async || !release.in_sandboxes("get pods").await.contains(&name)).await;
     }
@@ -63,7 +63,7 @@ async fn main() {
     println!("a later command takes {later:.0} ms");
 
     client.new_session().await.sh("true").await;
-    let host = release.peak_memory("bench-sandboxes", &release.sandboxes().await).await;
+    let host = release.peak_memory("bench-sandboxes", &release.only_sandbox().await).await;
     let server = release.peak_memory("bench", "deployment/bench").await;
     println!("a sandbox's host has used {} MB at most, and the server {} MB", host / 1000, server / 1000);
     release.remove().await;

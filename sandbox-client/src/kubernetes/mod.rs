@@ -113,13 +113,13 @@ impl Kubernetes {
         Ok(Self { pods: Arc::new(Pods { settings, namespace, known, checked_nodes, warming }), capabilities })
     }
 
-    /// Starts a pod, and checks it as every pod is checked. It stays as a warm one if those are wanted.
+    /// Starts a pod, and checks it as every pod is checked. It stays as a warm one if one is lacking.
     pub async fn try_a_pod(&self) -> Result<()> {
         let pods = &self.pods;
         pods.check_policies(None).await?;
         let name = pods.add_warm_volume().await?;
         let outcome = pods.host(&pods.known(&name)).await.map(drop);
-        if outcome.is_ok() && pods.settings.warm_pods > 0 {
+        if outcome.is_ok() && pods.count_warm().await? <= pods.settings.warm_pods {
             return Ok(());
         }
         let remove = async {
@@ -145,7 +145,7 @@ impl Backend for Kubernetes {
     async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>> {
         let (pods, known) = (&self.pods, self.pods.known(&spec.name));
         known.allow(&spec.network)?;
-        if pods.settings.warm_pods > 0 && pods.take_warm(&spec.name).await? {
+        if pods.settings.warm_pods > 0 && !spec.can_wait && pods.take_warm(&spec.name).await? {
             let pods = pods.clone();
             // If this fails, so will the regular upkeep, which reports it.
             tokio::spawn(async move { pods.keep_warm().await.ok() });

@@ -37,6 +37,10 @@ impl Pods {
         label(warm, WARM_LABEL) == Some(&self.settings.digest())
     }
 
+    pub(super) async fn count_warm(&self) -> Result<usize> {
+        Ok(self.warm_volumes().await?.iter().filter(|volume| self.is_current(volume)).count())
+    }
+
     /// Returns its name. The pod is not ready yet.
     pub(super) async fn add_warm_volume(&self) -> Result<String> {
         let name = self.new_volume_name();

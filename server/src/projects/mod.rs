@@ -184,7 +184,7 @@ impl Project {
         let (name, layer) = (name.to_owned(), layer.map(str::to_owned));
         let gated_except = self.capabilities().gate.then(|| config.pass_through.clone());
         let network = Network { allowed: self.network(config), gated_except };
-        SandboxSpec { name, layer, network, named_network: config.docker_network.clone() }
+        SandboxSpec { name, layer, network, named_network: config.docker_network.clone(), can_wait: false }
     }
 
     pub fn may_have_history(&self) -> bool {

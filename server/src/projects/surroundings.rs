@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use sandbox_client::Command;
+use sandbox_client::{Command, SandboxSpec};
 use tokio_util::sync::CancellationToken;
 
 use super::listing::walker;
@@ -96,7 +96,8 @@ impl Project {
         let script = format!("for name in {USUAL_PROGRAMS}; do command -v $name >/dev/null && echo $name; done; true");
         let (stop, _deadline) = with_deadline(&CancellationToken::new(), LONGEST_PROBE);
         let search = async {
-            let sandbox = self.pool.backend.create(&self.spec(&self.config, &builder.name, layer.as_deref())).await?;
+            let spec = SandboxSpec { can_wait: true, ..self.spec(&self.config, &builder.name, layer.as_deref()) };
+            let sandbox = self.pool.backend.create(&spec).await?;
             let mut collect = |bytes: &[u8]| printed.extend(bytes.iter().take(4096usize.saturating_sub(printed.len())));
             sandbox.run(Command { script, ..self.command("") }, &mut collect, &stop).await
         };

@@ -10,7 +10,7 @@ use crate::issuer::{CLIENT_SECRET, Issuer};
 use crate::model::{API_KEY, Model};
 use crate::process::{Daemon, Scratch, run};
 use crate::upstream::Relay;
-use crate::{free_port, tool, until};
+use crate::{eventually, free_port, tool, until};
 
 pub const IMAGES: &str = "glovebox.test/images";
 
@@ -88,7 +88,7 @@ impl Installed {
     }
 
     pub async fn until_ready(&self) {
-        self.kubectl(&format!("rollout status deployment/{} --timeout 5m", self.name)).await;
+        self.kubectl(&format!("rollout status deployment/{} --timeout 150s", self.name)).await;
     }
 
     pub async fn kubectl(&self, arguments: &str) -> String {
@@ -102,6 +102,11 @@ impl Installed {
     /// The names of the volumes that sessions have, which are also those of their pods.
     pub async fn sandboxes(&self) -> String {
         self.in_sandboxes("get pvc -l !glovebox.warm -o jsonpath={.items[*].metadata.name}").await
+    }
+
+    /// A server also starts one for a moment, to find the programs that sandboxes have.
+    pub async fn only_sandbox(&self) -> String {
+        eventually("one sandbox", async || Some(self.sandboxes().await).filter(|names| !names.contains(' '))).await
     }
 
     pub async fn until_warm(&self) {
@@ -136,7 +141,7 @@ impl Drop for Installed {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let script = r#"kubectl get pods,pvc -A; kubectl -n "$0" logs -l app.kubernetes.io/name --tail 30
-                kubectl -n "$0-sandboxes" logs -l app.kubernetes.io/name --tail 30; kubectl get events -A | tail -20"#;
+                kubectl -n "$0-sandboxes" logs -l app.kubernetes.io/name --tail 30; kubectl get events -A | grep -v DNS | tail"#;
             Command::new("sh").args(["-c", script, &self.name]).status().ok();
         }
     }

@@ -22,25 +22,24 @@ async fn upgrade_during_a_turn(release: &Installed, session: &Session) {
     release.model.will([bash("echo before >> turn"), bash("echo after >> turn").held_by(&thinking), say("Done.")]);
     let asked = release.model.requests().len();
     let message = session.send("Go on.").await;
-    let mut stream = session.stream(message["seq"].as_u64().unwrap()).await;
     until("the second request", async || release.model.requests().len() == asked + 2).await;
     release.upgrade(json!({ "drainSeconds": 100 })).await;
     let is_draining =
         async || release.kubectl("logs -l app.kubernetes.io/name --ignore-errors").await.contains("waiting up to");
     until("the server with the turn to drain", is_draining).await;
     thinking.cancel();
-    assert_eq!(stream.until_type("turn_finished").await["status"], "completed");
     release.until_ready().await;
     until("the old servers to go", async || {
         let now = release.kubectl("get pods -o name").await;
         servers.lines().all(|old| !now.contains(old))
     })
     .await;
+    assert_eq!(field(&session.finish(&message).await, "turn_finished", "reason"), ["done"]);
     assert_eq!(session.sh("cat turn").await, "before\nafter");
 }
 
 async fn archive_and_find_nothing_left(release: Installed, session: &Session) {
-    let name = release.sandboxes().await;
+    let name = release.only_sandbox().await;
     session.act("archive").await;
     until("the pod and the volume to go", async || !kubectl("get pods,pvc,pv -A").await.contains(&name)).await;
     assert_eq!(release.sandboxes().await, "");
@@ -79,7 +78,7 @@ async fn one_server_from_install_to_removal() {
     let session = release.sign_in("alice").await.new_session().await;
     assert_eq!(release.model.calls(&session, "bash", json!({ "command": "triage --version" })).await["exit_code"], 0);
     session.prove_sandboxed().await;
-    let pod = release.sandboxes().await;
+    let pod = release.only_sandbox().await;
     let in_pod = async |command: &str| release.in_sandboxes(&format!("exec {pod} -- {command}")).await;
     assert_eq!(in_pod("stat -c %u /proc/1/task").await, "10001");
     assert_ne!(in_pod("cat /proc/1/uid_map").await, in_pod("cat /proc/self/uid_map").await);

@@ -148,19 +148,24 @@ async fn an_idle_sandbox_gives_up_its_pod_and_keeps_its_work_and_archiving_remov
 
 #[tokio::test]
 async fn a_warm_pod_goes_to_one_session_and_another_takes_its_place() {
-    let (first, server, release) = start(json!({ "warmPods": 1 })).await;
+    let (release, model) = (Release::install(json!({ "sandboxes": { "warmPods": 1 } })).await, Model::start().await);
+    let server = Server::with(&(release.config().await + &model.config())).await;
     let mut used = Vec::new();
-    for session in [first, server.session().await] {
+    for _ in 0..2 {
+        let session = server.session().await;
         let warm = release.only_pod().await;
         assert!(!used.contains(&warm["metadata"]["name"]));
         // No new pod could serve it.
         until("the warm pod", async || release.only_pod().await["status"]["phase"] == "Running").await;
         release.node.set(Scheduling::HasNoRoom);
-        assert_eq!(session.sh("ls mine 2>/dev/null; touch mine; echo done").await, "done");
-        release.until_count("pods", 2).await;
+        let result =
+            model.calls(&session, "bash", json!({ "command": "ls mine 2>/dev/null; touch mine; echo done" })).await;
+        assert_eq!(result["output"], "done\n");
         release.node.set(Scheduling::Runs);
         session.act("archive").await;
         used.push(warm["metadata"]["name"].clone());
+        until("the used pod to go", async || release.all("pods").await.iter().all(|pod| name(pod) != name(&warm)))
+            .await;
     }
 }
 
@@ -334,8 +339,7 @@ async fn a_cluster_that_leaves_a_way_around_the_gate_is_refused() {
 #[tokio::test]
 async fn a_cluster_that_adds_to_a_pod_is_refused() {
     let (release, authority) = (Release::install(json!({})).await, Authority::default());
-    let token =
-        json!({ "name": "token", "secret": { "secretName": "token" } });
+    let token = json!({ "name": "token", "secret": { "secretName": "token" } });
     for (number, (path, value, cause)) in [
         ("/spec/containers/-", json!({ "name": "proxy", "image": "a" }), "another container"),
         ("/spec/volumes/-", token, "a token or a Secret"),
