@@ -5,7 +5,7 @@ image:
   repository: ""
   # By default it is the chart's version.
   tag: ""
-  # They must exist in the sandboxes' namespace too.
+  # They must exist in the sandboxes' namespace too, so create that yourself.
   pullSecrets: []
 
 model:
@@ -38,6 +38,8 @@ publicUrl: ""
 
 # More of glovebox.toml, such as projects, services and alerts.
 config: ""
+# More flags for `glovebox serve`, such as --abandon-sandboxes.
+extraArgs: []
 # Variables for the servers, as in a container's spec, to which `config` can refer.
 env: []
 envFrom: []
@@ -84,17 +86,21 @@ serviceMonitor:
 
 # docs/configuration.md explains these, and has the defaults of those that are empty here.
 sandboxes:
-  # The chart creates it. By default it is the release's name with "-sandboxes".
+  # By default it is the release's name with "-sandboxes".
   namespace: ""
+  # One that you create needs the label pod-security.kubernetes.io/enforce=privileged.
+  createNamespace: true
   warmPods: 1
   memory: ""
   cpus: 0
-  disk: ""
+  # Each volume is a little over twice as large.
+  disk: 4GiB
   requests: {}
   storageClass: ""
   runtimeClass: ""
   nodeSelector: {}
   tolerations: []
+  podAnnotations: {}
   coldAfter: ""
   startTimeoutSeconds: 180
   maxPerUser: 20

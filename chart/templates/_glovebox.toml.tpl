@@ -29,6 +29,7 @@ max_per_user = {{ int .maxPerUser }}
 max_total = {{ int .maxTotal }}
 requests = {{ include "glovebox.table" .requests }}
 node_selector = {{ include "glovebox.table" .nodeSelector }}
+pod_annotations = {{ include "glovebox.table" .podAnnotations }}
 tolerations = [{{ range .tolerations }}{{ include "glovebox.table" . }}, {{ end }}]
 {{- include "glovebox.keys" (dict "memory" .memory "cpus" .cpus "disk" .disk "cold_after" .coldAfter "storage_class" .storageClass "runtime_class" .runtimeClass) }}
 {{- end }}

@@ -53,6 +53,11 @@ spec:
   ingress:
     - from: {{ toJson . }}
       ports: [{ port: 8080 }]
+    # A server checks that the sandboxes' own policy keeps them from it, so this one must not.
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: {{ include "glovebox.sandboxNamespace" $ | quote }}
 {{- end }}
 {{- with .Values.serviceMonitor }}{{ if .enabled }}
 ---

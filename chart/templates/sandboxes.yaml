@@ -1,4 +1,5 @@
 {{- $namespace := include "glovebox.sandboxNamespace" . | quote }}
+{{- if .Values.sandboxes.createNamespace }}
 # It outlasts the release, since its volumes hold people's work.
 apiVersion: v1
 kind: Namespace
@@ -8,6 +9,7 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
   annotations:
     helm.sh/resource-policy: keep
+{{- end }}
 ---
 # A pod can connect to nothing, not even to DNS. The servers make the connections that pass the gate.
 apiVersion: networking.k8s.io/v1

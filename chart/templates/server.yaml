@@ -60,6 +60,7 @@ spec:
       containers:
         - name: server
           image: {{ include "glovebox.image" (list . "server") | quote }}
+          args: {{ concat (list "serve" "--listen" "0.0.0.0:8080") .Values.extraArgs | toJson }}
           ports:
             - { name: http, containerPort: 8080 }
           env:
@@ -96,7 +97,7 @@ spec:
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
-            failureThreshold: {{ div (add (int .Values.sandboxes.startTimeoutSeconds) 1800) 2 }}
+            failureThreshold: 900
           livenessProbe:
             httpGet: { path: /healthz, port: http }
             timeoutSeconds: 5

@@ -126,6 +126,8 @@ fn is_public(address: IpAddr) -> bool {
         IpAddr::V4(address) => !matches!(
             address.octets(),
             [0 | 10 | 127 | 224..=255, ..]
+                // GKE has its Services there.
+                | [34, 118, 224..=239, _]
                 | [100, 64..=127, ..]
                 | [169, 254, ..]
                 | [172, 16..=31, ..]
@@ -153,6 +155,7 @@ mod tests {
     #[test]
     fn wildcards_reach_only_public_addresses() {
         let internal = "0.0.0.0 127.0.0.1 10.1.2.3 172.31.0.1 192.168.1.1 169.254.169.254 100.100.100.200 224.0.0.1 \
+                        34.118.224.1 \
                         :: ::1 ::ffff:127.0.0.1 ::ffff:10.0.0.1 fe80::1 fd00:ec2::254 64:ff9b::a00:1 2002:7f00:1::";
         let public = "1.1.1.1 172.32.0.1 100.128.0.1 2606:4700::1111 ::ffff:8.8.8.8 64:ff9b::808:808";
         for (addresses, expected) in [(internal, false), (public, true)] {

@@ -10,7 +10,7 @@ pub const TLS_NAME: &str = "sandbox-host";
 /// Starts the line of the host's log that holds its certificate, in Base64. The host listens by then.
 pub const CERTIFICATE_PREFIX: &str = "Sandbox host certificate: ";
 
-/// Asks the host to connect without a server, which its cluster must prevent. The answer is whether it could.
+/// Asks the host to connect by itself, to this address and to its DNS. The answer is whether it could.
 #[derive(Serialize, Deserialize)]
 pub struct TryConnection {
     pub address: SocketAddr,

@@ -1,10 +1,10 @@
-"""Stands in for a storage provisioner: the default StorageClass, whose volumes are folders.
+"""Stands in for a storage provisioner: the default StorageClass, whose volumes are ext4 filesystems in files.
 
 Its arguments are the address of a `kubectl proxy` and the folder that holds the volumes.
 """
 
 import json
-import shutil
+import subprocess
 import sys
 import threading
 import urllib.request
@@ -34,7 +34,13 @@ def watch(path: str) -> None:
 
 def provision(name: str, claim: Any, node: str) -> None:
     # As on a new disk, only root may write until an fsGroup applies.
-    (FOLDER / name).mkdir(0o755)
+    (FOLDER / name).mkdir()
+    disk = FOLDER / f"{name}.ext4"
+    # mkfs reads Mi and Gi without their last letter.
+    size = claim["spec"]["resources"]["requests"]["storage"].removesuffix("i")
+    subprocess.run(["mkfs.ext4", "-q", "-m0", "-E", "lazy_journal_init=1", disk, size], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(["mount", "-o", "loop,noinit_itable", disk, FOLDER / name], check=True)
+    disk.unlink()
     on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
     spec = {
         "storageClassName": CLASS,
@@ -60,7 +66,8 @@ def reconcile() -> None:
         name = volume["metadata"]["name"]
         unwanted = volume["status"].get("phase") == "Released" and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
         if unwanted and (FOLDER / name).exists():
-            shutil.rmtree(FOLDER / name)
+            subprocess.run(["umount", "--lazy", FOLDER / name], check=True)
+            (FOLDER / name).rmdir()
             # Unlike a deletion by name, this succeeds if a test has deleted the volume meanwhile.
             call("DELETE", f"{VOLUMES}?fieldSelector=metadata.name={name}")
 

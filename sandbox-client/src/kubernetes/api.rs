@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::error::PodError;
+use super::settings::sha256;
 use crate::{Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -20,6 +21,8 @@ const MOST_PAGES: usize = 1000;
 const START_OF_LOG: i64 = 64 << 10;
 
 pub struct Namespace {
+    /// With its cluster, which is known by its certificate authority or else by its address.
+    pub id: String,
     pods: Api<Pod>,
     volumes: Api<PersistentVolumeClaim>,
     policies: Api<NetworkPolicy>,
@@ -85,8 +88,11 @@ impl Namespace {
             Some(file) => Config::from_custom_kubeconfig(file, &Default::default()).await.map_err(Error::invalid)?,
             None => Config::infer().await.map_err(Error::invalid)?,
         };
+        let authority = config.root_cert.iter().flatten().next().cloned();
+        let cluster = sha256(authority.unwrap_or_else(|| config.cluster_url.to_string().into()));
         let client = Client::try_from(config).map_err(Error::invalid)?;
         Ok(Self {
+            id: format!("{cluster}/{name}"),
             pods: Api::namespaced(client.clone(), name),
             volumes: Api::namespaced(client.clone(), name),
             policies: Api::namespaced(client, name),
@@ -100,10 +106,9 @@ impl Namespace {
         Ok(volumes)
     }
 
-    pub async fn create_volume(&self, manifest: &Value) -> Result<()> {
+    pub async fn create_volume(&self, manifest: &Value) -> Result<ObjectMeta> {
         let volume = typed(manifest)?;
-        call("create the sandbox's volume", self.volumes.create(&PostParams::default(), &volume)).await?;
-        Ok(())
+        Ok(call("create the sandbox's volume", self.volumes.create(&PostParams::default(), &volume)).await?.metadata)
     }
 
     /// Returns whether the volume was still as it had been listed. So of two servers, only one succeeds.

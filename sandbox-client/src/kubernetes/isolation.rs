@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Container, Pod, Volume};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::core::{Selector, SelectorExt};
 use tokio::net::{TcpListener, UdpSocket};
@@ -22,12 +22,21 @@ const POLICY_DELAY: Duration = Duration::from_secs(5);
 /// Admission rules can add to any pod.
 pub fn check_unchanged(pod: &Pod) -> Result<(), PodError> {
     let spec = pod.spec.clone().unwrap_or_default();
-    let mut volumes = spec.volumes.iter().flatten();
+    let takes_secret = |container: &Container| {
+        let mut sources = container.env.iter().flatten().flat_map(|variable| &variable.value_from);
+        container.env_from.iter().flatten().any(|all| all.secret_ref.is_some())
+            || sources.any(|one| one.secret_key_ref.is_some())
+    };
+    let is_ours = |volume: &Volume| match &volume.persistent_volume_claim {
+        Some(claim) => claim.claim_name == name_of(&pod.metadata),
+        None => volume.downward_api.is_some(),
+    };
     let additions = [
         (spec.containers.len() + spec.init_containers.iter().flatten().count() > 1, "another container"),
-        (spec.host_network == Some(true), "the node's network"),
+        ([spec.host_network, spec.host_pid, spec.host_ipc].contains(&Some(true)), "a namespace of the node's"),
         (spec.automount_service_account_token != Some(false), "a service account token"),
-        (volumes.any(|volume| volume.projected.is_some() || volume.secret.is_some()), "a token or a Secret"),
+        (!spec.volumes.iter().flatten().all(is_ours), "another volume"),
+        (spec.containers.iter().any(takes_secret), "a Secret"),
     ];
     additions.into_iter().find(|(is_added, _)| *is_added).map_or(Ok(()), |(_, what)| Err(Gap::PodChanged(what).into()))
 }
@@ -55,7 +64,8 @@ impl Pods {
         is_denied.then_some(()).ok_or_else(|| Gap::NoPolicy(self.settings.namespace.clone()).into())
     }
 
-    /// Many clusters store policies and ignore them. So on each node, one pod tries to connect to this server.
+    /// Many clusters store policies and ignore them. So on each node, one pod tries to connect to this server
+    /// and to the cluster's DNS.
     pub(super) async fn check_enforced(&self, pod: &Pod, host: &Host) -> Result<()> {
         let node = node_of(pod);
         if self.checked_nodes.lock().contains(&node) {

@@ -13,6 +13,7 @@ mod upkeep;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use kube::api::ObjectMeta;
@@ -32,6 +33,9 @@ use self::upkeep::HAS_NOT_ENDED;
 use crate::sprites::Sprites;
 use crate::{Backend, Capabilities, Error, Result, Sandbox, SandboxInfo, SandboxSpec};
 
+/// A server serves nothing meanwhile.
+const LONGEST_TRIAL: Duration = Duration::from_secs(45);
+
 pub struct Kubernetes {
     pods: Arc<Pods>,
     capabilities: Capabilities,
@@ -44,6 +48,8 @@ struct Pods {
     known: Mutex<HashMap<String, Arc<Known>>>,
     /// Where a pod has been seen to have no way out.
     checked_nodes: Mutex<HashSet<String>>,
+    /// By their ids, with when that was first seen.
+    ended: Mutex<HashMap<Option<String>, Instant>>,
     /// Held while warm pods are counted and added.
     warming: tokio::sync::Mutex<()>,
 }
@@ -107,20 +113,22 @@ impl Kubernetes {
     /// It makes no request, so that a server can start while the API server is away.
     pub async fn new(settings: Settings) -> Result<Self> {
         let namespace = Namespace::open(&settings.namespace, settings.kubeconfig.as_deref()).await?;
-        let (known, checked_nodes, warming) = Default::default();
+        let (known, checked_nodes, ended, warming) = Default::default();
         // Pods share no disk on which a layer could lie.
         let capabilities = Capabilities { layers: false, ..Sprites::capabilities_with(&extension::ALL) };
-        Ok(Self { pods: Arc::new(Pods { settings, namespace, known, checked_nodes, warming }), capabilities })
+        Ok(Self { pods: Arc::new(Pods { settings, namespace, known, checked_nodes, ended, warming }), capabilities })
     }
 
     /// Starts a pod, and checks it as every pod is checked. It stays as a warm one if one is lacking.
     pub async fn try_a_pod(&self) -> Result<()> {
         let pods = &self.pods;
         pods.check_policies(None).await?;
-        let name = pods.add_warm_volume().await?;
-        let outcome = pods.host(&pods.known(&name)).await.map(drop);
-        if outcome.is_ok() && pods.count_warm().await? <= pods.settings.warm_pods {
-            return Ok(());
+        let name = name_of(&pods.add_warm_volume().await?).to_owned();
+        let outcome =
+            pods.start(&pods.known(&name), pods.settings.start_timeout.min(LONGEST_TRIAL), &mut None).await.map(drop);
+        let may_start = matches!(outcome, Ok(()) | Err(Error::Pod(PodError::NotReady { .. })));
+        if may_start && pods.count_warm().await? <= pods.settings.warm_pods {
+            return outcome;
         }
         let remove = async {
             for volume in pods.volumes_of(&name).await? {
@@ -139,7 +147,7 @@ impl Backend for Kubernetes {
     }
 
     fn service_id(&self) -> &str {
-        &self.pods.settings.namespace
+        &self.pods.namespace.id
     }
 
     async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>> {

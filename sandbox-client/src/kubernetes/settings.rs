@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use data_encoding::HEXLOWER;
 use hmac::{Hmac, Mac};
+use kube::api::ObjectMeta;
 use sandbox_network::Dialer;
 use sandbox_protocol::pod::PORT;
 use secrecy::{ExposeSecret, SecretString};
@@ -20,7 +21,7 @@ pub const SANDBOX_LABEL: &str = "glovebox.sandbox";
 /// On the volume of a warm pod, until a sandbox takes it. It holds [`Settings::digest`].
 pub const WARM_LABEL: &str = "glovebox.warm";
 pub const SETTINGS_ANNOTATION: &str = "glovebox.settings";
-const AUTHORITIES_ANNOTATION: &str = "glovebox.authorities";
+pub const AUTHORITIES_ANNOTATION: &str = "glovebox.authorities";
 /// For the sandbox host, beside what commands may use.
 const HOST_MEMORY: u64 = 256 << 20;
 /// For the host to mask what commands wrote, and to sync its volume.
@@ -41,6 +42,7 @@ pub struct Settings {
     pub image_pull_secrets: Vec<String>,
     pub runtime_class: Option<String>,
     pub storage_class: Option<String>,
+    pub annotations: BTreeMap<String, String>,
     pub node_selector: BTreeMap<String, String>,
     /// As a pod's spec has them.
     pub tolerations: Value,
@@ -59,7 +61,7 @@ pub fn pool_label(prefix: &str) -> &str {
     prefix.trim_end_matches('-')
 }
 
-fn sha256(bytes: impl AsRef<[u8]>) -> String {
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     HEXLOWER.encode(&Sha256::digest(bytes))
 }
 
@@ -76,7 +78,9 @@ impl Settings {
 
     /// Changes whenever a new pod or volume would differ from an older one.
     pub(super) fn digest(&self) -> String {
-        sha256(json!([self.pod_spec(""), self.volume("", "")["spec"], self.authorities]).to_string())[..16].to_owned()
+        sha256(json!([self.pod_spec(""), self.volume("", "")["spec"], self.authorities, self.annotations]).to_string())
+            [..16]
+            .to_owned()
     }
 
     pub(super) fn labels(&self) -> BTreeMap<String, String> {
@@ -87,8 +91,8 @@ impl Settings {
     pub(super) fn volume(&self, name: &str, sandbox: &str) -> Value {
         let mut labels = self.labels();
         labels.insert(SANDBOX_LABEL.into(), sandbox.into());
-        // The host polls the `disk` limit, so it needs some room beyond that.
-        let size = format!("{}Mi", (self.disk / 4 * 5).div_ceil(1 << 20) + 64);
+        // A checkpoint during a job copies what that has written, and the `disk` limit is only polled.
+        let size = format!("{}Mi", self.disk.div_ceil(1 << 20) * 9 / 4 + 256);
         json!({
             "metadata": { "name": name, "labels": labels },
             "spec": {
@@ -99,12 +103,15 @@ impl Settings {
         })
     }
 
-    /// A pod has the name of its volume, so no volume ever has two.
-    pub(super) fn pod(&self, name: &str) -> Value {
-        let mut annotations = json!({ SETTINGS_ANNOTATION: self.digest() });
+    /// A pod has the name of its volume, so no volume ever has two. Without an owner, `kubectl drain` would refuse it.
+    pub(super) fn pod(&self, volume: &ObjectMeta) -> Value {
+        let name = volume.name.as_deref().unwrap_or_default();
+        let owner = json!({ "apiVersion": "v1", "kind": "PersistentVolumeClaim", "name": name, "uid": volume.uid, "controller": true });
+        let mut annotations = json!(self.annotations);
+        annotations[SETTINGS_ANNOTATION] = self.digest().into();
         self.authorities.iter().for_each(|pem| annotations[AUTHORITIES_ANNOTATION] = json!(pem));
         json!({
-            "metadata": { "name": name, "labels": self.labels(), "annotations": annotations },
+            "metadata": { "name": name, "labels": self.labels(), "annotations": annotations, "ownerReferences": [owner] },
             "spec": self.pod_spec(name),
         })
     }

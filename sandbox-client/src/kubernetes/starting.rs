@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
+use kube::api::ObjectMeta;
+use sandbox_protocol::Status;
 use sandbox_protocol::pod::CERTIFICATE_PREFIX;
 use tokio::time::Instant;
 
@@ -12,7 +14,7 @@ use super::api::name_of;
 use super::error::{Delay, Loss, PodError};
 use super::host::Host;
 use super::isolation::check_unchanged;
-use super::settings::SETTINGS_ANNOTATION;
+use super::settings::{AUTHORITIES_ANNOTATION, SETTINGS_ANNOTATION};
 use super::status::{PodState, state_of};
 use super::{Known, Pods};
 use crate::{Backend, Error, Result};
@@ -22,9 +24,13 @@ const LONGEST_POLL: Duration = Duration::from_secs(2);
 /// Kubernetes takes about 50 s to give up on a node, and a broken connection shows after 30 s or more.
 const WAIT_FOR_REASON: Duration = Duration::from_secs(40);
 
+fn annotation<'a>(pod: &'a Pod, name: &str) -> Option<&'a String> {
+    pod.metadata.annotations.as_ref()?.get(name)
+}
+
 impl Pods {
-    async fn volume_of(&self, sandbox: &str) -> Result<String> {
-        self.volumes_of(sandbox).await?.first().map(|volume| name_of(volume).to_owned()).ok_or(Error::Gone)
+    async fn volume_of(&self, sandbox: &str) -> Result<ObjectMeta> {
+        self.volumes_of(sandbox).await?.pop().ok_or(Error::Gone)
     }
 
     /// `None` if the sandbox has no running pod. It starts none.
@@ -32,7 +38,9 @@ impl Pods {
         if let Some(host) = known.answering_host().await {
             return Ok(Some(host));
         }
-        let Some(pod) = self.namespace.pod(&self.volume_of(&known.name).await?).await? else { return Ok(None) };
+        let Some(pod) = self.namespace.pod(name_of(&self.volume_of(&known.name).await?)).await? else {
+            return Ok(None);
+        };
         let PodState::Running(address) = state_of(&pod) else { return Ok(None) };
         Ok(self.connect(known, &pod, address).await?.ok())
     }
@@ -43,7 +51,7 @@ impl Pods {
             return Ok(host);
         }
         let mut loss = None;
-        self.start(known, &mut loss).await.map_err(|error| match (error, loss) {
+        self.start(known, self.settings.start_timeout, &mut loss).await.map_err(|error| match (error, loss) {
             (Error::Pod(cause), Some(loss @ (Loss::Evicted(_) | Loss::NodeLost(_)))) => {
                 PodError::NotReplaced { loss, cause: cause.into() }.into()
             }
@@ -51,15 +59,20 @@ impl Pods {
         })
     }
 
-    async fn start(&self, known: &Known, replaced: &mut Option<Loss>) -> Result<Arc<Host>> {
-        let (name, began, mut has_created) = (self.volume_of(&known.name).await?, Instant::now(), false);
+    pub(super) async fn start(
+        &self,
+        known: &Known,
+        patience: Duration,
+        replaced: &mut Option<Loss>,
+    ) -> Result<Arc<Host>> {
+        let (volume, began, mut has_created) = (self.volume_of(&known.name).await?, Instant::now(), false);
         loop {
-            let pod = self.namespace.pod(&name).await?;
+            let pod = self.namespace.pod(name_of(&volume)).await?;
             let delay = match pod.as_ref().map(|pod| (pod, state_of(pod))) {
                 None if has_created => return Err(PodError::EndedEarly(Loss::Deleted).into()),
                 None => {
                     self.check_policies(None).await?;
-                    self.namespace.create_pod(&self.settings.pod(&name)).await?;
+                    self.namespace.create_pod(&self.settings.pod(&volume)).await?;
                     has_created = true;
                     continue;
                 }
@@ -87,8 +100,8 @@ impl Pods {
                     Err(delay) => delay,
                 },
             };
-            if began.elapsed() >= self.settings.start_timeout {
-                return Err(PodError::NotReady { waited: self.settings.start_timeout, delay }.into());
+            if began.elapsed() >= patience {
+                return Err(PodError::NotReady { waited: patience, delay }.into());
             }
             tokio::time::sleep((began.elapsed() / 20).clamp(SHORTEST_POLL, LONGEST_POLL)).await;
         }
@@ -99,7 +112,7 @@ impl Pods {
         let token = self.settings.token_argument(name_of(&pod.metadata));
         let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
         let has_our_token = containers.flat_map(|container| container.args.iter().flatten()).any(|own| *own == token);
-        let digest = pod.metadata.annotations.as_ref().and_then(|all| all.get(SETTINGS_ANNOTATION));
+        let digest = annotation(pod, SETTINGS_ANNOTATION);
         !has_our_token || !matches!(state, PodState::Running(_)) && digest != Some(&self.settings.digest())
     }
 
@@ -124,8 +137,14 @@ impl Pods {
         };
         self.check_policies(Some(pod)).await?;
         self.check_enforced(pod, &host).await?;
-        let rolled_back_at = host.sprites.list(&known.name).await?.pop().and_then(|sandbox| sandbox.rolled_back_at);
-        *known.rolled_back_at.lock() = rolled_back_at;
+        let sandbox = host.sprites.list(&known.name).await?.pop();
+        // An authority that is no longer trusted must not last as long as a busy session's pod.
+        if annotation(pod, AUTHORITIES_ANNOTATION) != self.settings.authorities.as_ref()
+            && sandbox.as_ref().is_none_or(|sandbox| sandbox.status != Status::Running)
+        {
+            return self.namespace.delete_pod(&pod.metadata, None).await.map(|()| Err(Delay::Ending));
+        }
+        *known.rolled_back_at.lock() = sandbox.and_then(|sandbox| sandbox.rolled_back_at);
         *known.host.lock() = Some(host.clone());
         Ok(Ok(host))
     }

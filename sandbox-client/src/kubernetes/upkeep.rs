@@ -1,8 +1,8 @@
 //! The warm pods, and removing the pods that no sandbox needs. Every server does this, and none is in another's way.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -41,18 +41,21 @@ impl Pods {
         Ok(self.warm_volumes().await?.iter().filter(|volume| self.is_current(volume)).count())
     }
 
-    /// Returns its name. The pod is not ready yet.
-    pub(super) async fn add_warm_volume(&self) -> Result<String> {
+    /// It has no pod yet.
+    pub(super) async fn add_warm_volume(&self) -> Result<ObjectMeta> {
         let name = self.new_volume_name();
         let mut volume = self.settings.volume(&name, &name);
         volume["metadata"]["labels"][WARM_LABEL] = self.settings.digest().into();
-        self.namespace.create_volume(&volume).await.map(|()| name)
+        self.namespace.create_volume(&volume).await
     }
 
     /// Gives the oldest warm pod to the sandbox for good. Returns whether there was one.
     pub(super) async fn take_warm(&self, sandbox: &str) -> Result<bool> {
         for volume in self.warm_volumes().await?.iter().filter(|volume| self.is_current(volume)) {
-            if self.namespace.relabel_volume(volume, json!({ SANDBOX_LABEL: sandbox, WARM_LABEL: null })).await? {
+            // A request that is sent again after a lost answer meets with its own change.
+            if self.namespace.relabel_volume(volume, json!({ SANDBOX_LABEL: sandbox, WARM_LABEL: null })).await?
+                || !self.volumes_of(sandbox).await?.is_empty()
+            {
                 *self.known(sandbox).host.lock() = self.known(name_of(volume)).host.lock().take();
                 return Ok(true);
             }
@@ -73,7 +76,7 @@ impl Pods {
         let mut wanted = Vec::new();
         for volume in self.warm_volumes().await? {
             if self.is_current(&volume) && wanted.len() < self.settings.warm_pods {
-                wanted.push(name_of(&volume).to_owned());
+                wanted.push(volume);
             // A younger one may be that of a server which is starting, or which has newer settings.
             } else if time_since(&volume.creation_timestamp) > self.settings.start_timeout {
                 self.remove_warm(&volume).await?;
@@ -82,15 +85,15 @@ impl Pods {
         while wanted.len() < self.settings.warm_pods {
             wanted.push(self.add_warm_volume().await?);
         }
-        let visits = stream::iter(wanted).map(|name| self.clone().visit(name)).buffer_unordered(MOST_AT_ONCE);
+        let visits = stream::iter(wanted).map(|volume| self.clone().visit(volume)).buffer_unordered(MOST_AT_ONCE);
         visits.collect::<Vec<_>>().await.into_iter().collect()
     }
 
     /// Starts the pod, connects ahead of need, and keeps its host from going idle.
-    async fn visit(self: Arc<Self>, name: String) -> Result<()> {
-        let known = self.known(&name);
-        if self.namespace.pod(&name).await?.is_none() {
-            return self.namespace.create_pod(&self.settings.pod(&name)).await;
+    async fn visit(self: Arc<Self>, volume: ObjectMeta) -> Result<()> {
+        let known = self.known(name_of(&volume));
+        if self.namespace.pod(&known.name).await?.is_none() {
+            return self.namespace.create_pod(&self.settings.pod(&volume)).await;
         }
         match tokio::time::timeout(LONGEST_VISIT, self.running_host(&known)).await {
             Ok(Err(error)) if !matches!(error, crate::Error::Gone) => Err(error),
@@ -107,11 +110,16 @@ impl Pods {
         let pending = ids(namespace.pods(&own, "status.phase=Pending").await?);
         let volumes = namespace.volumes(&own).await?;
         let volumes: HashSet<_> = volumes.iter().map(name_of).collect();
+        let earlier = std::mem::take(&mut *self.ended.lock());
+        let ended = pods.iter().map(|pod| &pod.uid).filter(|id| !alive.contains(id));
+        let ended: HashMap<_, _> =
+            ended.map(|id| (id.clone(), earlier.get(id).copied().unwrap_or_else(Instant::now))).collect();
+        self.ended.lock().clone_from(&ended);
         for pod in &pods {
             let age = time_since(&pod.creation_timestamp);
             // A node that the cluster adds for it can take longer than anyone waits.
             let is_stuck = pending.contains(&pod.uid) && age > 5 * self.settings.start_timeout;
-            let has_ended = !alive.contains(&pod.uid) && age > KEPT_FOR_ITS_REASON;
+            let has_ended = ended.get(&pod.uid).is_some_and(|at| at.elapsed() > KEPT_FOR_ITS_REASON);
             if time_since(&pod.deletion_timestamp) > LONGEST_ENDING {
                 namespace.delete_pod(pod, Some(0)).await?;
             } else if pod.deletion_timestamp.is_none() && (is_stuck || has_ended || !volumes.contains(name_of(pod))) {

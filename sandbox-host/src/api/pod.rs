@@ -1,6 +1,7 @@
 //! What the host adds to its API in a Kubernetes pod.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use futures_util::future::join_all;
 use hyper_util::rt::TokioIo;
 use sandbox_network::relay;
 use sandbox_protocol::Status;
@@ -46,7 +48,12 @@ async fn take_stream(State(host): State<Arc<Host>>, request: Request) -> impl In
 }
 
 async fn try_connection(Json(TryConnection { address }): Json<TryConnection>) -> Json<bool> {
-    Json(matches!(timeout(TRY_TIMEOUT, TcpStream::connect(address)).await, Ok(Ok(_))))
+    // A firewall may keep a pod from the server for other reasons, but no cluster keeps its pods from its DNS.
+    let settings = tokio::fs::read_to_string("/etc/resolv.conf").await.unwrap_or_default();
+    let resolvers = settings.lines().filter_map(|line| line.strip_prefix("nameserver")?.trim().parse().ok());
+    let targets = resolvers.map(|resolver| SocketAddr::new(resolver, 53)).chain([address]);
+    let attempts = join_all(targets.map(|target| timeout(TRY_TIMEOUT, TcpStream::connect(target)))).await;
+    Json(attempts.iter().any(|attempt| matches!(attempt, Ok(Ok(_)))))
 }
 
 /// With its certificate in Base64. The key exists only in this process's memory.

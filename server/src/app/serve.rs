@@ -30,10 +30,15 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let listener = listener
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", config.listen))?;
     let site = site(&config, listener.local_addr()?)?;
-    let (parts, messages) = Parts::start(&config, &options, site).await?;
+    // As a container's first process, the server would miss a signal for which it has no handler.
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (parts, messages) = tokio::select! {
+        started = Parts::start(&config, &options, site) => started?,
+        _ = terminate.recv() => return Ok(()),
+        _ = interrupt.recv() => return Ok(()),
+    };
     let Parts { app, store, housekeeping, chat, .. } = &parts;
     let router = http::router(app.clone(), store.clone()).into_make_service_with_connect_info::<SocketAddr>();
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let path =
         app.auth.local_token().map_or("/".to_owned(), |token| format!("/login/local?token={}", token.expose_secret()));
     if let Some(file) = config.lines.file() {

@@ -93,6 +93,7 @@ impl Check<'_> {
                 name_remedy,
             ),
             ("node_selector", pool.node_selector.as_ref().map(|_| true), &[Kubernetes], ""),
+            ("pod_annotations", pool.pod_annotations.as_ref().map(|_| true), &[Kubernetes], ""),
             ("tolerations", pool.tolerations.as_ref().map(|_| true), &[Kubernetes], ""),
             ("kubeconfig", pool.kubeconfig.as_ref().map(|_| true), &[Kubernetes], ""),
             ("requests", pool.requests.as_ref().map(|_| true), &[Kubernetes], ""),

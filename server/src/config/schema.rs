@@ -214,6 +214,7 @@ pub struct Pool {
     pub runtime_class: Option<String>,
     pub storage_class: Option<String>,
     pub node_selector: Option<BTreeMap<String, String>>,
+    pub pod_annotations: Option<BTreeMap<String, String>>,
     pub tolerations: Option<Vec<Toleration>>,
     pub requests: Option<BTreeMap<String, String>>,
     pub warm_pods: Option<u16>,

@@ -24,6 +24,7 @@ pub async fn connect(pool: &Pool, config: &Config, prefix: &str, key: &SecretStr
         image_pull_secrets: pool.image_pull_secrets.unwrap_or_default(),
         runtime_class: pool.runtime_class,
         storage_class: pool.storage_class,
+        annotations: pool.pod_annotations.unwrap_or_default(),
         node_selector: pool.node_selector.unwrap_or_default(),
         tolerations: serde_json::to_value(pool.tolerations)?,
         requests: pool.requests.unwrap_or_default(),

@@ -7,7 +7,7 @@ mod pool;
 mod renames;
 mod system;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -63,13 +63,21 @@ impl Pools {
     pub async fn check_none_stranded(&self) -> anyhow::Result<()> {
         let virtual_shell = location_hash(&config::Pool { backend: BackendKind::Virtual, ..config::Pool::default() });
         let persistent = self.store.task_sandboxes().await?;
+        let mut listed = BTreeMap::new();
         for row in self.store.sandboxes().await? {
             let holds_work = row.state() != SandboxState::Starting && row.name.location_hash() != virtual_shell;
             if !holds_work || persistent.contains(&row.name) {
                 continue;
             }
             let is_found = match self.pool_of(&row) {
-                Some(pool) => !pool.has_moved_since(&row.name) || pool.holds(&row.name).await?,
+                Some(pool) if !pool.has_moved_since(&row.name) => true,
+                Some(pool) => {
+                    if !listed.contains_key(&pool.name) {
+                        let names = pool.backend.list(&pool.prefix).await?.into_iter().map(|sandbox| sandbox.name);
+                        listed.insert(&pool.name, HashSet::<_>::from_iter(names));
+                    }
+                    listed[&pool.name].contains(&*row.name)
+                }
                 // With its table still there, it belongs to the install that this one was copied from.
                 None => self.by_name.contains_key(&row.pool),
             };

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sandbox_client::{Backend, Error, Sandbox, SandboxInfo, SandboxSpec};
 use sandbox_protocol::Network;
 
-use super::backends::location_hash;
+use super::backends::location_hash_of;
 use crate::cluster::Cluster;
 use crate::id::SandboxName;
 use crate::store::StoreError;
@@ -53,7 +53,7 @@ impl Pool {
     ) -> Self {
         Self {
             name: name.to_owned(),
-            location_hash: location_hash(&config),
+            location_hash: location_hash_of(&config, &*backend),
             config,
             backend,
             prefix,

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 
+use sandbox_client::Error;
 use sandbox_protocol::Changes;
 use tokio_util::sync::CancellationToken;
 
@@ -160,7 +161,12 @@ impl SandboxView {
             _ if steps.iter().any(|step| step.changed) => true,
             // A job or a crash can leave changes that no step lists.
             Some(first) => {
-                let changes = pool.backend.open(&row.name).changes_since(&first.checkpoint).await;
+                let sandbox = pool.backend.open(&row.name);
+                sandbox.wake().await?;
+                let changes = sandbox.changes_since(&first.checkpoint).await;
+                if let Err(error @ (Error::Unreachable(_) | Error::Pod(_))) = changes {
+                    return Err(error.into());
+                }
                 !changes.is_ok_and(|changes| changes.files.is_empty())
             }
             None => false,
@@ -176,7 +182,7 @@ impl SandboxView {
         let Some(row) = self.row().await? else { return Ok(()) };
         let Ok(pool) = self.pool_of(&row) else { return Ok(()) };
         match pool.backend.open(&row.name).wake().await {
-            Err(sandbox_client::Error::Gone) => Ok(()),
+            Err(Error::Gone) => Ok(()),
             other => Ok(other?),
         }
     }

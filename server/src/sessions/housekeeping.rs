@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use sandbox_client::SandboxInfo;
 use sandbox_protocol::Status;
 
@@ -12,19 +13,17 @@ use super::{Result, Router, SessionDeps, SessionError};
 use crate::clock;
 use crate::config::Retention;
 use crate::event::{EventKind, EventSink, Removal, SandboxState, StoredEvent};
+use crate::id::SessionId;
 use crate::pools::Pool;
-use crate::principal::Actor;
 use crate::sandbox::{ChangesChoice, SandboxError};
 use crate::store::SandboxRow;
 
-/// The actor of what `[retention]` does.
-const RETENTION: &str = "retention";
 /// Of an alert for its investigation, and of a message in the outbox.
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-fn report(outcome: Result<()>) {
+pub(super) fn report(outcome: Result<()>) {
     match outcome {
         Ok(()) | Err(SessionError::Deleted | SessionError::Draining) => {}
         Err(error) => tracing::warn!("housekeeping: {error}"),
@@ -32,13 +31,15 @@ fn report(outcome: Result<()>) {
 }
 
 pub struct Housekeeping {
-    deps: Arc<SessionDeps>,
-    router: Arc<Router>,
+    pub(super) deps: Arc<SessionDeps>,
+    pub(super) router: Arc<Router>,
+    /// Sessions that could not be reaped or archived, and when to try again.
+    pub(super) put_off: Mutex<HashMap<SessionId, Instant>>,
 }
 
 impl Housekeeping {
     pub fn new(router: Arc<Router>) -> Self {
-        Self { deps: router.deps.clone(), router }
+        Self { deps: router.deps.clone(), router, put_off: Mutex::default() }
     }
 
     /// Removes the copies that a server was making when it stopped.
@@ -89,24 +90,42 @@ impl Housekeeping {
         (shortest.unwrap_or(LONGEST_PAUSE) / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     }
 
+    /// Any call on a sandbox may wait minutes for a pod, so each kind of work has a loop of its own.
     pub async fn run_for_ever(&self) {
-        loop {
+        let pools = || self.deps.sandboxes.pools.by_name.values();
+        let undos = self.repeat(async || {
             for id in self.deps.store.sessions_with_open_undos().await.unwrap_or_default() {
                 report(self.router.run_if_held(&id, async |active, _| active.finish_undo().await).await);
             }
-            report(self.deps.blobs.delete_discarded().await.map_err(Into::into));
-            for pool in self.deps.sandboxes.pools.by_name.values() {
+        });
+        let backends = self.repeat(async || {
+            for pool in pools() {
                 report(pool.backend.maintain(&pool.prefix).await.map_err(|error| SandboxError::from(error).into()));
                 report(self.reconcile(pool).await);
             }
+        });
+        let expiry = self.repeat(async || {
+            for pool in pools() {
+                report(self.reap(pool).await);
+            }
+            report(self.apply_retention().await);
+        });
+        let rest = self.repeat(async || {
+            report(self.recover().await);
+            report(self.deps.blobs.delete_discarded().await.map_err(Into::into));
             self.deps.sandboxes.projects.get().by_name.values().for_each(|project| project.refresh_if_due());
             self.router.forget_unused();
             self.deps.credentials.forget_redactors();
             report(self.deps.store.delete_expired_browser_sessions().await.map_err(Into::into));
-            report(self.apply_retention().await);
             report(self.end_long_waits().await);
+        });
+        tokio::join!(undos, backends, expiry, rest);
+    }
+
+    async fn repeat(&self, work: impl AsyncFn()) {
+        loop {
+            work().await;
             tokio::time::sleep(self.pause()).await;
-            report(self.recover().await);
         }
     }
 
@@ -117,27 +136,6 @@ impl Housekeeping {
         }
         if let count @ 1.. = store.forget_outbox_before(time).await? {
             tracing::error!("{count} message(s) to a chat or a webhook could not be sent for a day, and are given up");
-        }
-        Ok(())
-    }
-
-    async fn apply_retention(&self) -> Result<()> {
-        let (store, Retention { archive_after, delete_after, audit }) =
-            (&self.deps.store, self.deps.config.get().retention);
-        let ago = |age: Duration| clock::now() - clock::millis(age);
-        for (age, deletes) in [(delete_after, true), (archive_after, false)] {
-            let Some(time) = age.map(ago) else { continue };
-            for session in store.sessions_idle_since(time, deletes).await? {
-                let ended = self.router.run_if_held(&session.id, async |active, session| match deletes {
-                    _ if session.updated_at >= time => Ok(()),
-                    true => active.delete(&Actor::named(RETENTION)).await,
-                    false => active.archive(&session, &Actor::named(RETENTION), Some(ChangesChoice::Keep)).await,
-                });
-                report(ended.await);
-            }
-        }
-        if let Some(age) = audit {
-            store.forget_audit_before(ago(age)).await?;
         }
         Ok(())
     }
@@ -155,30 +153,13 @@ impl Housekeeping {
             report(pool.backend.destroy(&orphan.name).await.map_err(|error| SandboxError::from(error).into()));
         }
         let listed: HashMap<_, _> = listed.iter().map(|sandbox| (sandbox.name.as_str(), sandbox)).collect();
-        let mut own: Vec<_> =
-            before.iter().filter(|row| row.pool == pool.name && row.state() != SandboxState::Starting).collect();
-        own.sort_by_key(|row| -row.last_used_at);
-        for (rank, row) in (0..).zip(own) {
-            let is_due = clock::now() - row.last_used_at >= clock::millis(pool.config.reap_after)
-                && !persistent.contains(&row.name);
-            // A backend that keeps its files in memory cannot let any number go cold.
-            let is_surplus = rank >= pool.config.max_total && !pool.backend.capabilities().durable;
+        for row in before.iter().filter(|row| row.pool == pool.name && row.state() != SandboxState::Starting) {
             report(match listed.get(&*row.name) {
                 None => self.remove_if_missing(row).await,
-                Some(_) if is_surplus || is_due && self.holds_no_work(pool, row).await => {
-                    self.remove_if_untouched(row, Removal::Reaped).await
-                }
                 Some(sandbox) => self.observe(row, sandbox).await,
             });
         }
         Ok(self.deps.sandboxes.projects.get().remove_unused_layers(pool).await.map_err(SandboxError::from)?)
-    }
-
-    async fn holds_no_work(&self, pool: &Pool, row: &SandboxRow) -> bool {
-        let ask = async {
-            Ok::<_, SessionError>(self.deps.view(&self.deps.session(&row.session_id).await?).holds_no_work().await?)
-        };
-        !pool.is_known_to_hold_work(&row.name) && ask.await.unwrap_or(false)
     }
 
     /// A list can lag or skip, so the backend is asked about this one before it is given up.
@@ -190,7 +171,7 @@ impl Housekeeping {
     }
 
     /// Leaves the sandbox alone if its session is working, or has used it since `row` was read.
-    async fn remove_if_untouched(&self, row: &SandboxRow, cause: Removal) -> Result<()> {
+    pub(super) async fn remove_if_untouched(&self, row: &SandboxRow, cause: Removal) -> Result<()> {
         self.router
             .run_if_held(&row.session_id, async |active, _| {
                 let is_idle = !active.is_working() && !active.sandbox.is_in_use();
@@ -207,7 +188,7 @@ impl Housekeeping {
 
     async fn observe(&self, row: &SandboxRow, sandbox: &SandboxInfo) -> Result<()> {
         let store = &self.deps.store;
-        if let Some(at) = sandbox.rolled_back_at.as_ref().filter(|at| Some(*at) != row.rolled_back_at.as_ref()) {
+        if let Some(at) = sandbox.rolled_back_at.as_ref().filter(|at| Some(*at) > row.rolled_back_at.as_ref()) {
             self.router
                 .run_if_held(&row.session_id, async |active, _| {
                     // Another server may have been quicker.

@@ -9,6 +9,7 @@ mod commands;
 mod copy;
 mod deps;
 mod error;
+mod expiry;
 mod files;
 mod housekeeping;
 mod loaded;

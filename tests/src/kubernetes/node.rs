@@ -22,7 +22,9 @@ use crate::listen;
 use crate::process::{Account, Scratch, end_at_exit, is_root, signal};
 use crate::tls::Authority;
 
-const START: &str = r#"if [ "$SEALED" ]; then ip link set lo up; fi
+const START: &str = r#"mount --bind resolv.conf /etc/resolv.conf
+    [ "$SCHEDULING" = RunsWithNetwork ] || ip link set lo up
+    if [ "$SCHEDULING" = RunsWithDns ]; then setpriv --pdeathsig KILL socat TCP-LISTEN:53,fork /dev/null & fi
     setpriv --pdeathsig KILL socat "UNIX-LISTEN:$SOCKET,fork" "TCP:127.0.0.1:$PORT,nodelay" 2>/dev/null &
     exec "$0" sandbox-host --exit-with-stdin --listen "127.0.0.1:$PORT" "$@""#;
 
@@ -33,6 +35,8 @@ pub enum Scheduling {
     Runs,
     /// As where nothing enforces network policies.
     RunsWithNetwork,
+    /// The same, where a firewall keeps it from the servers.
+    RunsWithDns,
     /// Its sandbox host cannot start.
     Fails,
     HasNoRoom,
@@ -72,6 +76,7 @@ impl Node {
     /// It has a thread of its own, so that it can outlast the test that started it.
     pub(super) fn start(api: &'static ApiServer, namespace: &str) -> Self {
         let folder = Scratch::default();
+        crate::write_files(&folder, &[("resolv.conf", "nameserver 127.0.0.1\n")]);
         let program = Account::Ordinary.glovebox(&folder).get_program().into();
         let (running, scheduling) = Default::default();
         let state = Arc::new(State { running, scheduling, api, namespace: namespace.to_owned(), program, folder });
@@ -189,14 +194,14 @@ impl State {
         let is_sealed = scheduling != Scheduling::RunsWithNetwork;
         let mut command = Command::new("setpriv");
         command.args(if is_root() { &["--reuid=65534", "--regid=65534", "--clear-groups"][..] } else { &[] });
-        command.args(if is_sealed { &["unshare", "--map-current-user", "--keep-caps", "--net"][..] } else { &[] });
+        command.args(["unshare", "--map-current-user", "--keep-caps", "--mount"]).args(is_sealed.then_some("--net"));
         command.args(["sh", "-ec", START]).arg(&self.program).args(["--data-dir", volume]).args(arguments);
         command.args((scheduling == Scheduling::Fails).then_some("--base=/absent"));
         command
             .env_clear()
             .env("PATH", "/usr/bin:/usr/sbin")
             .env("SOCKET", &socket)
-            .envs(is_sealed.then_some(("SEALED", "1")));
+            .env("SCHEDULING", format!("{scheduling:?}"));
         command.env("PORT", if is_sealed { 8081 } else { crate::free_port() }.to_string()).current_dir(&*self.folder);
         let log = File::create(self.log_of(text(&pod["metadata"]["name"]))).unwrap();
         let child = command.stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();

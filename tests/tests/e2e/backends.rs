@@ -254,6 +254,7 @@ pub fn pods_in(namespace: &str, kubeconfig: Option<PathBuf>, image: &str) -> kub
         image_pull_secrets: Vec::new(),
         runtime_class: None,
         storage_class: None,
+        annotations: Default::default(),
         node_selector: Default::default(),
         tolerations: json!([]),
         requests: Default::default(),

@@ -58,7 +58,7 @@ async fn one_server_from_install_to_removal() {
         "[outbound]\nca_file = '/ca/ca'\n[projects.default]\nenv = {{ URL = 'http://{service}' }}\n\
          credentials = [{{ env = 'KEY', secret = {{ env = 'TEAM_KEY' }}, mode = 'sealed', hosts = ['http://{service}'] }}]"
     );
-    let values = json!({ "config": config, "sandboxes": { "memory": "256MiB", "coldAfter": "45s" },
+    let values = json!({ "config": config, "sandboxes": { "memory": "256MiB", "disk": "64MiB", "coldAfter": "45s" },
         "env": [{ "name": "TEAM_KEY", "valueFrom": { "secretKeyRef": { "name": "glovebox", "key": "team" } } }],
         "volumes": [{ "name": "ca", "configMap": { "name": "ca" } }],
         "volumeMounts": [{ "name": "ca", "mountPath": "/ca" }] });
@@ -117,8 +117,13 @@ async fn one_server_from_install_to_removal() {
         assert_eq!(session.sh("wc -l < runs").await, runs.to_string());
     }
 
+    // A full volume does not lock its work in.
+    in_pod("sh -c dd${IFS}if=/dev/zero${IFS}of=/data/filler${IFS}bs=64k;sync").await;
     until("the idle pod to go", async || !release.in_sandboxes("get pods").await.contains(&pod)).await;
     assert_eq!(session.sh("wc -l < runs").await, "2");
+    in_pod("rm /data/filler").await;
+    release.kubectl("drain stand-in --pod-selector glovebox.pool --dry-run=client").await;
+    assert_contains(&release.kubectl("exec deployment/single -- glovebox doctor").await, "a sandbox ran a command");
     upgrade_during_a_turn(&release, &session).await;
     assert_eq!(field(&session.events().await, "sandbox_created", "type").len(), 1);
     archive_and_find_nothing_left(release, &session).await;

@@ -3,13 +3,14 @@
 use axum::Json;
 use data_encoding::BASE64;
 use glovebox_tests::client::{Session, field, text};
+use glovebox_tests::host::sh;
 use glovebox_tests::kubernetes::{Release, Scheduling};
 use glovebox_tests::model::Model;
 use glovebox_tests::server::Server;
 use glovebox_tests::tls::Authority;
 use glovebox_tests::upstream::{Fault, Relay, Upstream};
 use glovebox_tests::{Value, assert_contains, http, json, listen, until};
-use sandbox_client::kubernetes::Kubernetes;
+use sandbox_client::kubernetes::{Kubernetes, Settings};
 use sandbox_client::sprites::{Endpoint, Sprites};
 use sandbox_client::{Backend, SandboxSpec};
 
@@ -42,7 +43,7 @@ async fn a_pod_has_its_settings_and_no_credential_and_gets_out_only_through_the_
     let toleration =
         json!({ "key": "sandboxes", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 30 });
     let sandboxes = json!({ "memory": "1GiB", "cpus": 1.5, "disk": "4GiB", "requests": { "cpu": "250m" }, "storageClass": "fast",
-        "runtimeClass": "kata", "nodeSelector": { "a.test/pool": "sandboxes" }, "tolerations": [toleration] });
+        "runtimeClass": "kata", "podAnnotations": { "a.test/note": "true" }, "nodeSelector": { "a.test/pool": "sandboxes" }, "tolerations": [toleration] });
     let release = Release::install(json!({ "config": project, "sandboxes": sandboxes })).await;
     let class = json!({ "metadata": { "name": "kata" }, "handler": "kata" });
     release.api.call("POST", "/apis/node.k8s.io/v1/runtimeclasses", class).await;
@@ -66,11 +67,12 @@ async fn a_pod_has_its_settings_and_no_credential_and_gets_out_only_through_the_
             json!({ "add": ["SYS_ADMIN", "CHOWN", "SETUID", "SETGID"], "drop": ["ALL"] }),
         ),
         (&spec["automountServiceAccountToken"], json!(false)),
+        (&pod["metadata"]["annotations"]["a.test/note"], json!("true")),
         (&spec["runtimeClassName"], json!("kata")),
         (&spec["nodeSelector"], json!({ "a.test/pool": "sandboxes" })),
         (&spec["tolerations"][0], toleration),
         (&volume["spec"]["storageClassName"], json!("fast")),
-        (&volume["spec"]["resources"]["requests"]["storage"], json!("5184Mi")),
+        (&volume["spec"]["resources"]["requests"]["storage"], json!("9472Mi")),
     ] {
         assert_eq!(*found, expected);
     }
@@ -112,8 +114,7 @@ async fn a_pod_serves_one_sandbox_and_only_a_pod_with_the_logged_certificate_is_
     let other = release.all("pods").await.into_iter().find(|other| name(other) != name(&pod)).unwrap();
     let moved = json!({ "status": { "podIP": other["status"]["podIP"], "podIPs": other["status"]["podIPs"] } });
     release.call("PATCH", &format!("pods/{}/status", name(&pod)), moved).await;
-    let impatient =
-        sandbox_client::kubernetes::Settings { start_timeout: std::time::Duration::from_secs(1), ..settings() };
+    let impatient = Settings { start_timeout: std::time::Duration::from_secs(1), ..settings() };
     let refusal = Kubernetes::new(impatient).await.unwrap().open("gb-test-a").wake().await.unwrap_err();
     assert_contains(&refusal.to_string(), "invalid peer certificate");
 
@@ -167,6 +168,62 @@ async fn a_warm_pod_goes_to_one_session_and_another_takes_its_place() {
         until("the used pod to go", async || release.all("pods").await.iter().all(|pod| name(pod) != name(&warm)))
             .await;
     }
+}
+
+#[tokio::test]
+async fn of_servers_that_race_for_a_warm_pod_one_gets_it() {
+    let release = Release::install(json!({})).await;
+    let usual = || pods_in(&release.namespace, Some(release.kubeconfig(release.api.port).into()), "example.test/a");
+    let server = async || Kubernetes::new(Settings { warm_pods: 1, ..usual() }).await.unwrap();
+    server().await.try_a_pod().await.unwrap();
+    let warm = release.only_pod().await;
+    let create = async |name: &str| {
+        let sandbox =
+            server().await.create(&SandboxSpec { name: format!("gb-test-{name}"), ..SandboxSpec::default() }).await;
+        sh(&*sandbox.unwrap(), &format!("touch /opt/{name}; ls /opt")).await
+    };
+    assert_eq!(tokio::join!(create("a"), create("b"), create("c")), ("a".into(), "b".into(), "c".into()));
+    let taken = release.call("GET", &format!("{VOLUMES}/{}", name(&warm)), Value::Null).await;
+    assert!(taken["metadata"]["labels"]["glovebox.warm"].is_null());
+}
+
+#[tokio::test]
+async fn cold_sandboxes_expire_and_one_that_cannot_start_holds_up_no_other_housekeeping() {
+    let release = Release::install(json!({ "sandboxes": { "coldAfter": "3s", "startTimeoutSeconds": 600 } })).await;
+    let config = release.config().await;
+    let mut server = Server::with(&format!("{config}reap_after = '12s'")).await;
+    let (unchanged, changed) = (server.session().await, server.session().await);
+    unchanged.sh("true").await;
+    changed.sh("echo one > kept").await;
+    assert_eq!(unchanged.until_event("sandbox_removed").await["cause"], "reaped");
+    let volume = release.until_count(VOLUMES, 1).await.remove(0);
+    release.until_count("pods", 0).await;
+
+    server.restart_with(&format!("{config}[retention]\narchive_after = '1h'")).await;
+    release.until_count("pods", 0).await;
+    release.node.set(Scheduling::HasNoRoom);
+    server.reload_well(&format!("{config}[retention]\narchive_after = '1s'")).await;
+    release.only_pod().await;
+    let pool = text(&volume["metadata"]["labels"]["glovebox.pool"]);
+    let orphan =
+        json!({ "name": "orphan", "labels": { "glovebox.pool": pool, "glovebox.sandbox": format!("{pool}-a") } });
+    release.call("POST", VOLUMES, json!({ "metadata": orphan, "spec": volume["spec"] })).await;
+    release.until_count(VOLUMES, 1).await;
+    release.node.set(Scheduling::Runs);
+    assert_eq!(changed.until_event("sandbox_removed").await["kept_changes"], 1);
+}
+
+#[tokio::test]
+async fn another_cluster_with_the_same_namespace_is_not_taken_for_the_loss_of_all_sandboxes() {
+    let (session, mut server, release) = start(json!({})).await;
+    session.sh("echo one > kept").await;
+    let relay = Relay::to(release.api.port).await;
+    let elsewhere = release.config_through(relay.listening.port).await;
+    server.restart_with(&elsewhere).await;
+    assert_eq!(session.sh("cat kept").await, "one", "a new address may lead to the same cluster");
+    server.interrupt();
+    release.call("DELETE", VOLUMES, Value::Null).await;
+    assert_contains(&server.refusal(&elsewhere).await, "--abandon-sandboxes");
 }
 
 #[tokio::test]
@@ -305,6 +362,7 @@ async fn a_cluster_that_leaves_a_way_around_the_gate_is_refused() {
     let config = release.config().await;
     for (scheduling, cause) in [
         (Scheduling::RunsWithNetwork, "could connect without the gate"),
+        (Scheduling::RunsWithDns, "could connect without the gate"),
         (Scheduling::Fails, "the base system cannot be used"),
     ] {
         release.node.set(scheduling);
@@ -342,7 +400,8 @@ async fn a_cluster_that_adds_to_a_pod_is_refused() {
     let token = json!({ "name": "token", "secret": { "secretName": "token" } });
     for (number, (path, value, cause)) in [
         ("/spec/containers/-", json!({ "name": "proxy", "image": "a" }), "another container"),
-        ("/spec/volumes/-", token, "a token or a Secret"),
+        ("/spec/volumes/-", token, "another volume"),
+        ("/spec/containers/0/envFrom", json!([{ "secretRef": { "name": "a" } }]), "a Secret"),
         ("/spec/automountServiceAccountToken", json!(true), "a service account token"),
     ]
     .into_iter()
