@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use glovebox_tests::browser::Browser;
 use glovebox_tests::client::{Session, field};
 use glovebox_tests::kubernetes::{CHART, IMAGES, Installed, kubectl};
 use glovebox_tests::model::{bash, say};
@@ -120,9 +121,21 @@ async fn one_server_from_install_to_removal() {
     // A full volume does not lock its work in.
     in_pod("sh -c dd${IFS}if=/dev/zero${IFS}of=/data/filler${IFS}bs=64k;sync").await;
     until("the idle pod to go", async || !release.in_sandboxes("get pods").await.contains(&pod)).await;
-    assert_eq!(session.sh("wc -l < runs").await, "2");
+    let browser = Browser::start().await;
+    // The browser reaches only loopback, and so not the identity provider.
+    browser.open(&format!("{}/healthz", release.url)).await;
+    browser.script(&format!("document.cookie = {:?}", session.client.cookie())).await;
+    browser.open(&format!("{}{}", release.url, session.path(""))).await;
+    browser.until_text("body", "pod was evicted").await;
+    browser.say("!echo $(wc -l < runs) runs so far").await;
+    browser.until_text("body", "Waking the sandbox").await;
+    browser.screenshot("kubernetes-waking").await;
+    browser.until_text("body", "2 runs so far").await;
+    browser.review("kubernetes").await;
+    drop(browser);
     in_pod("rm /data/filler").await;
     release.kubectl("drain stand-in --pod-selector glovebox.pool --dry-run=client").await;
+    release.model.will([bash("uname -r")]);
     assert_contains(&release.kubectl("exec deployment/single -- glovebox doctor").await, "a sandbox ran a command");
     upgrade_during_a_turn(&release, &session).await;
     assert_eq!(field(&session.events().await, "sandbox_created", "type").len(), 1);
