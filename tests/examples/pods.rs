@@ -7,6 +7,9 @@ use glovebox_tests::kubernetes::Installed;
 use glovebox_tests::{json, until};
 
 const ROUNDS: usize = 9;
+const TURNS: u32 = 100;
+/// A source tree that the server's image happens to have.
+const PROJECT: &str = "[projects.default]\nsources = [{ path = '/usr/share/perl' }]";
 /// Until a server's regular upkeep has connected to a new warm pod.
 const UPKEEP: Duration = Duration::from_secs(12);
 
@@ -50,7 +53,7 @@ async fn measure(release: &Installed, client: &Client, is_warm: bool) -> [f64; 3
 #[tokio::main]
 async fn main() {
     let mut release = Installed::prepare("bench").await;
-    release.install(json!({ "sandboxes": { "warmPods": 0 } }), &[]).await;
+    release.install(json!({ "config": PROJECT, "sandboxes": { "warmPods": 0 } }), &[]).await;
     release.until_ready().await;
     let client = release.sign_in("alice").await;
     until("the first pod to go", async || release.in_sandboxes("get pods -o name").await.is_empty()).await;
@@ -62,7 +65,12 @@ async fn main() {
     println!("a first command on a warm pod takes {warm:.0} ms, which is {:.2} of the time to Ready", warm / ready);
     println!("a later command takes {later:.0} ms");
 
-    client.new_session().await.sh("true").await;
+    let (session, before) = (client.new_session().await, release.server_cpu().await);
+    for turn in 0..TURNS {
+        let command = json!({ "command": format!("echo {turn} > file") });
+        assert_eq!(release.model.calls(&session, "bash", command).await["exit_code"], 0);
+    }
+    println!("a turn of one command takes {:.0?} of the server's CPU", (release.server_cpu().await - before) / TURNS);
     let host = release.peak_memory("bench-sandboxes", &release.only_sandbox().await).await;
     let server = release.peak_memory("bench", "deployment/bench").await;
     println!("a sandbox's host has used {} MB at most, and the server {} MB", host / 1000, server / 1000);

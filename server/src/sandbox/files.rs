@@ -13,6 +13,7 @@ impl SessionSandbox {
     pub async fn sync_files(&self) -> Result<()> {
         // A sandbox that is being created holds the lock for long, and has no row here yet.
         self.row().await?.ok_or(SandboxError::NoSandbox)?;
+        self.wake().await?;
         let _lifecycle_lock =
             with_short_timeout(async { Ok::<_, SandboxError>(self.lifecycle_lock.lock().await) }).await?;
         self.attach(self.row().await?.ok_or(SandboxError::NoSandbox)?).await?.close().await;

@@ -83,8 +83,7 @@ impl<'a> SandboxHandle<'a> {
     pub(super) async fn bring_up_to_date(&self) -> Result<()> {
         if self.sandbox()?.is_asleep().await? {
             self.session.log.sandbox_state(SandboxState::Starting, Some("Waking the sandbox".to_owned()));
-            let woken = self.sandbox()?.wake().await;
-            woken.inspect_err(|_| self.session.log.sandbox_state(SandboxState::Cold, None))?;
+            self.sandbox()?.wake().await?;
         }
         self.apply_network().await?;
         tokio::try_join!(self.write_attachments(i64::MAX), self.restore_out_folder())?;

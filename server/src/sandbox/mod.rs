@@ -114,7 +114,10 @@ impl SessionSandbox {
             if let Some(pool) = self.deps.pools.pool_of(&row).filter(|_| row.state() == SandboxState::Cold) {
                 is_admitted(self.store()?.wake_sandbox(self.admission_request(pool, &row.name)).await?)?;
             }
-            match stop.run_until_cancelled(self.attach(row)).await.ok_or(SandboxError::Stopped)? {
+            let state = row.state();
+            let attached = stop.run_until_cancelled(self.attach(row)).await.unwrap_or(Err(SandboxError::Stopped));
+            // It may have been shown as starting.
+            match attached.inspect_err(|_| self.log.sandbox_state(state, None)) {
                 Err(error) if error.is_sandbox_gone() && !is_new => self.abandon(stop).await?,
                 other => return other,
             }

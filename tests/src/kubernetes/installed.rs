@@ -1,6 +1,7 @@
 //! The chart on real pods. It works only inside `tests/cluster/run`, which `scripts/test-kubernetes` starts.
 
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -121,6 +122,12 @@ impl Installed {
     pub async fn peak_memory(&self, namespace: &str, pod: &str) -> u64 {
         let line = kubectl(&format!("--namespace {namespace} exec {pod} -- grep VmHWM /proc/1/status")).await;
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    pub async fn server_cpu(&self) -> Duration {
+        let stat = self.kubectl(&format!("exec deployment/{} -- cat /proc/1/stat", self.name)).await;
+        let ticks: u64 = stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum();
+        Duration::from_millis(10 * ticks)
     }
 
     pub async fn sign_in(&self, name: &str) -> Client {

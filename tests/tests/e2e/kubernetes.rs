@@ -137,6 +137,13 @@ async fn an_idle_sandbox_gives_up_its_pod_and_keeps_its_work_and_archiving_remov
     assert!(release.all("pods").await.is_empty(), "looking at a session starts no pod");
     session.undo(&second["call_id"]).await;
     go_idle().await;
+    release.node.set(Scheduling::HasNoRoom);
+    let mut stream = session.stream(session.send("!true").await["seq"].as_u64().unwrap()).await;
+    stream.until(|event| event["state"] == "starting").await;
+    session.act("stop").await;
+    assert_ne!(stream.until_type("sandbox_state").await["state"], "starting");
+    stream.until_type("turn_finished").await;
+    release.node.set(Scheduling::Runs);
     assert_eq!(session.sh("cat kept /opt/tool").await, "one\ninstalled");
 
     go_idle().await;
