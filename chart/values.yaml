@@ -38,6 +38,8 @@ publicUrl: ""
 
 # More of glovebox.toml, such as projects, services and alerts.
 config: ""
+# An upgrade first checks the new configuration in a pod, which must be able to mount `volumes` too.
+checkBeforeUpgrade: true
 # More flags for `glovebox serve`, such as --abandon-sandboxes.
 extraArgs: []
 # Variables for the servers, as in a container's spec, to which `config` can refer.
@@ -102,6 +104,10 @@ sandboxes:
   tolerations: []
   podAnnotations: {}
   coldAfter: ""
+  reapAfter: ""
+  maxKept: ""
+  processes: 0
+  checkpoints: 0
   startTimeoutSeconds: 180
   maxPerUser: 20
   maxTotal: 1000

@@ -5,7 +5,7 @@ drain_timeout = "{{ int .Values.drainSeconds }}s"
 encryption_key = { env = "GLOVEBOX_ENCRYPTION_KEY" }
 {{- end }}
 
-{{ .Values.config }}
+{{ .Values.config | trimPrefix "\ufeff" | replace "\r\n" "\n" }}
 
 {{- with .Values.blobs }}{{ if .bucket }}
 
@@ -31,6 +31,8 @@ requests = {{ include "glovebox.table" .requests }}
 node_selector = {{ include "glovebox.table" .nodeSelector }}
 pod_annotations = {{ include "glovebox.table" .podAnnotations }}
 tolerations = [{{ range .tolerations }}{{ include "glovebox.table" . }}, {{ end }}]
-{{- include "glovebox.keys" (dict "memory" .memory "cpus" .cpus "disk" .disk "cold_after" .coldAfter "storage_class" .storageClass "runtime_class" .runtimeClass) }}
+{{- include "glovebox.keys" (dict "memory" .memory "cpus" .cpus "disk" .disk "processes" .processes "checkpoints" .checkpoints) }}
+{{- include "glovebox.keys" (dict "cold_after" .coldAfter "reap_after" .reapAfter "max_kept" .maxKept) }}
+{{- include "glovebox.keys" (dict "storage_class" .storageClass "runtime_class" .runtimeClass) }}
 {{- end }}
 {{ end }}

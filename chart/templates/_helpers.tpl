@@ -43,6 +43,9 @@ labels:
 {{- if and .Values.serviceMonitor.enabled (not .Values.serviceMonitor.tokenSecret.name) }}
 {{- fail "The ServiceMonitor needs serviceMonitor.tokenSecret.name." }}
 {{- end }}
+{{- if contains "[sandboxes.default]" .Values.config }}
+{{- fail "The chart writes [sandboxes.default]. Take it out of config, and use the values under sandboxes." }}
+{{- end }}
 {{- if eq (include "glovebox.sandboxNamespace" .) .Release.Namespace }}
 {{- fail "Sandboxes need a namespace of their own. Change sandboxes.namespace." }}
 {{- end }}

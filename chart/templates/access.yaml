@@ -3,6 +3,8 @@ kind: Service
 metadata:
   {{- include "glovebox.metadata" . | nindent 2 }}
 spec:
+  # While the only server finishes its turns, people must still be able to answer their approvals.
+  publishNotReadyAddresses: {{ not (include "glovebox.isStateless" .) }}
   selector:
     {{- include "glovebox.selector" . | nindent 4 }}
   ports:

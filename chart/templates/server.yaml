@@ -1,6 +1,5 @@
 {{- include "glovebox.checkValues" . }}
 {{- $isStateless := include "glovebox.isStateless" . }}
-{{- $provider := upper .Values.model.provider }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -34,22 +33,8 @@ spec:
         checksum/config: {{ include "glovebox.toml" . | sha256sum | quote }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
-      # A Service named glovebox would add variables that look like settings.
-      enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add (int .Values.drainSeconds) 20 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 10001
-        runAsGroup: 10001
-        fsGroup: 10001
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: { type: RuntimeDefault }
-      imagePullSecrets:
-        {{- range .Values.image.pullSecrets }}
-        - name: {{ quote . }}
-        {{- end }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
+      {{- include "glovebox.pod" . | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -59,40 +44,10 @@ spec:
               {{- include "glovebox.selector" . | nindent 14 }}
       containers:
         - name: server
-          image: {{ include "glovebox.image" (list . "server") | quote }}
+          {{- include "glovebox.container" . | nindent 10 }}
           args: {{ concat (list "serve" "--listen" "0.0.0.0:8080") .Values.extraArgs | toJson }}
           ports:
             - { name: http, containerPort: 8080 }
-          env:
-            {{- $plain := dict
-              "GLOVEBOX_CONFIG_DIR" "/config"
-              "GLOVEBOX_DATA_DIR" "/data/server"
-              "GLOVEBOX_PUBLIC_URL" (include "glovebox.url" .)
-              "GLOVEBOX_MODEL" .Values.model.name
-              (printf "%s_BASE_URL" $provider) .Values.model.baseUrl
-              "GLOVEBOX_LOGIN_ISSUER" .Values.login.issuer
-              "GLOVEBOX_LOGIN_CLIENT_ID" .Values.login.clientId
-              "GLOVEBOX_LOGIN_ALLOW" (join "," .Values.login.allow)
-              "GLOVEBOX_LOGIN_ADMINS" (join "," .Values.login.admins)
-              "GLOVEBOX_LOGIN_SCOPES" (join " " .Values.login.scopes) }}
-            {{- range $name, $value := $plain }}{{ if $value }}
-            - { name: {{ $name }}, value: {{ toJson $value }} }
-            {{- end }}{{ end }}
-            {{- $secret := dict
-              (printf "%s_API_KEY" $provider) .Values.model.keySecret
-              "GLOVEBOX_LOGIN_CLIENT_SECRET" .Values.login.clientSecret
-              "GLOVEBOX_DATABASE_URL" .Values.database.urlSecret
-              "GLOVEBOX_ENCRYPTION_KEY" .Values.encryptionKeySecret
-              "GLOVEBOX_BLOBS_KEY_ID" .Values.blobs.accessKeyIdSecret
-              "GLOVEBOX_BLOBS_KEY" .Values.blobs.secretAccessKeySecret
-              "GLOVEBOX_METRICS_TOKEN" .Values.serviceMonitor.tokenSecret }}
-            {{- range $name, $reference := $secret }}{{ if $reference.name }}
-            - { name: {{ $name }}, valueFrom: { secretKeyRef: {{ toJson $reference }} } }
-            {{- end }}{{ end }}
-            {{- range .Values.env }}
-            - {{ toJson . }}
-            {{- end }}
-          envFrom: {{ toJson .Values.envFrom }}
           # A server first tries a sandbox's pod, and an upgrade may migrate the database.
           startupProbe:
             httpGet: { path: /healthz, port: http }
@@ -110,19 +65,6 @@ spec:
           lifecycle:
             preStop:
               sleep: { seconds: 5 }
-          resources: {{ toJson .Values.resources }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
-          volumeMounts:
-            - { name: config, mountPath: /config }
-            - { name: data, mountPath: /data }
-            - { name: tmp, mountPath: /tmp }
-            {{- range .Values.volumeMounts }}
-            - {{ toJson . }}
-            {{- end }}
       volumes:
         - { name: config, configMap: { name: {{ .Release.Name | quote }} } }
         - { name: tmp, emptyDir: {} }

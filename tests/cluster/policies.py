@@ -3,33 +3,18 @@
 Its arguments are the address of a `kubectl proxy` and a file. Without that file it enforces nothing.
 """
 
-import json
 import subprocess
 import sys
-import threading
-import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-API, SWITCH = sys.argv[1], Path(sys.argv[2])
+from api import call, changes
+
+SWITCH = Path(sys.argv[2])
 SOURCES = "/apis/networking.k8s.io/v1/networkpolicies", "/api/v1/pods", "/api/v1/namespaces"
 # For each direction: the key of a rule's peers, and the packet's fields for the selected pod and for its peer.
 DIRECTIONS = {"Ingress": ("from", "daddr", "saddr"), "Egress": ("to", "saddr", "daddr")}
-changed = threading.Event()
-
-
-def fetch(path: str) -> Any:
-    with urllib.request.urlopen(API + path, timeout=60) as response:
-        return json.load(response)["items"]
-
-
-def watch(path: str) -> None:
-    while True:
-        with urllib.request.urlopen(f"{API}{path}?watch=1") as events:
-            changed.set()
-            for _ in events:
-                changed.set()
 
 
 def check(policy: Any) -> None:
@@ -101,7 +86,7 @@ def chain(direction: str, policies: Any, pods: Any, namespaces: Any) -> Iterator
 
 
 def ruleset(enforce: bool) -> str:
-    policies, pods, namespaces = map(fetch, SOURCES)
+    policies, pods, namespaces = (call("GET", path)["items"] for path in SOURCES)
     for policy in policies:
         check(policy)
     pods = [pod for pod in pods if "podIP" in pod["status"] and not pod["spec"].get("hostNetwork")]
@@ -119,18 +104,13 @@ def ruleset(enforce: bool) -> str:
 
 
 def main() -> None:
-    watchers = [threading.Thread(target=watch, args=[path], daemon=True) for path in SOURCES]
-    for watcher in watchers:
-        watcher.start()
     enforce, applied = False, ""
-    while all(watcher.is_alive() for watcher in watchers):
-        if changed.wait(0.2) or enforce != SWITCH.exists():
-            changed.clear()
+    for has_changed in changes(SOURCES):
+        if has_changed or enforce != SWITCH.exists():
             enforce = SWITCH.exists()
             if (rules := ruleset(enforce)) != applied:
                 subprocess.run(["nft", "-f", "-"], input=rules, text=True, check=True, timeout=60)
                 applied = rules
-    sys.exit("a watch has failed")
 
 
 if __name__ == "__main__":

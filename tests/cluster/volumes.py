@@ -3,33 +3,16 @@
 Its arguments are the address of a `kubectl proxy` and the folder that holds the volumes.
 """
 
-import json
 import subprocess
 import sys
-import threading
-import urllib.request
 from pathlib import Path
 from typing import Any
 
-API, FOLDER = sys.argv[1], Path(sys.argv[2])
+from api import call, changes
+
+FOLDER = Path(sys.argv[2])
 CLASS, PROVISIONER = "standard", "glovebox.test/folders"
 CLAIMS, VOLUMES = "/api/v1/persistentvolumeclaims", "/api/v1/persistentvolumes"
-changed = threading.Event()
-
-
-def call(method: str, path: str, body: object = None) -> Any:
-    data = None if body is None else json.dumps(body).encode()
-    request = urllib.request.Request(API + path, data, {"Content-Type": "application/json"}, method=method)
-    with urllib.request.urlopen(request, timeout=60) as response:
-        return json.load(response)
-
-
-def watch(path: str) -> None:
-    while True:
-        with urllib.request.urlopen(f"{API}{path}?watch=1") as events:
-            changed.set()
-            for _ in events:
-                changed.set()
 
 
 def provision(name: str, claim: Any, node: str) -> None:
@@ -80,14 +63,9 @@ def main() -> None:
         "reclaimPolicy": "Delete",
     }
     call("POST", "/apis/storage.k8s.io/v1/storageclasses", storage_class)
-    watchers = [threading.Thread(target=watch, args=[path], daemon=True) for path in (CLAIMS, VOLUMES)]
-    for watcher in watchers:
-        watcher.start()
-    while all(watcher.is_alive() for watcher in watchers):
-        if changed.wait(1):
-            changed.clear()
+    for has_changed in changes([CLAIMS, VOLUMES]):
+        if has_changed:
             reconcile()
-    sys.exit("a watch has failed")
 
 
 if __name__ == "__main__":

@@ -35,6 +35,8 @@ enum Command {
     Ask(ask::AskOptions),
     /// Score a model on cases in Harbor's format
     Eval(EvalOptions),
+    /// Check the configuration alone, without connecting to anything
+    Check(InstallOptions),
     /// Check the configuration, database, model and identity provider, and try each project in a sandbox
     Doctor(InstallOptions),
     /// Copy the key, the blobs and a SQLite database to a folder, while the server runs
@@ -83,6 +85,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Ask(options) => return block_on(ask::ask(options)),
         Command::Eval(options) => return block_on(eval::eval(options)),
         Command::Doctor(options) => return block_on(doctor::doctor(options)),
+        Command::Check(install) => drop(install::load_config(&ServeOptions { install, ..ServeOptions::default() })?),
         Command::Backup(options) => block_on(install::backup(options))?,
         Command::Declare(options) => block_on(install::declare(options))?,
         Command::Serve(options) => block_on(serve::serve(options))?,

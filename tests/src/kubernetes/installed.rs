@@ -88,6 +88,24 @@ impl Installed {
         self.helm("upgrade", &[CHART, "--reuse-values", "--set-json", &values.to_string()]).await;
     }
 
+    /// Returns what Helm complained of.
+    pub async fn failed_upgrade(&self, values: Value) -> String {
+        let mut helm = tokio::process::Command::from(in_cluster("helm/bin/helm"));
+        helm.args([
+            "upgrade",
+            &self.name,
+            CHART,
+            "--namespace",
+            &self.name,
+            "--reuse-values",
+            "--set-json",
+            &values.to_string(),
+        ]);
+        let output = helm.output().await.unwrap();
+        assert!(!output.status.success());
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
+    }
+
     pub async fn until_ready(&self) {
         self.kubectl(&format!("rollout status deployment/{} --timeout 150s", self.name)).await;
     }

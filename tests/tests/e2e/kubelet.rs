@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use glovebox_tests::browser::Browser;
-use glovebox_tests::client::{Session, field};
+use glovebox_tests::client::{Session, field, of_type};
 use glovebox_tests::kubernetes::{CHART, IMAGES, Installed, kubectl};
 use glovebox_tests::model::{bash, say};
 use glovebox_tests::services::{Postgres, S3};
 use glovebox_tests::tls::Authority;
 use glovebox_tests::upstream::Upstream;
-use glovebox_tests::{assert_contains, json, until};
+use glovebox_tests::{assert_contains, eventually, json, saying, until};
 use sandbox_client::kubernetes::{Kubernetes, Settings};
 use tokio_util::sync::CancellationToken;
 
@@ -17,25 +17,39 @@ use crate::backends::{contract, pods_in};
 
 const TOKEN: &str = "dummy-production-token-0123456789";
 
-/// The old servers are told to stop while the model thinks, and its next command still runs, once.
+/// The old servers are told to stop while the model thinks. Its next command still runs, once, and gets its approval.
 async fn upgrade_during_a_turn(release: &Installed, session: &Session) {
     let (thinking, servers) = (CancellationToken::new(), release.kubectl("get pods -o name").await);
-    release.model.will([bash("echo before >> turn"), bash("echo after >> turn").held_by(&thinking), say("Done.")]);
+    release.model.will([
+        bash("echo before >> turn"),
+        bash("echo after >> turn; curl -fsS -X POST $URL").held_by(&thinking),
+        say("Done."),
+    ]);
     let asked = release.model.requests().len();
     let message = session.send("Go on.").await;
     until("the second request", async || release.model.requests().len() == asked + 2).await;
     release.upgrade(json!({ "drainSeconds": 100 })).await;
-    let is_draining =
-        async || release.kubectl("logs -l app.kubernetes.io/name --ignore-errors").await.contains("waiting up to");
+    let is_draining = async || {
+        release.kubectl("logs -l app.kubernetes.io/name --ignore-errors --tail 100").await.contains("waiting up to")
+    };
     until("the server with the turn to drain", is_draining).await;
     thinking.cancel();
+    // On a new connection, as the Ingress would make one.
+    let session = &Session { id: session.id.clone(), client: release.sign_in("alice").await };
+    let held = async || {
+        let events = session.events_after(message["seq"].as_u64().unwrap()).await;
+        events.into_iter().find(|event| event["type"] == "approval_requested")
+    };
+    assert!(session.decide(&eventually("the approval", held).await, true).await < 300);
     release.until_ready().await;
     until("the old servers to go", async || {
         let now = release.kubectl("get pods -o name").await;
         servers.lines().all(|old| !now.contains(old))
     })
     .await;
-    assert_eq!(field(&session.finish(&message).await, "turn_finished", "reason"), ["done"]);
+    let events = session.finish(&message).await;
+    assert_eq!(field(&events, "turn_finished", "reason"), ["done"]);
+    assert!(of_type(&events, "tool_finished").iter().all(|call| call["exit_code"] == 0), "{events:?}");
     assert_eq!(session.sh("cat turn").await, "before\nafter");
 }
 
@@ -137,6 +151,10 @@ async fn one_server_from_install_to_removal() {
     release.kubectl("drain stand-in --pod-selector glovebox.pool --dry-run=client").await;
     release.model.will([bash("uname -r")]);
     assert_contains(&release.kubectl("exec deployment/single -- glovebox doctor").await, "a sandbox ran a command");
+    let server = release.kubectl("get pods -o name").await;
+    assert_contains(&release.failed_upgrade(json!({ "config": "[projects.default]\nnetwrok = []" })).await, "netwrok");
+    assert_eq!(release.kubectl("get pods -l app.kubernetes.io/name -o name").await, server);
+    release.helm("rollback", &[]).await;
     upgrade_during_a_turn(&release, &session).await;
     assert_eq!(field(&session.events().await, "sandbox_created", "type").len(), 1);
     archive_and_find_nothing_left(release, &session).await;
@@ -147,8 +165,10 @@ async fn one_server_from_install_to_removal() {
 async fn two_servers_are_upgraded_during_a_turn() {
     let (mut release, postgres, s3) = tokio::join!(Installed::prepare("several"), Postgres::start(), S3::start());
     let (database, bucket) = (release.expose(postgres.port).await, release.expose(s3.port).await);
-    let secret = json!({ "name": "glovebox" });
-    let values = json!({ "replicas": 2, "database": { "urlSecret": secret }, "encryptionKeySecret": secret,
+    let (secret, production) = (json!({ "name": "glovebox" }), saying("changed").await);
+    let service = release.expose(production.port).await;
+    let config = format!("[projects.default]\nenv = {{ URL = 'http://{service}' }}\nnetwork = ['{service}']");
+    let values = json!({ "replicas": 2, "config": config, "database": { "urlSecret": secret }, "encryptionKeySecret": secret,
         "blobs": { "bucket": "blobs", "endpoint": format!("http://{bucket}"), "accessKeyIdSecret": secret, "secretAccessKeySecret": secret } });
     let (url, key) =
         (format!("database-url=postgres://glovebox@{database}/postgres"), format!("encryption-key={}", "1".repeat(64)));

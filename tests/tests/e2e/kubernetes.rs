@@ -196,9 +196,11 @@ async fn of_servers_that_race_for_a_warm_pod_one_gets_it() {
 
 #[tokio::test]
 async fn cold_sandboxes_expire_and_one_that_cannot_start_holds_up_no_other_housekeeping() {
-    let release = Release::install(json!({ "sandboxes": { "coldAfter": "3s", "startTimeoutSeconds": 600 } })).await;
+    let release =
+        Release::install(json!({ "sandboxes": { "coldAfter": "3s", "reapAfter": "12s", "startTimeoutSeconds": 600 } }))
+            .await;
     let config = release.config().await;
-    let mut server = Server::with(&format!("{config}reap_after = '12s'")).await;
+    let mut server = Server::with(&config).await;
     let (unchanged, changed) = (server.session().await, server.session().await);
     unchanged.sh("true").await;
     changed.sh("echo one > kept").await;

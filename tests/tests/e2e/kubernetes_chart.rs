@@ -68,7 +68,7 @@ async fn several_servers_work_with_the_charts_variables_and_configuration() {
         "blobs": { "bucket": "blobs", "endpoint": format!("http://127.0.0.1:{}", s3.port), "accessKeyIdSecret": secret, "secretAccessKeySecret": secret },
         "serviceMonitor": { "enabled": true, "labels": { "team": "ops" }, "tokenSecret": secret },
         "networkPolicy": { "serverPeers": [{ "namespaceSelector": {} }] },
-        "config": "lease = '5s'\n[projects.shop]\ninstructions = \"\"\"\nIt's {{ not }} a template.\n\"\"\"",
+        "config": "\u{feff}lease = '5s'\r\n[projects.shop]\r\ninstructions = \"\"\"\nIt's {{ not }} a template.\n\"\"\"",
     }))
     .await;
     assert_contains(&release.notes, &format!("{}/login/sso/callback", servers[0].url()));
@@ -96,6 +96,10 @@ async fn several_servers_work_with_the_charts_variables_and_configuration() {
         server.env.clone_from(&variables);
         server.restart_with(&release.config().await).await;
     }
+    assert_eq!(servers[0].command(&["check"]).await, (true, String::new()));
+    let (is_sound, said) =
+        Server::prepare().files(&[("glovebox.toml", &release.config().await)]).command(&["check"]).await;
+    assert!(!is_sound && said.contains("GLOVEBOX_ENCRYPTION_KEY"), "{said}");
     issuer.behaviour().claims = json!({ "sub": "alice" });
     let alice = Client::new(&servers[0].url());
     assert_eq!(alice.visit("/login/sso").await.status(), 200);
@@ -121,6 +125,7 @@ fn mistaken_values_are_refused_by_name() {
         ("sandboxes.namespace=default", "a namespace of their own"),
         ("sandboxes.warmpods=2", "'warmpods' not allowed"),
         ("sandboxes.memory=much", "/sandboxes/memory"),
+        ("config=[sandboxes.default]", "use the values under sandboxes"),
         ("model.provider=other", "/model/provider"),
         ("model.keySecret=sk-dummy", "/model/keySecret"),
     ] {
