@@ -121,6 +121,11 @@ pub trait Backend: Send + Sync {
         ""
     }
 
+    /// Where its sandboxes are, if the settings do not tell. It may change although they stay.
+    fn location(&self) -> Option<&str> {
+        None
+    }
+
     /// Creates the sandbox with its network list in force. The name must never have been used:
     /// that makes it safe to adopt what an earlier attempt with an unknown outcome left.
     async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>>;

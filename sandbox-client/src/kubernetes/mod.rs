@@ -147,7 +147,11 @@ impl Backend for Kubernetes {
     }
 
     fn service_id(&self) -> &str {
-        &self.pods.namespace.id
+        &self.pods.settings.namespace
+    }
+
+    fn location(&self) -> Option<&str> {
+        Some(&self.pods.namespace.id)
     }
 
     async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>> {

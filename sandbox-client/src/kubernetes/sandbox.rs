@@ -55,7 +55,9 @@ impl PodSandbox {
 #[async_trait]
 impl Sandbox for PodSandbox {
     async fn is_asleep(&self) -> Result<bool> {
-        Ok(self.pods.running_host(&self.known).await?.is_none())
+        // A pod that misses one answer may still be running a command, for which this server makes connections.
+        let is_relaying = self.known.policy.receiver_count() > 0;
+        Ok(!is_relaying && self.pods.running_host(&self.known).await?.is_none())
     }
 
     async fn wake(&self) -> Result<()> {

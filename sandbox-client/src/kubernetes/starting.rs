@@ -97,6 +97,9 @@ impl Pods {
                 Some((_, PodState::Starting(delay))) => delay,
                 Some((pod, PodState::Running(address))) => match self.connect(known, pod, address).await? {
                     Ok(host) => return Ok(host),
+                    Err(Delay::Ending) => {
+                        self.namespace.delete_pod(&pod.metadata, None).await.map(|()| Delay::Ending)?
+                    }
                     Err(delay) => delay,
                 },
             };
@@ -116,7 +119,7 @@ impl Pods {
         !has_our_token || !matches!(state, PodState::Running(_)) && digest != Some(&self.settings.digest())
     }
 
-    /// The inner error may pass with time.
+    /// The inner error may pass with time, or with [`Delay::Ending`] asks for a new pod.
     async fn connect(&self, known: &Known, pod: &Pod, address: IpAddr) -> Result<Result<Arc<Host>, Delay>> {
         check_unchanged(pod)?;
         let name = name_of(&pod.metadata);
@@ -142,7 +145,7 @@ impl Pods {
         if annotation(pod, AUTHORITIES_ANNOTATION) != self.settings.authorities.as_ref()
             && sandbox.as_ref().is_none_or(|sandbox| sandbox.status != Status::Running)
         {
-            return self.namespace.delete_pod(&pod.metadata, None).await.map(|()| Err(Delay::Ending));
+            return Ok(Err(Delay::Ending));
         }
         *known.rolled_back_at.lock() = sandbox.and_then(|sandbox| sandbox.rolled_back_at);
         *known.host.lock() = Some(host.clone());

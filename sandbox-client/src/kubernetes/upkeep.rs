@@ -19,7 +19,8 @@ pub const HAS_NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 const LONGEST_ENDING: Duration = Duration::from_secs(60);
 /// A server that waits for a pod or a call must still find out how it ended.
 const KEPT_FOR_ITS_REASON: Duration = Duration::from_secs(5);
-const LONGEST_VISIT: Duration = Duration::from_secs(5);
+/// Long enough for a check of the pod to fail, so that its cause is reported.
+const LONGEST_VISIT: Duration = Duration::from_secs(15);
 const MOST_AT_ONCE: usize = 16;
 
 fn time_since(time: &Option<Time>) -> Duration {

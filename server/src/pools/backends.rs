@@ -83,10 +83,7 @@ pub async fn connect(
 
 /// As [`location_hash`], for a sandbox's name. Clusters can share a namespace's name, so there the backend tells them apart.
 pub fn location_hash_of(settings: &config::Pool, backend: &dyn Backend) -> String {
-    match settings.backend {
-        BackendKind::Kubernetes => id::sha256(backend.service_id())[..6].to_owned(),
-        _ => location_hash(settings),
-    }
+    backend.location().map_or_else(|| location_hash(settings), |location| id::sha256(location)[..6].to_owned())
 }
 
 /// A short digest of where the table keeps its sandboxes. It is stored, so what goes into it must not change.

@@ -56,12 +56,9 @@ impl SessionSandbox {
 
     /// Gives the commands that are running the network of the present configuration. Later ones get it as they begin.
     pub async fn update_network(&self) -> Result<()> {
-        if !self.is_in_use() {
-            return Ok(());
-        }
         match self.open_existing().await? {
-            Some(open) => open.apply_network().await,
-            None => Ok(()),
+            Some(open) if !open.sandbox()?.is_asleep().await? => open.apply_network().await,
+            _ => Ok(()),
         }
     }
 }

@@ -74,7 +74,8 @@ impl Housekeeping {
                     true => active.delete(&Actor::named(RETENTION)).await,
                     false => active.archive(&session, &Actor::named(RETENTION), Some(ChangesChoice::Keep)).await,
                 });
-                self.attempt(&id, ended).await;
+                // Deleting needs no sandbox, so one that cannot start must not put it off.
+                if deletes { report(ended.await) } else { self.attempt(&id, ended).await }
             };
             let idle = stream::iter(store.sessions_idle_since(time, deletes).await?);
             idle.for_each_concurrent(MOST_AT_ONCE, |session| end(session.id)).await;

@@ -205,15 +205,15 @@ impl Housekeeping {
                 .await?;
         }
         let cold = sandbox.status == Status::Cold;
-        if cold != (row.state() == SandboxState::Cold) && store.observe_sandbox(row, cold).await? {
-            self.router
-                .run_if_held(&row.session_id, async |active, session| {
-                    if !active.sandbox.is_in_use() {
-                        active.log.sandbox_state(session.sandbox_state(), None);
-                    }
-                    Ok(())
-                })
-                .await?;
+        // Without the session's lock, which an undo or an archiving holds while it waits for a pod.
+        if cold != (row.state() == SandboxState::Cold)
+            && store.observe_sandbox(row, cold).await?
+            && let Holder::Here(active) = self.router.find_holder(&row.session_id).await?
+        {
+            let session = active.reread().await?;
+            if !active.sandbox.is_in_use() {
+                active.log.sandbox_state(session.sandbox_state(), None);
+            }
         }
         Ok(())
     }

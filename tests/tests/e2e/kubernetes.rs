@@ -213,6 +213,7 @@ async fn cold_sandboxes_expire_and_one_that_cannot_start_holds_up_no_other_house
     release.node.set(Scheduling::HasNoRoom);
     server.reload_well(&format!("{config}[retention]\narchive_after = '1s'")).await;
     release.only_pod().await;
+    changed.until_sandbox_is("warm").await;
     let pool = text(&volume["metadata"]["labels"]["glovebox.pool"]);
     let orphan =
         json!({ "name": "orphan", "labels": { "glovebox.pool": pool, "glovebox.sandbox": format!("{pool}-a") } });
