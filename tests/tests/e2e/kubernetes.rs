@@ -213,12 +213,14 @@ async fn cold_sandboxes_expire_and_one_that_cannot_start_holds_up_no_other_house
     release.node.set(Scheduling::HasNoRoom);
     server.reload_well(&format!("{config}[retention]\narchive_after = '1s'")).await;
     release.only_pod().await;
-    changed.until_sandbox_is("warm").await;
     let pool = text(&volume["metadata"]["labels"]["glovebox.pool"]);
     let orphan =
         json!({ "name": "orphan", "labels": { "glovebox.pool": pool, "glovebox.sandbox": format!("{pool}-a") } });
-    release.call("POST", VOLUMES, json!({ "metadata": orphan, "spec": volume["spec"] })).await;
-    release.until_count(VOLUMES, 1).await;
+    // Twice, since the second needs a whole pass that has seen the waiting pod.
+    for _ in 0..2 {
+        release.call("POST", VOLUMES, json!({ "metadata": orphan, "spec": volume["spec"] })).await;
+        release.until_count(VOLUMES, 1).await;
+    }
     release.node.set(Scheduling::Runs);
     assert_eq!(changed.until_event("sandbox_removed").await["kept_changes"], 1);
 }
