@@ -34,14 +34,13 @@ pub enum Error {
     Pod(#[from] crate::kubernetes::PodError),
 }
 
+pub(crate) fn deepest_cause(error: &dyn std::error::Error) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
 impl From<reqwest::Error> for Error {
     fn from(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let mut cause: &dyn std::error::Error = &error;
-        while let Some(deeper) = cause.source() {
-            cause = deeper;
-        }
-        Self::Unreachable(cause.to_string())
+        Self::Unreachable(deepest_cause(&error.without_url()))
     }
 }
 

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::error::PodError;
 use super::settings::sha256;
+use crate::error::deepest_cause;
 use crate::{Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,18 +29,13 @@ pub struct Namespace {
     policies: Api<NetworkPolicy>,
 }
 
-fn with_cause(error: &dyn std::error::Error) -> String {
-    let deepest = std::iter::successors(Some(error), |error| error.source()).last();
-    deepest.unwrap_or(error).to_string()
-}
-
 async fn call<T>(action: &'static str, request: impl Future<Output = kube::Result<T>>) -> Result<T, PodError> {
     match tokio::time::timeout(TIMEOUT, request).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(answer))) if answer.code < 500 => {
             Err(PodError::Refused { action, status: answer.code, message: answer.message })
         }
-        Ok(Err(error)) => Err(PodError::ApiAway(with_cause(&error))),
+        Ok(Err(error)) => Err(PodError::ApiAway(deepest_cause(&error))),
         Err(_) => Err(PodError::ApiAway(format!("it gave no answer in {} s", TIMEOUT.as_secs()))),
     }
 }

@@ -43,6 +43,7 @@ pub struct Kubernetes {
 
 struct Pods {
     settings: Settings,
+    settings_digest: String,
     namespace: Namespace,
     /// By the sandbox's name.
     known: Mutex<HashMap<String, Arc<Known>>>,
@@ -116,7 +117,9 @@ impl Kubernetes {
         let (known, checked_nodes, ended, warming) = Default::default();
         // Pods share no disk on which a layer could lie.
         let capabilities = Capabilities { layers: false, ..Sprites::capabilities_with(&extension::ALL) };
-        Ok(Self { pods: Arc::new(Pods { settings, namespace, known, checked_nodes, ended, warming }), capabilities })
+        let pods =
+            Pods { settings_digest: settings.digest(), settings, namespace, known, checked_nodes, ended, warming };
+        Ok(Self { pods: Arc::new(pods), capabilities })
     }
 
     /// Starts a pod, and checks it as every pod is checked. It stays as a warm one if one is lacking.

@@ -116,7 +116,7 @@ impl Pods {
         let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
         let has_our_token = containers.flat_map(|container| container.args.iter().flatten()).any(|own| *own == token);
         let digest = annotation(pod, SETTINGS_ANNOTATION);
-        !has_our_token || !matches!(state, PodState::Running(_)) && digest != Some(&self.settings.digest())
+        !has_our_token || !matches!(state, PodState::Running(_)) && digest != Some(&self.settings_digest)
     }
 
     /// The inner error may pass with time, or with [`Delay::Ending`] asks for a new pod.

@@ -35,7 +35,7 @@ impl Pods {
     }
 
     fn is_current(&self, warm: &ObjectMeta) -> bool {
-        label(warm, WARM_LABEL) == Some(&self.settings.digest())
+        label(warm, WARM_LABEL) == Some(&self.settings_digest)
     }
 
     pub(super) async fn count_warm(&self) -> Result<usize> {
@@ -46,7 +46,7 @@ impl Pods {
     pub(super) async fn add_warm_volume(&self) -> Result<ObjectMeta> {
         let name = self.new_volume_name();
         let mut volume = self.settings.volume(&name, &name);
-        volume["metadata"]["labels"][WARM_LABEL] = self.settings.digest().into();
+        volume["metadata"]["labels"][WARM_LABEL] = self.settings_digest.as_str().into();
         self.namespace.create_volume(&volume).await
     }
 
