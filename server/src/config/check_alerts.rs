@@ -3,7 +3,8 @@
 use super::alerts::{AlertSource, Notify, Slack, signing_key};
 use super::check::{Check, listed};
 use super::default_name;
-use super::schema::{BackendKind, Config};
+use super::pool::BackendKind;
+use super::schema::Config;
 
 const SHORTEST_SECRET: usize = 8;
 

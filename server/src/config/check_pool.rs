@@ -5,8 +5,8 @@ use std::path::Path;
 use bytesize::ByteSize;
 
 use super::check::Check;
-use super::schema::BackendKind::{self, Docker, Embedded, Kubernetes, Local, Sprites, Virtual};
-use super::schema::Pool;
+use super::pool::BackendKind::{self, Docker, Embedded, Kubernetes, Local, Sprites, Virtual};
+use super::pool::Pool;
 
 fn name_of(backend: &BackendKind) -> String {
     format!("{backend:?}").to_lowercase()

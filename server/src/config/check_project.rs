@@ -7,6 +7,7 @@ use sandbox_protocol::{Destination, WEB_PORTS};
 
 use super::check::{Check, listed};
 use super::default_name;
+use super::pool::Pool;
 use super::problem::Problem;
 use super::schema::*;
 use super::service::ServiceKind;

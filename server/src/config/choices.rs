@@ -6,7 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::alerts::SenderKind;
 use super::cloud::Cloud;
 use super::model::Api;
-use super::schema::{BackendKind, ClientAuth, Lifetime, Mode, SpritesService, TokenKind, Wire, Writes};
+use super::pool::{BackendKind, SpritesService};
+use super::schema::{ClientAuth, Lifetime, Mode, TokenKind, Wire, Writes};
 use super::service::{ServiceKind, ToolEffect};
 
 /// Each type has `#[serde(remote = "Self")]`, which derives plain functions in place of the traits.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 
 use super::model::{Api, Model};
+use super::pool::BackendKind;
 use super::problem::Problem;
 use super::schema::*;
 use super::values::{Secret, SecretSource};

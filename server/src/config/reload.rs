@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::pool::BackendKind;
 use super::problem::{ConfigError, Problem};
-use super::schema::{BackendKind, Config};
+use super::schema::Config;
 
 const REMEDY: &str = "restart the server, or put it back as it was";
 
