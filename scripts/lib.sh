@@ -113,6 +113,10 @@ cargo_with_clippy() {
 
 # The arguments go to the test programs. Tests mostly wait, so more of them run at once than there are cores.
 run_tests() {
+  local log=$target/tests.log
   RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 3))} cargo_with_clippy test --workspace --all-targets --no-fail-fast -- "$@" 2>&1 |
-    sed -E '/^$|^ +Running |^running 0 tests|^test result: ok. 0 passed/d'
+    sed -E '/^$|^ +Running |^running 0 tests|^test result: ok. 0 passed/d' | tee "$log" && return
+  say "These tests failed"
+  sed -n '/^failures:/,/^test result/p' "$log"
+  return 1
 }

@@ -16,11 +16,12 @@ const SWEEP: &str = r#"sweep() {
 
 /// For a service that lets processes outlive their command and can drop output silently.
 /// It reports on standard error, which the command's own output never uses. The traps see it through a `kill 0`.
+/// `dd` inherits its trap, because a signal could come before it had set one.
 const SUPERVISOR: &str = r#"exec 3>&1; signals='HUP INT QUIT TERM'; trap : $signals
-tally=$(trap : $signals
+tally=$(trap '' $signals
   { trap : $signals; { GLOVEBOX_COMMAND=$1 bash -c "$2" bash 2>&4 3>&- 4>&-; } 4>&2 2>/dev/null
     code=$?; sweep "$1"; echo "$1 ended $ended" >&2; exit $code; } |
-  { trap '' $signals; LC_ALL=C dd bs=65536; } 2>&1 >&3; exit "${PIPESTATUS[0]}")
+  LC_ALL=C dd bs=65536 2>&1 >&3; exit "${PIPESTATUS[0]}")
 code=$?
 tally=${tally##*$'\n'}
 echo "$1 sent ${tally%% *}" >&2
