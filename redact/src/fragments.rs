@@ -54,8 +54,12 @@ impl Fragments {
         Self { sorted, prefilter }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.sorted.is_empty()
+    }
+
     pub fn find(&self, bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
-        let searched = if self.sorted.is_empty() { &[] } else { bytes };
+        let searched = if self.is_empty() { &[] } else { bytes };
         searched.windows(LENGTH).map(pack).enumerate().filter_map(|(start, run)| {
             let (word, bit) = sieve_position(run);
             (self.prefilter[word] & bit != 0 && self.sorted.binary_search(&run).is_ok())

@@ -1,21 +1,24 @@
 //! Masks secrets in a stream of bytes, whatever the chunking, in the encodings that ordinary tools
 //! produce. Spaces, line breaks, NULs and colour codes inside a secret do not hide it.
 
+mod finder;
 mod fragments;
 mod git_pack;
 mod packed;
 mod shapes;
+mod visible;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use data_encoding::{BASE64_NOPAD, BASE64URL_NOPAD, HEXLOWER, HEXUPPER};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 
+use self::finder::Finder;
 use self::fragments::Fragments;
 pub use self::packed::{FileError, SNIFFED_BYTES, is_packed};
+use self::visible::{LONGEST_ESCAPE, Visible, is_visible};
 
 /// Stands for each byte of a secret where the length must stay the same.
 const FILLER: u8 = b'*';
@@ -35,7 +38,8 @@ const SHORTEST_HELD_WORD: usize = 8;
 const MOST_HELD: usize = 1 << 20;
 /// Searching takes ten times the memory of what is searched.
 const LARGEST_PIECE: usize = 256 << 10;
-const LONGEST_ESCAPE: usize = 32;
+/// A stream holds back as much as its longest secret takes.
+const LONGEST_FORM: usize = MOST_HELD;
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Knows the secrets, and has no way to give them out.
@@ -49,7 +53,7 @@ struct Forms {
     /// Those of the secrets that commands are given.
     in_commands: Vec<Vec<u8>>,
     has_server_only: bool,
-    finder: AhoCorasick,
+    finder: Finder,
     longest: usize,
     fragments: Fragments,
 }
@@ -129,8 +133,7 @@ impl Redactor {
     fn build(in_commands: Vec<Vec<u8>>, server_only: Vec<Vec<u8>>, fragments: Fragments) -> Result<Self, TooLarge> {
         let all = || in_commands.iter().chain(&server_only);
         let Some(longest) = all().map(Vec::len).max() else { return Ok(Self { forms: None, masks_shapes: false }) };
-        let finder =
-            AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(all()).map_err(|_| TooLarge)?;
+        let finder = (longest <= LONGEST_FORM).then(|| Finder::new(all().cloned().collect())).ok_or(TooLarge)?;
         let forms = Forms { in_commands, has_server_only: !server_only.is_empty(), finder, longest, fragments };
         Ok(Self { forms: Some(Arc::new(forms)), masks_shapes: false })
     }
@@ -174,50 +177,14 @@ impl Redactor {
     }
 }
 
-/// The bytes that a reader would see, and where each stands in the raw text.
-struct Visible {
-    bytes: Vec<u8>,
-    positions: Vec<usize>,
-    /// Where an escape sequence begins that the text ends in the middle of.
-    unfinished: Option<usize>,
-}
-
-impl Visible {
-    fn of(raw: &[u8]) -> Self {
-        let mut visible =
-            Self { bytes: Vec::with_capacity(raw.len()), positions: Vec::with_capacity(raw.len()), unfinished: None };
-        let mut position = 0;
-        while let Some(&byte) = raw.get(position) {
-            if byte == 0x1b && raw.get(position + 1).is_none_or(|next| *next == b'[') {
-                let mut parameters = raw.iter().skip(position + 2).take(LONGEST_ESCAPE);
-                match parameters.position(|byte| !(0x20..0x40).contains(byte)) {
-                    Some(length) => position += 2 + length,
-                    None if raw.len() < position + 2 + LONGEST_ESCAPE => {
-                        visible.unfinished = Some(position);
-                        break;
-                    }
-                    None => {}
-                }
-            } else if byte > b' ' {
-                visible.bytes.push(byte);
-                visible.positions.push(position);
-            }
-            position += 1;
-        }
-        visible
-    }
-}
-
 impl Forms {
     /// In order, with those that touch merged.
-    fn find(&self, visible: &Visible) -> Vec<Range<usize>> {
-        let found = self
-            .finder
-            .find_overlapping_iter(&visible.bytes)
-            .map(|hit| hit.range())
-            .chain(self.fragments.find(&visible.bytes));
-        let mut ranges: Vec<_> =
-            found.map(|hit| visible.positions[hit.start]..visible.positions[hit.end - 1] + 1).collect();
+    fn find(&self, readings: &[Visible]) -> Vec<Range<usize>> {
+        let mut ranges = Vec::new();
+        for Visible { bytes, positions, .. } in readings {
+            let found = self.finder.find(bytes).into_iter().chain(self.fragments.find(bytes));
+            ranges.extend(found.map(|hit| positions[hit.start]..positions[hit.end - 1] + 1));
+        }
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;
@@ -302,15 +269,23 @@ impl RedactingStream {
     fn release_known(&mut self, chunk: &[u8], input: StreamState) -> Vec<u8> {
         let Some(forms) = &self.redactor.forms else { return chunk.to_vec() };
         self.window.extend_from_slice(chunk);
-        let (visible, end) = (Visible::of(&self.window), self.window.len());
-        let start_of_last =
-            |count: usize| visible.positions.get(visible.bytes.len().saturating_sub(count)).copied().unwrap_or(end);
-        let open = if self.same_length { forms.longest } else { forms.open_ending(&visible.bytes) };
-        let keep_from = start_of_last(open).min(visible.unfinished.unwrap_or(end));
+        let mut output = Vec::with_capacity(self.window.len());
+        let clear = if forms.fragments.is_empty() { forms.finder.clear_length(&self.window, forms.longest) } else { 0 };
+        if clear > self.shown {
+            output.extend_from_slice(&self.window[self.shown..clear]);
+            self.window.drain(..clear);
+            (self.shown, self.masking) = (0, false);
+        }
+        let (readings, end) = (Visible::readings(&self.window), self.window.len());
+        let open_in = |one: &Visible| if self.same_length { forms.longest } else { forms.open_ending(&one.bytes) };
+        let (open, keep_from) = readings.iter().map(|one| (one, open_in(one))).fold((0, end), |all, (one, open)| {
+            (open.max(all.0), one.start_of_last(open).min(one.unfinished).min(all.1))
+        });
         let giving_up = input == StreamState::Ended || end - keep_from > MOST_HELD;
-        let mut secrets = forms.find(&visible);
+        let mut secrets = forms.find(&readings);
         if giving_up && !self.same_length && open >= 2 * SHORTEST_ENCODED {
-            secrets.push(keep_from..visible.positions.last().map_or(end, |last| last + 1));
+            secrets
+                .push(keep_from..self.window.iter().rposition(|byte| is_visible(*byte)).map_or(end, |last| last + 1));
             secrets.sort_by_key(|range| range.start);
         }
         let harmless = open <= HARMLESS_START && self.window.last().is_some_and(u8::is_ascii_whitespace);
@@ -323,7 +298,6 @@ impl RedactingStream {
             () => keep_from,
         };
 
-        let mut output = Vec::with_capacity(show_to);
         for secret in
             secrets.into_iter().filter(|secret| secret.start < show_to).chain(std::iter::once(show_to..show_to))
         {
@@ -342,7 +316,8 @@ impl RedactingStream {
         }
         // Some of what was shown stays, in case it is the start of a fragment or of a server-only secret.
         let context = if forms.has_server_only { forms.longest } else { HARMLESS_START };
-        let context = start_of_last(context).max(end.saturating_sub(2 * context + LONGEST_ESCAPE));
+        let earliest = readings.iter().map(|one| one.start_of_last(context)).min().unwrap_or(end);
+        let context = earliest.max(end.saturating_sub(2 * context + LONGEST_ESCAPE));
         let done = if giving_up { end } else { keep_from.min(context).min(self.shown) };
         self.window.drain(..done);
         self.shown -= done;
@@ -386,6 +361,7 @@ mod tests {
             percent_encode(both.as_bytes(), UNRESERVED).to_string(),
             format!("{front}\x1b[01;31m\x1b[K{back}\x1b[m"),
             secret.chars().flat_map(|c| [c, '\0']).collect(),
+            format!("\x1b[{secret}"),
             both,
         ]
     }

@@ -19,6 +19,8 @@ const DEEPEST: usize = 8;
 /// A file may unpack to this much, and to so many times its size besides.
 const LEAST_ROOM: u64 = 1 << 30;
 const MOST_GROWTH: u64 = 100;
+/// Of one entry, with its long name and its attributes.
+const LARGEST_TAR_HEADERS: u64 = 4 << 20;
 const KEPT_IN_MEMORY: usize = 1 << 20;
 const CHUNK: usize = 64 << 10;
 
@@ -137,6 +139,24 @@ impl Read for ScanningReader<'_> {
     }
 }
 
+/// Fails the search once it is read past `end`.
+struct BoundedReader<'a> {
+    content: &'a mut dyn Read,
+    position: u64,
+    end: &'a Cell<u64>,
+    work: &'a ScanContext<'a>,
+}
+
+impl Read for BoundedReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.position > self.end.get() {
+            self.work.failure.set(Some(FileError::TooLarge));
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.content.read(buffer).inspect(|length| self.position += *length as u64)
+    }
+}
+
 impl ScanContext<'_> {
     /// Masking breaks an object for git, so there a mere shape, as a test's sample key has, is not reason enough.
     fn in_git(&self) -> Self {
@@ -182,14 +202,26 @@ impl ScanContext<'_> {
                 self.holds(&mut niffler::get_reader(Box::new(content)).map_err(io::Error::other)?.0, deeper)
             }
             Format::Zlib => self.in_git().holds(&mut ZlibDecoder::new(content), deeper),
-            Format::Tar => (tar::Archive::new(content).entries()?.map_while(Result::ok))
-                .any(|mut entry| self.holds_packed(&mut entry, deeper).unwrap_or(false)),
+            Format::Tar => self.holds_in_tar(&mut content, deeper)?,
             Format::Zip => {
                 let mut zip = ZipArchive::new(self.spool(&mut content)?)?;
                 (0..zip.len()).any(|index| zip.by_index(index).is_ok_and(|mut entry| self.holds(&mut entry, deeper)))
             }
             Format::GitPack => !self.in_git().objects_with_secrets(content).is_empty(),
         })
+    }
+
+    /// The library holds a long name whole, so it may read only a little past the end of each entry.
+    fn holds_in_tar(&self, content: &mut dyn Read, depth: usize) -> io::Result<bool> {
+        let end = Cell::new(LARGEST_TAR_HEADERS);
+        let mut archive = tar::Archive::new(BoundedReader { content, position: 0, end: &end, work: self });
+        Ok(archive.entries()?.map_while(Result::ok).any(|mut entry| {
+            let header = entry.header();
+            let stored =
+                if header.entry_type().is_gnu_sparse() { header.entry_size().unwrap_or(0) } else { entry.size() };
+            end.set(entry.raw_file_position().saturating_add(stored).saturating_add(LARGEST_TAR_HEADERS));
+            self.holds_packed(&mut entry, depth).unwrap_or(false)
+        }))
     }
 
     fn objects_with_secrets(&self, pack: impl Read) -> Vec<std::ops::Range<u64>> {

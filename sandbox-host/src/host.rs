@@ -223,6 +223,9 @@ impl Host {
                 for sandbox in self.all().iter().filter(|sandbox| sandbox.idle_for() >= Some(self.cold_after)) {
                     report(sandbox.cool_if_idle_for(self.cold_after).await);
                 }
+                for sandbox in self.all() {
+                    report(sandbox.stop_waiting_if_idle().await);
+                }
                 if self.all().iter().all(|sandbox| sandbox.status() == Status::Cold) {
                     command::release_spare();
                 }

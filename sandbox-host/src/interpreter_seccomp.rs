@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use libc::*;
-use seccompiler::{BackendError, BpfProgram, SeccompCmpOp};
+use seccompiler::{BackendError, BpfProgram, SeccompCmpOp, SeccompRule};
 
 use crate::seccomp::{allowing, first_argument, install};
 
@@ -23,10 +23,11 @@ pub fn allow_only_computing() -> io::Result<()> {
 }
 
 fn compile() -> Result<BpfProgram, BackendError> {
+    let only_if = |operator, value| SeccompRule::new(vec![first_argument(operator, value)?]).map(|rule| vec![rule]);
     let mut rules: BTreeMap<_, _> = ALLOWED.iter().map(|call| (*call, Vec::new())).collect();
-    rules.insert(SYS_clone, vec![first_argument(SeccompCmpOp::MaskedEq(CLONE_THREAD as u64), CLONE_THREAD)?]);
+    rules.insert(SYS_clone, only_if(SeccompCmpOp::MaskedEq(CLONE_THREAD as u64), CLONE_THREAD)?);
     // That is how a process aborts.
-    rules.insert(SYS_tgkill, vec![first_argument(SeccompCmpOp::Eq, rustix::process::getpid().as_raw_pid())?]);
+    rules.insert(SYS_tgkill, only_if(SeccompCmpOp::Eq, rustix::process::getpid().as_raw_pid())?);
     allowing(rules)
 }
 

@@ -32,6 +32,8 @@ use crate::api::TokenDigest;
 pub use crate::command::init::run as run_init;
 use crate::error::Context;
 pub use crate::error::StartError;
+#[cfg(feature = "fuzz")]
+pub use crate::gateway::fuzz::*;
 use crate::host::Host;
 pub use crate::interpreter_seccomp::allow_only_computing;
 use crate::machine::Machine;

@@ -36,4 +36,8 @@ mod slack;
 mod store;
 mod tools;
 
+// Without it, the fuzzer's build leaves out all that it cannot reach.
+#[cfg(not(fuzzing))]
 pub use app::main;
+#[cfg(feature = "fuzz")]
+pub use {alerts::fuzz::*, gate::fuzz::*, model::fuzz::*};

@@ -5,13 +5,13 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::ops::Range;
-use std::rc::Rc;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use tempfile::SpooledTempFile;
 
-use crate::templates::{TemplateId, Templates, mask};
+use crate::mask::mask;
+use crate::templates::{TemplateId, Templates};
 use crate::time::Millis;
 
 const SCRATCH_IN_MEMORY: usize = 16 << 20;
@@ -50,7 +50,7 @@ pub struct Entry<'a> {
 #[derive(Clone)]
 pub struct Line {
     pub at: Millis,
-    pub file: Rc<str>,
+    pub file: Arc<str>,
     pub number: u64,
     pub text: String,
     pub raw: String,
@@ -68,7 +68,7 @@ pub fn shortened(text: &str, longest: usize) -> String {
 }
 
 impl Line {
-    pub fn of(entry: &Entry<'_>, file: &Rc<str>) -> Self {
+    pub fn of(entry: &Entry<'_>, file: &Arc<str>) -> Self {
         let (text, raw) = (shortened(entry.text, LONGEST_LINE), shortened(entry.raw, LONGEST_LINE));
         Self { at: entry.at, file: file.clone(), number: entry.line_number, text, raw }
     }
@@ -76,7 +76,7 @@ impl Line {
 
 /// Files whose names differ only in numbers and endings, as after a rotation.
 pub struct Stream {
-    pub name: Rc<str>,
+    pub name: Arc<str>,
     pub period: Range<Millis>,
     pub entries: u64,
     /// Warnings and errors.
@@ -127,7 +127,7 @@ pub struct Logs {
     pub streams: Vec<Stream>,
     stream_names: HashMap<String, usize>,
     /// The last file, and its stream.
-    current: Option<(Rc<str>, usize)>,
+    current: Option<(Arc<str>, usize)>,
     scratch: RefCell<BufWriter<SpooledTempFile>>,
 }
 
@@ -148,8 +148,8 @@ impl Logs {
         }
     }
 
-    fn stream_of(&mut self, file: &Rc<str>, at: Millis) -> usize {
-        if let Some((_, stream)) = self.current.as_ref().filter(|(last, _)| Rc::ptr_eq(last, file)) {
+    fn stream_of(&mut self, file: &Arc<str>, at: Millis) -> usize {
+        if let Some((_, stream)) = self.current.as_ref().filter(|(last, _)| Arc::ptr_eq(last, file)) {
             return *stream;
         }
         let name_starts = file.rfind('/').map_or(0, |slash| slash + 1);
@@ -168,7 +168,7 @@ impl Logs {
         stream
     }
 
-    pub fn add(&mut self, file: &Rc<str>, entry: &Entry<'_>) -> io::Result<()> {
+    pub fn add(&mut self, file: &Arc<str>, entry: &Entry<'_>) -> io::Result<()> {
         let Entry { at, level, text, .. } = *entry;
         let stream = self.stream_of(file, at);
         let own = &mut self.streams[stream];

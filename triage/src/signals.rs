@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result};
+use crate::log_thread::LogThread;
 use crate::logs::{Level, Line, Logs, shortened};
 use crate::onset::{self, Onset};
 use crate::rates::{self, Surge};
@@ -21,7 +22,7 @@ pub struct Record {
 /// What the readers add to.
 pub struct Collector {
     pub series: SeriesSet,
-    pub logs: Logs,
+    pub logs: LogThread,
     records: Vec<Record>,
     dropped_records: usize,
     pub remarks: Vec<String>,
@@ -44,14 +45,14 @@ pub struct Signals {
 }
 
 impl Collector {
-    pub fn new() -> Self {
-        Self {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
             series: SeriesSet::default(),
-            logs: Logs::new(),
+            logs: LogThread::start()?,
             records: Vec::new(),
             dropped_records: 0,
             remarks: Vec::new(),
-        }
+        })
     }
 
     pub fn add_record(&mut self, record: Record) {
@@ -63,8 +64,8 @@ impl Collector {
     }
 
     pub fn finish(self, at: Option<Millis>) -> Result<Signals> {
-        let Self { series, mut logs, records, dropped_records, mut remarks } = self;
-        let mut findings = series.into_findings(at);
+        let Self { series, logs, records, dropped_records, mut remarks } = self;
+        let (mut findings, mut logs) = (series.into_findings(at), logs.finish()?);
         let overflow = logs.finish();
         let averaged = findings.iter().map(|finding| finding.series.averaged_over).max().filter(|width| *width > 1);
         remarks.extend(averaged.map(|width| {

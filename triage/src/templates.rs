@@ -4,19 +4,13 @@
 
 use std::collections::HashMap;
 
-use crate::time::MONTHS;
+use crate::mask::{ANY, mask};
 
-pub const ANY: &str = "<*>";
 const MOST_TEMPLATES: usize = 10_000;
 const MOST_GROUPS_OF_A_LENGTH: usize = 400;
 const MOST_VARIANTS: usize = 6;
 const ESTABLISHED_AFTER: u64 = 50;
 const LEAST_SHARED: f64 = 0.6;
-const MOST_WORDS: usize = 48;
-const LONGEST_WORD: usize = 60;
-/// After one of these, three digits are a status, which tells lines apart.
-const BEFORE_STATUS: [&str; 7] = ["status", "status_code", "code", "http", "returned", "responded", "answered"];
-const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
 pub type TemplateId = usize;
 /// Lines are only ever grouped with those that have the same.
@@ -45,35 +39,6 @@ pub struct Templates {
     masked: String,
     /// How many lines had no room in a template of their own.
     pub overflow: u64,
-}
-
-/// Replaces each run of letters and digits that has a digit in it.
-pub fn mask(text: &str, masked: &mut String) {
-    masked.clear();
-    let mut previous = "";
-    for word in text.split_whitespace().take(MOST_WORDS) {
-        masked.extend((!masked.is_empty()).then_some(' '));
-        let mut rest = &word[..word.floor_char_boundary(LONGEST_WORD)];
-        while let Some(start) = rest.find(|c: char| c.is_alphanumeric()) {
-            let (marks, from_run) = rest.split_at(start);
-            let (run, after) =
-                from_run.split_at(from_run.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(from_run.len()));
-            let is_among = |names: &[&str], run: &str| names.iter().any(|name| name.eq_ignore_ascii_case(run));
-            let has_digit = run.bytes().any(|byte| byte.is_ascii_digit());
-            let is_status = has_digit && run.len() == 3 && marks != "/" && is_among(&BEFORE_STATUS, previous);
-            let is_date = run.len() == 3
-                && run.starts_with(char::is_uppercase)
-                && (is_among(&MONTHS, run) || is_among(&WEEKDAYS, run));
-            match (has_digit && !is_status) || is_date {
-                // An address or a version is one value.
-                true if masked.ends_with(ANY) && marks.len() == 1 && marks != "=" => {}
-                true => masked.extend([marks, ANY]),
-                false => masked.extend([marks, run]),
-            }
-            (previous, rest) = (run, after);
-        }
-        masked.push_str(rest);
-    }
 }
 
 impl Templates {

@@ -115,6 +115,33 @@ pub struct TimeReader {
     /// The spelling of the last time, and where in its line that began.
     last: (usize, usize),
     locations: Vec<CaptureLocations>,
+    last_minute: Option<Minute>,
+}
+
+/// The minute of a time, with what stands on either side of its seconds. Taking a time apart is slow, and most
+/// lines of a large log differ from the one before only there.
+#[derive(Clone)]
+struct Minute {
+    before: Vec<u8>,
+    after: Vec<u8>,
+    start: Millis,
+}
+
+impl Minute {
+    fn time_of(&self, text: &[u8]) -> Option<Millis> {
+        let (tens, ones, fraction) = match text.strip_prefix(&self.before[..])?.strip_suffix(&self.after[..])? {
+            [tens, ones] => (tens, ones, &[][..]),
+            [tens, ones, b'.' | b',' | b':', fraction @ ..] => (tens, ones, fraction),
+            _ => return None,
+        };
+        let is_plain = (b'0'..b'6').contains(tens) && ones.is_ascii_digit() && fraction.iter().all(u8::is_ascii_digit);
+        is_plain.then(|| self.start + Millis::from((tens - b'0') * 10 + ones - b'0') * SECOND + millis_of(fraction))
+    }
+}
+
+/// Of the digits after a decimal mark.
+fn millis_of(fraction: &[u8]) -> Millis {
+    (0..3).fold(0, |millis, place| millis * 10 + fraction.get(place).map_or(0, |digit| Millis::from(digit - b'0')))
 }
 
 impl TimeReader {
@@ -128,7 +155,14 @@ impl TimeReader {
             assumed_utc: false,
             last: (0, 0),
             locations: SPELLINGS.iter().map(|spelling| spelling.pattern.capture_locations()).collect(),
+            last_minute: None,
         }
+    }
+
+    /// For a reader that starts again. Returns whether it had to assume a year.
+    pub fn forget_assumptions(&mut self) -> bool {
+        (self.assumed_utc, self.last_minute) = (false, None);
+        self.assumed_year.take().is_some()
     }
 
     pub fn argument(mut self, text: &str) -> Result<Millis> {
@@ -171,6 +205,15 @@ impl TimeReader {
         fits: impl Fn(&Range<usize>, bool) -> bool,
     ) -> Result<Option<(Range<usize>, Millis)>> {
         let start = &text.as_bytes()[..text.len().min(LATEST_START + 80)];
+        if let Some(minute) = &self.last_minute
+            && let Some(found) = SPELLINGS[self.last.0].pattern.find(start)
+            && found.start() <= self.last.1 + 12
+            && fits(&found.range(), true)
+            && let Some(at) = minute.time_of(found.as_bytes())
+        {
+            self.last.1 = found.start();
+            return Ok(Some((found.range(), at)));
+        }
         let mut search = |index: usize| {
             let (Spelling { pattern, groups }, locations) = (&SPELLINGS[index], &mut self.locations[index]);
             let mut from = 0;
@@ -187,10 +230,20 @@ impl TimeReader {
         let found = as_before.or_else(|| (0..SPELLINGS.len()).filter_map(search).min_by_key(|(_, range)| range.start));
         let Some((index, range)) = found else { return Ok(None) };
         self.last = (index, range.start);
-        let parts = SPELLINGS[index].groups.map(|group| {
-            group.and_then(|group| self.locations[index].get(group)).map(|(start, end)| &text[start..end])
+        self.last_minute = None;
+        let places = SPELLINGS[index].groups.map(|group| self.locations[index].get(group?));
+        let at =
+            self.resolve(&places.map(|place| place.map(|(start, end)| &text[start..end])), &text[range.clone()])?;
+        self.last_minute = at.zip(places[Part::Second as usize]).and_then(|(at, seconds)| {
+            let (_, end) = places[Part::Fraction as usize].unwrap_or(seconds);
+            let [before, after] = [range.start..seconds.0, end..range.end].map(|side| start[side].to_vec());
+            let mut minute = Minute { before, after, start: 0 };
+            minute.time_of(&start[range.clone()]).map(|past| {
+                minute.start = at - past;
+                minute
+            })
         });
-        Ok(self.resolve(&parts, &text[range.clone()])?.map(|at| (range, at)))
+        Ok(at.map(|at| (range, at)))
     }
 
     fn resolve(&mut self, parts: &[Option<&str>; 15], text: &str) -> Result<Option<Millis>> {
@@ -215,8 +268,7 @@ impl TimeReader {
         let hour =
             part(Part::Half).map_or(hour, |half| hour % 12 + if half.eq_ignore_ascii_case("p") { 12 } else { 0 });
         let (minute, second) = (number(Part::Minute).unwrap_or(0), number(Part::Second).unwrap_or(0).min(59));
-        let digits = part(Part::Fraction).unwrap_or_default().bytes().chain([b'0'; 3]).take(3);
-        let millis = digits.fold(0, |millis, digit| millis * 10 + i32::from(digit - b'0'));
+        let millis = millis_of(part(Part::Fraction).unwrap_or_default().as_bytes()) as i32;
         let time = Time::new(hour as i8, minute as i8, second as i8, millis * 1_000_000).ok();
         let Some((date, time)) = date.zip(time) else { return Ok(None) };
         self.in_zone(date.to_datetime(time), part(Part::Zone).or(part(Part::LateZone)))

@@ -36,7 +36,9 @@ pub async fn create(target: Target, body: Bytes) -> Result<Response> {
 }
 
 pub async fn restore(target: Target) -> Result<Response> {
-    completion_response(target.sandbox.restore(target.id.clone()).await.map(|()| target.id), "restored")
+    let restored = target.sandbox.restore(target.id.clone()).await;
+    target.sandbox.prepare_next_step();
+    completion_response(restored.map(|()| target.id), "restored")
 }
 
 pub async fn list(target: Target) -> Result<Json<Vec<wire::Checkpoint>>> {
@@ -48,6 +50,9 @@ pub async fn get(target: Target) -> Result<Json<wire::Checkpoint>> {
     found.map(describe).map(Json).ok_or(Error::NoSuchCheckpoint)
 }
 
+/// Each step ends with this.
 pub async fn changes(target: Target) -> Result<Json<Changes>> {
-    target.sandbox.changes_since(target.id).await.map(Json)
+    let changes = target.sandbox.changes_since(target.id).await?;
+    target.sandbox.prepare_next_step();
+    Ok(Json(changes))
 }

@@ -2,7 +2,7 @@
 //!
 //! 1. the first joins the sandbox's namespaces, and makes new ones for this command;
 //! 2. the second is PID 1 there. When it exits, the kernel kills all that the command started;
-//! 3. the third gives up every privilege, and becomes the command.
+//! 3. the third gives up every privilege, waits for the program, and becomes the command.
 
 use std::convert::Infallible;
 use std::fs;
@@ -20,10 +20,11 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{DumpableBehavior, Gid, Pid, PidfdFlags, Resource, Rlimit, Signal, Uid, WaitOptions, WaitStatus};
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 use sandbox_protocol::{Limit, Notice};
+use serde::de::DeserializeOwned;
 
 use super::counts::{Connections, ProcessCounts};
-use super::plan::{MOST_DESCRIPTORS, Plan};
-use super::seccomp;
+use super::plan::{MOST_DESCRIPTORS, Plan, framed, read_framed};
+use super::{Program, seccomp};
 use crate::error::{Context, SystemError};
 use crate::machine::{HOSTNAME, Privilege, bind_read_only, namespace};
 use crate::sys::{self, SingleThreaded};
@@ -53,7 +54,7 @@ fn launch() -> Result<Infallible, SystemError> {
     let alone = SingleThreaded::prove().context("run with one thread")?;
     let mut control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().context("take the socket")?);
     let mut descriptors = receive_descriptors(&control).context("receive descriptors")?;
-    let plan = receive_plan(&mut control).context("receive the plan")?;
+    let plan: Plan = receive(&mut control).context("receive the plan")?;
     let mut next = || descriptors.next().ok_or(io::ErrorKind::UnexpectedEof).context("receive descriptors");
     rustix::stdio::dup2_stdin(next()?).context("set standard input")?;
     rustix::stdio::dup2_stdout(next()?).context("set standard output")?;
@@ -83,8 +84,10 @@ fn launch() -> Result<Infallible, SystemError> {
     rustix::thread::set_capabilities(None, CapabilitySets { effective, permitted: effective, inheritable })
         .and_then(|()| rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable))
         .context("drop init's privileges")?;
-    let connections = Connections::count();
     to_command.write_all(&[0]).context("release the command")?;
+    let Some(program) = wait_for_program(&mut control, &to_command) else { exit(LAUNCH_FAILED) };
+    let connections = Connections::count();
+    to_command.write_all(&framed(&program)).context("pass on the program")?;
 
     let (code, mut notices) = supervise(command, &mut control, &plan).context("supervise the command")?;
     notices.extend(Connections::count().failed_since(&connections, code).then_some(Notice::ConnectionFailed));
@@ -105,12 +108,15 @@ fn receive_descriptors(control: &UnixStream) -> io::Result<std::vec::IntoIter<Ow
     Ok(received.into_iter())
 }
 
-fn receive_plan(control: &mut UnixStream) -> io::Result<Plan> {
-    let mut length = [0; 4];
-    control.read_exact(&mut length)?;
-    let mut plan = vec![0; u32::from_be_bytes(length) as usize];
-    control.read_exact(&mut plan)?;
-    Ok(serde_json::from_slice(&plan)?)
+fn receive<T: DeserializeOwned>(socket: &mut UnixStream) -> io::Result<T> {
+    Ok(serde_json::from_slice(&read_framed(socket)?)?)
+}
+
+/// `None` if the host has hung up, or the command's process has died while it waited.
+fn wait_for_program(control: &mut UnixStream, to_command: &UnixStream) -> Option<Vec<u8>> {
+    let mut watched = [PollFd::new(&*control, PollFlags::IN), PollFd::new(to_command, PollFlags::IN)];
+    rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None)).ok()?;
+    watched[1].revents().is_empty().then(|| read_framed(control).ok())?
 }
 
 /// The sandbox cannot have replaced these paths with symlinks, because they are mount points.
@@ -147,7 +153,7 @@ fn become_command(
     sys::close_other_descriptors_on_exec().context("close inherited descriptors")?;
     seccomp::apply(plan.privilege).context("apply the seccomp filter")?;
 
-    let program = &plan.program;
+    let program: Program = receive(&mut init).context("receive the program")?;
     // As on Fly, a missing folder is no error.
     program.dir.iter().map(String::as_str).chain(["/root"]).find(|dir| rustix::process::chdir(*dir).is_ok());
     let mut command = Command::new(&program.path);

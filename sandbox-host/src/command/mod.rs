@@ -10,7 +10,7 @@ mod launcher;
 mod plan;
 mod seccomp;
 
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -24,7 +24,7 @@ use tokio::process::Child;
 
 use self::launcher::Launcher;
 pub use self::launcher::release_spare;
-use self::plan::{MOST_DESCRIPTORS, Plan};
+use self::plan::{MOST_DESCRIPTORS, Plan, framed};
 use crate::machine::Machine;
 use crate::machine::cgroup::{Controller, Group};
 
@@ -68,8 +68,14 @@ pub struct Process {
     pub signaller: Signaller,
 }
 
-impl Process {
-    pub async fn start(machine: &Machine, namespaces: Namespaces<'_>, program: Program) -> io::Result<(Self, Pipes)> {
+/// A process in a command's namespaces, without privileges, that lacks only its program. So nothing of the sandbox's runs in it.
+pub struct WaitingProcess {
+    process: Process,
+    pipes: Pipes,
+}
+
+impl WaitingProcess {
+    pub fn start(machine: &Machine, namespaces: Namespaces<'_>) -> io::Result<Self> {
         let owned_pipe = || -> io::Result<(OwnedFd, OwnedFd)> {
             let (reader, writer) = io::pipe()?;
             // Only a pipe's owner can open it again, which `> /dev/stderr` does.
@@ -88,26 +94,43 @@ impl Process {
 
         let unless_enforced = |controller, limit| (!machine.cgroups.enforces(controller)).then_some(limit);
         let plan = serde_json::to_vec(&Plan {
-            program,
             root: machine.paths.mount_point(),
             privilege: machine.privilege,
             largest_file: machine.limits.disk.as_u64().saturating_mul(2),
             polled_memory: unless_enforced(Controller::Memory, machine.limits.memory.as_u64()),
             polled_processes: unless_enforced(Controller::Pids, machine.limits.processes),
         })?;
+        (&control).write_all(&framed(&plan))?;
         control.set_nonblocking(true)?;
         let signaller = Signaller(Arc::new(control.try_clone()?));
-        let mut control = tokio::net::UnixStream::from_std(control)?;
-        control.write_all(&[&(plan.len() as u32).to_be_bytes(), &plan[..]].concat()).await?;
+        let control = tokio::net::UnixStream::from_std(control)?;
 
         let pipes = Pipes {
             stdin: pipe::Sender::from_owned_fd(stdin.1)?,
             stdout: pipe::Receiver::from_owned_fd(stdout.0)?,
             stderr: pipe::Receiver::from_owned_fd(stderr.0)?,
         };
-        Ok((Self { launcher, control, signaller }, pipes))
+        Ok(Self { process: Process { launcher, control, signaller }, pipes })
     }
 
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.process.launcher.try_wait(), Ok(None))
+    }
+
+    pub async fn run(mut self, program: &Program) -> io::Result<(Process, Pipes)> {
+        // If it has failed already, its standard error says why.
+        self.process.control.write_all(&framed(&serde_json::to_vec(program)?)).await.ok();
+        Ok((self.process, self.pipes))
+    }
+
+    /// Returns once it has left the sandbox.
+    pub async fn end(self) {
+        self.process.signaller.0.shutdown(std::net::Shutdown::Write).ok();
+        self.process.wait().await;
+    }
+}
+
+impl Process {
     pub fn id(&self) -> u32 {
         self.launcher.id().unwrap_or_default()
     }

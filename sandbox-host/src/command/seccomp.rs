@@ -1,14 +1,14 @@
 //! The system calls that a command may make. Any other fails with `ENOSYS`, on which programs fall
 //! back to older calls. So there is no mounting, `setns`, `unshare`, `bpf`, `io_uring` or keyring.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io;
 
 use libc::*;
-use seccompiler::{BackendError, BpfProgram, SeccompCmpOp};
+use seccompiler::{BackendError, BpfProgram, SeccompCmpOp, SeccompRule, sock_filter};
 
 use crate::machine::Privilege;
-use crate::seccomp::{allowing, answering, first_argument, install};
+use crate::seccomp::{answering, answering_where, first_argument, install};
 
 #[rustfmt::skip]
 const ALLOWED: &[c_long] = &[
@@ -64,8 +64,8 @@ const ALLOWED_ON_THIS_ARCHITECTURE: &[c_long] = &[
 #[cfg(target_arch = "aarch64")]
 const ALLOWED_ON_THIS_ARCHITECTURE: &[c_long] = &[38, 71, 84, 163, 164, 223];
 
-const NEW_NAMESPACES: c_int =
-    CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER | CLONE_NEWUTS;
+const NEW_NAMESPACES: [c_int; 7] =
+    [CLONE_NEWCGROUP, CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWUSER, CLONE_NEWUTS];
 
 /// Others, such as vsock, are not confined by a network namespace.
 const SOCKET_FAMILIES: [c_int; 4] = [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK];
@@ -77,20 +77,36 @@ const CHANGE_OWNER: &[c_long] = &[SYS_fchown, SYS_fchownat];
 
 pub fn apply(privilege: Privilege) -> io::Result<()> {
     // `fallocate` could take the machine's whole disk between two polls. Programs fall back to writing.
-    let mut filters = vec![compile(), answering(&[SYS_fallocate], EOPNOTSUPP)];
+    let mut filters = vec![refusing_by_argument(), answering(&[SYS_fallocate], EOPNOTSUPP)];
     if privilege == Privilege::Rootless {
         // There is only one id, and `tar` and `cp -a` fail if they cannot set another.
         filters.push(answering(CHANGE_OWNER, 0));
     }
+    filters.push(Ok(allowing_by_number(&[ALLOWED, ALLOWED_ON_THIS_ARCHITECTURE, &[SYS_clone, SYS_socket]].concat())));
     filters.into_iter().try_for_each(install)
 }
 
-fn compile() -> Result<BpfProgram, BackendError> {
-    let mut rules: BTreeMap<_, _> =
-        ALLOWED.iter().chain(ALLOWED_ON_THIS_ARCHITECTURE).map(|call| (*call, Vec::new())).collect();
-    // `clone3` stays out: its flags lie in memory, where a filter cannot look.
-    rules.insert(SYS_clone, vec![first_argument(SeccompCmpOp::MaskedEq(NEW_NAMESPACES as u64), 0)?]);
-    let families = SOCKET_FAMILIES.into_iter().map(|family| first_argument(SeccompCmpOp::Eq, family));
-    rules.insert(SYS_socket, families.collect::<Result<_, _>>()?);
-    allowing(rules)
+/// `clone3` is not allowed at all: its flags lie in memory, where a filter cannot look.
+fn refusing_by_argument() -> Result<BpfProgram, BackendError> {
+    let with_flag = |flag| SeccompRule::new(vec![first_argument(SeccompCmpOp::MaskedEq(flag as u64), flag)?]);
+    let other_family = SOCKET_FAMILIES.into_iter().map(|family| first_argument(SeccompCmpOp::Ne, family));
+    let rules = [
+        (SYS_clone, NEW_NAMESPACES.into_iter().map(with_flag).collect::<Result<_, _>>()?),
+        (SYS_socket, vec![SeccompRule::new(other_family.collect::<Result<_, _>>()?)?]),
+    ];
+    answering_where(rules.into(), ENOSYS)
+}
+
+/// The library compares the number with each call in turn, and the kernel takes milliseconds to load so long a filter.
+/// This compares it with runs of numbers. The library's filters beside it end a call of another architecture.
+fn allowing_by_number(calls: &[c_long]) -> BpfProgram {
+    let step = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
+    let [allow, refuse] = [SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | ENOSYS as u32].map(|what| step(BPF_RET, what, 0, 0));
+    let numbers = Vec::from_iter(BTreeSet::from_iter(calls.iter().map(|call| *call as u32)));
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b).flat_map(|run| {
+        let (is_past, is_within) =
+            (step(BPF_JMP | BPF_JGT, run[run.len() - 1], 3, 0), step(BPF_JMP | BPF_JGE, run[0], 0, 1));
+        [is_past, is_within, allow.clone(), refuse.clone()]
+    });
+    [step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0)].into_iter().chain(runs).chain([refuse.clone()]).collect()
 }

@@ -45,7 +45,7 @@ pub enum Protocol {
 }
 
 /// `None` if it takes more to tell.
-fn recognise(bytes: &[u8]) -> Option<Protocol> {
+pub fn recognise(bytes: &[u8]) -> Option<Protocol> {
     if *bytes.first()? == TLS_HANDSHAKE {
         return recognise_tls(bytes);
     }

@@ -27,10 +27,20 @@ impl Refusal {
     }
 }
 
+/// Whom a request speaks for.
+#[derive(PartialEq)]
+pub enum Identity {
+    Nobody,
+    /// A command's process, and the names of the credentials of it that are used.
+    Sealed(u32, Vec<String>),
+    /// It is taken to differ from all others.
+    Other,
+}
+
 pub struct Forwarder {
     connection: Connection,
-    /// A connection to the server that no token has been on.
-    idle: Mutex<Option<SendRequest<Body>>>,
+    /// A connection to the server, with the only identity that has been on it.
+    idle: Mutex<Option<(SendRequest<Body>, Identity)>>,
 }
 
 impl Forwarder {
@@ -39,7 +49,7 @@ impl Forwarder {
         let forwarder = Self { connection, idle: Mutex::default() };
         if let Some(outer) = outer {
             let sender = forwarder.begin(outer).await.ok();
-            *forwarder.idle.lock() = sender;
+            *forwarder.idle.lock() = sender.map(|sender| (sender, Identity::Nobody));
         }
         forwarder
     }
@@ -65,9 +75,10 @@ impl Forwarder {
         self.begin(self.connection.start_tls(stream).await.map_err(advice)?).await
     }
 
-    /// A connection is not used again after a token, so that nothing of that identity carries over.
-    pub async fn send(&self, request: Request<Body>, has_token: bool) -> Result<Response<Incoming>, Refusal> {
-        let mut idle = self.idle.lock().take();
+    /// After a token, a connection serves only the same identity, so that nothing of it carries over to another.
+    pub async fn send(&self, request: Request<Body>, identity: Identity) -> Result<Response<Incoming>, Refusal> {
+        let idle = self.idle.lock().take().filter(|(_, last)| *last == Identity::Nobody || *last == identity);
+        let mut idle = idle.map(|(sender, _)| sender);
         if let Some(sender) = &mut idle
             && sender.ready().await.is_err()
         {
@@ -86,7 +97,7 @@ impl Forwarder {
                 sender.send_request(request).await.map_err(bad_gateway)?
             }
         };
-        *self.idle.lock() = Some(sender).filter(|_| !has_token);
+        *self.idle.lock() = Some((sender, identity)).filter(|(_, identity)| *identity != Identity::Other);
         Ok(response)
     }
 }

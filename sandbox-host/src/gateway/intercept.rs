@@ -24,7 +24,7 @@ use sha2::{Digest, Sha256};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::connection::Connection;
-use super::forward::{Forwarder, MOST_HEADERS, Refusal, bad_gateway};
+use super::forward::{Forwarder, Identity, MOST_HEADERS, Refusal, bad_gateway};
 use super::gated_command::{Answer, GatedCommand};
 use super::seal::{add_default_headers, carries, masked, swap};
 use super::{ranges, request_line};
@@ -209,7 +209,12 @@ impl Interceptor {
             Some(rest) => Body::from_stream(stream::iter([Ok(start.into())]).chain(rest)),
         };
         let (sent, has_token) = (parts.clone(), !used.is_empty());
-        let response = self.forwarder.send(Request::from_parts(parts, body), has_token || !signature.is_empty()).await;
+        let identity = match (has_token, signature.is_empty()) {
+            (false, true) => Identity::Nobody,
+            (true, true) => Identity::Sealed(command.process_id, question.credentials),
+            (_, false) => Identity::Other,
+        };
+        let response = self.forwarder.send(Request::from_parts(parts, body), identity).await;
         command.report(Traffic::Answered {
             id,
             status: response.as_ref().ok().map(|response| response.status().as_u16()),
@@ -233,7 +238,7 @@ impl Interceptor {
                 request =
                     change.headers.get_all(&name).iter().fold(request, |request, value| request.header(&name, value));
             }
-            let answer = self.forwarder.send(request.body(Body::empty()).ok()?, true).await.ok()?;
+            let answer = self.forwarder.send(request.body(Body::empty()).ok()?, Identity::Other).await.ok()?;
             if answer.status() != StatusCode::OK {
                 return (answer.status() == StatusCode::NOT_FOUND).then_some(Current::Absent);
             }
@@ -253,8 +258,11 @@ impl Interceptor {
         for cut in cuts {
             let around = ranges::BoundaryRange::new(cut, command.longest_token());
             parts.headers.insert(header::RANGE, around.header().try_into().map_err(bad_gateway)?);
-            let (answer, body) =
-                self.forwarder.send(Request::from_parts(parts.clone(), Body::empty()), true).await?.into_parts();
+            let (answer, body) = self
+                .forwarder
+                .send(Request::from_parts(parts.clone(), Body::empty()), Identity::Other)
+                .await?
+                .into_parts();
             let is_safe = match answer.status {
                 // The range is signed, as at S3, which stores files and echoes nothing.
                 StatusCode::FORBIDDEN if ranges::is_signed(&parts.headers) => true,

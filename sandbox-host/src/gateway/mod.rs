@@ -9,6 +9,8 @@ mod dialer;
 mod dns;
 mod first_bytes;
 mod forward;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod gated_command;
 mod intercept;
 mod postgres;

@@ -40,12 +40,13 @@ impl Folder {
     }
 
     pub fn names(&self) -> io::Result<Vec<OsString>> {
-        let mut names = Vec::new();
-        for entry in rustix::fs::Dir::read_from(&self.fd)? {
-            names.push(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned());
-        }
-        names.retain(|name| name != "." && name != "..");
-        Ok(names)
+        self.first_names(usize::MAX)
+    }
+
+    pub fn first_names(&self, count: usize) -> io::Result<Vec<OsString>> {
+        let entries = rustix::fs::Dir::read_from(&self.fd)?;
+        let names = entries.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
+        names.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")).take(count).collect()
     }
 
     pub fn stat(&self, name: &OsStr) -> io::Result<Option<Stat>> {

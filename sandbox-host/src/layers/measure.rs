@@ -1,9 +1,9 @@
 //! How much disk layers take, and when they last changed.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{FileType, Stat};
@@ -18,8 +18,11 @@ const LEAST_PER_ENTRY: u64 = 512;
 
 pub struct DiskUsage {
     pub bytes: u64,
+    /// Of what has no hard link outside these layers.
+    pub unshared_bytes: u64,
     pub last_change: SystemTime,
-    linked: HashSet<u64>,
+    /// How many links to each inode have been met.
+    links: HashMap<u64, u64>,
 }
 
 /// A time that no later change to a file will be stamped before. That clock lags by up to a tick.
@@ -43,7 +46,8 @@ fn cost_of_folder(folder: &Merged) -> io::Result<u64> {
 impl DiskUsage {
     /// Counts a file that is hard-linked once.
     pub fn of(layers: impl IntoIterator<Item = PathBuf>) -> io::Result<Self> {
-        let mut measure = Self { bytes: 0, last_change: SystemTime::UNIX_EPOCH, linked: HashSet::new() };
+        let mut measure =
+            Self { bytes: 0, unshared_bytes: 0, last_change: SystemTime::UNIX_EPOCH, links: HashMap::new() };
         for layer in layers {
             measure.add(&Folder::open(&layer)?)?;
         }
@@ -55,15 +59,35 @@ impl DiskUsage {
             let Some(stat) = folder.stat(&name)? else { continue };
             self.last_change = self.last_change.max(changed_at(&stat));
             let is_folder = kind(&stat) == FileType::Directory;
-            if is_folder || stat.st_nlink == 1 || self.linked.insert(stat.st_ino) {
-                self.bytes += cost(&stat);
-            }
+            let links = if is_folder { 1 } else { stat.st_nlink as _ };
+            let met =
+                if links > 1 { *self.links.entry(stat.st_ino).and_modify(|met| *met += 1).or_insert(1) } else { 1 };
+            self.bytes += if met == 1 { cost(&stat) } else { 0 };
+            self.unshared_bytes += if met == links { cost(&stat) } else { 0 };
             if is_folder && let Some(child) = folder.child(&name)? {
                 self.add(&child)?;
             }
         }
         Ok(())
     }
+}
+
+/// It stops soon after `enough`.
+pub fn count_entries(layer: &Path, enough: u64) -> io::Result<u64> {
+    fn add(folder: &Folder, count: &mut u64, enough: u64) -> io::Result<()> {
+        let names = folder.first_names((enough + 1).saturating_sub(*count) as usize)?;
+        *count += names.len() as u64;
+        for name in names {
+            if *count <= enough
+                && let Some(child) = folder.child(&name)?
+            {
+                add(&child, count, enough)?;
+            }
+        }
+        Ok(())
+    }
+    let mut count = 0;
+    add(&Folder::open(layer)?, &mut count, enough).map(|()| count)
 }
 
 fn size_of(view: &View, node: Node) -> io::Result<u64> {

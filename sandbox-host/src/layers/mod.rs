@@ -21,7 +21,7 @@ pub use self::copy::{flatten, snapshot};
 pub use self::diff::changes;
 pub use self::folder::DEEPEST;
 pub use self::mask_files::mask_files;
-pub use self::measure::{DiskUsage, file_clock_now, hidden_by_first, visible_bytes};
+pub use self::measure::{DiskUsage, count_entries, file_clock_now, hidden_by_first, visible_bytes};
 use crate::machine::Privilege;
 
 #[derive(Clone, Copy)]
@@ -56,6 +56,15 @@ pub struct Stack {
 impl Stack {
     fn own_folders(&self, half: OverlayMount) -> impl Iterator<Item = PathBuf> {
         self.own.iter().map(move |layer| layer.join(half.folder()))
+    }
+
+    /// Its own layers past the first `count` become part of what lies beneath.
+    pub fn owning_only(mut self, count: usize) -> Self {
+        let kept = self.own.split_off(count.min(self.own.len()));
+        for half in OverlayMount::BOTH {
+            self.beneath[half as usize].splice(..0, kept.iter().map(|layer| layer.join(half.folder())));
+        }
+        self
     }
 
     pub fn folders(&self, half: OverlayMount) -> impl Iterator<Item = PathBuf> {

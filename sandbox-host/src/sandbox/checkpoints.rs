@@ -59,10 +59,16 @@ impl Sandbox {
                 .and_then(|empty| Ok(empty && storage.has_hidden_data()?))
                 .context("measure layers")?
         {
-            state.unmount()?;
+            self.unmount(state)?;
             state.storage.flatten().context("merge layers")?;
         }
         Ok(())
+    }
+
+    /// There must be no lease.
+    pub(super) fn freeze_top(&self, state: &mut State) -> Result<()> {
+        self.unmount(state)?;
+        Ok(state.storage.freeze_top().context("freeze the top layer")?)
     }
 
     /// Returns the layer that holds the present state.
@@ -71,8 +77,7 @@ impl Sandbox {
             return Ok(state.under_top());
         }
         if self.leases.is_empty() {
-            state.unmount()?;
-            state.storage.freeze_top().context("freeze the top layer")?;
+            self.freeze_top(state)?;
             return Ok(state.under_top());
         }
         // A live mount cannot be given new layers, so its commands pause while it is copied.
@@ -87,6 +92,8 @@ impl Sandbox {
         self.with_state(move |sandbox, state| {
             let target = state.find(&id)?;
             sandbox.evict(state, Some(Notice::SandboxRestored))?;
+            sandbox.unmount(state)?;
+            sandbox.activity().expects_a_step = true;
             Ok(state.storage.reset_to(&target).context("restore the checkpoint")?)
         })
         .await

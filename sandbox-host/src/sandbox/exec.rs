@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::MountGuard;
-use crate::command::{Namespaces, Pipes, Process, Program, Signaller};
+use crate::command::{Namespaces, Pipes, Process, Program, Signaller, WaitingProcess};
 use crate::error::{Context, Error, Result};
 use crate::gateway::{GatedCommand, Network};
 use crate::layers;
@@ -95,6 +95,12 @@ impl MountGuard {
         }
     }
 
+    pub(super) fn start_process(&self) -> Result<WaitingProcess> {
+        let place =
+            Namespaces { mounts: self.root.namespace(), network: self.network.namespace(), cgroup: &self.cgroup };
+        Ok(WaitingProcess::start(&self.sandbox.machine, place).context("start the command")?)
+    }
+
     pub async fn exec(self, program: Program) -> Result<Exec> {
         let sandbox = self.sandbox.clone();
         if sandbox.leases.len() > MOST_COMMANDS {
@@ -102,9 +108,8 @@ impl MountGuard {
         }
         let (watchdog, began) = (Watchdog::start(&self).await?, layers::file_clock_now());
         let (command, workdir) = (program.argv.join(" "), program.dir.clone().unwrap_or_default());
-        let place =
-            Namespaces { mounts: self.root.namespace(), network: self.network.namespace(), cgroup: &self.cgroup };
-        let (process, pipes) = Process::start(&sandbox.machine, place, program).await.context("start the command")?;
+        let waiting = sandbox.take_waiting_process().map_or_else(|| self.start_process(), Ok)?;
+        let (process, pipes) = waiting.run(&program).await.context("start the command")?;
 
         let (exited, exit_code) = watch::channel(None);
         let (id, signaller) = (process.id(), process.signaller.clone());
@@ -130,6 +135,7 @@ impl MountGuard {
             }
             notices.extend(self.mask_files(to_mask.get().cloned(), began).await);
             sandbox.activity().sessions.remove(&id);
+            sandbox.activity().expects_a_step = true;
             drop(self);
             exited.send_replace(Some(code));
             (code, notices)

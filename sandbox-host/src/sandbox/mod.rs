@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod exec;
+mod next_step;
 mod record;
 mod root;
 mod storage;
@@ -22,6 +23,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 pub use self::exec::{CommandSecrets, Exec, RunningCommand};
+use self::next_step::Waiting;
 pub use self::record::{Checkpoint, Identity};
 use self::root::Root;
 use self::storage::Storage;
@@ -54,6 +56,9 @@ struct Activity {
     last_used: Option<Instant>,
     sessions: BTreeMap<u32, RunningCommand>,
     frozen_bytes: u64,
+    /// A command or an undo has ended, and nothing is prepared for the next yet.
+    expects_a_step: bool,
+    waiting: Option<Waiting>,
 }
 
 struct State {
@@ -264,7 +269,7 @@ impl Sandbox {
         })
     }
 
-    /// Ends all commands and file calls, and unmounts.
+    /// Ends all commands and file calls.
     fn evict(&self, state: &mut State, cause: Option<Notice>) -> Result<()> {
         let eviction = std::mem::take(&mut state.eviction);
         if let Some(cause) = cause {
@@ -273,11 +278,21 @@ impl Sandbox {
         eviction.begun.cancel();
         let released = Handle::current().block_on(tokio::time::timeout(EVICTION_WAIT, self.leases.wait()));
         released.context("end the sandbox's commands")?;
-        state.unmount()
+        self.end_waiting_process()
+    }
+
+    /// There must be no lease.
+    fn unmount(&self, state: &mut State) -> Result<()> {
+        self.end_waiting_process()?;
+        if state.root.take().is_some() {
+            state.storage.remove_work_folders().context("clean up after a mount")?;
+        }
+        Ok(())
     }
 
     fn put_to_sleep(&self, state: &mut State, cause: Option<Notice>) -> Result<()> {
         self.evict(state, cause)?;
+        self.unmount(state)?;
         state.awake = None;
         self.activity().last_used = None;
         Ok(())
@@ -345,15 +360,6 @@ impl Sandbox {
 
     pub async fn synced(self: &Arc<Self>, (point, was_idle): (SyncPoint, bool)) -> Result<()> {
         self.with_state(move |_, state| Ok(state.storage.synced(point, was_idle).context("record a sync")?)).await
-    }
-}
-
-impl State {
-    fn unmount(&mut self) -> Result<()> {
-        if self.root.take().is_some() {
-            self.storage.remove_work_folders().context("clean up after a mount")?;
-        }
-        Ok(())
     }
 }
 

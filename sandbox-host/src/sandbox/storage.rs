@@ -14,7 +14,11 @@ use crate::layers::{self, DiskUsage, OverlayMount, Stack};
 use crate::machine::Machine;
 use crate::machine::purge::purge;
 
-const FLATTEN_AT_DEPTH: usize = 64;
+/// Each layer slows every look-up of a path, and the kernel limits how many a mount can have.
+const MERGE_AT_DEPTH: usize = 12;
+const DEEPEST_STACK: usize = 32;
+/// Merging this many entries takes a few milliseconds.
+const FEW_ENTRIES: u64 = 100;
 /// Kept beyond the limit and not listed, so that the checkpoint which an undo takes first does not
 /// expire the one that it goes back to.
 const SPARE_CHECKPOINTS: usize = 1;
@@ -143,13 +147,13 @@ impl Storage {
         let outcome = change(self, &mut draft).and_then(|value| {
             let known = draft.layers.len();
             draft.forget_unused_layers();
-            // The old top was never counted, so an undo alone need not measure anything.
-            let lacks = |record: &Record, layer| !record.layers.contains_key(&layer);
-            if self.record.frozen().any(|layer| lacks(&draft, layer))
-                || draft.frozen().any(|layer| lacks(&self.record, layer))
-            {
-                draft.frozen_bytes = self.size_of(draft.frozen())?;
-            }
+            // A new layer counts before those that it replaces are let go, since their files are its own then.
+            let only_in = |own: &Record, other: &Record| {
+                let layers = own.frozen().filter(|layer| !other.layers.contains_key(layer));
+                DiskUsage::of(layers.map(|layer| self.path_of(layer))).map(|usage| usage.unshared_bytes)
+            };
+            let (added, freed) = (only_in(&draft, &self.record)?, only_in(&self.record, &draft)?);
+            draft.frozen_bytes = (draft.frozen_bytes + added).saturating_sub(freed);
             draft.save(&self.home).map(|()| (value, draft.layers.len() < known))
         });
         if outcome.is_ok() {
@@ -196,22 +200,42 @@ impl Storage {
             Ok(())
         })?;
         self.snapshot = None;
-        if self.record.chain(Some(self.record.top)).count() > FLATTEN_AT_DEPTH {
-            self.flatten()?;
+        match self.count_to_merge()? {
+            0 | 1 => Ok(()),
+            count => self.merge(count, |stack| stack),
         }
-        Ok(())
+    }
+
+    /// How many of the layers under the top to merge. It stops at one that is larger than all above it together, so a
+    /// large layer is merged again only when as much has been written since.
+    fn count_to_merge(&self) -> io::Result<usize> {
+        let frozen = Vec::from_iter(self.record.chain(self.record.parent(self.record.top)));
+        if frozen.len() < MERGE_AT_DEPTH {
+            return Ok(0);
+        }
+        let (mut entries, least) = (0, frozen.len().saturating_sub(DEEPEST_STACK) + 1);
+        for (count, layer) in frozen.iter().enumerate() {
+            let most = FEW_ENTRIES.max(entries);
+            match layers::count_entries(&self.path_of(*layer), most)? {
+                own if own > most && count >= least => return Ok(count),
+                own => entries += own,
+            }
+        }
+        Ok(frozen.len())
     }
 
     /// Replaces the layers under the empty, unmounted top with one.
     pub fn flatten(&mut self) -> io::Result<()> {
-        self.flatten_stack(|stack| stack)
+        self.merge(usize::MAX, |stack| stack)
     }
 
-    fn flatten_stack(&mut self, choose: impl FnOnce(Stack) -> Stack) -> io::Result<()> {
+    /// The same for so many of them, from the top down.
+    fn merge(&mut self, count: usize, choose: impl FnOnce(Stack) -> Stack) -> io::Result<()> {
         self.commit(|storage, draft| {
-            let flat = storage.new_layer(draft, None)?;
             let merged = draft.parent(draft.top);
-            layers::flatten(&choose(storage.stack(merged)), &storage.path_of(flat))?;
+            let kept = draft.chain(merged).nth(count);
+            let flat = storage.new_layer(draft, kept)?;
+            layers::flatten(&choose(storage.stack(merged).owning_only(count)), &storage.path_of(flat))?;
             draft.checkpoints.iter_mut().filter(|same| same.layer == merged).for_each(|same| same.layer = Some(flat));
             draft.top = storage.new_layer(draft, Some(flat))?;
             Ok(())
@@ -334,8 +358,11 @@ impl Storage {
         let kept = without(count).checkpoints;
         self.commit(|_, draft| {
             draft.checkpoints = kept;
-            Ok(Some(count))
-        })
+            Ok(())
+        })?;
+        // The running total is too high where a layer that was kept for a crash shared files with one that went.
+        self.record.frozen_bytes = self.size_of(self.record.frozen())?;
+        Ok(Some(count))
     }
 
     /// Drops the unmounted top, and starts a new one at `target`.
@@ -355,7 +382,7 @@ impl Storage {
         self.freeze_top()?;
         // The shared layer that it stands on goes in too, so that the new one stands on the base alone.
         let shared = self.shared_layer();
-        self.flatten_stack(|mut stack| {
+        self.merge(usize::MAX, |mut stack| {
             if let Some(shared) = shared {
                 stack.own.push(shared);
                 stack.beneath.iter_mut().for_each(|folders| drop(folders.remove(0)));

@@ -1,10 +1,29 @@
 //! Checks a call's arguments against the tool's schema, and corrects harmless slips.
 
+use std::sync::{Arc, LazyLock};
+
+use moka::sync::Cache;
 use serde_json::{Map, Value};
 
 /// JSON readers give up at some depth, and an event wraps its arguments further.
 const DEEPEST: usize = 32;
 const SCHEMA_URL: &str = "tool:///arguments";
+const MOST_SCHEMA_BYTES: u64 = 256 << 10;
+
+type Compiled = Arc<(boon::Schemas, boon::SchemaIndex)>;
+
+/// By their text. Compiling one is most of the work of a check.
+static COMPILED: LazyLock<Cache<String, Compiled>> = LazyLock::new(|| {
+    Cache::builder().weigher(|text: &String, _| text.len() as u32).max_capacity(MOST_SCHEMA_BYTES).build()
+});
+
+fn compile(schema: &Value) -> Result<Compiled, String> {
+    let (mut compiler, mut compiled) = (boon::Compiler::new(), boon::Schemas::new());
+    // The default loader would let a schema refer to the server's files.
+    compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+    let index = compiler.add_resource(SCHEMA_URL, schema.clone()).and(compiler.compile(SCHEMA_URL, &mut compiled));
+    index.map(|index| Arc::new((compiled, index))).map_err(|error| error.to_string())
+}
 
 /// For arguments that do not fit. If they are nested too deeply, they become text.
 pub fn storable(value: &Value) -> Value {
@@ -35,15 +54,11 @@ fn find_mistake(input: &Value, schema: &Value) -> Option<String> {
     } else if depth(input) > DEEPEST {
         return Some(format!("the arguments may be nested at most {DEEPEST} deep"));
     }
-    let mut compiler = boon::Compiler::new();
-    // The default loader would let a schema refer to the server's files.
-    compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-    let mut compiled = boon::Schemas::new();
-    let mistake =
-        match compiler.add_resource(SCHEMA_URL, schema.clone()).and(compiler.compile(SCHEMA_URL, &mut compiled)) {
-            Ok(index) => compiled.validate(input, index).err()?,
-            Err(error) => return Some(format!("the tool's own schema is not valid ({error})")),
-        };
+    let compiled = match COMPILED.try_get_with(schema.to_string(), || compile(schema)) {
+        Ok(compiled) => compiled,
+        Err(error) => return Some(format!("the tool's own schema is not valid ({error})")),
+    };
+    let mistake = compiled.0.validate(input, compiled.1).err()?;
     Some(format!("{:.500}", mistake.causes.first().unwrap_or(&mistake).to_string()))
 }
 

@@ -59,17 +59,20 @@ impl Agent<'_> {
             kept.map_or((&messages[..], self.saw_seq()), |(start, (seq, _))| (&messages[..start], seq - 1));
 
         let record = [Message::user(transcript(older, room, true))];
-        let summary =
-            match self.ask(Request { system: SUMMARISER, messages: &record, tools: &[] }, false).await?.outcome {
-                None => return Ok(whole),
-                Some(Ok(reply)) if !reply.text.trim().is_empty() && !matches!(reply.stop, Stop::Refused(_)) => {
-                    shorten(&reply.text, room / 4)
-                }
-                Some(_) => format!(
-                    "No summary could be made. This is the outline, without any output:\n{}",
-                    transcript(older, room / 4, false)
-                ),
-            };
+        let summary = match self
+            .ask(Request { system: SUMMARISER, messages: &record, tools: &[], cache: None }, false)
+            .await?
+            .outcome
+        {
+            None => return Ok(whole),
+            Some(Ok(reply)) if !reply.text.trim().is_empty() && !matches!(reply.stop, Stop::Refused(_)) => {
+                shorten(&reply.text, room / 4)
+            }
+            Some(_) => format!(
+                "No summary could be made. This is the outline, without any output:\n{}",
+                transcript(older, room / 4, false)
+            ),
+        };
         let summary = format!(
             "{summary}\n\nThe latest request, as it was written:\n{}",
             shorten(self.history.latest_request(), room / 4)

@@ -26,7 +26,7 @@ use self::repetition::Repetition;
 use self::retries::Attempt;
 use crate::event::{EventKind, EventSink, LogUnavailable, ModelState, Reason, ReplyState, Section, StoredEvent, Usage};
 use crate::id::BlobId;
-use crate::model::{Failure, Model, ModelError, Stop};
+use crate::model::{Failure, Model, ModelError, RequestCache, Stop};
 
 type Result<T, E = LogUnavailable> = std::result::Result<T, E>;
 
@@ -47,6 +47,9 @@ const LONGEST_THINKING: usize = 64 << 10;
 pub trait AgentLog: EventSink {
     /// From 0, it may leave out what the latest summary has made needless.
     async fn events_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>>;
+
+    /// It lasts as long as the events stay in memory.
+    async fn request_cache(&self) -> Arc<RequestCache>;
 
     /// `None` if it cannot be read, or is larger than `limit`.
     async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>>;

@@ -1,6 +1,7 @@
 //! One request for the model's next reply: the history brought up to date and within the window, and tried again in
 //! another form if the provider does not take it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::history::Additions;
@@ -21,12 +22,16 @@ impl Agent<'_> {
     pub(super) async fn request_reply(&mut self, instruction: Option<&str>) -> Result<(Attempt, ModelState)> {
         let accepted_bytes = self.accepted_bytes;
         let mut omitted = Omitted::default();
+        // A subagent's requests have nothing in common with its parent's.
+        let cache =
+            if self.turn.parent_call_id.is_none() { self.turn.log.request_cache().await } else { Arc::default() };
         loop {
             self.history.extend(self.turn.log.events_after(self.saw_seq()).await?);
             self.load_pictures().await?;
             let (prompt, sections) =
                 prompt::for_request(self.history.prompt(), &self.setup.sections, self.tools.schemas());
-            let start = Request { system: &prompt::system(&prompt.sections), messages: &[], tools: &prompt.tools };
+            let system = &prompt::system(&prompt.sections);
+            let start = Request { system, messages: &[], tools: &prompt.tools, cache: Some(&cache) };
             let next = Additions {
                 sections: &sections,
                 instruction,
@@ -104,7 +109,8 @@ impl Agent<'_> {
     /// Several providers tell of an overflow only in prose, with the code of any invalid request. If they take the same
     /// request without its history, a shorter history can help. If not, a summary would be paid for in vain.
     async fn history_is_at_fault(&self, request: Request<'_>) -> Result<bool> {
-        let bare = Request { messages: &[Message::user("[This tests the connection. Say OK.]")], ..request };
+        let bare =
+            Request { messages: &[Message::user("[This tests the connection. Say OK.]")], cache: None, ..request };
         Ok(self.can_shorten(request) && matches!(self.ask(bare, false).await?.outcome, Some(Ok(_))))
     }
 }

@@ -91,6 +91,10 @@ impl EventSink for Fakes {
 
 #[async_trait]
 impl AgentLog for Fakes {
+    async fn request_cache(&self) -> Arc<crate::model::RequestCache> {
+        Arc::default()
+    }
+
     async fn events_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>, LogUnavailable> {
         Ok(self.events.lock()[seq as usize..].to_vec())
     }
@@ -147,8 +151,11 @@ impl Fakes {
     async fn run_turn(mut self, replies: &[&'static str]) -> (Arc<Self>, Ending) {
         let parameters =
             json!({ "type": "object", "properties": { "text": { "type": "string" } }, "required": ["text"] });
-        let schema =
-            |name: &str| ToolSchema { name: name.into(), description: String::new(), parameters: parameters.clone() };
+        let schema = |name: &str| ToolSchema {
+            name: name.into(),
+            description: String::new(),
+            parameters: parameters.clone().into(),
+        };
         self.schemas = ["act", "look", "wait", "compute", "stop", "flood"].map(schema).into();
         self.replies.lock().extend(replies);
         let fakes = Arc::new(self);

@@ -9,6 +9,8 @@ use crate::config::SenderKind;
 use crate::event::AlertItem;
 use crate::id;
 
+const MOST_VALUES: usize = 600_000;
+const MOST_ALERTS: usize = 50_000;
 const LONGEST_TITLE: usize = 190;
 const LONGEST_NAME: usize = 100;
 const LONGEST_VALUE: usize = 4000;
@@ -24,6 +26,10 @@ type Parsed = Result<Option<Notification>, String>;
 pub fn parse(kind: SenderKind, body: &[u8], redactor: &Redactor) -> Parsed {
     let text = glovebox_text::to_string(body, 2 * LARGEST_DELIVERY as u64)
         .map_err(|error| format!("the body is no text: {error}"))?;
+    // Parsed, each value takes many times the room of a short one's text.
+    if text.len() >= 2 * LARGEST_DELIVERY || text.bytes().filter(|byte| b",[{".contains(byte)).count() > MOST_VALUES {
+        return Err(format!("the body may unpack to 16 MiB, and may have {MOST_VALUES} values"));
+    }
     let body: Map<_, _> = serde_json::from_str(&text)
         .map_err(|error| format!("the body is not a JSON object: {}", redactor.text(&error.to_string())))?;
     let reader = Reader(redactor);
@@ -92,6 +98,9 @@ impl Reader<'_> {
         let alerts = body["alerts"].as_array().filter(|all| !all.is_empty() && all.iter().all(Value::is_object));
         let alerts =
             alerts.ok_or("`alerts` must list at least one alert; check that the source's `kind` fits its sender")?;
+        if alerts.len() > MOST_ALERTS {
+            return Err(format!("a delivery may have {MOST_ALERTS} alerts"));
+        }
         let status = |of: &Value| match of["status"].as_str()?.to_lowercase().as_str() {
             "firing" => Some(true),
             "resolved" => Some(false),

@@ -3,6 +3,8 @@
 
 mod episodes;
 mod formats;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod notification;
 mod queue;
 mod senders;

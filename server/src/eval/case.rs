@@ -74,8 +74,9 @@ pub struct Case {
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
     let read = || {
         let file = fs::File::open(path)?;
-        ensure!(file.metadata()?.len() <= LARGEST_TEXT, "it is larger than {}", bytesize::ByteSize(LARGEST_TEXT));
-        Ok(glovebox_text::to_string(file, u64::MAX)?)
+        let text = glovebox_text::to_string(file, LARGEST_TEXT + 1)?;
+        ensure!(text.len() as u64 <= LARGEST_TEXT, "it is larger than {}", bytesize::ByteSize(LARGEST_TEXT));
+        Ok(text)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,6 +1,7 @@
 //! What is stored beside an event and never shown, so that the model's history can be built again exactly as it was sent.
 
 use std::ops::Not;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -77,7 +78,8 @@ pub struct Section {
 pub struct ToolSchema {
     pub name: String,
     pub description: String,
-    pub parameters: Value,
+    /// Shared, since each request copies and compares the list of tools.
+    pub parameters: Arc<Value>,
 }
 
 impl ModelState {

@@ -2,7 +2,7 @@
 
 use data_encoding::BASE64;
 use sandbox_protocol::postgres::Query;
-use sandbox_protocol::secrets::{Obstacle, Request};
+use sandbox_protocol::secrets::{Instruction, Obstacle, Request};
 use secrecy::ExposeSecret;
 
 use super::action::{Action, ToolUse, WriteTarget};
@@ -94,6 +94,16 @@ impl<'a> Classification<'a> {
             service: Some(service),
             identity,
             ..Self::new(action, class, policy.project.writes_at(service))
+        }
+    }
+
+    /// How the gateway runs it, once it may run.
+    pub fn instruction_for_query(&self) -> Instruction {
+        match &self.parsed {
+            Parsed::Sql(all) if self.class != Class::Write => {
+                Instruction::Steps(all.iter().map(|one| one.step.clone()).collect())
+            }
+            _ => Instruction::Write,
         }
     }
 

@@ -24,6 +24,8 @@ use crate::store::StoreError;
 
 /// Of one command's reads, and of the rest. Further reads pass unlogged, and all else is refused.
 const MOST_LOGGED: usize = 5000;
+/// Only that of a read can be longer.
+const LONGEST_LOGGED_URL: usize = 10_000;
 const MOST_NOTES: usize = 10;
 const TOO_MANY: &str = "a command may send 5000 writes, with URLs of up to 8192 bytes";
 const NOBODY_TO_ASK: &str = "nobody can approve it during `setup`; see the setting `pass_through`";
@@ -144,7 +146,7 @@ impl<'a> Gate<'a> {
     /// A read is logged only if it carries a credential.
     fn counts_toward_log(&self, classification: &Classification<'_>) -> bool {
         let is_read = classification.class == Class::Read;
-        let is_too_long = classification.action.is_too_long_to_log();
+        let is_too_long = !is_read && classification.action.is_too_long_to_log();
         let logged = &mut self.logged.lock()[usize::from(is_read)];
         let counts = *logged < MOST_LOGGED && !is_too_long && (!is_read || classification.identity.is_some());
         *logged += usize::from(counts);
@@ -159,7 +161,8 @@ impl<'a> Gate<'a> {
         refusal: Option<&str>,
     ) -> Result<Option<RequestId>> {
         let Some(Address { operation, target }) = classification.action.address() else { return Ok(None) };
-        let [method, url] = [operation, target].map(|text| self.sanitize(&text));
+        let [method, url] =
+            [operation, target].map(|text| glovebox_text::cut(&self.sanitize(&text), LONGEST_LOGGED_URL));
         if let Some(refusal) = refusal {
             let what = description
                 .filter(|_| classification.service.is_some())

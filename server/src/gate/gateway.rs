@@ -203,14 +203,10 @@ impl Gate<'_> {
             return Ok(question.ask_to_look_up());
         }
         let verdict = self.decide_on(&classification, question.withdrawn()).await?;
-        let instruction = match &classification.parsed {
-            _ if verdict.refusal.is_some() => return Ok(question.answer(verdict.refusal, None)),
-            Parsed::Sql(all) if verdict.class != Class::Write => {
-                Instruction::Steps(all.iter().map(|one| one.step.clone()).collect())
-            }
-            _ => Instruction::Write,
-        };
-        let id = question.answer(None, Some(instruction));
+        if verdict.refusal.is_some() {
+            return Ok(question.answer(verdict.refusal, None));
+        }
+        let id = question.answer(None, Some(classification.instruction_for_query()));
         if let Some(request_id) = verdict.request_id.filter(|_| verdict.class == Class::Write) {
             let outcome = match question.end.await {
                 Ok(End::Outcome(outcome)) => Some(outcome),

@@ -10,10 +10,14 @@ mod classify_sql;
 mod decide;
 mod deny_commands;
 mod describe;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod gateway;
 mod hold;
 mod local_commands;
 mod revocation;
+#[cfg(any(test, feature = "fuzz"))]
+mod rows;
 mod secret_reads;
 mod service_rules;
 mod sql_tokens;

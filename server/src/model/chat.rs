@@ -6,7 +6,7 @@ use super::format::{
     Format, Parts, Progress, Reader, append, arguments, cache_key, count, data_url, each, paragraphs, parse_arguments,
     text,
 };
-use super::{Call, Failure, Message, ModelError, Reply, Request, Stop};
+use super::{Call, Failure, Message, ModelError, Reply, Request, Stop, ToolSchema};
 use crate::config;
 use crate::event::Usage;
 
@@ -37,23 +37,30 @@ impl Format for Chat {
         }]
     }
 
-    fn body(&self, model: &config::Model, request: &Request<'_>, mut items: Vec<Value>) -> Value {
+    fn adapt(&self, model: &config::Model, items: &mut Vec<Value>, _: bool) {
         if model.known().is_some_and(|known| known.wants_reasoning) {
             // Another model's replies have none.
             for reply in items.iter_mut().filter(|item| item["role"] == "assistant") {
                 append(&mut reply["reasoning_content"], "");
             }
         }
-        items.insert(0, json!({ "role": "system", "content": request.system }));
-        let tools = request.tools.iter().map(|tool| json!({ "type": "function", "function": tool }));
+    }
+
+    fn first_item(&self, system: &str) -> Option<Value> {
+        Some(json!({ "role": "system", "content": system }))
+    }
+
+    fn tool(&self, tool: &ToolSchema) -> Value {
+        json!({ "type": "function", "function": tool })
+    }
+
+    fn fields(&self, model: &config::Model, request: &Request<'_>) -> Value {
         // OpenAI's reasoning models refuse the older name, and many other servers know only that.
         let is_openai = model.is_at_maker() || model.name.starts_with("gpt-5") || model.name.starts_with("gpt-6");
         json!({
             "stream_options": { "include_usage": true },
             if is_openai { "max_completion_tokens" } else { "max_tokens" }: model.max_output_tokens,
             "prompt_cache_key": model.is_at_maker().then(|| cache_key(request)),
-            "tools": (!request.tools.is_empty()).then(|| tools.collect::<Vec<_>>()),
-            "messages": items,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Call, Message, ModelError, Picture, Reply, Request, Stop};
+use super::{Call, Message, ModelError, Picture, Reply, Request, Stop, ToolSchema};
 use crate::config;
 use crate::event::Usage;
 
@@ -13,8 +13,22 @@ pub trait Format: Send + Sync {
     /// A message's part of the history. `is_bound` says that a reply follows exactly the request that it answered.
     fn items(&self, message: &Message, is_bound: bool) -> Vec<Value>;
 
-    /// A field that is null is left out.
-    fn body(&self, model: &config::Model, request: &Request<'_>, items: Vec<Value>) -> Value;
+    /// For a run of items that begins the history or a reply. `is_end` says that the history ends with it.
+    fn adapt(&self, _: &config::Model, _items: &mut Vec<Value>, _is_end: bool) {}
+
+    /// What comes before the messages, given the system prompt.
+    fn first_item(&self, _system: &str) -> Option<Value> {
+        None
+    }
+
+    fn history_field(&self) -> &'static str {
+        "messages"
+    }
+
+    fn tool(&self, tool: &ToolSchema) -> Value;
+
+    /// Those besides the tools and the history. One that is null is left out.
+    fn fields(&self, model: &config::Model, request: &Request<'_>) -> Value;
 
     /// The field with which a request asks to be told the model's thinking, if that takes one.
     fn request_for_thinking(&self, _: &config::KnownModel) -> Option<(&'static str, Value)> {

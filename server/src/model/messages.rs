@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::format::{
     Format, Parts, Progress, Reader, append, arguments, count, paragraphs, parse_arguments, replayed, text,
 };
-use super::{Call, Message, ModelError, Reply, Request, Stop};
+use super::{Call, Message, ModelError, Reply, Request, Stop, ToolSchema};
 use crate::config;
 use crate::event::Usage;
 
@@ -40,8 +40,7 @@ impl Format for Messages {
         vec![json!({ "role": role, "content": content })]
     }
 
-    fn body(&self, model: &config::Model, request: &Request<'_>, mut items: Vec<Value>) -> Value {
-        let mark = json!({ "type": "ephemeral" });
+    fn adapt(&self, _: &config::Model, items: &mut Vec<Value>, is_end: bool) {
         items.dedup_by(|later, earlier| {
             let is_same = later["role"] == earlier["role"];
             if is_same
@@ -52,20 +51,21 @@ impl Format for Messages {
             is_same
         });
         // The cache looks back only 20 blocks from a mark, so the end of the request before this one is marked too.
-        for message in items.iter_mut().rev().filter(|message| message["role"] == "user").take(2) {
+        for message in items.iter_mut().rev().filter(|message| is_end && message["role"] == "user").take(2) {
             if let Some(block) = message["content"].as_array_mut().and_then(|blocks| blocks.last_mut()) {
-                block["cache_control"] = mark.clone();
+                block["cache_control"] = cache_mark();
             }
         }
-        let tools = request
-            .tools
-            .iter()
-            .map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters }));
+    }
+
+    fn tool(&self, tool: &ToolSchema) -> Value {
+        json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters })
+    }
+
+    fn fields(&self, model: &config::Model, request: &Request<'_>) -> Value {
         json!({
             "max_tokens": model.max_output_tokens.map_or(MOST_OUTPUT_TOKENS.min(model.window() / 5), |most| most as usize),
-            "system": [{ "type": "text", "text": request.system, "cache_control": mark }],
-            "tools": (!request.tools.is_empty()).then(|| tools.collect::<Vec<_>>()),
-            "messages": items,
+            "system": [{ "type": "text", "text": request.system, "cache_control": cache_mark() }],
         })
     }
 
@@ -76,6 +76,10 @@ impl Format for Messages {
     fn reader(&self) -> Box<dyn Reader> {
         Box::new(Stream::default())
     }
+}
+
+fn cache_mark() -> Value {
+    json!({ "type": "ephemeral" })
 }
 
 fn complete_call(block: &mut Value, call: &Call) {

@@ -1,8 +1,11 @@
 //! Language models behind one small trait. No provider's format leaves this module.
 
+mod body;
 mod chat;
 mod error;
 mod format;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod messages;
 mod ollama;
 mod provider;
@@ -14,6 +17,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
+pub use self::body::RequestCache;
 pub use self::error::{Failure, ModelError};
 pub use self::provider::ProviderModel;
 pub use crate::event::ToolSchema;
@@ -72,6 +76,8 @@ pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Message],
     pub tools: &'a [ToolSchema],
+    /// For a request that probably extends the last one.
+    pub cache: Option<&'a RequestCache>,
 }
 
 pub type OnText<'a> = &'a mut (dyn for<'t> FnMut(&'t str) + Send);
@@ -98,6 +104,16 @@ pub const BYTES_PER_TOKEN: usize = 3;
 /// Providers scale a picture down to about this.
 const TOKENS_PER_PICTURE: usize = 1600;
 
+/// Its length as JSON, but for escapes. Each request measures its whole history, so this writes nothing.
+fn json_size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len() + 2,
+        Value::Array(items) => items.iter().map(|item| json_size(item) + 1).sum::<usize>() + 1,
+        Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + json_size(field) + 4).sum::<usize>() + 1,
+        _ => 4,
+    }
+}
+
 impl Message {
     pub fn user(text: impl Into<String>) -> Self {
         Self::User { text: text.into(), pictures: Vec::new() }
@@ -114,15 +130,15 @@ impl Message {
 
 impl Reply {
     fn size(&self) -> usize {
-        self.replay.as_ref().map_or(0, |replay| replay.content.to_string().len())
+        self.replay.as_ref().map_or(0, |replay| json_size(&replay.content))
             + self.text.len()
-            + self.calls.iter().map(|call| call.input.to_string().len() + 80).sum::<usize>()
+            + self.calls.iter().map(|call| json_size(&call.input) + 80).sum::<usize>()
     }
 }
 
 impl Request<'_> {
     pub fn size(&self) -> usize {
-        let tools = self.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len() + 60);
+        let tools = self.tools.iter().map(|tool| tool.description.len() + json_size(&tool.parameters) + 60);
         self.system.len() + tools.chain(self.messages.iter().map(Message::size)).sum::<usize>()
     }
 }

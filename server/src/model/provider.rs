@@ -8,15 +8,15 @@ use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
 use reqwest::{Response, redirect};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use sse_stream::SseStream;
 
+use super::body::{Body, History};
 use super::chat::Chat;
 use super::format::{Format, Parts, Progress};
 use super::messages::Messages;
 use super::responses::Responses;
 use super::sign_in::SignIn;
-use super::{BYTES_PER_TOKEN, Failure, Message, Model, ModelError, OnText, Reply, Request, ollama};
+use super::{BYTES_PER_TOKEN, Failure, Model, ModelError, OnText, Reply, Request, ollama};
 use crate::config::{self, Api, Cloud, Outbound};
 use crate::event::{Replay, Usage};
 use crate::id;
@@ -26,6 +26,7 @@ const LONGEST_ERROR: usize = 600;
 const LARGEST_ERROR_BODY: usize = 1 << 20;
 /// These are far above any model's output limit. They end a stream that never does.
 const LARGEST_REPLY: usize = 4 << 20;
+const LARGEST_EVENT: usize = 2 * LARGEST_REPLY;
 const LARGEST_STREAM: usize = 128 << 20;
 const LONGEST_REPLY: Duration = Duration::from_secs(3600);
 /// In bytes for each token. A count outside this is of a part of the request, or is made up.
@@ -77,34 +78,18 @@ impl ProviderModel {
         })
     }
 
-    /// Returns the body, and the digest that a reply to it is bound to.
-    fn encode(&self, request: &Request<'_>) -> (Value, String) {
-        let mut prefix = Sha256::new_with_prefix(serde_json::json!([request.system, request.tools]).to_string());
-        let digest = |prefix: &Sha256| format!("{:x}", prefix.clone().finalize());
-        let mut items = Vec::new();
-        for message in request.messages {
-            let is_bound = matches!(message, Message::Assistant(Reply { replay: Some(replay), .. }) if replay.prefix == digest(&prefix));
-            for item in self.format.items(message, is_bound) {
-                prefix.update(item.to_string());
-                items.push(item);
-            }
-        }
-        let mut body = self.format.body(&self.config, request, items);
-        body["model"] = self.config.name.as_str().into();
-        body["stream"] = true.into();
-        body["temperature"] = self.config.temperature().into();
-        body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        (body, digest(&prefix))
-    }
-
     /// Asks for the model's thinking too, unless the provider takes the request only without that.
-    async fn start_stream(&self, body: Value) -> Result<Response, ModelError> {
+    async fn start_stream(&self, request: &Request<'_>, history: &History) -> Result<Response, ModelError> {
+        let mut body = Body { fields: self.format.fields(&self.config, request), history };
+        body.fields["model"] = self.config.name.as_str().into();
+        body.fields["stream"] = true.into();
+        body.fields["temperature"] = self.config.temperature().into();
         let known = self.config.known().filter(|_| self.asks_for_thinking.load(Ordering::Relaxed));
         let Some((field, value)) = known.and_then(|known| self.format.request_for_thinking(known)) else {
             return self.send(body).await;
         };
         let mut asking = body.clone();
-        asking[field] = value;
+        asking.fields[field] = value;
         match self.send(asking).await {
             Err(error) if error.failure == Failure::Invalid => {
                 self.send(body).await.inspect(|_| self.asks_for_thinking.store(false, Ordering::Relaxed))
@@ -113,18 +98,18 @@ impl ProviderModel {
         }
     }
 
-    async fn signed_request(&self, mut body: Value) -> Result<reqwest::Request, ModelError> {
+    async fn signed_request(&self, mut body: Body<'_>) -> Result<reqwest::Request, ModelError> {
         let mut request = axum::http::Request::post(format!("{}/{}", self.config.url(), self.format.path()));
         match (self.config.api(), self.config.cloud) {
             (Api::Anthropic, Some(Cloud::Vertex)) => {
                 request = request.uri(format!("{}/models/{}:streamRawPredict", self.config.url(), self.config.name));
-                body["anthropic_version"] = "vertex-2023-10-16".into();
-                body.as_object_mut().and_then(|fields| fields.shift_remove("model"));
+                body.fields["anthropic_version"] = "vertex-2023-10-16".into();
+                body.fields.as_object_mut().and_then(|fields| fields.shift_remove("model"));
             }
             (Api::Anthropic, _) => request = request.header("anthropic-version", "2023-06-01"),
             _ => {}
         }
-        let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
+        let request = request.header(CONTENT_TYPE, "application/json").body(body.into_json());
         let (mut parts, body) = request.map_err(|error| self.unreachable(&error))?.into_parts();
         self.sign_in.sign(&mut parts, body.as_bytes()).await?;
         axum::http::Request::from_parts(parts, body)
@@ -133,7 +118,7 @@ impl ProviderModel {
     }
 
     /// Returns an answer that is a stream.
-    async fn send(&self, body: Value) -> Result<Response, ModelError> {
+    async fn send(&self, body: Body<'_>) -> Result<Response, ModelError> {
         let request = self.signed_request(body).await?;
         let tokens = ["authorization", "x-amz-security-token"].map(|name| request.headers().get(name).cloned());
         let response = self.http.execute(request).await.map_err(|error| self.unreachable(&error))?;
@@ -183,9 +168,10 @@ impl ProviderModel {
     }
 
     async fn stream(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
-        let (body, prefix) = self.encode(&request);
+        let history = History::of(&request, self.format, &self.config, &self.identity);
+        let (response, prefix) = (self.start_stream(&request, &history).await?, history.into_digest());
         let received = AtomicUsize::new(0);
-        let bytes = self.start_stream(body).await?.bytes_stream().try_take_while(|chunk| {
+        let bytes = response.bytes_stream().try_take_while(|chunk| {
             std::future::ready(Ok(received.fetch_add(chunk.len(), Ordering::Relaxed) <= LARGEST_STREAM))
         });
         // Some servers leave out the blank line after their last event.
@@ -201,6 +187,7 @@ impl ProviderModel {
                     was_marked = true;
                     break;
                 }
+                data if data.len() > LARGEST_EVENT => return Err(too_large()),
                 data => serde_json::from_str(data).map_err(|error| {
                     ModelError::new(Failure::Broken, format!("the model's reply is malformed: {error}"))
                 })?,

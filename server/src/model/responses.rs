@@ -6,7 +6,7 @@ use super::format::{
     Format, Parts, Progress, Reader, arguments, cache_key, count, data_url, each, paragraphs, parse_arguments,
     replayed, text,
 };
-use super::{Call, Message, ModelError, Reply, Request, Stop};
+use super::{Call, Message, ModelError, Reply, Request, Stop, ToolSchema};
 use crate::config;
 use crate::event::Usage;
 
@@ -35,11 +35,16 @@ impl Format for Responses {
         }
     }
 
-    fn body(&self, model: &config::Model, request: &Request<'_>, items: Vec<Value>) -> Value {
+    fn history_field(&self) -> &'static str {
+        "input"
+    }
+
+    fn tool(&self, tool: &ToolSchema) -> Value {
         // In strict mode, which is the default, every optional argument would be required.
-        let tools = request.tools.iter().map(|tool| {
-            json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false })
-        });
+        json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false })
+    }
+
+    fn fields(&self, model: &config::Model, request: &Request<'_>) -> Value {
         json!({
             "store": false,
             // It comes by default too. A model that does not reason may refuse to be asked for it.
@@ -47,8 +52,6 @@ impl Format for Responses {
             "max_output_tokens": model.max_output_tokens,
             "prompt_cache_key": cache_key(request),
             "instructions": request.system,
-            "tools": (!request.tools.is_empty()).then(|| tools.collect::<Vec<_>>()),
-            "input": items,
         })
     }
 

@@ -5,6 +5,7 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ use tokio::runtime::Handle;
 use super::git::Git;
 use super::secret_files::is_secret;
 use super::{ProjectError, Result};
+
+const LEAST_FOR_A_THREAD: usize = 500;
 
 /// What is to go into sandboxes.
 pub struct Plan {
@@ -96,6 +99,17 @@ pub fn walker(folder: &Path, heeds_git: bool) -> WalkBuilder {
     // Siblings differ only in their names, and comparing bytes saves finding those.
     walk.parents(in_repository).require_git(in_repository).sort_by_file_path(|a, b| a.as_os_str().cmp(b.as_os_str()));
     walk
+}
+
+/// It keeps the order. A new sandbox waits for the scan, most of which is one system call for each file.
+fn on_all_cores<T: Sync, U: Send>(all: &[T], work: impl Fn(&T) -> Option<U> + Sync) -> Vec<U> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        let shares = all.chunks(all.len().div_ceil(cores).max(LEAST_FOR_A_THREAD));
+        let threads =
+            Vec::from_iter(shares.map(|share| scope.spawn(|| Vec::from_iter(share.iter().filter_map(&work)))));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+    })
 }
 
 impl Plan {
@@ -185,23 +199,25 @@ impl Tree {
                 false => sources.push(path),
             }
         }
-        let mut items = Vec::new();
-        for source in sources {
-            let Ok(metadata) = fs::symlink_metadata(&source) else { continue };
+        Ok(on_all_cores(&sources, |source| {
+            let metadata = fs::symlink_metadata(source).ok()?;
             let is_ordinary = metadata.is_file() || metadata.is_dir() || metadata.is_symlink();
-            if is_ordinary && !private.contains(&metadata) {
-                let target = self.sandbox_path.join(source.strip_prefix(&root).unwrap_or(&source));
-                items.push(Item { mode: metadata.mode(), target, source, metadata });
-            }
-        }
-        Ok(items)
+            let target = self.sandbox_path.join(source.strip_prefix(&root).unwrap_or(source));
+            (is_ordinary && !private.contains(&metadata)).then(|| Item {
+                mode: metadata.mode(),
+                target,
+                source: source.clone(),
+                metadata,
+            })
+        }))
     }
 
     /// A file that is just as it was committed stays, since the history has it anyway.
     fn leave_out_secrets(&mut self, items: &mut Vec<Item>) {
         let Some(root) = items.first().map(|root| root.source.clone()).filter(|_| !self.is_checkout) else { return };
-        let found = items.iter().skip(1).filter(|item| is_secret(&item.source, &item.metadata));
-        let found: HashSet<_> = found.map(|item| item.source.clone()).collect();
+        let found =
+            on_all_cores(&items[1..], |item| is_secret(&item.source, &item.metadata).then(|| item.source.clone()));
+        let found = HashSet::<_>::from_iter(found);
         if found.is_empty() {
             return;
         }
@@ -209,8 +225,10 @@ impl Tree {
             self.commit.as_ref().map(|_| Handle::current().block_on(Git::local(&root).files_as_committed()));
         let committed: Vec<_> = committed.into_iter().flatten().map(|path| root.join(path)).collect();
         let public: HashSet<_> = committed.iter().flat_map(|path| path.ancestors()).collect();
+        let has_folder = found.iter().any(|path| path.is_dir());
         let is_left_out = |item: &mut Item| {
-            !public.contains(&*item.source) && item.source.ancestors().any(|above| found.contains(above))
+            let mut concerned = item.source.ancestors().take(if has_folder { usize::MAX } else { 1 });
+            concerned.any(|above| found.contains(above)) && !public.contains(&*item.source)
         };
         self.secrets = items.extract_if(.., is_left_out).map(|item| item.source).collect();
     }

@@ -8,6 +8,7 @@ use moka::sync::Cache;
 use super::active::ActiveSession;
 use crate::event::StoredEvent;
 use crate::id::SessionId;
+use crate::model::RequestCache;
 use crate::store::{Result, Store};
 
 const KEPT_FOR: Duration = Duration::from_secs(60);
@@ -20,6 +21,7 @@ const SESSION_BYTES: usize = 16 << 10;
 pub struct LoadedEvents {
     /// Each with its size.
     events: Vec<(Arc<StoredEvent>, usize)>,
+    pub request_cache: Arc<RequestCache>,
 }
 
 impl LoadedEvents {
@@ -53,7 +55,8 @@ pub struct LoadedSessions(Cache<SessionId, Loaded>);
 impl LoadedSessions {
     pub fn new() -> Self {
         let weight = |_: &SessionId, loaded: &Loaded| {
-            let bytes = loaded.events.events.iter().fold(SESSION_BYTES, |sum, (_, size)| sum + size);
+            let LoadedEvents { events, request_cache } = &loaded.events;
+            let bytes = events.iter().fold(SESSION_BYTES + request_cache.size(), |sum, (_, size)| sum + size);
             bytes.try_into().unwrap_or(u32::MAX)
         };
         let cache = Cache::builder().time_to_live(KEPT_FOR).weigher(weight).max_capacity(MOST_BYTES);

@@ -14,6 +14,7 @@ use super::log::unavailable;
 use crate::agent::AgentLog;
 use crate::event::{Channel, EventKind, EventSink, LogUnavailable, SandboxState, StoredEvent};
 use crate::id::{BlobId, ItemId};
+use crate::model::RequestCache;
 use crate::store::{Blobs, Outputs};
 
 pub struct RedactingLog {
@@ -63,6 +64,10 @@ impl EventSink for RedactingLog {
 impl AgentLog for RedactingLog {
     async fn events_after(&self, seq: i64) -> Result<Vec<Arc<StoredEvent>>, LogUnavailable> {
         self.events.lock().await.after(seq, &self.stored.store, &self.stored.session_id).await.map_err(unavailable)
+    }
+
+    async fn request_cache(&self) -> Arc<RequestCache> {
+        self.events.lock().await.request_cache.clone()
     }
 
     async fn attachment(&self, name: &str, limit: i64) -> Result<Option<Vec<u8>>, LogUnavailable> {

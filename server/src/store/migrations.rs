@@ -29,7 +29,7 @@ impl Store {
         {
             tracing::info!("migrating the database from format {applied} to {known}; a large one can take minutes");
         }
-        Migrator::with_migrations(self.migrations()).run(&self.writer).await.map_err(|error| match error {
+        Migrator::with_migrations(self.migrations()).run(self.writer.inner()).await.map_err(|error| match error {
             MigrateError::VersionMissing(version) => StoreError::FromNewerRelease(version),
             other => StoreError::Migration(other),
         })

@@ -13,6 +13,7 @@ mod blobs;
 mod browser_sessions;
 mod bucket;
 mod calls_in_doubt;
+mod connection_pool;
 mod connections;
 mod credentials;
 mod deliveries;
@@ -47,7 +48,7 @@ use std::time::Duration;
 use sandbox_protocol::Progress;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::MigrateError;
-use sqlx::{AnyPool, AssertSqlSafe, Executor};
+use sqlx::{AssertSqlSafe, Executor};
 
 pub use self::alerts::{AlertRow, Episode, Investigation, NewEpisode};
 pub use self::api_tokens::TokenRow;
@@ -56,6 +57,7 @@ pub use self::audit::{AuditEntry, AuditQuery, AuditRow};
 pub use self::backups::LONGEST_BACKUP;
 pub use self::blobs::{Blob, BlobError, Blobs};
 pub use self::bucket::Bucket;
+use self::connection_pool::ConnectionPool;
 pub use self::deliveries::Delivery;
 pub use self::install::{DatabaseChange, Install};
 pub use self::kept_changes::KeptChanges;
@@ -130,9 +132,9 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 
 #[derive(Clone, Debug)]
 pub struct Store {
-    reader: AnyPool,
+    reader: ConnectionPool,
     /// On SQLite this has one connection, so writers queue fairly instead of polling a lock.
-    writer: AnyPool,
+    writer: ConnectionPool,
     servers: Option<Servers>,
 }
 
@@ -156,7 +158,8 @@ impl Store {
         if url.starts_with("sqlite:") {
             let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
             let sqlite = |connections| pool(connections, pragmas.to_owned()).test_before_acquire(false);
-            let (writer, reader) = (sqlite(1).connect(url).await?, sqlite(4).connect_lazy(url)?);
+            let [writer, reader] =
+                [sqlite(1).connect(url).await?, sqlite(4).connect_lazy(url)?].map(ConnectionPool::of_sqlite);
             let store = Self { writer, reader, servers: None };
             let file = store.sqlite_file().await?;
             for suffix in ["", "-wal", "-shm"] {
@@ -166,6 +169,7 @@ impl Store {
         }
         let set_up = format!("SET idle_in_transaction_session_timeout = {}", lease.as_millis());
         let shared = pool(SHARED_CONNECTIONS, set_up).connect(url).await.map_err(pooler::explain)?;
+        let shared = ConnectionPool::of_postgres(shared);
         pooler::check(url, ACQUIRE_TIMEOUT).await?;
         Ok(Self { reader: shared.clone(), writer: shared, servers: Some(Servers::at(url, ACQUIRE_TIMEOUT)?) })
     }

@@ -9,7 +9,7 @@ use sqlx::error::BoxDynError;
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Database, Decode, Executor, FromRow, Row, Type};
 
-use super::{Result, Store};
+use super::{ConnectionPool, Result, Store};
 use crate::id;
 use crate::principal::Principal;
 
@@ -114,6 +114,13 @@ impl Statement {
         })
     }
 
+    async fn fetch_all(self, pool: &ConnectionPool) -> Result<Vec<AnyRow>> {
+        let mut connection = pool.acquire().await?;
+        let rows = self.query().fetch_all(connection.get()).await?;
+        connection.keep();
+        Ok(rows)
+    }
+
     /// SQLite numbers the placeholders of several statements in one run.
     fn followed_by(mut self, next: Self) -> Self {
         static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([0-9]+)").expect("it is valid"));
@@ -127,7 +134,7 @@ impl Statement {
 
 impl Store {
     pub(super) async fn rows<T: for<'r> FromRow<'r, AnyRow>>(&self, select: Statement) -> Result<Vec<T>> {
-        Ok(select.query().fetch_all(&self.reader).await?.iter().map(T::from_row).collect::<sqlx::Result<_>>()?)
+        Ok(select.fetch_all(&self.reader).await?.iter().map(T::from_row).collect::<sqlx::Result<_>>()?)
     }
 
     pub(super) async fn row<T: for<'r> FromRow<'r, AnyRow>>(&self, select: Statement) -> Result<Option<T>> {
@@ -147,7 +154,10 @@ impl Store {
     }
 
     pub(super) async fn changes_a_row(&self, statement: Statement) -> Result<bool> {
-        Ok(statement.query().execute(&self.writer).await?.rows_affected() > 0)
+        let mut connection = self.writer.acquire().await?;
+        let changed = statement.query().execute(connection.get()).await?.rows_affected();
+        connection.keep();
+        Ok(changed > 0)
     }
 
     /// The value that a statement's `RETURNING` gives, if it changed a row.
@@ -155,7 +165,7 @@ impl Store {
         &self,
         statement: Statement,
     ) -> Result<Option<T>> {
-        Ok(statement.query().fetch_all(&self.writer).await?.first().map(|row| row.try_get(0)).transpose()?)
+        Ok(statement.fetch_all(&self.writer).await?.first().map(|row| row.try_get(0)).transpose()?)
     }
 
     /// Runs all of the statements or none, and returns the rows that they give. They are all known beforehand, so that
@@ -163,7 +173,7 @@ impl Store {
     pub(super) async fn transaction(&self, statements: impl IntoIterator<Item = Statement>) -> Result<Vec<AnyRow>> {
         let statements = Vec::from_iter(statements);
         if self.servers().is_some() {
-            let (mut transaction, mut rows) = (self.writer.begin().await?, Vec::new());
+            let (mut transaction, mut rows) = (self.writer.inner().begin().await?, Vec::new());
             for statement in statements {
                 rows.extend(statement.query().fetch_all(&mut *transaction).await?);
             }
@@ -173,9 +183,10 @@ impl Store {
         let mut connection = self.writer.acquire().await?;
         // In a task, so that a caller who gives up cannot leave the transaction open.
         let job = tokio::spawn(async move {
-            let rows = all.query().fetch_all(&mut *connection).await;
-            if rows.is_err() {
-                connection.execute("ROLLBACK").await.ok();
+            let rows = all.query().fetch_all(connection.get()).await;
+            match rows {
+                Ok(_) => connection.keep(),
+                Err(_) => drop(connection.get().execute("ROLLBACK").await),
             }
             rows
         });

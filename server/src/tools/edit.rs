@@ -1,4 +1,3 @@
-use aho_corasick::AhoCorasick;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use glovebox_text::{self as text, NotText};
 use schemars::JsonSchema;
@@ -102,22 +101,21 @@ fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
 fn replace(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Mismatch> {
     let line_break = if text::has_cr_lines(content) { "\r" } else { "\n" };
     let [old, new] = [old, new].map(|text| text.replace("\r\n", "\n").replace('\n', line_break));
-    let finder = AhoCorasick::new([&old]).ok().filter(|_| !old.is_empty()).ok_or(Mismatch::Empty)?;
+    let finder = (!old.is_empty()).then(|| memchr::memmem::Finder::new(&old)).ok_or(Mismatch::Empty)?;
     let kept = || (0..content.len()).filter(|index| !content[*index..].starts_with(b"\r\n"));
     let unix: Vec<u8> = kept().map(|index| content[index]).collect();
-    let mut hits = finder.find_overlapping_iter(&unix);
-    let hit = hits.next().ok_or_else(|| match () {
+    let hit = finder.find(&unix).ok_or_else(|| match () {
         () if old.contains(glovebox_redact::MASK) => Mismatch::Masked,
         () if text::without_escapes(&String::from_utf8_lossy(&unix)).contains(&old) => Mismatch::Coloured,
         () => Mismatch::Absent,
     })?;
-    if hits.next().is_some() {
+    if finder.find(&unix[hit + 1..]).is_some() {
         return Err(Mismatch::Ambiguous);
     }
     // Just past the kept byte before `position`, so that a CR stays with its LF.
     let original =
         |position: usize| position.checked_sub(1).and_then(|before| kept().nth(before)).map_or(0, |index| index + 1);
-    let (start, end) = (original(hit.start()), original(hit.end()));
+    let (start, end) = (original(hit), original(hit + old.len()));
     let line_end = (start..content.len()).chain((0..start).rev()).find(|index| content[*index] == b'\n');
     let uses_crlf = line_end.is_some_and(|index| content[..index].ends_with(b"\r"));
     let new = if uses_crlf { new.replace('\n', "\r\n") } else { new };

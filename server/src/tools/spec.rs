@@ -148,7 +148,7 @@ pub fn schema_of<I: JsonSchema>(name: &str, description: &str) -> ToolSchema {
     let settings =
         SchemaSettings::default().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
     let parameters = settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<I>();
-    ToolSchema { name: name.to_owned(), description: description.to_owned(), parameters: parameters.to_value() }
+    ToolSchema { name: name.to_owned(), description: description.to_owned(), parameters: parameters.to_value().into() }
 }
 
 /// Every request carries the schemas, and some providers refuse a list of types.

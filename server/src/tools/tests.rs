@@ -15,12 +15,12 @@ fn a_schema_is_derived_with_nothing_that_a_provider_does_not_need() {
         "credentials": { "type": "boolean", "description": "A job has none unless this is true" },
     });
     assert_eq!(
-        catalog.0[0].schema.parameters,
+        *catalog.0[0].schema.parameters,
         json!({ "type": "object", "properties": properties, "required": ["command"] })
     );
     for spec in &catalog.0 {
         let mut compiler = boon::Compiler::new();
-        compiler.add_resource("tool:///", spec.schema.parameters.clone()).unwrap();
+        compiler.add_resource("tool:///", (*spec.schema.parameters).clone()).unwrap();
         compiler.compile("tool:///", &mut boon::Schemas::new()).expect(&spec.schema.name);
         assert!(spec.code_argument.iter().all(|name| spec.schema.parameters["properties"][name].is_object()));
     }
@@ -28,7 +28,8 @@ fn a_schema_is_derived_with_nothing_that_a_provider_does_not_need() {
 
 #[test]
 fn a_tool_that_arrives_at_run_time_is_treated_as_its_spec_says() {
-    let schema = |name: &str| ToolSchema { name: name.to_owned(), description: String::new(), parameters: json!({}) };
+    let schema =
+        |name: &str| ToolSchema { name: name.to_owned(), description: String::new(), parameters: json!({}).into() };
     let spec = |name, is_private| ToolSpec {
         is_private,
         ..ToolSpec::with_schema(schema(name), |_, _| Box::pin(async { Ok(Outcome::default()) }))

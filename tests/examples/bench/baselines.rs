@@ -1,5 +1,6 @@
 //! The alternatives, through their command lines, on the same base system and source tree.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -60,11 +61,23 @@ impl Docker {
     }
 }
 
-pub fn bubblewrap(stage: &Stage) -> Duration {
+/// It has `folder` at /mnt.
+fn in_bubblewrap(stage: &Stage, folder: &Path) -> Command {
     let mut command = Command::new("bwrap");
     command.args(["--unshare-all", "--die-with-parent", "--new-session", "--ro-bind"]).arg(&stage.base).arg("/");
-    command.args(["--proc", "/proc", "--dev", "/dev", "--ro-bind"]).arg(stage.trees.join("default")).arg("/mnt");
+    command.args(["--proc", "/proc", "--dev", "/dev", "--ro-bind"]).arg(folder).arg("/mnt");
+    command.env_clear().env("PATH", "/usr/bin:/bin");
+    command
+}
+
+pub fn bubblewrap(stage: &Stage) -> Duration {
+    let mut command = in_bubblewrap(stage, &stage.trees.join("default"));
     let began = Instant::now();
     run(command.args(["bash", "-c", "true"]));
     began.elapsed()
+}
+
+/// With the programs that a sandbox has, but on the machine's own network. Returns the output.
+pub fn without_gate(stage: &Stage, folder: &Path, script: &str) -> String {
+    run(in_bubblewrap(stage, folder).args(["--share-net", "bash", "-c", script]))
 }

@@ -2,6 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use glovebox_tests::process::memory_of;
+
+use crate::chart;
+
 const SAMPLES_IN_A_ROW: usize = 10;
 
 pub struct Samples(Vec<Duration>);
@@ -63,10 +67,27 @@ pub enum Target {
     AtMost(f64),
 }
 
+/// Also adds the figure to the chart.
 pub fn judge(what: &str, value: f64, unit: &str, target: Target) {
-    let (words, bound, holds) = match target {
-        Target::AtLeast(bound) => ("at least", bound, value >= bound),
-        Target::AtMost(bound) => ("at most", bound, value <= bound),
+    let (words, bound, share) = match target {
+        Target::AtLeast(bound) => ("at least", bound, bound / value),
+        Target::AtMost(bound) => ("at most", bound, value / bound),
     };
-    println!("  {} {what}: {value:.2} {unit} (target: {words} {bound})", if holds { "ok  " } else { "MISS" });
+    let figure = format!("{value:.2} {unit} (target: {words} {bound})");
+    println!("  {} {what}: {figure}", if share <= 1.0 { "ok  " } else { "MISS" });
+    chart::add(what, &figure, share);
+}
+
+pub fn megabytes(pid: u32, field: &str) -> f64 {
+    memory_of(pid, field) as f64 * 1.024e-3
+}
+
+/// How many megabytes each process rises above where it stood.
+pub async fn memory_added<const N: usize>(pids: [u32; N], work: impl Future) -> [f64; N] {
+    let before = pids.map(|pid| {
+        std::fs::write(format!("/proc/{pid}/clear_refs"), "5").unwrap();
+        (pid, megabytes(pid, "VmRSS:"))
+    });
+    work.await;
+    before.map(|(pid, before)| megabytes(pid, "VmHWM:") - before)
 }

@@ -1,5 +1,6 @@
 //! What ten times the stored events and sessions cost.
 
+use glovebox_tests::client::text;
 use glovebox_tests::{Value, json};
 
 use crate::figures::Target::AtMost;
@@ -43,6 +44,22 @@ pub async fn measure(stage: &Stage) {
         })
         .await;
         let (small, large) = (small.show(measure), large.show("The same with ten times as much stored"));
-        judge("slower", large / small, "times", AtMost(1.25));
+        judge(&format!("{measure}, with ten times as much stored"), large / small, "times", AtMost(1.25));
     }
+    opening_an_output(stage).await;
+}
+
+async fn opening_an_output(stage: &Stage) {
+    let (rig, mut sessions) = (stage.start("").await, Vec::new());
+    for commands in [10, 300] {
+        let (mut tab, mut calls) = (Tab::open(&rig.user, "default").await, Vec::new());
+        for _ in 0..commands {
+            calls.push(tab.turn("!seq 10000").await.1["call_id"].take());
+        }
+        sessions.push((tab.session, format!("/outputs/{}", text(&calls[commands / 2]))));
+    }
+    let [few, many] =
+        Samples::side_by_side(20, async |side| time(sessions[side].0.download(&sessions[side].1)).await).await;
+    let (few, many) = (few.show("Opening one output of 10"), many.show("Opening one output of 300"));
+    judge("Opening one output of 300, against one of 10", many / few, "times", AtMost(1.1));
 }

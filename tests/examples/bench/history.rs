@@ -76,7 +76,8 @@ pub async fn measure(stage: &Stage) {
             [("a new install's first command", cold.map(Samples::new)), ("a later session's `git log`", later)]
         {
             let short = short.show(&format!("`{kind}`, {what}, 100 commits"));
-            judge("slower", long.show("The same with 20,000 commits and 200 MB") / short, "times", AtMost(1.5));
+            let long = long.show("The same with 20,000 commits and 200 MB");
+            judge(&format!("With a long `{kind}` history, {what}"), long / short, "times", AtMost(1.5));
         }
         let waited = first(&start(1).await, "git -C app log -1").await;
         Samples::new(vec![waited]).show("The same as a new install's first command, which waits");

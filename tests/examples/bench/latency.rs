@@ -10,7 +10,7 @@ use crate::figures::Target::{AtLeast, AtMost};
 use crate::figures::{Samples, judge, time};
 use crate::rig::{FIRST_COMMAND, Stage, Tab};
 
-const SMALL_CHANGE: &str = "echo $RANDOM >> app/0/0.rs";
+const SMALL_CHANGE: &str = "echo $RANDOM >> app/0/src/lib.rs";
 const WRITE_MUCH: &str = "mkdir much && head -c 307200000 /dev/urandom | split -b 15360 -a 4 - much/";
 /// Longer than a project's sources are taken to be unchanged.
 const PAUSE: Duration = Duration::from_millis(2100);
@@ -32,22 +32,36 @@ pub async fn beside_the_alternatives(stage: &Stage) {
     // Setting up has left much to write, which would slow whichever side came first.
     rustix::fs::sync();
 
-    let mut talking = Tab::open(&rig.user, "default").await;
-    let [own, called, floor, exec] = Samples::side_by_side(20, async |side| match side {
+    let (mut talking, mut writer) = (Tab::open(&rig.user, "default").await, Tab::open(&rig.user, "default").await);
+    let [own, called, writing, floor, exec] = Samples::side_by_side(20, async |side| match side {
         0 => tab.turn("!true").await.0,
         1 => talking.turn("run true").await.0,
-        2 => bubblewrap(stage),
+        2 => writer.turn(&format!("!{SMALL_CHANGE}")).await.0,
+        3 => bubblewrap(stage),
         _ => time(async { docker.exec(&container, "true") }).await,
     })
     .await;
     let own = own.show("A command on a warm sandbox");
     called.show("The same, when the model calls it");
+    let writing = writing.show("A command that writes, after another that did");
     let (exec, floor) = (exec.show("docker exec"), floor.show("bubblewrap"));
-    judge("faster than Docker", exec / own, "times", AtLeast(4.0));
-    judge("of the floor", own / floor, "times", AtMost(2.5));
+    judge("A warm command, faster than docker exec", exec / own, "times", AtLeast(6.0));
+    judge("A warm command, against bubblewrap", own / floor, "times", AtMost(1.5));
+    judge("A command that writes, against bubblewrap", writing / floor, "times", AtMost(2.0));
 
-    let writing = Samples::of(50, async || talking.turn(&format!("!{SMALL_CHANGE}")).await.0);
-    writing.await.show("A command that writes, after another that did");
+    let (mut writer, mut number) = (Tab::open(&rig.user, "default").await, 0);
+    let in_a_row = Samples::of(500, async || {
+        number += 1;
+        writer.turn(&format!("!{SMALL_CHANGE}; mkdir -p notes; seq {number} > notes/{number}")).await.0
+    });
+    let in_a_row = in_a_row.await;
+    let median = in_a_row.show("500 commands in a row that each change a file and add one");
+    judge(
+        "The slowest of 500 writing commands, against their median",
+        in_a_row.percentile(100) / median,
+        "times",
+        AtMost(5.0),
+    );
 
     let theirs = Samples::of(10, async || {
         let mut container = String::new();
@@ -57,7 +71,7 @@ pub async fn beside_the_alternatives(stage: &Stage) {
     });
     let theirs = theirs.await.show("docker run, cp, exec");
     rustix::fs::sync();
-    for (count, pause, when) in [(100, Duration::ZERO, "in a row"), (7, PAUSE, "after a pause")] {
+    for (count, pause, when) in [(100, Duration::ZERO, "in a row"), (9, PAUSE, "after a pause")] {
         let sample = async |project| {
             tokio::time::sleep(pause).await;
             first_command(&rig.user, project).await
@@ -66,18 +80,18 @@ pub async fn beside_the_alternatives(stage: &Stage) {
             .await
             .show(&format!("A new session's first command, {when}"));
         let large = Samples::of(count, async || sample("large").await).await.show("The same with ten times the files");
-        judge("faster than Docker", theirs / own, "times", AtLeast(10.0));
-        judge("slower with the large tree", large / own, "times", AtMost(1.5));
+        judge(&format!("A first command {when}, faster than Docker"), theirs / own, "times", AtLeast(10.0));
+        judge(&format!("A first command {when}, with ten times the files"), large / own, "times", AtMost(1.5));
     }
 
-    undoing(&mut tab, &docker, &mut container, 10, 10.0).await;
+    undoing(&mut tab, &docker, &mut container, 10, ("", 10.0)).await;
     println!("With 300 MB in 20,000 files written earlier:");
     tab.turn(&format!("!{WRITE_MUCH}")).await;
     docker.exec(&container, WRITE_MUCH);
-    undoing(&mut tab, &docker, &mut container, 3, 50.0).await;
+    undoing(&mut tab, &docker, &mut container, 3, (" with 300 MB written", 50.0)).await;
 }
 
-async fn undoing(tab: &mut Tab, docker: &Docker, container: &mut String, count: usize, target: f64) {
+async fn undoing(tab: &mut Tab, docker: &Docker, container: &mut String, count: usize, (when, target): (&str, f64)) {
     rustix::fs::sync();
     let own = Samples::of(50, async || {
         tab.turn(&format!("!{SMALL_CHANGE}")).await;
@@ -100,8 +114,8 @@ async fn undoing(tab: &mut Tab, docker: &Docker, container: &mut String, count: 
     let theirs =
         Samples::of(count, async || time(async { *container = docker.undo_and_go_on(container, &checkpoint) }).await);
     let undo = theirs.await.show("docker rm, run, exec");
-    judge("checkpoint, faster than Docker", commit / own_checkpoint, "times", AtLeast(target));
-    judge("undo, faster than Docker", undo / own_undo, "times", AtLeast(target));
+    judge(&format!("A checkpoint{when}, faster than Docker"), commit / own_checkpoint, "times", AtLeast(target));
+    judge(&format!("An undo and the next command{when}, faster than Docker"), undo / own_undo, "times", AtLeast(15.0));
 }
 
 /// With no sign-in, since `local` allows none.

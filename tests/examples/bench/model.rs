@@ -4,9 +4,9 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use axum::Router;
 use axum::body::Body;
 use axum::response::IntoResponse;
-use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use glovebox_tests::{Listening, Value, json, listen};
 
@@ -28,10 +28,13 @@ fn call(tool: &str, arguments: Value) -> String {
     frame(json!({ "tool_calls": [{ "index": 0, "id": "c", "type": "function", "function": function }] }), None)
 }
 
-async fn answer(Json(request): Json<Value>) -> impl IntoResponse {
-    let last = request["messages"].as_array().unwrap().last().unwrap();
-    let is_asked = last["role"] == "user" && request["tools"].is_array();
-    let said = last["content"].as_str().filter(|_| is_asked).and_then(|text| text.lines().last()).unwrap_or_default();
+/// Only the last message is parsed, so that a long history costs this side little.
+async fn answer(request: String) -> impl IntoResponse {
+    let last = &request[request.rfind(r#"{"role":"#).unwrap()..];
+    let last: Value = serde_json::Deserializer::from_str(last).into_iter().next().unwrap().unwrap();
+    let is_asked = last["role"] == "user" && request.contains(r#""tools":["#);
+    let said = last["content"].as_str().filter(|_| is_asked).unwrap_or_default();
+    let said = said.lines().rfind(|line| !line.is_empty() && !line.starts_with("[Sent ")).unwrap_or_default();
     let (content, reason) = match said.split_once(' ').unwrap_or((said, "")) {
         ("run", command) => (call("bash", json!({ "command": command })), "tool_calls"),
         ("checkpoint", _) => (call("checkpoint", json!({ "name": "here" })), "tool_calls"),

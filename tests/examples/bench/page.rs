@@ -55,6 +55,11 @@ pub async fn measure() {
         [("Opening the page", &opening[..]), ("Scrolling for 60 frames, with all calls listed", &scrolling)]
     {
         let short = sides[0].show(&format!("{what}, 10 calls"));
-        judge("slower", sides[1].show("The same with 1,000 calls") / short, "times", AtMost(1.25));
+        judge(
+            &format!("{what}, with 100 times the calls"),
+            sides[1].show("The same with 1,000 calls") / short,
+            "times",
+            AtMost(1.25),
+        );
     }
 }

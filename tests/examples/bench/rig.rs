@@ -7,12 +7,12 @@ use glovebox_tests::client::{Client, Session, Stream};
 use glovebox_tests::issuer::Issuer;
 use glovebox_tests::process::Scratch;
 use glovebox_tests::server::Server;
-use glovebox_tests::{Listening, Value, json, write_files};
+use glovebox_tests::{Listening, Value, json};
 
-use crate::model;
+use crate::{model, sources};
 
 /// Proves that the sources are in place.
-pub const FIRST_COMMAND: &str = "test -s app/0/0.rs";
+pub const FIRST_COMMAND: &str = "test -s app/0/Cargo.toml";
 const SOURCE_FILES: usize = 1000;
 
 pub struct Stage {
@@ -31,17 +31,13 @@ pub struct Rig {
 impl Stage {
     pub async fn new(base: PathBuf) -> Self {
         let trees = Scratch::default();
-        for (name, count) in [("default", SOURCE_FILES), ("large", 10 * SOURCE_FILES)] {
-            for file in 0..count {
-                let line = format!("fn step_{file}() {{ run({file}); }} // filler\n");
-                write_files(&trees, &[(&format!("{name}/app/{}/{}.rs", file / 20, file % 20), &line.repeat(250))]);
-            }
-        }
+        let [small, large] = ["default/app", "large/app"].map(|folder| trees.join(folder));
+        sources::copy_libraries(&[(&small, SOURCE_FILES), (&large, 10 * SOURCE_FILES)]);
         Self { base, trees, issuer: Issuer::start().await, model: model::start().await }
     }
 
-    /// `model` holds more keys of the model.
-    pub async fn start(&self, model: &str) -> Rig {
+    /// `more` holds more keys of the model, which tables may follow.
+    pub async fn start(&self, more: &str) -> Rig {
         let project = |name| {
             let path = self.trees.join(name).join("app");
             format!(
@@ -49,7 +45,8 @@ impl Stage {
             )
         };
         let config = format!(
-            "[models.default]\napi = 'openai'\nname = 'scripted'\nbase_url = '{}/v1'\n{model}\n{}allow = ['*']\n\
+            "[models.default]\napi = 'openai'\nname = 'scripted'\nbase_url = '{}/v1'\n{more}\n{}allow = ['*']\n\
+             [groups]\noncall = ['idp/subject:alice']\n\
              [limits]\nrequests_per_minute = 10000000\nsockets_per_user = 20000\n\
              [sandboxes.default]\nbase = {:?}\nmax_per_user = 2000\nmax_total = 2000\ncold_after = '1h'\n{}{}",
             self.model.url,
@@ -79,7 +76,8 @@ impl Tab {
     pub async fn turn(&mut self, text: &str) -> (Duration, Value) {
         let began = Instant::now();
         self.session.send(text).await;
-        let finished = self.stream.until_type("tool_finished").await;
+        let finished =
+            self.stream.until(|event| event["type"] == "tool_finished" || event["type"] == "turn_finished").await;
         let took = began.elapsed();
         assert_eq!(finished["is_error"], false, "{text}: {finished}");
         self.finish().await;

@@ -5,9 +5,8 @@ use std::time::Duration;
 use futures_util::{StreamExt, future, stream};
 use glovebox_tests::client::text;
 
-use crate::cost::megabytes;
 use crate::figures::Target::AtMost;
-use crate::figures::{Samples, judge};
+use crate::figures::{Samples, judge, megabytes};
 use crate::model::{EPOCH, PIECES};
 use crate::rig::{Stage, Tab};
 
@@ -41,7 +40,7 @@ pub async fn measure(stage: &Stage) {
     tabs.splice(..0, streamed);
     let delays = Samples::new(delays.concat());
     delays.show(&format!("Delivery of a delta, with {STREAMING} turns streaming"));
-    judge("p99 of delivery", delays.percentile(99), "ms", AtMost(100.0));
+    judge("Delivery of a piece of text under load, p99", delays.percentile(99), "ms", AtMost(100.0));
 
     for tab in &tabs[..WARM] {
         assert_eq!(tab.session.get("").await["sandbox"]["state"], "warm");

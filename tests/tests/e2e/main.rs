@@ -69,6 +69,7 @@ mod sign_in;
 mod slack;
 mod soak;
 mod sources;
+mod stated_limits;
 mod stored_files;
 mod tasks;
 mod teams;

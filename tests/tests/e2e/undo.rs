@@ -4,11 +4,12 @@ use glovebox_tests::browser::Browser;
 use glovebox_tests::client::{Session, text};
 use glovebox_tests::host::{Host, sh};
 use glovebox_tests::model::{Model, bash, say};
-use glovebox_tests::process::Account;
+use glovebox_tests::process::{Account, children_of, signal};
 use glovebox_tests::server::Server;
-use glovebox_tests::{Value, assert_contains, json, until};
+use glovebox_tests::{Value, assert_contains, eventually, files_under, holds, json, until};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use rustix::process::Signal;
 use sandbox_client::Command;
 use sandbox_protocol::Notice;
 use tokio_util::sync::CancellationToken;
@@ -80,6 +81,42 @@ async fn undo_still_works_after_a_thousand_steps() {
         session.undo(&steps[step]["call_id"]).await;
         assert_eq!(session.sh("cat last").await, (step - 1).to_string());
     }
+}
+
+#[tokio::test]
+async fn many_files_are_not_merged_again_with_each_few_steps() {
+    let server = Server::with("").await;
+    let session = server.session().await;
+    session.sh("mkdir many; touch many/{0..300}").await;
+    for step in 0..40 {
+        session.sh(&format!("echo {step} > last")).await;
+    }
+    session.sh("test -e many/300").await;
+    let holding =
+        files_under(&server.host_dir().join("sandboxes")).into_iter().filter(|file| file.ends_with("many/300"));
+    assert_eq!(holding.count(), 1);
+}
+
+#[tokio::test]
+async fn the_process_that_waits_for_the_next_step_runs_nothing_and_can_be_lost() {
+    let server = Server::with("").await;
+    let session = server.session().await;
+    let waiting = async || {
+        let third = || children_of(server.host_id()).into_iter().flat_map(children_of).flat_map(children_of).next();
+        eventually("a waiting process", async || third()).await
+    };
+    session.sh("echo 1 > note").await;
+    let first = waiting().await;
+    assert!(holds(&std::fs::read(format!("/proc/{first}/cmdline")).unwrap(), "sandbox-init"));
+    let namespace = std::fs::read_link(format!("/proc/{first}/ns/pid")).unwrap();
+    assert_eq!(session.sh("readlink /proc/self/ns/pid").await, namespace.display().to_string());
+
+    signal(waiting().await, Signal::KILL);
+    until("its launcher to end", async || {
+        children_of(server.host_id()).into_iter().all(|own| children_of(own).is_empty())
+    })
+    .await;
+    assert_eq!(session.sh("cat note").await, "1");
 }
 
 #[tokio::test]
@@ -233,7 +270,9 @@ async fn any_history_of_changes_is_kept_exactly() {
                 format!("ln -s x {p}/l"),
             ];
             let action = &actions[random.random_range(0..actions.len())];
-            let state = sh(&*sandbox, &format!("{{ {action}; }} 2>/dev/null; echo {step} > step; {LIST}")).await;
+            // A large layer stays as it is, and later ones are merged over it.
+            let many = if step % 50 == 20 { "mkdir -p /many; touch /many/{0..300};" } else { "" };
+            let state = sh(&*sandbox, &format!("{{ {action}; }} 2>/dev/null; {many} echo {step} > step; {LIST}")).await;
             states.push((sandbox.checkpoint(&[]).await.unwrap(), state));
         }
         for (checkpoint, state) in states.iter().rev().step_by(3) {

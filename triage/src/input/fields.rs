@@ -139,11 +139,11 @@ impl Layout {
         raw: Option<&str>,
         source: &mut Source<'_>,
     ) -> Result<()> {
-        if self.values.is_empty() {
-            self.add_entry(keys, cells, at, raw, source)
-        } else {
-            self.add_samples(keys, cells, at, source)
+        if !self.values.is_empty() {
+            return self.add_samples(keys, cells, at, source);
         }
+        self.add_entry(keys, cells, at, raw, source);
+        Ok(())
     }
 
     fn add_samples(&self, keys: &[&str], cells: &[&str], at: Millis, source: &mut Source<'_>) -> Result<()> {
@@ -167,14 +167,7 @@ impl Layout {
         Ok(())
     }
 
-    fn add_entry(
-        &self,
-        keys: &[&str],
-        cells: &[&str],
-        at: Millis,
-        raw: Option<&str>,
-        source: &mut Source<'_>,
-    ) -> Result<()> {
+    fn add_entry(&self, keys: &[&str], cells: &[&str], at: Millis, raw: Option<&str>, source: &mut Source<'_>) {
         let with = |role| (0..keys.len()).filter(move |index| self.roles[*index] == role);
         let (message, stated) = (with(Role::Message).next(), with(Role::Level).next());
         let mut text = Vec::from_iter(stated.into_iter().chain(message).map(|index| cells[index].trim())).join(" ");
@@ -193,7 +186,7 @@ impl Layout {
         let duration = with(Role::Duration).find_map(|index| numbers::parse(cells[index], self.mark));
         let entry =
             Entry { at, line_number: source.line_number, level, text: &text, raw: raw.unwrap_or(&text), duration };
-        source.entry(&entry, self.kind_of_change)
+        source.entry(&entry, self.kind_of_change);
     }
 }
 

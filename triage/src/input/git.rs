@@ -41,19 +41,19 @@ pub fn read(content: Content<'_>, source: &mut Source<'_>) -> Result<()> {
     let mut open: Option<Commit> = None;
     let add = |Commit { hash, line_number, author, at }, subject: &str, source: &mut Source<'_>| {
         let text = format!("{hash:.12} {subject} ({author})");
-        let Some(at) = at else {
-            source.unplaced(&text);
-            return Ok(());
-        };
-        source.entry(
-            &Entry { at, line_number, level: Level::Info, text: &text, raw: &text, duration: None },
-            Some("commit"),
-        )
+        match at {
+            Some(at) => {
+                let entry = Entry { at, line_number, level: Level::Info, text: &text, raw: &text, duration: None };
+                source.entry(&entry, Some("commit"));
+            }
+            None => source.unplaced(&text),
+        }
     };
     source.for_each_line(content, |source, line| {
         if let Some(start) = COMMIT.captures(line).filter(|_| !line.starts_with(' ')) {
             let next = Commit { hash: start[1].to_owned(), line_number: source.line_number, ..Commit::default() };
-            return open.replace(next).map_or(Ok(()), |without_subject| add(without_subject, "", source));
+            open.replace(next).into_iter().for_each(|without_subject| add(without_subject, "", source));
+            return Ok(());
         }
         let (Some(commit), text) = (&mut open, line.trim_start_matches(['|', '\\', '/', ' '])) else { return Ok(()) };
         match text.split_once(':') {
@@ -62,9 +62,10 @@ pub fn read(content: Content<'_>, source: &mut Source<'_>) -> Result<()> {
             // The last is when it was committed, which is nearer to when it took effect.
             Some(("Date" | "AuthorDate" | "CommitDate", date)) => commit.at = source.times.whole(date)?,
             Some(("Merge" | "Commit" | "gpg", _)) => {}
-            _ => return open.take().map_or(Ok(()), |commit| add(commit, text, source)),
+            _ => open.take().into_iter().for_each(|commit| add(commit, text, source)),
         }
         Ok(())
     })?;
-    open.map_or(Ok(()), |commit| add(commit, "", source))
+    open.into_iter().for_each(|commit| add(commit, "", source));
+    Ok(())
 }

@@ -173,7 +173,8 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
                 rest.push(item);
                 continue;
             };
-            self.taken.set(0);
+            // What is kept counts towards the size of the record around it.
+            self.taken.set(rest.len() * size_of::<Value>());
             self.source.line_number += 1;
             match add_object(object, None, None, self.source) {
                 Ok(true) => {}

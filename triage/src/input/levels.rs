@@ -66,6 +66,11 @@ pub fn stated(text: &str) -> Option<Level> {
     if let Some(priority) = text.strip_prefix('<').and_then(|rest| rest.split_once('>')?.0.parse::<u8>().ok()) {
         return of_field(&(priority % 8).to_string());
     }
+    // Most logs begin with it.
+    let first = &text[..text.bytes().take_while(u8::is_ascii_alphabetic).count()];
+    if let Some(level) = named(first).filter(|_| text[first.len()..].starts_with(' ')) {
+        return Some(level);
+    }
     text.split_whitespace().take(MOST_WORDS).enumerate().find_map(|(place, word)| {
         let name = word.trim_end_matches(|c: char| !c.is_alphabetic());
         let name = name.strip_prefix("level=").unwrap_or(name).rsplit(['[', ':', '|', '(', '"', '.']).next()?;

@@ -41,6 +41,8 @@ static STATUS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u:\b)status(?:_co
 static BARE_STATUS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?:(?:GET|POST|PUT|PATCH|DELETE) /[^ ]*|^\|) ([1-5][0-9][0-9])(?:$| [| ]*([0-9][0-9.hm]* ?(?:ms|µs|s))?)")
 });
+/// With no anchor and no groups, this rules most lines out several times as fast.
+static METHOD_AND_STATUS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:GET|POST|PUT|PATCH|DELETE) /[^ ]* [1-5]"));
 static COMPOSE_SERVICE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[[:word:].-]+ +\| ?"));
 /// What a container's runtime puts between the time and the line.
 const RUNTIME_MARKS: [&str; 4] = ["stdout F ", "stderr F ", "stdout P ", "stderr P "];
@@ -60,8 +62,8 @@ struct OpenEntry {
 }
 
 impl OpenEntry {
-    fn close(&mut self, kind_of_change: Option<&'static str>, source: &mut Source<'_>) -> Result<()> {
-        let (Some(at), Some(level)) = (self.at, self.level.take()) else { return Ok(()) };
+    fn close(&mut self, kind_of_change: Option<&'static str>, source: &mut Source<'_>) {
+        let (Some(at), Some(level)) = (self.at, self.level.take()) else { return };
         if !self.cause.is_empty() {
             self.text.extend(["\n", &self.cause]);
             self.raw.extend(["\n", &self.cause]);
@@ -74,7 +76,7 @@ impl OpenEntry {
             raw: &self.raw,
             duration: self.duration,
         };
-        source.entry(&entry, kind_of_change.filter(|_| level == Level::Info))
+        source.entry(&entry, kind_of_change.filter(|_| level == Level::Info));
     }
 
     /// `before` and `after` are what stands on either side of its time.
@@ -99,7 +101,8 @@ impl OpenEntry {
             }
             None => {
                 self.text.extend([before, if before.is_empty() { "" } else { " " }, after]);
-                let bare = BARE_STATUS.captures(after);
+                let may_be_bare = after.starts_with('|') || METHOD_AND_STATUS.is_match(after);
+                let bare = may_be_bare.then(|| BARE_STATUS.captures(after)).flatten();
                 self.text.extend(bare.iter().flat_map(|bare| [" status=", &bare[1]]));
                 let status =
                     STATUS.find(&self.text).and_then(|found| levels::of_status(&found.as_str()[found.len() - 3..]));
@@ -154,7 +157,8 @@ pub fn add_single(line: &str, at: Millis, source: &mut Source<'_>) -> Result<()>
     }
     let mut entry = OpenEntry::default();
     entry.begin(at, line, ["", line], source.line_number);
-    entry.close(None, source)
+    entry.close(None, source);
+    Ok(())
 }
 
 pub fn read(content: Content<'_>, head: &str, source: &mut Source<'_>) -> Result<()> {
@@ -168,12 +172,14 @@ pub fn read(content: Content<'_>, head: &str, source: &mut Source<'_>) -> Result
             return Ok(());
         }
         if add_structured(line.trim_start(), None, line, source)? {
-            open.close(kind_of_change, source)?;
+            open.close(kind_of_change, source);
             open.at = source.last_time();
             return Ok(());
         }
         // A time further on in a line of a trace is a part of its message.
-        let is_trace = open.at.is_some() && (line.starts_with([' ', '\t']) || TRACE_START.is_match(line));
+        let may_start_trace = !line.starts_with(|first: char| first.is_ascii_digit());
+        let is_trace =
+            open.at.is_some() && (line.starts_with([' ', '\t']) || may_start_trace && TRACE_START.is_match(line));
         let time = source.times.in_line(line).or_else(|error| if is_trace { Ok(None) } else { Err(error) })?;
         let time = time.filter(|(range, _)| !is_trace || line[..range.start].trim_matches([' ', '\t', '[']).is_empty());
         let [before, after] = time.as_ref().map_or(["", line], |(range, _)| [&line[..range.start], &line[range.end..]]);
@@ -189,9 +195,12 @@ pub fn read(content: Content<'_>, head: &str, source: &mut Source<'_>) -> Result
 
         let starts_trace = TRACE_START.is_match(own);
         // With kubectl's times each line has one, and some logs merely pad their levels.
-        let is_near = at.is_none_or(|at| {
-            open.at.is_some_and(|began| (at - began).abs() < 1000) && (starts_trace || levels::stated(own).is_none())
-        });
+        let is_near = || {
+            at.is_none_or(|at| {
+                open.at.is_some_and(|began| (at - began).abs() < 1000)
+                    && (starts_trace || levels::stated(own).is_none())
+            })
+        };
         let may_go_on = at.is_none()
             || open.level > Some(Level::Info) && (open.has_trace || starts_trace || own.starts_with([' ', '\t']));
         let goes_on = match starts_trace {
@@ -203,7 +212,7 @@ pub fn read(content: Content<'_>, head: &str, source: &mut Source<'_>) -> Result
             }
             false => open.at.is_some() && may_go_on && (own.is_empty() || TRACE_REST.is_match(own)),
         };
-        if goes_on && is_near {
+        if goes_on && is_near() {
             open.has_trace = true;
             if TRACE_CAUSE.is_match(own) {
                 own.clone_into(&mut open.cause);
@@ -214,7 +223,7 @@ pub fn read(content: Content<'_>, head: &str, source: &mut Source<'_>) -> Result
             source.unplaced(line);
             return Ok(());
         };
-        open.close(kind_of_change, source)?;
+        open.close(kind_of_change, source);
         open.at = Some(at);
         if !add_structured(own, Some(at), line, source)? {
             open.begin(at, line, [before, own], source.line_number);
@@ -225,5 +234,6 @@ pub fn read(content: Content<'_>, head: &str, source: &mut Source<'_>) -> Result
         }
         Ok(())
     })?;
-    open.close(kind_of_change, source)
+    open.close(kind_of_change, source);
+    Ok(())
 }

@@ -9,6 +9,7 @@ mod numbers;
 mod source;
 mod table;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Cursor, IsTerminal, Read};
 use std::ops::RangeInclusive;
@@ -40,30 +41,29 @@ fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     if paths.is_empty() {
         return if io::stdin().is_terminal() { Err(Error::NoInput) } else { Ok(vec![STANDARD_INPUT.into()]) };
     }
-    let mut files = Vec::new();
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    let mut add = |file: PathBuf| {
+        files.extend(seen.insert(file.clone()).then_some(file));
+        if files.len() > MOST_FILES { Err(Error::TooManyFiles(MOST_FILES)) } else { Ok(()) }
+    };
     for path in paths {
         if !path.is_dir() {
-            files.push(path.clone());
+            add(path.clone())?;
             continue;
         }
         let is_shown =
             |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
         for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown) {
             let path = entry.map_err(io::Error::from)?.into_path();
-            files.extend(path.is_file().then_some(path));
-            if files.len() > MOST_FILES {
-                return Err(Error::TooManyFiles(MOST_FILES));
-            }
+            path.is_file().then(|| add(path)).transpose()?;
         }
     }
-    let mut seen = std::collections::HashSet::new();
-    files.retain(|file| seen.insert(file.clone()));
     Ok(files)
 }
 
 pub fn read(paths: &[PathBuf], mut options: ReadOptions) -> Result<Signals> {
     let files = files_in(paths)?;
-    let (mut collector, mut yearless, mut zoneless) = (Collector::new(), Vec::new(), Vec::new());
+    let (mut collector, mut yearless, mut zoneless) = (Collector::new()?, Vec::new(), Vec::new());
     options.times.reference = options.at;
     for (index, path) in files.iter().chain(&files).enumerate() {
         // A file without years waits for the others, which tell the year.

@@ -39,6 +39,11 @@ pub fn parse(text: &str, mark: DecimalMark) -> Option<f64> {
     if let Some(plain) = text.parse::<f64>().ok().filter(|_| mark == DecimalMark::Point || !text.contains('.')) {
         return plain.is_finite().then_some(plain);
     }
+    // Most lines of a log have a duration like this, and the pattern is slow to take apart.
+    let (digits, unit) = text.split_at(text.bytes().take_while(|byte| matches!(byte, b'0'..=b'9' | b'.')).count());
+    if let ("ms" | " ms", Ok(plain), DecimalMark::Point) = (unit, digits.parse::<f64>(), mark) {
+        return plain.is_finite().then_some(plain);
+    }
     let text = RATES.iter().find_map(|rate| text.strip_suffix(rate)).unwrap_or(text).trim_end();
     let Some(parts) = NUMBER.captures(text) else {
         // As Go writes a minute or more.

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::ReadOptions;
 use crate::error::{Error, Result};
@@ -59,7 +60,7 @@ impl Read for Content<'_> {
 }
 
 pub struct Source<'a> {
-    name: Rc<str>,
+    name: Arc<str>,
     pub options: &'a ReadOptions,
     collector: &'a mut Collector,
     pub times: TimeReader,
@@ -119,8 +120,7 @@ impl<'a> Source<'a> {
                 break;
             }
         }
-        self.times.assumed_utc = false;
-        self.times.assumed_year.take().is_some()
+        self.times.forget_assumptions()
     }
 
     pub fn for_each_line(
@@ -139,7 +139,8 @@ impl<'a> Source<'a> {
                 return Ok(());
             }
             self.line_number += 1;
-            visit(self, String::from_utf8_lossy(&line).trim_end().trim_start_matches('\u{feff}'))?;
+            let text = str::from_utf8(&line).map_or_else(|_| String::from_utf8_lossy(&line), Into::into);
+            visit(self, text.trim_end().trim_start_matches('\u{feff}'))?;
         }
     }
 
@@ -163,13 +164,12 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub fn entry(&mut self, entry: &Entry<'_>, kind_of_change: Option<&'static str>) -> Result<()> {
+    pub fn entry(&mut self, entry: &Entry<'_>, kind_of_change: Option<&'static str>) {
         match kind_of_change {
             _ if !self.is_wanted(entry.at) => {}
             Some(kind) => self.collector.add_record(Record { kind, line: Line::of(entry, &self.name) }),
-            None => self.collector.logs.add(&self.name, entry)?,
+            None => self.collector.logs.add(&self.name, entry),
         }
-        Ok(())
     }
 
     pub fn unplaced(&mut self, text: &str) {

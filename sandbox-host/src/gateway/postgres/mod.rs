@@ -2,6 +2,8 @@
 //! This file admits the client. `session.rs` decides what reaches the database.
 
 mod exchange;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod parameters;
 mod session;
 mod sign_in;

@@ -60,7 +60,8 @@ pub struct Session<'a> {
     cancelled: &'a Notify,
     /// What is the same in the next question to the gate.
     query: Query,
-    risky_names: Vec<String>,
+    /// Each in lower case, and as it is.
+    risky_names: Vec<(String, String)>,
     prepared: HashMap<Bytes, Prepared>,
     portals: HashMap<Bytes, Permit>,
     /// A portal that may run outside the guard, until it first runs.
@@ -139,7 +140,8 @@ impl<'a> Session<'a> {
     }
 
     async fn load_risky_names(&mut self) -> Result<()> {
-        self.risky_names = self.database.values(RISKY_NAMES).await?;
+        let names = self.database.values(RISKY_NAMES).await?;
+        self.risky_names = names.into_iter().map(|name| (name.to_ascii_lowercase(), name)).collect();
         self.database.sync().await?;
         if self.database.has_failed {
             return Err(Failure::Service("does not tell which of its functions can change something".into()));
@@ -180,12 +182,12 @@ impl<'a> Session<'a> {
     /// `None` if it must not run. The client has then been given an error.
     async fn ask_gate(&mut self, sql: &[u8], parameters: Vec<String>) -> Result<Option<Plan>> {
         let lower_case = lossy(sql).to_ascii_lowercase();
-        let risky_names = self.risky_names.iter().filter(|name| lower_case.contains(&name.to_ascii_lowercase()));
+        let risky_names = self.risky_names.iter().filter(|name| lower_case.contains(&name.0));
         let mut query = Query {
             sql: lossy(sql),
             is_ambiguous: str::from_utf8(sql).is_err() || self.database.may_misread(sql),
             parameters,
-            risky_names: risky_names.cloned().collect(),
+            risky_names: risky_names.map(|name| name.1.clone()).collect(),
             is_in_transaction: self.database.is_open(),
             ..self.query.clone()
         };

@@ -131,7 +131,7 @@ async fn model(config: &Config, settings: &config::Model) -> anyhow::Result<Stri
     let system = prompt::system(&prompt::sections(&Default::default()));
     let tools = Vec::from_iter(Catalog::built_in().schemas().cloned());
     let ask = async |messages: &[Message]| {
-        let reply = model.reply(Request { system: &system, messages, tools: &tools }, &mut |_| {}).await;
+        let reply = model.reply(Request { system: &system, messages, tools: &tools, cache: None }, &mut |_| {}).await;
         let reply = reply.map_err(|error| match error.failure {
             Failure::Broken => {
                 with_remedy(error, "check `base_url` and `timeout`, that its server is running, and [outbound]")

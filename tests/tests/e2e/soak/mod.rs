@@ -1,5 +1,7 @@
 //! Fifty users at random, while things break around them. `GLOVEBOX_TEST_SEED` and `GLOVEBOX_TEST_ROUNDS` vary it.
 
+mod leftovers;
+mod on_call;
 mod user;
 
 use std::sync::Arc;
@@ -7,16 +9,18 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::{StreamExt, future, stream};
+use glovebox_tests::alerts::source;
 use glovebox_tests::client::{field, of_type, text};
 use glovebox_tests::disk::Disk;
 use glovebox_tests::host::{Host, config_for};
 use glovebox_tests::issuer::Issuer;
 use glovebox_tests::model::{Model, Reply, bash, fail, say};
-use glovebox_tests::process::{Account, children_of, is_running, processes, signal};
+use glovebox_tests::process::{Account, signal};
 use glovebox_tests::server::Server;
+use glovebox_tests::services::Postgres;
 use glovebox_tests::tls::Authority;
 use glovebox_tests::upstream::{Fault, Relay, Upstream};
-use glovebox_tests::{Value, files_under, holds, json, setting, until};
+use glovebox_tests::{Value, assert_contains, files_under, json, setting, until};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
@@ -24,13 +28,13 @@ use rustix::process::Signal;
 use sandbox_client::Backend;
 use tokio_util::sync::CancellationToken;
 
-use self::user::{LINGER, NEVER_UNDONE, User};
+use self::leftovers::assert_nothing_is_left;
+use self::on_call::{INVESTIGATION, OnCall};
+use self::user::{NEVER_UNDONE, User};
 
 const USERS: usize = 50;
 /// How much is done between one disaster and the next, and during one that lasts.
 const ACTIONS: usize = 100;
-/// Between the server and its host, and from the server to this test.
-const OWN_PIPES: usize = 3;
 
 #[derive(Clone, Copy)]
 enum Disaster {
@@ -42,6 +46,8 @@ enum Disaster {
     ProxyAnswers404,
     ProviderHangs,
     Backups,
+    Reloads,
+    DatabaseRestarts,
 }
 
 fn misbehave(model: &Model, failing: Arc<AtomicBool>) {
@@ -52,7 +58,8 @@ fn misbehave(model: &Model, failing: Arc<AtomicBool>) {
             (true, 1) => fail(401, None, "no such key"),
             (true, _) => Reply { cut: true, ..say("It is.") },
             _ => {
-                let asked = request.last_text().lines().last().and_then(|line| line.strip_prefix("Please run "));
+                let asked = request.last_text().lines().rev().find_map(|line| line.strip_prefix("Please run "));
+                let asked = asked.or(request.system().contains("Nobody is watching").then_some(INVESTIGATION));
                 asked.filter(|_| !request.follows_a_call()).map_or_else(|| say("Done."), bash)
             }
         }
@@ -128,35 +135,6 @@ async fn back_up(server: &Server, folder: &str) {
     }
 }
 
-/// Of the kinds that a session, a command or a sandbox holds.
-fn descriptors(pid: u32) -> Vec<String> {
-    let links = std::fs::read_dir(format!("/proc/{pid}/fd"))
-        .unwrap()
-        .flatten()
-        .flat_map(|entry| std::fs::read_link(entry.path()));
-    let kinds = ["mnt:", "net:", "pipe:", "/sandboxes/", "/blobs/", "/cgroup/"];
-    links.map(|link| link.display().to_string()).filter(|link| kinds.iter().any(|kind| link.contains(kind))).collect()
-}
-
-async fn assert_nothing_is_left(server: &mut Server) {
-    let (own, host, data) = (server.id(), server.host_id(), server.folder.join("data"));
-    until("the sandboxes to go", async || server.on_host("sandboxes").len() + server.on_host("trash").len() == 0).await;
-    until("the descriptors to close", async || {
-        [own, host]
-            .map(descriptors)
-            .iter()
-            .all(|open| open.len() <= OWN_PIPES && open.iter().all(|link| link.starts_with("pipe:")))
-    })
-    .await;
-    until("the blobs to go", async || files_under(&data.join("blobs")).is_empty()).await;
-    until("the host's processes to end", async || children_of(host).is_empty()).await;
-    assert_eq!(children_of(own), [host]);
-    assert!(!is_running(&LINGER) && crate::recovery::cgroups_of(server).is_empty());
-    server.interrupt();
-    let mount_point = server.host_dir().display().to_string();
-    assert!(!processes("mountinfo").iter().any(|(_, mounts)| holds(mounts, &mount_point)));
-}
-
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs root, to mount a disk that it can fill; scripts/test-slow runs it then"]
 async fn fifty_users_lose_nothing_while_everything_breaks() {
@@ -166,17 +144,20 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
     let mut server = Server::prepare().on_sqlite();
     let disk = Disk::at(&server.folder.join("data"));
     let (host, service) = (Host::start(Account::Current, &[]).await, Upstream::start(&Authority::default()).await);
-    let proxy = Relay::to(host.port()).await;
+    let (proxy, mut postgres) = (Relay::to(host.port()).await, Postgres::start().await);
+    postgres.sql("CREATE TABLE orders (id text)");
     let projects = ["default", "remote"].map(|name| {
         format!(
             "[projects.{name}]\nsandbox = '{name}'\ncredentials = [{{ env = 'TOKEN', login = 'idp' }}]\napproval_timeout = '8s'\n\
-             network = ['127.0.0.1:{}']\nenv = {{ SERVICE = '{}' }}\n",
-            service.plain.port, service.plain.url
+             network = ['127.0.0.1:{}']\nenv = {{ SERVICE = '{}' }}\n[projects.{name}.services.db]\nkind = 'postgres'\n\
+             url = '{}?sslmode=disable'\nsecret = 'dummy-database-password'\nunattended = true\n",
+            service.plain.port, service.plain.url, postgres.url("postgres")
         )
     });
     let pools = config_for(&proxy.listening.url).replace("default", "remote") + "[sandboxes.default]\n";
     let login = issuer.login("idp") + "allow = ['*']\nrecheck = '20s'\n";
-    server.restart_with(&[model.config(), login, pools, projects.concat()].concat()).await;
+    let config = [model.config(), login, pools, projects.concat(), source()].concat();
+    server.restart_with(&config).await;
 
     let (done, actions) = (CancellationToken::new(), Arc::<AtomicUsize>::default());
     let working = sign_in_all(&issuer, &server, seed).await.into_iter().map(|mut user| {
@@ -191,6 +172,8 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
         })
     });
     let working = future::try_join_all(working);
+    let people = [issuer.sign_in(&server, "first-on-call").await, issuer.sign_in(&server, "second-on-call").await];
+    let on_call = tokio::spawn(OnCall::work(people.clone(), StdRng::seed_from_u64(seed), done.clone()));
     let a_while = async || {
         let enough = actions.load(Ordering::Relaxed) + ACTIONS;
         until("the users to go on", async || actions.load(Ordering::Relaxed) >= enough).await;
@@ -208,6 +191,8 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
             ProxyAnswers404,
             ProviderHangs,
             Backups,
+            Reloads,
+            DatabaseRestarts,
         ];
         disasters.shuffle(&mut random);
         for disaster in disasters {
@@ -234,6 +219,13 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
                         back_up(&server, &format!("backup-{round}-{number}")).await;
                     }
                 }
+                Reloads => {
+                    assert_contains(&server.reload("no TOML").await, "nothing is reloaded");
+                    for at_once in [1, 3, 2] {
+                        server.reload_well(&format!("{config}max_at_once = {at_once}")).await;
+                    }
+                }
+                DatabaseRestarts => postgres.restart().await,
                 _ => a_while().await,
             }
             failing.store(false, Ordering::Relaxed);
@@ -248,11 +240,13 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
     a_while().await;
     done.cancel();
     let users = working.await.unwrap();
+    let of_alerts = on_call.await.unwrap().audit(&people).await;
 
     let audits = (0..USERS).map(|number| audit(&users[number], &users[(number + 2) % USERS]));
     let shown: String = stream::iter(audits).buffered(4).collect().await;
     let sent: Vec<_> = model.requests().iter().map(|request| request.body.to_string()).collect();
-    assert!(sent.iter().all(|request| users.iter().filter(|user| request.contains(&user.mark)).count() == 1));
+    let owners = |request: &String| users.iter().filter(|user| request.contains(&user.mark)).count();
+    assert!(sent.iter().all(|request| owners(request) == usize::from(!request.contains("Nobody is watching"))));
     assert!(!(server.log() + &earlier_logs).contains("panicked"));
     let stored = files_under(&server.folder).into_iter().map(|file| {
         (file.display().to_string(), String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned())
@@ -264,6 +258,11 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
     for write in &writes {
         let approval = approved.iter().position(|url| **url == write.replace("DELETE ", &service.plain.url));
         approved.swap_remove(approval.unwrap_or_else(|| panic!("nobody approved {write}")));
+    }
+    let rows = postgres.sql("TABLE orders");
+    for row in rows.lines() {
+        let approval = approved.iter().position(|write| write.ends_with(&format!("('{row}')")));
+        approved.swap_remove(approval.unwrap_or_else(|| panic!("nobody approved the row {row}")));
     }
     for (place, content) in stored.chain([
         ("the users".into(), shown),
@@ -284,12 +283,16 @@ async fn fifty_users_lose_nothing_while_everything_breaks() {
     let counts = counts.map(|kind| (kind, of_type(&events, kind).len()));
     let restored =
         of_type(&events, "sandbox_created").into_iter().filter(|event| event["restored"].is_object()).count();
-    let counts = [&counts[..], &[("writes", writes.len()), ("restored", restored)]].concat();
+    let counts =
+        [&counts[..], &[("writes", writes.len()), ("rows", rows.lines().count()), ("restored", restored)], &of_alerts]
+            .concat();
     println!("seed {seed}: {} actions; {counts:?}", actions.load(Ordering::Relaxed));
     assert!(
         counts.iter().all(|(_, count)| *count > 0)
             && field(&events, "turn_finished", "reason").contains(&"interrupted")
     );
     until("the other host to be empty", async || host.backend().await.list("").await.unwrap().is_empty()).await;
+    // Their idle connections are not the server's to close.
+    drop((users, people));
     assert_nothing_is_left(&mut server).await;
 }

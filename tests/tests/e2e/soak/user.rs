@@ -35,7 +35,7 @@ pub struct User {
     pub project: &'static str,
     /// What their friend has downloaded of their sessions, unpacked.
     pub watched: String,
-    /// The URL of each write that they have said yes to.
+    /// The URL and the body of each write that they have said yes to.
     pub approved: Vec<String>,
     pub sessions: Vec<Own>,
     /// All of their own sessions that has reached them live.
@@ -44,7 +44,7 @@ pub struct User {
     pub said: usize,
 }
 
-async fn attempt(client: &Client, method: &str, path: &str, body: Value) -> Option<Value> {
+pub async fn attempt(client: &Client, method: &str, path: &str, body: Value) -> Option<Value> {
     let request = client.request(method, path);
     let response = if body.is_null() { request } else { request.json(&body) }.send().await.ok()?;
     response.error_for_status().ok()?.json().await.ok()
@@ -85,7 +85,7 @@ impl User {
                 let overview = call("GET", "/overview", Value::Null).await?;
                 let held = of_type(overview["standing"].as_array()?, "approval_requested").pop()?;
                 let allow = self.random.random_bool(0.7);
-                self.approved.extend(allow.then(|| text(&held["url"]).to_owned()));
+                self.approved.extend(allow.then(|| [&held["url"], &held["body"]].map(text).concat()));
                 call("POST", &format!("/approvals/{}", text(&held["approval_id"])), json!({ "allow": allow }))
                     .await
                     .map(drop)
@@ -95,12 +95,15 @@ impl User {
     }
 
     /// The command prints and saves the token, shows all that its sandbox holds, and tells if it has run before.
-    /// Some try a write.
+    /// Some try a write, over HTTP or in SQL.
     async fn say(&mut self, index: usize, start: &str) -> Option<()> {
         self.said += 1;
         let (id, pause) = (format!("{}{}", self.mark, self.said), [0.0, 0.0, 0.3, 2.0][self.random.random_range(0..4)]);
-        let write =
-            if self.random.random_bool(0.3) { format!("curl -s -X DELETE $SERVICE/{id}; ") } else { String::new() };
+        let write = match self.random.random_range(0..10) {
+            0..3 => format!("curl -s -X DELETE $SERVICE/{id}; "),
+            3..5 => format!("psql -Atc 'SELECT count(*) FROM orders' -c \"INSERT INTO orders VALUES ('{id}')\"; "),
+            _ => String::new(),
+        };
         let message = format!(
             "{start}echo {id} >> ran && echo wro''te {id}; echo $TOKEN | tee saved out/saved; tar czf out/saved.tgz saved; \
              {write}cat ran attachments/* 2>/dev/null; \

@@ -1,0 +1,106 @@
+//! A line without its values, which is the start of its template.
+
+use crate::time::MONTHS;
+
+pub const ANY: &str = "<*>";
+const MOST_WORDS: usize = 48;
+const LONGEST_WORD: usize = 60;
+/// After one of these, three digits are a status, which tells lines apart.
+const BEFORE_STATUS: [&str; 7] = ["status", "status_code", "code", "http", "returned", "responded", "answered"];
+const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
+    Space,
+    Mark,
+    /// It can go on a run, but begins none.
+    Underscore,
+    Letter,
+    Digit,
+}
+
+static ASCII_CLASSES: [Class; 128] = {
+    let (mut classes, mut byte) = ([Class::Mark; 128], 0);
+    while byte < classes.len() {
+        classes[byte] = match byte as u8 {
+            b'\t'..=b'\r' | b' ' => Class::Space,
+            b'_' => Class::Underscore,
+            b'0'..=b'9' => Class::Digit,
+            other if other.is_ascii_alphabetic() => Class::Letter,
+            _ => Class::Mark,
+        };
+        byte += 1;
+    }
+    classes
+};
+
+/// Moves `at` past the characters whose class `fits`.
+fn skip(text: &str, at: &mut usize, mut fits: impl FnMut(Class) -> bool) {
+    while let Some(byte) = text.as_bytes().get(*at) {
+        let (class, length) = match ASCII_CLASSES.get(usize::from(*byte)) {
+            Some(class) => (*class, 1),
+            None => match text[*at..].chars().next().unwrap_or_default() {
+                other if other.is_whitespace() => (Class::Space, other.len_utf8()),
+                other => (if other.is_alphanumeric() { Class::Letter } else { Class::Mark }, other.len_utf8()),
+            },
+        };
+        if !fits(class) {
+            return;
+        }
+        *at += length;
+    }
+}
+
+/// Replaces each run of letters and digits that has a digit in it. Every line passes here, so it reads each byte once, and
+/// copies what stays in long pieces.
+pub fn mask(whole: &str, masked: &mut String) {
+    masked.clear();
+    let is_among = |names: &[&str], run: &str| names.iter().any(|name| name.eq_ignore_ascii_case(run));
+    let (mut at, mut copied, mut previous) = (0, 0, "");
+    for number in 0..MOST_WORDS {
+        let end_of_last = at;
+        skip(whole, &mut at, |class| class == Class::Space);
+        if at == whole.len() {
+            at = end_of_last;
+            break;
+        } else if &whole.as_bytes()[end_of_last..at] != if number == 0 { &b""[..] } else { b" " } {
+            masked.extend([&whole[copied..end_of_last], if number == 0 { "" } else { " " }]);
+            copied = at;
+        }
+        let text = &whole[..whole.floor_char_boundary(at + LONGEST_WORD)];
+        loop {
+            let (marks_start, mut has_digit) = (at, false);
+            skip(text, &mut at, |class| matches!(class, Class::Mark | Class::Underscore));
+            let run_start = at;
+            skip(text, &mut at, |class| {
+                has_digit |= class == Class::Digit;
+                !matches!(class, Class::Space | Class::Mark)
+            });
+            if at == run_start {
+                break;
+            }
+            let (marks, run) = (&text[marks_start..run_start], &text[run_start..at]);
+            let is_status = || run.len() == 3 && marks != "/" && is_among(&BEFORE_STATUS, previous);
+            let is_date = || {
+                run.len() == 3
+                    && run.starts_with(char::is_uppercase)
+                    && (is_among(&MONTHS, run) || is_among(&WEEKDAYS, run))
+            };
+            if if has_digit { !is_status() } else { is_date() } {
+                masked.push_str(&text[copied..marks_start]);
+                // An address or a version is one value.
+                if !(masked.ends_with(ANY) && marks.len() == 1 && marks != "=") {
+                    masked.extend([marks, ANY]);
+                }
+                copied = at;
+            }
+            previous = run;
+        }
+        if at == text.len() && at < whole.len() {
+            masked.push_str(&whole[copied..at]);
+            skip(whole, &mut at, |class| class != Class::Space);
+            copied = at;
+        }
+    }
+    masked.push_str(&whole[copied..at]);
+}
