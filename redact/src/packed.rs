@@ -8,6 +8,8 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
+use liblzma::read::XzDecoder;
+use liblzma::stream::{self as xz, CONCATENATED};
 use tempfile::SpooledTempFile;
 use zip::{ZipArchive, ZipWriter};
 
@@ -21,6 +23,8 @@ const LEAST_ROOM: u64 = 1 << 30;
 const MOST_GROWTH: u64 = 100;
 /// Of one entry, with its long name and its attributes.
 const LARGEST_TAR_HEADERS: u64 = 4 << 20;
+/// An xz file says how much memory it needs. One from `xz -9` needs 65 MiB.
+const MOST_XZ_MEMORY: u64 = 80 << 20;
 const KEPT_IN_MEMORY: usize = 1 << 20;
 const CHUNK: usize = 64 << 10;
 
@@ -28,7 +32,7 @@ const CHUNK: usize = 64 << 10;
 pub enum FileError {
     #[error("it unpacks to too much, or is packed too many times over, to be searched for secrets")]
     TooLarge,
-    #[error("it holds a secret, and is too damaged to be packed again without it")]
+    #[error("it holds a secret, and is too damaged or too large to be packed again without it")]
     Damaged,
     #[error("it cannot be searched for secrets: {0}")]
     Io(#[from] io::Error),
@@ -69,6 +73,30 @@ fn sniff<'a>(content: &'a mut dyn Read) -> io::Result<(Format, impl Read + 'a)> 
     Ok((format_of(&start), Cursor::new(start).chain(content)))
 }
 
+/// It keeps what the decoder has unpacked just before an error. The next read then fails.
+struct XzReader<R: Read>(XzDecoder<R>);
+
+impl<R: Read> Read for XzReader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let before = self.0.total_out();
+        self.0.read(buffer).or_else(|error| match self.0.total_out() - before {
+            0 => Err(error),
+            length => Ok(length as usize),
+        })
+    }
+}
+
+fn unpack<'a>(content: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, niffler::Format)> {
+    match niffler::sniff(Box::new(content)).map_err(io::Error::other)? {
+        // niffler's own reader has no bound on its memory, and stops after the first of several streams.
+        (content, format @ niffler::Format::Lzma) => {
+            let stream = xz::Stream::new_stream_decoder(MOST_XZ_MEMORY, CONCATENATED)?;
+            Ok((Box::new(XzReader(XzDecoder::new_stream(content, stream))), format))
+        }
+        (content, _) => niffler::get_reader(content).map_err(io::Error::other),
+    }
+}
+
 impl Redactor {
     /// A masked copy, if the file holds a secret. Large parts rest in nameless files in `scratch` meanwhile.
     pub fn mask_file(
@@ -83,8 +111,10 @@ impl Redactor {
         let search = |file: &mut dyn Read| {
             let work =
                 ScanContext { redactor: self.clone(), scratch, room: &Cell::new(room), failure: &Cell::new(None) };
-            let holds = work.holds(file, 0);
-            work.failure.take().map_or(Ok(holds), Err)
+            match (work.holds(file, 0), work.failure.take()) {
+                (true, Some(FileError::TooLarge)) => Err(FileError::Damaged),
+                (holds, failure) => failure.map_or(Ok(holds), Err),
+            }
         };
         file.rewind()?;
         if !search(file)? {
@@ -128,7 +158,11 @@ struct ScanningReader<'a> {
 
 impl Read for ScanningReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.content.read(buffer)?;
+        let length = self.content.read(buffer).inspect_err(|error| {
+            if let Some(xz::Error::MemLimit) = error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                self.work.failure.set(Some(FileError::TooLarge));
+            }
+        })?;
         let Some(room) = self.work.room.get().checked_sub(length as u64) else {
             self.work.failure.set(Some(FileError::TooLarge));
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -198,9 +232,7 @@ impl ScanContext<'_> {
                 self.failure.set(Some(FileError::TooLarge));
                 false
             }
-            Format::Compressed => {
-                self.holds(&mut niffler::get_reader(Box::new(content)).map_err(io::Error::other)?.0, deeper)
-            }
+            Format::Compressed => self.holds(&mut unpack(content)?.0, deeper),
             Format::Zlib => self.in_git().holds(&mut ZlibDecoder::new(content), deeper),
             Format::Tar => self.holds_in_tar(&mut content, deeper)?,
             Format::Zip => {
@@ -244,7 +276,7 @@ impl ScanContext<'_> {
             _ if depth == DEEPEST => self.mask_plain(&mut content, output),
             Format::Plain => self.mask_plain(&mut content, output),
             Format::Compressed => {
-                let (mut unpacked, format) = niffler::get_reader(Box::new(content)).map_err(io::Error::other)?;
+                let (mut unpacked, format) = unpack(content)?;
                 let packer = niffler::get_writer(Box::new(output), format, niffler::Level::Three);
                 self.rewrite(&mut unpacked, &mut packer.map_err(io::Error::other)?, depth + 1)
             }

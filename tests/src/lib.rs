@@ -115,6 +115,7 @@ pub async fn listen_at(port: u16, router: axum::Router) -> Listening {
     let port = listener.local_addr().unwrap().port();
     let router = router.layer(axum::extract::DefaultBodyLimit::disable());
     let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
+    let router = router.into_make_service_with_connect_info::<std::net::SocketAddr>();
     let task = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
     Listening { url: format!("http://127.0.0.1:{port}"), port, _task: tokio_util::task::AbortOnDropHandle::new(task) }
 }

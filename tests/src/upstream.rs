@@ -1,10 +1,12 @@
 //! A service that records and echoes what it gets, and a proxy that leads only to test servers.
 
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::Body;
+use axum::extract::ConnectInfo;
 use axum::extract::ws::{Message, WebSocketUpgrade};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
@@ -76,6 +78,7 @@ impl Upstream {
             .route("/file", get(file))
             .route("/ranged-echo", get(ranged_echo))
             .route("/rows", get(async || (StatusCode::PARTIAL_CONTENT, [("content-range", "0-1/9")], "[1, 2]")))
+            .route("/port", get(async |peer: ConnectInfo<SocketAddr>| format!("{}\n", peer.port())))
             .route("/watch", get(watch))
             .route("/socket", get(socket))
             .route("/compressed", get(async || ([("content-encoding", "br")], "opaque")));

@@ -67,14 +67,14 @@ impl Flattener {
 }
 
 /// Copies a mounted top layer, which cannot be frozen while a command runs on it. Files that have not
-/// changed since an `earlier` copy began are linked from that one. Returns the bytes copied.
-pub fn snapshot(top: &Path, target: &Path, earlier: Option<(&Path, SystemTime)>, room: u64) -> io::Result<u64> {
+/// changed since an `earlier` copy began are linked from that one.
+pub fn snapshot(top: &Path, target: &Path, earlier: Option<(&Path, SystemTime)>, room: u64) -> io::Result<()> {
     let mut copier = Copier { unchanged_before: earlier.map_or(SystemTime::UNIX_EPOCH, |(_, began)| began), room };
     for half in OverlayMount::BOTH {
         let open = |layer: &Path| Folder::open(&layer.join(half.folder()));
         copier.copy(&open(top)?, earlier.map(|(layer, _)| open(layer)).transpose()?.as_ref(), &open(target)?)?;
     }
-    Ok(room - copier.room)
+    Ok(())
 }
 
 struct Copier {

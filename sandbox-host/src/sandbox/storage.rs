@@ -16,7 +16,6 @@ use crate::machine::purge::purge;
 
 /// Each layer slows every look-up of a path, and the kernel limits how many a mount can have.
 const MERGE_AT_DEPTH: usize = 12;
-const DEEPEST_STACK: usize = 32;
 /// Merging this many entries takes a few milliseconds.
 const FEW_ENTRIES: u64 = 100;
 /// Kept beyond the limit and not listed, so that the checkpoint which an undo takes first does not
@@ -206,18 +205,18 @@ impl Storage {
         }
     }
 
-    /// How many of the layers under the top to merge. It stops at one that is larger than all above it together, so a
-    /// large layer is merged again only when as much has been written since.
+    /// How many of the layers under the top to merge. It stops at one that is over twice as large as all above it
+    /// together. So the depth, and how often a file is merged, grow only with the logarithm of what is written.
     fn count_to_merge(&self) -> io::Result<usize> {
         let frozen = Vec::from_iter(self.record.chain(self.record.parent(self.record.top)));
         if frozen.len() < MERGE_AT_DEPTH {
             return Ok(0);
         }
-        let (mut entries, least) = (0, frozen.len().saturating_sub(DEEPEST_STACK) + 1);
+        let mut entries = 0;
         for (count, layer) in frozen.iter().enumerate() {
-            let most = FEW_ENTRIES.max(entries);
+            let most = if count == 0 { u32::MAX.into() } else { FEW_ENTRIES.max(2 * entries) };
             match layers::count_entries(&self.path_of(*layer), most)? {
-                own if own > most && count >= least => return Ok(count),
+                own if own > most => return Ok(count),
                 own => entries += own,
             }
         }
@@ -257,13 +256,15 @@ impl Storage {
         let room = self.machine.limits.disk.as_u64();
         let earlier = earlier.as_ref().map(|(path, began)| (path.as_path(), *began));
         let copied = layers::snapshot(&self.top_path(), &self.path_of(copy), earlier, room);
-        match copied.and_then(|copied| layers::mask_files(&self.path_of(copy), secrets, began).map(|_| copied)) {
-            Ok(copied) => draft.frozen_bytes += copied,
+        let masked = copied.and_then(|()| layers::mask_files(&self.path_of(copy), secrets, began));
+        let usage = match masked.and_then(|_| DiskUsage::of([self.path_of(copy)])) {
+            Ok(usage) => usage,
             Err(error) => return self.remove_unused_layers().and(Err(error)),
-        }
+        };
+        draft.frozen_bytes += usage.unshared_bytes;
         // The checkpoint that follows saves the record.
         self.record = draft;
-        self.snapshot = Some(Snapshot { layer: copy, began, bytes: self.size_of([copy].into_iter())? });
+        self.snapshot = Some(Snapshot { layer: copy, began, bytes: usage.bytes });
         Ok(copy)
     }
 

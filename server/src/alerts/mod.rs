@@ -5,6 +5,7 @@ mod episodes;
 mod formats;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+mod intake;
 mod notification;
 mod queue;
 mod senders;
@@ -20,16 +21,17 @@ use futures_util::future;
 use glovebox_redact::Redactor;
 use tokio::sync::{Notify, Semaphore};
 
+use self::intake::Intake;
 use crate::auth::watchers_of;
 use crate::cluster::{Cluster, HeldBack};
 use crate::config::{AlertSource, Config};
 use crate::principal::Principal;
 use crate::sessions::Sessions;
-use crate::store::{Store, StoreError};
+use crate::store::{NewDelivery, Store, StoreError};
 
 pub const LARGEST_DELIVERY: usize = 8 << 20;
-/// Of one source. In a storm, people's writes to the database then wait behind no more than these.
-const MOST_STORED_AT_ONCE: usize = 2;
+/// Of one source, so that a storm leaves CPU time and memory for people.
+const MOST_READ_AT_ONCE: usize = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum HookError {
@@ -40,7 +42,7 @@ pub enum HookError {
     #[error("too many of this source's alerts are waiting; send this again in a moment")]
     Backlog,
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Store(#[from] Arc<StoreError>),
     #[error("reading an alert was cut short: {0}")]
     Task(#[from] tokio::task::JoinError),
 }
@@ -52,8 +54,9 @@ pub struct Source {
     store: Store,
     sessions: Arc<Sessions>,
     redactor: Redactor,
-    storing: Semaphore,
-    delivered: Notify,
+    reading: Semaphore,
+    intake: Intake,
+    delivered: Arc<Notify>,
     held_back: HeldBack,
 }
 
@@ -65,15 +68,16 @@ impl Alerts {
     pub fn new(config: &Config, store: &Store, sessions: &Arc<Sessions>) -> anyhow::Result<Self> {
         let mut sources = BTreeMap::new();
         for (name, source) in &config.alerts {
-            let owner = Principal::of_source(name);
+            let (owner, delivered) = (Principal::of_source(name), Arc::new(Notify::new()));
             let source = Source {
                 config: source.clone(),
                 owner,
                 store: store.clone(),
                 sessions: sessions.clone(),
                 redactor: Redactor::for_text(&[], &config.secrets_near_alerts())?,
-                storing: Semaphore::new(MOST_STORED_AT_ONCE),
-                delivered: Notify::new(),
+                reading: Semaphore::new(MOST_READ_AT_ONCE),
+                intake: Intake::start(store.clone(), source.name.clone(), delivered.clone()),
+                delivered,
                 held_back: HeldBack::default(),
             };
             sources.insert(name.clone(), source);
@@ -103,18 +107,14 @@ impl Source {
     /// Once this returns, the delivery cannot be lost.
     pub async fn accept(&self, headers: &HeaderMap, body: Bytes) -> Result<(), HookError> {
         senders::check(&self.config, headers, Some(&body)).map_err(HookError::Unauthorized)?;
-        let _storing = self.storing.acquire().await;
+        let reading = self.reading.acquire().await;
         let (kind, redactor) = (self.config.kind, self.redactor.clone());
         let parsed = tokio::task::spawn_blocking(move || formats::parse(kind, &body, &redactor)).await?;
         let Some(notification) = parsed.map_err(HookError::Malformed)? else { return Ok(()) };
-        let body = serde_json::to_string(&notification).map_err(StoreError::from)?;
-        self.store
-            .add_delivery(&self.config.name, &notification.group_key, &body)
-            .await?
-            .then_some(())
-            .ok_or(HookError::Backlog)?;
-        self.delivered.notify_one();
-        Ok(())
+        let body = serde_json::to_string(&notification).map_err(|error| Arc::new(StoreError::from(error)))?;
+        let stored = self.intake.add(NewDelivery { group_key: notification.group_key, body }).await;
+        drop(reading);
+        stored.await
     }
 
     async fn run_for_ever(&self, cluster: &Cluster) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::serve::ListenerExt;
 use secrecy::ExposeSecret;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{Notify, mpsc};
 
@@ -19,6 +19,15 @@ use crate::http::{self, App};
 
 /// For the last events to reach sockets and other servers.
 const LAST_EVENTS_WAIT: Duration = Duration::from_millis(250);
+/// Past the usual 128, each connection in a storm of alerts would have to try again a second later.
+const MOST_WAITING_CONNECTIONS: u32 = 4096;
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(MOST_WAITING_CONNECTIONS)
+}
 
 /// Serves until SIGINT, or until SIGTERM and the end of the running turns.
 pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
@@ -26,8 +35,7 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
     let hang_ups = signal(SignalKind::hangup())?;
     let config = install::load_config(&options)?;
     let _lock = lock_data_dir(&config.data_dir)?;
-    let listener = TcpListener::bind(config.listen).await;
-    let listener = listener
+    let listener = listen(config.listen)
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", config.listen))?;
     let site = site(&config, listener.local_addr()?)?;
     // As a container's first process, the server would miss a signal for which it has no handler.

@@ -132,34 +132,44 @@ async fn run_command(
     );
     let (mut gateway, channel) = gateway_channel();
     let (mut verdicts, mut logged) = (Vec::new(), Vec::new());
+    let mut questions = (1..).zip(lines).map(|(id, line)| {
+        let connecting = |to: &str| Traffic::Connecting { id, destination: to.into(), obstacle: Obstacle::NotHttp };
+        line.strip_prefix("connect ").map_or_else(|| Traffic::Asked(request(id, line)), connecting)
+    });
     let play = async {
-        for (id, line) in (1..).zip(lines) {
-            let connecting = |to: &str| Traffic::Connecting { id, destination: to.into(), obstacle: Obstacle::NotHttp };
-            let question = line.strip_prefix("connect ").map_or_else(|| Traffic::Asked(request(id, line)), connecting);
-            gateway.traffic.send(question).await.unwrap();
-        }
+        questions.by_ref().take(8).for_each(|question| gateway.traffic.try_send(question).unwrap());
         while verdicts.len() < lines.len() {
-            tokio::select! {
-                           biased;
-                           Some(event) = events.recv() => {
-                               let asked = if let EventKind::ApprovalRequested { approval_id, .. } = &event { Some(approval_id.clone()) } else { None };
-                               logged.push(event);
-                               match (asked.zip(approvals), answer) {
-                                   (Some((id, approvals)), "yes" | "no") => {
-                                       let owner = Requester { id: approvals.owner.clone(), name: "alice".into(), epoch: 0, audiences: Vec::new() };
-            let decide = |allow| approvals.decide(&id, Answer { allow, ..Answer::default() }, &owner);
-            assert!(decide(answer == "yes").await.is_ok() && decide(true).await.is_err());
-                                   }
-                                   (Some(_), "withdraw") => gateway.traffic.send(Traffic::Withdrawn { id: 1 }).await.unwrap(),
-                                   (Some(_), "end") => break,
-                                   _ => {}
-                               }
-                           }
-                           Some(verdict) = gateway.verdicts.recv() => {
-                               verdicts.push(verdict.refusal.map_or("pass", |_| "refuse"));
-                               gateway.traffic.send(Traffic::Answered { id: verdict.id, status: Some(200) }).await.unwrap();
-                           }
-                       }
+            let event = tokio::select! {
+                biased;
+                Some(event) = events.recv() => event,
+                Some(verdict) = gateway.verdicts.recv() => {
+                    verdicts.push(verdict.refusal.map_or("pass", |_| "refuse"));
+                    let answered = Traffic::Answered { id: verdict.id, status: Some(200) };
+                    for message in [answered].into_iter().chain(questions.next()) {
+                        gateway.traffic.send(message).await.unwrap();
+                    }
+                    continue;
+                }
+            };
+            logged.push(event.clone());
+            let (EventKind::ApprovalRequested { approval_id, .. }, Some(approvals)) = (event, approvals) else {
+                continue;
+            };
+            match answer {
+                "yes" | "no" => {
+                    let owner = Requester {
+                        id: approvals.owner.clone(),
+                        name: "alice".into(),
+                        epoch: 0,
+                        audiences: Vec::new(),
+                    };
+                    let decide = |allow| approvals.decide(&approval_id, Answer { allow, ..Answer::default() }, &owner);
+                    assert!(decide(answer == "yes").await.is_ok() && decide(true).await.is_err());
+                }
+                "withdraw" => gateway.traffic.send(Traffic::Withdrawn { id: 1 }).await.unwrap(),
+                "end" => break,
+                _ => {}
+            }
         }
         drop(gateway);
     };
@@ -214,6 +224,16 @@ async fn nothing_but_a_read_passes_without_a_yes_and_all_is_logged_first() {
     for (settings, lines, answer, verdicts, log) in cases {
         let found = run_command(&project(settings), Some(&approvals), lines, answer).await;
         assert_eq!((found.0.as_str(), found.1.as_str()), (*verdicts, *log), "{settings:?} {lines:.60?} {answer}");
+    }
+}
+
+#[tokio::test]
+async fn past_five_thousand_a_commands_writes_are_refused_and_its_reads_go_unlogged() {
+    let (store, session_id, _folder) = store_with_a_session().await;
+    let (approvals, project) = (Approvals::new(store, session_id, UserId::random()), project("writes = 'allow'"));
+    for (line, refused) in [("DELETE api.test/a", 1), ("GET api.test/a TOKEN", 0)] {
+        let (verdicts, log) = run_command(&project, Some(&approvals), &vec![line; 5001], "").await;
+        assert_eq!((verdicts.matches("refuse").count(), log.matches("sent").count()), (refused, 5000), "{line}");
     }
 }
 

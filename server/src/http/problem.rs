@@ -88,8 +88,8 @@ impl From<HookError> for Problem {
             HookError::Unauthorized(_) => Self::new(StatusCode::UNAUTHORIZED, error),
             HookError::Malformed(_) => Self::bad_request(error),
             HookError::Backlog => Self::try_again(error),
-            HookError::Store(error) => error.into(),
-            HookError::Task(_) => Self::internal(error),
+            HookError::Store(ref cause) if cause.is_outage() => Self::try_again(error),
+            HookError::Store(_) | HookError::Task(_) => Self::internal(error),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What alert sources have sent. A delivery stays here until its session has all that follows from it.
 
+use super::statements::{Statement, Value};
 use super::{Result, Store};
 use crate::clock;
 
@@ -15,23 +16,27 @@ pub struct Delivery {
 
 from_row!(Delivery: id, received_at, body);
 
+pub struct NewDelivery {
+    pub group_key: String,
+    pub body: String,
+}
+
 impl Store {
-    /// Returns `false` if too many are waiting.
-    pub async fn add_delivery(&self, source: &str, group_key: &str, body: &str) -> Result<bool> {
-        let statement = "INSERT INTO deliveries (source, size, received_at, body, group_key) SELECT $1, $2, $3, $4, $7
-                         FROM (SELECT COUNT(*) AS number, COALESCE(SUM(size), 0) AS total FROM deliveries WHERE source = $1) AS waiting
-                         WHERE number < $5 AND total < $6";
-        self.changes_a_row(sql!(
-            statement,
-            source,
-            body.len() as i64,
-            clock::now(),
-            body,
-            MOST_WAITING,
-            MOST_WAITING_BYTES,
-            group_key
-        ))
-        .await
+    /// Stores them in order. Returns `false`, and stores none, if too many would be waiting.
+    pub async fn add_deliveries(&self, source: &str, deliveries: Vec<NewDelivery>) -> Result<bool> {
+        let room = MOST_WAITING - deliveries.len() as i64;
+        let mut values = sql!("", source, clock::now(), room, MOST_WAITING_BYTES).values;
+        let rows = deliveries.into_iter().enumerate().map(|(place, NewDelivery { group_key, body })| {
+            values.extend([Value::Number(body.len() as i64), Value::Text(Some(body)), Value::Text(Some(group_key))]);
+            format!("({place}, ${}, ${}, ${})", values.len() - 2, values.len() - 1, values.len())
+        });
+        let text = format!(
+            "INSERT INTO deliveries (source, received_at, size, body, group_key) SELECT $1, $2, column2, column3, column4
+             FROM (SELECT COUNT(*) AS number, COALESCE(SUM(size), 0) AS total FROM deliveries WHERE source = $1) AS waiting
+             CROSS JOIN (VALUES {}) AS sent WHERE number <= $3 AND total < $4 ORDER BY column1",
+            Vec::from_iter(rows).join(", ")
+        );
+        self.changes_a_row(Statement { text: text.into(), values }).await
     }
 
     /// The id and the group of each, oldest first.

@@ -58,7 +58,7 @@ pub use self::backups::LONGEST_BACKUP;
 pub use self::blobs::{Blob, BlobError, Blobs};
 pub use self::bucket::Bucket;
 use self::connection_pool::ConnectionPool;
-pub use self::deliveries::Delivery;
+pub use self::deliveries::{Delivery, NewDelivery};
 pub use self::install::{DatabaseChange, Install};
 pub use self::kept_changes::KeptChanges;
 pub use self::marks::{ConfirmedCase, ModelMarks};

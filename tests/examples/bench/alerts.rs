@@ -59,7 +59,8 @@ async fn beside_a_person(stage: &Stage, count: usize) -> (Samples, Duration, f64
     let rig = stage.start(&format!("{}project = 'default'\n", source())).await;
     let mut tab = Tab::open(&rig.user, "default").await;
     let mut turn = async || time(tab.turn("run true")).await;
-    let calm = Samples::of(50, &mut turn).await.show("A person's turn");
+    let calm = Samples::of(50, &mut turn).await;
+    calm.show("A person's turn");
 
     let (over, mut turns, mut outcome) = (CancellationToken::new(), Vec::new(), None);
     let person = async {
@@ -77,7 +78,10 @@ async fn beside_a_person(stage: &Stage, count: usize) -> (Samples, Duration, f64
     let (answers, took) = outcome.unwrap();
     answers.show(&format!("The answer to each of {count} alerts"));
     println!("All {stored} groups are in their sessions after {took:.1?}, and the server has added {added:.0} MB");
-    (answers, took, added, Samples::new(turns).show("A person's turn meanwhile") / calm)
+    let meanwhile = Samples::new(turns);
+    meanwhile.show("A person's turn meanwhile");
+    // A median would hide a turn that has stalled for the whole burst.
+    (answers, took, added, meanwhile.mean() / calm.mean())
 }
 
 pub async fn measure(stage: &Stage) {

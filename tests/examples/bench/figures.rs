@@ -50,6 +50,10 @@ impl Samples {
         self.0[(self.0.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3
     }
 
+    pub fn mean(&self) -> f64 {
+        self.0.iter().sum::<Duration>().as_secs_f64() * 1e3 / self.0.len() as f64
+    }
+
     /// Returns the median.
     pub fn show(&self, what: &str) -> f64 {
         println!(

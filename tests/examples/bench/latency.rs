@@ -14,6 +14,8 @@ const SMALL_CHANGE: &str = "echo $RANDOM >> app/0/src/lib.rs";
 const WRITE_MUCH: &str = "mkdir much && head -c 307200000 /dev/urandom | split -b 15360 -a 4 - much/";
 /// Longer than a project's sources are taken to be unchanged.
 const PAUSE: Duration = Duration::from_millis(2100);
+/// Longer than a process waits for the next step, and than a history stays in memory.
+const LONG_PAUSE: Duration = Duration::from_secs(80);
 
 async fn first_command(user: &Client, project: &str) -> Duration {
     let mut tab = None;
@@ -49,19 +51,8 @@ pub async fn beside_the_alternatives(stage: &Stage) {
     judge("A warm command, against bubblewrap", own / floor, "times", AtMost(1.5));
     judge("A command that writes, against bubblewrap", writing / floor, "times", AtMost(2.0));
 
-    let (mut writer, mut number) = (Tab::open(&rig.user, "default").await, 0);
-    let in_a_row = Samples::of(500, async || {
-        number += 1;
-        writer.turn(&format!("!{SMALL_CHANGE}; mkdir -p notes; seq {number} > notes/{number}")).await.0
-    });
-    let in_a_row = in_a_row.await;
-    let median = in_a_row.show("500 commands in a row that each change a file and add one");
-    judge(
-        "The slowest of 500 writing commands, against their median",
-        in_a_row.percentile(100) / median,
-        "times",
-        AtMost(5.0),
-    );
+    after_a_long_pause(&rig.user).await;
+    writing_in_a_row(&mut Tab::open(&rig.user, "default").await, "").await;
 
     let theirs = Samples::of(10, async || {
         let mut container = String::new();
@@ -89,6 +80,30 @@ pub async fn beside_the_alternatives(stage: &Stage) {
     tab.turn(&format!("!{WRITE_MUCH}")).await;
     docker.exec(&container, WRITE_MUCH);
     undoing(&mut tab, &docker, &mut container, 3, (" with 300 MB written", 50.0)).await;
+    writing_in_a_row(&mut tab, " with 300 MB written").await;
+}
+
+async fn after_a_long_pause(user: &Client) {
+    let (mut tabs, mut times) = (Vec::new(), Vec::new());
+    for _ in 0..9 {
+        let mut tab = Tab::open(user, "default").await;
+        tab.turn(&format!("run {SMALL_CHANGE}")).await;
+        tabs.push(tab);
+    }
+    tokio::time::sleep(LONG_PAUSE).await;
+    for tab in &mut tabs {
+        times.push(tab.turn("run true").await.0);
+    }
+    Samples::new(times).show("A command that the model calls, after a long pause");
+}
+
+async fn writing_in_a_row(tab: &mut Tab, when: &str) {
+    rustix::fs::sync();
+    let mut numbers = 1..;
+    let write = |number| format!("!{SMALL_CHANGE}; mkdir -p notes; seq {number} > notes/{number}");
+    let times = Samples::of(500, async || tab.turn(&write(numbers.next().unwrap())).await.0).await;
+    let slowest = times.percentile(100) / times.show("500 commands in a row that each change a file and add one");
+    judge(&format!("The slowest of 500 writing commands{when}, against their median"), slowest, "times", AtMost(5.0));
 }
 
 async fn undoing(tab: &mut Tab, docker: &Docker, container: &mut String, count: usize, (when, target): (&str, f64)) {

@@ -47,6 +47,15 @@ async fn a_packed_or_committed_token_is_in_no_download_checkpoint_or_backup() {
         ("python3 -c \"from zipfile import *; ZipFile('out/b.zip', 'w', ZIP_BZIP2).write('d/env.txt')\"", "out/b.zip"),
         ("python3 -c \"from zipfile import *; ZipFile('out/l.zip', 'w', ZIP_LZMA).write('d/env.txt')\"", "out/l.zip"),
         ("python3 -m tarfile -c d.tar.xz d; tar czf out/twice.tgz d.tar.xz", "out/twice.tgz"),
+        (
+            "python3 -c \"from lzma import *; open('out/two.xz', 'wb').write(compress(b'a') + compress(open('d/env.txt', 'rb').read()))\"",
+            "out/two.xz",
+        ),
+        (
+            "python3 -m tarfile -c trailing.tar.xz d; echo more than a header >> trailing.tar.xz",
+            "trailing.tar.xz (emptied)",
+        ),
+        ("echo a > z; for _ in {1..9}; do gzip z; mv z.gz z; done; tar czf deep.tgz z d; rm z", "deep.tgz (emptied)"),
         ("git init -q loose; cp d/* loose; cd loose; git add .; git commit -qm env", "loose/.git/objects/"),
         (
             "git init -q packed; cp d/* packed; cd packed; git add .; git commit -qm env; git gc -q",

@@ -100,6 +100,22 @@ async fn many_reads_at_once_all_pass() {
 }
 
 #[tokio::test]
+async fn a_connection_that_has_carried_a_token_serves_no_request_without_it() {
+    let Setting { session, .. } = &setting(Account::Current, "", "").await;
+    let ports = session.sh(&format!("{CURL} $URL/port $URL/port --next $URL/port")).await;
+    let [first, second, without] = Vec::from_iter(ports.lines())[..] else { panic!("{ports}") };
+    assert!(first == second && second != without, "{ports}");
+}
+
+#[tokio::test]
+async fn a_read_with_a_very_long_address_is_logged_too() {
+    let Setting { session, .. } = &setting(Account::Current, "", "").await;
+    session.sh(&format!("{CURL} -o /dev/null $URL/$(printf 'x%.0s' {{1..30000}})")).await;
+    let lengths = Vec::from_iter(field(&session.events().await, "request", "url").iter().map(|url| url.len()));
+    assert!(matches!(lengths[..], [9990..10_010]), "{lengths:?}");
+}
+
+#[tokio::test]
 async fn the_stand_in_becomes_the_token_only_on_the_way_to_its_hosts() {
     for account in [Account::Current, Account::Ordinary] {
         let Setting { session, upstream, .. } = &setting(account, "", "").await;

@@ -72,6 +72,9 @@ async fn the_gateway_signs_as_the_user_and_reads_get_a_read_only_session() {
         assert_contains(&session.output_of(&message).await, said);
     }
     session.sh(&format!("{AWS} s3 sync --quiet s3://logs back && cmp dump back/plain && cmp dump back/secure")).await;
+    let too_large =
+        format!("head -c 1048577 dump > large; {AWS} lambda invoke --function-name a --payload fileb://large b");
+    assert_contains(&session.output(&too_large).await, "may have a body of 1 MiB");
 
     let log = moto.daemon.output();
     for part in [

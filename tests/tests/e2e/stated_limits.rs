@@ -5,13 +5,14 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use glovebox_tests::alerts::{HOOK_SECRET, source};
+use glovebox_tests::alerts::{HOOK_SECRET, group, source};
 use glovebox_tests::client::{Session, field, text};
 use glovebox_tests::model::{Model, Reply, bash, call, say};
 use glovebox_tests::process::memory_of;
 use glovebox_tests::production::python_libraries;
 use glovebox_tests::server::Server;
 use glovebox_tests::services::Postgres;
+use glovebox_tests::team::Team;
 use glovebox_tests::{Value, assert_contains, http, json, listen, saying, write_files};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
@@ -20,6 +21,8 @@ const MOST_DATA: u64 = 1 << 30;
 const MOST_CPU_SECONDS: u64 = 120;
 /// In KiB, for the server and for the sandbox host.
 const MOST_ADDED: u64 = 160 << 10;
+/// The start of an xz file with so large a dictionary.
+const XZ_OF_96_MIB: &[u8] = b"\xfd\x37\x7a\x58\x5a\0\0\0\xff\x12\xd9\x41\x02\0\x21\x01\x1d\0\0\0\x75\xa8\xe4\x74";
 
 struct Capped {
     server: Server,
@@ -31,7 +34,7 @@ struct Capped {
 impl Capped {
     async fn start(config: &str) -> Self {
         let model = Model::start().await;
-        let server = Server::with(&format!("{}vision = true\n{config}", model.config())).await;
+        let server = Server::prepare().on_sqlite().start(&format!("{}vision = true\n{config}", model.config())).await;
         for (resource, most) in [(Resource::Data, MOST_DATA), (Resource::Cpu, MOST_CPU_SECONDS)] {
             let cap = Rlimit { current: Some(most), maximum: Some(most) };
             prlimit(Pid::from_raw(server.id() as i32), resource, cap).unwrap();
@@ -66,6 +69,11 @@ impl Capped {
 
 fn x(count: usize) -> String {
     "x".repeat(count)
+}
+
+/// The start of a statement that may select from so many `rows`.
+fn rows(count: usize) -> String {
+    format!("WITH RECURSIVE rows(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM rows WHERE n < {count})")
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -103,6 +111,7 @@ async fn of_the_api_and_the_hooks() {
         ("PUT S/attachments/a", (0..9).fold(b"text".to_vec(), |packed, _| gzip(&packed)).into(), "too many times over"),
         ("PUT S/attachments/a", zeros(1150).into(), "it unpacks to too much"),
         ("PUT S/attachments/a", [gzip(long_name.as_bytes()), zeros(500)].concat().into(), "it unpacks to too much"),
+        ("PUT S/attachments/a", XZ_OF_96_MIB.into(), "it unpacks to too much"),
         ("POST /hooks/prod", chunked(8 * MIB + 1), "at most 8.0 MiB"),
         ("POST /hooks/prod", gzip(&[b' '; MIB]).repeat(17).into(), "may unpack to 16 MiB"),
         ("POST /hooks/prod", gzip(alerts("0", 4_000_000).as_bytes()).into(), "may have 600000 values"),
@@ -115,6 +124,21 @@ async fn of_the_api_and_the_hooks() {
     let upload = capped.session.client.request("PUT", &capped.session.path("/attachments/a"));
     let refused = upload.header("content-length", (2u64 << 30) + 1).body(never).send().await.unwrap();
     capped.assert_says(&refused.text().await.unwrap(), "at most 2.0 GiB");
+
+    // These cannot be read, so they stay.
+    let fill = |count| {
+        format!(
+            "{} INSERT INTO deliveries (source, group_key, size, received_at, body) SELECT 'prod', '', 1, 1 << 60, '' FROM rows",
+            rows(count)
+        )
+    };
+    for (count, said) in [(4999, "status 202"), (1, "status 503")] {
+        capped.server.sql(&[&fill(count)]);
+        capped.assert_says(
+            &capped.send("POST /hooks/prod", group("Down", "critical", &["a@01"]).to_string()).await,
+            said,
+        );
+    }
 
     capped.session.start("echo started; sleep 600", "started").await;
     // One attachment and one message are there already.
@@ -244,12 +268,34 @@ async fn of_commands_and_what_they_send() {
             triage(r#"print "time,a"; for (; n <= 100000; n++) print 1773136800 + n ",1""#, "metrics"),
             "Samples were averaged",
         ),
+        (
+            triage(
+                r#"for (; n <= 10000; n++) { s = ""; for (w = 0; w < 5 + n % 30; w++) s = s sprintf(" %c%c%c", 103 + n % 20, 103 + int(n / 20) % 20, 97 + int(n / 400)); print "2026-03-10T10:00:00Z" s }"#,
+                "patterns | grep templates",
+            ),
+            "too many templates, so 1 entries",
+        ),
         ("yes | head -c 262145 > text".into(), r#"{"path":"/workspace/text","kind":"added"}"#),
         ("touch f{1..201}".into(), r#""truncated":true"#),
         ("truncate -s 2147483649 out/a".into(), "2.0 GiB are saved"),
         ("mkdir -p $(printf 'd/%.0s' {1..255})".into(), "more than 256 deep"),
     ] {
         capped.assert_says(&json!(capped.session.ask(&format!("!{command}")).await).to_string(), said);
+    }
+
+    capped.session.sh("rm -r d out/a; truncate -s 8589934593 sparse").await;
+    capped.assert_says(&capped.send("POST S/archive", r#"{"changes":"keep"}"#).await, "at most 8.0 GiB can be kept");
+}
+
+#[tokio::test]
+async fn of_shares() {
+    let team = Team::start("").await;
+    let session = team.alice.new_session().await;
+    team.server.sql(&[&format!("{} INSERT INTO shares SELECT '{}', n, n, n FROM rows", rows(99), session.id)]);
+    let candidates = session.get("/shares").await["candidates"].take();
+    for (candidate, status) in [(&candidates[0], 201), (&candidates[1], 422)] {
+        let share = json!({ "audience": candidate["audience"] });
+        assert_eq!(team.alice.call("POST", &session.path("/shares"), share).await.0, status);
     }
 }
 

@@ -85,16 +85,20 @@ async fn undo_still_works_after_a_thousand_steps() {
 
 #[tokio::test]
 async fn many_files_are_not_merged_again_with_each_few_steps() {
-    let server = Server::with("").await;
-    let session = server.session().await;
-    session.sh("mkdir many; touch many/{0..300}").await;
-    for step in 0..40 {
-        session.sh(&format!("echo {step} > last")).await;
+    for (large_steps, most_merges) in [(1, 0), (35, 3)] {
+        let server = Server::with("").await;
+        let session = server.session().await;
+        for step in 1..=large_steps {
+            session.sh(&format!("mkdir many-{step}; touch many-{step}/{{0..150}}")).await;
+        }
+        for step in 0..30 {
+            session.sh(&format!("echo {step} > last")).await;
+        }
+        let file = format!("many-{large_steps}/150");
+        session.sh(&format!("test -e {file} -a -e many-1/0")).await;
+        let holding = files_under(&server.host_dir().join("sandboxes")).into_iter().filter(|own| own.ends_with(&file));
+        assert!((1..=1 + most_merges).contains(&holding.count()), "{large_steps}");
     }
-    session.sh("test -e many/300").await;
-    let holding =
-        files_under(&server.host_dir().join("sandboxes")).into_iter().filter(|file| file.ends_with("many/300"));
-    assert_eq!(holding.count(), 1);
 }
 
 #[tokio::test]

@@ -177,11 +177,10 @@ pub fn read(content: Content<'_>, head: &str, source: &mut Source<'_>) -> Result
             return Ok(());
         }
         // A time further on in a line of a trace is a part of its message.
-        let may_start_trace = !line.starts_with(|first: char| first.is_ascii_digit());
-        let is_trace =
-            open.at.is_some() && (line.starts_with([' ', '\t']) || may_start_trace && TRACE_START.is_match(line));
-        let time = source.times.in_line(line).or_else(|error| if is_trace { Ok(None) } else { Err(error) })?;
-        let time = time.filter(|(range, _)| !is_trace || line[..range.start].trim_matches([' ', '\t', '[']).is_empty());
+        let is_trace = || open.at.is_some() && (line.starts_with([' ', '\t']) || TRACE_START.is_match(line));
+        let time = source.times.in_line(line).or_else(|error| if is_trace() { Ok(None) } else { Err(error) })?;
+        let time =
+            time.filter(|(range, _)| line[..range.start].trim_matches([' ', '\t', '[']).is_empty() || !is_trace());
         let [before, after] = time.as_ref().map_or(["", line], |(range, _)| [&line[..range.start], &line[range.end..]]);
         let own = match time {
             Some(_) => after.strip_prefix(' ').unwrap_or(after),
