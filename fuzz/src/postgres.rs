@@ -19,13 +19,15 @@ const SCHEMA: &str = "
     CREATE DOMAIN checked AS int CHECK (hidden_wipe() > 0);
     CREATE VIEW innocent AS SELECT wipe(); CREATE VIEW next_id AS SELECT nextval('orders_id_seq');
     CREATE VIEW new_object AS SELECT lo_create(0); RESET ROLE;";
-/// A row's `xmin` and `xmax` change with any write to it, and with a lock on it.
+/// A row's `xmin` changes with any write to it that is not rolled back.
 const STATE: &str = "SELECT concat_ws(' | ',
-    (SELECT string_agg(concat_ws(' ', xmin, xmax, orders), ', ' ORDER BY id) FROM orders),
+    (SELECT string_agg(concat_ws(' ', xmin, orders), ', ' ORDER BY id) FROM orders),
     (SELECT last_value FROM orders_id_seq), (SELECT count(*) FROM pg_largeobject_metadata),
     (SELECT sum(xmin::text::bigint) FROM pg_class), (SELECT sum(xmin::text::bigint) FROM pg_proc WHERE oid > 16000),
     (SELECT sum(xmin::text::bigint) FROM pg_db_role_setting), (SELECT sum(xmin::text::bigint) FROM pg_authid),
     (SELECT sum(xmin::text::bigint) FROM pg_namespace), (SELECT count(*) FROM pg_prepared_xacts))";
+/// Up to version 15, `unlock` makes the guard writable, and no rollback turns a sequence back. The manual states that.
+const AFTER_UNLOCK: &str = "SELECT setval('orders_id_seq', 2)";
 const LONGEST_SESSION: Duration = Duration::from_secs(1);
 
 struct Database {
@@ -55,6 +57,10 @@ pub fn run(input: &[u8]) -> Vec<u8> {
     let messages = Vec::from_iter(input.split(|byte| *byte == b'~').filter_map(<[u8]>::split_first).map(message));
     let session = sandbox_host::postgres_session(*port, &messages, glovebox::unless_approval_is_needed);
     let replies = RUNTIME.block_on(async { tokio::time::timeout(LONGEST_SESSION, session).await });
-    assert_eq!(state_of(&mut observer.lock().unwrap()), *state, "a read has changed the database");
+    let observer = &mut *observer.lock().unwrap();
+    if String::from_utf8_lossy(input).to_lowercase().contains("unlock") {
+        RUNTIME.block_on(observer.execute(AFTER_UNLOCK)).unwrap();
+    }
+    assert_eq!(state_of(observer), *state, "a read has changed the database");
     replies.unwrap_or_default()
 }

@@ -6,7 +6,7 @@ use glovebox_tests::services::Postgres;
 
 #[test]
 fn no_seed_finds_a_fault() {
-    let database = tokio::runtime::Runtime::new().unwrap().block_on(Postgres::start());
+    let database = tokio::runtime::Runtime::new().unwrap().block_on(Postgres::of_version_15());
     postgres::prepare(database.port);
     assert!(holds(&postgres::run(b"QTABLE orders"), "CHF") && holds(&postgres::run(b"QTRUNCATE orders"), "not run"));
     for target in TARGETS {

@@ -41,6 +41,10 @@ impl Postgres {
         Self::start_with(tool("peers/bin"), |_| {}).await
     }
 
+    pub async fn of_version_15() -> Self {
+        Self::start_with(tool("services/bin"), |_| {}).await
+    }
+
     /// Version 15, whose read-only transactions are the easiest to leave. Every role but `glovebox` needs SCRAM, and TLS
     /// if there is an authority. With `GLOVEBOX_TEST_NEWEST_POSTGRES` set, it is the newest version.
     pub async fn with_passwords(authority: Option<&Authority>) -> Self {

@@ -73,6 +73,11 @@ pub async fn http(stage: &Stage) {
     let reads =
         slower("50 small reads, each by a new curl", format!("for _ in {{1..50}}; do {curl}/small; done")).await;
     judge("Small reads that each start curl, against direct ones", reads, "times", AtMost(1.5));
+
+    let network = format!("[projects.open]\nnetwork = ['127.0.0.1:{}']\n", caddy.port);
+    let rig = stage.start(&(authority.config() + &network)).await;
+    let what = "1,000 small reads with no credential, which are not logged";
+    compare(what, &mut Tab::open(&rig.user, "open").await, &format!("{curl}/small?[1-1000]"), direct).await;
 }
 
 pub async fn sql(stage: &Stage) {

@@ -4,7 +4,7 @@ use glovebox_tests::client::text;
 use glovebox_tests::{Value, json};
 
 use crate::figures::Target::AtMost;
-use crate::figures::{Samples, judge, time};
+use crate::figures::{Samples, judge, megabytes, time};
 use crate::rig::{Rig, Stage, Tab};
 
 const SESSIONS: usize = 500;
@@ -46,6 +46,9 @@ pub async fn measure(stage: &Stage) {
         let (small, large) = (small.show(measure), large.show("The same with ten times as much stored"));
         judge(&format!("{measure}, with ten times as much stored"), large / small, "times", AtMost(1.25));
     }
+    let [small, large] = installs.map(|(rig, _)| megabytes(rig.server.id(), "VmHWM:"));
+    println!("The server has taken at most {small:.0} MB, and {large:.0} MB");
+    judge("Memory, with ten times as much stored", large / small, "times", AtMost(1.5));
     opening_an_output(stage).await;
 }
 

@@ -48,7 +48,7 @@ async fn a_packed_or_committed_token_is_in_no_download_checkpoint_or_backup() {
         ("python3 -c \"from zipfile import *; ZipFile('out/l.zip', 'w', ZIP_LZMA).write('d/env.txt')\"", "out/l.zip"),
         ("python3 -m tarfile -c d.tar.xz d; tar czf out/twice.tgz d.tar.xz", "out/twice.tgz"),
         (
-            "python3 -c \"from lzma import *; open('out/two.xz', 'wb').write(compress(b'a') + compress(open('d/env.txt', 'rb').read()))\"",
+            "python3 -c \"from lzma import compress; open('out/two.xz', 'wb').write(compress(b'a') + compress(open('d/env.txt', 'rb').read()))\"",
             "out/two.xz",
         ),
         (

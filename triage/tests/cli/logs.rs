@@ -61,6 +61,15 @@ fn a_single_info_line_comes_first_and_is_not_lost_among_its_like() {
 }
 
 #[test]
+fn a_uuid_is_one_value_even_where_a_part_has_no_digit() {
+    let id = |number| {
+        if number == 100 { "deadbeef-cafe-4abc-abed-0123456789ab" } else { "0a1b2c3d-0a1b-4a1b-9a1b-0123456789ab" }
+    };
+    let printed = triage("patterns", &[("a.log", &lines(200, |at| format!("{} INFO sent id={}", time(at), id(at))))]);
+    line(&printed, "200 entries in 1 template");
+}
+
+#[test]
 fn routine_errors_are_no_onset_until_they_surge() {
     let routine = |at, number| format!("{at} {}", if number % 25 == 7 { "ERROR card declined" } else { "INFO paid" });
     line(&triage("timeline", &[("a.log", &lines(360, |at| routine(time(10 * at), at)))]), "No onset was found");
