@@ -51,10 +51,7 @@ async fn a_packed_or_committed_token_is_in_no_download_checkpoint_or_backup() {
             "python3 -c \"from lzma import compress; open('out/two.xz', 'wb').write(compress(b'a') + compress(open('d/env.txt', 'rb').read()))\"",
             "out/two.xz",
         ),
-        (
-            "python3 -m tarfile -c trailing.tar.xz d; echo more than a header >> trailing.tar.xz",
-            "trailing.tar.xz (emptied)",
-        ),
+        ("python3 -m tarfile -c trailing.tar.xz d; echo more than a header >> trailing.tar.xz", "trailing.tar.xz"),
         ("echo a > z; for _ in {1..9}; do gzip z; mv z.gz z; done; tar czf deep.tgz z d; rm z", "deep.tgz (emptied)"),
         ("git init -q loose; cp d/* loose; cd loose; git add .; git commit -qm env", "loose/.git/objects/"),
         (

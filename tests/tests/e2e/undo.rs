@@ -243,6 +243,29 @@ async fn a_checkpoint_never_kills_a_running_command_and_a_restore_ends_it() {
     }
 }
 
+#[tokio::test]
+async fn copies_that_expire_beside_a_job_do_not_loosen_the_disk_limit() {
+    let host = Host::start(Account::Current, &["--checkpoints", "2"]).await;
+    let (sandbox, stop) = (host.sandbox("a").await, CancellationToken::new());
+    sh(&*sandbox, "head -c 3000000 /dev/urandom > large").await;
+    sandbox.checkpoint(&[]).await.unwrap();
+    let mut ignore = |_: &[u8]| {};
+    let job = sandbox.run(Command::new("mkdir d{1..300}; touch ready; sleep 600"), &mut ignore, &stop);
+    let meanwhile = async {
+        until("the job", async || sh(&*sandbox, "echo read*").await == "ready").await;
+        for step in 0..8 {
+            sh(&*sandbox, &format!("echo {step} > note")).await;
+            sandbox.checkpoint(&[]).await.unwrap();
+        }
+        let record =
+            std::fs::read(files_under(&host.folder).iter().find(|file| file.ends_with("sandbox.json")).unwrap());
+        let counted = serde_json::from_slice::<Value>(&record.unwrap()).unwrap()["frozen_bytes"].take();
+        assert!(counted.as_u64() > Some(3_000_000), "{counted}");
+        stop.cancel();
+    };
+    tokio::join!(job, meanwhile).0.ok();
+}
+
 /// The kernel's view of the tree before each checkpoint is the reference for after it, across merges of layers.
 #[tokio::test]
 async fn any_history_of_changes_is_kept_exactly() {
