@@ -58,7 +58,7 @@ pub fn run(input: &[u8]) -> Vec<u8> {
     let session = sandbox_host::postgres_session(*port, &messages, glovebox::unless_approval_is_needed);
     let replies = RUNTIME.block_on(async { tokio::time::timeout(LONGEST_SESSION, session).await });
     let observer = &mut *observer.lock().unwrap();
-    if String::from_utf8_lossy(input).to_lowercase().contains("unlock") {
+    if String::from_utf8_lossy(input).to_lowercase().replace("_unlock", "").contains("unlock") {
         RUNTIME.block_on(observer.execute(AFTER_UNLOCK)).unwrap();
     }
     assert_eq!(state_of(observer), *state, "a read has changed the database");

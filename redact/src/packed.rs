@@ -132,8 +132,10 @@ impl Redactor {
             file.rewind()?;
             let is_whole = work.rewrite(file, &mut copy, depth).is_ok();
             copy.rewind()?;
-            if is_whole && !search(&mut copy)? {
-                return Ok(copy.rewind().map(|()| Some(copy))?);
+            match is_whole.then(|| search(&mut copy)) {
+                Some(Ok(false)) => return Ok(copy.rewind().map(|()| Some(copy))?),
+                Some(Err(error @ FileError::Io(_))) => return Err(error),
+                _ => {}
             }
         }
         Err(FileError::Damaged)
