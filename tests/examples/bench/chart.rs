@@ -27,8 +27,8 @@ pub fn svg() -> String {
     let rows = ROWS.lock().unwrap();
     let height = ROW * (rows.len() + 2);
     format!(
-        r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1000 {height}" font-family="sans-serif" font-size="12">
-<rect width="1000" height="{height}" fill="#fff"/><path d="M{TARGET_AT} 24V{height}" stroke="#444"/>
+        r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="-60 0 1000 {height}" font-family="sans-serif" font-size="12">
+<rect x="-60" width="1000" height="{height}" fill="#fff"/><path d="M{TARGET_AT} 24V{height}" stroke="#444"/>
 <text x="{TARGET_AT}" y="16" text-anchor="middle" font-weight="bold">better ← target → worse</text>
 {}
 </svg>

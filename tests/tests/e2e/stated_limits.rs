@@ -132,8 +132,9 @@ async fn of_the_api_and_the_hooks() {
             rows(count)
         )
     };
-    for (count, said) in [(4999, "status 202"), (1, "status 503")] {
-        capped.server.sql(&[&fill(count)]);
+    let grow = ["DELETE FROM deliveries", &fill(256), "UPDATE deliveries SET size = 1 << 20"];
+    for (sql, said) in [(&[&*fill(4999)][..], "status 202"), (&[&*fill(1)], "status 503"), (&grow, "status 503")] {
+        capped.server.sql(sql);
         capped.assert_says(
             &capped.send("POST /hooks/prod", group("Down", "critical", &["a@01"]).to_string()).await,
             said,
