@@ -41,6 +41,7 @@ for folder, _, names in os.walk(sys.argv[1]):
 async fn a_packed_or_committed_token_is_in_no_download_checkpoint_or_backup() {
     let server = Server::prepare().on_sqlite().start(&with_secret("")).await;
     let session = server.session().await;
+    let too_deep = "echo a > z; for _ in {1..9}; do gzip z; mv z.gz z; done";
     for (pack, named) in [
         ("tar czf out/d.tgz d", "out/d.tgz"),
         ("python3 -m zipfile -c out/d.zip d", "out/d.zip"),
@@ -52,8 +53,8 @@ async fn a_packed_or_committed_token_is_in_no_download_checkpoint_or_backup() {
             "out/two.xz",
         ),
         ("python3 -m tarfile -c trailing.tar.xz d; echo more than a header >> trailing.tar.xz", "trailing.tar.xz"),
-        ("echo a > z; for _ in {1..9}; do gzip z; mv z.gz z; done; tar czf deep.tgz z d", "deep.tgz (emptied)"),
-        ("python3 -m zipfile -c deep.zip d z; rm z", "deep.zip (emptied)"),
+        (&format!("{too_deep}; tar czf deep.tgz z d; rm z"), "deep.tgz (emptied)"),
+        (&format!("{too_deep}; python3 -m zipfile -c deep.zip d z; rm z"), "deep.zip (emptied)"),
         ("git init -q loose; cp d/* loose; cd loose; git add .; git commit -qm env", "loose/.git/objects/"),
         (
             "git init -q packed; cp d/* packed; cd packed; git add .; git commit -qm env; git gc -q",
