@@ -9,6 +9,7 @@ const LONGEST_WORD: usize = 60;
 const BEFORE_STATUS: [&str; 7] = ["status", "status_code", "code", "http", "returned", "responded", "answered"];
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const UUID: &[u8] = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+const FIRST_DASH: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
@@ -55,7 +56,7 @@ fn skip(text: &str, at: &mut usize, mut fits: impl FnMut(Class) -> bool) {
 /// One in fifty has a part with no digit, which would pass for a word.
 fn starts_with_uuid(text: &[u8]) -> bool {
     let fits = |(own, shape): (&u8, &u8)| if *shape == b'-' { *own == b'-' } else { own.is_ascii_hexdigit() };
-    text.len() >= UUID.len() && text[8] == b'-' && text.iter().zip(UUID).all(fits)
+    text.len() >= UUID.len() && text[FIRST_DASH] == b'-' && text.iter().zip(UUID).all(fits)
 }
 
 /// Replaces each run of letters and digits that has a digit in it. Every line passes here, so it reads each byte once, and
@@ -79,13 +80,18 @@ pub fn mask(whole: &str, masked: &mut String) {
             let (marks_start, mut has_digit) = (at, false);
             skip(text, &mut at, |class| matches!(class, Class::Mark | Class::Underscore));
             let run_start = at;
-            if starts_with_uuid(&text.as_bytes()[at..]) {
-                (at, has_digit) = (at + UUID.len(), true);
+            loop {
+                let part_start = at;
+                skip(text, &mut at, |class| {
+                    has_digit |= class == Class::Digit;
+                    !matches!(class, Class::Space | Class::Mark)
+                });
+                // A run stops at a UUID's first dash.
+                if at < part_start + FIRST_DASH || !starts_with_uuid(&text.as_bytes()[at - FIRST_DASH..]) {
+                    break;
+                }
+                (at, has_digit) = (at - FIRST_DASH + UUID.len(), true);
             }
-            skip(text, &mut at, |class| {
-                has_digit |= class == Class::Digit;
-                !matches!(class, Class::Space | Class::Mark)
-            });
             if at == run_start {
                 break;
             }

@@ -65,8 +65,10 @@ fn a_uuid_is_one_value_even_where_a_part_has_no_digit() {
     let id = |number| {
         if number == 100 { "deadbeef-cafe-4abc-abed-0123456789ab" } else { "0a1b2c3d-0a1b-4a1b-9a1b-0123456789ab" }
     };
-    let printed = triage("patterns", &[("a.log", &lines(200, |at| format!("{} INFO sent id={}", time(at), id(at))))]);
-    line(&printed, "200 entries in 1 template");
+    for (before, after) in [("id=", ""), ("req_", ""), ("", "_part")] {
+        let log = lines(200, |at| format!("{} INFO sent {before}{}{after}", time(at), id(at)));
+        line(&triage("patterns", &[("a.log", &log)]), "200 entries in 1 template");
+    }
 }
 
 #[test]
