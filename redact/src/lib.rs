@@ -1,6 +1,7 @@
 //! Masks secrets in a stream of bytes, whatever the chunking, in the encodings that ordinary tools
 //! produce. Spaces, line breaks, NULs and colour codes inside a secret do not hide it.
 
+mod decoders;
 mod finder;
 mod fragments;
 mod git_pack;

@@ -8,11 +8,10 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
-use liblzma::read::XzDecoder;
-use liblzma::stream::{self as xz, CONCATENATED};
 use tempfile::SpooledTempFile;
 use zip::{ZipArchive, ZipWriter};
 
+use crate::decoders::{compression_of, needs_too_much_memory, unpack, unzip};
 use crate::{RedactingStream, Redactor, git_pack};
 
 /// How much of a file's start tells whether it is packed.
@@ -23,8 +22,6 @@ const LEAST_ROOM: u64 = 1 << 30;
 const MOST_GROWTH: u64 = 100;
 /// Of one entry, with its long name and its attributes.
 const LARGEST_TAR_HEADERS: u64 = 4 << 20;
-/// An xz file says how much memory it needs. One from `xz -9` needs 65 MiB.
-const MOST_XZ_MEMORY: u64 = 80 << 20;
 const KEPT_IN_MEMORY: usize = 1 << 20;
 const CHUNK: usize = 64 << 10;
 
@@ -56,9 +53,7 @@ fn format_of(start: &[u8]) -> Format {
         [b'P', b'K', 3, 4, ..] => Format::Zip,
         _ if git_pack::is_pack(start) => Format::GitPack,
         _ if start.get(257..262) == Some(b"ustar") => Format::Tar,
-        _ if niffler::sniff(Box::new(start)).is_ok_and(|(_, format)| format != niffler::Format::No) => {
-            Format::Compressed
-        }
+        _ if compression_of(start) != niffler::Format::No => Format::Compressed,
         _ => Format::Plain,
     }
 }
@@ -71,30 +66,6 @@ fn sniff<'a>(content: &'a mut dyn Read) -> io::Result<(Format, impl Read + 'a)> 
     let mut start = Vec::new();
     content.take(SNIFFED_BYTES as u64).read_to_end(&mut start)?;
     Ok((format_of(&start), Cursor::new(start).chain(content)))
-}
-
-/// It keeps what the decoder has unpacked just before an error. The next read then fails.
-struct XzReader<R: Read>(XzDecoder<R>);
-
-impl<R: Read> Read for XzReader<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let before = self.0.total_out();
-        self.0.read(buffer).or_else(|error| match self.0.total_out() - before {
-            0 => Err(error),
-            length => Ok(length as usize),
-        })
-    }
-}
-
-fn unpack<'a>(content: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, niffler::Format)> {
-    match niffler::sniff(Box::new(content)).map_err(io::Error::other)? {
-        // niffler's own reader has no bound on its memory, and stops after the first of several streams.
-        (content, format @ niffler::Format::Lzma) => {
-            let stream = xz::Stream::new_stream_decoder(MOST_XZ_MEMORY, CONCATENATED)?;
-            Ok((Box::new(XzReader(XzDecoder::new_stream(content, stream))), format))
-        }
-        (content, _) => niffler::get_reader(content).map_err(io::Error::other),
-    }
 }
 
 impl Redactor {
@@ -160,11 +131,7 @@ struct ScanningReader<'a> {
 
 impl Read for ScanningReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.content.read(buffer).inspect_err(|error| {
-            if let Some(xz::Error::MemLimit) = error.get_ref().and_then(|cause| cause.downcast_ref()) {
-                self.work.failure.set(Some(FileError::TooLarge));
-            }
-        })?;
+        let length = self.content.read(buffer).inspect_err(|error| self.work.note(error))?;
         let Some(room) = self.work.room.get().checked_sub(length as u64) else {
             self.work.failure.set(Some(FileError::TooLarge));
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -197,6 +164,16 @@ impl ScanContext<'_> {
     /// Masking breaks an object for git, so there a mere shape, as a test's sample key has, is not reason enough.
     fn in_git(&self) -> Self {
         Self { redactor: Redactor { masks_shapes: false, ..self.redactor.clone() }, ..*self }
+    }
+
+    fn note(&self, error: &io::Error) {
+        if needs_too_much_memory(error) {
+            self.failure.set(Some(FileError::TooLarge));
+        }
+    }
+
+    fn holds_if_readable(&self, content: io::Result<impl Read>, depth: usize) -> bool {
+        content.inspect_err(|error| self.note(error)).is_ok_and(|mut content| self.holds(&mut content, depth))
     }
 
     fn new_file(&self) -> SpooledTempFile {
@@ -234,12 +211,12 @@ impl ScanContext<'_> {
                 self.failure.set(Some(FileError::TooLarge));
                 false
             }
-            Format::Compressed => self.holds(&mut unpack(content)?.0, deeper),
+            Format::Compressed => self.holds_if_readable(unpack(content).map(|(content, _)| content), deeper),
             Format::Zlib => self.in_git().holds(&mut ZlibDecoder::new(content), deeper),
             Format::Tar => self.holds_in_tar(&mut content, deeper)?,
             Format::Zip => {
                 let mut zip = ZipArchive::new(self.spool(&mut content)?)?;
-                (0..zip.len()).any(|index| zip.by_index(index).is_ok_and(|mut entry| self.holds(&mut entry, deeper)))
+                (0..zip.len()).any(|index| self.holds_if_readable(unzip(&mut zip, index), deeper))
             }
             Format::GitPack => !self.in_git().objects_with_secrets(content).is_empty(),
         })
@@ -323,14 +300,15 @@ impl ScanContext<'_> {
     fn rewrite_zip(&self, original: SpooledTempFile, depth: usize) -> io::Result<SpooledTempFile> {
         let (mut zip, mut writer) = (ZipArchive::new(original)?, ZipWriter::new(self.new_file()));
         for index in 0..zip.len() {
-            if !zip.by_index(index).is_ok_and(|mut entry| self.holds(&mut entry, depth)) {
+            if !self.holds_if_readable(unzip(&mut zip, index), depth) {
                 writer.raw_copy_file(zip.by_index_raw(index)?)?;
                 continue;
             }
-            let mut entry = zip.by_index(index)?;
+            let entry = zip.by_index_raw(index)?;
             let options = entry.options().compression_method(zip::CompressionMethod::Deflated);
             writer.start_file(String::from_utf8_lossy(entry.name_raw()), options)?;
-            self.rewrite(&mut entry, &mut writer, depth)?;
+            drop(entry);
+            self.rewrite(&mut unzip(&mut zip, index)?, &mut writer, depth)?;
         }
         let mut file = writer.finish()?;
         file.rewind().map(|()| file)

@@ -23,6 +23,7 @@ const MOST_CPU_SECONDS: u64 = 120;
 const MOST_ADDED: u64 = 160 << 10;
 /// The start of an xz file with so large a dictionary.
 const XZ_OF_96_MIB: &[u8] = b"\xfd\x37\x7a\x58\x5a\0\0\0\xff\x12\xd9\x41\x02\0\x21\x01\x1d\0\0\0\x75\xa8\xe4\x74";
+const ZSTD_OF_256_MIB: &[u8] = b"\x28\xb5\x2f\xfd\0\x90\x09\0\0a";
 
 struct Capped {
     server: Server,
@@ -112,6 +113,7 @@ async fn of_the_api_and_the_hooks() {
         ("PUT S/attachments/a", zeros(1150).into(), "it unpacks to too much"),
         ("PUT S/attachments/a", [gzip(long_name.as_bytes()), zeros(500)].concat().into(), "it unpacks to too much"),
         ("PUT S/attachments/a", XZ_OF_96_MIB.into(), "it unpacks to too much"),
+        ("PUT S/attachments/a", ZSTD_OF_256_MIB.into(), "it unpacks to too much"),
         ("POST /hooks/prod", chunked(8 * MIB + 1), "at most 8.0 MiB"),
         ("POST /hooks/prod", gzip(&[b' '; MIB]).repeat(17).into(), "may unpack to 16 MiB"),
         ("POST /hooks/prod", gzip(alerts("0", 4_000_000).as_bytes()).into(), "may have 600000 values"),
