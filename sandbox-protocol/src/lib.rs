@@ -2,6 +2,7 @@
 
 pub mod authorities;
 mod changes;
+mod file_search;
 mod network;
 pub mod pod;
 pub mod postgres;
@@ -10,6 +11,7 @@ pub mod secrets;
 pub mod wire;
 
 pub use changes::{ChangeList, LARGEST_DIFFED_FILE};
+pub use file_search::FileSearch;
 pub use network::{Destination, HostPattern, InvalidDestination, Network, WEB_PORTS};
 pub use progress::Progress;
 pub use wire::{Change, ChangeKind, Changes, Limit, Notice, Status};

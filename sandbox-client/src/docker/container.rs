@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bollard::models::ContainerInspectResponse;
 use bollard::query_parameters::RenameContainerOptions;
-use sandbox_protocol::Notice;
+use sandbox_protocol::FileSearch;
 use sandbox_protocol::secrets::WireSecret;
 use tokio_util::sync::CancellationToken;
 
@@ -63,10 +63,7 @@ impl Sandbox for Container {
         let secrets_in_use = self.engine.secrets_in_use(&self.name);
         let _in_use = if to_mask.is_empty() { None } else { Some(secrets_in_use.read().await) };
         let mut exit = self.execute(&command, output, stop).await?;
-        exit.notices.extend(match self.mask_files(to_mask).await {
-            Ok(paths) => (!paths.is_empty()).then_some(Notice::SecretsMasked { paths }),
-            Err(error) => Some(Notice::MaskingFailed { cause: error.to_string() }),
-        });
+        exit.notices.extend(self.mask_files(to_mask).await.unwrap_or_else(FileSearch::failed).into_notices());
         Ok(exit)
     }
 
@@ -110,7 +107,7 @@ impl Sandbox for Container {
         // A commit cannot be masked afterwards, so nothing may write a secret between the search and it.
         let secrets_in_use = self.engine.secrets_in_use(&self.name);
         let _alone = secrets_in_use.try_write().map_err(|_| Error::failed("a job that has a token is running"))?;
-        self.mask_files(to_mask).await?;
+        self.mask_files(to_mask).await?.check_whole().map_err(Error::failed)?;
         let repository = checkpoints_of(&self.name);
         let earlier = self.engine.tags(&repository).await?;
         let latest: u64 = earlier.first().and_then(|id| id.strip_prefix('v')?.parse().ok()).unwrap_or(0);

@@ -8,6 +8,7 @@ use std::path::Path;
 use bollard::models::ChangeType;
 use futures_util::StreamExt;
 use glovebox_redact::{FileError, Redactor};
+use sandbox_protocol::FileSearch;
 use sandbox_protocol::secrets::WireSecret;
 use tempfile::SpooledTempFile;
 use tokio_util::io::ReaderStream;
@@ -22,12 +23,11 @@ const MARKER: &str = ".glovebox-searched";
 const KEPT_IN_MEMORY: usize = 1 << 20;
 /// With more new files than this, new folders are fetched whole.
 const MOST_FETCHED_SINGLY: usize = 16;
-const MOST_REPORTED: usize = 20;
 
 /// The files to put back, masked.
 struct MaskedFiles {
     tar: tar::Builder<File>,
-    paths: Vec<String>,
+    search: FileSearch,
 }
 
 impl MaskedFiles {
@@ -38,27 +38,29 @@ impl MaskedFiles {
             Ok(None) => return Ok(()),
             Ok(Some(masked)) => (masked, ""),
             Err(FileError::Damaged) => (SpooledTempFile::new(0), " (emptied)"),
-            Err(error) => return Err(io::Error::other(format!("{}: {error}", path.display()))),
+            Err(error) => {
+                self.search.note_failure(redactor.text(&format!("{}: {error}", path.display())));
+                return Ok(());
+            }
         };
         header.set_size(masked.seek(SeekFrom::End(0))?);
         masked.rewind()?;
-        self.paths.push(redactor.text(&format!("{}{remark}", path.display())));
+        self.search.note_masked(redactor.text(&format!("{}{remark}", path.display())));
         self.tar.append_data(&mut header, path.strip_prefix("/").unwrap_or(path), masked)
     }
 }
 
 impl Container {
-    /// Returns some of the paths that held a secret.
-    pub(super) async fn mask_files(&self, secrets: &[WireSecret]) -> Result<Vec<String>> {
+    pub(super) async fn mask_files(&self, secrets: &[WireSecret]) -> Result<FileSearch> {
         let redactor = Redactor::for_files(secrets.iter().map(|secret| &secret.0)).map_err(Error::failed)?;
         if redactor.is_empty() {
-            return Ok(Vec::new());
+            return Ok(FileSearch::default());
         }
         let changes = self.engine.api.container_changes(&self.name).await?.unwrap_or_default();
         let present = changes.iter().filter(|change| change.kind != ChangeType::_2);
         let (began, recent) = self.recent_among(present.map(|change| change.path.as_str())).await?;
         if recent.is_empty() {
-            return Ok(Vec::new());
+            return Ok(FileSearch::default());
         }
         let added = changes.iter().filter(|change| change.kind == ChangeType::_1);
         let added: HashSet<_> = added.map(|change| Path::new(&change.path)).collect();
@@ -67,7 +69,7 @@ impl Container {
             new_folders.last().filter(|_| recent.len() > MOST_FETCHED_SINGLY).and_then(Path::to_str).unwrap_or(file)
         });
         let tar = tar::Builder::new(tempfile::tempfile().map_err(Error::failed)?);
-        let mut masked = MaskedFiles { tar, paths: Vec::new() };
+        let mut masked = MaskedFiles { tar, search: FileSearch::default() };
         for root in BTreeSet::from_iter(roots) {
             let redactor = redactor.clone();
             let visit = move |masked: &mut MaskedFiles, path: std::path::PathBuf, entry: Entry<'_>| {
@@ -79,11 +81,11 @@ impl Container {
             };
             masked = self.walk(root, masked, visit).await?;
         }
-        let MaskedFiles { tar, mut paths } = masked;
-        let tar = with_marker(tar, began).map_err(Error::failed)?;
+        let MaskedFiles { tar, search } = masked;
+        // With no new marker, the search before a checkpoint meets the same file, and refuses.
+        let tar = finish(tar, search.check_whole().is_ok().then_some(began)).map_err(Error::failed)?;
         self.upload(ReaderStream::new(tokio::fs::File::from_std(tar)).boxed()).await?;
-        paths.truncate(MOST_REPORTED);
-        Ok(paths)
+        Ok(search)
     }
 
     /// The container's time, and the files that are no older than the last search. The engine's list has no times.
@@ -108,13 +110,15 @@ impl Container {
     }
 }
 
-fn with_marker(mut tar: tar::Builder<File>, time: u64) -> io::Result<File> {
-    let mut header = tar::Header::new_gnu();
-    header.set_size(0);
-    header.set_mode(0o644);
-    // The clock that stamps files lags a little.
-    header.set_mtime(time.saturating_sub(1));
-    tar.append_data(&mut header, MARKER, io::empty())?;
+fn finish(mut tar: tar::Builder<File>, marker_time: Option<u64>) -> io::Result<File> {
+    if let Some(time) = marker_time {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(0);
+        header.set_mode(0o644);
+        // The clock that stamps files lags a little.
+        header.set_mtime(time.saturating_sub(1));
+        tar.append_data(&mut header, MARKER, io::empty())?;
+    }
     let mut file = tar.into_inner()?;
     file.rewind().map(|()| file)
 }

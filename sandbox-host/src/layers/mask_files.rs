@@ -11,6 +11,7 @@ use std::time::SystemTime;
 
 use glovebox_redact::{FileError, Redactor, SNIFFED_BYTES, is_packed};
 use rustix::fs::{FileType, SeekFrom};
+use sandbox_protocol::FileSearch;
 
 use super::OverlayMount;
 use super::folder::{Folder, kind};
@@ -19,34 +20,31 @@ use super::measure::changed_at;
 const WINDOW: usize = 1 << 20;
 /// More than any secret takes in any encoding.
 const OVERLAP: usize = 64 << 10;
-const MOST_REPORTED: usize = 20;
 
-/// Looks only at what changed from `since` on. Returns some of the paths that held a secret.
-pub fn mask_files(layer: &Path, redactor: &Redactor, since: SystemTime) -> io::Result<Vec<String>> {
+/// Looks only at what changed from `since` on.
+pub fn mask_files(layer: &Path, redactor: &Redactor, since: SystemTime) -> io::Result<FileSearch> {
     if redactor.is_empty() {
-        return Ok(Vec::new());
+        return Ok(FileSearch::default());
     }
-    let mut masker = FileMasker { layer, redactor, since, masked: Vec::new(), failure: None };
+    let mut masker = FileMasker { layer, redactor, since, search: FileSearch::default() };
     for half in OverlayMount::BOTH {
         masker.folder(&Folder::open(&layer.join(half.folder()))?, &Path::new("/").join(half.mount_point()))?;
     }
-    masker.failure.map_or(Ok(masker.masked), Err)
+    Ok(masker.search)
 }
 
 struct FileMasker<'a> {
     layer: &'a Path,
     redactor: &'a Redactor,
     since: SystemTime,
-    masked: Vec<String>,
-    /// One file that cannot be searched must not spare the rest.
-    failure: Option<io::Error>,
+    search: FileSearch,
 }
 
 impl FileMasker<'_> {
     fn folder(&mut self, folder: &Folder, path: &Path) -> io::Result<()> {
         for name in folder.names()? {
             if let Err(error) = self.entry(folder, &name, &path.join(&name)) {
-                self.failure = Some(error);
+                self.search.note_failure(self.redactor.text(&error.to_string()));
             }
         }
         Ok(())
@@ -61,9 +59,8 @@ impl FileMasker<'_> {
             && changed_at(&stat) >= self.since
             && let Some(file) = folder.file(name)?
             && let Some(remark) = self.file(&file, path)?
-            && self.masked.len() < MOST_REPORTED
         {
-            self.masked.push(self.redactor.text(&path.to_string_lossy()) + remark);
+            self.search.note_masked(self.redactor.text(&path.to_string_lossy()) + remark);
         }
         Ok(())
     }

@@ -39,6 +39,7 @@ impl Sandbox {
             let secrets = secrets.map_err(|error| Error::Invalid(error.to_string()))?;
             if state.top_is_unmasked {
                 layers::mask_files(&state.storage.top_path(), &secrets, SystemTime::UNIX_EPOCH)
+                    .and_then(|search| search.check_whole())
                     .context("mask secrets")?;
                 state.top_is_unmasked = false;
             }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use glovebox_redact::{Redactor, TooLarge};
 use sandbox_protocol::secrets::{Secrets, Traffic, Verdict, WireSecret};
-use sandbox_protocol::{Limit, Notice};
+use sandbox_protocol::{FileSearch, Limit, Notice};
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -79,20 +79,18 @@ impl Drop for CommandSecrets {
 }
 
 impl MountGuard {
-    async fn mask_files(&self, secrets: Option<Vec<WireSecret>>, since: SystemTime) -> Option<Notice> {
-        let (top, secrets) = (self.top.clone(), secrets.filter(|secrets| !secrets.is_empty())?);
+    async fn mask_files(&self, secrets: Option<Vec<WireSecret>>, since: SystemTime) -> FileSearch {
+        let (top, secrets) = (self.top.clone(), secrets.unwrap_or_default());
         // Most commands write nothing, and building a redactor takes milliseconds.
-        if layers::is_empty(&top).unwrap_or(false) {
-            return None;
+        if secrets.is_empty() || layers::is_empty(&top).unwrap_or(false) {
+            return FileSearch::default();
         }
         let mask = move || {
             let secrets = Redactor::for_files(secrets.iter().map(|secret| &secret.0)).map_err(std::io::Error::other)?;
             layers::mask_files(&top, &secrets, since)
         };
-        match tokio::task::spawn_blocking(mask).await.unwrap_or_else(|error| Err(error.into())) {
-            Ok(paths) => (!paths.is_empty()).then_some(Notice::SecretsMasked { paths }),
-            Err(error) => Some(Notice::MaskingFailed { cause: error.to_string() }),
-        }
+        let searched = tokio::task::spawn_blocking(mask).await.unwrap_or_else(|error| Err(error.into()));
+        searched.unwrap_or_else(FileSearch::failed)
     }
 
     pub(super) fn start_process(&self) -> Result<WaitingProcess> {
@@ -133,7 +131,7 @@ impl MountGuard {
                 notices.push(Notice::LimitReached { limit: Limit::Disk, value: sandbox.machine.limits.disk.as_u64() });
                 notices.dedup();
             }
-            notices.extend(self.mask_files(to_mask.get().cloned(), began).await);
+            notices.extend(self.mask_files(to_mask.get().cloned(), began).await.into_notices());
             sandbox.activity().sessions.remove(&id);
             sandbox.activity().expects_a_step = true;
             drop(self);

@@ -256,8 +256,8 @@ impl Storage {
         let room = self.machine.limits.disk.as_u64();
         let earlier = earlier.as_ref().map(|(path, began)| (path.as_path(), *began));
         let copied = layers::snapshot(&self.top_path(), &self.path_of(copy), earlier, room);
-        let masked = copied.and_then(|()| layers::mask_files(&self.path_of(copy), secrets, began));
-        let usage = match masked.and_then(|_| DiskUsage::of([self.path_of(copy)])) {
+        let masked = copied.and_then(|()| layers::mask_files(&self.path_of(copy), secrets, began)?.check_whole());
+        let usage = match masked.and_then(|()| DiskUsage::of([self.path_of(copy)])) {
             Ok(usage) => usage,
             Err(error) => return self.remove_unused_layers().and(Err(error)),
         };

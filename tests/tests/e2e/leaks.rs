@@ -37,24 +37,47 @@ for folder, _, names in os.walk(sys.argv[1]):
         if os.path.isfile(path) and not os.path.islink(path): show(open(path, "rb").read())
 '"#;
 
+/// Makes `z`, which cannot be searched.
+const TOO_DEEP: &str = "echo a > z; for _ in {1..9}; do gzip z; mv z.gz z; done";
+
+#[tokio::test]
+async fn a_file_that_cannot_be_searched_neither_spares_another_nor_hides_that_it_was_masked() {
+    let image = Image::with(&format!("{TOOLS} gzip mv"));
+    for (backend, is_docker) in [(String::new(), false), (image.config(), true)] {
+        let server = Server::with(&(backend + &with_secret(""))).await;
+        let session = server.session().await;
+        let told = session.sh(&format!("env > a; {TOO_DEEP}; env > zz")).await;
+        for part in ["It is now masked in: /workspace/", "could not be searched for tokens (/workspace/z:"] {
+            assert_contains(&told, part);
+        }
+        assert_eq!(session.sh(r#"echo "$(<a)$(<zz)" | grep -c '^KEY=\*\**$'"#).await.lines().next(), Some("2"));
+        // A commit of Docker's cannot be masked afterwards.
+        assert_eq!(session.run("rm z").await["undoable"], !is_docker);
+        assert_eq!(session.run("echo > more").await["undoable"], true);
+    }
+}
+
 #[tokio::test]
 async fn a_packed_or_committed_token_is_in_no_download_checkpoint_or_backup() {
     let server = Server::prepare().on_sqlite().start(&with_secret("")).await;
     let session = server.session().await;
-    let too_deep = "echo a > z; for _ in {1..9}; do gzip z; mv z.gz z; done";
     for (pack, named) in [
         ("tar czf out/d.tgz d", "out/d.tgz"),
         ("python3 -m zipfile -c out/d.zip d", "out/d.zip"),
         ("python3 -c \"from zipfile import *; ZipFile('out/b.zip', 'w', ZIP_BZIP2).write('d/env.txt')\"", "out/b.zip"),
         ("python3 -c \"from zipfile import *; ZipFile('out/l.zip', 'w', ZIP_LZMA).write('d/env.txt')\"", "out/l.zip"),
+        (
+            "python3 -c \"from zipfile import *; z = ZipFile('two.zip', 'w', ZIP_LZMA); z.writestr('a', 'b'); z.write('d/env.txt')\"",
+            "two.zip",
+        ),
         ("python3 -m tarfile -c d.tar.xz d; tar czf out/twice.tgz d.tar.xz", "out/twice.tgz"),
         (
             "python3 -c \"from lzma import compress; open('out/two.xz', 'wb').write(compress(b'a') + compress(open('d/env.txt', 'rb').read()))\"",
             "out/two.xz",
         ),
         ("python3 -m tarfile -c trailing.tar.xz d; echo more than a header >> trailing.tar.xz", "trailing.tar.xz"),
-        (&format!("{too_deep}; tar czf deep.tgz z d; rm z"), "deep.tgz (emptied)"),
-        (&format!("{too_deep}; python3 -m zipfile -c deep.zip d z; rm z"), "deep.zip (emptied)"),
+        (&format!("{TOO_DEEP}; tar czf deep.tgz z d; rm z"), "deep.tgz (emptied)"),
+        (&format!("{TOO_DEEP}; python3 -m zipfile -c deep.zip d z; rm z"), "deep.zip (emptied)"),
         ("git init -q loose; cp d/* loose; cd loose; git add .; git commit -qm env", "loose/.git/objects/"),
         (
             "git init -q packed; cp d/* packed; cd packed; git add .; git commit -qm env; git gc -q",
@@ -65,6 +88,7 @@ async fn a_packed_or_committed_token_is_in_no_download_checkpoint_or_backup() {
             session.sh(&format!("{GIT_IDENTITY}; mkdir -p d; (env; echo the rest stays) > d/env.txt; {pack}")).await;
         assert_contains(&told, "wrote a token to disk");
         assert_contains(&told, named);
+        assert_eq!(told.contains("(emptied)"), named.contains("(emptied)"), "{told}");
     }
     let read = "tar xzOf out/d.tgz; git -C loose show HEAD:env.txt; git -C packed show HEAD:env.txt";
     assert_eq!(session.sh(&format!("({read}) | grep -c '^KEY=\\*\\**$'")).await, "3");
