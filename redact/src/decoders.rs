@@ -1,6 +1,6 @@
 //! Readers of compressed data, each with a bound on its memory. A few bytes of header can ask for gigabytes.
 
-use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::io::{self, BufReader, Read, Seek};
 
 use liblzma::read::XzDecoder;
 use liblzma::stream::{self as xz, CONCATENATED};
@@ -12,7 +12,6 @@ use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode::ZSTD_error_frameParameter_windowT
 
 /// A file from `xz -9` needs 65 MiB.
 const MOST_XZ_MEMORY: u64 = 80 << 20;
-const LONGEST_MAGIC: u64 = 5;
 
 pub fn needs_too_much_memory(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::OutOfMemory
@@ -66,14 +65,11 @@ pub fn compression_of(start: &[u8]) -> niffler::Format {
     }
 }
 
-pub fn unpack<'a>(mut content: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, niffler::Format)> {
-    let mut start = Vec::new();
-    content.by_ref().take(LONGEST_MAGIC).read_to_end(&mut start)?;
-    let (format, content) = (compression_of(&start), Cursor::new(start).chain(content));
+pub fn unpack<'a>(content: impl Read + 'a, format: niffler::Format) -> io::Result<Box<dyn Read + 'a>> {
     match format {
-        niffler::Format::Lzma => Ok((read_xz(content)?, format)),
-        niffler::Format::Zstd => Ok((read_zstd(content), format)),
-        _ => niffler::get_reader(Box::new(content)).map_err(io::Error::other),
+        niffler::Format::Lzma => read_xz(content),
+        niffler::Format::Zstd => Ok(read_zstd(content)),
+        _ => Ok(niffler::get_reader(Box::new(content)).map_err(io::Error::other)?.0),
     }
 }
 
@@ -100,7 +96,7 @@ pub fn unzip(zip: &mut ZipArchive<impl Read + Seek>, index: usize) -> io::Result
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
+    use std::io::{Cursor, Write};
 
     use lzma_rust2::{LzmaOptions, LzmaWriter};
 
@@ -149,7 +145,7 @@ mod tests {
             Ok(Some(mut masked)) if file.starts_with(b"PK") => {
                 io::read_to_string(ZipArchive::new(&mut masked).unwrap().by_index(0).unwrap()).unwrap()
             }
-            Ok(Some(masked)) => io::read_to_string(unpack(masked).unwrap().0).unwrap(),
+            Ok(Some(masked)) => io::read_to_string(unpack(masked, compression_of(file)).unwrap()).unwrap(),
             Err(FileError::TooLarge) => "too large".into(),
             other => format!("{other:?}"),
         }

@@ -39,7 +39,7 @@ pub enum FileError {
 enum Format {
     Plain,
     /// gzip, bzip2, xz or zstd.
-    Compressed,
+    Compressed(niffler::Format),
     /// As a loose object of git's is.
     Zlib,
     Tar,
@@ -53,8 +53,10 @@ fn format_of(start: &[u8]) -> Format {
         [b'P', b'K', 3, 4, ..] => Format::Zip,
         _ if git_pack::is_pack(start) => Format::GitPack,
         _ if start.get(257..262) == Some(b"ustar") => Format::Tar,
-        _ if compression_of(start) != niffler::Format::No => Format::Compressed,
-        _ => Format::Plain,
+        _ => match compression_of(start) {
+            niffler::Format::No => Format::Plain,
+            compression => Format::Compressed(compression),
+        },
     }
 }
 
@@ -211,7 +213,7 @@ impl ScanContext<'_> {
                 self.failure.set(Some(FileError::TooLarge));
                 false
             }
-            Format::Compressed => self.holds_if_readable(unpack(content).map(|(content, _)| content), deeper),
+            Format::Compressed(compression) => self.holds_if_readable(unpack(content, compression), deeper),
             Format::Zlib => self.in_git().holds(&mut ZlibDecoder::new(content), deeper),
             Format::Tar => self.holds_in_tar(&mut content, deeper)?,
             Format::Zip => {
@@ -254,9 +256,9 @@ impl ScanContext<'_> {
         match format {
             _ if depth == DEEPEST => self.mask_plain(&mut content, output),
             Format::Plain => self.mask_plain(&mut content, output),
-            Format::Compressed => {
-                let (mut unpacked, format) = unpack(content)?;
-                let packer = niffler::get_writer(Box::new(output), format, niffler::Level::Three);
+            Format::Compressed(compression) => {
+                let mut unpacked = unpack(content, compression)?;
+                let packer = niffler::get_writer(Box::new(output), compression, niffler::Level::Three);
                 self.rewrite(&mut unpacked, &mut packer.map_err(io::Error::other)?, depth + 1)
             }
             Format::Zlib => {
