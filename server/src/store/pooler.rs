@@ -22,6 +22,8 @@ async fn shares_backends(url: &str) -> sqlx::Result<bool> {
     let (mut first, mut second) = (PgConnection::connect(url).await?, PgConnection::connect(url).await?);
     let (own, mut is_shared) = (backend(&mut first).await?, false);
     for _ in 0..ROUNDS {
+        // Twice in a row, or a pooler that takes two backends in turn would give each connection the same one.
+        is_shared |= backend(&mut first).await? != own;
         second.execute("BEGIN").await?;
         is_shared |= backend(&mut second).await? == own || backend(&mut first).await? != own;
         second.execute("ROLLBACK").await?;

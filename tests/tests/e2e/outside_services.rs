@@ -1,5 +1,6 @@
 //! The habits of the services that Glovebox stores its data in, and of Fly.
 
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
@@ -7,6 +8,7 @@ use futures_util::future::join_all;
 use glovebox_tests::client::text;
 use glovebox_tests::fly::Fly;
 use glovebox_tests::model::Model;
+use glovebox_tests::process::run;
 use glovebox_tests::server::Server;
 use glovebox_tests::services::{Postgres, pgbouncer};
 use glovebox_tests::tls::Authority;
@@ -36,6 +38,17 @@ async fn pgbouncer_works_in_session_mode_and_is_otherwise_refused_with_the_remed
     assert_eq!(join_all((0..12).map(work)).await, ["works"; 12]);
     join_all((0..200).map(|_| user.titles(""))).await;
     assert_contains(&server.command(&["doctor"]).await.1, "ok    database");
+}
+
+#[tokio::test]
+async fn a_pgbouncer_that_takes_two_backends_in_turn_is_refused() {
+    let postgres = Postgres::start().await;
+    let settings = "ignore_startup_parameters = extra_float_digits\npool_mode = transaction\nserver_round_robin = 1";
+    let (_bouncer, config) = pgbouncer(&postgres, settings).await;
+    // A query during another's transaction opens the second backend.
+    let url = config.split('\'').nth(1).unwrap();
+    run(Command::new("psql").args([url, "-c", "BEGIN", "-c", &format!("\\! psql {url} -c SELECT"), "-c", "END"]));
+    assert_contains(&Server::prepare().refusal(&config).await, "a pooler shares its connections");
 }
 
 /// The store and the machine's metadata service are stand-ins on loopback, and the proxy leads only to the store.
