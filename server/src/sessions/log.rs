@@ -1,13 +1,14 @@
 //! A session's one writer.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::SessionDeps;
 use super::subscribers::Subscribers;
+use super::unfinished::{LOG_FAILED, Unfinished};
 use crate::cluster::SessionLease;
 use crate::event::{Channel, Event, EventKind, EventSink, LogUnavailable, SandboxState, StoredEvent, Usage};
 use crate::id::{ItemId, SessionId, TurnId};
@@ -23,6 +24,8 @@ pub struct EventLog {
     /// The last event that the main agent has been shown.
     read_seq: AtomicI64,
     unstored_spending: Mutex<Option<Spent>>,
+    /// An event could not be stored, so something may have been left without its ending.
+    has_failed: AtomicBool,
 }
 
 impl EventLog {
@@ -40,6 +43,7 @@ impl EventLog {
             session_id: session_id.to_owned(),
             turn_id: Mutex::default(),
             read_seq: AtomicI64::new(0),
+            has_failed: AtomicBool::new(false),
         })
     }
 
@@ -56,6 +60,7 @@ impl EventLog {
         if matches!(appended, Err(StoreError::Fenced)) {
             self.lease.lose();
         }
+        self.has_failed.fetch_or(appended.is_err(), Ordering::Relaxed);
         stored.event.seq = Some(appended?);
         if let Some(reply) = stored.model_state.reply.as_ref().filter(|_| stored.event.parent_call_id.is_none()) {
             self.read_seq.store(reply.saw_seq, Ordering::Relaxed);
@@ -63,6 +68,35 @@ impl EventLog {
         self.deps.metrics.observe(&stored.event.kind);
         self.subscribers.publish(stored.event.clone());
         Ok(stored.event)
+    }
+
+    /// If `last` ends a turn or a job, this ends what that has left open. Nothing would look at it afterwards.
+    async fn end_unfinished_before(&self, last: &Event) -> Result<(), StoreError> {
+        let (store, session_id) = (&self.deps.store, &self.session_id);
+        let first_seq = match (&last.kind, &last.turn_id) {
+            (EventKind::TurnFinished { .. }, Some(turn_id)) => {
+                store.open_turns(session_id).await?.into_iter().find(|(id, _)| id == turn_id).map(|(_, seq)| seq)
+            }
+            (EventKind::JobFinished { job_id, .. }, _) => {
+                store.open_jobs(session_id).await?.into_iter().find(|(id, _)| id == job_id).map(|(_, seq)| seq)
+            }
+            _ => None,
+        };
+        let Some(first_seq) = first_seq else { return Ok(()) };
+        let (mut open, mut job_call) = (Unfinished::default(), None);
+        for stored in store.stored_events(session_id, first_seq - 1).await? {
+            match &stored.event.kind {
+                EventKind::JobStarted { call_id, .. } if stored.seq() == first_seq => job_call = Some(call_id.clone()),
+                EventKind::ApprovalRequested { call_id, .. } | EventKind::Request { call_id, .. }
+                    if job_call.as_ref().is_some_and(|own| own != call_id) => {}
+                _ if stored.event.turn_id == last.turn_id => open.note(&stored, &LOG_FAILED),
+                _ => {}
+            }
+        }
+        for ending in open.endings() {
+            self.append(ending, None).await?;
+        }
+        Ok(())
     }
 
     /// It is stored with the next event, which saves a commit.
@@ -92,6 +126,9 @@ pub fn unavailable(error: StoreError) -> LogUnavailable {
 #[async_trait]
 impl EventSink for EventLog {
     async fn record(&self, stored: StoredEvent) -> Result<(), LogUnavailable> {
+        if self.has_failed.load(Ordering::Relaxed) {
+            self.end_unfinished_before(&stored.event).await.map_err(unavailable)?;
+        }
         self.append(stored, None).await.map(drop).map_err(unavailable)
     }
 

@@ -13,6 +13,11 @@ pub const SERVER_STOPPED: Cause = Cause {
     approval: "the server stopped",
 };
 
+pub const LOG_FAILED: Cause = Cause {
+    call: "This call's result could not be logged, so its outcome is unknown. Check before repeating it.",
+    approval: "the session's log could not be written",
+};
+
 #[derive(Default)]
 pub struct Unfinished(Vec<(String, StoredEvent)>);
 

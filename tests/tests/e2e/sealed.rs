@@ -9,7 +9,7 @@ use glovebox_tests::process::Account;
 use glovebox_tests::server::Server;
 use glovebox_tests::tls::Authority;
 use glovebox_tests::upstream::{Upstream, proxy};
-use glovebox_tests::{Value, assert_contains, json};
+use glovebox_tests::{Value, assert_contains, json, until};
 
 const TOKEN: &str = "dummy-production-token-0123456789";
 const CURL: &str = r#"curl -sS -H "Authorization: Bearer $KEY""#;
@@ -218,6 +218,29 @@ async fn silence_a_stop_a_hang_up_and_a_restart_all_deny() {
     assert_eq!(field(&session.ask("What now?").await, "turn_finished", "reason"), ["done"]);
     assert_eq!(setting.upstream.take(), [] as [String; 0]);
     session.assert_whole().await;
+}
+
+#[tokio::test]
+async fn an_approval_whose_ending_cannot_be_logged_ends_with_its_turn_or_job() {
+    let (model, upstream) = (Model::start().await, Upstream::start(&Authority::default()).await);
+    let server = Server::prepare().on_sqlite().start(&(model.config() + &project(&upstream, "", ""))).await;
+    let session = server.session().await;
+    server.sql(&["CREATE TRIGGER full BEFORE INSERT ON events WHEN NEW.body LIKE '%stopped waiting%' \
+                  BEGIN SELECT RAISE(ABORT, 'the disk is full'); END"]);
+    let start = async |command| model.calls(&session, "bash", json!({ "command": command, "background": true })).await;
+    let count = async |kind| of_type(&session.events().await, kind).len();
+    start("curl -X DELETE $OTHER/waits").await;
+    until("the first job to be held", async || count("approval_requested").await == 1).await;
+    let impatient = "curl -X DELETE $OTHER --max-time 2; sleep 600";
+    session.run(impatient).await;
+    start(impatient).await;
+    until("the second job to end", async || count("job_finished").await == 1).await;
+
+    let events = session.events().await;
+    assert_eq!(field(&events, "approval_resolved", "cause"), ["the session's log could not be written"; 2]);
+    assert!(session.decide(of_type(&events, "approval_requested")[0], false).await < 300);
+    session.assert_whole().await;
+    assert_eq!(upstream.take(), [] as [String; 0]);
 }
 
 #[tokio::test]
