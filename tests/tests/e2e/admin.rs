@@ -95,8 +95,9 @@ async fn retention_archives_then_deletes_but_never_what_works() {
     let mut server = Server::with("").await;
     let (idle, busy) = (server.session().await, server.session().await);
     idle.sh("true").await;
-    server.restart_with("[retention]\narchive_after = '3s'").await;
     busy.start("echo started; sleep 600", "started").await;
+    // Only now, since a session that has not begun its work can be archived.
+    server.reload_well("[retention]\narchive_after = '1s'").await;
     let later = server.session().await;
     for session in [&idle, &later] {
         assert_eq!(session.until_event("archived").await["actor"], "retention");

@@ -318,7 +318,8 @@ async fn a_session_that_is_busy_holds_up_only_its_own_group() {
 #[tokio::test]
 async fn an_alert_that_repeats_is_not_idle_and_one_that_comes_back_leaves_the_archive() {
     let model = Model::start().await;
-    let server = Server::with(&format!("{}{}\n[retention]\narchive_after = '3s'", model.config(), source())).await;
+    let config = model.config() + &source();
+    let server = Server::with(&config).await;
     let user = server.local_user().await;
     let send = async |name: &str, member: &str| server.deliver(&group(name, "critical", &[member])).await;
     send("Loud", "a@01").await;
@@ -326,6 +327,8 @@ async fn an_alert_that_repeats_is_not_idle_and_one_that_comes_back_leaves_the_ar
     send("Quiet", "a@01").await;
     let quiet = user.until_investigated("Quiet").await;
     send("Quiet", "-a@01").await;
+    // Only now, since the loud one was silent while the other was investigated.
+    server.reload_well(&format!("{config}\n[retention]\narchive_after = '5s'")).await;
     until("the quiet one to be archived", async || {
         send("Loud", "a@01").await;
         quiet.events().await.iter().any(|event| event["type"] == "archived")
