@@ -5,10 +5,11 @@ use std::sync::Arc;
 use rustix::process::Signal;
 use sandbox_client::sprites::{Endpoint, Sprites};
 use sandbox_client::{Backend, Command, Exit, Sandbox, SandboxSpec};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use crate::free_port;
-use crate::process::{Account, Daemon, Scratch};
+use crate::process::{Account, Daemon, Scratch, end_at_exit};
 
 pub const TOKEN: &str = "dummy-host-token";
 
@@ -35,6 +36,17 @@ impl Host {
             account,
             arguments,
         }
+    }
+
+    /// One host for the servers of many tests.
+    pub async fn shared() -> &'static Self {
+        static SHARED: OnceCell<Host> = OnceCell::const_new();
+        let start = async || {
+            let host = Self::start(Account::Current, &[]).await;
+            end_at_exit(host.daemon.id(), &host.folder);
+            host
+        };
+        SHARED.get_or_init(start).await
     }
 
     pub async fn restart(&mut self) {

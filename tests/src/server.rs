@@ -7,6 +7,7 @@ use rustix::process::Signal;
 use tokio::sync::OnceCell;
 
 use crate::client::{Client, Session};
+use crate::host::Host;
 use crate::kubernetes::Release;
 use crate::process::{Account, Daemon, Scratch, children_of, end_at_exit, memory_of, signal};
 use crate::services::Postgres;
@@ -23,6 +24,7 @@ pub struct Server {
     pub link: String,
     /// With `GLOVEBOX_TEST_DATABASE=postgres`, each server that names no database gets one of its own.
     postgres: Option<String>,
+    shares_host: bool,
 }
 
 impl Server {
@@ -38,11 +40,23 @@ impl Server {
             arguments: Vec::new(),
             link: String::new(),
             postgres: None,
+            shares_host: false,
         }
     }
 
     pub async fn with(config: &str) -> Self {
         Self::prepare().start(config).await
+    }
+
+    /// Its sandboxes are on [`Host::shared`], since each new host takes a second to scan `/usr`. That is for tests that
+    /// neither look into the host nor expect it to end with the server.
+    pub async fn on_shared_host(config: &str) -> Self {
+        Self::prepare().sharing_host().start(config).await
+    }
+
+    pub fn sharing_host(mut self) -> Self {
+        self.shares_host = true;
+        self
     }
 
     /// One server with no configuration, for the tests that stay inside sessions of their own.
@@ -75,9 +89,10 @@ impl Server {
     /// With `GLOVEBOX_TEST_BACKEND=kubernetes`, each server that names no backend gets that one.
     async fn write_config(&self, config: &str) {
         let is_on_kubernetes = std::env::var("GLOVEBOX_TEST_BACKEND").is_ok_and(|name| name == "kubernetes");
-        let table = match is_on_kubernetes && !config.contains("[sandboxes.") {
-            true => format!("\n{}", Release::shared_table().await),
-            false => String::new(),
+        let table = match config.contains("[sandboxes.") {
+            false if is_on_kubernetes => format!("\n{}", Release::shared_table().await),
+            false if self.shares_host => format!("\n{}", Host::shared().await.config()),
+            _ => String::new(),
         };
         write_files(&self.folder, &[("glovebox.toml", &format!("{config}{table}"))]);
     }
@@ -201,6 +216,7 @@ impl Server {
 
     /// The embedded host's data folder.
     pub fn host_dir(&self) -> PathBuf {
+        assert!(!self.shares_host, "this server has no host of its own");
         self.folder.join("data/hosts/default")
     }
 

@@ -36,8 +36,17 @@ impl Team {
     }
 
     pub async fn start(more: &str) -> Self {
+        Self::on(Server::prepare(), more).await
+    }
+
+    /// As [`Server::on_shared_host`].
+    pub async fn on_shared_host(more: &str) -> Self {
+        Self::on(Server::prepare().sharing_host(), more).await
+    }
+
+    async fn on(server: Server, more: &str) -> Self {
         let (issuer, model) = (Issuer::start().await, Model::start().await);
-        let server = Server::with(&Self::config(&issuer, &model, more)).await;
+        let server = server.start(&Self::config(&issuer, &model, more)).await;
         let sign_in = async |name| issuer.try_sign_in(&server, claims(name)).await.0;
         let (alice, bob, carol, admin) =
             (sign_in("alice").await, sign_in("bob").await, sign_in("carol").await, sign_in("root").await);

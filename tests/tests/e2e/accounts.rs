@@ -26,7 +26,8 @@ async fn is_signed_in(client: &Client) -> bool {
 async fn credentials_come_from_several_places_and_commands_run_without_the_missing() {
     let (first, second) = (Issuer::start().await, Issuer::start().await);
     let more = "[[projects.default.credentials]]\nenv = 'CLOUD'\nlogin = 'cloud'\n[[projects.default.credentials]]\nenv = 'FLY'\npersonal = 'Fly token'\n";
-    let server = Server::with(&format!("{}sign_in = false\n{}{more}", second.login("cloud"), first.config(""))).await;
+    let server =
+        Server::on_shared_host(&format!("{}sign_in = false\n{}{more}", second.login("cloud"), first.config(""))).await;
     second.behaviour().claims = json!({ "sub": "ana-in-the-cloud" });
     assert_eq!(server.stranger().visit("/login/cloud").await.status(), 403);
     let (alice, bob) = (first.sign_in(&server, "alice").await, first.sign_in(&server, "bob").await);
@@ -55,7 +56,7 @@ async fn credentials_come_from_several_places_and_commands_run_without_the_missi
 #[tokio::test]
 async fn the_same_subject_at_another_issuer_is_another_user() {
     let (first, second) = (Issuer::start().await, Issuer::start().await);
-    let server = Server::with(&format!("{}allow = ['*']\n{}", second.login("other"), first.config(""))).await;
+    let server = Server::on_shared_host(&format!("{}allow = ['*']\n{}", second.login("other"), first.config(""))).await;
     let (session, twin) = (first.sign_in(&server, "1").await.new_session().await, server.stranger());
     second.behaviour().claims = json!({ "sub": "1" });
     twin.visit("/login/other").await;
@@ -66,7 +67,7 @@ async fn the_same_subject_at_another_issuer_is_another_user() {
 async fn a_token_is_refreshed_once_however_many_ask_and_another_servers_lease_is_respected() {
     let issuer = Issuer::start().await;
     issuer.behaviour().lifetime = Some(4);
-    let server = Server::prepare().on_sqlite().start(&issuer.config("")).await;
+    let server = Server::prepare().sharing_host().on_sqlite().start(&issuer.config("")).await;
     let user = issuer.sign_in(&server, "alice").await;
     issuer.behaviour().lifetime = None;
     let sessions = futures_util::future::join_all((0..8).map(|_| user.new_session())).await;
@@ -94,7 +95,7 @@ async fn a_token_is_refreshed_once_however_many_ask_and_another_servers_lease_is
 #[tokio::test]
 async fn an_outage_keeps_the_grant_and_a_refusal_leads_back_to_the_same_session() {
     let (issuer, browser) = (Issuer::start().await, Browser::start().await);
-    let server = Server::with(&issuer.config("")).await;
+    let server = Server::on_shared_host(&issuer.config("")).await;
     issuer.behaviour().lifetime = Some(2);
     let session = issuer.sign_in(&server, "bob").await.new_session().await;
     issuer.behaviour().down = true;

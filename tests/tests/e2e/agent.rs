@@ -60,7 +60,7 @@ async fn a_session_that_only_talks_has_no_sandbox() {
 #[tokio::test]
 async fn text_streams_and_a_late_client_gets_the_unfinished_part() {
     let (model, gate) = (Model::start().await, CancellationToken::new());
-    let server = Server::with(&model.config()).await;
+    let server = Server::on_shared_host(&model.config()).await;
     let session = server.session().await;
     let mut early = session.stream(0).await;
     model.will([say("The disk is full € of logs.").held_by(&gate)]);
@@ -96,7 +96,7 @@ async fn stop_keeps_what_was_said_and_runs_no_unfinished_call() {
 #[tokio::test]
 async fn a_message_in_mid_turn_arrives_after_the_batch() {
     let (model, gate) = (Model::start().await, CancellationToken::new());
-    let server = Server::with(&model.config()).await;
+    let server = Server::on_shared_host(&model.config()).await;
     let session = server.session().await;
     let mut stream = session.stream(0).await;
     model.will([say("Looking").and_call("bash", json!({ "command": "echo first" })).held_by(&gate)]);
@@ -138,7 +138,7 @@ async fn a_bad_call_gets_a_result_that_the_model_can_act_on() {
 async fn passing_failures_are_retried_in_view_and_others_end_the_turn() {
     for api in APIS {
         let model = Model::start().await;
-        let server = Server::with(&format!("{}timeout = '2s'", model.config_for(api))).await;
+        let server = Server::on_shared_host(&format!("{}timeout = '2s'", model.config_for(api))).await;
         let session = server.session().await;
         model.will([Reply { cut: true, ..bash("echo never") }, fail(429, Some(2), "slow down"), say("There.")]);
         let events = session.ask("Go").await;
@@ -180,7 +180,7 @@ async fn a_model_can_come_from_the_environment_and_without_one_commands_work() {
 #[tokio::test]
 async fn no_output_outgrows_the_window_and_no_message_goes_unanswered() {
     let (model, gate) = (Model::start().await, CancellationToken::new());
-    let server = Server::with(&(model.config() + "context_window = 8000")).await;
+    let server = Server::on_shared_host(&(model.config() + "context_window = 8000")).await;
     let session = server.session().await;
     session.sh("seq -f %050g 900").await;
     let mut stream = session.stream(session.events().await.len() as u64).await;

@@ -113,7 +113,7 @@ async fn each_sender_is_checked_by_its_own_scheme() {
 #[tokio::test]
 async fn a_group_of_thousands_is_one_session_and_a_lost_database_asks_for_a_retry() {
     let (mut postgres, model) = (Postgres::start().await, Model::start().await);
-    let server = Server::with(&(postgres.config() + &model.config() + &source())).await;
+    let server = Server::on_shared_host(&(postgres.config() + &model.config() + &source())).await;
     let members = Vec::from_iter((0..5000).map(|pod| format!("pod-{pod}@01")));
     let mut body = group("Many", "critical", &Vec::from_iter(members.iter().map(String::as_str)));
     body["alerts"][0]["labels"]["odd\0name"] = "a\0b".into();

@@ -27,7 +27,7 @@ fn all_of(request: &Request) -> String {
 #[tokio::test]
 async fn a_group_is_one_session_that_repeats_count_and_news_steers() {
     let (model, gate) = (Model::start().await, CancellationToken::new());
-    let server = Server::with(&(model.config() + &source())).await;
+    let server = Server::on_shared_host(&(model.config() + &source())).await;
     let user = server.local_user().await;
     model.will([say("Looking.").held_by(&gate), say("Both pods are out of memory.")]);
     for _ in 0..3 {
@@ -58,7 +58,7 @@ async fn a_group_is_one_session_that_repeats_count_and_news_steers() {
 #[tokio::test]
 async fn a_later_episode_gets_the_confirmed_cause_unless_a_persons_credentials_found_it() {
     let model = Model::start().await;
-    let server = Server::with(&(model.config() + &source())).await;
+    let server = Server::on_shared_host(&(model.config() + &source())).await;
     let user = server.local_user().await;
     model.will(finding("The disk is full."));
     server.deliver(&group("Slow", "warning", &["db@01"])).await;
@@ -110,7 +110,7 @@ async fn an_alerts_session_only_reads_unattended_services_and_has_nothing_of_a_p
         service("closed", "/open/closed", "secret = 'dummy-closed-secret'"),
         source(),
     ];
-    let team = Team::start(&config.concat()).await;
+    let team = Team::on_shared_host(&config.concat()).await;
     team.alice.ok("PUT", "/account/notes/default", json!({ "notes": "Her private note" })).await;
     let (url, refused) = (&upstream.plain.url, "reaches only the services that are marked `unattended`");
     let cases = [
@@ -198,7 +198,7 @@ async fn a_storm_queues_by_severity_says_so_and_leaves_people_alone() {
 
 #[tokio::test]
 async fn a_sources_daily_cost_stops_its_investigations_and_nobody_elses() {
-    let team = Team::start(&format!("{}daily_cost = 0.000001", source())).await;
+    let team = Team::on_shared_host(&format!("{}daily_cost = 0.000001", source())).await;
     team.model
         .otherwise(|request| if request.last_text().contains("Call no more") { say("So far.") } else { bash("true") });
     team.server.deliver(&group("First", "critical", &["a@01"])).await;
@@ -218,7 +218,7 @@ async fn a_sources_daily_cost_stops_its_investigations_and_nobody_elses() {
 
 #[tokio::test]
 async fn of_two_claims_one_wins_and_gets_a_new_sandbox_with_their_own_credentials() {
-    let team = Team::start(&format!("{}groups = ['oncall']", source())).await;
+    let team = Team::on_shared_host(&format!("{}groups = ['oncall']", source())).await;
     let plant = "mkdir -p out/.git/hooks; echo x | tee out/kept out/.git/hooks/pre-commit planted ~/planted; echo ready; sleep 600";
     team.model.will([bash(plant)]);
     team.server.deliver(&group("Down", "critical", &["a@01"])).await;
@@ -279,7 +279,7 @@ async fn of_two_claims_one_wins_and_gets_a_new_sandbox_with_their_own_credential
 
 #[tokio::test]
 async fn a_change_of_groups_holds_for_alerts_that_have_fired_and_a_projects_groups_hold_too() {
-    let mut team = Team::start(&format!("groups = ['oncall']\n{}", source())).await;
+    let mut team = Team::on_shared_host(&format!("groups = ['oncall']\n{}", source())).await;
     team.model.will([bash("sleep 1.5")]);
     team.server.deliver(&group("Down", "critical", &["a@01"])).await;
     let session = team.alice.until_investigated("Down").await;
@@ -319,7 +319,7 @@ async fn a_session_that_is_busy_holds_up_only_its_own_group() {
 async fn an_alert_that_repeats_is_not_idle_and_one_that_comes_back_leaves_the_archive() {
     let model = Model::start().await;
     let config = model.config() + &source();
-    let server = Server::with(&config).await;
+    let server = Server::on_shared_host(&config).await;
     let user = server.local_user().await;
     let send = async |name: &str, member: &str| server.deliver(&group(name, "critical", &[member])).await;
     send("Loud", "a@01").await;
@@ -342,7 +342,7 @@ async fn an_alert_that_repeats_is_not_idle_and_one_that_comes_back_leaves_the_ar
 #[tokio::test]
 async fn a_failed_investigation_is_tried_again_and_a_flapping_alert_waits() {
     let model = Model::start().await;
-    let server = Server::with(&(model.config() + &source())).await;
+    let server = Server::on_shared_host(&(model.config() + &source())).await;
     let user = server.local_user().await;
     model.will([fail(401, None, "The key is wrong.")]);
     server.deliver(&group("Down", "critical", &["a@01"])).await;

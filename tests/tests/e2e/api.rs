@@ -57,7 +57,7 @@ async fn an_api_token_is_hashed_expires_and_can_be_revoked() {
 
 #[tokio::test]
 async fn limits_answer_at_once_and_hold_for_one_user() {
-    let team = Team::start("[limits]\nrequests_per_minute = 10\nsockets_per_user = 1").await;
+    let team = Team::on_shared_host("[limits]\nrequests_per_minute = 10\nsockets_per_user = 1").await;
     let session = team.alice.new_session().await;
     let _open = session.stream(0).await;
     assert_eq!(team.alice.socket(&session.path("/stream"), Some(&team.alice.origin())).await.err(), Some(429));
@@ -88,7 +88,7 @@ async fn limits_answer_at_once_and_hold_for_one_user() {
 
 #[tokio::test]
 async fn sessions_are_titled_renamed_shelved_and_found() {
-    let server = Server::with("").await;
+    let server = Server::on_shared_host("").await;
     let user = server.local_user().await;
     let (first, second) = (user.new_session().await, user.new_session().await);
     first.ask(&"Checkout fails ".repeat(9)).await;
@@ -117,7 +117,7 @@ async fn sessions_are_titled_renamed_shelved_and_found() {
 
 #[tokio::test]
 async fn a_bad_request_gets_a_clear_problem_and_changes_nothing() {
-    let server = Server::with("[projects.shop]").await;
+    let server = Server::on_shared_host("[projects.shop]").await;
     let session = server.session().await;
     let (messages, long) = (session.path("/messages"), |size| json!({ "text": "x".repeat(size) }).to_string());
     for (method, path, body, status, detail) in [
@@ -174,7 +174,7 @@ async fn a_repeated_message_runs_once() {
 
 #[tokio::test]
 async fn lists_come_in_pages() {
-    let server = Server::with("").await;
+    let server = Server::on_shared_host("").await;
     let user = server.local_user().await;
     let session = user.new_session().await;
     for title in ["b", "c"] {

@@ -18,7 +18,7 @@ async fn start() -> (Team, Upstream) {
         "[projects.default.services]\napi = {{ kind = 'http', url = '{url}/api' }}\n\
          bank = {{ kind = 'http', url = '{url}/bank', approvers = 'oncall' }}\n"
     );
-    (Team::start(&services).await, upstream)
+    (Team::on_shared_host(&services).await, upstream)
 }
 
 async fn answer(session: &Session, approval: &Value, body: Value) -> u16 {
@@ -167,7 +167,7 @@ async fn the_page_shows_a_diff_a_statement_and_a_push() {
         cluster.url,
         postgres.url("postgres")
     );
-    let (server, browser) = (Server::with(&config).await, Browser::start().await);
+    let (server, browser) = (Server::on_shared_host(&config).await, Browser::start().await);
     browser.open(&server.link).await;
     let scale = r#"!curl -s -X PATCH $CLUSTER_URL/apis/apps/v1/namespaces/prod/deployments/checkout/scale -H content-type:application/merge-patch+json -d '{"spec":{"replicas":0}}'"#;
     let push = r#"!git init -q r; cd r; git commit -qm 'Mend the rate' --allow-empty; { printf '0066%040d %s refs/heads/main\n0000' 0 $(git rev-parse HEAD); git pack-objects -q --stdout --revs <<<HEAD; } | curl -s --data-binary @- $CLUSTER_URL/shop.git/git-receive-pack"#;

@@ -68,7 +68,7 @@ impl Drop for Shell {
 #[tokio::test]
 async fn it_attaches_its_input_streams_the_work_and_exits_with_the_outcome() {
     let model = Model::start().await;
-    let server = Server::with(&format!("{}[limits]\nsteps = 2", model.config())).await;
+    let server = Server::on_shared_host(&format!("{}[limits]\nsteps = 2", model.config())).await;
     let user = server.local_user().await.with_token().await;
     model.will([bash(r"cat attachments/*; printf '\033]0;title\007plain\n'"), say("It ran out of memory.")]);
     let script = "echo more > a.txt; echo OOMKilled | glovebox ask --attach a.txt 'why does this crash?'";
@@ -111,7 +111,7 @@ async fn it_asks_on_the_terminal_or_else_leaves_approvals_to_the_page() {
         "[[projects.default.credentials]]\nenv = 'KEY'\nsecret = 'dummy-team-secret'\nmode = 'sealed'\nhosts = ['{}']",
         service.url
     );
-    let server = Server::with(&sealed).await;
+    let server = Server::on_shared_host(&sealed).await;
     let user = server.local_user().await.with_token().await;
     let write = format!(r#"curl -s -d replicas=0 -H "Authorization: $KEY" {}/web"#, service.url);
 
@@ -138,7 +138,7 @@ async fn it_asks_on_the_terminal_or_else_leaves_approvals_to_the_page() {
 
 #[tokio::test]
 async fn ctrl_c_stops_the_turn_and_a_restart_is_reported() {
-    let mut server = Server::with("").await;
+    let mut server = Server::on_shared_host("").await;
     let user = server.local_user().await.with_token().await;
     for (expected, reason) in [(130, "stopped"), (4, "interrupted")] {
         let mut shell = Shell::run(&user, "exec glovebox ask '!echo started; sleep 600'");

@@ -8,7 +8,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 #[tokio::test]
 async fn what_users_and_models_say_stays_text() {
     let model = Model::start().await;
-    let server = Server::with(&model.config()).await;
+    let server = Server::on_shared_host(&model.config()).await;
     let user = server.local_user().await;
     for answers in [
         &["![x][c] and ![c] and [y][c]", "[c]: http://a.test/x"][..],

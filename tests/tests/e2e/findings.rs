@@ -70,7 +70,7 @@ async fn solved(team: &Team, user: &Client, question: &str, cause: &str) -> (Ses
 
 #[tokio::test]
 async fn confirmed_cases_are_offered_to_like_questions_of_those_who_may_read_them() {
-    let team = Team::start("[projects.other]").await;
+    let team = Team::on_shared_host("[projects.other]").await;
     let (Team { alice, bob, carol, admin, model, .. }, question) = (&team, "Checkout fails with pool timeouts again");
     let offered = async |user: &Client, project: &str, question: &str| {
         user.new_session_with(json!({ "project": project })).await.ask(question).await;
@@ -133,7 +133,7 @@ async fn thinking_is_recorded_on_each_api_for_the_owner_alone() {
         .zip(&models)
         .map(|(api, model)| model.config_for(api).replace("default", api))
         .collect::<String>();
-    let team = Team::start(&tables).await;
+    let team = Team::on_shared_host(&tables).await;
     for (api, name, model) in
         [(APIS[0], "default", &team.model), (APIS[1], APIS[1], &models[0]), (APIS[2], APIS[2], &models[1])]
     {
@@ -159,7 +159,7 @@ async fn a_provider_that_refuses_to_tell_the_thinking_is_not_asked_again() {
     );
     for (api, name, field_that_asks) in [gpt, claude] {
         let model = Model::start().await;
-        let server = Server::with(&model.config_for(api).replace("scripted", name)).await;
+        let server = Server::on_shared_host(&model.config_for(api).replace("scripted", name)).await;
         let session = server.session().await;
         model.will([fail(400, None, "Your organization must be verified to generate reasoning summaries.")]);
         for _ in 0..2 {
@@ -175,9 +175,11 @@ async fn a_provider_that_refuses_to_tell_the_thinking_is_not_asked_again() {
 async fn the_page_shows_the_course_the_plot_and_the_thinking_and_takes_a_mark() {
     let (model, browser) = (Model::start().await, Browser::start().await);
     let data = concat!(env!("CARGO_MANIFEST_DIR"), "/../incidents/slow-leak/environment/data");
-    let server =
-        Server::with(&format!("{}[projects.a]\nsources = [{{ path = '{data}' }}]", model.config_for("anthropic")))
-            .await;
+    let server = Server::on_shared_host(&format!(
+        "{}[projects.a]\nsources = [{{ path = '{data}' }}]",
+        model.config_for("anthropic")
+    ))
+    .await;
     model.will([
         bash("triage plot data --limit 3 --match 'memory|error_pct'"),
         call("report", json!({

@@ -72,6 +72,7 @@ async fn no_result_is_much_over_16_kb_and_each_says_how_to_get_the_rest() {
     let model = Model::start().await;
     let runbook = "A step of a long runbook.\n".repeat(3000);
     let server = Server::prepare()
+        .sharing_host()
         .files(&[("books/long.md", &runbook)])
         .start(&(model.config() + "[projects.a]\nrunbooks = ['books']"))
         .await;
@@ -117,7 +118,7 @@ async fn no_result_is_much_over_16_kb_and_each_says_how_to_get_the_rest() {
 async fn a_model_with_vision_can_read_a_plot() {
     let model = Model::start().await;
     let seeing = APIS.map(|api| model.config_for(api).replace("default", api) + "vision = true\n");
-    let server = Server::with(&(model.config() + &seeing.concat())).await;
+    let server = Server::on_shared_host(&(model.config() + &seeing.concat())).await;
     let user = server.local_user().await;
     for name in APIS.into_iter().chain(["default"]) {
         let session = user.new_session_with(json!({ "model": name })).await;
@@ -143,7 +144,7 @@ async fn the_window_is_filled_by_the_providers_own_count() {
             let usage = json!({ "prompt_tokens": request.body.to_string().len() / bytes_per_token });
             frames([json!({ "choices": [{ "delta": { "content": "Yes" }, "finish_reason": "stop" }], "usage": usage })])
         });
-        let server = Server::with(&(model.config() + "context_window = 20000")).await;
+        let server = Server::on_shared_host(&(model.config() + "context_window = 20000")).await;
         let session = server.session().await;
         while of_type(&session.ask(&"word ".repeat(1000)).await, "compacted").is_empty() {}
         let largest = model.requests().iter().map(|request| request.body.to_string().len() / bytes_per_token).max();

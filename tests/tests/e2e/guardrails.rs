@@ -43,7 +43,7 @@ async fn each_cap_ends_the_turn_with_a_summary() {
     ] {
         let model = Model::start().await;
         let config = format!("{}price = {{ input = 10, output = 100 }}\n[limits]\n{limit}", model.config());
-        let server = Server::with(&config).await;
+        let server = Server::on_shared_host(&config).await;
         let arguments = match tool {
             "bash" => json!({ "command": "date +%N" }),
             _ => json!({ "code": "import time; print(time.time_ns())" }),
@@ -67,7 +67,7 @@ async fn each_cap_ends_the_turn_with_a_summary() {
 async fn a_long_turn_is_compacted_as_it_goes_even_if_the_summariser_fails() {
     for summary in [say("The pool holds 17 connections."), fail(400, None, "no")] {
         let (model, works) = (Model::start().await, summary.failure.is_none());
-        let server = Server::with(&(model.config() + "context_window = 8000")).await;
+        let server = Server::on_shared_host(&(model.config() + "context_window = 8000")).await;
         let session = server.session().await;
         let count = std::sync::atomic::AtomicUsize::new(0);
         model.otherwise(move |request| match is_summarising(request) {
@@ -93,7 +93,7 @@ async fn a_long_turn_is_compacted_as_it_goes_even_if_the_summariser_fails() {
 #[tokio::test]
 async fn what_was_queued_before_a_summary_reaches_the_model_after_it() {
     let (model, gate) = (Model::start().await, CancellationToken::new());
-    let server = Server::with(&(model.config() + "context_window = 8000")).await;
+    let server = Server::on_shared_host(&(model.config() + "context_window = 8000")).await;
     let (session, count) = (server.session().await, std::sync::atomic::AtomicUsize::new(0));
     model.will([bash("true").held_by(&gate)]);
     model.otherwise(move |request| match count.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
@@ -114,7 +114,7 @@ async fn what_was_queued_before_a_summary_reaches_the_model_after_it() {
 #[tokio::test]
 async fn a_queued_question_outlives_a_summary_that_an_empty_reply_follows() {
     let (model, gate) = (Model::start().await, CancellationToken::new());
-    let server = Server::with(&(model.config() + "context_window = 8000")).await;
+    let server = Server::on_shared_host(&(model.config() + "context_window = 8000")).await;
     let session = server.session().await;
     let flood = |letter| json!({ "command": format!("head -c 20000 /dev/zero | tr '\\0' {letter}") });
     let floods = call("bash", flood('X')).and_call("bash", flood('Y')).and_call("bash", flood('Z'));
@@ -131,7 +131,7 @@ async fn a_queued_question_outlives_a_summary_that_an_empty_reply_follows() {
 #[tokio::test]
 async fn a_kill_at_each_stage_of_a_turn_loses_no_message_and_repeats_no_command() {
     let (model, never) = (Model::start().await, CancellationToken::new());
-    let mut server = Server::with(&model.config()).await;
+    let mut server = Server::on_shared_host(&model.config()).await;
     let (mark, hang) = ("echo ran >> marks", "echo ran >> marks; echo hanging; sleep 600");
     let stages: [(&str, Vec<Reply>, &str); 7] = [
         ("asking", vec![Reply::default().held_by(&never)], ""),
@@ -170,7 +170,7 @@ async fn a_kill_at_each_stage_of_a_turn_loses_no_message_and_repeats_no_command(
 async fn a_project_can_switch_tools_off_and_deny_commands() {
     let model = Model::start().await;
     let project = "[projects.a]\ndisabled_tools = ['delegate']\ndeny_commands = ['touch forbidden*']";
-    let server = Server::with(&(model.config() + project)).await;
+    let server = Server::on_shared_host(&(model.config() + project)).await;
     let session = server.session().await;
     for (tool, arguments, expected) in [
         ("delegate", json!({ "task": "x" }), "There is no tool"),

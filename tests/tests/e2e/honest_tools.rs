@@ -7,7 +7,7 @@ use glovebox_tests::{Value, assert_contains, json};
 
 async fn start(script: &str) -> (Model, Server, Session) {
     let model = Model::start().await;
-    let server = Server::with(&(model.config() + "context_window = 10_000_000")).await;
+    let server = Server::on_shared_host(&(model.config() + "context_window = 10_000_000")).await;
     let session = server.session().await;
     session.sh(&format!("set -e\n{script}")).await;
     (model, server, session)
@@ -192,7 +192,7 @@ async fn a_near_name_is_offered_and_a_foreign_archive_unpacks() {
 async fn decoding_uncovers_no_secret() {
     const SECRET: &str = "dummy-team-secret-0123456789";
     let model = Model::start().await;
-    let server = Server::with(&format!(
+    let server = Server::on_shared_host(&format!(
         "{}[projects.a]\ncredentials = [{{ env = 'KEY', secret = '{SECRET}' }}]",
         model.config()
     ))

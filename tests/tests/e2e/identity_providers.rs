@@ -32,9 +32,11 @@ async fn people_sign_in_and_their_tokens_are_renewed() {
         let issuer = Issuer::start().await;
         issuer.behaviour().maker = maker;
         issuer.behaviour().lifetime = Some(4);
-        let server =
-            Server::with(&format!("{}allow = ['domain:example.com']\n{settings}\n{CREDENTIAL}", issuer.login("idp")))
-                .await;
+        let server = Server::on_shared_host(&format!(
+            "{}allow = ['domain:example.com']\n{settings}\n{CREDENTIAL}",
+            issuer.login("idp")
+        ))
+        .await;
         let (user, status, page) = issuer.try_sign_in(&server, claims).await;
         assert_eq!(status, 200, "{maker:?}: {page}");
         let session = user.new_session().await;
@@ -52,7 +54,7 @@ async fn a_short_id_token_is_renewed_only_for_a_command_that_needs_it() {
     issuer.behaviour().maker = Maker::GitLab;
     issuer.behaviour().id_lifetime = Some(5);
     let kubernetes = "[[projects.cluster.credentials]]\nenv = 'TOKEN'\nlogin = 'idp'\ntoken = 'id'";
-    let server = Server::with(&(issuer.config("") + kubernetes)).await;
+    let server = Server::on_shared_host(&(issuer.config("") + kubernetes)).await;
     let user = issuer.sign_in(&server, "alice").await;
     let (session, cluster) = (user.new_session().await, user.new_session_with(json!({ "project": "cluster" })).await);
     let expiry = std::time::Instant::now() + std::time::Duration::from_secs(5);

@@ -108,7 +108,8 @@ async fn runbooks_load_without_a_sandbox_and_never_from_outside_their_source() {
 #[tokio::test]
 async fn notes_and_past_sessions_reach_their_own_user_alone() {
     let (issuer, model) = (Issuer::start().await, Model::start().await);
-    let server = Server::with(&(model.config() + &issuer.login("idp") + "allow = ['*']\n[projects.shop]")).await;
+    let server =
+        Server::on_shared_host(&(model.config() + &issuer.login("idp") + "allow = ['*']\n[projects.shop]")).await;
     let (alice, bob) = (issuer.sign_in(&server, "alice").await, issuer.sign_in(&server, "bob").await);
     let first = alice.new_session().await;
     first.ask("The Zebra queue is 100% full").await;
@@ -131,7 +132,7 @@ async fn notes_and_past_sessions_reach_their_own_user_alone() {
 async fn each_session_has_its_own_model() {
     let model = Model::start().await;
     let second = model.config().replace("default", "deep").replace("scripted", "larger");
-    let server = Server::with(&(model.config() + &second)).await;
+    let server = Server::on_shared_host(&(model.config() + &second)).await;
     let user = server.local_user().await;
     assert_eq!(user.call("POST", "/sessions", json!({ "model": "absent" })).await.0, 422);
     let session = user.new_session_with(json!({ "model": "deep" })).await;
@@ -149,7 +150,8 @@ async fn the_example_shop_is_solved_in_a_browser_and_each_quote_leads_to_its_lin
     let (model, browser) = (Model::start().await, Browser::start().await);
     let example = std::fs::read_to_string(format!("{SHOP}/../glovebox.toml")).unwrap();
     let project = example[example.find("[projects").unwrap()..].replace("\"shop\"", &format!("'{SHOP}'"));
-    let server = Server::with(&format!("{}price = {{ input = 3, output = 15 }}\n{project}", model.config())).await;
+    let server =
+        Server::on_shared_host(&format!("{}price = {{ input = 3, output = 15 }}\n{project}", model.config())).await;
     let plan = |status| json!({ "items": [{ "text": "Find what the failed orders share", "status": "done" }, { "text": "Check the rates", "status": status }] });
     let failed =
         r"grep -oP 'ERROR order=\K\d+' shop/logs/checkout.log | grep -f - shop/data/orders.csv | cut -d, -f3 | uniq -c";
@@ -194,7 +196,7 @@ async fn the_prompt_names_the_surroundings_and_a_drafted_runbook_can_be_download
         "[projects.a]\nsources = [{{ path = '{SHOP}' }}]\nclis = [{{ path = '/usr/bin/true', name = 'shopctl' }}]\n\
          network = ['db.test:5432']\ncredentials = [{{ env = 'SHOP_KEY', secret = 'dummy-team-secret-0123' }}]"
     );
-    let server = Server::with(&(model.config() + &project)).await;
+    let server = Server::on_shared_host(&(model.config() + &project)).await;
     let session = server.session().await;
     let draft =
         model.calls(&session, "draft_runbook", json!({ "name": "a", "description": "b", "body": "Look." })).await;

@@ -53,7 +53,7 @@ impl Agent {
 
 #[tokio::test]
 async fn a_coding_agent_investigates_follows_asks_and_searches_but_cannot_approve() {
-    let team = Team::start("").await;
+    let team = Team::on_shared_host("").await;
     let others = team.carol.new_session().await;
     others.ask("Why is the disk full for carol?").await;
     for (user, has_old_sdk, revision) in [(&team.alice, false, "2026-07-28"), (&team.bob, true, "2025-11-25")] {

@@ -10,7 +10,7 @@ use glovebox_tests::{assert_contains, json};
 
 #[tokio::test]
 async fn one_output_of_a_long_session_costs_only_itself() {
-    let mut server = Server::prepare().on_sqlite().start("").await;
+    let mut server = Server::prepare().sharing_host().on_sqlite().start("").await;
     let session = server.session().await;
     let (first, last) = (session.run("seq 1900 | xargs printf '%025d\\n'").await, session.run("echo last").await);
     server.interrupt();

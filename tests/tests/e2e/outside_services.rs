@@ -80,7 +80,7 @@ async fn blobs_need_no_bulk_delete_and_the_machines_role_is_not_asked_of_the_pro
 #[tokio::test]
 async fn on_fly_an_undo_waits_for_the_restart_and_old_checkpoints_are_deleted() {
     let (fly, model) = (Fly::start().await, Model::start().await);
-    let server = Server::with(&(model.config() + &fly.config())).await;
+    let server = Server::on_shared_host(&(model.config() + &fly.config())).await;
     let (session, mut steps) = (server.session().await, Vec::<Value>::new());
     for number in 0..24 {
         steps.push(session.run(&format!("echo {number} > count")).await);

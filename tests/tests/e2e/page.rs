@@ -32,7 +32,7 @@ async fn choose(browser: &Browser, action: &str) {
 #[tokio::test]
 async fn a_first_visit_leads_to_an_answer_that_can_be_copied_renamed_found_and_deleted() {
     let (model, gate, browser) = (Model::start().await, CancellationToken::new(), Browser::start().await);
-    let server = Server::with(&model.config()).await;
+    let server = Server::on_shared_host(&model.config()).await;
     browser.open(&server.url()).await;
     browser.review("sign-in").await;
     browser.open(&server.link).await;
@@ -99,7 +99,7 @@ async fn a_first_visit_leads_to_an_answer_that_can_be_copied_renamed_found_and_d
 
 #[tokio::test]
 async fn files_are_picked_dropped_pasted_shown_and_browsed() {
-    let (server, browser) = (Server::with("").await, Browser::start().await);
+    let (server, browser) = (Server::on_shared_host("").await, Browser::start().await);
     write_files(&browser.folder, &[("picked.log", "picked")]);
     browser.open(&server.link).await;
     let picker = browser.page.find(fantoccini::Locator::Id("files")).await.unwrap();
@@ -150,7 +150,7 @@ async fn files_are_picked_dropped_pasted_shown_and_browsed() {
 
 #[tokio::test]
 async fn a_session_is_shared_watched_taken_over_and_revoked() {
-    let team = Team::start("").await;
+    let team = Team::on_shared_host("").await;
     let (alice, bob) = (signed_in(&team, "alice").await, signed_in(&team, "bob").await);
     let session = team.alice.new_session_with(json!({ "title": "Checkout is down" })).await;
     session.sh("echo before > out/note").await;
@@ -194,7 +194,7 @@ async fn a_session_is_shared_watched_taken_over_and_revoked() {
 
 #[tokio::test]
 async fn an_administrator_makes_a_token_reads_the_trail_and_disables_a_user() {
-    let team = Team::start("").await;
+    let team = Team::on_shared_host("").await;
     team.model.will([bash("echo kubectl get pods")]);
     team.alice.new_session().await.ask("Hello").await;
     let browser = signed_in(&team, "root").await;
@@ -249,7 +249,7 @@ async fn a_flood_stays_small_and_leaves_the_reader_in_place() {
 #[tokio::test]
 async fn a_dropped_socket_leaves_no_gap_and_no_duplicate() {
     let (model, gate, browser) = (Model::start().await, CancellationToken::new(), Browser::start().await);
-    let mut server = Server::prepare();
+    let mut server = Server::prepare().sharing_host();
     let relay = glovebox_tests::upstream::Relay::to(server.port).await;
     server.restart_with(&format!("public_url = '{}'\n{}", relay.listening.url, model.config())).await;
     let step = |number| bash(&format!("echo step {number}"));

@@ -29,8 +29,11 @@ async fn what_changes_is_appended() {
                 model.config_for(api)
             )
         };
-        let mut server =
-            Server::prepare().files(&[("books/.keep", "")]).start(&config("instructions = 'Be brief.'")).await;
+        let mut server = Server::prepare()
+            .sharing_host()
+            .files(&[("books/.keep", "")])
+            .start(&config("instructions = 'Be brief.'"))
+            .await;
         let session = server.session().await;
         let told = async |part: &str| {
             assert_eq!(field(&session.ask("Go on").await, "turn_finished", "reason"), ["done"]);
@@ -68,7 +71,7 @@ async fn what_changes_is_appended() {
 async fn thinking_stays_valid_where_the_prefix_must_change() {
     let model = Model::start().await;
     let config = model.config_for("anthropic") + "vision = true\ncontext_window = 12000\n";
-    let mut server = Server::with(&format!("{config}[projects.a]\ndisabled_tools = ['delegate']")).await;
+    let mut server = Server::on_shared_host(&format!("{config}[projects.a]\ndisabled_tools = ['delegate']")).await;
     let session = server.session().await;
     let work = async |command: &str| drop(model.calls(&session, "bash", json!({ "command": command })).await);
     model.calls(&session, "remember", json!({ "note": "Staging is in Oslo." })).await;
@@ -99,7 +102,7 @@ async fn thinking_stays_valid_where_the_prefix_must_change() {
 #[tokio::test]
 async fn a_picture_that_the_provider_refuses_is_dropped_alone_and_the_model_is_told() {
     let model = Model::start().await;
-    let server = Server::with(&(model.config_for("anthropic") + "vision = true")).await;
+    let server = Server::on_shared_host(&(model.config_for("anthropic") + "vision = true")).await;
     let session = server.session().await;
     session.attach("good.png", PICTURE).await;
     session.ask("Look").await;

@@ -65,7 +65,7 @@ async fn each_compatible_server_works_through_rounds_of_calls_a_restart_and_a_su
         (OpenAi, "mistral-medium"),
     ] {
         let (model, other) = (Model::speaking(dialect).await, Model::start().await);
-        let mut server = Server::with(&other.config()).await;
+        let mut server = Server::on_shared_host(&other.config()).await;
         let session = server.session().await;
         other.calls(&session, "bash", json!({ "command": "echo from another model" })).await;
         server.restart_with(&(model.config().replace("scripted", name) + "context_window = 6000")).await;
@@ -138,7 +138,7 @@ async fn streamed_calls_are_told_apart_however_they_are_numbered() {
 #[tokio::test]
 async fn ollama_is_asked_for_its_window_since_it_would_cut_the_prompt_silently() {
     let model = Model::speaking(Dialect::Ollama).await;
-    let server = Server::with(&model.config()).await;
+    let server = Server::on_shared_host(&model.config()).await;
     let session = server.session().await;
     session.sh("seq -f %040g 1000").await;
     model.otherwise(|request| {
@@ -180,7 +180,7 @@ async fn each_kind_of_failure_gets_its_own_treatment_also_inside_a_200() {
     ];
     for api in APIS {
         let model = Model::start().await;
-        let server = Server::with(&model.config_for(api)).await;
+        let server = Server::on_shared_host(&model.config_for(api)).await;
         for (_, reply, expected) in cases.iter().filter(|(own, ..)| *own == api) {
             let session = server.session().await;
             for _ in 0..4 {
@@ -202,7 +202,7 @@ async fn each_kind_of_failure_gets_its_own_treatment_also_inside_a_200() {
 async fn an_overflow_that_is_told_only_in_prose_is_mended_once() {
     for (earlier, latest, summaries) in [(4, 4000, 1), (0, 40_000, 0)] {
         let model = Model::start().await;
-        let server = Server::with(&model.config_for("anthropic")).await;
+        let server = Server::on_shared_host(&model.config_for("anthropic")).await;
         let session = server.session().await;
         for _ in 0..earlier {
             session.ask(&"x".repeat(6000)).await;
@@ -223,7 +223,7 @@ async fn an_overflow_that_is_told_only_in_prose_is_mended_once() {
 #[tokio::test]
 async fn a_request_that_is_invalid_whatever_its_length_costs_no_summary() {
     let model = Model::start().await;
-    let server = Server::with(&model.config_for("anthropic")).await;
+    let server = Server::on_shared_host(&model.config_for("anthropic")).await;
     let session = server.session().await;
     for _ in 0..4 {
         session.ask(&"x".repeat(4000)).await;
@@ -238,7 +238,7 @@ async fn a_request_that_is_invalid_whatever_its_length_costs_no_summary() {
 async fn a_refusal_is_shown_as_one_and_none_of_its_calls_runs() {
     for api in APIS {
         let model = Model::start().await;
-        let server = Server::with(&model.config_for(api)).await;
+        let server = Server::on_shared_host(&model.config_for(api)).await;
         let session = server.session().await;
         let refused = say("I will").and_call("bash", json!({ "command": "touch ran" }));
         model.will([Reply { refusal: Some("It could do harm.".into()), ..refused }]);
@@ -267,7 +267,7 @@ async fn the_cache_is_billed_at_its_own_prices() {
     {
         let model = Model::start().await;
         let price = format!("price = {{ input = 1000, output = 7000, cached_input = 350{write} }}");
-        let server = Server::with(&(model.config_for(api) + &price)).await;
+        let server = Server::on_shared_host(&(model.config_for(api) + &price)).await;
         model.will([Reply { cache: (500, 300), ..say("Done.") }]);
         let expected = json!({ "input_tokens": 1000, "cached_tokens": 500, "cache_write_tokens": 300, "output_tokens": 100, "cost": cost });
         assert_eq!(server.session().await.ask("Go").await.last().unwrap()["usage"], expected, "{api}");

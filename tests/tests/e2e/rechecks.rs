@@ -21,7 +21,7 @@ async fn start(settings: &str, habits: impl Fn(&mut Behaviour)) -> (Issuer, Serv
         issuer.login("idp"),
         issuer.server.port
     );
-    let server = Server::with(&config).await;
+    let server = Server::on_shared_host(&config).await;
     (issuer, server)
 }
 

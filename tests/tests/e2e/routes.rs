@@ -124,7 +124,7 @@ fn operations(document: &Value) -> impl Iterator<Item = (String, &Value)> {
 
 #[tokio::test]
 async fn every_route_admits_only_those_whom_it_is_for() {
-    let team = Team::start("").await;
+    let team = Team::on_shared_host("").await;
     let stranger = team.server.stranger();
     let document = stranger.ok("GET", "/openapi.json", Value::Null).await;
     let documented: BTreeSet<_> = operations(&document).map(|(route, _)| route).collect();

@@ -29,7 +29,9 @@ fn shown(selector: &str) -> String {
 #[tokio::test]
 async fn thirteen_calls_fold_and_each_piece_of_evidence_has_an_address() {
     let (api, browser) = (saying("done").await, Browser::start().await);
-    let team = Team::start(&format!("services.api = {{ kind = 'http', url = '{}', writes = 'allow' }}", api.url)).await;
+    let team =
+        Team::on_shared_host(&format!("services.api = {{ kind = 'http', url = '{}', writes = 'allow' }}", api.url))
+            .await;
     let looks = (0..8).map(|step| {
         say("Next I look further.").and_call("bash", json!({ "command": format!("seq 40; echo look {step}") }))
     });
@@ -139,7 +141,8 @@ async fn thirteen_calls_fold_and_each_piece_of_evidence_has_an_address() {
 #[tokio::test]
 async fn an_approval_is_in_view_on_a_phone_and_undo_says_what_stays() {
     let (api, browser) = (saying("done").await, Browser::start().await);
-    let server = Server::with(&format!("[projects.a.services.api]\nkind = 'http'\nurl = '{}'", api.url)).await;
+    let server =
+        Server::on_shared_host(&format!("[projects.a.services.api]\nkind = 'http'\nurl = '{}'", api.url)).await;
     browser.open(&server.link).await;
     browser.say("!echo one > kept; seq 300").await;
     browser.find(".card.done").await;
@@ -195,7 +198,8 @@ async fn what_a_subagent_or_a_job_sends_stands_out_and_paging_keeps_the_readers_
     let services = ["open", "shut"].into_iter().zip(["allow", "deny"]).map(|(name, writes)| {
         format!("services.{name} = {{ kind = 'http', url = '{}/{name}', writes = '{writes}' }}\n", api.url)
     });
-    let server = Server::with(&format!("{}[projects.a]\n{}", model.config(), services.collect::<String>())).await;
+    let server =
+        Server::on_shared_host(&format!("{}[projects.a]\n{}", model.config(), services.collect::<String>())).await;
     let session = server.session().await;
     let job = "until [ -e go ]; do sleep 0.05; done; curl -s -X DELETE $OPEN_URL/a";
     model.will([
@@ -233,7 +237,7 @@ async fn what_a_subagent_or_a_job_sends_stands_out_and_paging_keeps_the_readers_
 #[tokio::test]
 async fn what_is_on_an_earlier_page_is_found_and_still_counts() {
     let (model, browser) = (Model::start().await, Browser::start().await);
-    let server = Server::with(&model.config()).await;
+    let server = Server::on_shared_host(&model.config()).await;
     let session = server.session().await;
     model.will([
         bash("mkdir -p out; echo a > out/plot.txt; seq 300"),
@@ -302,7 +306,7 @@ async fn a_log_that_is_still_being_written_can_be_attached() {
 #[tokio::test]
 async fn a_thousand_calls_are_loaded_only_when_they_are_asked_for() {
     let (model, browser) = (Model::start().await, Browser::start().await);
-    let server = Server::with(&format!("{}context_window = 10_000_000", model.config())).await;
+    let server = Server::on_shared_host(&format!("{}context_window = 10_000_000", model.config())).await;
     let session = server.session().await;
     let job = json!({ "command": "echo tailing; sleep 600", "background": true });
     model.will([

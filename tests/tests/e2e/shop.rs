@@ -13,7 +13,7 @@ fn checkouts(result: &str) -> String {
 
 async fn investigate_and_fix(postgres_port: u16, prometheus_port: u16) {
     let model = Model::start().await;
-    let server = Server::with(&(shop::config(postgres_port, prometheus_port) + &model.config())).await;
+    let server = Server::on_shared_host(&(shop::config(postgres_port, prometheus_port) + &model.config())).await;
     let session = server.session().await;
     until("a declined checkout", async || session.output(&checkouts("declined")).await.contains("CHF")).await;
     assert!(!session.output(&checkouts("paid")).await.contains("CHF"));
@@ -55,7 +55,7 @@ async fn a_whole_investigation_asks_nothing_and_its_fix_asks_once() {
 async fn the_same_holds_for_the_shop_in_compose_and_its_alert_arrives() {
     let (compose, [postgres, prometheus, metrics, alertmanager]) =
         (Compose::prepare(), std::array::from_fn(|_| free_port()));
-    let server = Server::with(&shop::config(postgres, prometheus)).await;
+    let server = Server::on_shared_host(&shop::config(postgres, prometheus)).await;
     let ports = format!("s/:18000/:{metrics}/; s/:19093/:{alertmanager}/; s/:8080/:{}/", server.port);
     let up =
         format!("SHOP_POSTGRES_PORT={postgres} SHOP_PROMETHEUS_PORT={prometheus} docker compose up --build --wait");

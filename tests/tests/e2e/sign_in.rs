@@ -7,7 +7,7 @@ use glovebox_tests::{Value, assert_contains, json};
 #[tokio::test]
 async fn only_the_printed_link_signs_in_the_local_user() {
     let issuer = Issuer::start().await;
-    let mut server = Server::with("").await;
+    let mut server = Server::on_shared_host("").await;
     for path in ["/login/local", "/login/local?token=", "/login/local?token=0"] {
         assert_eq!(server.stranger().visit(path).await.status(), 403);
     }
@@ -26,7 +26,7 @@ async fn only_the_printed_link_signs_in_the_local_user() {
 async fn allow_decides_at_sign_in_and_afterwards() {
     let issuer = Issuer::start().await;
     let rules = "allow = ['group:ops:owners', 'domain:example.com', 'email:ana@example.org', 'subject:7']";
-    let mut server = Server::with(&(issuer.login("idp") + rules)).await;
+    let mut server = Server::on_shared_host(&(issuer.login("idp") + rules)).await;
     for (claims, admitted) in [
         (json!({ "sub": "1", "groups": ["ops", "ops:owners"] }), true),
         (json!({ "sub": "2", "groups": ["ops"] }), false),
@@ -50,7 +50,7 @@ async fn allow_decides_at_sign_in_and_afterwards() {
 #[tokio::test]
 async fn an_id_token_that_is_not_for_this_sign_in_is_refused() {
     let issuer = Issuer::start().await;
-    let server = Server::with(&issuer.config("")).await;
+    let server = Server::on_shared_host(&issuer.config("")).await;
     let tamperings = [
         json!({ "nonce": "other" }),
         json!({ "nonce": null }),
@@ -71,7 +71,7 @@ async fn an_id_token_that_is_not_for_this_sign_in_is_refused() {
 #[tokio::test]
 async fn a_callback_works_once_with_its_own_state_in_its_own_browser() {
     let issuer = Issuer::start().await;
-    let server = Server::with(&issuer.config("")).await;
+    let server = Server::on_shared_host(&issuer.config("")).await;
     issuer.behaviour().claims = json!({ "sub": "alice" });
     let http = glovebox_tests::http().cookie_store(true).redirect(reqwest::redirect::Policy::none()).build().unwrap();
     let visit = async |url: &str| {
@@ -101,7 +101,7 @@ async fn plain_oauth2_works_with_its_own_field_names() {
         "[login.idp]\nauthorize_url = '{url}/authorize'\ntoken_url = '{url}/token'\nuserinfo_url = '{url}/user'\n\
          client_id = 'glovebox'\nfields = {{ name = 'account.handle', groups = 'teams' }}\nallow = ['group:ops']"
     );
-    let server = Server::with(&config).await;
+    let server = Server::on_shared_host(&config).await;
     let claims = |handle: &str| json!({ "id": 42, "account": { "handle": handle }, "teams": ["ops"] });
     let (before, _, page) = issuer.try_sign_in(&server, claims("<b>ana</b>")).await;
     assert_contains(&page, "&#60;b&#62;ana");
@@ -112,7 +112,7 @@ async fn plain_oauth2_works_with_its_own_field_names() {
 
 #[tokio::test]
 async fn signing_out_ends_the_cookie_and_its_sockets() {
-    let server = Server::with("").await;
+    let server = Server::on_shared_host("").await;
     let session = server.session().await;
     let (mut stream, cookie) = (session.stream(0).await, session.client.cookie());
     session.client.sign_out().await;

@@ -14,7 +14,7 @@ use crate::alerts::finding;
 
 async fn start() -> (Slack, Team) {
     let slack = Slack::start().await;
-    let team = Team::start(&(source() + &slack.config())).await;
+    let team = Team::on_shared_host(&(source() + &slack.config())).await;
     (slack, team)
 }
 
@@ -199,7 +199,7 @@ async fn a_model_that_gives_no_answer_is_asked_once_more_and_the_thread_is_told(
 #[tokio::test]
 async fn a_mention_under_a_status_whose_post_is_in_doubt_does_not_take_the_thread() {
     let slack = Slack::start().await;
-    let mut team = Team::start("").await;
+    let mut team = Team::on_shared_host("").await;
     let config = Team::config(&team.issuer, &team.model, &(source() + &slack.config()));
     team.server.restart_with(&format!("lease = '4s'\n{config}")).await;
     slack.link(&team.alice, "ALICE").await;

@@ -36,7 +36,7 @@ async fn left_out(session: &Session) -> String {
 #[tokio::test]
 async fn a_git_source_and_a_checkout_have_their_history_tags_and_submodules() {
     let (model, fly) = (Model::start().await, Fly::start().await);
-    let mut server = Server::prepare();
+    let mut server = Server::prepare().sharing_host();
     bash(&server.folder, REPOSITORIES);
     server.arguments = vec!["--abandon-sandboxes".into()];
     for (source, backend) in [("git", String::new()), ("path", String::new()), ("path", fly.config())] {
@@ -59,7 +59,7 @@ async fn a_git_source_and_a_checkout_have_their_history_tags_and_submodules() {
 
 #[tokio::test]
 async fn a_git_source_is_on_its_branch() {
-    let mut server = Server::prepare();
+    let mut server = Server::prepare().sharing_host();
     bash(&server.folder, &format!("{REPOSITORIES}; git branch fix/a main~5"));
     for (reference, expected) in [
         ("", "main\n105"),
@@ -99,7 +99,7 @@ async fn a_first_command_does_not_wait_for_the_history_and_later_sandboxes_start
 #[tokio::test]
 async fn a_sandbox_gets_its_own_commits_history_or_is_told_that_it_has_not() {
     let fly = Fly::start().await;
-    let mut server = Server::prepare();
+    let mut server = Server::prepare().sharing_host();
     bash(&server.folder, REPOSITORIES);
     server.restart_with(&(fly.config() + "[projects.a]\nsources = [{ path = 'app' }, { git = 'lib' }]")).await;
     let (first, second) = (server.session().await, server.session().await);
@@ -121,7 +121,11 @@ async fn a_sandbox_gets_its_own_commits_history_or_is_told_that_it_has_not() {
 
 #[tokio::test]
 async fn a_checkouts_history_has_no_credential_hook_stash_or_private_file() {
-    let server = Server::prepare().files(&[("key", "dummy-old-secret-0123"), ("logs/app.log", ""), ("part/file", "a")]);
+    let server = Server::prepare().sharing_host().files(&[
+        ("key", "dummy-old-secret-0123"),
+        ("logs/app.log", ""),
+        ("part/file", "a"),
+    ]);
     let prepare = r#"set -e; git() { command git -c user.name=a -c user.email=a@example.test "$@"; }
         git init -q -b main; printf '*.log\nglovebox*\ndata\n' > .gitignore; seq 50 > old; cat key >> old; rm key; git add .gitignore old part; git commit -qm one
         git mv old key; echo more >> key; git commit -qam moved

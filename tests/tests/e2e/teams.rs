@@ -10,7 +10,7 @@ const WHO_AM_I: &str =
 
 #[tokio::test]
 async fn a_watcher_follows_live_until_the_last_share_is_revoked() {
-    let team = Team::start("").await;
+    let team = Team::on_shared_host("").await;
     let session = team.alice.new_session_with(json!({ "title": "Outage" })).await;
     let watched = session.seen_by(&team.bob);
     let shares = [
@@ -41,7 +41,7 @@ async fn a_watcher_follows_live_until_the_last_share_is_revoked() {
 
 #[tokio::test]
 async fn a_copy_has_the_work_and_nothing_else_of_its_first_owner() {
-    let mut team = Team::start("").await;
+    let mut team = Team::on_shared_host("").await;
     let config = Team::config(&team.issuer, &team.model, "").replace("api = 'openai'", "api = 'anthropic'");
     team.server.restart_with(&config).await;
     team.alice.new_session_with(json!({ "title": "Other" })).await.ask("About private-matter").await;
@@ -99,7 +99,7 @@ async fn a_copy_has_the_work_and_nothing_else_of_its_first_owner() {
 
 #[tokio::test]
 async fn a_project_can_be_limited_to_groups() {
-    let mut team = Team::start("[projects.prod]\ngroups = ['oncall']").await;
+    let mut team = Team::on_shared_host("[projects.prod]\ngroups = ['oncall']").await;
     assert_eq!(team.carol.ok("GET", "/account", Value::Null).await["projects"], json!(["default"]));
     assert_eq!(team.carol.call("POST", "/sessions", json!({ "project": "prod" })).await.0, 403);
     let session = team.alice.new_session_with(json!({ "project": "prod" })).await;
@@ -126,7 +126,7 @@ async fn a_project_can_be_limited_to_groups() {
 
 #[tokio::test]
 async fn an_export_is_a_post_mortem_or_the_whole_log() {
-    let team = Team::start("").await;
+    let team = Team::on_shared_host("").await;
     let session = team.alice.new_session().await;
     let report = json!({
         "cause": "The pool is <b>full</b>.",
@@ -161,7 +161,7 @@ async fn an_export_is_a_post_mortem_or_the_whole_log() {
 
 #[tokio::test]
 async fn a_share_is_news_to_each_recipient_until_they_have_seen_it() {
-    let team = Team::start("").await;
+    let team = Team::on_shared_host("").await;
     let session = team.alice.new_session_with(json!({ "title": "Look at this" })).await;
     session.share_with("oncall").await;
     let unseen = async || {
