@@ -13,6 +13,10 @@ fn main() -> Result<()> {
         println!("cargo:rerun-if-changed=../{input}");
     }
     let own = env::var("TARGET")?;
+    if env::var("PROFILE")? == "debug" && own.ends_with("linux-gnu") {
+        // Each command starts this program, and relocating an unoptimised one takes as long as the command.
+        println!("cargo:rustc-link-arg-bins=-no-pie");
+    }
     let own_program = build(&own)?;
     // On another system, sandboxes still run Linux. Rust can link for musl by itself, if it has that target.
     let linux = format!("{}-unknown-linux-musl", env::var("CARGO_CFG_TARGET_ARCH")?);
