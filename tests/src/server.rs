@@ -54,6 +54,7 @@ impl Server {
         Self::prepare().sharing_host().start(config).await
     }
 
+    /// Another account, or a table of sandboxes in the configuration, still gets a host of its own.
     pub fn sharing_host(mut self) -> Self {
         self.shares_host = true;
         self
@@ -91,7 +92,9 @@ impl Server {
         let is_on_kubernetes = std::env::var("GLOVEBOX_TEST_BACKEND").is_ok_and(|name| name == "kubernetes");
         let table = match config.contains("[sandboxes.") {
             false if is_on_kubernetes => format!("\n{}", Release::shared_table().await),
-            false if self.shares_host => format!("\n{}", Host::shared().await.config()),
+            false if self.shares_host && self.account == Account::Current => {
+                format!("\n{}", Host::shared().await.config())
+            }
             _ => String::new(),
         };
         write_files(&self.folder, &[("glovebox.toml", &format!("{config}{table}"))]);
@@ -216,7 +219,7 @@ impl Server {
 
     /// The embedded host's data folder.
     pub fn host_dir(&self) -> PathBuf {
-        assert!(!self.shares_host, "this server has no host of its own");
+        assert!(!self.shares_host, "this server may have no host of its own");
         self.folder.join("data/hosts/default")
     }
 

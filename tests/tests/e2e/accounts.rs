@@ -125,9 +125,10 @@ async fn an_outage_keeps_the_grant_and_a_refusal_leads_back_to_the_same_session(
 #[tokio::test]
 async fn sign_out_disabling_and_leaving_the_group_each_end_sockets_commands_and_access() {
     let issuer = Issuer::start().await;
-    let server =
-        Server::with(&(issuer.login("idp") + "allow = ['group:ops']\nadmins = ['subject:admin']\nrecheck = '500ms'"))
-            .await;
+    let server = Server::on_shared_host(
+        &(issuer.login("idp") + "allow = ['group:ops']\nadmins = ['subject:admin']\nrecheck = '500ms'"),
+    )
+    .await;
     let sign_in = async |name: &str| issuer.try_sign_in(&server, json!({ "sub": name, "groups": ["ops"] })).await;
     let admin = sign_in("admin").await.0;
     let path_of = async |index: usize| {
@@ -164,7 +165,7 @@ async fn sign_out_disabling_and_leaving_the_group_each_end_sockets_commands_and_
 #[tokio::test]
 async fn the_key_can_be_rotated() {
     let issuer = Issuer::start().await;
-    let mut server = Server::with(&issuer.config("")).await;
+    let mut server = Server::on_shared_host(&issuer.config("")).await;
     let (session, file) =
         (issuer.sign_in(&server, "alice").await.new_session().await, server.folder.join("data/encryption.key"));
     let old = std::fs::read_to_string(&file).unwrap();

@@ -140,7 +140,7 @@ async fn a_webhook_gets_each_message_signed_and_in_order_through_a_limit_and_a_r
     };
     let (receiver, model) = (listen(axum::Router::new().fallback(receive)).await, Model::start().await);
     let notify = format!("notify = '{}/in'\nnotify_secret = '{KEY}'", receiver.url);
-    let mut server = Server::with(&format!("lease = '5s'\n{}{}{notify}", model.config(), source())).await;
+    let mut server = Server::on_shared_host(&format!("lease = '5s'\n{}{}{notify}", model.config(), source())).await;
     model.will([say("``` @channel <!here> see https://elsewhere.test")]);
     server.deliver(&group("Down", "critical", &["a@01"])).await;
     let user = server.local_user().await;

@@ -106,7 +106,7 @@ async fn text_stays_text_and_nothing_is_fetched_from_outside() {
     let (model, browser, fetched) = (Model::start().await, Browser::start().await, CancellationToken::new());
     let noted = fetched.clone();
     let outside = listen(axum::Router::new().fallback(async move || noted.cancel())).await;
-    let mut server = Server::prepare();
+    let mut server = Server::prepare().sharing_host();
     let config = format!("public_url = '{}/tools/glovebox/'\n{}", server.url(), model.config());
     server.restart_with(&config).await;
     let hostile = format!("<script>document.title=1</script><img src={}>", outside.url);

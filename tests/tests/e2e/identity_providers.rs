@@ -68,8 +68,10 @@ async fn a_short_id_token_is_renewed_only_for_a_command_that_needs_it() {
 async fn entra_admits_no_unverified_address_and_says_when_it_has_left_the_groups_out() {
     let issuer = Issuer::start().await;
     issuer.behaviour().maker = Maker::Entra;
-    let server =
-        Server::with(&(issuer.login("idp") + "scopes = ['email']\nallow = ['domain:example.com', 'group:1234']")).await;
+    let server = Server::on_shared_host(
+        &(issuer.login("idp") + "scopes = ['email']\nallow = ['domain:example.com', 'group:1234']"),
+    )
+    .await;
     for (claims, expected) in [
         (json!({ "sub": "a", "email": "ana@example.com" }), "is not allowed"),
         (json!({ "sub": "a", "email": "ana@example.com", "xms_edov": false }), "is not allowed"),

@@ -41,7 +41,7 @@ async fn a_job_runs_beside_later_commands_and_gives_only_its_new_output() {
 async fn a_job_has_credentials_only_on_request_and_a_time_limit() {
     let model = Model::start().await;
     let project = "[projects.a]\ncredentials = [{ env = 'KEY', secret = 'dummy-team-secret-0123' }]";
-    let server = Server::with(&(model.config() + project)).await;
+    let server = Server::on_shared_host(&(model.config() + project)).await;
     let session = server.session().await;
     for (arguments, expected) in [
         (json!({ "command": "echo \"<$KEY>\"" }), "<>"),
@@ -81,7 +81,7 @@ async fn however_a_job_is_ended_it_dies_and_the_log_says_so() {
 async fn a_job_shows_no_token_that_is_newer_than_itself() {
     let (model, token) = (Model::start().await, "dummy-personal-token-0123456789");
     let project = "[projects.a]\ncredentials = [{ env = 'KEY', personal = 'key' }]";
-    let server = Server::with(&(model.config() + project)).await;
+    let server = Server::on_shared_host(&(model.config() + project)).await;
     let session = server.session().await;
     let mut stream = session.stream(0).await;
     let command = "echo ready; until [ -s /workspace/t ]; do sleep 0.05; done; rev /workspace/t; sleep 600";

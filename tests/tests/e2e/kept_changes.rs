@@ -81,7 +81,7 @@ async fn commits_come_back_on_the_commit_that_they_were_made_on() {
         (String::new(), "git = 'file://HERE/app'"),
         (portable.config(), "path = 'app'"),
     ] {
-        let server = with_source();
+        let server = with_source().sharing_host();
         server.sh("cd app; git init -q; git add .; git commit -qm first");
         let source = source.replace("HERE", &server.folder.display().to_string());
         let config = format!("{pool}[projects.default]\nsources = [{{ {source} }}]");
@@ -123,7 +123,7 @@ async fn work_outlasts_what_happens_to_a_source_meanwhile() {
         ("git add .; git commit -q --amend -m rewritten", true),
         ("rm -rf .git; git init -q; git add .; git commit -qm unrelated", false),
     ] {
-        let server = with_source();
+        let server = with_source().sharing_host();
         server.sh("cd app; git init -q; git add .; git commit -qm first; echo draft | tee same > new; rm gone");
         let mut server = server.start(SOURCE).await;
         let session = server.session().await;
@@ -149,7 +149,7 @@ async fn work_outlasts_what_happens_to_a_source_meanwhile() {
 
 #[tokio::test]
 async fn odd_times_and_links_come_back_and_a_sources_large_stray_file_costs_nothing() {
-    let server = with_source();
+    let server = with_source().sharing_host();
     server.sh("cd app; git init -q; git add edited; git commit -qm first");
     let server = server.start(SOURCE).await;
     let session = server.session().await;
@@ -163,7 +163,7 @@ async fn odd_times_and_links_come_back_and_a_sources_large_stray_file_costs_noth
 #[tokio::test]
 async fn older_changes_do_not_replace_a_file_that_was_saved_since() {
     let host = Host::start(Account::Current, &[]).await;
-    let server = Server::with(&host.config()).await;
+    let server = Server::on_shared_host(&host.config()).await;
     let session = server.session().await;
     session.sh("echo first > out/tool; chmod +x out/tool").await;
     session.archive_and_revive().await;
@@ -279,7 +279,7 @@ async fn archiving_destroys_nothing_that_it_could_not_keep() {
 
 #[tokio::test]
 async fn changes_that_do_not_fit_stay_to_be_downloaded() {
-    let mut server = Server::with(VIRTUAL).await;
+    let mut server = Server::on_shared_host(VIRTUAL).await;
     let session = server.session().await;
     session.sh("echo noted > note; seq 9999 > large; for n in 1 2 3 4 5 6; do cat large large > twice; mv twice large; done").await;
     session.archive_and_revive().await;

@@ -23,7 +23,7 @@ const CAUSE: &str =
 async fn a_broken_shop_is_investigated_claimed_fixed_and_resolves() {
     let (shop, model, slack, issuer) = tokio::join!(Shop::start(), Model::start(), Slack::start(), Issuer::start());
     shop.sql(FIX);
-    let server = Server::prepare();
+    let server = Server::prepare().sharing_host();
     let alerts = alertmanager(
         &include_str!("../../../examples/alertmanager.yml").replace(":8080", &format!(":{}", server.port)),
     )

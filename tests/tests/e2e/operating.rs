@@ -115,7 +115,7 @@ async fn a_cli_for_the_wrong_system_says_so() {
 #[tokio::test]
 async fn sigterm_lets_turns_finish_within_a_bound() {
     let (model, gate) = (Model::start().await, CancellationToken::new());
-    let mut server = Server::with(&format!("drain_timeout = '1h'\n{}", model.config())).await;
+    let mut server = Server::on_shared_host(&format!("drain_timeout = '1h'\n{}", model.config())).await;
     let (busy, idle) = (server.session().await, server.session().await);
     model.will([say("Slow.").and_call("bash", json!({ "command": "echo ran" })).held_by(&gate)]);
     busy.send("Go").await;
@@ -253,7 +253,7 @@ async fn a_configured_key_can_be_rotated() {
             keys.iter().map(|digit| digit.repeat(64) + " ").collect::<String>()
         )
     };
-    let mut server = Server::with(&config(&["1"])).await;
+    let mut server = Server::on_shared_host(&config(&["1"])).await;
     let session = server.session().await;
     session.client.ok("PUT", "/account/personal/key", json!({ "token": "dummy-stored-token" })).await;
     server.interrupt();

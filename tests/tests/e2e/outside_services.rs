@@ -17,7 +17,7 @@ use glovebox_tests::{Value, assert_contains, json, listen};
 
 #[tokio::test]
 async fn pgbouncer_works_in_session_mode_and_is_otherwise_refused_with_the_remedy() {
-    let (postgres, mut server) = (Postgres::start().await, Server::prepare());
+    let (postgres, mut server) = (Postgres::start().await, Server::prepare().sharing_host());
     let ignore = "ignore_startup_parameters = extra_float_digits\n";
     for settings in [
         String::new(),
@@ -48,7 +48,7 @@ async fn a_pgbouncer_that_takes_two_backends_in_turn_is_refused() {
     // A query during another's transaction opens the second backend.
     let url = config.split('\'').nth(1).unwrap();
     run(Command::new("psql").args([url, "-c", "BEGIN", "-c", &format!("\\! psql {url} -c SELECT"), "-c", "END"]));
-    assert_contains(&Server::prepare().refusal(&config).await, "a pooler shares its connections");
+    assert_contains(&Server::prepare().sharing_host().refusal(&config).await, "a pooler shares its connections");
 }
 
 /// The store and the machine's metadata service are stand-ins on loopback, and the proxy leads only to the store.

@@ -170,7 +170,7 @@ async fn a_downloaded_cli_is_checked_against_its_sha256() {
             "[projects.default]\nclis = [{{ name = '{name}', url = '{}/cli.tar.gz', sha256 = '{sha256}' }}]",
             site.url
         );
-        assert_contains(&Server::with(&config).await.session().await.output("flyctl").await, expected);
+        assert_contains(&Server::on_shared_host(&config).await.session().await.output("flyctl").await, expected);
     }
 }
 

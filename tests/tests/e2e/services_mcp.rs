@@ -17,7 +17,7 @@ async fn many_tools_cost_the_prompt_a_few_lines_and_a_result_is_evidence() {
     let grafana =
         listen(axum::Router::new().route("/api/search", axum::routing::get(async || axum::Json(found)))).await;
     let (mcp, model) = (mcp_grafana(&grafana.url).await, Model::start().await);
-    let mut server = Server::with(&model.config()).await;
+    let mut server = Server::on_shared_host(&model.config()).await;
     let prompt_size = async |server: &Server| {
         model.will([say("Hello.")]);
         server.session().await.ask("Hello").await;
@@ -62,7 +62,7 @@ async fn each_user_calls_with_their_own_token_and_a_write_is_sent_once() {
             issuer.login("idp"),
             mcp.url
         );
-        let mut server = Server::with(&config).await;
+        let mut server = Server::on_shared_host(&config).await;
         let input = |tool, service| json!({ "service": "deploys", "tool": tool, "arguments": { "service": service } });
         let mut sessions = Vec::new();
         for name in ["alice", "bob"] {
@@ -79,7 +79,7 @@ async fn each_user_calls_with_their_own_token_and_a_write_is_sent_once() {
             mcp.url,
             provider.latest_token()
         );
-        let with_secret = Server::prepare().files(&[("glovebox.toml", &shared)]);
+        let with_secret = Server::prepare().sharing_host().files(&[("glovebox.toml", &shared)]);
         assert_contains(&with_secret.command(&["doctor"]).await.1, "services.b: it has 2 tools");
         provider.remove("bob");
         let refused = output(&model, &sessions[1], "service_call", input("last_deploy", "shop")).await;

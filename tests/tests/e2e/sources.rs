@@ -158,7 +158,7 @@ async fn a_checkouts_history_has_no_credential_hook_stash_or_private_file() {
 #[tokio::test]
 async fn runbooks_arrive_whole_with_the_files_beside_them() {
     let (model, long) = (Model::start().await, "A rule.\n".repeat(7000) + "The last rule.");
-    let server = Server::prepare().files(&[
+    let server = Server::prepare().sharing_host().files(&[
         (
             "books/db/slow/SKILL.md",
             "---\nname: slow # since May\ndescription: \"Say \\\"hi\\\"\"\n---\nRun scripts/check.sh.",

@@ -292,7 +292,7 @@ async fn of_commands_and_what_they_send() {
 
 #[tokio::test]
 async fn of_shares() {
-    let team = Team::start("").await;
+    let team = Team::on_shared_host("").await;
     let session = team.alice.new_session().await;
     team.server.sql(&[&format!("{} INSERT INTO shares SELECT '{}', n, n, n FROM rows", rows(99), session.id)]);
     let candidates = session.get("/shares").await["candidates"].take();

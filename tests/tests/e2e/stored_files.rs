@@ -71,7 +71,8 @@ async fn what_cannot_be_kept_is_named_and_costs_nothing_else() {
 #[tokio::test]
 async fn the_owner_browses_the_sandbox_and_no_file_can_run_or_leak_a_token() {
     let secret = "dummy-team-secret-0123456789";
-    let server = Server::with(&format!("[[projects.default.credentials]]\nenv = 'KEY'\nsecret = '{secret}'")).await;
+    let server =
+        Server::on_shared_host(&format!("[[projects.default.credentials]]\nenv = 'KEY'\nsecret = '{secret}'")).await;
     let session = server.session().await;
     session.attach("page.html", "<script>1</script>").await;
     session.sh("echo '<svg onload=\"alert(1)\"/>' > out/a.svg").await;
@@ -131,7 +132,7 @@ async fn a_large_file_goes_in_and_out_without_passing_through_memory() {
 
 #[tokio::test]
 async fn a_picture_goes_to_a_model_that_can_see_and_a_bad_one_wedges_nothing() {
-    let (model, mut server) = (Model::start().await, Server::prepare());
+    let (model, mut server) = (Model::start().await, Server::prepare().sharing_host());
     let pictures = || model.last_request().body.to_string().matches(&data_encoding::BASE64.encode(PNG)).count();
     for (api, vision) in APIS.map(|api| (api, true)).into_iter().chain([("openai", false)]) {
         server.restart_with(&format!("{}vision = {vision}", model.config_for(api))).await;

@@ -56,7 +56,7 @@ async fn a_task_outlives_its_sessions_idleness_and_restarts_until_it_is_destroye
 
 #[tokio::test]
 async fn two_sessions_take_turns_and_neither_undoes_the_others_step() {
-    let server = Server::with(PERSISTENT).await;
+    let server = Server::on_shared_host(PERSISTENT).await;
     let client = server.local_user().await;
     let sessions = [on("a", &client).await, on("a", &client).await];
     let racing = sessions.iter().map(|session| session.sh("echo in >> log; sleep 0.3; echo out >> log"));
@@ -205,7 +205,7 @@ async fn a_missing_task_is_replaced_only_on_the_engine_that_made_it() {
 
 #[tokio::test]
 async fn a_task_is_chosen_on_the_first_page_and_destroyed_on_the_account_page() {
-    let (server, browser) = (Server::with(PERSISTENT).await, Browser::start().await);
+    let (server, browser) = (Server::on_shared_host(PERSISTENT).await, Browser::start().await);
     let client = server.local_user().await;
     on("db upgrade", &client).await.sh("echo installed > note").await;
     browser.open(&server.link).await;
