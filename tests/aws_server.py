@@ -22,6 +22,11 @@ server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
 server.start()
 
 
+def tell(*words):
+    # In one piece, since other threads write to the same log.
+    sys.stdout.write(" ".join(map(str, words)) + "\n")
+
+
 def client(name):
     return boto3.client(name, endpoint_url=f"http://127.0.0.1:{port}")
 
@@ -41,13 +46,13 @@ def authenticate_unless_minting(self, *arguments):
     if "Authorization" in self.headers or self._get_action() != "AssumeRoleWithWebIdentity":
         return authenticate(self, *arguments)
     names = ("RoleSessionName", "PolicyArns.member.1.arn", "WebIdentityToken")
-    print("minted", *(self.data.get(name, [None])[0] for name in names))
+    tell("minted", *(self.data.get(name, [None])[0] for name in names))
 
 
 def authorize_and_tell(self, resource):
     key = self._access_key.create_credentials()
     session = sts_backends[self.account_id]["aws"].get_assumed_role_from_access_key(key.access_key)
-    print(f"signed {self._action} {'narrowed' if session.policy else 'whole'} {key.secret_key}")
+    tell("signed", self._action, "narrowed" if session.policy else "whole", key.secret_key)
     authorize(self, resource)
 
 
