@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -33,12 +34,13 @@ type Module = Vec<String>;
 
 /// Each path in the text that starts with `crate`, `super` or `self`, in full. `{a, b}` counts as two.
 fn paths_in(text: &str, module: &Module) -> Vec<Module> {
-    let code = Regex::new(r"//.*").unwrap().replace_all(text.split("#[cfg(test)]\nmod tests {").next().unwrap(), "");
+    static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"//.*").unwrap());
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u:\b)((?:crate|super|self)::(?:\w+::)*)(?:\{([^;]*)\}|(\w+|\*))").unwrap());
+    let code = COMMENT.replace_all(text.split("#[cfg(test)]\nmod tests {").next().unwrap(), "");
     let code = code.split("#[cfg(test)]\nmod properties {").next().unwrap();
     let mut paths = Vec::new();
-    for found in
-        Regex::new(r"\b((?:crate|super|self)::(?:\w+::)*)(?:\{([^;]*)\}|(\w+|\*))").unwrap().captures_iter(code)
-    {
+    for found in PATH.captures_iter(code) {
         for rest in found.get(2).or(found.get(3)).unwrap().as_str().split(',') {
             let mut path = module.clone();
             for name in found[1].split("::").chain(rest.split("::")).map(str::trim) {
