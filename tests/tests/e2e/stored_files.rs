@@ -107,6 +107,7 @@ async fn the_owner_browses_the_sandbox_and_no_file_can_run_or_leak_a_token() {
 }
 
 #[tokio::test]
+#[ignore = "moves 1.1 GB; run scripts/test-slow"]
 async fn a_large_file_goes_in_and_out_without_passing_through_memory() {
     let model = Model::start().await;
     let server = Server::with(&model.config()).await;

@@ -69,6 +69,7 @@ async fn deleted_files_programs_and_the_shell_itself_come_back() {
 }
 
 #[tokio::test]
+#[ignore = "runs thousands of commands; run scripts/test-slow"]
 async fn undo_still_works_after_a_thousand_steps() {
     let server = with_writable_system(Account::Current, "").await;
     let (session, mut steps) = (server.session().await, Vec::new());
