@@ -12,7 +12,7 @@ use tracing::Instrument;
 use super::log::EventLog;
 use super::redacting_log::RedactingLog;
 use super::subscribers::Subscribers;
-use super::unfinished::{SERVER_STOPPED, Unfinished};
+use super::unfinished::SERVER_STOPPED;
 use super::{NewMessage, Result, SessionDeps, SessionError};
 use crate::agent::{Ending, Turn, prompt};
 use crate::auth::Requester;
@@ -258,38 +258,27 @@ impl ActiveSession {
 
     async fn close_abandoned_jobs(&self) -> Result<()> {
         let (store, _alone) = (&self.deps.store, self.inbox.lock().await);
-        for (job_id, first_seq) in store.open_jobs(&self.id).await? {
+        for (job_id, _) in store.open_jobs(&self.id).await? {
             // It may have ended between the two looks.
             if self.jobs.is_running(&job_id) || store.open_jobs(&self.id).await?.iter().all(|(open, _)| *open != job_id)
             {
                 continue;
             }
-            let outside_turns = store
-                .stored_events(&self.id, first_seq)
-                .await?
-                .into_iter()
-                .filter(|stored| stored.event.turn_id.is_none());
             let outcome = Outcome::failure("[The server stopped, and that ended the job.]");
             let ended = EventKind::JobFinished { job_id, outcome };
-            for kind in Unfinished::of(outside_turns, &SERVER_STOPPED).chain([ended]) {
-                self.log.append(StoredEvent::new(kind), None).await?;
-            }
+            self.log.append_after_unfinished(StoredEvent::new(ended), &SERVER_STOPPED).await?;
         }
         Ok(())
     }
 
     async fn close_turns_except(&self, inbox: &VecDeque<QueuedTurn>, ending: Ending) -> Result<()> {
-        for (turn_id, first_seq) in self.deps.store.open_turns(&self.id).await? {
+        for (turn_id, _) in self.deps.store.open_turns(&self.id).await? {
             if inbox.iter().any(|pending| pending.turn.id == turn_id) {
                 continue;
             }
-            let stored_events = self.deps.store.stored_events(&self.id, first_seq).await?;
-            let own = stored_events.into_iter().filter(|stored| stored.event.turn_id.as_ref() == Some(&turn_id));
             let finished =
                 EventKind::TurnFinished { reason: ending.reason, detail: ending.detail.clone(), usage: None };
-            for kind in Unfinished::of(own, &SERVER_STOPPED).chain([finished]) {
-                self.log.append(StoredEvent::new(kind).in_turn(&turn_id), None).await?;
-            }
+            self.log.append_after_unfinished(StoredEvent::new(finished).in_turn(&turn_id), &SERVER_STOPPED).await?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::SessionDeps;
 use super::subscribers::Subscribers;
-use super::unfinished::{LOG_FAILED, Unfinished};
+use super::unfinished::{Cause, LOG_FAILED, Unfinished};
 use crate::cluster::SessionLease;
 use crate::event::{Channel, Event, EventKind, EventSink, LogUnavailable, SandboxState, StoredEvent, Usage};
 use crate::id::{ItemId, SessionId, TurnId};
@@ -70,10 +70,10 @@ impl EventLog {
         Ok(stored.event)
     }
 
-    /// If `last` ends a turn or a job, this ends what that has left open. Nothing would look at it afterwards.
-    async fn end_unfinished_before(&self, last: &Event) -> Result<(), StoreError> {
+    /// If `last` ends a turn or a job, this first ends what that has left open. Nothing would look at it afterwards.
+    pub async fn append_after_unfinished(&self, last: StoredEvent, cause: &Cause) -> Result<Event, StoreError> {
         let (store, session_id) = (&self.deps.store, &self.session_id);
-        let first_seq = match (&last.kind, &last.turn_id) {
+        let first_seq = match (&last.event.kind, &last.event.turn_id) {
             (EventKind::TurnFinished { .. }, Some(turn_id)) => {
                 store.open_turns(session_id).await?.into_iter().find(|(id, _)| id == turn_id).map(|(_, seq)| seq)
             }
@@ -82,21 +82,21 @@ impl EventLog {
             }
             _ => None,
         };
-        let Some(first_seq) = first_seq else { return Ok(()) };
+        let Some(first_seq) = first_seq else { return self.append(last, None).await };
         let (mut open, mut job_call) = (Unfinished::default(), None);
         for stored in store.stored_events(session_id, first_seq - 1).await? {
             match &stored.event.kind {
                 EventKind::JobStarted { call_id, .. } if stored.seq() == first_seq => job_call = Some(call_id.clone()),
                 EventKind::ApprovalRequested { call_id, .. } | EventKind::Request { call_id, .. }
                     if job_call.as_ref().is_some_and(|own| own != call_id) => {}
-                _ if stored.event.turn_id == last.turn_id => open.note(&stored, &LOG_FAILED),
+                _ if stored.event.turn_id == last.event.turn_id => open.note(&stored, cause),
                 _ => {}
             }
         }
         for ending in open.endings() {
             self.append(ending, None).await?;
         }
-        Ok(())
+        self.append(last, None).await
     }
 
     /// It is stored with the next event, which saves a commit.
@@ -126,10 +126,11 @@ pub fn unavailable(error: StoreError) -> LogUnavailable {
 #[async_trait]
 impl EventSink for EventLog {
     async fn record(&self, stored: StoredEvent) -> Result<(), LogUnavailable> {
-        if self.has_failed.load(Ordering::Relaxed) {
-            self.end_unfinished_before(&stored.event).await.map_err(unavailable)?;
-        }
-        self.append(stored, None).await.map(drop).map_err(unavailable)
+        let appended = match self.has_failed.load(Ordering::Relaxed) {
+            true => self.append_after_unfinished(stored, &LOG_FAILED).await,
+            false => self.append(stored, None).await,
+        };
+        appended.map(drop).map_err(unavailable)
     }
 
     fn stream(&self, channel: Channel, item_id: &ItemId, text: &str) {

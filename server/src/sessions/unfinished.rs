@@ -22,12 +22,6 @@ pub const LOG_FAILED: Cause = Cause {
 pub struct Unfinished(Vec<(String, StoredEvent)>);
 
 impl Unfinished {
-    pub fn of(stored_events: impl Iterator<Item = StoredEvent>, cause: &Cause) -> impl Iterator<Item = EventKind> {
-        let mut open = Self::default();
-        stored_events.for_each(|stored| open.note(&stored, cause));
-        open.endings().map(|stored| stored.event.kind)
-    }
-
     pub fn note(&mut self, stored: &StoredEvent, cause: &Cause) {
         let (id, ending): (&str, _) = match &stored.event.kind {
             EventKind::ToolStarted { call_id, .. } => {

@@ -244,6 +244,28 @@ async fn an_approval_whose_ending_cannot_be_logged_ends_with_its_turn_or_job() {
 }
 
 #[tokio::test]
+async fn a_job_whose_end_cannot_be_logged_leaves_another_jobs_approval_open() {
+    let (model, upstream) = (Model::start().await, Upstream::start(&Authority::default()).await);
+    let config = model.config() + &project(&upstream, "", "");
+    let server = Server::prepare().on_sqlite().sharing_host().start(&config).await;
+    let session = server.session().await;
+    server.sql(&["CREATE TRIGGER full BEFORE INSERT ON events WHEN NEW.body LIKE '%job_finished%first job%' \
+                  BEGIN SELECT RAISE(ABORT, 'the disk is full'); END"]);
+    for (number, command) in ["curl -X DELETE $OTHER; echo first job", "curl -X DELETE $OTHER"].iter().enumerate() {
+        model.calls(&session, "bash", json!({ "command": command, "background": true })).await;
+        until("the job to be held", async || of_type(&session.events().await, "approval_requested").len() > number)
+            .await;
+    }
+    let events = session.events().await;
+    let held = of_type(&events, "approval_requested");
+    session.decide(held[0], false).await;
+    assert_contains(text(&session.until_event("job_finished").await["output"]), "that ended the job");
+    assert_eq!(field(&session.events().await, "approval_resolved", "approval_id"), [text(&held[0]["approval_id"])]);
+    assert!(session.decide(held[1], false).await < 300);
+    session.assert_whole().await;
+}
+
+#[tokio::test]
 async fn reads_that_use_post_pass_and_writes_follow_the_projects_rule() {
     for (writes, sent) in [("deny", 2), ("allow", 4)] {
         let Setting { session, upstream, .. } =
