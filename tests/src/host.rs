@@ -15,6 +15,8 @@ pub const TOKEN: &str = "dummy-host-token";
 
 pub const AS_FLY: &str = "service = 'fly'\n";
 
+static SHARED: OnceCell<Host> = OnceCell::const_new();
+
 pub struct Host {
     pub daemon: Daemon,
     pub folder: Scratch,
@@ -40,13 +42,16 @@ impl Host {
 
     /// One host for the servers of many tests.
     pub async fn shared() -> &'static Self {
-        static SHARED: OnceCell<Host> = OnceCell::const_new();
         let start = async || {
             let host = Self::start(Account::Current, &[]).await;
             end_at_exit(host.daemon.id(), &host.folder);
             host
         };
         SHARED.get_or_init(start).await
+    }
+
+    pub(crate) fn shared_if_started() -> Option<&'static Self> {
+        SHARED.get()
     }
 
     pub async fn restart(&mut self) {

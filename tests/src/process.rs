@@ -125,6 +125,15 @@ impl Daemon {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
+    pub(crate) fn print_last_output(&self) {
+        let output = self.output();
+        eprintln!(
+            "--- {}\n{}",
+            self.log.display(),
+            &output[output.ceil_char_boundary(output.len().saturating_sub(2500))..]
+        );
+    }
+
     pub fn exited(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap()
     }
@@ -165,12 +174,7 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         self.end(Signal::TERM);
         if std::thread::panicking() {
-            let output = self.output();
-            eprintln!(
-                "--- {}\n{}",
-                self.log.display(),
-                &output[output.ceil_char_boundary(output.len().saturating_sub(2500))..]
-            );
+            self.print_last_output();
         }
     }
 }

@@ -247,5 +247,8 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.interrupt();
+        if let Some(host) = Host::shared_if_started().filter(|_| self.shares_host && std::thread::panicking()) {
+            host.daemon.print_last_output();
+        }
     }
 }

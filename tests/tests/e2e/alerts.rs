@@ -328,6 +328,7 @@ async fn an_alert_that_repeats_is_not_idle_and_one_that_comes_back_leaves_the_ar
     let quiet = user.until_investigated("Quiet").await;
     send("Quiet", "-a@01").await;
     // Only now, since the loud one was silent while the other was investigated.
+    send("Loud", "a@01").await;
     server.reload_well(&format!("{config}\n[retention]\narchive_after = '5s'")).await;
     until("the quiet one to be archived", async || {
         send("Loud", "a@01").await;

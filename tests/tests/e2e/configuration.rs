@@ -223,7 +223,7 @@ async fn the_examples_in_the_docs_are_valid() {
     assert!(pages.iter().all(|page| page.contains("```toml\n")));
     let quoted = examples.iter().flat_map(|example| example.split('"'));
     let secrets: Vec<_> = quoted.filter(|text| text.ends_with(".secret")).map(|file| (file, "dummy-secret")).collect();
-    let mut server = Server::prepare().sharing_host().files(&secrets).files(&[("cli", ""), ("shop/x", "")]);
+    let mut server = Server::prepare().files(&secrets).files(&[("cli", ""), ("shop/x", "")]);
     server.env = ["MODEL_KEY", "DEEPSEEK_API_KEY", "CLONE_TOKEN"].map(|name| (name.into(), "dummy".into())).into();
     server.env.extend(
         [("SLACK_APP_TOKEN", "xapp-dummy"), ("SLACK_BOT_TOKEN", "xoxb-dummy")]

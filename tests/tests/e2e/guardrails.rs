@@ -131,7 +131,7 @@ async fn a_queued_question_outlives_a_summary_that_an_empty_reply_follows() {
 #[tokio::test]
 async fn a_kill_at_each_stage_of_a_turn_loses_no_message_and_repeats_no_command() {
     let (model, never) = (Model::start().await, CancellationToken::new());
-    let mut server = Server::on_shared_host(&model.config()).await;
+    let mut server = Server::with(&model.config()).await;
     let (mark, hang) = ("echo ran >> marks", "echo ran >> marks; echo hanging; sleep 600");
     let stages: [(&str, Vec<Reply>, &str); 7] = [
         ("asking", vec![Reply::default().held_by(&never)], ""),

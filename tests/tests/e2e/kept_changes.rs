@@ -163,7 +163,7 @@ async fn odd_times_and_links_come_back_and_a_sources_large_stray_file_costs_noth
 #[tokio::test]
 async fn older_changes_do_not_replace_a_file_that_was_saved_since() {
     let host = Host::start(Account::Current, &[]).await;
-    let server = Server::on_shared_host(&host.config()).await;
+    let server = Server::with(&host.config()).await;
     let session = server.session().await;
     session.sh("echo first > out/tool; chmod +x out/tool").await;
     session.archive_and_revive().await;
@@ -279,7 +279,7 @@ async fn archiving_destroys_nothing_that_it_could_not_keep() {
 
 #[tokio::test]
 async fn changes_that_do_not_fit_stay_to_be_downloaded() {
-    let mut server = Server::on_shared_host(VIRTUAL).await;
+    let mut server = Server::with(VIRTUAL).await;
     let session = server.session().await;
     session.sh("echo noted > note; seq 9999 > large; for n in 1 2 3 4 5 6; do cat large large > twice; mv twice large; done").await;
     session.archive_and_revive().await;

@@ -115,7 +115,7 @@ async fn a_cli_for_the_wrong_system_says_so() {
 #[tokio::test]
 async fn sigterm_lets_turns_finish_within_a_bound() {
     let (model, gate) = (Model::start().await, CancellationToken::new());
-    let mut server = Server::on_shared_host(&format!("drain_timeout = '1h'\n{}", model.config())).await;
+    let mut server = Server::with(&format!("drain_timeout = '1h'\n{}", model.config())).await;
     let (busy, idle) = (server.session().await, server.session().await);
     model.will([say("Slow.").and_call("bash", json!({ "command": "echo ran" })).held_by(&gate)]);
     busy.send("Go").await;

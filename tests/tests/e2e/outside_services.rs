@@ -48,7 +48,7 @@ async fn a_pgbouncer_that_takes_two_backends_in_turn_is_refused() {
     // A query during another's transaction opens the second backend.
     let url = config.split('\'').nth(1).unwrap();
     run(Command::new("psql").args([url, "-c", "BEGIN", "-c", &format!("\\! psql {url} -c SELECT"), "-c", "END"]));
-    assert_contains(&Server::prepare().sharing_host().refusal(&config).await, "a pooler shares its connections");
+    assert_contains(&Server::prepare().refusal(&config).await, "a pooler shares its connections");
 }
 
 /// The store and the machine's metadata service are stand-ins on loopback, and the proxy leads only to the store.
@@ -80,7 +80,7 @@ async fn blobs_need_no_bulk_delete_and_the_machines_role_is_not_asked_of_the_pro
 #[tokio::test]
 async fn on_fly_an_undo_waits_for_the_restart_and_old_checkpoints_are_deleted() {
     let (fly, model) = (Fly::start().await, Model::start().await);
-    let server = Server::on_shared_host(&(model.config() + &fly.config())).await;
+    let server = Server::with(&(model.config() + &fly.config())).await;
     let (session, mut steps) = (server.session().await, Vec::<Value>::new());
     for number in 0..24 {
         steps.push(session.run(&format!("echo {number} > count")).await);

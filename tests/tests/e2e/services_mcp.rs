@@ -79,7 +79,7 @@ async fn each_user_calls_with_their_own_token_and_a_write_is_sent_once() {
             mcp.url,
             provider.latest_token()
         );
-        let with_secret = Server::prepare().sharing_host().files(&[("glovebox.toml", &shared)]);
+        let with_secret = Server::prepare().files(&[("glovebox.toml", &shared)]);
         assert_contains(&with_secret.command(&["doctor"]).await.1, "services.b: it has 2 tools");
         provider.remove("bob");
         let refused = output(&model, &sessions[1], "service_call", input("last_deploy", "shop")).await;

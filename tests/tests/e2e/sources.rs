@@ -99,7 +99,7 @@ async fn a_first_command_does_not_wait_for_the_history_and_later_sandboxes_start
 #[tokio::test]
 async fn a_sandbox_gets_its_own_commits_history_or_is_told_that_it_has_not() {
     let fly = Fly::start().await;
-    let mut server = Server::prepare().sharing_host();
+    let mut server = Server::prepare();
     bash(&server.folder, REPOSITORIES);
     server.restart_with(&(fly.config() + "[projects.a]\nsources = [{ path = 'app' }, { git = 'lib' }]")).await;
     let (first, second) = (server.session().await, server.session().await);
