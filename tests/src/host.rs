@@ -93,7 +93,7 @@ async fn launch(folder: &Scratch, account: Account, arguments: &[String]) -> Dae
     daemon
 }
 
-async fn connect(url: &str, token: &str) -> Sprites {
+pub async fn connect(url: &str, token: &str) -> Sprites {
     let endpoint = Endpoint { url: url.parse().unwrap(), token: token.into() };
     Sprites::connect(crate::http(), tokio::sync::watch::channel(Some(endpoint)).1).await.unwrap()
 }

@@ -28,6 +28,8 @@ pub struct Base {
     /// Whether the system is a whole root, as opposed to the machine's `/usr`.
     whole_root: bool,
     source: PathBuf,
+    /// It lacks the mounts below `source`, and so shows the files that those cover.
+    mounted: PathBuf,
     layer: PathBuf,
     hidden: Vec<PathBuf>,
     privilege: Privilege,
@@ -42,13 +44,15 @@ impl Base {
             None => return Err(StartError::Base("this machine keeps programs outside /usr; set `base`".into())),
         };
         let hidden = options.hide.iter().chain([&paths.root]).filter_map(|path| path.canonicalize().ok());
+        let mounted = paths.root.join("system");
         let base = Self {
-            warning: mount_system(&source, &paths.root.join("system"), privilege)?,
+            warning: mount_system(&source, &mounted, privilege)?,
             whole_root: options.base.is_some(),
             hidden: hidden.filter(|path| !source.starts_with(path)).collect(),
             layer: paths.root.join("base"),
             masked: OnceLock::new(),
             source,
+            mounted,
             privilege,
         };
         base.generate().context("generate the base layer")?;
@@ -88,14 +92,14 @@ impl Base {
     }
 
     fn mask(&self) -> io::Result<()> {
-        let mut private = self.hidden.clone();
-        if !self.whole_root {
-            private.extend(find_private(&self.source));
-        }
+        let found = if self.whole_root { Vec::new() } else { find_private(&self.mounted) };
+        let found = found.iter().filter_map(|path| path.strip_prefix(&self.mounted).ok());
+        let hidden = self.hidden.iter().filter_map(|path| path.strip_prefix(&self.source).ok());
+        let mut private = Vec::from_iter(found.chain(hidden));
         // Sorted, so that a folder comes right before all that it already hides.
         private.sort();
         private.dedup_by(|inner, outer| inner.starts_with(outer));
-        for relative in private.iter().filter_map(|path| path.strip_prefix(&self.source).ok()) {
+        for relative in private {
             let whiteout = match relative.strip_prefix("usr") {
                 _ if !self.whole_root => self.layer.join("u").join(relative),
                 Ok(inside_usr) => self.layer.join("u").join(inside_usr),

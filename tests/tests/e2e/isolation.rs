@@ -4,9 +4,10 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use glovebox_tests::model::Model;
-use glovebox_tests::process::{Account, Scratch, processes, unique_seconds};
+use glovebox_tests::process::{Account, Daemon, Scratch, binary, is_root, processes, unique_seconds};
 use glovebox_tests::server::Server;
-use glovebox_tests::{assert_contains, eventually, holds, json};
+use glovebox_tests::{assert_contains, eventually, free_port, holds, host, json, write_files};
+use sandbox_client::{Backend, SandboxSpec};
 
 const ACCOUNTS: [Account; 2] = [Account::Current, Account::Ordinary];
 
@@ -132,6 +133,31 @@ async fn a_base_can_be_a_folder_or_a_tarball_and_keeps_glovebox_secrets_out() {
 }
 
 #[tokio::test]
+async fn a_private_file_stays_hidden_when_a_mount_covers_it_on_the_machine() {
+    let (folder, address) = (Scratch::default(), format!("127.0.0.1:{}", free_port()));
+    glovebox_tests::base::build_with(&folder.join("machine"), "bash setpriv");
+    write_files(&folder, &[("machine/usr/local/key", "dummy-secret"), ("machine/usr/local/notes", "public")]);
+    // In mounts of the test's own, a small system stands in for /usr.
+    let script = "chmod 600 machine/usr/local/key && cp $(ldd \"$0\" | grep -o '/[^ ]*/lib[^ ]*') machine/usr/lib \
+        && mount -t tmpfs cover machine/usr/local && mount --rbind machine/usr /usr \
+        && exec setpriv --inh-caps=-all \"$0\" sandbox-host --data-dir data --listen $1";
+    let mut command = Command::new("unshare");
+    command.args(["--map-current-user", "--keep-caps"].iter().filter(|_| !is_root()));
+    command.args(["--mount", "bash", "-c", script]).arg(binary()).arg(&address);
+    command.current_dir(&*folder).env("GLOVEBOX_SANDBOX_TOKEN", host::TOKEN);
+    let mut daemon = Daemon::spawn(&mut command, folder.join("log"));
+    let has_started = daemon.line_after("listening on ").await.is_some();
+    if is_root() {
+        assert!(has_started);
+        let backend = host::connect(&format!("http://{address}"), host::TOKEN).await;
+        let sandbox = backend.create(&SandboxSpec { name: "one".into(), ..SandboxSpec::default() }).await.unwrap();
+        assert_eq!(host::sh(&*sandbox, "echo /usr/local/*").await, "/usr/local/notes");
+    } else {
+        assert_contains(&daemon.output(), "nothing may be mounted below it");
+    }
+}
+
+#[tokio::test]
 async fn a_machine_that_cannot_isolate_says_so_and_serves_nothing() {
     let folder = Scratch::default();
     // A user namespace of the test's own, in which no further one can be made.
@@ -139,7 +165,7 @@ async fn a_machine_that_cannot_isolate_says_so_and_serves_nothing() {
         "echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all \"$0\" serve --listen 127.0.0.1:0";
     let mut command = Command::new("timeout");
     command.args(["60", "unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", "sh", "-c", script]);
-    let output = command.arg(glovebox_tests::process::binary()).current_dir(&*folder).output().unwrap();
+    let output = command.arg(binary()).current_dir(&*folder).output().unwrap();
     let report = String::from_utf8_lossy(&output.stderr);
     assert_contains(&report, "cannot isolate commands");
     assert_contains(&report, "sysctl user.max_user_namespaces");
