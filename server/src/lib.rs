@@ -6,6 +6,7 @@ mod alerts;
 mod app;
 mod ask;
 mod auth;
+mod cache;
 mod clock;
 mod cluster;
 mod config;

@@ -27,7 +27,7 @@ const ORDER: &[&[&str]] = &[
     &["model", "oauth", "outbound"],
     &["event", "config"],
     &["principal"],
-    &["clock", "current", "id", "logging", "private", "shell"],
+    &["cache", "clock", "current", "id", "logging", "private", "shell"],
 ];
 
 type Module = Vec<String>;

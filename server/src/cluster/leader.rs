@@ -3,22 +3,23 @@
 
 use std::time::Duration;
 
-use moka::sync::Cache;
 use tokio::sync::Notify;
 
 use super::Cluster;
+use crate::cache::Cache;
 
 const POLL: Duration = Duration::from_millis(250);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const LONGEST_STEP: Duration = Duration::from_secs(3);
 const HELD_BACK_FOR: Duration = Duration::from_secs(5);
+const MOST_HELD_BACK: u64 = 100_000;
 
 /// Keeps one group or session that fails, or is busy, from holding up the others and from filling the log.
-pub struct HeldBack(Cache<String, ()>);
+pub struct HeldBack(Cache<()>);
 
 impl Default for HeldBack {
     fn default() -> Self {
-        Self(Cache::builder().time_to_live(HELD_BACK_FOR).build())
+        Self(Cache::new(MOST_HELD_BACK, HELD_BACK_FOR))
     }
 }
 
@@ -29,7 +30,7 @@ impl HeldBack {
         key: &str,
         step: impl Future<Output = Result<T, E>>,
     ) -> Option<T> {
-        if self.0.contains_key(key) {
+        if self.0.get(key).is_some() {
             return None;
         }
         match tokio::time::timeout(LONGEST_STEP, step).await {
@@ -37,7 +38,7 @@ impl HeldBack {
             Ok(Err(error)) => tracing::warn!("an alert or a message from Slack has to wait: {error}"),
             Err(_) => {}
         }
-        self.0.insert(key.to_owned(), ());
+        self.0.insert(key.to_owned(), (), 1);
         None
     }
 }

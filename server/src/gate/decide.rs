@@ -1,5 +1,6 @@
 //! The one path by which an action passes, is held or is refused, and the one by which that is logged.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use glovebox_redact::Redactor;
@@ -104,14 +105,18 @@ impl<'a> Gate<'a> {
     }
 
     /// A held action is refused if it is `withdrawn` first. After an error nothing may leave, since it would go unlogged.
-    pub async fn decide(&self, action: Action<'_>, withdrawn: impl Future<Output = &'static str>) -> Result<Verdict> {
+    pub async fn decide(
+        &self,
+        action: Action<'_>,
+        withdrawn: impl Future<Output = &'static str> + Send,
+    ) -> Result<Verdict> {
         self.decide_on(&classify(action, self.policy), withdrawn).await
     }
 
     pub(super) async fn decide_on(
         &self,
         classification: &Classification<'_>,
-        withdrawn: impl Future<Output = &'static str>,
+        withdrawn: impl Future<Output = &'static str> + Send,
     ) -> Result<Verdict> {
         let class = classification.class;
         let impossible = classification.impossible.or_else(|| self.is_revoked(classification).then_some(REVOKED));
@@ -133,7 +138,7 @@ impl<'a> Gate<'a> {
                 let withdrawn = async {
                     tokio::select! { cause = withdrawn => cause, cause = self.until_revoked(classification) => cause }
                 };
-                self.hold(classification, description, session, withdrawn).await?
+                self.hold(classification, description, session, pin!(withdrawn)).await?
             }
             (_, None, _) => Held::refused(NOBODY_TO_ASK),
             _ => Held::refused(DENIED_BY_PROJECT),

@@ -1,6 +1,6 @@
 //! The one path by which an action waits: for the session's owner, and then for a second person if its service wants one.
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 
 use futures_util::future::OptionFuture;
 use tokio::sync::oneshot;
@@ -15,6 +15,9 @@ use crate::clock;
 use crate::event::{EventKind, Explanation, StoredEvent};
 
 const COVERED: &str = "an earlier yes in this turn covers it";
+
+/// Ends with the cause, if the action is no longer wanted.
+type Withdrawn<'a> = Pin<&'a mut (dyn Future<Output = &'static str> + Send)>;
 
 /// How a wait has ended.
 #[derive(Default)]
@@ -36,7 +39,7 @@ impl Gate<'_> {
         classification: &Classification<'_>,
         description: &Description,
         session: &ApprovalContext<'_>,
-        withdrawn: impl Future<Output = &'static str>,
+        mut withdrawn: Withdrawn<'_>,
     ) -> Result<Held, GateError> {
         let ApprovalContext { call, approvals, groups, redactor, .. } = session;
         // A yes to a connection holds for the rest of the session.
@@ -73,7 +76,6 @@ impl Gate<'_> {
             second: false,
             service,
         };
-        let mut withdrawn = pin!(withdrawn);
         let mut held = self.ask(classification, explanation.clone(), cover, session, withdrawn.as_mut()).await?;
         if held.refusal.is_none() && classification.approvers.is_some() {
             held.recorded.take().map(|recorded| recorded.send(()));
@@ -92,7 +94,7 @@ impl Gate<'_> {
         explanation: Explanation,
         cover: Option<Cover>,
         session: &ApprovalContext<'_>,
-        withdrawn: Pin<&mut impl Future<Output = &'static str>>,
+        withdrawn: Withdrawn<'_>,
     ) -> Result<Held, GateError> {
         let ApprovalContext { call, approvals, redactor, .. } = session;
         let limit = self.policy.project.approval_timeout;

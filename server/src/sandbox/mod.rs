@@ -230,7 +230,7 @@ impl SessionSandbox {
             return self.keep_changes(choice).await.map(drop);
         }
         if let Some(sandbox) = self.open_for_keeping().await? {
-            match sandbox.ping_then_run(sandbox.save_out(|_| true)).await {
+            match sandbox.ping_then_run(sandbox.save_out(&|_| true)).await {
                 Err(error @ (SandboxError::Blob(_) | SandboxError::Store(_))) => return Err(error),
                 Err(error) => {
                     tracing::warn!(session_id = %self.session_id, "/workspace/out stays as last stored: {error}")

@@ -41,13 +41,13 @@ impl SandboxHandle<'_> {
         let changed = |path: &str| {
             changes.is_some_and(|changes| changes.truncated || changes.files.iter().any(|change| change.path == path))
         };
-        if let Err(error) = with_grace_after_stop(stop, self.save_out(changed)).await {
+        if let Err(error) = with_grace_after_stop(stop, self.save_out(&changed)).await {
             tracing::warn!(sandbox = %self.row.name, "cannot store {OUT_FOLDER}: {error}");
         }
     }
 
     /// A file is read if its size or time is new, or it `may_differ` all the same. Returns those that are stored as they are.
-    pub(super) async fn save_out(&self, may_differ: impl Fn(&str) -> bool) -> Result<HashSet<PathBuf>> {
+    pub(super) async fn save_out(&self, may_differ: &(dyn Fn(&str) -> bool + Sync)) -> Result<HashSet<PathBuf>> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         let mut reported = self.session.out_folder_lock.lock().await;
         let (mut found, is_whole) = self.walk_out().await?;

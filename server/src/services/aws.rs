@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use moka::sync::Cache;
 use reqsign_aws_v4::{Credential, PercentEncodingMode, RequestSigner};
 use reqsign_core::{Context, SignRequest};
 use sandbox_protocol::secrets::{Request, WireSecret};
@@ -13,6 +12,7 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 use super::{Clients, Result, ServiceError, body_of};
+use crate::cache::Cache;
 use crate::config::Service;
 use crate::credentials::Granted;
 use crate::id;
@@ -29,10 +29,10 @@ const BODY_HASH: &str = "x-amz-content-sha256";
 const SIGNED_ANEW: [&str; 4] = ["authorization", "x-amz-date", "x-amz-security-token", BODY_HASH];
 
 /// By service, by a digest of the user's token, and by whether they can only read.
-pub(super) type Sessions = Cache<(String, String, bool), Arc<OnceCell<Credential>>>;
+pub(super) type Sessions = Cache<Arc<OnceCell<Credential>>>;
 
 pub(super) fn sessions() -> Sessions {
-    Cache::builder().max_capacity(MOST_SESSIONS).time_to_live(KEPT_FOR).build()
+    Cache::new(MOST_SESSIONS, KEPT_FOR)
 }
 
 /// What a client's own signature says about its request. AWS checks the same of the real one.
@@ -108,7 +108,8 @@ impl Clients {
     /// With `only_reads`, AWS itself refuses any change.
     pub async fn aws_session(&self, service: &Service, granted: &Granted<'_>, only_reads: bool) -> Result<Credential> {
         let token = granted.token.expose_secret();
-        let session = self.aws_sessions.get_with((service.name.clone(), id::sha256(token), only_reads), Arc::default);
+        let key = format!("{} {} {only_reads}", service.name, id::sha256(token));
+        let session = self.aws_sessions.get_or_insert(key, Arc::default(), 1);
         let user = granted.account.as_deref().unwrap_or_default();
         session.get_or_try_init(|| self.assume_role(service, token, user, only_reads)).await.cloned()
     }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use data_encoding::BASE64;
 use futures_util::StreamExt;
-use moka::sync::Cache;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,6 +12,7 @@ use sse_stream::SseStream;
 
 use super::sign_in::headers;
 use super::{Clients, Result, ServiceError, body_of, too_large};
+use crate::cache::Cache;
 use crate::config::Service;
 use crate::id;
 
@@ -43,11 +43,10 @@ pub struct Listing {
 }
 
 /// By service, and by a digest of the token, since a server may offer each user other tools.
-pub(super) type Listings = Cache<(String, String), Arc<Listing>>;
+pub(super) type Listings = Cache<Arc<Listing>>;
 
 pub(super) fn listings() -> Listings {
-    let weigh = |_: &_, listing: &Arc<Listing>| listing.size.try_into().unwrap_or(u32::MAX);
-    Cache::builder().max_capacity(MOST_KEPT_BYTES).weigher(weigh).time_to_live(KEPT_FOR).build()
+    Cache::new(MOST_KEPT_BYTES, KEPT_FOR)
 }
 
 /// One server, as one user.
@@ -68,7 +67,7 @@ pub struct Connection<'a> {
 impl<'a> Server<'a> {
     /// This is also how the server's revision is found out, so that a call is never a probe.
     pub async fn tools(self) -> Result<Arc<Listing>> {
-        let key = (self.service.name.clone(), id::sha256(self.token.unwrap_or_default()));
+        let key = format!("{} {}", self.service.name, id::sha256(self.token.unwrap_or_default()));
         if let Some(listing) = self.clients.mcp_tools.get(&key) {
             return Ok(listing);
         }
@@ -76,7 +75,7 @@ impl<'a> Server<'a> {
             Err(ServiceError::Refused(_)) => self.list(false).await?,
             other => other?,
         });
-        self.clients.mcp_tools.insert(key, listing.clone());
+        self.clients.mcp_tools.insert(key, listing.clone(), listing.size);
         Ok(listing)
     }
 

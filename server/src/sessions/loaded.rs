@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use moka::sync::Cache;
-
 use super::active::ActiveSession;
+use crate::cache::Cache;
 use crate::event::StoredEvent;
 use crate::id::SessionId;
 use crate::model::RequestCache;
@@ -50,23 +49,18 @@ struct Loaded {
     _session: Option<Arc<ActiveSession>>,
 }
 
-pub struct LoadedSessions(Cache<SessionId, Loaded>);
+pub struct LoadedSessions(Cache<Loaded>);
 
 impl LoadedSessions {
     pub fn new() -> Self {
-        let weight = |_: &SessionId, loaded: &Loaded| {
-            let LoadedEvents { events, request_cache } = &loaded.events;
-            let bytes = events.iter().fold(SESSION_BYTES + request_cache.size(), |sum, (_, size)| sum + size);
-            bytes.try_into().unwrap_or(u32::MAX)
-        };
-        let cache = Cache::builder().time_to_live(KEPT_FOR).weigher(weight).max_capacity(MOST_BYTES);
-        Self(cache.eviction_policy(moka::policy::EvictionPolicy::lru()).build())
+        Self(Cache::new(MOST_BYTES, KEPT_FOR))
     }
 
     /// Where other servers may want the session, only its events stay, so that its lease ends with its work.
     pub(super) fn keep(&self, session: &Arc<ActiveSession>, events: LoadedEvents) {
         let is_alone = session.deps.store.servers().is_none();
-        self.0.insert(session.id.clone(), Loaded { events, _session: is_alone.then(|| session.clone()) });
+        let size = events.events.iter().fold(SESSION_BYTES + events.request_cache.size(), |sum, (_, size)| sum + size);
+        self.0.insert(session.id.to_string(), Loaded { events, _session: is_alone.then(|| session.clone()) }, size);
     }
 
     pub(super) fn take(&self, id: &SessionId) -> LoadedEvents {
@@ -74,7 +68,7 @@ impl LoadedSessions {
     }
 
     pub(super) fn drop_expired(&self) {
-        self.0.run_pending_tasks();
+        self.0.drop_expired();
     }
 }
 

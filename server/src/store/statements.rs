@@ -134,7 +134,13 @@ impl Statement {
 
 impl Store {
     pub(super) async fn rows<T: for<'r> FromRow<'r, AnyRow>>(&self, select: Statement) -> Result<Vec<T>> {
-        Ok(select.fetch_all(&self.reader).await?.iter().map(T::from_row).collect::<sqlx::Result<_>>()?)
+        let rows = select.fetch_all(&self.reader).await?;
+        // With `collect`, a dozen adapters would be compiled for each type of row.
+        let mut values = Vec::with_capacity(rows.len());
+        for row in &rows {
+            values.push(T::from_row(row)?);
+        }
+        Ok(values)
     }
 
     pub(super) async fn row<T: for<'r> FromRow<'r, AnyRow>>(&self, select: Statement) -> Result<Option<T>> {
@@ -171,7 +177,11 @@ impl Store {
     /// Runs all of the statements or none, and returns the rows that they give. They are all known beforehand, so that
     /// SQLite's thread gets them as one job: a hand-off between threads costs more than a statement.
     pub(super) async fn transaction(&self, statements: impl IntoIterator<Item = Statement>) -> Result<Vec<AnyRow>> {
-        let statements = Vec::from_iter(statements);
+        self.run_as_transaction(Vec::from_iter(statements)).await
+    }
+
+    /// It is not generic, so that it is compiled once.
+    async fn run_as_transaction(&self, statements: Vec<Statement>) -> Result<Vec<AnyRow>> {
         if self.servers().is_some() {
             let (mut transaction, mut rows) = (self.writer.inner().begin().await?, Vec::new());
             for statement in statements {

@@ -69,7 +69,7 @@ impl SessionSandbox {
     /// Fails if the user would have to be asked about the changes, so that no turn or job is stopped in vain.
     pub async fn check_size_of_changes(&self) -> Result<()> {
         let Some(open) = self.open_for_keeping().await?.filter(|_| self.task.is_none()) else { return Ok(()) };
-        let measure = async { open.measure(&open.save_out(|_| false).await?, None).await };
+        let measure = async { open.measure(&open.save_out(&|_| false).await?, None).await };
         match open.ping_then_run(measure).await {
             Err(error @ (SandboxError::ChangesLarge { .. } | SandboxError::ChangesTooLarge { .. })) => Err(error),
             _ => Ok(()),
@@ -175,7 +175,7 @@ impl SandboxHandle<'_> {
 
     async fn keep(&self, choice: Option<ChangesChoice>) -> Result<()> {
         let SandboxView { session_id, .. } = &self.session.view;
-        let saved = self.save_out(|_| true).await?;
+        let saved = self.save_out(&|_| true).await?;
         for attempts_left in (0..ATTEMPTS).rev() {
             let (kept_at, difference) = (clock::now(), self.measure(&saved, choice).await?);
             if difference.is_empty() {
