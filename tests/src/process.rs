@@ -39,7 +39,11 @@ impl Account {
 
     /// The binary, to be run in `folder` with an empty environment.
     pub fn glovebox(self, folder: &Path) -> Command {
-        let mut binary = binary();
+        self.command(binary(), folder)
+    }
+
+    /// The same for any build.
+    pub(crate) fn command(self, mut binary: PathBuf, folder: &Path) -> Command {
         let switches = self == Self::Ordinary && is_root();
         if switches && !folder.join("glovebox").exists() {
             // The build may lie where only root can reach.

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use crate::client::{Client, Session};
 use crate::host::Host;
 use crate::kubernetes::Release;
-use crate::process::{Account, Daemon, Scratch, children_of, end_at_exit, memory_of, signal};
+use crate::process::{Account, Daemon, Scratch, binary, children_of, end_at_exit, memory_of, signal};
 use crate::services::Postgres;
 use crate::{assert_contains, eventually, free_port, write_files};
 
@@ -18,6 +18,7 @@ pub struct Server {
     pub folder: Scratch,
     pub port: u16,
     pub account: Account,
+    pub binary: PathBuf,
     pub env: Vec<(String, String)>,
     pub arguments: Vec<String>,
     /// What it printed for signing in.
@@ -36,6 +37,7 @@ impl Server {
             folder,
             port,
             account: Account::Current,
+            binary: binary(),
             env: Vec::new(),
             arguments: Vec::new(),
             link: String::new(),
@@ -133,7 +135,7 @@ impl Server {
     }
 
     fn glovebox(&self) -> Command {
-        let mut command = self.account.glovebox(&self.folder);
+        let mut command = self.account.command(self.binary.clone(), &self.folder);
         command.envs(self.postgres.as_ref().map(|postgres| ("GLOVEBOX_DATABASE_URL", postgres))).envs(self.env.clone());
         command
     }

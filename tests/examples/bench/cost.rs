@@ -34,7 +34,7 @@ async fn rise(stage: &Stage, what: &str, work: impl AsyncFnOnce(&mut Tab)) {
 }
 
 /// The milliseconds of the server and of the sandbox host, for each of so many turns in each session.
-async fn cpu_per_turn(rig: &Rig, tabs: &mut [Tab], turns: usize) -> [f64; 2] {
+pub async fn cpu_per_turn(rig: &Rig, tabs: &mut [Tab], turns: usize) -> [f64; 2] {
     let before = [rig.server.id(), rig.server.host_id()].map(|pid| (pid, cpu_of(pid)));
     for index in 0..tabs.len() * turns {
         tabs[index % tabs.len()].turn(TURN).await;

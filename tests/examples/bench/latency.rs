@@ -10,14 +10,14 @@ use crate::figures::Target::{AtLeast, AtMost};
 use crate::figures::{Samples, judge, time};
 use crate::rig::{FIRST_COMMAND, Stage, Tab};
 
-const SMALL_CHANGE: &str = "echo $RANDOM >> app/0/src/lib.rs";
-const WRITE_MUCH: &str = "mkdir much && head -c 307200000 /dev/urandom | split -b 15360 -a 4 - much/";
+pub const SMALL_CHANGE: &str = "echo $RANDOM >> app/0/src/lib.rs";
+pub const WRITE_MUCH: &str = "mkdir much && head -c 307200000 /dev/urandom | split -b 15360 -a 4 - much/";
 /// Longer than a project's sources are taken to be unchanged.
-const PAUSE: Duration = Duration::from_millis(2100);
+pub const PAUSE: Duration = Duration::from_millis(2100);
 /// Longer than a process waits for the next step, and than a history stays in memory.
-const LONG_PAUSE: Duration = Duration::from_secs(80);
+pub const LONG_PAUSE: Duration = Duration::from_secs(80);
 
-async fn first_command(user: &Client, project: &str) -> Duration {
+pub async fn first_command(user: &Client, project: &str) -> Duration {
     let mut tab = None;
     let opening = time(async { tab = Some(Tab::open(user, project).await) }).await;
     let mut tab = tab.unwrap();
@@ -106,17 +106,21 @@ async fn writing_in_a_row(tab: &mut Tab, when: &str) {
     judge(&format!("The slowest of 500 writing commands{when}, against their median"), slowest, "times", AtMost(5.0));
 }
 
+pub async fn checkpoint(tab: &mut Tab) -> Duration {
+    tab.turn(&format!("!{SMALL_CHANGE}")).await;
+    tab.turn("checkpoint").await.0
+}
+
+pub async fn undo_and_go_on(tab: &mut Tab) -> Duration {
+    let (_, change) = tab.turn(&format!("!{SMALL_CHANGE}")).await;
+    time(tab.session.undo(&change["call_id"])).await + tab.turn("!true").await.0
+}
+
 async fn undoing(tab: &mut Tab, docker: &Docker, container: &mut String, count: usize, (when, target): (&str, f64)) {
     rustix::fs::sync();
-    let own = Samples::of(50, async || {
-        tab.turn(&format!("!{SMALL_CHANGE}")).await;
-        tab.turn("checkpoint").await.0
-    });
+    let own = Samples::of(50, async || checkpoint(tab).await);
     let own_checkpoint = own.await.show("A checkpoint after a small change, when the model calls for it");
-    let own = Samples::of(50, async || {
-        let (_, change) = tab.turn(&format!("!{SMALL_CHANGE}")).await;
-        time(tab.session.undo(&change["call_id"])).await + tab.turn("!true").await.0
-    });
+    let own = Samples::of(50, async || undo_and_go_on(tab).await);
     let own_undo = own.await.show("An undo and the next command");
 
     let mut checkpoint = String::new();

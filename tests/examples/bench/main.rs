@@ -2,6 +2,7 @@
 
 mod alerts;
 mod baselines;
+mod builds;
 mod cache;
 mod chart;
 mod cost;
@@ -29,6 +30,11 @@ async fn main() {
     let mut arguments = std::env::args().skip(1);
     let (base, wanted) =
         (PathBuf::from(arguments.next().expect("the base system's folder")), Vec::from_iter(arguments));
+    if let [part, other] = &wanted[..]
+        && part == "against"
+    {
+        return builds::compare(&rig::Stage::new(base).await, other.into()).await;
+    }
     assert!(wanted.iter().all(|part| PARTS.split(' ').any(|own| own == part)), "the parts are: {PARTS}");
     let most_files = rustix::process::getrlimit(Resource::Nofile).maximum;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files }).unwrap();

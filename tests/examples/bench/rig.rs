@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use glovebox_tests::client::{Client, Session, Stream};
 use glovebox_tests::issuer::Issuer;
-use glovebox_tests::process::Scratch;
+use glovebox_tests::process::{Scratch, binary};
 use glovebox_tests::server::Server;
 use glovebox_tests::{Listening, Value, json};
 
@@ -38,6 +38,10 @@ impl Stage {
 
     /// `more` holds more keys of the model, which tables may follow.
     pub async fn start(&self, more: &str) -> Rig {
+        self.start_build(binary(), more).await
+    }
+
+    pub async fn start_build(&self, binary: PathBuf, more: &str) -> Rig {
         let project = |name| {
             let path = self.trees.join(name).join("app");
             format!(
@@ -55,7 +59,9 @@ impl Stage {
             project("default"),
             project("large")
         );
-        let server = Server::with(&config).await;
+        let mut server = Server::prepare();
+        server.binary = binary;
+        let server = server.start(&config).await;
         Rig { user: self.issuer.sign_in(&server, "alice").await, server }
     }
 }
