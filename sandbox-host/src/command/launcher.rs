@@ -1,6 +1,7 @@
-//! A launcher that waits for its plan. Loading this program takes milliseconds, so
-//! one is kept ready while any sandbox is awake. It has nothing of any sandbox until it is used.
+//! A launcher that waits for its plan. Loading this program takes milliseconds, so spare ones are kept
+//! while any sandbox is awake. A launcher has nothing of any sandbox until it is used.
 
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -12,7 +13,10 @@ use tokio::process::{Child, Command};
 
 use crate::INIT_SUBCOMMAND;
 
-static SPARE: Mutex<Option<Launcher>> = Mutex::new(None);
+/// One is for the next step of the sandbox whose command started them, and one for an undo or another sandbox.
+const MOST_SPARES: usize = 2;
+
+static SPARES: Mutex<VecDeque<Launcher>> = Mutex::new(VecDeque::new());
 
 /// It ends when `control` closes.
 pub struct Launcher {
@@ -21,15 +25,10 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    pub fn take(program: PathBuf) -> io::Result<Self> {
-        let spare =
-            SPARE.lock().take().and_then(|mut spare| matches!(spare.process.try_wait(), Ok(None)).then_some(spare));
-        let launcher = spare.map_or_else(|| Self::start(&program), Ok)?;
-        tokio::task::spawn_blocking(move || {
-            let next = Self::start(&program).ok();
-            *SPARE.lock() = next;
-        });
-        Ok(launcher)
+    pub fn take(program: &Path) -> io::Result<Self> {
+        let spare = SPARES.lock().pop_front();
+        let spare = spare.and_then(|mut spare| matches!(spare.process.try_wait(), Ok(None)).then_some(spare));
+        spare.map_or_else(|| Self::start(program), Ok)
     }
 
     fn start(program: &Path) -> io::Result<Self> {
@@ -41,6 +40,18 @@ impl Launcher {
     }
 }
 
-pub fn release_spare() {
-    SPARE.lock().take();
+/// Call it as a command begins. Between two commands, the server needs the cores.
+pub fn start_spares(program: PathBuf) {
+    static STARTING: Mutex<()> = Mutex::new(());
+    tokio::task::spawn_blocking(move || {
+        let Some(_alone) = STARTING.try_lock() else { return };
+        while SPARES.lock().len() < MOST_SPARES {
+            let Ok(launcher) = Launcher::start(&program) else { return };
+            SPARES.lock().push_back(launcher);
+        }
+    });
+}
+
+pub fn release_spares() {
+    SPARES.lock().clear();
 }

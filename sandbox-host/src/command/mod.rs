@@ -23,7 +23,7 @@ use tokio::net::unix::pipe;
 use tokio::process::Child;
 
 use self::launcher::Launcher;
-pub use self::launcher::release_spare;
+pub use self::launcher::{release_spares, start_spares};
 use self::plan::{MOST_DESCRIPTORS, Plan, framed};
 use crate::machine::Machine;
 use crate::machine::cgroup::{Controller, Group};
@@ -85,7 +85,7 @@ impl WaitingProcess {
         };
         let (stdin, stdout, stderr) = (owned_pipe()?, owned_pipe()?, owned_pipe()?);
         let join_files = namespaces.cgroup.join_files()?;
-        let Launcher { process: launcher, control } = Launcher::take(machine.paths.init())?;
+        let Launcher { process: launcher, control } = Launcher::take(&machine.paths.init())?;
         let descriptors = [stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd(), namespaces.mounts, namespaces.network];
         send_descriptors(
             &control,

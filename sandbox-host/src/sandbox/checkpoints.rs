@@ -92,12 +92,20 @@ impl Sandbox {
     pub async fn restore(self: &Arc<Self>, id: String) -> Result<()> {
         self.with_state(move |sandbox, state| {
             let target = state.find(&id)?;
-            sandbox.evict(state, Some(Notice::SandboxRestored))?;
-            sandbox.unmount(state)?;
-            sandbox.activity().expects_a_step = true;
-            Ok(state.storage.reset_to(&target).context("restore the checkpoint")?)
+            // It runs nothing, and the top that it keeps mounted is dropped. So only a failure need wait for its end.
+            let leaving = sandbox.take_waiting_process().map(|process| tokio::spawn(process.end()));
+            let restored = sandbox.go_back(state, &target);
+            sandbox.activity().leaving = leaving;
+            restored.or_else(|error| sandbox.end_waiting_process().and(Err(error)))
         })
         .await
+    }
+
+    fn go_back(&self, state: &mut State, target: &Checkpoint) -> Result<()> {
+        self.evict(state, Some(Notice::SandboxRestored))?;
+        self.unmount(state)?;
+        self.activity().expects_a_step = true;
+        Ok(state.storage.reset_to(target).context("restore the checkpoint")?)
     }
 
     pub async fn changes_since(self: &Arc<Self>, id: String) -> Result<Changes> {

@@ -18,6 +18,7 @@ use sandbox_network::Policy;
 use sandbox_protocol::wire::NetworkPolicy;
 use sandbox_protocol::{Notice, Status};
 use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -59,6 +60,8 @@ struct Activity {
     /// A command or an undo has ended, and nothing is prepared for the next yet.
     expects_a_step: bool,
     waiting: Option<Waiting>,
+    /// A process that an undo has ended, and that may not have left the sandbox's cgroup yet.
+    leaving: Option<JoinHandle<()>>,
 }
 
 struct State {

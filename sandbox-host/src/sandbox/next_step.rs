@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{OptionFuture, join};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -54,8 +55,9 @@ impl Sandbox {
 
     /// It blocks.
     pub(super) fn end_waiting_process(&self) -> Result<()> {
-        let Some(process) = self.take_waiting_process() else { return Ok(()) };
-        Ok(Handle::current().block_on(tokio::time::timeout(EVICTION_WAIT, process.end())).context("end a process")?)
+        let (process, leaving) = (self.take_waiting_process(), self.activity().leaving.take());
+        let ended = join(OptionFuture::from(process.map(WaitingProcess::end)), OptionFuture::from(leaving));
+        Ok(Handle::current().block_on(tokio::time::timeout(EVICTION_WAIT, ended)).map(drop).context("end a process")?)
     }
 
     pub async fn stop_waiting_if_idle(self: &Arc<Self>) -> Result<()> {

@@ -122,6 +122,15 @@ async fn the_process_that_waits_for_the_next_step_runs_nothing_and_can_be_lost()
     })
     .await;
     assert_eq!(session.sh("cat note").await, "1");
+
+    let change = session.run("echo 2 > note").await;
+    let before_undo = waiting().await;
+    session.undo(&change["call_id"]).await;
+    assert_eq!(session.sh("cat note").await, "1");
+    until("the process of the undone files to end", async || {
+        std::fs::metadata(format!("/proc/{before_undo}")).is_err()
+    })
+    .await;
 }
 
 #[tokio::test]
