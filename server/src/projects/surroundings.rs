@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::listing::walker;
 use super::secret_files::is_secret;
+use super::versions::SHORTEST_REFRESH;
 use super::{Project, checkout};
 use crate::clock::with_deadline;
 
@@ -30,6 +31,12 @@ pub struct Probe {
     layer: Option<String>,
     began_at: Instant,
     found: Shared<BoxFuture<'static, Option<String>>>,
+}
+
+/// The latest listing, which holds for as long as a scan of the sources does.
+pub struct Tops {
+    read_at: Instant,
+    by_source: Vec<(String, String)>,
 }
 
 fn top_of(folder: &Path, heeds_git: bool) -> String {
@@ -52,6 +59,10 @@ fn top_of(folder: &Path, heeds_git: bool) -> String {
 impl Project {
     /// Each source's name, with the names at its top that sandboxes get. Hidden ones are left out.
     pub async fn tops_of_sources(&self) -> Vec<(String, String)> {
+        if let Some(tops) = self.state.lock().tops.as_ref().filter(|tops| tops.read_at.elapsed() < SHORTEST_REFRESH) {
+            return tops.by_source.clone();
+        }
+        let read_at = Instant::now();
         let checkouts =
             self.config.sources.iter().map(|source| (source.clone(), checkout::current_folder(source, &self.cache)));
         let checkouts = Vec::from_iter(checkouts);
@@ -61,7 +72,11 @@ impl Project {
             };
             checkouts.into_iter().map(top).collect()
         };
-        tokio::task::spawn_blocking(list).await.unwrap_or_default()
+        let by_source: Vec<_> = tokio::task::spawn_blocking(list).await.unwrap_or_default();
+        // A source with nothing in it may still be on its way.
+        let is_whole = by_source.iter().all(|(_, top)| !top.is_empty());
+        self.state.lock().tops = is_whole.then(|| Tops { read_at, by_source: by_source.clone() });
+        by_source
     }
 
     /// Which of the usual programs a sandbox has, and which not. It is empty if that is not known.

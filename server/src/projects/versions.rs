@@ -12,12 +12,12 @@ use super::bundle::Bundle;
 use super::history::History;
 use super::layers::Layers;
 use super::repositories::Repositories;
-use super::surroundings::Probe;
+use super::surroundings::{Probe, Tops};
 use super::{Progress, Project, ProjectError, Result};
 use crate::event::Revision;
 
 /// New sessions prompt a refresh, but no more often than this.
-const SHORTEST_REFRESH: Duration = Duration::from_secs(2);
+pub(super) const SHORTEST_REFRESH: Duration = Duration::from_secs(2);
 const MOST_EARLIER_HISTORIES: usize = 200;
 const WAIT_FOR_REFRESH: Duration = Duration::from_secs(1);
 
@@ -65,6 +65,7 @@ pub(super) struct State {
     /// Those that have been logged.
     pub runbook_problems: Vec<String>,
     pub probe: Option<Probe>,
+    pub tops: Option<Tops>,
 }
 
 impl Project {

@@ -29,6 +29,7 @@ pub use self::error::{Result, SandboxError};
 pub use self::handle::{CommandResult, SandboxHandle, Script};
 pub use self::masked_text::TextStream;
 pub use self::masking::MaskedFile;
+pub use self::saved_files::may_touch_out;
 pub use self::steps::Effect;
 use self::time_limits::with_grace_after_stop;
 pub use self::time_limits::with_timeout;

@@ -8,7 +8,7 @@ use super::{Result, SessionError};
 use crate::event::{Event, EventKind};
 use crate::id::CallId;
 use crate::principal::Actor;
-use crate::sandbox::{SandboxError, SandboxHandle};
+use crate::sandbox::{SandboxError, SandboxHandle, may_touch_out};
 use crate::store::OpenUndo;
 
 impl ActiveSession {
@@ -73,7 +73,9 @@ impl ActiveSession {
                 .inspect_err(|error| tracing::warn!("an undo cannot be undone: {error}"))
                 .is_ok();
         sandbox.restore(step).await?;
-        sandbox.try_to_save_out(None, &CancellationToken::new()).await;
+        if may_touch_out(reverted.as_ref()) {
+            sandbox.try_to_save_out(None, &CancellationToken::new()).await;
+        }
         sandbox.keep_if_not_durable().await;
         Ok((is_saved, reverted))
     }
