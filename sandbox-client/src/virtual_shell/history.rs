@@ -22,12 +22,22 @@ impl History {
     }
 
     fn count_listed(&self, settings: &Settings) -> usize {
+        self.count_that_fit(settings).clamp(2, settings.checkpoints.max(2))
+    }
+
+    fn count_that_fit(&self, settings: &Settings) -> usize {
+        let mut different = Vec::from_iter(self.states.iter().map(|(_, state)| state));
+        different.dedup_by_key(|state| state.root().entries().map(Arc::as_ptr));
+        // If they would fit without sharing a file, none has to be searched for those that it shares.
+        if different.iter().map(|state| state.used() as u64).sum::<u64>() <= settings.disk {
+            return self.states.len();
+        }
         let (mut seen, mut used) = (HashSet::new(), 0);
         let fits = |(_, state): &&(String, Tree)| {
             used += state.root().weight(&mut |part| seen.insert(part));
             used as u64 <= settings.disk
         };
-        self.states.iter().take_while(fits).count().clamp(2, settings.checkpoints.max(2))
+        self.states.iter().take_while(fits).count()
     }
 
     pub fn find(&self, id: &str) -> Result<Tree> {

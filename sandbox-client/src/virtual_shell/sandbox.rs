@@ -75,16 +75,20 @@ impl VirtualSandbox {
         let folder = path.parent().unwrap_or(&path);
         files.create_folders(folder)?;
         let folders_time = files.get(folder)?.modified;
-        match (header.entry_type(), entry.link_name_bytes()) {
-            (EntryType::Symlink, Some(target)) => files.put(&path, Node::new(FileType::Symlink, target.into()))?,
-            (EntryType::Directory, _) => files.create_folders(&path)?,
-            _ => files.write(&path, bytes)?,
-        }
         let modified =
             header.mtime().ok().and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds) + fraction));
-        files.set_modified(folder, folders_time)?;
-        files.set_modified(&path, modified.unwrap_or(UNIX_EPOCH))?;
-        Ok(files.set_mode(&path, header.mode()?)?)
+        let (mode, modified) = (header.mode()?, modified.unwrap_or(UNIX_EPOCH));
+        let node = |kind, bytes| Node { mode, modified, ..Node::new(kind, bytes) };
+        match (header.entry_type(), entry.link_name_bytes()) {
+            (EntryType::Symlink, Some(target)) => files.put(&path, node(FileType::Symlink, target.into()))?,
+            (EntryType::Directory, _) => {
+                files.create_folders(&path)?;
+                files.set_modified(&path, modified)?;
+                files.set_mode(&path, mode)?;
+            }
+            _ => files.put(&path, node(FileType::File, bytes))?,
+        }
+        Ok(files.set_modified(folder, folders_time)?)
     }
 }
 

@@ -196,9 +196,10 @@ impl Tree {
 
     /// It replaces anything but a folder.
     pub fn put(&mut self, path: &Path, node: Node) -> Result<()> {
-        match self.get(path).map(Node::kind) {
+        let names = names(path);
+        match self.find(&names).map(Node::kind) {
             Ok(FileType::Directory) => Err(Refusal::IsFolder),
-            _ => self.replace(&names(path), Some(node)),
+            _ => self.replace(&names, Some(node)),
         }
     }
 
@@ -209,6 +210,9 @@ impl Tree {
 
     pub fn create_folders(&mut self, path: &Path) -> Result<()> {
         let names = names(path);
+        if self.find(&names).is_ok_and(|found| found.entries().is_some()) {
+            return Ok(());
+        }
         (1..=names.len()).try_for_each(|depth| match self.find(&names[..depth]) {
             Ok(found) => found.entries().map(drop).ok_or(Refusal::Exists),
             Err(_) => self.replace(&names[..depth], Some(Node::new(FileType::Directory, Vec::new()))),

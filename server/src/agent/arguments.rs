@@ -1,34 +1,28 @@
 //! Checks a call's arguments against the tool's schema, and corrects harmless slips.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
+use moka::sync::Cache;
 use serde_json::{Map, Value};
-
-use crate::cache::Cache;
 
 /// JSON readers give up at some depth, and an event wraps its arguments further.
 const DEEPEST: usize = 32;
 const SCHEMA_URL: &str = "tool:///arguments";
 const MOST_SCHEMA_BYTES: u64 = 256 << 10;
-const KEPT_FOR: Duration = Duration::from_hours(24);
 
 type Compiled = Arc<(boon::Schemas, boon::SchemaIndex)>;
 
 /// By their text. Compiling one is most of the work of a check.
-static COMPILED: LazyLock<Cache<Compiled>> = LazyLock::new(|| Cache::new(MOST_SCHEMA_BYTES, KEPT_FOR));
+static COMPILED: LazyLock<Cache<String, Compiled>> = LazyLock::new(|| {
+    Cache::builder().weigher(|text: &String, _| text.len() as u32).max_capacity(MOST_SCHEMA_BYTES).build()
+});
 
 fn compile(schema: &Value) -> Result<Compiled, String> {
-    let text = schema.to_string();
-    if let Some(compiled) = COMPILED.get(&text) {
-        return Ok(compiled);
-    }
     let (mut compiler, mut compiled) = (boon::Compiler::new(), boon::Schemas::new());
     // The default loader would let a schema refer to the server's files.
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
     let index = compiler.add_resource(SCHEMA_URL, schema.clone()).and(compiler.compile(SCHEMA_URL, &mut compiled));
-    let (compiled, size) = (Arc::new((compiled, index.map_err(|error| error.to_string())?)), text.len());
-    Ok(COMPILED.get_or_insert(text, compiled, size))
+    index.map(|index| Arc::new((compiled, index))).map_err(|error| error.to_string())
 }
 
 /// For arguments that do not fit. If they are nested too deeply, they become text.
@@ -60,7 +54,7 @@ fn find_mistake(input: &Value, schema: &Value) -> Option<String> {
     } else if depth(input) > DEEPEST {
         return Some(format!("the arguments may be nested at most {DEEPEST} deep"));
     }
-    let compiled = match compile(schema) {
+    let compiled = match COMPILED.try_get_with(schema.to_string(), || compile(schema)) {
         Ok(compiled) => compiled,
         Err(error) => return Some(format!("the tool's own schema is not valid ({error})")),
     };

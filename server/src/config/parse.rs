@@ -67,7 +67,7 @@ pub fn parse(file: &Path, text: &str) -> (Config, Mistakes) {
     let mut root = DeValue::Table(table.into_inner());
     let (lines, mut mistakes) = (Lines::new(file, text, &root), Mistakes::default());
     let at = |key: &str, error: &toml::de::Error, remedy| Problem {
-        offset: Some(error.span().map(|span| span.start).or(lines.offset_around(key)).unwrap_or(0)),
+        offset: Some(error.span().map_or(0, |span| span.start)),
         ..Problem::new(key, error.message(), remedy)
     };
     for error in errors.iter().take(MOST_MISTAKES) {
@@ -78,9 +78,7 @@ pub fn parse(file: &Path, text: &str) -> (Config, Mistakes) {
         mistakes.broken_lines.insert(line);
     }
     for _ in 0..MOST_MISTAKES {
-        // By way of a plain value, since reading each setting straight from the text takes far longer to compile.
-        let plain = serde_path_to_error::deserialize(ValueDeserializer::from(Spanned::new(0..0, root.clone())));
-        let error = match plain.and_then(serde_path_to_error::deserialize::<toml::Value, Config>) {
+        let error = match serde_path_to_error::deserialize(ValueDeserializer::from(Spanned::new(0..0, root.clone()))) {
             Ok(config) => return (Config { lines, ..config }, mistakes),
             Err(error) => error,
         };

@@ -84,12 +84,10 @@ impl Lines {
     }
 
     /// For a key that is not written, that of the nearest table around it.
-    pub(super) fn offset_around(&self, key: &str) -> Option<usize> {
-        key_and_parents(key).find_map(|key| self.offsets.get(key).copied())
-    }
-
     pub(super) fn line_of(&self, problem: &Problem) -> Option<usize> {
-        let offset = self.offsets.get(&problem.key).copied().or(problem.offset).or(self.offset_around(&problem.key))?;
+        let of_key = |key: &str| self.offsets.get(key).copied();
+        let offset =
+            of_key(&problem.key).or(problem.offset).or_else(|| key_and_parents(&problem.key).find_map(of_key))?;
         Some(self.line_ends.partition_point(|end| *end < offset) + 1)
     }
 

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use glovebox_redact::{Redactor, TooLarge};
+use moka::sync::Cache;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
-use crate::cache::Cache;
 use crate::config::Mode;
 
 const MOST_KEPT: u64 = 32;
@@ -27,15 +27,15 @@ impl SecretsToMask {
 }
 
 /// By a digest of their secrets.
-pub struct Redactors(Cache<Redactor>);
+pub struct Redactors(Cache<[u8; 32], Redactor>);
 
 impl Redactors {
     pub fn new() -> Self {
-        Self(Cache::new(MOST_KEPT, KEPT_FOR))
+        Self(Cache::builder().max_capacity(MOST_KEPT).time_to_live(KEPT_FOR).build())
     }
 
     pub fn drop_expired(&self) {
-        self.0.drop_expired();
+        self.0.run_pending_tasks();
     }
 
     pub fn for_secrets(
@@ -43,11 +43,8 @@ impl Redactors {
         SecretsToMask { in_commands, server_only }: &SecretsToMask,
     ) -> Result<Redactor, TooLarge> {
         let digests = in_commands.iter().chain(server_only).map(|secret| Sha256::digest(secret.expose_secret()));
-        let all = digests.fold(Sha256::new_with_prefix(in_commands.len().to_le_bytes()), Digest::chain_update);
-        let key = format!("{:x}", all.finalize());
-        match self.0.get(&key) {
-            Some(redactor) => Ok(redactor),
-            None => Ok(self.0.get_or_insert(key, Redactor::for_text(in_commands, server_only)?, 1)),
-        }
+        let key =
+            digests.fold(Sha256::new_with_prefix(in_commands.len().to_le_bytes()), Digest::chain_update).finalize();
+        self.0.try_get_with(key.into(), || Redactor::for_text(in_commands, server_only)).map_err(|_| TooLarge)
     }
 }
