@@ -18,7 +18,7 @@ pub struct Server {
     pub folder: Scratch,
     pub port: u16,
     pub account: Account,
-    pub binary: PathBuf,
+    binary: PathBuf,
     pub env: Vec<(String, String)>,
     pub arguments: Vec<String>,
     /// What it printed for signing in.
@@ -76,6 +76,11 @@ impl Server {
 
     pub fn files(self, files: &[(&str, &str)]) -> Self {
         write_files(&self.folder, files);
+        self
+    }
+
+    pub fn of_build(mut self, binary: PathBuf) -> Self {
+        self.binary = binary;
         self
     }
 

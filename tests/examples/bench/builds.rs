@@ -3,11 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use glovebox_tests::Value;
 use glovebox_tests::process::binary;
+use glovebox_tests::server::Server;
 
+use crate::baselines::Docker;
 use crate::cost::cpu_per_turn;
-use crate::figures::{Samples, megabytes};
-use crate::latency::{LONG_PAUSE, PAUSE, SMALL_CHANGE, WRITE_MUCH, checkpoint, first_command, undo_and_go_on};
+use crate::figures::{Samples, megabytes, time};
+use crate::growth;
+use crate::latency::{
+    LONG_PAUSE, PAUSE, SMALL_CHANGE, WRITE_MUCH, backends, checkpoint, first_command, undo_and_go_on,
+};
 use crate::rig::{Rig, Stage, Tab};
 
 const ROUNDS: usize = 10;
@@ -38,7 +44,7 @@ pub async fn compare(stage: &Stage, other: PathBuf) {
         let rig = stage.start_build(binary, "context_window = 1000000").await;
         Build { tab: Tab::open(&rig.user, "default").await, rig }
     };
-    let builds = &mut [start(binary()).await, start(other).await];
+    let builds = &mut [start(binary()).await, start(other.clone()).await];
     println!("{:<60} {:>8} {:>8} {:>8}", "Medians in milliseconds", "This", "Other", "Ratio");
     show("Memory at start, in MB", builds.each_ref().map(|build| megabytes(build.rig.server.id(), "VmRSS:")));
 
@@ -48,6 +54,7 @@ pub async fn compare(stage: &Stage, other: PathBuf) {
     {
         measure(what, builds, ROUNDS, async |build| build.tab.turn(text).await.0).await;
     }
+    measure("Opening that session", builds, ROUNDS, async |build| time(growth::open(&build.tab)).await).await;
     for (what, project) in [("A new session's first command", "default"), ("The same with 10,000 files", "large")] {
         measure(what, builds, ROUNDS, async |build| first_command(&build.rig.user, project).await).await;
         let after_a_pause = async |build: &mut Build| {
@@ -66,10 +73,28 @@ pub async fn compare(stage: &Stage, other: PathBuf) {
         measure(&format!("An undo and the next command{when}"), builds, ROUNDS, undo).await;
     }
     with_many_sessions(builds).await;
+    let list = async |build: &mut Build| time(build.rig.user.ok("GET", "/sessions?view=open", Value::Null)).await;
+    measure("Listing sessions", builds, ROUNDS, list).await;
+    on_each_backend(stage, other).await;
+}
+
+async fn on_each_backend(stage: &Stage, other: PathBuf) {
+    let docker = Docker::start(stage).await;
+    for (name, config) in backends(stage, &docker) {
+        let start = async |binary| {
+            let server = Server::prepare().of_build(binary).start(&config).await;
+            let user = server.local_user().await;
+            Build { tab: Tab::open(&user, "default").await, rig: Rig { user, server } }
+        };
+        let builds = &mut [start(binary()).await, start(other.clone()).await];
+        let first = async |build: &mut Build| first_command(&build.rig.user, "default").await;
+        measure(&format!("{name}: a new session's first command"), builds, 3, first).await;
+        measure(&format!("{name}: a warm command"), builds, 5, async |build| build.tab.turn("!true").await.0).await;
+    }
 }
 
 async fn with_many_sessions(builds: &[Build; 2]) {
-    let (mut tabs, mut cpu, mut times) = ([Vec::new(), Vec::new()], [0.0; 2], [Vec::new(), Vec::new()]);
+    let (mut tabs, mut cpu, mut times) = ([Vec::new(), Vec::new()], [[0.0; 2]; 2], [Vec::new(), Vec::new()]);
     for side in (0..2).cycle().take(2 * IDLE_SESSIONS) {
         let mut tab = Tab::open(&builds[side].rig.user, "default").await;
         tab.turn(&format!("run {SMALL_CHANGE}")).await;
@@ -83,7 +108,10 @@ async fn with_many_sessions(builds: &[Build; 2]) {
     }
     show("A command by the model, after a long pause", times.map(|times| Samples::new(times).percentile(50)));
     for side in (0..2).cycle().take(2 * ROUNDS) {
-        cpu[side] += cpu_per_turn(&builds[side].rig, &mut tabs[side], 1).await[0] / ROUNDS as f64;
+        let [server, host] = cpu_per_turn(&builds[side].rig, &mut tabs[side], 2).await;
+        cpu[0][side] += server / ROUNDS as f64;
+        cpu[1][side] += host / ROUNDS as f64;
     }
-    show("The server's CPU for a turn, on average", cpu);
+    show("The server's CPU for a turn, on average", cpu[0]);
+    show("The sandbox host's", cpu[1]);
 }

@@ -26,7 +26,7 @@ async fn filled(stage: &Stage, times: usize) -> (Rig, Tab) {
 }
 
 /// As the page does it.
-async fn open(tab: &Tab) {
+pub async fn open(tab: &Tab) {
     let session = &tab.session;
     session.client.visit(&session.path("")).await.text().await.unwrap();
     let last = session.get("/overview").await["session"]["last_seq"].as_u64().unwrap();

@@ -137,18 +137,23 @@ async fn undoing(tab: &mut Tab, docker: &Docker, container: &mut String, count: 
     judge(&format!("An undo and the next command{when}, faster than Docker"), undo / own_undo, "times", AtLeast(15.0));
 }
 
-/// With no sign-in, since `local` allows none.
-pub async fn of_each_backend(stage: &Stage) {
-    let docker = Docker::start(stage).await;
+/// Each backend's name and configuration. It has no sign-in, since `local` allows none.
+pub fn backends(stage: &Stage, docker: &Docker) -> [(&'static str, String); 4] {
     let table = |keys: &str| format!("[sandboxes.default]\n{keys}\n");
-    for (name, pool) in [
+    let project = format!("[projects.default]\nsources = [{{ path = {:?} }}]", stage.trees.join("default/app"));
+    [
         ("embedded", table(&format!("base = {:?}", stage.base))),
         ("docker", docker.image.config()),
         ("virtual", table("backend = 'virtual'")),
         ("local", table("backend = 'local'")),
-    ] {
-        let project = format!("[projects.default]\nsources = [{{ path = {:?} }}]", stage.trees.join("default/app"));
-        let server = Server::with(&(pool + &project)).await;
+    ]
+    .map(|(name, pool)| (name, pool + &project))
+}
+
+pub async fn of_each_backend(stage: &Stage) {
+    let docker = Docker::start(stage).await;
+    for (name, config) in backends(stage, &docker) {
+        let server = Server::with(&config).await;
         let user = server.local_user().await;
         let mut tab = Tab::open(&user, "default").await;
         tab.turn("!true").await;

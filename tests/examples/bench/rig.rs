@@ -59,9 +59,7 @@ impl Stage {
             project("default"),
             project("large")
         );
-        let mut server = Server::prepare();
-        server.binary = binary;
-        let server = server.start(&config).await;
+        let server = Server::prepare().of_build(binary).start(&config).await;
         Rig { user: self.issuer.sign_in(&server, "alice").await, server }
     }
 }
