@@ -27,10 +27,12 @@ impl<V: Clone + Send + Sync + 'static> Cache<V> {
         self.0.insert(key, (Arc::new(value), size));
     }
 
-    /// Callers that race all get the same value.
-    pub fn get_or_insert(&self, key: String, value: V, size: usize) -> V {
-        let (kept, _) = self.0.entry(key).or_insert((Arc::new(value.clone()), size)).into_value();
-        kept.downcast_ref().cloned().unwrap_or(value)
+    /// Of callers that race, one makes the value, and all get it.
+    pub fn get_or_make<E>(&self, key: String, size: usize, make: impl Fn() -> Result<V, E>) -> Result<V, E> {
+        let entry: &dyn Fn() -> Option<Entry> = &|| Some((Arc::new(make().ok()?), size));
+        let kept = self.0.optionally_get_with(key, entry).and_then(|(value, _)| value.downcast_ref().cloned());
+        // An error cannot be shared, so each caller tries for its own.
+        kept.map_or_else(make, Ok)
     }
 
     pub fn remove(&self, key: &str) -> Option<V> {
@@ -47,4 +49,28 @@ fn new_entries(capacity: u64, kept_for: Duration) -> moka::sync::Cache<String, E
     let size = |_: &String, (_, size): &Entry| u32::try_from(*size).unwrap_or(u32::MAX);
     let builder = moka::sync::Cache::builder().max_capacity(capacity).weigher(size);
     builder.time_to_live(kept_for).eviction_policy(EvictionPolicy::lru()).build()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_made_once_and_an_error_is_not_kept() {
+        let cache = Cache::new(10, Duration::from_hours(1));
+        for (made, given) in [(Err("first"), Err("first")), (Ok(1), Ok(1)), (Ok(2), Ok(1)), (Err("late"), Ok(1))] {
+            assert_eq!(cache.get_or_make("key".into(), 1, || made), given);
+        }
+        assert_eq!((cache.remove("key"), cache.get("key")), (Some(1), None));
+    }
+
+    #[test]
+    fn the_sizes_are_bounded_and_the_newest_value_stays() {
+        let cache = Cache::new(10, Duration::from_hours(1));
+        for key in ["old", "new"] {
+            cache.insert(key.into(), (), 6);
+            cache.drop_expired();
+        }
+        assert_eq!((cache.get("old"), cache.get("new")), (None, Some(())));
+    }
 }

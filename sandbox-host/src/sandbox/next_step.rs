@@ -47,13 +47,13 @@ impl Sandbox {
         Ok(())
     }
 
-    /// The caller has a lease, so the mount is still the one that the process is in.
+    /// To run a command in it, the caller must have a lease, so that the mount is still the one that the process is in.
     pub(super) fn take_waiting_process(&self) -> Option<WaitingProcess> {
         let Waiting { mut process, .. } = self.activity().waiting.take()?;
         process.is_alive().then_some(process)
     }
 
-    /// It blocks.
+    /// It blocks until that process has gone, and any that an undo has left to end.
     pub(super) fn end_waiting_process(&self) -> Result<()> {
         let (process, leaving) = (self.take_waiting_process(), self.activity().leaving.take());
         let ended = join(OptionFuture::from(process.map(WaitingProcess::end)), OptionFuture::from(leaving));

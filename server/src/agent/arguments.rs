@@ -1,21 +1,22 @@
 //! Checks a call's arguments against the tool's schema, and corrects harmless slips.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
-use moka::sync::Cache;
 use serde_json::{Map, Value};
+
+use crate::cache::Cache;
 
 /// JSON readers give up at some depth, and an event wraps its arguments further.
 const DEEPEST: usize = 32;
 const SCHEMA_URL: &str = "tool:///arguments";
 const MOST_SCHEMA_BYTES: u64 = 256 << 10;
+const KEPT_FOR: Duration = Duration::from_hours(24);
 
 type Compiled = Arc<(boon::Schemas, boon::SchemaIndex)>;
 
 /// By their text. Compiling one is most of the work of a check.
-static COMPILED: LazyLock<Cache<String, Compiled>> = LazyLock::new(|| {
-    Cache::builder().weigher(|text: &String, _| text.len() as u32).max_capacity(MOST_SCHEMA_BYTES).build()
-});
+static COMPILED: LazyLock<Cache<Compiled>> = LazyLock::new(|| Cache::new(MOST_SCHEMA_BYTES, KEPT_FOR));
 
 fn compile(schema: &Value) -> Result<Compiled, String> {
     let (mut compiler, mut compiled) = (boon::Compiler::new(), boon::Schemas::new());
@@ -54,7 +55,9 @@ fn find_mistake(input: &Value, schema: &Value) -> Option<String> {
     } else if depth(input) > DEEPEST {
         return Some(format!("the arguments may be nested at most {DEEPEST} deep"));
     }
-    let compiled = match COMPILED.try_get_with(schema.to_string(), || compile(schema)) {
+    let text = schema.to_string();
+    let size = text.len();
+    let compiled = match COMPILED.get_or_make(text, size, || compile(schema)) {
         Ok(compiled) => compiled,
         Err(error) => return Some(format!("the tool's own schema is not valid ({error})")),
     };

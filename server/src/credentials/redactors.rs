@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use glovebox_redact::{Redactor, TooLarge};
-use moka::sync::Cache;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
+use crate::cache::Cache;
 use crate::config::Mode;
 
 const MOST_KEPT: u64 = 32;
@@ -27,15 +27,15 @@ impl SecretsToMask {
 }
 
 /// By a digest of their secrets.
-pub struct Redactors(Cache<[u8; 32], Redactor>);
+pub struct Redactors(Cache<Redactor>);
 
 impl Redactors {
     pub fn new() -> Self {
-        Self(Cache::builder().max_capacity(MOST_KEPT).time_to_live(KEPT_FOR).build())
+        Self(Cache::new(MOST_KEPT, KEPT_FOR))
     }
 
     pub fn drop_expired(&self) {
-        self.0.run_pending_tasks();
+        self.0.drop_expired();
     }
 
     pub fn for_secrets(
@@ -45,6 +45,6 @@ impl Redactors {
         let digests = in_commands.iter().chain(server_only).map(|secret| Sha256::digest(secret.expose_secret()));
         let key =
             digests.fold(Sha256::new_with_prefix(in_commands.len().to_le_bytes()), Digest::chain_update).finalize();
-        self.0.try_get_with(key.into(), || Redactor::for_text(in_commands, server_only)).map_err(|_| TooLarge)
+        self.0.get_or_make(format!("{key:x}"), 1, || Redactor::for_text(in_commands, server_only))
     }
 }

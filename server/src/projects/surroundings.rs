@@ -33,7 +33,7 @@ pub struct Probe {
     found: Shared<BoxFuture<'static, Option<String>>>,
 }
 
-/// The latest listing, which holds for as long as a scan of the sources does.
+/// The latest listing. It is used again until the sources may be scanned anew.
 pub struct Tops {
     read_at: Instant,
     by_source: Vec<(String, String)>,

@@ -185,6 +185,7 @@ impl Project {
                     state.earlier_histories.truncate(MOST_EARLIER_HISTORIES);
                 }
                 state.latest = Some(version.clone());
+                state.tops = None;
             }
             Err(error) => warnings.push(format!("The project could not be brought up to date: {error}")),
         }

@@ -109,7 +109,7 @@ impl Clients {
     pub async fn aws_session(&self, service: &Service, granted: &Granted<'_>, only_reads: bool) -> Result<Credential> {
         let token = granted.token.expose_secret();
         let key = format!("{} {} {only_reads}", service.name, id::sha256(token));
-        let session = self.aws_sessions.get_or_insert(key, Arc::default(), 1);
+        let session = self.aws_sessions.get_or_make(key, 1, || Result::<_>::Ok(Arc::default()))?;
         let user = granted.account.as_deref().unwrap_or_default();
         session.get_or_try_init(|| self.assume_role(service, token, user, only_reads)).await.cloned()
     }

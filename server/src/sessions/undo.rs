@@ -73,7 +73,8 @@ impl ActiveSession {
                 .inspect_err(|error| tracing::warn!("an undo cannot be undone: {error}"))
                 .is_ok();
         sandbox.restore(step).await?;
-        if may_touch_out(reverted.as_ref()) {
+        // With nothing to take back, this may be a second attempt, after a first that could not save the state.
+        if may_touch_out(reverted.as_ref().filter(|changes| !changes.files.is_empty())) {
             sandbox.try_to_save_out(None, &CancellationToken::new()).await;
         }
         sandbox.keep_if_not_durable().await;
