@@ -227,7 +227,7 @@ impl Host {
                     report(sandbox.stop_waiting_if_idle().await);
                 }
                 if self.all().iter().all(|sandbox| sandbox.status() == Status::Cold) {
-                    command::release_spares();
+                    command::launcher::end_launcher();
                 }
             }
         };

@@ -29,7 +29,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
 use crate::api::TokenDigest;
-pub use crate::command::init::run as run_init;
+pub use crate::command::launcher::run as run_launcher;
 use crate::error::Context;
 pub use crate::error::StartError;
 #[cfg(feature = "fuzz")]
@@ -39,7 +39,7 @@ pub use crate::interpreter_seccomp::allow_only_computing;
 use crate::machine::Machine;
 pub use crate::options::{Limits, Options};
 
-/// The subcommand under which the embedding binary must call [`run_init`].
+/// The subcommand under which the embedding binary must call [`run_launcher`].
 pub const INIT_SUBCOMMAND: &str = "sandbox-init";
 pub const TOKEN_VARIABLE: &str = "GLOVEBOX_SANDBOX_TOKEN";
 /// Starts the one line that the host prints when it is ready; its URL follows.

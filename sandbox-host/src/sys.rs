@@ -45,6 +45,15 @@ impl SingleThreaded {
         let pid = unsafe { libc::fork() };
         checked(pid).map(|_| Pid::from_raw(pid))
     }
+
+    /// The same, but the new process is PID 1 of a new namespace, and a child of the caller's parent.
+    pub fn fork_init(&self) -> io::Result<Option<Pid>> {
+        let flags = (libc::CLONE_NEWPID | libc::CLONE_PARENT | libc::SIGCHLD) as usize;
+        // SAFETY: as for `fork`, since no memory is shared and no new stack is given. The C library keeps the caller's
+        // thread id, which only matters between threads, and the holder starts none.
+        let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) };
+        checked(pid).map(|pid| Pid::from_raw(pid as i32))
+    }
 }
 
 /// Signals every other process that the caller can see. Only the first process of a PID namespace

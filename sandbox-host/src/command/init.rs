@@ -1,14 +1,10 @@
-//! The launcher, which is three processes in a row:
-//!
-//! 1. the first joins the sandbox's namespaces, and makes new ones for this command;
-//! 2. the second is PID 1 there. When it exits, the kernel kills all that the command started;
-//! 3. the third gives up every privilege, waits for the program, and becomes the command.
+//! A command's init, which is PID 1 of the command's namespaces. When it exits, the kernel kills all that the command
+//! started. Its one child gives up every privilege, waits for the program, and becomes the command.
 
 use std::convert::Infallible;
 use std::fs;
-use std::io::{self, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -16,21 +12,20 @@ use std::process::{Command, exit};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::mount::{MountFlags, UnmountFlags};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::process::{DumpableBehavior, Gid, Pid, PidfdFlags, Resource, Rlimit, Signal, Uid, WaitOptions, WaitStatus};
+use rustix::process::{DumpableBehavior, Gid, Pid, PidfdFlags, Resource, Rlimit, Uid, WaitOptions, WaitStatus};
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 use sandbox_protocol::{Limit, Notice};
 use serde::de::DeserializeOwned;
 
 use super::counts::{Connections, ProcessCounts};
-use super::plan::{MOST_DESCRIPTORS, Plan, framed, read_framed};
+use super::plan::{Plan, framed, read_framed};
 use super::{Program, seccomp};
 use crate::error::{Context, SystemError};
 use crate::machine::{HOSTNAME, Privilege, bind_read_only, namespace};
 use crate::sys::{self, SingleThreaded};
 
 pub const KILLED: u8 = 128 + libc::SIGKILL as u8;
-const LAUNCH_FAILED: i32 = 125;
+pub const LAUNCH_FAILED: i32 = 125;
 const POLL_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 const OPEN_FILES: u64 = 8192;
 
@@ -43,34 +38,29 @@ const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::SETGID)
     .union(CapabilitySet::SETUID);
 
-/// The whole life of the launcher. Its standard input is the socket to the host.
-pub fn run() -> ! {
-    let Err(error) = launch();
+/// `control` is the socket to the host.
+pub fn run(alone: &SingleThreaded, control: UnixStream, descriptors: impl Iterator<Item = OwnedFd>) -> ! {
+    let Err(error) = launch(alone, control, descriptors);
     writeln!(io::stderr(), "glovebox: {error}").ok();
     exit(LAUNCH_FAILED)
 }
 
-fn launch() -> Result<Infallible, SystemError> {
-    let alone = SingleThreaded::prove().context("run with one thread")?;
-    let mut control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().context("take the socket")?);
-    let mut descriptors = receive_descriptors(&control).context("receive descriptors")?;
-    let plan: Plan = receive(&mut control).context("receive the plan")?;
+fn launch(
+    alone: &SingleThreaded,
+    mut control: UnixStream,
+    mut descriptors: impl Iterator<Item = OwnedFd>,
+) -> Result<Infallible, SystemError> {
     let mut next = || descriptors.next().ok_or(io::ErrorKind::UnexpectedEof).context("receive descriptors");
+    // This also closes the launcher's socket, on which other commands' descriptors arrive.
     rustix::stdio::dup2_stdin(next()?).context("set standard input")?;
     rustix::stdio::dup2_stdout(next()?).context("set standard output")?;
     rustix::stdio::dup2_stderr(next()?).context("set standard error")?;
     namespace::join(next()?).context("join the sandbox's mounts")?;
     namespace::join(next()?).context("join the sandbox's network")?;
     let cgroup_join_files: Vec<_> = descriptors.collect();
-    sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS)
+    sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS)
         .context("create the command's namespaces")?;
-
-    if let Some(init) = alone.fork().context("start the command's init")? {
-        let status = rustix::process::waitpid(Some(init), WaitOptions::empty()).context("wait for the command")?;
-        exit(status.map_or(KILLED.into(), |(_, status)| exit_code(status)));
-    }
-
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).context("tie init to its launcher")?;
+    let plan: Plan = receive(&mut control).context("receive the plan")?;
     enter_root(&plan.root)?;
     let (mut to_command, to_init) = UnixStream::pair().context("create a socket")?;
     let Some(command) = alone.fork().context("start the command")? else {
@@ -93,19 +83,6 @@ fn launch() -> Result<Infallible, SystemError> {
     notices.extend(Connections::count().failed_since(&connections, code).then_some(Notice::ConnectionFailed));
     control.write_all(&serde_json::to_vec(&notices).unwrap_or_default()).ok();
     exit(code)
-}
-
-fn receive_descriptors(control: &UnixStream) -> io::Result<std::vec::IntoIter<OwnedFd>> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
-    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(control, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::CMSG_CLOEXEC)?;
-    let mut received = Vec::new();
-    for message in ancillary.drain() {
-        if let RecvAncillaryMessage::ScmRights(descriptors) = message {
-            received.extend(descriptors);
-        }
-    }
-    Ok(received.into_iter())
 }
 
 fn receive<T: DeserializeOwned>(socket: &mut UnixStream) -> io::Result<T> {

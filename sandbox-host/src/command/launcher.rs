@@ -1,57 +1,99 @@
-//! A launcher that waits for its plan. Loading this program takes milliseconds, so spare ones are kept
-//! while any sandbox is awake. A launcher has nothing of any sandbox until it is used.
+//! The launcher, which forks each command's init. Loading this program takes milliseconds, so one launcher serves all
+//! commands while any sandbox is awake. It only passes descriptors on, so no command inherits anything of another.
 
-use std::collections::VecDeque;
-use std::io;
-use std::os::fd::OwnedFd;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::Path;
+use std::process::{Stdio, exit};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::process::{Child, Command};
+use rustix::io::Errno;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+};
+use rustix::process::Pid;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
 
+use super::init;
 use crate::INIT_SUBCOMMAND;
+use crate::sys::SingleThreaded;
 
-/// One is for the next step of the sandbox whose command started them, and one for an undo or another sandbox.
-const MOST_SPARES: usize = 2;
+/// The control socket, the three standard streams, the mount and network namespaces, then a file for joining each cgroup.
+const MOST_DESCRIPTORS: usize = 9;
+pub const ANSWERS_WITHIN: Duration = Duration::from_secs(10);
 
-static SPARES: Mutex<VecDeque<Launcher>> = Mutex::new(VecDeque::new());
+/// The launcher ends when this closes.
+static TO_LAUNCHER: Mutex<Option<UnixStream>> = Mutex::new(None);
 
-/// It ends when `control` closes.
-pub struct Launcher {
-    pub process: Child,
-    pub control: UnixStream,
-}
-
-impl Launcher {
-    pub fn take(program: &Path) -> io::Result<Self> {
-        let spare = SPARES.lock().pop_front();
-        let spare = spare.and_then(|mut spare| matches!(spare.process.try_wait(), Ok(None)).then_some(spare));
-        spare.map_or_else(|| Self::start(program), Ok)
+/// Asks for an init, as a child of this process. Its id then arrives on the control socket, which is the first descriptor.
+pub fn request(program: &Path, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut launcher = TO_LAUNCHER.lock();
+    if launcher.as_ref().is_some_and(|socket| send(socket, descriptors).is_ok()) {
+        return Ok(());
     }
+    send(launcher.insert(start(program)?), descriptors)
+}
 
-    fn start(program: &Path) -> io::Result<Self> {
-        let (control, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(program);
-        command.arg0("glovebox").arg(INIT_SUBCOMMAND).env_clear().process_group(0);
-        let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        Ok(Self { process, control })
+pub async fn receive_id(control: &mut (impl AsyncRead + Unpin)) -> io::Result<Pid> {
+    let answer = control.read_i32().await?;
+    Pid::from_raw(answer.max(0)).ok_or_else(|| io::Error::from_raw_os_error(-answer))
+}
+
+/// Commands do not depend on the launcher once they have been forked.
+pub fn end_launcher() {
+    TO_LAUNCHER.lock().take();
+}
+
+fn start(program: &Path) -> io::Result<UnixStream> {
+    let (ours, theirs) = UnixStream::pair()?;
+    ours.set_write_timeout(Some(ANSWERS_WITHIN))?;
+    let mut command = Command::new(program);
+    command.arg0("glovebox").arg(INIT_SUBCOMMAND).env_clear().process_group(0);
+    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    Ok(ours)
+}
+
+fn send(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
+    rustix::io::retry_on_intr(|| {
+        rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::NOSIGNAL)
+    })?;
+    Ok(())
+}
+
+/// The whole life of the launcher. Its standard input is the socket to the host.
+pub fn run() -> ! {
+    let Ok(alone) = SingleThreaded::prove() else { exit(init::LAUNCH_FAILED) };
+    loop {
+        let mut descriptors = receive().into_iter();
+        let Some(control) = descriptors.next() else { exit(0) };
+        let answer = match alone.fork_init() {
+            Ok(None) => init::run(&alone, control.into(), descriptors),
+            Ok(Some(init)) => init.as_raw_pid(),
+            Err(error) => -Errno::from_io_error(&error).unwrap_or(Errno::IO).raw_os_error(),
+        };
+        // First, so that the launcher keeps no sandbox mounted by the time that the host has waited for init.
+        drop(descriptors);
+        rustix::net::send(control, &answer.to_be_bytes(), SendFlags::NOSIGNAL).ok();
     }
 }
 
-/// Call it as a command begins. Between two commands, the server needs the cores.
-pub fn start_spares(program: PathBuf) {
-    static STARTING: Mutex<()> = Mutex::new(());
-    tokio::task::spawn_blocking(move || {
-        let Some(_alone) = STARTING.try_lock() else { return };
-        while SPARES.lock().len() < MOST_SPARES {
-            let Ok(launcher) = Launcher::start(&program) else { return };
-            SPARES.lock().push_back(launcher);
-        }
-    });
-}
-
-pub fn release_spares() {
-    SPARES.lock().clear();
+/// Nothing, once the host has hung up.
+fn receive() -> Vec<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    let received = rustix::net::recvmsg(io::stdin(), &mut [IoSliceMut::new(&mut [0])], &mut ancillary, flags);
+    // Without all of them, a command could run outside its cgroups.
+    let is_whole = received.is_ok_and(|message| !message.flags.contains(rustix::net::ReturnFlags::CTRUNC));
+    match ancillary.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(descriptors)) if is_whole => descriptors.collect(),
+        _ => Vec::new(),
+    }
 }

@@ -1,30 +1,29 @@
 //! Starting one command in a sandbox's namespaces.
 //!
-//! The host has many threads and so cannot fork safely. It starts this same program as a launcher
-//! (`init`), and hands it a [`Plan`] and descriptors over a socket. Closing that socket kills the
-//! command, so none outlives the host.
+//! The host has many threads and so cannot fork safely. So the `launcher` forks the command's `init`, which gets
+//! a [`Plan`] over a socket. Closing that socket kills the command, so none outlives the host.
 
 mod counts;
-pub mod init;
-mod launcher;
+mod init;
+pub mod launcher;
 mod plan;
 mod seccomp;
 
-use std::io::{self, IoSlice, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::net::SendFlags;
+use rustix::process::{Pid, WaitOptions};
 use sandbox_protocol::Notice;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::unix::pipe;
-use tokio::process::Child;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
-use self::launcher::Launcher;
-pub use self::launcher::{release_spares, start_spares};
-use self::plan::{MOST_DESCRIPTORS, Plan, framed};
+use self::plan::{Plan, framed};
 use crate::machine::Machine;
 use crate::machine::cgroup::{Controller, Group};
 
@@ -63,14 +62,24 @@ impl Signaller {
 }
 
 pub struct Process {
-    launcher: Child,
-    control: tokio::net::UnixStream,
+    /// Of its init.
+    pub id: u32,
     pub signaller: Signaller,
+    init: Init,
+}
+
+struct Init {
+    /// Dropping it ends the command.
+    control: OwnedWriteHalf,
+    /// A task, so that init is reaped even if nobody waits.
+    ended: JoinHandle<(u8, Vec<Notice>)>,
 }
 
 /// A process in a command's namespaces, without privileges, that lacks only its program. So nothing of the sandbox's runs in it.
 pub struct WaitingProcess {
-    process: Process,
+    id: oneshot::Receiver<io::Result<u32>>,
+    signaller: Signaller,
+    init: Init,
     pipes: Pipes,
 }
 
@@ -85,13 +94,7 @@ impl WaitingProcess {
         };
         let (stdin, stdout, stderr) = (owned_pipe()?, owned_pipe()?, owned_pipe()?);
         let join_files = namespaces.cgroup.join_files()?;
-        let Launcher { process: launcher, control } = Launcher::take(&machine.paths.init())?;
-        let descriptors = [stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd(), namespaces.mounts, namespaces.network];
-        send_descriptors(
-            &control,
-            &descriptors.into_iter().chain(join_files.iter().map(AsFd::as_fd)).collect::<Vec<_>>(),
-        )?;
-
+        let (control, theirs) = UnixStream::pair()?;
         let unless_enforced = |controller, limit| (!machine.cgroups.enforces(controller)).then_some(limit);
         let plan = serde_json::to_vec(&Plan {
             root: machine.paths.mount_point(),
@@ -103,58 +106,63 @@ impl WaitingProcess {
         (&control).write_all(&framed(&plan))?;
         control.set_nonblocking(true)?;
         let signaller = Signaller(Arc::new(control.try_clone()?));
-        let control = tokio::net::UnixStream::from_std(control)?;
-
+        let (answers, control) = tokio::net::UnixStream::from_std(control)?.into_split();
         let pipes = Pipes {
             stdin: pipe::Sender::from_owned_fd(stdin.1)?,
             stdout: pipe::Receiver::from_owned_fd(stdout.0)?,
             stderr: pipe::Receiver::from_owned_fd(stderr.0)?,
         };
-        Ok(Self { process: Process { launcher, control, signaller }, pipes })
+
+        let mut descriptors = vec![theirs.as_fd(), stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()];
+        descriptors.extend([namespaces.mounts, namespaces.network]);
+        descriptors.extend(join_files.iter().map(AsFd::as_fd));
+        launcher::request(&machine.paths.init(), &descriptors)?;
+        let (started, id) = oneshot::channel();
+        let ended = tokio::spawn(follow_init(answers, started));
+        Ok(Self { id, signaller, init: Init { control, ended }, pipes })
     }
 
-    pub fn is_alive(&mut self) -> bool {
-        matches!(self.process.launcher.try_wait(), Ok(None))
+    pub fn is_alive(&self) -> bool {
+        let mut control = [PollFd::new(&*self.signaller.0, PollFlags::RDHUP)];
+        rustix::event::poll(&mut control, Some(&Timespec::default())) == Ok(0)
     }
 
-    pub async fn run(mut self, program: &Program) -> io::Result<(Process, Pipes)> {
+    pub async fn run(self, program: &Program) -> io::Result<(Process, Pipes)> {
+        let Self { id, signaller, mut init, pipes } = self;
+        // Before the program, so that init cannot write its report ahead of the launcher's answer.
+        let id = tokio::time::timeout(launcher::ANSWERS_WITHIN, id).await?.map_err(io::Error::other)??;
         // If it has failed already, its standard error says why.
-        self.process.control.write_all(&framed(&serde_json::to_vec(program)?)).await.ok();
-        Ok((self.process, self.pipes))
+        init.control.write_all(&framed(&serde_json::to_vec(program)?)).await.ok();
+        Ok((Process { id, signaller, init }, pipes))
     }
 
     /// Returns once it has left the sandbox.
     pub async fn end(self) {
-        self.process.signaller.0.shutdown(std::net::Shutdown::Write).ok();
-        self.process.wait().await;
+        drop(self.init.control);
+        self.init.ended.await.ok();
     }
 }
 
 impl Process {
-    pub fn id(&self) -> u32 {
-        self.launcher.id().unwrap_or_default()
-    }
-
     /// Returns the exit code once every process of the command is dead.
     pub async fn wait(mut self) -> (u8, Vec<Notice>) {
-        let code = self.launcher.wait().await.ok().and_then(|status| status.code());
-        let mut report = Vec::new();
-        self.signaller.0.shutdown(std::net::Shutdown::Write).ok();
-        (&mut self.control).take(LONGEST_REPORT).read_to_end(&mut report).await.ok();
-        (code.map_or(init::KILLED, |code| code as u8), serde_json::from_slice(&report).unwrap_or_default())
+        (&mut self.init.ended).await.unwrap_or((init::KILLED, Vec::new()))
     }
 }
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.signaller.0.shutdown(std::net::Shutdown::Both).ok();
-    }
+async fn follow_init(mut answers: OwnedReadHalf, started: oneshot::Sender<io::Result<u32>>) -> (u8, Vec<Notice>) {
+    let id = launcher::receive_id(&mut answers).await;
+    let forked = id.as_ref().ok().copied();
+    started.send(id.map(|id| id.as_raw_pid().unsigned_abs())).ok();
+    let mut report = Vec::new();
+    answers.take(LONGEST_REPORT).read_to_end(&mut report).await.ok();
+    // Init has closed its socket by exiting, so this waits only for the kernel to end the command's other processes.
+    let code = tokio::task::spawn_blocking(move || reap(forked?)).await.ok().flatten();
+    (code.map_or(init::KILLED, |code| code as u8), serde_json::from_slice(&report).unwrap_or_default())
 }
 
-fn send_descriptors(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
-    let mut ancillary = SendAncillaryBuffer::new(&mut space);
-    ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
-    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::NOSIGNAL)?;
-    Ok(())
+/// Returns the child's exit code, or `None` if a signal ended it.
+fn reap(child: Pid) -> Option<i32> {
+    let waited = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(child), WaitOptions::empty()));
+    waited.ok()??.1.exit_status()
 }

@@ -1,4 +1,4 @@
-//! What the host tells the launcher: first a plan, and later the program to run.
+//! What the host tells a command's init: first a plan, and later the program to run.
 
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -6,9 +6,6 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::machine::Privilege;
-
-/// The three standard streams, the mount and network namespaces, then a file for joining each cgroup.
-pub const MOST_DESCRIPTORS: usize = 8;
 
 #[derive(Serialize, Deserialize)]
 pub struct Plan {

@@ -31,7 +31,7 @@ fn socket_between(process: u32, from_port: u16, to_port: u16) -> Option<String> 
 /// Whether `root` or one of its descendants has the connection between these ports open.
 pub fn has_connection(root: u32, from_port: u16, to_port: u16) -> bool {
     let processes = descendants(root);
-    let socket = processes.iter().skip(1).take(2).find_map(|process| socket_between(*process, from_port, to_port));
+    let socket = processes.iter().take(2).find_map(|process| socket_between(*process, from_port, to_port));
     let Some(socket) = socket else { return false };
     let descriptors = processes.iter().flat_map(|process| fs::read_dir(format!("/proc/{process}/fd"))).flatten();
     descriptors

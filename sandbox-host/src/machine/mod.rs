@@ -93,7 +93,7 @@ impl Machine {
         rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files })
             .context("raise the limit on open files")?;
 
-        // A command can reach its launcher through /proc/self/exe. Without root it has the same
+        // A command can reach this program through /proc/self/exe. Without root it has the same
         // owner, so only a read-only mount keeps it from changing the binary.
         let program = std::env::current_exe().context("find this program")?;
         File::create(paths.init()).context("create the launcher's mount point")?;

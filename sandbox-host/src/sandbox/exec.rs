@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::MountGuard;
-use crate::command::{Namespaces, Pipes, Process, Program, Signaller, WaitingProcess, start_spares};
+use crate::command::{Namespaces, Pipes, Process, Program, Signaller, WaitingProcess};
 use crate::error::{Context, Error, Result};
 use crate::gateway::{GatedCommand, Network};
 use crate::layers;
@@ -108,10 +108,9 @@ impl MountGuard {
         let (command, workdir) = (program.argv.join(" "), program.dir.clone().unwrap_or_default());
         let waiting = sandbox.take_waiting_process().map_or_else(|| self.start_process(), Ok)?;
         let (process, pipes) = waiting.run(&program).await.context("start the command")?;
-        start_spares(sandbox.machine.paths.init());
 
         let (exited, exit_code) = watch::channel(None);
-        let (id, signaller) = (process.id(), process.signaller.clone());
+        let (id, signaller) = (process.id, process.signaller.clone());
         let session = RunningCommand { id, command, workdir, created_at: SystemTime::now(), signaller, exit_code };
         sandbox.activity().sessions.insert(id, session.clone());
         let (to_mask, revoked, (sender, traffic)) =

@@ -14,7 +14,7 @@ use crate::error::{Context, Result};
 
 const WAITS_FOR: Duration = Duration::from_secs(60);
 
-/// Of all sandboxes, so that a thousand warm ones do not have three thousand processes.
+/// Of all sandboxes, so that a thousand warm ones do not have two thousand processes.
 static PLACES: Semaphore = Semaphore::const_new(16);
 
 pub struct Waiting {
@@ -49,7 +49,7 @@ impl Sandbox {
 
     /// To run a command in it, the caller must have a lease, so that the mount is still the one that the process is in.
     pub(super) fn take_waiting_process(&self) -> Option<WaitingProcess> {
-        let Waiting { mut process, .. } = self.activity().waiting.take()?;
+        let Waiting { process, .. } = self.activity().waiting.take()?;
         process.is_alive().then_some(process)
     }
 

@@ -118,7 +118,7 @@ async fn no_exec_frames_upset_the_host() {
     }
     assert_eq!(sh(&*sandbox, "echo alive").await, "alive");
     until("every command to end", async || {
-        children_of(host.daemon.id()).into_iter().all(|launcher| children_of(launcher).is_empty())
+        children_of(host.daemon.id()).into_iter().all(|init| children_of(init).is_empty())
     })
     .await;
     assert!(!host.daemon.output().contains("panicked"));

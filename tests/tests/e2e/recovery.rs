@@ -55,7 +55,7 @@ async fn a_sandbox_cools_wakes_and_is_reaped_but_never_while_it_works() {
     states.dedup();
     assert_eq!(states, ["none", "starting", "running", "warm", "cold"]);
     until_holding(&server, 0).await;
-    until("the spare launcher to go", async || children_of(server.host_id()).is_empty()).await;
+    until("the launcher to go", async || children_of(server.host_id()).is_empty()).await;
     assert_eq!(idle.sh("cat note").await, "kept");
     idle.act("archive").await;
 
@@ -112,6 +112,30 @@ async fn a_kill_at_any_point_leaks_nothing_and_the_next_command_works() {
     server.interrupt();
     let folder = server.folder.display().to_string();
     assert!(!processes("mountinfo").iter().any(|(_, mounts)| holds(mounts, &format!(" {folder}/"))));
+}
+
+#[tokio::test]
+async fn a_command_has_no_descriptor_of_the_launcher_and_outlasts_it() {
+    for account in [Account::Current, Account::Ordinary] {
+        let server = Server::prepare().run_by(account).start("").await;
+        let (session, other) = (server.session().await, server.session().await);
+        let message = session.start("echo started; sleep 600", "started").await;
+        let (host, link) = (server.host_id(), |pid, name: &str| std::fs::read_link(format!("/proc/{pid}/{name}")).ok());
+        let (launchers, inits): (Vec<_>, Vec<_>) =
+            children_of(host).into_iter().partition(|child| link(*child, "ns/pid") == link(host, "ns/pid"));
+        let ([launcher], [init]) = (&launchers[..], &inits[..]) else { panic!("{launchers:?} {inits:?}") };
+        let has_open = |pid, wanted: Option<_>| (0..32).any(|number| link(pid, &format!("fd/{number}")) == wanted);
+        assert!(!has_open(*init, link(*launcher, "fd/0")), "other commands' descriptors arrive there");
+        assert!(!has_open(*launcher, link(*init, "fd/1")) && !has_open(*launcher, link(*init, "ns/net")));
+
+        signal(*launcher, Signal::KILL);
+        until("the launcher to go", async || !children_of(host).contains(launcher)).await;
+        assert_eq!(other.sh("echo fine").await, "fine");
+        assert!(children_of(host).contains(init));
+        session.act("stop").await;
+        session.finish(&message).await;
+        until("its init to be reaped", async || !children_of(host).contains(init)).await;
+    }
 }
 
 #[tokio::test]

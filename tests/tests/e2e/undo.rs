@@ -107,8 +107,8 @@ async fn the_process_that_waits_for_the_next_step_runs_nothing_and_can_be_lost()
     let server = Server::with("").await;
     let session = server.session().await;
     let waiting = async || {
-        let third = || children_of(server.host_id()).into_iter().flat_map(children_of).flat_map(children_of).next();
-        eventually("a waiting process", async || third()).await
+        let under_init = || children_of(server.host_id()).into_iter().flat_map(children_of).next();
+        eventually("a waiting process", async || under_init()).await
     };
     session.sh("echo 1 > note").await;
     let first = waiting().await;
@@ -117,10 +117,7 @@ async fn the_process_that_waits_for_the_next_step_runs_nothing_and_can_be_lost()
     assert_eq!(session.sh("readlink /proc/self/ns/pid").await, namespace.display().to_string());
 
     signal(waiting().await, Signal::KILL);
-    until("its launcher to end", async || {
-        children_of(server.host_id()).into_iter().all(|own| children_of(own).is_empty())
-    })
-    .await;
+    until("only the launcher to be left", async || children_of(server.host_id()).len() == 1).await;
     assert_eq!(session.sh("cat note").await, "1");
 
     let change = session.run("echo 2 > note").await;

@@ -26,9 +26,9 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 const RESTART_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 
 /// The host starts each command through this binary.
-pub fn become_init_if_asked() {
+pub fn become_launcher_if_asked() {
     if std::env::args_os().nth(1).is_some_and(|first| first == sandbox_host::INIT_SUBCOMMAND) {
-        sandbox_host::run_init();
+        sandbox_host::run_launcher();
     }
 }
 

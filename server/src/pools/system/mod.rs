@@ -10,7 +10,7 @@ pub use self::current::{EmbeddedHost, HostOptions, own_program, serve_host};
 
 /// Does not return if this process was started to run one command.
 pub fn become_helper_if_asked() {
-    current::become_init_if_asked();
+    current::become_launcher_if_asked();
     if std::env::args_os().nth(1).is_some_and(|first| first == virtual_shell::INTERPRETER_SUBCOMMAND) {
         virtual_shell::run_interpreter(current::confine_interpreter);
     }

@@ -30,7 +30,7 @@ pub struct HostOptions {
     ignored: Vec<String>,
 }
 
-pub fn become_init_if_asked() {}
+pub fn become_launcher_if_asked() {}
 
 pub fn serve_host(_: HostOptions) -> anyhow::Result<ExitCode> {
     bail!(NEEDS_LINUX)
