@@ -15,6 +15,7 @@ use rustix::fs::{Access, Mode, OFlags};
 use sandbox_protocol::authorities::Authorities;
 use sha2::{Digest, Sha256};
 
+use super::install::HOME_TEMPLATE;
 use super::listing::{Generated, Item, Listing, PrivateFiles, Tree, identity, unreadable};
 use super::repositories::named;
 use super::{ProjectError, Result};
@@ -30,6 +31,8 @@ pub struct Bundle {
     pub warning: Option<String>,
     /// For each folder that lacks some of its files, sentences that name them.
     pub left_out: Vec<String>,
+    /// Whether any of it is meant for the home folder.
+    pub has_home_files: bool,
     /// It has no name, so a crash leaves nothing behind.
     tar: Arc<File>,
 }
@@ -50,6 +53,9 @@ impl Listing {
         if self.items().map(|item| item.metadata.len()).sum::<u64>() > LARGEST_BUNDLE {
             return Err(ProjectError::TooLarge(LARGEST_BUNDLE));
         }
+        let is_for_home = |target: &Path| Path::new("/").join(target).starts_with(HOME_TEMPLATE);
+        let has_home_files = self.items().any(|item| is_for_home(&item.target))
+            || self.generated.iter().any(|(target, _)| is_for_home(target));
         let mut tar = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(folder)?));
         let mut alike = LookalikeCounts::new();
         let mut pack = |items: &[Item]| {
@@ -92,7 +98,14 @@ impl Listing {
             tar.append_data(&mut tar_header(kind, mode, 0, bytes.len() as u64), target, &bytes[..])?;
         }
         let tar = tar.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?;
-        Ok(Bundle { digest: crate::id::sha256(digests), sources, warning, left_out, tar: Arc::new(tar) })
+        Ok(Bundle {
+            digest: crate::id::sha256(digests),
+            sources,
+            warning,
+            left_out,
+            has_home_files,
+            tar: Arc::new(tar),
+        })
     }
 }
 

@@ -16,7 +16,7 @@ use crate::pools::explain;
 /// Not `/usr/local/bin`: without root, a file of the same name there could not be replaced.
 pub const BIN: &str = "/opt/glovebox/bin";
 /// Copied into the home folder, whose path only the sandbox knows.
-const HOME_TEMPLATE: &str = "/opt/glovebox/home";
+pub(super) const HOME_TEMPLATE: &str = "/opt/glovebox/home";
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_KEPT: usize = 4000;
 
@@ -71,15 +71,17 @@ impl Project {
         unpack(sandbox, bundle).await?;
         let fill_home =
             format!("shopt -s dotglob nullglob; for file in {ROOT}{HOME_TEMPLATE}/*; do cp -a \"$file\" ~/; done");
-        let script = [
-            "set -e".to_owned(),
-            fill_home,
+        let steps = [
+            if bundle.has_home_files { fill_home } else { String::new() },
             self.cli_setup_script(),
             self.explain_incompatible_clis(),
             self.explain_incompatible_triage(),
-        ]
-        .join("\n");
-        self.run(sandbox, Command::new(script), "Putting the project's files in place", progress).await?;
+        ];
+        // Without layers, each new session would wait for this command.
+        if steps.iter().any(|step| !step.is_empty()) {
+            let script = Command::new(format!("set -e\n{}", steps.join("\n")));
+            self.run(sandbox, script, "Putting the project's files in place", progress).await?;
+        }
         if let Some(setup) = &self.config.setup {
             let run = self.run(sandbox, self.command(setup), "The project's `setup`", progress);
             self.revoked.run_until_cancelled(run).await.ok_or(ProjectError::Reloaded)??;
