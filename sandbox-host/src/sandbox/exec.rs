@@ -93,6 +93,11 @@ impl MountGuard {
         searched.unwrap_or_else(FileSearch::failed)
     }
 
+    /// Most commands write nothing, which needs no other thread to find out.
+    async fn written_bytes(&self) -> std::io::Result<u64> {
+        if layers::is_empty(&self.top).unwrap_or(false) { Ok(0) } else { self.top_bytes().await }
+    }
+
     pub(super) fn start_process(&self) -> Result<WaitingProcess> {
         let place =
             Namespaces { mounts: self.root.namespace(), network: self.network.namespace(), cgroup: &self.cgroup };
@@ -155,7 +160,7 @@ struct Watchdog {
 impl Watchdog {
     async fn start(lease: &MountGuard) -> Result<Self> {
         let limit = lease.sandbox.machine.limits.disk;
-        let top_bytes = lease.top_bytes().await.ok();
+        let top_bytes = lease.written_bytes().await.ok();
         // Without this, many short commands could each overshoot a little, without end.
         if top_bytes.unwrap_or(0) + lease.sandbox.activity().frozen_bytes > limit.as_u64().saturating_mul(4) {
             return Err(Error::Conflict(format!("the sandbox is far over its disk limit of {limit}; undo a step")));
@@ -201,7 +206,7 @@ impl Watchdog {
             return Some(Notice::LimitReached { limit: Limit::Processes, value: limits.processes });
         }
         let before = self.top_bytes?;
-        let top = match lease.top_bytes().await {
+        let top = match lease.written_bytes().await {
             Err(error) if error.kind() == std::io::ErrorKind::InvalidFilename => {
                 return Some(Notice::LimitReached { limit: Limit::Depth, value: layers::DEEPEST as u64 });
             }

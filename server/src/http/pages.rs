@@ -87,9 +87,7 @@ async fn session_page(
     RawQuery(query): RawQuery,
     visible: Result<ReadableSession, Problem>,
 ) -> Response {
-    let page = async {
-        let visible = visible?;
-        let has_thread = app.sessions.reader.has_thread(&visible).await?;
+    let page = visible.and_then(|visible| {
         let session = visible.session();
         render(SessionPage {
             layout: layout(&app, visible.user()),
@@ -101,14 +99,14 @@ async fn session_page(
             owner: &session.owner_name(),
             is_own: visible.is_own(),
             is_unclaimed: session.owner.is_unattended(),
-            has_thread,
+            has_thread: session.has_thread,
             is_archived: session.is_archived,
             tool_displays: app.sessions.reader.catalog().displays().to_string(),
         })
-    };
+    });
     // The query is the address of a call or a file.
     let query = query.map(|query| format!("?{query}")).unwrap_or_default();
-    respond_or_sign_in(&app, &format!("/sessions/{}{query}", path.get("id")), page.await)
+    respond_or_sign_in(&app, &format!("/sessions/{}{query}", path.get("id")), page)
 }
 
 /// The page that lists alerts

@@ -49,16 +49,13 @@ impl Reader {
 
     /// Of those among the sessions that an alert has started.
     pub async fn alerts_of(&self, listed: &[SessionRow]) -> Result<Vec<AlertRow>> {
-        Ok(self.deps.store.alerts_of(&Vec::from_iter(listed.iter().map(|session| &session.id))).await?)
+        let ids = Vec::from_iter(listed.iter().filter(|session| session.has_alert).map(|session| &session.id));
+        Ok(if ids.is_empty() { Vec::new() } else { self.deps.store.alerts_of(&ids).await? })
     }
 
     /// Each cause for which alerts are queued, with their number. The others have an empty one.
     pub async fn count_firing(&self, user: &User, reach: Reach<'_>) -> Result<Vec<(String, i64)>> {
         Ok(self.deps.store.count_firing(user.id(), reach).await?)
-    }
-
-    pub async fn has_thread(&self, visible: &ReadableSession) -> Result<bool> {
-        Ok(self.deps.store.thread_of(&visible.session().id).await?.is_some())
     }
 
     pub async fn last_heard_from(&self, source: &str) -> Result<Option<i64>> {

@@ -268,7 +268,7 @@ impl Store {
     /// In the order of their turns: those that fire, then by severity, then by age.
     pub async fn queued_alerts(&self, source: &str) -> Result<Vec<AlertRow>> {
         let text = select(
-            "WHERE source = $1 AND queued_at > 0 AND queued_at <= $3 AND count > 0 ORDER BY is_working DESC, is_firing DESC, urgency DESC, began_at LIMIT $2",
+            "WHERE source = $1 AND queued_at > 0 AND queued_at <= $3 AND count > 0 ORDER BY is_working DESC, is_firing DESC, urgency DESC, began_at LIMIT $2 + 0",
         );
         self.rows(sql!(text, source, MOST_QUEUED_AT_A_TIME, clock::now())).await
     }

@@ -132,8 +132,8 @@ impl Store {
 
     pub async fn audit_trail(&self, query: &AuditQuery) -> Result<Vec<AuditRow>> {
         let select = match query.is_oldest_first {
-            true => select_audit!("id > $4 ORDER BY id LIMIT $5"),
-            false => select_audit!("id < $4 ORDER BY id DESC LIMIT $5"),
+            true => select_audit!("id > $4 ORDER BY id LIMIT $5 + 0"),
+            false => select_audit!("id < $4 ORDER BY id DESC LIMIT $5 + 0"),
         };
         let after = query.after.unwrap_or(if query.is_oldest_first { 0 } else { i64::MAX });
         self.rows(sql!(select, query.user_id, query.session_id, query.action, after, query.limit)).await

@@ -44,7 +44,7 @@ impl Store {
 
     /// Each is a blob's key, or a session's id for all of its blobs.
     pub(super) async fn discarded_blobs(&self) -> Result<Vec<String>> {
-        self.values(sql!("SELECT name FROM discarded_blobs LIMIT $1", BATCH)).await
+        self.values(sql!("SELECT name FROM discarded_blobs LIMIT $1 + 0", BATCH)).await
     }
 
     pub(super) async fn forget_discarded(&self, name: &str) -> Result<()> {

@@ -110,7 +110,7 @@ impl Store {
     }
 
     pub async fn events(&self, session_id: &SessionId, after: i64, limit: i64) -> Result<Vec<Event>> {
-        let statement = "SELECT seq, body FROM events WHERE session_id = $1 AND seq > $2 ORDER BY seq LIMIT $3";
+        let statement = "SELECT seq, body FROM events WHERE session_id = $1 AND seq > $2 ORDER BY seq LIMIT $3 + 0";
         let rows = self.rows(sql!(statement, session_id, after, limit)).await?;
         Ok(rows.into_iter().map(parse).collect())
     }
@@ -133,9 +133,9 @@ impl Store {
                 UNION SELECT MAX(seq) FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'report'
                 UNION SELECT MAX(seq) FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'marked'
                 UNION SELECT seq FROM (SELECT seq FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'outside'
-                    ORDER BY seq DESC LIMIT $2) AS outside
+                    ORDER BY seq DESC LIMIT $2 + 0) AS outside
                 UNION SELECT seq FROM (SELECT seq FROM events WHERE session_id = $1 AND mark <> '' AND mark = 'proposed'
-                    ORDER BY seq DESC LIMIT $3) AS proposed
+                    ORDER BY seq DESC LIMIT $3 + 0) AS proposed
             ) ORDER BY seq";
         let rows = self.rows(sql!(statement, session_id, MOST_OUTSIDE, MOST_PROPOSED)).await?;
         Ok(rows.into_iter().map(parse).collect())
@@ -150,7 +150,7 @@ impl Store {
     pub async fn open_second_approvals(&self) -> Result<Vec<(SessionId, Event)>> {
         let statement = "SELECT events.session_id, seq, body FROM open_approvals
                          JOIN events ON events.session_id = open_approvals.session_id AND seq = first_seq
-                         WHERE body LIKE '%\"second\":true%' LIMIT $1";
+                         WHERE body LIKE '%\"second\":true%' LIMIT $1 + 0";
         let rows: Vec<(SessionId, i64, String)> = self.rows(sql!(statement, MOST_OPEN_APPROVALS)).await?;
         Ok(rows.into_iter().map(|(session_id, seq, body)| (session_id, parse((seq, body)))).collect())
     }

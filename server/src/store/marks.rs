@@ -63,7 +63,7 @@ impl Store {
              JOIN events ON events.session_id = id AND seq = report_seq
              WHERE project = $1 AND id <> $3 AND (is_right = 1 OR cause <> '')
                AND (owner_id = $2 OR id IN (SELECT session_id FROM shares WHERE audience IN ({placeholders}'')))
-             ORDER BY marked_at DESC LIMIT $4"
+             ORDER BY marked_at DESC LIMIT $4 + 0"
         );
         let case = |(session_id, title, alerts, is_right, true_cause, seq, body): (
             SessionId,

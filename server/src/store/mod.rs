@@ -1,5 +1,6 @@
 //! All SQL, and blobs. One set of queries serves SQLite and PostgreSQL through `sqlx::Any`, so they
-//! use `$1` placeholders and only the types BIGINT, TEXT and BLOB.
+//! use `$1` placeholders and only the types BIGINT, TEXT and BLOB. A limit is written `LIMIT $1 + 0`, since SQLite
+//! compiles a statement anew at each run if a bare placeholder follows `LIMIT`.
 
 #[macro_use]
 mod statements;

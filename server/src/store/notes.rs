@@ -54,7 +54,7 @@ impl Store {
     ) -> Result<Vec<Hit>> {
         let statement = "SELECT id, title, seq, body FROM sessions JOIN events ON session_id = id
                    WHERE copying_server = '' AND owner_id = $1 AND id <> $2 AND replace($5, '/' || project || '/', '') <> $5
-                   AND events.words LIKE $3 ESCAPE '!' ORDER BY updated_at DESC, seq DESC LIMIT $4";
+                   AND events.words LIKE $3 ESCAPE '!' ORDER BY updated_at DESC, seq DESC LIMIT $4 + 0";
 
         let projects = format!("/{}/", projects.join("/"));
         let rows =

@@ -105,7 +105,7 @@ impl Outputs {
 
     /// Newest first.
     async fn calls_with_alias(&self, alias: &str) -> Result<Vec<ItemId>, StoreError> {
-        let statement = "SELECT body, memo FROM events WHERE session_id = $1 AND LOWER(memo) LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT $3";
+        let statement = "SELECT body, memo FROM events WHERE session_id = $1 AND LOWER(memo) LIKE $2 ESCAPE '!' ORDER BY seq DESC LIMIT $3 + 0";
         let pattern = containing(&format!("\"provider_call_id\":{}", serde_json::to_string(alias)?));
         let rows = self.store.rows(sql!(statement, self.session_id, pattern, MOST_WITH_ONE_ALIAS)).await?;
         let called = |(body, model_state): (String, String)| {

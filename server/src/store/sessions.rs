@@ -27,6 +27,8 @@ pub struct SessionRow {
     pub has_jobs: bool,
     pub is_waiting: bool,
     pub has_open_undo: bool,
+    pub has_alert: bool,
+    pub has_thread: bool,
     sandbox_state: Option<String>,
     pub last_seq: i64,
     pub created_at: i64,
@@ -34,7 +36,7 @@ pub struct SessionRow {
 }
 
 from_row!(SessionRow: id, owner, owner_profile, project, title, model, task, sandbox_state, last_seq, created_at, updated_at;
-    is_archived, is_working, has_jobs, is_waiting, has_open_undo);
+    is_archived, is_working, has_jobs, is_waiting, has_open_undo, has_alert, has_thread);
 
 impl SessionRow {
     pub fn task(&self) -> Option<&str> {
@@ -138,6 +140,8 @@ macro_rules! select_sessions {
                 (SELECT COUNT(*) FROM open_jobs WHERE session_id = sessions.id) AS has_jobs,
                 (SELECT COUNT(*) FROM open_approvals WHERE session_id = sessions.id) AS is_waiting,
                 (SELECT COUNT(*) FROM open_undos WHERE session_id = sessions.id) AS has_open_undo,
+                (SELECT COUNT(*) FROM alerts WHERE session_id = sessions.id) AS has_alert,
+                (SELECT COUNT(*) FROM threads WHERE session_id = sessions.id) AS has_thread,
                 (SELECT state FROM sandboxes WHERE session_id = sessions.id) AS sandbox_state
             FROM sessions ",
             $rest
@@ -188,7 +192,7 @@ impl Store {
             _ => "updated_at".to_owned(),
         };
         let text = format!(
-            "{} {filter} AND {matching} AND ({order}, id) < ($2, $3) ORDER BY {order} DESC, id DESC LIMIT $4",
+            "{} {filter} AND {matching} AND ({order}, id) < ($2, $3) ORDER BY {order} DESC, id DESC LIMIT $4 + 0",
             select_sessions!("WHERE copying_server = '' AND")
         );
         self.rows(Statement { text: text.into(), values }).await

@@ -108,7 +108,7 @@ impl Client {
                 }
                 message = self.socket.recv() => drop(message?.ok()?),
                 Ok(()) = revocations.changed(), if self.visible.user().has_api_token() => self.check_access().await?,
-                Ok(()) = reloads.changed() => self.app.auth.still_sees(&self.visible).await.then_some(())?,
+                Ok(()) = reloads.changed() => self.still_sees().await.then_some(())?,
                 _ = pings.tick() => {
                     self.check_access().await?;
                     let sign = if self.html { Message::text(r#"{"type":"heartbeat"}"#) } else { Message::Ping(Default::default()) };
@@ -121,15 +121,20 @@ impl Client {
     /// An owner's cookie ends only with their access, or with a reload. A share, a group or a token can end by itself.
     async fn check_access(&mut self) -> Option<()> {
         let lasts = self.visible.is_own() && !self.visible.user().has_api_token();
-        (lasts || self.app.auth.still_sees(&self.visible).await).then_some(())
+        (lasts || self.still_sees().await).then_some(())
+    }
+
+    /// Boxed, as is the reading of the log, since an idle socket's task would otherwise keep room for it.
+    async fn still_sees(&mut self) -> bool {
+        Box::pin(self.app.auth.still_sees(&self.visible)).await
     }
 
     async fn catch_up(&mut self, to_seq: i64) -> Option<()> {
         while self.cursor < to_seq {
             let limit = BACKLOG_PAGE.min(to_seq - self.cursor);
-            let events = self.app.sessions.reader.events(&self.visible, self.cursor, limit).await;
+            let events = Box::pin(self.app.sessions.reader.events(&self.visible, self.cursor, limit)).await;
             for event in events.ok().filter(|events| !events.is_empty())? {
-                self.show(event).await?;
+                Box::pin(self.show(event)).await?;
             }
         }
         Some(())
