@@ -1,5 +1,8 @@
 //! Sessions.
 
+use sqlx::any::AnyRow;
+use sqlx::{FromRow, Row};
+
 use super::index::words;
 use super::statements::{Statement, Value, placeholder};
 use super::{Result, Store, Thread};
@@ -35,8 +38,31 @@ pub struct SessionRow {
     pub updated_at: i64,
 }
 
-from_row!(SessionRow: id, owner, owner_profile, project, title, model, task, sandbox_state, last_seq, created_at, updated_at;
-    is_archived, is_working, has_jobs, is_waiting, has_open_undo, has_alert, has_thread);
+impl FromRow<'_, AnyRow> for SessionRow {
+    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
+        let found_in: String = row.try_get("found_in")?;
+        Ok(Self {
+            id: row.try_get("id")?,
+            owner: row.try_get("owner_id")?,
+            owner_profile: row.try_get("owner_profile")?,
+            project: row.try_get("project")?,
+            title: row.try_get("title")?,
+            model: row.try_get("model")?,
+            task: row.try_get("task")?,
+            is_archived: row.try_get::<i64, _>("archived")? != 0,
+            is_working: found_in.contains("open_turns"),
+            has_jobs: found_in.contains("open_jobs"),
+            is_waiting: found_in.contains("open_approvals"),
+            has_open_undo: found_in.contains("open_undos"),
+            has_alert: found_in.contains("alerts"),
+            has_thread: found_in.contains("threads"),
+            sandbox_state: row.try_get("sandbox_state")?,
+            last_seq: row.try_get("last_seq")?,
+            created_at: row.try_get("created_at")?,
+            updated_at: row.try_get("updated_at")?,
+        })
+    }
+}
 
 impl SessionRow {
     pub fn task(&self) -> Option<&str> {
@@ -131,19 +157,21 @@ pub struct SessionQuery<'a> {
     pub limit: i64,
 }
 
+/// The names of those tables that have a row for the session. They share a column, since a list's time grows with its columns.
+macro_rules! found_in {
+    ($($table:literal),*) => {
+        concat!($("CASE WHEN EXISTS (SELECT 1 FROM ", $table, " WHERE session_id = sessions.id) THEN '", $table, " ' ELSE '' END || ",)* "''")
+    };
+}
+
 macro_rules! select_sessions {
     ($rest:literal) => {
         concat!(
-            "SELECT id, owner_id AS owner, project, title, model, task, archived AS is_archived, last_seq, created_at, updated_at,
+            "SELECT id, owner_id, project, title, model, task, archived, last_seq, created_at, updated_at,
                 (SELECT profile FROM users WHERE id = owner_id) AS owner_profile,
-                (SELECT COUNT(*) FROM open_turns WHERE session_id = sessions.id) AS is_working,
-                (SELECT COUNT(*) FROM open_jobs WHERE session_id = sessions.id) AS has_jobs,
-                (SELECT COUNT(*) FROM open_approvals WHERE session_id = sessions.id) AS is_waiting,
-                (SELECT COUNT(*) FROM open_undos WHERE session_id = sessions.id) AS has_open_undo,
-                (SELECT COUNT(*) FROM alerts WHERE session_id = sessions.id) AS has_alert,
-                (SELECT COUNT(*) FROM threads WHERE session_id = sessions.id) AS has_thread,
-                (SELECT state FROM sandboxes WHERE session_id = sessions.id) AS sandbox_state
-            FROM sessions ",
+                (SELECT state FROM sandboxes WHERE session_id = sessions.id) AS sandbox_state, ",
+            found_in!("open_turns", "open_jobs", "open_approvals", "open_undos", "alerts", "threads"),
+            " AS found_in FROM sessions ",
             $rest
         )
     };

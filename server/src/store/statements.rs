@@ -121,6 +121,14 @@ impl Statement {
         Ok(rows)
     }
 
+    /// It saves the second hand-off from SQLite's thread, which would say that no more rows follow.
+    async fn fetch_first(self, pool: &ConnectionPool) -> Result<Option<AnyRow>> {
+        let mut connection = pool.acquire().await?;
+        let row = self.query().fetch_optional(connection.get()).await?;
+        connection.keep();
+        Ok(row)
+    }
+
     /// SQLite numbers the placeholders of several statements in one run.
     fn followed_by(mut self, next: Self) -> Self {
         static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([0-9]+)").expect("it is valid"));
@@ -144,7 +152,7 @@ impl Store {
     }
 
     pub(super) async fn row<T: for<'r> FromRow<'r, AnyRow>>(&self, select: Statement) -> Result<Option<T>> {
-        Ok(self.rows(select).await?.into_iter().next())
+        Ok(select.fetch_first(&self.reader).await?.as_ref().map(T::from_row).transpose()?)
     }
 
     pub(super) async fn values<T: for<'r> Decode<'r, Any> + Type<Any>>(&self, select: Statement) -> Result<Vec<T>> {
@@ -152,7 +160,7 @@ impl Store {
     }
 
     pub(super) async fn value<T: for<'r> Decode<'r, Any> + Type<Any>>(&self, select: Statement) -> Result<Option<T>> {
-        Ok(self.values(select).await?.into_iter().next())
+        Ok(self.row(select).await?.map(|(value,)| value))
     }
 
     pub(super) async fn write(&self, statement: Statement) -> Result<()> {

@@ -93,10 +93,10 @@ struct Overview {
 /// Get where a session stands, without reading its log
 #[utoipa::path(get, path = "/sessions/{id}/overview", responses((status = 200, body = Overview)))]
 async fn overview(app: AppState, visible: ReadableSession) -> Result<Json<Overview>> {
-    let mut open_events = app.sessions.reader.open_events(&visible).await?;
+    let reader = &app.sessions.reader;
+    let (mut open_events, spent) = tokio::try_join!(reader.open_events(&visible), reader.spent(&visible))?;
     open_events.retain(|event| event.seq <= Some(visible.session().last_seq));
-    let spent = app.sessions.reader.spent(&visible).await?.into();
-    Ok(Json(Overview { session: describe(&app, visible.session()), spent, open_events }))
+    Ok(Json(Overview { session: describe(&app, visible.session()), spent: spent.into(), open_events }))
 }
 
 /// Get all that was kept of a call's or a job's output
