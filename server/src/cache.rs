@@ -29,10 +29,12 @@ impl<V: Clone + Send + Sync + 'static> Cache<V> {
 
     /// Of callers that race, one makes the value, and all get it.
     pub fn get_or_make<E>(&self, key: String, size: usize, make: impl Fn() -> Result<V, E>) -> Result<V, E> {
-        let entry: &dyn Fn() -> Option<Entry> = &|| Some((Arc::new(make().ok()?), size));
+        let mut failure = None;
+        let entry: &mut dyn FnMut() -> Option<Entry> =
+            &mut || Some((Arc::new(make().map_err(|error| failure = Some(error)).ok()?), size));
         let kept = self.0.optionally_get_with(key, entry).and_then(|(value, _)| value.downcast_ref().cloned());
-        // An error cannot be shared, so each caller tries for its own.
-        kept.map_or_else(make, Ok)
+        // An error cannot be shared, so one who has waited for another's failure tries for their own.
+        kept.map(Ok).or(failure.map(Err)).unwrap_or_else(make)
     }
 
     pub fn remove(&self, key: &str) -> Option<V> {
@@ -53,7 +55,29 @@ fn new_entries(capacity: u64, kept_for: Duration) -> moka::sync::Cache<String, E
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::SeqCst;
+
     use super::*;
+
+    #[test]
+    fn callers_that_race_make_one_value_and_a_failure_is_tried_once() {
+        const CALLERS: usize = 8;
+        let (cache, arrived, tries) =
+            (Cache::new(10, Duration::from_hours(1)), AtomicUsize::new(0), AtomicUsize::new(0));
+        let make = || {
+            while arrived.load(SeqCst) < CALLERS {
+                std::thread::yield_now();
+            }
+            Ok::<_, usize>(tries.fetch_add(1, SeqCst))
+        };
+        let call = || {
+            arrived.fetch_add(1, SeqCst);
+            assert_eq!(cache.get_or_make("key".into(), 1, make), Ok(0));
+        };
+        std::thread::scope(|scope| (0..CALLERS).for_each(|_| drop(scope.spawn(call))));
+        assert_eq!(cache.get_or_make("other".into(), 1, || Err(tries.fetch_add(1, SeqCst))), Err(1));
+    }
 
     #[test]
     fn a_value_is_made_once_and_an_error_is_not_kept() {
