@@ -50,7 +50,7 @@ impl Server {
         Self::prepare().start(config).await
     }
 
-    /// Its sandboxes are on [`Host::shared`], since each new host takes a second to scan `/usr`. That is for tests that
+    /// Its sandboxes are on [`Host::shared`], since each new host must scan `/usr`. That is for tests that
     /// neither look into the host nor expect it to end with the server.
     pub async fn on_shared_host(config: &str) -> Self {
         Self::prepare().sharing_host().start(config).await

@@ -10,18 +10,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use ignore::{WalkBuilder, WalkState};
-use parking_lot::Mutex;
 use rustix::fs::{CWD, FileType, Mode};
 use sandbox_protocol::Progress;
+use walkdir::WalkDir;
 
+use super::private_files::find_private;
 use super::purge::purge;
 use super::{Paths, Privilege, bind_read_only, etc};
 use crate::error::{Context, StartError, SystemError};
 use crate::options::Options;
-
-/// On a cold disk the scan waits on reads, not on cores.
-const SCAN_THREADS: usize = 16;
 
 pub struct Base {
     pub warning: Option<String>,
@@ -78,8 +75,8 @@ impl Base {
     }
 
     fn give_to_sandbox_user(&self) -> io::Result<()> {
-        for entry in WalkBuilder::new(&self.layer).standard_filters(false).build() {
-            self.privilege.give_to_sandbox(entry.map_err(io::Error::other)?.path())?;
+        for entry in WalkDir::new(&self.layer) {
+            self.privilege.give_to_sandbox(entry?.path())?;
         }
         Ok(())
     }
@@ -110,21 +107,6 @@ impl Base {
         }
         self.give_to_sandbox_user()
     }
-}
-
-/// A sandbox's root owns its system, so permissions would not keep it from these.
-fn find_private(root: &Path) -> Vec<PathBuf> {
-    let private = Mutex::new(Vec::new());
-    WalkBuilder::new(root).standard_filters(false).threads(SCAN_THREADS).build_parallel().run(|| {
-        Box::new(|entry| match entry {
-            Ok(entry) if !entry.metadata().is_ok_and(|metadata| etc::is_public(&metadata)) => {
-                private.lock().push(entry.into_path());
-                WalkState::Skip
-            }
-            _ => WalkState::Continue,
-        })
-    });
-    private.into_inner()
 }
 
 /// Returns a warning if the sandbox's root will not own the system.

@@ -6,6 +6,8 @@ use std::net::Ipv4Addr;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use super::private_files::is_public;
+
 pub const HOSTNAME: &str = "sandbox";
 /// Where the gateway answers DNS inside each sandbox.
 pub const RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
@@ -70,11 +72,6 @@ pub fn write_around_usr(root: &Path, hidden: &[PathBuf]) -> io::Result<()> {
         copy_public(&Path::new("/etc").join(&name), &root.join("etc").join(&name), hidden)?;
     }
     Ok(())
-}
-
-pub fn is_public(metadata: &fs::Metadata) -> bool {
-    let needed = if metadata.is_dir() { 0o005 } else { 0o004 };
-    metadata.is_symlink() || metadata.permissions().mode() & needed == needed
 }
 
 fn copy_public(source: &Path, target: &Path, hidden: &[PathBuf]) -> io::Result<()> {

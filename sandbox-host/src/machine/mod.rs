@@ -4,6 +4,7 @@ mod base;
 pub mod cgroup;
 mod etc;
 pub mod namespace;
+mod private_files;
 mod privilege;
 pub mod purge;
 
