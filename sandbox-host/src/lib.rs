@@ -40,7 +40,7 @@ use crate::machine::Machine;
 pub use crate::options::{Limits, Options};
 
 /// The subcommand under which the embedding binary must call [`run_launcher`].
-pub const INIT_SUBCOMMAND: &str = "sandbox-init";
+pub const LAUNCHER_SUBCOMMAND: &str = "sandbox-init";
 pub const TOKEN_VARIABLE: &str = "GLOVEBOX_SANDBOX_TOKEN";
 /// Starts the one line that the host prints when it is ready; its URL follows.
 pub const READY_PREFIX: &str = "Sandbox host listening on ";

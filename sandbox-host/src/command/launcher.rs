@@ -7,24 +7,23 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Stdio, exit};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
 };
 use rustix::process::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
 use super::init;
-use crate::INIT_SUBCOMMAND;
+use crate::LAUNCHER_SUBCOMMAND;
 use crate::sys::SingleThreaded;
 
 /// The control socket, the three standard streams, the mount and network namespaces, then a file for joining each cgroup.
 const MOST_DESCRIPTORS: usize = 9;
-pub const ANSWERS_WITHIN: Duration = Duration::from_secs(10);
 
 /// The launcher ends when this closes.
 static TO_LAUNCHER: Mutex<Option<UnixStream>> = Mutex::new(None);
@@ -35,6 +34,7 @@ pub fn request(program: &Path, descriptors: &[BorrowedFd<'_>]) -> io::Result<()>
     if launcher.as_ref().is_some_and(|socket| send(socket, descriptors).is_ok()) {
         return Ok(());
     }
+    // If the old one only has a full queue, it works that off before it ends.
     send(launcher.insert(start(program)?), descriptors)
 }
 
@@ -50,9 +50,8 @@ pub fn end_launcher() {
 
 fn start(program: &Path) -> io::Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair()?;
-    ours.set_write_timeout(Some(ANSWERS_WITHIN))?;
     let mut command = Command::new(program);
-    command.arg0("glovebox").arg(INIT_SUBCOMMAND).env_clear().process_group(0);
+    command.arg0("glovebox").arg(LAUNCHER_SUBCOMMAND).env_clear().process_group(0);
     command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     Ok(ours)
 }
@@ -61,9 +60,7 @@ fn send(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
     ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
-    rustix::io::retry_on_intr(|| {
-        rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::NOSIGNAL)
-    })?;
+    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::NOSIGNAL | SendFlags::DONTWAIT)?;
     Ok(())
 }
 
@@ -84,14 +81,14 @@ pub fn run() -> ! {
     }
 }
 
-/// Nothing, once the host has hung up.
+/// Returns nothing if the host has hung up, or a request is broken. The launcher then ends, and the host starts another.
 fn receive() -> Vec<OwnedFd> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     let flags = RecvFlags::CMSG_CLOEXEC;
     let received = rustix::net::recvmsg(io::stdin(), &mut [IoSliceMut::new(&mut [0])], &mut ancillary, flags);
     // Without all of them, a command could run outside its cgroups.
-    let is_whole = received.is_ok_and(|message| !message.flags.contains(rustix::net::ReturnFlags::CTRUNC));
+    let is_whole = received.is_ok_and(|message| !message.flags.contains(ReturnFlags::CTRUNC));
     match ancillary.drain().next() {
         Some(RecvAncillaryMessage::ScmRights(descriptors)) if is_whole => descriptors.collect(),
         _ => Vec::new(),

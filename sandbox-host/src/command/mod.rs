@@ -13,6 +13,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::net::SendFlags;
@@ -28,6 +29,8 @@ use crate::machine::Machine;
 use crate::machine::cgroup::{Controller, Group};
 
 const LONGEST_REPORT: u64 = 4096;
+/// One that takes longer is replaced.
+const LAUNCHER_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Program {
@@ -116,7 +119,7 @@ impl WaitingProcess {
         let mut descriptors = vec![theirs.as_fd(), stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()];
         descriptors.extend([namespaces.mounts, namespaces.network]);
         descriptors.extend(join_files.iter().map(AsFd::as_fd));
-        launcher::request(&machine.paths.init(), &descriptors)?;
+        launcher::request(&machine.paths.launcher(), &descriptors)?;
         let (started, id) = oneshot::channel();
         let ended = tokio::spawn(follow_init(answers, started));
         Ok(Self { id, signaller, init: Init { control, ended }, pipes })
@@ -124,13 +127,14 @@ impl WaitingProcess {
 
     pub fn is_alive(&self) -> bool {
         let mut control = [PollFd::new(&*self.signaller.0, PollFlags::RDHUP)];
-        rustix::event::poll(&mut control, Some(&Timespec::default())) == Ok(0)
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut control, Some(&Timespec::default()))) == Ok(0)
     }
 
     pub async fn run(self, program: &Program) -> io::Result<(Process, Pipes)> {
         let Self { id, signaller, mut init, pipes } = self;
         // Before the program, so that init cannot write its report ahead of the launcher's answer.
-        let id = tokio::time::timeout(launcher::ANSWERS_WITHIN, id).await?.map_err(io::Error::other)??;
+        let answer = tokio::time::timeout(LAUNCHER_WAIT, id).await.inspect_err(|_| launcher::end_launcher());
+        let id = answer?.map_err(io::Error::other)??;
         // If it has failed already, its standard error says why.
         init.control.write_all(&framed(&serde_json::to_vec(program)?)).await.ok();
         Ok((Process { id, signaller, init }, pipes))
@@ -156,7 +160,7 @@ async fn follow_init(mut answers: OwnedReadHalf, started: oneshot::Sender<io::Re
     started.send(id.map(|id| id.as_raw_pid().unsigned_abs())).ok();
     let mut report = Vec::new();
     answers.take(LONGEST_REPORT).read_to_end(&mut report).await.ok();
-    // Init has closed its socket by exiting, so this waits only for the kernel to end the command's other processes.
+    // Init closes its socket only on its way out, so this takes a thread for no longer than the kernel needs to end the command.
     let code = tokio::task::spawn_blocking(move || reap(forked?)).await.ok().flatten();
     (code.map_or(init::KILLED, |code| code as u8), serde_json::from_slice(&report).unwrap_or_default())
 }

@@ -89,7 +89,7 @@ impl Base {
     }
 
     fn mask(&self) -> io::Result<()> {
-        let found = if self.whole_root { Vec::new() } else { find_private(&self.mounted) };
+        let found = if self.whole_root { Vec::new() } else { find_private(&self.mounted)? };
         let found = found.iter().filter_map(|path| path.strip_prefix(&self.mounted).ok());
         let hidden = self.hidden.iter().filter_map(|path| path.strip_prefix(&self.source).ok());
         let mut private = Vec::from_iter(found.chain(hidden));

@@ -73,7 +73,7 @@ impl Paths {
     }
 
     /// This program, on a read-only mount.
-    pub fn init(&self) -> PathBuf {
+    pub fn launcher(&self) -> PathBuf {
         self.root.join("init")
     }
 
@@ -97,8 +97,8 @@ impl Machine {
         // A command can reach this program through /proc/self/exe. Without root it has the same
         // owner, so only a read-only mount keeps it from changing the binary.
         let program = std::env::current_exe().context("find this program")?;
-        File::create(paths.init()).context("create the launcher's mount point")?;
-        bind_read_only(&program, &paths.init(), None).map_err(|error| cannot_isolate(&error, privilege))?;
+        File::create(paths.launcher()).context("create the launcher's mount point")?;
+        bind_read_only(&program, &paths.launcher(), None).map_err(|error| cannot_isolate(&error, privilege))?;
 
         Ok(Self {
             base: Base::prepare(&paths, privilege, options)?,

@@ -23,23 +23,28 @@ struct Found {
     folders: Vec<PathBuf>,
 }
 
-/// What cannot be read counts as private. The libraries that walk folders look each file up by its whole path,
-/// which takes twice as long, and the first command waits for this.
-pub fn find_private(root: &Path) -> Vec<PathBuf> {
-    let found = Mutex::new(Found { folders: vec![root.to_owned()], ..Found::default() });
+/// A folder that cannot be listed counts as private. The libraries that walk folders look each file up by its whole
+/// path, which is slower, and the first command waits for this.
+pub fn find_private(root: &Path) -> io::Result<Vec<PathBuf>> {
+    if !is_public(&fs::metadata(root)?) {
+        return Err(io::Error::other("not all users may read the base system"));
+    }
+    let found = Mutex::default();
+    list(root, &found)?;
     while !found.lock().folders.is_empty() {
         let level = Mutex::new(std::mem::take(&mut found.lock().folders));
         let next = || level.lock().pop();
         let work = || {
             while let Some(folder) = next() {
-                if list(&folder, &found).is_err() {
+                if let Err(error) = list(&folder, &found) {
+                    tracing::warn!("sandboxes do not get {}, which cannot be listed: {error}", folder.display());
                     found.lock().private.push(folder);
                 }
             }
         };
         std::thread::scope(|scope| (0..THREADS).for_each(|_| drop(scope.spawn(work))));
     }
-    found.into_inner().private
+    Ok(found.into_inner().private)
 }
 
 fn list(folder: &Path, found: &Mutex<Found>) -> io::Result<()> {
@@ -79,14 +84,16 @@ mod tests {
             fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
         }
         std::os::unix::fs::symlink("a", root.path().join("link"))?;
-        let found = find_private(root.path());
+        fs::set_permissions(&root, fs::Permissions::from_mode(0o755))?;
+        let found = find_private(root.path())?;
         for (name, _, is_found) in cases {
             assert_eq!(found.contains(&root.path().join(name)), is_found, "{name}");
         }
         assert_eq!(found.len(), 4, "a link is not followed");
 
-        let unreadable = root.path().join("open");
-        assert_eq!(find_private(&unreadable), [unreadable]);
+        for no_base in ["open", "unlisted"] {
+            assert!(find_private(&root.path().join(no_base)).is_err(), "{no_base}");
+        }
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, StartError, SystemError};
-use crate::{INIT_SUBCOMMAND, sys};
+use crate::{LAUNCHER_SUBCOMMAND, sys};
 
 /// Above the ranges that shadow-utils and systemd hand out. Files on disk carry it.
 const FIRST_SANDBOX_ID: u32 = 1_900_000_000;
@@ -86,7 +86,7 @@ impl Privilege {
     pub(super) fn id_map(self) -> io::Result<OwnedFd> {
         // The launcher serves as a process that waits on its input and does nothing else.
         let mut command = Command::new("/proc/self/exe");
-        command.arg(INIT_SUBCOMMAND).env_clear().stderr(Stdio::null());
+        command.arg(LAUNCHER_SUBCOMMAND).env_clear().stderr(Stdio::null());
         let (_ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let mut holder = sys::in_new_user_namespace(command.stdin(OwnedFd::from(theirs))).spawn()?;
         let pid = holder.id() as i32;

@@ -54,7 +54,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    // A helper runs once per command, so it skips the set-up below.
+    // A helper must start quickly and with one thread, so it skips the set-up below.
     pools::become_helper_if_asked();
     let command = Cli::parse().command;
     // These two have the terminal for their own reports.

@@ -77,7 +77,7 @@ impl Project {
             self.explain_incompatible_clis(),
             self.explain_incompatible_triage(),
         ];
-        // Without layers, each new session would wait for this command.
+        // On `local` and `virtual` there is often nothing to do, and a command would only delay each new session.
         if steps.iter().any(|step| !step.is_empty()) {
             let script = Command::new(format!("set -e\n{}", steps.join("\n")));
             self.run(sandbox, script, "Putting the project's files in place", progress).await?;

@@ -117,10 +117,7 @@ async fn no_exec_frames_upset_the_host() {
         tokio::time::timeout(PATIENCE, closed).await.unwrap();
     }
     assert_eq!(sh(&*sandbox, "echo alive").await, "alive");
-    until("every command to end", async || {
-        children_of(host.daemon.id()).into_iter().all(|init| children_of(init).is_empty())
-    })
-    .await;
+    until("only the launcher to be left", async || children_of(host.daemon.id()).len() <= 1).await;
     assert!(!host.daemon.output().contains("panicked"));
 }
 

@@ -139,6 +139,19 @@ async fn a_command_has_no_descriptor_of_the_launcher_and_outlasts_it() {
 }
 
 #[tokio::test]
+async fn a_frozen_launcher_costs_one_command() {
+    let server = Server::with("").await;
+    let (session, other) = (server.session().await, server.session().await);
+    session.start("echo started; sleep 600", "started").await;
+    let launcher = children_of(server.host_id()).into_iter().find(|child| children_of(*child).is_empty()).unwrap();
+    signal(launcher, Signal::STOP);
+    let outcomes = [other.run("true").await, other.run("true").await];
+    signal(launcher, Signal::CONT);
+    assert_eq!(outcomes.map(|outcome| outcome["is_error"] == true), [true, false]);
+    until("the old launcher to end", async || !children_of(server.host_id()).contains(&launcher)).await;
+}
+
+#[tokio::test]
 async fn every_step_can_still_be_undone_after_the_host_is_killed() {
     let server = Server::with("").await;
     let session = server.session().await;

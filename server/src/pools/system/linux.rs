@@ -27,7 +27,7 @@ const RESTART_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 
 /// The host starts each command through this binary.
 pub fn become_launcher_if_asked() {
-    if std::env::args_os().nth(1).is_some_and(|first| first == sandbox_host::INIT_SUBCOMMAND) {
+    if std::env::args_os().nth(1).is_some_and(|first| first == sandbox_host::LAUNCHER_SUBCOMMAND) {
         sandbox_host::run_launcher();
     }
 }
@@ -54,15 +54,15 @@ pub struct EmbeddedHost {
 
 impl EmbeddedHost {
     pub async fn start(data_dir: &Path, settings: &config::Pool, config: &Config) -> anyhow::Result<Self> {
-        let launcher = Launcher {
+        let host_command = HostCommand {
             program: std::env::current_exe()?,
             arguments: arguments(data_dir, settings, config),
             proxy: config.outbound.proxy_variables(),
         };
-        let (child, endpoint) = launcher.launch().await?;
+        let (child, endpoint) = host_command.launch().await?;
         let (publisher, endpoint) = watch::channel(Some(endpoint));
         let stop = CancellationToken::new();
-        tokio::spawn(supervise(child, launcher, publisher, stop.clone()));
+        tokio::spawn(supervise(child, host_command, publisher, stop.clone()));
         Ok(Self { endpoint, stop })
     }
 
@@ -103,13 +103,13 @@ fn arguments(data_dir: &Path, settings: &config::Pool, config: &Config) -> Vec<O
     arguments
 }
 
-struct Launcher {
+struct HostCommand {
     program: PathBuf,
     arguments: Vec<OsString>,
     proxy: Vec<(&'static str, String)>,
 }
 
-impl Launcher {
+impl HostCommand {
     /// Each launch has a new port and token, so whoever takes over the old port gets nothing.
     async fn launch(&self) -> anyhow::Result<(Child, Endpoint)> {
         let token = id::secret();
@@ -132,7 +132,7 @@ impl Launcher {
 
 async fn supervise(
     mut child: Child,
-    launcher: Launcher,
+    host_command: HostCommand,
     publisher: watch::Sender<Option<Endpoint>>,
     stop: CancellationToken,
 ) {
@@ -152,7 +152,7 @@ async fn supervise(
             );
         }
         tokio::time::sleep(RESTART_AT_MOST_EVERY.saturating_sub(began.elapsed())).await;
-        match launcher.launch().await {
+        match host_command.launch().await {
             Ok((restarted, endpoint)) => {
                 child = restarted;
                 publisher.send_replace(Some(endpoint));

@@ -8,7 +8,7 @@ use sandbox_client::virtual_shell;
 
 pub use self::current::{EmbeddedHost, HostOptions, own_program, serve_host};
 
-/// Does not return if this process was started to run one command.
+/// Does not return if this process was started as a sandbox host's launcher, or as a virtual shell's interpreter.
 pub fn become_helper_if_asked() {
     current::become_launcher_if_asked();
     if std::env::args_os().nth(1).is_some_and(|first| first == virtual_shell::INTERPRETER_SUBCOMMAND) {
