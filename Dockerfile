@@ -8,7 +8,7 @@ FROM ${POSTGRES_IMAGE} AS postgres
 FROM ${RUST_IMAGE} AS manifests
 WORKDIR /source
 COPY . .
-RUN find . -type f ! -name 'Cargo.*' -delete && find . -type d -empty -delete \
+RUN find . -type f ! -name 'Cargo.*' ! -path './.cargo/*' -delete && find . -type d -empty -delete \
     && for crate in */Cargo.toml; do install -D /dev/null "${crate%/*}/src/lib.rs"; done
 
 FROM ${RUST_IMAGE} AS build
