@@ -231,7 +231,17 @@ impl Auth {
 
     /// `None` unless the user owns the session, or it is shared with them and they may use its project.
     pub async fn visible(&self, user: User, session_id: &SessionId) -> Result<Option<ReadableSession>, StoreError> {
-        let Some(session) = self.store.session(session_id).await? else { return Ok(None) };
+        self.visible_to(async { Ok(user) }, session_id).await
+    }
+
+    /// The same, but it reads the session while the user is still being identified.
+    pub async fn visible_to<E: From<StoreError>>(
+        &self,
+        user: impl Future<Output = Result<User, E>>,
+        session_id: &SessionId,
+    ) -> Result<Option<ReadableSession>, E> {
+        let (user, session) = tokio::join!(user, self.store.session(session_id));
+        let (user, Some(session)) = (user?, session?) else { return Ok(None) };
         let may_see = session.owner.id() == user.id() || {
             let (shares, audiences) = (self.store.shares(session_id).await?, user.audiences());
             user.may_use(&session.project) && shares.iter().any(|share| audiences.contains(&share.audience))

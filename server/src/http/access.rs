@@ -97,8 +97,8 @@ impl FromRequestParts<Arc<App>> for ReadableSession {
 
     /// A session that the user may not see looks the same as none.
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let user = User::from_request_parts(parts, app).await?;
-        let visible = app.auth.visible(user, &Segments::from_request_parts(parts, app).await?.id("id")).await?;
+        let id = Segments::from_request_parts(parts, app).await?.id("id");
+        let visible = app.auth.visible_to(User::from_request_parts(parts, app), &id).await?;
         visible.ok_or_else(|| {
             Problem::new(StatusCode::NOT_FOUND, "there is no such session, or it is not shared with you (any more)")
         })
