@@ -14,7 +14,7 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags,
 };
-use rustix::process::Pid;
+use rustix::process::{Pid, PidfdFlags, Signal};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
@@ -25,17 +25,22 @@ use crate::sys::SingleThreaded;
 /// The control socket, the three standard streams, the mount and network namespaces, then a file for joining each cgroup.
 const MOST_DESCRIPTORS: usize = 9;
 
-/// The launcher ends when this closes.
-static TO_LAUNCHER: Mutex<Option<UnixStream>> = Mutex::new(None);
+static LAUNCHER: Mutex<Option<Launcher>> = Mutex::new(None);
+
+struct Launcher {
+    /// The launcher ends when this closes.
+    socket: UnixStream,
+    process: OwnedFd,
+}
 
 /// Asks for an init, as a child of this process. Its id then arrives on the control socket, which is the first descriptor.
 pub fn request(program: &Path, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
-    let mut launcher = TO_LAUNCHER.lock();
-    if launcher.as_ref().is_some_and(|socket| send(socket, descriptors).is_ok()) {
+    let mut launcher = LAUNCHER.lock();
+    if launcher.as_ref().is_some_and(|running| send(&running.socket, descriptors).is_ok()) {
         return Ok(());
     }
     // If the old one only has a full queue, it works that off before it ends.
-    send(launcher.insert(start(program)?), descriptors)
+    send(&launcher.insert(start(program)?).socket, descriptors)
 }
 
 pub async fn receive_id(control: &mut (impl AsyncRead + Unpin)) -> io::Result<Pid> {
@@ -45,15 +50,23 @@ pub async fn receive_id(control: &mut (impl AsyncRead + Unpin)) -> io::Result<Pi
 
 /// Commands do not depend on the launcher once they have been forked.
 pub fn end_launcher() {
-    TO_LAUNCHER.lock().take();
+    LAUNCHER.lock().take();
 }
 
-fn start(program: &Path) -> io::Result<UnixStream> {
-    let (ours, theirs) = UnixStream::pair()?;
+/// For one that does not answer. That also fails the requests that wait for it, and frees their sandboxes' mounts.
+pub fn kill_launcher() {
+    if let Some(stuck) = LAUNCHER.lock().take() {
+        rustix::process::pidfd_send_signal(stuck.process, Signal::KILL).ok();
+    }
+}
+
+fn start(program: &Path) -> io::Result<Launcher> {
+    let (socket, theirs) = UnixStream::pair()?;
     let mut command = Command::new(program);
     command.arg0("glovebox").arg(LAUNCHER_SUBCOMMAND).env_clear().process_group(0);
-    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    Ok(ours)
+    let child = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
+    Ok(Launcher { socket, process: rustix::process::pidfd_open(id, PidfdFlags::empty())? })
 }
 
 fn send(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {

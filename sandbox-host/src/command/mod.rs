@@ -133,7 +133,7 @@ impl WaitingProcess {
     pub async fn run(self, program: &Program) -> io::Result<(Process, Pipes)> {
         let Self { id, signaller, mut init, pipes } = self;
         // Before the program, so that init cannot write its report ahead of the launcher's answer.
-        let answer = tokio::time::timeout(LAUNCHER_WAIT, id).await.inspect_err(|_| launcher::end_launcher());
+        let answer = tokio::time::timeout(LAUNCHER_WAIT, id).await.inspect_err(|_| launcher::kill_launcher());
         let id = answer?.map_err(io::Error::other)??;
         // If it has failed already, its standard error says why.
         init.control.write_all(&framed(&serde_json::to_vec(program)?)).await.ok();

@@ -97,8 +97,13 @@ impl FromRequestParts<Arc<App>> for ReadableSession {
 
     /// A session that the user may not see looks the same as none.
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let id = Segments::from_request_parts(parts, app).await?.id("id");
-        let visible = app.auth.visible_to(User::from_request_parts(parts, app), &id).await?;
+        let may_be_known = [header::COOKIE, header::AUTHORIZATION].iter().any(|name| parts.headers.contains_key(name));
+        let (path, user) = (Segments::from_request_parts(parts, app).await, User::from_request_parts(parts, app));
+        let visible = match path {
+            Ok(path) if may_be_known => app.auth.visible_to(user, &path.id("id")).await?,
+            // A stranger is refused first, and without a query.
+            path => app.auth.visible(user.await?, &path?.id("id")).await?,
+        };
         visible.ok_or_else(|| {
             Problem::new(StatusCode::NOT_FOUND, "there is no such session, or it is not shared with you (any more)")
         })

@@ -217,3 +217,11 @@ async fn many_users_work_at_once() {
     }
     assert_eq!((server.on_host("sandboxes").len(), server.on_host("layers").len()), (12, 1));
 }
+
+#[tokio::test]
+async fn a_stranger_is_refused_before_the_path_is_read() {
+    let server = Server::shared().await;
+    for (client, status) in [(server.stranger(), 401), (server.local_user().await, 400)] {
+        assert_eq!(client.call("GET", "/sessions/%FF", Value::Null).await.0, status);
+    }
+}

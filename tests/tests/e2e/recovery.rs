@@ -146,9 +146,11 @@ async fn a_frozen_launcher_costs_one_command() {
     let launcher = children_of(server.host_id()).into_iter().find(|child| children_of(*child).is_empty()).unwrap();
     signal(launcher, Signal::STOP);
     let outcomes = [other.run("true").await, other.run("true").await];
-    signal(launcher, Signal::CONT);
-    assert_eq!(outcomes.map(|outcome| outcome["is_error"] == true), [true, false]);
-    until("the old launcher to end", async || !children_of(server.host_id()).contains(&launcher)).await;
+    let is_left = children_of(server.host_id()).contains(&launcher);
+    if is_left {
+        signal(launcher, Signal::CONT);
+    }
+    assert_eq!((outcomes.map(|outcome| outcome["is_error"] == true), is_left), ([true, false], false));
 }
 
 #[tokio::test]
