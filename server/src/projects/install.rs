@@ -71,15 +71,10 @@ impl Project {
         unpack(sandbox, bundle).await?;
         let fill_home =
             format!("shopt -s dotglob nullglob; for file in {ROOT}{HOME_TEMPLATE}/*; do cp -a \"$file\" ~/; done");
-        let steps = [
-            if bundle.has_home_files { fill_home } else { String::new() },
-            self.cli_setup_script(),
-            self.explain_incompatible_clis(),
-            self.explain_incompatible_triage(),
-        ];
+        let steps = [self.cli_setup_script(), self.explain_incompatible_clis(), self.explain_incompatible_triage()];
         // On `local` and `virtual` there is often nothing to do, and a command would only delay each new session.
-        if steps.iter().any(|step| !step.is_empty()) {
-            let script = Command::new(format!("set -e\n{}", steps.join("\n")));
+        if bundle.has_home_files || steps.iter().any(|step| !step.is_empty()) {
+            let script = Command::new(format!("set -e\n{fill_home}\n{}", steps.join("\n")));
             self.run(sandbox, script, "Putting the project's files in place", progress).await?;
         }
         if let Some(setup) = &self.config.setup {
