@@ -93,6 +93,7 @@ pub struct ProjectPage<'a> {
 pub struct AdminPage<'a> {
     pub layout: Layout<'a>,
     pub user_id: &'a str,
+    pub audit_actions: &'a [&'a str],
 }
 
 #[derive(Template)]

@@ -6,6 +6,7 @@ use axum::response::{Html, IntoResponse, Response};
 use glovebox_web::{
     AccountPage, AdminPage, AlertsPage, ErrorPage, HomePage, Layout, ProjectPage, ProjectView, SessionPage, Template,
 };
+use strum::VariantNames;
 use utoipa_axum::routes;
 
 use super::app::{App, AppState, Routes};
@@ -14,6 +15,7 @@ use super::problem::Problem;
 use crate::auth::{Admin, ReadableSession, User};
 use crate::config::Lifetime;
 use crate::sessions::LARGEST_ATTACHMENT;
+use crate::store::AuditEntry;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -150,8 +152,13 @@ async fn project_page(app: AppState, path: Segments, user: Result<User, Problem>
 /// The administrators' page
 #[utoipa::path(get, path = "/account/admin", responses((status = 200)))]
 async fn admin_page(app: AppState, admin: Result<Admin, Problem>) -> Response {
-    let page =
-        admin.and_then(|admin| render(AdminPage { layout: layout(&app, admin.user()), user_id: admin.user().id() }));
+    let page = admin.and_then(|admin| {
+        render(AdminPage {
+            layout: layout(&app, admin.user()),
+            user_id: admin.user().id(),
+            audit_actions: AuditEntry::VARIANTS,
+        })
+    });
     respond_or_sign_in(&app, "/account/admin", page)
 }
 

@@ -2,30 +2,43 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use strum::{IntoStaticStr, VariantNames};
 
 use super::statements::Statement;
 use super::{Result, Store};
 use crate::clock;
-use crate::event::{ApprovalSubject, EventKind, StoredEvent};
-use crate::id::{SessionId, TokenId, UserId};
+use crate::event::{ApprovalSubject, EventKind, Explanation, StoredEvent};
+use crate::id::{CallId, SessionId, TokenId, UserId};
 use crate::principal::Actor;
 
-/// What is audited besides a session's events.
-#[derive(Serialize)]
-#[serde(tag = "action", content = "detail", rename_all = "snake_case")]
+/// A variant's name is a record's `action`, and its content is the `detail`. The administrators' page lists them in this order.
+#[derive(Serialize, IntoStaticStr, VariantNames)]
+#[serde(untagged)]
+#[strum(serialize_all = "snake_case")]
 pub enum AuditEntry<'a> {
     SignIn { login: &'a str },
     SignInRefused { login: &'a str, cause: &'a str },
     SignOut {},
     AccessEnded { login: &'a str, cause: &'a str },
-    TokenCreated { token_id: &'a TokenId, name: &'a str },
-    TokenRevoked { token_id: &'a TokenId },
-    UserChanged { user_id: &'a UserId, disabled: bool },
+    Command { call_id: &'a CallId, tool: &'a str, command: Option<&'a Value> },
+    ApprovalRequested(Value),
+    Approval(Value),
+    Write(Value),
+    SensitiveRead(Value),
+    Share(Value),
+    Unshare(Value),
+    Copy { from: &'a SessionId, owner: &'a str },
+    Alert(Value),
+    Claim {},
     Export {},
     Delete {},
+    Post { seq: i64 },
     SlackLinked { account: &'a str },
     SlackUnlinked {},
     TaskDestroyed { project: &'a str, task: &'a str },
+    TokenCreated { token_id: &'a TokenId, name: &'a str },
+    TokenRevoked { token_id: &'a TokenId },
+    UserChanged { user_id: &'a UserId, disabled: bool },
 }
 
 pub struct AuditRow {
@@ -53,66 +66,66 @@ pub struct AuditQuery {
 }
 
 /// An actor who is no user acts for the session's owner, if there is a session.
-fn insert(actor: &Actor, session_id: Option<&SessionId>, action: &str, detail: &Value) -> Statement {
+fn insert(actor: &Actor, session_id: Option<&SessionId>, entry: &AuditEntry<'_>) -> Statement {
     let text = "INSERT INTO audit (at, user_id, actor, session_id, action, detail)
                 VALUES ($1, COALESCE($2, (SELECT owner_id FROM sessions WHERE id = $4), ''), $3, $4, $5, $6)";
     let session_id = session_id.map_or("", |id| id);
     let name = actor.name.replace('\0', "");
-    sql!(text, clock::now(), actor.user_id.as_deref(), name, session_id, action, detail.to_string())
+    let action: &str = entry.into();
+    sql!(text, clock::now(), actor.user_id.as_deref(), name, session_id, action, json!(entry).to_string())
+}
+
+/// Adds the fields of `optional` that are not null.
+fn with(mut detail: Value, optional: &Value) -> Value {
+    json_patch::merge(&mut detail, optional);
+    detail
 }
 
 /// The record of an event, if it is one that is audited.
 pub(super) fn of_event(session_id: &SessionId, stored: &StoredEvent) -> Option<Statement> {
-    let (action, mut detail) = match &stored.event.kind {
-        EventKind::ToolStarted { call_id, tool, input } => (
-            "command",
-            json!({ "call_id": call_id, "tool": tool, "command": input.get(stored.tool.code_argument.as_ref()?) }),
-        ),
-        EventKind::ApprovalRequested {
-            approval_id,
-            subject: ApprovalSubject::Request { method, url, identity, .. },
-            ..
-        } => (
-            "approval_requested",
-            json!({ "approval_id": approval_id, "method": method, "url": url, "identity": identity }),
-        ),
-        EventKind::ApprovalRequested { approval_id, subject: ApprovalSubject::Command { command, .. }, .. } => {
-            ("approval_requested", json!({ "approval_id": approval_id, "command": command }))
+    let entry = match &stored.event.kind {
+        EventKind::ToolStarted { call_id, tool, input } => {
+            let command = input.get(stored.tool.code_argument.as_ref()?);
+            AuditEntry::Command { call_id, tool, command }
         }
-        EventKind::ApprovalRequested {
-            approval_id, subject: ApprovalSubject::Connection { destination, .. }, ..
-        } => ("approval_requested", json!({ "approval_id": approval_id, "destination": destination })),
-        EventKind::ApprovalResolved { approval_id, allow, cause, .. } => {
-            ("approval", json!({ "approval_id": approval_id, "allow": allow, "cause": cause }))
+        EventKind::ApprovalRequested { approval_id, subject, explanation, .. } => {
+            let detail = match subject {
+                ApprovalSubject::Request { method, url, identity, .. } => {
+                    json!({ "approval_id": approval_id, "method": method, "url": url, "identity": identity })
+                }
+                ApprovalSubject::Command { command, .. } => json!({ "approval_id": approval_id, "command": command }),
+                ApprovalSubject::Connection { destination, .. } => {
+                    json!({ "approval_id": approval_id, "destination": destination })
+                }
+            };
+            let Explanation { service, summary, scope, .. } = &**explanation;
+            AuditEntry::ApprovalRequested(with(
+                detail,
+                &json!({ "service": service, "summary": summary, "scope": scope }),
+            ))
         }
-        EventKind::Request { call_id, method, url, identity, write, sensitive, sent, .. } if *write || *sensitive => (
-            if *write { "write" } else { "sensitive_read" },
-            json!({ "call_id": call_id, "method": method, "url": url, "identity": identity, "sent": sent }),
-        ),
-        EventKind::Alert(update) => ("alert", json!({ "change": update.change, "title": update.title })),
-        EventKind::Claimed => ("claim", json!({})),
-        EventKind::Posted { posted_seq } => ("post", json!({ "seq": posted_seq })),
-        EventKind::Shared(share) => ("share", json!({ "audience": share.audience, "name": share.name })),
-        EventKind::Unshared(share) => ("unshare", json!({ "audience": share.audience, "name": share.name })),
-        EventKind::CopiedFrom { session_id, owner, .. } => ("copy", json!({ "from": session_id, "owner": owner })),
+        EventKind::ApprovalResolved { approval_id, allow, cause, reason, for_turn, .. } => {
+            let detail = json!({ "approval_id": approval_id, "allow": allow, "cause": cause });
+            AuditEntry::Approval(with(detail, &json!({ "reason": reason, "for_turn": for_turn.then_some(true) })))
+        }
+        EventKind::Request {
+            call_id, method, url, identity, write, sensitive, sent, service, summary, body, ..
+        } if *write || *sensitive => {
+            let detail =
+                json!({ "call_id": call_id, "method": method, "url": url, "identity": identity, "sent": sent });
+            let detail = with(detail, &json!({ "service": service, "summary": summary, "body": body }));
+            if *write { AuditEntry::Write(detail) } else { AuditEntry::SensitiveRead(detail) }
+        }
+        EventKind::Alert(update) => AuditEntry::Alert(json!({ "change": update.change, "title": update.title })),
+        EventKind::Claimed => AuditEntry::Claim {},
+        EventKind::Posted { posted_seq } => AuditEntry::Post { seq: *posted_seq },
+        EventKind::Shared(share) => AuditEntry::Share(json!({ "audience": share.audience, "name": share.name })),
+        EventKind::Unshared(share) => AuditEntry::Unshare(json!({ "audience": share.audience, "name": share.name })),
+        EventKind::CopiedFrom { session_id, owner, .. } => AuditEntry::Copy { from: session_id, owner },
         _ => return None,
     };
-    let further = match &stored.event.kind {
-        EventKind::ApprovalRequested { explanation, .. } => {
-            json!({ "service": explanation.service, "summary": explanation.summary, "scope": explanation.scope })
-        }
-        EventKind::ApprovalResolved { reason, for_turn, .. } => {
-            json!({ "reason": reason, "for_turn": for_turn.then_some(true) })
-        }
-        EventKind::Request { service, summary, body, .. } => {
-            json!({ "service": service, "summary": summary, "body": body })
-        }
-        _ => json!({}),
-    };
-    // A merge leaves out what is null.
-    json_patch::merge(&mut detail, &further);
     let actor = Actor { user_id: stored.actor_id.clone(), name: stored.event.actor.clone().unwrap_or_default() };
-    Some(insert(&actor, Some(session_id), action, &detail))
+    Some(insert(&actor, Some(session_id), &entry))
 }
 
 macro_rules! select_audit {
@@ -126,8 +139,7 @@ macro_rules! select_audit {
 
 impl Store {
     pub async fn audit(&self, actor: &Actor, session_id: Option<&SessionId>, entry: AuditEntry<'_>) -> Result<()> {
-        let entry = serde_json::to_value(entry)?;
-        self.write(insert(actor, session_id, entry["action"].as_str().unwrap_or_default(), &entry["detail"])).await
+        self.write(insert(actor, session_id, &entry)).await
     }
 
     pub async fn audit_trail(&self, query: &AuditQuery) -> Result<Vec<AuditRow>> {

@@ -214,6 +214,11 @@ async fn an_administrator_makes_a_token_reads_the_trail_and_disables_a_user() {
     browser.click("[aria-label='Disable carol']").await;
     browser.until_text("#audit", "disabled: true").await;
     browser.review("admin").await;
+    let manual = include_str!("../../../docs/teams.md").split_once("| `action` | `detail` |").unwrap().1;
+    let first_cells = manual.trim().lines().map_while(|row| row.split('|').nth(1));
+    let actions = json!(Vec::from_iter(first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2))));
+    let offered = "[...document.querySelector('[name=action]').options].slice(1).map((option) => option.value)";
+    browser.until_true(&format!("{offered}.sort().join() === {actions}.sort().join()")).await;
     browser.find("[name=action]").await.select_by_value("command").await.unwrap();
     browser.until_true("audit.rows.length === 1 && audit.innerText.includes('echo kubectl get pods')").await;
     assert_eq!(team.carol.call("GET", "/account", Value::Null).await.0, 401);
