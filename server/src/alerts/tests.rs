@@ -113,14 +113,30 @@ fn any_json() -> impl Strategy<Value = Value> {
     })
 }
 
+fn is_one_line(title: &str) -> bool {
+    (1..=200).contains(&title.chars().count()) && !title.contains(char::is_control)
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_title_becomes_one_line(title in "(?s)\\s{0,2}.{0,300}") {
+        for (kind, body) in [
+            (Alertmanager, json!({ "status": "firing", "commonLabels": { "alertname": title }, "alerts": [{ "labels": { "alertname": title } }] })),
+            (Pagerduty, json!({ "event": { "event_type": "incident.triggered", "data": { "id": "P1", "title": title } } })),
+            (Json, json!({ "title": format!("{title}.") })),
+        ] {
+            let title = read(kind, body.to_string().as_bytes()).unwrap().unwrap().title;
+            prop_assert!(is_one_line(&title), "{title:?}");
+        }
+    }
 
     #[test]
     fn any_body_is_refused_or_gives_a_title_of_one_line(body in any_json()) {
         for kind in [Alertmanager, Pagerduty, Json] {
             if let Ok(Some(Notification { title, .. })) = read(kind, body.to_string().as_bytes()) {
-                prop_assert!((1..=200).contains(&title.chars().count()) && !title.contains(char::is_control), "{title:?}");
+                prop_assert!(is_one_line(&title), "{title:?}");
             }
         }
     }
