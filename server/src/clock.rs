@@ -1,7 +1,8 @@
-//! Times as the database holds them: milliseconds since 1970. Also deadlines.
+//! Times as the database holds them: milliseconds since 1970. Also deadlines and pauses.
 
 use std::time::{Duration, SystemTime};
 
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -16,6 +17,13 @@ pub fn millis(duration: Duration) -> i64 {
 pub fn rfc3339(millis: i64) -> String {
     let since_1970 = Duration::from_millis(millis.try_into().unwrap_or(0));
     humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + since_1970).to_string()
+}
+
+/// The header has seconds or a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+    value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until_date)
 }
 
 /// A token that is cancelled with `stop`, or after `timeout` if the handle lives that long.

@@ -1,8 +1,5 @@
 //! The `[outbound]` settings, applied to everything that leaves the server.
 
-use std::time::{Duration, SystemTime};
-
-use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy};
 
 use crate::config::Outbound;
@@ -17,13 +14,6 @@ pub const SYSTEM_BUNDLES: [&str; 3] =
 
 fn first_set(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
-}
-
-/// In seconds, or as a date.
-pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
-    value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
 impl Outbound {

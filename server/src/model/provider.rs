@@ -1,11 +1,11 @@
 //! One request to a provider, and its stream, in any of the three formats.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{Response, redirect};
 use serde_json::Value;
 use sse_stream::SseStream;
@@ -17,6 +17,7 @@ use super::messages::Messages;
 use super::responses::Responses;
 use super::sign_in::SignIn;
 use super::{BYTES_PER_TOKEN, Failure, Model, ModelError, OnText, Reply, Request, ollama};
+use crate::clock;
 use crate::config::{self, Api, Cloud, Outbound};
 use crate::event::{Replay, Usage};
 use crate::id;
@@ -132,7 +133,7 @@ impl ProviderModel {
             let message = format!("the model's provider redirects to {location:?}; put that address in {setting}");
             return Err(ModelError::new(Failure::Moved, message));
         }
-        let retry_after = retry_after(headers);
+        let retry_after = clock::retry_after(headers);
         let body = read_body(response).await;
         if status.is_success() && body["error"].is_null() {
             return Err(ModelError::new(Failure::Invalid, "the model's provider did not stream its reply"));
@@ -292,10 +293,4 @@ pub(super) async fn read_body(mut response: Response) -> Value {
         body.extend_from_slice(&chunk);
     }
     serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into())
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
-    value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until_date)
 }

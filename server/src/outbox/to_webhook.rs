@@ -8,7 +8,6 @@ use serde_json::json;
 use super::notices::Notice;
 use super::{Attempt, Outbox};
 use crate::config::{Notify, signing_key};
-use crate::outbound::retry_after;
 use crate::store::{OutboxRow, Outgoing, StoreError};
 use crate::{clock, id};
 
@@ -66,7 +65,9 @@ impl Outbox {
             Ok(answer) if FINAL_STATUSES.contains(&answer.status().as_u16()) => {
                 Attempt::Refused(format!("it answered {}", answer.status()))
             }
-            Ok(answer) => Attempt::Failed(format!("it answered {}", answer.status()), retry_after(answer.headers())),
+            Ok(answer) => {
+                Attempt::Failed(format!("it answered {}", answer.status()), clock::retry_after(answer.headers()))
+            }
             Err(error) => Attempt::Failed(format!("{:#}", anyhow::Error::from(error.without_url())), None),
         })
     }

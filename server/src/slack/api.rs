@@ -9,8 +9,8 @@ use reqwest::{RequestBuilder, StatusCode};
 use sandbox_client::websocket::{self, Socket};
 use serde_json::{Value, json};
 
+use crate::clock::retry_after;
 use crate::config::{self, Outbound, Secret};
-use crate::outbound::retry_after;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
