@@ -3,7 +3,8 @@
 use std::fmt;
 
 use sandbox_protocol::Notice;
-use sandbox_protocol::secrets::{Secrets, Traffic, Verdict};
+use sandbox_protocol::gate::{Traffic, Verdict};
+use sandbox_protocol::secrets::Secrets;
 use secrecy::SecretString;
 use serde::Deserialize;
 use tokio::sync::mpsc;

@@ -3,6 +3,7 @@
 pub mod authorities;
 mod changes;
 mod file_search;
+pub mod gate;
 mod network;
 pub mod pod;
 pub mod postgres;

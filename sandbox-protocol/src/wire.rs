@@ -4,7 +4,8 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::secrets::{Secrets, Traffic, Verdict, WireSecret};
+use crate::gate::{Traffic, Verdict};
+use crate::secrets::{Secrets, WireSecret};
 
 /// The first byte of a binary message on an exec socket.
 pub mod frame {

@@ -9,23 +9,10 @@ import { Output } from "./output.js";
 import { framed } from "./prose.js";
 
 /** @typedef {Omit<import("./events.js").ToolFinished, "type" | "call_id">} Result */
+/** @typedef {"output" | "shell" | "python" | "hidden" | "report" | "nested" | "skill"} Display */
 
-const SUBJECTS = [
-  "command",
-  "code",
-  "pattern",
-  "path",
-  "task",
-  "name",
-  "note",
-  "text",
-  "action",
-  "tool",
-  "service",
-  "id",
-];
-/** @type {Map<string, "output" | "shell" | "hidden" | "report" | "nested" | "skill">} From each tool's `ToolSpec`. */
-const DISPLAYS = new Map(Object.entries(JSON.parse(document.getElementById("session")?.dataset.tools ?? "{}")));
+/** @type {Map<string, {display: Display, subjectArguments: string[]}>} From each tool's `ToolSpec`. */
+const TOOLS = new Map(Object.entries(JSON.parse(document.getElementById("session")?.dataset.tools ?? "{}")));
 const SOURCE_FILE = /^\/workspace\/(?!out\/)(?!(.*\/)?(\.git|__pycache__)\/)/;
 const LONGEST_LINE = 300;
 
@@ -83,13 +70,16 @@ export class Card {
    * @param {"model" | "user" | "job"} kind Who has made the call, unless it stands for a background job.
    */
   constructor({ call_id, tool, input, actor, at, seq }, outputUrl, kind) {
-    this.display = DISPLAYS.get(tool);
+    const spec = kind === "job" ? undefined : TOOLS.get(tool);
+    this.display = spec?.display;
     this.kind = kind;
     this.callId = call_id;
     this.tool = tool;
     this.actor = actor;
     this.seq = seq ?? 0;
-    this.subject = String(SUBJECTS.map((key) => input?.[key]).find((value) => value !== undefined) ?? "");
+    const subjects = spec?.subjectArguments.map((name) => input?.[name]) ?? Object.values(input ?? {});
+    /** @type {string} */
+    this.subject = subjects.find((value) => typeof value === "string") ?? "";
     this.output = new Output(outputUrl);
     this.firstLine = this.subject.trim().split("\n", 1)[0].slice(0, LONGEST_LINE);
     const isCut = this.firstLine !== this.subject.trim();

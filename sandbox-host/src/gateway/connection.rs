@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use sandbox_network::Route;
 use sandbox_network::relay::Stream;
 use sandbox_protocol::Notice;
-use sandbox_protocol::secrets::{Obstacle, Traffic};
+use sandbox_protocol::gate::{Obstacle, Traffic};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::rustls;

@@ -18,7 +18,8 @@ use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use sandbox_network::relay::Stream;
 use sandbox_protocol::HostPattern;
-use sandbox_protocol::secrets::{self, Current, Instruction, LARGEST_HASHED_BODY, Sealed, Traffic, WireSecret};
+use sandbox_protocol::gate::{self, Current, Instruction, LARGEST_HASHED_BODY, Traffic};
+use sandbox_protocol::secrets::{Sealed, WireSecret};
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use tokio_util::io::{ReaderStream, StreamReader};
@@ -167,7 +168,7 @@ impl Interceptor {
             .iter()
             .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()));
         let authority = host.as_ref().map_or_else(|| self.connection.route.authority(), Authority::to_string);
-        let mut question = secrets::Request {
+        let mut question = gate::Request {
             id: 0,
             credentials: used.iter().map(|credential| credential.name.clone()).collect(),
             method: parts.method.to_string(),
@@ -186,7 +187,7 @@ impl Interceptor {
         }
         let (id, signature) = loop {
             let answer = tokio::select! {
-                answer = command.ask(|id| Traffic::Asked(secrets::Request { id, ..question.clone() })) => answer,
+                answer = command.ask(|id| Traffic::Asked(gate::Request { id, ..question.clone() })) => answer,
                 () = self.connection.until_abandoned(), if rest.is_some() => Answer::Refuse("nobody waits for it".into()),
             };
             match answer {

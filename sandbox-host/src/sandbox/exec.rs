@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use glovebox_redact::{Redactor, TooLarge};
-use sandbox_protocol::secrets::{Secrets, Traffic, Verdict, WireSecret};
+use sandbox_protocol::gate::{Traffic, Verdict};
+use sandbox_protocol::secrets::{Secrets, WireSecret};
 use sandbox_protocol::{FileSearch, Limit, Notice};
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;

@@ -63,6 +63,9 @@ pub trait Toolbox: Send + Sync {
     /// The call may be of any name, with any arguments.
     fn describe(&self, call: &Call) -> (CallKind, ToolFacts);
 
+    /// What a call is about, such as its command or its path.
+    fn subject_of<'a>(&self, tool: &str, input: &'a Value) -> Option<&'a str>;
+
     /// `input` fits the tool's schema. It must return soon after the turn is stopped.
     async fn run(&self, tool: &str, input: Value, id: &CallId, turn: &Turn) -> Outcome;
 }

@@ -47,7 +47,7 @@ impl Agent<'_> {
         next: Additions<'_>,
     ) -> Result<(Vec<Message>, bool)> {
         let room = self.room(start);
-        let whole = self.history.messages(self.max_text_bytes(start), next);
+        let whole = self.history.messages(self.max_text_bytes(start), next, self.tools);
         let messages = &whole.0;
         if size(messages) <= room {
             return Ok(whole);
@@ -78,7 +78,7 @@ impl Agent<'_> {
             shorten(self.history.latest_request(), room / 4)
         );
         self.history.draft = Some((through_seq, summary));
-        Ok(self.history.messages(self.max_text_bytes(start), next))
+        Ok(self.history.messages(self.max_text_bytes(start), next, self.tools))
     }
 }
 

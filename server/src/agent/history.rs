@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::event_notes::{alert_lines, note};
-use super::{LONGEST_RESULT, Turn, prompt};
+use super::{LONGEST_RESULT, Toolbox, Turn, prompt};
 use crate::event::{EventKind, Prompt, ReplyState, Section, StoredEvent, direct_command};
 use crate::id::{CallId, TurnId};
 use crate::model::{Call, Message, Picture, Reply};
@@ -117,11 +117,15 @@ impl History {
     }
 
     /// Where things stand, for when the model cannot be asked.
-    pub fn progress_summary(&self) -> String {
+    pub fn progress_summary(&self, tools: &dyn Toolbox) -> String {
         let bodies = || self.events.iter().rev().map(|stored| &stored.event.kind);
         let calls: Vec<_> = bodies()
             .filter_map(|kind| {
-                if let EventKind::ToolStarted { tool, input, .. } = kind { Some(describe(tool, input)) } else { None }
+                if let EventKind::ToolStarted { tool, input, .. } = kind {
+                    Some(name_call(tool, input, tools))
+                } else {
+                    None
+                }
             })
             .collect();
         let cause =
@@ -135,7 +139,7 @@ impl History {
 
     /// No one text takes more than `longest`, or than it did when it was last sent, so the messages' prefix is stable.
     /// Also returns whether they end by telling of changed sections.
-    pub fn messages(&self, longest: usize, next: Additions<'_>) -> (Vec<Message>, bool) {
+    pub fn messages(&self, longest: usize, next: Additions<'_>, tools: &dyn Toolbox) -> (Vec<Message>, bool) {
         let summary = self.events.iter().rev().find_map(|stored| stored.event.summary());
         let summary = self.draft.as_ref().map(|(seq, text)| (*seq, text.as_str())).or(summary);
         let first = self.prompt().map_or(next.sections, |prompt| &prompt.sections);
@@ -158,7 +162,7 @@ impl History {
         });
         for (stored, longest) in self.events.iter().zip(Vec::from_iter(cut_to).into_iter().rev()) {
             builder.longest = longest;
-            builder.add(stored);
+            builder.add(stored, tools);
         }
         if next.refused_replays {
             builder.drop_replays();
@@ -169,11 +173,8 @@ impl History {
     }
 }
 
-fn describe(tool: &str, input: &serde_json::Value) -> String {
-    format!(
-        "{tool} `{}`",
-        ["command", "path", "pattern"].iter().find_map(|key| input[key].as_str()).unwrap_or_default()
-    )
+fn name_call(tool: &str, input: &serde_json::Value, tools: &dyn Toolbox) -> String {
+    format!("{tool} `{}`", tools.subject_of(tool, input).unwrap_or_default())
 }
 
 /// Text for the model that has not had its place yet.
@@ -222,7 +223,7 @@ struct MessageBuilder<'a> {
 }
 
 impl<'a> MessageBuilder<'a> {
-    fn add(&mut self, stored: &'a StoredEvent) {
+    fn add(&mut self, stored: &'a StoredEvent, tools: &dyn Toolbox) {
         let turn_id = stored.event.turn_id.as_deref();
         let direct = turn_id.is_some_and(|turn| self.direct_turns.contains(turn));
         if !matches!(stored.event.kind, EventKind::UserMessage { .. }) {
@@ -256,7 +257,7 @@ impl<'a> MessageBuilder<'a> {
                 .fold(shorten(text, self.longest), |text, sent| format!("{text}\n\n{sent}")),
             EventKind::AssistantMessage { text, .. } => return self.edit_reply(|reply| reply.text.clone_from(text)),
             EventKind::ToolStarted { call_id, tool, input } => {
-                self.descriptions.insert(call_id, shorten(&describe(tool, input), self.longest / 4));
+                self.descriptions.insert(call_id, shorten(&name_call(tool, input, tools), self.longest / 4));
                 if !direct {
                     self.add_call(
                         stored,

@@ -201,7 +201,7 @@ impl<'a> Agent<'a> {
         };
         if attempt.text.trim().is_empty() {
             self.history.extend(self.turn.log.events_after(self.saw_seq()).await?);
-            attempt.text = self.history.progress_summary();
+            attempt.text = self.history.progress_summary(self.tools);
             model_state.reply =
                 Some(ReplyState { saw_seq: self.saw_seq(), replay: None, ..model_state.reply.unwrap_or_default() });
         }

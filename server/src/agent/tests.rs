@@ -138,6 +138,10 @@ impl Toolbox for Fakes {
         )
     }
 
+    fn subject_of<'a>(&self, _: &str, input: &'a Value) -> Option<&'a str> {
+        input["text"].as_str()
+    }
+
     async fn run(&self, tool: &str, input: Value, _: &CallId, turn: &Turn) -> Outcome {
         let text = input["text"].as_str().unwrap();
         if tool == "stop" {

@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::event::{ApprovalSubject, Delta, Event, EventKind, Evidence, Explanation, Outcome, Reason, Report};
 use crate::id::{CallId, ItemId};
+use crate::tools::{Catalog, Display};
 
 /// Without the characters by which a command's output could drive the terminal, or pose as a question.
 fn without_controls(text: &str) -> String {
@@ -25,8 +26,8 @@ fn print_to_stdout(text: &str) -> io::Result<()> {
     write!(io::stdout(), "{}", without_controls(text)).and_then(|()| io::stdout().flush())
 }
 
-#[derive(Default)]
 pub struct Printer {
+    catalog: Catalog,
     /// How many bytes of each item have been shown.
     shown: HashMap<ItemId, usize>,
     /// The turn is a `!` command, whose output is the answer and is printed elsewhere.
@@ -36,7 +37,7 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(is_direct: bool) -> Self {
-        Self { is_direct, ..Self::default() }
+        Self { catalog: Catalog::built_in(), shown: HashMap::new(), is_direct, mid_line: false }
     }
 
     /// After a reconnect, a delta overlaps what has been shown.
@@ -68,12 +69,8 @@ impl Printer {
             }
             EventKind::Report(report) => print_to_stdout(&findings(report))?,
             EventKind::ToolStarted { tool, input, .. } if !self.is_direct => {
-                let subject = ["command", "code", "pattern", "path", "task"].iter().find_map(|key| input[key].as_str());
-                self.line(&format!(
-                    "{} {}",
-                    if input["command"].is_string() { "$" } else { tool },
-                    subject.unwrap_or_default()
-                ));
+                let name = if self.catalog.display_of(tool) == Display::Shell { "$" } else { tool };
+                self.line(&format!("{name} {}", self.catalog.subject_of(tool, input).unwrap_or_default()));
             }
             EventKind::OutputDelta(delta) if event.turn_id.is_some() && !self.is_direct => {
                 let text = self.unshown_part(delta);

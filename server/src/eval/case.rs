@@ -15,15 +15,13 @@ use sha2::{Digest, Sha256};
 use super::EvalOptions;
 use super::dockerfile::{self, Build, CONTEXT};
 use crate::config::{self, CaseSettings, Writes};
+use crate::tools::{Catalog, Display, ToolSpec};
 
 const INSTRUCTION: &str = "instruction.md";
 const MOST_CASES: usize = 10_000;
 const LARGEST_TEXT: u64 = 256 << 10;
 const USUAL_AGENT_TIMEOUT: f64 = 1800.0;
 const USUAL_VERIFIER_TIMEOUT: f64 = 600.0;
-/// They would carry an answer from one attempt to the next.
-const LEAKING_TOOLS: [&str; 2] = ["remember", "search_sessions"];
-const SHELL_TOOL: &str = "bash";
 
 /// What Glovebox uses of `task.toml`.
 #[derive(Default, Deserialize)]
@@ -197,9 +195,10 @@ impl Case {
         format!("case-{}", self.number)
     }
 
-    pub fn project(&self, options: &EvalOptions, tools: &[&str]) -> config::Project {
+    pub fn project(&self, options: &EvalOptions, catalog: &Catalog) -> config::Project {
         let Build { script, work_dir, exports } = self.build.clone();
-        let is_off = |tool: &&&str| LEAKING_TOOLS.contains(tool) || options.baseline && **tool != SHELL_TOOL;
+        // A private tool reaches the owner's notes or other sessions, and so would carry an answer to the next attempt.
+        let is_off = |tool: &ToolSpec| tool.is_private || options.baseline && tool.display != Display::Shell;
         config::Project {
             sandbox: config::DEFAULT_NAME.to_owned(),
             instructions: format!(
@@ -207,7 +206,7 @@ impl Case {
             ),
             files: self.files.clone(),
             setup: Some(script),
-            disabled_tools: tools.iter().filter(is_off).map(|tool| (*tool).to_owned()).collect(),
+            disabled_tools: catalog.names_where(is_off),
             network: options.allow.clone(),
             // Nobody is there to approve one.
             writes: (!options.allow.is_empty()).then_some(Writes::Deny),

@@ -112,8 +112,7 @@ impl Evaluation {
         let mode = if options.baseline { "baseline" } else { "glovebox" };
         let folder = config.data_dir.join("eval").join(format!("{mode}-{}", &digest[..12]));
 
-        let tools = Vec::from_iter(catalog.schemas().map(|tool| tool.name.as_str()));
-        let projects = cases.iter().map(|case| (case.project_name(), case.project(&options, &tools))).collect();
+        let projects = cases.iter().map(|case| (case.project_name(), case.project(&options, &catalog))).collect();
         let hidden = cases.iter().map(|case| case.folder.clone()).chain(options.folder.canonicalize());
         let at_once = u32::from(options.parallel.get());
         let server = Config {

@@ -1,8 +1,8 @@
 //! What a command asks to do, and how that is shown to the person who is asked.
 
 use glovebox_redact::Redactor;
+use sandbox_protocol::gate::{Obstacle, Request};
 use sandbox_protocol::postgres::Query;
-use sandbox_protocol::secrets::{Obstacle, Request};
 
 use super::classify::{Class, Classification};
 use crate::config::Service;

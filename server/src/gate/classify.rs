@@ -1,8 +1,8 @@
 //! What kind of thing an action is, and which rule the project has for it. All of this is pure.
 
 use data_encoding::BASE64;
+use sandbox_protocol::gate::{Instruction, Obstacle, Request};
 use sandbox_protocol::postgres::Query;
-use sandbox_protocol::secrets::{Instruction, Obstacle, Request};
 use secrecy::ExposeSecret;
 
 use super::action::{Action, ToolUse, WriteTarget};
@@ -11,7 +11,7 @@ use super::classify_http::is_read;
 use super::classify_sql::{Statement, obstacle, statements};
 use super::local_commands;
 use super::secret_reads::hands_out_secrets;
-use super::service_rules::{Candidates, host_and_port, path_of, services_at};
+use super::service_rules::{Candidates, host_and_port, services_at};
 use crate::config::{Credential, Mode, Project, Service, ServiceKind, ToolEffect, Writes};
 use crate::credentials::Granted;
 use crate::services::aws::Scope;
@@ -23,8 +23,7 @@ const NEEDS_CREDENTIAL: &str =
 const NEEDS_READING: &str =
     "a second person must judge each change to that service, and the gate cannot read this connection";
 const NOT_UNATTENDED: &str = "an alert's session reaches only the services that are marked `unattended`";
-pub(super) const ONLY_PROPOSED: &str =
-    "nobody can approve it in an alert's session. Propose it as the `fix` of your report";
+const ONLY_PROPOSED: &str = "nobody can approve it in an alert's session. Propose it as the `fix` of your report";
 
 /// From the most harmless to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,6 +68,8 @@ pub struct Classification<'a> {
     pub reason: String,
     /// Why it cannot happen, whatever the rule.
     pub impossible: Option<&'static str>,
+    /// It is refused only because an alert's session has nobody to approve it.
+    pub is_proposed: bool,
     pub parsed: Parsed<'a>,
 }
 
@@ -81,8 +82,18 @@ pub enum Parsed<'a> {
 
 impl<'a> Classification<'a> {
     fn new(action: Action<'a>, class: Class, rule: Writes) -> Self {
-        let (reason, parsed) = (String::new(), Parsed::Nothing);
-        Self { action, class, rule, approvers: None, service: None, identity: None, reason, impossible: None, parsed }
+        Self {
+            action,
+            class,
+            rule,
+            approvers: None,
+            service: None,
+            identity: None,
+            reason: String::new(),
+            impossible: None,
+            is_proposed: false,
+            parsed: Parsed::Nothing,
+        }
     }
 
     /// For an action that surely goes to this service, with the service's own credential.
@@ -116,8 +127,12 @@ pub fn classify<'a>(action: Action<'a>, policy: Policy<'a>) -> Classification<'a
     let mut found = classify_for_a_person(action, policy);
     if policy.is_unattended {
         let is_in_reach = found.service.is_some_and(|service| service.unattended) && found.class != Class::Opaque;
-        let only_proposed = (found.class != Class::Read).then_some(ONLY_PROPOSED);
-        found.impossible = if is_in_reach { found.impossible.or(only_proposed) } else { Some(NOT_UNATTENDED) };
+        if !is_in_reach {
+            found.impossible = Some(NOT_UNATTENDED);
+        } else if found.class != Class::Read && found.impossible.is_none() {
+            found.impossible = Some(ONLY_PROPOSED);
+            found.is_proposed = true;
+        }
     }
     found
 }
@@ -187,7 +202,8 @@ fn classify_aws<'a>(request: &'a Request, policy: Policy<'a>) -> Option<Classifi
 }
 
 fn classify_request<'a>(request: &'a Request, policy: Policy<'a>) -> Classification<'a> {
-    let (project, destination) = (policy.project, destination_of(request));
+    let project = policy.project;
+    let destination = destination_of(request);
     let used: Vec<_> = policy.granted.iter().filter(|granted| carries(request, granted)).collect();
     let services = Candidates::find(project, &destination, request);
     // A credential's settings hold only for its own hosts.
@@ -201,7 +217,7 @@ fn classify_request<'a>(request: &'a Request, policy: Policy<'a>) -> Classificat
     let rule = rules.chain(concerned.iter().map(|service| policy.project.writes_at(service))).max().unwrap_or_default();
 
     settings.extend(used.is_empty().then_some(None));
-    let own_path = services.lists_as_read(request).then(|| path_of(request));
+    let own_path = services.lists_as_read(request).then(|| request.path());
     let reads = |credential: &Option<&Credential>| {
         let listed = credential.iter().flat_map(|credential| &credential.reads).chain(&project.reads);
         is_read(request, listed.map(|pattern| pattern.0.as_str()).chain(own_path))

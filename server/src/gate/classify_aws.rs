@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use regex::RegexSet;
-use sandbox_protocol::secrets::Request;
+use sandbox_protocol::gate::Request;
 use serde_json::Value;
 
 use super::classify::Class;
@@ -71,7 +71,7 @@ fn parameters(request: &Request, query: &str) -> Vec<(String, String)> {
 
 /// Every name that some protocol of AWS's would take for the operation.
 fn names(request: &Request) -> Vec<String> {
-    let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+    let (path, query) = request.path_and_query();
     let targets = request.headers.iter().filter(|(name, _)| name == "x-amz-target");
     let targets = targets.map(|(_, target)| target.rsplit('.').next().unwrap_or_default().to_owned());
     let fields = [query.as_bytes(), &request.body_start].into_iter().flat_map(url::form_urlencoded::parse);
@@ -92,7 +92,7 @@ pub fn aws_call<'a>(request: &'a Request, scope: Scope<'a>) -> AwsCall<'a> {
     });
     let [reads, secrets, api_host] = &*TABLES;
     let is_api = api_host.is_match(&request.origin) || !request.origin.contains(".amazonaws.com");
-    let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+    let (path, query) = request.path_and_query();
     let is_s3 = scope.api.starts_with("s3");
     let names = if is_s3 || BY_PATH.contains(&scope.api) { Vec::new() } else { names(request) };
     let is_whole = request.body_start.len() == request.body_size;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use graphql_parser::query::{Definition, OperationDefinition, parse_query};
-use sandbox_protocol::secrets::Request;
+use sandbox_protocol::gate::Request;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -29,7 +29,7 @@ const KUBERNETES_ACTIONS: [&str; 3] = ["exec", "attach", "portforward"];
 
 /// `listed` holds the paths on which the project says that a POST only reads.
 pub fn is_read<'a>(request: &Request, listed: impl IntoIterator<Item = &'a str>) -> bool {
-    let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+    let (path, query) = request.path_and_query();
     let parameters = || parameters(query);
     let is_upgrade = request.headers.iter().any(|(name, _)| name == "upgrade");
     let segments = resolved(path);
@@ -70,7 +70,7 @@ fn parameters(query: &str) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)>
 }
 
 pub(super) fn overrides_its_method(request: &Request) -> bool {
-    let query = request.target.split_once('?').map_or("", |(_, query)| query);
+    let query = request.query();
     request.headers.iter().any(|(name, _)| OVERRIDE_HEADERS.contains(&name.replace('_', "-").as_str()))
         || parameters(query).any(|(name, _)| is_method_field(&name) || name.eq_ignore_ascii_case("$httpMethod"))
         || names_a_method(&request.body_start)

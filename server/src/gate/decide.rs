@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::action::{Action, Address, sanitize};
 use super::approvals::{Approvals, Groups};
-use super::classify::{Class, Classification, ONLY_PROPOSED, Parsed, Policy, classify};
+use super::classify::{Class, Classification, Parsed, Policy, classify};
 use super::describe::Description;
 use super::hold::Held;
 use super::revocation::REVOKED;
@@ -72,10 +72,8 @@ pub struct Verdict {
     pub refusal: Option<Refusal>,
     /// Why it needed an approval.
     pub reason: String,
-    /// Where a service can itself refuse writes, a protocol runs what was taken for a read in that way.
-    pub class: Class,
-    /// It is in the log under this id.
-    pub request_id: Option<RequestId>,
+    /// If it is a write, it is in the log under this id, and its answer must be logged too.
+    pub write_id: Option<RequestId>,
 }
 
 /// The gate of one command.
@@ -123,7 +121,7 @@ impl<'a> Gate<'a> {
         let is_read = class == Class::Read && impossible.is_none();
         if self.session.is_some() && !self.counts_toward_log(classification) {
             let refusal = (!is_read).then(|| impossible.unwrap_or(TOO_MANY).into());
-            return Ok(Verdict { refusal, reason: String::new(), class, request_id: None });
+            return Ok(Verdict { refusal, reason: String::new(), write_id: None });
         }
         // Of a read over HTTP, the address says all.
         let is_described = !is_read
@@ -145,7 +143,8 @@ impl<'a> Gate<'a> {
         };
         let request_id = self.log(classification, description.as_ref(), refusal.as_deref()).await?;
         recorded.map(|recorded| recorded.send(()));
-        Ok(Verdict { refusal, reason: self.sanitize(&classification.reason), class, request_id })
+        let write_id = request_id.filter(|_| class == Class::Write);
+        Ok(Verdict { refusal, reason: self.sanitize(&classification.reason), write_id })
     }
 
     /// A read is logged only if it carries a credential.
@@ -187,7 +186,7 @@ impl<'a> Gate<'a> {
             sent: refusal.is_none(),
             sensitive: class == Class::Sensitive,
             opaque: class == Class::Opaque,
-            proposed: classification.impossible == Some(ONLY_PROPOSED),
+            proposed: classification.is_proposed,
             service: classification.service.map(|service| service.name.clone()),
             summary: description.map(|description| self.sanitize(&classification.in_one_line(description))),
             body: classification
@@ -210,7 +209,8 @@ impl<'a> Gate<'a> {
 
     /// For the model and the user, below the command's output.
     pub(super) fn note(&self, text: &str) {
-        let (mut notes, text) = (self.notes.lock(), self.sanitize(text));
+        let text = self.sanitize(text);
+        let mut notes = self.notes.lock();
         if notes.len() < MOST_NOTES && !notes.contains(&text) {
             notes.push(text);
         }

@@ -2,8 +2,8 @@
 
 use futures_util::FutureExt;
 use glovebox_redact::Redactor;
+use sandbox_protocol::gate::Instruction;
 use sandbox_protocol::postgres::Query;
-use sandbox_protocol::secrets::Instruction;
 
 use super::action::Action;
 use super::classify::{Class, Parsed};

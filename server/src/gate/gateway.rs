@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use sandbox_client::GatewayEnd;
+use sandbox_protocol::gate::{Instruction, Obstacle, Request, Traffic, Verdict};
 use sandbox_protocol::postgres::Query;
-use sandbox_protocol::secrets::{Instruction, Obstacle, Request, Traffic, Verdict};
 use tokio::sync::{OnceCell, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -115,33 +115,33 @@ impl Gate<'_> {
         request: Request,
         command_ended: &CancellationToken,
     ) -> Result<u64, GateError> {
-        let classification = classify(Action::Http(&request), self.policy);
+        let mut classification = classify(Action::Http(&request), self.policy);
         let may_leave = classification.impossible.is_none()
             && (classification.class == Class::Read || classification.rule != Writes::Deny);
         if may_leave && self.session.is_some() && classification.needs_look_up() {
             return Ok(question.ask_to_look_up());
         }
         // Nobody is asked about what could not be signed.
-        if may_leave && let Err(refusal) = self.signature(&request, &classification).await {
-            return Ok(question.answer(Some(refusal), None));
+        let why_unsigned = if may_leave { self.signature(&request, &classification).await.err() } else { None };
+        if why_unsigned.is_some() {
+            classification.impossible = Some("it could not be signed");
         }
         let verdict = self.decide_on(&classification, question.withdrawn()).await?;
         if verdict.refusal.is_some() {
-            return Ok(question.answer(verdict.refusal, None));
+            return Ok(question.answer(why_unsigned.or(verdict.refusal), None));
         }
         // Once more, since a signature lasts only minutes.
         let signature = self.signature(&request, &classification).await;
         let is_sent = signature.is_ok();
         let id = question.answer(signature.as_ref().err().cloned(), signature.ok().flatten());
-        let write_id = verdict.request_id.filter(|_| verdict.class == Class::Write);
-        let status = match is_sent && (write_id.is_some() || classification.service.is_some()) {
+        let status = match is_sent && (verdict.write_id.is_some() || classification.service.is_some()) {
             true if let Ok(End::Status(status)) = question.end.await => {
                 self.note_failure(&classification, status);
                 status
             }
             _ => None,
         };
-        if let Some(request_id) = write_id {
+        if let Some(request_id) = verdict.write_id {
             self.log_answer(request_id, status, (!is_sent).then_some("not sent")).await?;
         }
         if status == Some(SWITCHING_PROTOCOLS) || request.method == "CONNECT" && matches!(status, Some(200..300)) {
@@ -207,7 +207,7 @@ impl Gate<'_> {
             return Ok(question.answer(verdict.refusal, None));
         }
         let id = question.answer(None, Some(classification.instruction_for_query()));
-        if let Some(request_id) = verdict.request_id.filter(|_| verdict.class == Class::Write) {
+        if let Some(request_id) = verdict.write_id {
             let outcome = match question.end.await {
                 Ok(End::Outcome(outcome)) => Some(outcome),
                 _ => None,

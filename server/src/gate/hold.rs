@@ -14,12 +14,17 @@ use super::describe::Description;
 use crate::clock;
 use crate::event::{EventKind, Explanation, StoredEvent};
 
-const COVERED: &str = "an earlier yes in this turn covers it";
-
 /// Ends with the cause, if the action is no longer wanted.
 type Withdrawn<'a> = Pin<&'a mut (dyn Future<Output = &'static str> + Send)>;
 
-/// How a wait has ended.
+/// What ends the wait for one approval.
+enum Resolution {
+    Decided(Decision),
+    CoveredByEarlierYes,
+    Lapsed { cause: &'static str },
+}
+
+/// Whether an action may go on.
 #[derive(Default)]
 pub(super) struct Held {
     pub refusal: Option<Refusal>,
@@ -102,47 +107,55 @@ impl Gate<'_> {
         let subject = classification.action.subject(classification, call.command, redactor, expires_at);
         let is_second = explanation.second;
         let mut pending = approvals.open(explanation.approvers.as_deref().filter(|_| is_second), cover.is_some());
-        let (approval_id, call_id, explanation) = (pending.id.clone(), call.call_id.clone(), Box::new(explanation));
+        let approval_id = pending.id.clone();
         let requested = EventKind::ApprovalRequested {
             approval_id: approval_id.clone(),
-            call_id: call_id.clone(),
+            call_id: call.call_id.clone(),
             subject,
-            explanation,
+            explanation: Box::new(explanation),
         };
         self.held.send_modify(|count| *count += 1);
         session.record(StoredEvent::new(requested)).await?;
         let too_late = if is_second { "no second person answered in time" } else { "the user did not answer in time" };
         let covered = OptionFuture::from(cover.as_ref().map(|cover| approvals.until_covered(cover)));
-        let decision = tokio::select! {
+        let resolution = tokio::select! {
             biased;
-            cause = withdrawn => Err(cause),
-            answer = timeout(limit, &mut pending.decision) => answer.ok().and_then(Result::ok).ok_or(too_late),
-            Some(()) = covered => Err(COVERED),
+            cause = withdrawn => Resolution::Lapsed { cause },
+            answer = timeout(limit, &mut pending.decision) => match answer {
+                Ok(Ok(decision)) => Resolution::Decided(decision),
+                _ => Resolution::Lapsed { cause: too_late },
+            },
+            Some(()) = covered => Resolution::CoveredByEarlierYes,
         };
         drop(pending);
         self.held.send_modify(|count| *count -= 1);
 
-        let cause = decision.as_ref().err().copied();
-        let unasked = Answer { allow: cause == Some(COVERED), ..Answer::default() };
-        let Answer { allow, reason, for_turn } = decision.as_ref().map_or(unasked, |decision| decision.answer.clone());
+        let (Answer { allow, reason, for_turn }, cause) = match &resolution {
+            Resolution::Decided(decision) => (decision.answer.clone(), None),
+            Resolution::CoveredByEarlierYes => {
+                (Answer { allow: true, ..Answer::default() }, Some("an earlier yes in this turn covers it"))
+            }
+            Resolution::Lapsed { cause } => (Answer { allow: false, ..Answer::default() }, Some(*cause)),
+        };
         let reason = reason.map(|reason| sanitize(&reason, redactor));
-        let resolved = EventKind::ApprovalResolved {
+        let resolved = StoredEvent::new(EventKind::ApprovalResolved {
             approval_id,
-            call_id,
+            call_id: call.call_id.clone(),
             allow,
             cause: cause.map(str::to_owned),
             reason: reason.clone(),
             for_turn,
+        });
+        let Resolution::Decided(Decision { actor, recorded, .. }) = resolution else {
+            session.record(resolved).await?;
+            return Ok(Held { refusal: cause.filter(|_| !allow).map(str::to_owned), recorded: None });
         };
-        session
-            .record(decision.iter().fold(StoredEvent::new(resolved), |resolved, decision| resolved.by(&decision.actor)))
-            .await?;
-        cover.filter(|_| for_turn).into_iter().for_each(|cover| approvals.add_cover(cover));
-        let denial = |Decision { actor, .. }: &Decision| {
-            let who = if actor.user_id.as_ref() == Some(&approvals.owner) { "the user" } else { &actor.name };
-            format!("{who} denied it{}", reason.map(|reason| format!(", and said: \"{reason}\"")).unwrap_or_default())
-        };
-        let refusal = (!allow).then(|| decision.as_ref().map_or_else(|cause| (*cause).to_owned(), denial));
-        Ok(Held { refusal, recorded: decision.ok().map(|decision| decision.recorded) })
+        session.record(resolved.by(&actor)).await?;
+        if for_turn && let Some(cover) = cover {
+            approvals.add_cover(cover);
+        }
+        let who = if actor.user_id.as_ref() == Some(&approvals.owner) { "the user" } else { &actor.name };
+        let why = reason.map(|reason| format!(", and said: \"{reason}\"")).unwrap_or_default();
+        Ok(Held { refusal: (!allow).then(|| format!("{who} denied it{why}")), recorded: Some(recorded) })
     }
 }

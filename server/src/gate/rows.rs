@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
+use sandbox_protocol::gate::{Current, Obstacle, Request};
 use sandbox_protocol::postgres::Query;
-use sandbox_protocol::secrets::{Current, Obstacle, Request};
 use serde_json::{Value, json};
 
 use super::action::{Action, ToolUse};

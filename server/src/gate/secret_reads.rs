@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::RegexSet;
-use sandbox_protocol::secrets::Request;
+use sandbox_protocol::gate::Request;
 
 use super::classify_http::resolved;
 
@@ -29,7 +29,7 @@ const VAULT_STATUS: [&str; 4] = ["health", "seal-status", "leader", "internal"];
 
 pub fn hands_out_secrets(request: &Request) -> bool {
     static KNOWN: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(PLACES).expect("they are valid"));
-    let segments = resolved(request.target.split('?').next().unwrap_or_default());
+    let segments = resolved(request.path());
     let host = request.origin.rsplit('/').next().unwrap_or_default().to_lowercase();
     // Vault's secrets can be mounted at any path.
     let is_vault = request.headers.iter().any(|(name, _)| VAULT_HEADERS.contains(&name.as_str()));

@@ -1,6 +1,6 @@
 //! Which service an HTTP request goes to, and what that service's kind says about it.
 
-use sandbox_protocol::secrets::Request;
+use sandbox_protocol::gate::Request;
 use sandbox_protocol::{Destination, HostPattern};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -37,13 +37,9 @@ pub fn services_at<'a>(project: &'a Project, destination: &str) -> Vec<&'a Servi
     if others.is_empty() { aws } else { others }
 }
 
-pub fn path_of(request: &Request) -> &str {
-    request.target.split('?').next().unwrap_or_default()
-}
-
 /// What follows the service's own path. A forge's tables start at its API.
 pub fn path_in<'a>(service: &Service, request: &'a Request) -> Option<&'a str> {
-    let rest = path_of(request).strip_prefix(service.path()).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+    let rest = request.path().strip_prefix(service.path()).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
     let api = match service.kind {
         ServiceKind::Github => rest.strip_prefix("/api/v3"),
         ServiceKind::Gitlab => rest.strip_prefix("/api"),
@@ -61,7 +57,7 @@ impl<'a> Candidates<'a> {
                 .filter(|service| service.kind.takes_a_header() || service.kind == ServiceKind::Aws);
             return Self { all: all.collect(), certain: None };
         }
-        let (all, lenient) = (services_at(project, destination), resolved(path_of(request)));
+        let (all, lenient) = (services_at(project, destination), resolved(request.path()));
         let deepest = |is_under: &dyn Fn(&Service) -> bool| {
             all.iter()
                 .copied()
@@ -88,7 +84,7 @@ impl<'a> Candidates<'a> {
     }
 
     fn any(&self, request: &Request, holds: fn(&Kind, &[String]) -> bool) -> bool {
-        let segments = resolved(path_of(request));
+        let segments = resolved(request.path());
         let in_service = |service: &&Service| {
             segments.strip_prefix(&resolved(service.path())[..]).is_some_and(|rest| holds(Kind::of(service), rest))
         };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use glovebox_redact::Redactor;
-use sandbox_protocol::secrets::{Obstacle, Request, Traffic};
+use sandbox_protocol::gate::{Obstacle, Request, Traffic};
 use tokio::sync::mpsc;
 
 use super::approvals::Groups;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use reqsign_aws_v4::{Credential, PercentEncodingMode, RequestSigner};
 use reqsign_core::{Context, SignRequest};
-use sandbox_protocol::secrets::{Request, WireSecret};
+use sandbox_protocol::gate::Request;
+use sandbox_protocol::secrets::WireSecret;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::json;

@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::bash::{Seconds, run_script};
 use super::report::OwnWords;
-use super::{ToolCall, ToolSpec};
+use super::{Display, ToolCall, ToolSpec};
 use crate::agent::CallKind;
 use crate::event::Outcome;
 use crate::gate::Action;
@@ -20,7 +20,7 @@ pub fn spec() -> ToolSpec {
     let description = "Run a Python 3 program in the sandbox, to count, join or parse data. Print the result.";
     let spec =
         ToolSpec::in_sandbox("execute_code", description, |input, sandbox, call| Box::pin(run(input, sandbox, call)));
-    let spec = ToolSpec { code_argument: Some("code".into()), is_evidence: true, ..spec };
+    let spec = ToolSpec { code_argument: Some("code".into()), is_evidence: true, display: Display::Python, ..spec };
     let spec = ToolSpec { own_words: |input| OwnWords::of_program(input["code"].as_str().unwrap_or_default()), ..spec };
     ToolSpec { kind: |_| CallKind::Computes, needs: |project| project.capabilities().programs, ..spec }
 }

@@ -182,7 +182,7 @@ enum JobAction {
 pub fn spec() -> ToolSpec {
     let description = "Get a background job's new output: now, after waiting for its end, or after stopping it.";
     let spec = ToolSpec::new("job", description, |input, call| Box::pin(run(input, call)));
-    ToolSpec { kind: |_| CallKind::Polls, is_evidence: true, ..spec }
+    ToolSpec { kind: |_| CallKind::Polls, is_evidence: true, subject_arguments: vec!["action".into()], ..spec }
 }
 
 async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {

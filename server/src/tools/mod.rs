@@ -37,8 +37,7 @@ use self::context::ToolCall;
 pub use self::context::ToolContext;
 pub use self::jobs::Jobs;
 pub use self::runbooks::{runbook_list, runbooks_of};
-pub use self::spec::schema_of;
-use self::spec::{Display, ToolSpec};
+pub use self::spec::{Display, ToolSpec, schema_of};
 use crate::agent::{CallKind, LONGEST_RESULT, Toolbox, Turn};
 use crate::event::{Event, Outcome, ToolFacts};
 use crate::id::CallId;
@@ -80,9 +79,23 @@ impl Catalog {
         self.0.iter().map(|spec| &spec.schema)
     }
 
-    /// A JSON object, by name.
+    pub fn names_where(&self, is_wanted: impl Fn(&ToolSpec) -> bool) -> Vec<String> {
+        self.0.iter().filter(|spec| is_wanted(spec)).map(|spec| spec.schema.name.clone()).collect()
+    }
+
+    /// For the page, as a JSON object by name.
     pub fn displays(&self) -> Value {
-        self.0.iter().map(|spec| (&spec.schema.name, json!(spec.display))).collect()
+        let display = |spec: &ToolSpec| json!({ "display": spec.display, "subjectArguments": spec.subject_arguments });
+        self.0.iter().map(|spec| (&spec.schema.name, display(spec))).collect()
+    }
+
+    pub fn display_of(&self, tool: &str) -> Display {
+        self.get(tool).map_or(Display::Output, |spec| spec.display)
+    }
+
+    /// What a call is about, such as its command or its path.
+    pub fn subject_of<'a>(&self, tool: &str, input: &'a Value) -> Option<&'a str> {
+        self.get(tool)?.subject_arguments.iter().find_map(|name| input[name].as_str())
     }
 
     fn get(&self, name: &str) -> Option<&ToolSpec> {
@@ -125,6 +138,10 @@ impl Toolbox for Tools {
         ((spec.kind)(&call.input), ToolFacts { is_private: spec.is_private, code_argument: spec.code_argument.clone() })
     }
 
+    fn subject_of<'a>(&self, tool: &str, input: &'a Value) -> Option<&'a str> {
+        self.context.catalog.subject_of(tool, input)
+    }
+
     async fn run(&self, tool: &str, input: Value, id: &CallId, turn: &Turn) -> Outcome {
         let Some(spec) = self.context.catalog.get(tool) else { return Outcome::failure("There is no such tool.") };
         if self.context.sandbox.project().is_ok_and(|project| !project.config.offers(tool)) {
@@ -143,7 +160,8 @@ impl Toolbox for Tools {
         let Ok(redactor) = self.context.sandbox.redactor().await else {
             return Outcome::failure("The output cannot be masked.");
         };
-        let (whole, mut capture) = (redactor.text(&outcome.output), Capture::default());
+        let whole = redactor.text(&outcome.output);
+        let mut capture = Capture::default();
         capture.push(&whole);
         capture.cut_to_fit(&self.context, &id.into(), whole, outcome, |text| text).await
     }

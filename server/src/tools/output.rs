@@ -19,7 +19,7 @@ struct Input {
 pub fn spec() -> ToolSpec {
     let description = "Page an earlier call's full output by line, or search it with a regular expression.";
     let spec = ToolSpec::new("output", description, |input, call| Box::pin(run(input, call)));
-    ToolSpec { kind: |_| CallKind::Reads, ..spec }
+    ToolSpec { kind: |_| CallKind::Reads, subject_arguments: vec!["pattern".into(), "id".into()], ..spec }
 }
 
 async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {

@@ -62,7 +62,7 @@ pub fn call_spec() -> ToolSpec {
         let written = fields.filter(|(name, _)| !SEARCH_WORDS.iter().any(|word| name.to_lowercase().contains(word)));
         OwnWords::of_program(&written.map(|(_, value)| format!("{value}\n")).collect::<String>())
     };
-    ToolSpec { is_evidence: true, own_words, needs: has_mcp_service, ..spec }
+    ToolSpec { is_evidence: true, own_words, needs: has_mcp_service, subject_arguments: vec!["tool".into()], ..spec }
 }
 
 /// The service, with the user's credential for it.
@@ -151,7 +151,7 @@ async fn run(input: CallInput, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
     if let Some(refusal) = verdict.refusal {
         return Ok(Outcome::failure(format!("Not sent: {refusal}.")));
     }
-    let write_id = verdict.request_id.filter(|_| verdict.class == Class::Write);
+    let write_id = verdict.write_id;
     // Before it leaves, so that this outlasts a crash.
     if write_id.is_some() {
         store.set_call_in_doubt(session_id, &fingerprint, true).await?;

@@ -22,12 +22,15 @@ type Running<'a> = BoxFuture<'a, anyhow::Result<Outcome>>;
 type Run = dyn for<'a> Fn(Value, &'a ToolCall<'a>) -> Running<'a> + Send + Sync;
 type RunInSandbox<I> = for<'a> fn(I, &'a SandboxHandle<'a>, &'a ToolCall<'a>) -> BoxFuture<'a, Result<Outcome>>;
 
-/// How the page shows a call. `web/assets/card.js` knows these.
-#[derive(Clone, Copy, Serialize)]
+/// How a call is shown. `web/assets/card.js` knows these.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Display {
     Output,
+    /// Its subject is a shell command.
     Shell,
+    /// Its subject is a Python program.
+    Python,
     /// Its work has an event of its own, so only a failure is shown.
     Hidden,
     /// The same, and a failure is a report that was not accepted.
@@ -56,6 +59,8 @@ pub struct ToolSpec {
     pub needs: fn(&Project) -> bool,
     pub is_for_subagents: bool,
     pub display: Display,
+    /// The first of these that a call has is shown beside the tool's name. By default, it is the schema's first argument.
+    pub subject_arguments: Vec<String>,
     pub run: Box<Run>,
 }
 
@@ -65,7 +70,9 @@ impl ToolSpec {
         schema: ToolSchema,
         run: impl for<'a> Fn(Value, &'a ToolCall<'a>) -> Running<'a> + Send + Sync + 'static,
     ) -> Self {
+        let arguments = schema.parameters["properties"].as_object().into_iter().flat_map(|fields| fields.keys());
         Self {
+            subject_arguments: arguments.take(1).cloned().collect(),
             schema,
             kind: |_| CallKind::Changes,
             effect: |_| Effect::Likely,

@@ -22,7 +22,34 @@ fn a_schema_is_derived_with_nothing_that_a_provider_does_not_need() {
         let mut compiler = boon::Compiler::new();
         compiler.add_resource("tool:///", (*spec.schema.parameters).clone()).unwrap();
         compiler.compile("tool:///", &mut boon::Schemas::new()).expect(&spec.schema.name);
-        assert!(spec.code_argument.iter().all(|name| spec.schema.parameters["properties"][name].is_object()));
+        let mut named = spec.code_argument.iter().chain(&spec.subject_arguments);
+        assert!(named.all(|name| spec.schema.parameters["properties"][name].is_object()), "{}", spec.schema.name);
+    }
+}
+
+#[test]
+fn the_subject_of_a_call_is_what_its_spec_says() {
+    let schema = ToolSchema {
+        name: "dig".into(),
+        description: String::new(),
+        parameters: json!({ "properties": { "host": {}, "command": {} } }).into(),
+    };
+    let mut catalog = Catalog::built_in();
+    catalog.0.push(ToolSpec::with_schema(schema, |_, _| Box::pin(async { Ok(Outcome::default()) })));
+    for (tool, input, subject) in [
+        ("bash", json!({ "timeout": 5, "command": "ls" }), Some("ls")),
+        ("write", json!({ "content": "text", "path": "note" }), Some("note")),
+        ("grep", json!({ "path": "src", "pattern": "oom" }), Some("oom")),
+        ("job", json!({ "id": "job_1", "action": "wait" }), Some("wait")),
+        ("output", json!({ "id": "call_1" }), Some("call_1")),
+        ("output", json!({ "id": "call_1", "pattern": "oom" }), Some("oom")),
+        ("service_call", json!({ "service": "tickets", "tool": "search" }), Some("search")),
+        ("report", json!({ "cause": "a full disk" }), None),
+        ("dig", json!({ "command": "+short", "host": "db" }), Some("db")),
+        ("bash", json!("not an object"), None),
+        ("removed", json!({ "command": "ls" }), None),
+    ] {
+        assert_eq!(catalog.subject_of(tool, &input), subject, "{tool} {input}");
     }
 }
 

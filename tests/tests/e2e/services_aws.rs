@@ -26,6 +26,7 @@ async fn the_gateway_signs_as_the_user_and_reads_get_a_read_only_session() {
         python_libraries("aws-clients"),
         service("plain", &moto.url),
         service("secure", &secure.url),
+        service("without-sts", &issuer.server.url),
     ];
     let server = Server::with(&config.concat()).await;
     let claims = json!({ "sub": "1", "preferred_username": "alice smith" });
@@ -101,4 +102,9 @@ async fn the_gateway_signs_as_the_user_and_reads_get_a_read_only_session() {
     moto.daemon.end(Signal::KILL);
     let events = session.ask(&format!("!AWS_MAX_ATTEMPTS=1 {AWS} s3 ls 2>/dev/null | wc -l")).await;
     assert_contains(field(&events, "tool_finished", "output")[0], "The service `plain` cannot be reached");
+    let events =
+        session.ask(&format!("!AWS_MAX_ATTEMPTS=1 {AWS} --profile without-sts ec2 delete-vpc --vpc-id a")).await;
+    assert_contains(field(&events, "tool_finished", "output")[0], "the service `without-sts`");
+    let logged = Vec::from_iter(of_type(&events, "request").into_iter().map(|own| json!([own["write"], own["sent"]])));
+    assert_eq!(logged, [json!([true, false])], "a write that cannot be signed is logged as refused");
 }

@@ -44,10 +44,32 @@ pub struct Exchange<'a> {
     pub has_failed: bool,
     /// The rows and descriptions that the client was not shown.
     pub unshown: Vec<Message>,
-    /// What the database has said to the client's statements, such as `UPDATE 3`. Whoever needs it takes it.
-    pub outcomes: Vec<String>,
+    /// What the database has said to the client's statements. Whoever needs it takes it.
+    pub outcomes: Vec<Outcome>,
     has_plain_strings: bool,
     has_plain_encoding: bool,
+}
+
+#[derive(Clone)]
+pub enum Outcome {
+    /// With its tag, such as `UPDATE 3`.
+    Completed(String),
+    Failed {
+        code: String,
+    },
+}
+
+impl Outcome {
+    pub fn has_tag(&self, tags: &[&str]) -> bool {
+        matches!(self, Self::Completed(tag) if tags.contains(&tag.as_str()))
+    }
+
+    pub fn in_words(&self) -> String {
+        match self {
+            Self::Completed(tag) => tag.clone(),
+            Self::Failed { code } => format!("error {code}"),
+        }
+    }
 }
 
 impl<'a> Exchange<'a> {
@@ -198,12 +220,12 @@ impl<'a> Exchange<'a> {
             reply::ERROR => {
                 self.has_failed = true;
                 while self.expected.pop_front_if(|(ends, _)| *ends != [reply::READY]).is_some() {}
-                self.outcomes
-                    .extend((shown != Shown::Nothing).then(|| format!("error {}", error_fields(&message.body)[0])));
+                let [code, ..] = error_fields(&message.body);
+                self.outcomes.extend((shown != Shown::Nothing).then_some(Outcome::Failed { code }));
                 shown != Shown::Nothing
             }
             reply::COMPLETE if is_clients => {
-                self.outcomes.push(lossy(&take_text(&mut message.body.clone())?));
+                self.outcomes.push(Outcome::Completed(lossy(&take_text(&mut message.body.clone())?)));
                 true
             }
             reply::ROW | reply::PARAMETER_TYPES | reply::COLUMNS | reply::NO_COLUMNS if !is_clients => {

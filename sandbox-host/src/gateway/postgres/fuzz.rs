@@ -1,8 +1,8 @@
 //! PostgreSQL's protocol, for the fuzzer.
 
 use bytes::{Buf, Bytes};
+use sandbox_protocol::gate::{Instruction, Traffic, Verdict};
 use sandbox_protocol::postgres::Query;
-use sandbox_protocol::secrets::{Instruction, Traffic, Verdict};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::Notify;

@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 
 use bytes::{Buf, Bytes};
+use sandbox_protocol::gate::{Instruction, Traffic};
 use sandbox_protocol::postgres::{Query, Step, StepKind};
-use sandbox_protocol::secrets::{Instruction, Traffic};
 use tokio::sync::Notify;
 
-use super::exchange::{Exchange, LARGEST_MESSAGE, LARGEST_STATEMENT, Shown, Status};
+use super::exchange::{Exchange, LARGEST_MESSAGE, LARGEST_STATEMENT, Outcome, Shown, Status};
 use super::parameters;
 use super::transaction::Transaction;
 use super::wire::{Failure, Message, Result, ask, lossy, malformed, reply, take_text};
@@ -67,7 +67,7 @@ pub struct Session<'a> {
     /// A portal that may run outside the guard, until it first runs.
     unrun: Option<Bytes>,
     /// The writes since the last `Sync`, with what the database said to each.
-    writes: Vec<(u64, Vec<String>)>,
+    writes: Vec<(u64, Vec<Outcome>)>,
 }
 
 impl<'a> Session<'a> {
@@ -155,17 +155,17 @@ impl<'a> Session<'a> {
         let (status, has_written) = (self.database.status, !self.writes.is_empty());
         self.database.outcomes.clear();
         for (id, outcomes) in std::mem::take(&mut self.writes) {
-            let has_error = outcomes.last().is_some_and(|last| last.starts_with("error"));
             let remark = match status {
                 _ if outcomes.is_empty() => "no result",
                 Status::Idle if has_succeeded => "",
-                _ if has_error && outcomes.len() == 1 => "",
+                _ if matches!(outcomes[..], [Outcome::Failed { .. }]) => "",
                 Status::Open => "in a transaction that was still open",
                 _ => "an error undid what was not committed",
             };
-            let shown = outcomes.iter().take(MOST_OUTCOMES).map(String::as_str);
-            let more = (outcomes.len() > MOST_OUTCOMES).then_some("and more");
-            let outcome = Vec::from_iter(shown.chain(more).chain([remark]).filter(|part| !part.is_empty())).join(", ");
+            let shown = outcomes.iter().take(MOST_OUTCOMES).map(Outcome::in_words);
+            let more = if outcomes.len() > MOST_OUTCOMES { "and more" } else { "" };
+            let parts = shown.chain([more, remark].map(str::to_owned));
+            let outcome = Vec::from_iter(parts.filter(|part| !part.is_empty())).join(", ");
             self.command.report_in_turn(Traffic::Executed { id, outcome }).await;
         }
         if status == Status::Idle {
@@ -247,7 +247,7 @@ impl<'a> Session<'a> {
         self.database.drain().await?;
         match permit {
             Permit::Step(StepKind::Read) => {
-                if self.database.outcomes.iter().any(|outcome| CONTROL_OUTCOMES.contains(&outcome.as_str())) {
+                if self.database.outcomes.iter().any(|outcome| outcome.has_tag(&CONTROL_OUTCOMES)) {
                     return Err(Failure::Refused("a statement that passed as a read was none".into()));
                 }
                 return Ok(());

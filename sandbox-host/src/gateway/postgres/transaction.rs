@@ -94,7 +94,7 @@ impl<'a> Transaction<'a> {
     /// Learns whether what has run outside the guard has begun or ended a transaction.
     pub async fn after_unguarded(&mut self) -> Result<()> {
         self.drain().await?;
-        let has_begun = self.outcomes.last().is_some_and(|last| last == "BEGIN" || last == "START TRANSACTION");
+        let has_begun = self.outcomes.last().is_some_and(|last| last.has_tag(&["BEGIN", "START TRANSACTION"]));
         if !self.has_failed && (self.batch != Batch::HasWrites || has_begun) {
             self.sync().await?;
             if has_begun || self.status == Status::Idle {

@@ -4,13 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::io::Read;
 
 use flate2::bufread::ZlibDecoder;
-use sandbox_protocol::secrets::Request;
+use sandbox_protocol::gate::Request;
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
 use super::{Description, listed, short};
 use crate::gate::classify_http::header;
-use crate::gate::service_rules::path_of;
 
 const COMMIT: u8 = 1;
 const LARGEST_COMMIT: u64 = 64 << 10;
@@ -89,7 +88,7 @@ fn history<'a>(commits: &'a HashMap<String, Commit>, Update { old, new, .. }: &U
 }
 
 pub fn describe(request: &Request) -> Option<Description> {
-    let repository = path_of(request).strip_suffix("/git-receive-pack")?;
+    let repository = request.path().strip_suffix("/git-receive-pack")?;
     let is_push =
         request.method == "POST" && !request.target.contains('?') && header(request, "content-encoding").is_empty();
     let mut body = &request.body_start[..];

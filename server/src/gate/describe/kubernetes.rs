@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use json_patch::PatchOperation;
-use sandbox_protocol::secrets::{Current, Request};
+use sandbox_protocol::gate::{Current, Request};
 use serde_json::{Value, json};
 
 use super::{Description, decoded, json_body, listed, parameter, plain, short};

@@ -6,7 +6,7 @@ mod sql;
 
 use graphql_parser::query::{Definition, OperationDefinition, Selection, parse_query};
 use percent_encoding::percent_decode_str;
-use sandbox_protocol::secrets::Request;
+use sandbox_protocol::gate::Request;
 use serde_json::Value;
 
 use super::action::{Action, ToolUse};
@@ -14,7 +14,7 @@ use super::classify::{Class, Classification, Parsed};
 use super::classify_aws::AwsCall;
 use super::classify_http::{GraphQl, overrides_its_method};
 use super::classify_sql::is_among;
-use super::service_rules::{path_in, path_of};
+use super::service_rules::path_in;
 use crate::config::{Service, ServiceKind};
 use crate::services::Kind;
 
@@ -75,7 +75,7 @@ fn plain(value: &Value) -> String {
 
 /// All values of a parameter of the query.
 fn parameter(request: &Request, wanted: &str) -> Vec<String> {
-    let query = request.target.split_once('?').map_or("", |(_, query)| query);
+    let query = request.query();
     url::form_urlencoded::parse(query.as_bytes())
         .filter(|(name, _)| name == wanted)
         .map(|(_, value)| value.into_owned())
@@ -160,7 +160,7 @@ fn of_request(request: &Request, service: Option<&Service>, class: Class) -> Des
     };
     // What a GraphQL request does is all in its body.
     let scope =
-        (!path_of(request).contains("graphql")).then(|| format!("any {method} {origin}{target}, whatever its body"));
+        (!request.path().contains("graphql")).then(|| format!("any {method} {origin}{target}, whatever its body"));
     let is_one_long_line = request.body_size > LONGEST_VALUE && !request.body_start.contains(&b'\n');
     let detail = json_body(request).filter(|_| is_one_long_line).map(|body| format!("{body:#}"));
     Description { what, detail: detail.unwrap_or_default(), scope }
@@ -187,7 +187,7 @@ fn from_table(request: &Request, service: &Service) -> Option<String> {
 
 fn of_graphql(request: &Request) -> Option<Description> {
     let body: GraphQl =
-        serde_json::from_slice(&request.body_start).ok().filter(|_| path_of(request).ends_with("graphql"))?;
+        serde_json::from_slice(&request.body_start).ok().filter(|_| request.path().ends_with("graphql"))?;
     let mut names = Vec::new();
     for definition in parse_query::<String>(&body.query).ok()?.definitions {
         let Definition::Operation(OperationDefinition::Mutation(mutation)) = definition else { continue };
@@ -234,7 +234,7 @@ fn of_aws(request: &Request, AwsCall { scope, operation, parameters, class }: &A
             && parameters.iter().all(is_in_parts)
             && !parameters.is_empty()
         {
-            let object = format!("{origin}{}", path_of(request));
+            let object = format!("{origin}{}", request.path());
             let what = format!("Create or overwrite {} in S3, in parts", short(&decoded(&object)));
             return Description { scope: Some(format!("any upload in parts to {object}")), ..Description::of(what) };
         }

@@ -44,9 +44,10 @@ struct Options {
 
 impl Format {
     fn write(self, app: &App, event: &Event) -> String {
+        let catalog = app.sessions.reader.catalog();
         match self {
             // It is made to be passed around.
-            Self::Markdown => postmortem::step(&app.sessions.reader.catalog().for_others(event.clone())),
+            Self::Markdown => postmortem::step(&catalog.for_others(event.clone()), catalog),
             Self::Json => format!("{}\n{}", if event.seq == Some(1) { "" } else { "," }, json!(event)),
         }
     }

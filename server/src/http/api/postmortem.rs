@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::event::{ApprovalSubject, Event, EventKind, Evidence, Mark, Outcome, Reason, Report, direct_command};
+use crate::tools::{Catalog, Display};
 
 /// Of each end of an output.
 const LINES_SHOWN: usize = 20;
@@ -121,7 +122,7 @@ fn result(Outcome { output, exit_code, .. }: &Outcome) -> String {
 }
 
 /// Empty for an event that a reader has no use for.
-pub fn step(event: &Event) -> String {
+pub fn step(event: &Event, catalog: &Catalog) -> String {
     let (at, actor) = (time(&event.at), plain(event.actor.as_deref().unwrap_or_default()));
     let note = |text: &str| format!("*{at}: {}*\n\n", plain(text));
     let who = event.actor.as_deref().unwrap_or_default();
@@ -133,9 +134,10 @@ pub fn step(event: &Event) -> String {
         EventKind::AssistantMessage { text, .. } => {
             glovebox_web::inert_markdown(text).map_or_else(|| block("text", text), |inert| inert + "\n\n")
         }
-        EventKind::ToolStarted { tool, input, .. } => match (input["command"].as_str(), input["code"].as_str()) {
-            (Some(command), _) => format!("**{at}**, as {actor}:\n\n{}", block("sh", command)),
-            (_, Some(code)) => format!("**{at}**, as {actor}:\n\n{}", block("python", code)),
+        EventKind::ToolStarted { tool, input, .. } => match (catalog.display_of(tool), catalog.subject_of(tool, input))
+        {
+            (Display::Shell, Some(command)) => format!("**{at}**, as {actor}:\n\n{}", block("sh", command)),
+            (Display::Python, Some(code)) => format!("**{at}**, as {actor}:\n\n{}", block("python", code)),
             _ => format!("**{at}**, {}:\n\n{}", plain(tool), block("json", &input.to_string())),
         },
         EventKind::ToolFinished { outcome, .. } => result(outcome),

@@ -80,7 +80,7 @@ pub fn spec() -> ToolSpec {
     let description = "Give your findings. Each quote must be copied from a tool's output, and is checked; ... marks a gap. \
                        Leave out `cause` if none was established.";
     let spec = ToolSpec::new("report", description, |input, call| Box::pin(run(input, call)));
-    ToolSpec { is_for_subagents: false, display: Display::Report, ..spec }
+    ToolSpec { is_for_subagents: false, display: Display::Report, subject_arguments: Vec::new(), ..spec }
 }
 
 /// A call adds to the refused ones before it, unless it is a whole report with another cause.
