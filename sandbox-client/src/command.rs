@@ -3,7 +3,7 @@
 use std::fmt;
 
 use sandbox_protocol::Notice;
-use sandbox_protocol::gate::{Traffic, Verdict};
+use sandbox_protocol::gate::{GatewayMessage, Verdict};
 use sandbox_protocol::secrets::Secrets;
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -26,7 +26,7 @@ pub struct Command {
 
 /// Carries the gateway's questions about a command to the gate, and the verdicts back. It closes when the command ends.
 pub struct GatewayEnd {
-    pub traffic: mpsc::Sender<Traffic>,
+    pub traffic: mpsc::Sender<GatewayMessage>,
     pub verdicts: mpsc::Receiver<Verdict>,
 }
 

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tower_service::Service;
 
-use crate::{Reach, Route};
+use crate::{AllowedAddresses, Route};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -36,7 +36,7 @@ impl Dialer {
         let failed = |cause: io::Error| Notice::DialFailed { destination: route.authority(), cause: cause.to_string() };
         let uri = format!("https://{}", route.authority()).parse::<Uri>().ok();
         let proxy = uri.filter(|_| !route.host.is_loopback()).and_then(|uri| self.proxies.intercept(&uri));
-        if let Some(proxy) = proxy.as_ref().filter(|_| route.reach == Reach::Anywhere) {
+        if let Some(proxy) = proxy.as_ref().filter(|_| route.reach == AllowedAddresses::Anywhere) {
             return tunnel(proxy, &route.authority()).await.map_err(failed);
         }
         let found = timeout(DIAL_TIMEOUT, tokio::net::lookup_host(route.authority())).await;

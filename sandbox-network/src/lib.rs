@@ -7,5 +7,5 @@ pub mod relay;
 mod route;
 
 pub use dialer::Dialer;
-pub use policy::{InvalidPolicy, Policy, Reach};
+pub use policy::{AllowedAddresses, InvalidPolicy, Policy};
 pub use route::Route;

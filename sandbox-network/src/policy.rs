@@ -32,13 +32,13 @@ pub struct Policy {
 /// How far an allowed name may lead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reach {
+pub enum AllowedAddresses {
     /// Anyone can point a name under a wildcard at an internal address.
     PublicOnly,
     Anywhere,
 }
 
-impl Reach {
+impl AllowedAddresses {
     pub fn includes(self, address: IpAddr) -> bool {
         self == Self::Anywhere || is_public(address)
     }
@@ -84,11 +84,15 @@ impl Policy {
     }
 
     /// The ports on which `name` may be reached. A denial beats any rule that is no more specific.
-    pub fn ports_for(&self, name: &str) -> Vec<(u16, Reach)> {
+    pub fn ports_for(&self, name: &str) -> Vec<(u16, AllowedAddresses)> {
         let matching = || self.rules.iter().filter_map(|rule| Some((rule, rule.matches(name)?)));
         let mut ports = Vec::new();
         for (rule, rank) in matching().filter(|(rule, _)| rule.action == Action::Allow) {
-            let reach = if matches!(rule.host, HostPattern::Name(_)) { Reach::Anywhere } else { Reach::PublicOnly };
+            let reach = if matches!(rule.host, HostPattern::Name(_)) {
+                AllowedAddresses::Anywhere
+            } else {
+                AllowedAddresses::PublicOnly
+            };
             let denied = |port: &u16| {
                 matching().any(|(other, other_rank)| {
                     other.action == Action::Deny && other_rank >= rank && other.port.is_none_or(|own| own == *port)
@@ -149,7 +153,7 @@ fn is_public(address: IpAddr) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Reach::{Anywhere, PublicOnly};
+    use super::AllowedAddresses::{Anywhere, PublicOnly};
     use super::*;
 
     #[test]

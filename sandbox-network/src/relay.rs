@@ -58,7 +58,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::Reach::{Anywhere, PublicOnly};
+    use crate::AllowedAddresses::{Anywhere, PublicOnly};
 
     #[tokio::test]
     async fn the_server_connects_only_where_its_own_list_allows() {

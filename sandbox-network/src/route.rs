@@ -4,7 +4,7 @@ use sandbox_protocol::{Destination, HostPattern};
 use serde::{Deserialize, Serialize};
 use serde_with::{As, DisplayFromStr};
 
-use crate::{Policy, Reach};
+use crate::{AllowedAddresses, Policy};
 
 /// Where one of the gateway's listeners leads.
 #[derive(Clone, Serialize, Deserialize)]
@@ -12,13 +12,13 @@ pub struct Route {
     #[serde(with = "As::<DisplayFromStr>")]
     pub host: HostPattern,
     pub port: u16,
-    pub reach: Reach,
+    pub reach: AllowedAddresses,
     /// Nothing goes this way without a verdict.
     pub is_gated: bool,
 }
 
 impl Route {
-    pub fn new(host: HostPattern, port: u16, reach: Reach, policy: &Policy) -> Self {
+    pub fn new(host: HostPattern, port: u16, reach: AllowedAddresses, policy: &Policy) -> Self {
         Self { is_gated: policy.gates(&host, port), host, port, reach }
     }
 

@@ -11,14 +11,14 @@ pub const LARGEST_HASHED_BODY: usize = 1 << 20;
 /// The gateway's side of the conversation. It forwards nothing before its verdict.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Traffic {
+pub enum GatewayMessage {
     Asked(Request),
     Queried(Query),
     /// A connection whose content the gateway cannot read.
     Connecting {
         id: u64,
         destination: String,
-        obstacle: Obstacle,
+        obstacle: WhyUnreadable,
     },
     /// The sender hung up before the verdict.
     Withdrawn {
@@ -38,7 +38,7 @@ pub enum Traffic {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Obstacle {
+pub enum WhyUnreadable {
     NotHttp,
     /// The gateway's own TLS to the destination failed, for this reason.
     Tls(String),
@@ -67,7 +67,7 @@ pub struct Request {
     pub body_sha256: Option<String>,
     /// What a `GET` of the same path gives. The gateway looks it up when the gate asks for it.
     #[serde(default)]
-    pub current: Option<Current>,
+    pub current: Option<CurrentResource>,
 }
 
 impl Request {
@@ -86,7 +86,7 @@ impl Request {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Current {
+pub enum CurrentResource {
     Found(String),
     Absent,
     Unknown,

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::gate::{Traffic, Verdict};
+use crate::gate::{GatewayMessage, Verdict};
 use crate::secrets::{Secrets, WireSecret};
 
 /// The first byte of a binary message on an exec socket.
@@ -157,8 +157,8 @@ pub enum ExecMessage {
         secrets: Secrets,
     },
     /// Extension.
-    Traffic {
-        traffic: Traffic,
+    GatewayMessage {
+        traffic: GatewayMessage,
     },
     /// Extension.
     Verdict {

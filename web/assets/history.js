@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { attempt, autoScroll, byId } from "./dom.js";
-import { markFirst } from "./marks.js";
+import { markFirst } from "./search-highlight.js";
 
 const FIRST_PAGE = 50;
 const LATER_PAGE = 150;

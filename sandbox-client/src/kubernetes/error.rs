@@ -14,20 +14,20 @@ pub enum PodError {
     #[error("the sandbox's image cannot be pulled: {0}")]
     ImageNotPulled(String),
     #[error("the sandbox's pod was not ready after {}: {delay}", format_duration(*.waited))]
-    NotReady { waited: Duration, delay: Delay },
+    NotReady { waited: Duration, delay: NotReadyCause },
     #[error("{0} before it was ready")]
-    EndedEarly(Loss),
+    EndedEarly(PodEnd),
     #[error("{0}. The call's outcome is unknown, and it was not tried again. The next call gets a new pod")]
-    Interrupted(Loss),
+    Interrupted(PodEnd),
     #[error("{loss}, and no other has taken its place: {cause}")]
-    NotReplaced { loss: Loss, cause: Box<Self> },
+    NotReplaced { loss: PodEnd, cause: Box<Self> },
     #[error("no sandbox may run in this cluster, because {0}")]
-    Unsafe(#[from] Gap),
+    Unsafe(#[from] IsolationFault),
 }
 
 /// Why a pod is not ready yet.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Delay {
+pub enum NotReadyCause {
     #[error("it is Pending, and has no node. {0}")]
     Unscheduled(String),
     #[error("it is Pending on its node, which may be pulling the image or attaching the volume. {0}")]
@@ -40,7 +40,7 @@ pub enum Delay {
 
 /// How a pod has ended.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Loss {
+pub enum PodEnd {
     #[error("the sandbox's pod was evicted ({0})")]
     Evicted(String),
     #[error("the sandbox's node {0} was lost")]
@@ -57,7 +57,7 @@ pub enum Loss {
 
 /// A way around the gate, or to a credential.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Gap {
+pub enum IsolationFault {
     #[error("no NetworkPolicy in the namespace {0} denies its pods all egress. The Helm chart has one")]
     NoPolicy(String),
     #[error("the NetworkPolicy {0} lets its pods connect without the gate. Remove that, or have it select other pods")]
@@ -76,6 +76,6 @@ pub enum Gap {
 impl PodError {
     /// Whether only a change to the cluster or the settings can mend it, so that no server should start.
     pub fn is_lasting(&self) -> bool {
-        matches!(self, Self::Unsafe(_) | Self::EndedEarly(Loss::Failed(_)) | Self::Refused { status: 400 | 422, .. })
+        matches!(self, Self::Unsafe(_) | Self::EndedEarly(PodEnd::Failed(_)) | Self::Refused { status: 400 | 422, .. })
     }
 }

@@ -32,7 +32,7 @@ pub struct Host {
     relay: Mutex<Weak<DropGuard>>,
 }
 
-async fn promptly<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_timeout<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(ANSWER_TIMEOUT, call).await.map_err(|_| Error::Unreachable("it gave no answer".into()))?
 }
 
@@ -47,7 +47,7 @@ impl Host {
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([Certificate::from_der(certificate)?]);
         let http = http.resolve(TLS_NAME, SocketAddr::new(address, PORT));
         let url = format!("https://{TLS_NAME}:{PORT}").parse().map_err(Error::invalid)?;
-        let sprites = promptly(Sprites::connect(http, watch::channel(Some(Endpoint { url, token })).1)).await?;
+        let sprites = with_timeout(Sprites::connect(http, watch::channel(Some(Endpoint { url, token })).1)).await?;
         let (pod, pod_id) = (super::api::name_of(pod).to_owned(), pod.uid.clone());
         Ok(Self { pod, pod_id, address, sprites, relay: Mutex::default() })
     }
@@ -58,12 +58,12 @@ impl Host {
             connection::json::<wire::Extensions>(self.sprites.connection.request(Method::GET, &["extensions"]).await?)
                 .await
         };
-        promptly(ask).await.is_ok()
+        with_timeout(ask).await.is_ok()
     }
 
     pub async fn can_connect_to(&self, address: SocketAddr) -> Result<bool> {
         let request = self.sprites.connection.request(Method::POST, &["try-connection"]).await?;
-        promptly(connection::json(request.json(&TryConnection { address }))).await
+        with_timeout(connection::json(request.json(&TryConnection { address }))).await
     }
 
     /// This server makes the pod's connections for as long as any of these guards exists.

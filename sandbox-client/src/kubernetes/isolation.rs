@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Pods;
 use super::api::name_of;
-use super::error::{Gap, PodError};
+use super::error::{IsolationFault, PodError};
 use super::host::Host;
 use super::status::node_of;
 use crate::{Error, Result};
@@ -38,14 +38,17 @@ pub fn check_unchanged(pod: &Pod) -> Result<(), PodError> {
         (!spec.volumes.iter().flatten().all(is_ours), "another volume"),
         (spec.containers.iter().any(takes_secret), "a Secret"),
     ];
-    additions.into_iter().find(|(is_added, _)| *is_added).map_or(Ok(()), |(_, what)| Err(Gap::PodChanged(what).into()))
+    additions
+        .into_iter()
+        .find(|(is_added, _)| *is_added)
+        .map_or(Ok(()), |(_, what)| Err(IsolationFault::PodChanged(what).into()))
 }
 
 impl Pods {
     /// Policies add up, so one that allows any egress undoes the one that denies it.
     pub(super) async fn check_policies(&self, pod: Option<&Pod>) -> Result<(), PodError> {
         let policies = self.namespace.network_policies().await.map_err(|error| match error {
-            PodError::Refused { status: 401 | 403, message, .. } => Gap::PoliciesUnread(message).into(),
+            PodError::Refused { status: 401 | 403, message, .. } => IsolationFault::PoliciesUnread(message).into(),
             other => other,
         })?;
         let labels = pod.and_then(|pod| pod.metadata.labels.clone()).unwrap_or_else(|| self.settings.labels());
@@ -57,11 +60,11 @@ impl Pods {
                 continue;
             }
             if spec.egress.is_some_and(|rules| !rules.is_empty()) {
-                return Err(Gap::OpenPolicy(name_of(&metadata).to_owned()).into());
+                return Err(IsolationFault::OpenPolicy(name_of(&metadata).to_owned()).into());
             }
             is_denied |= selects.is_ok();
         }
-        is_denied.then_some(()).ok_or_else(|| Gap::NoPolicy(self.settings.namespace.clone()).into())
+        is_denied.then_some(()).ok_or_else(|| IsolationFault::NoPolicy(self.settings.namespace.clone()).into())
     }
 
     /// Many clusters store policies and ignore them. So on each node, one pod tries to connect to this server
@@ -75,7 +78,7 @@ impl Pods {
         let (address, deadline) = (listener.local_addr().map_err(Error::failed)?, Instant::now() + POLICY_DELAY);
         while host.can_connect_to(address).await? {
             if Instant::now() > deadline {
-                return Err(PodError::from(Gap::NotEnforced(node)).into());
+                return Err(PodError::from(IsolationFault::NotEnforced(node)).into());
             }
             tokio::time::sleep(POLICY_DELAY / 10).await;
         }

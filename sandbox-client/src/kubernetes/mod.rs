@@ -4,12 +4,12 @@
 mod api;
 mod error;
 mod host;
+mod housekeeping;
 mod isolation;
 mod sandbox;
 mod settings;
 mod starting;
 mod status;
-mod upkeep;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -26,10 +26,10 @@ use tokio::sync::watch;
 use self::api::{Namespace, label, name_of};
 pub use self::error::PodError;
 use self::host::Host;
+use self::housekeeping::HAS_NOT_ENDED;
 use self::sandbox::PodSandbox;
 pub use self::settings::Settings;
 use self::settings::{POOL_LABEL, SANDBOX_LABEL, WARM_LABEL, pool_label};
-use self::upkeep::HAS_NOT_ENDED;
 use crate::sprites::Sprites;
 use crate::{Backend, Capabilities, Error, Result, Sandbox, SandboxInfo, SandboxSpec};
 
@@ -46,7 +46,7 @@ struct Pods {
     settings_digest: String,
     namespace: Namespace,
     /// By the sandbox's name.
-    known: Mutex<HashMap<String, Arc<Known>>>,
+    known: Mutex<HashMap<String, Arc<KnownSandbox>>>,
     /// Where a pod has been seen to have no way out.
     checked_nodes: Mutex<HashSet<String>>,
     /// By their ids, with when that was first seen.
@@ -57,7 +57,7 @@ struct Pods {
 
 /// What this server knows of a sandbox.
 #[derive(Default)]
-struct Known {
+struct KnownSandbox {
     name: String,
     host: Mutex<Option<Arc<Host>>>,
     /// Until it is set, no connection is made for the sandbox.
@@ -65,7 +65,7 @@ struct Known {
     rolled_back_at: Mutex<Option<String>>,
 }
 
-impl Known {
+impl KnownSandbox {
     async fn answering_host(&self) -> Option<Arc<Host>> {
         let host = self.host.lock().clone()?;
         if host.answers().await {
@@ -82,8 +82,8 @@ impl Known {
 }
 
 impl Pods {
-    fn known(&self, name: &str) -> Arc<Known> {
-        let new = || Arc::new(Known { name: name.to_owned(), ..Known::default() });
+    fn known(&self, name: &str) -> Arc<KnownSandbox> {
+        let new = || Arc::new(KnownSandbox { name: name.to_owned(), ..KnownSandbox::default() });
         self.known.lock().entry(name.to_owned()).or_insert_with(new).clone()
     }
 
@@ -180,7 +180,7 @@ impl Backend for Kubernetes {
         let is_own = prefix.starts_with(&settings.prefix);
         let pool = if is_own { self.pods.own_label() } else { format!("{POOL_LABEL}={}", pool_label(prefix)) };
         // Only what was unused before the list was made can be known to be gone.
-        let is_unused = |known: &Arc<Known>| Arc::strong_count(known) == 1;
+        let is_unused = |known: &Arc<KnownSandbox>| Arc::strong_count(known) == 1;
         let unused = Vec::from_iter(known.lock().values().filter(|own| is_unused(own)).map(|own| own.name.clone()));
         let (volumes, pods) = tokio::try_join!(namespace.volumes(&pool), namespace.pods(&pool, HAS_NOT_ENDED))?;
         let with_pod: HashSet<_> = pods.iter().filter(|pod| pod.deletion_timestamp.is_none()).map(name_of).collect();

@@ -11,12 +11,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::PodError;
 use super::host::Host;
-use super::{Known, Pods};
+use super::{KnownSandbox, Pods};
 use crate::{Backend, ByteStream, Command, Error, Exit, FileIndex, FileInfo, OutputSink, Result, Sandbox};
 
 pub struct PodSandbox {
     pub(super) pods: Arc<Pods>,
-    pub(super) known: Arc<Known>,
+    pub(super) known: Arc<KnownSandbox>,
     /// A step makes several calls. Once its pod has failed, the rest must not each wait for another.
     pub(super) failure: OnceLock<PodError>,
 }

@@ -11,12 +11,12 @@ use sandbox_protocol::pod::CERTIFICATE_PREFIX;
 use tokio::time::Instant;
 
 use super::api::name_of;
-use super::error::{Delay, Loss, PodError};
+use super::error::{NotReadyCause, PodEnd, PodError};
 use super::host::Host;
 use super::isolation::check_unchanged;
 use super::settings::{AUTHORITIES_ANNOTATION, SETTINGS_ANNOTATION};
 use super::status::{PodState, state_of};
-use super::{Known, Pods};
+use super::{KnownSandbox, Pods};
 use crate::{Backend, Error, Result};
 
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
@@ -34,7 +34,7 @@ impl Pods {
     }
 
     /// `None` if the sandbox has no running pod. It starts none.
-    pub(super) async fn running_host(&self, known: &Known) -> Result<Option<Arc<Host>>> {
+    pub(super) async fn running_host(&self, known: &KnownSandbox) -> Result<Option<Arc<Host>>> {
         if let Some(host) = known.answering_host().await {
             return Ok(Some(host));
         }
@@ -46,13 +46,13 @@ impl Pods {
     }
 
     /// Starts a pod if need be.
-    pub(super) async fn host(&self, known: &Known) -> Result<Arc<Host>> {
+    pub(super) async fn host(&self, known: &KnownSandbox) -> Result<Arc<Host>> {
         if let Some(host) = known.answering_host().await {
             return Ok(host);
         }
         let mut loss = None;
         self.start(known, self.settings.start_timeout, &mut loss).await.map_err(|error| match (error, loss) {
-            (Error::Pod(cause), Some(loss @ (Loss::Evicted(_) | Loss::NodeLost(_)))) => {
+            (Error::Pod(cause), Some(loss @ (PodEnd::Evicted(_) | PodEnd::NodeLost(_)))) => {
                 PodError::NotReplaced { loss, cause: cause.into() }.into()
             }
             (error, _) => error,
@@ -61,15 +61,15 @@ impl Pods {
 
     pub(super) async fn start(
         &self,
-        known: &Known,
+        known: &KnownSandbox,
         patience: Duration,
-        replaced: &mut Option<Loss>,
+        replaced: &mut Option<PodEnd>,
     ) -> Result<Arc<Host>> {
         let (volume, began, mut has_created) = (self.volume_of(&known.name).await?, Instant::now(), false);
         loop {
             let pod = self.namespace.pod(name_of(&volume)).await?;
             let delay = match pod.as_ref().map(|pod| (pod, state_of(pod))) {
-                None if has_created => return Err(PodError::EndedEarly(Loss::Deleted).into()),
+                None if has_created => return Err(PodError::EndedEarly(PodEnd::Deleted).into()),
                 None => {
                     self.check_policies(None).await?;
                     self.namespace.create_pod(&self.settings.pod(&volume)).await?;
@@ -78,17 +78,17 @@ impl Pods {
                 }
                 Some((pod, PodState::Over(loss))) => {
                     // The pod can reach nothing without a server, so it is harmless if its node still runs it.
-                    let grace = matches!(loss, Loss::NodeLost(_)).then_some(0);
+                    let grace = matches!(loss, PodEnd::NodeLost(_)).then_some(0);
                     self.namespace.delete_pod(&pod.metadata, grace).await?;
                     if has_created {
                         return Err(PodError::EndedEarly(loss).into());
                     }
                     replaced.get_or_insert(loss);
-                    Delay::Ending
+                    NotReadyCause::Ending
                 }
                 Some((pod, state)) if !has_created && self.is_outdated(pod, &state) => {
                     self.namespace.delete_pod(&pod.metadata, None).await?;
-                    Delay::Ending
+                    NotReadyCause::Ending
                 }
                 Some((pod, PodState::ImageNotPulled(cause))) => {
                     self.namespace.delete_pod(&pod.metadata, None).await?;
@@ -97,8 +97,8 @@ impl Pods {
                 Some((_, PodState::Starting(delay))) => delay,
                 Some((pod, PodState::Running(address))) => match self.connect(known, pod, address).await? {
                     Ok(host) => return Ok(host),
-                    Err(Delay::Ending) => {
-                        self.namespace.delete_pod(&pod.metadata, None).await.map(|()| Delay::Ending)?
+                    Err(NotReadyCause::Ending) => {
+                        self.namespace.delete_pod(&pod.metadata, None).await.map(|()| NotReadyCause::Ending)?
                     }
                     Err(delay) => delay,
                 },
@@ -119,8 +119,13 @@ impl Pods {
         !has_our_token || !matches!(state, PodState::Running(_)) && digest != Some(&self.settings_digest)
     }
 
-    /// The inner error may pass with time, or with [`Delay::Ending`] asks for a new pod.
-    async fn connect(&self, known: &Known, pod: &Pod, address: IpAddr) -> Result<Result<Arc<Host>, Delay>> {
+    /// The inner error may pass with time, or with [`NotReadyCause::Ending`] asks for a new pod.
+    async fn connect(
+        &self,
+        known: &KnownSandbox,
+        pod: &Pod,
+        address: IpAddr,
+    ) -> Result<Result<Arc<Host>, NotReadyCause>> {
         check_unchanged(pod)?;
         let name = name_of(&pod.metadata);
         let reach = async {
@@ -136,7 +141,7 @@ impl Pods {
             Err(error @ (Error::Unsupported(_) | Error::Pod(PodError::Refused { status: 403, .. }))) => {
                 return Err(error);
             }
-            Err(error) => return Ok(Err(Delay::Silent(error.to_string()))),
+            Err(error) => return Ok(Err(NotReadyCause::Silent(error.to_string()))),
         };
         self.check_policies(Some(pod)).await?;
         self.check_enforced(pod, &host).await?;
@@ -145,7 +150,7 @@ impl Pods {
         if annotation(pod, AUTHORITIES_ANNOTATION) != self.settings.authorities.as_ref()
             && sandbox.as_ref().is_none_or(|sandbox| sandbox.status != Status::Running)
         {
-            return Ok(Err(Delay::Ending));
+            return Ok(Err(NotReadyCause::Ending));
         }
         *known.rolled_back_at.lock() = sandbox.and_then(|sandbox| sandbox.rolled_back_at);
         *known.host.lock() = Some(host.clone());
@@ -153,12 +158,12 @@ impl Pods {
     }
 
     /// For a call that has broken off. `None` if the pod is sound, or Kubernetes does not say in time.
-    pub(super) async fn loss_of(&self, host: &Host) -> Option<Loss> {
+    pub(super) async fn loss_of(&self, host: &Host) -> Option<PodEnd> {
         let find = async {
             loop {
                 let Some(pod) = self.namespace.pod(&host.pod).await.ok()?.filter(|pod| pod.metadata.uid == host.pod_id)
                 else {
-                    return Some(Loss::Deleted);
+                    return Some(PodEnd::Deleted);
                 };
                 match state_of(&pod) {
                     PodState::Over(loss) => return Some(loss),

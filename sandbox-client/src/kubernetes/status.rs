@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{ContainerState, Pod, PodCondition};
 
-use super::error::{Delay, Loss};
+use super::error::{NotReadyCause, PodEnd};
 
 const IMAGE_FAILURES: [&str; 5] =
     ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable"];
@@ -13,10 +13,10 @@ const LONGEST_MESSAGE: usize = 1000;
 
 #[derive(Debug)]
 pub enum PodState {
-    Starting(Delay),
+    Starting(NotReadyCause),
     ImageNotPulled(String),
     Running(IpAddr),
-    Over(Loss),
+    Over(PodEnd),
 }
 
 fn words(reason: &Option<String>, message: &Option<String>) -> String {
@@ -41,18 +41,18 @@ pub fn state_of(pod: &Pod) -> PodState {
     // When a node goes silent, its pods are marked as not ready, and the rest stays as the kubelet last reported it.
     let is_node_silent = condition("Ready", "False").is_some() && condition("ContainersReady", "True").is_some();
     PodState::Over(if is_node_silent || disruption.is_some_and(|own| is_any(&own.reason, &NODE_FAILURES)) {
-        Loss::NodeLost(node_of(pod))
+        PodEnd::NodeLost(node_of(pod))
     } else if let Some(PodCondition { reason, message, .. }) = disruption {
-        Loss::Evicted(words(reason, message))
+        PodEnd::Evicted(words(reason, message))
     } else if pod.metadata.deletion_timestamp.is_some() {
-        Loss::Deleted
+        PodEnd::Deleted
     } else if status.phase.as_deref() == Some("Failed") && status.reason.is_some() {
-        Loss::Evicted(words(&status.reason, &status.message))
+        PodEnd::Evicted(words(&status.reason, &status.message))
     } else if let Some(end) = terminated {
         match end.exit_code {
-            0 => Loss::Stopped,
-            _ if is_any(&end.reason, &["OOMKilled"]) => Loss::OutOfMemory,
-            code => Loss::Failed(words(&Some(format!("exit code {code}")), &end.message)),
+            0 => PodEnd::Stopped,
+            _ if is_any(&end.reason, &["OOMKilled"]) => PodEnd::OutOfMemory,
+            code => PodEnd::Failed(words(&Some(format!("exit code {code}")), &end.message)),
         }
     } else if let Some(address) = running.and(status.pod_ip.as_ref()).and_then(|address| address.parse().ok()) {
         return PodState::Running(address);
@@ -61,11 +61,11 @@ pub fn state_of(pod: &Pod) -> PodState {
         let cause = words(&waiting.reason, &waiting.message);
         return match condition("PodScheduled", "False") {
             _ if is_any(&waiting.reason, &IMAGE_FAILURES) => PodState::ImageNotPulled(cause),
-            Some(own) => PodState::Starting(Delay::Unscheduled(words(&own.reason, &own.message))),
+            Some(own) => PodState::Starting(NotReadyCause::Unscheduled(words(&own.reason, &own.message))),
             None if node_of(pod).is_empty() => {
-                PodState::Starting(Delay::Unscheduled("It may wait for its volume".into()))
+                PodState::Starting(NotReadyCause::Unscheduled("It may wait for its volume".into()))
             }
-            None => PodState::Starting(Delay::Preparing(cause)),
+            None => PodState::Starting(NotReadyCause::Preparing(cause)),
         };
     })
 }

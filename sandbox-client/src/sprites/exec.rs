@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream, SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use sandbox_protocol::Notice;
-use sandbox_protocol::gate::Traffic;
+use sandbox_protocol::gate::GatewayMessage;
 use sandbox_protocol::secrets::Secrets;
 use sandbox_protocol::wire::{ExecMessage, frame};
 use tokio::sync::mpsc;
@@ -87,7 +87,7 @@ async fn feed(mut sender: SplitSink<Socket, Message>, mut messages: BoxStream<'_
 async fn receive(
     mut receiver: SplitStream<Socket>,
     output: OutputSink<'_>,
-    gate: Option<mpsc::Sender<Traffic>>,
+    gate: Option<mpsc::Sender<GatewayMessage>>,
     report: &mut ExecReport,
 ) -> Option<u8> {
     let mut announced = None;
@@ -111,7 +111,7 @@ async fn receive(
             Message::Text(text) => match serde_json::from_str(&text) {
                 Ok(ExecMessage::SessionInfo { session_id, .. }) => report.session_id = Some(session_id),
                 Ok(ExecMessage::Exit { exit_code }) => announced = Some(u8::try_from(exit_code).unwrap_or(u8::MAX)),
-                Ok(ExecMessage::Traffic { traffic }) => gate.as_ref()?.send(traffic).await.ok()?,
+                Ok(ExecMessage::GatewayMessage { traffic }) => gate.as_ref()?.send(traffic).await.ok()?,
                 Ok(ExecMessage::Notice { notice }) if report.notices.len() < MOST_NOTICES => {
                     report.notices.push(notice);
                 }

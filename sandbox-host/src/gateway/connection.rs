@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use sandbox_network::Route;
 use sandbox_network::relay::Stream;
 use sandbox_protocol::Notice;
-use sandbox_protocol::gate::{Obstacle, Traffic};
+use sandbox_protocol::gate::{GatewayMessage, WhyUnreadable};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::rustls;
@@ -84,7 +84,7 @@ impl Connection {
         match protocol {
             Protocol::Closed => Ok(()),
             Protocol::Http => intercept::serve(self, inner.into_stream(), outer.map(Peer::into_stream)).await,
-            Protocol::Tls(_) | Protocol::Other => self.tunnel(Obstacle::NotHttp, inner, outer).await,
+            Protocol::Tls(_) | Protocol::Other => self.tunnel(WhyUnreadable::NotHttp, inner, outer).await,
         }
     }
 
@@ -105,7 +105,7 @@ impl Connection {
                     return Ok(());
                 }
                 // The program may know this server's authority, or want to look at its certificate.
-                Some(_) => return self.tunnel(Obstacle::Tls(error.to_string()), inner, None).await,
+                Some(_) => return self.tunnel(WhyUnreadable::Tls(error.to_string()), inner, None).await,
             },
         };
         let handshake = self.relay.shared.dialer.tls.acceptor_for(names)?.accept(inner.into_stream());
@@ -117,9 +117,10 @@ impl Connection {
         secured.pass_on(detect_protocol(&mut inner, outer.as_mut()).await?, inner, outer).await
     }
 
-    async fn tunnel(self, obstacle: Obstacle, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
+    async fn tunnel(self, obstacle: WhyUnreadable, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
         let (asked_at, destination) = (Instant::now(), self.route.authority());
-        let Answer::Pass(..) = self.command.ask(|id| Traffic::Connecting { id, destination, obstacle }).await else {
+        let Answer::Pass(..) = self.command.ask(|id| GatewayMessage::Connecting { id, destination, obstacle }).await
+        else {
             return Ok(());
         };
         let mut outer = match outer.filter(|_| asked_at.elapsed() < LONGEST_UNUSED) {

@@ -16,30 +16,30 @@ const RELAY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Dialer {
     pub tls: Tls,
-    way_out: WayOut,
+    mode: DialMode,
 }
 
-enum WayOut {
+enum DialMode {
     Direct(Box<sandbox_network::Dialer>),
-    Relayed { asking: mpsc::Sender<Taker>, asked: Mutex<mpsc::Receiver<Taker>> },
+    Relayed { asking: mpsc::Sender<StreamRequest>, asked: Mutex<mpsc::Receiver<StreamRequest>> },
 }
 
-type Taker = oneshot::Sender<Box<dyn Stream>>;
+type StreamRequest = oneshot::Sender<Box<dyn Stream>>;
 
 impl Dialer {
     pub fn new(ca_file: Option<&Path>, is_in_pod: bool) -> io::Result<Self> {
         let (asking, asked) = mpsc::channel(1);
-        let way_out = match is_in_pod {
-            true => WayOut::Relayed { asking, asked: asked.into() },
-            false => WayOut::Direct(sandbox_network::Dialer::from_env().into()),
+        let mode = match is_in_pod {
+            true => DialMode::Relayed { asking, asked: asked.into() },
+            false => DialMode::Direct(sandbox_network::Dialer::from_env().into()),
         };
-        Ok(Self { tls: Tls::new(ca_file)?, way_out })
+        Ok(Self { tls: Tls::new(ca_file)?, mode })
     }
 
     pub(super) async fn dial(&self, route: &Route) -> Result<Box<dyn Stream>, Notice> {
-        match &self.way_out {
-            WayOut::Direct(dialer) => Ok(Box::new(dialer.dial(route).await?)),
-            WayOut::Relayed { asking, .. } => {
+        match &self.mode {
+            DialMode::Direct(dialer) => Ok(Box::new(dialer.dial(route).await?)),
+            DialMode::Relayed { asking, .. } => {
                 let relayed = tokio::time::timeout(RELAY_TIMEOUT, ask_server(asking, route)).await.ok().flatten();
                 let cause = "the server did not connect to it in time".to_owned();
                 relayed.unwrap_or(Err(Notice::DialFailed { destination: route.authority(), cause }))
@@ -49,7 +49,7 @@ impl Dialer {
 
     /// Holds a stream from the server until a connection needs it, or the server hangs up.
     pub async fn offer(&self, mut stream: Box<dyn Stream>) {
-        let WayOut::Relayed { asked, .. } = &self.way_out else { return };
+        let DialMode::Relayed { asked, .. } = &self.mode else { return };
         tokio::select! {
             Some(taker) = async { asked.lock().await.recv().await } => drop(taker.send(stream)),
             _ = stream.read_u8() => {}
@@ -57,7 +57,7 @@ impl Dialer {
     }
 }
 
-async fn ask_server(asking: &mpsc::Sender<Taker>, route: &Route) -> Option<Result<Box<dyn Stream>, Notice>> {
+async fn ask_server(asking: &mpsc::Sender<StreamRequest>, route: &Route) -> Option<Result<Box<dyn Stream>, Notice>> {
     loop {
         let (taker, taken) = oneshot::channel();
         asking.send(taker).await.ok()?;

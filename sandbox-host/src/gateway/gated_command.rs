@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use glovebox_redact::{Redactor, TooLarge};
 use parking_lot::{Mutex, MutexGuard};
 use sandbox_network::Route;
-use sandbox_protocol::gate::{Instruction, Traffic, Verdict};
+use sandbox_protocol::gate::{GatewayMessage, Instruction, Verdict};
 use sandbox_protocol::postgres::Database;
 use sandbox_protocol::secrets::Sealed;
 use secrecy::ExposeSecret;
@@ -28,7 +28,7 @@ pub struct GatedCommand {
     pub(super) redactor: Redactor,
     /// Cancelled when the command or its socket ends. That cuts what it has open, too.
     pub revoked: CancellationToken,
-    traffic: mpsc::Sender<Traffic>,
+    traffic: mpsc::Sender<GatewayMessage>,
     undecided: Mutex<HashMap<u64, oneshot::Sender<Verdict>>>,
     /// Further requests wait for a place, each on its own connection, of which there is a bounded number.
     permits: Semaphore,
@@ -49,7 +49,7 @@ struct Waiting<'a>(&'a GatedCommand, u64);
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         if self.0.undecided().remove(&self.1).is_some() {
-            self.0.report(Traffic::Withdrawn { id: self.1 });
+            self.0.report(GatewayMessage::Withdrawn { id: self.1 });
         }
     }
 }
@@ -59,7 +59,7 @@ impl GatedCommand {
         process_id: u32,
         credentials: Vec<Sealed>,
         databases: Vec<Database>,
-        traffic: mpsc::Sender<Traffic>,
+        traffic: mpsc::Sender<GatewayMessage>,
         revoked: CancellationToken,
     ) -> Result<Self, TooLarge> {
         let redactor = Redactor::new(credentials.iter().map(|credential| &credential.token.0))?;
@@ -76,7 +76,7 @@ impl GatedCommand {
         })
     }
 
-    pub fn channel() -> (mpsc::Sender<Traffic>, mpsc::Receiver<Traffic>) {
+    pub fn channel() -> (mpsc::Sender<GatewayMessage>, mpsc::Receiver<GatewayMessage>) {
         mpsc::channel(QUEUE)
     }
 
@@ -99,7 +99,7 @@ impl GatedCommand {
         })
     }
 
-    pub(super) async fn ask(&self, question: impl FnOnce(u64) -> Traffic) -> Answer {
+    pub(super) async fn ask(&self, question: impl FnOnce(u64) -> GatewayMessage) -> Answer {
         let conversation = async {
             let _place = self.permits.acquire().await.ok()?;
             let (id, (sender, verdict)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
@@ -122,12 +122,12 @@ impl GatedCommand {
         }
     }
 
-    pub(super) fn report(&self, traffic: Traffic) {
+    pub(super) fn report(&self, traffic: GatewayMessage) {
         self.traffic.try_send(traffic).ok();
     }
 
     /// For reports that come in numbers, and must wait for room.
-    pub(super) async fn report_in_turn(&self, traffic: Traffic) {
+    pub(super) async fn report_in_turn(&self, traffic: GatewayMessage) {
         self.traffic.send(traffic).await.ok();
     }
 }

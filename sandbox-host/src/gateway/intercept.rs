@@ -18,7 +18,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use sandbox_network::relay::Stream;
 use sandbox_protocol::HostPattern;
-use sandbox_protocol::gate::{self, Current, Instruction, LARGEST_HASHED_BODY, Traffic};
+use sandbox_protocol::gate::{self, CurrentResource, GatewayMessage, Instruction, LARGEST_HASHED_BODY};
 use sandbox_protocol::secrets::{Sealed, WireSecret};
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
@@ -187,7 +187,7 @@ impl Interceptor {
         }
         let (id, signature) = loop {
             let answer = tokio::select! {
-                answer = command.ask(|id| Traffic::Asked(gate::Request { id, ..question.clone() })) => answer,
+                answer = command.ask(|id| GatewayMessage::Asked(gate::Request { id, ..question.clone() })) => answer,
                 () = self.connection.until_abandoned(), if rest.is_some() => Answer::Refuse("nobody waits for it".into()),
             };
             match answer {
@@ -216,7 +216,7 @@ impl Interceptor {
             (_, false) => Identity::Other,
         };
         let response = self.forwarder.send(Request::from_parts(parts, body), identity).await;
-        command.report(Traffic::Answered {
+        command.report(GatewayMessage::Answered {
             id,
             status: response.as_ref().ok().map(|response| response.status().as_u16()),
         });
@@ -232,7 +232,7 @@ impl Interceptor {
     }
 
     /// Reads what a request would change, as the same identity. Only the gate sees the answer.
-    async fn look_up(&self, change: &Parts) -> Current {
+    async fn look_up(&self, change: &Parts) -> CurrentResource {
         let read = async {
             let mut request = Request::get(change.uri.path()).header(header::ACCEPT, "application/json");
             for name in [header::HOST, header::AUTHORIZATION] {
@@ -241,12 +241,12 @@ impl Interceptor {
             }
             let answer = self.forwarder.send(request.body(Body::empty()).ok()?, Identity::Other).await.ok()?;
             if answer.status() != StatusCode::OK {
-                return (answer.status() == StatusCode::NOT_FOUND).then_some(Current::Absent);
+                return (answer.status() == StatusCode::NOT_FOUND).then_some(CurrentResource::Absent);
             }
             let body = axum::body::to_bytes(Body::new(answer.into_body()), LARGEST_CURRENT).await.ok()?;
-            String::from_utf8(body.into()).ok().map(Current::Found)
+            String::from_utf8(body.into()).ok().map(CurrentResource::Found)
         };
-        tokio::time::timeout(LOOK_UP_TIMEOUT, read).await.ok().flatten().unwrap_or(Current::Unknown)
+        tokio::time::timeout(LOOK_UP_TIMEOUT, read).await.ok().flatten().unwrap_or(CurrentResource::Unknown)
     }
 
     /// A token that a range cuts in two would not be recognised, so the bytes around each cut are fetched and looked at.

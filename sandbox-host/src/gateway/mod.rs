@@ -29,7 +29,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::thread::UnshareFlags;
 use sandbox_network::relay::Stream;
-use sandbox_network::{Policy, Reach, Route};
+use sandbox_network::{AllowedAddresses, Policy, Route};
 use sandbox_protocol::{HostPattern, Notice};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, watch};
@@ -155,7 +155,8 @@ impl Network {
         resolver.set_nonblocking(true)?;
         for address in policy.addresses() {
             let listener = relay.listen(address).map_err(|error| io::Error::other(format!("{address}: {error}")))?;
-            let route = Route::new(HostPattern::Address(address.ip()), address.port(), Reach::Anywhere, &policy);
+            let route =
+                Route::new(HostPattern::Address(address.ip()), address.port(), AllowedAddresses::Anywhere, &policy);
             relay.spawn(relay.clone().accept(listener, route));
         }
         relay.spawn(relay.clone().resolve(UdpSocket::from_std(resolver)?, policy));

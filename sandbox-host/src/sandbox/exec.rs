@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use glovebox_redact::{Redactor, TooLarge};
-use sandbox_protocol::gate::{Traffic, Verdict};
+use sandbox_protocol::gate::{GatewayMessage, Verdict};
 use sandbox_protocol::secrets::{Secrets, WireSecret};
 use sandbox_protocol::{FileSearch, Limit, Notice};
 use tokio::sync::{broadcast, mpsc, watch};
@@ -38,7 +38,7 @@ pub struct Exec {
     pub session: RunningCommand,
     pub pipes: Pipes,
     pub guard: CommandSecrets,
-    pub traffic: mpsc::Receiver<Traffic>,
+    pub traffic: mpsc::Receiver<GatewayMessage>,
     /// Finishes after the lease is released, so a checkpoint that follows finds the sandbox idle.
     pub outcome: JoinHandle<(u8, Vec<Notice>)>,
 }
@@ -49,7 +49,7 @@ pub struct CommandSecrets {
     to_mask: Arc<OnceLock<Vec<WireSecret>>>,
     process_id: u32,
     gated: Option<Arc<GatedCommand>>,
-    traffic: Option<mpsc::Sender<Traffic>>,
+    traffic: Option<mpsc::Sender<GatewayMessage>>,
     revoked: CancellationToken,
 }
 

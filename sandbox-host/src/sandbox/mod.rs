@@ -24,7 +24,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 pub use self::exec::{CommandSecrets, Exec, RunningCommand};
-use self::next_step::Waiting;
+use self::next_step::PreparedProcess;
 pub use self::record::{Checkpoint, Identity};
 use self::root::Root;
 use self::storage::Storage;
@@ -59,7 +59,7 @@ struct Activity {
     frozen_bytes: u64,
     /// A command or an undo has ended, and nothing is prepared for the next yet.
     expects_a_step: bool,
-    waiting: Option<Waiting>,
+    waiting: Option<PreparedProcess>,
     /// A process that an undo has ended, and that may not have left the sandbox's cgroup yet.
     leaving: Option<JoinHandle<()>>,
 }

@@ -17,7 +17,7 @@ const WAITS_FOR: Duration = Duration::from_secs(60);
 /// Of all sandboxes, so that a thousand warm ones do not have two thousand processes.
 static PLACES: Semaphore = Semaphore::const_new(16);
 
-pub struct Waiting {
+pub struct PreparedProcess {
     process: WaitingProcess,
     _place: SemaphorePermit<'static>,
 }
@@ -41,7 +41,7 @@ impl Sandbox {
         self.merge_for_expiry(state)?;
         let (lease, has_none) = (self.wake(state)?, self.activity().waiting.is_none());
         if has_none && let Ok(place) = PLACES.try_acquire() {
-            let waiting = Waiting { process: lease.start_process()?, _place: place };
+            let waiting = PreparedProcess { process: lease.start_process()?, _place: place };
             self.activity().waiting = Some(waiting);
         }
         Ok(())
@@ -49,7 +49,7 @@ impl Sandbox {
 
     /// To run a command in it, the caller must have a lease, so that the mount is still the one that the process is in.
     pub(super) fn take_waiting_process(&self) -> Option<WaitingProcess> {
-        let Waiting { process, .. } = self.activity().waiting.take()?;
+        let PreparedProcess { process, .. } = self.activity().waiting.take()?;
         process.is_alive().then_some(process)
     }
 

@@ -20,7 +20,7 @@ enum Origin<'a> {
     Call(&'a BlobId),
 }
 
-struct Shown<'a> {
+struct ShownPicture<'a> {
     seq: i64,
     origin: Origin<'a>,
     media_type: &'a str,
@@ -28,8 +28,8 @@ struct Shown<'a> {
 }
 
 /// A picture that was shown stays, since dropping it changes the history. Past the limits, the older half goes at once.
-fn to_show(events: &[Arc<StoredEvent>]) -> Vec<Shown<'_>> {
-    let mut shown: Vec<Shown<'_>> = Vec::new();
+fn to_show(events: &[Arc<StoredEvent>]) -> Vec<ShownPicture<'_>> {
+    let mut shown: Vec<ShownPicture<'_>> = Vec::new();
     for stored in events {
         let refused = stored.model_state.reply.as_ref().map_or(&[][..], |reply| &reply.refused_pictures);
         shown.retain(|picture| !refused.contains(&picture.seq));
@@ -43,7 +43,7 @@ fn to_show(events: &[Arc<StoredEvent>]) -> Vec<Shown<'_>> {
         // The file that this one replaces is no longer stored.
         shown.retain(|picture| picture.origin != origin);
         let media_type = media_type.filter(|image| *image != "image/svg+xml" && size <= LARGEST_PICTURE);
-        shown.extend(media_type.map(|media_type| Shown { seq: stored.seq(), origin, media_type, size }));
+        shown.extend(media_type.map(|media_type| ShownPicture { seq: stored.seq(), origin, media_type, size }));
         while shown.len() > MOST_PICTURES || shown.iter().map(|picture| picture.size).sum::<i64>() > MOST_BYTES {
             shown.drain(..shown.len() / 2);
         }
@@ -58,7 +58,7 @@ impl Agent<'_> {
         }
         let mut loaded = std::mem::take(&mut self.history.pictures);
         let mut pictures = std::collections::BTreeMap::new();
-        for Shown { seq, origin, media_type, .. } in to_show(&self.history.events) {
+        for ShownPicture { seq, origin, media_type, .. } in to_show(&self.history.events) {
             if let Some(picture) = loaded.remove(&seq) {
                 pictures.insert(seq, picture);
                 continue;

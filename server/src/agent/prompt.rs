@@ -43,7 +43,7 @@ pub struct PromptFacts<'a> {
     pub limits: Vec<&'a str>,
     pub sources: Vec<String>,
     /// A line for each source, with the names at its top.
-    pub tops: String,
+    pub listings: String,
     pub programs: &'a str,
     pub has_triage: bool,
     /// The sources are copies, not the user's own folders.
@@ -87,7 +87,7 @@ pub fn sections(facts: &PromptFacts<'_>) -> Vec<Section> {
             "Services. You are signed in to each. Read them freely; a change, or a read of secrets, waits for the user",
             &facts.services,
         ),
-        ("The top of the sources", &facts.tops),
+        ("The top of the sources", &facts.listings),
         ("This sandbox differs from the above", &facts.limits.join("\n")),
         ("The team's instructions", facts.instructions),
         ("Runbooks; load one with `runbook` when it fits", facts.runbooks),
@@ -106,7 +106,7 @@ pub fn bare_sections(instructions: &str) -> Vec<Section> {
 }
 
 /// What follows a user's message. In the system prompt, it would change the start of every request.
-pub fn sent_now(zone: Option<&str>) -> String {
+pub fn time_note(zone: Option<&str>) -> String {
     let now = jiff::Timestamp::now();
     let local = zone
         .and_then(|zone| now.in_tz(zone).ok())

@@ -131,7 +131,7 @@ impl Source {
             if waiting_groups.contains(&group_key) {
                 continue;
             }
-            match self.held_back.attempt(&group_key, self.pass_on(id, &group_key)).await {
+            match self.retry_delays.attempt(&group_key, self.pass_on(id, &group_key)).await {
                 Some(()) => passed += 1,
                 None => drop(waiting_groups.insert(group_key)),
             }
@@ -190,7 +190,7 @@ impl Source {
             title: &new.title,
             model: &config.model,
             task: "",
-            copying_server: "",
+            copying_server: None,
             thread: thread.as_ref(),
         };
         let (source, group_key, watchers) = (&config.name, &new.group_key, &watchers_of(config));

@@ -23,7 +23,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use self::intake::Intake;
 use crate::auth::watchers_of;
-use crate::cluster::{Cluster, HeldBack};
+use crate::cluster::{Cluster, RetryDelays};
 use crate::config::{AlertSource, Config};
 use crate::principal::Principal;
 use crate::sessions::Sessions;
@@ -57,7 +57,7 @@ pub struct Source {
     reading: Semaphore,
     intake: Intake,
     delivered: Arc<Notify>,
-    held_back: HeldBack,
+    retry_delays: RetryDelays,
 }
 
 pub struct Alerts {
@@ -78,7 +78,7 @@ impl Alerts {
                 reading: Semaphore::new(MOST_READ_AT_ONCE),
                 intake: Intake::start(store.clone(), source.name.clone(), delivered.clone()),
                 delivered,
-                held_back: HeldBack::default(),
+                retry_delays: RetryDelays::default(),
             };
             sources.insert(name.clone(), source);
         }

@@ -19,7 +19,7 @@ const FLAPPING: &str =
 
 impl Source {
     pub(super) async fn work_through_queue(&self) -> Result<(), StoreError> {
-        let Self { config, store, sessions, held_back, .. } = self;
+        let Self { config, store, sessions, retry_delays, .. } = self;
         let queued = store.queued_alerts(&config.name).await?;
         if queued.is_empty() {
             return Ok(());
@@ -43,12 +43,12 @@ impl Source {
             if alert.is_working || room > 0 && !is_flapping && is_worth_it {
                 // One that is only slow keeps its place.
                 room -= i64::from(!alert.is_working);
-                held_back.attempt(id, self.investigate(id)).await;
+                retry_delays.attempt(id, self.investigate(id)).await;
             } else if !alert.is_firing {
                 store.skip_investigation(id).await?;
             } else if alert.queue_cause != cause && told < MOST_TOLD_IN_A_ROUND {
                 told += 1;
-                held_back.attempt(id, sessions.note_queued(config, id, cause.to_owned())).await;
+                retry_delays.attempt(id, sessions.note_queued(config, id, cause.to_owned())).await;
             }
         }
         Ok(())

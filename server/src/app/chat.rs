@@ -11,12 +11,12 @@ use crate::outbox::Outbox;
 use crate::slack::{Slack, SlackApi};
 use crate::store::Store;
 
-pub struct Chat {
+pub struct SlackAndOutbox {
     slack: Option<Arc<Slack>>,
     outbox: Arc<Outbox>,
 }
 
-impl Chat {
+impl SlackAndOutbox {
     pub fn new(config: &Config, store: &Store, app: &App) -> anyhow::Result<Self> {
         let api =
             config.slack.as_ref().map(|slack| SlackApi::new(slack, &config.outbound).map(Arc::new)).transpose()?;
@@ -30,7 +30,7 @@ impl Chat {
                 credentials: app.credentials.clone(),
                 sessions: app.sessions.clone(),
                 received: Default::default(),
-                held_back: Default::default(),
+                retry_delays: Default::default(),
             })
         });
         Ok(Self { slack, outbox })

@@ -7,7 +7,7 @@ use rustix::process::{Resource, Rlimit};
 use secrecy::ExposeSecret;
 use tokio::sync::mpsc;
 
-use super::chat::Chat;
+use super::chat::SlackAndOutbox;
 use super::install::{connect, providers};
 use crate::alerts::Alerts;
 use crate::auth::{self, Auth};
@@ -31,7 +31,7 @@ pub struct Parts {
     pub store: Store,
     pub sandboxes: Arc<SandboxDeps>,
     pub housekeeping: Housekeeping,
-    pub chat: Current<Chat>,
+    pub chat: Current<SlackAndOutbox>,
     providers: Current<Providers>,
     models: Current<Models>,
 }
@@ -139,7 +139,7 @@ impl Parts {
             metrics,
             site,
         });
-        let chat = Current::new(Chat::new(config, &store, &app)?);
+        let chat = Current::new(SlackAndOutbox::new(config, &store, &app)?);
         Ok((Self { app, store, sandboxes, housekeeping, chat, providers, models }, messages))
     }
 
@@ -151,7 +151,7 @@ impl Parts {
         let projects = Projects::new(&config, &sandboxes.pools, Some(&sandboxes.projects.get())).await?;
         let (providers, models) = (providers(&config, &app.site)?, models(&config)?);
         let has_new_chat = (&config.alerts, &config.slack) != (&running.alerts, &running.slack);
-        let chat = has_new_chat.then(|| Chat::new(&config, store, app)).transpose()?;
+        let chat = has_new_chat.then(|| SlackAndOutbox::new(&config, store, app)).transpose()?;
         let alerts = Alerts::new(&config, store, &app.sessions)?;
         alerts.register().await?;
 

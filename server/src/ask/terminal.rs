@@ -143,7 +143,7 @@ fn findings(report: &Report) -> String {
     let cause = format!("Cause: {}\n", cause.as_deref().unwrap_or("nothing was established."));
     [
         cause,
-        report.course().iter().map(|(label, text)| format!("{label}: {text}\n")).collect(),
+        report.labelled_answers().iter().map(|(label, text)| format!("{label}: {text}\n")).collect(),
         list("Evidence", &evidence),
         list("Ruled out", &ruled_out),
         list("Not checked", not_checked),

@@ -230,12 +230,16 @@ impl Auth {
     }
 
     /// `None` unless the user owns the session, or it is shared with them and they may use its project.
-    pub async fn visible(&self, user: User, session_id: &SessionId) -> Result<Option<ReadableSession>, StoreError> {
-        self.visible_to(async { Ok(user) }, session_id).await
+    pub async fn readable_session(
+        &self,
+        user: User,
+        session_id: &SessionId,
+    ) -> Result<Option<ReadableSession>, StoreError> {
+        self.readable_session_of(async { Ok(user) }, session_id).await
     }
 
     /// The same, but it reads the session while the user is still being identified.
-    pub async fn visible_to<E: From<StoreError>>(
+    pub async fn readable_session_of<E: From<StoreError>>(
         &self,
         user: impl Future<Output = Result<User, E>>,
         session_id: &SessionId,
@@ -260,12 +264,12 @@ impl Auth {
     }
 
     /// Whether the same request would still be admitted. If that cannot be told, it would not.
-    pub async fn still_sees(&self, visible: &ReadableSession) -> bool {
-        let user = match &visible.user.method {
+    pub async fn still_sees(&self, readable: &ReadableSession) -> bool {
+        let user = match &readable.user.method {
             AuthMethod::Token { hash, .. } => self.user_with_hash(hash).await,
-            cookie => self.load(visible.user.id(), cookie.clone()).await,
+            cookie => self.load(readable.user.id(), cookie.clone()).await,
         };
         let Ok(Some(user)) = user else { return false };
-        self.visible(user, &visible.session.id).await.is_ok_and(|visible| visible.is_some())
+        self.readable_session(user, &readable.session.id).await.is_ok_and(|readable| readable.is_some())
     }
 }

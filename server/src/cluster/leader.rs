@@ -11,19 +11,19 @@ use crate::cache::Cache;
 const POLL: Duration = Duration::from_millis(250);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const LONGEST_STEP: Duration = Duration::from_secs(3);
-const HELD_BACK_FOR: Duration = Duration::from_secs(5);
-const MOST_HELD_BACK: u64 = 100_000;
+const RETRY_DELAY: Duration = Duration::from_secs(5);
+const MOST_DELAYED: u64 = 100_000;
 
 /// Keeps one group or session that fails, or is busy, from holding up the others and from filling the log.
-pub struct HeldBack(Cache<()>);
+pub struct RetryDelays(Cache<()>);
 
-impl Default for HeldBack {
+impl Default for RetryDelays {
     fn default() -> Self {
-        Self(Cache::new(MOST_HELD_BACK, HELD_BACK_FOR))
+        Self(Cache::new(MOST_DELAYED, RETRY_DELAY))
     }
 }
 
-impl HeldBack {
+impl RetryDelays {
     /// Takes a step, unless one for the same key has lately failed or been slow. `None` if it must be taken again.
     pub async fn attempt<T, E: std::fmt::Display>(
         &self,

@@ -24,6 +24,7 @@ pub enum PeerMessage {
     Joined,
     Session {
         id: SessionId,
+        // Servers are upgraded one at a time, so the name on the wire cannot change.
         #[serde(rename = "news")]
         update: Box<SessionUpdate>,
     },

@@ -17,7 +17,7 @@ use anyhow::bail;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
-pub use self::leader::HeldBack;
+pub use self::leader::RetryDelays;
 use self::lease::ServerLease;
 pub use self::lease::{LeaseOutcome, SessionLease};
 pub use self::messages::{PeerMessage, SessionUpdate};

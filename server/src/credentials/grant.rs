@@ -15,7 +15,7 @@ use crate::principal::Principal;
 
 /// What one command gets.
 pub struct Grant<'a> {
-    pub granted: Vec<Granted<'a>>,
+    pub granted: Vec<GrantedCredential<'a>>,
     pub secrets: Secrets,
     pub redactor: Redactor,
     /// Why each variable that is absent is so.
@@ -30,7 +30,7 @@ impl Grant<'_> {
 }
 
 #[derive(Clone)]
-pub struct Granted<'a> {
+pub struct GrantedCredential<'a> {
     pub credential: &'a Credential,
     /// The token, or in `sealed` mode its stand-in.
     pub value: SecretString,
@@ -143,7 +143,7 @@ impl Credentials {
                 secrets.to_mask.push(WireSecret(token.clone()));
                 token.clone()
             };
-            granted.push(Granted { credential, value, token, identity, account });
+            granted.push(GrantedCredential { credential, value, token, identity, account });
         }
         Ok(Grant { granted, secrets, missing, redactor: self.redactor(owner, all).await? })
     }

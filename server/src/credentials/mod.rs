@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::cipher::{Cipher, KEY_FILE};
-pub use self::grant::{CredentialStatus, Grant, Granted, stand_in};
+pub use self::grant::{CredentialStatus, Grant, GrantedCredential, stand_in};
 use self::redactors::Redactors;
 use self::stored::StoredTokens;
 use crate::cluster::{Cluster, PeerMessage};

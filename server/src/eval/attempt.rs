@@ -49,9 +49,9 @@ impl Runner {
         let new =
             NewSession { project: Some(&case.project_name()), title: "", model: "", task: Task::None, thread: None };
         let id = self.sessions.create(&self.user, new).await?.id;
-        let visible = self.auth.visible(self.user.clone(), &id).await?;
+        let readable = self.auth.readable_session(self.user.clone(), &id).await?;
         let session =
-            visible.and_then(|visible| visible.into_own()?.into_writable()).context("the new session is gone")?;
+            readable.and_then(|readable| readable.into_own()?.into_writable()).context("the new session is gone")?;
         let started = Started { runner: self, case, session };
         let outcome = async {
             self.sessions

@@ -67,7 +67,7 @@ impl Report {
     }
 
     /// Its short answers, each with a label, in the order in which things happened.
-    pub fn course(&self) -> Vec<(&'static str, &str)> {
+    pub fn labelled_answers(&self) -> Vec<(&'static str, &str)> {
         let kind = self.kind.map(|kind| match kind {
             CauseKind::Change => "a change",
             CauseKind::Outside => "outside, with nothing changed",

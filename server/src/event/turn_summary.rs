@@ -47,7 +47,7 @@ impl TurnSummary {
         summary
     }
 
-    pub fn came_only(&self, via: Via) -> bool {
+    pub fn came_only_via(&self, via: Via) -> bool {
         !self.vias.is_empty() && self.vias.iter().all(|own| *own == Some(via))
     }
 }

@@ -1,7 +1,7 @@
 //! What a command asks to do, and how that is shown to the person who is asked.
 
 use glovebox_redact::Redactor;
-use sandbox_protocol::gate::{Obstacle, Request};
+use sandbox_protocol::gate::{Request, WhyUnreadable};
 use sandbox_protocol::postgres::Query;
 
 use super::classify::{Class, Classification};
@@ -23,7 +23,7 @@ pub enum Action<'a> {
     /// Its content cannot be read.
     Connection {
         destination: &'a str,
-        obstacle: &'a Obstacle,
+        obstacle: &'a WhyUnreadable,
     },
     /// This and the next two happen on the machine itself, where the backend isolates nothing.
     LocalShell(&'a str),

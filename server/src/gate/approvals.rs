@@ -53,7 +53,7 @@ impl Groups for Auth {
 }
 
 /// The actions that one yes covers: the turn, and what they have in common.
-pub(super) type Cover = (TurnId, String);
+pub(super) type TurnApproval = (TurnId, String);
 
 struct Waiting {
     decision: oneshot::Sender<Decision>,
@@ -67,7 +67,7 @@ pub struct Approvals {
     session_id: SessionId,
     pub(super) owner: UserId,
     pending: Mutex<HashMap<ApprovalId, Waiting>>,
-    covers: watch::Sender<HashSet<Cover>>,
+    turn_approvals: watch::Sender<HashSet<TurnApproval>>,
 }
 
 /// The approval can be decided for as long as this lives.
@@ -79,7 +79,7 @@ pub struct PendingApproval<'a> {
 
 impl Approvals {
     pub fn new(store: Store, session_id: SessionId, owner: UserId) -> Self {
-        Self { store, session_id, owner, pending: Mutex::default(), covers: watch::Sender::default() }
+        Self { store, session_id, owner, pending: Mutex::default(), turn_approvals: watch::Sender::default() }
     }
 
     pub(super) fn open(&self, group: Option<&str>, has_scope: bool) -> PendingApproval<'_> {
@@ -110,19 +110,19 @@ impl Approvals {
         confirmation.await.map_err(|_| AnswerError::NotOpen)
     }
 
-    pub(super) fn is_covered(&self, cover: &Cover) -> bool {
-        self.covers.borrow().contains(cover)
+    pub(super) fn has_turn_approval(&self, turn_approval: &TurnApproval) -> bool {
+        self.turn_approvals.borrow().contains(turn_approval)
     }
 
-    pub(super) async fn until_covered(&self, cover: &Cover) {
-        self.covers.subscribe().wait_for(|covers| covers.contains(cover)).await.ok();
+    pub(super) async fn until_turn_approval(&self, turn_approval: &TurnApproval) {
+        self.turn_approvals.subscribe().wait_for(|turn_approvals| turn_approvals.contains(turn_approval)).await.ok();
     }
 
     /// Those of earlier turns are forgotten.
-    pub(super) fn add_cover(&self, cover: Cover) {
-        self.covers.send_modify(|covers| {
-            covers.retain(|(turn_id, _)| *turn_id == cover.0);
-            covers.insert(cover);
+    pub(super) fn add_turn_approval(&self, turn_approval: TurnApproval) {
+        self.turn_approvals.send_modify(|turn_approvals| {
+            turn_approvals.retain(|(turn_id, _)| *turn_id == turn_approval.0);
+            turn_approvals.insert(turn_approval);
         });
     }
 

@@ -1,7 +1,7 @@
 //! What kind of thing an action is, and which rule the project has for it. All of this is pure.
 
 use data_encoding::BASE64;
-use sandbox_protocol::gate::{Instruction, Obstacle, Request};
+use sandbox_protocol::gate::{Instruction, Request, WhyUnreadable};
 use sandbox_protocol::postgres::Query;
 use secrecy::ExposeSecret;
 
@@ -13,7 +13,7 @@ use super::local_commands;
 use super::secret_reads::hands_out_secrets;
 use super::service_rules::{Candidates, host_and_port, services_at};
 use crate::config::{Credential, Mode, Project, Service, ServiceKind, ToolEffect, Writes};
-use crate::credentials::Granted;
+use crate::credentials::GrantedCredential;
 use crate::services::aws::Scope;
 
 /// In the name of an MCP tool that reads.
@@ -43,13 +43,13 @@ pub struct Policy<'a> {
     /// Those that any command in the sandbox may have had. A project's `setup` runs with none.
     pub credentials: &'a [Credential],
     /// Those that this command has.
-    pub granted: &'a [Granted<'a>],
+    pub granted: &'a [GrantedCredential<'a>],
     /// The session is an alert source's.
     pub is_unattended: bool,
 }
 
 impl<'a> Policy<'a> {
-    fn granted_for(self, service: &Service) -> Option<&'a Granted<'a>> {
+    fn granted_for(self, service: &Service) -> Option<&'a GrantedCredential<'a>> {
         self.granted.iter().find(|granted| granted.credential.service.as_ref() == Some(&service.name))
     }
 }
@@ -67,7 +67,7 @@ pub struct Classification<'a> {
     /// Why it is no read, where its method does not say so.
     pub reason: String,
     /// Why it cannot happen, whatever the rule.
-    pub impossible: Option<&'static str>,
+    pub refused_because: Option<&'static str>,
     /// It is refused only because an alert's session has nobody to approve it.
     pub is_proposed: bool,
     pub parsed: Parsed<'a>,
@@ -76,7 +76,7 @@ pub struct Classification<'a> {
 /// What was learnt about an action on the way to its class.
 pub enum Parsed<'a> {
     Nothing,
-    Aws(AwsCall<'a>, &'a Granted<'a>),
+    Aws(AwsCall<'a>, &'a GrantedCredential<'a>),
     Sql(Vec<Statement>),
 }
 
@@ -90,7 +90,7 @@ impl<'a> Classification<'a> {
             service: None,
             identity: None,
             reason: String::new(),
-            impossible: None,
+            refused_because: None,
             is_proposed: false,
             parsed: Parsed::Nothing,
         }
@@ -128,9 +128,9 @@ pub fn classify<'a>(action: Action<'a>, policy: Policy<'a>) -> Classification<'a
     if policy.is_unattended {
         let is_in_reach = found.service.is_some_and(|service| service.unattended) && found.class != Class::Opaque;
         if !is_in_reach {
-            found.impossible = Some(NOT_UNATTENDED);
-        } else if found.class != Class::Read && found.impossible.is_none() {
-            found.impossible = Some(ONLY_PROPOSED);
+            found.refused_because = Some(NOT_UNATTENDED);
+        } else if found.class != Class::Read && found.refused_because.is_none() {
+            found.refused_because = Some(ONLY_PROPOSED);
             found.is_proposed = true;
         }
     }
@@ -157,24 +157,30 @@ fn classify_for_a_person<'a>(action: Action<'a>, policy: Policy<'a>) -> Classifi
     Classification { reason: reason_to_ask.unwrap_or_default(), ..Classification::new(action, class, Writes::Ask) }
 }
 
-fn classify_connection<'a>(destination: &'a str, obstacle: &'a Obstacle, policy: Policy<'a>) -> Classification<'a> {
+fn classify_connection<'a>(
+    destination: &'a str,
+    obstacle: &'a WhyUnreadable,
+    policy: Policy<'a>,
+) -> Classification<'a> {
     // Any token that commands hold may travel on it, so a credential's rule can only be stricter than the project's.
     let own = policy.credentials.iter().filter(|credential| is_for(credential, destination));
     let services = services_at(policy.project, destination);
     let rules = own.map(Some).chain([None]).map(|credential| policy.project.writes_with(credential));
     let rule = rules.chain(services.iter().map(|service| policy.project.writes_at(service))).max().unwrap_or_default();
     let reason = match obstacle {
-        Obstacle::NotHttp => "it is not an ordinary web request, and may be a database connection, SSH or gRPC".into(),
-        Obstacle::Tls(cause) => format!("the gate could not set up TLS with that server ({cause})"),
+        WhyUnreadable::NotHttp => {
+            "it is not an ordinary web request, and may be a database connection, SSH or gRPC".into()
+        }
+        WhyUnreadable::Tls(cause) => format!("the gate could not set up TLS with that server ({cause})"),
     };
-    let impossible = services.iter().find_map(|service| match service.kind {
+    let refused_because = services.iter().find_map(|service| match service.kind {
         ServiceKind::Postgres => Some(NEEDS_CREDENTIAL),
         _ => service.approvers.as_ref().map(|_| NEEDS_READING),
     });
     let action = Action::Connection { destination, obstacle };
     Classification {
         reason,
-        impossible,
+        refused_because,
         service: services.first().copied(),
         ..Classification::new(action, Class::Opaque, rule)
     }
@@ -194,11 +200,12 @@ fn classify_aws<'a>(request: &'a Request, policy: Policy<'a>) -> Option<Classifi
     let is_own_scheme =
         request.origin.starts_with(if service.address().starts_with("http:") { "http:" } else { "https:" });
     let is_elsewhere = !is_own_host || !is_own_scheme || request.is_misdirected || !request.credentials.is_empty();
-    let impossible = is_elsewhere.then_some("the key of an AWS service signs only for that service's own addresses");
-    let impossible = impossible.or(scope.body_hash(request).err());
+    let refused_because =
+        is_elsewhere.then_some("the key of an AWS service signs only for that service's own addresses");
+    let refused_because = refused_because.or(scope.body_hash(request).err());
     let call = aws_call(request, scope);
     let classification = Classification::at(service, Action::Http(request), call.class, policy);
-    Some(Classification { impossible, parsed: Parsed::Aws(call, granted), ..classification })
+    Some(Classification { refused_because, parsed: Parsed::Aws(call, granted), ..classification })
 }
 
 fn classify_request<'a>(request: &'a Request, policy: Policy<'a>) -> Classification<'a> {
@@ -233,7 +240,7 @@ fn classify_request<'a>(request: &'a Request, policy: Policy<'a>) -> Classificat
     let is_torn = class != Class::Read && groups.any(|other| Some(other) != approvers);
     Classification {
         approvers,
-        impossible: is_torn.then_some("it may concern services with different `approvers`"),
+        refused_because: is_torn.then_some("it may concern services with different `approvers`"),
         service: services.certain,
         identity: (!used.is_empty()).then(|| identities.join(" and ")),
         ..Classification::new(Action::Http(request), class, rule)
@@ -243,7 +250,7 @@ fn classify_request<'a>(request: &'a Request, policy: Policy<'a>) -> Classificat
 fn classify_query<'a>(query: &'a Query, policy: Policy<'a>) -> Classification<'a> {
     let Some(service) = policy.project.services.get(&query.service) else {
         return Classification {
-            impossible: Some(NEEDS_CREDENTIAL),
+            refused_because: Some(NEEDS_CREDENTIAL),
             ..Classification::new(Action::Sql(query), Class::Write, Writes::Deny)
         };
     };
@@ -251,9 +258,9 @@ fn classify_query<'a>(query: &'a Query, policy: Policy<'a>) -> Classification<'a
     let class = statements.iter().flatten().map(|statement| statement.class).max().unwrap_or(Class::Write);
     let classification = Classification::at(service, Action::Sql(query), class, policy);
     let account = classification.identity.as_ref().map(|identity| format!(" ({identity})")).unwrap_or_default();
-    let impossible = statements.as_deref().and_then(obstacle);
+    let refused_because = statements.as_deref().and_then(obstacle);
     let parsed = statements.map_or(Parsed::Nothing, Parsed::Sql);
-    Classification { identity: Some(format!("{}{account}", query.user)), impossible, parsed, ..classification }
+    Classification { identity: Some(format!("{}{account}", query.user)), refused_because, parsed, ..classification }
 }
 
 /// The operator has chosen the server, so its own word counts unless the service's `tools` say otherwise.
@@ -274,7 +281,7 @@ fn is_for(credential: &Credential, destination: &str) -> bool {
     host_and_port(destination).is_some_and(|(host, port)| credential.hosts.iter().any(|own| own.covers(&host, port)))
 }
 
-fn carries(request: &Request, Granted { credential, value, .. }: &Granted<'_>) -> bool {
+fn carries(request: &Request, GrantedCredential { credential, value, .. }: &GrantedCredential<'_>) -> bool {
     if credential.mode == Mode::Sealed {
         return request.credentials.contains(&credential.env.to_string());
     }

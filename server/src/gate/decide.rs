@@ -13,7 +13,7 @@ use super::action::{Action, Address, sanitize};
 use super::approvals::{Approvals, Groups};
 use super::classify::{Class, Classification, Parsed, Policy, classify};
 use super::describe::Description;
-use super::hold::Held;
+use super::hold::HoldOutcome;
 use super::revocation::REVOKED;
 use crate::config::{Config, Writes};
 use crate::current::Current;
@@ -117,10 +117,11 @@ impl<'a> Gate<'a> {
         withdrawn: impl Future<Output = &'static str> + Send,
     ) -> Result<Verdict> {
         let class = classification.class;
-        let impossible = classification.impossible.or_else(|| self.is_revoked(classification).then_some(REVOKED));
-        let is_read = class == Class::Read && impossible.is_none();
+        let refused_because =
+            classification.refused_because.or_else(|| self.is_revoked(classification).then_some(REVOKED));
+        let is_read = class == Class::Read && refused_because.is_none();
         if self.session.is_some() && !self.counts_toward_log(classification) {
-            let refusal = (!is_read).then(|| impossible.unwrap_or(TOO_MANY).into());
+            let refusal = (!is_read).then(|| refused_because.unwrap_or(TOO_MANY).into());
             return Ok(Verdict { refusal, reason: String::new(), write_id: None });
         }
         // Of a read over HTTP, the address says all.
@@ -128,18 +129,18 @@ impl<'a> Gate<'a> {
             || !matches!(classification.action, Action::Http(_))
             || matches!(classification.parsed, Parsed::Aws(..));
         let description = is_described.then(|| classification.describe());
-        let Held { refusal, recorded } = match (classification.rule, &self.session, &description) {
-            _ if is_read => Held::default(),
-            _ if let Some(why) = impossible => Held::refused(why),
-            (Writes::Allow, ..) => Held::default(),
+        let HoldOutcome { refusal, recorded } = match (classification.rule, &self.session, &description) {
+            _ if is_read => HoldOutcome::default(),
+            _ if let Some(why) = refused_because => HoldOutcome::refused(why),
+            (Writes::Allow, ..) => HoldOutcome::default(),
             (Writes::Ask, Some(session), Some(description)) => {
                 let withdrawn = async {
                     tokio::select! { cause = withdrawn => cause, cause = self.until_revoked(classification) => cause }
                 };
                 self.hold(classification, description, session, pin!(withdrawn)).await?
             }
-            (_, None, _) => Held::refused(NOBODY_TO_ASK),
-            _ => Held::refused(DENIED_BY_PROJECT),
+            (_, None, _) => HoldOutcome::refused(NOBODY_TO_ASK),
+            _ => HoldOutcome::refused(DENIED_BY_PROJECT),
         };
         let request_id = self.log(classification, description.as_ref(), refusal.as_deref()).await?;
         recorded.map(|recorded| recorded.send(()));

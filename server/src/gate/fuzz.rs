@@ -7,7 +7,7 @@ use sandbox_protocol::postgres::Query;
 
 use super::action::Action;
 use super::classify::{Class, Parsed};
-use super::rows::{classify_for, rows, with_action};
+use super::verdict_rows::{classify_for, rows, with_action};
 use crate::services::aws;
 
 pub fn gate_seeds() -> impl Iterator<Item = Vec<u8>> {
@@ -19,7 +19,7 @@ pub fn gate(input: &[u8]) {
     with_action(input, |action| {
         let found = classify_for(action, false);
         let is_read = found.class == Class::Read;
-        assert!(is_read || classify_for(action, true).impossible.is_some(), "an alert's session may only read");
+        assert!(is_read || classify_for(action, true).refused_because.is_some(), "an alert's session may only read");
         found.in_one_line(&found.describe());
         action.subject(&found, "", &Redactor::new([]).expect("it is empty"), String::new());
         let Action::Http(request) = action else { return };
@@ -36,5 +36,5 @@ pub fn gate(input: &[u8]) {
 pub fn unless_approval_is_needed(query: &Query) -> Option<Instruction> {
     let found = classify_for(Action::Sql(query), false);
     // A read of secrets runs in the same way once it is approved.
-    (found.impossible.is_none() && found.class != Class::Write).then(|| found.instruction_for_query())
+    (found.refused_because.is_none() && found.class != Class::Write).then(|| found.instruction_for_query())
 }

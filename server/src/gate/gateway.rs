@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use sandbox_client::GatewayEnd;
-use sandbox_protocol::gate::{Instruction, Obstacle, Request, Traffic, Verdict};
+use sandbox_protocol::gate::{GatewayMessage, Instruction, Request, Verdict, WhyUnreadable};
 use sandbox_protocol::postgres::Query;
 use tokio::sync::{OnceCell, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -26,7 +26,7 @@ const COMMAND_ENDED: &str = "the command ended first";
 
 /// The server's end of a [`GatewayEnd`].
 pub struct ServerEnd {
-    traffic: mpsc::Receiver<Traffic>,
+    traffic: mpsc::Receiver<GatewayMessage>,
     verdicts: mpsc::Sender<Verdict>,
 }
 
@@ -41,14 +41,14 @@ struct Question<'a> {
     id: u64,
     verdicts: &'a mpsc::Sender<Verdict>,
     /// It closes when the command ends.
-    end: oneshot::Receiver<End>,
+    outcome: oneshot::Receiver<QuestionOutcome>,
 }
 
 /// What has become of a question.
-enum End {
+enum QuestionOutcome {
     Withdrawn,
-    Status(Option<u16>),
-    Outcome(String),
+    Answered(Option<u16>),
+    Executed(String),
 }
 
 impl Question<'_> {
@@ -62,7 +62,7 @@ impl Question<'_> {
     }
 
     async fn withdrawn(&mut self) -> &'static str {
-        (&mut self.end).await.map_or(COMMAND_ENDED, |_| WITHDRAWN)
+        (&mut self.outcome).await.map_or(COMMAND_ENDED, |_| WITHDRAWN)
     }
 }
 
@@ -71,40 +71,42 @@ impl Gate<'_> {
     pub async fn serve_requests(&self, ServerEnd { mut traffic, verdicts }: ServerEnd) -> Result<(), GateError> {
         let command_ended = CancellationToken::new();
         let mut connections = HashMap::<String, Arc<OnceCell<_>>>::new();
-        let mut ends = HashMap::new();
+        let mut outcomes = HashMap::new();
         let mut open = FuturesUnordered::new();
         loop {
             let message = tokio::select! {
                 message = traffic.recv() => message,
-                Some(id) = open.next() => { ends.remove(&id?); continue }
+                Some(id) = open.next() => { outcomes.remove(&id?); continue }
             };
             let mut question = |id| {
-                let (sender, end) = oneshot::channel();
-                ends.insert(id, sender);
-                Question { id, verdicts: &verdicts, end }
+                let (sender, outcome) = oneshot::channel();
+                outcomes.insert(id, sender);
+                Question { id, verdicts: &verdicts, outcome }
             };
             match message {
-                Some(Traffic::Asked(request)) => {
+                Some(GatewayMessage::Asked(request)) => {
                     open.push(self.serve_request(question(request.id), request, &command_ended).boxed())
                 }
-                Some(Traffic::Queried(query)) => open.push(self.serve_query(question(query.id), query).boxed()),
-                Some(Traffic::Connecting { id, destination, obstacle }) => {
+                Some(GatewayMessage::Queried(query)) => open.push(self.serve_query(question(query.id), query).boxed()),
+                Some(GatewayMessage::Connecting { id, destination, obstacle }) => {
                     let shared = connections.entry(destination.clone()).or_default().clone();
                     open.push(
                         self.serve_connection(question(id), destination, obstacle, shared, &command_ended).boxed(),
                     );
                 }
-                Some(Traffic::Withdrawn { id }) => drop(ends.remove(&id).map(|end| end.send(End::Withdrawn))),
-                Some(Traffic::Answered { id, status }) => {
-                    drop(ends.remove(&id).map(|end| end.send(End::Status(status))))
+                Some(GatewayMessage::Withdrawn { id }) => {
+                    drop(outcomes.remove(&id).map(|sender| sender.send(QuestionOutcome::Withdrawn)))
                 }
-                Some(Traffic::Executed { id, outcome }) => {
-                    drop(ends.remove(&id).map(|end| end.send(End::Outcome(outcome))))
+                Some(GatewayMessage::Answered { id, status }) => {
+                    drop(outcomes.remove(&id).map(|sender| sender.send(QuestionOutcome::Answered(status))))
+                }
+                Some(GatewayMessage::Executed { id, outcome }) => {
+                    drop(outcomes.remove(&id).map(|sender| sender.send(QuestionOutcome::Executed(outcome))))
                 }
                 None => break,
             }
         }
-        drop(ends);
+        drop(outcomes);
         command_ended.cancel();
         open.try_for_each(|_| async { Ok(()) }).await
     }
@@ -116,7 +118,7 @@ impl Gate<'_> {
         command_ended: &CancellationToken,
     ) -> Result<u64, GateError> {
         let mut classification = classify(Action::Http(&request), self.policy);
-        let may_leave = classification.impossible.is_none()
+        let may_leave = classification.refused_because.is_none()
             && (classification.class == Class::Read || classification.rule != Writes::Deny);
         if may_leave && self.session.is_some() && classification.needs_look_up() {
             return Ok(question.ask_to_look_up());
@@ -124,7 +126,7 @@ impl Gate<'_> {
         // Nobody is asked about what could not be signed.
         let why_unsigned = if may_leave { self.signature(&request, &classification).await.err() } else { None };
         if why_unsigned.is_some() {
-            classification.impossible = Some("it could not be signed");
+            classification.refused_because = Some("it could not be signed");
         }
         let verdict = self.decide_on(&classification, question.withdrawn()).await?;
         if verdict.refusal.is_some() {
@@ -135,7 +137,7 @@ impl Gate<'_> {
         let is_sent = signature.is_ok();
         let id = question.answer(signature.as_ref().err().cloned(), signature.ok().flatten());
         let status = match is_sent && (verdict.write_id.is_some() || classification.service.is_some()) {
-            true if let Ok(End::Status(status)) = question.end.await => {
+            true if let Ok(QuestionOutcome::Answered(status)) = question.outcome.await => {
                 self.note_failure(&classification, status);
                 status
             }
@@ -198,7 +200,9 @@ impl Gate<'_> {
 
     async fn serve_query(&self, mut question: Question<'_>, query: Query) -> Result<u64, GateError> {
         let classification = classify(Action::Sql(&query), self.policy);
-        if classification.impossible.is_none() && classification.rule != Writes::Deny && classification.needs_look_up()
+        if classification.refused_because.is_none()
+            && classification.rule != Writes::Deny
+            && classification.needs_look_up()
         {
             return Ok(question.ask_to_look_up());
         }
@@ -208,8 +212,8 @@ impl Gate<'_> {
         }
         let id = question.answer(None, Some(classification.instruction_for_query()));
         if let Some(request_id) = verdict.write_id {
-            let outcome = match question.end.await {
-                Ok(End::Outcome(outcome)) => Some(outcome),
+            let outcome = match question.outcome.await {
+                Ok(QuestionOutcome::Executed(outcome)) => Some(outcome),
                 _ => None,
             };
             if outcome.is_none() {
@@ -225,13 +229,13 @@ impl Gate<'_> {
         &self,
         mut question: Question<'_>,
         destination: String,
-        obstacle: Obstacle,
+        obstacle: WhyUnreadable,
         shared: Arc<OnceCell<Option<Refusal>>>,
         command_ended: &CancellationToken,
     ) -> Result<u64, GateError> {
         let withdrawn = async {
             // Besides this one, only the table holds it unless another connection is waiting.
-            if (&mut question.end).await.is_ok() && Arc::strong_count(&shared) == 2 {
+            if (&mut question.outcome).await.is_ok() && Arc::strong_count(&shared) == 2 {
                 return WITHDRAWN;
             }
             command_ended.cancelled().map(|()| COMMAND_ENDED).await

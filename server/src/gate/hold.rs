@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::action::sanitize;
-use super::approvals::{Answer, Cover, Decision};
+use super::approvals::{Answer, Decision, TurnApproval};
 use super::classify::{Class, Classification};
 use super::decide::{ApprovalContext, Gate, GateError, Refusal};
 use super::describe::Description;
@@ -26,13 +26,13 @@ enum Resolution {
 
 /// Whether an action may go on.
 #[derive(Default)]
-pub(super) struct Held {
+pub(super) struct HoldOutcome {
     pub refusal: Option<Refusal>,
     /// Tells the person who has decided that all is in the log.
     pub recorded: Option<oneshot::Sender<()>>,
 }
 
-impl Held {
+impl HoldOutcome {
     pub fn refused(refusal: impl Into<Refusal>) -> Self {
         Self { refusal: Some(refusal.into()), recorded: None }
     }
@@ -45,7 +45,7 @@ impl Gate<'_> {
         description: &Description,
         session: &ApprovalContext<'_>,
         mut withdrawn: Withdrawn<'_>,
-    ) -> Result<Held, GateError> {
+    ) -> Result<HoldOutcome, GateError> {
         let ApprovalContext { call, approvals, groups, redactor, .. } = session;
         // A yes to a connection holds for the rest of the session.
         let connection = classification
@@ -55,20 +55,20 @@ impl Gate<'_> {
             .filter(|_| classification.class == Class::Opaque);
         let service = classification.service.map(|service| service.name.clone());
         let scope = description.scope.as_ref().filter(|_| classification.approvers.is_none());
-        let cover = call.turn_id.zip(scope).map(|(turn_id, scope)| {
+        let turn_approval = call.turn_id.zip(scope).map(|(turn_id, scope)| {
             (turn_id.clone(), format!("{:?}", (&service, &classification.identity, classification.class, scope)))
         });
         let is_allowed_already = match &connection {
             Some(url) => approvals.has_allowed(url).await?,
-            None => cover.as_ref().is_some_and(|cover| approvals.is_covered(cover)),
+            None => turn_approval.as_ref().is_some_and(|turn_approval| approvals.has_turn_approval(turn_approval)),
         };
         if is_allowed_already {
-            return Ok(Held::default());
+            return Ok(HoldOutcome::default());
         }
         if let Some(group) = classification.approvers
             && !groups.has_member_besides(group, &approvals.owner).await?
         {
-            return Ok(Held::refused(format!(
+            return Ok(HoldOutcome::refused(format!(
                 "it needs a second person from the group `{group}`, and nobody else in it has signed in"
             )));
         }
@@ -76,12 +76,13 @@ impl Gate<'_> {
         let explanation = Explanation {
             summary: show(&classification.in_one_line(description)),
             detail: Some(show(&description.detail)).filter(|detail| !detail.is_empty()),
-            scope: scope.filter(|_| cover.is_some()).map(show),
+            scope: scope.filter(|_| turn_approval.is_some()).map(show),
             approvers: classification.approvers.map(str::to_owned),
             second: false,
             service,
         };
-        let mut held = self.ask(classification, explanation.clone(), cover, session, withdrawn.as_mut()).await?;
+        let mut held =
+            self.ask(classification, explanation.clone(), turn_approval, session, withdrawn.as_mut()).await?;
         if held.refusal.is_none() && classification.approvers.is_some() {
             held.recorded.take().map(|recorded| recorded.send(()));
             held =
@@ -97,16 +98,17 @@ impl Gate<'_> {
         &self,
         classification: &Classification<'_>,
         explanation: Explanation,
-        cover: Option<Cover>,
+        turn_approval: Option<TurnApproval>,
         session: &ApprovalContext<'_>,
         withdrawn: Withdrawn<'_>,
-    ) -> Result<Held, GateError> {
+    ) -> Result<HoldOutcome, GateError> {
         let ApprovalContext { call, approvals, redactor, .. } = session;
         let limit = self.policy.project.approval_timeout;
         let expires_at = clock::rfc3339(clock::now() + clock::millis(limit));
         let subject = classification.action.subject(classification, call.command, redactor, expires_at);
         let is_second = explanation.second;
-        let mut pending = approvals.open(explanation.approvers.as_deref().filter(|_| is_second), cover.is_some());
+        let mut pending =
+            approvals.open(explanation.approvers.as_deref().filter(|_| is_second), turn_approval.is_some());
         let approval_id = pending.id.clone();
         let requested = EventKind::ApprovalRequested {
             approval_id: approval_id.clone(),
@@ -117,7 +119,9 @@ impl Gate<'_> {
         self.held.send_modify(|count| *count += 1);
         session.record(StoredEvent::new(requested)).await?;
         let too_late = if is_second { "no second person answered in time" } else { "the user did not answer in time" };
-        let covered = OptionFuture::from(cover.as_ref().map(|cover| approvals.until_covered(cover)));
+        let covered = OptionFuture::from(
+            turn_approval.as_ref().map(|turn_approval| approvals.until_turn_approval(turn_approval)),
+        );
         let resolution = tokio::select! {
             biased;
             cause = withdrawn => Resolution::Lapsed { cause },
@@ -148,14 +152,14 @@ impl Gate<'_> {
         });
         let Resolution::Decided(Decision { actor, recorded, .. }) = resolution else {
             session.record(resolved).await?;
-            return Ok(Held { refusal: cause.filter(|_| !allow).map(str::to_owned), recorded: None });
+            return Ok(HoldOutcome { refusal: cause.filter(|_| !allow).map(str::to_owned), recorded: None });
         };
         session.record(resolved.by(&actor)).await?;
-        if for_turn && let Some(cover) = cover {
-            approvals.add_cover(cover);
+        if for_turn && let Some(turn_approval) = turn_approval {
+            approvals.add_turn_approval(turn_approval);
         }
         let who = if actor.user_id.as_ref() == Some(&approvals.owner) { "the user" } else { &actor.name };
         let why = reason.map(|reason| format!(", and said: \"{reason}\"")).unwrap_or_default();
-        Ok(Held { refusal: (!allow).then(|| format!("{who} denied it{why}")), recorded: Some(recorded) })
+        Ok(HoldOutcome { refusal: (!allow).then(|| format!("{who} denied it{why}")), recorded: Some(recorded) })
     }
 }

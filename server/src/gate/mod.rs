@@ -16,13 +16,13 @@ mod gateway;
 mod hold;
 mod local_commands;
 mod revocation;
-#[cfg(any(test, feature = "fuzz"))]
-mod rows;
 mod secret_reads;
 mod service_rules;
 mod sql_tokens;
 #[cfg(test)]
 mod tests;
+#[cfg(any(test, feature = "fuzz"))]
+mod verdict_rows;
 #[cfg(test)]
 mod verdict_tests;
 

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 use super::classify::{Class, Classification, Policy, classify};
 use super::decide::Gate;
 use crate::config::{Config, Credential, Project};
-use crate::credentials::Granted;
+use crate::credentials::GrantedCredential;
 
 pub(super) const REVOKED: &str = "the configuration has changed since this command began, and no longer allows that";
 
@@ -18,7 +18,7 @@ fn is_same_token(a: &Credential, b: &Credential) -> bool {
 fn is_stricter(now: &Project, before: &Classification<'_>, policy: Policy<'_>) -> bool {
     let granted = Vec::from_iter(policy.granted.iter().filter_map(|granted| {
         let credential = now.credentials.iter().find(|own| is_same_token(granted.credential, own))?;
-        Some(Granted { credential, ..granted.clone() })
+        Some(GrantedCredential { credential, ..granted.clone() })
     }));
     let after =
         classify(before.action, Policy { project: now, credentials: &now.credentials, granted: &granted, ..policy });
@@ -26,7 +26,7 @@ fn is_stricter(now: &Project, before: &Classification<'_>, policy: Policy<'_>) -
         before.service.is_some_and(|service| now.services.get(&service.name).is_none_or(|own| own.url != service.url));
     let needs_more = after.rule > before.rule || after.approvers.is_some() && after.approvers != before.approvers;
     has_lost_service
-        || after.impossible.is_some()
+        || after.refused_because.is_some()
         || after.identity != before.identity
         || after.class > before.class
         || after.class != Class::Read && needs_more

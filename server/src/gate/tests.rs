@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use glovebox_redact::Redactor;
-use sandbox_protocol::gate::{Obstacle, Request, Traffic};
+use sandbox_protocol::gate::{GatewayMessage, Request, WhyUnreadable};
 use tokio::sync::mpsc;
 
 use super::approvals::Groups;
@@ -12,7 +12,7 @@ use super::classify::{Class, classify};
 use super::*;
 use crate::auth::Requester;
 use crate::config::{Outbound, Project, Writes};
-use crate::credentials::Granted;
+use crate::credentials::GrantedCredential;
 use crate::event::{Channel, EventKind, EventSink, LogUnavailable, SandboxState, StoredEvent};
 use crate::id::{CallId, Id, UserId};
 use crate::services::Clients;
@@ -27,9 +27,15 @@ fn project(settings: &str) -> Project {
     toml::from_str(&format!("{settings}\ncredentials = [{credential}]")).unwrap()
 }
 
-fn granted(project: &Project) -> [Granted<'_>; 1] {
+fn granted(project: &Project) -> [GrantedCredential<'_>; 1] {
     let credential = &project.credentials[0];
-    [Granted { credential, value: TOKEN.into(), token: TOKEN.into(), account: None, identity: "alice".into() }]
+    [GrantedCredential {
+        credential,
+        value: TOKEN.into(),
+        token: TOKEN.into(),
+        account: None,
+        identity: "alice".into(),
+    }]
 }
 
 fn request(id: u64, line: &str) -> Request {
@@ -66,7 +72,7 @@ fn an_action_gets_the_strictest_rule_that_concerns_it() {
         let project = project(settings);
         let request = request(1, line);
         let action = match line.split_once(' ').unwrap() {
-            ("connect", destination) => Action::Connection { destination, obstacle: &Obstacle::NotHttp },
+            ("connect", destination) => Action::Connection { destination, obstacle: &WhyUnreadable::NotHttp },
             ("local", script) => Action::LocalShell(script),
             _ => Action::Http(&request),
         };
@@ -133,8 +139,9 @@ async fn run_command(
     let (mut gateway, channel) = gateway_channel();
     let (mut verdicts, mut logged) = (Vec::new(), Vec::new());
     let mut questions = (1..).zip(lines).map(|(id, line)| {
-        let connecting = |to: &str| Traffic::Connecting { id, destination: to.into(), obstacle: Obstacle::NotHttp };
-        line.strip_prefix("connect ").map_or_else(|| Traffic::Asked(request(id, line)), connecting)
+        let connecting =
+            |to: &str| GatewayMessage::Connecting { id, destination: to.into(), obstacle: WhyUnreadable::NotHttp };
+        line.strip_prefix("connect ").map_or_else(|| GatewayMessage::Asked(request(id, line)), connecting)
     });
     let play = async {
         questions.by_ref().take(8).for_each(|question| gateway.traffic.try_send(question).unwrap());
@@ -144,7 +151,7 @@ async fn run_command(
                 Some(event) = events.recv() => event,
                 Some(verdict) = gateway.verdicts.recv() => {
                     verdicts.push(verdict.refusal.map_or("pass", |_| "refuse"));
-                    let answered = Traffic::Answered { id: verdict.id, status: Some(200) };
+                    let answered = GatewayMessage::Answered { id: verdict.id, status: Some(200) };
                     for message in [answered].into_iter().chain(questions.next()) {
                         gateway.traffic.send(message).await.unwrap();
                     }
@@ -166,7 +173,7 @@ async fn run_command(
                     let decide = |allow| approvals.decide(&approval_id, Answer { allow, ..Answer::default() }, &owner);
                     assert!(decide(answer == "yes").await.is_ok() && decide(true).await.is_err());
                 }
-                "withdraw" => gateway.traffic.send(Traffic::Withdrawn { id: 1 }).await.unwrap(),
+                "withdraw" => gateway.traffic.send(GatewayMessage::Withdrawn { id: 1 }).await.unwrap(),
                 "end" => break,
                 _ => {}
             }

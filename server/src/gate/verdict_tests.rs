@@ -1,7 +1,7 @@
 //! Runs the rows of `verdicts.txt`, whose head explains them.
 
 use super::describe::Description;
-use super::rows::{classify_for, rows, with_action};
+use super::verdict_rows::{classify_for, rows, with_action};
 
 #[test]
 fn each_request_gets_its_verdict_and_its_summary() {
@@ -10,10 +10,10 @@ fn each_request_gets_its_verdict_and_its_summary() {
         let check = with_action(row.as_bytes(), |action| {
             let found = classify_for(action, false);
             let class =
-                found.impossible.map_or_else(|| format!("{:?}", found.class).to_lowercase(), |_| "refused".into());
+                found.refused_because.map_or_else(|| format!("{:?}", found.class).to_lowercase(), |_| "refused".into());
             let Description { what, scope, .. } = found.describe();
             let with_scope = format!("{class}{}", if scope.is_some() { "+" } else { "-" });
-            if classify_for(action, true).impossible.is_none() && verdict != "read" {
+            if classify_for(action, true).refused_because.is_none() && verdict != "read" {
                 wrong.push(format!("{row}\n  it passes in an alert's session"));
             }
             if class != verdict && with_scope != verdict || summary.is_some_and(|summary| summary != what) {

@@ -99,12 +99,12 @@ impl FromRequestParts<Arc<App>> for ReadableSession {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let may_be_known = [header::COOKIE, header::AUTHORIZATION].iter().any(|name| parts.headers.contains_key(name));
         let (path, user) = (Segments::from_request_parts(parts, app).await, User::from_request_parts(parts, app));
-        let visible = match path {
-            Ok(path) if may_be_known => app.auth.visible_to(user, &path.id("id")).await?,
+        let readable = match path {
+            Ok(path) if may_be_known => app.auth.readable_session_of(user, &path.id("id")).await?,
             // A stranger is refused first, and without a query.
-            path => app.auth.visible(user.await?, &path?.id("id")).await?,
+            path => app.auth.readable_session(user.await?, &path?.id("id")).await?,
         };
-        visible.ok_or_else(|| {
+        readable.ok_or_else(|| {
             Problem::new(StatusCode::NOT_FOUND, "there is no such session, or it is not shared with you (any more)")
         })
     }
@@ -114,9 +114,9 @@ impl FromRequestParts<Arc<App>> for OwnSession {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let visible = ReadableSession::from_request_parts(parts, app).await?;
-        let remedy = if visible.session().owner.is_unattended() { "claim it first" } else { "continue in a copy" };
-        visible.into_own().ok_or_else(|| {
+        let readable = ReadableSession::from_request_parts(parts, app).await?;
+        let remedy = if readable.session().owner.is_unattended() { "claim it first" } else { "continue in a copy" };
+        readable.into_own().ok_or_else(|| {
             Problem::new(StatusCode::FORBIDDEN, format!("only the session's owner may do this; {remedy}"))
         })
     }
@@ -152,7 +152,7 @@ impl FromRequestParts<Arc<App>> for Approver {
     }
 }
 
-pub fn owned(own: OwnSession) -> Result<WritableSession, Problem> {
+pub fn writable(own: OwnSession) -> Result<WritableSession, Problem> {
     let project = own.session().project.clone();
     own.into_writable().ok_or_else(|| SessionError::NotInGroup(project).into())
 }
@@ -161,7 +161,7 @@ impl FromRequestParts<Arc<App>> for WritableSession {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        owned(OwnSession::from_request_parts(parts, app).await?)
+        writable(OwnSession::from_request_parts(parts, app).await?)
     }
 }
 

@@ -87,19 +87,19 @@ async fn session_page(
     app: AppState,
     path: Segments,
     RawQuery(query): RawQuery,
-    visible: Result<ReadableSession, Problem>,
+    readable: Result<ReadableSession, Problem>,
 ) -> Response {
-    let page = visible.and_then(|visible| {
-        let session = visible.session();
+    let page = readable.and_then(|readable| {
+        let session = readable.session();
         render(SessionPage {
-            layout: layout(&app, visible.user()),
+            layout: layout(&app, readable.user()),
             id: &session.id,
             title: &session.title,
             project: describe(&app, &session.project),
             task: session.task(),
             model: &session.model,
             owner: &session.owner_name(),
-            is_own: visible.is_own(),
+            is_own: readable.is_own(),
             is_unclaimed: session.owner.is_unattended(),
             has_thread: session.has_thread,
             is_archived: session.is_archived,

@@ -40,7 +40,7 @@ struct Container<'a> {
     folder: &'a Path,
 }
 
-pub fn look(folder: &Path, found: &mut Found) {
+pub fn discover(folder: &Path, found: &mut Found) {
     let Some(origin) = FILES.into_iter().find(|name| folder.join(name).exists()) else { return };
     let overriding =
         FILES.map(|name| folder.join(name.replace('.', ".override."))).into_iter().find(|file| file.exists());

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::found::{Found, FoundService};
 
-pub fn look(folder: &Path, found: &mut Found) {
+pub fn discover(folder: &Path, found: &mut Found) {
     let git = |arguments: &[&str]| {
         let output = Command::new("git").arg("-C").arg(folder).args(arguments).output().ok()?;
         String::from_utf8(output.stdout).ok().filter(|_| output.status.success())

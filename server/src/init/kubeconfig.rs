@@ -7,7 +7,7 @@ use serde_norway::Value;
 
 use super::found::{Found, FoundService, read_text};
 
-pub fn look(found: &mut Found) {
+pub fn discover(found: &mut Found) {
     let files: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => std::env::split_paths(&list).collect(),
         None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),

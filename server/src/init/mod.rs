@@ -39,9 +39,9 @@ pub fn init(InitOptions { dir }: &InitOptions) -> anyhow::Result<()> {
     );
 
     let mut found = Found::default();
-    compose::look(&folder, &mut found);
-    git::look(&folder, &mut found);
-    kubeconfig::look(&mut found);
+    compose::discover(&folder, &mut found);
+    git::discover(&folder, &mut found);
+    kubeconfig::discover(&mut found);
     let holds_home =
         std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home.starts_with(&folder));
     if holds_home {

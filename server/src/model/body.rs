@@ -13,7 +13,7 @@ const OPEN_REPLIES: usize = 3;
 
 /// The start of a session's last request. It is compared with each new one, so it cannot go out of date.
 #[derive(Default)]
-pub struct RequestCache(Mutex<Option<Start>>);
+pub struct RequestCache(Mutex<Option<CachedPrefix>>);
 
 impl RequestCache {
     /// About the memory that it takes.
@@ -22,7 +22,7 @@ impl RequestCache {
     }
 }
 
-struct Start {
+struct CachedPrefix {
     /// What it was written for.
     identity: String,
     system: String,
@@ -69,14 +69,14 @@ impl History {
             items.iter().for_each(|item| json.extend([&item.to_string(), ","]));
         };
 
-        let fits = |start: &Start| {
+        let fits = |start: &CachedPrefix| {
             start.identity == identity
                 && start.system == system
                 && start.tools == tools
                 && settled.starts_with(&start.messages)
         };
         let kept = cache.and_then(|cache| cache.0.lock().take()).filter(fits);
-        let mut start = kept.unwrap_or_else(|| Start::new(request, format, identity));
+        let mut start = kept.unwrap_or_else(|| CachedPrefix::new(request, format, identity));
         let new = &settled[start.messages.len()..];
         write(new, false, &mut start.json, &mut start.digest);
         start.messages.extend_from_slice(new);
@@ -97,7 +97,7 @@ impl History {
     }
 }
 
-impl Start {
+impl CachedPrefix {
     fn new(&Request { system, tools, .. }: &Request<'_>, format: &dyn Format, identity: &str) -> Self {
         let listed = Value::from_iter(tools.iter().map(|tool| format.tool(tool)));
         let listed = if tools.is_empty() { String::new() } else { format!("\"tools\":{listed},") };

@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::format::{
-    Format, Parts, Progress, Reader, append, arguments, cache_key, count, data_url, each, paragraphs, parse_arguments,
-    text,
+    Format, Parts, Progress, Reader, append, arguments, array_items, cache_key, count, data_url, paragraphs,
+    parse_arguments, text,
 };
 use super::{Call, Failure, Message, ModelError, Reply, Request, Stop, ToolSchema};
 use crate::config;
@@ -75,7 +75,7 @@ fn assistant(reply: &Reply, is_bound: bool) -> Value {
     let extras = message.shift_remove("tool_calls").unwrap_or_default();
     // Behind OpenRouter, Claude's reasoning is as bound as it is at Anthropic.
     let is_claudes = |detail: &Value| text(&detail["format"]).starts_with("anthropic");
-    if !is_bound && message.get("reasoning_details").is_some_and(|details| each(details).any(is_claudes)) {
+    if !is_bound && message.get("reasoning_details").is_some_and(|details| array_items(details).any(is_claudes)) {
         message.clear();
     }
     let mut message = Value::Object(message);
@@ -201,15 +201,15 @@ impl Reader for Stream {
         for field in ["reasoning_content", "reasoning"] {
             delta[field].as_str().inspect(|piece| append(self.reasoning.entry(field).or_insert(Value::Null), piece));
         }
-        each(&delta["reasoning_details"]).for_each(|piece| self.add_detail(piece));
-        for fragment in each(&delta["tool_calls"]) {
+        array_items(&delta["reasoning_details"]).for_each(|piece| self.add_detail(piece));
+        for fragment in array_items(&delta["tool_calls"]) {
             self.add_to_call(fragment);
             if self.calls.len() > MOST_CALLS {
                 return Err(ModelError::new(Failure::TooLarge, "the model's reply has too many calls"));
             }
         }
         self.refusal.push_str(text(&delta["refusal"]));
-        let parts = each(&delta["content"]).map(|part| text(&part["text"]));
+        let parts = array_items(&delta["content"]).map(|part| text(&part["text"]));
         Ok(Progress::Text(parts.chain([text(&delta["content"])]).collect()))
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::format::{each, text};
+use super::format::{array_items, text};
 use super::provider::read_body;
 use crate::config;
 
@@ -28,7 +28,7 @@ pub async fn window(http: &reqwest::Client, model: &config::Model) -> usize {
             let name = text(&entry["name"]);
             [name, name.trim_end_matches(":latest")].iter().any(|name| name.eq_ignore_ascii_case(&model.name))
         };
-        usize::try_from(each(&loaded["models"]).find(is_ours)?["context_length"].as_u64()?).ok()
+        usize::try_from(array_items(&loaded["models"]).find(is_ours)?["context_length"].as_u64()?).ok()
     };
     match listed.await.filter(|window| *window > 0) {
         Some(window) => window.min(model.context_window.unwrap_or(usize::MAX)),

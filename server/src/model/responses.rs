@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::format::{
-    Format, Parts, Progress, Reader, arguments, cache_key, count, data_url, each, paragraphs, parse_arguments,
+    Format, Parts, Progress, Reader, arguments, array_items, cache_key, count, data_url, paragraphs, parse_arguments,
     replayed, text,
 };
 use super::{Call, Message, ModelError, Reply, Request, Stop, ToolSchema};
@@ -122,7 +122,8 @@ impl Reader for Stream {
             tool: text(&item["name"]).to_owned(),
         });
         let calls = calls.collect();
-        let refusal = items.iter().flat_map(|item| each(&item["content"])).find(|part| part["type"] == "refusal");
+        let refusal =
+            items.iter().flat_map(|item| array_items(&item["content"])).find(|part| part["type"] == "refusal");
         let stop = match (refusal, response["incomplete_details"]["reason"].as_str()) {
             (Some(part), _) => Stop::Refused(text(&part["refusal"]).to_owned()),
             (None, Some(reason @ "content_filter")) => Stop::Refused(reason.to_owned()),
@@ -131,7 +132,9 @@ impl Reader for Stream {
         };
         // Reasoning that is only an id names what the provider has not stored, and reasoning must lead to something.
         let is_bare = |item: &Value| {
-            item["type"] == "reasoning" && !item["encrypted_content"].is_string() && each(&item["content"]).count() == 0
+            item["type"] == "reasoning"
+                && !item["encrypted_content"].is_string()
+                && array_items(&item["content"]).count() == 0
         };
         let can_go_back = !items.iter().any(is_bare) && items.last().is_some_and(|last| last["type"] != "reasoning");
         let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
@@ -144,7 +147,9 @@ impl Reader for Stream {
         };
         let reasoning = items.iter().filter(|item| item["type"] == "reasoning");
         let thinking = paragraphs(
-            reasoning.flat_map(|item| each(&item["summary"]).chain(each(&item["content"]))).map(|part| &part["text"]),
+            reasoning
+                .flat_map(|item| array_items(&item["summary"]).chain(array_items(&item["content"])))
+                .map(|part| &part["text"]),
         );
         Some(Parts { calls, thinking, replay: if can_go_back { items.into() } else { Value::Null }, stop, usage })
     }

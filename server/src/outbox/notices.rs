@@ -45,7 +45,7 @@ fn lines(items: impl IntoIterator<Item = String>) -> String {
 }
 
 impl Notice {
-    fn saying(kind: NoticeKind, text: impl Into<String>) -> Self {
+    fn with_text(kind: NoticeKind, text: impl Into<String>) -> Self {
         Self { kind, text: text.into(), ..Self::default() }
     }
 
@@ -53,13 +53,16 @@ impl Notice {
         let quotes =
             report.evidence.iter().take(MOST_QUOTES).map(|piece| format!("• {}: “{}”", piece.claim, piece.quote));
         let parts = vec![
-            ("How it went", lines(report.course().into_iter().map(|(label, text)| format!("{label}: {text}")))),
+            (
+                "How it went",
+                lines(report.labelled_answers().into_iter().map(|(label, text)| format!("{label}: {text}"))),
+            ),
             ("Proposed fix", report.fix.clone().unwrap_or_default()),
             ("Evidence", lines(quotes)),
             ("Not checked", lines(report.not_checked.iter().map(|item| format!("• {item}")))),
         ];
         let text = report.cause.as_ref().map_or(report.cause_in_words().to_owned(), |cause| format!("Cause: {cause}"));
-        Self { parts, report: Some(report), ..Self::saying(kind, text) }
+        Self { parts, report: Some(report), ..Self::with_text(kind, text) }
     }
 
     fn of_turn(kind: NoticeKind, turn: TurnSummary) -> Self {
@@ -76,8 +79,8 @@ impl Notice {
                     .extend(answer.filter(|_| kind != NoticeKind::Findings).map(|answer| ("The agent adds", answer)));
                 notice
             }
-            (None, Some(answer)) if !answer.trim().is_empty() => Self::saying(kind, answer),
-            _ => Self::saying(kind, "There is no answer."),
+            (None, Some(answer)) if !answer.trim().is_empty() => Self::with_text(kind, answer),
+            _ => Self::with_text(kind, "There is no answer."),
         };
         let proposed = lines(turn.proposed.iter().map(|change| format!("• {change}")));
         notice.parts.splice(0..0, [("It ended early", ending.unwrap_or_default())]);
@@ -131,7 +134,7 @@ impl Outbox {
             return Ok(None);
         };
         let text = format!("{}\n{}", alert.title, status_line(&alert, &session.owner_name()));
-        self.with_link(id, Notice::saying(NoticeKind::Other, text)).await.map(Some)
+        self.with_link(id, Notice::with_text(NoticeKind::Other, text)).await.map(Some)
     }
 
     /// Also returns the last of the events. `None` if there is nothing to say, or nothing that may be said.
@@ -154,36 +157,36 @@ impl Outbox {
                     AlertChange::FiredAgain => NoticeKind::FiredAgain,
                 };
                 let severity = update.severity.as_ref().map(|severity| format!(" ({severity})")).unwrap_or_default();
-                Notice::saying(kind, format!("{}: {}{severity}", update.change.in_words(), update.title))
+                Notice::with_text(kind, format!("{}: {}{severity}", update.change.in_words(), update.title))
             }
             EventKind::AlertQueued { cause } => {
-                Notice::saying(NoticeKind::Queued, format!("Its investigation is queued. {cause}"))
+                Notice::with_text(NoticeKind::Queued, format!("Its investigation is queued. {cause}"))
             }
-            EventKind::Claimed => Notice::saying(
+            EventKind::Claimed => Notice::with_text(
                 NoticeKind::Claimed,
                 format!("{} has claimed it.", last.actor.as_deref().unwrap_or_default()),
             ),
             EventKind::ApprovalRequested { explanation, .. } if self.store.is_approval_open(id, seq).await? => {
-                Notice::saying(NoticeKind::Approval, format!("Approval needed: {}", explanation.summary))
+                Notice::with_text(NoticeKind::Approval, format!("Approval needed: {}", explanation.summary))
             }
             EventKind::Posted { posted_seq } => {
                 let mut notice = match self.store.event(id, *posted_seq).await?.map(|event| event.kind) {
                     Some(EventKind::Report(report)) => Notice::of_report(NoticeKind::Posted, *report),
-                    Some(EventKind::AssistantMessage { text, .. }) => Notice::saying(NoticeKind::Posted, text),
+                    Some(EventKind::AssistantMessage { text, .. }) => Notice::with_text(NoticeKind::Posted, text),
                     _ => return Ok(None),
                 };
                 notice.parts.push(("Posted by", last.actor.clone().unwrap_or_default()));
                 notice
             }
             // A claim has stopped it, and the status says so.
-            _ if turn.came_only(Via::Alert) && turn.report.is_none() && turn.reason == Some(Reason::Stopped) => {
+            _ if turn.came_only_via(Via::Alert) && turn.report.is_none() && turn.reason == Some(Reason::Stopped) => {
                 return Ok(None);
             }
-            _ if turn.came_only(Via::Alert) => Notice::of_turn(NoticeKind::Findings, turn),
+            _ if turn.came_only_via(Via::Alert) => Notice::of_turn(NoticeKind::Findings, turn),
             // What a person's credentials have read goes to a channel only as the answer to what they asked there.
-            _ if turn.came_only(Via::Slack) => Notice::of_turn(NoticeKind::Other, turn),
+            _ if turn.came_only_via(Via::Slack) => Notice::of_turn(NoticeKind::Other, turn),
             _ if turn.vias.contains(&Some(Via::Slack)) => {
-                Notice::saying(NoticeKind::Other, "A part of this was asked in Glovebox, so the answer is there.")
+                Notice::with_text(NoticeKind::Other, "A part of this was asked in Glovebox, so the answer is there.")
             }
             _ => return Ok(None),
         };

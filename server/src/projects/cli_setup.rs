@@ -12,7 +12,7 @@ use super::Project;
 use super::install::in_bundle;
 use super::listing::{Generated, Plan};
 use crate::config::{self, Credential, Service, ServiceKind, Wire};
-use crate::credentials::Granted;
+use crate::credentials::GrantedCredential;
 use crate::outbound::SYSTEM_BUNDLES;
 use crate::services;
 
@@ -66,7 +66,7 @@ impl Project {
         self.outbound.ca_file.as_ref().filter(|_| self.capabilities().isolated && self.capabilities().programs)
     }
 
-    fn wired(&self, wire: Wire) -> impl Iterator<Item = &Credential> {
+    fn credentials_wired_to(&self, wire: Wire) -> impl Iterator<Item = &Credential> {
         self.config.credentials.iter().filter(move |credential| credential.wire == Some(wire))
     }
 
@@ -75,7 +75,8 @@ impl Project {
     }
 
     fn has_kubeconfig(&self) -> bool {
-        self.wired(Wire::Kubernetes).next().is_some() || self.services(ServiceKind::Kubernetes).next().is_some()
+        self.credentials_wired_to(Wire::Kubernetes).next().is_some()
+            || self.services(ServiceKind::Kubernetes).next().is_some()
     }
 
     pub(super) fn plan_cli_setup(&self, plan: &mut Plan) {
@@ -122,7 +123,7 @@ impl Project {
             clusters.push(cluster);
             contexts.push(context);
         }
-        for credential in self.wired(Wire::Kubernetes) {
+        for credential in self.credentials_wired_to(Wire::Kubernetes) {
             let user = credential.env.to_string();
             users.push(json!({ "name": user, "user": kubernetes_helper(&user) }));
             for name in credential.hosts.iter().map(|host| host.destination.to_string()) {
@@ -164,9 +165,9 @@ impl Project {
         }
     }
 
-    pub fn add_credentials(&self, command: &mut Command, config: &config::Project, granted: &[Granted<'_>]) {
+    pub fn add_credentials(&self, command: &mut Command, config: &config::Project, granted: &[GrantedCredential<'_>]) {
         services::add_to_command(command, config, granted);
-        for Granted { credential, value, token, .. } in granted {
+        for GrantedCredential { credential, value, token, .. } in granted {
             let name = &credential.env;
             command.env.push((name.clone(), value.clone()));
             if let Some(file) = &credential.file {

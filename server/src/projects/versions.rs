@@ -11,8 +11,8 @@ use sandbox_client::Sandbox;
 use super::bundle::Bundle;
 use super::history::History;
 use super::layers::Layers;
+use super::prompt_facts::{ProgramSearch, SourceListings};
 use super::repositories::Repositories;
-use super::surroundings::{Probe, Tops};
 use super::{Progress, Project, ProjectError, Result};
 use crate::event::Revision;
 
@@ -32,10 +32,10 @@ pub struct ProjectVersion {
     pub(super) history: Option<Arc<History>>,
     /// Of names, sizes and times: cheap, and enough to tell that nothing has changed.
     fingerprint: String,
-    delivery: Delivery,
+    files: ProjectFiles,
 }
 
-enum Delivery {
+enum ProjectFiles {
     Layers(Layers),
     /// For a backend without layers, where each sandbox unpacks it and runs `setup`.
     Bundle(Bundle),
@@ -43,9 +43,9 @@ enum Delivery {
 
 impl ProjectVersion {
     pub fn layer(&self) -> Option<&str> {
-        match &self.delivery {
-            Delivery::Layers(layers) => Some(layers.best()),
-            Delivery::Bundle(_) => None,
+        match &self.files {
+            ProjectFiles::Layers(layers) => Some(layers.best()),
+            ProjectFiles::Bundle(_) => None,
         }
     }
 }
@@ -64,8 +64,8 @@ pub(super) struct State {
     pub failure: Option<Arc<ProjectError>>,
     /// Those that have been logged.
     pub runbook_problems: Vec<String>,
-    pub probe: Option<Probe>,
-    pub tops: Option<Tops>,
+    pub program_search: Option<ProgramSearch>,
+    pub listings: Option<SourceListings>,
 }
 
 impl Project {
@@ -185,7 +185,7 @@ impl Project {
                     state.earlier_histories.truncate(MOST_EARLIER_HISTORIES);
                 }
                 state.latest = Some(version.clone());
-                state.tops = None;
+                state.listings = None;
             }
             Err(error) => warnings.push(format!("The project could not be brought up to date: {error}")),
         }
@@ -215,11 +215,11 @@ impl Project {
         let bundle = bundle?;
         let (sources, warning) = (bundle.sources.clone(), bundle.warning.clone());
         let left_out = [bundle.left_out.clone(), repositories.left_out(checkouts).await].concat();
-        let delivery = match self.capabilities().layers {
-            true => Delivery::Layers(self.layers_for(&bundle, history.as_ref(), &progress).await?),
-            false => Delivery::Bundle(bundle),
+        let files = match self.capabilities().layers {
+            true => ProjectFiles::Layers(self.layers_for(&bundle, history.as_ref(), &progress).await?),
+            false => ProjectFiles::Bundle(bundle),
         };
-        Ok(Arc::new(ProjectVersion { sources, warning, left_out, history, fingerprint, delivery }))
+        Ok(Arc::new(ProjectVersion { sources, warning, left_out, history, fingerprint, files }))
     }
 
     /// Gives a new sandbox what it did not get from a layer.
@@ -229,9 +229,9 @@ impl Project {
         version: &ProjectVersion,
         progress: Progress<'_>,
     ) -> Result<(), Arc<ProjectError>> {
-        match &version.delivery {
-            Delivery::Layers(_) => Ok(()),
-            Delivery::Bundle(bundle) => self.install(sandbox, bundle, progress).await.map_err(Arc::new),
+        match &version.files {
+            ProjectFiles::Layers(_) => Ok(()),
+            ProjectFiles::Bundle(bundle) => self.install(sandbox, bundle, progress).await.map_err(Arc::new),
         }
     }
 
@@ -241,7 +241,7 @@ impl Project {
         let undecided = state.latest.is_none() || state.building.is_some();
         let mut versions = state.handed_out.iter().filter_map(Weak::upgrade);
         let handed_out =
-            versions.any(|version| matches!(&version.delivery, Delivery::Layers(layers) if layers.includes(layer)));
+            versions.any(|version| matches!(&version.files, ProjectFiles::Layers(layers) if layers.includes(layer)));
         layer.starts_with(&self.layer_prefix()) && (undecided || handed_out)
     }
 }

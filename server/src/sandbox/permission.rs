@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Result, SandboxError, SandboxHandle, SessionSandbox, with_timeout};
 use crate::config::Credential;
-use crate::credentials::{Grant, Granted};
+use crate::credentials::{Grant, GrantedCredential};
 use crate::gate::{Action, ApprovalContext, CallContext, Gate, Policy, WriteTarget, denied_by};
 use crate::projects::Project;
 
@@ -35,7 +35,7 @@ impl SessionSandbox {
         &'a self,
         project: &'a Project,
         call: CallContext<'a>,
-        granted: &'a [Granted<'a>],
+        granted: &'a [GrantedCredential<'a>],
         redactor: &'a Redactor,
     ) -> Gate<'a> {
         let session = ApprovalContext {

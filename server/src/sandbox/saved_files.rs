@@ -50,7 +50,7 @@ impl SandboxHandle<'_> {
     pub(super) async fn save_out(&self, may_differ: &(dyn Fn(&str) -> bool + Sync)) -> Result<HashSet<PathBuf>> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
         let mut reported = self.session.out_folder_lock.lock().await;
-        let (mut found, is_whole) = self.walk_out().await?;
+        let (mut found, is_whole) = self.list_out_folder().await?;
         let stored = deps.store.saved_files(session_id).await?;
         let mut known: HashMap<_, _> =
             stored.iter().filter(|file| file.is_current).map(|file| (&file.path, file)).collect();
@@ -102,7 +102,7 @@ impl SandboxHandle<'_> {
     }
 
     /// The regular files with their paths, and whether those are all.
-    async fn walk_out(&self) -> Result<(Vec<(String, FileInfo)>, bool)> {
+    async fn list_out_folder(&self) -> Result<(Vec<(String, FileInfo)>, bool)> {
         let (mut folders, mut files, mut seen) = (vec![String::new()], Vec::new(), 0);
         while let Some(folder) = folders.pop() {
             seen += 1;

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 use super::{Clients, Result, ServiceError, body_of};
 use crate::cache::Cache;
 use crate::config::Service;
-use crate::credentials::Granted;
+use crate::credentials::GrantedCredential;
 use crate::id;
 
 /// Every role allows this long.
@@ -107,7 +107,12 @@ fn session_name(user: &str) -> String {
 
 impl Clients {
     /// With `only_reads`, AWS itself refuses any change.
-    pub async fn aws_session(&self, service: &Service, granted: &Granted<'_>, only_reads: bool) -> Result<Credential> {
+    pub async fn aws_session(
+        &self,
+        service: &Service,
+        granted: &GrantedCredential<'_>,
+        only_reads: bool,
+    ) -> Result<Credential> {
         let token = granted.token.expose_secret();
         let key = format!("{} {} {only_reads}", service.name, id::sha256(token));
         let session = self.aws_sessions.get_or_make(key, 1, || Result::<_>::Ok(Arc::default()))?;

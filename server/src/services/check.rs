@@ -11,7 +11,7 @@ use sqlx::{Connection, PgConnection};
 use super::sign_in::{headers, user_and_password};
 use super::{CONNECT_TIMEOUT, Clients, Kind, Result, ServiceError, body_of, mcp};
 use crate::config::{Secret, Service, ServiceKind};
-use crate::credentials::Granted;
+use crate::credentials::GrantedCredential;
 
 const LARGEST_ANSWER: usize = 8 << 20;
 const PER_PERSON: &str = "it answers. Each person's own credential is tried when they first use it";
@@ -51,7 +51,7 @@ impl ServiceError {
 
 impl Clients {
     /// Returns what was found. Without a person's credential, it is enough that the service asks for one.
-    pub async fn check(&self, service: &Service, own: Option<&Granted<'_>>) -> Result<String> {
+    pub async fn check(&self, service: &Service, own: Option<&GrantedCredential<'_>>) -> Result<String> {
         let token = own.map(|own| own.token.expose_secret()).or(service.secret.as_ref().map(Secret::expose));
         let outcome = match (service.kind, own) {
             (ServiceKind::Postgres, _) => self.check_database(service, token).await,

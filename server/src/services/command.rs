@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::Kind;
 use super::sign_in::{headers, user_and_password};
 use crate::config::{Project, Service, ServiceKind};
-use crate::credentials::{self, Granted};
+use crate::credentials::{self, GrantedCredential};
 
 /// On a tmpfs that only this command sees.
 const AWS_CONFIG: &str = "/dev/shm/glovebox.aws";
@@ -32,7 +32,7 @@ impl Variables<'_> {
     }
 }
 
-pub fn add_to_command(command: &mut Command, project: &Project, granted: &[Granted<'_>]) {
+pub fn add_to_command(command: &mut Command, project: &Project, granted: &[GrantedCredential<'_>]) {
     let own = project.credentials.iter().map(|credential| &credential.env);
     let mut variables = Variables { command, taken: project.env.keys().chain(own).cloned().collect() };
     // One for all databases, so that $PGPASSWORD serves whichever a client names.
@@ -64,7 +64,7 @@ pub fn add_to_command(command: &mut Command, project: &Project, granted: &[Grant
     }
 }
 
-fn add_http(variables: &mut Variables<'_>, service: &Service, own: Option<&Granted<'_>>, is_first: bool) {
+fn add_http(variables: &mut Variables<'_>, service: &Service, own: Option<&GrantedCredential<'_>>, is_first: bool) {
     let mut stand_ins = Vec::new();
     if let Some(own) = own {
         for header in headers(service, own.token.expose_secret()) {
@@ -102,7 +102,7 @@ fn add_http(variables: &mut Variables<'_>, service: &Service, own: Option<&Grant
 fn add_database(
     variables: &mut Variables<'_>,
     service: &Service,
-    own: Option<&Granted<'_>>,
+    own: Option<&GrantedCredential<'_>>,
     stand_in: &str,
     is_first: bool,
 ) {

@@ -159,7 +159,7 @@ impl ActiveSession {
         let mut message =
             StoredEvent::new(EventKind::UserMessage { text: redactor.text(text) }).in_turn(&turn_id).by(&user.actor());
         message.event.via = *via;
-        message.model_state.sent = command.is_none().then(|| prompt::sent_now(zone.as_deref()));
+        message.model_state.sent = command.is_none().then(|| prompt::time_note(zone.as_deref()));
         let event = self.log.append(message, key.as_deref()).await?;
         match steered {
             Some(last) => last.messages.extend(event.seq),

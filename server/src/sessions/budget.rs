@@ -18,11 +18,11 @@ pub struct TurnBudget {
     pub limits: Limits,
     pub log: Arc<EventLog>,
     pub owner: Principal,
-    pub tally: Mutex<Tally>,
+    pub used: Mutex<TurnUsage>,
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct TurnUsage {
     steps: u32,
     refunds: u32,
     usage: Option<Usage>,
@@ -30,7 +30,7 @@ pub struct Tally {
 
 impl TurnBudget {
     pub fn usage(&self) -> Option<Usage> {
-        self.tally.lock().usage
+        self.used.lock().usage
     }
 }
 
@@ -73,11 +73,11 @@ impl Budget for TurnBudget {
     async fn take_step(&self) -> Result<Option<String>, LogUnavailable> {
         let Limits { steps, session_tokens, session_cost, .. } = self.limits;
         {
-            let mut tally = self.tally.lock();
-            if tally.steps >= steps.saturating_add(tally.refunds) {
+            let mut used = self.used.lock();
+            if used.steps >= steps.saturating_add(used.refunds) {
                 return Ok(Some(format!("The turn has used its {steps} steps (setting `limits.steps`).")));
             }
-            tally.steps += 1;
+            used.steps += 1;
         }
         if session_tokens.is_some() || session_cost.is_some() {
             let spent = self.log.deps.store.spent_in_session(&self.log.session_id).await.map_err(unavailable)?;
@@ -91,13 +91,13 @@ impl Budget for TurnBudget {
 
     /// Up to half as many steps again.
     fn refund_step(&self) {
-        let mut tally = self.tally.lock();
-        tally.refunds = (tally.refunds + 1).min(self.limits.steps / 2);
+        let mut used = self.used.lock();
+        used.refunds = (used.refunds + 1).min(self.limits.steps / 2);
     }
 
     fn charge(&self, usage: Usage) {
-        let mut tally = self.tally.lock();
-        let total = tally.usage.get_or_insert_default();
+        let mut used = self.used.lock();
+        let total = used.usage.get_or_insert_default();
         total.input_tokens += usage.input_tokens;
         total.cached_tokens += usage.cached_tokens;
         total.cache_write_tokens += usage.cache_write_tokens;

@@ -41,7 +41,7 @@ impl ActiveSession {
     }
 
     /// A line for each case that is like what the user has asked, of those that they may read.
-    pub(super) async fn like_cases(
+    pub(super) async fn similar_cases(
         &self,
         turn: &Turn,
         user: &Requester,
@@ -58,20 +58,20 @@ impl ActiveSession {
             EventKind::Alert(update) if !update.claimed => Some(terms_of_question(&update.title)),
             _ => None,
         });
-        let like = most_like(&cases, &Vec::from_iter(questions.take(MOST_QUESTIONS)));
+        let like = most_similar(&cases, &Vec::from_iter(questions.take(MOST_QUESTIONS)));
         Ok(like.into_iter().take(MOST_OFFERED).map(describe).collect())
     }
 }
 
 impl Reader {
     /// The confirmed cases that the user may read and that are like `question`, each as its session and a line.
-    pub async fn like_cases(&self, user: &User, question: &str) -> Result<Vec<(SessionId, String)>> {
+    pub async fn similar_cases(&self, user: &User, question: &str) -> Result<Vec<(SessionId, String)>> {
         let (mut all, owner, audiences) = (Vec::new(), user.principal(), user.audiences());
         for project in user.projects() {
             all.extend(self.deps.store.confirmed_cases(project, &owner, &audiences, &SessionId::default()).await?);
         }
         let cases = one_for_each_session(all);
-        let like = most_like(&cases, &[terms_of_question(question)]).into_iter().take(MOST_FOUND);
+        let like = most_similar(&cases, &[terms_of_question(question)]).into_iter().take(MOST_FOUND);
         Ok(like.map(|case| (case.session_id.clone(), describe(case))).collect())
     }
 }
@@ -100,7 +100,7 @@ fn terms(text: &str) -> HashSet<String> {
 }
 
 /// Each shared term counts for more, the fewer cases have it. One alone is enough only for a very short question.
-fn most_like<'a>(cases: &'a [ConfirmedCase], questions: &[HashSet<String>]) -> Vec<&'a ConfirmedCase> {
+fn most_similar<'a>(cases: &'a [ConfirmedCase], questions: &[HashSet<String>]) -> Vec<&'a ConfirmedCase> {
     let terms_of = |ConfirmedCase { title, true_cause, report, is_right, .. }: &ConfirmedCase| {
         let found = [&report.cause, &report.first_failing, &report.mechanism].into_iter().flatten();
         let quotes = report.evidence.iter().map(|evidence| &evidence.quote);

@@ -34,6 +34,7 @@ pub enum SessionCommand {
     },
     Attach(NewAttachment),
     /// Puts the latest attachments in the sandbox, for looking at.
+    // Servers are upgraded one at a time, so the name on the wire cannot change.
     #[serde(rename = "Furnish")]
     SyncFiles,
     Share(Share),

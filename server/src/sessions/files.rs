@@ -63,36 +63,37 @@ pub struct Files {
 impl Files {
     pub async fn attach(
         &self,
-        owned: &WritableSession,
+        writable: &WritableSession,
         AttachmentName(name): AttachmentName,
         size: Option<u64>,
         content: ByteStream,
     ) -> Result<Event> {
-        if owned.session().is_archived {
+        if writable.session().is_archived {
             return Err(SessionError::Archived);
         }
         if size > Some(LARGEST_ATTACHMENT) {
             return Err(SessionError::TooLarge("an attachment", LARGEST_ATTACHMENT));
         }
-        let (files, owned) = (self.clone(), owned.clone());
+        let (files, writable) = (self.clone(), writable.clone());
         // In a task, so that a client that hangs up is seen as an error and cleaned up after.
         let task = async move {
             let SessionDeps { blobs, store, .. } = &*files.deps;
-            let name = files.deps.redactor(&owned.user().principal(), &owned.session().project).await?.text(&name);
+            let name =
+                files.deps.redactor(&writable.user().principal(), &writable.session().project).await?.text(&name);
             let MaskedFile { content, finding } =
-                match files.deps.view(owned.session()).mask_for_others(bounded(content)).await {
+                match files.deps.view(writable.session()).mask_for_others(bounded(content)).await {
                     Err(SandboxError::Transfer(cause)) => Err(upload_failure(BlobError::Incomplete(cause)))?,
                     other => other?,
                 };
-            let stored = blobs.put(&owned.session().id, content, u64::MAX).await;
+            let stored = blobs.put(&writable.session().id, content, u64::MAX).await;
             let Blob { key, size, image, .. } = stored.map_err(upload_failure)?;
             let (image, masked) = (image.map(str::to_owned), finding.held_a_secret());
             let attachment = NewAttachment { name, key: key.clone(), size, image, masked };
             let added =
-                files.router.perform(&owned, SessionCommand::Attach(attachment)).await.and_then(Reply::into_event);
+                files.router.perform(&writable, SessionCommand::Attach(attachment)).await.and_then(Reply::into_event);
             // After these, the server that holds the session may still add it.
             let is_final = added.as_ref().is_err_and(|error| !matches!(error.kind(), Kind::TryAgain));
-            if is_final && store.attachments(&owned.session().id, 0).await?.iter().all(|file| file.blob_key != key) {
+            if is_final && store.attachments(&writable.session().id, 0).await?.iter().all(|file| file.blob_key != key) {
                 blobs.delete(&key).await?;
             }
             added
@@ -100,29 +101,29 @@ impl Files {
         tokio::spawn(task.in_current_span()).await?
     }
 
-    pub async fn attachments(&self, visible: &ReadableSession) -> Result<Vec<Attachment>> {
-        Ok(self.deps.store.attachments(&visible.session().id, 0).await?)
+    pub async fn attachments(&self, readable: &ReadableSession) -> Result<Vec<Attachment>> {
+        Ok(self.deps.store.attachments(&readable.session().id, 0).await?)
     }
 
-    pub async fn attachment(&self, visible: &ReadableSession, name: &str) -> Result<(Attachment, ByteStream)> {
-        let found = self.attachments(visible).await?.into_iter().find(|file| file.name == name);
+    pub async fn attachment(&self, readable: &ReadableSession, name: &str) -> Result<(Attachment, ByteStream)> {
+        let found = self.attachments(readable).await?.into_iter().find(|file| file.name == name);
         let file = found.ok_or(SessionError::NoSuch("attachment"))?;
         let content = self.deps.blobs.get(&file.blob_key).await?;
         Ok((file, content))
     }
 
-    pub async fn saved_files(&self, visible: &ReadableSession) -> Result<Vec<SavedFile>> {
-        Ok(self.deps.store.saved_files(&visible.session().id).await?)
+    pub async fn saved_files(&self, readable: &ReadableSession) -> Result<Vec<SavedFile>> {
+        Ok(self.deps.store.saved_files(&readable.session().id).await?)
     }
 
     /// It is stored with the keys that its owner may have made, which are masked for a watcher.
-    pub async fn saved_file(&self, visible: &ReadableSession, id: &BlobId) -> Result<(SavedFile, ByteStream)> {
-        let found = self.saved_files(visible).await?.into_iter().find(|file| file.id == *id);
+    pub async fn saved_file(&self, readable: &ReadableSession, id: &BlobId) -> Result<(SavedFile, ByteStream)> {
+        let found = self.saved_files(readable).await?.into_iter().find(|file| file.id == *id);
         let file = found.ok_or(SessionError::NoSuch("file"))?;
-        let content = self.deps.blobs.get(&Blobs::key(&visible.session().id, &file.id)).await?;
-        match visible.is_own() {
+        let content = self.deps.blobs.get(&Blobs::key(&readable.session().id, &file.id)).await?;
+        match readable.is_own() {
             true => Ok((file, content)),
-            false => Ok((file, self.deps.view(visible.session()).mask_for_others(content).await?.content)),
+            false => Ok((file, self.deps.view(readable.session()).mask_for_others(content).await?.content)),
         }
     }
 
@@ -137,17 +138,17 @@ impl Files {
         Ok((kept, content))
     }
 
-    async fn with_files_synced(&self, owned: &WritableSession) -> Result<SandboxView> {
-        self.router.perform(owned, SessionCommand::SyncFiles).await?;
-        Ok(self.deps.view(owned.session()))
+    async fn with_files_synced(&self, writable: &WritableSession) -> Result<SandboxView> {
+        self.router.perform(writable, SessionCommand::SyncFiles).await?;
+        Ok(self.deps.view(writable.session()))
     }
 
-    pub async fn list_in_sandbox(&self, owned: &WritableSession, path: &str) -> Result<Vec<FileInfo>> {
-        Ok(self.with_files_synced(owned).await?.list(path).await?)
+    pub async fn list_in_sandbox(&self, writable: &WritableSession, path: &str) -> Result<Vec<FileInfo>> {
+        Ok(self.with_files_synced(writable).await?.list(path).await?)
     }
 
-    pub async fn read_in_sandbox(&self, owned: &WritableSession, path: &str) -> Result<ByteStream> {
-        Ok(self.with_files_synced(owned).await?.download(path).await?)
+    pub async fn read_in_sandbox(&self, writable: &WritableSession, path: &str) -> Result<ByteStream> {
+        Ok(self.with_files_synced(writable).await?.download(path).await?)
     }
 }
 

@@ -47,7 +47,7 @@ use crate::config::{self, is_file_name};
 use crate::credentials::CredentialStatus;
 use crate::event::{Event, Mark, Share, direct_command};
 use crate::gate::Answer;
-use crate::id::{ApprovalId, CallId, Id, JobId, ShareId, TurnId};
+use crate::id::{ApprovalId, CallId, Id, JobId, ServerId, ShareId, TurnId};
 use crate::projects::Project;
 use crate::sandbox::ChangesChoice;
 use crate::store::{AuditEntry, LONGEST_NOTES, NewSessionRow, SessionRow, TaskKey, TaskRow, Thread};
@@ -113,17 +113,17 @@ impl Sessions {
     /// The model holds from the next turn on. An empty title is replaced by the next message's start.
     pub async fn change(
         &self,
-        owned: &WritableSession,
+        writable: &WritableSession,
         title: Option<&str>,
         model: Option<&str>,
     ) -> Result<SessionRow> {
-        let (store, id, title) = (&self.deps.store, &owned.session().id, title.map(check_title).transpose()?);
+        let (store, id, title) = (&self.deps.store, &writable.session().id, title.map(check_title).transpose()?);
         if let Some(model) = model {
             self.check_model(model)?;
             store.set_model(id, model).await?;
         }
         if let Some(title) = title {
-            let redactor = self.deps.redactor(&owned.user().principal(), &owned.session().project).await?;
+            let redactor = self.deps.redactor(&writable.user().principal(), &writable.session().project).await?;
             store.set_title(id, &redactor.text(title)).await?;
         }
         self.deps.session(id).await
@@ -135,11 +135,11 @@ impl Sessions {
 
     pub async fn create(&self, user: &User, new: NewSession<'_>) -> Result<SessionRow> {
         self.check_model(new.model)?;
-        self.insert(user, new, "").await
+        self.insert(user, new, None).await
     }
 
     /// With a `copying_server`, it stays hidden until the copy is whole.
-    async fn insert(&self, user: &User, new: NewSession<'_>, copying_server: &str) -> Result<SessionRow> {
+    async fn insert(&self, user: &User, new: NewSession<'_>, copying_server: Option<&ServerId>) -> Result<SessionRow> {
         let NewSession { project, title, model, task, thread } = new;
         let projects = self.deps.sandboxes.projects.get();
         let (all, own) = (&projects.by_name, user.projects());
@@ -164,9 +164,9 @@ impl Sessions {
         self.deps.session(&id).await
     }
 
-    pub async fn allow(&self, owned: &WritableSession, approval_id: ApprovalId, for_turn: bool) -> Result<()> {
+    pub async fn allow(&self, writable: &WritableSession, approval_id: ApprovalId, for_turn: bool) -> Result<()> {
         let answer = Answer { allow: true, reason: None, for_turn };
-        self.router.perform(owned, SessionCommand::Decide { approval_id, answer }).await.map(drop)
+        self.router.perform(writable, SessionCommand::Decide { approval_id, answer }).await.map(drop)
     }
 
     pub async fn deny(&self, own: &OwnSession, approval_id: ApprovalId, reason: Option<String>) -> Result<()> {
@@ -186,41 +186,41 @@ impl Sessions {
     /// The project's credentials with whether the owner has each, and its network list.
     pub async fn access(
         &self,
-        owned: &WritableSession,
+        writable: &WritableSession,
     ) -> Result<(Vec<(config::Credential, CredentialStatus)>, Vec<String>)> {
-        let view = self.deps.view(owned.session());
+        let view = self.deps.view(writable.session());
         let project = view.project()?;
         let network = project.network(project.config_for(&view.owner)).iter().map(ToString::to_string).collect();
         Ok((view.credentials().await?, network))
     }
 
-    pub async fn allowed_connections(&self, owned: &WritableSession) -> Result<Vec<String>> {
-        Ok(self.deps.store.allowed_connections(&owned.session().id).await?)
+    pub async fn allowed_connections(&self, writable: &WritableSession) -> Result<Vec<String>> {
+        Ok(self.deps.store.allowed_connections(&writable.session().id).await?)
     }
 
     /// Returns the stored message. With a key that was used before, that is the earlier one.
-    pub async fn send(&self, owned: &WritableSession, message: NewMessage) -> Result<Event> {
+    pub async fn send(&self, writable: &WritableSession, message: NewMessage) -> Result<Event> {
         check_message(&message.text)?;
-        self.router.perform(owned, SessionCommand::Send(message)).await?.into_event()
+        self.router.perform(writable, SessionCommand::Send(message)).await?.into_event()
     }
 
     /// `cause` is the true one, if the person knows it.
     pub async fn mark(
         &self,
-        owned: &WritableSession,
+        writable: &WritableSession,
         report_seq: i64,
         right: bool,
         cause: Option<String>,
     ) -> Result<Event> {
         self.router
-            .perform(owned, SessionCommand::Mark(Mark { report_seq, right, cause, model: String::new() }))
+            .perform(writable, SessionCommand::Mark(Mark { report_seq, right, cause, model: String::new() }))
             .await?
             .into_event()
     }
 
     /// Makes the sandbox now, and not at the first need for it.
-    pub async fn open_sandbox(&self, owned: &WritableSession) -> Result<()> {
-        self.router.perform(owned, SessionCommand::OpenSandbox).await.map(drop)
+    pub async fn open_sandbox(&self, writable: &WritableSession) -> Result<()> {
+        self.router.perform(writable, SessionCommand::OpenSandbox).await.map(drop)
     }
 
     async fn perform_and_reread(&self, own: &OwnSession, command: SessionCommand) -> Result<SessionRow> {
@@ -240,8 +240,8 @@ impl Sessions {
         self.perform_and_reread(own, SessionCommand::Archive { changes }).await
     }
 
-    pub async fn revive(&self, owned: &WritableSession) -> Result<SessionRow> {
-        self.perform_and_reread(owned, SessionCommand::Revive).await
+    pub async fn revive(&self, writable: &WritableSession) -> Result<SessionRow> {
+        self.perform_and_reread(writable, SessionCommand::Revive).await
     }
 
     pub async fn delete(&self, own: &OwnSession) -> Result<()> {
@@ -280,18 +280,18 @@ impl Sessions {
     }
 
     /// Sharing again with the same audience changes nothing.
-    pub async fn share(&self, owned: &WritableSession, audience: &Audience) -> Result<Share> {
+    pub async fn share(&self, writable: &WritableSession, audience: &Audience) -> Result<Share> {
         let name = audience.name().to_owned();
         let share = Share { share_id: ShareId::random(), audience: audience.key().to_owned(), name };
-        match self.router.perform(owned, SessionCommand::Share(share)).await? {
+        match self.router.perform(writable, SessionCommand::Share(share)).await? {
             Reply::Share(share) => Ok(share),
             _ => Err(SessionError::WrongReply),
         }
     }
 
     /// Sends a report or an answer to the session's thread.
-    pub async fn post(&self, owned: &WritableSession, seq: i64) -> Result<Event> {
-        self.router.perform(owned, SessionCommand::Post { seq }).await?.into_event()
+    pub async fn post(&self, writable: &WritableSession, seq: i64) -> Result<Event> {
+        self.router.perform(writable, SessionCommand::Post { seq }).await?.into_event()
     }
 
     pub async fn unshare(&self, own: &OwnSession, share_id: ShareId) -> Result<()> {
@@ -299,19 +299,19 @@ impl Sessions {
     }
 
     /// The ids of the calls and undos that can be undone now.
-    pub async fn undoable(&self, owned: &WritableSession) -> Result<Vec<CallId>> {
-        Ok(self.deps.view(owned.session()).undoable_steps().await?.into_iter().map(|step| step.call_id).collect())
+    pub async fn undoable(&self, writable: &WritableSession) -> Result<Vec<CallId>> {
+        Ok(self.deps.view(writable.session()).undoable_steps().await?.into_iter().map(|step| step.call_id).collect())
     }
 
     /// What an undo to before that call would take back, if the backend can tell.
-    pub async fn preview_undo(&self, owned: &WritableSession, call_id: &CallId) -> Result<Option<Changes>> {
-        let view = self.deps.view(owned.session());
+    pub async fn preview_undo(&self, writable: &WritableSession, call_id: &CallId) -> Result<Option<Changes>> {
+        let view = self.deps.view(writable.session());
         let step = view.undoable_steps().await?.into_iter().find(|step| step.call_id == *call_id);
         Ok(view.changes_since(&step.ok_or(SessionError::NotUndoable)?).await?)
     }
 
-    pub async fn undo(&self, owned: &WritableSession, call_id: CallId) -> Result<Event> {
-        self.router.perform(owned, SessionCommand::Undo { call_id }).await?.into_event()
+    pub async fn undo(&self, writable: &WritableSession, call_id: CallId) -> Result<Event> {
+        self.router.perform(writable, SessionCommand::Undo { call_id }).await?.into_event()
     }
 
     pub async fn copy(
@@ -330,7 +330,7 @@ impl Sessions {
                 task: Task::None,
                 thread: None,
             };
-            let copy = sessions.insert(original.user(), new, &sessions.deps.cluster.id()).await?;
+            let copy = sessions.insert(original.user(), new, Some(&sessions.deps.cluster.id())).await?;
             copy::fill_or_remove(&sessions.router, &copy.id, &original, changes).await?;
             sessions.deps.session(&copy.id).await
         });

@@ -6,7 +6,7 @@ use super::subscribers::{Subscribers, Subscription};
 use super::{Result, Router, SessionDeps, SessionError};
 use crate::auth::{Admin, ReadableSession, User};
 use crate::event::{Event, EventKind, SandboxState};
-use crate::store::{AlertRow, AuditEntry, ModelMarks, Reach, SandboxRow, SessionQuery, SessionRow, Spent};
+use crate::store::{AlertRow, AuditEntry, ModelMarks, SandboxRow, SessionQuery, SessionRow, Spent, VisibleShares};
 use crate::tools::Catalog;
 
 const EXCERPT_CONTEXT: usize = 30;
@@ -54,7 +54,7 @@ impl Reader {
     }
 
     /// Each cause for which alerts are queued, with their number. The others have an empty one.
-    pub async fn count_firing(&self, user: &User, reach: Reach<'_>) -> Result<Vec<(String, i64)>> {
+    pub async fn count_firing(&self, user: &User, reach: VisibleShares<'_>) -> Result<Vec<(String, i64)>> {
         Ok(self.deps.store.count_firing(user.id(), reach).await?)
     }
 
@@ -62,8 +62,8 @@ impl Reader {
         Ok(self.deps.store.last_heard_from(source).await?)
     }
 
-    pub async fn note_seen(&self, visible: &ReadableSession) -> Result<()> {
-        Ok(self.deps.store.note_seen(&visible.session().id, visible.user().id()).await?)
+    pub async fn note_seen(&self, readable: &ReadableSession) -> Result<()> {
+        Ok(self.deps.store.note_seen(&readable.session().id, readable.user().id()).await?)
     }
 
     /// Where a listed session holds the text that was searched for, or else each of its words.
@@ -92,9 +92,9 @@ impl Reader {
         }
     }
 
-    pub async fn events(&self, visible: &ReadableSession, after: i64, limit: i64) -> Result<Vec<Event>> {
-        let events = self.deps.store.events(&visible.session().id, after, limit).await?;
-        Ok(events.into_iter().map(|event| for_viewer(event, visible.is_own(), &self.deps.catalog)).collect())
+    pub async fn events(&self, readable: &ReadableSession, after: i64, limit: i64) -> Result<Vec<Event>> {
+        let events = self.deps.store.events(&readable.session().id, after, limit).await?;
+        Ok(events.into_iter().map(|event| for_viewer(event, readable.is_own(), &self.deps.catalog)).collect())
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -102,34 +102,34 @@ impl Reader {
     }
 
     /// The events that still matter, however long ago they were.
-    pub async fn open_events(&self, visible: &ReadableSession) -> Result<Vec<Event>> {
-        let events = self.deps.store.open_events(&visible.session().id).await?;
-        Ok(events.into_iter().map(|event| for_viewer(event, visible.is_own(), &self.deps.catalog)).collect())
+    pub async fn open_events(&self, readable: &ReadableSession) -> Result<Vec<Event>> {
+        let events = self.deps.store.open_events(&readable.session().id).await?;
+        Ok(events.into_iter().map(|event| for_viewer(event, readable.is_own(), &self.deps.catalog)).collect())
     }
 
-    pub async fn spent(&self, visible: &ReadableSession) -> Result<Spent> {
-        Ok(self.deps.store.spent_in_session(&visible.session().id).await?)
+    pub async fn spent(&self, readable: &ReadableSession) -> Result<Spent> {
+        Ok(self.deps.store.spent_in_session(&readable.session().id).await?)
     }
 
-    pub async fn output(&self, visible: &ReadableSession, id: &str) -> Result<String> {
-        let outputs = self.deps.outputs(&visible.session().id);
-        let (id, outcome) = outputs.find(id, visible.is_own()).await?.ok_or(SessionError::NoSuch("output"))?;
+    pub async fn output(&self, readable: &ReadableSession, id: &str) -> Result<String> {
+        let outputs = self.deps.outputs(&readable.session().id);
+        let (id, outcome) = outputs.find(id, readable.is_own()).await?.ok_or(SessionError::NoSuch("output"))?;
         Ok(outputs.text(&id, &outcome).await?)
     }
 
-    pub async fn note_export(&self, visible: &ReadableSession) -> Result<()> {
-        Ok(self.deps.store.audit(&visible.user().actor(), Some(&visible.session().id), AuditEntry::Export {}).await?)
+    pub async fn note_export(&self, readable: &ReadableSession) -> Result<()> {
+        Ok(self.deps.store.audit(&readable.user().actor(), Some(&readable.session().id), AuditEntry::Export {}).await?)
     }
 
-    pub async fn watch(&self, visible: &ReadableSession) -> Result<Watch> {
-        let subscribers = self.router.subscribers(&visible.session().id);
+    pub async fn watch(&self, readable: &ReadableSession) -> Result<Watch> {
+        let subscribers = self.router.subscribers(&readable.session().id);
         let writing = subscribers.writing.lock().await;
-        let session = self.deps.session(&visible.session().id).await?;
+        let session = self.deps.session(&readable.session().id).await?;
         let (mut subscription, state) = (subscribers.subscribe(session.last_seq), session.sandbox_state());
         drop(writing);
         subscription.unfinished.insert(0, Event::new(EventKind::SandboxState { state, progress: None }));
         let catalog = self.deps.catalog.clone();
-        Ok(Watch { subscription, is_own: visible.is_own(), catalog, _subscribers: subscribers })
+        Ok(Watch { subscription, is_own: readable.is_own(), catalog, _subscribers: subscribers })
     }
 
     /// Every sandbox with its session, the latest used first.

@@ -52,6 +52,7 @@ pub enum Holder {
 struct Request {
     session_id: SessionId,
     actor: Requester,
+    // Servers are upgraded one at a time, so the name on the wire cannot change.
     #[serde(rename = "operation")]
     command: SessionCommand,
     request_id: Option<String>,
@@ -132,8 +133,12 @@ impl Router {
     }
 
     /// In a task of its own, so that a client that hangs up cannot leave it half done.
-    pub(super) async fn perform(self: &Arc<Self>, visible: &ReadableSession, command: SessionCommand) -> Result<Reply> {
-        self.perform_as(visible.user().requester(), &visible.session().id, command).await
+    pub(super) async fn perform(
+        self: &Arc<Self>,
+        readable: &ReadableSession,
+        command: SessionCommand,
+    ) -> Result<Reply> {
+        self.perform_as(readable.user().requester(), &readable.session().id, command).await
     }
 
     pub(super) async fn perform_as(

@@ -79,17 +79,17 @@ impl ActiveSession {
     ) -> Result<(), LogUnavailable> {
         let store = &self.deps.store;
         // The runbooks fetch a source that is not here yet, so they come before its top.
-        let of_sources = async { (tools::runbooks_of(project).await, project.tops_of_sources().await) };
+        let of_sources = async { (tools::runbooks_of(project).await, project.source_listings().await) };
         let found = turn.stop.run_until_cancelled(futures_util::future::join(of_sources, project.programs())).await;
-        let ((runbooks, tops), programs) = found.unwrap_or_default();
+        let ((runbooks, listings), programs) = found.unwrap_or_default();
         let notes = store.notes(&self.sandbox.owner, &project.name).await.map_err(unavailable)?;
         let sections = match project.config.is_bare() {
             true => prompt::bare_sections(&project.config.instructions),
             false => prompt::sections(&PromptFacts {
                 runbooks: &tools::runbook_list(&runbooks, model.context_window().min(LONGEST_RUNBOOK_LIST * 4) / 4),
                 notes: &notes,
-                cases: &self.like_cases(turn, user, &project.name).await?,
-                tops: tops
+                cases: &self.similar_cases(turn, user, &project.name).await?,
+                listings: listings
                     .iter()
                     .filter(|(_, top)| !top.is_empty())
                     .map(|(name, top)| format!("{name}: {top}\n"))
@@ -102,7 +102,7 @@ impl ActiveSession {
             limits: self.deps.config.get().limits,
             log: self.log.clone(),
             owner: self.sandbox.owner.clone(),
-            tally: Default::default(),
+            used: Default::default(),
         });
         let setup = AgentSetup { model, budget: budget.clone(), sections: sections.into() };
         let tools = self.tools(user, runbooks, Some(setup.clone()));

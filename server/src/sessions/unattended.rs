@@ -57,13 +57,13 @@ impl Sessions {
     }
 
     /// Anyone who may watch an alert's session may claim it.
-    pub async fn claim(&self, visible: &ReadableSession) -> Result<SessionRow> {
-        let project = &visible.session().project;
-        if !visible.user().may_use(project) {
+    pub async fn claim(&self, readable: &ReadableSession) -> Result<SessionRow> {
+        let project = &readable.session().project;
+        if !readable.user().may_use(project) {
             return Err(SessionError::NotInGroup(project.clone()));
         }
-        self.router.perform(visible, SessionCommand::Claim).await?;
-        self.deps.session(&visible.session().id).await
+        self.router.perform(readable, SessionCommand::Claim).await?;
+        self.deps.session(&readable.session().id).await
     }
 }
 

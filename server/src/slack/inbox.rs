@@ -71,7 +71,7 @@ impl Slack {
                     answer => answer,
                 }
             };
-            let Some(answer) = self.held_back.attempt(&message.thread_ts, step).await else {
+            let Some(answer) = self.retry_delays.attempt(&message.thread_ts, step).await else {
                 waiting_threads.insert(message.thread_ts);
                 continue;
             };
@@ -126,20 +126,20 @@ impl Slack {
                 self.sessions.create(&user, new).await?.id
             }
         };
-        let visible = self.auth.visible(user, &session_id).await?;
-        if visible.as_ref().is_some_and(|visible| visible.session().owner.is_unattended()) {
+        let readable = self.auth.readable_session(user, &session_id).await?;
+        if readable.as_ref().is_some_and(|readable| readable.session().owner.is_unattended()) {
             return if_addressed(with_session(UNCLAIMED, "Claim this session", &session_id));
         }
-        let Some(own) = visible.and_then(ReadableSession::into_own) else {
+        let Some(own) = readable.and_then(ReadableSession::into_own) else {
             return if_addressed(Some((NOT_YOURS.into(), None)));
         };
         let project = own.session().project.clone();
-        let owned = own.into_writable().ok_or(SessionError::NotInGroup(project))?;
+        let writable = own.into_writable().ok_or(SessionError::NotInGroup(project))?;
         let note = if message.has_files && direct_command(text).is_none() { FILES_UNSEEN } else { "" };
         let key = Some(key);
         let sent = self
             .sessions
-            .send(&owned, NewMessage { text: format!("{text}{note}"), key, zone: None, via: Some(Via::Slack) })
+            .send(&writable, NewMessage { text: format!("{text}{note}"), key, zone: None, via: Some(Via::Slack) })
             .await?;
         let unseen =
             if message.is_reply() { " I have only your message, and not the earlier ones in this thread." } else { "" };

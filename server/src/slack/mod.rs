@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 
 pub use self::api::{SlackApi, SlackError};
 use crate::auth::Auth;
-use crate::cluster::{Cluster, HeldBack};
+use crate::cluster::{Cluster, RetryDelays};
 use crate::credentials::Credentials;
 use crate::sessions::Sessions;
 use crate::store::Store;
@@ -25,7 +25,7 @@ pub struct Slack {
     pub credentials: Arc<Credentials>,
     pub sessions: Arc<Sessions>,
     pub received: Notify,
-    pub held_back: HeldBack,
+    pub retry_delays: RetryDelays,
 }
 
 impl Slack {

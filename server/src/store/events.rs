@@ -5,7 +5,7 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 use sqlx::error::ErrorKind;
 
-use super::index::{mark, words};
+use super::index::{lookup_key, words};
 use super::statements::Statement;
 use super::{Result, Spent, Store, StoreError, alerts, audit, derived, outbox, spending};
 use crate::clock;
@@ -27,7 +27,7 @@ fn insert(session_id: &SessionId, fence: i64, stored: &StoredEvent) -> Result<[S
     let body = serde_json::to_string(&Event { seq: None, ..stored.event.clone() })?;
     let model_state = Some(serde_json::to_string(&stored.model_state)?).filter(|text| text != "{}");
     let words = if stored.tool.is_private { String::new() } else { words(&stored.event.searchable()) };
-    let add = sql!(add, session_id, fence, body, model_state.as_deref(), words, mark(&stored.event));
+    let add = sql!(add, session_id, fence, body, model_state.as_deref(), words, lookup_key(&stored.event));
     Ok([sql!(count, session_id, fence, clock::now()), add])
 }
 

@@ -13,14 +13,14 @@ pub fn containing(text: &str) -> String {
 }
 
 /// Of the event that ends a call or a job.
-pub fn output_mark(id: &str) -> String {
+pub fn output_key(id: &str) -> String {
     format!("output:{id}")
 }
 
-pub fn mark(event: &Event) -> String {
-    let mark = match &event.kind {
-        EventKind::ToolFinished { call_id, .. } => return output_mark(call_id),
-        EventKind::JobFinished { job_id, .. } => return output_mark(job_id),
+pub fn lookup_key(event: &Event) -> String {
+    let key = match &event.kind {
+        EventKind::ToolFinished { call_id, .. } => return output_key(call_id),
+        EventKind::JobFinished { job_id, .. } => return output_key(job_id),
         _ if event.summary().is_some() && event.parent_call_id.is_none() => "summary",
         EventKind::Todo { .. } => "todo",
         EventKind::Report(_) => "report",
@@ -29,5 +29,5 @@ pub fn mark(event: &Event) -> String {
         EventKind::Request { proposed: true, .. } => "proposed",
         _ => "",
     };
-    mark.to_owned()
+    key.to_owned()
 }

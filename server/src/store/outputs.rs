@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::index::{containing, output_mark};
+use super::index::{containing, output_key};
 use super::{BlobError, Blobs, Store, StoreError};
 use crate::event::{Event, EventKind, ModelState, Outcome};
 use crate::id::{ItemId, SessionId, TurnId};
@@ -17,7 +17,7 @@ pub struct Outputs {
     pub session_id: SessionId,
 }
 
-pub struct Finished {
+pub struct FinishedCall {
     /// Of the call or the job.
     pub id: ItemId,
     /// What the model's provider called it.
@@ -33,7 +33,7 @@ pub struct Finished {
 
 impl Outputs {
     /// Newest first.
-    pub async fn list(&self) -> Result<Vec<Finished>, StoreError> {
+    pub async fn list(&self) -> Result<Vec<FinishedCall>, StoreError> {
         let (mut started, mut commands, mut finished) = (HashMap::new(), HashMap::new(), Vec::new());
         for stored in self.store.stored_events(&self.session_id, 0).await? {
             match stored.event.kind {
@@ -49,7 +49,7 @@ impl Outputs {
                     let (tool, input, alias) =
                         started.remove(&id).unwrap_or((Some(String::new()), Default::default(), None));
                     let job_command = commands.get(input["id"].as_str().unwrap_or(&id)).cloned();
-                    finished.push(Finished {
+                    finished.push(FinishedCall {
                         id,
                         alias,
                         tool,
@@ -84,7 +84,7 @@ impl Outputs {
 
     async fn marked(&self, id: &str) -> Result<Option<Outcome>, StoreError> {
         let statement = "SELECT body FROM events WHERE session_id = $1 AND mark <> '' AND mark = $2 LIMIT 1";
-        self.outcome_of(id, statement, output_mark(id)).await
+        self.outcome_of(id, statement, output_key(id)).await
     }
 
     /// While servers are upgraded one at a time, those that are left mark nothing.
@@ -135,7 +135,7 @@ impl Outputs {
     }
 }
 
-impl Finished {
+impl FinishedCall {
     pub fn is_called(&self, id: &str) -> bool {
         *self.id == *id || self.alias.as_deref() == Some(id)
     }

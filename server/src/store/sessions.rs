@@ -93,13 +93,13 @@ pub enum SessionFilter<'a> {
     Archived,
     Waiting,
     /// Those of other people.
-    Shared(Reach<'a>),
+    Shared(VisibleShares<'a>),
     /// Those of them that the user has not opened, but for alerts.
-    Unseen(Reach<'a>),
+    Unseen(VisibleShares<'a>),
     /// Those that an alert has started, whoever owns them now.
-    Alerts(Reach<'a>),
+    Alerts(VisibleShares<'a>),
     /// Those of them that have neither resolved nor been archived.
-    Firing(Reach<'a>),
+    Firing(VisibleShares<'a>),
 }
 
 impl SessionFilter<'_> {
@@ -107,7 +107,7 @@ impl SessionFilter<'_> {
     fn condition(&self, values: &mut Vec<Value>) -> String {
         let mut list =
             |texts: &[String]| texts.iter().map(|text| placeholder(values, text) + ", ").collect::<String>() + "''";
-        let mut within = |Reach { audiences, projects }| {
+        let mut within = |VisibleShares { audiences, projects }| {
             format!(
                 "id IN (SELECT session_id FROM shares WHERE audience IN ({})) AND project IN ({})",
                 list(audiences),
@@ -143,7 +143,7 @@ impl SessionFilter<'_> {
 
 /// A user sees a session that is in one of these projects, and is shared with one of these audiences.
 #[derive(Clone, Copy)]
-pub struct Reach<'a> {
+pub struct VisibleShares<'a> {
     pub audiences: &'a [String],
     pub projects: &'a [String],
 }
@@ -184,7 +184,7 @@ pub struct NewSessionRow<'a> {
     pub model: &'a str,
     pub task: &'a str,
     /// With one, it stays hidden until the copy is whole.
-    pub copying_server: &'a str,
+    pub copying_server: Option<&'a ServerId>,
     pub thread: Option<&'a Thread>,
 }
 
@@ -192,6 +192,7 @@ pub(super) fn insert_session(id: &SessionId, new: &NewSessionRow<'_>) -> Vec<Sta
     let NewSessionRow { owner, project, title, model, task, copying_server, thread } = new;
     let add = "INSERT INTO sessions (id, owner_id, project, title, words, model, is_indexed, created_at, updated_at, task, copying_server)
                VALUES ($1, $2, $3, $4, $5, $6, 1, $7, $7, $8, $9)";
+    let copying_server = copying_server.map_or("", |id| id);
     let add = sql!(add, id, owner, project, title, words(title), model, clock::now(), task, copying_server);
     let thread = thread.map(|Thread { destination, ts }| {
         sql!("INSERT INTO threads (session_id, destination, ts) VALUES ($1, $2, $3)", id, destination, ts)
@@ -227,7 +228,7 @@ impl Store {
     }
 
     /// How many of the alerts that the user sees firing wait for each cause. Those that do not wait have an empty one.
-    pub async fn count_firing(&self, user_id: &UserId, reach: Reach<'_>) -> Result<Vec<(String, i64)>> {
+    pub async fn count_firing(&self, user_id: &UserId, reach: VisibleShares<'_>) -> Result<Vec<(String, i64)>> {
         let mut values = sql!("", user_id).values;
         let filter = SessionFilter::Firing(reach).condition(&mut values);
         let text = format!(

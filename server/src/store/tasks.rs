@@ -58,7 +58,7 @@ fn record_task_use(sessions: &str) -> String {
 }
 
 /// Chooses the task's row, unless a session still has its sandbox.
-fn if_free() -> String {
+fn free_task_condition() -> String {
     format!(
         "(owner_id, project, name) = ($1, $2, $3) AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE session_id IN {ON_TASK})"
     )
@@ -106,7 +106,7 @@ impl Store {
              SELECT sandbox, $4, pool, 'warm', $5, (SELECT COALESCE(MAX(attachments_version), 0) FROM task_visits
                                                     WHERE session_id = $4 AND sandbox = tasks.sandbox)
              FROM tasks WHERE {} RETURNING name, pool",
-            if_free()
+            free_task_condition()
         );
         let take = sql!(take, key.owner, key.project, key.name, session_id, clock::now());
         // What this session has stored stays stored, whatever others have done with the folder since.
@@ -114,7 +114,7 @@ impl Store {
     }
 
     pub async fn remove_task(&self, key: TaskKey<'_>) -> Result<Handover> {
-        let remove = format!("DELETE FROM tasks WHERE {} RETURNING sandbox, pool", if_free());
+        let remove = format!("DELETE FROM tasks WHERE {} RETURNING sandbox, pool", free_task_condition());
         self.release(key, vec![sql!(remove, key.owner, key.project, key.name)]).await
     }
 

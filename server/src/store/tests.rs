@@ -15,7 +15,7 @@ pub async fn store_with_a_session() -> (Store, SessionId, tempfile::TempDir) {
         title: "",
         model: "",
         task: "",
-        copying_server: "",
+        copying_server: None,
         thread: None,
     };
     let session_id = store.create_session(&new).await.unwrap();

@@ -26,7 +26,7 @@ async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
     let tools = Tools::new(call.context.clone(), true);
     let setup = call.context.agent.as_ref().context("No model is at work in this turn.")?;
     let mut agent =
-        Agent::new(setup, &tools, &turn, Some(format!("{BRIEF}\n{}\n\n{}", input.task, prompt::sent_now(None))));
+        Agent::new(setup, &tools, &turn, Some(format!("{BRIEF}\n{}\n\n{}", input.task, prompt::time_note(None))));
     let ending = agent.run().await?;
     Ok(match ending.reason {
         Reason::Done => Outcome::success(agent.answer),

@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::capture::for_model;
-use super::selection::{Glob, MOST_RESULTS, PassedOver, nothing_picked};
-use super::window::{LineCounter, Window, remark};
+use super::line_range::{LineCounter, LineRange, remark};
+use super::selection::{Glob, MOST_RESULTS, SkippedFiles, nothing_picked};
 use super::{ToolCall, ToolSpec};
 use crate::event::Outcome;
 use crate::sandbox::{EntryKind, Result, SandboxHandle};
@@ -26,8 +26,8 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
         Ok(glob) => glob,
         Err(error) => return Ok(Outcome::failure(error)),
     };
-    let (mut window, mut total) = (Window::new(input.offset, Some(MOST_RESULTS)), LineCounter::default());
-    let mut passed_over = PassedOver::default();
+    let (mut window, mut total) = (LineRange::new(input.offset, Some(MOST_RESULTS)), LineCounter::default());
+    let mut skipped_files = SkippedFiles::default();
     for entry in &tree.entries {
         if glob.picks(entry) {
             let name = tree.name_of(&entry.path).replace('\n', "␊");
@@ -36,7 +36,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
             window.push(&line);
         }
         if entry.kind == EntryKind::LinkToFolder && !glob.leaves_out_a_folder_of(entry) {
-            passed_over.add(tree.name_of(&entry.path), EntryKind::LINK_TO_FOLDER);
+            skipped_files.add(tree.name_of(&entry.path), EntryKind::LINK_TO_FOLDER);
         }
     }
     let mut outcome = match total.is_zero() {
@@ -44,6 +44,6 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
         false => window.into_outcome("Names", &total, str::to_owned),
     };
     tree.git_remark().filter(|_| total.is_zero()).inspect(|text| remark(&mut outcome, text));
-    passed_over.remark(&tree).inspect(|text| remark(&mut outcome, text));
+    skipped_files.remark(&tree).inspect(|text| remark(&mut outcome, text));
     Ok(Outcome { output: for_model(&outcome.output, &sandbox.redactor().await?), ..outcome })
 }

@@ -17,8 +17,8 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::capture::for_model;
 use super::files::text_of;
-use super::selection::{Glob, MOST_RESULTS, PassedOver, nothing_picked};
-use super::window::{LineCounter, Window, around, remark};
+use super::line_range::{LineCounter, LineRange, around, remark};
+use super::selection::{Glob, MOST_RESULTS, SkippedFiles, nothing_picked};
 use super::{ToolCall, ToolSpec};
 use crate::clock::with_deadline;
 use crate::event::Outcome;
@@ -79,7 +79,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
     let mut files = Vec::new();
     for entry in tree.entries.iter().filter(|entry| !glob.leaves_out_a_folder_of(entry)) {
         match entry.kind {
-            EntryKind::LinkToFolder => search.passed_over.add(tree.name_of(&entry.path), EntryKind::LINK_TO_FOLDER),
+            EntryKind::LinkToFolder => search.skipped_files.add(tree.name_of(&entry.path), EntryKind::LINK_TO_FOLDER),
             kind if !kind.is_folder() && glob.picks(entry) => files.push(entry),
             _ => {}
         }
@@ -91,7 +91,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
     if call.turn.stop.is_cancelled() {
         return Err(SandboxError::Stopped);
     }
-    let Search { found: Found { window, total, matches, .. }, searched, guessed, passed_over, redactor, .. } = search;
+    let Search { found: Found { window, total, matches, .. }, searched, guessed, skipped_files, redactor, .. } = search;
     let mut outcome = match total.is_zero() {
         true if files.is_empty() && !pattern.trim().is_empty() => Outcome::success(nothing_picked(pattern, &tree)),
         true => Outcome::success(format!("[No match in the {searched} file(s) that were searched.]")),
@@ -109,7 +109,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
     let guessed = (!guessed.is_empty() && !input.pattern.is_ascii() && total.is_zero()).then(|| {
         format!("[What is not UTF-8 was read as {}, which is a guess.]", Vec::from_iter(guessed).join(" or "))
     });
-    let remarks = [tree.git_remark().filter(|_| total.is_zero()), unseen, guessed, passed_over.remark(&tree)];
+    let remarks = [tree.git_remark().filter(|_| total.is_zero()), unseen, guessed, skipped_files.remark(&tree)];
     remarks.iter().flatten().for_each(|text| remark(&mut outcome, text));
     Ok(Outcome { output: for_model(&outcome.output, &redactor), ..outcome })
 }
@@ -123,11 +123,11 @@ struct Search {
     searched: usize,
     /// The encodings that files were taken to be in.
     guessed: BTreeSet<&'static str>,
-    passed_over: PassedOver,
+    skipped_files: SkippedFiles,
 }
 
 struct Found {
-    window: Window,
+    window: LineRange,
     /// Of the result's own lines.
     total: LineCounter,
     matches: u64,
@@ -196,13 +196,13 @@ impl Search {
             redactor,
             counts_only: input.count,
             found: Found {
-                window: Window::new(input.offset, Some(MOST_RESULTS)),
+                window: LineRange::new(input.offset, Some(MOST_RESULTS)),
                 total: LineCounter::default(),
                 matches: 0,
             },
             searched: 0,
             guessed: BTreeSet::new(),
-            passed_over: PassedOver::default(),
+            skipped_files: SkippedFiles::default(),
         }
     }
 
@@ -222,18 +222,18 @@ impl Search {
                 None => stop.run_until_cancelled(sandbox.read(&tree.path_of(&entry.path))).await,
             };
             match content {
-                None => self.passed_over.add(name, "was not reached in a minute, so narrow the search"),
+                None => self.skipped_files.add(name, "was not reached in a minute, so narrow the search"),
                 Some(Err(error)) if error.is_sandbox_gone() || tree.is_one_file => return Err(error),
                 Some(Err(error)) => {
                     let cause = error.to_string().replace(&format!("{}: ", tree.path_of(&entry.path)), "");
-                    self.passed_over.add(name, format!("cannot be read: {cause}"));
+                    self.skipped_files.add(name, format!("cannot be read: {cause}"));
                 }
                 Some(Ok(content)) => {
                     let (open, stop) = (text_of(content, stop), stop.clone());
                     let work = move || {
                         match open() {
                             Ok(file) => self.in_file(name, file, stop),
-                            Err(reason) => self.passed_over.add(name, reason),
+                            Err(reason) => self.skipped_files.add(name, reason),
                         }
                         self
                     };
@@ -262,10 +262,10 @@ impl Search {
             found.add(|| format!("{shown}:{matches}"));
         }
         match outcome {
-            Ok(()) if file.is_mixed => self.passed_over.add(name, text::MIXED),
+            Ok(()) if file.is_mixed => self.skipped_files.add(name, text::MIXED),
             Ok(()) if !stop.is_cancelled() => self.searched += 1,
-            Ok(()) => self.passed_over.add(name, "was searched only in part: the time ran out"),
-            Err(error) => self.passed_over.add(name, format!("was searched only in part: {error}")),
+            Ok(()) => self.skipped_files.add(name, "was searched only in part: the time ran out"),
+            Err(error) => self.skipped_files.add(name, format!("was searched only in part: {error}")),
         }
         self.guessed.extend(file.guessed.map(|encoding| encoding.name()));
     }

@@ -11,6 +11,7 @@ mod files;
 mod find;
 mod grep;
 mod jobs;
+mod line_range;
 mod notes;
 mod output;
 mod picture;
@@ -23,7 +24,6 @@ mod spec;
 #[cfg(test)]
 mod tests;
 mod todo;
-mod window;
 mod write;
 
 use std::sync::Arc;

@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::capture::{for_model, gap_in};
-use super::window::{LineCounter, Window, around, remark};
+use super::line_range::{LineCounter, LineRange, around, remark};
 use super::{ToolCall, ToolSpec};
 use crate::agent::CallKind;
 use crate::event::Outcome;
@@ -27,7 +27,7 @@ async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
         Some(text) => for_model(&text, &call.context.sandbox.redactor().await?),
         None => call.context.outputs.text_of(&input.id).await?.context("This session has no output under that id.")?,
     };
-    let (mut window, mut total) = (Window::new(input.offset, input.limit), LineCounter::default());
+    let (mut window, mut total) = (LineRange::new(input.offset, input.limit), LineCounter::default());
     let mut add = |lines: &str| {
         total.count(lines);
         window.push(lines);

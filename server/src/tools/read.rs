@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::capture::masked;
 use super::files::text_of;
-use super::window::{LineCounter, Tail, Window, remark};
+use super::line_range::{LineCounter, LineRange, Tail, remark};
 use super::{ToolCall, ToolSpec, picture};
 use crate::clock::with_deadline;
 use crate::event::Outcome;
@@ -51,7 +51,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
         let mut file = open()?;
         let mut outcome = match input.tail {
             Some(count) => read_end(&mut file, Tail::new(count), &redactor),
-            None => read(&mut file, Window::new(input.offset, input.limit), suggests_triage, &redactor),
+            None => read(&mut file, LineRange::new(input.offset, input.limit), suggests_triage, &redactor),
         };
         let remarks = [
             file.guessed.map(|encoding| format!("[What is not UTF-8 in this file is read as {}.]", encoding.name())),
@@ -70,7 +70,7 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
     }
 }
 
-fn read(file: &mut TextFile<'_>, mut window: Window, suggests_triage: bool, redactor: &Redactor) -> Outcome {
+fn read(file: &mut TextFile<'_>, mut window: LineRange, suggests_triage: bool, redactor: &Redactor) -> Outcome {
     let (mut masking, mut total, mut full_since) = (TextStream::new(redactor), LineCounter::default(), None);
     let mut broken = None;
     while let Some(lines) = file.next_lines().map_err(|error| broken = Some(error)).ok().flatten() {

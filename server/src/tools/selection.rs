@@ -59,12 +59,12 @@ impl Glob {
 
 /// What was not searched, each with its reason.
 #[derive(Default)]
-pub struct PassedOver {
+pub struct SkippedFiles {
     /// The paths by their reason, so that a thousand pictures cannot hide one archive.
     groups: Vec<(String, Vec<String>)>,
 }
 
-impl PassedOver {
+impl SkippedFiles {
     /// `reason` follows the path, as in "is a link".
     pub fn add(&mut self, path: String, reason: impl ToString) {
         let reason = reason.to_string();

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::wire::{Api, each};
+use super::wire::{Api, array_items};
 use super::{Dialect, Item, Request};
 
 /// The status, and the rule that was broken.
@@ -95,10 +95,10 @@ fn anthropic(request: &Request) -> Verdict {
         && body["model"] != "claude-haiku-4-5";
     require(body["thinking"].is_null() || may_think, "this model takes no such `thinking`")?;
     require(body["max_tokens"].as_u64().is_some_and(|most| (1..=128_000).contains(&most)), "max_tokens is required")?;
-    let blocks = || each(&body["messages"]).flat_map(|message| each(&message["content"]));
+    let blocks = || array_items(&body["messages"]).flat_map(|message| array_items(&message["content"]));
     // The guide "Prompt caching": at most four marks, and none on thinking.
     let marked: Vec<_> =
-        blocks().chain(each(&body["system"])).filter(|block| block.get("cache_control").is_some()).collect();
+        blocks().chain(array_items(&body["system"])).filter(|block| block.get("cache_control").is_some()).collect();
     require(marked.len() <= 4 && marked.iter().all(|block| block["type"] != "thinking"), "the cache marks are wrong")?;
     // The API reference on `tool_use`.
     let is_plain =
@@ -108,7 +108,7 @@ fn anthropic(request: &Request) -> Verdict {
     // The guide "Preserved thinking": a block is valid only after the system prompt, tools and messages that it followed.
     let prefix = request.prefix();
     for (position, message) in prefix.iter().enumerate().skip(3) {
-        for block in each(&message["content"]).filter(|block| block["type"] == "thinking") {
+        for block in array_items(&message["content"]).filter(|block| block["type"] == "thinking") {
             let is_valid = block["signature"] == signature(&prefix[..position]) && block["thinking"] == "Hmm.";
             require(is_valid, format!("messages.{}: The block is bound to a different conversation", position - 3))?;
         }
@@ -123,8 +123,11 @@ fn responses(body: &Value, issued: &Issued) -> Verdict {
         "model input instructions tools stream store include temperature max_output_tokens prompt_cache_key reasoning",
     )?;
     // SDK: `function_tool_param.py` requires `strict`, which makes all arguments required (BasisResearch/effectful#367).
-    require(each(&body["tools"]).all(|tool| tool["strict"] == false), "a strict schema has no optional argument")?;
-    let input: Vec<_> = each(&body["input"]).collect();
+    require(
+        array_items(&body["tools"]).all(|tool| tool["strict"] == false),
+        "a strict schema has no optional argument",
+    )?;
+    let input: Vec<_> = array_items(&body["input"]).collect();
     for (position, item) in input.iter().enumerate() {
         let Some(id) = item["id"].as_str() else { continue };
         // SDK: `response_reasoning_item_param.py` and `response_output_message_param.py`, on `phase`.
@@ -140,9 +143,9 @@ fn responses(body: &Value, issued: &Issued) -> Verdict {
 }
 
 fn chat(dialect: Dialect, body: &Value, issued: &Issued) -> Verdict {
-    let messages: Vec<_> = each(&body["messages"]).collect();
+    let messages: Vec<_> = array_items(&body["messages"]).collect();
     let with_calls = |from: usize| messages[from..].iter().filter(|message| message["tool_calls"].is_array());
-    let calls = || with_calls(0).flat_map(|reply| each(&reply["tool_calls"]));
+    let calls = || with_calls(0).flat_map(|reply| array_items(&reply["tool_calls"]));
     let this_turn = messages.iter().rposition(|message| message["role"] == "user").unwrap_or(0);
     match dialect {
         Dialect::OpenAi => {

@@ -22,7 +22,7 @@ fn string(value: &Value) -> String {
     }
 }
 
-pub fn each(value: &Value) -> impl Iterator<Item = &Value> {
+pub fn array_items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
@@ -48,7 +48,7 @@ pub fn pieces(text: &str) -> Vec<String> {
 pub fn prefix(body: &Value) -> Vec<Value> {
     let start = [&body["system"], &body["instructions"], &body["tools"]];
     let mut parts: Vec<_> =
-        start.into_iter().chain(each(&body["messages"])).chain(each(&body["input"])).cloned().collect();
+        start.into_iter().chain(array_items(&body["messages"])).chain(array_items(&body["input"])).cloned().collect();
     for part in &mut parts {
         // Text alone is short for one block of text.
         if let Some(text) = part.get_mut("content").filter(|content| content.is_string()) {
@@ -86,13 +86,15 @@ impl Api {
         let result = |id: &Value, output: &Value| Item::Result { id: string(id), output: string(output) };
         let system = [&body["system"], &body["instructions"]].into_iter().filter(|text| !text.is_null());
         let mut items: Vec<_> = system.map(|text| Item::System(string(text))).collect();
-        for message in each(&body["messages"]).chain(each(&body["input"])) {
+        for message in array_items(&body["messages"]).chain(array_items(&body["input"])) {
             let (role, content) = (&message["role"], &message["content"]);
             match (self, message["type"].as_str()) {
                 (Self::Chat, _) if role == "tool" => items.push(result(&message["tool_call_id"], content)),
                 (Self::Chat, _) if message["tool_calls"].is_array() => {
                     items.extend(Some(spoken(role, content)).filter(|_| !string(content).is_empty()));
-                    items.extend(each(&message["tool_calls"]).map(|made| call(&made["id"], &made["function"]["name"])));
+                    items.extend(
+                        array_items(&message["tool_calls"]).map(|made| call(&made["id"], &made["function"]["name"])),
+                    );
                 }
                 (Self::Responses, Some("reasoning")) => {}
                 (Self::Responses, Some("function_call")) => items.push(call(&message["call_id"], &message["name"])),
@@ -100,7 +102,7 @@ impl Api {
                     items.push(result(&message["call_id"], &message["output"]))
                 }
                 (Self::Messages, _) if content.is_array() => {
-                    items.extend(each(content).filter_map(|part| match part["type"].as_str()? {
+                    items.extend(array_items(content).filter_map(|part| match part["type"].as_str()? {
                         "tool_use" => Some(call(&part["id"], &part["name"])),
                         "tool_result" => Some(result(&part["tool_use_id"], &part["content"])),
                         "text" => Some(spoken(role, &part["text"])),

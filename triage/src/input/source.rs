@@ -71,17 +71,17 @@ pub struct Source<'a> {
     last_time: Option<Millis>,
     placed: u64,
     outside_period: u64,
-    unplaced: Tally,
-    unread_values: Tally,
-    broken_json: Tally,
+    unplaced: Unreadable,
+    unread_values: Unreadable,
+    broken_json: Unreadable,
     has_given_up: bool,
 }
 
 /// How often something could not be read, and the first case.
 #[derive(Default)]
-struct Tally(u64, String);
+struct Unreadable(u64, String);
 
-impl Tally {
+impl Unreadable {
     fn add(&mut self, line_number: u64, text: &str) {
         if self.0 == 0 {
             self.1 = format!("line {line_number}: {}", shortened(text, 100));
@@ -203,7 +203,7 @@ impl<'a> Source<'a> {
 
     /// Returns the file's last time, if its year is known.
     pub fn finish(mut self) -> Option<Millis> {
-        let [Tally(unplaced, first), Tally(values, value), Tally(broken, cause)] =
+        let [Unreadable(unplaced, first), Unreadable(values, value), Unreadable(broken, cause)] =
             [&mut self.unplaced, &mut self.unread_values, &mut self.broken_json].map(std::mem::take);
         match (self.placed, self.outside_period, unplaced) {
             (0, 0, 0) if !self.has_given_up => self.remark("has no samples or entries"),

@@ -1,7 +1,7 @@
 //! PostgreSQL's protocol, for the fuzzer.
 
 use bytes::{Buf, Bytes};
-use sandbox_protocol::gate::{Instruction, Traffic, Verdict};
+use sandbox_protocol::gate::{GatewayMessage, Instruction, Verdict};
 use sandbox_protocol::postgres::Query;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -52,7 +52,7 @@ pub async fn postgres_session(
     let command = GatedCommand::new(0, Vec::new(), Vec::new(), sender, Default::default()).expect("it has no secret");
     let answer = async {
         while let Some(question) = traffic.recv().await {
-            let Traffic::Queried(query) = question else { continue };
+            let GatewayMessage::Queried(query) = question else { continue };
             let instruction = gate(&query);
             command.decide(Verdict { id: query.id, refusal: instruction.is_none().then(|| "no".into()), instruction });
         }

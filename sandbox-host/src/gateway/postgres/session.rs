@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use bytes::{Buf, Bytes};
-use sandbox_protocol::gate::{Instruction, Traffic};
+use sandbox_protocol::gate::{GatewayMessage, Instruction};
 use sandbox_protocol::postgres::{Query, Step, StepKind};
 use tokio::sync::Notify;
 
@@ -166,7 +166,7 @@ impl<'a> Session<'a> {
             let more = if outcomes.len() > MOST_OUTCOMES { "and more" } else { "" };
             let parts = shown.chain([more, remark].map(str::to_owned));
             let outcome = Vec::from_iter(parts.filter(|part| !part.is_empty())).join(", ");
-            self.command.report_in_turn(Traffic::Executed { id, outcome }).await;
+            self.command.report_in_turn(GatewayMessage::Executed { id, outcome }).await;
         }
         if status == Status::Idle {
             self.portals.clear();
@@ -202,7 +202,7 @@ impl<'a> Session<'a> {
                     return full.and(Err(Failure::Refused("a client may send 16 MiB ahead of a verdict".into())));
                 }
                 () = self.cancelled.notified() => None,
-                answer = self.command.ask(|id| Traffic::Queried(Query { id, ..query.clone() })) => Some(answer),
+                answer = self.command.ask(|id| GatewayMessage::Queried(Query { id, ..query.clone() })) => Some(answer),
             };
             let (code, text) = match answer {
                 Some(Answer::Pass(_, Some(Instruction::Steps(steps)))) => return Ok(Some(Plan::Steps(steps))),

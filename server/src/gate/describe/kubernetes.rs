@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use json_patch::PatchOperation;
-use sandbox_protocol::gate::{Current, Request};
+use sandbox_protocol::gate::{CurrentResource, Request};
 use serde_json::{Value, json};
 
 use super::{Description, decoded, json_body, listed, parameter, plain, short};
@@ -157,8 +157,8 @@ fn of_collection(request: &Request, target: &Target, class: Class) -> Option<Des
 
 fn of_change(request: &Request, object: &str) -> Description {
     let current = match &request.current {
-        Some(Current::Found(text)) => serde_json::from_str::<Value>(text).ok(),
-        Some(Current::Absent) if header(request, "content-type") == APPLY => Some(json!({})),
+        Some(CurrentResource::Found(text)) => serde_json::from_str::<Value>(text).ok(),
+        Some(CurrentResource::Absent) if header(request, "content-type") == APPLY => Some(json!({})),
         _ => None,
     };
     let Some((before, after)) = current.and_then(|current| Some((current.clone(), patched(current, request)?))) else {
@@ -323,7 +323,7 @@ mod properties {
                 headers: vec![("content-type".into(), format!("application/{kind}+json"))],
                 body_size: body_start.len(),
                 body_start,
-                current: Some(Current::Found(current.to_string())),
+                current: Some(CurrentResource::Found(current.to_string())),
                 ..Request::default()
             };
             let Description { what, detail, .. } = of_change(&request, "it");

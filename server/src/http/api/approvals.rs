@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 use crate::auth::{SecondApproval, User};
 use crate::event::Event;
 use crate::gate::Answer;
-use crate::http::access::{Approver, owned};
+use crate::http::access::{Approver, writable};
 use crate::http::app::{AppState, Routes};
 use crate::http::extract::{Input, Segments};
 use crate::http::problem::{Problem, Result};
@@ -53,7 +53,7 @@ async fn decide(
         return Err(Problem::bad_request(format!("a reason may have {LONGEST_REASON} characters")));
     }
     match approver {
-        Approver::Owner(own) if allow => app.sessions.allow(&owned(*own)?, path.id("approval_id"), for_turn).await?,
+        Approver::Owner(own) if allow => app.sessions.allow(&writable(*own)?, path.id("approval_id"), for_turn).await?,
         Approver::Owner(own) => app.sessions.deny(&own, path.id("approval_id"), reason).await?,
         Approver::Second(approval) => {
             app.sessions.decide_as_second(&approval, Answer { allow, reason, for_turn }).await?

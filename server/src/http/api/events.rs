@@ -57,9 +57,9 @@ struct EventPage {
 
 /// List a session's events, the oldest first
 #[utoipa::path(get, path = "/sessions/{id}/events", params(Range), responses((status = 200, body = EventPage)))]
-async fn list_events(app: AppState, visible: ReadableSession, Query(range): Query<Range>) -> Result<Json<EventPage>> {
+async fn list_events(app: AppState, readable: ReadableSession, Query(range): Query<Range>) -> Result<Json<EventPage>> {
     let size = page_size(range.limit, EVENTS_PER_PAGE);
-    let mut stored = app.sessions.reader.events(&visible, range.after.unwrap_or(0).into(), size + 1).await?;
+    let mut stored = app.sessions.reader.events(&readable, range.after.unwrap_or(0).into(), size + 1).await?;
     let mut page = EventPage { next: cut(&mut stored, size).and_then(|last| last.seq), events: Vec::new() };
     for event in stored {
         page.events.push(render(event, range.html == Some(true)).await?);
@@ -92,15 +92,15 @@ struct Overview {
 
 /// Get where a session stands, without reading its log
 #[utoipa::path(get, path = "/sessions/{id}/overview", responses((status = 200, body = Overview)))]
-async fn overview(app: AppState, visible: ReadableSession) -> Result<Json<Overview>> {
+async fn overview(app: AppState, readable: ReadableSession) -> Result<Json<Overview>> {
     let reader = &app.sessions.reader;
-    let (mut open_events, spent) = tokio::try_join!(reader.open_events(&visible), reader.spent(&visible))?;
-    open_events.retain(|event| event.seq <= Some(visible.session().last_seq));
-    Ok(Json(Overview { session: describe(&app, visible.session()), spent: spent.into(), open_events }))
+    let (mut open_events, spent) = tokio::try_join!(reader.open_events(&readable), reader.spent(&readable))?;
+    open_events.retain(|event| event.seq <= Some(readable.session().last_seq));
+    Ok(Json(Overview { session: describe(&app, readable.session()), spent: spent.into(), open_events }))
 }
 
 /// Get all that was kept of a call's or a job's output
 #[utoipa::path(get, path = "/sessions/{id}/outputs/{call_id}", responses((status = 200, body = String)))]
-async fn output(app: AppState, visible: ReadableSession, path: Segments) -> Result<String> {
-    Ok(app.sessions.reader.output(&visible, path.get("call_id")).await?)
+async fn output(app: AppState, readable: ReadableSession, path: Segments) -> Result<String> {
+    Ok(app.sessions.reader.output(&readable, path.get("call_id")).await?)
 }

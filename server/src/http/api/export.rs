@@ -55,9 +55,9 @@ impl Format {
 
 /// Export a session
 #[utoipa::path(get, path = "/sessions/{id}/export", params(Options), responses((status = 200, content_type = "*/*")))]
-async fn export(app: AppState, visible: ReadableSession, Query(options): Query<Options>) -> Result<Response> {
-    let (session, format) = (visible.session().clone(), options.format.unwrap_or_default());
-    app.sessions.reader.note_export(&visible).await?;
+async fn export(app: AppState, readable: ReadableSession, Query(options): Query<Options>) -> Result<Response> {
+    let (session, format) = (readable.session().clone(), options.format.unwrap_or_default());
+    app.sessions.reader.note_export(&readable).await?;
     let (end, extension, media_type) = match format {
         Format::Json => ("\n]}\n", "json", "application/json"),
         Format::Markdown => ("", "md", "text/markdown; charset=utf-8"),
@@ -72,13 +72,13 @@ async fn export(app: AppState, visible: ReadableSession, Query(options): Query<O
                 began_at: &clock::rfc3339(session.created_at),
                 url: &app.site.url(&format!("/sessions/{}", session.id)),
             };
-            postmortem::summary(&heading, &app.sessions.reader.open_events(&visible).await?)
+            postmortem::summary(&heading, &app.sessions.reader.open_events(&readable).await?)
         }
     };
     let pages = stream::iter((0..session.last_seq).step_by(PAGE as usize)).then(move |after| {
-        let (app, visible) = (app.clone(), visible.clone());
+        let (app, readable) = (app.clone(), readable.clone());
         async move {
-            let events = app.sessions.reader.events(&visible, after, PAGE.min(session.last_seq - after)).await;
+            let events = app.sessions.reader.events(&readable, after, PAGE.min(session.last_seq - after)).await;
             let events = events.map_err(io::Error::other)?;
             Ok(String::from_iter(events.iter().map(|event| format.write(&app, event))).into())
         }

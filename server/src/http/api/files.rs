@@ -58,7 +58,7 @@ struct StoredFiles {
 
 /// List the files that outlive the sandbox
 #[utoipa::path(get, path = "/sessions/{id}/files", responses((status = 200, body = StoredFiles)))]
-async fn list_files(app: AppState, visible: ReadableSession) -> Result<Json<StoredFiles>> {
+async fn list_files(app: AppState, readable: ReadableSession) -> Result<Json<StoredFiles>> {
     let files = &app.sessions.files;
     let describe = |id: &str, name: &str, size, media_type: &str| StoredFile {
         id: id.to_owned(),
@@ -66,9 +66,9 @@ async fn list_files(app: AppState, visible: ReadableSession) -> Result<Json<Stor
         size,
         image: image(media_type).map(str::to_owned),
     };
-    let attachments = files.attachments(&visible).await?;
-    let out = files.saved_files(&visible).await?.into_iter().filter(|file| file.is_current);
-    let changes = match visible.into_own() {
+    let attachments = files.attachments(&readable).await?;
+    let out = files.saved_files(&readable).await?.into_iter().filter(|file| file.is_current);
+    let changes = match readable.into_own() {
         Some(own) => files.kept_changes(&own).await?,
         None => Vec::new(),
     };
@@ -84,7 +84,7 @@ async fn list_files(app: AppState, visible: ReadableSession) -> Result<Json<Stor
     responses((status = 201, body = Event)))]
 async fn attach(
     app: AppState,
-    owned: WritableSession,
+    writable: WritableSession,
     path: Segments,
     headers: HeaderMap,
     body: Body,
@@ -95,22 +95,22 @@ async fn attach(
         Ok(chunk.map(|chunk| (chunk, chunks)))
     });
     let name = path.get("name").to_owned().try_into()?;
-    let added = app.sessions.files.attach(&owned, name, declared_size(&headers), content.boxed()).await?;
+    let added = app.sessions.files.attach(&writable, name, declared_size(&headers), content.boxed()).await?;
     Ok((StatusCode::CREATED, Json(added)))
 }
 
 /// Download an attachment
 #[utoipa::path(get, path = "/sessions/{id}/attachments/{name}", responses((status = 200, content_type = "*/*")))]
-async fn get_attachment(app: AppState, visible: ReadableSession, path: Segments) -> Result<Response> {
-    let (file, content) = app.sessions.files.attachment(&visible, path.get("name")).await?;
+async fn get_attachment(app: AppState, readable: ReadableSession, path: Segments) -> Result<Response> {
+    let (file, content) = app.sessions.files.attachment(&readable, path.get("name")).await?;
     Ok(download(&file.name, image(&file.image), Some(file.size), content))
 }
 
 /// Download a file of /workspace/out, as it was stored
 #[utoipa::path(get, path = "/sessions/{id}/out/{file_id}", responses((status = 200, content_type = "*/*")))]
-async fn get_saved_file(app: AppState, visible: ReadableSession, path: Segments) -> Result<Response> {
-    let (file, content) = app.sessions.files.saved_file(&visible, &path.id("file_id")).await?;
-    Ok(download(&file.path, image(&file.image), visible.is_own().then_some(file.size), content))
+async fn get_saved_file(app: AppState, readable: ReadableSession, path: Segments) -> Result<Response> {
+    let (file, content) = app.sessions.files.saved_file(&readable, &path.id("file_id")).await?;
+    Ok(download(&file.path, image(&file.image), readable.is_own().then_some(file.size), content))
 }
 
 /// Download the kept changes under /workspace
@@ -155,11 +155,11 @@ struct Folder {
 #[utoipa::path(get, path = "/sessions/{id}/sandbox/folder", params(FolderParams), responses((status = 200, body = Folder)))]
 async fn list_folder(
     app: AppState,
-    owned: WritableSession,
+    writable: WritableSession,
     Query(params): Query<FolderParams>,
 ) -> Result<Json<Folder>> {
     let path = absolute(params.path.as_deref());
-    let mut files = app.sessions.files.list_in_sandbox(&owned, &path).await?;
+    let mut files = app.sessions.files.list_in_sandbox(&writable, &path).await?;
     files.retain(|file| Some(&file.name) > params.after.as_ref());
     files.sort_by(|a, b| a.name.cmp(&b.name));
     let next = cut(&mut files, page_size(params.limit, ENTRIES_PER_PAGE)).map(|last| last.name.clone());
@@ -185,7 +185,11 @@ struct FileParams {
 
 /// Download a file of the sandbox
 #[utoipa::path(get, path = "/sessions/{id}/sandbox/file", params(FileParams), responses((status = 200, content_type = "*/*")))]
-async fn get_sandbox_file(app: AppState, owned: WritableSession, Query(params): Query<FileParams>) -> Result<Response> {
+async fn get_sandbox_file(
+    app: AppState,
+    writable: WritableSession,
+    Query(params): Query<FileParams>,
+) -> Result<Response> {
     let path = absolute(Some(&params.path));
-    Ok(download(&path, None, None, app.sessions.files.read_in_sandbox(&owned, &path).await?))
+    Ok(download(&path, None, None, app.sessions.files.read_in_sandbox(&writable, &path).await?))
 }

@@ -71,7 +71,10 @@ fn findings(report: &Report) -> String {
     let quotes: String = evidence.iter().map(quoted).collect();
     [
         format!("## Cause\n\n{}\n\n", plain(report.cause_in_words())),
-        section("How it went", report.course().into_iter().map(|(label, text)| format!("{label}: {}", plain(text)))),
+        section(
+            "How it went",
+            report.labelled_answers().into_iter().map(|(label, text)| format!("{label}: {}", plain(text))),
+        ),
         if quotes.is_empty() { quotes } else { format!("## Evidence\n\n{quotes}") },
         section("Ruled out", ruled_out.iter().map(|item| plain(item))),
         report.ruled_out_evidence.iter().map(quoted).collect(),

@@ -17,7 +17,7 @@ use crate::http::problem::{Created, Problem, Result};
 use crate::id::{Id, SessionId, UserId};
 use crate::sandbox::ChangesChoice;
 use crate::sessions::{NewSession, Task};
-use crate::store::{Reach, SessionFilter, SessionQuery, SessionRow};
+use crate::store::{SessionFilter, SessionQuery, SessionRow, VisibleShares};
 
 const SESSIONS_PER_PAGE: i64 = 50;
 const LONGEST_SEARCH: usize = 200;
@@ -179,7 +179,7 @@ async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParam
     if text.chars().count() > LONGEST_SEARCH {
         return Err(Problem::bad_request(format!("`q` has at most {LONGEST_SEARCH} characters")));
     }
-    let reach = Reach { audiences: &audiences, projects: user.projects() };
+    let reach = VisibleShares { audiences: &audiences, projects: user.projects() };
     let filter = wanted.view.map_or(SessionFilter::All, |view| match view {
         View::Open => SessionFilter::Open,
         View::Archived => SessionFilter::Archived,
@@ -208,8 +208,8 @@ async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParam
 
 /// Get a session
 #[utoipa::path(get, path = "/sessions/{id}", responses((status = 200, body = Session)))]
-async fn get_session(app: AppState, visible: ReadableSession) -> Result<Json<Session>> {
-    describe_with_alert(&app, visible.session()).await
+async fn get_session(app: AppState, readable: ReadableSession) -> Result<Json<Session>> {
+    describe_with_alert(&app, readable.session()).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -224,10 +224,10 @@ struct SessionChange {
 #[utoipa::path(patch, path = "/sessions/{id}", request_body = SessionChange, responses((status = 200, body = Session)))]
 async fn change_session(
     app: AppState,
-    owned: WritableSession,
+    writable: WritableSession,
     Input(change): Input<SessionChange>,
 ) -> Result<Json<Session>> {
-    Ok(Json(describe(&app, &app.sessions.change(&owned, change.title.as_deref(), change.model.as_deref()).await?)))
+    Ok(Json(describe(&app, &app.sessions.change(&writable, change.title.as_deref(), change.model.as_deref()).await?)))
 }
 
 /// Delete a session with all that it stored, but for the audit trail
@@ -253,18 +253,18 @@ async fn archive(app: AppState, own: OwnSession, Input(request): Input<ChangesRe
 
 /// Take a session out of the archive
 #[utoipa::path(post, path = "/sessions/{id}/revive", responses((status = 200, body = Session)))]
-async fn revive(app: AppState, owned: WritableSession) -> Result<Json<Session>> {
-    Ok(Json(describe(&app, &app.sessions.revive(&owned).await?)))
+async fn revive(app: AppState, writable: WritableSession) -> Result<Json<Session>> {
+    Ok(Json(describe(&app, &app.sessions.revive(&writable).await?)))
 }
 
 /// Continue in a copy of your own, with a new sandbox and your credentials
 #[utoipa::path(post, path = "/sessions/{id}/copy", request_body = ChangesRequest, responses((status = 201, body = Session)))]
-async fn copy(app: AppState, visible: ReadableSession, Input(request): Input<ChangesRequest>) -> Created<Session> {
-    Ok((StatusCode::CREATED, Json(describe(&app, &app.sessions.copy(&visible, request.changes).await?))))
+async fn copy(app: AppState, readable: ReadableSession, Input(request): Input<ChangesRequest>) -> Created<Session> {
+    Ok((StatusCode::CREATED, Json(describe(&app, &app.sessions.copy(&readable, request.changes).await?))))
 }
 
 /// Make an alert's session your own, with a new sandbox and your credentials
 #[utoipa::path(post, path = "/sessions/{id}/claim", responses((status = 200, body = Session)))]
-async fn claim(app: AppState, visible: ReadableSession) -> Result<Json<Session>> {
-    describe_with_alert(&app, &app.sessions.claim(&visible).await?).await
+async fn claim(app: AppState, readable: ReadableSession) -> Result<Json<Session>> {
+    describe_with_alert(&app, &app.sessions.claim(&readable).await?).await
 }

@@ -38,7 +38,7 @@ struct Shares {
 #[utoipa::path(get, path = "/sessions/{id}/shares", responses((status = 200, body = Shares)))]
 async fn list_shares(app: AppState, own: OwnSession) -> Result<Json<Shares>> {
     let directory = match own.clone().into_writable() {
-        Some(owned) => app.auth.directory(&owned).await?,
+        Some(writable) => app.auth.directory(&writable).await?,
         None => Vec::new(),
     };
     let candidates = directory.into_iter().map(|audience| Candidate {
@@ -58,13 +58,13 @@ struct NewShare {
 
 /// Let a person or a group see all of a session's output, past and future
 #[utoipa::path(post, path = "/sessions/{id}/shares", request_body = NewShare, responses((status = 201, body = Share)))]
-async fn share(app: AppState, owned: WritableSession, Input(new): Input<NewShare>) -> Created<Share> {
-    let audience = app.auth.directory(&owned).await?.into_iter().find(|audience| audience.key() == new.audience);
+async fn share(app: AppState, writable: WritableSession, Input(new): Input<NewShare>) -> Created<Share> {
+    let audience = app.auth.directory(&writable).await?.into_iter().find(|audience| audience.key() == new.audience);
     let audience = audience.ok_or_else(|| {
         let detail = "`audience` must be one of the candidates: a group, or another person who has signed in and may use the project";
         Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
     })?;
-    Ok((StatusCode::CREATED, Json(app.sessions.share(&owned, &audience).await?)))
+    Ok((StatusCode::CREATED, Json(app.sessions.share(&writable, &audience).await?)))
 }
 
 /// Revoke a share, and close the sockets that rest on it
@@ -76,8 +76,8 @@ async fn unshare(app: AppState, own: OwnSession, path: Segments) -> Result<Statu
 
 /// Take a session that is shared with you off your list of unseen ones
 #[utoipa::path(put, path = "/sessions/{id}/seen", responses((status = 204)))]
-async fn note_seen(app: AppState, visible: ReadableSession) -> Result<StatusCode> {
-    app.sessions.reader.note_seen(&visible).await?;
+async fn note_seen(app: AppState, readable: ReadableSession) -> Result<StatusCode> {
+    app.sessions.reader.note_seen(&readable).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -90,6 +90,6 @@ struct NewPost {
 
 /// Send a report or an answer to the session's Slack thread or webhook
 #[utoipa::path(post, path = "/sessions/{id}/posts", request_body = NewPost, responses((status = 202, body = Event)))]
-async fn post_to_thread(app: AppState, owned: WritableSession, Input(post): Input<NewPost>) -> Created<Event> {
-    Ok((StatusCode::ACCEPTED, Json(app.sessions.post(&owned, post.seq).await?)))
+async fn post_to_thread(app: AppState, writable: WritableSession, Input(post): Input<NewPost>) -> Created<Event> {
+    Ok((StatusCode::ACCEPTED, Json(app.sessions.post(&writable, post.seq).await?)))
 }

@@ -45,21 +45,21 @@ struct Options {
 #[utoipa::path(get, path = "/sessions/{id}/stream", params(Options), responses((status = 101)))]
 async fn stream(
     app: AppState,
-    visible: ReadableSession,
+    readable: ReadableSession,
     Query(options): Query<Options>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
     let upgrade = upgrade.map_err(|error| Problem::new(error.status(), "this route is a WebSocket"))?;
-    let (permit, watch) = (app.rates.get().take_socket(visible.user())?, app.sessions.reader.watch(&visible).await?);
+    let (permit, watch) = (app.rates.get().take_socket(readable.user())?, app.sessions.reader.watch(&readable).await?);
     let upgrade = upgrade
         .read_buffer_size(READ_BUFFER)
         .write_buffer_size(0)
         .max_message_size(READ_BUFFER)
         .max_frame_size(READ_BUFFER);
-    let access_ended = visible.user().while_signed_in();
+    let access_ended = readable.user().while_signed_in();
     Ok(upgrade.on_upgrade(move |socket| async move {
         let (cursor, html) = (options.after.unwrap_or(0).into(), options.html == Some(true));
-        let mut client = Client { socket, app: app.0, visible, cursor, html, draft: None, ended: None };
+        let mut client = Client { socket, app: app.0, readable, cursor, html, draft: None, ended: None };
         client.app.metrics.sockets.inc();
         access_ended.run_until_cancelled(client.follow(watch)).await;
         drop(permit);
@@ -71,7 +71,7 @@ async fn stream(
 struct Client {
     socket: WebSocket,
     app: Arc<App>,
-    visible: ReadableSession,
+    readable: ReadableSession,
     /// The last stored event that the client has.
     cursor: i64,
     html: bool,
@@ -107,7 +107,7 @@ impl Client {
                     self.show(event).await?;
                 }
                 message = self.socket.recv() => drop(message?.ok()?),
-                Ok(()) = revocations.changed(), if self.visible.user().has_api_token() => self.check_access().await?,
+                Ok(()) = revocations.changed(), if self.readable.user().has_api_token() => self.check_access().await?,
                 Ok(()) = reloads.changed() => self.still_sees().await.then_some(())?,
                 _ = pings.tick() => {
                     self.check_access().await?;
@@ -120,19 +120,19 @@ impl Client {
 
     /// An owner's cookie ends only with their access, or with a reload. A share, a group or a token can end by itself.
     async fn check_access(&mut self) -> Option<()> {
-        let lasts = self.visible.is_own() && !self.visible.user().has_api_token();
+        let lasts = self.readable.is_own() && !self.readable.user().has_api_token();
         (lasts || self.still_sees().await).then_some(())
     }
 
     /// Boxed, as is the reading of the log, since an idle socket's task would otherwise keep room for it.
     async fn still_sees(&mut self) -> bool {
-        Box::pin(self.app.auth.still_sees(&self.visible)).await
+        Box::pin(self.app.auth.still_sees(&self.readable)).await
     }
 
     async fn catch_up(&mut self, to_seq: i64) -> Option<()> {
         while self.cursor < to_seq {
             let limit = BACKLOG_PAGE.min(to_seq - self.cursor);
-            let events = Box::pin(self.app.sessions.reader.events(&self.visible, self.cursor, limit)).await;
+            let events = Box::pin(self.app.sessions.reader.events(&self.readable, self.cursor, limit)).await;
             for event in events.ok().filter(|events| !events.is_empty())? {
                 Box::pin(self.show(event)).await?;
             }

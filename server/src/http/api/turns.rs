@@ -44,7 +44,7 @@ struct NewMessage {
         ("Time-Zone" = Option<String>, Header, description = "The user's, such as Europe/Berlin, which the model is told")))]
 async fn send(
     app: AppState,
-    owned: WritableSession,
+    writable: WritableSession,
     headers: HeaderMap,
     Input(message): Input<NewMessage>,
 ) -> Created<Event> {
@@ -54,7 +54,7 @@ async fn send(
     });
     let zone = headers.get("time-zone").and_then(|zone| zone.to_str().ok()).map(str::to_owned);
     let message = sessions::NewMessage { text: message.text, key: key.transpose()?, zone, via: None };
-    Ok((StatusCode::ACCEPTED, Json(app.sessions.send(&owned, message).await?)))
+    Ok((StatusCode::ACCEPTED, Json(app.sessions.send(&writable, message).await?)))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -69,11 +69,11 @@ struct NewMark {
 #[utoipa::path(put, path = "/sessions/{id}/reports/{seq}/mark", request_body = NewMark, responses((status = 200, body = Event)))]
 async fn mark(
     app: AppState,
-    owned: WritableSession,
+    writable: WritableSession,
     path: Segments,
     Input(mark): Input<NewMark>,
 ) -> Result<Json<Event>> {
-    Ok(Json(app.sessions.mark(&owned, path.get("seq").parse().unwrap_or(0), mark.right, mark.cause).await?))
+    Ok(Json(app.sessions.mark(&writable, path.get("seq").parse().unwrap_or(0), mark.right, mark.cause).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -103,8 +103,8 @@ struct Undoable {
 
 /// List the steps that can be undone now
 #[utoipa::path(get, path = "/sessions/{id}/undo", responses((status = 200, body = Undoable)))]
-async fn undoable(app: AppState, owned: WritableSession) -> Result<Json<Undoable>> {
-    Ok(Json(Undoable { call_ids: app.sessions.undoable(&owned).await? }))
+async fn undoable(app: AppState, writable: WritableSession) -> Result<Json<Undoable>> {
+    Ok(Json(Undoable { call_ids: app.sessions.undoable(&writable).await? }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -116,8 +116,10 @@ struct UndoPreview {
 
 /// Get the changes to files that an undo to before this step would take back
 #[utoipa::path(get, path = "/sessions/{id}/undo/{call_id}", responses((status = 200, body = UndoPreview)))]
-async fn preview_undo(app: AppState, owned: WritableSession, path: Segments) -> Result<Json<UndoPreview>> {
-    Ok(Json(UndoPreview { changes: app.sessions.preview_undo(&owned, &path.get("call_id").to_owned().into()).await? }))
+async fn preview_undo(app: AppState, writable: WritableSession, path: Segments) -> Result<Json<UndoPreview>> {
+    Ok(Json(UndoPreview {
+        changes: app.sessions.preview_undo(&writable, &path.get("call_id").to_owned().into()).await?,
+    }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -128,8 +130,8 @@ struct Undo {
 
 /// Put the sandbox back to before a step
 #[utoipa::path(post, path = "/sessions/{id}/undo", request_body = Undo, responses((status = 200, body = Event)))]
-async fn undo(app: AppState, owned: WritableSession, Input(undo): Input<Undo>) -> Result<Json<Event>> {
-    Ok(Json(app.sessions.undo(&owned, undo.call_id).await?))
+async fn undo(app: AppState, writable: WritableSession, Input(undo): Input<Undo>) -> Result<Json<Event>> {
+    Ok(Json(app.sessions.undo(&writable, undo.call_id).await?))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -180,9 +182,9 @@ struct Access {
 
 /// Get what the session's commands can reach, and as whom
 #[utoipa::path(get, path = "/sessions/{id}/access", responses((status = 200, body = Access)))]
-async fn access(app: AppState, owned: WritableSession) -> Result<Json<Access>> {
-    let (credentials, network) = app.sessions.access(&owned).await?;
-    let name = &owned.session().project;
+async fn access(app: AppState, writable: WritableSession) -> Result<Json<Access>> {
+    let (credentials, network) = app.sessions.access(&writable).await?;
+    let name = &writable.session().project;
     let project =
         app.sessions.project(name).ok_or_else(|| SessionError::from(SandboxError::NoProject(name.clone())))?;
     let writes_with = |credential: Option<&config::Credential>| {
@@ -212,6 +214,6 @@ async fn access(app: AppState, owned: WritableSession) -> Result<Json<Access>> {
         isolated: project.capabilities().isolated,
         writes: writes_with(None),
         pass_through: project.config.pass_through.iter().map(ToString::to_string).collect(),
-        allowed_connections: app.sessions.allowed_connections(&owned).await?,
+        allowed_connections: app.sessions.allowed_connections(&writable).await?,
     }))
 }

@@ -13,7 +13,7 @@ pub use self::own_words::OwnWords;
 use self::verify::{Check, Observation};
 use super::{Display, ToolCall, ToolSpec};
 use crate::event::{CauseKind, EventKind, ModelState, Outcome, Report};
-use crate::store::Finished;
+use crate::store::FinishedCall;
 
 const MOST_ITEMS: usize = 20;
 const MOST_CORRECTIONS: usize = 10;
@@ -128,7 +128,7 @@ async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
     );
     // A report that was given up in an earlier turn comes back only if this call is nothing but a correction.
     let is_correction = input.cause.is_none() && input.not_checked.is_empty() && !input.evidence.is_empty();
-    let is_open = |earlier: &&Finished| {
+    let is_open = |earlier: &&FinishedCall| {
         earlier.outcome.is_error && (is_correction || earlier.turn_id.as_ref() == Some(&call.turn.id))
     };
     let refused = Vec::from_iter(reports.take_while(is_open).take(MOST_CORRECTIONS));
@@ -178,12 +178,12 @@ async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
 /// `finished` is the session's calls and jobs, newest first.
 async fn check(
     mut checks: Vec<Check>,
-    finished: &[Finished],
+    finished: &[FinishedCall],
     call: &ToolCall<'_>,
 ) -> anyhow::Result<Vec<verify::Verdict>> {
     let context = call.context;
-    let spec_of = |finished: &Finished| context.catalog.get(finished.tool.as_deref()?);
-    let words_of = |finished: &Finished| match &finished.job_command {
+    let spec_of = |finished: &FinishedCall| context.catalog.get(finished.tool.as_deref()?);
+    let words_of = |finished: &FinishedCall| match &finished.job_command {
         Some(command) => OwnWords::of_script(command),
         None => spec_of(finished).map(|spec| (spec.own_words)(&finished.input)).unwrap_or_default(),
     };

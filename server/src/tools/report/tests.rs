@@ -11,7 +11,7 @@ fn verdict(steps: &[(&str, &str)], quote: &str) -> verify::Verdict {
     let mut check = Check::new(&Claim { quote: quote.to_owned(), ..Claim::default() });
     for (index, (script, output)) in steps.iter().rev().enumerate() {
         let input = json!({ "command": script });
-        let finished = Finished {
+        let finished = FinishedCall {
             id: format!("call_{index}").into(),
             alias: None,
             tool: None,

@@ -4,8 +4,8 @@ use super::Claim;
 use super::own_words::{self, OwnWords};
 use super::quote::Quote;
 use crate::event::Evidence;
-use crate::store::Finished;
-use crate::tools::window::around;
+use crate::store::FinishedCall;
+use crate::tools::line_range::around;
 
 const LONGEST_COMMAND: usize = 2000;
 /// How many places in one output are tried.
@@ -27,7 +27,7 @@ pub enum Refusal {
 
 /// The output of one call or job.
 pub struct Observation<'a> {
-    pub finished: &'a Finished,
+    pub finished: &'a FinishedCall,
     /// What it ran, if it runs code.
     pub code: Option<&'a str>,
     pub output: &'a str,
@@ -37,7 +37,7 @@ pub struct Observation<'a> {
 
 impl Observation<'_> {
     fn command(&self) -> String {
-        let Finished { tool, input, .. } = self.finished;
+        let FinishedCall { tool, input, .. } = self.finished;
         let arguments = input.as_object().into_iter().flatten().map(|(name, value)| format!(" {name}={value}"));
         let command = self.code.map_or_else(|| tool.iter().cloned().chain(arguments).collect(), str::to_owned);
         match command.len() > LONGEST_COMMAND {
@@ -63,7 +63,7 @@ impl Check {
     }
 
     /// Models misremember ids, so the call that is named is only preferred.
-    pub fn wants(&self, finished: &Finished) -> bool {
+    pub fn wants(&self, finished: &FinishedCall) -> bool {
         self.quote.is_some() && (self.verdict.is_err() || finished.is_called(&self.claim.call_id))
     }
 

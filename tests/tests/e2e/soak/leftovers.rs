@@ -17,7 +17,7 @@ const OWN_SOCKETS: usize = 20;
 const LONGEST_IDLE: Duration = Duration::from_secs(200);
 
 #[derive(Debug)]
-struct Holdings {
+struct ResourceCounts {
     sockets: usize,
     /// Of the kinds that a session, a command or a sandbox holds.
     other_descriptors: usize,
@@ -33,7 +33,7 @@ fn links(pid: u32) -> Vec<String> {
     entries.flat_map(|entry| std::fs::read_link(entry.path())).map(|link| link.display().to_string()).collect()
 }
 
-impl Holdings {
+impl ResourceCounts {
     fn of(server: &Server) -> Self {
         let (own, host) = (server.id(), server.host_id());
         let links = [links(own), links(host)].concat();
@@ -58,8 +58,8 @@ impl Holdings {
 /// The server must come to hold nothing of any session, and nothing at all once it has stopped.
 pub async fn assert_nothing_is_left(server: &mut Server) {
     until("the sandboxes to go", async || server.on_host("sandboxes").len() + server.on_host("trash").len() == 0).await;
-    let (deadline, mut left) = (Instant::now() + LONGEST_IDLE, Holdings::of(server));
-    let is_bare = |left: &Holdings| {
+    let (deadline, mut left) = (Instant::now() + LONGEST_IDLE, ResourceCounts::of(server));
+    let is_bare = |left: &ResourceCounts| {
         (left.processes, left.cgroups, left.bytes_on_disk) == (2, 0, 0)
             && left.other_descriptors <= 2 * OWN_PIPES
             && left.sockets <= OWN_SOCKETS
@@ -67,11 +67,11 @@ pub async fn assert_nothing_is_left(server: &mut Server) {
     while !is_bare(&left) {
         assert!(Instant::now() < deadline, "{left:?}");
         tokio::time::sleep(Duration::from_secs(1)).await;
-        left = Holdings::of(server);
+        left = ResourceCounts::of(server);
     }
     assert!(!is_running(&LINGER));
     server.restart().await;
-    let new = Holdings::of(server);
+    let new = ResourceCounts::of(server);
     println!("left: {left:?}\nafter a restart: {new:?}");
     assert!(left.mounts <= new.mounts);
     server.interrupt();

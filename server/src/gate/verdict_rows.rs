@@ -2,14 +2,14 @@
 
 use std::sync::LazyLock;
 
-use sandbox_protocol::gate::{Current, Obstacle, Request};
+use sandbox_protocol::gate::{CurrentResource, Request, WhyUnreadable};
 use sandbox_protocol::postgres::Query;
 use serde_json::{Value, json};
 
 use super::action::{Action, ToolUse};
 use super::classify::{Classification, Policy, classify};
 use crate::config::{Config, InstallOptions, Project, ServeOptions};
-use crate::credentials::Granted;
+use crate::credentials::GrantedCredential;
 use crate::services::mcp::Tool;
 
 const KINDS: &str =
@@ -39,9 +39,9 @@ static PROJECT: LazyLock<Project> = LazyLock::new(|| {
     project.services.values_mut().for_each(|service| service.unattended = true);
     project
 });
-static GRANTED: LazyLock<[Granted<'static>; 1]> = LazyLock::new(|| {
+static GRANTED: LazyLock<[GrantedCredential<'static>; 1]> = LazyLock::new(|| {
     let credential = &PROJECT.credentials[0];
-    [Granted { credential, value: "key".into(), token: "".into(), account: None, identity: "alice".into() }]
+    [GrantedCredential { credential, value: "key".into(), token: "".into(), account: None, identity: "alice".into() }]
 });
 
 /// Each as its verdict, its action and perhaps its summary.
@@ -82,7 +82,7 @@ fn request(method: &str, rest: &[u8]) -> Option<Request> {
         body_start: body.unwrap_or_default().into(),
         body_size: body.unwrap_or_default().len(),
         body_sha256: Some(String::new()),
-        current: current.map(|current| Current::Found(String::from_utf8_lossy(current).into())),
+        current: current.map(|current| CurrentResource::Found(String::from_utf8_lossy(current).into())),
         ..Request::default()
     })
 }
@@ -92,7 +92,7 @@ pub fn with_action<T>(text: &[u8], visit: impl FnOnce(Action<'_>) -> T) -> Optio
     let (verb, rest) = split(text, " ");
     let (rest, words) = (rest?, String::from_utf8_lossy(rest?));
     Some(match str::from_utf8(verb).ok()? {
-        "connect" => visit(Action::Connection { destination: &words, obstacle: &Obstacle::NotHttp }),
+        "connect" => visit(Action::Connection { destination: &words, obstacle: &WhyUnreadable::NotHttp }),
         "local" => visit(Action::LocalShell(&words)),
         "SQL" => visit(Action::Sql(&Query {
             service: "postgres".into(),

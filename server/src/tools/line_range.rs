@@ -6,7 +6,7 @@ use super::capture::MOST_LINES;
 use crate::agent::LONGEST_RESULT;
 use crate::event::Outcome;
 
-pub struct Window {
+pub struct LineRange {
     first: usize,
     last: usize,
     /// The line that the next text belongs to.
@@ -41,7 +41,7 @@ impl LineCounter {
     }
 }
 
-impl Window {
+impl LineRange {
     pub fn new(first: Option<usize>, count: Option<usize>) -> Self {
         let (first, count) = (first.unwrap_or(1).max(1), count.unwrap_or(MOST_LINES).clamp(1, MOST_LINES));
         Self { first, last: first.saturating_add(count - 1), line: 1, text: String::new(), overflowed: false }
