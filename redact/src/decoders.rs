@@ -80,10 +80,12 @@ pub fn unzip(zip: &mut ZipArchive<impl Read + Seek>, index: usize) -> io::Result
         Some(CompressionMethod::XZ) => read_xz(zip.by_index_raw(index)?),
         Some(CompressionMethod::ZSTD) => Ok(read_zstd(zip.by_index_raw(index)?)),
         Some(CompressionMethod::LZMA) => {
-            let (mut entry, mut header) = (zip.by_index_raw(index)?, [0; 9]);
+            let mut entry = zip.by_index_raw(index)?;
+            let mut header = [0; 9];
             entry.read_exact(&mut header)?;
             let [_, _, _, _, settings, dictionary @ ..] = header;
-            let (size, dictionary) = (entry.size(), u32::from_le_bytes(dictionary));
+            let size = entry.size();
+            let dictionary = u32::from_le_bytes(dictionary);
             let needed = u32::try_from(size).map_or(dictionary, |size| size.min(dictionary));
             if u64::from(needed) > MOST_XZ_MEMORY {
                 return Err(io::ErrorKind::OutOfMemory.into());
@@ -154,7 +156,8 @@ mod tests {
     #[test]
     fn each_format_is_masked_unless_it_needs_too_much_memory() {
         let text = format!("before {SECRET} after");
-        let (masked, size) = (&*text.replace(SECRET, &"*".repeat(SECRET.len())), text.len() as u32);
+        let masked = &*text.replace(SECRET, &"*".repeat(SECRET.len()));
+        let size = text.len() as u32;
         let zstd = packed(niffler::Format::Zstd, &text);
         let after_skipped = [SKIPPED_FRAME, &zstd].concat();
         let large_later = [&packed(niffler::Format::Zstd, "a"), ZSTD_OF_256_MIB].concat();

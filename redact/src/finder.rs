@@ -60,7 +60,8 @@ impl Finder {
 
     /// If no form can end in `raw`, where its last `kept` visible bytes begin. Otherwise 0.
     pub fn clear_length(&self, raw: &[u8], kept: usize) -> usize {
-        let (parts, mut may_hold) = (between_escapes(raw), false);
+        let parts = between_escapes(raw);
+        let mut may_hold = false;
         let mut from_the_end = parts.iter().cloned().flatten().rev().filter(|position| is_visible(raw[*position]));
         let Some(length) = from_the_end.nth(kept) else { return 0 };
         if parts[0].end < raw.len() {

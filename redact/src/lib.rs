@@ -166,7 +166,8 @@ impl Redactor {
     }
 
     pub fn text(&self, text: &str) -> String {
-        let (mut stream, mut masked) = (self.stream(), Vec::with_capacity(text.len()));
+        let mut stream = self.stream();
+        let mut masked = Vec::with_capacity(text.len());
         for piece in text.as_bytes().chunks(LARGEST_PIECE) {
             masked.extend(stream.release_known(piece, StreamState::GoesOn));
         }
@@ -277,7 +278,8 @@ impl RedactingStream {
             self.window.drain(..clear);
             (self.shown, self.masking) = (0, false);
         }
-        let (readings, end) = (Visible::readings(&self.window), self.window.len());
+        let readings = Visible::readings(&self.window);
+        let end = self.window.len();
         let open_in = |one: &Visible| if self.same_length { forms.longest } else { forms.open_ending(&one.bytes) };
         let (open, keep_from) = readings.iter().map(|one| (one, open_in(one))).fold((0, end), |all, (one, open)| {
             (open.max(all.0), one.start_of_last(open).min(one.unfinished).min(all.1))
@@ -339,7 +341,9 @@ mod tests {
     }
 
     fn feed(mut stream: RedactingStream, input: &[u8], sizes: &[usize]) -> String {
-        let (mut output, mut rest, mut sizes) = (Vec::new(), input, sizes.iter().cycle());
+        let mut output = Vec::new();
+        let mut rest = input;
+        let mut sizes = sizes.iter().cycle();
         while !rest.is_empty() {
             let chunk;
             (chunk, rest) = rest.split_at(rest.len().min(*sizes.next().unwrap()));
@@ -395,7 +399,8 @@ mod tests {
             input in prop::collection::vec(prop::sample::select(&b"ab%,\x00\x1b[m \n\xc3\xa9\xff"[..]), 0..200),
             sizes in prop::collection::vec(1usize..40, 1..6),
         ) {
-            let (secrets, printed) = ([secret.as_str().into()], [&input[..], secret.as_bytes(), &input].concat());
+            let secrets = [secret.as_str().into()];
+            let printed = [&input[..], secret.as_bytes(), &input].concat();
             for redactor in [Redactor::for_text(&secrets, &[]).unwrap(), Redactor::for_text(&[], &secrets).unwrap()] {
                 redactor.text(&feed(redactor.stream(), &printed, &sizes));
                 prop_assert_eq!(redactor.bytes_of_same_length(&printed).len(), printed.len());
@@ -418,8 +423,11 @@ mod tests {
 
         #[test]
         fn a_shape_is_masked_however_it_is_cut(sizes in prop::collection::vec(1usize..70, 1..6)) {
-            let (x, key) = (|count| "X".repeat(count), |edge| format!("-----{edge} RSA PRIVATE {}-----", "KEY"));
-            let (begin, end, body) = (key("BEGIN"), key("END"), x(64));
+            let x = |count| "X".repeat(count);
+            let key = |edge| format!("-----{edge} RSA PRIVATE {}-----", "KEY");
+            let begin = key("BEGIN");
+            let end = key("END");
+            let body = x(64);
             let text = format!("a ghp_{} b\n{begin}\n{body}\n{body}\nXX==\n{end}\nsecret_access_key = {}", x(36), x(40));
             let redactor = Redactor::for_text(&[], &[]).unwrap();
             prop_assert_eq!(feed(redactor.stream(), text.as_bytes(), &sizes), redactor.text(&text));

@@ -183,7 +183,8 @@ impl ScanContext<'_> {
     }
 
     fn spool(&self, content: &mut dyn Read) -> io::Result<SpooledTempFile> {
-        let (mut file, mut chunk) = (self.new_file(), vec![0; CHUNK]);
+        let mut file = self.new_file();
+        let mut chunk = vec![0; CHUNK];
         while let length @ 1.. = content.read(&mut chunk)? {
             file.write_all(&chunk[..length])
                 .inspect_err(|error| self.failure.set(Some(io::Error::from(error.kind()).into())))?;
@@ -244,7 +245,8 @@ impl ScanContext<'_> {
     }
 
     fn mask_plain(&self, content: &mut dyn Read, output: &mut dyn Write) -> io::Result<()> {
-        let (mut stream, mut chunk) = (self.redactor.stream_of_same_length(), vec![0; CHUNK]);
+        let mut stream = self.redactor.stream_of_same_length();
+        let mut chunk = vec![0; CHUNK];
         while let length @ 1.. = content.read(&mut chunk)? {
             output.write_all(&stream.push(&chunk[..length]))?;
         }
@@ -284,11 +286,13 @@ impl ScanContext<'_> {
     }
 
     fn rewrite_tar(&self, content: &mut dyn Read, output: &mut dyn Write, depth: usize) -> io::Result<()> {
-        let (mut archive, mut builder) = (tar::Archive::new(content), tar::Builder::new(output));
+        let mut archive = tar::Archive::new(content);
+        let mut builder = tar::Builder::new(output);
         // Raw entries include those that hold long names, which are so masked like any content.
         for entry in archive.entries()?.raw(true) {
             let mut entry = entry?;
-            let (mut header, mut content) = (entry.header().clone(), self.without_secrets(&mut entry, depth)?);
+            let mut header = entry.header().clone();
+            let mut content = self.without_secrets(&mut entry, depth)?;
             let masked = self.redactor.bytes_of_same_length(header.as_bytes());
             header.as_mut_bytes().copy_from_slice(&masked);
             header.set_size(content.seek(SeekFrom::End(0))?);
@@ -300,7 +304,8 @@ impl ScanContext<'_> {
     }
 
     fn rewrite_zip(&self, original: SpooledTempFile, depth: usize) -> io::Result<SpooledTempFile> {
-        let (mut zip, mut writer) = (ZipArchive::new(original)?, ZipWriter::new(self.new_file()));
+        let mut zip = ZipArchive::new(original)?;
+        let mut writer = ZipWriter::new(self.new_file());
         for index in 0..zip.len() {
             if !self.holds_if_readable(unzip(&mut zip, index), depth) {
                 writer.raw_copy_file(zip.by_index_raw(index)?)?;

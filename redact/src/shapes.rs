@@ -54,7 +54,8 @@ pub fn mask(text: &mut Vec<u8>, same_length: bool) -> bool {
 
 /// Where the ending begins that more input could turn into a shape, or into a longer one.
 pub fn open_from(text: &[u8]) -> usize {
-    let (end, first) = (text.len(), text.len().saturating_sub(LONGEST_SHAPE));
+    let end = text.len();
+    let first = text.len().saturating_sub(LONGEST_SHAPE);
     let lines_after = |position: usize| text[position..].iter().filter(|byte| **byte == b'\n').take(2).count();
     let is_open = |start: &usize| {
         // A private key goes on until a whole line has followed that is no part of it.
@@ -62,7 +63,8 @@ pub fn open_from(text: &[u8]) -> usize {
         key.map_or(lines_after(*start) == 0, |key| lines_after(key.map_or(*start, |key| key.end())) < 2)
     };
     let begins_keyword = |start: &usize| {
-        let (ending, begins_word) = (&text[*start..], *start == 0 || !text[*start - 1].is_ascii_alphanumeric());
+        let ending = &text[*start..];
+        let begins_word = *start == 0 || !text[*start - 1].is_ascii_alphanumeric();
         let begins =
             |word: &&str| word.as_bytes().get(..ending.len()).is_some_and(|own| own.eq_ignore_ascii_case(ending));
         begins_word && KEYWORDS.iter().any(begins)
@@ -83,8 +85,11 @@ mod tests {
     fn known_shapes_are_masked_and_their_neighbours_kept() {
         assert_eq!(PATTERNS.len(), SHAPES.len());
         // Assembled here, so that no scanner takes this file for a leak.
-        let (x, key) = (|count| "X".repeat(count), |edge| format!("-----{edge} RSA PRIVATE {}-----", "KEY"));
-        let (begin, end, body) = (key("BEGIN"), key("END"), x(64));
+        let x = |count| "X".repeat(count);
+        let key = |edge| format!("-----{edge} RSA PRIVATE {}-----", "KEY");
+        let begin = key("BEGIN");
+        let end = key("END");
+        let body = x(64);
         for (text, expected) in [
             (format!("a\n{begin}\n{body}\n{body}\nXX==\n{end}\nb"), format!("a\n{begin}{MASK}\n{end}\nb")),
             (format!(r#"{{"k": "{begin}\n{body}\n{end}\n"}}"#), format!(r#"{{"k": "{begin}{MASK}\n{end}\n"}}"#)),

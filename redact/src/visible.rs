@@ -12,7 +12,8 @@ pub const fn is_visible(byte: u8) -> bool {
 
 /// What lies between escape sequences, in one part or more. The last one ends before `raw` does only if a sequence there is unfinished.
 pub fn between_escapes(raw: &[u8]) -> Vec<Range<usize>> {
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     for at in memchr::memchr_iter(ESCAPE, raw).filter(|at| raw.get(at + 1).is_none_or(|next| *next == b'[')) {
         let mut parameters = raw.iter().skip(at + 2).take(LONGEST_ESCAPE);
         match parameters.position(|byte| !(0x20..0x40).contains(byte)) {
@@ -51,7 +52,8 @@ impl Visible {
     }
 
     fn of_parts(raw: &[u8], parts: Vec<Range<usize>>) -> Self {
-        let (unfinished, mut positions) = (parts.last().map_or(0, |last| last.end), Vec::with_capacity(raw.len()));
+        let unfinished = parts.last().map_or(0, |last| last.end);
+        let mut positions = Vec::with_capacity(raw.len());
         parts.into_iter().for_each(|part| positions.extend(part.filter(|position| is_visible(raw[*position]))));
         Self { bytes: positions.iter().map(|position| raw[*position]).collect(), positions, unfinished, end: raw.len() }
     }

@@ -106,7 +106,8 @@ pub struct FileInfo {
 impl FileInfo {
     pub(crate) fn new(name: String, kind: FileKind, size: u64, modified: Option<SystemTime>) -> Self {
         // Formatting fails outside these years.
-        let (first, last) = (UNIX_EPOCH, UNIX_EPOCH + Duration::from_secs(8000 * 365 * 86_400));
+        let first = UNIX_EPOCH;
+        let last = UNIX_EPOCH + Duration::from_secs(8000 * 365 * 86_400);
         let modified_at = humantime::format_rfc3339_nanos(modified.unwrap_or(first).clamp(first, last)).to_string();
         Self { name, kind, size, modified_at }
     }

@@ -89,7 +89,8 @@ impl Backend for Local {
     }
 
     async fn list(&self, prefix: &str) -> Result<Vec<SandboxInfo>> {
-        let (mut entries, mut listed) = (fs::read_dir(&self.folder).await.map_err(Error::failed)?, Vec::new());
+        let mut entries = fs::read_dir(&self.folder).await.map_err(Error::failed)?;
+        let mut listed = Vec::new();
         while let Some(entry) = entries.next_entry().await.map_err(Error::failed)? {
             let name = entry.file_name().into_string().ok().filter(|name| name.starts_with(prefix));
             listed.extend(name.map(|name| SandboxInfo { name, status: Status::Warm, rolled_back_at: None }));
@@ -206,7 +207,8 @@ impl Sandbox for Folder {
             if !metadata.is_dir() {
                 return Ok(vec![describe(place.file_name().unwrap_or_default().to_owned(), &metadata)]);
             }
-            let (mut entries, mut files) = (fs::read_dir(&place).await?, Vec::new());
+            let mut entries = fs::read_dir(&place).await?;
+            let mut files = Vec::new();
             while let Some(entry) = entries.next_entry().await? {
                 if files.len() == MOST_LISTED {
                     return Err(std::io::Error::other("it has too many entries to list"));
@@ -231,14 +233,16 @@ impl Sandbox for Folder {
 
     async fn unpack(&self, tar: ByteStream) -> Result<()> {
         self.check_exists()?;
-        let (reader, root) = (SyncIoBridge::new(StreamReader::new(tar)), self.root.clone());
+        let reader = SyncIoBridge::new(StreamReader::new(tar));
+        let root = self.root.clone();
         let unpacked = tokio::task::spawn_blocking(move || tar::Archive::new(reader).unpack(root)).await;
         unpacked.map_err(Error::failed)?.map_err(Error::failed)
     }
 
     async fn index_files(&self, root: &str) -> Result<FileIndex> {
         self.check_exists()?;
-        let (top, mut unseen) = (self.root.clone(), vec![self.locate(root)?]);
+        let top = self.root.clone();
+        let mut unseen = vec![self.locate(root)?];
         let walk = move || -> std::io::Result<_> {
             let mut index = FileIndex::default();
             while let Some(place) = unseen.pop() {
@@ -262,7 +266,8 @@ impl Sandbox for Folder {
     }
 
     async fn pack(&self, _root: &str, paths: Vec<PathBuf>, tar: std::fs::File, _limit: u64) -> Result<()> {
-        let (top, mut tar) = (self.root.clone(), tar::Builder::new(tar));
+        let top = self.root.clone();
+        let mut tar = tar::Builder::new(tar);
         tar.follow_symlinks(false);
         tar.sparse(false);
         let write = move || {

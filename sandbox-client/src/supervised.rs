@@ -91,7 +91,8 @@ impl Supervised {
         }
         let report = String::from_utf8_lossy(&report);
         let (code, count) = report.split_once(&self.mark)?.1.trim().split_once(' ')?;
-        let (code, count) = (code.parse().ok()?, count.parse().ok()?);
+        let code = code.parse().ok()?;
+        let count = count.parse().ok()?;
         let was_killed = stop.is_cancelled() && code == 128 + 9;
         let notices = Vec::from_iter((count > 0 && !was_killed).then_some(Notice::LeftoversEnded { count }));
         Some(Exit { code: (!was_killed).then_some(code), notices })

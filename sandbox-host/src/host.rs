@@ -101,14 +101,16 @@ impl Host {
             }
         }
 
-        let (background, trash) = (machine.clone(), names_in(&paths.trash()).context("list the trash")?);
+        let background = machine.clone();
+        let trash = names_in(&paths.trash()).context("list the trash")?;
         tokio::task::spawn_blocking(move || {
             let emptied = trash.iter().try_for_each(|name| purge(&background.paths.trash().join(name)));
             if let Err(error) = emptied.context("empty the trash").and(background.base.ensure_masked()) {
                 tracing::error!("{error}");
             }
         });
-        let (max_sandboxes, cold_after) = (options.max_sandboxes, options.cold_after);
+        let max_sandboxes = options.max_sandboxes;
+        let cold_after = options.cold_after;
         Ok(Arc::new(Self {
             id: lasting_id(&paths.root.join("id")).context("store the host's id")?,
             machine,
@@ -138,7 +140,8 @@ impl Host {
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (host, admission) = (self.clone(), self.admission.clone().lock_owned().await);
+        let host = self.clone();
+        let admission = self.admission.clone().lock_owned().await;
         let task = tokio::task::spawn_blocking(move || {
             let _admission = admission;
             work(&host)

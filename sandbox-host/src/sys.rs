@@ -89,7 +89,8 @@ pub fn seal_mount(mount: BorrowedFd<'_>, id_map: Option<BorrowedFd<'_>>) -> io::
         propagation: 0,
         userns_fd: id_map.map_or(0, |namespace| namespace.as_raw_fd() as u64),
     };
-    let (fd, size) = (mount.as_raw_fd(), size_of_val(&attributes));
+    let fd = mount.as_raw_fd();
+    let size = size_of_val(&attributes);
     // SAFETY: the path is a C string, and `attributes` is valid for `size` bytes during the call.
     checked(unsafe {
         libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), libc::AT_EMPTY_PATH, &raw const attributes, size)

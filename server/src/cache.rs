@@ -63,8 +63,9 @@ mod tests {
     #[test]
     fn callers_that_race_make_one_value_and_a_failure_is_tried_once() {
         const CALLERS: usize = 8;
-        let (cache, arrived, tries) =
-            (Cache::new(10, Duration::from_hours(1)), AtomicUsize::new(0), AtomicUsize::new(0));
+        let cache = Cache::new(10, Duration::from_hours(1));
+        let arrived = AtomicUsize::new(0);
+        let tries = AtomicUsize::new(0);
         let make = || {
             while arrived.load(SeqCst) < CALLERS {
                 std::thread::yield_now();

@@ -33,15 +33,19 @@ pub struct Change {
 
 /// In their order.
 pub fn changes(values: &[f64]) -> Vec<Change> {
-    let (clean, mut found) = (without_outliers(values), Vec::new());
+    let clean = without_outliers(values);
+    let mut found = Vec::new();
     let mut unsearched = Vec::from_iter(Some(0..values.len()));
     while let Some(part) = unsearched.pop().filter(|_| found.len() < MOST_CHANGES) {
-        let (samples, from) = (&clean[part.clone()], part.start);
+        let samples = &clean[part.clone()];
+        let from = part.start;
         let Some(change) = lasting_change(samples, values.len()).or_else(|| trend(samples).filter(|_| from == 0))
         else {
             continue;
         };
-        let (start, top, end) = (from + change.start, from + change.top, change.end.map(|end| from + end));
+        let start = from + change.start;
+        let top = from + change.top;
+        let end = change.end.map(|end| from + end);
         found.push(Change { start, top, end, ..change });
         unsearched.extend([end.unwrap_or(top)..part.end, from..start]);
     }
@@ -92,7 +96,8 @@ fn examine(values: &[f64], run: Range<usize>, whole: usize) -> Option<Change> {
     let fitted = best_rise(&values[..run.end], run.start.saturating_sub(30.max(10 * run.len())))?;
     let rise = Rise { start: exact_start(values, fitted), ..fitted };
     let before = &values[..rise.start];
-    let (baseline, length) = (median(before), run.end - rise.start);
+    let baseline = median(before);
+    let length = run.end - rise.start;
     let size = mean(&values[rise.top - rise.length() / 8..run.end]) - baseline;
     let end = end_of(values, rise.start..run.end, baseline + size / 4.0);
     let is_sudden = rise.length() <= LONGEST_STEP || values[rise.start + 1] > baseline + size / 2.0;
@@ -203,7 +208,8 @@ fn trend(values: &[f64]) -> Option<Change> {
 fn steady_ramp(values: &[f64]) -> Option<Change> {
     let fifths: Vec<_> = values.chunks_exact((values.len() / 5).max(2)).take(5).collect();
     let levels = <[f64; 5]>::try_from(Vec::from_iter(fifths.iter().map(|fifth| median(fifth)))).ok()?;
-    let (size, scatter) = (levels[4] - levels[0], median(&Vec::from_iter(fifths.iter().map(|fifth| spread(fifth)))));
+    let size = levels[4] - levels[0];
+    let scatter = median(&Vec::from_iter(fifths.iter().map(|fifth| spread(fifth))));
     let is_steady = size.abs() > 5.0 * scatter && levels.windows(2).all(|pair| (pair[1] - pair[0]) / size > 0.08);
     let baseline = median(&values[..SHORTEST_BASELINE]);
     let change = Change { start: 0, top: values.len(), end: None, shape: Shape::Ramp, baseline, size };
@@ -217,7 +223,8 @@ fn brief_spikes(values: &[f64], clean: &[f64]) -> Option<Change> {
     let size = outliers.map(|index| values[index] - baseline).max_by(|a, b| a.abs().total_cmp(&b.abs()))?;
     let shares: Vec<_> = values.iter().map(|value| (value - baseline) / size).collect();
     let runs = runs_above(&shares, 1.0 / 3.0);
-    let (first, last) = (runs.first()?, runs.last()?);
+    let first = runs.first()?;
+    let last = runs.last()?;
     // Many series have a long tail, of which one sample must be the largest.
     let is_alone = shares.iter().all(|share| *share > 1.0 / 3.0 || share.abs() <= 0.25);
     let repeats = runs.len() >= 3;

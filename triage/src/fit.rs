@@ -23,8 +23,10 @@ impl Sums {
     /// How much of the samples' sum of squares the rise explains.
     fn explained(&self, rise: Rise) -> f64 {
         let count = self.0.len() - 1;
-        let (before, at_top) = (self.0[rise.start], self.0[rise.top + 1]);
-        let (length, after) = (rise.length() as f64, (count - rise.top - 1) as f64);
+        let before = self.0[rise.start];
+        let at_top = self.0[rise.top + 1];
+        let length = rise.length() as f64;
+        let after = (count - rise.top - 1) as f64;
         // The samples have a mean of zero, so those after the top sum to the opposite of the others.
         let product = (at_top.1 - before.1 - (rise.start as f64 - 1.0) * (at_top.0 - before.0)) / length - at_top.0;
         let sum = (length + 1.0) / 2.0 + after;
@@ -40,7 +42,8 @@ impl Sums {
 /// Of `values[from..]`. It is a step, unless a ramp fits better by the Bayesian information criterion.
 pub fn best_rise(values: &[f64], from: usize) -> Option<Rise> {
     let values = &values[from..];
-    let (count, mean) = (values.len(), mean(values));
+    let count = values.len();
+    let mean = mean(values);
     let running = values.iter().enumerate().scan((0.0, 0.0), |sums, (place, value)| {
         *sums = (sums.0 + value - mean, sums.1 + place as f64 * (value - mean));
         Some(*sums)

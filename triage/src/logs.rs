@@ -63,13 +63,15 @@ pub fn shortened(text: &str, longest: usize) -> String {
     if text.len() <= longest {
         return show(text);
     }
-    let (head, tail) = (text.floor_char_boundary(longest * 2 / 3), text.ceil_char_boundary(text.len() - longest / 3));
+    let head = text.floor_char_boundary(longest * 2 / 3);
+    let tail = text.ceil_char_boundary(text.len() - longest / 3);
     format!("{} … {}", show(&text[..head]), show(&text[tail..]))
 }
 
 impl Line {
     pub fn of(entry: &Entry<'_>, file: &Arc<str>) -> Self {
-        let (text, raw) = (shortened(entry.text, LONGEST_LINE), shortened(entry.raw, LONGEST_LINE));
+        let text = shortened(entry.text, LONGEST_LINE);
+        let raw = shortened(entry.raw, LONGEST_LINE);
         Self { at: entry.at, file: file.clone(), number: entry.line_number, text, raw }
     }
 }
@@ -224,7 +226,8 @@ impl Logs {
     pub fn for_each(&self, mut visit: impl FnMut(usize, Millis, Option<f64>)) -> io::Result<()> {
         let mut scratch = self.scratch.borrow_mut();
         scratch.rewind()?;
-        let (mut records, mut bytes) = (BufReader::with_capacity(64 << 10, scratch.get_mut()), [0; 16]);
+        let mut records = BufReader::with_capacity(64 << 10, scratch.get_mut());
+        let mut bytes = [0; 16];
         for _ in 0..self.streams.iter().map(|stream| stream.entries).sum::<u64>() {
             records.read_exact(&mut bytes)?;
             let record = u128::from_le_bytes(bytes);

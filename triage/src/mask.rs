@@ -22,7 +22,8 @@ enum Class {
 }
 
 static ASCII_CLASSES: [Class; 128] = {
-    let (mut classes, mut byte) = ([Class::Mark; 128], 0);
+    let mut classes = [Class::Mark; 128];
+    let mut byte = 0;
     while byte < classes.len() {
         classes[byte] = match byte as u8 {
             b'\t'..=b'\r' | b' ' => Class::Space,
@@ -64,7 +65,9 @@ fn starts_with_uuid(text: &[u8]) -> bool {
 pub fn mask(whole: &str, masked: &mut String) {
     masked.clear();
     let is_among = |names: &[&str], run: &str| names.iter().any(|name| name.eq_ignore_ascii_case(run));
-    let (mut at, mut copied, mut previous) = (0, 0, "");
+    let mut at = 0;
+    let mut copied = 0;
+    let mut previous = "";
     for number in 0..MOST_WORDS {
         let end_of_last = at;
         skip(whole, &mut at, |class| class == Class::Space);
@@ -77,7 +80,8 @@ pub fn mask(whole: &str, masked: &mut String) {
         }
         let text = &whole[..whole.floor_char_boundary(at + LONGEST_WORD)];
         loop {
-            let (marks_start, mut has_digit) = (at, false);
+            let marks_start = at;
+            let mut has_digit = false;
             skip(text, &mut at, |class| matches!(class, Class::Mark | Class::Underscore));
             let run_start = at;
             loop {
@@ -95,7 +99,8 @@ pub fn mask(whole: &str, masked: &mut String) {
             if at == run_start {
                 break;
             }
-            let (marks, run) = (&text[marks_start..run_start], &text[run_start..at]);
+            let marks = &text[marks_start..run_start];
+            let run = &text[run_start..at];
             let is_status = || run.len() == 3 && marks != "/" && is_among(&BEFORE_STATUS, previous);
             let is_date = || {
                 run.len() == 3

@@ -181,7 +181,8 @@ pub fn of(logs: &Logs, all: &Range<Millis>, at: Option<Millis>) -> io::Result<Ra
 
     let mut rates = Rates::default();
     for (place, template) in problems.iter().take(MOST_SEARCHED) {
-        let (stream, level) = (template.stream, template.level);
+        let stream = template.stream;
+        let level = template.level;
         let surge = templates[place].surge(at);
         rates.surges.extend(surge.map(|(is_new, episode)| Surge {
             stream,

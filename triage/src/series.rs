@@ -80,7 +80,8 @@ impl Series {
         let count = |holds: fn(f64, f64) -> bool| {
             self.points.windows(2).filter(|pair| holds(pair[0].value, pair[1].value)).count()
         };
-        let (rises, falls) = (count(|a, b| a < b), count(|a, b| a > b));
+        let rises = count(|a, b| a < b);
+        let falls = count(|a, b| a > b);
         if !COUNTER_ENDINGS.iter().any(|ending| metric.ends_with(ending)) || rises <= 5 * falls {
             return self;
         }
@@ -134,13 +135,12 @@ impl SeriesSet {
     /// A series gets its file's name too if its own does not tell it apart.
     pub fn into_findings(mut self, at: Option<Millis>) -> Vec<Finding> {
         self.thin();
-        let (mut uses, mut files) = (HashMap::new(), HashMap::<String, Coverage>::new());
+        let mut uses = HashMap::new();
+        let mut files = HashMap::<String, Coverage>::new();
         for (file, series) in &self.all {
             *uses.entry(series.name.clone()).or_insert(0) += 1;
-            let (own, period) = (
-                files.entry(file.clone()).or_default(),
-                series.points[0].at..series.points[series.points.len() - 1].at,
-            );
+            let own = files.entry(file.clone()).or_default();
+            let period = series.points[0].at..series.points[series.points.len() - 1].at;
             own.period = Some(
                 own.period.clone().map_or(period.clone(), |all| all.start.min(period.start)..all.end.max(period.end)),
             );

@@ -65,7 +65,8 @@ impl Collector {
 
     pub fn finish(self, at: Option<Millis>) -> Result<Signals> {
         let Self { series, logs, records, dropped_records, mut remarks } = self;
-        let (mut findings, mut logs) = (series.into_findings(at), logs.finish()?);
+        let mut findings = series.into_findings(at);
+        let mut logs = logs.finish()?;
         let overflow = logs.finish();
         let averaged = findings.iter().map(|finding| finding.series.averaged_over).max().filter(|width| *width > 1);
         remarks.extend(averaged.map(|width| {

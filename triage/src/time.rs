@@ -62,7 +62,8 @@ static SPELLINGS: LazyLock<Vec<Spelling>> = LazyLock::new(|| {
     let month = "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|\
                  oct(?:ober)?|nov(?:ember)?|dec(?:ember)?";
     let weekday = r"\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?,? +)?";
-    let (day, year) = (r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?:19|20)\d\d");
+    let day = r"(?P<d>\d\d?)(?:st|nd|rd|th)?";
+    let year = r"(?:19|20)\d\d";
     let patterns = [
         format!(r"{weekday}(?P<y>{year})[-/.](?P<m>\d\d?|{month})[-/.](?P<d>\d\d?)(?:{clock})?"),
         format!(r"{weekday}{day}\.?[-/ ](?P<m>{month})\.?(?:[-/ ,]+(?P<y>{year})|[-/](?P<y2>\d\d))?(?:{clock})?"),
@@ -215,7 +216,8 @@ impl TimeReader {
             return Ok(Some((found.range(), at)));
         }
         let mut search = |index: usize| {
-            let (Spelling { pattern, groups }, locations) = (&SPELLINGS[index], &mut self.locations[index]);
+            let Spelling { pattern, groups } = &SPELLINGS[index];
+            let locations = &mut self.locations[index];
             let mut from = 0;
             loop {
                 let range = pattern.captures_read_at(locations, start, from)?.range();
@@ -267,7 +269,8 @@ impl TimeReader {
         let hour = number(Part::Hour).unwrap_or(0);
         let hour =
             part(Part::Half).map_or(hour, |half| hour % 12 + if half.eq_ignore_ascii_case("p") { 12 } else { 0 });
-        let (minute, second) = (number(Part::Minute).unwrap_or(0), number(Part::Second).unwrap_or(0).min(59));
+        let minute = number(Part::Minute).unwrap_or(0);
+        let second = number(Part::Second).unwrap_or(0).min(59);
         let millis = millis_of(part(Part::Fraction).unwrap_or_default().as_bytes()) as i32;
         let time = Time::new(hour as i8, minute as i8, second as i8, millis * 1_000_000).ok();
         let Some((date, time)) = date.zip(time) else { return Ok(None) };

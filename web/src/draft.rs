@@ -46,7 +46,8 @@ impl Draft {
 
 /// Only whole lines count: until it has ended, a line may yet turn out to continue the block above it.
 fn start_of_last_block(text: &str) -> usize {
-    let (mut depth, mut start) = (0, 0);
+    let mut depth = 0;
+    let mut start = 0;
     for (event, range) in parse(&text[..text.rfind('\n').unwrap_or(0)]).into_offset_iter() {
         if depth == 0 {
             start = text[..range.start].rfind('\n').map_or(0, |line_end| line_end + 1);

@@ -99,7 +99,8 @@ fn escape(text: &str, options: Options) -> String {
     let is_code = |event: &Event<'_>| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_)));
     let events = Parser::new_ext(text, options).into_offset_iter();
     let mut code = events.filter(|(event, _)| is_code(event)).map(|(_, range)| range).peekable();
-    let (mut escaped, mut follows_backslash) = (String::new(), false);
+    let mut escaped = String::new();
+    let mut follows_backslash = false;
     for (at, character) in text.char_indices() {
         while code.next_if(|range| range.end <= at).is_some() {}
         let is_markup =

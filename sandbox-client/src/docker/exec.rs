@@ -67,7 +67,8 @@ impl Container {
         output: OutputSink<'_>,
         stop: &CancellationToken,
     ) -> Result<Exit> {
-        let (api, supervised) = (&self.engine.api, Supervised::new(command)?);
+        let api = &self.engine.api;
+        let supervised = Supervised::new(command)?;
         let _in_use = self.engine.mark_in_use(&self.name).await;
         let options = CreateExecOptions {
             cmd: Some(supervised.argv(SWEEP).into()),

@@ -25,7 +25,8 @@ impl Container {
             return Ok(state);
         }
         let content: Box<dyn Read + Send> = Box::new(self.archive_of(root.to_owned()).into_inner());
-        let (mut archive, parent) = (tar::Archive::new(content), Path::new(root).with_file_name(""));
+        let mut archive = tar::Archive::new(content);
+        let parent = Path::new(root).with_file_name("");
         let walk = move || -> io::Result<T> {
             for entry in archive.entries()? {
                 let entry = entry?;
@@ -39,7 +40,9 @@ impl Container {
     /// An archive has times in whole seconds, which would miss a quick edit, so contents are compared.
     pub(super) async fn index_of(&self, root: &str) -> Result<FileIndex> {
         self.walk(root, FileIndex::default(), |index, path, mut entry| {
-            let (kind, mode, size) = (entry.header().entry_type(), entry.header().mode()?, entry.size());
+            let kind = entry.header().entry_type();
+            let mode = entry.header().mode()?;
+            let size = entry.size();
             let mut digest = Sha256::new_with_prefix(entry.link_name_bytes().unwrap_or_default());
             io::copy(&mut entry, &mut digest)?;
             let file_version = match kind {
@@ -58,7 +61,8 @@ impl Container {
     pub(super) async fn pack_into(&self, root: &str, paths: Vec<PathBuf>, tar: File) -> Result<()> {
         let (wanted, parent): (HashSet<_>, _) = (paths.into_iter().collect(), Path::new(root).with_file_name(""));
         let written = self.walk(root, tar::Builder::new(tar), move |tar, path, entry| {
-            let (mut header, name) = (entry.header().clone(), path.strip_prefix("/").unwrap_or(&path));
+            let mut header = entry.header().clone();
+            let name = path.strip_prefix("/").unwrap_or(&path);
             match entry.link_name()?.map(|target| target.into_owned()) {
                 _ if !wanted.contains(&path) => Ok(()),
                 Some(target) if header.entry_type().is_symlink() => tar.append_link(&mut header, name, target),

@@ -146,7 +146,8 @@ impl Container {
         if found.file_mode & IS_FOLDER == 0 {
             return Ok(vec![of_stat(found)]);
         }
-        let (listing, mut files) = (self.listing(&place).await?, Vec::new());
+        let listing = self.listing(&place).await?;
+        let mut files = Vec::new();
         let mut records = listing.split_terminator('\0');
         let facts: Vec<_> = records.next().unwrap_or_default().lines().collect();
         let entries: Vec<_> = records.filter_map(|record| record.split_at_checked(1)).collect();
@@ -172,8 +173,9 @@ impl Container {
 
     async fn listing(&self, folder: &str) -> Result<String> {
         let env = Vec::from_iter(EnvName::try_from("folder".to_owned()).map(|name| (name, folder.into())));
-        let (command, stop, mut listing) =
-            (Command { env, ..Command::new(LIST) }, CancellationToken::new(), Vec::new());
+        let command = Command { env, ..Command::new(LIST) };
+        let stop = CancellationToken::new();
+        let mut listing = Vec::new();
         let mut collect = |bytes: &[u8]| match listing.len() < LONGEST_LISTING {
             true => listing.extend_from_slice(bytes),
             false => stop.cancel(),

@@ -32,7 +32,8 @@ struct MaskedFiles {
 
 impl MaskedFiles {
     fn add_if_needed(&mut self, redactor: &Redactor, path: &Path, mut entry: Entry<'_>) -> io::Result<()> {
-        let (mut header, mut content) = (entry.header().clone(), SpooledTempFile::new(KEPT_IN_MEMORY));
+        let mut header = entry.header().clone();
+        let mut content = SpooledTempFile::new(KEPT_IN_MEMORY);
         io::copy(&mut entry, &mut content)?;
         let (mut masked, remark) = match redactor.mask_file(&mut content, &std::env::temp_dir()) {
             Ok(None) => return Ok(()),

@@ -57,7 +57,8 @@ async fn list<K: Clone + DeserializeOwned + std::fmt::Debug>(
     api: &Api<K>,
     filter: ListParams,
 ) -> Result<Vec<ObjectMeta>> {
-    let (mut found, mut filter) = (Vec::new(), filter.limit(PAGE_SIZE));
+    let mut found = Vec::new();
+    let mut filter = filter.limit(PAGE_SIZE);
     for _ in 0..MOST_PAGES {
         let page = call("list the sandboxes", api.list_metadata(&filter)).await?;
         found.extend(page.items.into_iter().map(|item| item.metadata));

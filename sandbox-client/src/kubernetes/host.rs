@@ -48,7 +48,8 @@ impl Host {
         let http = http.resolve(TLS_NAME, SocketAddr::new(address, PORT));
         let url = format!("https://{TLS_NAME}:{PORT}").parse().map_err(Error::invalid)?;
         let sprites = with_timeout(Sprites::connect(http, watch::channel(Some(Endpoint { url, token })).1)).await?;
-        let (pod, pod_id) = (super::api::name_of(pod).to_owned(), pod.uid.clone());
+        let pod_id = pod.uid.clone();
+        let pod = super::api::name_of(pod).to_owned();
         Ok(Self { pod, pod_id, address, sprites, relay: Mutex::default() })
     }
 
@@ -74,7 +75,8 @@ impl Host {
     ) -> Arc<DropGuard> {
         let mut running = self.relay.lock();
         running.upgrade().unwrap_or_else(|| {
-            let (host, stop) = (self.clone(), CancellationToken::new());
+            let host = self.clone();
+            let stop = CancellationToken::new();
             let guard = Arc::new(stop.clone().drop_guard());
             *running = Arc::downgrade(&guard);
             tokio::spawn(async move {

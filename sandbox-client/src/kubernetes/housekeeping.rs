@@ -104,7 +104,8 @@ impl Pods {
 
     /// A host ends by itself once it is idle. A volume is made before its pod, so the pods are listed first.
     pub(super) async fn remove_needless_pods(&self) -> Result<()> {
-        let (namespace, own) = (&self.namespace, self.own_label());
+        let namespace = &self.namespace;
+        let own = self.own_label();
         let ids = |pods: Vec<ObjectMeta>| HashSet::<_>::from_iter(pods.into_iter().map(|pod| pod.uid));
         let pods = namespace.pods(&own, "").await?;
         let alive = ids(namespace.pods(&own, HAS_NOT_ENDED).await?);

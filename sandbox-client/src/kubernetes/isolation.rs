@@ -75,7 +75,8 @@ impl Pods {
             return Ok(());
         }
         let listener = listen_towards(SocketAddr::new(host.address, 1)).await.map_err(Error::failed)?;
-        let (address, deadline) = (listener.local_addr().map_err(Error::failed)?, Instant::now() + POLICY_DELAY);
+        let address = listener.local_addr().map_err(Error::failed)?;
+        let deadline = Instant::now() + POLICY_DELAY;
         while host.can_connect_to(address).await? {
             if Instant::now() > deadline {
                 return Err(PodError::from(IsolationFault::NotEnforced(node)).into());

@@ -158,7 +158,8 @@ impl Backend for Kubernetes {
     }
 
     async fn create(&self, spec: &SandboxSpec) -> Result<Arc<dyn Sandbox>> {
-        let (pods, known) = (&self.pods, self.pods.known(&spec.name));
+        let pods = &self.pods;
+        let known = self.pods.known(&spec.name);
         known.allow(&spec.network)?;
         if pods.settings.warm_pods > 0 && !spec.can_wait && pods.take_warm(&spec.name).await? {
             let pods = pods.clone();

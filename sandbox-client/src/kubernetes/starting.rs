@@ -65,7 +65,9 @@ impl Pods {
         patience: Duration,
         replaced: &mut Option<PodEnd>,
     ) -> Result<Arc<Host>> {
-        let (volume, began, mut has_created) = (self.volume_of(&known.name).await?, Instant::now(), false);
+        let volume = self.volume_of(&known.name).await?;
+        let began = Instant::now();
+        let mut has_created = false;
         loop {
             let pod = self.namespace.pod(name_of(&volume)).await?;
             let delay = match pod.as_ref().map(|pod| (pod, state_of(pod))) {

@@ -56,7 +56,8 @@ impl Connection {
 pub async fn send(request: RequestBuilder) -> Result<Response> {
     let (http, request) = request.build_split();
     let request = request?;
-    let (url, token) = (request.url().clone(), request.headers().get(header::AUTHORIZATION).cloned());
+    let url = request.url().clone();
+    let token = request.headers().get(header::AUTHORIZATION).cloned();
     let response = http.execute(request).await?;
     let status = response.status();
     if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {

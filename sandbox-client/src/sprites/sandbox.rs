@@ -113,7 +113,9 @@ impl Sprite {
 
     /// Fails unless the script succeeds, and all of its output has arrived.
     async fn run_into(&self, what: &str, script: String, output: &mut (dyn Write + Send), limit: u64) -> Result<()> {
-        let (stop, mut size, mut failure) = (CancellationToken::new(), 0, None);
+        let stop = CancellationToken::new();
+        let mut size = 0;
+        let mut failure = None;
         let mut collect = |bytes: &[u8]| {
             size += bytes.len() as u64;
             let written =
@@ -246,7 +248,8 @@ impl Sandbox for Sprite {
     }
 
     async fn unpack(&self, tar: ByteStream) -> Result<()> {
-        let (input, mut said) = ((Command::new(wrapper::UNPACK), Some(tar)), Vec::new());
+        let input = (Command::new(wrapper::UNPACK), Some(tar));
+        let mut said = Vec::new();
         let mut listen = |bytes: &[u8]| said.extend(bytes.iter().take(LONGEST_COMPLAINT.saturating_sub(said.len())));
         let mut report = ExecReport::default();
         let code = self.execute(&wrapper::contained_argv(), input, &mut listen, &mut report).await?;
@@ -259,7 +262,8 @@ impl Sandbox for Sprite {
     }
 
     async fn index_files(&self, root: &str) -> Result<FileIndex> {
-        let (root, mut listed) = (quoted(root), Vec::new());
+        let root = quoted(root);
+        let mut listed = Vec::new();
         let script = format!("[ ! -e {root} ] || find {root} -ignore_readdir_race {FIND_ACTIONS} 2>/dev/null");
         self.run_into("find", script, &mut listed, LARGEST_INDEX).await?;
         Ok(FileIndex::parse(&listed))

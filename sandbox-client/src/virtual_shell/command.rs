@@ -73,7 +73,8 @@ async fn serve(
     let mut calls = BufReader::new(calls);
     send_to(&mut input, order, &[]).await?;
     loop {
-        let (mut line, mut bytes) = (Vec::new(), Vec::new());
+        let mut line = Vec::new();
+        let mut bytes = Vec::new();
         (&mut calls).take(LONGEST_HEAD).read_until(b'\n', &mut line).await?;
         let Head { message, length } = serde_json::from_slice(&line)?;
         // One byte too many is enough to be refused.

@@ -32,7 +32,8 @@ impl History {
         if different.iter().map(|state| state.used() as u64).sum::<u64>() <= settings.disk {
             return self.states.len();
         }
-        let (mut seen, mut used) = (HashSet::new(), 0);
+        let mut seen = HashSet::new();
+        let mut used = 0;
         let fits = |(_, state): &&(String, Tree)| {
             used += state.root().weight(&mut |part| seen.insert(part));
             used as u64 <= settings.disk

@@ -52,9 +52,11 @@ pub struct VirtualShell {
 impl VirtualShell {
     /// It runs one command, so that a machine that cannot confine the interpreter is known at once.
     pub async fn start(settings: Settings) -> Result<Self> {
-        let (files, mut said) = (Mutex::new(Tree::new(settings.disk)), Vec::new());
+        let files = Mutex::new(Tree::new(settings.disk));
+        let mut said = Vec::new();
         let mut collect = |bytes: &[u8]| said.extend(bytes);
-        let (nothing, late) = (Command::new("true"), |_| Error::failed("the interpreter does not answer"));
+        let nothing = Command::new("true");
+        let late = |_| Error::failed("the interpreter does not answer");
         let probe = command::run(&nothing, &files, &settings, &mut collect);
         if tokio::time::timeout(PROBE_TIMEOUT, probe).await.map_err(late)?? != 0 {
             return Err(Error::failed(String::from_utf8_lossy(&said).trim()));

@@ -86,7 +86,9 @@ pub fn send(call: Call, bytes: &[u8]) -> io::Result<()> {
 
 /// In the interpreter.
 pub fn receive<T: DeserializeOwned>() -> io::Result<(T, Vec<u8>)> {
-    let (mut input, mut line, mut bytes) = (io::stdin().lock(), String::new(), Vec::new());
+    let mut input = io::stdin().lock();
+    let mut line = String::new();
+    let mut bytes = Vec::new();
     input.read_line(&mut line)?;
     let Head { message, length } = serde_json::from_str(&line)?;
     input.take(length).read_to_end(&mut bytes)?;

@@ -62,7 +62,9 @@ impl VirtualSandbox {
     }
 
     fn extract(&self, entry: &mut tar::Entry<'_, impl Read>, room: u64) -> io::Result<()> {
-        let (path, header, mut bytes) = (Path::new("/").join(entry.path()?), entry.header().clone(), Vec::new());
+        let path = Path::new("/").join(entry.path()?);
+        let header = entry.header().clone();
+        let mut bytes = Vec::new();
         // The interpreter refuses names such as macOS's `Icon\r`, and each search would complain of them.
         if FsLimits::default().validate_path(&path).is_err() {
             return Ok(());
@@ -77,7 +79,8 @@ impl VirtualSandbox {
         let folders_time = files.get(folder)?.modified;
         let modified =
             header.mtime().ok().and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds) + fraction));
-        let (mode, modified) = (header.mode()?, modified.unwrap_or(UNIX_EPOCH));
+        let mode = header.mode()?;
+        let modified = modified.unwrap_or(UNIX_EPOCH);
         let node = |kind, bytes| Node { mode, modified, ..Node::new(kind, bytes) };
         match (header.entry_type(), entry.link_name_bytes()) {
             (EntryType::Symlink, Some(target)) => files.put(&path, node(FileType::Symlink, target.into()))?,
@@ -95,7 +98,9 @@ impl VirtualSandbox {
 /// The path with its links followed, as far as they may be.
 fn follow(files: &Tree, path: &str) -> PathBuf {
     let backwards = |path: &str| Vec::from_iter(path.rsplit('/').map(str::to_owned));
-    let (mut place, mut ahead, mut links) = (PathBuf::from("/"), backwards(path), 0);
+    let mut place = PathBuf::from("/");
+    let mut ahead = backwards(path);
+    let mut links = 0;
     while let Some(name) = ahead.pop() {
         let next = bashkit::normalize_path(&place.join(name));
         match files.read_link(&next) {
@@ -127,7 +132,8 @@ impl Handle {
         &self,
         work: impl FnOnce(&VirtualSandbox, &Settings) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (sandbox, shared) = (self.sandbox()?, self.shared.clone());
+        let sandbox = self.sandbox()?;
+        let shared = self.shared.clone();
         tokio::task::spawn_blocking(move || work(&sandbox, &shared.settings)).await.map_err(Error::failed)?
     }
 }
@@ -137,7 +143,8 @@ fn at(path: &str) -> impl Fn(Refusal) -> Error {
 }
 
 fn append(tar: &mut tar::Builder<std::fs::File>, name: &Path, node: &Node) -> io::Result<()> {
-    let (mut header, bytes) = (tar::Header::new_gnu(), node.bytes().map_or(&[][..], |bytes| bytes));
+    let mut header = tar::Header::new_gnu();
+    let bytes = node.bytes().map_or(&[][..], |bytes| bytes);
     header.set_mode(node.mode);
     header.set_mtime(node.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs());
     header.set_size(0);
@@ -222,7 +229,8 @@ impl Sandbox for Handle {
     async fn index_files(&self, root: &str) -> Result<FileIndex> {
         let root = PathBuf::from(root);
         self.off_the_runtime(move |sandbox, _| {
-            let (files, mut index) = (sandbox.files_now(), FileIndex::default());
+            let files = sandbox.files_now();
+            let mut index = FileIndex::default();
             let mut unseen = Vec::from_iter(files.get(&root).ok().map(|node| (root, node)));
             while let Some((path, node)) = unseen.pop() {
                 let entries = node.entries().into_iter().flat_map(|all| all.iter());
@@ -241,7 +249,8 @@ impl Sandbox for Handle {
 
     async fn pack(&self, _root: &str, paths: Vec<PathBuf>, tar: std::fs::File, _limit: u64) -> Result<()> {
         self.off_the_runtime(move |sandbox, _| {
-            let (files, mut tar) = (sandbox.files_now(), tar::Builder::new(tar));
+            let files = sandbox.files_now();
+            let mut tar = tar::Builder::new(tar);
             let mut found = paths.iter().filter_map(|path| Some((path.strip_prefix("/").ok()?, files.get(path).ok()?)));
             let appended = found.try_for_each(|(name, node)| append(&mut tar, name, node));
             appended.and_then(|()| tar.finish()).map_err(Error::failed)

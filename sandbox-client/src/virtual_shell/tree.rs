@@ -278,7 +278,9 @@ impl Tree {
     }
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> Result<()> {
-        let (moved, from, to) = (self.get(from)?.clone(), names(from), names(to));
+        let moved = self.get(from)?.clone();
+        let from = names(from);
+        let to = names(to);
         match (moved.entries(), self.find(&to).map(Node::entries)) {
             _ if from == to => return Ok(()),
             (Some(_), _) if to.starts_with(&from) => return Err(Refusal::IntoItself),
@@ -323,7 +325,10 @@ mod tests {
         ) {
             let mut tree = Tree::new(1500);
             for (operation, path, other, size) in steps {
-                let (path, other, clone, before) = (Path::new(&path), Path::new(&other), tree.clone(), outline(&tree.root));
+                let path = Path::new(&path);
+                let other = Path::new(&other);
+                let clone = tree.clone();
+                let before = outline(&tree.root);
                 let outcome = match operation {
                     0 => tree.write(path, vec![1; size]),
                     1 => tree.append(path, vec![2; size]),

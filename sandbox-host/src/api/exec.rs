@@ -91,7 +91,8 @@ pub async fn start_or_list(
 ) -> Result<Response> {
     let Ok(upgrade) = upgrade else { return Ok(list(target.sandbox.sessions())) };
     let parameters = Parameters::parse(query);
-    let (program, wants_stdin) = (parameters.program()?, parameters.one("stdin") == Some("true"));
+    let program = parameters.program()?;
+    let wants_stdin = parameters.one("stdin") == Some("true");
     let grace = parameters.duration("max_run_after_disconnect")?.unwrap_or(DEFAULT_GRACE);
     let exec = target.sandbox.keep_mounted().await?.exec(program).await?;
     let guard = KillOnDrop(exec.session.signaller.clone());
@@ -136,7 +137,8 @@ async fn attach(socket: WebSocket, exec: Exec, wants_stdin: bool, grace: Duratio
 
     let speak = async {
         let created = session.created_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-        let (session_id, command) = (session.id.to_string(), session.command.clone());
+        let session_id = session.id.to_string();
+        let command = session.command.clone();
         client.send_message(&ExecMessage::SessionInfo { session_id, command, created, tty: false }).await?;
         loop {
             tokio::select! {
@@ -221,7 +223,8 @@ struct KillBody {
 }
 
 pub async fn kill(target: Target, RawQuery(query): RawQuery, body: Bytes) -> Result<Response> {
-    let (parameters, body) = (Parameters::parse(query), parse_body::<KillBody>(&body)?);
+    let parameters = Parameters::parse(query);
+    let body = parse_body::<KillBody>(&body)?;
     let name = parameters.one("signal").or(body.signal.as_deref()).unwrap_or("SIGTERM");
     let signal = signal_number(name).ok_or_else(|| Error::Invalid(format!("unknown signal {name}")))?;
     let in_body = body.timeout.map(|seconds| Duration::from_secs(seconds.into()));

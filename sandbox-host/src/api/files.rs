@@ -96,8 +96,10 @@ pub async fn read(target: Target, Query(arguments): Query<Arguments>) -> Result<
 }
 
 pub async fn write(target: Target, Query(arguments): Query<Arguments>, body: Body) -> Result<Json<Value>> {
-    let (size, mut chunks) = (body.size_hint().lower(), body.into_data_stream());
-    let (permissions, call) = (arguments.permissions()?, Call::begin(&target, &arguments).await?);
+    let size = body.size_hint().lower();
+    let mut chunks = body.into_data_stream();
+    let permissions = arguments.permissions()?;
+    let call = Call::begin(&target, &arguments).await?;
     let room = call.lease.room(size).await;
     let file = call.run(move |path| {
         if size > room {
@@ -177,7 +179,8 @@ pub async fn list(target: Target, Query(arguments): Query<Arguments>) -> Result<
 
 /// Visits a tree, each folder after its contents. The longest possible path bounds the depth.
 fn visit(root: &Path, recursive: bool, action: impl Fn(&Path, &Metadata) -> io::Result<()>) -> io::Result<usize> {
-    let (mut pending, mut count) = (vec![(root.to_owned(), recursive)], 0);
+    let mut pending = vec![(root.to_owned(), recursive)];
+    let mut count = 0;
     while let Some((path, descend)) = pending.pop() {
         let metadata = fs::symlink_metadata(&path)?;
         if descend && metadata.is_dir() {
@@ -202,7 +205,8 @@ pub async fn delete(target: Target, Query(arguments): Query<Arguments>) -> Resul
 
 pub async fn rename(target: Target, body: Bytes) -> Result<Json<Value>> {
     let arguments: Arguments = parse_body(&body)?;
-    let (dest, call) = (arguments.resolve(&arguments.dest)?, Call::begin(&target, &arguments).await?);
+    let dest = arguments.resolve(&arguments.dest)?;
+    let call = Call::begin(&target, &arguments).await?;
     let answer = json!({ "source": call.path, "dest": dest });
     call.run(|path| fs::rename(path, dest)).await?;
     Ok(Json(answer))

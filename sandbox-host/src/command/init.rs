@@ -70,7 +70,8 @@ fn launch(
     drop((to_init, cgroup_join_files));
     to_command.read_exact(&mut [0]).context("wait for the command's user namespace")?;
     plan.privilege.map_ids(command.as_raw_pid()).context("map the command's ids")?;
-    let (effective, inheritable) = (CapabilitySet::KILL, CapabilitySet::empty());
+    let effective = CapabilitySet::KILL;
+    let inheritable = CapabilitySet::empty();
     rustix::thread::set_capabilities(None, CapabilitySets { effective, permitted: effective, inheritable })
         .and_then(|()| rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable))
         .context("drop init's privileges")?;

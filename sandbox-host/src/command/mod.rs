@@ -95,7 +95,9 @@ impl WaitingProcess {
             std::os::unix::fs::fchown(&reader, owner, owner)?;
             Ok((reader.into(), writer.into()))
         };
-        let (stdin, stdout, stderr) = (owned_pipe()?, owned_pipe()?, owned_pipe()?);
+        let stdin = owned_pipe()?;
+        let stdout = owned_pipe()?;
+        let stderr = owned_pipe()?;
         let join_files = namespaces.cgroup.join_files()?;
         let (control, theirs) = UnixStream::pair()?;
         let unless_enforced = |controller, limit| (!machine.cgroups.enforces(controller)).then_some(limit);

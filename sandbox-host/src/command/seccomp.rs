@@ -104,8 +104,8 @@ fn allowing_by_number(calls: &[c_long]) -> BpfProgram {
     let [allow, refuse] = [SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | ENOSYS as u32].map(|what| step(BPF_RET, what, 0, 0));
     let numbers = Vec::from_iter(BTreeSet::from_iter(calls.iter().map(|call| *call as u32)));
     let runs = numbers.chunk_by(|a, b| a + 1 == *b).flat_map(|run| {
-        let (is_past, is_within) =
-            (step(BPF_JMP | BPF_JGT, run[run.len() - 1], 3, 0), step(BPF_JMP | BPF_JGE, run[0], 0, 1));
+        let is_past = step(BPF_JMP | BPF_JGT, run[run.len() - 1], 3, 0);
+        let is_within = step(BPF_JMP | BPF_JGE, run[0], 0, 1);
         [is_past, is_within, allow.clone(), refuse.clone()]
     });
     [step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0)].into_iter().chain(runs).chain([refuse.clone()]).collect()

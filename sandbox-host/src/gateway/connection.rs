@@ -118,7 +118,8 @@ impl Connection {
     }
 
     async fn tunnel(self, obstacle: WhyUnreadable, inner: Peer, outer: Option<Peer>) -> io::Result<()> {
-        let (asked_at, destination) = (Instant::now(), self.route.authority());
+        let asked_at = Instant::now();
+        let destination = self.route.authority();
         let Answer::Pass(..) = self.command.ask(|id| GatewayMessage::Connecting { id, destination, obstacle }).await
         else {
             return Ok(());
@@ -132,7 +133,9 @@ impl Connection {
 
     /// A hang-up queues behind whatever the gateway has not read, so this looks at the command's open sockets.
     pub async fn until_abandoned(&self) {
-        let (process, (from, to), mut misses) = (self.command.process_id, self.ports, None);
+        let process = self.command.process_id;
+        let (from, to) = self.ports;
+        let mut misses = None;
         // Only after it was seen, and more than once, since /proc changes while it is read.
         while misses < Some(MISSES_NEEDED) {
             let look = tokio::task::spawn_blocking(move || connection_owner::has_connection(process, from, to));

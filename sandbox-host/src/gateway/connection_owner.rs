@@ -5,7 +5,8 @@ use std::fs;
 const MOST_PROCESSES: usize = 4096;
 
 fn descendants(root: u32) -> Vec<u32> {
-    let (mut all, mut next) = (vec![root], 0);
+    let mut all = vec![root];
+    let mut next = 0;
     while let Some(process) = all.get(next).filter(|_| next < MOST_PROCESSES) {
         for thread in fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten() {
             let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
@@ -18,7 +19,8 @@ fn descendants(root: u32) -> Vec<u32> {
 
 /// As a descriptor's link names it.
 fn socket_between(process: u32, from_port: u16, to_port: u16) -> Option<String> {
-    let (from, to) = (format!(":{from_port:04X}"), format!(":{to_port:04X}"));
+    let from = format!(":{from_port:04X}");
+    let to = format!(":{to_port:04X}");
     ["tcp", "tcp6"].into_iter().find_map(|table| {
         fs::read_to_string(format!("/proc/{process}/net/{table}")).ok()?.lines().find_map(|line| {
             let fields: Vec<_> = line.split_whitespace().collect();

@@ -68,7 +68,8 @@ impl Forwarder {
     }
 
     async fn connect(&self) -> Result<SendRequest<Body>, Refusal> {
-        let (Connection { relay, route, .. }, host) = (&self.connection, self.connection.route.authority());
+        let Connection { relay, route, .. } = &self.connection;
+        let host = self.connection.route.authority();
         let stream = relay.dial(route).await.ok_or_else(|| bad_gateway(format!("{host} cannot be reached")))?;
         let advice =
             |error| bad_gateway(format!("TLS to {host} failed ({error}); a private CA goes in `outbound.ca_file`"));

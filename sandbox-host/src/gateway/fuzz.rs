@@ -18,7 +18,8 @@ pub async fn gateway(input: &[u8]) {
     dns::Query::parse(input).map(|query| query.reply(Some(Ipv4Addr::LOCALHOST)));
 
     let client = tokio::io::join(Cursor::new(input.to_vec()), tokio::io::sink());
-    let (mut encoded, rest) = (Vec::new(), input.iter().position(|byte| *byte == b'\n').map(|end| &input[end..]));
+    let mut encoded = Vec::new();
+    let rest = input.iter().position(|byte| *byte == b'\n').map(|end| &input[end..]);
     request_line::encoding(Box::new(client)).0.read_to_end(&mut encoded).await.expect("it is in memory");
     assert!(encoded.ends_with(rest.unwrap_or_default()), "only the first line is altered");
 

@@ -102,7 +102,8 @@ impl GatedCommand {
     pub(super) async fn ask(&self, question: impl FnOnce(u64) -> GatewayMessage) -> Answer {
         let conversation = async {
             let _place = self.permits.acquire().await.ok()?;
-            let (id, (sender, verdict)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+            let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+            let (sender, verdict) = oneshot::channel();
             self.undecided().insert(id, sender);
             let _waiting = Waiting(self, id);
             self.traffic.send(question(id)).await.ok()?;

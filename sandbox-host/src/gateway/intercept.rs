@@ -65,10 +65,12 @@ impl Interceptor {
     }
 
     async fn handle(&self, mut request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
-        let (Connection { relay, route, command, .. }, with_token) = (&self.connection, self.connection.with_token());
+        let Connection { relay, route, command, .. } = &self.connection;
+        let with_token = self.connection.with_token();
         let host = self.named_host(&request);
         if self.connection.is_owner_known && host.is_some() {
-            let (path, own) = (request.uri().path().to_owned(), command.credentials_for(route, self.is_secure()));
+            let path = request.uri().path().to_owned();
+            let own = command.credentials_for(route, self.is_secure());
             add_default_headers(request.headers_mut(), &path, route, own);
         }
         let carried = |command: &GatedCommand, over_tls| {
@@ -80,7 +82,8 @@ impl Interceptor {
         } else if lender.is_some() && host.is_none() {
             return Err(Refusal(StatusCode::MISDIRECTED_REQUEST, format!("its Host must be {}", route.authority())));
         }
-        let (upgrade, method) = (hyper::upgrade::on(&mut request), request.method().clone());
+        let upgrade = hyper::upgrade::on(&mut request);
+        let method = request.method().clone();
         let (mut parts, body) = request.into_parts();
         parts.headers.remove(header::EXPECT);
         // Java offers HTTP/2 with each plain request, and an upgrade would make a read wait for approval.
@@ -209,7 +212,8 @@ impl Interceptor {
             None => start.into(),
             Some(rest) => Body::from_stream(stream::iter([Ok(start.into())]).chain(rest)),
         };
-        let (sent, has_token) = (parts.clone(), !used.is_empty());
+        let sent = parts.clone();
+        let has_token = !used.is_empty();
         let identity = match (has_token, signature.is_empty()) {
             (false, true) => Identity::Nobody,
             (true, true) => Identity::Sealed(command.process_id, question.credentials),
@@ -283,7 +287,8 @@ impl Interceptor {
 
 /// Returns the rest too, unless that was all.
 async fn read_start(body: Incoming, limit: usize) -> Result<(Vec<u8>, Option<Body>), Refusal> {
-    let (mut chunks, mut start) = (Body::new(body).into_data_stream(), Vec::new());
+    let mut chunks = Body::new(body).into_data_stream();
+    let mut start = Vec::new();
     while start.len() <= limit {
         match chunks.try_next().await.map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))? {
             Some(chunk) => start.extend_from_slice(&chunk),

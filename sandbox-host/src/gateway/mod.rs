@@ -147,7 +147,9 @@ impl Network {
     }
 
     fn listen_for(&self, policies: watch::Sender<Arc<Policy>>) -> io::Result<Gateway> {
-        let (closed, tasks, policy) = (CancellationToken::new(), TaskTracker::new(), policies.borrow().clone());
+        let closed = CancellationToken::new();
+        let tasks = TaskTracker::new();
+        let policy = policies.borrow().clone();
         let relay = Relay { shared: self.shared.clone(), policy: policies.subscribe(), closed, tasks };
         let gateway =
             Gateway { listening: relay.closed.clone().drop_guard(), listeners: relay.tasks.clone(), policy: policies };
@@ -238,7 +240,9 @@ impl Relay {
     }
 
     async fn relay_while_allowed(mut self, route: Route, inner: TcpStream, _permit: OwnedSemaphorePermit) {
-        let (_open, relay, own_route) = (self.closed.clone().drop_guard(), self.clone(), route.clone());
+        let _open = self.closed.clone().drop_guard();
+        let relay = self.clone();
+        let own_route = route.clone();
         self.spawn(async move { drop(connection::proxy(relay, own_route, inner).await) });
         self.tasks.close();
         tokio::select! {

@@ -32,7 +32,8 @@ impl Drop for AfterBody {
 
 /// Percent-encodes such characters in each request line that the stream brings.
 pub fn encoding(client: Box<dyn Stream>) -> (impl Stream, ExpectsRequestLine) {
-    let ((reader, writer), is_next) = (tokio::io::split(client), ExpectsRequestLine(Arc::new(true.into())));
+    let (reader, writer) = tokio::io::split(client);
+    let is_next = ExpectsRequestLine(Arc::new(true.into()));
     let shared = is_next.clone();
     let chunks = ReaderStream::with_capacity(reader, CHUNK).map_ok(move |chunk| {
         if !shared.0.load(Ordering::Relaxed) {

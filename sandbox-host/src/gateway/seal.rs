@@ -48,7 +48,8 @@ pub(super) fn swap(name: &HeaderName, value: &HeaderValue, credential: &Sealed) 
     let reflected = [header::HOST, header::USER_AGENT, header::REFERER, header::ORIGIN].contains(name)
         || ["accept", "content-", "if-", "x-forwarded-", "sec-"].iter().any(|prefix| name.as_str().starts_with(prefix));
     let text = value.to_str().ok().filter(|_| !reflected)?;
-    let (stand_in, token) = (credential.stand_in.0.expose_secret(), credential.token.0.expose_secret());
+    let stand_in = credential.stand_in.0.expose_secret();
+    let token = credential.token.0.expose_secret();
     let swapped = match text.split_once(' ') {
         Some((scheme, encoded)) if scheme.eq_ignore_ascii_case("basic") && !encoded.contains(stand_in) => {
             let pair = String::from_utf8(BASE64.decode(encoded.trim().as_bytes()).ok()?).ok()?;

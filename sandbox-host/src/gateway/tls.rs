@@ -44,7 +44,8 @@ impl Tls {
 
     pub fn acceptor_for(&self, names: Vec<String>) -> io::Result<TlsAcceptor> {
         let issue = || {
-            let (mut params, key) = (CertificateParams::new(names)?, KeyPair::generate()?);
+            let mut params = CertificateParams::new(names)?;
+            let key = KeyPair::generate()?;
             params.use_authority_key_identifier_extension = true;
             params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
             Ok::<_, rcgen::Error>((params.signed_by(&key, &self.authority)?, key))

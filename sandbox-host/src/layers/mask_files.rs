@@ -67,8 +67,12 @@ impl FileMasker<'_> {
 
     /// Returns what to say after its name, if it held a secret.
     fn file(&self, mut file: &File, path: &Path) -> io::Result<Option<&'static str>> {
-        let (metadata, mut start) = (file.metadata()?, [0; SNIFFED_BYTES]);
-        let (mut writer, mut end, mut remark, mut failure) = (None, 0, "", None);
+        let metadata = file.metadata()?;
+        let mut start = [0; SNIFFED_BYTES];
+        let mut writer = None;
+        let mut end = 0;
+        let mut remark = "";
+        let mut failure = None;
         let length = file.read_at(&mut start, 0)?;
         if is_packed(&start[..length]) && !is_sparse(&metadata) {
             match self.redactor.mask_file(&mut file, self.layer) {

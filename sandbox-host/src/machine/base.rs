@@ -150,7 +150,8 @@ fn whole_root(base: &Path, paths: &Paths, privilege: Privilege) -> Result<PathBu
 
 fn unpack_once(tarball: &Path, paths: &Paths, privilege: Privilege) -> io::Result<PathBuf> {
     const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-    let (root, stamp_file) = (paths.root.join("unpacked"), paths.root.join("unpacked.stamp"));
+    let root = paths.root.join("unpacked");
+    let stamp_file = paths.root.join("unpacked.stamp");
     let metadata = fs::metadata(tarball)?;
     let stamp = format!("{} {} {:?}", tarball.display(), metadata.len(), metadata.modified()?);
     if fs::read_to_string(&stamp_file).is_ok_and(|known| known == stamp) {

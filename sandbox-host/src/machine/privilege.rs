@@ -50,7 +50,8 @@ impl Privilege {
 
     fn unshare(self) -> Result<(), SystemError> {
         if self == Self::Rootless {
-            let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+            let user = rustix::process::geteuid().as_raw();
+            let group = rustix::process::getegid().as_raw();
             sys::unshare(UnshareFlags::NEWUSER).context("create a user namespace")?;
             fs::write("/proc/self/setgroups", "deny")
                 .and_then(|()| fs::write("/proc/self/uid_map", format!("0 {user} 1")))

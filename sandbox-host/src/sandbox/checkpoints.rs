@@ -110,7 +110,8 @@ impl Sandbox {
 
     pub async fn changes_since(self: &Arc<Self>, id: String) -> Result<Changes> {
         self.with_state(move |_, state| {
-            let (layer, storage) = (state.find(&id)?.layer, &state.storage);
+            let layer = state.find(&id)?.layer;
+            let storage = &state.storage;
             if layer == state.under_top() && storage.top_is_empty().context("read the top layer")? {
                 return Ok(Changes::default());
             }

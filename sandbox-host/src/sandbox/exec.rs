@@ -81,7 +81,8 @@ impl Drop for CommandSecrets {
 
 impl MountGuard {
     async fn mask_files(&self, secrets: Option<Vec<WireSecret>>, since: SystemTime) -> FileSearch {
-        let (top, secrets) = (self.top.clone(), secrets.unwrap_or_default());
+        let top = self.top.clone();
+        let secrets = secrets.unwrap_or_default();
         // Most commands write nothing, and building a redactor takes milliseconds.
         if secrets.is_empty() || layers::is_empty(&top).unwrap_or(false) {
             return FileSearch::default();
@@ -110,17 +111,21 @@ impl MountGuard {
         if sandbox.leases.len() > MOST_COMMANDS {
             return Err(Error::Conflict(format!("a sandbox runs at most {MOST_COMMANDS} commands at once")));
         }
-        let (watchdog, began) = (Watchdog::start(&self).await?, layers::file_clock_now());
-        let (command, workdir) = (program.argv.join(" "), program.dir.clone().unwrap_or_default());
+        let watchdog = Watchdog::start(&self).await?;
+        let began = layers::file_clock_now();
+        let command = program.argv.join(" ");
+        let workdir = program.dir.clone().unwrap_or_default();
         let waiting = sandbox.take_waiting_process().map_or_else(|| self.start_process(), Ok)?;
         let (process, pipes) = waiting.run(&program).await.context("start the command")?;
 
         let (exited, exit_code) = watch::channel(None);
-        let (id, signaller) = (process.id, process.signaller.clone());
+        let id = process.id;
+        let signaller = process.signaller.clone();
         let session = RunningCommand { id, command, workdir, created_at: SystemTime::now(), signaller, exit_code };
         sandbox.activity().sessions.insert(id, session.clone());
-        let (to_mask, revoked, (sender, traffic)) =
-            (Arc::<OnceLock<_>>::default(), CancellationToken::new(), GatedCommand::channel());
+        let to_mask = Arc::<OnceLock<_>>::default();
+        let revoked = CancellationToken::new();
+        let (sender, traffic) = GatedCommand::channel();
         let network = Arc::downgrade(&self.network);
         let guard = CommandSecrets {
             network,

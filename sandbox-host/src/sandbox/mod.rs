@@ -206,7 +206,8 @@ impl Sandbox {
         self: &Arc<Self>,
         work: impl FnOnce(&Arc<Self>, &mut Option<State>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (sandbox, mut state) = (self.clone(), self.state.clone().lock_owned().await);
+        let sandbox = self.clone();
+        let mut state = self.state.clone().lock_owned().await;
         let task = tokio::task::spawn_blocking(move || {
             let outcome = work(&sandbox, &mut state);
             sandbox.activity().frozen_bytes = state.as_ref().map_or(0, |state| state.storage.counted_bytes());
@@ -238,7 +239,8 @@ impl Sandbox {
     }
 
     fn wake(self: &Arc<Self>, state: &mut State) -> Result<MountGuard> {
-        let (machine, storage) = (&self.machine, &mut state.storage);
+        let machine = &self.machine;
+        let storage = &mut state.storage;
         storage.before_write().context("mark the sandbox as in use")?;
         self.activity().last_used = Some(Instant::now());
         let awake = match &mut state.awake {

@@ -39,7 +39,8 @@ impl Sandbox {
             self.freeze_top(state)?;
         }
         self.merge_for_expiry(state)?;
-        let (lease, has_none) = (self.wake(state)?, self.activity().waiting.is_none());
+        let lease = self.wake(state)?;
+        let has_none = self.activity().waiting.is_none();
         if has_none && let Ok(place) = PLACES.try_acquire() {
             let waiting = PreparedProcess { process: lease.start_process()?, _place: place };
             self.activity().waiting = Some(waiting);
@@ -55,7 +56,8 @@ impl Sandbox {
 
     /// It blocks until that process has gone, and any that an undo has left to end.
     pub(super) fn end_waiting_process(&self) -> Result<()> {
-        let (process, leaving) = (self.take_waiting_process(), self.activity().leaving.take());
+        let process = self.take_waiting_process();
+        let leaving = self.activity().leaving.take();
         let ended = join(OptionFuture::from(process.map(WaitingProcess::end)), OptionFuture::from(leaving));
         Ok(Handle::current().block_on(tokio::time::timeout(EVICTION_WAIT, ended)).map(drop).context("end a process")?)
     }

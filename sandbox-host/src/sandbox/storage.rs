@@ -151,7 +151,8 @@ impl Storage {
                 let layers = own.frozen().filter(|layer| !other.layers.contains_key(layer));
                 DiskUsage::of(layers.map(|layer| self.path_of(layer))).map(|usage| usage.unshared_bytes)
             };
-            let (added, freed) = (only_in(&draft, &self.record)?, only_in(&self.record, &draft)?);
+            let added = only_in(&draft, &self.record)?;
+            let freed = only_in(&self.record, &draft)?;
             draft.frozen_bytes = (draft.frozen_bytes + added).saturating_sub(freed);
             draft.save(&self.home).map(|()| (value, draft.layers.len() < known))
         });
@@ -321,7 +322,8 @@ impl Storage {
         }
         let Some(layer) = self.record.parent(self.record.top) else { return Ok(false) };
         self.most_hidden.retain(|layer, _| self.record.layers.contains_key(layer));
-        let (stack, beneath) = (self.stack(Some(layer)), self.record.parent(layer));
+        let stack = self.stack(Some(layer));
+        let beneath = self.record.parent(layer);
         let bound = match (self.most_hidden.get(&layer), beneath.and_then(|beneath| self.most_hidden.get(&beneath))) {
             (Some(known), _) => *known,
             (None, Some(earlier)) => earlier.saturating_add(layers::hidden_by_first(&stack)?),

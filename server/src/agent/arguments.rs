@@ -19,7 +19,8 @@ type Compiled = Arc<(boon::Schemas, boon::SchemaIndex)>;
 static COMPILED: LazyLock<Cache<Compiled>> = LazyLock::new(|| Cache::new(MOST_SCHEMA_BYTES, KEPT_FOR));
 
 fn compile(schema: &Value) -> Result<Compiled, String> {
-    let (mut compiler, mut compiled) = (boon::Compiler::new(), boon::Schemas::new());
+    let mut compiler = boon::Compiler::new();
+    let mut compiled = boon::Schemas::new();
     // The default loader would let a schema refer to the server's files.
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
     let index = compiler.add_resource(SCHEMA_URL, schema.clone()).and(compiler.compile(SCHEMA_URL, &mut compiled));

@@ -97,7 +97,8 @@ impl History {
         let mut later = self.events.iter().filter(|stored| stored.seq() > through_seq);
         let seen =
             later.find_map(|stored| stored.model_state.reply.as_ref()).map_or(through_seq, |reply| reply.saw_seq);
-        let (covered, mut open) = (seen.min(through_seq), HashMap::new());
+        let covered = seen.min(through_seq);
+        let mut open = HashMap::new();
         for stored in self.events.iter().take_while(|stored| stored.seq() <= covered) {
             match stored.event.kind {
                 EventKind::UserMessage { .. } => drop(open.entry(&stored.event.turn_id).or_insert(stored.seq() - 1)),
@@ -293,7 +294,8 @@ impl<'a> MessageBuilder<'a> {
                 return self.summed_up = Some(self.begun.clone());
             }
             EventKind::Alert(update) if !update.claimed => {
-                let (change, lines) = (update.change.in_words(), shorten(&alert_lines(update), self.longest));
+                let change = update.change.in_words();
+                let lines = shorten(&alert_lines(update), self.longest);
                 format!("[{change}, says the monitoring{OUTPUT_BEGINS}{lines}{OUTPUT_ENDS}")
             }
             EventKind::Undone { call_id, undo_id, .. } => {

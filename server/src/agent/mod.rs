@@ -135,7 +135,8 @@ impl<'a> Agent<'a> {
 
     /// Asks the model and runs its calls until it answers without any. It can be called again.
     pub async fn run(&mut self) -> Result<Ending> {
-        let (mut repetition, mut has_worked) = (Repetition::default(), false);
+        let mut repetition = Repetition::default();
+        let mut has_worked = false;
         loop {
             if let Some(cap) = self.setup.budget.take_step().await? {
                 return self.end_with_summary(Reason::Budget, cap, has_worked).await;

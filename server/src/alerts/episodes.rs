@@ -126,7 +126,8 @@ fn describe(change: AlertChange, episode: &Episode, new: &Notification) -> Alert
 impl Source {
     /// In order. A delivery that has to wait holds back only the later ones of its own group.
     pub(super) async fn pass_on_deliveries(&self) -> Result<(), StoreError> {
-        let (mut waiting_groups, mut passed) = (HashSet::new(), 0);
+        let mut waiting_groups = HashSet::new();
+        let mut passed = 0;
         for (id, group_key) in self.store.waiting_deliveries(&self.config.name).await? {
             if waiting_groups.contains(&group_key) {
                 continue;
@@ -193,7 +194,9 @@ impl Source {
             copying_server: None,
             thread: thread.as_ref(),
         };
-        let (source, group_key, watchers) = (&config.name, &new.group_key, &watchers_of(config));
+        let source = &config.name;
+        let group_key = &new.group_key;
+        let watchers = &watchers_of(config);
         self.store
             .begin_episode(NewEpisode { session, source, group_key, number, began_at: delivery.received_at, watchers })
             .await

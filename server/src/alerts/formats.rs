@@ -79,9 +79,11 @@ impl Reader<'_> {
     }
 
     fn item<'a>(&self, firing: bool, all: impl Iterator<Item = (&'a str, &'a Value)>) -> AlertItem {
-        let (mut fields, mut room) = (Map::new(), LARGEST_ALERT);
+        let mut fields = Map::new();
+        let mut room = LARGEST_ALERT;
         for (name, value) in all.filter_map(|(name, value)| Some((name, as_text(value)?))) {
-            let (mut name, value) = (self.line(name, LONGEST_NAME), self.cut(&value, LONGEST_VALUE.min(room)));
+            let mut name = self.line(name, LONGEST_NAME);
+            let value = self.cut(&value, LONGEST_VALUE.min(room));
             if fields.contains_key(&name) {
                 name.push_str(" (2)");
             }
@@ -139,7 +141,8 @@ impl Reader<'_> {
 
     /// PagerDuty switches a subscription off after three refusals, so any event of its own is taken.
     fn pagerduty(&self, body: &Value) -> Parsed {
-        let (event, incident) = (&body["event"], &body["event"]["data"]);
+        let event = &body["event"];
+        let incident = &event["data"];
         let event_type =
             event["event_type"].as_str().ok_or("`event.event_type` is missing; use a webhook of version 3")?;
         if !event_type.starts_with("incident.") || incident["type"].as_str().is_some_and(|kind| kind != "incident") {
@@ -168,7 +171,8 @@ impl Reader<'_> {
     }
 
     fn plain(&self, body: &Value) -> Parsed {
-        let (title, key) = (first_of(body, &["title", "summary", "message"]), first_of(body, &["key"]));
+        let title = first_of(body, &["title", "summary", "message"]);
+        let key = first_of(body, &["key"]);
         let name = title
             .as_ref()
             .or(key.as_ref())

@@ -68,7 +68,8 @@ impl Alerts {
     pub fn new(config: &Config, store: &Store, sessions: &Arc<Sessions>) -> anyhow::Result<Self> {
         let mut sources = BTreeMap::new();
         for (name, source) in &config.alerts {
-            let (owner, delivered) = (Principal::of_source(name), Arc::new(Notify::new()));
+            let owner = Principal::of_source(name);
+            let delivered = Arc::new(Notify::new());
             let source = Source {
                 config: source.clone(),
                 owner,
@@ -108,7 +109,8 @@ impl Source {
     pub async fn accept(&self, headers: &HeaderMap, body: Bytes) -> Result<(), HookError> {
         senders::check(&self.config, headers, Some(&body)).map_err(HookError::Unauthorized)?;
         let reading = self.reading.acquire().await;
-        let (kind, redactor) = (self.config.kind, self.redactor.clone());
+        let kind = self.config.kind;
+        let redactor = self.redactor.clone();
         let parsed = tokio::task::spawn_blocking(move || formats::parse(kind, &body, &redactor)).await?;
         let Some(notification) = parsed.map_err(HookError::Malformed)? else { return Ok(()) };
         let body = serde_json::to_string(&notification).map_err(|error| Arc::new(StoreError::from(error)))?;

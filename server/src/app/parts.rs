@@ -61,7 +61,8 @@ impl Parts {
         let info = ServerInfo { unshareable: unshareable(config).to_owned(), link_hash };
         let (cluster, messages) = Cluster::join(&store, &config.data_dir, config.lease, info).await?;
 
-        let (current, providers) = (Current::new(config.clone()), Current::new(providers(config, &site)?));
+        let current = Current::new(config.clone());
+        let providers = Current::new(providers(config, &site)?);
         let key_for_pods = cipher.key_for_pods.clone();
         let credentials = Credentials::new(store.clone(), cipher, providers.clone(), cluster.clone());
         let auth = Arc::new(Auth::new(
@@ -87,7 +88,8 @@ impl Parts {
         });
         let pools = &sandboxes.pools;
         let checked = async {
-            let (install_id, service_ids) = (install.external_id.clone(), pools.service_ids());
+            let install_id = install.external_id.clone();
+            let service_ids = pools.service_ids();
             cluster.check_shared(SharedStorage { bucket, install: install_id, service_ids }).await?;
             let may_abandon = options.abandon_sandboxes || install.is_new_copy;
             if may_abandon { Ok(()) } else { pools.check_none_stranded().await }
@@ -109,7 +111,8 @@ impl Parts {
              If that is gone for good, start once with --reap-original"
             );
         }
-        let (metrics, models) = (Arc::new(Metrics::default()), Current::new(models(config)?));
+        let metrics = Arc::new(Metrics::default());
+        let models = Current::new(models(config)?);
         let sessions = Arc::new(Sessions::new(SessionDeps {
             store: store.clone(),
             blobs,
@@ -149,7 +152,8 @@ impl Parts {
         let running = app.config.get();
         config.check_can_replace(&running)?;
         let projects = Projects::new(&config, &sandboxes.pools, Some(&sandboxes.projects.get())).await?;
-        let (providers, models) = (providers(&config, &app.site)?, models(&config)?);
+        let providers = providers(&config, &app.site)?;
+        let models = models(&config)?;
         let has_new_chat = (&config.alerts, &config.slack) != (&running.alerts, &running.slack);
         let chat = has_new_chat.then(|| SlackAndOutbox::new(&config, store, app)).transpose()?;
         let alerts = Alerts::new(&config, store, &app.sessions)?;

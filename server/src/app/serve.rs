@@ -39,7 +39,8 @@ pub async fn serve(options: ServeOptions) -> anyhow::Result<()> {
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", config.listen))?;
     let site = site(&config, listener.local_addr()?)?;
     // As a container's first process, the server would miss a signal for which it has no handler.
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let (parts, messages) = tokio::select! {
         started = Parts::start(&config, &options, site) => started?,
         _ = terminate.recv() => return Ok(()),

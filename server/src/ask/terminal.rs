@@ -197,7 +197,8 @@ impl Keyboard {
         // In the background, as under `timeout`, using the terminal would suspend this process.
         rustix::termios::tcgetpgrp(&terminal).ok().filter(|group| *group == rustix::process::getpgrp())?;
         rustix::termios::tcflush(&terminal, rustix::termios::QueueSelector::IFlush).ok();
-        let (reader, (typed, lines)) = (BufReader::new(terminal.try_clone().ok()?), mpsc::channel(16));
+        let reader = BufReader::new(terminal.try_clone().ok()?);
+        let (typed, lines) = mpsc::channel(16);
         std::thread::spawn(move || reader.lines().map_while(Result::ok).try_for_each(|line| typed.blocking_send(line)));
         Some(Self { terminal, lines })
     }

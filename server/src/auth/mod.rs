@@ -188,7 +188,8 @@ impl Auth {
     /// `None` if the present configuration does not admit them.
     fn identify(&self, row: UserRow) -> Result<Option<Identity>, StoreError> {
         let profile: Profile = serde_json::from_str(&row.profile)?;
-        let (config, providers) = (self.config.get(), self.providers.get());
+        let config = self.config.get();
+        let providers = self.providers.get();
         let is_admin = match providers.get(&row.login).filter(|provider| provider.issuer() == row.issuer) {
             Some(provider) if profile.matches_any(&provider.config.allow) => {
                 profile.matches_any(&provider.config.admins)
@@ -247,7 +248,8 @@ impl Auth {
         let (user, session) = tokio::join!(user, self.store.session(session_id));
         let (user, Some(session)) = (user?, session?) else { return Ok(None) };
         let may_see = session.owner.id() == user.id() || {
-            let (shares, audiences) = (self.store.shares(session_id).await?, user.audiences());
+            let shares = self.store.shares(session_id).await?;
+            let audiences = user.audiences();
             user.may_use(&session.project) && shares.iter().any(|share| audiences.contains(&share.audience))
         };
         Ok(may_see.then_some(ReadableSession { user, session }))

@@ -41,7 +41,8 @@ impl Auth {
             let session = self.store.session(&session_id).await?;
             let Some(session) = session.filter(|session| session.owner.id() != user.id()) else { continue };
             let owner = self.store.user(session.owner.id()).await?.map(|row| self.identify(row)).transpose()?.flatten();
-            let (approval_id, owner_name) = (approval_id.clone(), owner.map(|owner| owner.name).unwrap_or_default());
+            let approval_id = approval_id.clone();
+            let owner_name = owner.map(|owner| owner.name).unwrap_or_default();
             all.push(SecondApproval { user: user.clone(), session_id, approval_id, owner_name, event });
         }
         all.sort_by(|a, b| a.event.at.cmp(&b.event.at));

@@ -53,7 +53,8 @@ impl Auth {
         } else if self.tokens(user).await?.len() >= MOST_TOKENS {
             return Err(TokenError::TooMany);
         }
-        let (secret, now) = (format!("{PREFIX}{}", id::secret().expose_secret()), clock::now());
+        let secret = format!("{PREFIX}{}", id::secret().expose_secret());
+        let now = clock::now();
         let row = TokenRow {
             id: TokenId::random(),
             user_id: user.id().to_owned(),

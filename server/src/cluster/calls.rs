@@ -29,7 +29,8 @@ impl Cluster {
     /// The caller bounds the wait.
     pub async fn call(&self, server_id: &ServerId, request: &str) -> Result<Option<String>, StoreError> {
         let Some(servers) = &self.servers else { return Ok(None) };
-        let (call, answered) = (PendingCall { cluster: self, id: PeerCallId::random() }, Arc::new(Notify::new()));
+        let call = PendingCall { cluster: self, id: PeerCallId::random() };
+        let answered = Arc::new(Notify::new());
         self.awaited.lock().insert(call.id.clone(), answered.clone());
         servers.add_call(&call.id, server_id, request).await?;
         self.announce(PeerMessage::Called { server_id: server_id.to_owned() });

@@ -78,7 +78,8 @@ impl Drop for SessionLease {
     fn drop(&mut self) {
         self.lose();
         if let Some(servers) = self.servers.take() {
-            let (session_id, fence) = (std::mem::take(&mut self.session_id), self.fence);
+            let session_id = std::mem::take(&mut self.session_id);
+            let fence = self.fence;
             // If this fails, others go on calling this server, which takes the lease anew.
             tokio::spawn(async move { servers.release(&session_id, fence).await });
         }
@@ -87,9 +88,11 @@ impl Drop for SessionLease {
 
 impl Cluster {
     pub async fn take_lease(&self, session_id: &SessionId) -> Result<LeaseOutcome, StoreError> {
-        let (current, draining) = (self.current_lease(), self.is_draining());
+        let current = self.current_lease();
+        let draining = self.is_draining();
         let here = |fence| {
-            let (session_id, lost) = (session_id.to_owned(), current.ended.child_token());
+            let session_id = session_id.to_owned();
+            let lost = current.ended.child_token();
             LeaseOutcome::Here(SessionLease {
                 fence,
                 session_id,

@@ -54,7 +54,8 @@ impl Cluster {
         lease: Duration,
         info: ServerInfo,
     ) -> anyhow::Result<(Arc<Self>, mpsc::Receiver<PeerMessage>)> {
-        let ((outbox, unsent), (received, inbox)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
+        let (outbox, unsent) = mpsc::channel(QUEUE);
+        let (received, inbox) = mpsc::channel(QUEUE);
         let cluster = Arc::new(Self {
             servers: store.servers().cloned(),
             id_file: data_dir.join(ID_FILE),
@@ -143,7 +144,8 @@ impl Cluster {
 
     pub async fn others(&self) -> Result<Vec<ServerId>, StoreError> {
         let Some(servers) = &self.servers else { return Ok(Vec::new()) };
-        let (live, own) = (servers.live().await?, self.id());
+        let live = servers.live().await?;
+        let own = self.id();
         Ok(live.into_iter().filter(|id| *id != own).collect())
     }
 }

@@ -259,8 +259,8 @@ impl Check<'_> {
     }
 
     fn cloud(&mut self, key: &str, model: &mut Model) {
-        let (has_region, has_project) =
-            (matches!(model.cloud, Some(Cloud::Bedrock | Cloud::Vertex)), model.cloud == Some(Cloud::Vertex));
+        let has_region = matches!(model.cloud, Some(Cloud::Bedrock | Cloud::Vertex));
+        let has_project = model.cloud == Some(Cloud::Vertex);
         model.cloud.inspect(|cloud| cloud.complete(model));
         // They become a part of the address.
         let is_plain =

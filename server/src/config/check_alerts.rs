@@ -10,7 +10,8 @@ const SHORTEST_SECRET: usize = 8;
 
 impl Check<'_> {
     pub(super) fn alerts_and_slack(&mut self, config: &mut Config) {
-        let (mut sources, mut slack) = (std::mem::take(&mut config.alerts), config.slack.take());
+        let mut sources = std::mem::take(&mut config.alerts);
+        let mut slack = config.slack.take();
         slack.iter_mut().for_each(|slack| self.slack(slack, config));
         config.slack = slack;
         for (name, source) in &mut sources {

@@ -18,7 +18,8 @@ impl Check<'_> {
             let mistake = format!("`local` runs commands on this machine, and [login.{login}] would let others in");
             self.require(false, format!("{key}.backend"), mistake, "choose another backend, or remove every [login.*]");
         }
-        let (has_token, has_image) = (pool.token.is_some(), pool.image.is_some());
+        let has_token = pool.token.is_some();
+        let has_image = pool.image.is_some();
         let remedy = "add the service's bearer token";
         self.require(pool.backend != Sprites || has_token, format!("{key}.token"), "it is missing", remedy);
         let remedy = "name an image that has bash";

@@ -78,7 +78,8 @@ impl Check<'_> {
             credential.mode = credential.stated_mode.unwrap_or(if can_seal { Mode::Sealed } else { Mode::Env });
             self.credential_use(&key, credential, &project.pass_through);
         }
-        let (mut services, mut addresses) = (std::mem::take(&mut project.services), BTreeSet::new());
+        let mut services = std::mem::take(&mut project.services);
+        let mut addresses = BTreeSet::new();
         for (name, service) in &mut services {
             let key = format!("{key}.services.{name}");
             name.clone_into(&mut service.name);

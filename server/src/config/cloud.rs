@@ -39,7 +39,8 @@ impl Cloud {
 
     /// A `base_url` with a path is the whole address. One without takes the place of the cloud's host.
     pub(super) fn url(self, model: &Model) -> String {
-        let (region, is_claude) = (model.region.as_deref().unwrap_or_default(), model.api == Some(Api::Anthropic));
+        let region = model.region.as_deref().unwrap_or_default();
+        let is_claude = model.api == Some(Api::Anthropic);
         let maker = if is_claude { "anthropic" } else { "openai" };
         let origin = match (&model.base_url, self, region) {
             (Some(url), ..) if url.0.path() != "/" => return url.without_trailing_slash().to_owned(),

@@ -45,7 +45,8 @@ pub fn apply(config: &mut Config) -> Result<(), Problem> {
     if config.models.is_empty() {
         config.models.extend(model()?.map(|model| (DEFAULT_NAME.to_owned(), model)));
     }
-    let (base, url) = (variable("GLOVEBOX_BASE"), one("GLOVEBOX_SANDBOX_URL")?);
+    let base = variable("GLOVEBOX_BASE");
+    let url = one("GLOVEBOX_SANDBOX_URL")?;
     for pool in config.sandboxes.values_mut().filter(|pool| pool.backend == BackendKind::Embedded) {
         match &url {
             Some(_) => {
@@ -86,8 +87,10 @@ fn folders() -> Vec<PathBuf> {
 }
 
 fn login() -> Result<Option<Login>, Problem> {
-    let (issuer, client_id) = (one("GLOVEBOX_LOGIN_ISSUER")?, variable("GLOVEBOX_LOGIN_CLIENT_ID"));
-    let (allow, scopes) = (list("GLOVEBOX_LOGIN_ALLOW")?, variable("GLOVEBOX_LOGIN_SCOPES"));
+    let issuer = one("GLOVEBOX_LOGIN_ISSUER")?;
+    let client_id = variable("GLOVEBOX_LOGIN_CLIENT_ID");
+    let allow = list("GLOVEBOX_LOGIN_ALLOW")?;
+    let scopes = variable("GLOVEBOX_LOGIN_SCOPES");
     let given = [("ISSUER", issuer.is_some()), ("CLIENT_ID", client_id.is_some()), ("ALLOW", !allow.is_empty())];
     match given.iter().find(|(_, is_set)| !is_set) {
         _ if given.iter().all(|(_, is_set)| !is_set) => Ok(None),

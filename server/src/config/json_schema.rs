@@ -66,7 +66,8 @@ fn describe(schema: &mut Value, key: &str, around: &str, meanings: &mut BTreeMap
 #[test]
 fn the_json_schema_agrees_with_the_types_and_the_reference() {
     let generator = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true).into_generator();
-    let (mut schema, mut meanings) = (json!(generator.into_root_schema_for::<Config>()), reference());
+    let mut schema = json!(generator.into_root_schema_for::<Config>());
+    let mut meanings = reference();
     meanings.remove("");
     describe(&mut schema, "", "", &mut meanings);
     assert_eq!(Vec::from_iter(meanings.keys()), [""; 0], "the reference has keys that do not exist");

@@ -189,7 +189,9 @@ impl Model {
     /// That the model is retired, and what to do about it.
     pub fn retirement(&self) -> Option<String> {
         let day = self.known()?.retired.as_ref()?;
-        let (name, setting, current) = (&self.name, self.setting("name"), self.api().default_model());
+        let name = &self.name;
+        let setting = self.setting("name");
+        let current = self.api().default_model();
         Some(format!("{name} was retired on {day}; set {setting} to a current model, such as {current}"))
     }
 

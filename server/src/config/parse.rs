@@ -65,7 +65,8 @@ fn remove(value: &mut DeValue<'_>, path: &[&Segment]) -> Option<()> {
 pub fn parse(file: &Path, text: &str) -> (Config, Mistakes) {
     let (table, errors) = DeTable::parse_recoverable(text);
     let mut root = DeValue::Table(table.into_inner());
-    let (lines, mut mistakes) = (Lines::new(file, text, &root), Mistakes::default());
+    let lines = Lines::new(file, text, &root);
+    let mut mistakes = Mistakes::default();
     let at = |key: &str, error: &toml::de::Error, remedy| Problem {
         offset: Some(error.span().map_or(0, |span| span.start)),
         ..Problem::new(key, error.message(), remedy)
@@ -82,7 +83,8 @@ pub fn parse(file: &Path, text: &str) -> (Config, Mistakes) {
             Ok(config) => return (Config { lines, ..config }, mistakes),
             Err(error) => error,
         };
-        let (key, path) = (error.path().to_string(), Vec::from_iter(error.path()));
+        let key = error.path().to_string();
+        let path = Vec::from_iter(error.path());
         let remedy = "correct it as described; docs/configuration.md lists each key and its values";
         let left_out = mistakes.add(at(&key, error.inner(), remedy), &lines);
         mistakes.left_out.push(left_out);

@@ -98,7 +98,8 @@ impl Lines {
         for problem in problems {
             let location = self.line_of(&problem).map(|line| format!("{}, line {line}: ", self.file.display()));
             let key = Some(problem.key).filter(|key| !key.is_empty()).map(|key| format!("`{key}`: "));
-            let (location, key) = (location.unwrap_or_default(), key.unwrap_or_default());
+            let location = location.unwrap_or_default();
+            let key = key.unwrap_or_default();
             write!(report, "\n\n{location}{key}{}\n  To mend it: {}", problem.mistake.trim(), problem.remedy).ok();
         }
         if report.is_empty() { Ok(()) } else { Err(ConfigError::Mistakes(report)) }

@@ -44,7 +44,8 @@ fn fingerprint(key: &[u8]) -> String {
 
 impl Cipher {
     pub async fn open(config: &Config, store: &Store) -> Result<Self, KeyError> {
-        let (path, is_new) = (config.data_dir.join(KEY_FILE), store.setting(FINGERPRINT_SETTING).await?.is_none());
+        let path = config.data_dir.join(KEY_FILE);
+        let is_new = store.setting(FINGERPRINT_SETTING).await?.is_none();
         if is_new && config.encryption_key.is_none() && !path.exists() {
             write_keys(&path, &[rand::random()])?;
         }
@@ -72,14 +73,16 @@ impl Cipher {
     /// The file holds both keys until the database has changed, so a crash at any point loses nothing.
     /// A configured key is the operator's to replace.
     pub async fn rotate(config: &Config, store: &Store) -> Result<usize, KeyError> {
-        let (old_key, path) = (current_key(config, store).await?, config.data_dir.join(KEY_FILE));
+        let old_key = current_key(config, store).await?;
+        let path = config.data_dir.join(KEY_FILE);
         let save = |keys: &[Key]| if config.encryption_key.is_some() { Ok(()) } else { write_keys(&path, keys) };
         let new_key = match config.encryption_key {
             Some(_) => keys(config)?.first().copied().filter(|first| *first != old_key).ok_or(KeyError::NoNewKey)?,
             None => rand::random(),
         };
         save(&[new_key, old_key])?;
-        let (old, new) = (Self::with(old_key), Self::with(new_key));
+        let old = Self::with(old_key);
+        let new = Self::with(new_key);
         let reseal = |user_id: &UserId, name: &str, sealed: &[u8]| {
             let associated_data = associated_data(user_id, name);
             old.unseal(&associated_data, sealed)

@@ -111,7 +111,9 @@ impl Credentials {
         all: &'a [Credential],
         is_wanted: impl Fn(&Credential) -> bool,
     ) -> Result<Grant<'a>> {
-        let (mut granted, mut secrets, mut missing) = (Vec::new(), Secrets::default(), Vec::new());
+        let mut granted = Vec::new();
+        let mut secrets = Secrets::default();
+        let mut missing = Vec::new();
         let wanted = Vec::from_iter(all.iter().filter(|credential| is_wanted(credential)));
         // These come first, since a refresh may end the access token.
         let with_id_token = wanted.iter().copied().filter(|credential| credential.token == TokenKind::Id);
@@ -133,7 +135,8 @@ impl Credentials {
             };
             let value = if credential.mode == Mode::Sealed {
                 let stand_in = stand_in();
-                let (name, hosts) = (credential.env.to_string(), credential.hosts.clone());
+                let name = credential.env.to_string();
+                let hosts = credential.hosts.clone();
                 let [own, token] = [&stand_in, &token].map(|secret| WireSecret(secret.clone()));
                 // A service's kind says how its credential is sent.
                 let sealed = Sealed { name, hosts, stand_in: own, token, default_header: None };

@@ -48,12 +48,16 @@ impl Credentials {
         slot: CredentialKey<'_>,
         kind: TokenKind,
     ) -> Result<StoredTokens> {
-        let (name, since) = (slot.name(), clock::now());
-        let (mut stored, mut has_begun) = (self.load(user_id, &name).await?, false);
+        let name = slot.name();
+        let since = clock::now();
+        let mut stored = self.load(user_id, &name).await?;
+        let mut has_begun = false;
         while stored.is_renewable() && (stored.is_due(kind) || stored.refreshing_since().is_some()) {
             if stored.is_due(kind) && !has_begun {
                 // A stop must not drop this between taking the lease and using it.
-                let (this, user_id, name) = (self.clone(), user_id.to_owned(), name.clone());
+                let this = self.clone();
+                let user_id = user_id.to_owned();
+                let name = name.clone();
                 let begun =
                     tokio::spawn(async move { this.begin_refresh(&user_id, &name, Purpose::Command(kind)).await });
                 has_begun = begun.await??.is_some();
@@ -71,7 +75,9 @@ impl Credentials {
     pub(super) async fn peek(self: &Arc<Self>, user_id: &UserId, slot: CredentialKey<'_>) -> Result<StoredTokens> {
         let stored = self.load(user_id, &slot.name()).await?;
         if stored.has_expired() && stored.is_renewable() && stored.is_due(TokenKind::Access) {
-            let (this, user_id, name) = (self.clone(), user_id.to_owned(), slot.name());
+            let this = self.clone();
+            let user_id = user_id.to_owned();
+            let name = slot.name();
             tokio::spawn(async move { this.begin_refresh(&user_id, &name, Purpose::Command(TokenKind::Access)).await });
         }
         Ok(stored)
@@ -90,14 +96,17 @@ impl Credentials {
         login: &str,
         purpose: Purpose,
     ) -> Result<Option<JoinHandle<()>>> {
-        let (until, others) = (clock::now() + clock::millis(LEASE), self.cluster.others().await?);
+        let until = clock::now() + clock::millis(LEASE);
+        let others = self.cluster.others().await?;
         if self.refreshes.is_closed()
             || !self.store.lease_credential(user_id, login, &self.cluster.id(), &others, until).await?
         {
             return Ok(None);
         }
         let begun = self.note_refresh(user_id, login, purpose).await;
-        let (this, user_id, login) = (self.clone(), user_id.to_owned(), login.to_owned());
+        let this = self.clone();
+        let user_id = user_id.to_owned();
+        let login = login.to_owned();
         Ok(Some(self.refreshes.spawn(async move {
             let refreshed = async {
                 let Some((stored, provider)) = begun?.zip(this.providers.get().get(&login).cloned()) else {
@@ -130,7 +139,8 @@ impl Credentials {
         stored: StoredTokens,
         purpose: Purpose,
     ) -> Result<()> {
-        let (login, retry_at) = (provider.name.as_str(), || clock::now() + RETRY_AFTER_OUTAGE_MS);
+        let login = provider.name.as_str();
+        let retry_at = || clock::now() + RETRY_AFTER_OUTAGE_MS;
         let mut tokens = match provider.refresh(&stored.refresh_token().unwrap_or_default()).await {
             Ok(tokens) => tokens,
             // The answer to the last attempt may have been lost, so this says nothing about the user.

@@ -90,7 +90,8 @@ impl StoredTokens {
 
     /// For tokens whose holder could not be checked against `allow`: they last no longer than the old ones.
     pub fn replace_unchecked(&mut self, tokens: &Tokens, retry_at: i64) {
-        let (old_expiry, old_id_expiry) = (self.expires_at, self.id_expires_at);
+        let old_expiry = self.expires_at;
+        let old_id_expiry = self.id_expires_at;
         self.replace(Some(tokens));
         self.id_expires_at = old_id_expiry;
         self.expires_at = self.expires_at.into_iter().chain(old_expiry).min();

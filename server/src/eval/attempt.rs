@@ -118,7 +118,9 @@ impl Runner {
                 (None, output) if case.has_solution() => (0.0, output),
                 (None, output) => bail!("the verifier gave no reward from 0 to 1. It printed:\n{output}"),
             };
-            let (case, digest, usage) = (case.name.clone(), case.digest.clone(), usage.unwrap_or_default());
+            let digest = case.digest.clone();
+            let case = case.name.clone();
+            let usage = usage.unwrap_or_default();
             let attempt =
                 Attempt { case, digest, number, reward, ending, timed_out, calls, usage, seconds, verifier_output };
             Ok((attempt, events.into_iter().map(|stored| stored.event).collect()))
@@ -130,7 +132,8 @@ impl Runner {
 impl Started<'_> {
     /// Returns the session's events, and whether the time ran out.
     async fn ask(&self) -> anyhow::Result<(Vec<StoredEvent>, bool)> {
-        let (Runner { sessions, store, .. }, id) = (self.runner, &self.session.session().id);
+        let Runner { sessions, store, .. } = self.runner;
+        let id = &self.session.session().id;
         sessions
             .send(&self.session, NewMessage { text: self.case.instruction.clone(), ..NewMessage::default() })
             .await?;
@@ -164,7 +167,8 @@ impl Started<'_> {
         // Nothing that the agent has put there may count.
         run(&format!("rm -rf /tests {REWARD_FOLDER} && mkdir -p {REWARD_FOLDER}")).await?;
         upload(&*sandbox, &self.case.folder, "tests").await?;
-        let (tests, script) = (self.case.folder.join("tests"), read_text(&self.case.folder.join("tests/test.sh"))?);
+        let tests = self.case.folder.join("tests");
+        let script = read_text(&tests.join("test.sh"))?;
         let cannot_install =
             project.config.network.is_empty() && INSTALLS.is_match(&script) && tests.join("test_outputs.py").exists();
         let command = match cannot_install {

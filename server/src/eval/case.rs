@@ -81,7 +81,8 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
 
 /// A link must not lead out of the folder, where the answer may be.
 fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let (mut walk, mut files) = (WalkBuilder::new(folder), Vec::new());
+    let mut walk = WalkBuilder::new(folder);
+    let mut files = Vec::new();
     walk.standard_filters(false).follow_links(true).sort_by_file_name(Ord::cmp);
 
     for entry in walk.build().filter(|_| folder.exists()) {
@@ -94,7 +95,8 @@ fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
 
 /// Unlike git's, each of Docker's patterns starts from the top.
 fn docker_ignores(context: &Path) -> anyhow::Result<Gitignore> {
-    let (mut rules, file) = (GitignoreBuilder::new(context), context.join(".dockerignore"));
+    let mut rules = GitignoreBuilder::new(context);
+    let file = context.join(".dockerignore");
     let text = if file.exists() { read_text(&file)? } else { String::new() };
     for line in text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (negation, pattern) = line.split_at(usize::from(line.starts_with('!')));
@@ -114,7 +116,8 @@ impl Case {
             Vec::from_iter(walk.build().flatten().map(ignore::DirEntry::into_path).filter(|folder| is_case(folder)));
         ensure!(!folders.is_empty(), "{} holds no case, which is a folder with an {INSTRUCTION}", top.display());
         ensure!(folders.len() <= MOST_CASES, "{} holds more than {MOST_CASES} cases", top.display());
-        let (mut cases, mut problems) = (Vec::new(), String::new());
+        let mut cases = Vec::new();
+        let mut problems = String::new();
         for (folder, number) in folders.iter().zip(1..) {
             let base = if *folder == top { top.parent().unwrap_or(&top) } else { &top };
             let name = folder.strip_prefix(base).unwrap_or(folder).display().to_string();

@@ -167,7 +167,8 @@ impl Evaluation {
         results: &mut Results,
         bar: &ProgressBar,
     ) -> anyhow::Result<()> {
-        let (say, at_once) = (|text: String| bar.suspend(|| eprintln!("{text}")), self.options.parallel.get().into());
+        let say = |text: String| bar.suspend(|| eprintln!("{text}"));
+        let at_once = self.options.parallel.get().into();
         bar.set_message("checking the cases");
         let needed = self.cases.iter().filter(|case| open.iter().any(|(open, _)| open.folder == case.folder));
         let mut checks =

@@ -45,7 +45,8 @@ fn file_name(case: &str, digest: &str, number: u16) -> String {
 impl Results {
     /// With `is_fresh`, earlier attempts are moved to a folder beside the new ones.
     pub fn open(run_folder: &Path, is_fresh: bool) -> anyhow::Result<Self> {
-        let (folder, mut attempts) = (run_folder.join("attempts"), HashMap::new());
+        let folder = run_folder.join("attempts");
+        let mut attempts = HashMap::new();
         if is_fresh && folder.exists() {
             fs::rename(&folder, run_folder.join(format!("attempts-until-{}", crate::clock::now())))?;
         }

@@ -67,9 +67,10 @@ fn mean(values: &[f64]) -> Option<f64> {
 
 /// Wilson's. Attempts at one case are not independent, so it counts cases.
 fn interval(score: f64, cases: usize) -> [f64; 2] {
-    let (count, square) = (cases as f64, Z * Z);
-    let (centre, half) =
-        (score + square / (2.0 * count), Z * (score * (1.0 - score) / count + square / (4.0 * count * count)).sqrt());
+    let count = cases as f64;
+    let square = Z * Z;
+    let centre = score + square / (2.0 * count);
+    let half = Z * (score * (1.0 - score) / count + square / (4.0 * count * count)).sqrt();
     [centre - half, centre + half].map(|bound| (bound / (1.0 + square / count)).clamp(0.0, 1.0))
 }
 
@@ -83,7 +84,8 @@ impl Score {
             let rewards = Vec::from_iter(attempts.iter().map(|attempt| attempt.reward));
             CaseScore { name: case.name.clone(), score: mean(&rewards), rewards, spent: Spent::by(attempts) }
         }));
-        let (means, made) = (Vec::from_iter(scores.iter().filter_map(|case| case.score)), made.concat());
+        let means = Vec::from_iter(scores.iter().filter_map(|case| case.score));
+        let made = made.concat();
         Self {
             model: model.clone(),
             baseline: options.baseline,
@@ -122,7 +124,8 @@ impl fmt::Display for Score {
                 None => writeln!(formatter, "{name:width$}  not scored")?,
             }
         }
-        let (model, with) = (&self.model, if self.baseline { "a bare shell" } else { "Glovebox" });
+        let model = &self.model;
+        let with = if self.baseline { "a bare shell" } else { "Glovebox" };
         match self.score.zip(self.interval).map(|(score, [low, high])| [score, low, high].map(|share| 100.0 * share)) {
             Some([score, low, high]) => {
                 writeln!(formatter, "\n{model} with {with}: {score:.0}% (95% interval: {low:.0}% to {high:.0}%)")?

@@ -23,7 +23,8 @@ impl TurnSummary {
         let last = events.clone().rfind(|event| matches!(event.kind, EventKind::TurnFinished { .. }));
         let is_own =
             |event: &&Event| last.is_some_and(|last| last.turn_id == event.turn_id) && event.parent_call_id.is_none();
-        let (mut summary, mut is_direct) = (Self::default(), false);
+        let mut summary = Self::default();
+        let mut is_direct = false;
         for event in events.filter(is_own) {
             match &event.kind {
                 EventKind::UserMessage { text } => {

@@ -197,7 +197,8 @@ mod tests {
 
     #[test]
     fn only_what_surely_reads_is_a_read() {
-        let (json, fetch) = ("content-type: application/json", "content-type: application/x-git-upload-pack-request");
+        let json = "content-type: application/json";
+        let fetch = "content-type: application/x-git-upload-pack-request";
         let lfs = "content-type: application/vnd.git-lfs+json; charset=utf-8";
         let push = "content-type: application/x-git-receive-pack-request";
         for (line, header, body, expected) in [

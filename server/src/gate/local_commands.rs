@@ -95,7 +95,8 @@ fn reason_to_ask_about(node: Node<'_>, script: &str) -> Option<String> {
 
 /// `[ -v 'a[$(…)]' ]` runs code. So each operand must be one word, and none may stand where it could be an operator.
 fn has_plain_operands(test: Node<'_>, script: &str) -> bool {
-    let (mut unseen, mut follows_operand) = (vec![test], false);
+    let mut unseen = vec![test];
+    let mut follows_operand = false;
     while let Some(node) = unseen.pop() {
         if among("test_command unary_expression binary_expression", node.kind()) {
             unseen.extend(node.children(&mut node.walk()).collect::<Vec<_>>().into_iter().rev());

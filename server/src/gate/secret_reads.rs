@@ -64,7 +64,8 @@ mod tests {
             ("pypi.test/simple/secrets/", "", false),
         ] {
             let (host, target) = url.split_at(url.find('/').unwrap());
-            let (origin, headers) = (format!("https://{host}"), vec![(header.to_owned(), String::new())]);
+            let origin = format!("https://{host}");
+            let headers = vec![(header.to_owned(), String::new())];
             let request = Request { origin, target: target.into(), headers, ..Request::default() };
             assert_eq!(hands_out_secrets(&request), expected, "{url}");
         }

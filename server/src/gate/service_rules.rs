@@ -57,7 +57,8 @@ impl<'a> Candidates<'a> {
                 .filter(|service| service.kind.takes_a_header() || service.kind == ServiceKind::Aws);
             return Self { all: all.collect(), certain: None };
         }
-        let (all, lenient) = (services_at(project, destination), resolved(request.path()));
+        let all = services_at(project, destination);
+        let lenient = resolved(request.path());
         let deepest = |is_under: &dyn Fn(&Service) -> bool| {
             all.iter()
                 .copied()

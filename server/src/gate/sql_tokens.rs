@@ -44,7 +44,8 @@ fn quoted_length(text: &[u8], has_escapes: bool) -> Option<usize> {
 
 /// These comments nest.
 fn comment_length(text: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (2, 1usize);
+    let mut at = 2;
+    let mut depth = 1usize;
     while depth > 0 {
         (at, depth) = match text.get(at..at + 2)? {
             b"/*" => (at + 2, depth + 1),
@@ -99,7 +100,8 @@ fn next(text: &str) -> Option<(Option<Token>, usize)> {
 
 /// Each with its place in the text. `None` if PostgreSQL might read the text in another way, or not at all.
 pub fn tokens(sql: &str) -> Option<Vec<(Token, Range<usize>)>> {
-    let (mut all, mut at) = (Vec::<(Token, Range<usize>)>::new(), 0);
+    let mut all = Vec::<(Token, Range<usize>)>::new();
+    let mut at = 0;
     while at < sql.len() {
         let (token, length) = next(&sql[at..])?;
         // A string that continues one with escapes has them too.

@@ -90,7 +90,8 @@ fn request(method: &str, rest: &[u8]) -> Option<Request> {
 /// `None` if the text is no action.
 pub fn with_action<T>(text: &[u8], visit: impl FnOnce(Action<'_>) -> T) -> Option<T> {
     let (verb, rest) = split(text, " ");
-    let (rest, words) = (rest?, String::from_utf8_lossy(rest?));
+    let rest = rest?;
+    let words = String::from_utf8_lossy(rest);
     Some(match str::from_utf8(verb).ok()? {
         "connect" => visit(Action::Connection { destination: &words, obstacle: &WhyUnreadable::NotHttp }),
         "local" => visit(Action::LocalShell(&words)),

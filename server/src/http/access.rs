@@ -98,7 +98,8 @@ impl FromRequestParts<Arc<App>> for ReadableSession {
     /// A session that the user may not see looks the same as none.
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let may_be_known = [header::COOKIE, header::AUTHORIZATION].iter().any(|name| parts.headers.contains_key(name));
-        let (path, user) = (Segments::from_request_parts(parts, app).await, User::from_request_parts(parts, app));
+        let path = Segments::from_request_parts(parts, app).await;
+        let user = User::from_request_parts(parts, app);
         let readable = match path {
             Ok(path) if may_be_known => app.auth.readable_session_of(user, &path.id("id")).await?,
             // A stranger is refused first, and without a query.
@@ -136,8 +137,8 @@ impl FromRequestParts<Arc<App>> for Approver {
             Ok(own) => return Ok(Self::Owner(Box::new(own))),
             Err(refusal) => refusal,
         };
-        let (user, path) =
-            (User::from_request_parts(parts, app).await?, Segments::from_request_parts(parts, app).await?);
+        let user = User::from_request_parts(parts, app).await?;
+        let path = Segments::from_request_parts(parts, app).await?;
         let is_meant = |approval: &SecondApproval| {
             *approval.session_id() == path.id("id") && *approval.approval_id() == path.id("approval_id")
         };

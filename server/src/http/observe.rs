@@ -20,8 +20,9 @@ fn is_plain(id: &&str) -> bool {
 
 pub async fn observe(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let given = request.headers().get(HEADER).and_then(|value| value.to_str().ok()).filter(is_plain);
-    let (request_id, method, began) =
-        (given.map_or_else(id::random, str::to_owned), request.method().clone(), Instant::now());
+    let request_id = given.map_or_else(id::random, str::to_owned);
+    let method = request.method().clone();
+    let began = Instant::now();
     let route = request.extensions().get::<MatchedPath>().map_or("none", MatchedPath::as_str).to_owned();
     let mut segments = route.split('/').zip(request.uri().path().split('/'));
     let session_id = segments.find(|(name, _)| *name == "{id}").map(|(_, id)| id).filter(is_plain);
@@ -29,7 +30,8 @@ pub async fn observe(State(app): State<Arc<App>>, request: Request, next: Next) 
 
     let _under_way = app.requests.token();
     let mut response = REQUEST_ID.scope(request_id.clone(), next.run(request)).instrument(span.clone()).await;
-    let (status, ms) = (response.status().as_u16(), began.elapsed().as_millis() as u64);
+    let status = response.status().as_u16();
+    let ms = began.elapsed().as_millis() as u64;
     app.metrics.observe_request(&route, status, began.elapsed());
     span.in_scope(|| match method.is_safe() && status < 500 {
         true => tracing::debug!(%method, route, status, ms, "answered"),

@@ -76,7 +76,8 @@ impl Rates {
     }
 
     pub fn take_socket(&self, user: &User) -> Result<OwnedSemaphorePermit, Problem> {
-        let (most, mut sockets) = (self.limits.sockets_per_user, self.sockets.lock());
+        let most = self.limits.sockets_per_user;
+        let mut sockets = self.sockets.lock();
         let in_use = sockets.get(user.id()).and_then(Weak::upgrade);
         let room = in_use.unwrap_or_else(|| Arc::new(Semaphore::new(most.get() as usize)));
         sockets.insert(user.id().to_owned(), Arc::downgrade(&room));

@@ -91,7 +91,8 @@ fn runbook_folders(top: &Path) -> Vec<String> {
         |entry: ignore::DirEntry| entry.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"));
     let mut folders: Vec<PathBuf> = Vec::new();
     for entry in walk(top).skip(1).filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir())) {
-        let (name, relative) = (entry.file_name(), entry.path().strip_prefix(top).unwrap_or(entry.path()));
+        let name = entry.file_name();
+        let relative = entry.path().strip_prefix(top).unwrap_or(entry.path());
         let is_known = SKILL_FOLDERS
             .iter()
             .map(Path::new)

@@ -35,7 +35,8 @@ pub async fn answer(caller: &Caller<'_>, headers: &HeaderMap, body: &[u8]) -> (S
             "the body must be one JSON-RPC request",
         );
     };
-    let (params, header) = (&message["params"], |name| headers.get(name).and_then(|value| value.to_str().ok()));
+    let params = &message["params"];
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let stated = params["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str();
     let version = stated.or(header("mcp-protocol-version")).filter(|_| method != "initialize");
     if let Some(version) = version.filter(|version| !VERSIONS.contains(version)) {
@@ -56,8 +57,8 @@ pub async fn answer(caller: &Caller<'_>, headers: &HeaderMap, body: &[u8]) -> (S
     if message.get("id").is_none() {
         return (StatusCode::ACCEPTED, None);
     }
-    let (info, capabilities) =
-        (json!({ "name": "glovebox", "version": env!("CARGO_PKG_VERSION") }), json!({ "tools": {} }));
+    let info = json!({ "name": "glovebox", "version": env!("CARGO_PKG_VERSION") });
+    let capabilities = json!({ "tools": {} });
     let is_stateless = version == Some(VERSIONS[0]) || method == "server/discover";
     let mut result = match method {
         "initialize" => {

@@ -178,7 +178,8 @@ impl Caller<'_> {
             )
         };
         let own = self.readable_session(id).await?.into_own().ok_or_else(not_own)?;
-        let (id, project) = (own.session().id.clone(), own.session().project.clone());
+        let id = own.session().id.clone();
+        let project = own.session().project.clone();
         let writable = own.into_writable().ok_or(SessionError::NotInGroup(project))?;
         let sent =
             self.sessions.send(&writable, NewMessage { text, via: Some(Via::Mcp), ..NewMessage::default() }).await?;
@@ -199,7 +200,8 @@ impl Caller<'_> {
 
     async fn follow(&self, arguments: &Value) -> Result<Value> {
         let FollowInput { session_id, after, wait_seconds } = parse(arguments)?;
-        let (reader, first) = (&self.sessions.reader, self.readable_session(&session_id).await?);
+        let reader = &self.sessions.reader;
+        let first = self.readable_session(&session_id).await?;
         let mut watch = reader.watch(&first).await?;
         let wait = async {
             while self
@@ -231,7 +233,8 @@ impl Caller<'_> {
             session if session.is_working => "working",
             _ => "idle",
         };
-        let (steps, url) = (Vec::from_iter(events.iter().filter_map(step)), self.url(&readable.session().id));
+        let steps = Vec::from_iter(events.iter().filter_map(step));
+        let url = self.url(&readable.session().id);
         Ok(
             json!({ "state": state, "steps": steps, "next": next, "needs_approval_at_url": Vec::from_iter(waiting), "url": url }),
         )
@@ -251,7 +254,8 @@ impl Caller<'_> {
     }
 
     async fn search(&self, arguments: &Value) -> Result<Value> {
-        let (reader, text) = (&self.sessions.reader, parse::<SearchInput>(arguments)?.text.replace('\0', " "));
+        let reader = &self.sessions.reader;
+        let text = parse::<SearchInput>(arguments)?.text.replace('\0', " ");
         if text.trim().is_empty() {
             return Err(SessionError::Invalid("`text` is empty".into()));
         }
@@ -259,8 +263,9 @@ impl Caller<'_> {
         let cases = Vec::from_iter(
             cases.map(|(id, line)| json!({ "session_id": id, "case": line.trim_start_matches("- ").trim_end() })),
         );
-        let (audiences, phrase, mut sessions) =
-            (self.user.audiences(), format!("{:.LONGEST_SEARCH$}", text.trim()), Vec::<Value>::new());
+        let audiences = self.user.audiences();
+        let phrase = format!("{:.LONGEST_SEARCH$}", text.trim());
+        let mut sessions = Vec::<Value>::new();
         let reach = VisibleShares { audiences: &audiences, projects: self.user.projects() };
         for filter in [SessionFilter::All, SessionFilter::Shared(reach), SessionFilter::Alerts(reach)] {
             let query = SessionQuery { filter, text: &phrase, before: (i64::MAX, ""), limit: MOST_MATCHES };

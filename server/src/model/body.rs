@@ -81,7 +81,8 @@ impl History {
         write(new, false, &mut start.json, &mut start.digest);
         start.messages.extend_from_slice(new);
 
-        let (mut end, mut digest) = (String::new(), start.digest.clone());
+        let mut end = String::new();
+        let mut digest = start.digest.clone();
         write(open, true, &mut end, &mut digest);
         let mut json = [&start.json, &end, "]"].concat();
         if json.ends_with(",]") {

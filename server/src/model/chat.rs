@@ -140,8 +140,9 @@ impl Stream {
     }
 
     fn add_to_call(&mut self, fragment: &Value) {
-        let (index, id, tool) =
-            (fragment["index"].as_u64(), text(&fragment["id"]), text(&fragment["function"]["name"]));
+        let index = fragment["index"].as_u64();
+        let id = text(&fragment["id"]);
+        let tool = text(&fragment["function"]["name"]);
         let arguments = match &fragment["function"]["arguments"] {
             whole @ Value::Object(_) => whole.to_string(),
             piece => text(piece).to_owned(),
@@ -238,7 +239,8 @@ impl Reader for Stream {
         }
         let calls = self.calls.into_iter();
         let calls = calls.map(|call| Call { input: parse_arguments(&call.arguments), id: call.id, tool: call.tool });
-        let (usage, details) = (&self.usage, &self.usage["prompt_tokens_details"]);
+        let usage = &self.usage;
+        let details = &self.usage["prompt_tokens_details"];
         let input_tokens = count(&usage["prompt_tokens"]);
         let usage = Usage {
             input_tokens,

@@ -91,7 +91,8 @@ impl ModelError {
 
     /// What the operator can do about it.
     pub(super) fn remedy(&self, model: &config::Model) -> Option<String> {
-        let (name, url) = (model.setting("name"), model.setting("base_url"));
+        let name = model.setting("name");
+        let url = model.setting("base_url");
         Some(match self.failure {
             Failure::UnknownModel | Failure::Invalid if model.retirement().is_some() => model.retirement()?,
             Failure::UnknownModel => format!("check the model's name in {name}, and {url}, which usually ends in /v1"),

@@ -114,7 +114,8 @@ pub fn cache_key(request: &Request<'_>) -> String {
 /// The provider's own items in their order, with `complete` applied to those of `call_type`. The log has each call's
 /// arguments, masked. `None` if its calls are not the same, as when the reply was cut off.
 pub fn replayed(reply: &Reply, call_type: &str, complete: impl Fn(&mut Value, &Call)) -> Option<Vec<Value>> {
-    let (mut items, mut calls) = (reply.replay.as_ref()?.content.as_array()?.clone(), reply.calls.iter());
+    let mut items = reply.replay.as_ref()?.content.as_array()?.clone();
+    let mut calls = reply.calls.iter();
     for item in items.iter_mut().filter(|item| item["type"] == call_type) {
         complete(item, calls.next()?);
     }

@@ -131,7 +131,8 @@ impl Stream {
 
 impl Reader for Stream {
     fn read(&mut self, event: Value) -> Result<Progress, ModelError> {
-        let (content, delta) = (&event["content_block"], &event["delta"]);
+        let content = &event["content_block"];
+        let delta = &event["delta"];
         match text(&event["type"]) {
             "message_start" => self.note_usage(&event["message"]["usage"]),
             "content_block_start" if content.is_object() => {
@@ -162,7 +163,8 @@ impl Reader for Stream {
     }
 
     fn finish(self: Box<Self>, _: bool) -> Option<Parts> {
-        let (mut calls, mut replay) = (Vec::new(), Vec::new());
+        let mut calls = Vec::new();
+        let mut replay = Vec::new();
         for Block { mut content, arguments, .. } in self.blocks {
             if content["type"] == "tool_use" {
                 let whole = Some(content["input"].take()).filter(|input| input.is_object() && arguments.is_empty());

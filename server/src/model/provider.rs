@@ -123,7 +123,8 @@ impl ProviderModel {
         let request = self.signed_request(body).await?;
         let tokens = ["authorization", "x-amz-security-token"].map(|name| request.headers().get(name).cloned());
         let response = self.http.execute(request).await.map_err(|error| self.unreachable(&error))?;
-        let (status, headers) = (response.status(), response.headers());
+        let status = response.status();
+        let headers = response.headers();
         let is_json = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
         if status.is_success() && !is_json {
             return Ok(response);
@@ -170,7 +171,8 @@ impl ProviderModel {
 
     async fn stream(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         let history = History::of(&request, self.format, &self.config, &self.identity);
-        let (response, prefix) = (self.start_stream(&request, &history).await?, history.into_digest());
+        let response = self.start_stream(&request, &history).await?;
+        let prefix = history.into_digest();
         let received = AtomicUsize::new(0);
         let bytes = response.bytes_stream().try_take_while(|chunk| {
             std::future::ready(Ok(received.fetch_add(chunk.len(), Ordering::Relaxed) <= LARGEST_STREAM))
@@ -178,8 +180,11 @@ impl ProviderModel {
         // Some servers leave out the blank line after their last event.
         let bytes = bytes.chain(futures_util::stream::iter([Ok("\n\n".into())]));
         let mut events = std::pin::pin!(SseStream::from_bytes_stream(bytes));
-        let (mut reader, mut text) = (self.format.reader(), String::new());
-        let (mut was_marked, mut is_ollama, mut has_overflowed) = (false, false, false);
+        let mut reader = self.format.reader();
+        let mut text = String::new();
+        let mut was_marked = false;
+        let mut is_ollama = false;
+        let mut has_overflowed = false;
         while let Some(event) = events.next().await {
             let data = event.map_err(|error| self.unreachable(&error))?.data.unwrap_or_default();
             let event: Value = match data.trim() {

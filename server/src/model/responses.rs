@@ -137,7 +137,8 @@ impl Reader for Stream {
                 && array_items(&item["content"]).count() == 0
         };
         let can_go_back = !items.iter().any(is_bare) && items.last().is_some_and(|last| last["type"] != "reasoning");
-        let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
+        let usage = &response["usage"];
+        let details = &usage["input_tokens_details"];
         let usage = Usage {
             input_tokens: count(&usage["input_tokens"]),
             cached_tokens: count(&details["cached_tokens"]),

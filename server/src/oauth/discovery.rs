@@ -52,7 +52,8 @@ impl Provider {
         let endpoints = Arc::new(match (&self.config.issuer, &self.config.resource) {
             (None, Some(resource)) if self.config.token_url.is_none() => {
                 let (server, scopes) = self.authorization_server_of(&resource.0).await?;
-                let (authorize, token) = (server.authorization_endpoint, server.token_endpoint);
+                let authorize = server.authorization_endpoint;
+                let token = server.token_endpoint;
                 Endpoints { authorize, token, userinfo: None, scopes, metadata: None }
             }
             (None, _) => Endpoints {
@@ -117,8 +118,9 @@ impl Provider {
     ) -> Result<(), ClaimsVerificationError> {
         let metadata =
             endpoints.metadata.as_ref().ok_or(ClaimsVerificationError::Other("there is no issuer".into()))?;
-        let (client, issuer, keys) =
-            (ClientId::new(self.config.client_id.clone()), metadata.issuer().clone(), metadata.jwks().clone());
+        let client = ClientId::new(self.config.client_id.clone());
+        let issuer = metadata.issuer().clone();
+        let keys = metadata.jwks().clone();
         let verifier = match self.client_secret() {
             Some(secret) => CoreIdTokenVerifier::new_confidential_client(client, secret, issuer, keys),
             None => CoreIdTokenVerifier::new_public_client(client, issuer, keys),

@@ -154,7 +154,8 @@ impl Provider {
 
     /// Returns where to send the browser.
     pub async fn begin(&self) -> Result<(Url, Attempt)> {
-        let (oidc, endpoints) = (self.config.issuer.is_some(), self.endpoints().await?);
+        let oidc = self.config.issuer.is_some();
+        let endpoints = self.endpoints().await?;
         let usual = [("profile", oidc), ("email", oidc), (OFFLINE_ACCESS, endpoints.offers_offline_access())];
         let usual = usual.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(scope, _)| scope.to_owned());
         let mut scopes = self.config.scopes.clone().unwrap_or_else(|| usual.chain(endpoints.scopes.clone()).collect());
@@ -307,7 +308,8 @@ fn unreachable(error: reqwest::Error) -> OAuthError {
 
 async fn send(http: &reqwest::Client, request: reqwest::Request) -> Result<oauth2::HttpResponse> {
     let mut response = http.execute(request).await.map_err(unreachable)?;
-    let (status, headers) = (response.status(), response.headers());
+    let status = response.status();
+    let headers = response.headers();
     // GitHub answers 403 to someone who has asked too often.
     let is_paced =
         headers.contains_key("retry-after") || headers.get("x-ratelimit-remaining").is_some_and(|left| left == "0");

@@ -47,8 +47,8 @@ impl Provider {
             return Err(invalid("describes another resource than itself"));
         }
         let issuer = found.authorization_servers.first().ok_or_else(|| invalid("names no provider"))?;
-        let ([oauth, _], [openid, _]) =
-            (well_known(issuer, "oauth-authorization-server"), well_known(issuer, "openid-configuration"));
+        let [oauth, _] = well_known(issuer, "oauth-authorization-server");
+        let [openid, _] = well_known(issuer, "openid-configuration");
         let places = vec![oauth, openid, format!("{}/.well-known/openid-configuration", trimmed(issuer))];
         let server: Option<AuthorizationServer> = self.first_of(places).await?;
         let is_sound = |server: &AuthorizationServer| {

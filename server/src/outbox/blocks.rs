@@ -12,7 +12,8 @@ const LONGEST_PREVIEW: usize = 200;
 
 /// At most `longest` characters of the text in pieces that fit a section, with the three characters escaped that Slack reserves.
 fn pieces(text: &str, longest: usize) -> Vec<String> {
-    let (mut all, mut length) = (vec![String::new()], 0);
+    let mut all = vec![String::new()];
+    let mut length = 0;
     for c in text.chars().filter(|c| !c.is_control() || c.is_whitespace()) {
         let escaped = match c {
             _ if length >= longest => "…".to_owned(),

@@ -61,7 +61,8 @@ impl Outbox {
     }
 
     pub async fn run_for_ever(self: &Arc<Self>, cluster: &Cluster) {
-        let (mut sending, never) = (HashMap::<_, AbortOnDropHandle<()>>::new(), Notify::new());
+        let mut sending = HashMap::<_, AbortOnDropHandle<()>>::new();
+        let never = Notify::new();
         while self.slack.is_some() || self.http.is_some() {
             cluster.next_round_as_leader(&never).await;
             sending.retain(|_, task| !task.is_finished());

@@ -58,7 +58,8 @@ impl Outbox {
 
 impl Posting<'_> {
     async fn send(&self) -> Result<Attempt, PostError> {
-        let (Self { outbox, row, .. }, nothing) = (self, Attempt::Done(Duration::ZERO));
+        let Self { outbox, row, .. } = self;
+        let nothing = Attempt::Done(Duration::ZERO);
         let (id, notice) = match row.content()? {
             Outgoing::Reply(reply) => {
                 let link = reply.link.map(|(label, path)| (label, format!("{}{path}", outbox.site_url)));

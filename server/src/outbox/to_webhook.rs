@@ -52,8 +52,9 @@ impl Outbox {
             "report": notice.report,
             "text": format!("{}\n{session_url}", as_code_block(&alert.title, &notice)),
         });
-        let (body, message_id, time) =
-            (body.to_string(), format!("{session_id}-{seq}"), (clock::now() / 1000).to_string());
+        let body = body.to_string();
+        let message_id = format!("{session_id}-{seq}");
+        let time = (clock::now() / 1000).to_string();
         let signature =
             id::hmac_sha256(&signing_key(key).unwrap_or_default(), &[format!("{message_id}.{time}.{body}").as_bytes()]);
         let request = (http.post(url).header("content-type", "application/json"))

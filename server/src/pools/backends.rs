@@ -38,7 +38,8 @@ pub async fn connect(
         BackendKind::Sprites => {
             let url = settings.url.clone().map_or_else(|| FLY_API.parse(), |url| Ok(url.0))?;
             let token = settings.token.as_ref().context("`token` is missing")?.value();
-            let (http, endpoint) = (config.outbound.http()?, Endpoint { url, token });
+            let http = config.outbound.http()?;
+            let endpoint = Endpoint { url, token };
             Arc::new(match settings.sprites_service() {
                 SpritesService::Fly => {
                     Sprites::connect_to_fly(http, endpoint).await.context("cannot use Fly; check `url` and `token`")?

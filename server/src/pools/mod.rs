@@ -43,12 +43,14 @@ impl Pools {
         install: &Install,
         key: &SecretString,
     ) -> anyhow::Result<Self> {
-        let (mut pools, mut hosts) = (BTreeMap::new(), Vec::new());
+        let mut pools = BTreeMap::new();
+        let mut hosts = Vec::new();
         let tables = Tables::detect_renames(config, &store).await?;
         for (name, settings) in &config.sandboxes {
             let install = if settings.backend.keeps_sandboxes_elsewhere() { &install.external_id } else { &install.id };
             let first_name = tables.first_name(name);
-            let (folder, prefix) = (config.data_dir.join("hosts").join(first_name), prefix(install, first_name));
+            let folder = config.data_dir.join("hosts").join(first_name);
+            let prefix = prefix(install, first_name);
             let (backend, host) = connect(settings, config, &folder, &prefix, key)
                 .await
                 .with_context(|| format!("[sandboxes.{name}]"))?;

@@ -104,7 +104,8 @@ impl Pool {
     }
 
     pub async fn apply_network(&self, spec: &SandboxSpec) -> Result<(), Error> {
-        let (name, wanted) = (&spec.name, (spec.network.clone(), spec.named_network.clone()));
+        let name = &spec.name;
+        let wanted = (spec.network.clone(), spec.named_network.clone());
         if self.networks.lock().get(name) != Some(&wanted) {
             self.networks.lock().remove(name);
             let sandbox = self.backend.open(name);

@@ -43,7 +43,8 @@ impl Listing {
         let is_closed =
             |item: &mut Item| !item.metadata.is_symlink() && rustix::fs::access(&item.source, Access::READ_OK).is_err();
         let closed: Vec<_> = self.trees.iter_mut().flat_map(|(_, items)| items.extract_if(.., is_closed)).collect();
-        let (first, count) = (closed.first()?.source.display(), closed.len());
+        let first = closed.first()?.source.display();
+        let count = closed.len();
         Some(format!("{count} path(s) that Glovebox may not read are left out, such as {first}."))
     }
 
@@ -65,7 +66,8 @@ impl Listing {
             })?;
             Ok::<_, ProjectError>(HEXLOWER.encode(&hasher.finalize()))
         };
-        let (mut digests, mut sources) = (pack(&self.files)?, Vec::new());
+        let mut digests = pack(&self.files)?;
+        let mut sources = Vec::new();
         for (tree, items) in self.trees {
             let content = pack(&items)?;
             let short = |digest: &str| digest.chars().take(12).collect::<String>();
@@ -130,10 +132,13 @@ fn left_out_of(tree: &Tree, items: &[Item], private: &PrivateFiles) -> Vec<Strin
     // One of each name comes first, so that a hundred `__pycache__` cannot hide a log.
     let mut names = HashSet::new();
     let (first, repeats): (Vec<_>, Vec<_>) = absent.iter().partition(|path| names.insert(path.file_name()));
-    let (mut ignored, mut own, mut secret) = (Vec::new(), Vec::new(), Vec::new());
+    let mut ignored = Vec::new();
+    let mut own = Vec::new();
+    let mut secret = Vec::new();
     for path in first.into_iter().chain(repeats) {
         let is_own = fs::metadata(path).is_ok_and(|found| private.contains(&found));
-        let (name, end) = (path.strip_prefix(root).unwrap_or(path).display(), if path.is_dir() { "/" } else { "" });
+        let name = path.strip_prefix(root).unwrap_or(path).display();
+        let end = if path.is_dir() { "/" } else { "" };
         let others = if tree.secrets.contains(path) { &mut secret } else { &mut ignored };
         if is_own { &mut own } else { others }.push(format!("{name}{end}"));
     }

@@ -75,7 +75,8 @@ pub async fn latest(
 
 /// Fetches into a new folder, so that a crash never leaves the one in use half changed.
 async fn update(git: &Git, source: &Source) -> Result<(), GitError> {
-    let (url, reference) = (source.git.as_deref().unwrap_or_default(), source.reference.as_deref().unwrap_or("HEAD"));
+    let url = source.git.as_deref().unwrap_or_default();
+    let reference = source.reference.as_deref().unwrap_or("HEAD");
     let [current, next, old, refs_file, incomplete] =
         ["current", "next", "old", "stamp", "incomplete"].map(|name| git.folder.join(name));
     let advertised = git.run(&["ls-remote", "--symref", "--", url, reference, "refs/tags/*"]).await?;
@@ -131,7 +132,9 @@ async fn add_submodules(mut git: Git, url: &str) -> bool {
         _ => "file",
     };
     git.env.push(("GIT_ALLOW_PROTOCOL", format!("https:{own}")));
-    let (mut parents, mut is_whole, mut room) = (vec![git], true, MOST_SUBMODULES);
+    let mut parents = vec![git];
+    let mut is_whole = true;
+    let mut room = MOST_SUBMODULES;
     while let Some(parent) = parents.pop() {
         for path in parent.submodules().await.into_iter().take(room) {
             room -= 1;

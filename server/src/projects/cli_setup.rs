@@ -109,7 +109,9 @@ impl Project {
 
     /// A context for each service, and for each host of a credential.
     fn kubeconfig(&self) -> String {
-        let (mut clusters, mut users, mut contexts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut clusters = Vec::new();
+        let mut users = Vec::new();
+        let mut contexts = Vec::new();
         for service in self.services(ServiceKind::Kubernetes) {
             let [cluster, context] = services::kubernetes_context(service);
             let variable = service.variable("TOKEN");

@@ -30,7 +30,9 @@ pub async fn fetch(outbound: &Outbound, cli: &Cli, cache: &Path) -> Result<PathB
     if found != cli.sha256 {
         return Err(ProjectError::Checksum { name: cli.name.clone(), found });
     }
-    let (name, target, mut draft) = (cli.name.clone(), program.clone(), tempfile::NamedTempFile::new_in(cache)?);
+    let name = cli.name.clone();
+    let target = program.clone();
+    let mut draft = tempfile::NamedTempFile::new_in(cache)?;
     let unpack = tokio::task::spawn_blocking(move || {
         extract(download, &name, draft.as_file_mut())?;
         draft.as_file().sync_all()?;
@@ -44,7 +46,9 @@ async fn download(outbound: &Outbound, url: url::Url, cache: &Path) -> anyhow::R
     let response =
         outbound.http()?.build()?.get(url).timeout(TIMEOUT).send().await.and_then(reqwest::Response::error_for_status);
     let mut response = response.map_err(reqwest::Error::without_url)?;
-    let (mut file, mut hasher, mut size) = (tokio::fs::File::from_std(tempfile::tempfile_in(cache)?), Sha256::new(), 0);
+    let mut file = tokio::fs::File::from_std(tempfile::tempfile_in(cache)?);
+    let mut hasher = Sha256::new();
+    let mut size = 0;
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
         size += chunk.len() as u64;
         anyhow::ensure!(size <= LARGEST, "it is larger than {}", bytesize::ByteSize(LARGEST));
@@ -105,8 +109,9 @@ mod properties {
     }
 
     fn extracted(download: &[u8]) -> Option<Vec<u8>> {
-        let (mut source, mut target, mut content) =
-            (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap(), Vec::new());
+        let mut source = tempfile::tempfile().unwrap();
+        let mut target = tempfile::tempfile().unwrap();
+        let mut content = Vec::new();
         source.write_all(download).unwrap();
         extract(source, "tool", &mut target).ok()?;
         target.rewind().unwrap();

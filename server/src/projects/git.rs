@@ -69,7 +69,8 @@ impl Git {
         }
         let url = source.git.as_deref().and_then(|url| url::Url::parse(url).ok());
         if let Some(url) = url.filter(|url| url.scheme().starts_with("http")) {
-            let (origin, host) = (url.origin().ascii_serialization(), url.host_str().unwrap_or_default());
+            let origin = url.origin().ascii_serialization();
+            let host = url.host_str().unwrap_or_default();
             // Submodules on the same forge are often named by their SSH addresses.
             git.settings.extend(
                 [format!("git@{host}:"), format!("ssh://git@{host}/")]
@@ -118,7 +119,8 @@ impl Git {
             .env("GIT_TERMINAL_PROMPT", "0");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn().map_err(|error| GitError(format!("cannot run git: {error}")))?;
-        let (stdin, stderr) = (child.stdin.take(), child.stderr.take());
+        let stdin = child.stdin.take();
+        let stderr = child.stderr.take();
         let write = async move { stdin?.write_all(input.as_bytes()).await.ok() };
         let finished = async { tokio::join!(child.wait_with_output(), self.follow(stderr), write) };
         let finished = tokio::time::timeout(self.timeout, finished).await;
@@ -131,7 +133,8 @@ impl Git {
 
     /// Shows each line of progress, which git ends with a carriage return. Returns the end of all else that it says.
     async fn follow(&self, stderr: Option<ChildStderr>) -> Option<String> {
-        let (mut pieces, mut said) = (BufReader::new(stderr?).split(b'\r'), String::new());
+        let mut pieces = BufReader::new(stderr?).split(b'\r');
+        let mut said = String::new();
         while let Ok(Some(piece)) = pieces.next_segment().await {
             let piece = String::from_utf8_lossy(&piece).into_owned();
             let piece = self.token.iter().fold(piece, |text, token| text.replace(token.expose(), "[the token]"));

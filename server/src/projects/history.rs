@@ -55,7 +55,9 @@ impl History {
 
     /// The same without its pack, which can be large.
     pub fn unpacked(&self) -> Arc<Self> {
-        let (key, commits, repositories) = (self.key.clone(), self.commits.clone(), self.repositories.clone());
+        let key = self.key.clone();
+        let commits = self.commits.clone();
+        let repositories = self.repositories.clone();
         Arc::new(Self { key, commits, repositories, bundle: Default::default() })
     }
 }
@@ -63,7 +65,8 @@ impl History {
 impl Project {
     /// Brings the history into a sandbox that waits for it.
     pub(super) async fn add_history(self: &Arc<Self>, sandbox: &dyn Sandbox, history: &Arc<History>) -> Result<()> {
-        let (project, history) = (self.clone(), history.clone());
+        let project = self.clone();
+        let history = history.clone();
         // In a task of its own, so that a stopped turn does not waste a long fetch.
         let packed = tokio::spawn(async move {
             let mut kept = history.bundle.lock().await;
@@ -112,7 +115,8 @@ impl Project {
         let scratch = self.cache.join("history");
         let _alone = self.locks.packing_history.lock().await;
         tokio::fs::remove_dir_all(&scratch).await.ok();
-        let (mut plan, mut failure) = (Plan::new(Vec::new()), None);
+        let mut plan = Plan::new(Vec::new());
+        let mut failure = None;
         for repository in repositories {
             let packed = async {
                 self.pack(repository, known, &self.full_clone(repository).await?, &scratch.join(repository.id())).await

@@ -145,7 +145,8 @@ impl Plan {
         let private = PrivateFiles(Arc::new(
             self.private_paths.iter().flat_map(fs::metadata).map(|found| identity(&found)).collect(),
         ));
-        let (fingerprint, generated) = (String::new(), self.generated);
+        let fingerprint = String::new();
+        let generated = self.generated;
         let mut listing = Listing { fingerprint, private, trees: Vec::new(), files: Vec::new(), generated };
         for mut tree in self.trees {
             let mut items = tree.list(&listing.private)?;
@@ -234,7 +235,8 @@ impl Tree {
     }
 
     fn walk(&self, folder: &Path, private: &PrivateFiles) -> Vec<PathBuf> {
-        let (secret, is_checkout) = (private.clone(), self.is_checkout);
+        let secret = private.clone();
+        let is_checkout = self.is_checkout;
         let mut walk = walker(folder, !is_checkout);
         walk.filter_entry(move |entry| {
             // A working copy's `.git` can hold tokens, stashes and hooks. Its history is packed by itself.

@@ -62,7 +62,8 @@ pub struct Projects {
 impl Projects {
     /// Fails if a backend cannot enforce what a project asks of it. Those of `earlier` that have not changed are kept.
     pub async fn new(config: &Config, pools: &Pools, earlier: Option<&Self>) -> anyhow::Result<Self> {
-        let (mut by_name, mut problems) = (BTreeMap::new(), Vec::new());
+        let mut by_name = BTreeMap::new();
+        let mut problems = Vec::new();
         for (name, settings) in &config.projects {
             let pool = pools.by_name.get(&settings.sandbox).context("a project names no known sandbox")?;
             let project = match earlier.and_then(|earlier| earlier.by_name.get(name)) {
@@ -181,7 +182,8 @@ impl Project {
     }
 
     pub fn spec(&self, config: &config::Project, name: &str, layer: Option<&str>) -> SandboxSpec {
-        let (name, layer) = (name.to_owned(), layer.map(str::to_owned));
+        let name = name.to_owned();
+        let layer = layer.map(str::to_owned);
         let gated_except = self.capabilities().gate.then(|| config.pass_through.clone());
         let network = Network { allowed: self.network(config), gated_except };
         SandboxSpec { name, layer, network, named_network: config.docker_network.clone(), can_wait: false }

@@ -57,7 +57,8 @@ impl Program {
 
     /// Shell code for a sandbox, which prints why the program cannot run there, or else nothing.
     pub fn incompatibility_script(&self, name: &str) -> String {
-        let (name, advice) = (quoted(name), "Give `clis` its build for Linux on");
+        let name = quoted(name);
+        let advice = "Give `clis` its build for Linux on";
         let say =
             |built_for: &str| format!(r#"echo {name} "is built for" {}. '{advice}' "$HOSTTYPE.""#, quoted(built_for));
         match self {

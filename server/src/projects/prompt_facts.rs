@@ -112,7 +112,8 @@ impl Project {
     }
 
     async fn find_programs(self: Arc<Self>, layer: Option<String>) -> Option<String> {
-        let (builder, mut printed) = (self.pool.new_builder(), Vec::new());
+        let builder = self.pool.new_builder();
+        let mut printed = Vec::new();
         let script = format!("for name in {USUAL_PROGRAMS}; do command -v $name >/dev/null && echo $name; done; true");
         let (stop, _deadline) = with_deadline(&CancellationToken::new(), LONGEST_SEARCH);
         let search = async {

@@ -74,9 +74,11 @@ impl Repositories {
             }
             let Some(commit) = git.head().await else { continue };
             let (branch, tags) = tokio::join!(git.run(&["symbolic-ref", "HEAD"]), git.run(&["show-ref", "--tags"]));
-            let (branch, tags) = (branch.unwrap_or_else(|_| "HEAD".into()), tags.unwrap_or_default());
+            let branch = branch.unwrap_or_else(|_| "HEAD".into());
+            let tags = tags.unwrap_or_default();
             for path in git.submodules().await {
-                let (sandbox_path, git) = (format!("{sandbox_path}/{path}"), git.within(&path));
+                let sandbox_path = format!("{sandbox_path}/{path}");
+                let git = git.within(&path);
                 match git.folder.join(".git").exists() && !git.folder.is_symlink() {
                     true => ahead.push((sandbox_path, git)),
                     false => self.left_out.push(format!(
@@ -84,8 +86,8 @@ impl Repositories {
                     )),
                 }
             }
-            let (tags, fetched_for) =
-                (id::sha256(advertised_refs.unwrap_or(&tags)), advertised_refs.map(|_| source.clone()));
+            let tags = id::sha256(advertised_refs.unwrap_or(&tags));
+            let fetched_for = advertised_refs.map(|_| source.clone());
             self.found.push(Repository { sandbox_path, folder: git.folder, commit, branch, tags, fetched_for });
         }
     }

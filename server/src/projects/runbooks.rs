@@ -49,7 +49,8 @@ struct Root {
 impl Root {
     /// The files in `folder` that git does not ignore.
     fn shared_in(&self, folder: &Path) -> HashSet<PathBuf> {
-        let (mut walk, folder) = (walker(&self.folder, !self.is_checkout), folder.to_owned());
+        let mut walk = walker(&self.folder, !self.is_checkout);
+        let folder = folder.to_owned();
         let top = self.folder.clone();
         walk.follow_links(true).filter_entry(move |entry| {
             let is_inside = || entry.path().canonicalize().is_ok_and(|real| real.starts_with(&top));
@@ -90,8 +91,9 @@ impl Project {
                 checkout::existing_or_fetched(source, &self.outbound, &self.cache, &self.locks.fetching).await;
             checkouts.extend(checkout.map(|folder| (source.name.clone(), folder)));
         }
-        let (project, private, is_isolated) =
-            (self.config.clone(), self.private_paths.clone(), self.capabilities().isolated);
+        let project = self.config.clone();
+        let private = self.private_paths.clone();
+        let is_isolated = self.capabilities().isolated;
         let collect = move || Runbooks::collect(&project, &checkouts, &private, is_isolated);
         let runbooks = tokio::task::spawn_blocking(collect).await.unwrap_or_default();
         let logged = std::mem::replace(&mut self.state.lock().runbook_problems, runbooks.problems.clone());
@@ -132,7 +134,8 @@ impl Runbooks {
 
     /// With their links followed.
     fn files_in(&mut self, root: &Root, private: &[PathBuf]) -> Vec<PathBuf> {
-        let (mut files, mut folders) = (Vec::new(), vec![root.folder.clone()]);
+        let mut files = Vec::new();
+        let mut folders = vec![root.folder.clone()];
         if root.source.is_some() {
             let top = fs::read_dir(&root.folder).into_iter().flatten().flatten().map(|entry| entry.path());
             files.extend(top.filter(|file| is_named(file, "AGENTS.md")));
@@ -140,7 +143,8 @@ impl Runbooks {
                 SKILL_FOLDERS.iter().map(|folder| root.folder.join(folder)).filter(|folder| folder.exists()).collect();
         }
         // A repository's link must not lead to one of the server's own files.
-        let (top, private) = (root.folder.clone(), private.to_vec());
+        let top = root.folder.clone();
+        let private = private.to_vec();
         let is_inside = move |path: &Path| {
             let is_private = |real: &Path| private.iter().any(|own| real.starts_with(own) && !top.starts_with(own));
             path.canonicalize().is_ok_and(|real| real.starts_with(&top) && !is_private(&real))

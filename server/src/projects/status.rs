@@ -57,7 +57,8 @@ impl Project {
                 Err(error) => Status::failing(name, error, "have an administrator check its `path`"),
             };
         }
-        let (url, reference) = (git.as_deref().unwrap_or_default(), reference.as_deref().unwrap_or("HEAD"));
+        let url = git.as_deref().unwrap_or_default();
+        let reference = reference.as_deref().unwrap_or("HEAD");
         let ask = async {
             let _running = self.locks.checking.acquire().await;
             tokio::fs::create_dir_all(&self.cache).await?;

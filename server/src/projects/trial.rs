@@ -102,13 +102,15 @@ impl Project {
 impl Trial<'_> {
     /// Nobody can approve anything, and no output leaves unmasked.
     async fn run(&self, script: &str) -> Result<(Exit, String), String> {
-        let (project, Grant { granted, secrets, redactor, .. }) = (&self.read_only, self.grant);
+        let project = &self.read_only;
+        let Grant { granted, secrets, redactor, .. } = self.grant;
         let (gateway_end, channel) = gateway_channel();
         let mut command = Command { secrets: secrets.clone(), gate: Some(gateway_end), ..self.project.command(script) };
         self.project.add_credentials(&mut command, project, granted);
         let gate =
             Gate::new(Policy { project, credentials: &project.credentials, granted, is_unattended: false }, None);
-        let ((stop, _deadline), mut printed) = (with_deadline(&CancellationToken::new(), LONGEST_COMMAND), Vec::new());
+        let (stop, _deadline) = with_deadline(&CancellationToken::new(), LONGEST_COMMAND);
+        let mut printed = Vec::new();
         let mut collect =
             |bytes: &[u8]| printed.extend(bytes.iter().take((64usize << 10).saturating_sub(printed.len())));
         let (exit, _) = tokio::join!(self.sandbox.run(command, &mut collect, &stop), gate.serve_requests(channel));
@@ -176,7 +178,8 @@ impl Trial<'_> {
     }
 
     async fn credential(&self, key: String, credential: &Credential) -> Status {
-        let (name, is_sealed) = (credential.env.to_string(), credential.mode == Mode::Sealed);
+        let name = credential.env.to_string();
+        let is_sealed = credential.mode == Mode::Sealed;
         if let Some(failure) = sealed_database_password(&key, credential) {
             return failure;
         }

@@ -213,7 +213,8 @@ impl Project {
         let pack = move || (listing.checkouts(), listing.pack(&cache));
         let (checkouts, bundle) = tokio::task::spawn_blocking(pack).await.map_err(std::io::Error::from)?;
         let bundle = bundle?;
-        let (sources, warning) = (bundle.sources.clone(), bundle.warning.clone());
+        let sources = bundle.sources.clone();
+        let warning = bundle.warning.clone();
         let left_out = [bundle.left_out.clone(), repositories.left_out(checkouts).await].concat();
         let files = match self.capabilities().layers {
             true => ProjectFiles::Layers(self.layers_for(&bundle, history.as_ref(), &progress).await?),

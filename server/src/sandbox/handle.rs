@@ -232,7 +232,8 @@ impl<'a> SandboxHandle<'a> {
     }
 
     pub async fn read_whole(&self, path: &str) -> Result<Vec<u8>> {
-        let (mut content, mut whole) = (self.read(path).await?, Vec::new());
+        let mut content = self.read(path).await?;
+        let mut whole = Vec::new();
         while let Some(chunk) = content.try_next().await? {
             whole.extend_from_slice(&chunk);
             if whole.len() > LARGEST_WHOLE_FILE {

@@ -39,7 +39,8 @@ impl SecretFound {
 
 /// A plain file streams through. A packed one is searched whole first.
 pub async fn mask(mut content: ByteStream, redactor: Redactor, scratch: &Path) -> Result<MaskedFile> {
-    let (mut start, finding) = (BytesMut::new(), SecretFound::default());
+    let mut start = BytesMut::new();
+    let finding = SecretFound::default();
     if redactor.is_empty() {
         return Ok(MaskedFile { content, finding });
     }
@@ -49,11 +50,14 @@ pub async fn mask(mut content: ByteStream, redactor: Redactor, scratch: &Path) -
     {
         start.extend_from_slice(&chunk);
     }
-    let (is_packed, content) = (is_packed(&start), stream::iter([Ok(start.freeze())]).chain(content).boxed());
+    let is_packed = is_packed(&start);
+    let content = stream::iter([Ok(start.freeze())]).chain(content).boxed();
     if !is_packed {
         return Ok(MaskedFile { content: mask_plain(content, &redactor, finding.clone()), finding });
     }
-    let (mut file, scratch, noted) = (spool(content, scratch).await?, scratch.to_owned(), finding.clone());
+    let mut file = spool(content, scratch).await?;
+    let scratch = scratch.to_owned();
+    let noted = finding.clone();
     let search = move || -> Result<_, FileError> {
         let Some(masked) = redactor.mask_file(&mut file, &scratch)? else { return Ok(file) };
         noted.note(true);
@@ -77,7 +81,8 @@ fn mask_plain(content: ByteStream, redactor: &Redactor, finding: SecretFound) ->
 
 /// Into a nameless file, so that a crash leaves nothing behind.
 pub async fn spool(mut content: ByteStream, scratch: &Path) -> Result<std::fs::File> {
-    let (mut file, mut size) = (tokio::fs::File::from_std(tempfile::tempfile_in(scratch)?), 0);
+    let mut file = tokio::fs::File::from_std(tempfile::tempfile_in(scratch)?);
+    let mut size = 0;
     while let Some(chunk) = content.try_next().await? {
         size += chunk.len() as u64;
         if size > LARGEST_PACKED {

@@ -24,7 +24,8 @@ impl SessionSandbox {
         is_wanted: impl Fn(&Credential) -> bool,
         stop: &CancellationToken,
     ) -> Result<Grant<'a>> {
-        let (all, own) = (&project.config.credentials, &project.config_for(&self.owner).credentials);
+        let all = &project.config.credentials;
+        let own = &project.config_for(&self.owner).credentials;
         let is_wanted =
             |credential: &Credential| is_wanted(credential) && own.iter().any(|own| own.env == credential.env);
         with_timeout(GRANT_TIMEOUT, stop, async { Ok(self.deps.credentials.grant(&self.owner, all, is_wanted).await?) })
@@ -50,7 +51,8 @@ impl SessionSandbox {
             project_name: &project.name,
         };
         // The gate knows all services, so that it can tell one that is out of reach from its neighbour on the same host.
-        let (project, is_unattended) = (&project.config, self.owner.is_unattended());
+        let project = &project.config;
+        let is_unattended = self.owner.is_unattended();
         Gate::new(Policy { project, credentials: &project.credentials, granted, is_unattended }, Some(session))
     }
 

@@ -28,9 +28,12 @@ pub fn name_failed_stages(command: &mut Command, has_traps: bool) {
     let script = &command.script;
     let Some(tree) = script.contains('|').then(|| crate::shell::parse(script)).flatten() else { return };
     let mut nodes = vec![(tree.root_node(), false)];
-    let (mut has_pipeline, mut has_names, mut is_open) = (tree.root_node().has_error(), has_traps, false);
+    let mut has_pipeline = tree.root_node().has_error();
+    let mut has_names = has_traps;
+    let mut is_open = false;
     while let Some((node, is_stage)) = nodes.pop() {
-        let (kind, children) = (node.kind(), Vec::from_iter(node.children(&mut node.walk())));
+        let kind = node.kind();
+        let children = Vec::from_iter(node.children(&mut node.walk()));
         // After `exec > file`, the report would go into that file.
         if kind == "command_name" && script.get(node.byte_range()) == Some("exec") {
             return;

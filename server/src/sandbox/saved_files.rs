@@ -63,7 +63,9 @@ impl SandboxHandle<'_> {
         let mut places = MOST_FILES.saturating_sub(unseen.len());
         let mut room = MOST_BYTES.saturating_sub(unseen.iter().map(|file| file.size.unsigned_abs()).sum());
 
-        let (redactor, mut failures, mut saved) = (self.redactor().await?, Vec::new(), HashSet::new());
+        let redactor = self.redactor().await?;
+        let mut failures = Vec::new();
+        let mut saved = HashSet::new();
         failures.extend(
             (!is_whole).then(|| ("…".to_owned(), "it has too many files or folders to search them all".to_owned())),
         );
@@ -103,7 +105,9 @@ impl SandboxHandle<'_> {
 
     /// The regular files with their paths, and whether those are all.
     async fn list_out_folder(&self) -> Result<(Vec<(String, FileInfo)>, bool)> {
-        let (mut folders, mut files, mut seen) = (vec![String::new()], Vec::new(), 0);
+        let mut folders = vec![String::new()];
+        let mut files = Vec::new();
+        let mut seen = 0;
         while let Some(folder) = folders.pop() {
             seen += 1;
             if seen > MOST_FOLDERS || files.len() > MOST_LISTED {
@@ -145,7 +149,8 @@ impl SandboxHandle<'_> {
             deps.store.set_last_seen(session_id, &same.id, &last_seen).await?;
             return Ok(None);
         }
-        let (path, image) = (path.to_owned(), blob.image.map(str::to_owned));
+        let path = path.to_owned();
+        let image = blob.image.map(str::to_owned);
         let saved = SavedFile {
             id: blob.id.clone(),
             path: path.clone(),
@@ -165,7 +170,8 @@ impl SandboxHandle<'_> {
     /// Of what the folder no longer holds, only the latest pictures stay.
     async fn prune(&self) -> Result<()> {
         let SandboxView { deps, session_id, .. } = &self.session.view;
-        let (mut count, mut bytes) = (0, 0);
+        let mut count = 0;
+        let mut bytes = 0;
         for file in deps.store.saved_files(session_id).await?.iter().filter(|file| !file.is_current) {
             if !file.image.is_empty() && count < MOST_EARLIER && bytes + file.size <= MOST_EARLIER_BYTES {
                 (count, bytes) = (count + 1, bytes + file.size);

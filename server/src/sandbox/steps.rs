@@ -202,7 +202,8 @@ impl SandboxView {
         // Opening a page must not start a pod. If a step has expired after all, the undo itself says so.
         let kept = async { if sandbox.is_asleep().await? { Ok(None) } else { sandbox.checkpoints().await.map(Some) } };
         let (steps, kept) = tokio::join!(self.deps.store.steps(&row.name), with_short_timeout(kept));
-        let (mut steps, kept) = (steps?, kept?.map(HashSet::<_>::from_iter));
+        let mut steps = steps?;
+        let kept = kept?.map(HashSet::<_>::from_iter);
         steps.retain(|step| kept.as_ref().is_none_or(|kept| kept.contains(&step.checkpoint)));
         Ok(steps)
     }

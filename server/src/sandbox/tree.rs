@@ -106,7 +106,8 @@ impl SandboxHandle<'_> {
         let is_own = ["/workspace", "/opt/glovebox"].iter().any(|own| Path::new(&tree.root).starts_with(own));
         let folder = format!("{}{}", if is_own { ROOT } else { "" }, quoted(&tree.root));
         let script = format!("[ -d {folder} ] || exit {NOT_A_FOLDER}; cd {folder} || exit\n{script}");
-        let (mut output, (stop, _deadline)) = (Vec::new(), with_deadline(stop, TIMEOUT));
+        let mut output = Vec::new();
+        let (stop, _deadline) = with_deadline(stop, TIMEOUT);
         let mut collect = |bytes: &[u8]| match output.len() < LARGEST_OUTPUT {
             true => output.extend_from_slice(bytes),
             false => stop.cancel(),
@@ -193,7 +194,8 @@ impl SandboxHandle<'_> {
         let mut archive = tar::Archive::new(&output[..]);
         let entries = archive.entries().into_iter().flatten().map_while(Result::ok);
         let whole = entries.filter(|entry| entry.header().entry_type().is_file()).filter_map(|mut entry| {
-            let (path, mut content) = (String::from_utf8(entry.path_bytes().into_owned()).ok()?, Vec::new());
+            let path = String::from_utf8(entry.path_bytes().into_owned()).ok()?;
+            let mut content = Vec::new();
             let is_whole = entry.read_to_end(&mut content).ok()? as u64 == entry.size();
             Some((path.strip_prefix("./")?.to_owned(), content.into())).filter(|_| is_whole)
         });

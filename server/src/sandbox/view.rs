@@ -46,7 +46,8 @@ impl SandboxView {
     pub fn new(deps: Arc<SandboxDeps>, session: &SessionRow) -> Self {
         let task = session.task().map(str::to_owned);
         let SessionRow { id: session_id, owner, project: project_name, .. } = session.clone();
-        let (actor, owner_email) = (Actor::person(owner.id(), &session.owner_name()), session.owner_email());
+        let actor = Actor::person(owner.id(), &session.owner_name());
+        let owner_email = session.owner_email();
         Self { actor, owner_email, deps, session_id, owner, project_name, task }
     }
 

@@ -127,7 +127,8 @@ impl Clients {
         user: &str,
         only_reads: bool,
     ) -> Result<Credential> {
-        let (name, domain) = (session_name(user), service.aws_domain());
+        let name = session_name(user);
+        let domain = service.aws_domain();
         let mut form = vec![
             ("Action", "AssumeRoleWithWebIdentity"),
             ("Version", "2011-06-15"),

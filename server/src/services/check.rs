@@ -19,7 +19,8 @@ const SUPERUSER: &str = "\nIts user is a superuser. Give Glovebox a role with on
 
 /// Of a read that any such service answers.
 pub fn check_url(service: &Service) -> Option<String> {
-    let ((host, path), check) = (service.api()?, &Kind::of(service).check);
+    let (host, path) = service.api()?;
+    let check = &Kind::of(service).check;
     let version = if service.kind == ServiceKind::Github && !path.is_empty() { "/v3" } else { "" };
     Some(format!("{}://{}{path}{version}{check}", service.url.as_ref()?.0.scheme(), host.destination))
 }

@@ -36,7 +36,8 @@ pub fn add_to_command(command: &mut Command, project: &Project, granted: &[Grant
     let own = project.credentials.iter().map(|credential| &credential.env);
     let mut variables = Variables { command, taken: project.env.keys().chain(own).cloned().collect() };
     // One for all databases, so that $PGPASSWORD serves whichever a client names.
-    let (password, mut aws_config) = (credentials::stand_in(), String::new());
+    let password = credentials::stand_in();
+    let mut aws_config = String::new();
     let mut kinds = BTreeSet::new();
     for service in project.services.values() {
         let own = granted.iter().find(|granted| granted.credential.service.as_ref() == Some(&service.name));
@@ -109,7 +110,8 @@ fn add_database(
     let (Some(host), Some(tls)) = (service.hosts().pop(), service.tls_mode()) else { return };
     let (user, password) =
         user_and_password(service, own.map_or("", |own| own.token.expose_secret())).unwrap_or_default();
-    let (address, name) = (&host.destination, service.database());
+    let address = &host.destination;
+    let name = service.database();
     let user_in_url = utf8_percent_encode(&user, NON_ALPHANUMERIC);
     variables
         .set(&service.variable("URL"), &format!("postgres://{user_in_url}:{stand_in}@{address}{}", service.path()));

@@ -22,7 +22,8 @@ pub struct Kind {
 
 /// The segments that stand for the pattern's stars.
 fn captures<'a>(pattern: &str, segments: &'a [impl AsRef<str>]) -> Option<Vec<&'a str>> {
-    let (mut found, mut segments) = (Vec::new(), segments.iter().map(AsRef::as_ref));
+    let mut found = Vec::new();
+    let mut segments = segments.iter().map(AsRef::as_ref);
     for wanted in pattern.split('/').skip(1) {
         match (wanted, segments.next()) {
             ("**", _) => return Some(found),

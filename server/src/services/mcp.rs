@@ -80,7 +80,8 @@ impl<'a> Server<'a> {
     }
 
     async fn list(self, is_stateless: bool) -> Result<Listing> {
-        let (connection, mut params) = (self.open(is_stateless).await?, json!({}));
+        let connection = self.open(is_stateless).await?;
+        let mut params = json!({});
         let mut listing = Listing { tools: Vec::new(), is_stateless, size: 0 };
         for _ in 0..MOST_PAGES {
             let page = answer(connection.request("tools/list", params)?.send().await?).await?;

@@ -257,7 +257,8 @@ impl ActiveSession {
     }
 
     async fn close_abandoned_jobs(&self) -> Result<()> {
-        let (store, _alone) = (&self.deps.store, self.inbox.lock().await);
+        let store = &self.deps.store;
+        let _alone = self.inbox.lock().await;
         for (job_id, _) in store.open_jobs(&self.id).await? {
             // It may have ended between the two looks.
             if self.jobs.is_running(&job_id) || store.open_jobs(&self.id).await?.iter().all(|(open, _)| *open != job_id)

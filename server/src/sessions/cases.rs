@@ -66,7 +66,9 @@ impl ActiveSession {
 impl Reader {
     /// The confirmed cases that the user may read and that are like `question`, each as its session and a line.
     pub async fn similar_cases(&self, user: &User, question: &str) -> Result<Vec<(SessionId, String)>> {
-        let (mut all, owner, audiences) = (Vec::new(), user.principal(), user.audiences());
+        let mut all = Vec::new();
+        let owner = user.principal();
+        let audiences = user.audiences();
         for project in user.projects() {
             all.extend(self.deps.store.confirmed_cases(project, &owner, &audiences, &SessionId::default()).await?);
         }
@@ -111,7 +113,8 @@ fn most_similar<'a>(cases: &'a [ConfirmedCase], questions: &[HashSet<String>]) -
             .join(" "),
         )
     };
-    let (all, mut uses) = (Vec::from_iter(cases.iter().map(terms_of)), HashMap::new());
+    let all = Vec::from_iter(cases.iter().map(terms_of));
+    let mut uses = HashMap::new();
     all.iter().flatten().for_each(|term| *uses.entry(term).or_insert(0.0) += 1.0);
     let score = |own: &HashSet<String>| {
         let with_question = |question: &HashSet<String>| {

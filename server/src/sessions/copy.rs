@@ -42,7 +42,8 @@ async fn fill(
     changes: Option<ChangesChoice>,
 ) -> Result<()> {
     let Holder::Here(active) = router.find_holder(copy_id).await? else { return Err(SessionError::NoLease) };
-    let (from, _alone) = (original.session(), active.performing.lock().await);
+    let from = original.session();
+    let _alone = active.performing.lock().await;
     let kept_changes = copy_all_files(router, original, copy_id, changes).await?;
     copy_events(&router.deps, from, copy_id, active.log.lease.fence).await?;
     let link = EventKind::CopiedFrom {
@@ -62,7 +63,8 @@ async fn copy_all_files(
     to: &SessionId,
     changes: Option<ChangesChoice>,
 ) -> Result<Option<i64>> {
-    let (SessionDeps { store, blobs, .. }, from) = (&*router.deps, original.session());
+    let SessionDeps { store, blobs, .. } = &*router.deps;
+    let from = original.session();
     // A task's sandbox also holds the work of sessions that were never shared.
     let is_wanted = changes != Some(ChangesChoice::Discard) && (original.is_own() || from.task().is_none());
     // What an alert's text has left in a sandbox must not come to run as a person.
@@ -74,7 +76,8 @@ async fn copy_all_files(
             Reply::Nothing
         };
         let kept = if let Reply::Changes(kept) = reply { Some(kept) } else { None };
-        let (attachments, saved) = (store.attachments(&from.id, 0).await?, store.saved_files(&from.id).await?);
+        let attachments = store.attachments(&from.id, 0).await?;
+        let saved = store.saved_files(&from.id).await?;
         let copied = blobs.copy_all(&from.id, to).await?;
         let all_there = attachments.iter().all(|file| copied.contains(&file.blob_key))
             && saved.iter().all(|file| copied.contains(&Blobs::key(&from.id, &file.id)));
@@ -114,7 +117,9 @@ async fn copy_events(
     copy_id: &SessionId,
     fence: i64,
 ) -> Result<()> {
-    let (mut open, mut turns, mut jobs) = (Unfinished::default(), BTreeSet::new(), BTreeSet::new());
+    let mut open = Unfinished::default();
+    let mut turns = BTreeSet::new();
+    let mut jobs = BTreeSet::new();
     for after in (0..original.last_seq).step_by(BATCH as usize) {
         let mut stored_events = store.stored_between(&original.id, after, original.last_seq.min(after + BATCH)).await?;
         for stored in &mut stored_events {

@@ -64,8 +64,8 @@ impl Housekeeping {
     }
 
     pub(super) async fn apply_retention(&self) -> Result<()> {
-        let (store, Retention { archive_after, delete_after, audit }) =
-            (&self.deps.store, self.deps.config.get().retention);
+        let store = &self.deps.store;
+        let Retention { archive_after, delete_after, audit } = self.deps.config.get().retention;
         for (age, deletes) in [(delete_after, true), (archive_after, false)] {
             let Some(time) = age.map(ago) else { continue };
             let end = async |id: SessionId| {

@@ -74,7 +74,8 @@ impl Files {
         if size > Some(LARGEST_ATTACHMENT) {
             return Err(SessionError::TooLarge("an attachment", LARGEST_ATTACHMENT));
         }
-        let (files, writable) = (self.clone(), writable.clone());
+        let files = self.clone();
+        let writable = writable.clone();
         // In a task, so that a client that hangs up is seen as an error and cleaned up after.
         let task = async move {
             let SessionDeps { blobs, store, .. } = &*files.deps;
@@ -87,7 +88,8 @@ impl Files {
                 };
             let stored = blobs.put(&writable.session().id, content, u64::MAX).await;
             let Blob { key, size, image, .. } = stored.map_err(upload_failure)?;
-            let (image, masked) = (image.map(str::to_owned), finding.held_a_secret());
+            let image = image.map(str::to_owned);
+            let masked = finding.held_a_secret();
             let attachment = NewAttachment { name, key: key.clone(), size, image, masked };
             let added =
                 files.router.perform(&writable, SessionCommand::Attach(attachment)).await.and_then(Reply::into_event);

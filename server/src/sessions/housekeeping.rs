@@ -130,7 +130,8 @@ impl Housekeeping {
     }
 
     async fn end_long_waits(&self) -> Result<()> {
-        let (store, time) = (&self.deps.store, clock::now() - clock::millis(LONGEST_WAIT));
+        let store = &self.deps.store;
+        let time = clock::now() - clock::millis(LONGEST_WAIT);
         for id in store.alerts_queued_before(time).await? {
             store.skip_investigation(&id).await?;
         }

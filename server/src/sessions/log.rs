@@ -72,7 +72,8 @@ impl EventLog {
 
     /// If `last` ends a turn or a job, this first ends what that has left open. Nothing would look at it afterwards.
     pub async fn append_after_unfinished(&self, last: StoredEvent, cause: &Cause) -> Result<Event, StoreError> {
-        let (store, session_id) = (&self.deps.store, &self.session_id);
+        let store = &self.deps.store;
+        let session_id = &self.session_id;
         let first_seq = match (&last.event.kind, &last.event.turn_id) {
             (EventKind::TurnFinished { .. }, Some(turn_id)) => {
                 store.open_turns(session_id).await?.into_iter().find(|(id, _)| id == turn_id).map(|(_, seq)| seq)
@@ -83,7 +84,8 @@ impl EventLog {
             _ => None,
         };
         let Some(first_seq) = first_seq else { return self.append(last, None).await };
-        let (mut open, mut job_call) = (Unfinished::default(), None);
+        let mut open = Unfinished::default();
+        let mut job_call = None;
         for stored in store.stored_events(session_id, first_seq - 1).await? {
             match &stored.event.kind {
                 EventKind::JobStarted { call_id, .. } if stored.seq() == first_seq => job_call = Some(call_id.clone()),

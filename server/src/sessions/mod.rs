@@ -117,7 +117,9 @@ impl Sessions {
         title: Option<&str>,
         model: Option<&str>,
     ) -> Result<SessionRow> {
-        let (store, id, title) = (&self.deps.store, &writable.session().id, title.map(check_title).transpose()?);
+        let store = &self.deps.store;
+        let id = &writable.session().id;
+        let title = title.map(check_title).transpose()?;
         if let Some(model) = model {
             self.check_model(model)?;
             store.set_model(id, model).await?;
@@ -142,7 +144,8 @@ impl Sessions {
     async fn insert(&self, user: &User, new: NewSession<'_>, copying_server: Option<&ServerId>) -> Result<SessionRow> {
         let NewSession { project, title, model, task, thread } = new;
         let projects = self.deps.sandboxes.projects.get();
-        let (all, own) = (&projects.by_name, user.projects());
+        let all = &projects.by_name;
+        let own = user.projects();
         let name = project.or(own.first().filter(|_| own.len() == 1).map(String::as_str)).or(config::default_name(all));
         let project = match name.and_then(|name| all.get(name)) {
             Some(project) if user.may_use(&project.name) => project,
@@ -155,7 +158,9 @@ impl Sessions {
             "" => String::new(),
             title => self.deps.redactor(&user.principal(), &project.name).await?.text(title),
         };
-        let (owner, project, title) = (&user.principal(), &project.name, &title);
+        let owner = &user.principal();
+        let project = &project.name;
+        let title = &title;
         let id = self
             .deps
             .store
@@ -319,7 +324,8 @@ impl Sessions {
         original: &ReadableSession,
         changes: Option<ChangesChoice>,
     ) -> Result<SessionRow> {
-        let (sessions, original) = (self.clone(), original.clone());
+        let sessions = self.clone();
+        let original = original.clone();
         // In a task, so that a client that hangs up cannot leave it half done.
         let task = tokio::spawn(async move {
             let from = original.session();

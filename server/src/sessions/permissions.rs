@@ -39,7 +39,8 @@ impl Sessions {
     }
 
     pub async fn enforce_permissions_for_ever(&self) {
-        let (mut reloads, mut reloaded_at) = (self.deps.config.watch(), None);
+        let mut reloads = self.deps.config.watch();
+        let mut reloaded_at = None;
         loop {
             reloaded_at = if reloads.has_changed().unwrap_or(true) { Some(Instant::now()) } else { reloaded_at };
             let config = reloads.borrow_and_update().clone();

@@ -68,7 +68,8 @@ impl Reader {
 
     /// Where a listed session holds the text that was searched for, or else each of its words.
     pub async fn excerpt(&self, listed: &SessionRow, text: &str) -> Result<Option<Excerpt>> {
-        let (mut pieces, mut seq) = (Vec::<String>::new(), None);
+        let mut pieces = Vec::<String>::new();
+        let mut seq = None;
         for wanted in [text].into_iter().chain(text.split_whitespace().take(MOST_EXCERPT_PIECES)) {
             if pieces.iter().all(|piece| !piece.to_lowercase().contains(&wanted.to_lowercase())) {
                 let found = self.deps.store.latest_match(&listed.id, wanted).await?;
@@ -125,7 +126,8 @@ impl Reader {
         let subscribers = self.router.subscribers(&readable.session().id);
         let writing = subscribers.writing.lock().await;
         let session = self.deps.session(&readable.session().id).await?;
-        let (mut subscription, state) = (subscribers.subscribe(session.last_seq), session.sandbox_state());
+        let mut subscription = subscribers.subscribe(session.last_seq);
+        let state = session.sandbox_state();
         drop(writing);
         subscription.unfinished.insert(0, Event::new(EventKind::SandboxState { state, progress: None }));
         let catalog = self.deps.catalog.clone();

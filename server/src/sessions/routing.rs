@@ -153,7 +153,8 @@ impl Router {
     }
 
     async fn route(self: Arc<Self>, mut request: Request) -> Result<Reply> {
-        let (cluster, began) = (&self.deps.cluster, Instant::now());
+        let cluster = &self.deps.cluster;
+        let began = Instant::now();
         if let (SessionCommand::Send(NewMessage { key, .. }), Some(_)) = (&mut request.command, cluster.poll_interval())
         {
             key.get_or_insert_with(id::random);

@@ -22,7 +22,8 @@ impl ActiveSession {
 
     /// Posting the same again has no effect.
     pub(super) async fn post(&self, actor: &Actor, seq: i64) -> Result<Event> {
-        let (store, key) = (&self.deps.store, format!("\nposted {seq}"));
+        let store = &self.deps.store;
+        let key = format!("\nposted {seq}");
         store.thread_of(&self.id).await?.ok_or(SessionError::NoThread)?;
         let found = store.event(&self.id, seq).await?;
         if !found.is_some_and(|event| matches!(event.kind, EventKind::Report(_) | EventKind::AssistantMessage { .. })) {

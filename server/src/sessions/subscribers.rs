@@ -129,7 +129,8 @@ impl State {
     fn item(&mut self, channel: Channel, id: &ItemId, turn_id: Option<&TurnId>, is_own: bool) -> &mut Item {
         let position = self.items.iter().position(|item| item.id == *id).unwrap_or(self.items.len());
         if position == self.items.len() {
-            let (id, turn_id) = (id.to_owned(), turn_id.cloned());
+            let id = id.to_owned();
+            let turn_id = turn_id.cloned();
             self.items.push(Item { channel, id, turn_id, is_own, tail: String::new(), skipped: 0, sent: 0 });
         }
         &mut self.items[position]

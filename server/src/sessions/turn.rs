@@ -48,7 +48,8 @@ impl ActiveSession {
         user: &Requester,
         command: Option<String>,
     ) -> Result<(), LogUnavailable> {
-        let (store, models) = (&self.deps.store, &*self.deps.models.get());
+        let store = &self.deps.store;
+        let models = &*self.deps.models.get();
         let session = if command.is_none() { store.session(&self.id).await.map_err(unavailable)? } else { None };
         let chosen = session.map(|session| session.model).unwrap_or_default();
         let model = if chosen.is_empty() { config::default_name(models) } else { Some(chosen.as_str()) }
@@ -158,7 +159,8 @@ async fn finish(
 }
 
 fn prompt_facts<'a>(user: &'a str, owner: &Principal, project: &'a Project) -> PromptFacts<'a> {
-    let (settings, can) = (project.config_for(owner), project.capabilities());
+    let settings = project.config_for(owner);
+    let can = project.capabilities();
     let workspace = if can.isolated { "/workspace" } else { "." };
     PromptFacts {
         user,

@@ -29,7 +29,9 @@ impl Unfinished {
                 (call_id, EventKind::ToolFinished { call_id: call_id.clone(), outcome, duration_ms: None })
             }
             EventKind::ApprovalRequested { approval_id: id, call_id, .. } => {
-                let (approval_id, call_id, cause) = (id.clone(), call_id.clone(), Some(cause.approval.to_owned()));
+                let approval_id = id.clone();
+                let call_id = call_id.clone();
+                let cause = Some(cause.approval.to_owned());
                 (
                     id,
                     EventKind::ApprovalResolved {

@@ -143,7 +143,8 @@ impl SlackApi {
         since: i64,
     ) -> Result<Option<String>> {
         let method = if thread_ts.is_some() { "conversations.replies" } else { "conversations.history" };
-        let (oldest, mut cursor) = ((since / 1000).to_string(), None::<String>);
+        let oldest = (since / 1000).to_string();
+        let mut cursor = None::<String>;
         for _ in 0..MOST_PAGES {
             let given = [("ts", thread_ts), ("cursor", cursor.as_deref())]
                 .into_iter()

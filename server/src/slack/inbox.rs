@@ -45,7 +45,8 @@ fn with_session(text: &str, label: &'static str, id: &SessionId) -> Option<Answe
 impl Slack {
     /// In order. A message that has to wait holds back only the later ones of its own thread.
     pub(super) async fn pass_on_messages(&self) -> std::result::Result<(), StoreError> {
-        let (mut after, mut waiting_threads) = (0, HashSet::new());
+        let mut after = 0;
+        let mut waiting_threads = HashSet::new();
         while let Some(row) = self.store.next_slack_message(after).await? {
             after = row.id;
             let plain = self.credentials.unseal_from_peer(&row.sealed);
@@ -109,7 +110,8 @@ impl Slack {
             SlackIdentity::Lapsed => return if_addressed(with_account_page(LAPSED)),
             SlackIdentity::Unknown => return if_addressed(with_account_page(NOT_LINKED)),
         };
-        let ((project, text), key) = (split_project(&user, &message.text), format!("\nslack {}", message.name()));
+        let (project, text) = split_project(&user, &message.text);
+        let key = format!("\nslack {}", message.name());
         let session_id = match session_id {
             Some(id) if is_late && self.store.event_with_key(&id, &key).await?.is_some() => return Ok(None),
             // An attempt that was too slow is still waiting for the session.

@@ -48,7 +48,9 @@ impl Incoming {
         if let Some(exposed) = Self::of_exposed_codes(event).filter(|_| !is_direct) {
             return Some(exposed);
         }
-        let (user, ts, text) = (id_of(&event["user"])?, id_of(&event["ts"])?, event["text"].as_str()?);
+        let user = id_of(&event["user"])?;
+        let ts = id_of(&event["ts"])?;
+        let text = event["text"].as_str()?;
         let is_written = matches!(event["type"].as_str()?, "message" | "app_mention")
             && event["subtype"].as_str().is_none_or(|subtype| WRITTEN_SUBTYPES.contains(&subtype))
             && event["bot_id"].is_null()
@@ -71,7 +73,8 @@ impl Incoming {
 
     /// Whoever has put a code in a channel, and however: in an edit, a shared message or through another app.
     fn of_exposed_codes(event: &Value) -> Option<Self> {
-        let (whole, ts) = (event.to_string(), id_of(&event["ts"])?);
+        let whole = event.to_string();
+        let ts = id_of(&event["ts"])?;
         let message = if event["message"].is_object() { &event["message"] } else { event };
         let codes = Vec::from_iter(codes_in(&whole).take(MOST_CODES));
         (!codes.is_empty()).then_some(Self {

@@ -39,7 +39,8 @@ impl Slack {
 
     /// It cancels `leaving` when the next socket should be opened.
     async fn read(self: Arc<Self>, mut socket: Socket, own_user: String, leaving: CancellationToken) -> Option<()> {
-        let (_ended, mut is_pinged) = (leaving.drop_guard_ref(), false);
+        let _ended = leaving.drop_guard_ref();
+        let mut is_pinged = false;
         loop {
             let reply = match timeout(QUIET, socket.next()).await {
                 Err(_) if is_pinged => return None,

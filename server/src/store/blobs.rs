@@ -90,7 +90,9 @@ impl Blobs {
 
     pub async fn put_as(&self, session_id: &SessionId, id: BlobId, content: ByteStream, limit: u64) -> Result<Blob> {
         let key = Self::key(session_id, &id);
-        let (mut size, mut start, mut digest) = (0, Vec::new(), Sha256::new());
+        let mut size = 0;
+        let mut start = Vec::new();
+        let mut digest = Sha256::new();
         let measured = content.map(|chunk| {
             let chunk = chunk.map_err(BlobError::Incomplete)?;
             size += chunk.len() as u64;

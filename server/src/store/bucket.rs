@@ -111,7 +111,9 @@ impl Bucket {
     /// Returns how many blobs it has copied.
     pub async fn copy_into(&self, other: &Self, say: impl FnMut(&str) + Send) -> Result<usize, BlobError> {
         let total = self.blobs().try_fold(0, |sum, blob| future::ok(sum + blob.size)).await?;
-        let (mut all, mut count, mut progress) = (self.blobs(), 0, Progress::new("copying the blobs", total, say));
+        let mut all = self.blobs();
+        let mut count = 0;
+        let mut progress = Progress::new("copying the blobs", total, say);
         while let Some(blob) = all.try_next().await? {
             let content = match self.objects.get(&blob.location).await {
                 // Such as a probe, which no database names.
@@ -150,7 +152,8 @@ impl Bucket {
         if part.len() < PART_SIZE {
             return Ok(self.objects.put(&path, part.into()).await.map(drop)?);
         }
-        let (upload, note) = (s3.create_multipart(&path).await?, Path::from(format!("{UPLOADS}/{path}")));
+        let upload = s3.create_multipart(&path).await?;
+        let note = Path::from(format!("{UPLOADS}/{path}"));
         let send = async {
             self.objects.put(&note, upload.clone().into()).await?;
             let mut parts = Vec::new();

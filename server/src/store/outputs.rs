@@ -34,7 +34,9 @@ pub struct FinishedCall {
 impl Outputs {
     /// Newest first.
     pub async fn list(&self) -> Result<Vec<FinishedCall>, StoreError> {
-        let (mut started, mut commands, mut finished) = (HashMap::new(), HashMap::new(), Vec::new());
+        let mut started = HashMap::new();
+        let mut commands = HashMap::new();
+        let mut finished = Vec::new();
         for stored in self.store.stored_events(&self.session_id, 0).await? {
             match stored.event.kind {
                 EventKind::ToolStarted { call_id, tool, input } => drop(

@@ -19,8 +19,10 @@ async fn backend(connection: &mut PgConnection) -> sqlx::Result<i32> {
 
 /// While one connection holds a backend in a transaction, the other must still have the one that it had.
 async fn shares_backends(url: &str) -> sqlx::Result<bool> {
-    let (mut first, mut second) = (PgConnection::connect(url).await?, PgConnection::connect(url).await?);
-    let (own, mut is_shared) = (backend(&mut first).await?, false);
+    let mut first = PgConnection::connect(url).await?;
+    let mut second = PgConnection::connect(url).await?;
+    let own = backend(&mut first).await?;
+    let mut is_shared = false;
     for _ in 0..ROUNDS {
         // Twice in a row, or a pooler that takes two backends in turn would give each connection the same one.
         is_shared |= backend(&mut first).await? != own;

@@ -111,7 +111,8 @@ impl Store {
         why_not: &str,
     ) -> Result<Admission> {
         let AdmissionRequest { name, session_id, pool, limits } = sandbox;
-        let (per_user, total) = (i64::from(limits.max_per_user), i64::from(limits.max_total));
+        let per_user = i64::from(limits.max_per_user);
+        let total = i64::from(limits.max_total);
         let with_values = |text: String| sql!(text, session_id, pool, per_user, total, name, clock::now());
         let statements =
             [sql!(LOCK), with_values(change + " RETURNING 'none'"), with_values(format!("SELECT {why_not}"))];

@@ -191,7 +191,8 @@ impl Store {
     /// It is not generic, so that it is compiled once.
     async fn run_as_transaction(&self, statements: Vec<Statement>) -> Result<Vec<AnyRow>> {
         if self.servers().is_some() {
-            let (mut transaction, mut rows) = (self.writer.inner().begin().await?, Vec::new());
+            let mut transaction = self.writer.inner().begin().await?;
+            let mut rows = Vec::new();
             for statement in statements {
                 rows.extend(statement.query().fetch_all(&mut *transaction).await?);
             }

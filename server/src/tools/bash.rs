@@ -83,7 +83,8 @@ pub async fn run_script(
     timeout: Option<Seconds>,
     with_credentials: bool,
 ) -> Result<Outcome> {
-    let (timeout, stop) = (Duration::from_secs(timeout.unwrap_or(DEFAULT_TIMEOUT).0), &call.turn.stop);
+    let timeout = Duration::from_secs(timeout.unwrap_or(DEFAULT_TIMEOUT).0);
+    let stop = &call.turn.stop;
     let mut capture = if call.context.agent.is_none() { Capture::keeping_the_middle() } else { Capture::default() };
     let id = ItemId::from(call.id);
     let mut on_text = |text: &str| {

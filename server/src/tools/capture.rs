@@ -82,7 +82,8 @@ impl Capture {
         let tail = whole[whole.ceil_char_boundary(whole.len().saturating_sub(most_bytes / 2))..].trim_end();
         let tail = tail.rmatch_indices('\n').take(MOST_LINES / 2).last().map_or(tail, |(start, _)| &tail[start + 1..]);
         let end = if whole.ends_with('\n') { "\n" } else { "" };
-        let (lines, size) = (self.lines, ByteSize(self.bytes as u64));
+        let lines = self.lines;
+        let size = ByteSize(self.bytes as u64);
         let kept = match self.lost() {
             0 => String::new(),
             lost => format!(", but for {} in the middle that were not kept", ByteSize(lost as u64)),

@@ -115,7 +115,8 @@ fn replace(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Mismatch> {
     // Just past the kept byte before `position`, so that a CR stays with its LF.
     let original =
         |position: usize| position.checked_sub(1).and_then(|before| kept().nth(before)).map_or(0, |index| index + 1);
-    let (start, end) = (original(hit), original(hit + old.len()));
+    let start = original(hit);
+    let end = original(hit + old.len());
     let line_end = (start..content.len()).chain((0..start).rev()).find(|index| content[*index] == b'\n');
     let uses_crlf = line_end.is_some_and(|index| content[..index].ends_with(b"\r"));
     let new = if uses_crlf { new.replace('\n', "\r\n") } else { new };

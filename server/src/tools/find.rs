@@ -26,7 +26,8 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
         Ok(glob) => glob,
         Err(error) => return Ok(Outcome::failure(error)),
     };
-    let (mut window, mut total) = (LineRange::new(input.offset, Some(MOST_RESULTS)), LineCounter::default());
+    let mut window = LineRange::new(input.offset, Some(MOST_RESULTS));
+    let mut total = LineCounter::default();
     let mut skipped_files = SkippedFiles::default();
     for entry in &tree.entries {
         if glob.picks(entry) {

@@ -159,7 +159,8 @@ impl FileSink<'_> {
             // Masked before it is cut, which could leave half a secret.
             let line = redactor.text(String::from_utf8_lossy(bytes).trim_end_matches('\n'));
             let at = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
-            let (at, line) = (text::visible(&line[..line.floor_char_boundary(at)]).len(), text::visible(&line));
+            let at = text::visible(&line[..line.floor_char_boundary(at)]).len();
+            let line = text::visible(&line);
             format!("{name}{mark}{}{mark}{}", number.unwrap_or_default(), around(&line, at))
         };
         if let Some(found) = &mut self.found {
@@ -229,7 +230,8 @@ impl Search {
                     self.skipped_files.add(name, format!("cannot be read: {cause}"));
                 }
                 Some(Ok(content)) => {
-                    let (open, stop) = (text_of(content, stop), stop.clone());
+                    let open = text_of(content, stop);
+                    let stop = stop.clone();
                     let work = move || {
                         match open() {
                             Ok(file) => self.in_file(name, file, stop),
@@ -245,8 +247,8 @@ impl Search {
     }
 
     fn in_file(&mut self, name: String, mut file: TextFile<'_>, stop: CancellationToken) {
-        let (Self { matcher, searcher, redactor, found, counts_only, .. }, shown) =
-            (&mut *self, name.replace('\n', "␊"));
+        let Self { matcher, searcher, redactor, found, counts_only, .. } = &mut *self;
+        let shown = name.replace('\n', "␊");
         let mut sink = FileSink {
             name: &shown,
             matcher,

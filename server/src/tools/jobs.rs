@@ -96,12 +96,15 @@ impl Jobs {
             jobs.push(job.clone());
         }
         let ended = job.ended.clone().drop_guard();
-        let (log, call_id, command) = (call.turn.log.clone(), call.id.to_owned(), command.to_owned());
+        let log = call.turn.log.clone();
+        let call_id = call.id.to_owned();
+        let command = command.to_owned();
         let job_id = job.id.clone();
         let begun = EventKind::JobStarted { job_id, call_id: call_id.clone(), command: command.clone(), credentials };
         log.record(StoredEvent::new(begun)).await?;
         let started = Outcome::success(format!("Started {}, for at most {timeout} s. Follow it with `job`.", job.id));
-        let (context, timeout) = (call.context.clone(), Duration::from_secs(timeout));
+        let context = call.context.clone();
+        let timeout = Duration::from_secs(timeout);
         tokio::spawn(async move {
             let _ended = ended;
             let call = CallContext { turn_id: None, call_id: &call_id, command: &command };
@@ -121,7 +124,8 @@ impl Job {
 
     async fn run(&self, context: &ToolContext, log: &dyn AgentLog, script: Script<'_>) -> Result<Outcome> {
         let sandbox = context.sandbox.open(&self.stop).await?;
-        let (unshown, timeout) = (Mutex::<Capture>::default(), script.timeout.as_secs());
+        let unshown = Mutex::<Capture>::default();
+        let timeout = script.timeout.as_secs();
         let mut on_text = |text: &str| {
             for capture in [&self.printed, &self.unread, &unshown] {
                 capture.lock().push(text);

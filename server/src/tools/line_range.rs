@@ -43,7 +43,8 @@ impl LineCounter {
 
 impl LineRange {
     pub fn new(first: Option<usize>, count: Option<usize>) -> Self {
-        let (first, count) = (first.unwrap_or(1).max(1), count.unwrap_or(MOST_LINES).clamp(1, MOST_LINES));
+        let first = first.unwrap_or(1).max(1);
+        let count = count.unwrap_or(MOST_LINES).clamp(1, MOST_LINES);
         Self { first, last: first.saturating_add(count - 1), line: 1, text: String::new(), overflowed: false }
     }
 
@@ -125,7 +126,8 @@ impl Tail {
     }
 
     pub fn into_outcome(self, total: &LineCounter, show: impl Fn(&str) -> String) -> Outcome {
-        let (last, shown) = (total.lines(), self.lines.len());
+        let last = total.lines();
+        let shown = self.lines.len();
         let mut outcome =
             Outcome::success(if shown == 0 { "[Empty.]".to_owned() } else { show(&String::from_iter(self.lines)) });
         if last > shown {

@@ -45,7 +45,8 @@ pub fn search_spec() -> ToolSpec {
 }
 
 async fn search(query: Query, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
-    let (ToolContext { sandbox, outputs, .. }, wanted) = (&**call.context, query.text.trim());
+    let ToolContext { sandbox, outputs, .. } = &**call.context;
+    let wanted = query.text.trim();
     anyhow::ensure!((2..=200).contains(&wanted.len()), "Search for 2 to 200 characters.");
     let projects = sandbox.projects_in_view();
     let hits =

@@ -27,7 +27,8 @@ async fn run(input: Input, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
         Some(text) => for_model(&text, &call.context.sandbox.redactor().await?),
         None => call.context.outputs.text_of(&input.id).await?.context("This session has no output under that id.")?,
     };
-    let (mut window, mut total) = (LineRange::new(input.offset, input.limit), LineCounter::default());
+    let mut window = LineRange::new(input.offset, input.limit);
+    let mut total = LineCounter::default();
     let mut add = |lines: &str| {
         total.count(lines);
         window.push(lines);

@@ -43,7 +43,8 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
     }
     let content = with_timeout(TIMEOUT, &call.turn.stop, sandbox.read(&input.path)).await?;
     let (stop, _deadline) = with_deadline(&call.turn.stop, TIMEOUT);
-    let (open, redactor) = (text_of(content, &stop), sandbox.redactor().await?);
+    let open = text_of(content, &stop);
+    let redactor = sandbox.redactor().await?;
     let is_data = DATA_ENDINGS.iter().any(|ending| input.path.to_lowercase().contains(ending));
     let suggests_triage =
         is_data && input.offset.or(input.limit).is_none() && call.context.sandbox.project()?.has_triage();
@@ -71,7 +72,9 @@ async fn run(input: Input, sandbox: &SandboxHandle<'_>, call: &ToolCall<'_>) -> 
 }
 
 fn read(file: &mut TextFile<'_>, mut window: LineRange, suggests_triage: bool, redactor: &Redactor) -> Outcome {
-    let (mut masking, mut total, mut full_since) = (TextStream::new(redactor), LineCounter::default(), None);
+    let mut masking = TextStream::new(redactor);
+    let mut total = LineCounter::default();
+    let mut full_since = None;
     let mut broken = None;
     while let Some(lines) = file.next_lines().map_err(|error| broken = Some(error)).ok().flatten() {
         total.count(&lines);
@@ -95,7 +98,9 @@ fn read(file: &mut TextFile<'_>, mut window: LineRange, suggests_triage: bool, r
 }
 
 fn read_end(file: &mut TextFile<'_>, mut tail: Tail, redactor: &Redactor) -> Outcome {
-    let (mut masking, mut total, mut broken) = (TextStream::new(redactor), LineCounter::default(), None);
+    let mut masking = TextStream::new(redactor);
+    let mut total = LineCounter::default();
+    let mut broken = None;
     while let Some(lines) = file.next_lines().map_err(|error| broken = Some(error)).ok().flatten() {
         total.count(&lines);
         tail.push(&masking.push(lines.as_bytes()));

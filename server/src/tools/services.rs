@@ -139,7 +139,8 @@ async fn run(input: CallInput, call: &ToolCall<'_>) -> anyhow::Result<Outcome> {
     arguments.sort_all_objects();
     ensure!(arguments.to_string().len() <= LARGEST_ARGUMENTS, "Not run: the arguments may have 1 MiB.");
     let fingerprint = id::sha256(json!([service.name, tool.name, arguments]).to_string());
-    let (store, session_id) = (call.context.sandbox.store()?, &call.context.sandbox.session_id);
+    let store = call.context.sandbox.store()?;
+    let session_id = &call.context.sandbox.session_id;
     ensure!(
         !store.is_call_in_doubt(session_id, &fingerprint).await?,
         "Not run: this call was sent before. {DO_NOT_REPEAT}"

@@ -55,7 +55,8 @@ impl<'a> View<'a> {
     fn page<P: Ord, O: Ord>(&self, heading: Vec<String>, mut rows: Vec<Row<P, O>>) -> Page {
         rows.retain(|row| self.is_wanted(&row.text));
         rows.sort_by(|a, b| a.priority.cmp(&b.priority));
-        let (total, mut bytes) = (rows.len(), 0);
+        let total = rows.len();
+        let mut bytes = 0;
         let fitting = rows.iter().take_while(|row| {
             bytes += row.text.len();
             bytes <= MOST_BYTES
@@ -90,7 +91,8 @@ impl<'a> View<'a> {
     /// Such as `heap ramp onset=… baseline=512 peak=1980`, with remarks in brackets.
     fn finding(&self, finding: &Finding, with_onset: bool) -> String {
         let Finding { series, main, others, .. } = finding;
-        let (name, last) = (shortened(&series.name, 200), series.points.last().map_or(0.0, |point| point.value));
+        let name = shortened(&series.name, 200);
+        let last = series.points.last().map_or(0.0, |point| point.value);
         let levels = format!("baseline={} peak={}", number(finding.baseline), number(finding.peak));
         let Some(main) = main else {
             return match finding.is_too_short() {

@@ -22,7 +22,8 @@ impl Trend {
         let total = (before + after) as f64;
         // The counts must differ twofold, and by more than chance.
         let is_clear = (after as f64 - total * share).abs() > 4.0 * (total * share * (1.0 - share)).sqrt();
-        let (rate_before, rate_after) = (before as f64 * share, after as f64 * (1.0 - share));
+        let rate_before = before as f64 * share;
+        let rate_after = after as f64 * (1.0 - share);
         match (before, after) {
             (0, _) if share < 1.0 => Self::New,
             _ if before + after <= RARE => Self::Rare,
@@ -52,7 +53,8 @@ fn moment(view: &View<'_>) -> (Millis, String) {
 }
 
 pub fn patterns(view: &View<'_>) -> Result<Page> {
-    let (logs, (moment, origin)) = (&view.signals.logs, moment(view));
+    let logs = &view.signals.logs;
+    let (moment, origin) = moment(view);
     let mut counts = vec![[0, 0]; logs.templates.len()];
     logs.for_each(|place, at, _| counts[place][usize::from(at >= moment)] += 1)?;
     let row = |(template, counts): (&Template, [u64; 2])| {
@@ -63,7 +65,8 @@ pub fn patterns(view: &View<'_>) -> Result<Page> {
             template.lines.iter().min_by_key(|line| (line.at - moment).abs()).filter(|_| trend == Trend::Rare);
         let line = nearest.unwrap_or(&template.lines[0]);
         let level = ["", " warning", " error"][template.level as usize];
-        let (first, last) = (view.time(template.period.start), view.time(template.period.end));
+        let first = view.time(template.period.start);
+        let last = view.time(template.period.end);
         let pattern =
             if template.count > 1 { format!("{}  e.g. ", shortened(&template.text, 140)) } else { String::new() };
         let text = format!(

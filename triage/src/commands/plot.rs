@@ -66,7 +66,9 @@ impl Chart<'_> {
     }
 
     fn panel(&mut self, top: i32, finding: &Finding) {
-        let (points, ceiling, floor) = (&finding.series.points, top + ROW + 4, top + PANEL - 10);
+        let points = &finding.series.points;
+        let ceiling = top + ROW + 4;
+        let floor = top + PANEL - 10;
         let (low, high) = points
             .iter()
             .fold((f64::MAX, f64::MIN), |(low, high), point| (low.min(point.value), high.max(point.value)));

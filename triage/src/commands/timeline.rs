@@ -71,7 +71,8 @@ fn log_events(view: &View<'_>, zero: Millis) -> (Vec<Event>, Vec<(u64, String)>)
     for (_, template) in
         logs.templates.iter().enumerate().filter(|(place, one)| !listed.contains(place) && !one.is_change())
     {
-        let (first, covered) = (&template.lines[0], logs.streams[template.stream].covered(period));
+        let first = &template.lines[0];
+        let covered = logs.streams[template.stream].covered(period);
         let counted = format!("{} ({} in all)", quoted(first), template.count);
         let usual_gap = (template.period.end - template.period.start) / template.count as Millis;
         let is_late = first.at - covered.start > (8 * usual_gap).max((covered.end - covered.start) / 50);
@@ -122,7 +123,8 @@ fn heading(view: &View<'_>, changes: &[(&str, &Line)], rare: &[Millis]) -> Vec<S
         view.period()
     ));
     if let Some(symptom) = first_symptom.as_ref().filter(|symptom| symptom.episode.start > began) {
-        let (at, later) = (view.time(symptom.episode.start), time::length(symptom.episode.start - began));
+        let at = view.time(symptom.episode.start);
+        let later = time::length(symptom.episode.start - began);
         lines.push(format!("First symptom: {at}, {later} later, in {}.", symptom.what));
     }
     lines.extend(under_way);
@@ -150,7 +152,8 @@ fn heading(view: &View<'_>, changes: &[(&str, &Line)], rare: &[Millis]) -> Vec<S
 pub fn timeline(view: &View<'_>) -> Page {
     let signals = view.signals;
     let began = signals.onset.as_ref().map(|onset| onset.episode.start);
-    let (zero, mut changes) = (signals.at.or(began), changes(signals));
+    let zero = signals.at.or(began);
+    let mut changes = changes(signals);
     let centre = zero.unwrap_or(signals.period.end);
     let (mut events, mut usual) = log_events(view, began.unwrap_or(centre));
     let rare = Vec::from_iter(events.iter().filter(|event| event.kind == RARE_LINE).map(|event| event.at));

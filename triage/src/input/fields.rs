@@ -169,7 +169,8 @@ impl Layout {
 
     fn add_entry(&self, keys: &[&str], cells: &[&str], at: Millis, raw: Option<&str>, source: &mut Source<'_>) {
         let with = |role| (0..keys.len()).filter(move |index| self.roles[*index] == role);
-        let (message, stated) = (with(Role::Message).next(), with(Role::Level).next());
+        let message = with(Role::Message).next();
+        let stated = with(Role::Level).next();
         let mut text = Vec::from_iter(stated.into_iter().chain(message).map(|index| cells[index].trim())).join(" ");
         let is_shown = |index: &usize| !self.times.contains(index) && ![message, stated].contains(&Some(*index));
         for index in (0..keys.len()).filter(is_shown).filter(|index| !cells[*index].is_empty()) {

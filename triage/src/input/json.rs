@@ -204,7 +204,8 @@ fn add_rest(name: &str, object: &Map<String, Value>, source: &mut Source<'_>) ->
 }
 
 pub fn read(content: Content<'_>, source: &mut Source<'_>) -> Result<()> {
-    let (taken, mut failure) = (content.taken.clone(), None);
+    let taken = content.taken.clone();
+    let mut failure = None;
     let mut json = serde_json::Deserializer::from_reader(BufReader::new(content));
     while json.end().is_err() {
         let records = source.line_number;

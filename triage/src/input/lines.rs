@@ -82,7 +82,8 @@ impl OpenEntry {
     /// `before` and `after` are what stands on either side of its time.
     fn begin(&mut self, at: Millis, raw: &str, [before, after]: [&str; 2], line_number: u64) {
         self.text.clear();
-        let (before, after) = (before.trim_end_matches(['[', ' ']), after.trim_start_matches([']', ':', ' ', '\t']));
+        let before = before.trim_end_matches(['[', ' ']);
+        let after = after.trim_start_matches([']', ':', ' ', '\t']);
         let request = REQUEST.find(after).map(|found| (found.as_str().trim_end(), &after[found.end()..]));
         let (level, duration) = match request {
             // The client, the query and the browser differ from line to line, and say nothing about the server.

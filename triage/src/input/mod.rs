@@ -41,7 +41,8 @@ fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     if paths.is_empty() {
         return if io::stdin().is_terminal() { Err(Error::NoInput) } else { Ok(vec![STANDARD_INPUT.into()]) };
     }
-    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    let mut files = Vec::new();
+    let mut seen = HashSet::new();
     let mut add = |file: PathBuf| {
         files.extend(seen.insert(file.clone()).then_some(file));
         if files.len() > MOST_FILES { Err(Error::TooManyFiles(MOST_FILES)) } else { Ok(()) }
@@ -63,7 +64,9 @@ fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 
 pub fn read(paths: &[PathBuf], mut options: ReadOptions) -> Result<Signals> {
     let files = files_in(paths)?;
-    let (mut collector, mut yearless, mut zoneless) = (Collector::new()?, Vec::new(), Vec::new());
+    let mut collector = Collector::new()?;
+    let mut yearless = Vec::new();
+    let mut zoneless = Vec::new();
     options.times.reference = options.at;
     for (index, path) in files.iter().chain(&files).enumerate() {
         // A file without years waits for the others, which tell the year.

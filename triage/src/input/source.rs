@@ -128,7 +128,8 @@ impl<'a> Source<'a> {
         content: Content<'_>,
         mut visit: impl FnMut(&mut Self, &str) -> Result<()>,
     ) -> Result<()> {
-        let (mut text, mut line) = (BufReader::with_capacity(64 << 10, content.text), Vec::new());
+        let mut text = BufReader::with_capacity(64 << 10, content.text);
+        let mut line = Vec::new();
         loop {
             line.clear();
             let mut outcome = text.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line);

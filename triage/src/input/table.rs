@@ -142,8 +142,10 @@ impl Table {
 
     pub fn read(self, content: Content<'_>, source: &mut Source<'_>) -> Result<()> {
         let keys: Vec<_> = self.keys.iter().map(String::as_str).collect();
-        let (taken, separator) = (content.taken.clone(), char::from(self.separator).to_string());
-        let (mut rows, mut row) = (reader(content, self.separator), StringRecord::new());
+        let taken = content.taken.clone();
+        let separator = char::from(self.separator).to_string();
+        let mut rows = reader(content, self.separator);
+        let mut row = StringRecord::new();
         for index in 0.. {
             if !rows.read_record(&mut row).unwrap_or_else(|error| source.give_up(error)) {
                 break;

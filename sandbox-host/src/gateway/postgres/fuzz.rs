@@ -58,7 +58,8 @@ pub async fn postgres_session(
         }
     };
     let run = async {
-        let (mut client, cancelled) = (Side::new(Box::new(far), Failure::ClientGone), Notify::new());
+        let mut client = Side::new(Box::new(far), Failure::ClientGone);
+        let cancelled = Notify::new();
         let mut exchange = Exchange::new(&mut client, database);
         greeting.iter().filter(|one| one.tag == reply::SETTING).for_each(|one| exchange.pass_setting(&one.body));
         let mut session =

@@ -111,7 +111,8 @@ async fn opening(relay: &Relay, route: &Route, mut stream: Box<dyn Stream>) -> O
     for _ in 0..3 {
         let length =
             (stream.read_u32().await.ok()? as usize).checked_sub(8).filter(|length| *length < LARGEST_OPENING)?;
-        let (code, mut body) = (stream.read_u32().await.ok()?, vec![0; length]);
+        let code = stream.read_u32().await.ok()?;
+        let mut body = vec![0; length];
         stream.read_exact(&mut body).await.ok()?;
         match code {
             GSS_REQUEST => stream.write_all(b"N").await.ok()?,
@@ -141,9 +142,11 @@ fn first_settings(client: &mut Side, version: u32, mut body: Bytes) -> Result<BT
     if version >> 16 != PROTOCOL_3 >> 16 {
         return Err(malformed());
     }
-    let (mut settings, mut extensions) = (BTreeMap::new(), Vec::new());
+    let mut settings = BTreeMap::new();
+    let mut extensions = Vec::new();
     while body.len() > 1 {
-        let (name, value) = (lossy(&take_text(&mut body)?), lossy(&take_text(&mut body)?));
+        let name = lossy(&take_text(&mut body)?);
+        let value = lossy(&take_text(&mut body)?);
         if name.starts_with("_pq_.") {
             extensions.push(name + "\0");
             continue;
@@ -212,8 +215,8 @@ async fn run(
     query: Query,
 ) -> Result<()> {
     let signed_in = async {
-        let (mut side, mut greeting) =
-            (sign_in::sign_in(&relay.shared.dialer, route, database, settings.as_bytes()).await?, Vec::new());
+        let mut side = sign_in::sign_in(&relay.shared.dialer, route, database, settings.as_bytes()).await?;
+        let mut greeting = Vec::new();
         while greeting.last().is_none_or(|last: &wire::Message| last.tag != reply::READY)
             && greeting.len() < LARGEST_OPENING
         {

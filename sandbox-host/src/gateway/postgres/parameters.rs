@@ -84,7 +84,8 @@ fn numeric(mut bytes: &[u8]) -> Option<String> {
     let whole: String = (0..=weight.max(0)).rev().map(group).collect();
     let fraction: String =
         (1..=25).flat_map(|place| group(-place).into_bytes()).take(scale as usize).map(char::from).collect();
-    let (sign, point) = (if sign == 0 { "" } else { "-" }, if scale == 0 { "" } else { "." });
+    let sign = if sign == 0 { "" } else { "-" };
+    let point = if scale == 0 { "" } else { "." };
     Some(format!("{sign}{:0>1}{point}{fraction}", whole.trim_start_matches('0')))
 }
 

@@ -72,7 +72,9 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(exchange: Exchange<'a>, command: &'a GatedCommand, cancelled: &'a Notify, query: Query) -> Self {
-        let (database, prepared, portals) = (Transaction::new(exchange), HashMap::new(), HashMap::new());
+        let database = Transaction::new(exchange);
+        let prepared = HashMap::new();
+        let portals = HashMap::new();
         Self {
             database,
             command,
@@ -152,7 +154,8 @@ impl<'a> Session<'a> {
     /// Tells the gate what has become of each write, and the client that it may go on.
     async fn finish(&mut self) -> Result<()> {
         let has_succeeded = self.database.finish().await?;
-        let (status, has_written) = (self.database.status, !self.writes.is_empty());
+        let status = self.database.status;
+        let has_written = !self.writes.is_empty();
         self.database.outcomes.clear();
         for (id, outcomes) in std::mem::take(&mut self.writes) {
             let remark = match status {
@@ -310,7 +313,8 @@ impl<'a> Session<'a> {
     }
 
     async fn parse(&mut self, mut body: Bytes) -> Result<()> {
-        let (name, sql) = (take_text(&mut body)?, take_text(&mut body)?);
+        let name = take_text(&mut body)?;
+        let sql = take_text(&mut body)?;
         self.prepared.remove(&name);
         let size = |(name, Prepared { sql, types, columns }): (&Bytes, &Prepared)| {
             name.len() + sql.len() + types.len() + columns.body.len()
@@ -345,7 +349,8 @@ impl<'a> Session<'a> {
     }
 
     async fn bind(&mut self, mut body: Bytes) -> Result<()> {
-        let (portal, name) = (take_text(&mut body)?, take_text(&mut body)?);
+        let portal = take_text(&mut body)?;
+        let name = take_text(&mut body)?;
         let Some(Prepared { sql, types, .. }) = self.find_prepared(&name).await? else { return Ok(()) };
         // The database tells names apart by their first 63 bytes.
         if self.portals.len() >= MOST_NAMED || portal.len() > 63 {
@@ -398,7 +403,8 @@ impl<'a> Session<'a> {
     }
 
     async fn close(&mut self, mut body: Bytes) -> Result<()> {
-        let (kind, name) = (body.try_get_u8().map_err(|_| malformed())?, take_text(&mut body)?);
+        let kind = body.try_get_u8().map_err(|_| malformed())?;
+        let name = take_text(&mut body)?;
         if kind == b'S' {
             self.prepared.remove(&name);
             return self.database.answer(reply::CLOSED, &[]).await;

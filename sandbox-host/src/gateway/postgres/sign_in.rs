@@ -63,7 +63,8 @@ async fn start_tls(
 pub async fn sign_in(dialer: &Dialer, route: &Route, database: &Database, settings: &[u8]) -> Result<Side> {
     let mut side = open(dialer, route, database.tls).await?;
     side.to.push_untagged(&[&PROTOCOL_3.to_be_bytes(), settings, b"\0"]);
-    let (user, password) = (database.user.as_bytes(), database.password.0.expose_secret().as_bytes());
+    let user = database.user.as_bytes();
+    let password = database.password.0.expose_secret().as_bytes();
     let mut scram = None;
     let failed = |error: io::Error| Failure::Service(format!("failed the SCRAM exchange: {error}"));
     loop {

@@ -94,7 +94,8 @@ async fn try_connections(config: &Config, site: &Site, checks: &mut Checks) -> a
 
 /// One that is not there yet is not made. A temporary folder beside it stands in for it, so nothing is left behind.
 fn data_folder(config: &mut Config) -> anyhow::Result<(String, Option<TempDir>)> {
-    let (path, unusable) = (config.data_dir.clone(), install::unusable(&config.data_dir));
+    let path = config.data_dir.clone();
+    let unusable = install::unusable(&config.data_dir);
     let is_missing = |path: &Path| path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
     let Some(above) = path.ancestors().find(|above| !is_missing(above)).filter(|above| *above != path) else {
         tempfile::tempfile_in(&path).context(unusable)?;

@@ -57,7 +57,8 @@ pub async fn try_pool(real: &Config, name: &str, checks: &mut Checks) -> anyhow:
 }
 
 async fn try_project(parts: &Parts, project: &Arc<Project>, checks: &mut Checks) {
-    let (key, said_at) = (format!("projects.{}", project.name), Mutex::new(Instant::now()));
+    let key = format!("projects.{}", project.name);
+    let said_at = Mutex::new(Instant::now());
     let progress = |text: &str| {
         let mut said_at = said_at.lock();
         if said_at.elapsed() >= PROGRESS_EVERY {

@@ -53,8 +53,8 @@ fn commits(mut pack: &[u8], id_length: usize) -> HashMap<String, Commit> {
     let mut next = || {
         let header =
             pack.split_off(..=pack.iter().position(|byte| *byte < 0x80)?).filter(|header| header[0] >> 4 & 7 == COMMIT);
-        let (mut decoder, mut content) =
-            (ZlibDecoder::new(header.map(|_| &mut pack)?).take(LARGEST_COMMIT), Vec::new());
+        let mut decoder = ZlibDecoder::new(header.map(|_| &mut pack)?).take(LARGEST_COMMIT);
+        let mut content = Vec::new();
         decoder.read_to_end(&mut content).ok()?;
         let object = [format!("commit {}\0", content.len()).as_bytes(), &content].concat();
         let id = if id_length == SHA1_DIGITS {
@@ -77,7 +77,9 @@ fn commits(mut pack: &[u8], id_length: usize) -> HashMap<String, Commit> {
 
 /// The commits that the pack has from `new` backwards, and whether they lead to `old`.
 fn history<'a>(commits: &'a HashMap<String, Commit>, Update { old, new, .. }: &Update<'a>) -> (Vec<String>, bool) {
-    let (mut lines, mut seen, mut next) = (Vec::new(), HashSet::new(), vec![*new]);
+    let mut lines = Vec::new();
+    let mut seen = HashSet::new();
+    let mut next = vec![*new];
     while let Some(id) = next.pop() {
         if let (true, Some(Commit { parents, subject, author })) = (seen.insert(id) && id != *old, commits.get(id)) {
             lines.push(format!("  {id:.8} {subject} ({author})\n"));
@@ -98,7 +100,9 @@ pub fn describe(request: &Request) -> Option<Description> {
     // A forge may do anything on an option, such as a merge.
     let has_options = !body.is_empty() && start != Some(0);
     let commits = commits(pack.unwrap_or_default(), updates[0].old.len());
-    let (mut sentences, mut detail, mut only_adds) = (Vec::new(), String::new(), true);
+    let mut sentences = Vec::new();
+    let mut detail = String::new();
+    let mut only_adds = true;
     for update in &updates {
         let (lines, is_ahead) = history(&commits, update);
         let name = short(update.name.strip_prefix("refs/heads/").unwrap_or(update.name));

@@ -287,7 +287,8 @@ fn changed_fields(before: &Value, after: &Value, at: &str, found: &mut Vec<Strin
 fn diff(before: &Value, after: &Value) -> String {
     let yaml =
         |object: &Value| serde_norway::to_string(object).ok().filter(|_| *object != json!({})).unwrap_or_default();
-    let (before, after) = (yaml(before), yaml(after));
+    let before = yaml(before);
+    let after = yaml(after);
     similar::TextDiff::configure().timeout(LONGEST_DIFFING).diff_lines(&before, &after).unified_diff().to_string()
 }
 

@@ -106,7 +106,8 @@ async fn set_personal(
     path: Segments,
     Input(pasted): Input<PersonalTokenRequest>,
 ) -> Result<StatusCode> {
-    let (label, token) = (&label(&app, &path)?, pasted.token.trim());
+    let label = &label(&app, &path)?;
+    let token = pasted.token.trim();
     if !TOKEN_LENGTHS.contains(&token.len()) || token.contains(char::is_control) {
         let detail = format!("a token is one line of {} to {} characters", TOKEN_LENGTHS.start(), TOKEN_LENGTHS.end());
         return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail));

@@ -185,7 +185,8 @@ impl AuditParams {
     fn query(&self, is_oldest_first: bool, limit: i64) -> AuditQuery {
         let [user_id, session_id, action] =
             [&self.user_id, &self.session_id, &self.action].map(|value| value.clone().unwrap_or_default());
-        let (user_id, session_id) = (user_id.into(), session_id.into());
+        let user_id = user_id.into();
+        let session_id = session_id.into();
         AuditQuery { user_id, session_id, action, is_oldest_first, after: self.after, limit }
     }
 }

@@ -56,7 +56,8 @@ impl Format {
 /// Export a session
 #[utoipa::path(get, path = "/sessions/{id}/export", params(Options), responses((status = 200, content_type = "*/*")))]
 async fn export(app: AppState, readable: ReadableSession, Query(options): Query<Options>) -> Result<Response> {
-    let (session, format) = (readable.session().clone(), options.format.unwrap_or_default());
+    let session = readable.session().clone();
+    let format = options.format.unwrap_or_default();
     app.sessions.reader.note_export(&readable).await?;
     let (end, extension, media_type) = match format {
         Format::Json => ("\n]}\n", "json", "application/json"),
@@ -76,7 +77,8 @@ async fn export(app: AppState, readable: ReadableSession, Query(options): Query<
         }
     };
     let pages = stream::iter((0..session.last_seq).step_by(PAGE as usize)).then(move |after| {
-        let (app, readable) = (app.clone(), readable.clone());
+        let app = app.clone();
+        let readable = readable.clone();
         async move {
             let events = app.sessions.reader.events(&readable, after, PAGE.min(session.last_seq - after)).await;
             let events = events.map_err(io::Error::other)?;

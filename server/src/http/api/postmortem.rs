@@ -46,8 +46,10 @@ fn time(at: &str) -> String {
 
 pub fn summary(heading: &Heading<'_>, open_events: &[Event]) -> String {
     let title = if heading.title.is_empty() { "Untitled session".to_owned() } else { plain(heading.title) };
-    let (project, owner, began, url) =
-        (plain(heading.project), plain(heading.owner), time(heading.began_at), heading.url);
+    let project = plain(heading.project);
+    let owner = plain(heading.owner);
+    let began = time(heading.began_at);
+    let url = heading.url;
     let report = open_events
         .iter()
         .rev()
@@ -126,7 +128,8 @@ fn result(Outcome { output, exit_code, .. }: &Outcome) -> String {
 
 /// Empty for an event that a reader has no use for.
 pub fn step(event: &Event, catalog: &Catalog) -> String {
-    let (at, actor) = (time(&event.at), plain(event.actor.as_deref().unwrap_or_default()));
+    let at = time(&event.at);
+    let actor = plain(event.actor.as_deref().unwrap_or_default());
     let note = |text: &str| format!("*{at}: {}*\n\n", plain(text));
     let who = event.actor.as_deref().unwrap_or_default();
     match &event.kind {

@@ -58,7 +58,8 @@ async fn get_project(app: AppState, user: User, path: Segments) -> Result<Json<P
 }
 
 async fn status_of_alerts(app: &App, user: &User, project: &Project, source: &AlertSource) -> Result<Status> {
-    let (name, audiences) = (&source.name, user.audiences());
+    let name = &source.name;
+    let audiences = user.audiences();
     let (keys, groups): (Vec<_>, Vec<_>) = watchers_of(source).into_iter().unzip();
     if !keys.iter().any(|key| audiences.contains(key)) {
         let remedy = format!("ask to be added to {}", groups.join(" or "));

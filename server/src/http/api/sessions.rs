@@ -121,7 +121,8 @@ struct SessionRequest {
 /// Create a session
 #[utoipa::path(post, path = "/sessions", request_body = SessionRequest, responses((status = 201, body = Session)))]
 async fn create_session(app: AppState, user: User, Input(new): Input<SessionRequest>) -> Created<Session> {
-    let (title, model) = (new.title.unwrap_or_default(), new.model.unwrap_or_default());
+    let title = new.title.unwrap_or_default();
+    let model = new.model.unwrap_or_default();
     let task = new.task.as_deref().map(str::trim).filter(|name| !name.is_empty()).map_or(Task::Unnamed, Task::Named);
     let new = NewSession { project: new.project.as_deref(), title: &title, model: &model, task, thread: None };
     let session = app.sessions.create(&user, new).await?;
@@ -173,7 +174,8 @@ fn parse_cursor(cursor: &str) -> Result<(i64, &str)> {
 /// List or search sessions, the latest active first
 #[utoipa::path(get, path = "/sessions", params(ListParams), responses((status = 200, body = SessionPage)))]
 async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParams>) -> Result<Json<SessionPage>> {
-    let (size, audiences) = (page_size(wanted.limit, SESSIONS_PER_PAGE), user.audiences());
+    let size = page_size(wanted.limit, SESSIONS_PER_PAGE);
+    let audiences = user.audiences();
     let text = wanted.q.as_deref().unwrap_or_default().trim();
     let before = wanted.after.as_deref().map(parse_cursor).transpose()?;
     if text.chars().count() > LONGEST_SEARCH {
@@ -191,7 +193,8 @@ async fn list_sessions(app: AppState, user: User, Query(wanted): Query<ListParam
     });
     let query = SessionQuery { filter, text, before: before.unwrap_or((i64::MAX, "")), limit: size + 1 };
     let mut rows = app.sessions.reader.list(&user, &query).await?;
-    let (mut sessions, alerts) = (Vec::new(), app.sessions.reader.alerts_of(&rows).await?);
+    let mut sessions = Vec::new();
+    let alerts = app.sessions.reader.alerts_of(&rows).await?;
     let alert_of = |row: &SessionRow| alerts.iter().find(|alert| alert.session_id == row.id);
     let is_firing = matches!(wanted.view, Some(View::Firing));
     let place = |row: &SessionRow| alert_of(row).filter(|_| is_firing).map_or(row.updated_at, |alert| alert.rank);

@@ -50,7 +50,8 @@ async fn stream(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
     let upgrade = upgrade.map_err(|error| Problem::new(error.status(), "this route is a WebSocket"))?;
-    let (permit, watch) = (app.rates.get().take_socket(readable.user())?, app.sessions.reader.watch(&readable).await?);
+    let permit = app.rates.get().take_socket(readable.user())?;
+    let watch = app.sessions.reader.watch(&readable).await?;
     let upgrade = upgrade
         .read_buffer_size(READ_BUFFER)
         .write_buffer_size(0)
@@ -58,7 +59,8 @@ async fn stream(
         .max_frame_size(READ_BUFFER);
     let access_ended = readable.user().while_signed_in();
     Ok(upgrade.on_upgrade(move |socket| async move {
-        let (cursor, html) = (options.after.unwrap_or(0).into(), options.html == Some(true));
+        let cursor = options.after.unwrap_or(0).into();
+        let html = options.html == Some(true);
         let mut client = Client { socket, app: app.0, readable, cursor, html, draft: None, ended: None };
         client.app.metrics.sockets.inc();
         access_ended.run_until_cancelled(client.follow(watch)).await;
@@ -92,7 +94,8 @@ struct Sent {
 /// Each method returns `None` when the socket should close. The client then resumes from its cursor.
 impl Client {
     async fn follow(&mut self, mut watch: Watch) -> Option<()> {
-        let (mut revocations, mut reloads) = (self.app.auth.token_revocations(), self.app.config.watch());
+        let mut revocations = self.app.auth.token_revocations();
+        let mut reloads = self.app.config.watch();
         self.check_access().await?;
         self.catch_up(watch.subscription.last_seq).await?;
         for event in std::mem::take(&mut watch.subscription.unfinished) {

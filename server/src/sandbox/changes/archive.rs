@@ -57,7 +57,8 @@ pub fn write(
     }
     let masked =
         |path: &Path| PathBuf::from(OsStr::from_bytes(&redactor.bytes_of_same_length(path.as_os_str().as_bytes())));
-    let (mut leaves, mut count) = (HashSet::new(), deleted.len());
+    let mut leaves = HashSet::new();
+    let mut count = deleted.len();
     tar.rewind()?;
     for entry in Archive::new(BufReader::new(tar)).entries()? {
         let mut entry = entry?;
@@ -66,7 +67,8 @@ pub fn write(
         if path.ancestors().any(|above| leaves.contains(above)) {
             continue;
         }
-        let (kind, name) = (entry.header().entry_type(), relative(&path));
+        let kind = entry.header().entry_type();
+        let name = relative(&path);
         // A time before 1970 is read as a huge one.
         let modified = entry.header().mtime().ok().filter(|seconds| i64::try_from(*seconds).is_ok()).unwrap_or(0);
         let mut header = tar_header(kind, entry.header().mode()?, modified, 0);
@@ -106,7 +108,8 @@ pub fn paths_in(mut tar: &File) -> io::Result<Vec<PathBuf>> {
 
 /// Also returns the full paths in its tar file.
 pub fn read(archive: File, scratch: &Path) -> io::Result<(Unpacked, Vec<PathBuf>)> {
-    let (mut content, mut lists) = (GzDecoder::new(BufReader::new(archive)), [Vec::new(), Vec::new()]);
+    let mut content = GzDecoder::new(BufReader::new(archive));
+    let mut lists = [Vec::new(), Vec::new()];
     for list in &mut lists {
         let mut header = Header::new_gnu();
         content.read_exact(header.as_mut_bytes())?;

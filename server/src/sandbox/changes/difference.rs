@@ -96,7 +96,8 @@ impl SandboxHandle<'_> {
     /// `saved` holds the files of `/workspace/out` that are stored as they are.
     pub(super) async fn difference(&self, saved: &HashSet<PathBuf>) -> Result<Difference> {
         let (before, now) = tokio::try_join!(baseline::files(self.sandbox()?), self.sandbox()?.index_files(WORKSPACE))?;
-        let (mut difference, deps) = (Difference::between(&before, &now), &self.session.deps);
+        let mut difference = Difference::between(&before, &now);
+        let deps = &self.session.deps;
         let project = self.session.project();
         let sources = project.as_ref().map_or(&[][..], |project| &project.config.sources);
         for source in sources {
@@ -144,7 +145,8 @@ impl SandboxHandle<'_> {
         let Some((base, _)) = baseline::commits_in(&commits).find(|(_, own)| Path::new(own) == sandbox_path) else {
             return Ok(Vec::new());
         };
-        let (stop, mut listed) = (CancellationToken::new(), Vec::new());
+        let stop = CancellationToken::new();
+        let mut listed = Vec::new();
         self.fetch_history(&stop, &|_| {}).await?;
         let script = format!(
             "cd {} && git diff -z --name-only --no-renames {base} && git ls-files -z --others --exclude-standard",

@@ -90,7 +90,8 @@ impl SandboxView {
         copy_id: &SessionId,
         is_own: bool,
     ) -> Result<Option<KeptChanges>> {
-        let ((unpacked, _), redactor) = (self.load(&kept).await?, self.file_redactor().await?);
+        let (unpacked, _) = self.load(&kept).await?;
+        let redactor = self.file_redactor().await?;
         let redactor = if is_own { redactor } else { redactor.with_shapes() };
         self.store_changes(copy_id, unpacked, (kept.attachments_version, kept.kept_at), redactor, move |path| {
             is_own || !is_git_hook_or_config(path)
@@ -101,7 +102,8 @@ impl SandboxView {
 
     /// The same for a file of `/workspace/out` that another person's copy has been given. `None` if it may not keep it.
     pub async fn hand_over_saved(&self, file: SavedFile, copy_id: &SessionId) -> Result<Option<SavedFile>> {
-        let (blobs, key) = (&self.deps.blobs, Blobs::key(copy_id, &file.id));
+        let blobs = &self.deps.blobs;
+        let key = Blobs::key(copy_id, &file.id);
         match self.mask_for_others(blobs.get(&key).await?).await {
             Ok(masked) if !is_git_hook_or_config(Path::new(&file.path)) => {
                 let blob = blobs.put_as(copy_id, file.id.clone(), masked.content, u64::MAX).await?;
@@ -162,7 +164,8 @@ impl SandboxHandle<'_> {
 
     async fn measure(&self, saved: &HashSet<PathBuf>, choice: Option<ChangesChoice>) -> Result<Difference> {
         let difference = self.difference(saved).await?;
-        let (size, unasked) = (difference.size(), self.pool.config.max_kept.as_u64());
+        let size = difference.size();
+        let unasked = self.pool.config.max_kept.as_u64();
         if size <= LARGEST && (size <= unasked || choice.is_some()) {
             return Ok(difference);
         }
@@ -177,7 +180,8 @@ impl SandboxHandle<'_> {
         let SandboxView { session_id, .. } = &self.session.view;
         let saved = self.save_out(&|_| true).await?;
         for attempts_left in (0..ATTEMPTS).rev() {
-            let (kept_at, difference) = (clock::now(), self.measure(&saved, choice).await?);
+            let kept_at = clock::now();
+            let difference = self.measure(&saved, choice).await?;
             if difference.is_empty() {
                 return Ok(self.session.store()?.replace_kept_changes(session_id, None).await?);
             }

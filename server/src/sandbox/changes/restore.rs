@@ -58,7 +58,8 @@ impl SandboxHandle<'_> {
         if let Some(source) = real.find(|source| touches(&Path::new(baseline::WORKSPACE).join(&source.name))) {
             return Err(SandboxError::ChangesInRealFolder(source.name.clone()));
         }
-        let (present, mut remarks) = (baseline::commits(self.sandbox()?).await?, Vec::new());
+        let present = baseline::commits(self.sandbox()?).await?;
+        let mut remarks = Vec::new();
         for (latest, sandbox_path) in commits_in(&present).filter(|(_, sandbox_path)| touches(Path::new(sandbox_path)))
         {
             self.fetch_history(&CancellationToken::new(), &|text| {
@@ -118,7 +119,8 @@ impl SandboxHandle<'_> {
             "{git} update-index -q --refresh; {git} reset -q --keep {base} || {{ git reset -q {base}; false; }}"
         );
         let script = format!("cd {ROOT}{} && {{ {reset}; }}", quoted(sandbox_path));
-        let (base, latest) = (&base[..base.len().min(12)], &latest[..latest.len().min(12)]);
+        let base = &base[..base.len().min(12)];
+        let latest = &latest[..latest.len().min(12)];
         match self.run_internal_script(script, "Going back to the commit of the changes").await {
             Ok(()) => Ok(format!(
                 "{sandbox_path} is at {base}, on which the changes were made. The source has moved on to {latest}."

@@ -85,7 +85,8 @@ pub fn spec() -> ToolSpec {
 
 /// A call adds to the refused ones before it, unless it is a whole report with another cause.
 fn merge(inputs: impl Iterator<Item = Input>) -> (Input, Vec<Item>) {
-    let (mut whole, mut items) = (Input::default(), Vec::<Item>::new());
+    let mut whole = Input::default();
+    let mut items = Vec::<Item>::new();
     for input in inputs {
         let is_whole = input.evidence.len() >= items.iter().filter(|item| !item.is_ruled_out).count().max(1);
         if is_whole && input.cause.is_some() && input.cause != whole.cause {

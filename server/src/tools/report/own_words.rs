@@ -96,7 +96,8 @@ fn is_among(names: &str, word: &str) -> bool {
 impl OwnWords {
     /// `kept` is what the file had before, and so is not the agent's.
     pub fn of_file(path: &str, content: &str, kept: &str) -> Self {
-        let (mut own, kept) = (Self::default(), HashSet::<_>::from_iter(kept.lines()));
+        let mut own = Self::default();
+        let kept = HashSet::<_>::from_iter(kept.lines());
         own.files.extend(path.rsplit('/').next().map(str::to_owned));
         let kind = if kept.is_empty() { Kind::Line } else { Kind::Part };
         content.lines().filter(|line| !kept.contains(line)).for_each(|line| own.add(kind, line));
@@ -119,7 +120,8 @@ impl OwnWords {
     }
 
     fn add(&mut self, kind: Kind, text: &str) {
-        let (words, count) = (joined(words_in(text).map(|range| &text[range])), words_in(text).count());
+        let words = joined(words_in(text).map(|range| &text[range]));
+        let count = words_in(text).count();
         let ending = words_in(text)
             .last()
             .filter(|last| text[last.end..].starts_with([':', '=']))
@@ -260,7 +262,8 @@ pub fn in_output<'a>(output: &'a str, quoted: Range<usize>, words: &[OwnWords], 
     }
     let mut start = quoted.start;
     output[quoted].split('\n').find(|part| {
-        let (line, from) = (line_around(output, start), start);
+        let line = line_around(output, start);
+        let from = start;
         start += part.len() + 1;
         let within = from - line.start..from - line.start + part.len();
         let line = &output[line];
@@ -277,7 +280,8 @@ fn is_written(line: &str, from: usize, quoted: &Range<usize>, texts: &[&Text]) -
     let places = Vec::from_iter(words_in(line).filter(|word| word.start >= from).take(MOST_WORDS_IN_A_LINE));
     let whole = joined(places.iter().map(|place| &line[place.clone()]));
     // For each word: whether any text has it there, and whether one that was surely printed has.
-    let (mut matched, mut printed) = (vec![false; places.len()], vec![false; places.len()]);
+    let mut matched = vec![false; places.len()];
+    let mut printed = vec![false; places.len()];
     for text in texts.iter().filter(|_| !places.is_empty()) {
         // A program such as `jq` may have spread one line over several.
         if text.kind == Kind::Line && places.len() >= 2 && text.words.contains(&whole) {

@@ -42,7 +42,9 @@ fn goes_on(mut inside: impl Iterator<Item = char>, mut outside: impl Iterator<It
 }
 
 fn is_whole(output: &str, range: &Range<usize>) -> bool {
-    let (before, found, after) = (&output[..range.start], &output[range.clone()], &output[range.end..]);
+    let before = &output[..range.start];
+    let found = &output[range.clone()];
+    let after = &output[range.end..];
     let is_digit = |c: char| c.is_ascii_digit();
     // A comma groups thousands, unless the quote shows that it parts fields.
     let is_group =
@@ -145,9 +147,12 @@ impl Quote {
         words.dedup();
         let searcher = AhoCorasick::builder().ascii_case_insensitive(true).build(&words).ok()?;
         let all: usize = words.iter().map(|word| word.len()).sum();
-        let (mut best, mut start) = ((0, 0..0, 0), 0);
+        let mut best = (0, 0..0, 0);
+        let mut start = 0;
         for line in output.split('\n') {
-            let (mut seen, mut shared, mut first) = (0u64, 0, None);
+            let mut seen = 0u64;
+            let mut shared = 0;
+            let mut first = None;
             for found in searcher.find_overlapping_iter(line) {
                 let bit = 1 << found.pattern().as_usize();
                 shared += if seen & bit == 0 { found.len() } else { 0 };

@@ -79,7 +79,8 @@ impl Check {
                 continue;
             }
             let line_at = |at: usize| output[..at].matches('\n').count() + 1;
-            let (line, last_line) = (line_at(parts[0].start), line_at(parts[parts.len() - 1].end));
+            let line = line_at(parts[0].start);
+            let last_line = line_at(parts[parts.len() - 1].end);
             let Claim { claim, quote, .. } = self.claim.clone();
             self.verdict = Ok(Evidence {
                 claim,
