@@ -61,6 +61,8 @@ fn list(folder: &Path, found: &Mutex<Found>) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use rustix::fs::{Mode, OFlags};
+
     use super::*;
 
     #[test]
@@ -94,6 +96,23 @@ mod tests {
         for no_base in ["open", "unlisted"] {
             assert!(find_private(&root.path().join(no_base)).is_err(), "{no_base}");
         }
+        Ok(())
+    }
+
+    #[test]
+    fn a_folder_that_cannot_be_listed_is_private() -> io::Result<()> {
+        // Not even root can list a folder whose path is longer than the kernel takes.
+        let root = tempfile::tempdir()?;
+        let name = "a".repeat(250);
+        let mut folder = rustix::fs::open(root.path(), OFlags::DIRECTORY, Mode::empty())?;
+        for _ in 0..18 {
+            rustix::fs::fchmod(&folder, Mode::from(0o755))?;
+            rustix::fs::mkdirat(&folder, &name, Mode::RWXU)?;
+            folder = rustix::fs::openat(&folder, &name, OFlags::DIRECTORY, Mode::empty())?;
+        }
+        rustix::fs::fchmod(&folder, Mode::from(0o755))?;
+        let found = find_private(root.path())?;
+        assert!(matches!(&found[..], [too_long] if too_long.as_os_str().len() >= 4096), "{found:?}");
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
+use futures_util::future::OptionFuture;
 use glovebox_redact::{Redactor, TooLarge};
 use sandbox_protocol::gate::{GatewayMessage, Verdict};
 use sandbox_protocol::secrets::{Secrets, WireSecret};
@@ -115,7 +116,14 @@ impl MountGuard {
         let began = layers::file_clock_now();
         let command = program.argv.join(" ");
         let workdir = program.dir.clone().unwrap_or_default();
-        let waiting = sandbox.take_waiting_process().map_or_else(|| self.start_process(), Ok)?;
+        let waiting = match sandbox.take_waiting_process() {
+            Some(waiting) if waiting.is_alive() => waiting,
+            dead => {
+                // It stays in the sandbox's cgroup for a moment after its socket has closed.
+                OptionFuture::from(dead.map(WaitingProcess::end)).await;
+                self.start_process()?
+            }
+        };
         let (process, pipes) = waiting.run(&program).await.context("start the command")?;
 
         let (exited, exit_code) = watch::channel(None);

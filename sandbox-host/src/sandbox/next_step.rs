@@ -50,8 +50,7 @@ impl Sandbox {
 
     /// To run a command in it, the caller must have a lease, so that the mount is still the one that the process is in.
     pub(super) fn take_waiting_process(&self) -> Option<WaitingProcess> {
-        let PreparedProcess { process, .. } = self.activity().waiting.take()?;
-        process.is_alive().then_some(process)
+        self.activity().waiting.take().map(|prepared| prepared.process)
     }
 
     /// It blocks until that process has gone, and any that an undo has left to end.
