@@ -36,3 +36,17 @@ async fn an_event_is_stored_with_all_that_follows_from_it_or_not_at_all() {
     let numbers = Vec::from_iter(store.events(&id, 0, 9).await.unwrap().into_iter().flat_map(|event| event.seq));
     assert_eq!((numbers, store.spent_in_session(&id).await.unwrap().tokens), (vec![1, 2], 14));
 }
+
+#[test]
+fn no_statement_has_a_bare_placeholder_as_its_limit() {
+    let limit = regex::Regex::new(r"LIMIT \$[0-9]+( \+ 0)?").unwrap();
+    let mut count = 0;
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/store")).unwrap() {
+        let path = file.unwrap().path();
+        for found in limit.captures_iter(&std::fs::read_to_string(&path).unwrap()) {
+            assert!(found.get(1).is_some(), "SQLite would compile `{}` in {path:?} at each run; add `+ 0`", &found[0]);
+            count += 1;
+        }
+    }
+    assert!(count > 5);
+}
