@@ -157,7 +157,7 @@ pub enum ExecMessage {
         secrets: Secrets,
     },
     /// Extension.
-    GatewayMessage {
+    Traffic {
         traffic: GatewayMessage,
     },
     /// Extension.
@@ -320,4 +320,23 @@ pub struct LayerList {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PublishLayer {
     pub sprite: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::ExecMessage;
+
+    /// A server and its hosts may run different releases. Every other test builds both ends together, and so cannot notice a new name.
+    #[test]
+    fn the_messages_of_an_exec_socket_keep_their_names() -> serde_json::Result<()> {
+        let lines = include_str!("exec_messages.jsonl").lines();
+        assert!(lines.clone().count() > 10);
+        for line in lines {
+            let message: ExecMessage = serde_json::from_str(line)?;
+            assert_eq!(serde_json::to_value(message)?, line.parse::<Value>()?);
+        }
+        Ok(())
+    }
 }

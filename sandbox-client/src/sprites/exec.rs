@@ -111,7 +111,7 @@ async fn receive(
             Message::Text(text) => match serde_json::from_str(&text) {
                 Ok(ExecMessage::SessionInfo { session_id, .. }) => report.session_id = Some(session_id),
                 Ok(ExecMessage::Exit { exit_code }) => announced = Some(u8::try_from(exit_code).unwrap_or(u8::MAX)),
-                Ok(ExecMessage::GatewayMessage { traffic }) => gate.as_ref()?.send(traffic).await.ok()?,
+                Ok(ExecMessage::Traffic { traffic }) => gate.as_ref()?.send(traffic).await.ok()?,
                 Ok(ExecMessage::Notice { notice }) if report.notices.len() < MOST_NOTICES => {
                     report.notices.push(notice);
                 }

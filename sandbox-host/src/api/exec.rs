@@ -143,7 +143,7 @@ async fn attach(socket: WebSocket, exec: Exec, wants_stdin: bool, grace: Duratio
         loop {
             tokio::select! {
                 biased;
-                Some(traffic) = traffic.recv() => client.send_message(&ExecMessage::GatewayMessage { traffic }).await?,
+                Some(traffic) = traffic.recv() => client.send_message(&ExecMessage::Traffic { traffic }).await?,
                 // The pings find a client that vanished during a quiet command.
                 next = timeout(PING_EVERY, output.next()) => match next.unwrap_or(Some(Message::Ping(Bytes::new()))) {
                     Some(message) => client.send(message).await?,

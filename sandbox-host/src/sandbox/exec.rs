@@ -12,7 +12,7 @@ use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::MountGuard;
+use super::{EVICTION_WAIT, MountGuard};
 use crate::command::{Namespaces, Pipes, Process, Program, Signaller, WaitingProcess};
 use crate::error::{Context, Error, Result};
 use crate::gateway::{GatedCommand, Network};
@@ -120,7 +120,7 @@ impl MountGuard {
             Some(waiting) if waiting.is_alive() => waiting,
             dead => {
                 // It stays in the sandbox's cgroup for a moment after its socket has closed.
-                OptionFuture::from(dead.map(WaitingProcess::end)).await;
+                tokio::time::timeout(EVICTION_WAIT, OptionFuture::from(dead.map(WaitingProcess::end))).await.ok();
                 self.start_process()?
             }
         };

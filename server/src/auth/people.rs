@@ -41,15 +41,15 @@ pub fn watchers_of(source: &AlertSource) -> Vec<(String, String)> {
 
 impl Auth {
     /// The others who may use the session's project, then the configured groups and those that any of them is in.
-    pub async fn directory(&self, owned: &WritableSession) -> Result<Vec<Audience>, StoreError> {
+    pub async fn directory(&self, writable: &WritableSession) -> Result<Vec<Audience>, StoreError> {
         let mut people: Vec<Identity> = Vec::new();
         for row in self.store.users().await?.into_iter().filter(|row| !row.is_disabled()) {
-            people.extend(self.identify(row)?.filter(|person| person.projects.contains(&owned.session().project)));
+            people.extend(self.identify(row)?.filter(|person| person.projects.contains(&writable.session().project)));
         }
         let config = self.config.get();
         let groups: BTreeSet<_> =
             people.iter().flat_map(|person| &person.groups).chain(config.groups.keys()).cloned().collect();
-        people.retain(|person| person.id != *owned.user().id());
+        people.retain(|person| person.id != *writable.user().id());
         people.sort_by_key(|person| person.name.to_lowercase());
         let people = people.into_iter().map(|person| Audience {
             key: format!("user:{}", person.id),

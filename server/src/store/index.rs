@@ -17,6 +17,7 @@ pub fn output_key(id: &str) -> String {
     format!("output:{id}")
 }
 
+/// For the column `mark`.
 pub fn lookup_key(event: &Event) -> String {
     let key = match &event.kind {
         EventKind::ToolFinished { call_id, .. } => return output_key(call_id),

@@ -93,9 +93,9 @@ impl Catalog {
         self.get(tool).map_or(Display::Output, |spec| spec.display)
     }
 
-    /// What a call is about, such as its command or its path.
+    /// What a call is about, such as its command or its path. A private tool has none, since others may come to read it.
     pub fn subject_of<'a>(&self, tool: &str, input: &'a Value) -> Option<&'a str> {
-        self.get(tool)?.subject_arguments.iter().find_map(|name| input[name].as_str())
+        self.get(tool).filter(|spec| !spec.is_private)?.subject_arguments.iter().find_map(|name| input[name].as_str())
     }
 
     fn get(&self, name: &str) -> Option<&ToolSpec> {

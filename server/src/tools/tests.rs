@@ -45,6 +45,7 @@ fn the_subject_of_a_call_is_what_its_spec_says() {
         ("output", json!({ "id": "call_1", "pattern": "oom" }), Some("oom")),
         ("service_call", json!({ "service": "tickets", "tool": "search" }), Some("search")),
         ("report", json!({ "cause": "a full disk" }), None),
+        ("remember", json!({ "note": "mine" }), None),
         ("dig", json!({ "command": "+short", "host": "db" }), Some("db")),
         ("bash", json!("not an object"), None),
         ("removed", json!({ "command": "ls" }), None),

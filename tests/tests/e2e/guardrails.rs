@@ -231,3 +231,18 @@ async fn messages_that_the_agent_has_read_leave_room_for_more() {
     session.act("stop").await;
     session.assert_whole().await;
 }
+
+#[tokio::test]
+async fn the_last_steps_that_a_capped_turn_lists_hold_no_private_note() {
+    let model = Model::start().await;
+    let server = Server::on_shared_host(&(model.config() + "[limits]\nsession_tokens = 2000")).await;
+    let session = server.session().await;
+    model.will([call("remember", json!({ "note": "private-note" })), bash("echo public"), say("That is all.")]);
+    session.ask("Look into it").await;
+    let events = session.ask("Go on").await;
+    let listed = field(&events, "assistant_message", "text")[0];
+    assert!(
+        listed.contains("bash `echo public`") && listed.contains("remember") && !listed.contains("private-"),
+        "{listed}"
+    );
+}

@@ -5,7 +5,7 @@ use super::exchange::{Exchange, Shown, Status};
 use super::wire::Result;
 
 #[derive(Clone, Copy, PartialEq)]
-enum ReadOnlyScope {
+enum Guard {
     Transaction,
     Savepoint,
 }
@@ -24,13 +24,13 @@ pub struct Transaction<'a> {
     #[deref]
     #[deref_mut]
     exchange: Exchange<'a>,
-    read_only_scope: Option<ReadOnlyScope>,
+    guard: Option<Guard>,
     batch: Batch,
 }
 
 impl<'a> Transaction<'a> {
     pub fn new(exchange: Exchange<'a>) -> Self {
-        Self { exchange, read_only_scope: None, batch: Batch::Empty }
+        Self { exchange, guard: None, batch: Batch::Empty }
     }
 
     pub fn is_open(&self) -> bool {
@@ -51,25 +51,25 @@ impl<'a> Transaction<'a> {
     /// It stays until something else must run, so cursors and a dump's locks last from one read to the next.
     pub fn before_read(&mut self) {
         self.begin_batch();
-        if self.read_only_scope.is_none() && self.status == Status::Idle {
+        if self.guard.is_none() && self.status == Status::Idle {
             self.run_own_sql("BEGIN READ ONLY");
             // Inside a savepoint, no statement can make a read-only transaction writable.
             self.run_own_sql("SAVEPOINT glovebox");
-            self.read_only_scope = Some(ReadOnlyScope::Transaction);
-        } else if self.read_only_scope.is_none() {
+            self.guard = Some(Guard::Transaction);
+        } else if self.guard.is_none() {
             self.run_own_sql("SAVEPOINT glovebox");
             self.run_own_sql("SET LOCAL transaction_read_only = on");
-            self.read_only_scope = Some(ReadOnlyScope::Savepoint);
+            self.guard = Some(Guard::Savepoint);
         }
     }
 
     /// Undoes all that has happened inside the guard.
     pub async fn leave_guard(&mut self) -> Result<()> {
         self.drain().await?;
-        match self.read_only_scope.take_if(|_| !self.exchange.has_failed) {
-            Some(ReadOnlyScope::Transaction) => self.run_own_sql("ROLLBACK"),
+        match self.guard.take_if(|_| !self.exchange.has_failed) {
+            Some(Guard::Transaction) => self.run_own_sql("ROLLBACK"),
             // A failed transaction must stay failed. The client can only leave it by rolling back further.
-            Some(ReadOnlyScope::Savepoint) if self.status != Status::Failed => {
+            Some(Guard::Savepoint) if self.status != Status::Failed => {
                 self.run_own_sql("ROLLBACK TO glovebox");
                 self.run_own_sql("RELEASE glovebox");
             }
@@ -120,7 +120,7 @@ impl<'a> Transaction<'a> {
 
     /// Ends what the gateway has begun, as the client's `Sync` asks. Returns whether there was no error since the last.
     pub async fn finish(&mut self) -> Result<bool> {
-        let is_ours = self.read_only_scope == Some(ReadOnlyScope::Transaction) || self.batch == Batch::Begun;
+        let is_ours = self.guard == Some(Guard::Transaction) || self.batch == Batch::Begun;
         if is_ours {
             self.leave_guard().await?;
         }
@@ -135,7 +135,7 @@ impl<'a> Transaction<'a> {
         }
         // After an error, the guard may not have been entered in full.
         if self.status != Status::Open {
-            self.read_only_scope = None;
+            self.guard = None;
         }
         (self.batch, self.has_failed) = (Batch::Empty, false);
         Ok(!has_failed)
