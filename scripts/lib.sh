@@ -111,11 +111,15 @@ cargo_with_clippy() {
   RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=--deny=warnings cargo "$1" --locked "${@:2}"
 }
 
+without_empty_results() {
+  sed -E '/^$|^ +Running |^running 0 tests|^test result: ok. 0 passed/d'
+}
+
 # The arguments go to the test programs. Tests mostly wait, so more of them run at once than there are cores.
 run_tests() {
   local log=$target/tests.log
   RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 3))} cargo_with_clippy test --workspace --all-targets --no-fail-fast -- "$@" 2>&1 |
-    sed -E '/^$|^ +Running |^running 0 tests|^test result: ok. 0 passed/d' | tee "$log" && return
+    without_empty_results | tee "$log" && return
   say "These tests failed"
   sed -n '/^failures:/,/^test result/p' "$log"
   return 1

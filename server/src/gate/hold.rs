@@ -81,12 +81,20 @@ impl Gate<'_> {
             second: false,
             service,
         };
-        let mut held =
-            self.ask(classification, explanation.clone(), turn_approval, session, withdrawn.as_mut()).await?;
+        let mut held = self
+            .wait_for_approval(classification, explanation.clone(), turn_approval, session, withdrawn.as_mut())
+            .await?;
         if held.refusal.is_none() && classification.approvers.is_some() {
             held.recorded.take().map(|recorded| recorded.send(()));
-            held =
-                self.ask(classification, Explanation { second: true, ..explanation }, None, session, withdrawn).await?;
+            held = self
+                .wait_for_approval(
+                    classification,
+                    Explanation { second: true, ..explanation },
+                    None,
+                    session,
+                    withdrawn,
+                )
+                .await?;
         }
         if let Some(url) = connection.filter(|_| held.refusal.is_none()) {
             approvals.remember(&url).await?;
@@ -94,7 +102,7 @@ impl Gate<'_> {
         Ok(held)
     }
 
-    async fn ask(
+    async fn wait_for_approval(
         &self,
         classification: &Classification<'_>,
         explanation: Explanation,

@@ -59,7 +59,7 @@ pub struct ToolSpec {
     pub needs: fn(&Project) -> bool,
     pub is_for_subagents: bool,
     pub display: Display,
-    /// The first of these that a call has is shown beside the tool's name. By default, it is the schema's first argument.
+    /// The page and `glovebox ask` show the first of these that a call has. By default, it is the schema's first argument.
     pub subject_arguments: Vec<String>,
     pub run: Box<Run>,
 }
