@@ -4,8 +4,8 @@ import { call, sessionUrl } from "./api.js";
 import { checkWaiting } from "./approval-alerts.js";
 import { byId, element, link, tabs } from "./dom.js";
 import { ago } from "./format.js";
-import { marked } from "./search-highlight.js";
 import { checkShares } from "./new-shares.js";
+import { marked } from "./search-highlight.js";
 
 const REFRESH_MS = 10_000;
 /** @type {Record<string, string>} */
