@@ -223,12 +223,9 @@ async fn the_examples_in_the_docs_are_valid() {
     assert!(pages.iter().all(|page| page.contains("```toml\n")));
     let quoted = examples.iter().flat_map(|example| example.split('"'));
     let secrets: Vec<_> = quoted.filter(|text| text.ends_with(".secret")).map(|file| (file, "dummy-secret")).collect();
-    let mut server = Server::prepare().files(&secrets).files(&[("cli", ""), ("shop/x", "")]);
+    let slack_tokens = [("slack-app.secret", "xapp-dummy"), ("slack-bot.secret", "xoxb-dummy")];
+    let mut server = Server::prepare().files(&secrets).files(&slack_tokens).files(&[("cli", ""), ("shop/x", "")]);
     server.env = ["MODEL_KEY", "DEEPSEEK_API_KEY", "CLONE_TOKEN"].map(|name| (name.into(), "dummy".into())).into();
-    server.env.extend(
-        [("SLACK_APP_TOKEN", "xapp-dummy"), ("SLACK_BOT_TOKEN", "xoxb-dummy")]
-            .map(|(name, token)| (name.into(), token.into())),
-    );
     let schema: Value = serde_json::from_str(&server.command(&["schema"]).await.1).unwrap();
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:glovebox", schema).unwrap();
